@@ -1,0 +1,73 @@
+//! What a backend offers, and what a worker is asked to open.
+
+use crate::Language;
+use serde::{Deserialize, Serialize};
+use tercet_policies::named_enum;
+
+named_enum! {
+    /// The sort of device, the preferred sort first.
+    pub enum DeviceKind {
+        /// A graphics processor.
+        Gpu = "gpu",
+        /// Any other accelerator.
+        Accelerator = "accelerator",
+        /// The host's processor.
+        Cpu = "cpu",
+    }
+}
+
+/// How a backend makes several lanes of one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Division {
+    /// One worker per lane, each confined to its own cores where there are enough.
+    Workers,
+    /// One worker for all lanes. Up to `most_partitions` of them get disjoint compute units;
+    /// more than that share the whole device.
+    Queues {
+        /// 1 if the driver has no partitions.
+        most_partitions: u32,
+    },
+}
+
+/// One physical device as one backend sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    /// The same through every backend: `cpu`, `gpu:UUID` (lower case, 8-4-4-4-12), or
+    /// `gpu:DDDD:BB:DD.F` where only the PCI address is known.
+    pub id: String,
+    /// The model's name.
+    pub name: String,
+    /// The sort of device.
+    pub kind: DeviceKind,
+    /// Bytes of memory.
+    pub memory: u64,
+    /// Whether that memory is the host's.
+    pub host_memory: bool,
+    /// How it divides into lanes.
+    pub division: Division,
+    /// The source that it can build. Empty if it has no compiler, and `compiler` says why.
+    pub languages: Vec<Language>,
+    /// The driver's name and version.
+    pub driver: String,
+    /// The compiler's name and version, or why there is none.
+    pub compiler: Result<String, String>,
+    /// Anything more that the backend needs to find the device again.
+    pub locator: String,
+}
+
+/// What one worker opens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkerSpec {
+    /// The backend's name.
+    pub backend: String,
+    /// The device, as that backend offered it.
+    pub offer: Offer,
+    /// How many lanes to make of it.
+    pub lanes: u32,
+    /// The lanes must have disjoint compute units; if they cannot, opening fails.
+    pub partitioned: bool,
+    /// The cores that the worker is confined to before it opens anything. Empty for any.
+    pub cores: Vec<usize>,
+    /// Each lane has a core to itself, so it may wait by spinning.
+    pub spin: bool,
+}

@@ -1,0 +1,133 @@
+//! The one interface that every backend implements.
+
+use crate::{Code, Image, Offer, WorkerSpec};
+use tercet_core::{Element, Failure, Limits, Range, Scalar};
+use tercet_voter::Digest;
+
+/// Bytes after each buffer's end that hold a known pattern, to catch small overruns.
+pub(crate) const GUARD_LEN: usize = 256;
+
+/// The one NaN that a launch leaves in float buffers: positive and quiet, with no payload.
+pub(crate) const NAN_F16: u16 = 0x7e00;
+pub(crate) const NAN_F32: u32 = 0x7fc0_0000;
+pub(crate) const NAN_F64: u64 = 0x7ff8_0000_0000_0000;
+
+/// The guard byte that lies `at` bytes past a buffer's end. No run of equal bytes matches it.
+pub(crate) const fn guard_byte(at: usize) -> u8 {
+    (at as u8).wrapping_mul(29) ^ 0xa5
+}
+
+/// A way to reach devices.
+pub(crate) trait Backend: Sync {
+    /// The name in filters, policies and receipts.
+    fn name(&self) -> &'static str;
+
+    /// Whether it loads drivers or foreign code, and so may only be used in a worker process.
+    fn is_foreign(&self) -> bool {
+        true
+    }
+
+    /// Lists each physical device once, or says why there is none.
+    fn probe(&self) -> Result<Vec<Offer>, String>;
+
+    /// Opens `spec.lanes` lanes. Each then moves to a thread of its own.
+    fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure>;
+}
+
+/// A lane's name for one of its buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Memory(pub usize);
+
+/// A lane's name for one of its loaded kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Program(pub usize);
+
+/// One argument, ready to pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Binding<'a> {
+    /// A buffer. One that appears twice is writable in both places or in neither.
+    Buffer {
+        memory: Memory,
+        element: Element,
+        writable: bool,
+    },
+    Scalar(Scalar),
+    Struct(&'a [u8]),
+    /// Bytes of work-group memory.
+    Local(u32),
+}
+
+/// What [`Lane::seal`] does with a buffer, besides checking its guard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hashing {
+    Skip,
+    /// Hash the bytes as they are.
+    AsIs,
+    /// Rewrite every NaN of this float type, in the buffer itself, to the one encoding; then hash.
+    Canonical(Element),
+}
+
+/// One buffer to be sealed, and what was found.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Seal {
+    pub memory: Memory,
+    pub hashing: Hashing,
+    /// Set by the lane, unless hashing is skipped.
+    pub digest: Digest,
+    /// Set by the lane.
+    pub guard_intact: bool,
+}
+
+impl Seal {
+    pub fn new(memory: Memory, hashing: Hashing) -> Self {
+        Self { memory, hashing, digest: Digest::default(), guard_intact: false }
+    }
+}
+
+/// A device, or a part of one, with its own buffers.
+///
+/// Calls take effect in order. [`reset`](Self::reset) and [`launch`](Self::launch) may only queue
+/// their work, within a bound, and a later call may report their failure. No call panics, and none
+/// has a time limit: the parent enforces deadlines by killing the worker.
+pub(crate) trait Lane: Send {
+    /// Compiles with strict floats: no contraction, correctly rounded divide and square root, and
+    /// no flush to zero.
+    fn compile(&mut self, code: &Code) -> Result<Image, Failure>;
+
+    /// Loads an image, and does now whatever would make its first launch slow.
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
+
+    fn unload(&mut self, program: Program);
+
+    /// Makes a buffer of `len` bytes, which may be 0, with any contents and an intact guard. The
+    /// worker keeps and reuses buffers, so this need not be quick.
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;
+
+    fn free(&mut self, memory: Memory);
+
+    /// Copies `bytes` into the buffer. They may be reused as soon as this returns.
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure>;
+
+    /// Fills `bytes` from the buffer, once all queued work is done.
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
+
+    /// Makes `memory` a copy of `from`, which has the same length, or all zeros.
+    fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure>;
+
+    /// Runs a kernel. The worker has checked `args` against its signature and `range`, which is
+    /// not empty, against its limits.
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure>;
+
+    /// Whether a write to a buffer that was bound as not writable faults and changes nothing.
+    /// If not, the worker hashes inputs again after a launch.
+    fn protects_inputs(&self) -> bool;
+
+    /// Waits for all queued work, then checks guards and computes digests where the data is.
+    /// No buffer appears twice.
+    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure>;
+}

@@ -1,0 +1,15 @@
+//! Tercet's backends, and the workers that host them.
+//!
+//! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
+
+mod code;
+mod device;
+mod lane;
+
+pub use code::{Code, Image, Language};
+pub use device::{DeviceKind, Division, Offer, WorkerSpec};
+
+use lane::Backend;
+
+/// The backends in this build, the preferred one for a device first.
+const BACKENDS: &[&dyn Backend] = &[];

@@ -1,0 +1,101 @@
+//! What the scheduler and a lane say to each other, whatever carries it.
+
+use crate::{Failure, Limits, Signature, Work};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use tercet_voter::{Digest, Subject};
+
+/// An order to run a sequence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    /// The launch's number, to be repeated in the answer.
+    pub launch: u64,
+    /// The attempt, to be repeated in the answer. 0 for a run that does not vote.
+    pub attempt: u32,
+    /// Whether the lane keeps the outputs. A diagnostic rerun only hashes them.
+    pub keep: bool,
+    /// The sequence.
+    pub work: Arc<Work>,
+}
+
+/// What a lane says about a sequence that it ran to the end: the makings of a ballot.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// What it ran, by its own account.
+    pub subject: Subject,
+    /// Its worker's generation.
+    pub generation: u32,
+    /// The digest of each output.
+    pub digests: SmallVec<[Digest; 2]>,
+    /// The code in the status operand; 0 if there is none.
+    pub status: u32,
+    /// How long the lane took.
+    pub elapsed: Duration,
+}
+
+/// What a lane learned by building a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Built {
+    /// `None` for a closure, which checks its arguments as it takes them.
+    pub signature: Option<Signature>,
+    /// What launches of it may ask for.
+    pub limits: Limits,
+}
+
+/// The places where two buffers differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ByteRanges {
+    /// Half-open byte ranges, in order; at most [`Self::MOST`]. If there are more, the last one
+    /// is stretched to cover them.
+    pub ranges: Vec<[u64; 2]>,
+    /// How many bytes differ.
+    pub bytes: u64,
+}
+
+impl ByteRanges {
+    /// The most ranges listed.
+    pub const MOST: usize = 16;
+
+    /// Adds the differences between two pieces that start `offset` bytes into their buffers.
+    /// Pieces must come in order.
+    pub fn compare(&mut self, offset: u64, a: &[u8], b: &[u8]) {
+        if a == b {
+            return;
+        }
+        for (at, _) in (offset..).zip(a.iter().zip(b)).filter(|(_, (a, b))| a != b) {
+            self.bytes += 1;
+            let full = self.ranges.len() >= Self::MOST;
+            match self.ranges.last_mut() {
+                Some([_, end]) if *end == at || full => *end = at + 1,
+                _ => self.ranges.push([at, at + 1]),
+            }
+        }
+    }
+}
+
+/// A lane's reply. Every task gets exactly one, in order.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    /// The lane started, or passed its known-answer test.
+    Passed,
+    /// The kernel is ready to launch.
+    Built(Built),
+    /// The value arrived and has its digest. If the lane already held other bytes under that
+    /// name, this says where they differed.
+    Loaded(ByteRanges),
+    /// The value's bytes were sent.
+    Fetched,
+    /// The sequence ran.
+    Ran(Answer),
+    /// The digest of the lane's copy, computed anew.
+    Hashed(Digest),
+    /// The bytes that were moved, in either direction, do not have the value's digest.
+    Damaged,
+    /// The lane does not hold a value or a kernel that the task needs, and did nothing.
+    Missing,
+    /// The task failed.
+    Failed(Failure),
+}

@@ -1,0 +1,185 @@
+//! A kernel's parameters as its compiler saw them, and the check of arguments against them.
+//! Voting cannot catch a wrong argument: every lane would agree on the wrong answer.
+
+use crate::{Access, Arg, Element, Failure, Scalar, Step, Work};
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt;
+use serde::{Deserialize, Serialize};
+
+/// A C type, as far as passing it matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Type {
+    /// A number.
+    Number(Element),
+    /// A vector type, such as `float4`.
+    Vector {
+        /// The type of each component.
+        element: Element,
+        /// Its size in bytes, with padding.
+        size: u32,
+    },
+    /// A struct or union of this many bytes.
+    Record(u32),
+    /// `void`, behind a pointer.
+    Void,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(element) => element.fmt(f),
+            Self::Vector { element, size } => write!(f, "{size}-byte vector of {element}"),
+            Self::Record(size) => Element::Record(*size).fmt(f),
+            Self::Void => f.write_str("any type"),
+        }
+    }
+}
+
+/// What a parameter takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParamKind {
+    /// A pointer to a buffer.
+    Buffer {
+        /// What it points to.
+        pointee: Type,
+        /// It is declared `const` or `__constant`.
+        constant: bool,
+    },
+    /// A pointer to work-group memory.
+    Local,
+    /// A value.
+    Value(Type),
+}
+
+impl fmt::Display for ParamKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Buffer { pointee, .. } => write!(f, "a buffer of {pointee}"),
+            Self::Local => f.write_str("work-group memory"),
+            Self::Value(value) => write!(f, "a value of type {value}"),
+        }
+    }
+}
+
+/// One parameter of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Param {
+    /// Its name; empty if the compiler does not tell.
+    pub name: String,
+    /// What it takes.
+    pub kind: ParamKind,
+}
+
+/// A kernel's parameters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    /// In the order of the source.
+    pub params: Vec<Param>,
+    /// Work-group memory is sized at launch and has no parameter, as with `extern __shared__`.
+    /// [`Arg::Local`] arguments then add to that size and match no parameter.
+    pub implicit_local: bool,
+}
+
+impl Signature {
+    /// Each argument that has a parameter, with its position among all the arguments.
+    pub fn bound<'a>(&self, step: &'a Step) -> impl Iterator<Item = (usize, &'a Arg)> {
+        let has_param =
+            |(_, arg): &(_, &Arg)| !(self.implicit_local && matches!(arg, Arg::Local(_)));
+        step.args.iter().enumerate().filter(has_param)
+    }
+
+    /// Checks `step`, one of the steps of `work`. A refusal gives the position of the argument
+    /// at fault, if one is.
+    pub fn check(&self, step: &Step, work: &Work) -> Result<(), (Option<usize>, Failure)> {
+        let given = self.bound(step).count();
+        if given != self.params.len() {
+            let names: Vec<_> = self.params.iter().map(Param::to_string).collect();
+            let (wanted, names) = (self.params.len(), names.join(", "));
+            let message = format!("the kernel takes {wanted} arguments ({names}), but got {given}");
+            return Err((None, Failure::invalid(message)));
+        }
+        for ((at, arg), param) in self.bound(step).zip(&self.params) {
+            if let Err(problem) = param.kind.accepts(arg, work) {
+                let name = if param.name.is_empty() { "".into() } else { format!(" ({param})") };
+                let message =
+                    format!("argument {}{name} must be {}, {problem}", at + 1, param.kind);
+                return Err((Some(at), Failure::invalid(message)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.is_empty() { self.kind.fmt(f) } else { write!(f, "`{}`", self.name) }
+    }
+}
+
+impl ParamKind {
+    fn accepts(self, arg: &Arg, work: &Work) -> Result<(), String> {
+        let refuse = |got: fmt::Arguments<'_>| Err(format!("but got {got}"));
+        match (self, arg) {
+            (Self::Buffer { pointee, constant }, &Arg::Buffer { operand, access }) => {
+                let buffer = work.operands.get(operand as usize).ok_or("but there is no buffer")?;
+                if constant && access != Access::In {
+                    return Err("and is const, so it can only be passed as `in`".into());
+                }
+                if !pointee.can_view(buffer.element, buffer.len) {
+                    return refuse(format_args!("{} bytes of {}", buffer.len, buffer.element));
+                }
+                Ok(())
+            }
+            (Self::Local, Arg::Local(_)) => Ok(()),
+            (Self::Value(Type::Number(wanted)), Arg::Scalar(scalar)) if fits(scalar, wanted) => {
+                Ok(())
+            }
+            (Self::Value(Type::Number(wanted)), &Arg::Iteration(element))
+                if Scalar::integer(element, work.iterations.end.saturating_sub(1).into())
+                    .is_some_and(|last| fits(&last, wanted)) =>
+            {
+                Ok(())
+            }
+            (Self::Value(Type::Record(size) | Type::Vector { size, .. }), Arg::Struct(bytes))
+                if bytes.len() == size as usize =>
+            {
+                Ok(())
+            }
+            (_, Arg::Buffer { .. }) => refuse(format_args!("a buffer")),
+            (_, Arg::Scalar(scalar)) => refuse(format_args!("{}", scalar.element())),
+            (_, Arg::Iteration(element)) => refuse(format_args!("the iteration as {element}")),
+            (_, Arg::Local(_)) => refuse(format_args!("work-group memory")),
+            (_, Arg::Struct(bytes)) => refuse(format_args!("a {}-byte struct", bytes.len())),
+        }
+    }
+}
+
+/// An integer may differ in sign from its parameter where both types read it the same.
+fn fits(scalar: &Scalar, wanted: Element) -> bool {
+    let same_value = || scalar.as_integer().and_then(|value| Scalar::integer(wanted, value));
+    scalar.element() == wanted
+        || (scalar.element().size() == wanted.size() && same_value().is_some())
+}
+
+impl Type {
+    /// Whether a pointer to this type reads `len` bytes of `element` as they were meant.
+    fn can_view(self, element: Element, len: u64) -> bool {
+        let reads = |number: Element| match element {
+            Element::Bool => matches!(number, Element::Bool | Element::I8 | Element::U8),
+            _ => number == element || Some(number) == element.float(),
+        };
+        match (self, element) {
+            (Self::Void, _) => true,
+            (Self::Record(size) | Self::Vector { size, .. }, Element::Record(given)) => {
+                size == given
+            }
+            (Self::Record(size), _) => len.is_multiple_of(size.into()),
+            (Self::Vector { element, size }, _) => {
+                reads(element) && len.is_multiple_of(size.into())
+            }
+            (Self::Number(number), _) => reads(number),
+        }
+    }
+}

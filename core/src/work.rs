@@ -1,0 +1,148 @@
+//! The one unit of work: a sequence of launches that commits or rolls back as a whole.
+
+use crate::{Element, KernelId, Range, Scalar, ValueId};
+use alloc::vec::Vec;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use tercet_voter::Digest;
+
+/// How a kernel uses a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    /// Read only.
+    In,
+    /// Written; it starts as zeros.
+    Out,
+    /// Read and written.
+    InOut,
+}
+
+/// One argument of a launch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Arg {
+    /// A buffer.
+    Buffer {
+        /// Its place in [`Work::operands`].
+        operand: u32,
+        /// How the kernel uses it.
+        access: Access,
+    },
+    /// A number.
+    Scalar(Scalar),
+    /// The number of the current repeat, as this integer type.
+    Iteration(Element),
+    /// This many bytes of work-group memory.
+    Local(u32),
+    /// A struct by value, laid out as C does.
+    Struct(Vec<u8>),
+}
+
+/// One launch of a sequence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// What runs.
+    pub kernel: KernelId,
+    /// Over which work-items.
+    pub range: Range,
+    /// With which arguments, in the kernel's order.
+    pub args: SmallVec<[Arg; 6]>,
+}
+
+impl Step {
+    /// What this step does to `operand`. A buffer passed twice and written is `InOut`.
+    pub fn access(&self, operand: u32) -> Option<Access> {
+        let uses = self.args.iter().filter_map(|arg| match *arg {
+            Arg::Buffer { operand: used, access } if used == operand => Some(access),
+            _ => None,
+        });
+        uses.reduce(|a, b| if (a, b) == (Access::In, Access::In) { a } else { Access::InOut })
+    }
+}
+
+/// A committed value, and the digest that a lane's copy must have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    /// The value.
+    pub value: ValueId,
+    /// Its digest.
+    pub digest: Digest,
+}
+
+/// A buffer as one sequence sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operand {
+    /// Its length in bytes.
+    pub len: u64,
+    /// What it holds.
+    pub element: Element,
+    /// The committed value that the sequence reads. `None` if it starts from zeros.
+    pub base: Option<Version>,
+    /// The new value that the sequence writes. `None` if it only reads.
+    pub shadow: Option<ValueId>,
+}
+
+/// A sequence, bound to the values that it reads and writes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    /// The launches, in order.
+    pub steps: SmallVec<[Step; 1]>,
+    /// The buffers that they use.
+    pub operands: SmallVec<[Operand; 4]>,
+    /// The operand in which kernels report errors: one `u32` with a shadow and no base.
+    pub status: Option<u32>,
+    /// The steps run once for each of these numbers.
+    pub iterations: core::ops::Range<u64>,
+}
+
+impl Work {
+    /// The values read.
+    pub fn inputs(&self) -> impl Iterator<Item = Version> {
+        self.operands.iter().filter_map(|operand| operand.base)
+    }
+
+    /// The values written, in the order of a ballot's digests.
+    pub fn outputs(&self) -> impl Iterator<Item = (ValueId, &Operand)> {
+        self.operands.iter().filter_map(|operand| Some((operand.shadow?, operand)))
+    }
+
+    /// Binds a ballot to everything that decides the result. `source` gives the digest of a
+    /// kernel's source.
+    pub fn digest(&self, source: impl Fn(KernelId) -> Digest) -> Digest {
+        let mut bytes = SmallVec::<[u8; 1024]>::new();
+        // Each field is length-prefixed, so no two sequences give the same bytes.
+        let mut field = |field: &[u8]| {
+            bytes.extend_from_slice(&(field.len() as u16).to_le_bytes());
+            bytes.extend_from_slice(field);
+        };
+        let counts = [self.operands.len() as u64, self.steps.len() as u64];
+        let status = self.status.map_or(u64::MAX, u64::from);
+        for number in counts.into_iter().chain([self.iterations.start, self.iterations.end, status])
+        {
+            field(&number.to_le_bytes());
+        }
+        for operand in &self.operands {
+            field(&operand.len.to_le_bytes());
+            field(operand.element.name().as_bytes());
+            field(operand.base.as_ref().map_or(&[], |base| &base.digest.0));
+        }
+        for step in &self.steps {
+            field(&source(step.kernel).0);
+            field(&[step.range.dims]);
+            step.range.global.iter().for_each(|size| field(&size.to_le_bytes()));
+            step.range.local.iter().for_each(|size| field(&size.to_le_bytes()));
+            field(&(step.args.len() as u32).to_le_bytes());
+            for arg in &step.args {
+                let (tag, value): (&[u8], &[u8]) = match arg {
+                    Arg::Buffer { operand, access } => (&[*access as u8], &operand.to_le_bytes()),
+                    Arg::Scalar(scalar) => (scalar.element().name().as_bytes(), scalar.bytes()),
+                    Arg::Iteration(element) => (b"iteration", element.name().as_bytes()),
+                    Arg::Local(len) => (b"local", &len.to_le_bytes()),
+                    Arg::Struct(fields) => (b"struct", fields),
+                };
+                field(tag);
+                field(value);
+            }
+        }
+        Digest::of(&bytes)
+    }
+}

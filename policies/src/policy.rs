@@ -1,0 +1,113 @@
+use crate::{Rules, named_enum};
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use core::time::Duration;
+
+/// A whole policy. The default is what an empty file gives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// The rules for every kernel that has none of its own.
+    pub rules: Rules,
+    /// Complete rules for single kernels, by name.
+    pub kernels: BTreeMap<String, Rules>,
+    /// What is kept so that lost buffers can be rebuilt.
+    pub checkpoint: Checkpoint,
+    /// Checks made while nothing else runs.
+    pub scrub: Scrub,
+    /// How many calls may wait.
+    pub queue: Queue,
+    /// How workers are kept.
+    pub workers: Workers,
+}
+
+impl Policy {
+    /// The rules that `kernel` runs under.
+    pub fn rules_for(&self, kernel: &str) -> &Rules {
+        self.kernels.get(kernel).unwrap_or(&self.rules)
+    }
+
+    /// The general rules, then each kernel's.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
+        [&self.rules].into_iter().chain(self.kernels.values())
+    }
+
+    /// How many lanes a single device is divided into.
+    pub fn lanes_per_device(&self) -> usize {
+        let wanted = |rules: &Rules| {
+            rules.redundancy.lanes_wanted().max(rules.redundancy.max_replicas.unwrap_or(0))
+        };
+        self.all_rules().map(wanted).fold(0, usize::max)
+    }
+}
+
+/// The `[checkpoint]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// Without checkpoints, losing every lane that holds a result gives the `basic` guarantee.
+    pub enabled: bool,
+    /// The most run time that the replay log may hold.
+    pub replay_time: Duration,
+    /// The most bytes that the replay log, and the old inputs that only it keeps, may take.
+    pub log_memory: u64,
+}
+
+impl Default for Checkpoint {
+    fn default() -> Self {
+        Self { enabled: true, replay_time: Duration::from_secs(4), log_memory: 64 << 20 }
+    }
+}
+
+/// The `[scrub]` table. `None` turns a check off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scrub {
+    /// How often idle buffers are hashed again, on the lanes and on the host.
+    pub buffers: Option<Duration>,
+    /// How often each lane repeats its known-answer test, which plants a flip for the hasher.
+    pub hasher: Option<Duration>,
+}
+
+impl Default for Scrub {
+    fn default() -> Self {
+        Self { buffers: Some(Duration::from_secs(60)), hasher: Some(Duration::from_secs(10)) }
+    }
+}
+
+named_enum! {
+    /// What a call does when the queue is full.
+    pub enum WhenFull {
+        /// It waits for room, until its deadline.
+        Wait = "wait",
+        /// It fails at once with `resources`.
+        Fail = "fail",
+    }
+}
+
+/// The `[queue]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Queue {
+    /// Calls that may be admitted and not yet finished.
+    pub depth: usize,
+    /// What further calls do.
+    pub when_full: WhenFull,
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { depth: 256, when_full: WhenFull::Wait }
+    }
+}
+
+/// The `[workers]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Workers {
+    /// Keep a started spare for each worker process, so that a replacement is quick.
+    pub spare: bool,
+    /// How long a worker may take to start and pass its known-answer test.
+    pub start: Duration,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self { spare: false, start: Duration::from_secs(30) }
+    }
+}

@@ -1,0 +1,11 @@
+//! Tercet runs a compute kernel on several lanes, votes on digests of the outputs, and returns
+//! a verified result or a typed error, in bounded time.
+#![forbid(unsafe_code)]
+
+pub mod report;
+
+pub use tercet_core::{ByteRanges, Element, Scalar, Shape};
+pub use tercet_policies as policy;
+pub use tercet_policies::{Blame, ErrorKind, Guarantee, Policy};
+pub use tercet_voter as voter;
+pub use tercet_voter::{Digest, Separation};

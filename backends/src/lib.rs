@@ -3,6 +3,8 @@
 //! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
 
 mod code;
+#[cfg(test)]
+mod conformance;
 mod device;
 mod lane;
 

@@ -1,0 +1,148 @@
+//! Sealing: digests against the `blake3` crate's, and the one NaN encoding.
+
+use super::rig::{Rig, Subject, noise};
+use crate::lane::{Hashing, NAN_F16, NAN_F32, NAN_F64, Seal};
+use std::collections::BTreeSet;
+use tercet_core::Element;
+use tercet_voter::Digest;
+
+const KIB: usize = 1024;
+
+pub(crate) fn equal_blake3_around_every_boundary(subject: &Subject) {
+    let blocks = (0..=32).map(|blocks| blocks * 64);
+    let chunks = (1..=33).map(|chunks| chunks * KIB);
+    let subtrees = (16..=23).map(|power| 1 << power);
+    // A device hashes a power of two of chunks per work-group, then folds the groups' results.
+    let spans = [32, 64, 128, 256, 512, 1024].map(|chunks| chunks * KIB);
+    let groups = spans.into_iter().flat_map(|span| [3, 5, 6, 7].map(|groups| groups * span));
+    // Block and chunk boundaries again, at lengths that no backend hashes on the host.
+    let far = [4, 16, 64, 960, KIB, 2 * KIB, 3 * KIB, 33 * KIB].map(|tail| (1 << 20) + tail);
+    let edges = blocks.chain(chunks).chain(subtrees).chain(groups).chain(far);
+    let lengths: BTreeSet<usize> =
+        edges.flat_map(|edge| [edge.saturating_sub(1), edge, edge + 1]).collect();
+
+    let mut rig = subject.lane();
+    let bytes = noise::<u8>(1, *lengths.last().unwrap());
+    for len in lengths {
+        let memory = rig.upload(&bytes[..len]);
+        rig.expect(memory, Hashing::AsIs, &bytes[..len]);
+        rig.lane.free(memory);
+    }
+}
+
+pub(crate) fn many_buffers_in_one_seal(subject: &Subject) {
+    let mut rig = subject.lane();
+    rig.lane.seal(&mut []).unwrap();
+    let (mut seals, mut digests) = (Vec::new(), Vec::new());
+    for seed in 0..70 {
+        let len = [0, 4, 1000, 5000, 70_000, 300_000, 1_200_000][seed as usize % 7];
+        let hashing = [Hashing::AsIs, Hashing::Skip, Hashing::Canonical(Element::F32)];
+        let hashing = hashing[seed as usize % 3];
+        let bytes = noise::<u8>(seed, len);
+        seals.push(Seal::new(rig.upload(&bytes), hashing));
+        digests.push(match hashing {
+            Hashing::Skip => None,
+            Hashing::AsIs => Some(Digest::of(&bytes)),
+            Hashing::Canonical(_) => Some(Digest::of(&F32.canonical(&bytes))),
+        });
+    }
+    // Twice, since a backend may reuse its scratch space and its recorded launches.
+    for _ in 0..2 {
+        let mut seals = seals.clone();
+        rig.lane.seal(&mut seals).unwrap();
+        for (at, (seal, digest)) in seals.iter().zip(&digests).enumerate() {
+            assert!(seal.guard_intact, "buffer {at}");
+            assert_eq!(seal.digest, digest.unwrap_or(seal.digest), "buffer {at}");
+        }
+    }
+}
+
+/// A float format, by its bits.
+struct Format {
+    element: Element,
+    infinity: u64,
+    nan: u64,
+}
+
+const F16: Format = Format { element: Element::F16, infinity: 0x7c00, nan: NAN_F16 as u64 };
+const F32: Format = Format { element: Element::F32, infinity: 0xff << 23, nan: NAN_F32 as u64 };
+const F64: Format = Format { element: Element::F64, infinity: 0x7ff << 52, nan: NAN_F64 };
+
+impl Format {
+    fn size(&self) -> usize {
+        self.element.size() as usize
+    }
+
+    fn sign(&self) -> u64 {
+        1 << (self.size() * 8 - 1)
+    }
+
+    /// `count` random numbers. The first and last few are NaNs and their nearest neighbours.
+    fn sample(&self, count: usize) -> Vec<u8> {
+        let (infinity, sign) = (self.infinity, self.sign());
+        let odd = [infinity + 1, infinity, sign - 1, infinity - 1, self.nan + 1, 0, self.nan, 1];
+        let odd = odd.into_iter().flat_map(|bits| [bits | sign, bits]);
+        let mut bytes = noise::<u8>(count as u32, count * self.size());
+        for (at, bits) in odd.take(count.div_ceil(2)).enumerate() {
+            for at in [at, count / 2, count - 1 - at] {
+                let number = &mut bytes[at * self.size()..][..self.size()];
+                number.copy_from_slice(&bits.to_le_bytes()[..self.size()]);
+            }
+        }
+        bytes
+    }
+
+    fn canonical(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut bytes = bytes.to_vec();
+        for number in bytes.chunks_exact_mut(self.size()) {
+            let mut bits = [0; 8];
+            bits[..number.len()].copy_from_slice(number);
+            if u64::from_le_bytes(bits) & !self.sign() > self.infinity {
+                number.copy_from_slice(&self.nan.to_le_bytes()[..self.size()]);
+            }
+        }
+        bytes
+    }
+}
+
+pub(crate) fn nans_get_one_encoding(subject: &Subject) {
+    let mut rig = subject.lane();
+    for format in [F16, F32, F64] {
+        for count in [0, 1, 2, 3, 7, 33, 256, 1025, 40_001, 1 << 18, (1 << 19) + 3] {
+            let bytes = format.sample(count);
+            let canonical = format.canonical(&bytes);
+            assert!(count == 0 || canonical != bytes);
+            let memory = rig.upload(&bytes);
+            assert!(rig.seal(memory, Hashing::Skip).guard_intact);
+            rig.expect(memory, Hashing::AsIs, &bytes);
+            rig.expect(memory, Hashing::Canonical(format.element), &canonical);
+            rig.expect(memory, Hashing::AsIs, &canonical);
+            rig.lane.free(memory);
+        }
+    }
+}
+
+pub(crate) fn nans_agree_as_floats_only_field_case_10(subject: &Subject) {
+    let mut rig = subject.lane();
+    for count in [1, 300_000] {
+        for bits in [0x7fff_ffff_u32, 0xffc0_0000, 0x7fc0_0000] {
+            let memory = rig.upload(&vec![bits; count]);
+            rig.expect(memory, Hashing::AsIs, &vec![bits; count]);
+            rig.expect(memory, Hashing::Canonical(Element::F32), &vec![0x7fc0_0000_u32; count]);
+        }
+    }
+}
+
+pub(crate) fn three_lanes_hash_at_once(subject: &Subject) {
+    subject.on_three_lanes(|lane, rig: &mut Rig| {
+        for round in 0..12 {
+            let len = [100, 50_000, 1_500_000][round as usize % 3];
+            let bytes = noise::<u8>(lane * 100 + round, len);
+            let (from, to) = (rig.upload(&bytes), rig.zeros::<u8>(len));
+            rig.lane.reset(to, Some(from)).unwrap();
+            rig.expect(to, Hashing::AsIs, &bytes);
+            rig.lane.free(from);
+            rig.lane.free(to);
+        }
+    });
+}

@@ -1,0 +1,160 @@
+//! Opens lanes for the cases, and turns their failures into panics.
+
+use crate::lane::{Backend, Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
+use bytemuck::Pod;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use tercet_core::{Element, Range, Shape};
+use tercet_voter::Digest;
+
+/// One device of one backend.
+pub(crate) struct Subject {
+    backend: &'static dyn Backend,
+    pub offer: Offer,
+}
+
+impl Subject {
+    /// The backend's first device of that kind.
+    pub fn new(backend: &'static dyn Backend, kind: DeviceKind) -> Self {
+        let offer = backend.probe().unwrap().into_iter().find(|offer| offer.kind == kind);
+        let offer = offer.unwrap_or_else(|| panic!("`{}` offers no {kind}", backend.name()));
+        Self { backend, offer }
+    }
+
+    pub fn lane(&self) -> Rig {
+        self.open(1, false).remove(0)
+    }
+
+    /// Runs `case` on three lanes, made as placement would make them, from three threads.
+    pub fn on_three_lanes(&self, case: impl Fn(u32, &mut Rig) + Sync) {
+        let lanes = match self.offer.division {
+            Division::Workers => (0..3).map(|_| self.lane()).collect(),
+            Division::Queues { most_partitions } => self.open(3, most_partitions >= 3),
+        };
+        std::thread::scope(|scope| {
+            for (number, mut rig) in (0..).zip(lanes) {
+                let case = &case;
+                scope.spawn(move || case(number, &mut rig));
+            }
+        });
+    }
+
+    /// Confirms that a skipped case still does not pass.
+    pub fn cannot(&self, case: fn(&Self), reason: &str) {
+        let passed = catch_unwind(AssertUnwindSafe(|| case(self))).is_ok();
+        assert!(!passed, "this case passes, though it is skipped because {reason}");
+        println!("skipped: {reason}");
+    }
+
+    fn open(&self, lanes: u32, partitioned: bool) -> Vec<Rig> {
+        let spec = WorkerSpec {
+            backend: self.backend.name().into(),
+            offer: self.offer.clone(),
+            lanes,
+            partitioned,
+            cores: Vec::new(),
+            spin: false,
+        };
+        let opened = self.backend.open(&spec).unwrap();
+        assert_eq!(opened.len(), lanes as usize);
+        opened.into_iter().map(|lane| Rig { lane }).collect()
+    }
+}
+
+/// A lane, with shorthands.
+pub(crate) struct Rig {
+    pub lane: Box<dyn Lane>,
+}
+
+impl Rig {
+    pub fn upload<T: Pod>(&mut self, values: &[T]) -> Memory {
+        let memory = self.lane.allocate(size_of_val(values) as u64).unwrap();
+        self.lane.write(memory, 0, bytemuck::cast_slice(values)).unwrap();
+        memory
+    }
+
+    pub fn zeros<T>(&mut self, count: usize) -> Memory {
+        let memory = self.lane.allocate((count * size_of::<T>()) as u64).unwrap();
+        self.lane.reset(memory, None).unwrap();
+        memory
+    }
+
+    pub fn download<T: Pod>(&mut self, memory: Memory, count: usize) -> Vec<T> {
+        let mut values = vec![T::zeroed(); count];
+        let bytes = bytemuck::cast_slice_mut(&mut values);
+        // A read that does nothing must not pass for a read of zeros.
+        bytes.fill(0x5a);
+        self.lane.read(memory, 0, bytes).unwrap();
+        values
+    }
+
+    pub fn seal(&mut self, memory: Memory, hashing: Hashing) -> Seal {
+        let mut seals = [Seal::new(memory, hashing)];
+        self.lane.seal(&mut seals).unwrap();
+        seals[0]
+    }
+
+    /// Checks that sealing finds the guard intact and `values`' digest, and leaves `values` there.
+    #[track_caller]
+    pub fn expect<T: Pod>(&mut self, memory: Memory, hashing: Hashing, values: &[T]) {
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        let what = format!("{} bytes, {hashing:?}", bytes.len());
+        let seal = self.seal(memory, hashing);
+        let found = self.download::<u8>(memory, bytes.len());
+        if found != bytes {
+            let at = found.iter().zip(bytes).position(|(a, b)| a != b).unwrap();
+            panic!("byte {at} is {:#04x}, not {:#04x} ({what})", found[at], bytes[at]);
+        }
+        assert!(seal.guard_intact, "the guard is damaged ({what})");
+        assert_eq!(seal.digest, Digest::of(bytes), "{what}");
+    }
+
+    pub fn compile(&mut self, code: &Code) -> Image {
+        self.lane.compile(code).unwrap_or_else(|failure| panic!("{failure}"))
+    }
+
+    /// Compiles and loads the portable kernel `entry`.
+    pub fn build(&mut self, entry: &str, text: &str) -> Program {
+        let image = self.compile(&portable(entry, text));
+        self.lane.load(&image).unwrap().0
+    }
+
+    /// Launches `items` work-items in one dimension.
+    pub fn launch(&mut self, program: Program, items: usize, args: &[Binding<'_>]) {
+        self.lane.launch(program, &range(&[items as u64], None), args).unwrap();
+    }
+}
+
+pub(crate) fn range(global: &[u64], local: Option<&[u64]>) -> Range {
+    Shape::items(global, local).unwrap().fit(&tercet_core::Limits::NONE).unwrap()
+}
+
+pub(crate) fn portable(entry: &str, text: &str) -> Code {
+    Code {
+        language: Language::Portable,
+        entry: entry.into(),
+        origin: "suite/case.cl".into(),
+        text: text.into(),
+        defines: Vec::new(),
+    }
+}
+
+pub(crate) fn input(memory: Memory, element: Element) -> Binding<'static> {
+    Binding::Buffer { memory, element, writable: false }
+}
+
+pub(crate) fn output(memory: Memory, element: Element) -> Binding<'static> {
+    Binding::Buffer { memory, element, writable: true }
+}
+
+pub(crate) fn scalar(value: impl Into<tercet_core::Scalar>) -> Binding<'static> {
+    Binding::Scalar(value.into())
+}
+
+/// Values with random bits, the same for the same seed.
+pub(crate) fn noise<T: Pod>(seed: u32, count: usize) -> Vec<T> {
+    let mut values = vec![T::zeroed(); count];
+    let mut stream = blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof();
+    stream.fill(bytemuck::cast_slice_mut(&mut values));
+    values
+}

@@ -2,14 +2,19 @@
 //!
 //! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
 
+mod closure;
 mod code;
 #[cfg(test)]
 mod conformance;
 mod device;
+mod include;
 mod lane;
+mod portable;
 
+pub use closure::Number;
 pub use code::{Code, Image, Language};
 pub use device::{DeviceKind, Division, Offer, WorkerSpec};
+pub use include::read_source;
 
 use lane::Backend;
 

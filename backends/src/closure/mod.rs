@@ -1,0 +1,5 @@
+//! The `rust` backend.
+
+mod number;
+
+pub use number::Number;

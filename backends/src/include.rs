@@ -1,0 +1,160 @@
+//! Reads a kernel file and the headers beside it into one text, so that the kernel's digest covers
+//! them and workers read no files.
+
+use crate::portable::line_marker;
+use rustix::fs::{Mode, OFlags};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use tercet_core::Failure;
+use tercet_voter::Digest;
+
+const MOST_DEPTH: usize = 32;
+const MOST_INCLUDES: usize = 4096;
+const MOST_BYTES: usize = 16 << 20;
+
+/// Reads a kernel file in any language, with each `#include "x"` that names a file beside it
+/// replaced by that file. Other includes are left to the compiler.
+///
+/// Headers may nest 32 deep and be included 4,096 times, and the whole may be 16 MiB long.
+pub fn read_source(path: &Path) -> Result<String, Failure> {
+    let mut source = Source::default();
+    source.append(path).map_err(Failure::invalid)?;
+    Ok(source.text)
+}
+
+#[derive(Default)]
+struct Source {
+    text: String,
+    /// The files being read, the outermost first.
+    open: Vec<PathBuf>,
+    /// Every file seen, in the order of first sight.
+    seen: Vec<PathBuf>,
+    includes: usize,
+}
+
+impl Source {
+    fn append(&mut self, path: &Path) -> Result<(), String> {
+        let name = path.display().to_string();
+        let cannot_read = |error| format!("cannot read {name}: {error}");
+        let text = read_text(path).map_err(cannot_read)?;
+        let identity = path.canonicalize().map_err(cannot_read)?;
+        let lines = classify(&text);
+        let once = lines.iter().any(Line::is_pragma_once);
+
+        if self.open.contains(&identity) {
+            // Only the compiler knows whether this line is reached, so it does the refusing.
+            let first = lines.iter().find(|line| !line.directive.is_empty());
+            if !once && !first.is_some_and(|line| line.directive.starts_with("if")) {
+                self.text.push_str("#error this header includes itself and has no guard\n");
+            }
+            return Ok(());
+        }
+        if !self.seen.contains(&identity) {
+            self.seen.push(identity.clone());
+        }
+        if once {
+            let number = self.seen.iter().take_while(|seen| **seen != identity).count();
+            let guard = format!("TERCET_ONCE_{number}_{:.8}", Digest::of(text.as_bytes()));
+            self.text.push_str(&format!("#ifndef {guard}\n#define {guard}\n"));
+        }
+        if once || !self.open.is_empty() {
+            self.text.push_str(&line_marker(1, &name));
+        }
+        self.open.push(identity);
+        self.append_lines(path, &lines)?;
+        self.open.pop();
+        if once {
+            self.text.push_str("#endif\n");
+        }
+        Ok(())
+    }
+
+    fn append_lines(&mut self, path: &Path, lines: &[Line<'_>]) -> Result<(), String> {
+        let name = path.display().to_string();
+        let mut has_included = false;
+        for line in lines {
+            let refuse = |problem| Err(format!("{name}:{}: {problem}", line.number));
+            let header = line.header().map(|header| path.with_file_name("").join(header));
+            let mut renumber = true;
+            if let Some(header) = header.filter(|header| header.exists()) {
+                self.includes += 1;
+                if self.open.len() > MOST_DEPTH {
+                    return refuse(format!("headers nest more than {MOST_DEPTH} deep"));
+                }
+                if self.includes > MOST_INCLUDES {
+                    return refuse(format!("there are more than {MOST_INCLUDES} includes"));
+                }
+                self.append(&header)?;
+                has_included = true;
+            } else if !line.is_pragma_once() {
+                self.text.push_str(line.text);
+                // A marker in a branch that is not taken has no effect, so repeat it afterwards.
+                let ends_branch = ["el", "endif"].iter().any(|d| line.directive.starts_with(d));
+                renumber = has_included && ends_branch;
+            }
+            if renumber {
+                let next = line.number + line.text.matches('\n').count();
+                self.text.push_str(&line_marker(next, &name));
+            }
+            if self.text.len() > MOST_BYTES {
+                return refuse(too_long());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn too_long() -> String {
+    format!("a kernel's source, with its headers, may be at most {} MiB", MOST_BYTES >> 20)
+}
+
+/// The file's text, with every line ended by a line feed.
+fn read_text(path: &Path) -> io::Result<String> {
+    // Opening a FIFO would otherwise wait for a writer.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    if file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
+        return Err(io::Error::other(too_long()));
+    }
+    if bytes.contains(&0) {
+        return Err(io::Error::other("it holds NUL bytes; if it is UTF-16, save it as UTF-8"));
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    Ok(text)
+}
+
+/// A line as the preprocessor sees it: comments and backslashes may join several of the file's.
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+    /// What follows `#`, without comments; empty if the line is no directive.
+    directive: String,
+}
+
+impl Line<'_> {
+    fn is_pragma_once(&self) -> bool {
+        self.directive.split_whitespace().eq(["pragma", "once"])
+    }
+
+    fn header(&self) -> Option<&str> {
+        self.directive.strip_prefix("include")?.trim().strip_prefix('"')?.strip_suffix('"')
+    }
+}
+
+fn classify(text: &str) -> Vec<Line<'_>> {
+    crate::portable::logical_lines(text)
+        .map(|line| {
+            let directive = line.code.trim().strip_prefix('#').unwrap_or("").trim().to_owned();
+            Line { number: line.number, text: line.text, directive }
+        })
+        .collect()
+}

@@ -9,6 +9,8 @@ mod conformance;
 mod device;
 mod include;
 mod lane;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+mod offload;
 mod portable;
 
 pub use closure::Number;

@@ -1,0 +1,42 @@
+// The few words in which CUDA C++ and OpenCL C 1.2 differ.
+
+#ifdef __CUDACC_RTC__
+typedef unsigned char uchar;
+typedef unsigned int uint;
+#define ulong unsigned long long
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP)
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define SHARED __shared__
+#define ITEM threadIdx.x
+#define GROUP_ID blockIdx.x
+#define BARRIER() __syncthreads()
+// The host polls the board while the kernel runs.
+#define FENCE_FOR_HOST() __threadfence_system()
+#define QUAD(x, y, z, w) make_uint4(x, y, z, w)
+#define ROTATE_RIGHT(x, bits) __funnelshift_r(x, x, bits)
+#else
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define SHARED __local
+#define ITEM ((uint)get_local_id(0))
+#define GROUP_ID ((uint)get_group_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+// The host reads the board only after the kernel has ended.
+#define FENCE_FOR_HOST()
+#define QUAD(x, y, z, w) ((uint4)(x, y, z, w))
+#define ROTATE_RIGHT(x, bits) rotate(x, 32u - bits)
+#endif
+
+// On NVIDIA's chips adds compete with xors and rotations for one unit, while the multiplier idles.
+// `one` is 1, which the compiler cannot know, so the add stays a multiply-add.
+FUNCTION uint add(uint a, uint b, uint one) {
+#if defined(__CUDACC_RTC__) || defined(__NV_CL_C_VERSION)
+    uint sum;
+    asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(one), "r"(b));
+    return sum;
+#else
+    return a + b;
+#endif
+}

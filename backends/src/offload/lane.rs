@@ -1,0 +1,179 @@
+//! A lane made of a device's queue and the helper kernels.
+
+use super::helpers::RESET_QUADS;
+use super::plan::{JOBS, Job, MOST_LEN, Plan};
+use super::{GROUP, Helper, Queue};
+use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Seal, guard_byte};
+use crate::{Code, Image};
+use smallvec::{SmallVec, smallvec};
+use std::collections::HashMap;
+use tercet_core::{Element, Failure, Limits, Range};
+use tercet_policies::{Blame, ErrorKind};
+
+/// The lane that a [`Queue`] becomes.
+pub(crate) struct Offload<Q> {
+    queue: Q,
+    /// Each buffer's length, without its guard.
+    lens: HashMap<Memory, u64>,
+    /// Nodes of the tree between passes. It grows with the buffers, so sealing never allocates.
+    scratch: Memory,
+    scratch_len: u64,
+}
+
+fn bind(memory: Memory, writable: bool) -> Binding<'static> {
+    Binding::Buffer { memory, element: Element::U8, writable }
+}
+
+fn misuse(message: &str) -> Failure {
+    Failure::new(ErrorKind::Internal, Blame::Runtime, message)
+}
+
+impl<Q: Queue> Offload<Q> {
+    pub fn new(mut queue: Q) -> Result<Self, Failure> {
+        let scratch_len = GUARD_LEN as u64;
+        let scratch = queue.allocate(scratch_len)?;
+        Ok(Self { queue, lens: HashMap::new(), scratch, scratch_len })
+    }
+
+    fn len(&self, memory: Memory) -> Result<u64, Failure> {
+        self.lens.get(&memory).copied().ok_or_else(|| misuse("the lane has no such buffer"))
+    }
+
+    fn check_span(&self, memory: Memory, offset: u64, len: usize) -> Result<(), Failure> {
+        let fits = offset.saturating_add(len as u64) <= self.len(memory)?;
+        fits.then_some(()).ok_or_else(|| misuse("a transfer goes past the buffer's end"))
+    }
+
+    fn queue_jobs(&mut self, jobs: &[(Memory, Job)], mark: u32) -> Result<Plan, Failure> {
+        let plan = Plan::new(jobs.iter().map(|(_, job)| *job).collect());
+        let words = plan.words(mark);
+        let mut args = [bind(self.scratch, true); 3 + JOBS];
+        let [board, _, layout, buffers @ ..] = &mut args;
+        *board = bind(self.queue.board(), true);
+        *layout = Binding::Struct(bytemuck::cast_slice(&words));
+        for (arg, (memory, job)) in buffers.iter_mut().zip(jobs) {
+            *arg = bind(*memory, job.rewrites());
+        }
+        self.queue.help(Helper::Seal, plan.groups, &args)?;
+        Ok(plan)
+    }
+
+    /// Seals as many of `seals` as one launch can, and says how many that is.
+    fn seal_some(&mut self, seals: &mut [Seal]) -> Result<usize, Failure> {
+        let mut jobs: SmallVec<[_; JOBS]> = smallvec![];
+        let mut scratch_taken = false;
+        for seal in seals.iter().take(JOBS) {
+            let (passes, last) = Job::plan(self.len(seal.memory)?, seal.hashing);
+            if !passes.is_empty() && std::mem::replace(&mut scratch_taken, true) {
+                break;
+            }
+            for pass in passes {
+                self.queue_jobs(&[(seal.memory, pass)], 0)?;
+            }
+            jobs.push((seal.memory, last));
+        }
+        let sealed = jobs.len();
+        if jobs.is_empty() {
+            // With nothing to seal there is still queued work to wait for.
+            jobs.push((self.scratch, Job::plan(0, Hashing::Skip).1));
+        }
+        let mark = self.queue.fresh_mark();
+        let plan = self.queue_jobs(&jobs, mark)?;
+        let found = plan.read(self.queue.collect(plan.groups, plan.board_len)?, mark);
+        let found = found.ok_or_else(|| {
+            let message = "the device reported success, but did not finish hashing";
+            Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
+        })?;
+        for (seal, (digest, guard_intact)) in seals.iter_mut().zip(found) {
+            seal.guard_intact = guard_intact;
+            if seal.hashing != Hashing::Skip {
+                seal.digest = digest;
+            }
+        }
+        Ok(sealed)
+    }
+}
+
+impl<Q: Queue> Lane for Offload<Q> {
+    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
+        self.queue.compile(code)
+    }
+
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
+        self.queue.load(image)
+    }
+
+    fn unload(&mut self, program: Program) {
+        self.queue.unload(program);
+    }
+
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        if len > MOST_LEN {
+            return Err(Failure::resources(format!("no device holds a buffer of {len} bytes")));
+        }
+        let scratch_len = Job::scratch_len(len);
+        if scratch_len > self.scratch_len {
+            let larger = self.queue.allocate(scratch_len)?;
+            self.queue.free(std::mem::replace(&mut self.scratch, larger));
+            self.scratch_len = scratch_len;
+        }
+        let memory = self.queue.allocate(len + GUARD_LEN as u64)?;
+        let guard: [u8; GUARD_LEN] = std::array::from_fn(guard_byte);
+        self.queue.write(memory, len, &guard).inspect_err(|_| self.queue.free(memory))?;
+        self.lens.insert(memory, len);
+        Ok(memory)
+    }
+
+    fn free(&mut self, memory: Memory) {
+        if self.lens.remove(&memory).is_some() {
+            self.queue.free(memory);
+        }
+    }
+
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        self.check_span(memory, offset, bytes.len())?;
+        if bytes.is_empty() { Ok(()) } else { self.queue.write(memory, offset, bytes) }
+    }
+
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        self.check_span(memory, offset, bytes.len())?;
+        if bytes.is_empty() { Ok(()) } else { self.queue.read(memory, offset, bytes) }
+    }
+
+    fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
+        let (len, source) = (self.len(memory)?, from.unwrap_or(self.scratch));
+        if from.is_some() && self.len(source)? != len {
+            return Err(misuse("a copy between buffers of different lengths"));
+        }
+        let groups = len.div_ceil((GROUP * RESET_QUADS * 16).into()).max(1) as u32;
+        let [len, copy] = [len.into(), u32::from(from.is_some()).into()].map(Binding::Scalar);
+        self.queue.help(
+            Helper::Reset,
+            groups,
+            &[bind(memory, true), bind(source, false), len, copy],
+        )
+    }
+
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        self.queue.launch(program, range, args)
+    }
+
+    fn protects_inputs(&self) -> bool {
+        self.queue.protects_inputs()
+    }
+
+    fn seal(&mut self, mut seals: &mut [Seal]) -> Result<(), Failure> {
+        loop {
+            let sealed = self.seal_some(seals)?;
+            seals = seals.get_mut(sealed..).unwrap_or_default();
+            if seals.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}

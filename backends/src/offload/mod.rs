@@ -1,0 +1,60 @@
+//! What the CUDA and OpenCL backends share: guards, zeroing, copying, NaN rewriting and BLAKE3, all
+//! done on the device. A backend implements [`Queue`], and [`Offload`] makes a lane of it.
+
+mod helpers;
+mod lane;
+mod plan;
+
+pub(crate) use helpers::{GROUP, Helper, helper_source};
+pub(crate) use lane::Offload;
+pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
+
+use crate::lane::{Binding, Memory, Program};
+use crate::{Code, Image};
+use tercet_core::{Failure, Limits, Range};
+
+/// An in-order queue on a device that has the kernels of [`helper_source`] loaded.
+///
+/// A method that has a namesake in [`Lane`](crate::lane::Lane) does what that one does, but knows
+/// nothing of guards: the lengths given here include them, and offsets are already checked.
+pub(crate) trait Queue: Send {
+    fn compile(&mut self, code: &Code) -> Result<Image, Failure>;
+
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
+
+    fn unload(&mut self, program: Program);
+
+    /// `len` is never 0. The memory is aligned to 16 bytes or more.
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;
+
+    /// Queued work may still use the memory.
+    fn free(&mut self, memory: Memory);
+
+    /// `bytes` is never empty.
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure>;
+
+    /// `bytes` is never empty.
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
+
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure>;
+
+    fn protects_inputs(&self) -> bool;
+
+    /// Queues `groups` work-groups of [`GROUP`] work-items, in one dimension.
+    fn help(&mut self, helper: Helper, groups: u32, args: &[Binding<'_>]) -> Result<(), Failure>;
+
+    /// The board: [`BOARD_LEN`] bytes that helpers write and the host reads, zeros at first.
+    fn board(&self) -> Memory;
+
+    /// A number, not 0, that no record on the board has as its mark. A counter will do.
+    fn fresh_mark(&mut self) -> u32;
+
+    /// Gives the first `len` bytes of the board once all queued work is done. The helper queued
+    /// last marks the first `records` records as its last act, so it is enough to wait for those.
+    fn collect(&mut self, records: u32, len: usize) -> Result<&[u8], Failure>;
+}

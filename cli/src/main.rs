@@ -1,3 +1,45 @@
-//! The `tercet` command.
+//! The `tercet` command: it parses, calls the library, and prints.
+#![forbid(unsafe_code)]
 
-fn main() {}
+mod commands;
+mod options;
+mod output;
+mod problem;
+mod text_file;
+
+use clap::Parser;
+use commands::Command;
+use options::Options;
+use output::Output;
+use problem::Problem;
+use std::process::ExitCode;
+
+/// Runs compute kernels on several lanes, votes on the outputs, and gives a verified result or a
+/// typed error.
+#[derive(Parser)]
+#[command(name = "tercet", version)]
+struct Call {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn main() -> ExitCode {
+    match Call::try_parse() {
+        Ok(Call { command, options }) => {
+            command.execute(&options).unwrap_or_else(Output::from).print(options.json)
+        }
+        Err(usage) if usage.use_stderr() && asks_for_json() => {
+            let message = usage.to_string();
+            Output::from(Problem::invalid(message.trim_start_matches("error: ").trim_end()))
+                .print(true)
+        }
+        Err(usage) => usage.exit(),
+    }
+}
+
+/// A call that does not parse still owes a JSON document if it asked for one.
+fn asks_for_json() -> bool {
+    std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
+}

@@ -6,13 +6,17 @@
 #[cfg(feature = "alloc")]
 extern crate alloc;
 
+mod blame;
 mod category;
+mod health;
 #[cfg(feature = "alloc")]
 mod policy;
 mod recovery;
 mod rules;
 
+pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
+pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
 pub use policy::{Checkpoint, Policy, Queue, Scrub, WhenFull, Workers};
 pub use recovery::{Action, Actions, MAX_ACTIONS, Recovery};

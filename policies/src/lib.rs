@@ -1,23 +1,38 @@
 //! What Tercet decides with: error categories, the policy's types, the blame table and the
-//! health state machine. Nothing here does I/O or reads a clock.
+//! health state machine. Nothing here reads a clock, and only loading a policy file does I/O.
 #![no_std]
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
+#[cfg(feature = "toml")]
+extern crate std;
 
+mod analysis;
 mod blame;
 mod category;
+#[cfg(feature = "toml")]
+mod file;
 mod health;
 #[cfg(feature = "alloc")]
 mod policy;
 mod recovery;
 mod rules;
+#[cfg(feature = "alloc")]
+mod suggest;
+#[cfg(feature = "alloc")]
+mod validate;
 
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
+#[cfg(feature = "toml")]
+pub use file::PolicyFile;
 pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
 pub use policy::{Checkpoint, Policy, Queue, Scrub, WhenFull, Workers};
 pub use recovery::{Action, Actions, MAX_ACTIONS, Recovery};
 pub use rules::{BackendName, Deadline, MAX_LANES, Quarantine, Redundancy, Rules};
+#[cfg(feature = "alloc")]
+pub use suggest::suggest;
+#[cfg(feature = "alloc")]
+pub use validate::{MAX_DURATION, Place, PolicyError, Problem};

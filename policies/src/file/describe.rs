@@ -1,0 +1,80 @@
+//! A policy as JSON, its digest, and the JSON Schema of policy files.
+
+use super::keys::{self, Key};
+use crate::{Policy, Rules};
+use alloc::string::{String, ToString};
+use serde_json::{Map, Value as Json, json};
+use tercet_voter::Digest;
+
+type Object = Map<String, Json>;
+
+/// One object for each table, holding what `entry` gives for each of its keys.
+fn by_table<T>(keys: &[Key<T>], entry: impl Fn(&Key<T>) -> Json) -> Object {
+    let mut tables = Object::new();
+    for (key, value) in keys.iter().map(|key| (key, entry(key))).filter(|(_, v)| !v.is_null()) {
+        if let Json::Object(table) = tables.entry(key.name.0).or_insert_with(|| json!({})) {
+            table.insert(key.name.1.into(), value);
+        }
+    }
+    tables
+}
+
+fn closed(properties: Json) -> Json {
+    json!({ "type": "object", "properties": properties, "additionalProperties": false })
+}
+
+fn table_schemas<T: Default>(keys: &[Key<T>]) -> Object {
+    let describe = |key: &Key<T>| {
+        let mut schema = key.schema.as_object().cloned().unwrap_or_default();
+        schema.insert("description".into(), json!(key.help));
+        schema.insert("default".into(), (key.show)(&T::default()));
+        schema.retain(|_, value| !value.is_null());
+        Json::Object(schema)
+    };
+    by_table(keys, describe).into_iter().map(|(name, keys)| (name, closed(keys))).collect()
+}
+
+impl Policy {
+    /// Every value in force, under the keys of a policy file.
+    pub fn to_json(&self) -> Json {
+        let of_rules = keys::of_rules();
+        let show = |rules: &Rules| {
+            let mut rules = rules.clone();
+            rules.redundancy.quorum = Some(rules.redundancy.quorum());
+            by_table(&of_rules, |key| (key.show)(&rules))
+        };
+        let kernels = self.kernels.iter().map(|(name, rules)| (name.clone(), show(rules)));
+        let mut tables = show(&self.rules);
+        tables.extend(by_table(&keys::of_runtime(), |key| (key.show)(self)));
+        tables.insert("kernels".into(), kernels.collect());
+        let mut json = Json::Object(tables);
+        json.sort_all_objects();
+        json
+    }
+
+    /// The digest of [`to_json`](Self::to_json), which comments, order and units do not change.
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.to_json().to_string().as_bytes())
+    }
+
+    /// The JSON Schema of policy files, for editors.
+    pub fn schema() -> Json {
+        let rules = table_schemas(&keys::of_rules());
+        let mut tables = table_schemas(&keys::of_runtime());
+        tables.extend(rules.clone());
+        let kernels = json!({
+            "description": "Overrides for single kernels, by name, key by key.",
+            "type": "object",
+            "additionalProperties": closed(rules.into()),
+        });
+        tables.insert("kernels".into(), kernels);
+        json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "title": "Tercet policy",
+            "description": "Every key has a default, so an empty file is a valid policy.",
+            "type": "object",
+            "properties": tables,
+            "additionalProperties": false,
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Every key of a policy file. Parsing, the schema and the digest all go through these lists.
+
+use super::value::{
+    Backend, Count, Derived, Flag, List, Refusal, Size, Syntax, Time, TimeOrOff, Toml, Word,
+};
+use crate::validate::{KeyName, MAX_QUEUE_DEPTH};
+use crate::{Actions, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Rules};
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use serde_json::Value as Json;
+
+type Read<T> = dyn Fn(&mut T, &Toml) -> Result<(), Refusal>;
+
+/// A key that sets part of a `T`.
+pub(super) struct Key<T> {
+    pub name: KeyName,
+    pub help: String,
+    pub schema: Json,
+    pub read: Box<Read<T>>,
+    pub show: Box<dyn Fn(&T) -> Json>,
+}
+
+macro_rules! keys {
+    ($owner:ty; $($table:ident.$key:ident: $syntax:ty, $help:literal;)+) => {
+        vec![$({
+            fn schema<T>(_: fn(&$owner) -> &T) -> Json where $syntax: Syntax<T> {
+                <$syntax>::schema()
+            }
+            Key::<$owner> {
+                name: (stringify!($table), stringify!($key)),
+                help: $help.into(),
+                schema: schema(|owner| &owner.$table.$key),
+                read: Box::new(|owner, toml| {
+                    owner.$table.$key = <$syntax>::read(toml)?;
+                    Ok(())
+                }),
+                show: Box::new(|owner| <$syntax>::show(&owner.$table.$key)),
+            }
+        }),+]
+    };
+}
+
+type Lanes = Count<1, MAX_LANES>;
+
+/// The keys that a kernel can override.
+pub(super) fn of_rules() -> Vec<Key<Rules>> {
+    let mut keys = keys! { Rules;
+        redundancy.replicas: Lanes,
+            "Lanes started at once. 2 is \"pair first\": a third runs only if they do not agree. \
+             With `backends`, the default is their number.";
+        redundancy.quorum: Derived<Lanes>,
+            "Lanes that must agree. The default is a majority of `replicas`.";
+        redundancy.max_replicas: Derived<Lanes>,
+            "How far a split vote may widen; the quorum grows with it. The default is 5, or \
+             `replicas` if that is more.";
+        redundancy.separation: Word,
+            "The least separation allowed between lanes, or the best that the devices offer.";
+        redundancy.backends: List<Backend>,
+            "If not empty, one lane on each of these backends. A name may repeat.";
+        deadline.attempt: Time,
+            "For one run on one lane. Left out, it shrinks to fit a short `launch` or `cycle`.";
+        deadline.launch: Time,
+            "For a launch, a write or a read, with queueing and all recovery. Left out, it grows \
+             to fit a long `attempt`.";
+        deadline.cycle: TimeOrOff, "For a whole cycle of writes, launches and reads.";
+        deadline.build: Time, "For loading a kernel: starting its workers and compiling it.";
+        recovery.backoff: Time, "The pause before the first retry. It doubles with each one.";
+        recovery.max_backoff: Time, "The longest pause before a retry.";
+        quarantine.strikes: Count<1, { Quarantine::MAX_STRIKES }>,
+            "Strikes within `window` that quarantine a lane or device.";
+        quarantine.window: Time, "How long a strike counts.";
+        quarantine.probation_after: TimeOrOff,
+            "The wait before probation, which doubles each time that it fails. With \"never\", \
+             only an operator ends a quarantine.";
+        quarantine.shadow_runs: Count,
+            "Runs without a vote that must all agree before a lane votes again.";
+        quarantine.limit: Count,
+            "Quarantines allowed within `window`. One more means a common cause, and stops \
+             launches until the window passes.";
+    };
+    keys.extend(ErrorKind::ALL.iter().copied().map(actions_for));
+    keys
+}
+
+fn actions_for(kind: ErrorKind) -> Key<Rules> {
+    Key {
+        name: ("recovery", kind.name()),
+        help: match Recovery::is_recoverable(kind) {
+            true => format!("What follows each `{kind}` error of a launch, in order."),
+            false => format!("`{kind}` always fails the launch."),
+        },
+        schema: <List<Word> as Syntax<Actions>>::schema(),
+        read: Box::new(move |rules, toml| {
+            List::<Word>::read(toml).map(|actions| rules.recovery.set(kind, actions))
+        }),
+        show: Box::new(move |rules| rules.recovery.retries(kind).iter().map(Word::show).collect()),
+    }
+}
+
+/// The keys that hold for the whole runtime.
+pub(super) fn of_runtime() -> Vec<Key<Policy>> {
+    keys! { Policy;
+        checkpoint.enabled: Flag,
+            "Keep a verified host copy and a replay log. Without them, losing every lane that \
+             holds a result gives the `basic` guarantee.";
+        checkpoint.replay_time: Time, "The most run time that the replay log may hold.";
+        checkpoint.log_memory: Size,
+            "The most bytes that the replay log, and the old inputs that only it keeps, may take.";
+        scrub.buffers: TimeOrOff, "How often idle buffers are hashed again.";
+        scrub.hasher: TimeOrOff, "How often each lane repeats its known-answer test.";
+        queue.depth: Count<1, MAX_QUEUE_DEPTH>, "Calls that may be admitted and not yet finished.";
+        queue.when_full: Word, "Whether a further call waits for room or fails with `resources`.";
+        workers.spare: Flag, "Keep a started spare for each worker process.";
+        workers.start: Time, "How long a worker may take to start and pass its known-answer test.";
+    }
+}

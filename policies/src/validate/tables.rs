@@ -1,0 +1,199 @@
+//! The conditions that each table must meet.
+
+use super::{
+    ATTEMPT, BACKENDS, BACKOFF, CYCLE, LAUNCH, MAX_BACKOFF, MAX_REPLICAS, QUORUM, REPLICAS,
+};
+use super::{Finding, KeyName, MAX_DURATION, MAX_QUEUE_DEPTH, Severity};
+use crate::{Action, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Redundancy, Rules};
+use alloc::format;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+use core::time::Duration;
+
+pub(super) fn check_rules(rules: &Rules, backends: Option<&[&str]>) -> Vec<Finding> {
+    let mut found = Findings::default();
+    found.redundancy(&rules.redundancy);
+    if let Some(known) = backends {
+        found.backend_names(&rules.redundancy, known);
+    }
+    found.times(rules);
+    found.actions(&rules.recovery);
+    found.quarantine(&rules.quarantine);
+    found.0
+}
+
+/// Checks the tables that no kernel can override.
+pub(super) fn check_shared(policy: &Policy) -> Vec<Finding> {
+    let mut found = Findings::default();
+    found.period(("checkpoint", "replay_time"), Some(policy.checkpoint.replay_time));
+    if policy.checkpoint.log_memory == 0 {
+        let fix = "give a size such as \"64MiB\", or set `enabled = false`";
+        found.error(("checkpoint", "log_memory"), &[], "the log would hold nothing", fix);
+    }
+    found.period(("scrub", "buffers"), policy.scrub.buffers);
+    found.period(("scrub", "hasher"), policy.scrub.hasher);
+    found.count(("queue", "depth"), policy.queue.depth, MAX_QUEUE_DEPTH);
+    found.period(("workers", "start"), Some(policy.workers.start));
+    found.0
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(
+        &mut self,
+        severity: Severity,
+        key: KeyName,
+        others: &[KeyName],
+        message: impl ToString,
+        fix: impl ToString,
+    ) {
+        let (message, fix) = (message.to_string(), fix.to_string());
+        self.0.push(Finding { severity, key, others: others.to_vec(), message, fix });
+    }
+
+    fn error(&mut self, key: KeyName, others: &[KeyName], what: impl ToString, fix: impl ToString) {
+        self.add(Severity::Error, key, others, what, fix);
+    }
+
+    fn count(&mut self, key: KeyName, count: usize, most: usize) -> bool {
+        let fits = (1..=most).contains(&count);
+        if !fits {
+            self.error(key, &[], format!("{count} is out of range"), format!("use 1 to {most}"));
+        }
+        fits
+    }
+
+    fn pause(&mut self, key: KeyName, time: Duration) {
+        if time > MAX_DURATION {
+            self.error(key, &[], "the time is too long", "use less than 365 days");
+        }
+    }
+
+    fn period(&mut self, key: KeyName, time: Option<Duration>) {
+        match time {
+            Some(Duration::ZERO) => self.error(key, &[], "the time is zero", "use a longer one"),
+            Some(time) => self.pause(key, time),
+            None => {}
+        }
+    }
+
+    fn redundancy(&mut self, redundancy: &Redundancy) {
+        let (replicas, quorum) = (redundancy.replicas, redundancy.quorum());
+        if !self.count(REPLICAS, replicas, MAX_LANES) {
+            return;
+        }
+        let majority = replicas / 2 + 1;
+        if quorum < majority {
+            let what = format!(
+                "a quorum of {quorum} is no majority of {replicas} replicas, \
+                 so two different answers could both win"
+            );
+            self.error(QUORUM, &[REPLICAS, BACKENDS], what, format!("set `quorum = {majority}`"));
+        } else if quorum > replicas {
+            let what = format!("a quorum of {quorum} is more than the {replicas} replicas");
+            let fix = format!("set `quorum = {majority}`, or raise `replicas`");
+            self.error(QUORUM, &[REPLICAS, BACKENDS], what, fix);
+        } else if replicas == 1 {
+            let what = "one replica has nothing to be compared with, so a wrong answer passes";
+            let fix = "use 2 to detect faults, or 3 to mask them";
+            self.add(Severity::Warning, REPLICAS, &[BACKENDS], what, fix);
+        }
+        if let Some(most) = redundancy.max_replicas
+            && self.count(MAX_REPLICAS, most, MAX_LANES)
+            && most < replicas
+        {
+            let what = format!("at most {most} lanes are allowed, but {replicas} start at once");
+            let fix = format!("set `max_replicas` to {replicas} or more");
+            self.error(MAX_REPLICAS, &[REPLICAS, BACKENDS], what, fix);
+        }
+        let listed = redundancy.backends.len();
+        if listed != 0 && listed != replicas {
+            let what = format!("{replicas} replicas, but `backends` places {listed} lanes");
+            let fix = "leave `replicas` out, or list one backend for each (a name may repeat)";
+            self.error(REPLICAS, &[BACKENDS], what, fix);
+        }
+    }
+
+    fn backend_names(&mut self, redundancy: &Redundancy, known: &[&str]) {
+        for name in redundancy.backends.iter().filter(|name| !known.contains(&name.as_str())) {
+            let fix = crate::suggest(name, known.iter().copied());
+            self.error(BACKENDS, &[], format!("there is no backend {name:?}"), fix);
+        }
+    }
+
+    fn times(&mut self, rules: &Rules) {
+        let (deadline, recovery) = (&rules.deadline, &rules.recovery);
+        let before = self.0.len();
+        self.period(ATTEMPT, Some(deadline.attempt));
+        self.period(LAUNCH, Some(deadline.launch));
+        self.period(CYCLE, deadline.cycle);
+        self.period(("deadline", "build"), Some(deadline.build));
+        self.pause(BACKOFF, recovery.backoff);
+        self.pause(MAX_BACKOFF, recovery.max_backoff);
+        if self.0.len() == before {
+            self.fit(rules);
+        }
+    }
+
+    /// Whether the attempts and the pauses between them fit the deadline.
+    fn fit(&mut self, rules: &Rules) {
+        let (attempt, limit) = (rules.deadline.attempt, rules.deadline.limit());
+        let limit_key = if limit < rules.deadline.launch { CYCLE } else { LAUNCH };
+        let within = format!("the {} deadline of {limit:?}", limit_key.1);
+        let Recovery { backoff, max_backoff, .. } = rules.recovery;
+        if backoff > max_backoff {
+            let what =
+                format!("the first pause, {backoff:?}, exceeds the longest, {max_backoff:?}");
+            self.error(BACKOFF, &[MAX_BACKOFF], what, "lower `backoff` or raise `max_backoff`");
+        } else if backoff >= limit {
+            let what = format!("no retry can follow a pause of {backoff:?} within {within}");
+            self.add(Severity::ErrorIfWritten, BACKOFF, &[limit_key], what, "lower `backoff`");
+        }
+        if attempt > limit {
+            let what = format!("an attempt of {attempt:?} cannot fit {within}");
+            let fix = format!("lower `attempt` or raise `{}`", limit_key.1);
+            return self.error(ATTEMPT, &[limit_key], what, fix);
+        }
+        let retries = rules.recovery.retries(ErrorKind::Timeout).len();
+        let needed = rules.recovery.time_to_fail(ErrorKind::Timeout, attempt);
+        if needed > limit {
+            let starts = needed.saturating_sub(attempt) < limit;
+            let (severity, fate) = match starts {
+                true => (Severity::Warning, "is cut short"),
+                false => (Severity::ErrorIfWritten, "can never start"),
+            };
+            let what = format!(
+                "the timeout retries cannot all fit {within}: {} attempts of {attempt:?} take \
+                 {needed:?} with their pauses, so the last {fate}",
+                retries + 1
+            );
+            let fix = format!(
+                "raise `{}` to {needed:?} or more, lower `attempt`, \
+                 or list fewer actions in `recovery.timeout`",
+                limit_key.1
+            );
+            self.add(severity, ("recovery", "timeout"), &[limit_key, ATTEMPT], what, fix);
+        }
+    }
+
+    fn actions(&mut self, recovery: &Recovery) {
+        for &kind in ErrorKind::ALL {
+            let (key, actions) = (("recovery", kind.name()), recovery.actions(kind));
+            if !Recovery::is_recoverable(kind) && actions.iter().any(|&a| a != Action::Fail) {
+                let what = format!("trying again cannot cure `{kind}`, so it always fails");
+                self.error(key, &[], what, "remove this key");
+            } else if let Some(next) = actions.iter().skip_while(|&&a| a != Action::Fail).nth(1) {
+                let what = format!("\"{next}\" comes after \"fail\" and is never reached");
+                self.error(key, &[], what, "put \"fail\" last");
+            }
+        }
+    }
+
+    fn quarantine(&mut self, quarantine: &Quarantine) {
+        self.count(("quarantine", "strikes"), quarantine.strikes, Quarantine::MAX_STRIKES);
+        self.period(("quarantine", "window"), Some(quarantine.window));
+        self.period(("quarantine", "probation_after"), quarantine.probation_after);
+    }
+}

@@ -2,8 +2,10 @@
 //! a verified result or a typed error, in bounded time.
 #![forbid(unsafe_code)]
 
+pub mod ledger;
 pub mod report;
 
+pub use ledger::{Ledger, LedgerError};
 pub use tercet_core::{ByteRanges, Element, Scalar, Shape};
 pub use tercet_policies as policy;
 pub use tercet_policies::{Blame, ErrorKind, Guarantee, Policy};

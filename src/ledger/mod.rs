@@ -1,0 +1,252 @@
+//! The quarantine ledger: which devices and lanes are out of service, kept across restarts.
+//!
+//! It is one small file. A writer takes a lock, writes the next version beside it and renames
+//! that into place, so readers need no lock and a crash leaves the old version or the new.
+
+mod format;
+
+pub use format::{Contents, Entry, Strike};
+
+use format::{MAX_ENTRIES, VERSION};
+use jiff::Timestamp;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+const LOCK_LIMIT: Duration = Duration::from_secs(5);
+const MAX_ID_BYTES: usize = 256;
+const MAX_REASON_BYTES: usize = 1024;
+/// More than the entries can fill, even if every byte in them is escaped.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The version and the checksum lie within this many bytes of the start.
+const HEAD_BYTES: u64 = 128;
+
+/// Why the ledger could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LedgerError {
+    /// The file is truncated, altered or no ledger.
+    #[error(
+        "the quarantine ledger {path} is damaged ({cause}) and was left as it is; restore it from \
+         a backup, or move it aside and enter its ids again with `tercet quarantine add`"
+    )]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A later release wrote the file.
+    #[error(
+        "the quarantine ledger {path} has version {version}, and this Tercet reads up to \
+         {VERSION}; it was left as it is; upgrade Tercet, or use another state folder"
+    )]
+    Newer {
+        /// The file.
+        path: PathBuf,
+        /// The version that it states.
+        version: u64,
+    },
+    /// Another writer did not finish in time.
+    #[error("another process has held {path} for over {LOCK_LIMIT:?}; resume or end it")]
+    Busy {
+        /// The lock file.
+        path: PathBuf,
+    },
+    /// The id is too long, or there is no room for another entry.
+    #[error("the quarantine ledger holds at most {MAX_ENTRIES} ids of {MAX_ID_BYTES} bytes each")]
+    Limit,
+    /// The operating system refused.
+    #[error("cannot use the quarantine ledger at {path}: {cause}; check the state folder")]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's reason.
+        cause: io::Error,
+    },
+}
+
+impl LedgerError {
+    fn damaged(path: &Path, cause: impl ToString) -> Self {
+        Self::Damaged { path: path.into(), cause: cause.to_string() }
+    }
+
+    fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.into(), cause }
+    }
+}
+
+/// Enough of the file to tell one version from another; `None` if it cannot be read. The head
+/// holds the checksum, since two writes may well have the same length and time.
+type Stamp = Option<(Vec<u8>, u64, SystemTime)>;
+
+/// The ledger in one state folder. Any number of processes may use it at once, and a change is
+/// on disk when its call returns.
+#[derive(Debug)]
+pub struct Ledger {
+    dir: PathBuf,
+    last_read: Mutex<Stamp>,
+}
+
+impl Ledger {
+    /// The ledger in `dir`. Nothing is created before the first change.
+    pub fn at(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into(), last_read: Mutex::default() }
+    }
+
+    /// `tercet` under `$XDG_STATE_HOME`, or else under `~/.local/state`. `None` without a home.
+    pub fn default_dir() -> Option<PathBuf> {
+        let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
+        let in_home = || Some(std::env::home_dir()?.join(".local/state"));
+        Some(named.filter(|dir| dir.is_absolute()).or_else(in_home)?.join("tercet"))
+    }
+
+    /// The ledger's file, which may not exist yet.
+    pub fn path(&self) -> PathBuf {
+        self.dir.join("ledger.json")
+    }
+
+    /// What the ledger holds now. One that was never written is empty.
+    pub fn read(&self) -> Result<Contents, LedgerError> {
+        // Stamped first, so that a write in between shows as a change instead of being missed.
+        *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) = self.stamp();
+        self.load()
+    }
+
+    /// Whether anyone, this handle included, has altered the ledger since its last
+    /// [`read`](Self::read). Cheap enough to poll.
+    pub fn changed(&self) -> bool {
+        let stamp = self.stamp();
+        stamp != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes `id` out of service. Gives `false`, and keeps the first reason, if it already was.
+    pub fn quarantine(&self, id: &str, reason: &str) -> Result<bool, LedgerError> {
+        let reason = reason.get(..reason.floor_char_boundary(MAX_REASON_BYTES)).unwrap_or_default();
+        self.update(id, |contents| {
+            let is_new = contents.entry(id).is_none();
+            if is_new {
+                let entry = Entry { id: id.into(), reason: reason.into(), since: now() };
+                contents.quarantined.push(entry);
+            }
+            is_new
+        })
+    }
+
+    /// Returns `id` to service and clears its strikes. Gives whether it was quarantined.
+    pub fn release(&self, id: &str) -> Result<bool, LedgerError> {
+        self.update(id, |contents| {
+            let was_out = contents.entry(id).is_some();
+            contents.quarantined.retain(|entry| entry.id != id);
+            contents.strikes.retain(|strike| strike.id != id);
+            was_out
+        })
+    }
+
+    /// Records a strike against `id`.
+    pub fn strike(&self, id: &str) -> Result<(), LedgerError> {
+        self.update(id, |contents| contents.add_strike(Strike { id: id.into(), at: now() }))
+    }
+
+    /// Removes the latest strike against `id`, if it has any.
+    pub fn take_back_strike(&self, id: &str) -> Result<(), LedgerError> {
+        self.update(id, |contents| {
+            if let Some(latest) = contents.strikes.iter().rposition(|strike| strike.id == id) {
+                contents.strikes.remove(latest);
+            }
+        })
+    }
+
+    fn update<T>(&self, id: &str, edit: impl Fn(&mut Contents) -> T) -> Result<T, LedgerError> {
+        let edited = || {
+            let old = self.load()?;
+            let mut new = old.clone();
+            let answer = edit(&mut new);
+            if id.len() > MAX_ID_BYTES || new.quarantined.len() > MAX_ENTRIES {
+                return Err(LedgerError::Limit);
+            }
+            Ok((answer, (new != old).then_some(new)))
+        };
+        // A call that changes nothing takes no lock, and so creates nothing.
+        if let (answer, None) = edited()? {
+            return Ok(answer);
+        }
+        let _lock = self.lock()?;
+        let (answer, new) = edited()?;
+        if let Some(new) = new {
+            self.replace(&new).map_err(LedgerError::io(&self.path()))?;
+        }
+        Ok(answer)
+    }
+
+    /// The system drops the lock when its holder dies, so none is ever stale.
+    fn lock(&self) -> Result<File, LedgerError> {
+        create_durably(&self.dir).map_err(LedgerError::io(&self.dir))?;
+        let path = self.dir.join("ledger.lock");
+        let file = File::options().read(true).append(true).create(true).open(&path);
+        let file = file.map_err(LedgerError::io(&path))?;
+        let start = Instant::now();
+        while start.elapsed() < LOCK_LIMIT {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
+                Err(TryLockError::Error(cause)) => return Err(LedgerError::Io { path, cause }),
+            }
+        }
+        Err(LedgerError::Busy { path })
+    }
+
+    fn replace(&self, contents: &Contents) -> io::Result<()> {
+        // The lock makes one fixed name safe, so killed writers leave no growing litter.
+        let next = self.dir.join("ledger.next");
+        let mut file = File::create(&next)?;
+        file.write_all(contents.encode()?.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(next, self.path())?;
+        sync_dir(&self.dir)
+    }
+
+    fn load(&self) -> Result<Contents, LedgerError> {
+        let path = self.path();
+        match read_start(&path, MAX_FILE_BYTES) {
+            Ok((bytes, _)) => Contents::decode(&bytes, &path),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Contents::default()),
+            Err(cause) => Err(LedgerError::Io { path, cause }),
+        }
+    }
+
+    fn stamp(&self) -> Stamp {
+        let (head, about) = read_start(&self.path(), HEAD_BYTES).ok()?;
+        Some((head, about.len(), about.modified().ok()?))
+    }
+}
+
+fn now() -> Timestamp {
+    // `Timestamp::now` would panic on a wildly wrong clock.
+    SystemTime::now().try_into().unwrap_or_default()
+}
+
+fn read_start(path: &Path, limit: u64) -> io::Result<(Vec<u8>, fs::Metadata)> {
+    let about = fs::metadata(path)?;
+    // Opening a pipe would wait for ever.
+    if !about.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok((bytes, about))
+}
+
+/// Creates a folder and its parents so that they outlast a power cut.
+fn create_durably(dir: &Path) -> io::Result<()> {
+    let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.exists()).collect();
+    fs::create_dir_all(dir)?;
+    missing.into_iter().filter_map(Path::parent).try_for_each(sync_dir)
+}
+
+fn sync_dir(dir: &Path) -> io::Result<()> {
+    // The parent of a bare name is the empty path, which cannot be opened.
+    File::open(dir.join("."))?.sync_all()
+}

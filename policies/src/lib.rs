@@ -23,6 +23,8 @@ mod suggest;
 #[cfg(feature = "alloc")]
 mod validate;
 
+#[cfg(feature = "alloc")]
+pub use analysis::{Coverage, Fault, Handling};
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
 #[cfg(feature = "toml")]

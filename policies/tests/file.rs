@@ -126,6 +126,7 @@ fn contradictions_are_refused() {
     refused("recovery.build = ['retry']", "['retry']", "cannot cure");
     refused("recovery = { backoff = '2s', max_backoff = '1s' }", "'2s'", "exceeds the longest");
     refused("quarantine.strikes = 33", "33", "use 1 to 32");
+    refused("quarantine.limit = 33", "33", "use 0 to 32");
     refused("queue.depth = 0\n[kernels.a]\n[kernels.b]", "0", "out of range");
 }
 

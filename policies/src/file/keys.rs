@@ -76,7 +76,7 @@ pub(super) fn of_rules() -> Vec<Key<Rules>> {
              only an operator ends a quarantine.";
         quarantine.shadow_runs: Count,
             "Runs without a vote that must all agree before a lane votes again.";
-        quarantine.limit: Count,
+        quarantine.limit: Count<0, { Quarantine::MAX_STRIKES }>,
             "Quarantines allowed within `window`. One more means a common cause, and stops \
              launches until the window passes.";
     };

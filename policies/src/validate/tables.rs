@@ -159,8 +159,7 @@ impl Findings {
         let retries = rules.recovery.retries(ErrorKind::Timeout).len();
         let needed = rules.recovery.time_to_fail(ErrorKind::Timeout, attempt);
         if needed > limit {
-            let starts = needed.saturating_sub(attempt) < limit;
-            let (severity, fate) = match starts {
+            let (severity, fate) = match rules.starts(ErrorKind::Timeout).count() > retries {
                 true => (Severity::Warning, "is cut short"),
                 false => (Severity::ErrorIfWritten, "can never start"),
             };
@@ -193,6 +192,11 @@ impl Findings {
 
     fn quarantine(&mut self, quarantine: &Quarantine) {
         self.count(("quarantine", "strikes"), quarantine.strikes, Quarantine::MAX_STRIKES);
+        if quarantine.limit > Quarantine::MAX_STRIKES {
+            let what = format!("{} is out of range", quarantine.limit);
+            let fix = format!("use 0 to {}", Quarantine::MAX_STRIKES);
+            self.error(("quarantine", "limit"), &[], what, fix);
+        }
         self.period(("quarantine", "window"), Some(quarantine.window));
         self.period(("quarantine", "probation_after"), quarantine.probation_after);
     }

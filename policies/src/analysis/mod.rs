@@ -1,0 +1,8 @@
+//! What follows from a policy: the faults that it survives, and the time that it may take.
+
+#[cfg(feature = "alloc")]
+mod faults;
+mod time;
+
+#[cfg(feature = "alloc")]
+pub use faults::{Coverage, Fault, Handling};

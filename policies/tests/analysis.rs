@@ -1,0 +1,57 @@
+//! What a policy is said to mask, recover from, detect and miss.
+#![cfg(test)]
+
+use std::time::Duration;
+use tercet_policies::Handling::{self, Detected, Masked, Recovered, Undetected};
+use tercet_policies::{ErrorKind, Fault, Policy};
+
+fn handling(text: &str, fault: Fault) -> Handling {
+    let policy = Policy::from_toml(text).unwrap();
+    policy.coverage(&policy.rules).iter().find(|row| row.fault == fault).unwrap().handling
+}
+
+#[test]
+fn a_wrong_answer_needs_a_spare_lane_to_be_masked_and_a_peer_to_be_seen() {
+    for (text, expected) in [
+        ("", Masked),
+        ("redundancy.replicas = 2", Recovered),
+        ("redundancy = { replicas = 2, max_replicas = 2 }", Recovered),
+        ("redundancy = { replicas = 2, max_replicas = 2 }\nrecovery.mismatch = []", Detected),
+        ("redundancy = { quorum = 3, max_replicas = 3 }\nrecovery.mismatch = ['fail']", Detected),
+        ("redundancy.replicas = 1", Undetected),
+    ] {
+        assert_eq!(handling(text, Fault::WrongAnswer), expected, "{text}");
+    }
+}
+
+#[test]
+fn losing_every_lane_needs_a_checkpoint_a_retry_and_time() {
+    assert_eq!(handling("", Fault::AllCrash), Recovered);
+    assert_eq!(handling("checkpoint.enabled = false", Fault::AllCrash), Detected);
+    assert_eq!(handling("recovery.worker_lost = []", Fault::AllCrash), Detected);
+    assert_eq!(handling("deadline.launch = '3s'", Fault::AllCrash), Detected);
+    assert_eq!(handling("", Fault::AllHang), Recovered);
+    assert_eq!(handling("deadline = { attempt = '1s', launch = '1s' }", Fault::AllHang), Detected);
+}
+
+#[test]
+fn only_separate_devices_promise_to_mask_the_loss_of_one() {
+    assert_eq!(handling("", Fault::DeviceLost), Detected);
+    assert_eq!(handling("redundancy.separation = 'device'", Fault::DeviceLost), Masked);
+}
+
+#[test]
+fn a_backends_bug_passes_if_that_backend_holds_a_quorum() {
+    let under = |list| handling(&format!("redundancy.backends = {list}"), Fault::BackendBug);
+    assert_eq!([under("[]"), under("['a', 'a', 'b']")], [Undetected; 2]);
+    assert_eq!([under("['a', 'b']"), under("['a', 'b', 'c']")], [Detected, Masked]);
+}
+
+#[test]
+fn only_retries_pause_and_their_pauses_double_up_to_the_longest() {
+    let text = "[recovery]\nbackoff = '2s'\nmax_backoff = '5s'
+        mismatch = ['retry', 'failover', 'retry', 'retry', 'fail']";
+    let recovery = Policy::from_toml(text).unwrap().rules.recovery;
+    let starts = recovery.starts(ErrorKind::Mismatch, Duration::from_secs(10));
+    assert_eq!(starts.map(|start| start.as_secs()).collect::<Vec<_>>(), [0, 12, 22, 36, 51]);
+}

@@ -4,6 +4,7 @@
 
 pub mod ledger;
 pub mod report;
+mod verify;
 
 pub use ledger::{Ledger, LedgerError};
 pub use tercet_core::{ByteRanges, Element, Scalar, Shape};

@@ -1,0 +1,117 @@
+//! Checks the record of a launch against itself, with the voter and its checker.
+
+use crate::report::{BallotReport, Outcome, Report, Verdict};
+use std::collections::BTreeMap;
+use tercet_policies::MAX_LANES;
+use tercet_voter::{self as voter, Ballot, Digest, Seat, Separation, Subject, Vote};
+
+type Answer = BTreeMap<String, Digest>;
+
+impl Report {
+    /// Votes again on each attempt's ballots, and lists all that the record says otherwise.
+    /// The list is empty if the record is sound.
+    pub fn discrepancies(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        let attempts: Vec<_> = self.ballots.chunk_by(|a, b| a.attempt == b.attempt).collect();
+        let numbers = attempts.iter().filter_map(|ballots| Some(ballots.first()?.attempt));
+        if !numbers.eq(1..=self.attempts) {
+            found.push(format!("the ballots are not those of {} attempts", self.attempts));
+        }
+
+        let mut last = (Verdict::None, None);
+        for (ballots, attempt) in attempts.into_iter().zip(1..) {
+            match self.recount(attempt, ballots) {
+                Ok(result) => last = result,
+                Err(what) => {
+                    found.push(format!("attempt {attempt}: {what}"));
+                    return found;
+                }
+            }
+        }
+
+        let (verdict, winner) = last;
+        if verdict != self.verdict {
+            found.push(format!("the verdict is {}, but the ballots give {verdict}", self.verdict));
+        }
+        if winner.map_or(!self.outputs.is_empty(), |winner| *winner != self.outputs) {
+            found.push("its outputs are not the digests that won the vote".into());
+        }
+        found.extend(self.ballots.iter().filter_map(|ballot| {
+            let what = self.flaw(ballot, winner)?;
+            Some(format!("attempt {}: lane {} {what}", ballot.attempt, ballot.lane))
+        }));
+        found
+    }
+
+    /// One attempt's verdict, and the answer that won it.
+    fn recount<'a>(
+        &self,
+        attempt: u32,
+        lanes: &'a [BallotReport],
+    ) -> Result<(Verdict, Option<&'a Answer>), String> {
+        if lanes.len() > MAX_LANES {
+            return Err(format!("it has {} lanes, and no vote has over {MAX_LANES}", lanes.len()));
+        }
+        let mut seats = Vec::new();
+        for (lane, record) in (0..).zip(lanes) {
+            if lanes.iter().filter(|other| other.lane == record.lane).count() > 1 {
+                return Err(format!("lane {} is listed twice", record.lane));
+            }
+            let member = lanes.iter().take_while(|other| other.member != record.member).count();
+            seats.push(Seat { lane, generation: record.generation, member: member as u32 });
+        }
+
+        let cast: Vec<(_, &Answer, Vec<_>)> = (seats.iter().zip(lanes))
+            .filter(|(_, record)| matches!(record.outcome, Outcome::Agreed | Outcome::Dissented))
+            .map(|(seat, lane)| (seat, &lane.digests, lane.digests.values().copied().collect()))
+            .collect();
+        if !cast.array_windows().all(|[a, b]| a.1.keys().eq(b.1.keys())) {
+            return Err("its ballots name different buffers".into());
+        }
+        let subject = Subject { launch: self.launch, attempt, work: self.work };
+        let outputs = cast.first().map_or(0, |(_, answer, _)| answer.len());
+        let vote = Vote { subject, seats: &seats, quorum: self.quorum, outputs };
+        let ballots: Vec<_> = (cast.iter())
+            .map(|&(&Seat { lane, generation, .. }, _, ref digests)| Ballot {
+                lane,
+                generation,
+                subject,
+                digests,
+            })
+            .collect();
+
+        let tallied = voter::tally(&vote, &ballots);
+        if !voter::confirm(&vote, &ballots, tallied) {
+            return Err("the voter and its checker disagree".into());
+        }
+        let winner = cast.iter().find(|(_, _, digests)| tallied.winner() == Some(digests));
+        let verdict = match tallied {
+            voter::Verdict::Unanimous(_) => Verdict::Unanimous,
+            voter::Verdict::Majority(_) => Verdict::Majority,
+            voter::Verdict::None => Verdict::None,
+        };
+        Ok((verdict, winner.map(|&(_, answer, _)| answer)))
+    }
+
+    /// What is wrong with one lane's entry, given the answer that won the launch.
+    fn flaw(&self, ballot: &BallotReport, winner: Option<&Answer>) -> Option<&'static str> {
+        let won = winner == Some(&ballot.digests);
+        let member = match self.separation {
+            Separation::Host => &ballot.member,
+            Separation::Device => &ballot.device,
+            Separation::Partition | Separation::Shared => &ballot.lane,
+        };
+        match ballot.outcome {
+            Outcome::Agreed if !won => Some("is marked as agreed, but its answer did not win"),
+            Outcome::Dissented if won => Some("is marked as dissented, but its answer won"),
+            Outcome::Failed | Outcome::Late if !ballot.digests.is_empty() => {
+                Some("has digests, but is marked as having cast no ballot")
+            }
+            outcome if (outcome == Outcome::Failed) != ballot.failure.is_some() => {
+                Some("has an outcome that does not go with its `failure`")
+            }
+            _ if *member != ballot.member => Some("counts as a member that it is not"),
+            _ => None,
+        }
+    }
+}

@@ -1,10 +1,13 @@
 //! The `tercet` command: it parses, calls the library, and prints.
 #![forbid(unsafe_code)]
 
+mod array;
 mod commands;
 mod options;
+mod out_folder;
 mod output;
 mod problem;
+mod receipt;
 mod text_file;
 
 use clap::Parser;

@@ -5,7 +5,6 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use tercet::{Blame, ErrorKind};
 
 /// What a command has to say, for a program and for a person.
 pub struct Output {
@@ -19,7 +18,7 @@ impl Output {
     pub fn new(document: &impl Serialize, text: impl Into<String>) -> Self {
         match serde_json::to_string_pretty(document) {
             Ok(json) => Self { json, text: text.into(), problem: None },
-            Err(error) => Problem::new(ErrorKind::Internal, Blame::Runtime, error).into(),
+            Err(error) => Problem::internal(error).into(),
         }
     }
 

@@ -55,6 +55,11 @@ impl Problem {
         Self::new(ErrorKind::Resources, Blame::Host, message)
     }
 
+    /// Something that should not be possible.
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, Blame::Runtime, message)
+    }
+
     /// Points at the cause. A place that is already known is the more exact one, and stays.
     pub fn at(mut self, place: Place) -> Self {
         self.0.place.get_or_insert(place);

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use tercet::Digest;
 
 const MOST_BYTES: u64 = 16 << 20;
 
@@ -14,22 +15,34 @@ const MOST_BYTES: u64 = 16 << 20;
 pub struct TextFile {
     pub path: PathBuf,
     pub text: String,
+    /// Of the file as it is on disk.
+    pub digest: Digest,
 }
 
 impl TextFile {
     pub fn read(path: &Path) -> Result<Self, Problem> {
+        Self::read_at_most(path, MOST_BYTES)
+    }
+
+    pub fn read_at_most(path: &Path, limit: u64) -> Result<Self, Problem> {
         let refuse =
             |why: &dyn Display| Problem::invalid(format!("cannot read {}: {why}", path.display()));
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
             .map_err(|error| refuse(&error))?;
-        if bytes.len() as u64 > MOST_BYTES {
-            return Err(refuse(&format_args!("it is larger than {} MiB", MOST_BYTES >> 20)));
+        if bytes.len() as u64 > limit {
+            return Err(refuse(&format_args!("it is larger than {} MiB", limit >> 20)));
         }
         let text =
             str::from_utf8(&bytes).map_err(|error| refuse(&error).help("save it as UTF-8"))?;
-        Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() })
+        let text = text.trim_start_matches('\u{feff}').into();
+        Ok(Self { path: path.into(), text, digest: Digest::of(&bytes) })
+    }
+
+    /// Where a path that this file gives leads.
+    pub fn beside(&self, path: &str) -> PathBuf {
+        self.path.parent().unwrap_or(&self.path).join(path)
     }
 
     /// The bytes `span` of the text.

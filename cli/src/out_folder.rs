@@ -1,0 +1,165 @@
+//! The folder that a run writes to.
+//!
+//! New files are written and synced in a staging folder. Then the old ones move out, the receipt
+//! first, and the new ones move in, the receipt last. So old and new never lie side by side, and
+//! where there is a `receipt.json`, all that it lists is there and whole.
+
+use crate::problem::Problem;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+pub const RECEIPT: &str = "receipt.json";
+pub const FAILED_RECEIPT: &str = "receipt.failed.json";
+const STAGING: &str = ".tercet-partial";
+/// Bytes written between two looks at whether to stop.
+const PIECE: usize = 32 << 20;
+
+/// The name of a saved array: a path that stays inside the folder.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SavedName(PathBuf);
+
+impl SavedName {
+    pub fn new(name: &str) -> Result<Self, String> {
+        let path: PathBuf =
+            Path::new(name).components().filter(|part| *part != Component::CurDir).collect();
+        let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if !inside {
+            Err(format!("{name} would lie outside the output folder"))
+        } else if [RECEIPT, FAILED_RECEIPT, STAGING].iter().any(|own| path.starts_with(own)) {
+            Err(format!("the name {name} is kept for the receipt"))
+        } else if name.contains('\0') || !["npy", "bin", "raw"].iter().any(|e| extension == *e) {
+            Err(format!("{name:?} must end in .npy, or in .bin or .raw for raw binary"))
+        } else {
+            Ok(Self(path))
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl fmt::Display for SavedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
+
+/// A file to write: its name, and its contents in pieces.
+pub type NewFile<'a> = (&'a Path, [&'a [u8]; 2]);
+
+pub struct OutFolder(PathBuf);
+
+impl OutFolder {
+    /// Creates the folder, and proves that it takes a file.
+    pub fn create(path: &Path) -> Result<Self, Problem> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path)).map_err(|error| {
+            Problem::invalid(format!("cannot write to the folder {}: {error}", path.display()))
+        })?;
+        Ok(Self(path.into()))
+    }
+
+    /// Refuses a name that a folder has, since replacing that would lose what is in it.
+    pub fn check_free(&self, name: &Path) -> Result<(), Problem> {
+        let path = self.0.join(name);
+        if path.is_dir() {
+            return Err(Problem::invalid(format!(
+                "cannot write {}: it is a folder",
+                path.display()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Replaces the saved arrays and the receipt, all or none. `proceed` can call it off.
+    pub fn publish(
+        &self,
+        arrays: &[NewFile<'_>],
+        receipt: &[u8],
+        proceed: impl Fn() -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let files = [arrays, &[(Path::new(RECEIPT), [receipt, b"\n"])]].concat();
+        let _lock = self.lock(&proceed)?;
+        let staging = self.0.join(STAGING);
+        // Under the lock, one that exists was left by a crash.
+        _ = fs::remove_dir_all(&staging);
+        fs::create_dir(&staging).map_err(failed_on(&staging))?;
+
+        let stage = |(at, (name, pieces)): (usize, &NewFile<'_>)| {
+            let target = self.0.join(name);
+            let mut file =
+                File::create(staging.join(at.to_string())).map_err(failed_on(&target))?;
+            for piece in pieces.iter().flat_map(|piece| piece.chunks(PIECE)) {
+                proceed()?;
+                file.write_all(piece).map_err(failed_on(&target))?;
+            }
+            file.sync_all().map_err(failed_on(&target))?;
+            self.check_free(name)?;
+            fs::create_dir_all(target.parent().unwrap_or(&self.0)).map_err(failed_on(&target))?;
+            Ok(target)
+        };
+        let staged: Result<Vec<_>, Problem> = files.iter().enumerate().map(stage).collect();
+        let result = staged.and_then(|targets| {
+            proceed()?;
+            self.exchange(&staging, &targets).map_err(failed_on(&self.0))
+        });
+        _ = fs::remove_dir_all(&staging);
+        result
+    }
+
+    /// Writes the receipt of a failed run, and touches nothing else.
+    pub fn publish_failure(&self, receipt: &[u8]) -> io::Result<()> {
+        let create = |path: &Path| File::create_new(path);
+        let mut file = tempfile::Builder::new().prefix(".receipt").make_in(&self.0, create)?;
+        file.write_all(&[receipt, b"\n"].concat())?;
+        file.as_file().sync_all()?;
+        file.persist(self.0.join(FAILED_RECEIPT))?;
+        File::open(&self.0)?.sync_all()
+    }
+
+    /// Waits until no other run is publishing here.
+    fn lock(&self, proceed: impl Fn() -> Result<(), Problem>) -> Result<File, Problem> {
+        let folder = File::open(&self.0).map_err(failed_on(&self.0))?;
+        // A file system that has no locks still gets its files.
+        while let Err(TryLockError::WouldBlock) = folder.try_lock() {
+            proceed()?;
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(folder)
+    }
+
+    /// Puts the staged files in place of `targets`, whose last is the receipt. A failure is undone.
+    fn exchange(&self, staging: &Path, targets: &[PathBuf]) -> io::Result<()> {
+        let stale = self.0.join(FAILED_RECEIPT);
+        let old = targets.iter().rev().chain([&stale]).enumerate();
+        let old = old.filter(|(_, path)| path.symlink_metadata().is_ok_and(|old| !old.is_dir()));
+        let mut moves: Vec<_> =
+            old.map(|(at, path)| (path.clone(), staging.join(format!("old-{at}")))).collect();
+        let moved_out = moves.len();
+        moves.extend((0..).zip(targets).map(|(at, to)| (staging.join(at.to_string()), to.clone())));
+
+        let folders: BTreeSet<_> = targets.iter().filter_map(|path| path.parent()).collect();
+        let sync = || folders.iter().try_for_each(|folder| File::open(folder)?.sync_all());
+        let mut done = 0;
+        let result = moves.iter().try_for_each(|(from, to)| {
+            fs::rename(from, to)?;
+            done += 1;
+            // A power cut must not reorder the phases.
+            if done == 1 || done == moved_out || done + 1 >= moves.len() { sync() } else { Ok(()) }
+        });
+        if result.is_err() {
+            _ = moves.iter().take(done).rev().try_for_each(|(from, to)| fs::rename(to, from));
+        }
+        result
+    }
+}
+
+fn failed_on(path: &Path) -> impl Fn(io::Error) -> Problem {
+    move |error| Problem::host(format!("cannot write {}: {error}", path.display()))
+}

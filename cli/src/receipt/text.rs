@@ -1,0 +1,60 @@
+//! A receipt in a few lines, for a person.
+
+use super::{RunReceipt, Summary};
+use crate::output::table;
+use std::path::Path;
+use tercet::report::{BallotReport, Report, Verdict};
+
+/// The most launches whose votes are shown.
+const MOST_SHOWN: usize = 3;
+
+impl RunReceipt {
+    /// The votes that matter most, the counts, and the files written to `folder`.
+    pub fn describe(&self, folder: &Path) -> String {
+        let eventful = |report: &&Report| {
+            report.verdict != Verdict::Unanimous || report.attempts > 1 || report.degraded
+        };
+        let Some((last, earlier)) = self.launches.split_last() else { return String::new() };
+        let shown = earlier.iter().filter(eventful).take(MOST_SHOWN - 1).chain([last]);
+        let mut text: String = shown.map(votes).collect();
+
+        let Summary { launches, unanimous, masked, retried, .. } = self.summary;
+        let noun = if launches == 1 { "launch" } else { "launches" };
+        let milliseconds = self.times.launches_s * 1e3;
+        text += &format!(
+            "{launches} {noun} in {milliseconds:.1} ms: {unanimous} unanimous, {masked} masked, \
+             {retried} retried{}\n",
+            if self.injected { " (faults were injected)" } else { "" }
+        );
+        for id in &self.quarantined {
+            text += &format!("quarantined {id}\n");
+        }
+        for saved in self.outputs.values() {
+            let path = folder.join(&saved.file);
+            text += &format!("wrote {} (blake3 {:.12})\n", path.display(), saved.blake3);
+        }
+        text
+    }
+}
+
+fn votes(report: &Report) -> String {
+    let Report { launch, kernel, verdict, separation, .. } = report;
+    let verdict = if *verdict == Verdict::None { "no quorum" } else { verdict.name() };
+    let degraded = if report.degraded { ", degraded" } else { "" };
+    let rows =
+        table(["attempt", "lane", "backend", "vote", "answer"], report.ballots.iter().map(row));
+    let rows: String = rows.lines().map(|row| format!("  {row}\n")).collect();
+    format!("launch {launch}, {kernel}: {verdict} (separation: {separation}{degraded})\n{rows}")
+}
+
+fn row(ballot: &BallotReport) -> [String; 5] {
+    let digests: Vec<_> = ballot.digests.values().map(|digest| format!("{digest:.12}")).collect();
+    let answer = match &ballot.failure {
+        Some(failure) => {
+            format!("{}: {:.80}", failure.kind, failure.message.lines().next().unwrap_or_default())
+        }
+        None => digests.join(" "),
+    };
+    let BallotReport { attempt, lane, backend, outcome, .. } = ballot;
+    [attempt.to_string(), lane.clone(), backend.clone(), outcome.to_string(), answer]
+}

@@ -17,6 +17,7 @@ struct Details {
     error: ErrorReport,
     place: Option<Place>,
     help: Option<String>,
+    others: Vec<Problem>,
 }
 
 /// An error as it stands in JSON.
@@ -72,6 +73,12 @@ impl Problem {
         self
     }
 
+    /// Adds another problem that was found along with this one.
+    pub fn and(mut self, other: Self) -> Self {
+        self.0.others.push(other);
+        self
+    }
+
     /// 2 if the caller must change the call or a file, else 1.
     pub fn exit_status(&self) -> ExitCode {
         let wrong_call = matches!(self.0.error.kind, ErrorKind::InvalidInput | ErrorKind::Build);
@@ -94,6 +101,9 @@ impl Problem {
         if let Some(help) = &self.0.help {
             error.message += &format!("\nhelp: {help}");
         }
+        for other in &self.0.others {
+            error.message += &format!("\n{}", other.report().message);
+        }
         error
     }
 
@@ -102,13 +112,16 @@ impl Problem {
         // Wrapping would break paths and the columns of a compiler's log.
         let handler = miette::MietteHandlerOpts::new().wrap_lines(false).force_graphical(true);
         let handler = handler.build();
-        fmt::from_fn(|f| miette::ReportHandler::debug(&handler, &self, f)).to_string()
+        let render = |problem: &Self| {
+            fmt::from_fn(|f| miette::ReportHandler::debug(&handler, problem, f)).to_string()
+        };
+        [&self].into_iter().chain(&self.0.others).map(render).collect::<Vec<_>>().join("\n")
     }
 }
 
 impl From<ErrorReport> for Problem {
     fn from(error: ErrorReport) -> Self {
-        Self(Box::new(Details { error, place: None, help: None }))
+        Self(Box::new(Details { error, place: None, help: None, others: Vec::new() }))
     }
 }
 

@@ -24,7 +24,7 @@ mod suggest;
 mod validate;
 
 #[cfg(feature = "alloc")]
-pub use analysis::{Coverage, Fault, Handling};
+pub use analysis::{Basis, Coverage, Fault, Handling, Term};
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
 #[cfg(feature = "toml")]

@@ -111,6 +111,15 @@ fn values_of_the_wrong_form_get_the_right_one() {
 }
 
 #[test]
+fn a_pasted_space_or_quote_is_named() {
+    for (text, code) in [("queue.depth\u{a0}= 1", "U+00A0"), ("deadline.launch = “1s”", "U+201C")]
+    {
+        let message = Policy::from_toml(text).unwrap_err().to_string();
+        assert!(message.contains(code), "{message}");
+    }
+}
+
+#[test]
 fn contradictions_are_refused() {
     refused("redundancy.replicas = 0", "0", "use 1 to 15");
     refused("redundancy.replicas = 16", "16", "use 1 to 15");

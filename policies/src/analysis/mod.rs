@@ -2,7 +2,11 @@
 
 #[cfg(feature = "alloc")]
 mod faults;
+#[cfg(feature = "alloc")]
+mod terms;
 mod time;
 
 #[cfg(feature = "alloc")]
 pub use faults::{Coverage, Fault, Handling};
+#[cfg(feature = "alloc")]
+pub use terms::{Basis, Term};

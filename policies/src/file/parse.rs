@@ -27,7 +27,7 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
         Ok(root) => Reader::default().read(root.get_ref(), backends),
         Err(error) => {
             let span = error.span().unwrap_or_default();
-            let fix = "a policy is TOML, in which names, times and sizes go in quotes";
+            let fix = syntax_advice(text.get(span.start..).unwrap_or_default());
             let errors = [at(span, Problem::new(&[], error.message(), fix))].into();
             Parsed { errors, ..Parsed::default() }
         }
@@ -35,6 +35,15 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
     number_lines(text, &mut parsed.errors);
     number_lines(text, &mut parsed.warnings);
     parsed
+}
+
+/// Names a pasted space or quote in the rest of the line, since it looks just like the right one.
+fn syntax_advice(rest: &str) -> String {
+    let mut line = rest.chars().take_while(|c| !['\n', '#'].contains(c));
+    match line.find(|c| !c.is_ascii()) {
+        Some(odd) => format!("retype the character U+{:04X} as plain ASCII", u32::from(odd)),
+        None => "a policy is TOML, in which names, times and sizes go in quotes".into(),
+    }
 }
 
 fn at(span: Range<usize>, problem: Problem) -> Problem {

@@ -1,0 +1,124 @@
+//! `tercet policy`: checks a policy file, and says what it gives.
+
+use crate::options::Options;
+use crate::output::{Output, table};
+use crate::problem::{Place, Problem};
+use clap::Subcommand;
+use miette::NamedSource;
+use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tercet::Policy;
+use tercet::policy::{self, PolicyError, PolicyFile, Rules, Term};
+
+const BACKENDS: [&str; 4] = ["native", "cuda", "opencl", "rust"];
+/// Each snippet keeps a copy of the file.
+const MOST_SNIPPETS: usize = 20;
+
+#[derive(Subcommand)]
+pub enum Args {
+    /// Find a policy's mistakes, the faults that it masks, and its worst-case time
+    Check {
+        /// The policy file
+        file: PathBuf,
+    },
+    /// Print the JSON Schema of policy files, for editors
+    Schema,
+}
+
+pub fn execute(args: Args, _: &Options) -> Result<Output, Problem> {
+    match args {
+        Args::Check { file } => check(&file),
+        Args::Schema => {
+            let schema = Policy::schema();
+            Ok(Output::new(&schema, format!("{schema:#}")))
+        }
+    }
+}
+
+fn check(path: &Path) -> Result<Output, Problem> {
+    let PolicyFile { policy, warnings, .. } = PolicyFile::load(path, Some(&BACKENDS))?;
+    let digest = policy.digest();
+    let mut text = format!("{} is valid. Its digest is {digest}.\n", path.display());
+    for warning in &warnings {
+        let place = warning.place.as_ref().map(|at| format!(":{}:{}", at.line, at.column));
+        text += &format!("warning: {}{}: {warning}\n", path.display(), place.unwrap_or_default());
+    }
+    let kernels = policy.kernels.iter().map(|(name, rules)| (Some(name.as_str()), rules));
+    let (analyses, sections): (Vec<_>, String) = ([(None, &policy.rules)].into_iter())
+        .chain(kernels)
+        .map(|(kernel, rules)| analyse(&policy, kernel, rules))
+        .unzip();
+    let document = json!({
+        "ok": true,
+        "digest": digest,
+        "warnings": warnings.iter().map(warning_json).collect::<Value>(),
+        "analysis": analyses,
+        "policy": policy.to_json(),
+    });
+    Ok(Output::new(&document, text + &sections))
+}
+
+fn analyse(policy: &Policy, kernel: Option<&str>, rules: &Rules) -> (Value, String) {
+    let (faults, terms) = (policy.coverage(rules), policy.time_terms(rules));
+    let (redundancy, worst) = (&rules.redundancy, rules.deadline.limit());
+    let rows =
+        faults.iter().map(|f| [f.fault.to_string(), f.handling.to_string(), f.detail.clone()]);
+    let text = format!(
+        "\n{}: {} of {} lanes must agree. In the worst case a launch takes {worst:?}.\n\n{}\n{}",
+        kernel.map_or("General rules".into(), |name| format!("Kernel {name:?}")),
+        redundancy.quorum(),
+        redundancy.replicas,
+        table(["FAULT", "IS", "HOW"], rows),
+        terms_table(&terms),
+    );
+    let document = json!({
+        "kernel": kernel,
+        "faults": faults,
+        "worst_case_us": us(worst),
+        "terms": terms_json(&terms),
+    });
+    (document, text)
+}
+
+fn terms_table(terms: &[Term]) -> String {
+    let row =
+        |term: &Term| [term.what.into(), format!("{:.2?}", term.time), term.basis.to_string()];
+    table(["TERM", "TIME", "BASIS"], terms.iter().map(row))
+}
+
+fn terms_json(terms: &[Term]) -> Value {
+    let entry =
+        |term: &Term| json!({ "what": term.what, "us": us(term.time), "basis": term.basis });
+    terms.iter().map(entry).collect()
+}
+
+fn us(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
+}
+
+fn warning_json(policy::Problem { key, message, fix, place }: &policy::Problem) -> Value {
+    let (line, column) = place.as_ref().map(|place| (place.line, place.column)).unzip();
+    json!({ "key": key, "message": message, "fix": fix, "line": line, "column": column })
+}
+
+impl From<PolicyError> for Problem {
+    fn from(PolicyError { file, text, problems }: PolicyError) -> Self {
+        let name = file.as_deref().unwrap_or("policy");
+        let one = |policy::Problem { key, message, fix, place }: &policy::Problem| {
+            let what = if key.is_empty() { message.clone() } else { format!("{key}: {message}") };
+            let problem = match place {
+                Some(place) => Self::invalid(what).at(Place {
+                    source: NamedSource::new(name, text.clone()),
+                    span: place.span.clone(),
+                }),
+                None => Self::invalid(format!("{name}: {what}")),
+            };
+            problem.help(fix)
+        };
+        let rest = problems.len().checked_sub(MOST_SNIPPETS).filter(|&rest| rest > 0);
+        let rest = rest.map(|rest| Self::invalid(format!("{name} has {rest} more problems")));
+        let all = problems.iter().take(MOST_SNIPPETS).map(one).chain(rest).reduce(Self::and);
+        all.unwrap_or_else(|| Self::invalid(format!("{name} was refused")))
+    }
+}

@@ -1,0 +1,50 @@
+//! The parts of a launch's worst-case time, and how far each can be trusted.
+
+use crate::{ErrorKind, Policy, Rules, named_enum};
+use alloc::vec::Vec;
+use core::time::Duration;
+
+named_enum! {
+    /// Where a time comes from.
+    pub enum Basis {
+        /// A timer ends whatever takes longer.
+        Enforced = "enforced",
+        /// It was observed on one machine, and is no bound.
+        Measured = "measured",
+        /// It is neither enforced nor observed.
+        Assumed = "assumed",
+    }
+}
+
+/// One part of a launch's time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term {
+    /// What takes the time.
+    pub what: &'static str,
+    /// How long it takes.
+    pub time: Duration,
+    /// Where that figure comes from.
+    pub basis: Basis,
+}
+
+impl Policy {
+    /// What may fill the worst case of a launch under `rules`, which comes first.
+    pub fn time_terms(&self, rules: &Rules) -> Vec<Term> {
+        use Basis::{Assumed, Enforced};
+        let (deadline, limit) = (&rules.deadline, rules.deadline.limit());
+        let timeouts = rules.recovery.time_to_fail(ErrorKind::Timeout, deadline.attempt);
+        let replay = self.checkpoint.enabled.then_some(self.checkpoint.replay_time);
+        let terms = [
+            ("a launch, with queueing and all recovery", Some(limit), Enforced),
+            ("a whole cycle", deadline.cycle, Enforced),
+            ("one run on one lane, with its hash", Some(deadline.attempt), Enforced),
+            ("all timeout attempts, with their pauses", Some(timeouts.min(limit)), Enforced),
+            ("waiting for a lane before running degraded", Some(limit / 10), Enforced),
+            ("starting a worker, in the background", Some(self.workers.start), Enforced),
+            ("replaying a full log", replay, Assumed),
+            ("loading a kernel, before any launch", Some(deadline.build), Enforced),
+        ];
+        let term = |(what, time, basis): (_, Option<_>, _)| Some(Term { what, time: time?, basis });
+        terms.into_iter().filter_map(term).collect()
+    }
+}

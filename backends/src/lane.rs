@@ -30,6 +30,11 @@ pub(crate) trait Backend: Sync {
     /// Lists each physical device once, or says why there is none.
     fn probe(&self) -> Result<Vec<Offer>, String>;
 
+    /// Variables that a worker process for `spec` must be started with, for its driver to read.
+    fn environment(&self, _spec: &WorkerSpec) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
     /// Opens `spec.lanes` lanes. Each then moves to a thread of its own.
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure>;
 }

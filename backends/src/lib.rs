@@ -8,6 +8,7 @@ mod code;
 mod conformance;
 mod device;
 mod include;
+mod known_answer;
 mod lane;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;

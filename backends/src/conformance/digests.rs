@@ -146,3 +146,7 @@ pub(crate) fn three_lanes_hash_at_once(subject: &Subject) {
         }
     });
 }
+
+pub(crate) fn the_known_answer_test_passes(subject: &Subject) {
+    crate::known_answer::test(&mut *subject.lane().lane).unwrap();
+}

@@ -51,6 +51,7 @@ macro_rules! suite {
                 nans_get_one_encoding
                 nans_agree_as_floats_only_field_case_10
                 three_lanes_hash_at_once
+                the_known_answer_test_passes
             ]
             kernels: [
                 an_overrun_by_one_element_is_seen

@@ -46,16 +46,19 @@ impl Subject {
         println!("skipped: {reason}");
     }
 
-    fn open(&self, lanes: u32, partitioned: bool) -> Vec<Rig> {
-        let spec = WorkerSpec {
+    pub fn spec(&self, lanes: u32, partitioned: bool) -> WorkerSpec {
+        WorkerSpec {
             backend: self.backend.name().into(),
             offer: self.offer.clone(),
             lanes,
             partitioned,
             cores: Vec::new(),
             spin: false,
-        };
-        let opened = self.backend.open(&spec).unwrap();
+        }
+    }
+
+    fn open(&self, lanes: u32, partitioned: bool) -> Vec<Rig> {
+        let opened = self.backend.open(&self.spec(lanes, partitioned)).unwrap();
         assert_eq!(opened.len(), lanes as usize);
         opened.into_iter().map(|lane| Rig { lane }).collect()
     }

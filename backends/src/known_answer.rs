@@ -1,0 +1,233 @@
+//! A quick test of a lane against answers that the host knows.
+
+use crate::lane::{Hashing, Lane, Memory, NAN_F16, NAN_F32, NAN_F64, Seal};
+use tercet_core::{Element, Failure};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::Digest;
+
+/// One length that every backend hashes on the host, and one that a device hashes and folds itself.
+/// Both end inside a block, and the second's last work-group has an odd number of chunks.
+const LENGTHS: [usize; 2] = [1000, (162 << 10) + 72];
+
+/// Tests copies, resets, hashing and NaN rewriting. A wrong answer blames the hardware.
+pub(crate) fn test(lane: &mut dyn Lane) -> Result<(), Failure> {
+    for len in LENGTHS {
+        let original = lane.allocate(len as u64)?;
+        let outcome = lane.allocate(len as u64).and_then(|copy| {
+            let outcome = Trial { lane, len }.run(original, copy);
+            lane.free(copy);
+            outcome
+        });
+        lane.free(original);
+        outcome?;
+    }
+    Ok(())
+}
+
+struct Trial<'a> {
+    lane: &'a mut dyn Lane,
+    len: usize,
+}
+
+impl Trial<'_> {
+    fn run(&mut self, original: Memory, copy: Memory) -> Result<(), Failure> {
+        let mut bytes = pattern(self.len);
+        self.lane.write(original, 0, &bytes)?;
+        self.holds("round trip", original, &bytes)?;
+        self.hashes("digest", original, Hashing::AsIs, &bytes)?;
+
+        self.lane.reset(copy, Some(original))?;
+        self.holds("copy", copy, &bytes)?;
+        self.lane.reset(original, None)?;
+        self.holds("zeroing", original, &vec![0; self.len])?;
+
+        let at = self.len / 3;
+        let flipped = [bytes.get(at).map_or(0, |byte| byte ^ 0x10)];
+        self.lane.write(copy, at as u64, &flipped)?;
+        bytes.splice(at..=at, flipped);
+        self.hashes("planted flip", copy, Hashing::AsIs, &bytes)?;
+
+        for (element, nan) in [
+            (Element::F16, NAN_F16.into()),
+            (Element::F32, NAN_F32.into()),
+            (Element::F64, NAN_F64),
+        ] {
+            // With all its bits set the last number is a NaN, but not the one encoding.
+            let size = element.size() as usize;
+            let at = self.len - size;
+            self.lane.write(copy, at as u64, &vec![0xff; size])?;
+            bytes.splice(at.., nan.to_le_bytes().into_iter().take(size));
+            self.hashes("NaN rewriting", copy, Hashing::Canonical(element), &bytes)?;
+        }
+        self.holds("NaN rewriting", copy, &bytes)
+    }
+
+    fn holds(&mut self, test: &str, memory: Memory, expected: &[u8]) -> Result<(), Failure> {
+        let mut found = vec![0x5a; self.len];
+        self.lane.read(memory, 0, &mut found)?;
+        self.check(test, found == expected, "wrong bytes")
+    }
+
+    fn hashes(
+        &mut self,
+        test: &str,
+        memory: Memory,
+        hashing: Hashing,
+        expected: &[u8],
+    ) -> Result<(), Failure> {
+        let mut seals = [Seal::new(memory, hashing)];
+        self.lane.seal(&mut seals)?;
+        let [seal] = seals;
+        self.check(test, seal.digest == Digest::of(expected), "a wrong digest")?;
+        self.check(test, seal.guard_intact, "a damaged guard")
+    }
+
+    fn check(&self, test: &str, passed: bool, wrong: &str) -> Result<(), Failure> {
+        passed.then_some(()).ok_or_else(|| {
+            let len = self.len;
+            let message = format!("the known-answer test `{test}` of {len} bytes gave {wrong}");
+            Failure::new(ErrorKind::Mismatch, Blame::Hardware, message)
+        })
+    }
+}
+
+/// Random bytes that hold no NaN of any width, since one bit of every exponent is clear.
+fn pattern(len: usize) -> Vec<u8> {
+    let mut words = vec![0_u64; len / 8];
+    blake3::Hasher::new().finalize_xof().fill(bytemuck::cast_slice_mut(&mut words));
+    for word in &mut words {
+        *word &= !0x1000_1000_1000_1000_u64.to_le();
+    }
+    bytemuck::cast_slice(&words).to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lane::{Binding, Program};
+    use crate::{Code, Image};
+    use std::collections::HashMap;
+    use tercet_core::{Limits, Range};
+
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Defect {
+        StuckBit,
+        HashesOnlyTheStart,
+        CopiesNothing,
+        ZeroesNothing,
+        RemembersDigests,
+        LeavesNans,
+        DamagesGuards,
+    }
+
+    /// A lane in host memory, with a defect.
+    #[derive(Default)]
+    struct Model {
+        defect: Option<Defect>,
+        buffers: HashMap<Memory, Vec<u8>>,
+        made: usize,
+        digests: HashMap<usize, Digest>,
+    }
+
+    impl Lane for Model {
+        fn compile(&mut self, _: &Code) -> Result<Image, Failure> {
+            panic!("the test must need no compiler")
+        }
+
+        fn load(&mut self, _: &Image) -> Result<(Program, Limits), Failure> {
+            panic!("the test must need no kernel")
+        }
+
+        fn unload(&mut self, _: Program) {}
+
+        fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+            self.made += 1;
+            self.buffers.insert(Memory(self.made), vec![0; len as usize]);
+            Ok(Memory(self.made))
+        }
+
+        fn free(&mut self, memory: Memory) {
+            self.buffers.remove(&memory).unwrap();
+        }
+
+        fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+            let buffer = self.buffers.get_mut(&memory).unwrap();
+            buffer[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+            if self.defect == Some(Defect::StuckBit) {
+                buffer.iter_mut().step_by(64).for_each(|byte| *byte |= 1);
+            }
+            Ok(())
+        }
+
+        fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+            bytes.copy_from_slice(&self.buffers[&memory][offset as usize..]);
+            Ok(())
+        }
+
+        fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
+            let bytes = match (from, self.defect) {
+                (Some(_), Some(Defect::CopiesNothing)) | (None, Some(Defect::ZeroesNothing)) => {
+                    return Ok(());
+                }
+                (Some(from), _) => self.buffers[&from].clone(),
+                (None, _) => vec![0; self.buffers[&memory].len()],
+            };
+            self.write(memory, 0, &bytes)
+        }
+
+        fn launch(&mut self, _: Program, _: &Range, _: &[Binding<'_>]) -> Result<(), Failure> {
+            panic!("the test must need no kernel")
+        }
+
+        fn protects_inputs(&self) -> bool {
+            false
+        }
+
+        fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+            for seal in seals {
+                let bytes = self.buffers.get_mut(&seal.memory).unwrap();
+                let len = bytes.len();
+                if let Hashing::Canonical(element) = seal.hashing
+                    && self.defect != Some(Defect::LeavesNans)
+                {
+                    // The test plants its one NaN at the end.
+                    let nan: &[u8] = match element {
+                        Element::F16 => &NAN_F16.to_le_bytes(),
+                        Element::F32 => &NAN_F32.to_le_bytes(),
+                        _ => &NAN_F64.to_le_bytes(),
+                    };
+                    bytes[len - nan.len()..].copy_from_slice(nan);
+                }
+                seal.digest = match self.defect {
+                    Some(Defect::HashesOnlyTheStart) => Digest::of(&bytes[..len.min(128 << 10)]),
+                    Some(Defect::RemembersDigests) => {
+                        *self.digests.entry(len).or_insert(Digest::of(bytes))
+                    }
+                    _ => Digest::of(bytes),
+                };
+                seal.guard_intact = self.defect != Some(Defect::DamagesGuards);
+            }
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn each_defect_fails_the_test_that_is_meant_for_it() {
+        test(&mut Model::default()).unwrap();
+        for (defect, name) in [
+            (Defect::StuckBit, "`round trip`"),
+            (Defect::HashesOnlyTheStart, "`digest`"),
+            (Defect::CopiesNothing, "`copy`"),
+            (Defect::ZeroesNothing, "`zeroing`"),
+            (Defect::RemembersDigests, "`planted flip`"),
+            (Defect::LeavesNans, "`NaN rewriting`"),
+            (Defect::DamagesGuards, "guard"),
+        ] {
+            let mut lane = Model { defect: Some(defect), ..Model::default() };
+            let failure = test(&mut lane).unwrap_err();
+            assert_eq!((failure.kind, failure.blame), (ErrorKind::Mismatch, Blame::Hardware));
+            assert!(failure.message.contains(name), "{defect:?}: {failure}");
+            assert!(lane.buffers.is_empty(), "{defect:?} leaks a buffer");
+        }
+    }
+}

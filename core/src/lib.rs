@@ -1,21 +1,51 @@
 //! Tercet's scheduler. Events go in and commands come out; it does no I/O and reads no clock.
+//!
+//! [`Engine`] is the front. Behind it, small machines share one `Site`: `calls` serves the queue,
+//! `launch` takes one sequence to its verdict, `replay` rebuilds what was lost, `upkeep` makes
+//! checkpoints and scrubs, and `probation` tries quarantined lanes. Each looks at the state and
+//! does what is due, so the order and grouping of events do not matter.
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
 
+mod buffers;
+mod calls;
+mod command;
 mod element;
+mod engine;
+mod error;
+mod execution;
 mod failure;
+mod health;
 mod ids;
+mod kernels;
+mod lanes;
+mod launch;
+mod loading;
+mod placement;
+mod probation;
 mod protocol;
 mod range;
+mod record;
+mod replay;
 mod signature;
+mod site;
+mod store;
+mod topology;
+mod transfer;
+mod upkeep;
 mod work;
 
+pub use command::{Call, Command, Done, Event, Notice, Request, Sequence, Task};
 pub use element::{Element, Scalar};
+pub use engine::{Engine, Usage};
+pub use error::Error;
 pub use failure::Failure;
 pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
 pub use protocol::{Answer, Built, ByteRanges, Reply, Run};
 pub use range::{Limits, Range, Shape};
+pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use signature::{Param, ParamKind, Signature, Type};
+pub use topology::{Device, Lane, Share, Topology, Unit};
 pub use work::{Access, Arg, Operand, Step, Version, Work};

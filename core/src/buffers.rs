@@ -1,0 +1,84 @@
+//! The caller's buffers: a name for whichever value was committed last.
+
+use crate::site::Site;
+use crate::{BufferId, Element, Error, Failure, Notice, ValueId, Version};
+use alloc::collections::BTreeMap;
+use alloc::format;
+use alloc::sync::Arc;
+use tercet_policies::Guarantee;
+
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    pub name: Arc<str>,
+    pub len: u64,
+    pub element: Element,
+    pub value: Option<ValueId>,
+    loss_reported: bool,
+}
+
+impl Buffer {
+    /// What it holds, unless that is lost.
+    pub fn version(&self, site: &Site) -> Option<Version> {
+        let value = self.value.filter(|&id| site.store.get(id).is_some_and(|v| !v.is_lost()))?;
+        site.store.version(value)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Buffers {
+    buffers: BTreeMap<BufferId, Buffer>,
+    next: u64,
+}
+
+impl Buffers {
+    pub fn create(&mut self, name: Option<Arc<str>>, element: Element, len: u64) -> BufferId {
+        let id = BufferId(self.next);
+        self.next += 1;
+        let name = name.unwrap_or_else(|| format!("buffer{}", id.0).into());
+        self.buffers.insert(id, Buffer { name, len, element, value: None, loss_reported: false });
+        id
+    }
+
+    pub fn rename(&mut self, id: BufferId, name: Arc<str>) {
+        self.buffers.entry(id).and_modify(|buffer| buffer.name = name);
+    }
+
+    pub fn get(&self, id: BufferId) -> Result<&Buffer, Failure> {
+        self.buffers.get(&id).ok_or_else(|| Failure::invalid("the buffer was dropped"))
+    }
+
+    pub fn remove(&mut self, site: &mut Site, id: BufferId) {
+        if let Some(value) = self.buffers.remove(&id).and_then(|buffer| buffer.value) {
+            site.store.unpin(value, &mut site.out);
+        }
+    }
+
+    /// The swap by which a write or a launch takes effect.
+    pub fn commit(&mut self, site: &mut Site, id: BufferId, value: ValueId) {
+        let Some(buffer) = self.buffers.get_mut(&id) else { return };
+        site.store.pin(value);
+        buffer.loss_reported = false;
+        if let Some(old) = buffer.value.replace(value) {
+            site.store.unpin(old, &mut site.out);
+        }
+    }
+
+    /// Weakens an error's guarantee if buffers were lost: those that no error has named yet, and
+    /// those that the failed call needed.
+    pub fn report_losses(&mut self, site: &mut Site, needed: &[BufferId], error: &mut Error) {
+        for (id, buffer) in &mut self.buffers {
+            if buffer.value.is_none() || buffer.version(site).is_some() {
+                continue;
+            }
+            let news = !core::mem::replace(&mut buffer.loss_reported, true);
+            if news {
+                site.notify(Notice::BufferLost(Arc::clone(&buffer.name)));
+            }
+            error.lost.extend((news || needed.contains(id)).then(|| Arc::clone(&buffer.name)));
+        }
+        if !error.lost.is_empty() {
+            error.guarantee = error.guarantee.max(Guarantee::Basic);
+            error.message += &format!("; lost until written again: `{}`", error.lost.join("`, `"));
+        }
+    }
+}

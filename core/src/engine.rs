@@ -1,0 +1,219 @@
+//! The scheduler's front: calls and events go in, commands come out.
+
+use crate::calls::Calls;
+use crate::kernels::Kernel;
+use crate::probation::Probation;
+use crate::replay::Replay;
+use crate::site::Site;
+use crate::store::HostCopy;
+use crate::upkeep::Upkeep;
+use crate::{
+    BufferId, Call, Command, Element, Error, Event, KernelId, Lane, Ticket, Topology, Unit, ValueId,
+};
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::time::Duration;
+use tercet_policies::{HealthState, Policy};
+use tercet_voter::Digest;
+
+/// How much the engine is holding on to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    /// Versions of buffers that it tracks.
+    pub values: usize,
+    /// Launches in the replay log.
+    pub logged_launches: usize,
+    /// How long replaying them all would take.
+    pub replay_time: Duration,
+    /// Bytes of the log, and of the old inputs that only it keeps.
+    pub log_memory: u64,
+}
+
+/// The scheduler.
+///
+/// Feed it with [`submit`](Self::submit) and [`handle`](Self::handle), call
+/// [`advance`](Self::advance), and carry out what [`poll_command`](Self::poll_command) gives.
+/// Advance it again by [`next_wake`](Self::next_wake) at the latest. Times are durations since
+/// any fixed moment.
+#[derive(Debug)]
+pub struct Engine {
+    site: Site,
+    calls: Calls,
+    replay: Replay,
+    upkeep: Upkeep,
+    probation: Probation,
+    next_kernel: u64,
+}
+
+impl Engine {
+    /// An engine with no worker started yet.
+    pub fn new(policy: Policy, topology: Topology) -> Self {
+        Self {
+            site: Site::new(policy, topology),
+            calls: Calls::default(),
+            replay: Replay::default(),
+            upkeep: Upkeep::default(),
+            probation: Probation::default(),
+            next_kernel: 0,
+        }
+    }
+
+    /// Registers a kernel that lanes with one of the `forms` bits can build. Load it before use.
+    pub fn add_kernel(&mut self, name: Arc<str>, digest: Digest, forms: u32) -> KernelId {
+        let id = KernelId(self.next_kernel);
+        self.next_kernel += 1;
+        self.site.kernels.insert(id, Kernel::new(name, digest, forms));
+        id
+    }
+
+    /// The caller is done with a kernel. It stays while the log may need it.
+    pub fn drop_kernel(&mut self, kernel: KernelId) {
+        self.site.release_kernels(&[kernel]);
+    }
+
+    /// Registers a buffer. Write it before use.
+    pub fn add_buffer(&mut self, name: Option<Arc<str>>, element: Element, len: u64) -> BufferId {
+        self.calls.buffers.create(name, element, len)
+    }
+
+    /// Changes what records and errors call a buffer.
+    pub fn rename_buffer(&mut self, buffer: BufferId, name: Arc<str>) {
+        self.calls.buffers.rename(buffer, name);
+    }
+
+    /// The caller is done with a buffer.
+    pub fn drop_buffer(&mut self, buffer: BufferId) {
+        self.calls.buffers.remove(&mut self.site, buffer);
+    }
+
+    /// Names bytes that the host holds, for one [`Call::Write`], which must follow.
+    pub fn add_value(&mut self, len: u64, digest: Digest) -> ValueId {
+        let id = self.site.store.create(len);
+        self.site
+            .store
+            .update(id, |value| (value.digest, value.host) = (Some(digest), HostCopy::Present));
+        id
+    }
+
+    /// Whether the queue is below the policy's depth.
+    pub fn has_room(&self) -> bool {
+        self.calls.len() < self.site.policy.queue.depth
+    }
+
+    /// Queues a call that was made at `called`. It ends, with [`Command::Finish`], by `deadline`.
+    pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {
+        self.calls.submit(call, called, deadline)
+    }
+
+    /// Withdraws a call. One that has already taken effect stays done.
+    pub fn cancel(&mut self, ticket: Ticket) {
+        let error = Error::cancelled("the call was cancelled");
+        self.calls.abort(&mut self.site, |other| other == ticket, &error);
+    }
+
+    /// Fails every call, and closes every record as it stands.
+    pub fn abandon(&mut self, error: &Error) {
+        self.calls.abort(&mut self.site, |_| true, error);
+        self.calls.close_records(&mut self.site);
+    }
+
+    /// Refuses all work from now on.
+    pub fn latch(&mut self, why: String) {
+        self.site.latch(why);
+    }
+
+    /// Makes the voter give a wrong verdict, to show that the checker catches it.
+    #[cfg(feature = "inject")]
+    pub fn sabotage_voter(&mut self) {
+        self.site.voter_sabotaged = true;
+    }
+
+    /// Takes in an event that was seen at `now`.
+    pub fn handle(&mut self, event: Event, now: Duration) {
+        let site = &mut self.site;
+        site.now = site.now.max(now);
+        match event {
+            Event::Replied { lane, generation, reply } => {
+                site.handle_reply(lane, generation, reply)
+            }
+            Event::WorkerEnded { worker, generation, failure } => {
+                if site.lanes.worker(worker).is_some_and(|worker| worker.generation == generation) {
+                    site.end_worker(worker, failure);
+                }
+            }
+            Event::HostHashed { value, from, intact } => site.host_hashed(value, from, intact),
+            Event::Reviewed { ticket, verdict } => self.calls.reviewed(ticket, verdict),
+            Event::Ruled { unit, quarantined } => site.obey_ruling(unit, quarantined),
+            Event::PastStrike { unit, age } => {
+                let expires = site.after(site.policy.rules.quarantine.window.saturating_sub(age));
+                site.health.cases.entry(unit).or_default().standing.strike(None, expires);
+            }
+        }
+    }
+
+    /// Does all that can be done at `now`.
+    pub fn advance(&mut self, now: Duration) {
+        let site = &mut self.site;
+        (site.now, site.wake) = (site.now.max(now), Duration::MAX);
+        if site.latched.is_none() {
+            site.supervise();
+            self.replay.advance(site);
+            self.calls.advance(site, self.replay.is_active(site));
+            self.probation.advance(site);
+            self.upkeep.advance(site);
+            // Those steps may have sent tasks, ended workers or lost copies.
+            let restarts = site.lanes.restarts.iter().map(|(_, at)| *at);
+            let timers = restarts.chain(site.lanes.next_expiry().map(|(at, ..)| at));
+            let unplanned = site.store.copies_lost && !self.replay.is_active(site);
+            site.wake = timers.chain(unplanned.then_some(site.now)).fold(site.wake, Duration::min);
+        }
+        if let Some(why) = &site.latched {
+            let error = Error::internal(alloc::format!("the runtime has stopped for good: {why}"));
+            self.abandon(&error);
+        }
+    }
+
+    /// The next thing for the driver to do.
+    pub fn poll_command(&mut self) -> Option<Command> {
+        self.site.out.pop_front()
+    }
+
+    /// When to advance again if nothing happens before. [`Duration::MAX`] means never.
+    pub fn next_wake(&self) -> Duration {
+        self.site.wake
+    }
+
+    /// Whether something other than a late ballot is under way, so that replies are urgent even
+    /// with no caller waiting.
+    pub fn is_recovering(&self) -> bool {
+        self.replay.is_active(&self.site) || self.site.lanes.has_chores()
+    }
+
+    /// The lanes and devices.
+    pub fn topology(&self) -> &Topology {
+        &self.site.topology
+    }
+
+    /// How a device or lane stands. A device is as bad as its worst lane, but counts as
+    /// quarantined only as a whole, and as lost only if none of its lanes is up.
+    pub fn health(&self, unit: Unit) -> HealthState {
+        let Site { topology, lanes, health, now, .. } = &self.site;
+        let covered = || topology.lanes.iter().filter(|lane| unit.covers(lane));
+        let up = covered().any(|lane| lanes.is_ready(lane.id));
+        let state = |lane: &Lane| health.state(lane, *now);
+        let (best, worst) = (covered().map(state).min(), covered().map(state).max());
+        match (best, worst) {
+            _ if !up && covered().any(|lane| lanes.lost(lane).is_some()) => HealthState::Lost,
+            (Some(best), _) if best > HealthState::Suspect => best,
+            (_, Some(worst)) if worst > HealthState::Healthy => HealthState::Suspect,
+            _ if up => HealthState::Healthy,
+            _ => HealthState::Unknown,
+        }
+    }
+
+    /// How much it is holding on to.
+    pub fn usage(&self) -> Usage {
+        let (logged_launches, replay_time, log_memory) = self.site.store.log_size();
+        Usage { values: self.site.store.value_count(), logged_launches, replay_time, log_memory }
+    }
+}

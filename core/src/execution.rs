@@ -1,0 +1,232 @@
+//! One run of a sequence on one lane: a vote, a rerun, a replay or a shadow run.
+
+use crate::kernels::{Build, Terms};
+use crate::lanes::{Claim, Pending, Purpose};
+use crate::site::Site;
+use crate::{Answer, Failure, KernelId, Lane, Reply, Run, Task, Work};
+use alloc::format;
+use alloc::sync::Arc;
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Digest, Subject};
+
+/// How often getting a lane ready may fail, through lost workers or damaged uploads, before the
+/// lane is given up for this run. None of these is an attempt: the kernel has not begun.
+const MOST_SETBACKS: u8 = 8;
+
+/// A sequence with all that is needed to run it, now or again.
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub launch: u64,
+    pub work: Arc<Work>,
+    pub digest: Digest,
+    pub terms: Arc<Terms>,
+}
+
+impl Job {
+    pub fn subject(&self, attempt: u32) -> Subject {
+        Subject { launch: self.launch, attempt, work: self.digest }
+    }
+
+    /// The place of the status word among the outputs.
+    pub fn status_output(&self) -> Option<usize> {
+        let before = self.work.operands.get(..self.work.status? as usize)?;
+        Some(before.iter().filter(|operand| operand.shadow.is_some()).count())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Execution {
+    pub lane: Lane,
+    /// The generation of the worker that was last given the work.
+    pub generation: u32,
+    /// It failed because an input changed under the kernel.
+    pub altered_input: bool,
+    attempt: u32,
+    keep: bool,
+    claim: Option<Claim>,
+    setbacks: u8,
+}
+
+impl Execution {
+    /// A run whose answer is a ballot, and whose outputs the lane keeps.
+    pub fn vote(lane: Lane, attempt: u32) -> Self {
+        Self {
+            lane,
+            generation: 0,
+            altered_input: false,
+            attempt,
+            keep: true,
+            claim: None,
+            setbacks: 0,
+        }
+    }
+
+    /// A run that makes outputs but casts no ballot.
+    pub fn silent(lane: Lane) -> Self {
+        Self::vote(lane, 0)
+    }
+
+    /// A run that is wanted only for its digests.
+    pub fn probe(lane: Lane) -> Self {
+        Self { keep: false, ..Self::silent(lane) }
+    }
+
+    /// Whether the lane has the work. Until then the execution may simply be dropped.
+    pub fn is_sent(&self) -> bool {
+        self.claim.is_some()
+    }
+
+    /// Does the next thing, and gives the result once there is one.
+    pub fn poll(&mut self, site: &mut Site, job: &Job) -> Option<Result<Answer, Failure>> {
+        if let Some(claim) = self.claim {
+            let reply = site.lanes.collect(claim)?;
+            self.claim = None;
+            if reply != Reply::Missing {
+                return Some(self.conclude(site, job, reply));
+            }
+            let setback = site.lanes.get_mut(self.lane.id).and_then(|state| state.setback.take());
+            let failure = setback.unwrap_or_else(|| site.nonsense(&self.lane, "no answer"));
+            if let Err(failure) = self.suffer(failure) {
+                return Some(Err(failure));
+            }
+        }
+        loop {
+            match site.prepare(&self.lane, job) {
+                Ok(false) => return None,
+                Ok(true) => break,
+                Err(failure) if !failure.fatal => return Some(Err(failure)),
+                Err(failure) => match self.suffer(failure) {
+                    Ok(()) => {}
+                    Err(failure) => return Some(Err(failure)),
+                },
+            }
+        }
+        let claim = Some(site.lanes.new_claim());
+        let (attempt, keep, work) = (self.attempt, self.keep, Arc::clone(&job.work));
+        let pending =
+            Pending { purpose: Purpose::Run, claim, limit: job.terms.rules.deadline.attempt };
+        site.send(
+            self.lane.id,
+            Task::Run(Run { launch: job.launch, attempt, keep, work }),
+            pending,
+        );
+        (self.claim, self.generation) = (claim, site.lanes.generation(&self.lane));
+        None
+    }
+
+    fn suffer(&mut self, failure: Failure) -> Result<(), Failure> {
+        self.setbacks += 1;
+        let may_pass = matches!(
+            failure.kind,
+            ErrorKind::WorkerLost | ErrorKind::Timeout | ErrorKind::Mismatch
+        );
+        if may_pass && self.setbacks < MOST_SETBACKS { Ok(()) } else { Err(failure) }
+    }
+
+    fn conclude(&mut self, site: &mut Site, job: &Job, reply: Reply) -> Result<Answer, Failure> {
+        let same_worker = site.lanes.is_ready(self.lane.id)
+            && site.lanes.generation(&self.lane) == self.generation;
+        let what = match reply {
+            Reply::Failed(failure) => return Err(failure),
+            Reply::Ran(answer) if self.is_proper(job, &answer) => {
+                for (output, _) in job.work.outputs().filter(|_| self.keep && same_worker) {
+                    site.store.written(output, self.lane.id, &mut site.out);
+                }
+                return Ok(answer);
+            }
+            Reply::Altered(operand) => {
+                match job.work.operands.get(operand as usize).and_then(|o| o.base) {
+                    Some(input) => {
+                        site.store.discard(input.value, self.lane.id, &mut site.out);
+                        self.altered_input = true;
+                        let lane = site.lane_name(&self.lane);
+                        let message = format!("a buffer passed as `in` was changed on {lane}");
+                        return Err(Failure::new(ErrorKind::KernelFault, Blame::Unknown, message));
+                    }
+                    None => "a complaint about no input",
+                }
+            }
+            _ => "a ballot for other work",
+        };
+        let failure = site.nonsense(&self.lane, what);
+        if same_worker {
+            site.end_worker(self.lane.worker, failure.clone());
+        }
+        Err(failure)
+    }
+
+    /// The status code travels beside the digests, so it must be shown to match its own.
+    fn is_proper(&self, job: &Job, answer: &Answer) -> bool {
+        let status_matches = match job.status_output() {
+            Some(at) => answer.digests.get(at) == Some(&Digest::of(&answer.status.to_le_bytes())),
+            None => answer.status == 0,
+        };
+        status_matches
+            && answer.subject == job.subject(self.attempt)
+            && answer.generation == self.generation
+            && answer.digests.len() == job.work.outputs().count()
+    }
+}
+
+impl Site {
+    /// Works towards the lane being up. True once it is.
+    pub fn bring_up(&mut self, lane: &Lane) -> Result<bool, Failure> {
+        if self.lanes.is_ready(lane.id) {
+            return Ok(true);
+        }
+        if let Some(lost) = self.lanes.lost(lane) {
+            return Err(Failure { fatal: false, ..lost.clone() });
+        }
+        if self.lanes.generation(lane) == 0 {
+            self.start_worker(lane.worker);
+        }
+        Ok(false)
+    }
+
+    /// Works towards the lane being up with the kernel loaded. True once it is.
+    pub fn bring_kernel(&mut self, lane: &Lane, id: KernelId) -> Result<bool, Failure> {
+        let up = self.bring_up(lane)?;
+        let kernel =
+            self.kernels.get_mut(&id).ok_or_else(|| Failure::invalid("the kernel was dropped"))?;
+        match kernel.builds.get(&lane.id).cloned() {
+            Some(Build::Ready) => return Ok(up),
+            Some(Build::Barred(why)) => return Err(Failure { fatal: false, ..why }),
+            Some(Build::Failed(why)) => {
+                kernel.builds.remove(&lane.id);
+                return Err(why);
+            }
+            None | Some(Build::Due) if up => self.build(lane, id),
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    /// Works towards the lane having all that the job needs. True once a run may be sent.
+    fn prepare(&mut self, lane: &Lane, job: &Job) -> Result<bool, Failure> {
+        let mut ready = true;
+        for &kernel in &job.terms.kernels {
+            ready &= self.bring_kernel(lane, kernel)?;
+        }
+        let up = self.lanes.is_ready(lane.id);
+        for input in job.work.inputs() {
+            // While the worker starts, its inputs can already travel as far as the host.
+            ready &= if up {
+                self.bring_to_lane(lane, input)?
+            } else {
+                self.bring_to_host(input.value)?
+            };
+        }
+        Ok(ready)
+    }
+
+    /// Keeps a job's kernels, and its inputs on the lanes, until [`Self::unpin_job`].
+    pub fn pin_job(&mut self, job: &Job) {
+        self.retain_kernels(&job.terms.kernels);
+        job.work.inputs().for_each(|input| self.store.pin(input.value));
+    }
+
+    pub fn unpin_job(&mut self, job: &Job) {
+        job.work.inputs().for_each(|input| self.store.unpin(input.value, &mut self.out));
+        self.release_kernels(&job.terms.kernels);
+    }
+}

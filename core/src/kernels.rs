@@ -1,0 +1,98 @@
+//! Loaded kernels: where each is built, what it takes, and where it must not run.
+
+use crate::placement::Plan;
+use crate::{Built, Failure, KernelId, Lane, LaneId, Limits, Signature};
+use alloc::collections::BTreeMap;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use smallvec::SmallVec;
+use tercet_policies::{Recent, Rules};
+use tercet_voter::Digest;
+
+/// What one kernel, or the kernels of one sequence, run under.
+#[derive(Debug)]
+pub(crate) struct Terms {
+    pub kernels: SmallVec<[KernelId; 1]>,
+    pub rules: Rules,
+    pub plan: Plan,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Build {
+    /// The lane's worker was replaced; build it again as soon as the new one is up.
+    Due,
+    Running,
+    Ready,
+    /// The next one to ask is told why, and the one after that may try again.
+    Failed(Failure),
+    /// The lane cannot run this kernel, or cannot be trusted to.
+    Barred(Failure),
+}
+
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub name: Arc<str>,
+    pub digest: Digest,
+    forms: u32,
+    pub builds: BTreeMap<LaneId, Build>,
+    /// Each distinct signature that its compilers reported.
+    pub signatures: Vec<Signature>,
+    /// What every lane that built it allows.
+    pub limits: Limits,
+    /// `None` until it is loaded.
+    pub terms: Option<Arc<Terms>>,
+    /// The lanes that were outvoted on it.
+    pub dissent: Recent<LaneId>,
+    /// The caller's handle, open launches and logged ones.
+    pub users: u32,
+}
+
+impl Kernel {
+    pub fn new(name: Arc<str>, digest: Digest, forms: u32) -> Self {
+        Self {
+            name,
+            digest,
+            forms,
+            builds: BTreeMap::new(),
+            signatures: Vec::new(),
+            limits: Limits::NONE,
+            terms: None,
+            dissent: Recent::default(),
+            users: 1,
+        }
+    }
+
+    pub fn runs_on(&self, lane: &Lane) -> bool {
+        self.forms & lane.forms != 0 && self.bar(lane.id).is_none()
+    }
+
+    pub fn bar(&self, lane: LaneId) -> Option<&Failure> {
+        match self.builds.get(&lane) {
+            Some(Build::Barred(why)) => Some(why),
+            _ => None,
+        }
+    }
+
+    pub fn learn(&mut self, lane: LaneId, built: Built) {
+        self.limits = self.limits.and(built.limits);
+        self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
+        self.builds.insert(lane, Build::Ready);
+    }
+}
+
+/// The rules for a sequence: those of its most demanding kernel, with the widest separation and
+/// the longest deadlines that any of them has.
+pub(crate) fn strictest<'a>(all: impl Iterator<Item = &'a Rules> + Clone) -> Option<Rules> {
+    let demand = |rules: &&Rules| (rules.redundancy.quorum(), rules.redundancy.replicas);
+    let mut strictest = all.clone().max_by_key(demand)?.clone();
+    for rules in all {
+        let (redundancy, deadline) = (&mut strictest.redundancy, &mut strictest.deadline);
+        redundancy.separation = redundancy.separation.max(rules.redundancy.separation);
+        if redundancy.backends.is_empty() && rules.redundancy.replicas == redundancy.replicas {
+            redundancy.backends.clone_from(&rules.redundancy.backends);
+        }
+        deadline.attempt = deadline.attempt.max(rules.deadline.attempt);
+        deadline.launch = deadline.launch.max(rules.deadline.launch);
+    }
+    Some(strictest)
+}

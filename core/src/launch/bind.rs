@@ -1,0 +1,204 @@
+//! Admission: checks a sequence, and binds it to the values that its buffers hold now.
+
+use super::{Launch, Phase};
+use crate::buffers::Buffers;
+use crate::execution::Job;
+use crate::kernels::{Kernel, Terms};
+use crate::site::Site;
+use crate::transfer::contents_lost;
+use crate::{
+    Access, Arg, Element, Error, Failure, KernelId, Operand, Record, Request, Scalar, Sequence,
+    Step, Ticket, ValueId, Work,
+};
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+use smallvec::SmallVec;
+
+/// The most launches in one sequence, not counting repeats.
+const MOST_STEPS: usize = 100_000;
+/// The most bytes of one struct argument. No device takes more in all.
+const LARGEST_STRUCT: usize = 4096;
+
+pub(crate) fn bind(
+    site: &mut Site,
+    buffers: &Buffers,
+    ticket: Ticket,
+    number: u64,
+    called: Duration,
+    sequence: Sequence,
+) -> Result<Launch, Error> {
+    if sequence.requests.is_empty() || sequence.iterations.is_empty() {
+        return Err(
+            Failure::invalid("a sequence needs at least one launch and one iteration").into()
+        );
+    }
+    if sequence.requests.len() > MOST_STEPS {
+        return Err(
+            Failure::resources(format!("a sequence holds at most {MOST_STEPS} launches")).into()
+        );
+    }
+    let mut kernels = SmallVec::<[KernelId; 1]>::new();
+    for request in &sequence.requests {
+        if !kernels.contains(&request.kernel) {
+            kernels.push(request.kernel);
+        }
+    }
+    let terms = site.terms(&kernels)?;
+
+    let mut work = Work {
+        steps: SmallVec::new(),
+        operands: SmallVec::new(),
+        status: sequence.buffers.iter().position(Option::is_none).map(|at| at as u32),
+        iterations: sequence.iterations,
+    };
+    for (at, request) in sequence.requests.into_iter().enumerate() {
+        work.steps
+            .push(fit(kernel(site, request.kernel)?, request).map_err(|f| refusal(at, None, f))?);
+    }
+    let mut outputs = SmallVec::new();
+    for (id, (first_use, written)) in
+        sequence.buffers.iter().zip(uses(&work, sequence.buffers.len()))
+    {
+        let buffer = id.map(|id| buffers.get(id)).transpose()?;
+        let base = match buffer.filter(|_| first_use != Some(Access::Out)) {
+            Some(buffer) => Some(buffer.version(site).ok_or_else(contents_lost)?),
+            None => None,
+        };
+        let (len, element) =
+            buffer.map_or((4, Element::U32), |buffer| (buffer.len, buffer.element));
+        // The real value is made once nothing can refuse the launch any more.
+        work.operands.push(Operand { len, element, base, shadow: written.then_some(ValueId(0)) });
+        outputs.extend(
+            written.then(|| buffer.map_or_else(|| "status".into(), |b| Arc::clone(&b.name))),
+        );
+    }
+    for (at, step) in work.steps.iter().enumerate() {
+        let kernel = kernel(site, step.kernel)?;
+        check(kernel, step, &work).map_err(|(arg, failure)| {
+            refusal(
+                at,
+                arg,
+                Failure { message: format!("`{}`: {failure}", kernel.name), ..failure },
+            )
+        })?;
+    }
+
+    let mut written = SmallVec::new();
+    for (operand, buffer) in work.operands.iter_mut().zip(&sequence.buffers) {
+        if let Some(shadow) = &mut operand.shadow {
+            *shadow = site.store.create(operand.len);
+            written.extend(buffer.map(|buffer| (buffer, *shadow)));
+        }
+    }
+    let digest = work.digest(|id| site.kernels.get(&id).map(|k| k.digest).unwrap_or_default());
+    let job = Job { launch: number, work: Arc::new(work), digest, terms };
+    site.pin_job(&job);
+    Ok(Launch {
+        ticket,
+        record: blank_record(site, &job, outputs, site.now.saturating_sub(called)),
+        job,
+        written,
+        review: sequence.review,
+        seats: SmallVec::new(),
+        shadows: Vec::new(),
+        inquiries: Vec::new(),
+        phase: Phase::Placing { not_before: Duration::ZERO, patient: false },
+        pool: 0,
+        avoided: SmallVec::new(),
+        last_error: None,
+        decided: false,
+        closed: false,
+        began: site.now,
+        attempt_began: site.now,
+    })
+}
+
+fn kernel(site: &Site, id: KernelId) -> Result<&Kernel, Failure> {
+    site.kernels.get(&id).ok_or_else(|| Failure::invalid("the kernel was dropped"))
+}
+
+fn refusal(step: usize, arg: Option<usize>, failure: Failure) -> Error {
+    Error { place: Some((step, arg)), ..failure.into() }
+}
+
+fn fit(kernel: &Kernel, request: Request) -> Result<Step, Failure> {
+    Ok(Step {
+        kernel: request.kernel,
+        range: request.shape.fit(&kernel.limits)?,
+        args: request.args,
+    })
+}
+
+/// For each operand, how it is first used and whether it is ever written.
+fn uses(work: &Work, operands: usize) -> SmallVec<[(Option<Access>, bool); 4]> {
+    let mut uses = SmallVec::<[(Option<Access>, bool); 4]>::from_elem((None, false), operands);
+    for step in &work.steps {
+        for arg in &step.args {
+            if let &Arg::Buffer { operand, access } = arg
+                && let Some((first, written)) = uses.get_mut(operand as usize)
+            {
+                *first = first.or_else(|| step.access(operand));
+                *written |= access != Access::In;
+            }
+        }
+    }
+    uses
+}
+
+fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>, Failure)> {
+    let (mut local_memory, last) = (0, work.iterations.end.saturating_sub(1));
+    for (at, arg) in step.args.iter().enumerate() {
+        let problem = match arg {
+            Arg::Iteration(element) if Scalar::integer(*element, last.into()).is_none() => {
+                format!("the iteration reaches {last}, which is no value of {element}")
+            }
+            Arg::Struct(bytes) if bytes.len() > LARGEST_STRUCT => {
+                format!("a struct argument has at most {LARGEST_STRUCT} bytes")
+            }
+            Arg::Local(0) => "work-group memory needs at least 1 byte".into(),
+            Arg::Local(len) => {
+                local_memory += u64::from(*len);
+                if local_memory <= kernel.limits.local_memory {
+                    continue;
+                }
+                format!(
+                    "the lanes have only {} bytes of work-group memory",
+                    kernel.limits.local_memory
+                )
+            }
+            _ => continue,
+        };
+        return Err((Some(at), Failure::invalid(problem)));
+    }
+    kernel.signatures.iter().try_for_each(|signature| signature.check(step, work))
+}
+
+fn blank_record(
+    site: &Site,
+    job: &Job,
+    outputs: SmallVec<[Arc<str>; 2]>,
+    queued: Duration,
+) -> Record {
+    let Terms { kernels, rules, plan } = &*job.terms;
+    Record {
+        launch: job.launch,
+        kernels: kernels
+            .iter()
+            .filter_map(|id| Some(Arc::clone(&site.kernels.get(id)?.name)))
+            .collect(),
+        outputs,
+        work: job.digest,
+        separation: plan.separation,
+        quorum: rules.redundancy.quorum(),
+        degraded: false,
+        attempts: 0,
+        entries: SmallVec::new(),
+        winner: None,
+        recovery: Vec::new(),
+        diagnoses: Vec::new(),
+        queued,
+        to_quorum: Duration::ZERO,
+    }
+}

@@ -1,0 +1,127 @@
+//! The experiments on a lane that was outvoted, and then its repair.
+
+use crate::execution::{Execution, Job};
+use crate::lanes::Claim;
+use crate::probation::KnownAnswers;
+use crate::record::Digests;
+use crate::site::Site;
+use crate::store::Holding;
+use crate::{ByteRanges, Diagnosis, Lane, LaneId, Reply, Task, Version};
+use alloc::vec::Vec;
+use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
+
+#[derive(Debug)]
+enum Stage {
+    Opening,
+    /// Its inputs are being hashed again.
+    Rehash(Vec<(Claim, Version)>),
+    Rerun(Execution),
+    KnownAnswers(KnownAnswers),
+    /// Judged. Its outputs are put right one by one.
+    Repair {
+        finding: Finding,
+        output: usize,
+        claim: Option<Claim>,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Inquiry {
+    lane: Lane,
+    wrong: Digests,
+    evidence: Dissent,
+    stage: Stage,
+    differences: Vec<(usize, ByteRanges)>,
+}
+
+impl Inquiry {
+    pub fn new(lane: Lane, wrong: Digests, evidence: Dissent) -> Self {
+        Self { lane, wrong, evidence, stage: Stage::Opening, differences: Vec::new() }
+    }
+
+    pub fn lane(&self) -> LaneId {
+        self.lane.id
+    }
+
+    pub fn poll(&mut self, site: &mut Site, job: &Job, winner: &Digests) -> Option<Diagnosis> {
+        loop {
+            let further = match &mut self.stage {
+                Stage::Opening => Some(Stage::Rehash(rehash_inputs(site, &self.lane, job))),
+                Stage::Rehash(asked) => {
+                    asked.retain(|&(claim, input)| {
+                        let reply = site.lanes.collect(claim);
+                        self.evidence.input_damaged |=
+                            matches!(reply, Some(Reply::Hashed(d)) if d != input.digest);
+                        reply.is_none()
+                    });
+                    asked.is_empty().then_some(())?;
+                    (!self.evidence.input_damaged)
+                        .then(|| Stage::Rerun(Execution::probe(self.lane)))
+                }
+                Stage::Rerun(execution) => {
+                    self.evidence.rerun = match execution.poll(site, job)? {
+                        Ok(answer) if answer.digests == *winner => Rerun::Agreed,
+                        Ok(answer) if answer.digests == self.wrong => Rerun::SameWrong,
+                        Ok(_) => Rerun::OtherWrong,
+                        Err(_) => Rerun::Unfinished,
+                    };
+                    let repeats =
+                        matches!(self.evidence.rerun, Rerun::SameWrong | Rerun::OtherWrong);
+                    repeats.then(|| Stage::KnownAnswers(KnownAnswers::new(self.lane)))
+                }
+                Stage::KnownAnswers(test) => {
+                    let failure = test.poll(site)?.err();
+                    self.evidence.failed_known_answers =
+                        failure.is_some_and(|f| f.kind == ErrorKind::Mismatch);
+                    None
+                }
+                Stage::Repair { .. } => return self.repair(site, job, winner),
+            };
+            self.stage = further.unwrap_or_else(|| {
+                let finding = self.evidence.judge();
+                site.sanction(&self.lane, finding, Some((job, winner)));
+                Stage::Repair { finding, output: 0, claim: None }
+            });
+        }
+    }
+
+    /// Sends the lane the right bytes, which also shows where its own were wrong. A repair that
+    /// fails is harmless: the lane's copy stays unproven, so no launch uses it.
+    fn repair(&mut self, site: &mut Site, job: &Job, winner: &Digests) -> Option<Diagnosis> {
+        let Stage::Repair { finding, output, claim } = &mut self.stage else { return None };
+        while let Some(((value, _), &digest)) = job.work.outputs().zip(winner).nth(*output) {
+            let still_held = site.store.get(value).and_then(|v| v.holding(self.lane.id))
+                == Some(Holding::Unproven);
+            if let Some(sent) = *claim {
+                if let Reply::Loaded(ranges) = site.lanes.collect(sent)? {
+                    self.differences.push((*output, ranges));
+                }
+                *claim = None;
+            } else if self.wrong.get(*output) == Some(&digest) {
+                site.store.prove(value, self.lane.id);
+            } else if still_held && let Ok(on_host) = site.bring_to_host(value) {
+                on_host.then_some(())?;
+                site.mark_loading(&self.lane, value);
+                *claim = Some(site.ask(self.lane.id, Task::Load(Version { value, digest })));
+                return None;
+            }
+            *output += 1;
+        }
+        let differences = core::mem::take(&mut self.differences);
+        Some(Diagnosis { lane: self.lane, finding: *finding, differences })
+    }
+}
+
+fn rehash_inputs(site: &mut Site, lane: &Lane, job: &Job) -> Vec<(Claim, Version)> {
+    let mut asked = Vec::new();
+    for input in job.work.inputs() {
+        if site
+            .store
+            .get(input.value)
+            .is_some_and(|value| value.holding(lane.id) == Some(Holding::Verified))
+        {
+            asked.push((site.ask(lane.id, Task::Hash(input.value)), input));
+        }
+    }
+    asked
+}

@@ -1,0 +1,137 @@
+//! Choosing the lanes of an attempt, and widening it.
+
+use super::{Launch, Next, Phase, Seat, Shadow};
+use crate::execution::Execution;
+use crate::placement::Lanes;
+use crate::site::Site;
+use crate::{Entry, Error, Failure, Lane, Part, Unit};
+use alloc::format;
+use core::time::Duration;
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::Separation;
+
+impl Launch {
+    pub(super) fn place(&mut self, site: &mut Site, not_before: Duration, patient: bool) -> Next {
+        if site.health.breaker.is_open(site.now) {
+            let message = "launches are stopped: so many lanes failed at once that the cause must be \
+                           common to them (power, cooling, the driver or the host)";
+            return Next::Fail(Error::new(ErrorKind::NoDevice, Blame::Host, message));
+        }
+        if !site.reached(not_before) {
+            return Next::Wait;
+        }
+        let Some(lanes) = self.choose(site) else {
+            let shortage = site.shortage(&self.job.terms);
+            return if patient { Next::Wait } else { self.recover(site, shortage) };
+        };
+        if let Err(failure) = self.check_memory(site, &lanes) {
+            self.avoided.extend(lanes);
+            return self.recover(site, failure.into());
+        }
+        self.record.attempts += 1;
+        self.record.winner = None;
+        self.record.degraded = lanes.len() < self.job.terms.rules.redundancy.replicas;
+        (self.phase, self.attempt_began) = (Phase::Voting, site.now);
+        self.seat(site, &lanes);
+        if self.record.attempts == 1 && !site.health.cases.is_empty() {
+            self.invite_probationers(site);
+        }
+        Next::Again
+    }
+
+    fn choose(&mut self, site: &Site) -> Option<Lanes> {
+        let (plan, rules) = (&self.job.terms.plan, &self.job.terms.rules.redundancy);
+        let usable = |lane: &Lane| site.is_usable(lane, &self.job.terms.kernels);
+        let prompt = |lane: &Lane| usable(lane) && !site.lanes.is_behind(lane.id);
+        let welcome = |lane: &Lane| !self.avoided.contains(lane);
+        let fresh_pool = plan.pool(rules.quorum(), |lane| usable(lane) && welcome(lane));
+        let pool = fresh_pool.or_else(|| plan.pool(rules.quorum(), usable))?;
+
+        let mut lanes = Lanes::new();
+        plan.top_up(pool, &mut lanes, rules.replicas, |lane| prompt(lane) && welcome(lane));
+        plan.top_up(pool, &mut lanes, rules.replicas, prompt);
+        // A lane that is behind is waited for only when the launch cannot do without it.
+        let needed = if self.record.attempts == 0 { rules.quorum() } else { rules.replicas };
+        plan.top_up(pool, &mut lanes, needed, usable);
+        self.pool = pool;
+        Some(lanes)
+    }
+
+    /// Refuses at once what could only end with a device, or the host, out of memory.
+    fn check_memory(&self, site: &Site, lanes: &[Lane]) -> Result<(), Failure> {
+        let copies =
+            |o: &crate::Operand| u64::from(o.base.is_some()) + u64::from(o.shadow.is_some());
+        let sizes = self.job.work.operands.iter().map(|o| o.len.saturating_mul(copies(o)));
+        let per_lane = sizes.fold(0, u64::saturating_add);
+        for lane in lanes {
+            let sharing = lanes.iter().filter(|other| other.device == lane.device).count();
+            let needed = per_lane.saturating_mul(sharing as u64);
+            let device = site.topology.devices.get(lane.device.0 as usize);
+            if let Some(device) = device.filter(|device| needed > device.memory) {
+                return Err(Failure::resources(format!(
+                    "the launch needs {needed} bytes on {} ({per_lane} for each of {sharing} lanes), \
+                     which has {}",
+                    device.name, device.memory
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn seat(&mut self, site: &mut Site, lanes: &[Lane]) {
+        let (attempt, as_device) =
+            (self.record.attempts, self.record.separation >= Separation::Device);
+        #[cfg(feature = "inject")]
+        site.out.push_back(crate::Command::Seated(
+            self.job.launch,
+            lanes.iter().map(|l| l.id).collect(),
+        ));
+        for &lane in lanes {
+            if let Some(state) = site.lanes.get_mut(lane.id) {
+                state.unit =
+                    if as_device { Unit::Device(lane.device) } else { Unit::Lane(lane.id) };
+            }
+            let execution = Some(Execution::vote(lane, attempt));
+            self.record.entries.push(Entry { attempt, lane, generation: 0, part: Part::Silent });
+            self.seats.push(Seat { execution, altered_input: false, judged: false });
+        }
+    }
+
+    fn invite_probationers(&mut self, site: &Site) {
+        for &lane in self.job.terms.plan.lanes().filter(|lane| !site.lanes.is_behind(lane.id)) {
+            if let Some(unit) = site.health.probationer(&lane, site.now) {
+                self.shadows.push(Shadow {
+                    unit,
+                    execution: Execution::silent(lane),
+                    result: None,
+                });
+            }
+        }
+    }
+
+    /// Adds the fewest lanes that could still give the leading answer a quorum. True if it did.
+    pub(super) fn widen(&mut self, site: &mut Site) -> bool {
+        let answers = || self.record.last_attempt().filter_map(Entry::digests);
+        let Some(leading) = answers().map(|a| answers().filter(|b| a == *b).count()).max() else {
+            return false;
+        };
+        let mut lanes: Lanes = self.placed().collect();
+        let (placed, rules) = (lanes.len(), &self.job.terms.rules.redundancy);
+        let is_split = leading < answers().count();
+        let could_win =
+            |&total: &usize| leading + (total - placed) >= rules.quorum().max(total / 2 + 1);
+        let Some(total) =
+            (placed + 1..=rules.max_replicas()).find(could_win).filter(|_| is_split || placed < 3)
+        else {
+            return false;
+        };
+        let usable = |lane: &Lane| site.is_usable(lane, &self.job.terms.kernels);
+        self.job.terms.plan.top_up(self.pool, &mut lanes, total, usable);
+        if lanes.len() < total {
+            return false;
+        }
+        self.record.degraded &= total < rules.replicas;
+        self.seat(site, lanes.get(placed..).unwrap_or_default());
+        true
+    }
+}

@@ -1,0 +1,136 @@
+//! Counting an attempt's ballots, and what follows when an answer wins.
+
+use super::{Launch, Next, Phase};
+use crate::record::Digests;
+use crate::site::Site;
+use crate::store::Logged;
+use crate::{Answer, Command, Entry, Error, Part};
+use alloc::format;
+use core::time::Duration;
+use smallvec::SmallVec;
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Ballot, Seat, Vote, confirm, tally};
+
+impl Launch {
+    pub(super) fn count_votes(&mut self, site: &mut Site) -> Next {
+        match self.winner(site) {
+            Err(error) => Next::Fail(error),
+            Ok(Some(winner)) => self.accept(site, winner),
+            Ok(None) if self.seats.iter().any(|seat| seat.execution.is_some()) => Next::Wait,
+            Ok(None) if self.widen(site) => Next::Again,
+            Ok(None) => {
+                let error = self.explain_attempt(site);
+                self.recover(site, error)
+            }
+        }
+    }
+
+    /// The answer that the voter finds and the checker confirms.
+    fn winner(&self, site: &mut Site) -> Result<Option<Digests>, Error> {
+        let (mut seats, mut ballots) =
+            (SmallVec::<[Seat; 5]>::new(), SmallVec::<[Ballot<'_>; 5]>::new());
+        for Entry { lane, generation, part, .. } in self.record.last_attempt() {
+            let member = lane.member(self.record.separation);
+            seats.push(Seat { lane: lane.id.0, generation: *generation, member });
+            if let Part::Voted(Answer { subject, generation, digests, .. }) = part {
+                ballots.push(Ballot {
+                    lane: lane.id.0,
+                    generation: *generation,
+                    subject: *subject,
+                    digests,
+                });
+            }
+        }
+        let vote = Vote {
+            subject: self.job.subject(self.record.attempts),
+            seats: &seats,
+            quorum: self.record.quorum,
+            outputs: self.record.outputs.len(),
+        };
+        let verdict = tally(&vote, &ballots);
+        #[cfg(feature = "inject")]
+        let verdict = match site.voter_sabotaged {
+            true => tercet_voter::Verdict::Majority(&[tercet_voter::Digest([0xbd; 32])]),
+            false => verdict,
+        };
+        if !confirm(&vote, &ballots, verdict) {
+            let why =
+                format!("the checker refused the voter's verdict on launch {}", self.job.launch);
+            site.latch(why.clone());
+            return Err(Error::internal(why));
+        }
+        Ok(verdict.winner().map(Digests::from_slice))
+    }
+
+    fn accept(&mut self, site: &mut Site, winner: Digests) -> Next {
+        self.record.winner = Some(winner.clone());
+        let agreeing = self.record.last_attempt().filter_map(|entry| match &entry.part {
+            Part::Voted(answer) if answer.digests == winner => Some(answer),
+            _ => None,
+        });
+        let (code, elapsed) = agreeing.fold((0, Duration::ZERO), |(_, slowest), answer| {
+            (answer.status, slowest.max(answer.elapsed))
+        });
+        if code != 0 {
+            let message =
+                format!("the kernel reported error code {code}; its outputs were discarded");
+            let error = Error::new(ErrorKind::KernelReported, Blame::Kernel, message);
+            // Another attempt must not begin while a lane is still busy with this one.
+            let retrying =
+                self.next_action(ErrorKind::KernelReported) != tercet_policies::Action::Fail;
+            if retrying && self.seats.iter().any(|seat| seat.execution.is_some()) {
+                return Next::Wait;
+            }
+            return self.recover(site, Error { code: Some(code), ..error });
+        }
+        // A lane's own clock is not trusted beyond what the host saw.
+        let cost = elapsed.min(site.now.saturating_sub(self.attempt_began));
+
+        for ((output, _), digest) in self.job.work.outputs().zip(&winner) {
+            site.store.update(output, |value| value.digest = Some(*digest));
+            for entry in self.record.last_attempt().filter(|entry| self.record.agreed(entry)) {
+                site.store.prove(output, entry.lane.id);
+            }
+            // The agreeing lanes may all have died since they voted.
+            site.store.copies_lost |=
+                site.store.get(output).is_some_and(|value| !value.is_available());
+        }
+        let logged = Logged { job: self.job.clone(), digests: winner, cost };
+        if site.policy.checkpoint.enabled && site.store.log(self.job.launch, logged) {
+            site.retain_kernels(&self.job.terms.kernels);
+        }
+        self.decided = true;
+        if !self.review {
+            return Next::Commit;
+        }
+        self.phase = Phase::Reviewing { asked: false, verdict: None };
+        Next::Again
+    }
+
+    pub(super) fn seek_approval(&mut self, site: &mut Site) -> Next {
+        let Phase::Reviewing { asked, verdict } = &mut self.phase else { return Next::Wait };
+        match verdict.take() {
+            Some(Ok(())) => return Next::Commit,
+            Some(Err(why)) => {
+                let message = format!("the acceptance check refused the result: {why}");
+                return Next::Fail(Error::new(ErrorKind::KernelReported, Blame::Kernel, message));
+            }
+            None if *asked => return Next::Wait,
+            None => {}
+        }
+        let mut on_host = true;
+        for &(_, value) in &self.written {
+            match site.bring_to_host(value) {
+                Ok(there) => on_host &= there,
+                Err(failure) => return Next::Fail(failure.into()),
+            }
+        }
+        if on_host {
+            *asked = true;
+            let outputs =
+                self.written.iter().filter_map(|&(b, v)| Some((b, site.store.version(v)?)));
+            site.out.push_back(Command::Review(self.ticket, outputs.collect()));
+        }
+        Next::Wait
+    }
+}

@@ -1,0 +1,170 @@
+//! Loading a kernel: planning where it runs, and building it there before any launch waits.
+
+use crate::kernels::{Terms, strictest};
+use crate::placement::{Lanes, Plan};
+use crate::site::Site;
+use crate::{Error, Failure, KernelId, Lane, Unit};
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use tercet_policies::{Blame, ErrorKind, HealthState};
+
+/// Builds that may die with their workers before the kernel's load fails.
+const MOST_CRASHED_BUILDS: u32 = 6;
+
+#[derive(Debug)]
+pub(crate) struct Loading {
+    kernel: KernelId,
+    terms: Option<Arc<Terms>>,
+    crashed_builds: u32,
+}
+
+impl Loading {
+    pub fn new(kernel: KernelId) -> Self {
+        Self { kernel, terms: None, crashed_builds: 0 }
+    }
+
+    pub fn poll(&mut self, site: &mut Site) -> Option<Result<(), Error>> {
+        loop {
+            match self.step(site) {
+                Ok(Some(true)) => break,
+                Ok(Some(false)) => return None,
+                Ok(None) => {}
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        site.kernels.entry(self.kernel).and_modify(|kernel| kernel.terms = self.terms.take());
+        Some(Ok(()))
+    }
+
+    /// Whether every lane is ready; `None` if the lanes must be chosen again.
+    fn step(&mut self, site: &mut Site) -> Result<Option<bool>, Error> {
+        let terms = match &self.terms {
+            Some(terms) => Arc::clone(terms),
+            None => Arc::clone(self.terms.insert(site.plan(&[self.kernel])?)),
+        };
+        let (plan, rules) = (&terms.plan, &terms.rules.redundancy);
+        let barred = |lane| site.kernels.get(&self.kernel).is_some_and(|k| !k.runs_on(lane));
+        if plan.lanes().any(barred) {
+            self.terms = None;
+            return Ok(None);
+        }
+        let usable = |lane: &Lane| site.is_usable(lane, &terms.kernels);
+        let pool = plan.pool(rules.quorum(), usable).ok_or_else(|| site.shortage(&terms))?;
+        // The third lane of a pair is made ready too, so that a tie does not wait for a compiler.
+        let wanted = if rules.replicas == 2 { rules.max_replicas().min(3) } else { rules.replicas };
+        let mut lanes = Lanes::new();
+        plan.top_up(pool, &mut lanes, wanted, usable);
+
+        let mut ready = true;
+        for lane in &lanes {
+            match site.bring_kernel(lane, self.kernel) {
+                Ok(built) => ready &= built,
+                Err(failure) if failure.kind == ErrorKind::Unsupported => return Ok(None),
+                Err(failure)
+                    if failure.kind == ErrorKind::WorkerLost
+                        && self.crashed_builds < MOST_CRASHED_BUILDS =>
+                {
+                    self.crashed_builds += 1;
+                    return Ok(None);
+                }
+                Err(failure) if failure.kind == ErrorKind::DeviceLost => return Ok(None),
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        Ok(Some(ready))
+    }
+}
+
+impl Site {
+    /// What a sequence of these loaded kernels runs under.
+    pub fn terms(&self, kernels: &[KernelId]) -> Result<Arc<Terms>, Error> {
+        let own = |id| self.kernels.get(id)?.terms.as_ref();
+        let not_loaded = || Failure::invalid("the kernel is not loaded");
+        let first = kernels.first().and_then(own).ok_or_else(not_loaded)?;
+        if kernels.len() == 1 {
+            return Ok(Arc::clone(first));
+        }
+        let all = kernels.iter().map(own).collect::<Option<Vec<_>>>().ok_or_else(not_loaded)?;
+        if all.iter().all(|terms| terms.plan == first.plan && terms.rules == first.rules) {
+            let (rules, plan) = (first.rules.clone(), first.plan.clone());
+            return Ok(Arc::new(Terms { kernels: kernels.into(), rules, plan }));
+        }
+        self.plan(kernels)
+    }
+
+    fn plan(&self, ids: &[KernelId]) -> Result<Arc<Terms>, Error> {
+        let kernels = || ids.iter().filter_map(|id| self.kernels.get(id));
+        let rules = strictest(kernels().map(|kernel| self.policy.rules_for(&kernel.name)));
+        let rules = rules.ok_or_else(|| Failure::invalid("the kernel was dropped"))?;
+        let able = |lane: &Lane| kernels().all(|kernel| kernel.runs_on(lane));
+        match Plan::new(&self.topology, &rules.redundancy, able) {
+            Ok(plan) => Ok(Arc::new(Terms { kernels: ids.into(), rules, plan })),
+            Err(why) => {
+                let names = kernels().map(|kernel| &*kernel.name).collect::<Vec<_>>().join("+");
+                let bar = self
+                    .topology
+                    .lanes
+                    .iter()
+                    .find_map(|lane| kernels().find_map(|k| k.bar(lane.id)));
+                let nowhere = !self.topology.lanes.iter().any(able);
+                let kind = if nowhere || bar.is_some() {
+                    ErrorKind::Unsupported
+                } else {
+                    ErrorKind::NoDevice
+                };
+                let detail = bar.map_or(&self.topology.exclusions, |bar| &bar.message);
+                let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
+                Err(Error::new(
+                    kind,
+                    Blame::Caller,
+                    format!("`{names}` cannot be placed: {why}{detail}"),
+                ))
+            }
+        }
+    }
+
+    /// Whether a lane may vote on these kernels now.
+    pub fn is_usable(&self, lane: &Lane, kernels: &[KernelId]) -> bool {
+        self.health.is_serving(lane)
+            && self.lanes.lost(lane).is_none()
+            && kernels.iter().all(|id| self.kernels.get(id).is_some_and(|k| k.runs_on(lane)))
+    }
+
+    /// The error for when too few of a plan's lanes are left, naming what became of the others.
+    pub fn shortage(&self, terms: &Terms) -> Error {
+        let (mut kind, mut blame, mut reasons) = (ErrorKind::NoDevice, Blame::Hardware, Vec::new());
+        for lane in terms.plan.lanes().filter(|lane| !self.is_usable(lane, &terms.kernels)) {
+            let name = self.lanes.get(lane.id).map_or(Unit::Lane(lane.id), |state| state.unit);
+            let name = self.topology.name(name);
+            let bar = terms.kernels.iter().find_map(|id| self.kernels.get(id)?.bar(lane.id));
+            let reason = match (self.lanes.lost(lane), bar) {
+                (Some(lost), _) => {
+                    if lost.kind == ErrorKind::DeviceLost {
+                        kind = lost.kind;
+                    }
+                    blame = lost.blame;
+                    format!("{name} is lost ({lost})")
+                }
+                (None, Some(bar)) => bar.message.clone(),
+                _ if self.health.state(lane, self.now) == HealthState::Probation => {
+                    format!("{name} is on probation")
+                }
+                _ => format!("{name} is quarantined"),
+            };
+            if !reasons.contains(&reason) && reasons.len() < 8 {
+                reasons.push(reason);
+            }
+        }
+        let (quorum, separation) = (terms.rules.redundancy.quorum(), terms.plan.separation);
+        let message = match reasons.is_empty() {
+            true => String::from("it was pausing before a retry"),
+            false => format!(
+                "too few lanes are left for a quorum of {quorum} at `{separation}` separation: {}",
+                reasons.join("; ")
+            ),
+        };
+        Error::new(kind, blame, message)
+    }
+}

@@ -1,0 +1,115 @@
+//! What happened in one launch.
+
+use crate::{Answer, ByteRanges, Failure, Lane};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::time::Duration;
+use smallvec::SmallVec;
+use tercet_policies::{Action, ErrorKind, Finding};
+use tercet_voter::{Digest, Separation};
+
+/// One digest per output.
+pub type Digests = SmallVec<[Digest; 2]>;
+
+/// What one lane did in one attempt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It has not answered.
+    Silent,
+    /// It cast a ballot.
+    Voted(Answer),
+    /// It failed, and cast none.
+    Failed(Failure),
+}
+
+/// One lane's place in one attempt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The attempt, from 1.
+    pub attempt: u32,
+    /// The lane.
+    pub lane: Lane,
+    /// The generation of the worker that was given the work; 0 if none was.
+    pub generation: u32,
+    /// What it did.
+    pub part: Part,
+}
+
+impl Entry {
+    /// Its ballot's digests, if it cast one.
+    pub fn digests(&self) -> Option<&[Digest]> {
+        match &self.part {
+            Part::Voted(answer) => Some(&answer.digests),
+            _ => None,
+        }
+    }
+
+    /// Why it failed, if it did.
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.part {
+            Part::Failed(failure) => Some(failure),
+            _ => None,
+        }
+    }
+}
+
+/// What experiments showed about one lane.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnosis {
+    /// The lane.
+    pub lane: Lane,
+    /// The row of the blame table.
+    pub finding: Finding,
+    /// Where its outputs were wrong, by their place among the outputs.
+    pub differences: Vec<(usize, ByteRanges)>,
+}
+
+/// The record of one launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Its number, from 0.
+    pub launch: u64,
+    /// The names of its kernels, each once.
+    pub kernels: SmallVec<[Arc<str>; 1]>,
+    /// The names of the buffers that it wrote, in the order of a ballot's digests.
+    pub outputs: SmallVec<[Arc<str>; 2]>,
+    /// The digest that its ballots are bound to.
+    pub work: Digest,
+    /// The level at which lanes counted as members.
+    pub separation: Separation,
+    /// The policy's quorum.
+    pub quorum: usize,
+    /// The last attempt had fewer lanes than the policy asks for.
+    pub degraded: bool,
+    /// Attempts made.
+    pub attempts: u32,
+    /// Every attempt's lanes, in placement order.
+    pub entries: SmallVec<[Entry; 3]>,
+    /// The answer that won the last attempt.
+    pub winner: Option<Digests>,
+    /// Each failed attempt, how it failed, and the action taken.
+    pub recovery: Vec<(u32, ErrorKind, Action)>,
+    /// What experiments showed.
+    pub diagnoses: Vec<Diagnosis>,
+    /// From the call until the first attempt began.
+    pub queued: Duration,
+    /// From then until it committed or failed.
+    pub to_quorum: Duration,
+}
+
+impl Record {
+    /// The lanes of the last attempt.
+    pub fn last_attempt(&self) -> impl Iterator<Item = &Entry> + Clone {
+        self.entries.iter().filter(|entry| entry.attempt == self.attempts)
+    }
+
+    /// Whether `entry` gave the answer that won.
+    pub fn agreed(&self, entry: &Entry) -> bool {
+        self.winner.is_some() && entry.digests() == self.winner.as_deref()
+    }
+
+    /// Whether every lane of the last attempt agreed.
+    pub fn is_unanimous(&self) -> bool {
+        self.winner.is_some() && self.last_attempt().all(|entry| self.agreed(entry))
+    }
+}

@@ -1,0 +1,153 @@
+//! Rebuilds values that lost their last copy, by running logged launches again.
+//!
+//! One lane is enough, since every step is checked against the digests that were voted on.
+
+use crate::execution::{Execution, Job};
+use crate::site::Site;
+use crate::store::{Holding, Value};
+use crate::{Answer, Failure, Lane, LaneId, ValueId};
+use alloc::collections::{BTreeSet, VecDeque};
+use alloc::vec::Vec;
+use tercet_policies::{Blame, ErrorKind};
+
+/// Times in a row that one step may go wrong, across the lanes, before its outputs count as lost.
+const MOST_BAD_RUNS: usize = 12;
+
+#[derive(Debug, Default)]
+pub(crate) struct Replay {
+    /// The launches still to run, the oldest first. Their inputs are pinned.
+    steps: VecDeque<Job>,
+    running: Option<Execution>,
+    last_lane: Option<Lane>,
+    /// The lanes on which the first step has gone wrong.
+    bad_runs: Vec<LaneId>,
+}
+
+impl Replay {
+    pub fn is_active(&self, site: &Site) -> bool {
+        !self.steps.is_empty() && site.replay_stalled.is_none()
+    }
+
+    pub fn advance(&mut self, site: &mut Site) {
+        loop {
+            if site.store.copies_lost && !self.running.as_ref().is_some_and(Execution::is_sent) {
+                self.plan(site);
+            }
+            let Some(job) = self.steps.front().cloned() else { return };
+            if self.running.is_none() {
+                self.running = self.choose_lane(site, &job).map(Execution::silent);
+            }
+            let Some(execution) = &mut self.running else { return };
+            let Some(result) = execution.poll(site, &job) else {
+                // A run that came back unsent may be waiting for an input that is now gone too.
+                if site.store.copies_lost && !execution.is_sent() {
+                    continue;
+                }
+                return;
+            };
+            let lane = execution.lane;
+            self.running = None;
+            self.conclude(site, &job, lane, result);
+        }
+    }
+
+    /// Finds the logged launches that lead from what still exists to what is wanted.
+    fn plan(&mut self, site: &mut Site) {
+        self.running = None;
+        self.steps.drain(..).for_each(|job| site.unpin_job(&job));
+        (site.store.copies_lost, site.replay_stalled) = (false, None);
+
+        let producer = |value: &Value| value.producer.filter(|_| !value.is_available());
+        let mut wanted: Vec<u64> = site.store.pinned().filter_map(|(_, v)| producer(v)).collect();
+        let mut needed = BTreeSet::new();
+        while let Some(number) = wanted.pop() {
+            if let Some(logged) = site.store.logged(number).filter(|_| needed.insert(number)) {
+                let inputs =
+                    logged.job.work.inputs().filter_map(|input| site.store.get(input.value));
+                wanted.extend(inputs.filter_map(producer));
+            }
+        }
+        for number in needed {
+            let Some(job) = site.store.logged(number).map(|logged| logged.job.clone()) else {
+                continue;
+            };
+            if job.work.inputs().any(|input| site.store.get(input.value).is_none_or(Value::is_lost))
+            {
+                give_up(site, &job);
+            } else {
+                site.pin_job(&job);
+                self.steps.push_back(job);
+            }
+        }
+    }
+
+    /// Any lane that can run the kernels will do, even one in quarantine: the digests decide.
+    fn choose_lane(&self, site: &mut Site, job: &Job) -> Option<Lane> {
+        let able = |lane: &&Lane| {
+            let runs = |id| site.kernels.get(id).is_some_and(|kernel| kernel.runs_on(lane));
+            site.lanes.lost(lane).is_none() && job.terms.kernels.iter().all(runs)
+        };
+        let preference = |lane: &&Lane| {
+            let missing = |id: ValueId| {
+                site.store
+                    .get(id)
+                    .is_none_or(|value| value.holding(lane.id) != Some(Holding::Verified))
+            };
+            (
+                self.bad_runs.iter().filter(|&&bad| bad == lane.id).count(),
+                !site.lanes.is_ready(lane.id),
+                self.last_lane != Some(**lane),
+                site.lanes.queue_len(lane.id),
+                job.work.inputs().filter(|input| missing(input.value)).count(),
+            )
+        };
+        let planned = job.terms.plan.lanes().filter(able).min_by_key(preference);
+        let lane = planned
+            .or_else(|| site.topology.lanes.iter().filter(able).min_by_key(preference))
+            .copied();
+        site.replay_stalled = lane.is_none().then(|| {
+            let message =
+                "a buffer must be rebuilt, and every lane that can run its kernel is lost";
+            Failure::new(ErrorKind::DeviceLost, Blame::Unknown, message)
+        });
+        lane
+    }
+
+    fn conclude(
+        &mut self,
+        site: &mut Site,
+        job: &Job,
+        lane: Lane,
+        result: Result<Answer, Failure>,
+    ) {
+        // A step that is no longer logged is no longer needed.
+        let right = site.store.logged(job.launch).map(|logged| logged.digests.clone());
+        match (result, right) {
+            (Ok(answer), Some(right)) if answer.digests == right => {
+                job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
+                self.last_lane = Some(lane);
+            }
+            (_, None) => {}
+            (result, Some(_)) => {
+                // A step that went wrong may have overwritten a good copy of one of its outputs.
+                site.store.copies_lost = true;
+                let kind = result.err().map(|failure| failure.kind);
+                let passing = matches!(kind, Some(ErrorKind::WorkerLost | ErrorKind::DeviceLost));
+                if !passing {
+                    self.bad_runs.push(lane.id);
+                }
+                if self.bad_runs.len() < MOST_BAD_RUNS {
+                    return;
+                }
+                give_up(site, job);
+            }
+        }
+        self.bad_runs.clear();
+        self.steps.pop_front();
+        site.unpin_job(job);
+    }
+}
+
+fn give_up(site: &mut Site, job: &Job) {
+    job.work.outputs().for_each(|(output, _)| site.store.cut_lineage(output));
+}

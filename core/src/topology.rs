@@ -1,0 +1,119 @@
+//! The lanes that the scheduler may use. It tells them apart only by the numbers here.
+
+use crate::{DeviceId, LaneId, WorkerId};
+use alloc::string::String;
+use alloc::vec::Vec;
+use tercet_voter::Separation;
+
+/// How much of its device a lane has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    /// All of it. Such lanes vote against other devices.
+    Whole,
+    /// Compute units that its sibling lanes do not have.
+    Partition,
+    /// The same compute units as its sibling lanes.
+    Shared,
+}
+
+/// One lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lane {
+    /// Its place in [`Topology::lanes`].
+    pub id: LaneId,
+    /// The worker that holds it.
+    pub worker: WorkerId,
+    /// Its device.
+    pub device: DeviceId,
+    /// Its host.
+    pub host: u32,
+    /// Its backend's place in [`Topology::backends`].
+    pub backend: u32,
+    /// How much of the device it has.
+    pub share: Share,
+    /// One bit for each form of kernel that it can build.
+    pub forms: u32,
+    /// Equal for lanes that use the same compiler.
+    pub compiler: u32,
+    /// Equal for lanes on the same model of device.
+    pub model: u32,
+}
+
+impl Lane {
+    /// What the lane counts as in a vote at `separation`.
+    pub fn member(&self, separation: Separation) -> u32 {
+        match separation {
+            Separation::Host => self.host,
+            Separation::Device => self.device.0,
+            Separation::Partition | Separation::Shared => self.id.0,
+        }
+    }
+}
+
+/// One physical device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    /// Its stable id.
+    pub name: String,
+    /// Bytes of memory.
+    pub memory: u64,
+}
+
+/// What can be quarantined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unit {
+    /// A device, with all its lanes.
+    Device(DeviceId),
+    /// One lane.
+    Lane(LaneId),
+}
+
+impl Unit {
+    /// Whether `lane` is part of it.
+    pub fn covers(self, lane: &Lane) -> bool {
+        self == Self::Device(lane.device) || self == Self::Lane(lane.id)
+    }
+}
+
+/// Every lane that passed the user's filter. A worker starts only when one of its lanes is needed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topology {
+    /// The devices.
+    pub devices: Vec<Device>,
+    /// The backends' names.
+    pub backends: Vec<String>,
+    /// The lanes, the best first.
+    pub lanes: Vec<Lane>,
+    /// Each lane's stable id.
+    pub lane_names: Vec<String>,
+    /// Which filter was applied and which backends are absent, for errors that find no device.
+    pub exclusions: String,
+}
+
+impl Topology {
+    /// The lane with that number.
+    pub fn lane(&self, id: LaneId) -> Option<&Lane> {
+        self.lanes.get(id.0 as usize)
+    }
+
+    /// A lane's or a device's stable id.
+    pub fn name(&self, unit: Unit) -> &str {
+        let name = match unit {
+            Unit::Device(id) => self.devices.get(id.0 as usize).map(|device| &device.name),
+            Unit::Lane(id) => self.lane_names.get(id.0 as usize),
+        };
+        name.map_or("?", String::as_str)
+    }
+
+    /// The lane or device with that stable id.
+    pub fn unit(&self, name: &str) -> Option<Unit> {
+        let devices = (0..self.devices.len() as u32).map(|id| Unit::Device(DeviceId(id)));
+        let lanes = self.lanes.iter().map(|lane| Unit::Lane(lane.id));
+        devices.chain(lanes).find(|&unit| self.name(unit) == name)
+    }
+
+    /// The name of a lane's backend.
+    pub fn backend(&self, lane: &Lane) -> &str {
+        self.backends.get(lane.backend as usize).map_or("?", String::as_str)
+    }
+}

@@ -55,6 +55,14 @@ pub struct Offer {
     pub locator: String,
 }
 
+/// The [`Offer::id`] of the GPU with this UUID.
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) fn gpu_id(uuid: [u8; 16]) -> String {
+    let mut id = format!("{:032x}", u128::from_be_bytes(uuid));
+    [20, 16, 12, 8].into_iter().for_each(|at| id.insert(at, '-'));
+    format!("gpu:{id}")
+}
+
 /// What one worker opens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkerSpec {

@@ -12,6 +12,8 @@ mod known_answer;
 mod lane;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
+#[cfg(feature = "opencl")]
+mod opencl;
 mod portable;
 
 pub use closure::Number;
@@ -22,4 +24,7 @@ pub use include::read_source;
 use lane::Backend;
 
 /// The backends in this build, the preferred one for a device first.
-const BACKENDS: &[&dyn Backend] = &[];
+const BACKENDS: &[&dyn Backend] = &[
+    #[cfg(feature = "opencl")]
+    &opencl::OpenCl,
+];

@@ -1,0 +1,161 @@
+//! Builds source into images, and images into programs, once for all the lanes of a worker.
+
+use super::commands::Commands;
+use super::constness::{FORBID_CONVERSIONS, may_discard_const};
+use super::objects::{Argument, Context, Kernel, Program};
+use super::signature::{self, PROBE};
+use crate::portable::{self, Dialect};
+use crate::{Code, Image, Language};
+use opencl3::device::*;
+use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_KERNEL_NAME};
+use std::collections::{HashMap, VecDeque};
+use std::ffi::CStr;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use tercet_core::{Failure, ParamKind, Range};
+use tercet_policies::ErrorKind;
+use tercet_voter::Digest;
+
+const OPTIONS: &CStr = c"-cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt";
+
+/// What strict floats need of a device.
+const STRICT: [(u64, &str); 4] = [
+    (CL_FP_DENORM, "f32 denormals"),
+    (CL_FP_INF_NAN, "f32 infinities and NaNs"),
+    (CL_FP_ROUND_TO_NEAREST, "f32 rounding to nearest"),
+    (CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, "correctly rounded f32 divide and square root"),
+];
+
+/// Lanes ask for the same kernel at about the same time, so a short memory is enough.
+const REMEMBERED: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Compiler {
+    images: Mutex<VecDeque<(Code, Image)>>,
+    programs: Mutex<HashMap<Digest, Weak<Program>>>,
+}
+
+impl Compiler {
+    pub fn compile(&self, context: &Context, code: &Code) -> Result<Image, Failure> {
+        let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, image)) = images.iter().find(|(known, _)| known == code) {
+            return Ok(image.clone());
+        }
+        let image = compile(context, code)?;
+        images.truncate(REMEMBERED - 1);
+        images.push_front((code.clone(), image.clone()));
+        Ok(image)
+    }
+
+    pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
+        let digest = Digest::of(&image.bytes);
+        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(program) = programs.get(&digest).and_then(Weak::upgrade) {
+            return Ok(program);
+        }
+        let program = Arc::new(build(context.binary(&image.bytes)?, OPTIONS)?);
+        programs.retain(|_, program| program.strong_count() > 0);
+        programs.insert(digest, Arc::downgrade(&program));
+        Ok(program)
+    }
+}
+
+fn compile(context: &Context, code: &Code) -> Result<Image, Failure> {
+    let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
+    if let Some((_, feature)) = STRICT.iter().find(|(bit, _)| floats & bit == 0) {
+        return Err(lacks(context, &format!("{feature}, which strict floats need")));
+    }
+    let written = portable::with_defines(code);
+    let source = match code.language {
+        Language::OpenCl => format!("#pragma OPENCL FP_CONTRACT OFF\n{written}"),
+        Language::Portable => portable::translate(code, Dialect::OpenCl)?,
+        other => return Err(Failure::unsupported(format!("OpenCL cannot build `{other}` code"))),
+    };
+    if source.contains('\0') {
+        return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
+    }
+
+    let careful = build_source(context, &format!("{FORBID_CONVERSIONS}{source}"));
+    let ((program, log), converts) = match careful {
+        Err(failure) if failure.kind == ErrorKind::Build => (build_source(context, &source)?, true),
+        careful => (careful?, false),
+    };
+    let signature = signature::read(&entry(&program, code)?, |probe, answers| {
+        let (program, _) = build_source(context, &format!("{source}{probe}"))?;
+        ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
+    })?;
+    let is_const = |kind| matches!(kind, ParamKind::Buffer { constant: true, .. });
+    // A compiler that ignores the pragmas can only warn.
+    let warned = ["qualifier", "pointer"].iter().any(|word| log.contains(word));
+    Ok(Image {
+        symbol: code.entry.clone(),
+        may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
+            && (converts || warned || may_discard_const(&written)),
+        signature: Some(signature),
+        bytes: quietly(|| program.binary())?,
+    })
+}
+
+fn lacks(context: &Context, feature: &str) -> Failure {
+    let name = context.device.info(CL_DEVICE_NAME).map_or("the device".into(), |name| name.text());
+    Failure::unsupported(format!("through OpenCL, {name} lacks {feature}"))
+}
+
+/// Builds a user's source, and gives the log too.
+fn build_source(context: &Context, source: &str) -> Result<(Program, String), Failure> {
+    let built = build(context.source(source)?, OPTIONS).and_then(|program| {
+        let log = program.log()?;
+        Ok((program, log))
+    });
+    // Without fp64 a `double` is an error, and a literal is quietly demoted, with a warning.
+    let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
+    let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());
+    if doubles == 0 && (log.contains("fp64") || log.contains("'double")) {
+        return Err(lacks(context, &format!("fp64, which this kernel needs:\n{log}")));
+    }
+    built
+}
+
+pub(super) fn build(program: Program, options: &CStr) -> Result<Program, Failure> {
+    match quietly(|| program.build(options)) {
+        Ok(()) => Ok(program),
+        Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(Failure::build(program.log()?)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Runs `work` with standard error shut, where compilers count their warnings out loud.
+fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    static SHUT: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = SHUT.lock().unwrap_or_else(PoisonError::into_inner);
+    let saved = std::io::stderr().as_fd().try_clone_to_owned().and_then(|saved| {
+        rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+        Ok(saved)
+    });
+    let result = work();
+    if let Ok(saved) = saved {
+        let _ = rustix::stdio::dup2_stderr(saved);
+    }
+    result
+}
+
+fn entry(program: &Program, code: &Code) -> Result<Kernel, Failure> {
+    program.kernel(&code.entry).or_else(|error| {
+        if error.code != CL_INVALID_KERNEL_NAME {
+            return Err(error.into());
+        }
+        let names = program.kernel_names()?.replace(';', ", ");
+        let names = if names.is_empty() { "none" } else { &names };
+        let Code { origin, entry, .. } = code;
+        Err(Failure::build(format!("{origin} has no kernel `{entry}`; its kernels: {names}")))
+    })
+}
+
+/// Runs one work-item of `kernel`, and reads what it wrote.
+fn ask(context: &Context, mut kernel: Kernel, answers: &mut [u8]) -> Result<(), Failure> {
+    let (mut commands, buffer) = (Commands::new(context)?, context.buffer(answers.len())?);
+    kernel.set(0, Argument::Buffer(&buffer))?;
+    commands.launch(&kernel, &Range { dims: 1, global: [1; 3], local: [1; 3] })?;
+    Ok(commands.read(&buffer, 0, answers)?)
+}

@@ -1,0 +1,143 @@
+//! Finds the devices, and lists each physical one once.
+
+use super::errors::Error;
+use super::objects::{Device, Platform};
+use crate::{DeviceKind, Division, Language, Offer};
+use opencl3::device::*;
+use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
+use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
+use std::sync::{Mutex, PoisonError};
+use tercet_core::Failure;
+
+/// A device as one platform lists it.
+pub(super) struct Found {
+    pub device: Device,
+    pub offer: Offer,
+    /// Its UUID and PCI address, as far as they are known.
+    names: Vec<String>,
+    vendor: u32,
+}
+
+impl Found {
+    /// Whether both may be one device. In doubt they are: two votes from one card would be worse
+    /// than one card unused.
+    fn may_be(&self, other: &Self) -> bool {
+        let is_gpu = |found: &Self| found.offer.kind != DeviceKind::Cpu;
+        let told_apart = self.offer.locator == other.offer.locator
+            || !(self.names.is_empty() || other.names.is_empty());
+        self.offer.id == other.offer.id
+            || self.names.iter().any(|name| other.names.contains(name))
+            || (is_gpu(self) && is_gpu(other) && self.vendor == other.vendor && !told_apart)
+    }
+}
+
+/// The devices of every platform, or only of the one that `locator` names; or why there are none.
+pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
+    // While one thread makes PoCL start, it tells any other that it has no devices.
+    static LISTING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = LISTING.lock().unwrap_or_else(PoisonError::into_inner);
+    let platforms = match Platform::all() {
+        Ok(platforms) => platforms,
+        Err(CL_PLATFORM_NOT_FOUND_KHR) => Vec::new(),
+        Err(DLOPEN_RUNTIME_LOAD_FAILED) => {
+            return Err("the OpenCL loader, libOpenCL.so.1, cannot be loaded".into());
+        }
+        Err(code) => return Err(Failure::from(Error::of("clGetPlatformIDs")(code)).message),
+    };
+    if platforms.is_empty() {
+        return Err("no OpenCL driver (ICD) is installed and registered".into());
+    }
+    let (mut listed, mut problems) = (Vec::new(), Vec::new());
+    for platform in platforms {
+        let name = platform.info(CL_PLATFORM_NAME).map_or("?".into(), |name| name.text());
+        if locator.is_none_or(|locator| locator == name) {
+            for found in list(platform, &name).unwrap_or_else(|failure| vec![Err(failure)]) {
+                match found {
+                    Ok(found) => listed.push(found),
+                    Err(failure) => problems.push(format!("; {name}: {failure}")),
+                }
+            }
+        }
+    }
+    // Of several views of one device, keep the best identified, then one that can compile.
+    listed
+        .sort_by_key(|found| (std::cmp::Reverse(found.names.len()), found.offer.compiler.is_err()));
+    let mut distinct = Vec::<Found>::new();
+    for found in listed {
+        if !distinct.iter().any(|kept| kept.may_be(&found)) {
+            distinct.push(found);
+        }
+    }
+    if distinct.is_empty() {
+        return Err(format!("no OpenCL driver has a usable device{}", problems.concat()));
+    }
+    Ok(distinct)
+}
+
+fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, Failure> {
+    let version = platform.info(CL_PLATFORM_VERSION)?.text();
+    let mut vendors = Vec::new();
+    let describe = |device: Device| {
+        let vendor: u32 = device.info(CL_DEVICE_VENDOR_ID)?.value();
+        let place = vendors.iter().filter(|earlier| **earlier == vendor).count();
+        vendors.push(vendor);
+
+        let is = |property| Ok::<_, Error>(device.info(property)?.value::<u32>() != 0);
+        let model = device.info(CL_DEVICE_NAME)?.text();
+        if !is(CL_DEVICE_AVAILABLE)? {
+            return Err(Failure::unsupported(format!("{model} is not available")));
+        }
+        if !is(CL_DEVICE_ENDIAN_LITTLE)? {
+            return Err(Failure::unsupported(format!("{model} is big-endian")));
+        }
+        let kind = match device.info(CL_DEVICE_TYPE)?.value::<u64>() {
+            bits if bits & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+            bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+            _ => DeviceKind::Accelerator,
+        };
+        let (names, division) = match kind {
+            DeviceKind::Cpu => (vec!["cpu".into()], Division::Workers),
+            _ => (names(device)?, Division::Queues { most_partitions: 1 }),
+        };
+        let driver = format!("{name} {}", device.info(CL_DRIVER_VERSION)?.text());
+        let (compiler, languages) = if is(CL_DEVICE_COMPILER_AVAILABLE)? {
+            (Ok(format!("{driver} ({version})")), vec![Language::OpenCl, Language::Portable])
+        } else {
+            (Err(format!("{driver} has no compiler for {model}")), Vec::new())
+        };
+        let offer = Offer {
+            id: names.first().cloned().unwrap_or(format!("gpu:vendor-{vendor:04x}-{place}")),
+            name: model,
+            kind,
+            memory: device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value(),
+            // OpenCL 2.0 deprecates this query, so a driver may refuse it.
+            host_memory: kind == DeviceKind::Cpu || is(CL_DEVICE_HOST_UNIFIED_MEMORY) == Ok(true),
+            division,
+            languages,
+            driver,
+            compiler,
+            locator: name.into(),
+        };
+        Ok(Found { device, offer, names, vendor })
+    };
+    Ok(platform.devices()?.into_iter().map(describe).collect())
+}
+
+/// The ids that a GPU can have, the better first.
+fn names(device: Device) -> Result<Vec<String>, Error> {
+    let extensions = device.info(CL_DEVICE_EXTENSIONS)?.text();
+    let has = |wanted| extensions.split_whitespace().any(|extension| extension == wanted);
+    let mut names = Vec::new();
+    if has("cl_khr_device_uuid") {
+        let uuid: [u8; 16] = device.info(CL_DEVICE_UUID_KHR)?.value();
+        if uuid != [0; 16] {
+            names.push(crate::device::gpu_id(uuid));
+        }
+    }
+    if has("cl_khr_pci_bus_info") {
+        let [domain, bus, slot, function]: [u32; 4] =
+            device.info(CL_DEVICE_PCI_BUS_INFO_KHR)?.value();
+        names.push(format!("gpu:{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
+    }
+    Ok(names)
+}

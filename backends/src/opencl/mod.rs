@@ -1,0 +1,83 @@
+//! The `opencl` backend: any device that the system's ICD loader offers.
+
+mod commands;
+mod compiler;
+mod constness;
+mod devices;
+mod errors;
+mod objects;
+mod on_device;
+mod on_host;
+mod signature;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use crate::lane::{Backend, Lane};
+use crate::offload::Offload;
+use crate::{DeviceKind, Offer, WorkerSpec};
+use objects::Context;
+use on_device::OnDevice;
+use on_host::OnHost;
+use std::sync::Arc;
+use stream::{Shared, Stream};
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+pub(crate) struct OpenCl;
+
+impl Backend for OpenCl {
+    fn name(&self) -> &'static str {
+        "opencl"
+    }
+
+    fn probe(&self) -> Result<Vec<Offer>, String> {
+        Ok(devices::find(None)?.into_iter().map(|found| found.offer).collect())
+    }
+
+    fn environment(&self, spec: &WorkerSpec) -> Vec<(&'static str, String)> {
+        // Otherwise PoCL compiles a kernel again, inside a launch, for each work-group size.
+        let mut settings = vec![("POCL_WORK_GROUP_SPECIALIZATION", "0".into())];
+        if !spec.cores.is_empty() {
+            // PoCL starts a thread for every core of the machine, whatever the worker may use.
+            // It renamed this setting in version 4.
+            let threads = ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"];
+            settings.extend(threads.map(|name| (name, spec.cores.len().to_string())));
+            settings.push(("POCL_AFFINITY", "0".into()));
+        }
+        settings
+    }
+
+    fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
+        open(spec, spec.offer.kind != DeviceKind::Cpu && spec.offer.compiler.is_ok())
+    }
+}
+
+fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, Failure> {
+    let Offer { id, locator, .. } = &spec.offer;
+    if spec.partitioned && spec.lanes > 1 {
+        return Err(Failure::unsupported(format!("OpenCL cannot partition {id}")));
+    }
+    let found = devices::find(Some(locator)).and_then(|found| {
+        let found = found.into_iter().find(|found| found.offer.id == *id);
+        found.ok_or_else(|| format!("{locator} no longer lists it"))
+    });
+    let found = found.map_err(|reason| {
+        Failure::fatal(ErrorKind::DeviceLost, Blame::Driver, format!("{id} is gone: {reason}"))
+    })?;
+    let shared = Arc::new(Shared {
+        compiler: Default::default(),
+        context: Context::new(found.device)?,
+        memory: found.offer.memory,
+        fault: Default::default(),
+    });
+    let helpers = if hash_on_device { on_device::helpers(&shared.context)? } else { None };
+    let lane = |_| -> Result<Box<dyn Lane>, Failure> {
+        let stream = Stream::new(shared.clone())?;
+        Ok(match &helpers {
+            Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?)?),
+            None => Box::new(OnHost(stream)),
+        })
+    };
+    (0..spec.lanes).map(lane).collect()
+}

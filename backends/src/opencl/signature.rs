@@ -1,0 +1,149 @@
+//! Reads a kernel's parameters from the compiler.
+//!
+//! The driver gives each type only as it is spelt. What a typedef or a struct stands for is asked
+//! of the compiler, by a kernel that is added to the source.
+
+use super::objects::Kernel;
+use opencl3::kernel::*;
+use tercet_core::{Element, Failure, Param, ParamKind, Signature, Type};
+
+/// The name of the kernel that describes types.
+pub(super) const PROBE: &str = "tercet_describe_types";
+
+const NUMBERS: [(&str, Element); 11] = [
+    ("char", Element::I8),
+    ("uchar", Element::U8),
+    ("short", Element::I16),
+    ("ushort", Element::U16),
+    ("int", Element::I32),
+    ("uint", Element::U32),
+    ("long", Element::I64),
+    ("ulong", Element::U64),
+    ("half", Element::F16),
+    ("float", Element::F32),
+    ("double", Element::F64),
+];
+
+/// The types that OpenCL C itself names.
+fn built_in() -> impl Iterator<Item = (String, Type)> {
+    let scalars =
+        NUMBERS.into_iter().chain([("signed char", Element::I8), ("bool", Element::Bool)]);
+    let vectors = NUMBERS.into_iter().flat_map(|(name, element)| {
+        [2, 3, 4, 8, 16_u32].map(|width| {
+            let size = element.size() * width.next_power_of_two();
+            (format!("{name}{width}"), Type::Vector { element, size })
+        })
+    });
+    scalars.map(|(name, element)| (name.into(), Type::Number(element))).chain(vectors)
+}
+
+/// A parameter as the driver gives it.
+struct Declared {
+    name: String,
+    space: u32,
+    constant: bool,
+    /// The type of the value, or of what it points to.
+    spelling: String,
+}
+
+impl Declared {
+    fn read(kernel: &Kernel, at: u32) -> Result<Self, Failure> {
+        let info = |name| kernel.param_info(at, name);
+        let name = info(CL_KERNEL_ARG_NAME)?.text();
+        let space = info(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.value();
+        let qualifiers: u64 = info(CL_KERNEL_ARG_TYPE_QUALIFIER)?.value();
+        let full = info(CL_KERNEL_ARG_TYPE_NAME)?.text();
+        if full.starts_with("image") && full.ends_with("_t")
+            || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_PIPE) != 0
+            || full == "sampler_t"
+        {
+            return Err(not_passable(&name));
+        }
+        let spelling = match full.strip_suffix('*') {
+            // A pointer to rows of an array reads the array's elements.
+            Some(pointee) => pointee.split(['[', '(']).next().unwrap_or(pointee).trim().into(),
+            None if space == CL_KERNEL_ARG_ADDRESS_PRIVATE => full,
+            None => format!("__typeof__(*({full})0)"),
+        };
+        let constant = space == CL_KERNEL_ARG_ADDRESS_CONSTANT
+            || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
+        Ok(Self { name, space, constant, spelling })
+    }
+
+    /// The type, if its spelling is enough to tell, or if it does not matter.
+    fn plain_type(&self) -> Option<Type> {
+        if self.spelling == "void" || self.space == CL_KERNEL_ARG_ADDRESS_LOCAL {
+            return Some(Type::Void);
+        }
+        built_in().find(|(name, _)| *name == self.spelling).map(|(_, known)| known)
+    }
+}
+
+fn not_passable(name: &str) -> Failure {
+    Failure::unsupported(format!(
+        "parameter `{name}` is an image, a sampler or a pipe; pass the data in a `__global` buffer"
+    ))
+}
+
+/// `ask` builds the kernel's source with the given text after it, runs [`PROBE`] once, and fills
+/// the slice from its one argument.
+pub(super) fn read(
+    kernel: &Kernel,
+    ask: impl FnOnce(&str, &mut [[u32; 2]]) -> Result<(), Failure>,
+) -> Result<Signature, Failure> {
+    let declared = (0..kernel.param_count()?).map(|at| Declared::read(kernel, at));
+    let declared = declared.collect::<Result<Vec<_>, _>>()?;
+    let mut answers = vec![[0; 2]; declared.len()];
+    if declared.iter().any(|param| param.plain_type().is_none()) {
+        ask(&probe(&declared), &mut answers)?;
+    }
+    let param = |(param, [size, number]): (Declared, [u32; 2])| {
+        let found = match (param.plain_type(), number.checked_sub(1)) {
+            (Some(plain), _) => plain,
+            (None, None) => Type::Record(size),
+            (None, Some(at)) => built_in().nth(at as usize).ok_or(not_passable(&param.name))?.1,
+        };
+        let kind = match param.space {
+            CL_KERNEL_ARG_ADDRESS_PRIVATE => ParamKind::Value(found),
+            CL_KERNEL_ARG_ADDRESS_LOCAL => ParamKind::Local,
+            _ => ParamKind::Buffer { pointee: found, constant: param.constant },
+        };
+        Ok(Param { name: param.name, kind })
+    };
+    let params = declared.into_iter().zip(answers).map(param).collect::<Result<_, Failure>>()?;
+    Ok(Signature { params, implicit_local: false })
+}
+
+/// A kernel that writes, for each parameter, its type's size and its place in [`built_in`]: from
+/// 1, or 0 if it has none, or one past the end for a sampler.
+fn probe(declared: &[Declared]) -> String {
+    let mut text = format!("\n#line 1 \"{PROBE}\"\n");
+    let names: Vec<_> = built_in().map(|(name, _)| name).chain(["sampler_t".into()]).collect();
+    // The source may have left macros behind that give these words another meaning.
+    let spellings = names.iter().chain(declared.iter().map(|param| &param.spelling));
+    for word in spellings.flat_map(|spelling| spelling.split(' ')) {
+        if word.chars().all(|c| c.is_alphanumeric() || c == '_') && !word.starts_with("__") {
+            text += &format!("#undef {word}\n");
+        }
+    }
+    text += "#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n";
+    text += "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n";
+    text += &format!("__kernel void {PROBE}(__global uint* tercet_out) {{\n");
+    for (at, param) in declared.iter().enumerate().filter(|(_, param)| param.plain_type().is_none())
+    {
+        let (spelling, size_at, number_at) = (&param.spelling, 2 * at, 2 * at + 1);
+        text +=
+            &format!("tercet_out[{size_at}] = sizeof({spelling});\ntercet_out[{number_at}] =\n");
+        for (number, name) in (1..).zip(&names) {
+            let condition = match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
+                "double" => "defined cl_khr_fp64",
+                "half" if name != "half" => "defined cl_khr_fp16",
+                _ => "1",
+            };
+            let test = format!("__builtin_types_compatible_p({spelling}, {name})");
+            text += &format!("#if {condition}\n{test} ? {number} :\n#endif\n");
+        }
+        text += "0;\n";
+    }
+    text + "}\n"
+}

@@ -1,0 +1,188 @@
+//! What every OpenCL lane has: a queue, buffers and kernels, in a context that its worker shares.
+
+use super::commands::Commands;
+use super::compiler::Compiler;
+use super::errors::Error;
+use super::objects::{self, Argument, Buffer, Context, Kernel};
+use crate::lane::{Binding, Memory, Program};
+use crate::{Code, Image};
+use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
+use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_MEM_OBJECT};
+use opencl3::kernel::*;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use tercet_core::{Failure, Limits, ParamKind, Range};
+
+/// Drivers may align each work-group argument to the widest type, `long16`.
+const LOCAL_ALIGNMENT: u64 = 128;
+
+/// What the lanes of one worker share.
+pub(super) struct Shared {
+    pub compiler: Compiler,
+    pub context: Context,
+    /// Bytes of the device's memory.
+    pub memory: u64,
+    /// The first fatal failure. It ends the context, so every later call repeats it.
+    pub fault: OnceLock<Failure>,
+}
+
+/// A lane's buffers.
+#[derive(Default)]
+pub(super) struct Buffers(HashMap<Memory, Buffer>);
+
+impl Buffers {
+    pub fn get(&self, memory: Memory) -> Result<&Buffer, Error> {
+        self.0.get(&memory).ok_or(Error::of("finding a buffer")(CL_INVALID_MEM_OBJECT))
+    }
+}
+
+pub(super) struct Stream {
+    commands: Commands,
+    buffers: Buffers,
+    /// Each with its program, which the other lanes can share for as long as one holds it.
+    kernels: HashMap<Program, (Kernel, Arc<objects::Program>)>,
+    names_given: usize,
+    shared: Arc<Shared>,
+}
+
+impl Stream {
+    pub fn new(shared: Arc<Shared>) -> Result<Self, Failure> {
+        let commands = Commands::new(&shared.context)?;
+        Ok(Self {
+            commands,
+            buffers: Buffers::default(),
+            kernels: HashMap::new(),
+            names_given: 0,
+            shared,
+        })
+    }
+
+    /// Every use of the driver goes through here, so that the first fault is the one reported.
+    fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        if let Some(fault) = self.shared.fault.get() {
+            return Err(fault.clone());
+        }
+        work(self).map_err(|failure| {
+            // A trap can surface on any later call, under a harmless code. Waiting tells.
+            let earlier = self.commands.wait().err().map(Failure::from);
+            match earlier.filter(|_| !failure.fatal).unwrap_or(failure) {
+                failure if failure.fatal => self.shared.fault.get_or_init(|| failure).clone(),
+                failure => failure,
+            }
+        })
+    }
+
+    pub fn enqueue<T>(
+        &mut self,
+        work: impl FnOnce(&mut Commands, &Buffers) -> Result<T, Error>,
+    ) -> Result<T, Failure> {
+        self.attempt(|this| Ok(work(&mut this.commands, &this.buffers)?))
+    }
+
+    fn fresh_name(&mut self) -> usize {
+        self.names_given += 1;
+        self.names_given
+    }
+
+    pub fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
+        self.attempt(|this| this.shared.compiler.compile(&this.shared.context, code))
+    }
+
+    pub fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
+        self.attempt(|this| {
+            let program = this.shared.compiler.load(&this.shared.context, image)?;
+            let kernel = program.kernel(&image.symbol)?;
+            let limits = limits(&this.shared.context, &kernel, image)?;
+            Ok((this.adopt(kernel, program), limits))
+        })
+    }
+
+    pub fn adopt(&mut self, kernel: Kernel, program: Arc<objects::Program>) -> Program {
+        let name = Program(self.fresh_name());
+        self.kernels.insert(name, (kernel, program));
+        name
+    }
+
+    pub fn unload(&mut self, program: Program) {
+        self.kernels.remove(&program);
+    }
+
+    pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.attempt(|this| {
+            let most = this.shared.memory;
+            let Some(len) = usize::try_from(len).ok().filter(|_| len <= most) else {
+                let message = format!("a buffer of {len} bytes exceeds the device's {most}");
+                return Err(Failure::resources(message));
+            };
+            let memory = Memory(this.fresh_name());
+            this.buffers.0.insert(memory, this.shared.context.buffer(len)?);
+            Ok(memory)
+        })
+    }
+
+    pub fn free(&mut self, memory: Memory) {
+        self.buffers.0.remove(&memory);
+    }
+
+    pub fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        self.enqueue(|commands, all| commands.write(all.get(memory)?, offset as usize, bytes))
+    }
+
+    pub fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        self.enqueue(|commands, all| commands.read(all.get(memory)?, offset as usize, bytes))
+    }
+
+    pub fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        self.attempt(|this| {
+            let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
+            let (kernel, _) = this.kernels.get_mut(&program).ok_or(unknown)?;
+            for (at, arg) in (0..).zip(args) {
+                let argument = match arg {
+                    Binding::Buffer { memory, .. } => Argument::Buffer(this.buffers.get(*memory)?),
+                    Binding::Scalar(scalar) => Argument::Value(scalar.bytes()),
+                    Binding::Struct(bytes) => Argument::Value(bytes),
+                    Binding::Local(len) => Argument::Local(*len as usize),
+                };
+                kernel.set(at, argument)?;
+            }
+            Ok(this.commands.launch(kernel, range)?)
+        })
+    }
+}
+
+impl Drop for Stream {
+    /// A driver's threads must not be left running commands while the process exits.
+    fn drop(&mut self) {
+        let _ = self.enqueue(|commands, _| commands.wait());
+    }
+}
+
+fn limits(context: &Context, kernel: &Kernel, image: &Image) -> Result<Limits, Error> {
+    let narrow = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
+    let required = kernel.group_info(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.value::<[usize; 3]>();
+    let required_group = (required != [0; 3]).then(|| required.map(narrow));
+    let params = image.signature.iter().flat_map(|signature| &signature.params);
+    let padding = params.filter(|param| param.kind == ParamKind::Local).count() as u64;
+    let taken = kernel.group_info(CL_KERNEL_LOCAL_MEM_SIZE)?.value::<u64>();
+    let local_memory = context.device.info(CL_DEVICE_LOCAL_MEM_SIZE)?.value::<u64>();
+    Ok(Limits {
+        group_size: narrow(kernel.group_info(CL_KERNEL_WORK_GROUP_SIZE)?.value()),
+        group_dims: context
+            .device
+            .info(CL_DEVICE_MAX_WORK_ITEM_SIZES)?
+            .value::<[_; 3]>()
+            .map(narrow),
+        required_group,
+        // OpenCL states no limit, but drivers count work-groups in 32 bits.
+        groups: [i32::MAX as u64; 3],
+        local_memory: local_memory.saturating_sub(taken).saturating_sub(padding * LOCAL_ALIGNMENT),
+    })
+}

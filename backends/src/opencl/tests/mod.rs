@@ -1,0 +1,170 @@
+mod on_any_driver;
+mod stand_in;
+
+use super::OpenCl;
+use crate::conformance::rig::portable;
+use crate::lane::{Backend, Lane};
+use crate::{Code, Language, Offer, WorkerSpec};
+use std::process::Command;
+use tercet_core::Failure;
+
+fn unedited(entry: &str, text: &str) -> Code {
+    Code { language: Language::OpenCl, ..portable(entry, text) }
+}
+
+/// Runs the calling test again, alone in a process that `prepare` has set up, and only there runs
+/// `body`. A loader reads its settings once, and a fault spoils its whole process.
+fn in_child(prepare: impl FnOnce(&mut Command), body: impl FnOnce()) {
+    const MARK: &str = "TERCET_TEST_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        return body();
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"]);
+    prepare(child.env(MARK, "1"));
+    let output = child.output().unwrap();
+    let [out, errors] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(
+        output.status.success() && out.contains(" 1 passed"),
+        "{}\n{out}{errors}",
+        output.status
+    );
+    assert_eq!(errors, "", "nothing may reach standard error");
+}
+
+/// Hashes with the helper kernels even on a CPU, so that they are tested where there is no GPU.
+struct AsOnGpu;
+
+impl Backend for AsOnGpu {
+    fn name(&self) -> &'static str {
+        OpenCl.name()
+    }
+
+    fn probe(&self) -> Result<Vec<Offer>, String> {
+        OpenCl.probe()
+    }
+
+    fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
+        super::open(spec, true)
+    }
+}
+
+macro_rules! on_this_driver {
+    ($needs:literal: $($case:ident),+) => {$(
+        #[test]
+        #[ignore = $needs]
+        fn $case() {
+            on_any_driver::$case(&subject());
+        }
+    )+};
+    ($needs:literal) => {
+        on_this_driver!($needs:
+            unedited_source_is_strict_too,
+            vectors_enums_and_pointer_typedefs_are_seen_through,
+            images_and_samplers_are_unsupported,
+            only_source_that_can_drop_const_is_marked,
+            the_limits_are_the_kernels_own_and_can_be_reached
+        );
+    };
+}
+
+mod needs_pocl {
+    use super::*;
+
+    crate::conformance::suite! { backend: &OpenCl, device: Cpu, ignore: "needs PoCL" }
+    on_this_driver!("needs PoCL");
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn the_compiler_says_nothing_aloud() {
+        let body = || {
+            let failure = subject().lane().lane.compile(&unedited("k", "nonsense")).unwrap_err();
+            assert!(failure.message.contains("nonsense"), "{failure}");
+        };
+        in_child(|_| {}, body);
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn three_pocl_devices_are_one_cpu() {
+        in_child(
+            |child| _ = child.env("POCL_DEVICES", "pthread pthread pthread"),
+            || {
+                let offers = OpenCl.probe().unwrap();
+                assert_eq!(offers.iter().filter(|offer| offer.id == "cpu").count(), 1);
+            },
+        );
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn a_lane_has_a_thread_per_core_of_its_own() {
+        let spec = WorkerSpec { cores: vec![0], ..subject().spec(1, false) };
+        in_child(
+            |child| _ = child.envs(OpenCl.environment(&spec)),
+            || {
+                let found = crate::opencl::devices::find(Some(&spec.offer.locator)).unwrap();
+                let units = found[0].device.info(opencl3::device::CL_DEVICE_MAX_COMPUTE_UNITS);
+                assert_eq!(units.unwrap().value::<u32>(), 1);
+            },
+        );
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn a_real_loader_without_an_icd_is_a_reason_field_case_15() {
+        let empty = tempfile::tempdir().unwrap();
+        in_child(
+            |child| _ = child.env("OCL_ICD_VENDORS", empty.path()).env_remove("OCL_ICD_FILENAMES"),
+            || assert!(OpenCl.probe().unwrap_err().contains("ICD")),
+        );
+    }
+}
+
+mod needs_pocl_with_helper_kernels {
+    crate::conformance::suite! { backend: &super::AsOnGpu, device: Cpu, ignore: "needs PoCL" }
+}
+
+mod needs_gpu {
+    use super::*;
+    use crate::conformance::rig::{noise, output, scalar};
+    use crate::lane::{Hashing, Seal};
+    use tercet_core::Element;
+    use tercet_policies::ErrorKind;
+
+    crate::conformance::suite! { backend: &OpenCl, device: Gpu, ignore: "needs a GPU" }
+    on_this_driver!("needs a GPU");
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_buffer_over_4_gib_is_copied_and_hashed() {
+        let mut rig = subject().lane();
+        let piece = noise::<u8>(1, (64 << 20) + 1);
+        let len = 65 * piece.len() as u64;
+        let [from, to] = [(); 2].map(|()| rig.lane.allocate(len).unwrap());
+        let mut expected = blake3::Hasher::new();
+        for offset in (0..len).step_by(piece.len()) {
+            rig.lane.write(from, offset, &piece).unwrap();
+            expected.update_rayon(&piece);
+        }
+        rig.lane.reset(to, Some(from)).unwrap();
+        let seal = rig.seal(to, Hashing::AsIs);
+        assert_eq!((seal.digest, seal.guard_intact), (expected.finalize().into(), true));
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_bad_address_is_a_fatal_kernel_fault() {
+        let body = || {
+            let mut rig = subject().lane();
+            let text = "__kernel void stray(__global uint* out, ulong at) { out[at] = 1u; }";
+            let (stray, out) = (rig.build("stray", text), rig.zeros::<u32>(1));
+            rig.launch(stray, 1, &[output(out, Element::U32), scalar(1_u64 << 44)]);
+            let failure = rig.lane.seal(&mut [Seal::new(out, Hashing::AsIs)]).unwrap_err();
+            assert_eq!((failure.kind, failure.fatal), (ErrorKind::KernelFault, true), "{failure}");
+            rig.lane.free(out);
+        };
+        in_child(|_| {}, body);
+    }
+}

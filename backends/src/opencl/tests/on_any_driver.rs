@@ -1,0 +1,103 @@
+//! Cases for unedited OpenCL C, which the conformance suite's portable kernels do not reach.
+
+use super::unedited;
+use crate::conformance::Subject;
+use crate::conformance::rig::{input, output, range};
+use crate::lane::{Binding, Hashing};
+use tercet_core::Element::{F16, F32, F64, I16, U8, U32, U64};
+use tercet_core::{ParamKind, Type};
+use tercet_policies::ErrorKind;
+
+pub fn unedited_source_is_strict_too(subject: &Subject) {
+    let text = "kernel void k(constant float2* x, global float2* y) { *y = x[0] * x[0] + x[1]; }";
+    let mut rig = subject.lane();
+    let image = rig.compile(&unedited("k", text));
+    let (kernel, _) = rig.lane.load(&image).unwrap();
+    let x = rig.upload(&[[0x3f80_0800_u32; 2], [0xbf80_1000; 2]]);
+    let y = rig.upload(&[1.0_f32; 2]);
+    rig.launch(kernel, 1, &[input(x, F32), output(y, F32)]);
+    rig.expect(y, Hashing::AsIs, &[0_u32; 2]);
+}
+
+pub fn vectors_enums_and_pointer_typedefs_are_seen_through(subject: &Subject) {
+    const TEXT: &str = "
+typedef short3 triple;
+typedef double wide;
+typedef __global const float* view;
+typedef float single;
+enum Mode { FAST, EXACT };
+struct Cell { char tag; float4 state; };
+__kernel void k(triple a, __global wide* b, view c, enum Mode d, __global struct Cell* e,
+                __constant uchar16* f, __local single* g, __global void* h, __global half* i,
+                __global float (*j)[4], __global size_t* l, single m) {}
+#define single int
+#define float double";
+    let signature = subject.lane().compile(&unedited("k", TEXT)).signature.unwrap();
+    let buffer = |pointee, constant| ParamKind::Buffer { pointee, constant };
+    let expected = [
+        ParamKind::Value(Type::Vector { element: I16, size: 8 }),
+        buffer(Type::Number(F64), false),
+        buffer(Type::Number(F32), true),
+        ParamKind::Value(Type::Number(U32)),
+        buffer(Type::Record(32), false),
+        buffer(Type::Vector { element: U8, size: 16 }, true),
+        ParamKind::Local,
+        buffer(Type::Void, false),
+        buffer(Type::Number(F16), false),
+        buffer(Type::Number(F32), false),
+        buffer(Type::Number(U64), false),
+        ParamKind::Value(Type::Number(F32)),
+    ];
+    assert_eq!(signature.params.iter().map(|param| param.kind).collect::<Vec<_>>(), expected);
+}
+
+pub fn images_and_samplers_are_unsupported(subject: &Subject) {
+    let mut rig = subject.lane();
+    for param in ["__read_only image2d_t odd", "sampler_t odd", "picker odd"] {
+        let text = format!("typedef sampler_t picker;\n__kernel void k({param}) {{}}");
+        let failure = rig.lane.compile(&unedited("k", &text)).unwrap_err();
+        assert_eq!(failure.kind, ErrorKind::Unsupported, "{failure}");
+        assert!(failure.message.contains("`odd`"), "{failure}");
+    }
+}
+
+pub fn only_source_that_can_drop_const_is_marked(subject: &Subject) {
+    for (body, marked) in [
+        ("y[0] = *(__global const float*)x * 2;", false),
+        ("((__global float*)x)[0] = 1;", true),
+        ("__global float* z = x; z[0] = 1;", true),
+    ] {
+        let text =
+            format!("__kernel void k(__global const float* x, __global float* y) {{{body}}}");
+        // The second build comes from the driver's cache.
+        for _ in 0..2 {
+            let image = subject.lane().compile(&unedited("k", &text));
+            assert_eq!(image.may_discard_const, marked, "{body}");
+        }
+    }
+}
+
+pub fn the_limits_are_the_kernels_own_and_can_be_reached(subject: &Subject) {
+    const TEXT: &str = "
+__kernel __attribute__((reqd_work_group_size(8, 2, 1)))
+void k(__global uint* out, __local uint* first, __local uint* second) {
+    __local uint fixed[1024];
+    size_t here = get_local_id(0) + 8 * get_local_id(1);
+    fixed[here * 64] = 1;
+    first[0] = 2;
+    second[here] = 4;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (here == 0) out[get_group_id(1)] = fixed[out[get_group_id(1)] + 64] + first[0] + second[15];
+}";
+    let mut rig = subject.lane();
+    let image = rig.compile(&unedited("k", TEXT));
+    let (kernel, limits) = rig.lane.load(&image).unwrap();
+    assert_eq!(limits.required_group, Some([8, 2, 1]));
+    // More work-groups in the second dimension than CUDA allows.
+    let groups = 70_000;
+    let out = rig.zeros::<u32>(groups);
+    let locals = [5, limits.local_memory as u32 - 5].map(Binding::Local);
+    let range = range(&[8, 2 * groups as u64], Some(&[8, 2]));
+    rig.lane.launch(kernel, &range, &[output(out, U32), locals[0], locals[1]]).unwrap();
+    rig.expect(out, Hashing::AsIs, &vec![7_u32; groups]);
+}

@@ -1,0 +1,126 @@
+//! Missing, broken and faulting drivers, played by `tests/stand_in_opencl.c`.
+
+use super::{OpenCl, in_child, unedited};
+use crate::conformance::Subject;
+use crate::conformance::rig::{output, range};
+use crate::lane::{Backend, Hashing, Seal};
+use crate::{DeviceKind, known_answer};
+use std::path::Path;
+use std::process::Command;
+use tercet_core::{Element, Failure};
+use tercet_policies::{Blame, ErrorKind};
+
+/// Runs `body` where the only OpenCL library is the `libOpenCL.so.1` that `make` writes.
+fn with_library(scenario: &str, make: impl FnOnce(&Path), body: impl FnOnce()) {
+    let folder = tempfile::tempdir().unwrap();
+    let prepare = |child: &mut Command| {
+        make(&folder.path().join("libOpenCL.so.1"));
+        child.env("LD_LIBRARY_PATH", folder.path()).env_remove("OPENCL_DYLIB_PATH");
+        child.env("STAND_IN_OPENCL", scenario);
+    };
+    in_child(prepare, body);
+}
+
+fn with_stand_in(scenario: &str, body: impl FnOnce()) {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand_in_opencl.c");
+    let build = |library: &Path| {
+        let status =
+            Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(library).status();
+        assert!(status.unwrap().success());
+    };
+    with_library(scenario, build, body);
+}
+
+fn cpu() -> Subject {
+    Subject::new(&OpenCl, DeviceKind::Cpu)
+}
+
+#[test]
+fn no_loader_is_a_reason_field_case_15() {
+    // The dynamic linker stops at a file that it cannot load, so this hides the system's.
+    let empty = |library: &Path| std::fs::write(library, "").unwrap();
+    with_library("", empty, || assert!(OpenCl.probe().unwrap_err().contains("libOpenCL.so.1")));
+}
+
+#[test]
+fn no_icd_is_a_reason_field_case_15() {
+    with_stand_in("no-icd", || assert!(OpenCl.probe().unwrap_err().contains("ICD")));
+}
+
+#[test]
+fn the_versioned_library_is_enough_field_case_15() {
+    with_stand_in("", || {
+        assert_eq!(cpu().offer.name, "stand-in device");
+        known_answer::test(&mut *cpu().lane().lane).unwrap();
+    });
+}
+
+#[test]
+fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
+    with_stand_in("crowd", || {
+        let mut ids: Vec<_> = OpenCl.probe().unwrap().into_iter().map(|offer| offer.id).collect();
+        ids.sort();
+        let uuid = "gpu:ab010203-0405-0607-0809-0a0b0c0d0e0f";
+        assert_eq!(ids, ["cpu", "gpu:0001:3b:00.0", uuid, "gpu:vendor-0003-0"]);
+
+        // These GPUs have no compiler, so they hash on the host.
+        let gpu = Subject::new(&OpenCl, DeviceKind::Gpu);
+        assert!(gpu.offer.languages.is_empty() && gpu.offer.compiler.is_err());
+        gpu.on_three_lanes(|_, rig| known_answer::test(&mut *rig.lane).unwrap());
+
+        let mut gone = gpu.spec(1, false);
+        gone.offer.id = "gpu:0002:00:00.0".into();
+        assert_eq!(OpenCl.open(&gone).err().unwrap().kind, ErrorKind::DeviceLost);
+        assert_eq!(OpenCl.open(&gpu.spec(3, true)).err().unwrap().kind, ErrorKind::Unsupported);
+    });
+}
+
+#[track_caller]
+fn assert_lacks(text: &str, feature: &str) {
+    let failure = cpu().lane().lane.compile(&unedited("k", text)).unwrap_err();
+    assert_eq!((failure.kind, failure.fatal), (ErrorKind::Unsupported, false));
+    assert!(failure.message.contains(feature), "{failure}");
+}
+
+#[test]
+fn a_device_without_strict_floats_is_unsupported() {
+    with_stand_in("sloppy", || assert_lacks("", "denormals"));
+}
+
+#[test]
+fn fp64_is_needed_only_by_kernels_that_use_it() {
+    with_stand_in("no-fp64", || {
+        assert_lacks("double uses_fp64;", "lacks fp64");
+        cpu().lane().compile(&unedited("k", ""));
+    });
+}
+
+/// Traps on one of two lanes, and gives the failure that every later call on either then repeats.
+fn trap() -> Failure {
+    let mut lanes = OpenCl.open(&cpu().spec(2, false)).unwrap();
+    let lane = &mut lanes[0];
+    let image = lane.compile(&unedited("trap", "")).unwrap();
+    let (trap, out) = (lane.load(&image).unwrap().0, lane.allocate(4).unwrap());
+    lane.launch(trap, &range(&[1], None), &[output(out, Element::U32)]).unwrap();
+
+    let first = lane.seal(&mut [Seal::new(out, Hashing::AsIs)]).unwrap_err();
+    assert_eq!(
+        (first.kind, first.blame, first.fatal),
+        (ErrorKind::KernelFault, Blame::Kernel, true)
+    );
+    assert_eq!(lane.read(out, 0, &mut [0; 4]).unwrap_err(), first);
+    lane.free(out);
+    lane.unload(trap);
+    assert_eq!(lanes[1].allocate(4).unwrap_err(), first);
+    first
+}
+
+#[test]
+fn failing_releases_leave_the_first_error_field_case_16() {
+    with_stand_in("", || assert!(trap().message.contains("clFinish")));
+}
+
+#[test]
+fn a_fault_that_only_an_event_shows_is_seen() {
+    with_stand_in("late", || assert!(trap().message.contains("queued command")));
+}

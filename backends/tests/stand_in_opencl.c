@@ -1,0 +1,240 @@
+// A stand-in for the OpenCL loader and its drivers. Build it, and put its folder in LD_LIBRARY_PATH:
+//
+//     cc -shared -fPIC -o FOLDER/libOpenCL.so.1 stand_in_opencl.c
+//
+// Buffers are real. Any source builds, and every kernel takes one `__global uint*` and does nothing,
+// except that one named `trap` faults. As with a GPU, the fault shows only on a later call, and
+// from then on every call fails, each release too.
+//
+// STAND_IN_OPENCL chooses what there is:
+//     (unset)   one CPU
+//     no-icd    no platform
+//     crowd     a broken platform, then GPUs and CPUs that are listed more than once
+//     sloppy    one CPU that flushes denormals to zero
+//     no-fp64   one CPU without doubles
+//     late      one CPU whose clFinish succeeds after the fault; only the event tells
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OUT_OF_RESOURCES = -5, BUILD_FAILURE = -11, INVALID_VALUE = -30, INVALID_QUEUE = -36 };
+enum { CPU = 2, GPU = 4, NO_PLATFORM = -1001 };
+
+typedef struct {
+    uint64_t type;
+    uint32_t vendor;
+    const char *extensions;
+    uint8_t uuid[16];
+    uint32_t pci[4];
+} Device;
+
+typedef struct {
+    const char *name;
+    uint32_t count;
+    Device *devices[4];
+} Platform;
+
+static Device cpu = {CPU, 1, "", {0}, {0}};
+static Device by_uuid = {GPU, 2, "cl_khr_device_uuid cl_khr_pci_bus_info",
+                         {0xab, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}, {0, 0x3b, 0, 0}};
+static Device by_pci = {GPU, 2, "cl_khr_pci_bus_info", {0}, {0, 0x3b, 0, 0}};
+static Device other_domain = {GPU, 2, "cl_khr_pci_bus_info", {0}, {1, 0x3b, 0, 0}};
+static Device nameless = {GPU, 3, "", {0}, {0}};
+
+static Platform alone[] = {{"Stand-in", 1, {&cpu}}};
+static Platform crowd[] = {
+    {"Broken", 0, {0}},
+    {"Generic", 4, {&cpu, &by_pci, &other_domain, &nameless}},
+    {"Vendor", 4, {&by_uuid, &nameless, &nameless, &cpu}},
+    {"Vendor", 4, {&by_uuid, &nameless, &nameless, &cpu}},
+};
+
+static _Atomic int faulted;
+static int context, queue, event_ok, event_failed = OUT_OF_RESOURCES, program_ok, program_fp64;
+static int kernel_idle, kernel_trap;
+
+static int is(const char *scenario) {
+    const char *chosen = getenv("STAND_IN_OPENCL");
+    return chosen && strcmp(chosen, scenario) == 0;
+}
+
+#define QUERY size_t room, void *out, size_t *size
+static int answer(const void *value, size_t len, QUERY) {
+    if (out && room < len) return INVALID_VALUE;
+    if (out) memcpy(out, value, len);
+    if (size) *size = len;
+    return 0;
+}
+#define BYTES(value) answer(&(value), sizeof(value), room, out, size)
+#define NUMBERS(type, ...) BYTES(((type[]){__VA_ARGS__}))
+#define TEXT(text) answer(text, strlen(text) + 1, room, out, size)
+
+int clGetPlatformIDs(uint32_t room, Platform **out, uint32_t *count) {
+    if (is("no-icd")) return NO_PLATFORM;
+    uint32_t all = is("crowd") ? sizeof crowd / sizeof *crowd : 1;
+    for (uint32_t i = 0; i < all && i < room; i++) out[i] = (is("crowd") ? crowd : alone) + i;
+    if (count) *count = all;
+    return 0;
+}
+
+int clGetPlatformInfo(Platform *platform, uint32_t name, QUERY) {
+    return name == 0x902 ? TEXT(platform->name) : TEXT("OpenCL 1.2 stand-in");
+}
+
+int clGetDeviceIDs(Platform *platform, uint64_t type, uint32_t room, Device **out, uint32_t *count) {
+    if (platform->count == 0) return OUT_OF_RESOURCES;
+    for (uint32_t i = 0; i < platform->count && i < room; i++) out[i] = platform->devices[i];
+    if (count) *count = platform->count;
+    return 0;
+}
+
+int clGetDeviceInfo(Device *device, uint32_t name, QUERY) {
+    switch (name) {
+    case 0x1000: /* type */ return BYTES(device->type);
+    case 0x1001: /* vendor */ return BYTES(device->vendor);
+    case 0x1005: /* work-item sizes */ return NUMBERS(size_t, 256, 256, 256);
+    case 0x101b: /* f32 features */ return NUMBERS(uint64_t, is("sloppy") ? 0xbe : 0xbf);
+    case 0x101f: /* memory */ return NUMBERS(uint64_t, 1 << 30);
+    case 0x1023: /* work-group memory */ return NUMBERS(uint64_t, 1 << 15);
+    case 0x1026: /* little-endian */
+    case 0x1027: /* available */ return NUMBERS(uint32_t, 1);
+    case 0x1028: /* compiler */ return NUMBERS(uint32_t, device->type == CPU);
+    case 0x102b: /* name */ return TEXT("stand-in device");
+    case 0x102d: /* driver */ return TEXT("1.0");
+    case 0x1030: /* extensions */ return TEXT(device->extensions);
+    case 0x1032: /* f64 features */ return NUMBERS(uint64_t, is("no-fp64") ? 0 : 0x3f);
+    case 0x106a: /* UUID */ return BYTES(device->uuid);
+    case 0x410f: /* PCI address */ return BYTES(device->pci);
+    default: return INVALID_VALUE;
+    }
+}
+
+static int state(void) { return faulted ? OUT_OF_RESOURCES : 0; }
+
+static void *made(void *object, int *status) {
+    *status = object ? state() : OUT_OF_RESOURCES;
+    return *status ? NULL : object;
+}
+
+void *clCreateContext(void *properties, uint32_t count, void *devices, void *notify, void *data,
+                      int *status) {
+    return made(&context, status);
+}
+
+void *clCreateCommandQueue(void *context, void *device, uint64_t properties, int *status) {
+    return made(&queue, status);
+}
+
+void *clCreateBuffer(void *context, uint64_t flags, size_t len, void *host, int *status) {
+    return made(faulted ? NULL : malloc(len), status);
+}
+
+void *clCreateProgramWithSource(void *context, uint32_t count, char **texts, size_t *lens,
+                                int *status) {
+    const char *use = "double uses_fp64";
+    int refused = 0;
+    for (size_t at = 0; at + strlen(use) <= *lens; at++) {
+        refused |= is("no-fp64") && memcmp(*texts + at, use, strlen(use)) == 0;
+    }
+    return made(refused ? &program_fp64 : &program_ok, status);
+}
+
+void *clCreateProgramWithBinary(void *context, uint32_t count, void *devices, void *lens,
+                                void *binaries, int *statuses, int *status) {
+    return made(&program_ok, status);
+}
+
+int clBuildProgram(void *program) { return program == &program_fp64 ? BUILD_FAILURE : state(); }
+
+int clGetProgramBuildInfo(void *program, void *device, uint32_t name, QUERY) {
+    return TEXT(program == &program_fp64 ? "type 'double' requires cl_khr_fp64 support" : "");
+}
+
+int clGetProgramInfo(void *program, uint32_t name, QUERY) {
+    if (name == 0x1165) /* binary sizes */ return NUMBERS(size_t, 1);
+    if (name != 0x1166) /* binaries */ return INVALID_VALUE;
+    **(char **)out = 1;
+    return 0;
+}
+
+void *clCreateKernel(void *program, const char *name, int *status) {
+    return made(strcmp(name, "trap") == 0 ? &kernel_trap : &kernel_idle, status);
+}
+
+int clGetKernelInfo(void *kernel, uint32_t name, QUERY) { return NUMBERS(uint32_t, 1); }
+
+int clGetKernelArgInfo(void *kernel, uint32_t at, uint32_t name, QUERY) {
+    switch (name) {
+    case 0x1196: /* address space: global */ return NUMBERS(uint32_t, 0x119b);
+    case 0x1198: /* type */ return TEXT("uint*");
+    case 0x1199: /* qualifiers */ return NUMBERS(uint64_t, 0);
+    default: return TEXT("out");
+    }
+}
+
+int clGetKernelWorkGroupInfo(void *kernel, void *device, uint32_t name, QUERY) {
+    return name == 0x11b0 ? NUMBERS(size_t, 256) : NUMBERS(size_t, 0, 0, 0);
+}
+
+int clSetKernelArg(void) { return state(); }
+
+#define EVENTS uint32_t waits, void *wait_for, int **event
+static int queued(int **event) {
+    *event = &event_ok;
+    return is("late") ? 0 : state();
+}
+
+int clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t dims, void *offset, void *global,
+                           void *local, EVENTS) {
+    int status = queued(event);
+    if (kernel == &kernel_trap) faulted = 1, *event = &event_failed;
+    return status;
+}
+
+int clEnqueueWriteBuffer(void *queue, char *to, uint32_t blocks, size_t at, size_t len, void *from,
+                         EVENTS) {
+    memcpy(to + at, from, len);
+    return queued(event);
+}
+
+int clEnqueueReadBuffer(void *queue, char *from, uint32_t blocks, size_t at, size_t len, void *to,
+                        EVENTS) {
+    memcpy(to, from + at, len);
+    return queued(event);
+}
+
+int clEnqueueCopyBuffer(void *queue, char *from, char *to, size_t from_at, size_t to_at, size_t len,
+                        EVENTS) {
+    memcpy(to + to_at, from + from_at, len);
+    return queued(event);
+}
+
+int clEnqueueFillBuffer(void *queue, char *to, char *pattern, size_t period, size_t at, size_t len,
+                        EVENTS) {
+    for (size_t i = 0; i < len; i++) to[at + i] = pattern[i % period];
+    return queued(event);
+}
+
+void *clEnqueueMapBuffer(void *queue, char *buffer, uint32_t blocks, uint64_t flags, size_t at,
+                         size_t len, EVENTS, int *status) {
+    *status = queued(event);
+    return buffer + at;
+}
+
+int clEnqueueUnmapMemObject(void *queue, void *buffer, void *at, EVENTS) { return queued(event); }
+
+int clFinish(void) { return faulted && !is("late") ? INVALID_QUEUE : 0; }
+
+int clGetEventInfo(int *event, uint32_t name, QUERY) { return BYTES(*event); }
+
+int clReleaseMemObject(void *buffer) {
+    if (!faulted) free(buffer);
+    return state();
+}
+
+int clReleaseEvent(void) { return state(); }
+int clReleaseKernel(void) { return state(); }
+int clReleaseProgram(void) { return state(); }
+int clReleaseCommandQueue(void) { return state(); }
+int clReleaseContext(void) { return state(); }

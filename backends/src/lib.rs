@@ -7,24 +7,29 @@ mod code;
 #[cfg(test)]
 mod conformance;
 mod device;
+mod host;
 mod include;
 mod known_answer;
 mod lane;
+mod native;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod portable;
 
-pub use closure::Number;
+pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
 pub use device::{DeviceKind, Division, Offer, WorkerSpec};
+pub use host::available_host_memory;
 pub use include::read_source;
 
 use lane::Backend;
 
 /// The backends in this build, the preferred one for a device first.
 const BACKENDS: &[&dyn Backend] = &[
+    &native::Native,
+    &closure::Rust,
     #[cfg(feature = "opencl")]
     &opencl::OpenCl,
 ];

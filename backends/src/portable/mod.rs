@@ -1,18 +1,67 @@
-//! The portable kernel language.
+//! The portable kernel language: a closed subset of OpenCL C that means the same everywhere.
+//!
+//! One pass preprocesses, parses and type-checks the source, and writes it out again in a
+//! backend's dialect. So every backend refuses the same source with the same message, and no
+//! compiler sees a construct that it could read in its own way.
 
+mod builtins;
+mod call;
+mod declaration;
+mod expression;
 mod lines;
+mod literal;
+mod macros;
+mod operator;
+mod parser;
+mod preprocess;
+mod program;
+mod specifier;
+mod statement;
+mod token;
+mod types;
 
 pub(crate) use lines::{line_marker, logical_lines};
 
 use crate::Code;
-use tercet_core::Failure;
+use parser::Parser;
+use tercet_core::{Failure, Signature};
+use token::Place;
+
+/// How deep blocks, expressions, types, macro arguments and calls may each nest.
+const MOST_NESTING: usize = 100;
 
 /// The language that a backend's compiler reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
+    /// GNU C. The text has no entry point. It ends with macros for the loop that follows it:
+    /// `TC_UNPACK(args)` declares the arguments from an array of pointers to them, `TC_CALL(item)`
+    /// runs one `tc_item`, and `TC_USES_GROUPS` says whether its local and group ids are read.
     C,
     OpenCl,
     Cuda,
+}
+
+impl Dialect {
+    fn helper_linkage(self) -> &'static str {
+        match self {
+            Self::C => "static inline __attribute__((always_inline))",
+            Self::OpenCl => "static inline",
+            Self::Cuda => "static __device__ inline",
+        }
+    }
+}
+
+/// A portable kernel, ready for a compiler.
+#[derive(Debug)]
+pub(crate) struct Translation {
+    /// It needs no compiler flags beyond those for strict floats.
+    pub text: String,
+    /// The text makes its compiler confirm the size of each struct.
+    pub signature: Signature,
+}
+
+fn outside(what: &str) -> String {
+    format!("{what} is not in the portable subset; a kernel given as `opencl` or `cuda` may use it")
 }
 
 /// The source as it was written, after its `#define`s and a `#line`.
@@ -24,31 +73,17 @@ pub(crate) fn with_defines(code: &Code) -> String {
 
 /// A portable kernel as one text for a compiler of `dialect`. Its entry point is `code.entry`.
 pub(crate) fn translate(code: &Code, dialect: Dialect) -> Result<String, Failure> {
-    let source = with_defines(code);
-    match dialect {
-        Dialect::C => Err(Failure::unsupported("there is no translation to C")),
-        Dialect::OpenCl => Ok(format!("#pragma OPENCL FP_CONTRACT OFF\n{source}")),
-        Dialect::Cuda => {
-            let words = source.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
-            let source = words.map(|word| match word.trim_end().trim_start_matches("__") {
-                "kernel" => "extern \"C\" __global__ ",
-                "global" => "",
-                "local" => "__shared__ ",
-                _ => word,
-            });
-            Ok(CUDA.to_owned() + &source.collect::<String>())
-        }
-    }
+    Ok(translate_as(code, dialect, &code.entry)?.text)
 }
 
-const CUDA: &str = "typedef unsigned char uchar; typedef unsigned short ushort;
-typedef unsigned uint; typedef unsigned long ulong;
-#define TC_DIM(v, d) (size_t)((d) == 0 ? v.x : (d) == 1 ? v.y : v.z)
-#define get_local_id(d) TC_DIM(threadIdx, d)
-#define get_local_size(d) TC_DIM(blockDim, d)
-#define get_group_id(d) TC_DIM(blockIdx, d)
-#define get_num_groups(d) TC_DIM(gridDim, d)
-#define get_global_id(d) (get_group_id(d) * get_local_size(d) + get_local_id(d))
-#define get_global_size(d) (get_num_groups(d) * get_local_size(d))
-#define barrier(flags) __syncthreads()
-";
+/// Translates a portable kernel, and names it `symbol`.
+pub(crate) fn translate_as(
+    code: &Code,
+    dialect: Dialect,
+    symbol: &str,
+) -> Result<Translation, Failure> {
+    let start = Place { file: code.origin.as_str().into(), line: 1 };
+    let mut parser = Parser::new(preprocess::preprocess(code)?, dialect, &start);
+    parser.file(&code.entry, symbol)?;
+    program::assemble(&parser, code)
+}

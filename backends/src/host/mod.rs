@@ -1,0 +1,160 @@
+//! Lanes on the host's processor: what `native` and `rust` share.
+
+mod available;
+mod buffer;
+mod cores;
+mod floats;
+mod nan;
+
+pub use available::available_host_memory;
+pub(crate) use buffer::Buffer;
+pub(crate) use cores::Cores;
+pub(crate) use floats::with_strict_floats;
+
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
+use slab::Slab;
+use tercet_core::{Failure, Limits, Range};
+use tercet_policies::{Blame, ErrorKind};
+
+/// A loaded kernel of one of the host's backends.
+pub(crate) trait HostKernel: Send + Sized + 'static {
+    fn compile(code: &Code) -> Result<Image, Failure>;
+
+    fn load(image: &Image) -> Result<Self, Failure>;
+
+    fn run(
+        &mut self,
+        range: &Range,
+        args: &[Binding<'_>],
+        buffers: &mut Buffers,
+        cores: &Cores,
+    ) -> Result<(), Failure>;
+}
+
+/// The processor, for a backend that builds `language` with `compiler`.
+pub(crate) fn offer(language: Language, compiler: Result<String, String>) -> Offer {
+    let system = rustix::system::uname();
+    let [machine, release] =
+        [system.machine(), system.release()].map(|text| text.to_string_lossy());
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    Offer {
+        id: "cpu".into(),
+        name: model.map_or(&*machine, |(_, name)| name.trim()).into(),
+        kind: DeviceKind::Cpu,
+        memory: available::total_host_memory(),
+        host_memory: true,
+        division: Division::Workers,
+        languages: compiler.iter().map(|_| language).collect(),
+        driver: format!("Linux {release}"),
+        compiler,
+        locator: String::new(),
+    }
+}
+
+pub(crate) fn open<K: HostKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
+    if spec.partitioned && spec.lanes > 1 {
+        return Err(Failure::unsupported(
+            "CPU lanes have cores of their own only in separate workers",
+        ));
+    }
+    let lane = |_| -> Result<Box<dyn Lane>, Failure> {
+        let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
+        Ok(Box::new(HostLane::<K> { buffers: Buffers(Slab::new()), kernels: Slab::new(), cores }))
+    };
+    (0..spec.lanes).map(lane).collect()
+}
+
+/// The worker asked for something that it never should.
+fn misused(what: &str) -> Failure {
+    Failure::new(ErrorKind::Internal, Blame::Runtime, format!("a CPU lane was asked for {what}"))
+}
+
+pub(crate) struct Buffers(Slab<Buffer>);
+
+impl Buffers {
+    pub fn get(&mut self, memory: Memory) -> Result<&mut Buffer, Failure> {
+        self.0.get_mut(memory.0).ok_or_else(|| misused("a buffer that it does not have"))
+    }
+
+    fn part(&mut self, memory: Memory, offset: u64, len: usize) -> Result<&mut [u8], Failure> {
+        let rest = self.get(memory)?.bytes_mut().get_mut(offset as usize..);
+        rest.and_then(|rest| rest.get_mut(..len))
+            .ok_or_else(|| misused("bytes past a buffer's end"))
+    }
+}
+
+struct HostLane<K> {
+    buffers: Buffers,
+    kernels: Slab<K>,
+    cores: Cores,
+}
+
+impl<K: HostKernel> Lane for HostLane<K> {
+    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
+        K::compile(code)
+    }
+
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
+        Ok((Program(self.kernels.insert(K::load(image)?)), Limits::NONE))
+    }
+
+    fn unload(&mut self, program: Program) {
+        self.kernels.try_remove(program.0);
+    }
+
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        Ok(Memory(self.buffers.0.insert(Buffer::new(len)?)))
+    }
+
+    fn free(&mut self, memory: Memory) {
+        self.buffers.0.try_remove(memory.0);
+    }
+
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        self.cores.copy(self.buffers.part(memory, offset, bytes.len())?, bytes)
+    }
+
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        self.cores.copy(bytes, self.buffers.part(memory, offset, bytes.len())?)
+    }
+
+    fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
+        let Some(from) = from else {
+            self.cores.zero(self.buffers.get(memory)?.bytes_mut());
+            return Ok(());
+        };
+        let pair = (memory != from).then(|| self.buffers.0.get2_mut(memory.0, from.0)).flatten();
+        let (to, from) = pair.ok_or_else(|| misused("a copy that lacks one of its two buffers"))?;
+        self.cores.copy(to.bytes_mut(), from.bytes())
+    }
+
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        let kernel = self.kernels.get_mut(program.0);
+        let kernel = kernel.ok_or_else(|| misused("a kernel that it does not have"))?;
+        kernel.run(range, args, &mut self.buffers, &self.cores)
+    }
+
+    fn protects_inputs(&self) -> bool {
+        true
+    }
+
+    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+        for seal in seals {
+            let buffer = self.buffers.get(seal.memory)?;
+            seal.guard_intact = buffer.guard_intact();
+            seal.digest = match seal.hashing {
+                Hashing::Skip => continue,
+                Hashing::AsIs => self.cores.hash(buffer.bytes_mut(), None),
+                Hashing::Canonical(float) => self.cores.hash(buffer.bytes_mut(), Some(float)),
+            };
+        }
+        Ok(())
+    }
+}

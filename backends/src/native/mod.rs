@@ -1,0 +1,152 @@
+//! The `native` backend: portable kernels on the host's processor, built by its C compiler.
+
+mod compiler;
+#[cfg(test)]
+mod tests;
+
+use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
+use crate::lane::{Backend, Binding, Lane};
+use crate::portable::{self, Dialect};
+use crate::{Code, Image, Language, Offer, WorkerSpec};
+use compiler::Compiler;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use rayon::prelude::*;
+use rustix::fs::{MemfdFlags, memfd_create};
+use smallvec::SmallVec;
+use std::error::Error;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::time::Instant;
+use tercet_core::{Failure, Range};
+
+/// A launch that one core ends sooner than this is not worth waking others for.
+const LEAST_SPREAD_SECONDS: f64 = 100e-6;
+/// What a work-item is taken to cost until a launch has been timed.
+const FIRST_GUESS_SECONDS: f64 = 10e-9;
+/// Several pieces for each thread even out work-items of unequal cost.
+const PIECES_PER_THREAD: u64 = 8;
+
+pub(crate) struct Native;
+
+impl Backend for Native {
+    fn name(&self) -> &'static str {
+        "native"
+    }
+
+    fn probe(&self) -> Result<Vec<Offer>, String> {
+        Ok(vec![host::offer(Language::Portable, Compiler::system().version())])
+    }
+
+    fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
+        host::open::<SharedObject>(spec)
+    }
+}
+
+/// The function of run.c. It takes the address of each argument, a `tc_range`, the number of the
+/// first work-item to run, and that of the one after the last.
+type Entry = unsafe extern "C" fn(*const usize, *const [[u64; 3]; 3], u64, u64);
+
+struct SharedObject {
+    entry: Entry,
+    seconds_per_item: f64,
+    /// The loader knows a library by its path, so the descriptor in that path must stay taken
+    /// until the library is closed. A tuple's fields drop in order.
+    _loaded: (Library, File),
+}
+
+impl SharedObject {
+    fn compile_with(compiler: &Compiler, code: &Code) -> Result<Image, Failure> {
+        if code.language != Language::Portable {
+            let language = code.language;
+            return Err(Failure::unsupported(format!("`native` cannot build `{language}` code")));
+        }
+        let translation = portable::translate_as(code, Dialect::C, "tc0_kernel")?;
+        // With a symbol of its own, no image can be mistaken for another.
+        let symbol = format!("tercet_{:.32}", code.digest());
+        let source =
+            format!("{}#define TC_SYMBOL {symbol}\n{}", translation.text, include_str!("run.c"));
+        let bytes = compiler.build(&source)?;
+        Ok(Image {
+            symbol,
+            signature: Some(translation.signature),
+            may_discard_const: false,
+            bytes,
+        })
+    }
+
+    fn open(image: &Image) -> Result<Self, Box<dyn Error>> {
+        let mut file = File::from(memfd_create("tercet-kernel", MemfdFlags::CLOEXEC)?);
+        file.write_all(&image.bytes)?;
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        // SAFETY: an image comes from `compile`, so it runs nothing when it is loaded, and its
+        // symbol is the function of run.c.
+        let (entry, library) = unsafe {
+            let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL)?;
+            (*library.get::<Entry>(image.symbol.as_bytes())?, library)
+        };
+        Ok(Self { entry, seconds_per_item: FIRST_GUESS_SECONDS, _loaded: (library, file) })
+    }
+}
+
+impl HostKernel for SharedObject {
+    fn compile(code: &Code) -> Result<Image, Failure> {
+        Self::compile_with(&Compiler::system(), code)
+    }
+
+    fn load(image: &Image) -> Result<Self, Failure> {
+        Self::open(image).map_err(|error| {
+            let reason = error.source().unwrap_or(&*error);
+            Failure::resources(format!("cannot load the compiled kernel: {reason}"))
+        })
+    }
+
+    fn run(
+        &mut self,
+        range: &Range,
+        args: &[Binding<'_>],
+        buffers: &mut Buffers,
+        cores: &Cores,
+    ) -> Result<(), Failure> {
+        let mut pointers = SmallVec::<[*mut u8; 16]>::from_elem(std::ptr::null_mut(), args.len());
+        let mut addresses = SmallVec::<[usize; 16]>::new();
+        for (arg, pointer) in args.iter().zip(&mut pointers) {
+            let value: *const u8 = match arg {
+                &Binding::Buffer { memory, writable, .. } => {
+                    *pointer = buffers.get(memory)?.address(writable);
+                    std::ptr::from_ref(pointer).cast()
+                }
+                Binding::Scalar(scalar) => scalar.bytes().as_ptr(),
+                Binding::Struct(bytes) => bytes.as_ptr(),
+                Binding::Local(_) => {
+                    return Err(Failure::unsupported("`native` has no work-group memory"));
+                }
+            };
+            addresses.push(value.expose_provenance());
+        }
+        let (entry, sizes) =
+            (self.entry, [range.global, range.local.map(u64::from), range.groups()]);
+        let run = |first, last| {
+            // SAFETY: the arguments match the kernel's signature and outlive the call. The kernel
+            // itself may do anything, which is why it only runs in a worker process.
+            with_strict_floats(|| unsafe { entry(addresses.as_ptr(), &sizes, first, last) });
+        };
+
+        let items: u64 = range.global.iter().product();
+        let Some(pool) = cores.pool() else {
+            run(0, items);
+            return Ok(());
+        };
+        let (started, mut threads) = (Instant::now(), 1);
+        if self.seconds_per_item * (items as f64) < LEAST_SPREAD_SECONDS {
+            run(0, items);
+        } else {
+            threads = items.min(pool.current_num_threads() as u64);
+            let piece = items.div_ceil(threads * PIECES_PER_THREAD);
+            let pieces = (0..items.div_ceil(piece)).into_par_iter();
+            pool.install(|| pieces.for_each(|at| run(at * piece, items.min((at + 1) * piece))));
+        }
+        self.seconds_per_item = started.elapsed().as_secs_f64() * threads as f64 / items as f64;
+        Ok(())
+    }
+}

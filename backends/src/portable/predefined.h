@@ -1,0 +1,74 @@
+/* The macros that every portable kernel starts with. */
+#define TERCET_PORTABLE 1
+#define cl_khr_fp64 1
+#define NULL 0
+#define CLK_LOCAL_MEM_FENCE 1
+#define CLK_GLOBAL_MEM_FENCE 2
+
+#define CHAR_BIT 8
+#define CHAR_MIN (-128)
+#define CHAR_MAX 127
+#define SCHAR_MIN (-128)
+#define SCHAR_MAX 127
+#define UCHAR_MAX 255
+#define SHRT_MIN (-32768)
+#define SHRT_MAX 32767
+#define USHRT_MAX 65535
+#define INT_MIN (-2147483647 - 1)
+#define INT_MAX 2147483647
+#define UINT_MAX 0xffffffffU
+#define LONG_MIN (-0x7fffffffffffffffL - 1)
+#define LONG_MAX 0x7fffffffffffffffL
+#define ULONG_MAX 0xffffffffffffffffUL
+
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MAX_10_EXP 38
+#define FLT_MAX_EXP 128
+#define FLT_MIN_10_EXP (-37)
+#define FLT_MIN_EXP (-125)
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1p-126f
+#define FLT_EPSILON 0x1p-23f
+#define DBL_DIG 15
+#define DBL_MANT_DIG 53
+#define DBL_MAX_10_EXP 308
+#define DBL_MAX_EXP 1024
+#define DBL_MIN_10_EXP (-307)
+#define DBL_MIN_EXP (-1021)
+#define DBL_MAX 0x1.fffffffffffffp1023
+#define DBL_MIN 0x1p-1022
+#define DBL_EPSILON 0x1p-52
+#define FLT_RADIX 2
+#define MAXFLOAT FLT_MAX
+#define INFINITY __tercet_infinity
+#define NAN __tercet_nan
+#define HUGE_VALF INFINITY
+#define HUGE_VAL ((double)INFINITY)
+
+#define M_E 2.718281828459045
+#define M_E_F 2.718281828459045f
+#define M_LOG2E 1.4426950408889634
+#define M_LOG2E_F 1.4426950408889634f
+#define M_LOG10E 0.4342944819032518
+#define M_LOG10E_F 0.4342944819032518f
+#define M_LN2 0.6931471805599453
+#define M_LN2_F 0.6931471805599453f
+#define M_LN10 2.302585092994046
+#define M_LN10_F 2.302585092994046f
+#define M_PI 3.141592653589793
+#define M_PI_F 3.141592653589793f
+#define M_PI_2 1.5707963267948966
+#define M_PI_2_F 1.5707963267948966f
+#define M_PI_4 0.7853981633974483
+#define M_PI_4_F 0.7853981633974483f
+#define M_1_PI 0.3183098861837907
+#define M_1_PI_F 0.3183098861837907f
+#define M_2_PI 0.6366197723675814
+#define M_2_PI_F 0.6366197723675814f
+#define M_2_SQRTPI 1.1283791670955126
+#define M_2_SQRTPI_F 1.1283791670955126f
+#define M_SQRT2 1.4142135623730951
+#define M_SQRT2_F 1.4142135623730951f
+#define M_SQRT1_2 0.7071067811865476
+#define M_SQRT1_2_F 0.7071067811865476f

@@ -260,7 +260,8 @@ macro_rules! arithmetic_case {
                 numbers.extend(bits.map(|bits| $float::from_bits(bits & keep | set)));
             }
             arithmetic(subject, $c_type, &numbers, |a, b| {
-                [a + b, a - b, a * b, a / b, a.sqrt(), a * b + a]
+                // The optimiser takes all NaNs for equal, and would drop the rewriting.
+                std::hint::black_box([a + b, a - b, a * b, a / b, a.sqrt(), a * b + a])
                     .map(|x| if x.is_nan() { $float::from_bits($nan) } else { x })
             });
         }

@@ -2,6 +2,7 @@
 
 use super::commands::Commands;
 use super::constness::{FORBID_CONVERSIONS, may_discard_const};
+use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
 use crate::portable::{self, Dialect};
@@ -108,6 +109,8 @@ fn build_source(context: &Context, source: &str) -> Result<(Program, String), Fa
         let log = program.log()?;
         Ok((program, log))
     });
+    let built =
+        built.map_err(|failure| Failure { message: relocate(&failure.message, source), ..failure });
     // Without fp64 a `double` is an error, and a literal is quietly demoted, with a warning.
     let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
     let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());

@@ -5,6 +5,7 @@ mod compiler;
 mod constness;
 mod devices;
 mod errors;
+mod log;
 mod objects;
 mod on_device;
 mod on_host;

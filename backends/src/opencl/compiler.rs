@@ -20,6 +20,9 @@ use tercet_voter::Digest;
 
 const OPTIONS: &CStr = c"-cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt";
 
+/// A portable kernel's own name may be one that OpenCL C has taken, such as `dot` or `step`.
+const PORTABLE_SYMBOL: &str = "tc0_kernel";
+
 /// What strict floats need of a device.
 const STRICT: [(u64, &str); 4] = [
     (CL_FP_DENORM, "f32 denormals"),
@@ -68,9 +71,14 @@ fn compile(context: &Context, code: &Code) -> Result<Image, Failure> {
         return Err(lacks(context, &format!("{feature}, which strict floats need")));
     }
     let written = portable::with_defines(code);
-    let source = match code.language {
-        Language::OpenCl => format!("#pragma OPENCL FP_CONTRACT OFF\n{written}"),
-        Language::Portable => portable::translate(code, Dialect::OpenCl)?,
+    let (source, symbol, checked) = match code.language {
+        Language::OpenCl => {
+            (format!("#pragma OPENCL FP_CONTRACT OFF\n{written}"), &*code.entry, None)
+        }
+        Language::Portable => {
+            let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;
+            (portable.text, PORTABLE_SYMBOL, Some(portable.signature))
+        }
         other => return Err(Failure::unsupported(format!("OpenCL cannot build `{other}` code"))),
     };
     if source.contains('\0') {
@@ -82,15 +90,19 @@ fn compile(context: &Context, code: &Code) -> Result<Image, Failure> {
         Err(failure) if failure.kind == ErrorKind::Build => (build_source(context, &source)?, true),
         careful => (careful?, false),
     };
-    let signature = signature::read(&entry(&program, code)?, |probe, answers| {
-        let (program, _) = build_source(context, &format!("{source}{probe}"))?;
-        ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
-    })?;
+    let signature = match checked {
+        // The compiler has just confirmed the translation's layouts.
+        Some(signature) => signature,
+        None => signature::read(&entry(&program, code)?, |probe, answers| {
+            let (program, _) = build_source(context, &format!("{source}{probe}"))?;
+            ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
+        })?,
+    };
     let is_const = |kind| matches!(kind, ParamKind::Buffer { constant: true, .. });
     // A compiler that ignores the pragmas can only warn.
     let warned = ["qualifier", "pointer"].iter().any(|word| log.contains(word));
     Ok(Image {
-        symbol: code.entry.clone(),
+        symbol: symbol.into(),
         may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
             && (converts || warned || may_discard_const(&written)),
         signature: Some(signature),

@@ -55,7 +55,7 @@ pub(super) fn may_discard_const(source: &str) -> bool {
 fn is_doubtful(tokens: &[&str], vague: &HashSet<&str>) -> bool {
     let bare = |word| str::trim_matches(word, '_');
     // What has come since the last opening parenthesis, while that is only words.
-    let (mut only_words, mut constant) = (false, false);
+    let mut words: Option<Vec<&str>> = None;
     let (mut depth, mut typedef_depth) = (0_usize, None);
     let mut rest = tokens;
     while let [token, after @ ..] = rest {
@@ -69,7 +69,11 @@ fn is_doubtful(tokens: &[&str], vague: &HashSet<&str>) -> bool {
             "*" => {
                 let is_filler = |next| vague.contains(next) || QUALIFIERS.contains(&bare(next));
                 let fine = match after.iter().copied().find(|next| !is_filler(next)) {
-                    Some(")") => only_words && constant,
+                    // A cast. One to private memory could retype a pointer that is held there.
+                    Some(")") => words.as_ref().is_some_and(|words| {
+                        let has = |word| words.contains(&word);
+                        has("constant") || (has("const") && has("global"))
+                    }),
                     Some("*" | "," | ";" | "#" | "[") | None => false,
                     // After a macro or an attribute, the type may go on past the parentheses.
                     Some("(") => after.first() == Some(&"("),
@@ -82,8 +86,10 @@ fn is_doubtful(tokens: &[&str], vague: &HashSet<&str>) -> bool {
             word if DOUBTFUL.contains(&bare(word)) || word.starts_with("__builtin") => return true,
             _ => {}
         }
-        only_words = *token == "(" || (only_words && token.starts_with(is_word));
-        constant = *token != "(" && (constant || matches!(bare(token), "const" | "constant"));
+        match &mut words {
+            Some(words) if token.starts_with(is_word) => words.push(bare(token)),
+            _ => words = (*token == "(").then(Vec::new),
+        }
     }
     vague.contains("const") || vague.contains("constant")
 }
@@ -133,6 +139,7 @@ mod tests {
             "#define R(x)\n((__global float* R(1))x)[0] = 1;",
             "((__global float* __attribute__((aligned(4))))x)[0] = 1;",
             "union { __global const float* a; __global float* b; } u;",
+            "struct B { __global float* p; }; ((const struct B*)&x)->p[0] = 1;",
             "void* v = &x; __global float** p = v;",
             "((__typeof__(y))x)[0] = 1;",
             "__asm__(\"st.global.u32 [%0], 1;\" :: \"l\"(x));",

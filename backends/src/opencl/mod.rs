@@ -14,6 +14,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+use crate::host::Cores;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
 use crate::{DeviceKind, Offer, WorkerSpec};
@@ -69,7 +70,7 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     let shared = Arc::new(Shared {
         compiler: Default::default(),
         context: Context::new(found.device)?,
-        memory: found.offer.memory,
+        offer: found.offer,
         fault: Default::default(),
     });
     let helpers = if hash_on_device { on_device::helpers(&shared.context)? } else { None };
@@ -77,7 +78,10 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         let stream = Stream::new(shared.clone())?;
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?)?),
-            None => Box::new(OnHost(stream)),
+            None => Box::new(OnHost {
+                stream,
+                cores: Cores::new(spec.cores.len() / spec.lanes as usize)?,
+            }),
         })
     };
     (0..spec.lanes).map(lane).collect()

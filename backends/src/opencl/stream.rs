@@ -4,8 +4,9 @@ use super::commands::Commands;
 use super::compiler::Compiler;
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
+use crate::host::available_host_memory;
 use crate::lane::{Binding, Memory, Program};
-use crate::{Code, Image};
+use crate::{Code, Image, Offer};
 use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_MEM_OBJECT};
 use opencl3::kernel::*;
@@ -16,12 +17,14 @@ use tercet_core::{Failure, Limits, ParamKind, Range};
 /// Drivers may align each work-group argument to the widest type, `long16`.
 const LOCAL_ALIGNMENT: u64 = 128;
 
+/// From this length on, a buffer is worth asking the system how much memory is left.
+const LARGE: u64 = 1 << 20;
+
 /// What the lanes of one worker share.
 pub(super) struct Shared {
     pub compiler: Compiler,
     pub context: Context,
-    /// Bytes of the device's memory.
-    pub memory: u64,
+    pub offer: Offer,
     /// The first fatal failure. It ends the context, so every later call repeats it.
     pub fault: OnceLock<Failure>,
 }
@@ -112,9 +115,13 @@ impl Stream {
 
     pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
         self.attempt(|this| {
-            let most = this.shared.memory;
+            let mut most = this.shared.offer.memory;
+            // The system promises memory that it lacks, and kills the worker when that is touched.
+            if this.shared.offer.host_memory && len >= LARGE {
+                most = most.min(available_host_memory());
+            }
             let Some(len) = usize::try_from(len).ok().filter(|_| len <= most) else {
-                let message = format!("a buffer of {len} bytes exceeds the device's {most}");
+                let message = format!("a buffer of {len} bytes exceeds the {most} that there are");
                 return Err(Failure::resources(message));
             };
             let memory = Memory(this.fresh_name());

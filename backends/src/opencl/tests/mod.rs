@@ -61,6 +61,8 @@ macro_rules! on_this_driver {
     ($needs:literal) => {
         on_this_driver!($needs:
             unedited_source_is_strict_too,
+            the_drivers_own_errors_name_the_place,
+            a_portable_kernel_may_have_a_built_ins_name,
             vectors_enums_and_pointer_typedefs_are_seen_through,
             images_and_samplers_are_unsupported,
             only_source_that_can_drop_const_is_marked,

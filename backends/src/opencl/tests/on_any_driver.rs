@@ -19,6 +19,29 @@ pub fn unedited_source_is_strict_too(subject: &Subject) {
     rig.expect(y, Hashing::AsIs, &[0_u32; 2]);
 }
 
+pub fn the_drivers_own_errors_name_the_place(subject: &Subject) {
+    let mut rig = subject.lane();
+    for (entry, text, says) in [
+        ("k", "kernel void k() {\n\n    undeclared = ONE;\n}", "suite/case.cl:3:"),
+        ("absent", "kernel void k() {}", "no kernel `absent`; its kernels: k"),
+        ("k", "kernel void k() {}\0 cut off", "NUL"),
+    ] {
+        let mut code = unedited(entry, text);
+        code.defines.push(("ONE".into(), "1".into()));
+        let failure = rig.lane.compile(&code).unwrap_err();
+        assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
+        assert!(failure.message.contains(says), "{failure}");
+    }
+}
+
+pub fn a_portable_kernel_may_have_a_built_ins_name(subject: &Subject) {
+    let mut rig = subject.lane();
+    let kernel = rig.build("normalize", "__kernel void normalize(__global uint* x) { x[0] = 1u; }");
+    let x = rig.zeros::<u32>(1);
+    rig.launch(kernel, 1, &[output(x, U32)]);
+    rig.expect(x, Hashing::AsIs, &[1_u32]);
+}
+
 pub fn vectors_enums_and_pointer_typedefs_are_seen_through(subject: &Subject) {
     const TEXT: &str = "
 typedef short3 triple;
@@ -29,7 +52,7 @@ enum Mode { FAST, EXACT };
 struct Cell { char tag; float4 state; };
 __kernel void k(triple a, __global wide* b, view c, enum Mode d, __global struct Cell* e,
                 __constant uchar16* f, __local single* g, __global void* h, __global half* i,
-                __global float (*j)[4], __global size_t* l, single m) {}
+                __global float (*j)[4], __global size_t* l, single m, __global uchar* const n) {}
 #define single int
 #define float double";
     let signature = subject.lane().compile(&unedited("k", TEXT)).signature.unwrap();
@@ -47,6 +70,7 @@ __kernel void k(triple a, __global wide* b, view c, enum Mode d, __global struct
         buffer(Type::Number(F32), false),
         buffer(Type::Number(U64), false),
         ParamKind::Value(Type::Number(F32)),
+        buffer(Type::Number(U8), false),
     ];
     assert_eq!(signature.params.iter().map(|param| param.kind).collect::<Vec<_>>(), expected);
 }

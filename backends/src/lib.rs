@@ -6,7 +6,10 @@ mod closure;
 mod code;
 #[cfg(test)]
 mod conformance;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod device;
+mod hash_rate;
 mod host;
 mod include;
 mod known_answer;
@@ -21,6 +24,7 @@ mod portable;
 pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
 pub use device::{DeviceKind, Division, Offer, WorkerSpec};
+pub use hash_rate::{HashRate, hash_rate};
 pub use host::available_host_memory;
 pub use include::read_source;
 
@@ -28,6 +32,8 @@ use lane::Backend;
 
 /// The backends in this build, the preferred one for a device first.
 const BACKENDS: &[&dyn Backend] = &[
+    #[cfg(feature = "cuda")]
+    &cuda::Cuda,
     &native::Native,
     &closure::Rust,
     #[cfg(feature = "opencl")]

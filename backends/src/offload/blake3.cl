@@ -5,10 +5,10 @@
 #define PARENT 4u
 
 #define MIX(a, b, c, d, x, y)                                                                      \
-    a = add(b, add(m[x], a, one), one), d = ROTATE_RIGHT(d ^ a, 16);                               \
-    c = add(d, c, one), b = ROTATE_RIGHT(b ^ c, 12);                                               \
-    a = add(b, add(m[y], a, one), one), d = ROTATE_RIGHT(d ^ a, 8);                                \
-    c = add(d, c, one), b = ROTATE_RIGHT(b ^ c, 7);
+    a = add(m[x], a, one) + b, d = ROTATE_RIGHT(d ^ a, 16);                                        \
+    c += d, b = ROTATE_RIGHT(b ^ c, 12);                                                           \
+    a = add(m[y], a, one) + b, d = ROTATE_RIGHT(d ^ a, 8);                                         \
+    c += d, b = ROTATE_RIGHT(b ^ c, 7);
 
 #define ROUND(m0, m1, m2, m3, m4, m5, m6, m7, m8, m9, m10, m11, m12, m13, m14, m15)                \
     MIX(v[0], v[4], v[8], v[12], m0, m1)                                                           \
@@ -48,38 +48,35 @@ FUNCTION void compress(uint *cv, const uint *m, uint chunk, uint len, uint flags
     for (int i = 0; i < 8; i++) cv[i] = v[i] ^ v[i + 8];
 }
 
-FUNCTION void load_two_blocks(uint *words, GLOBAL const uint4 *from) {
+FUNCTION void load_block(uint *words, GLOBAL const uint4 *from) {
 #pragma unroll
-    for (int i = 0; i < 8; i++) unpack(words + 4 * i, from[i]);
+    for (int i = 0; i < 4; i++) unpack(words + 4 * i, from[i]);
 }
 
-// Hashes one chunk, after rewriting its NaNs. A step takes 128 bytes, a whole cache line, while
-// the next are on their way. The last step may read into the guard, which is longer than that.
+// Hashes one chunk, after rewriting its NaNs. Each block is hashed while the next is on its way;
+// a longer step costs more in registers and code than it saves. The last may reach into the guard.
 FUNCTION void hash_chunk(uint *cv, GLOBAL uint4 *data, ulong len, uint chunk, uint width, uint one) {
     GLOBAL uint4 *at = data + (ulong)chunk * 64;
     int left = (int)min(len - (ulong)chunk * 1024, (ulong)1024);
-    uint m[32], ahead[32];
+    uint m[16], ahead[16];
     start(cv);
-    load_two_blocks(ahead, at);
+    load_block(ahead, at);
 #pragma unroll 1
-    for (uint first = CHUNK_START; left > 0; first = 0, left -= 128, at += 8) {
+    for (uint first = CHUNK_START; left > 0; first = 0, left -= 64, at += 4) {
 #pragma unroll
-        for (int i = 0; i < 32; i++) m[i] = ahead[i];
-        if (left > 128) load_two_blocks(ahead, at + 8);
+        for (int i = 0; i < 16; i++) m[i] = ahead[i];
+        if (left > 64) load_block(ahead, at + 4);
         if (may_hold_nan(m, width)) {
 #pragma unroll 1
-            for (int i = 0; i < 8; i++) rewrite(at + i, width, left - 16 * i);
-            load_two_blocks(m, at);
+            for (int i = 0; i < 4; i++) rewrite(at + i, width, left - 16 * i);
+            load_block(m, at);
         }
-        if (left < 128) {
+        if (left < 64) {
 #pragma unroll
-            for (int i = 0; i < 32; i++) {
+            for (int i = 0; i < 16; i++) {
                 if (left < 4 * i + 4) m[i] &= (1u << 8 * max(left - 4 * i, 0)) - 1;
             }
         }
         compress(cv, m, chunk, min(left, 64), first | (left <= 64 ? CHUNK_END : 0), one);
-        if (left > 64) {
-            compress(cv, m + 16, chunk, min(left - 64, 64), left <= 128 ? CHUNK_END : 0, one);
-        }
     }
 }

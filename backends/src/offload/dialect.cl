@@ -4,7 +4,8 @@
 typedef unsigned char uchar;
 typedef unsigned int uint;
 #define ulong unsigned long long
-#define KERNEL extern "C" __global__ __launch_bounds__(GROUP)
+// Room for seven work-groups on a multiprocessor hides the loads' latency.
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 7)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
@@ -29,8 +30,9 @@ typedef unsigned int uint;
 #define ROTATE_RIGHT(x, bits) rotate(x, 32u - bits)
 #endif
 
-// On NVIDIA's chips adds compete with xors and rotations for one unit, while the multiplier idles.
-// `one` is 1, which the compiler cannot know, so the add stays a multiply-add.
+// On NVIDIA's chips a sum of three competes with xors and rotations for one unit, while sums of
+// two can go to the idle multiplier. `one` is 1, which the compiler cannot know, so it cannot
+// merge this sum with the next.
 FUNCTION uint add(uint a, uint b, uint one) {
 #if defined(__CUDACC_RTC__) || defined(__NV_CL_C_VERSION)
     uint sum;

@@ -51,7 +51,7 @@ pub(crate) trait Queue: Send {
     /// The board: [`BOARD_LEN`] bytes that helpers write and the host reads, zeros at first.
     fn board(&self) -> Memory;
 
-    /// A number, not 0, that no record on the board has as its mark. A counter will do.
+    /// A number, not 0, that no record will bear until the next helper marks it. A counter will do.
     fn fresh_mark(&mut self) -> u32;
 
     /// Gives the first `len` bytes of the board once all queued work is done. The helper queued

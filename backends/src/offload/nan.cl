@@ -26,22 +26,22 @@ FUNCTION uint4 rewrite(GLOBAL uint4 *place, uint width, int left) {
     return now;
 }
 
-// Whether 32 words may hold a NaN. It never misses one.
+// Whether a block may hold a NaN. It never misses one.
 FUNCTION bool may_hold_nan(const uint *words, uint width) {
     uint seen = 0;
     if (width == 4) {
 #pragma unroll
-        for (int i = 0; i < 32; i++) seen = max(seen, words[i] << 1);
+        for (int i = 0; i < 16; i++) seen = max(seen, words[i] << 1);
         return seen > 0xff000000u;
     }
     if (width == 8) {
 #pragma unroll
-        for (int i = 1; i < 32; i += 2) seen = max(seen, words[i] << 1);
+        for (int i = 1; i < 16; i += 2) seen = max(seen, words[i] << 1);
         return seen >= 0xffe00000u;
     }
     if (width == 2) {
 #pragma unroll
-        for (int i = 0; i < 32; i++) seen |= (words[i] & 0x7fff7fffu) + 0x03ff03ffu;
+        for (int i = 0; i < 16; i++) seen |= (words[i] & 0x7fff7fffu) + 0x03ff03ffu;
     }
     return (seen & 0x80008000u) != 0;
 }

@@ -1,0 +1,114 @@
+//! From a kernel's source to its image and its signature. None of this needs a GPU.
+
+use super::nvrtc::{Compiled, Nvrtc, Target};
+use crate::offload::helper_source;
+use crate::portable::{self, Dialect};
+use crate::{Code, Image, Language};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use tercet_core::{Element, Failure, Param, ParamKind, Signature, Type};
+use tercet_policies::Blame;
+
+/// How many results are kept for the lanes that ask next.
+const REMEMBERED: usize = 16;
+
+type Outcome = Arc<OnceLock<Result<Image, Failure>>>;
+
+/// One worker's compiler, which its lanes share.
+pub(super) struct Compiler {
+    nvrtc: Result<Nvrtc, String>,
+    recent: Mutex<VecDeque<(Code, Outcome)>>,
+}
+
+impl Compiler {
+    pub fn new(target: Target) -> Self {
+        Self { nvrtc: Nvrtc::find(target), recent: Mutex::default() }
+    }
+
+    /// Its name and version, or why there is none.
+    pub fn version(&self) -> Result<String, String> {
+        self.nvrtc.as_ref().map(|nvrtc| nvrtc.version.clone()).map_err(String::clone)
+    }
+
+    fn nvrtc(&self) -> Result<&Nvrtc, Failure> {
+        self.nvrtc.as_ref().map_err(Failure::unsupported)
+    }
+
+    /// Machine code for the helper kernels.
+    pub fn helper_image(&self) -> Result<Vec<u8>, Failure> {
+        let compiled = self.nvrtc()?.compile(&helper_source(), []);
+        Ok(compiled.map_err(|failure| Failure { blame: Blame::Driver, ..failure })?.cubin)
+    }
+
+    /// Compiles `code`, or waits for the lane that is already doing so.
+    pub fn compile(&self, code: &Code) -> Result<Image, Failure> {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = recent.iter().find(|(known, _)| known == code).map(|entry| entry.1.clone());
+        let outcome = known.unwrap_or_else(|| {
+            let outcome = Outcome::default();
+            recent.truncate(REMEMBERED - 1);
+            recent.push_front((code.clone(), outcome.clone()));
+            outcome
+        });
+        drop(recent);
+        outcome.get_or_init(|| self.build(code)).clone()
+    }
+
+    fn build(&self, code: &Code) -> Result<Image, Failure> {
+        let source = match code.language {
+            Language::Cuda => portable::with_defines(code),
+            Language::Portable => portable::translate(code, Dialect::Cuda)?,
+            other => return Err(Failure::unsupported(format!("CUDA cannot build `{other}` code"))),
+        };
+        let source = [include_str!("signature.cuh"), &source].concat();
+        let Code { entry, origin, .. } = code;
+        let params =
+            format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
+        let kernel = format!("tercet_signature::kernel(&{entry})");
+        let nvrtc = self.nvrtc()?;
+        let Compiled { cubin, symbols: [symbol, params] } = match nvrtc
+            .compile(&source, [&kernel, &params])
+        {
+            Err(failure) if failure.blame == Blame::Kernel => {
+                // If the source builds alone, the entry point is at fault.
+                nvrtc.compile(&source, [])?;
+                let log = failure.message;
+                return Err(Failure::build(if log.contains(&format!("{origin}(")) {
+                    log
+                } else {
+                    let first = log.lines().next().unwrap_or_default();
+                    let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
+                    format!("{origin}: `{entry}` does not name one kernel: {reason}")
+                }));
+            }
+            compiled => compiled?,
+        };
+        let params = decode(&params).ok_or_else(|| {
+            Failure::unsupported(format!("{origin}: cannot read the parameters of `{entry}`"))
+        })?;
+        let signature = Signature { params, implicit_local: code.language == Language::Cuda };
+        Ok(Image { symbol, signature: Some(signature), may_discard_const: true, bytes: cubin })
+    }
+}
+
+/// Reads the `List` of signature.cuh, in which each number is mangled as `Ly<digits>E`.
+fn decode(mangled: &str) -> Option<Vec<Param>> {
+    let param = |item: &str| {
+        let code: u64 = item.split_once('E')?.0.parse().ok()?;
+        let [pointer, constant, vector] = [1, 2, 4].map(|flag| code & flag != 0);
+        let (size, number_size, sort) =
+            ((code >> 32) as u32, (code >> 16) as u16, (code >> 8) as u8);
+        let number = || Element::from_name(&format!("{}{}", char::from(sort), number_size * 8));
+        let found = match sort {
+            0 if size == 0 => Type::Void,
+            0 => Type::Record(size),
+            b'b' => Type::Number(Element::Bool),
+            _ if vector => Type::Vector { element: number()?, size },
+            _ => Type::Number(number()?),
+        };
+        let buffer = ParamKind::Buffer { pointee: found, constant };
+        let kind = if pointer { buffer } else { ParamKind::Value(found) };
+        Some(Param { name: String::new(), kind })
+    };
+    mangled.split_once("4ListI")?.1.split("Ly").skip(1).map(param).collect()
+}

@@ -1,0 +1,157 @@
+//! One GPU: what it is, and how it is divided.
+
+use super::driver::{self, Error, Handle, call, fetch};
+use super::nvrtc::Target;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use std::ffi::{CStr, c_int};
+use std::ptr;
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+/// The oldest driver that is used, as `cuDriverGetVersion` counts.
+const OLDEST_DRIVER: c_int = 12_000;
+/// The first driver whose green contexts have streams of their own.
+const PARTITIONS_SINCE: c_int = 12_050;
+
+/// Where a lane runs: a context, which may be a partition, and a stream in it.
+pub(super) struct Place {
+    pub context: Handle<sys::CUctx_st>,
+    pub stream: Handle<sys::CUstream_st>,
+}
+
+impl Place {
+    /// Makes the context current on this thread.
+    pub fn enter(&self) -> Result<(), Error> {
+        // SAFETY: the context is never destroyed.
+        unsafe { call!(cuCtxSetCurrent(self.context.0)) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Device {
+    pub ordinal: sys::CUdevice,
+    /// As `cuDriverGetVersion` counts: 12040 is CUDA 12.4.
+    driver: c_int,
+}
+
+impl Device {
+    /// Starts the driver and lists its devices. No context is made.
+    pub fn all() -> Result<Vec<Self>, Failure> {
+        let absent = |reason| Failure::fatal(ErrorKind::NoDevice, Blame::Driver, reason);
+        driver::library().map_err(absent)?;
+        // SAFETY: these calls take and give plain numbers.
+        unsafe {
+            let driver = fetch!(cuDriverGetVersion())?;
+            if driver < OLDEST_DRIVER {
+                return Err(absent(format!("the driver is older than CUDA 12 (version {driver})")));
+            }
+            call!(cuInit(0))?;
+            let device = |at| Ok(Self { ordinal: fetch!(cuDeviceGet(at))?, driver });
+            (0..fetch!(cuDeviceGetCount())?).map(device).collect()
+        }
+    }
+
+    pub fn attribute(self, attribute: Attribute) -> Result<u32, Error> {
+        // SAFETY: the call takes and gives plain numbers.
+        unsafe { fetch!(cuDeviceGetAttribute(attribute, self.ordinal)) }.map(|value| value as u32)
+    }
+
+    pub fn id(self) -> Result<String, Error> {
+        // SAFETY: a UUID is plain bytes.
+        let uuid = unsafe { fetch!(cuDeviceGetUuid_v2(self.ordinal)) }?;
+        Ok(crate::device::gpu_id(bytemuck::cast(uuid.bytes)))
+    }
+
+    pub fn name(self) -> Result<String, Error> {
+        let mut name = [0_u8; 256];
+        // SAFETY: the driver writes at most the length that it is given.
+        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.ordinal)) }?;
+        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    pub fn memory(self) -> Result<u64, Error> {
+        // SAFETY: the call takes and gives plain numbers.
+        unsafe { fetch!(cuDeviceTotalMem_v2(self.ordinal)) }.map(|bytes| bytes as u64)
+    }
+
+    pub fn driver_name(self) -> String {
+        format!("CUDA {}.{}", self.driver / 1000, self.driver % 1000 / 10)
+    }
+
+    pub fn target(self) -> Result<Target, Error> {
+        let major = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(Target { capability: (major * 10 + minor) as c_int, cuda_major: self.driver / 1000 })
+    }
+
+    /// Disjoint sets of at least `size` multiprocessors each, from one split.
+    fn split(self, size: u32, most: u32) -> Result<Vec<sys::CUdevResource>, Error> {
+        // Keeping clusters whole would leave a tenth of the chip unused.
+        let flags =
+            sys::CUdevSmResourceSplit_flags::CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING;
+        let kind = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
+        let (mut count, no_rest) = (most, ptr::null_mut());
+        // SAFETY: all zeros is a valid resource, and the driver fills at most `count` of them.
+        unsafe {
+            let mut whole = std::mem::zeroed();
+            call!(cuDeviceGetDevResource(self.ordinal, &raw mut whole, kind))?;
+            let mut parts = vec![std::mem::zeroed(); most as usize];
+            let (to, whole) = (parts.as_mut_ptr(), &raw const whole);
+            call!(cuDevSmResourceSplitByCount(
+                to,
+                &raw mut count,
+                whole,
+                no_rest,
+                flags as u32,
+                size
+            ))?;
+            parts.truncate(count as usize);
+            Ok(parts)
+        }
+    }
+
+    fn multiprocessors(self) -> Result<u32, Error> {
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    }
+
+    /// How many partitions the driver will make: 1 if it has none.
+    pub fn most_partitions(self) -> u32 {
+        if self.driver < PARTITIONS_SINCE {
+            return 1;
+        }
+        let finest = self.multiprocessors().and_then(|all| self.split(1, all));
+        finest.map_or(1, |parts| parts.len().max(1) as u32)
+    }
+
+    /// A place for each of `lanes` lanes. Contexts last as long as the process.
+    pub fn places(self, lanes: u32, partitioned: bool) -> Result<Vec<Place>, Failure> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: each call gets handles that an earlier one made.
+        let primary = unsafe { fetch!(cuDevicePrimaryCtxRetain(self.ordinal)) }?;
+        // SAFETY: as above.
+        unsafe { call!(cuCtxSetCurrent(primary)) }?;
+        if !partitioned || lanes < 2 {
+            let place = |_| {
+                // SAFETY: as above.
+                let stream = unsafe { fetch!(cuStreamCreate(flags)) }?;
+                Ok(Place { context: Handle(primary), stream: Handle(stream) })
+            };
+            return (0..lanes).map(place).collect();
+        }
+        // The driver rounds sizes up, so an even share may give too few parts.
+        let sizes = (1..=self.multiprocessors()? / lanes).rev();
+        let mut splits = sizes.filter_map(|size| self.split(size, lanes).ok());
+        let parts = splits.find(|parts| parts.len() == lanes as usize).ok_or_else(|| {
+            Failure::unsupported(format!("the GPU cannot be split into {lanes} partitions"))
+        })?;
+        let own_stream = sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32;
+        // SAFETY: as above.
+        let place = |mut part| unsafe {
+            let description = fetch!(cuDevResourceGenerateDesc(&raw mut part, 1))?;
+            let green = fetch!(cuGreenCtxCreate(description, self.ordinal, own_stream))?;
+            let context = Handle(fetch!(cuCtxFromGreenCtx(green))?);
+            Ok(Place { context, stream: Handle(fetch!(cuGreenCtxStreamCreate(green, flags, 0))?) })
+        };
+        parts.into_iter().map(place).collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! Calls into the CUDA driver, and what its error codes mean.
+//!
+//! cudarc supplies the types and signatures. Its own wrappers panic when a library or a symbol is
+//! missing, and return an enum that a newer driver's codes would not fit, so they are never run.
+
+use cudarc::driver::sys::CUresult;
+use libloading::Library;
+use std::ffi::{CStr, c_char};
+use std::sync::{LazyLock, OnceLock};
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+/// The driver's code for a symbol that it lacks.
+const NOT_SUPPORTED: u32 = 801;
+pub(super) const NOT_READY: u32 = 600;
+
+static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
+    // SAFETY: the driver's initialisers are meant to run in any process.
+    unsafe { Library::new("libcuda.so.1") }
+        .map_err(|error| format!("no NVIDIA driver: {}", why_not_loaded(&error)))
+});
+
+/// Loads the driver, or says why it cannot.
+pub(super) fn library() -> Result<&'static Library, String> {
+    LIBRARY.as_ref().map_err(String::clone)
+}
+
+/// The loader's own words.
+pub(super) fn why_not_loaded(error: &libloading::Error) -> String {
+    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// The type of one of cudarc's wrappers.
+pub(super) trait Wrapper {
+    /// The type of the driver's function behind it.
+    type Raw: Copy;
+}
+
+macro_rules! wrappers {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<$first, $($rest),*> Wrapper for unsafe fn($first, $($rest),*) -> CUresult {
+            type Raw = unsafe extern "C" fn($first, $($rest),*) -> u32;
+        }
+        wrappers!($($rest)*);
+    };
+}
+wrappers!(A B C D E F G H I J K);
+
+/// The driver's function `name`, whose address is kept in `found`.
+///
+/// # Safety
+/// `W` must be the type of cudarc's wrapper of that name.
+pub(super) unsafe fn function<W: Wrapper>(
+    _: W,
+    name: &str,
+    found: &OnceLock<Option<usize>>,
+) -> Option<W::Raw> {
+    // SAFETY: a symbol's address fits a `usize`, and the library is never unloaded.
+    let find = || Some(*unsafe { library().ok()?.get::<usize>(name) }.ok()?);
+    // SAFETY: `Raw` is a function pointer with the signature that the caller vouches for.
+    found.get_or_init(find).map(|address| unsafe { std::mem::transmute_copy(&address) })
+}
+
+/// Calls the driver and gives a `Result<(), Error>`. It is as unsafe as the call itself.
+macro_rules! call {
+    (@infer $arg:expr) => { _ };
+    ($name:ident($($arg:expr),+ $(,)?)) => {{
+        static FOUND: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
+        let wrapper: unsafe fn($($crate::cuda::driver::call!(@infer $arg)),+) -> _ = cudarc::driver::sys::$name;
+        let function = $crate::cuda::driver::function(wrapper, stringify!($name), &FOUND);
+        $crate::cuda::driver::Error::check(stringify!($name), function.map(|raw| raw($($arg),+)))
+    }};
+}
+pub(super) use call;
+
+/// Makes a call whose first parameter receives its result, and gives that result.
+macro_rules! fetch {
+    ($name:ident($($arg:expr),* $(,)?)) => {{
+        let mut out = std::mem::MaybeUninit::zeroed();
+        $crate::cuda::driver::call!($name(out.as_mut_ptr(), $($arg),*)).map(|()| out.assume_init())
+    }};
+}
+pub(super) use fetch;
+
+/// A call that did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Error {
+    call: &'static str,
+    pub code: u32,
+}
+
+impl Error {
+    /// `code` is `None` if the driver has no such function.
+    pub fn check(call: &'static str, code: Option<u32>) -> Result<(), Self> {
+        match code.unwrap_or(NOT_SUPPORTED) {
+            0 => Ok(()),
+            code => Err(Self { call, code }),
+        }
+    }
+
+    /// The driver's description of the code.
+    fn text(self) -> Option<String> {
+        type Describe = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
+        let mut text = std::ptr::null();
+        // SAFETY: that is the function's signature; it gives a static string, or leaves null.
+        unsafe {
+            library().ok()?.get::<Describe>("cuGetErrorString").ok()?(self.code, &raw mut text);
+            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        use {Blame::*, ErrorKind::*};
+        let (kind, blame, fatal) = match error.code {
+            2 => (Resources, Caller, false),
+            1 | 400 | 500 | 701 | 720 | 912 => (InvalidInput, Caller, false),
+            209 | 218 | 221 | 222 | 300 | NOT_SUPPORTED => (Unsupported, Caller, false),
+            34 | 46 | 100 | 802..=804 => (NoDevice, Driver, true),
+            700 | 710 | 714..=719 | 721 => (KernelFault, Kernel, true),
+            702 => (Timeout, Kernel, true),
+            // An error that the chip contained, a killed MPS client, an outside device's error.
+            226 | 810 | 911 => (WorkerLost, Unknown, true),
+            214 | 220 => (DeviceLost, Hardware, true),
+            _ => (DeviceLost, Unknown, true),
+        };
+        let text = error.text().map(|text| format!(": {text}")).unwrap_or_default();
+        let message = format!("CUDA error {} in {}{text}", error.code, error.call);
+        Self { kind, blame, fatal, message }
+    }
+}
+
+/// One of the driver's handles, which any thread may use.
+#[derive(Debug)]
+pub(super) struct Handle<T>(pub *mut T);
+
+// SAFETY: the driver's objects belong to no thread, and nothing here reads through the pointer.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(code: u32) -> Failure {
+        Error::check("cuExample", Some(code)).unwrap_err().into()
+    }
+
+    #[test]
+    fn a_poisoned_process_is_replaced() {
+        for code in [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911] {
+            assert!(failure(code).fatal && failure(code).kind != ErrorKind::DeviceLost, "{code}");
+        }
+        let illegal_address = failure(700);
+        assert_eq!(illegal_address.kind, ErrorKind::KernelFault);
+        assert_eq!(illegal_address.blame, Blame::Kernel);
+        assert!(illegal_address.message.starts_with("CUDA error 700 in cuExample"));
+    }
+
+    #[test]
+    fn hardware_errors_and_unknown_codes_cast_doubt_on_the_device() {
+        for (code, blame) in [(214, Blame::Hardware), (999, Blame::Unknown), (7777, Blame::Unknown)]
+        {
+            let Failure { kind, blame: found, fatal, .. } = failure(code);
+            assert_eq!((kind, found, fatal), (ErrorKind::DeviceLost, blame, true), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_refused_request_leaves_the_worker_usable() {
+        use ErrorKind::*;
+        for (code, expected) in [(2, Resources), (701, InvalidInput), (209, Unsupported)] {
+            let Failure { kind, blame, fatal, .. } = failure(code);
+            assert_eq!((kind, blame, fatal), (expected, Blame::Caller, false), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_missing_symbol_is_unsupported() {
+        let missing = Failure::from(Error::check("cuExample", None).unwrap_err());
+        assert_eq!((missing.kind, missing.fatal), (ErrorKind::Unsupported, false));
+    }
+}

@@ -1,0 +1,104 @@
+//! Submits a batch that recurs as one CUDA graph, which costs about as much as one launch.
+
+use super::device::Place;
+use super::driver::{Error, Handle, call, fetch};
+use super::launch::{Launch, stir};
+use cudarc::driver::sys;
+use std::collections::VecDeque;
+
+/// How many different batches are remembered.
+const REMEMBERED: usize = 64;
+
+struct Graph {
+    /// Kept because its nodes name those of `runnable`.
+    template: Handle<sys::CUgraph_st>,
+    runnable: Handle<sys::CUgraphExec_st>,
+    /// Each node, and what it launches now.
+    nodes: Vec<(Handle<sys::CUgraphNode_st>, Launch)>,
+}
+
+impl Graph {
+    fn new(batch: &[Launch], place: &Place) -> Result<Self, Error> {
+        // SAFETY: each call gets handles that an earlier one made, and arguments as for a launch.
+        unsafe {
+            let template = fetch!(cuGraphCreate(0))?;
+            let mut before = None;
+            let add = |launch: &Launch| {
+                let (after, count) = (before.as_slice().as_ptr(), before.as_slice().len());
+                let node = launch.as_node(place, |node| {
+                    fetch!(cuGraphAddKernelNode_v2(template, after, count, node))
+                })?;
+                before = Some(node);
+                Ok((Handle(node), launch.clone()))
+            };
+            let graph = batch.iter().map(add).collect::<Result<_, _>>().and_then(|nodes| {
+                let runnable = Handle(fetch!(cuGraphInstantiateWithFlags(template, 0))?);
+                Ok(Self { template: Handle(template), runnable, nodes })
+            });
+            graph.inspect_err(|_| _ = call!(cuGraphDestroy(template)))
+        }
+    }
+
+    fn has_the_kernels_of(&self, batch: &[Launch]) -> bool {
+        self.nodes.iter().map(|node| node.1.function).eq(batch.iter().map(|launch| launch.function))
+    }
+
+    /// Runs `batch`, which has the graph's kernels. Nodes that differ in any way are set first.
+    fn start(&mut self, batch: &[Launch], place: &Place) -> Result<(), Error> {
+        for ((node, was), launch) in self.nodes.iter_mut().zip(batch) {
+            if was != launch {
+                // SAFETY: the node is this graph's. Runs that are already queued do not change.
+                launch.as_node(place, |now| unsafe {
+                    call!(cuGraphExecKernelNodeSetParams_v2(self.runnable.0, node.0, now))
+                })?;
+                was.clone_from(launch);
+            }
+        }
+        // SAFETY: both handles are live.
+        unsafe { call!(cuGraphLaunch(self.runnable.0, place.stream.0)) }
+    }
+
+    fn destroy(self) {
+        // SAFETY: the handles are not used again, and the driver lets a queued run finish.
+        let _ = unsafe {
+            call!(cuGraphExecDestroy(self.runnable.0)).and(call!(cuGraphDestroy(self.template.0)))
+        };
+    }
+}
+
+/// Recent batches by their kernels and buffers, the latest first. One seen only once has no graph.
+#[derive(Default)]
+pub(super) struct Graphs(VecDeque<(u64, Option<Graph>)>);
+
+impl Graphs {
+    /// Puts `batch` on the stream.
+    pub fn start(&mut self, batch: &[Launch], place: &Place) -> Result<(), Error> {
+        if batch.len() > 1
+            && let Some(graph) = self.graph_for(batch, place)
+        {
+            return graph.start(batch, place);
+        }
+        batch.iter().try_for_each(|launch| launch.start(place))
+    }
+
+    fn graph_for(&mut self, batch: &[Launch], place: &Place) -> Option<&mut Graph> {
+        let key = batch.iter().fold(0, |key, launch| {
+            stir(stir(key, launch.function.raw().addr() as u64), launch.buffers)
+        });
+        let seen = self.0.iter().position(|entry| entry.0 == key).and_then(|at| self.0.remove(at));
+        let graph = match seen {
+            // Without a graph the batch still runs, and its launches report what is wrong.
+            Some((_, None)) => Graph::new(batch, place).ok(),
+            Some((_, graph)) => graph,
+            None => None,
+        };
+        self.keep_latest(REMEMBERED - 1);
+        let (_, graph) = self.0.push_front_mut((key, graph));
+        graph.as_mut().filter(|graph| graph.has_the_kernels_of(batch))
+    }
+
+    pub fn keep_latest(&mut self, count: usize) {
+        let older = self.0.drain(count.min(self.0.len())..);
+        older.filter_map(|entry| entry.1).for_each(Graph::destroy);
+    }
+}

@@ -1,0 +1,156 @@
+//! A lane's device memory. Where the driver allows, each slab is mapped twice, and a kernel gets
+//! its inputs at the read-only address.
+
+use super::device::Device;
+use super::driver::{Error, call, fetch};
+use super::free_list::FreeList;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemAccess_flags as Access};
+use std::collections::BTreeMap;
+
+/// As `cuMemAlloc` aligns, which kernels may count on.
+const ALIGNMENT: u64 = 256;
+/// The size of a slab that buffers share. One of over half this gets a slab to itself.
+const SHARED_SLAB: u64 = 8 << 20;
+
+/// A buffer's two addresses. They are equal where there is no read-only mapping.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Block {
+    pub writable: u64,
+    pub readable: u64,
+    pub len: u64,
+}
+
+/// What mapping needs to know about a device.
+struct Mapper {
+    location: sys::CUmemLocation,
+    granule: u64,
+}
+
+fn properties(location: sys::CUmemLocation) -> sys::CUmemAllocationProp {
+    let type_ = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+    // SAFETY: all zeros is each field's valid default.
+    sys::CUmemAllocationProp { type_, location, ..unsafe { std::mem::zeroed() } }
+}
+
+impl Mapper {
+    fn new(device: Device) -> Option<Self> {
+        let supported = Attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED;
+        device.attribute(supported).ok().filter(|supported| *supported != 0)?;
+        let type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+        let location = sys::CUmemLocation { type_, id: device.ordinal };
+        let least = sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
+        // SAFETY: the call only reads the properties.
+        let granule =
+            unsafe { fetch!(cuMemGetAllocationGranularity(&properties(location), least)) };
+        Some(Self { location, granule: granule.ok().filter(|granule| *granule != 0)? as u64 })
+    }
+
+    /// Addresses for two mappings of `len` bytes, each followed by a hole that faults.
+    fn reserved(&self, len: u64) -> u64 {
+        2 * (len + self.granule)
+    }
+
+    fn map(&self, len: u64) -> Result<Block, Error> {
+        let len = len.next_multiple_of(self.granule);
+        let (size, reserved) = (len as usize, self.reserved(len));
+        // SAFETY: fresh memory goes to fresh addresses. The mappings keep it alive once the handle
+        // is released, and a slab that is half made is undone before anything can use it.
+        unsafe {
+            let memory = fetch!(cuMemCreate(size, &properties(self.location), 0))?;
+            let map = |at, flags| {
+                call!(cuMemMap(at, size, 0, memory, 0))?;
+                let access = sys::CUmemAccessDesc { location: self.location, flags };
+                call!(cuMemSetAccess(at, size, &access, 1))
+            };
+            let slab = fetch!(cuMemAddressReserve(reserved as usize, 0, 0, 0)).and_then(|start| {
+                let slab = Block { writable: start, readable: start + reserved / 2, len };
+                map(slab.writable, Access::CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+                    .and_then(|()| map(slab.readable, Access::CU_MEM_ACCESS_FLAGS_PROT_READ))
+                    .inspect_err(|_| self.unmap(slab))?;
+                Ok(slab)
+            });
+            call!(cuMemRelease(memory)).and(slab)
+        }
+    }
+
+    /// # Safety
+    /// No queued work may use the slab.
+    unsafe fn unmap(&self, slab: Block) {
+        // SAFETY: these are the ranges that `map` made. After a fault the calls fail, and the
+        // process's exit frees the memory.
+        unsafe {
+            for at in [slab.writable, slab.readable] {
+                let _ = call!(cuMemUnmap(at, slab.len as usize));
+            }
+            let _ = call!(cuMemAddressFree(slab.writable, self.reserved(slab.len) as usize));
+        }
+    }
+}
+
+pub(super) struct Heap {
+    mapper: Option<Mapper>,
+    /// By writable address.
+    slabs: BTreeMap<u64, Block>,
+    unused: FreeList,
+}
+
+impl Heap {
+    pub fn new(device: Device) -> Self {
+        Self { mapper: Mapper::new(device), slabs: BTreeMap::new(), unused: FreeList::default() }
+    }
+
+    pub fn maps_read_only(&self) -> bool {
+        self.mapper.is_some()
+    }
+
+    fn add_slab(&mut self, len: u64) -> Result<Block, Error> {
+        let slab = match &self.mapper {
+            Some(mapper) => mapper.map(len)?,
+            None => {
+                // The extra bytes keep slabs from touching, as the holes do between mapped ones.
+                // SAFETY: the call takes and gives plain numbers.
+                let start = unsafe { fetch!(cuMemAlloc_v2((len + ALIGNMENT) as usize)) }?;
+                Block { writable: start, readable: start, len }
+            }
+        };
+        self.slabs.insert(slab.writable, slab);
+        Ok(slab)
+    }
+
+    pub fn allocate(&mut self, len: u64) -> Result<Block, Error> {
+        let len = len.next_multiple_of(ALIGNMENT);
+        if len > SHARED_SLAB / 2 {
+            return self.add_slab(len);
+        }
+        loop {
+            if let Some(start) = self.unused.take(len)
+                && let Some((_, slab)) = self.slabs.range(..=start).next_back()
+            {
+                let readable = slab.readable + (start - slab.writable);
+                return Ok(Block { writable: start, readable, len });
+            }
+            let slab = self.add_slab(SHARED_SLAB)?;
+            self.unused.give(slab.writable, slab.len);
+        }
+    }
+
+    /// Takes a block back. Gives its slab if that is now empty, for [`Self::release`].
+    pub fn free(&mut self, block: Block) -> Option<Block> {
+        let (start, len) = self.unused.give(block.writable, block.len);
+        self.slabs.get(&start).filter(|slab| slab.len == len)?;
+        self.unused.remove(start);
+        self.slabs.remove(&start)
+    }
+
+    /// # Safety
+    /// The slab must come from [`Self::free`], and no queued work may use it.
+    pub unsafe fn release(&self, slab: Block) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.mapper {
+                Some(mapper) => mapper.unmap(slab),
+                None => _ = call!(cuMemFree_v2(slab.writable)),
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! One launch, recorded until its batch is submitted.
+
+use super::device::Place;
+use super::driver::{Error, call};
+use super::kernel::Function;
+use cudarc::driver::sys;
+use smallvec::SmallVec;
+use std::ptr;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Launch {
+    pub function: Function,
+    grid: [u32; 3],
+    block: [u32; 3],
+    /// Bytes of dynamic shared memory.
+    pub shared: u32,
+    /// The arguments, each padded to whole words.
+    words: SmallVec<[u64; 64]>,
+    /// The word at which each argument starts.
+    starts: SmallVec<[u32; 12]>,
+    /// A hash of the buffers' addresses.
+    pub buffers: u64,
+}
+
+/// Stirs a word into a hash. A collision costs time, never a wrong launch.
+pub(super) fn stir(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+impl Launch {
+    pub fn new(function: Function, grid: [u32; 3], block: [u32; 3]) -> Self {
+        let (words, starts) = Default::default();
+        Self { function, grid, block, shared: 0, words, starts, buffers: 0 }
+    }
+
+    pub fn push_value(&mut self, bytes: &[u8]) {
+        self.starts.push(self.words.len() as u32);
+        self.words.extend(bytes.chunks(8).map(|piece| {
+            let mut word = [0; 8];
+            word.iter_mut().zip(piece).for_each(|(to, from)| *to = *from);
+            u64::from_ne_bytes(word)
+        }));
+    }
+
+    pub fn push_buffer(&mut self, address: u64) {
+        self.buffers = stir(self.buffers, address);
+        self.push_value(&address.to_ne_bytes());
+    }
+
+    /// Gives the launch to `use_it` as the driver describes a graph's node.
+    pub fn as_node<T>(
+        &self,
+        place: &Place,
+        use_it: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T,
+    ) -> T {
+        let arg = |&start: &u32| self.words.as_ptr().wrapping_add(start as usize).cast_mut().cast();
+        let mut args: SmallVec<[_; 16]> = self.starts.iter().map(arg).collect();
+        let ([x, y, z], [width, height, depth]) = (self.grid, self.block);
+        use_it(&sys::CUDA_KERNEL_NODE_PARAMS {
+            func: self.function.raw(),
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: width,
+            blockDimY: height,
+            blockDimZ: depth,
+            sharedMemBytes: self.shared,
+            kernelParams: args.as_mut_ptr(),
+            extra: ptr::null_mut(),
+            kern: ptr::null_mut(),
+            ctx: place.context.0,
+        })
+    }
+
+    /// Puts it on the stream, without a graph.
+    pub fn start(&self, place: &Place) -> Result<(), Error> {
+        let ([x, y, z], [width, height, depth]) = (self.grid, self.block);
+        // SAFETY: the arguments were checked against the kernel's signature, and the driver copies
+        // them before it returns.
+        self.as_node(place, |node| unsafe {
+            let (stream, args) = (place.stream.0, node.kernelParams);
+            call!(cuLaunchKernel(
+                node.func,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                self.shared,
+                stream,
+                args,
+                node.extra
+            ))
+        })
+    }
+}

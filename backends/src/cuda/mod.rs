@@ -1,0 +1,87 @@
+//! The `cuda` backend: NVIDIA GPUs through the driver API, with kernels compiled by NVRTC.
+//!
+//! Nothing here calls the driver when it is dropped, since such a call can block behind a hung
+//! kernel. What a lane still holds is released when its worker exits.
+
+mod compiler;
+mod device;
+mod driver;
+mod free_list;
+mod graphs;
+mod heap;
+mod kernel;
+mod launch;
+mod nvrtc;
+mod pinned;
+mod queue;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use crate::lane::{Backend, Lane};
+use crate::offload::Offload;
+use crate::{DeviceKind, Division, Language, Offer, WorkerSpec};
+use compiler::Compiler;
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
+use device::Device;
+use queue::CudaQueue;
+use std::sync::Arc;
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+pub(crate) struct Cuda;
+
+fn offer(device: Device) -> Result<Offer, Failure> {
+    let compiler = Compiler::new(device.target()?).version();
+    Ok(Offer {
+        id: device.id()?,
+        name: device.name()?,
+        kind: DeviceKind::Gpu,
+        memory: device.memory()?,
+        host_memory: device.attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
+        division: Division::Queues { most_partitions: device.most_partitions() },
+        languages: if compiler.is_ok() { vec![Language::Cuda, Language::Portable] } else { vec![] },
+        driver: device.driver_name(),
+        compiler,
+        locator: String::new(),
+    })
+}
+
+impl Backend for Cuda {
+    fn name(&self) -> &'static str {
+        "cuda"
+    }
+
+    fn probe(&self) -> Result<Vec<Offer>, String> {
+        let mut reason = String::from("the NVIDIA driver lists no device");
+        // One card that does not answer must not hide the others.
+        let offers = Device::all().map_err(|failure| failure.message)?.into_iter().map(offer);
+        let offers: Vec<_> =
+            offers.filter_map(|offer| offer.map_err(|why| reason = why.message).ok()).collect();
+        if offers.is_empty() { Err(reason) } else { Ok(offers) }
+    }
+
+    fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
+        let id = &spec.offer.id;
+        let device = Device::all()?.into_iter().find(|device| device.id().as_ref() == Ok(id));
+        let device = device.ok_or_else(|| {
+            let message = format!("the driver no longer lists {id}");
+            Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
+        })?;
+        let compiler = Arc::new(Compiler::new(device.target()?));
+        // Each takes some hundreds of milliseconds, so they overlap where a thread can be had.
+        let (places, helpers) = std::thread::scope(|scope| {
+            let compiling =
+                std::thread::Builder::new().spawn_scoped(scope, || compiler.helper_image());
+            let places = device.places(spec.lanes, spec.partitioned);
+            let helpers = compiling.ok().and_then(|thread| thread.join().ok());
+            (places, helpers.unwrap_or_else(|| compiler.helper_image()))
+        });
+        let helpers = helpers?;
+        let lane = |place| {
+            let queue = CudaQueue::new(device, place, compiler.clone(), &helpers, spec.spin)?;
+            Ok(Box::new(Offload::new(queue)?) as Box<dyn Lane>)
+        };
+        places?.into_iter().map(lane).collect()
+    }
+}

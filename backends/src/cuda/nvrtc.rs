@@ -1,0 +1,229 @@
+//! Finds NVIDIA's run-time compiler, and runs it.
+
+use super::driver::why_not_loaded;
+use libloading::Library;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::{env, ptr};
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+/// The major versions that are looked for, the preferred one first.
+const MAJORS: [c_int; 2] = [13, 12];
+
+const OUT_OF_MEMORY: u32 = 1;
+/// The source, or a name expression, is wrong.
+const COMPILATION: u32 = 6;
+
+type Unit = *mut c_void;
+
+/// Calls a function, given with its C signature. It is as unsafe as the call itself.
+macro_rules! nvrtc {
+    ($library:expr, $name:ident($($arg:expr => $type:ty),*)) => {
+        $library
+            .get::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name))
+            .map_err(|error| Failure::unsupported(why_not_loaded(&error)))
+            .and_then(|function| check(stringify!($name), function($($arg),*)))
+    };
+}
+
+fn check(call: &str, code: u32) -> Result<(), Failure> {
+    let message = || format!("NVRTC error {code} in {call}");
+    match code {
+        0 => Ok(()),
+        OUT_OF_MEMORY => Err(Failure::resources(message())),
+        COMPILATION => Err(Failure::build(message())),
+        _ => Err(Failure::new(ErrorKind::Build, Blame::Driver, message())),
+    }
+}
+
+/// What a compiler must suit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Target {
+    /// The compute capability: 90 for 9.0.
+    pub capability: c_int,
+    /// The newest major version of CUDA whose machine code the driver loads.
+    pub cuda_major: c_int,
+}
+
+/// A compiler for one target.
+pub(super) struct Nvrtc {
+    /// Never unloaded, since it registers exit handlers.
+    library: ManuallyDrop<Library>,
+    options: Vec<CString>,
+    pub version: String,
+}
+
+/// Machine code, and the symbol of each name expression.
+pub(super) struct Compiled<const NAMES: usize> {
+    pub cubin: Vec<u8>,
+    pub symbols: [String; NAMES],
+}
+
+/// Folders that may hold `lib` and `include`: toolkits, then NVIDIA's Python wheels.
+fn roots() -> Vec<PathBuf> {
+    let named = |names: [&'static str; 2]| names.into_iter().filter_map(env::var_os);
+    let mut roots: Vec<_> = named(["CUDA_PATH", "CUDA_HOME"]).map(PathBuf::from).collect();
+    roots.push("/usr/local/cuda".into());
+    for prefix in named(["VIRTUAL_ENV", "CONDA_PREFIX"]).map(PathBuf::from) {
+        for entry in prefix.join("lib").read_dir().into_iter().flatten().flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(b"python") {
+                let wheels = entry.path().join("site-packages/nvidia");
+                roots.extend(["cu13", "cuda_nvrtc", "cuda_runtime"].map(|name| wheels.join(name)));
+            }
+        }
+        roots.push(prefix);
+    }
+    roots
+}
+
+fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, Failure> {
+    CString::new(text).map_err(|_| Failure::build("the kernel's source holds a NUL byte"))
+}
+
+impl Nvrtc {
+    /// The first compiler that suits `target`, or why there is none.
+    pub fn find(target: Target) -> Result<Self, String> {
+        let roots = roots();
+        if let Some(path) = env::var_os("TERCET_NVRTC").filter(|path| !path.is_empty()) {
+            return Self::open(path.as_ref(), target, &roots)
+                .map_err(|unusable| format!("TERCET_NVRTC is of no use: {}", unusable.message));
+        }
+        let mut reason = None;
+        for name in MAJORS.map(|major| format!("libnvrtc.so.{major}")) {
+            let folders = roots.iter().flat_map(|root| [root.join("lib64"), root.join("lib")]);
+            let files = folders.map(|folder| folder.join(&name)).filter(|file| file.exists());
+            for path in std::iter::once(PathBuf::from(&name)).chain(files) {
+                match Self::open(&path, target, &roots) {
+                    Ok(nvrtc) => return Ok(nvrtc),
+                    Err(absent) if absent.kind == ErrorKind::NoDevice && path == name => {}
+                    Err(unusable) => reason = reason.or(Some(unusable.message)),
+                }
+            }
+        }
+        Err(format!(
+            "{}; install the CUDA toolkit or the `nvidia-cuda-nvrtc` wheel, or set TERCET_NVRTC \
+             to the library's file",
+            reason.as_deref().unwrap_or("NVRTC 12 or 13 was not found")
+        ))
+    }
+
+    fn open(path: &Path, target: Target, roots: &[PathBuf]) -> Result<Self, Failure> {
+        let load = |path: &Path| {
+            // SAFETY: NVIDIA's libraries are meant to be loaded into any process.
+            unsafe { Library::new(path) }.map(ManuallyDrop::new)
+        };
+        let library = load(path).map_err(|error| {
+            Failure::new(ErrorKind::NoDevice, Blame::Host, why_not_loaded(&error))
+        })?;
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        // SAFETY: the signatures are nvrtc.h's, and the list has the length that NVRTC asks for.
+        let known = unsafe {
+            nvrtc!(library, nvrtcVersion(&mut major => &mut c_int, &mut minor => &mut c_int))?;
+            nvrtc!(library, nvrtcGetNumSupportedArchs(&mut count => &mut c_int))?;
+            let mut known = vec![0; count.max(0) as usize];
+            nvrtc!(library, nvrtcGetSupportedArchs(known.as_mut_ptr() => *mut c_int))?;
+            known
+        };
+        let version = format!("NVRTC {major}.{minor}");
+        let Target { capability, cuda_major } = target;
+        if major > cuda_major {
+            let message = format!("{version} is too new for a driver of CUDA {cuda_major}");
+            return Err(Failure::unsupported(message));
+        }
+        // Machine code also runs on later chips of the same major capability.
+        let fits = |known: &c_int| known / 10 == capability / 10 && *known <= capability;
+        let architecture = known.into_iter().filter(fits).max().ok_or_else(|| {
+            Failure::unsupported(format!("{version} cannot compile for sm_{capability}"))
+        })?;
+        // NVRTC asks the loader for this by name, and only some builds look beside themselves.
+        // If it is nowhere, the compiler's log says so.
+        let _ = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+
+        let mut options = vec![format!("--gpu-architecture=sm_{architecture}")];
+        let strict = ["--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"];
+        let rest = ["--std=c++17", "--device-as-default-execution-space", "--disable-warnings"];
+        options.extend(strict.into_iter().chain(rest).map(String::from));
+        let includes = path.ancestors().nth(2).into_iter().chain(roots.iter().map(AsRef::as_ref));
+        let mut includes = includes.map(|root| root.join("include"));
+        if let Some(include) = includes.find(|include| include.join("cuda_fp16.h").exists()) {
+            let folders = [include.join("cccl"), include];
+            options.extend(folders.map(|folder| format!("--include-path={}", folder.display())));
+        }
+        let options = options.into_iter().map(c_string).collect::<Result<_, _>>()?;
+        Ok(Self { library, options, version })
+    }
+
+    /// Compiles `source` with strict floats. A failure carries the compiler's log.
+    pub fn compile<const NAMES: usize>(
+        &self,
+        source: &str,
+        names: [&str; NAMES],
+    ) -> Result<Compiled<NAMES>, Failure> {
+        let source = c_string(source)?;
+        let names = names.into_iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
+        let mut unit: Unit = ptr::null_mut();
+        // SAFETY: the signatures are nvrtc.h's, and the unit lives from the first call to the last.
+        unsafe {
+            nvrtc!(self.library, nvrtcCreateProgram(
+                &mut unit => &mut Unit,
+                source.as_ptr() => *const c_char,
+                c"tercet".as_ptr() => *const c_char,
+                0 => c_int,
+                ptr::null() => *const c_void,
+                ptr::null() => *const c_void
+            ))?;
+            let compiled = self.build(unit, &names);
+            nvrtc!(self.library, nvrtcDestroyProgram(&mut unit => &mut Unit)).and(compiled)
+        }
+    }
+
+    /// # Safety
+    /// `unit` must be a live program of this library.
+    unsafe fn build<const NAMES: usize>(
+        &self,
+        unit: Unit,
+        names: &[CString],
+    ) -> Result<Compiled<NAMES>, Failure> {
+        let library = &self.library;
+        let options: Vec<_> = self.options.iter().map(|option| option.as_ptr()).collect();
+        let mut len = 0;
+        // SAFETY: the signatures are nvrtc.h's, each buffer has the length that NVRTC asks for,
+        // and a lowered name is copied while the unit that owns it lives.
+        unsafe {
+            for name in names {
+                nvrtc!(library, nvrtcAddNameExpression(unit => Unit, name.as_ptr() => *const c_char))?;
+            }
+            if let Err(mut failure) = nvrtc!(library, nvrtcCompileProgram(
+                unit => Unit,
+                options.len() as c_int => c_int,
+                options.as_ptr() => *const *const c_char
+            )) {
+                nvrtc!(library, nvrtcGetProgramLogSize(unit => Unit, &mut len => &mut usize))?;
+                let mut log = vec![0; len];
+                nvrtc!(library, nvrtcGetProgramLog(unit => Unit, log.as_mut_ptr() => *mut u8))?;
+                let log = String::from_utf8_lossy(&log);
+                match log.trim_end_matches(['\0', '\n']) {
+                    "" => {}
+                    log => failure.message = log.into(),
+                }
+                return Err(failure);
+            }
+            nvrtc!(library, nvrtcGetCUBINSize(unit => Unit, &mut len => &mut usize))?;
+            let mut cubin = vec![0; len];
+            nvrtc!(library, nvrtcGetCUBIN(unit => Unit, cubin.as_mut_ptr() => *mut u8))?;
+            let mut symbols = [const { String::new() }; NAMES];
+            for (name, symbol) in names.iter().zip(&mut symbols) {
+                let mut lowered = c"".as_ptr();
+                nvrtc!(library, nvrtcGetLoweredName(
+                    unit => Unit,
+                    name.as_ptr() => *const c_char,
+                    &mut lowered => &mut *const c_char
+                ))?;
+                *symbol = CStr::from_ptr(lowered).to_string_lossy().into_owned();
+            }
+            Ok(Compiled { cubin, symbols })
+        }
+    }
+}

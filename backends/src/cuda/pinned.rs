@@ -1,0 +1,46 @@
+//! Host memory that the device can reach.
+
+use super::driver::{Error, Handle, fetch};
+use super::heap::Block;
+use cudarc::driver::sys;
+use std::ffi::c_void;
+use std::sync::atomic::AtomicU32;
+
+/// It lasts as long as the process.
+pub(super) struct Pinned {
+    pub host: Handle<c_void>,
+    /// The same bytes as the device sees them.
+    pub block: Block,
+}
+
+impl Pinned {
+    /// `len` zeros.
+    pub fn new(len: usize) -> Result<Self, Error> {
+        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: the driver gives `len` bytes that nothing else uses.
+        unsafe {
+            let host = fetch!(cuMemHostAlloc(len, flags))?;
+            host.cast::<u8>().write_bytes(0, len);
+            let address = fetch!(cuMemHostGetDevicePointer_v2(host, 0))?;
+            let block = Block { writable: address, readable: address, len: len as u64 };
+            Ok(Self { host: Handle(host), block })
+        }
+    }
+
+    /// The first `len` bytes, or all if there are fewer.
+    ///
+    /// # Safety
+    /// The device may not touch them while the slice lives.
+    pub unsafe fn bytes(&mut self, len: usize) -> &mut [u8] {
+        // SAFETY: the bytes are initialised and in bounds; the rest is the caller's promise.
+        unsafe {
+            std::slice::from_raw_parts_mut(self.host.0.cast(), len.min(self.block.len as usize))
+        }
+    }
+
+    /// The memory as words that the device may be writing.
+    pub fn words(&self) -> &[AtomicU32] {
+        // SAFETY: the memory is initialised and page-aligned, and atomics allow outside writes.
+        unsafe { std::slice::from_raw_parts(self.host.0.cast(), self.block.len as usize / 4) }
+    }
+}

@@ -1,0 +1,223 @@
+//! One lane's buffers, kernels and transfers.
+
+use super::compiler::Compiler;
+use super::device::{Device, Place};
+use super::driver::call;
+use super::heap::{Block, Heap};
+use super::kernel::{Function, Module};
+use super::launch::Launch;
+use super::pinned::Pinned;
+use super::stream::Stream;
+use crate::lane::{Binding, Memory, Program};
+use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
+use crate::{Code, Image};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use tercet_core::{Failure, Limits, Range};
+
+/// Bytes that one transfer moves.
+const STAGING_LEN: usize = 1 << 20;
+
+/// Always the same, so that a graph can be replayed as it is. The host wipes it between uses.
+const MARK: u32 = 0x7e5c_e7d0;
+
+const BOARD: Memory = Memory(0);
+
+pub(super) struct CudaQueue {
+    device: Device,
+    compiler: Arc<Compiler>,
+    stream: Stream,
+    heap: Heap,
+    buffers: BTreeMap<usize, Block>,
+    kernels: BTreeMap<usize, (Module, Function)>,
+    /// The number of the last buffer or kernel. None is used twice.
+    last_name: usize,
+    reset: Function,
+    seal: Function,
+    board: Pinned,
+    staging: Pinned,
+    /// A queued copy may still read the staging memory.
+    staging_busy: bool,
+}
+
+impl CudaQueue {
+    pub fn new(
+        device: Device,
+        place: Place,
+        compiler: Arc<Compiler>,
+        helper_image: &[u8],
+        spin: bool,
+    ) -> Result<Self, Failure> {
+        let stream = Stream::new(place, spin)?;
+        let helpers = Module::load(helper_image)?;
+        let board = Pinned::new(BOARD_LEN)?;
+        Ok(Self {
+            device,
+            compiler,
+            stream,
+            heap: Heap::new(device),
+            buffers: BTreeMap::from([(BOARD.0, board.block)]),
+            kernels: BTreeMap::new(),
+            last_name: BOARD.0,
+            reset: helpers.function(Helper::Reset.symbol())?,
+            seal: helpers.function(Helper::Seal.symbol())?,
+            board,
+            staging: Pinned::new(STAGING_LEN)?,
+            staging_busy: false,
+        })
+    }
+
+    fn block(&self, memory: Memory) -> Result<&Block, Failure> {
+        self.buffers.get(&memory.0).ok_or_else(|| Failure::invalid("the lane has no such buffer"))
+    }
+
+    fn push(&mut self, mut launch: Launch, args: &[Binding<'_>]) -> Result<(), Failure> {
+        for arg in args {
+            match *arg {
+                Binding::Buffer { memory, writable, .. } => {
+                    let block = self.block(memory)?;
+                    launch.push_buffer(if writable { block.writable } else { block.readable });
+                }
+                Binding::Scalar(scalar) => launch.push_value(scalar.bytes()),
+                Binding::Struct(bytes) => launch.push_value(bytes),
+                Binding::Local(len) => launch.shared = launch.shared.saturating_add(len),
+            }
+        }
+        Ok(self.stream.push(launch)?)
+    }
+}
+
+impl Queue for CudaQueue {
+    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
+        self.compiler.compile(code)
+    }
+
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
+        self.stream.place.enter()?;
+        let module = Module::load(&image.bytes)?;
+        let function = module.function(&image.symbol);
+        match function.and_then(|function| Ok((function, function.prepare(self.device)?))) {
+            Ok((function, limits)) => {
+                self.last_name += 1;
+                self.kernels.insert(self.last_name, (module, function));
+                Ok((Program(self.last_name), limits))
+            }
+            Err(failure) => {
+                // SAFETY: nothing has seen its functions.
+                unsafe { module.unload() };
+                Err(failure)
+            }
+        }
+    }
+
+    fn unload(&mut self, program: Program) {
+        if let Some((module, _)) = self.kernels.remove(&program.0)
+            && self.stream.try_drain()
+        {
+            self.stream.forget_graphs();
+            // SAFETY: the stream is idle, no graph is left, and the function's name is gone.
+            unsafe { module.unload() };
+        }
+    }
+
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.stream.place.enter()?;
+        let block = self.heap.allocate(len)?;
+        self.last_name += 1;
+        self.buffers.insert(self.last_name, block);
+        Ok(Memory(self.last_name))
+    }
+
+    fn free(&mut self, memory: Memory) {
+        // Within a slab, the stream's order keeps the next owner from queued work.
+        if let Some(slab) = self.buffers.remove(&memory.0).and_then(|block| self.heap.free(block))
+            && self.stream.try_drain()
+        {
+            // SAFETY: the slab is empty and the stream is idle.
+            unsafe { self.heap.release(slab) };
+        }
+    }
+
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        let start = self.block(memory)?.writable + offset;
+        for (to, piece) in (start..).step_by(STAGING_LEN).zip(bytes.chunks(STAGING_LEN)) {
+            if self.staging_busy { self.stream.drain() } else { self.stream.submit() }?;
+            self.staging_busy = true;
+            let (from, stream) = (self.staging.host.0.cast_const(), self.stream.place.stream.0);
+            // SAFETY: no copy is using the staging memory, and the range is inside the buffer.
+            unsafe {
+                self.staging.bytes(piece.len()).copy_from_slice(piece);
+                call!(cuMemcpyHtoDAsync_v2(to, from, piece.len(), stream))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        let start = self.block(memory)?.writable + offset;
+        self.stream.submit()?;
+        for (from, piece) in (start..).step_by(STAGING_LEN).zip(bytes.chunks_mut(STAGING_LEN)) {
+            let (to, stream) = (self.staging.host.0, self.stream.place.stream.0);
+            self.staging_busy = true;
+            // SAFETY: the range is inside the buffer, and the stream is idle before the host reads.
+            unsafe {
+                call!(cuMemcpyDtoHAsync_v2(to, from, piece.len(), stream))?;
+                self.stream.drain()?;
+                piece.copy_from_slice(self.staging.bytes(piece.len()));
+            }
+            self.staging_busy = false;
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        let kernel = self.kernels.get(&program.0);
+        let (_, function) =
+            kernel.ok_or_else(|| Failure::invalid("the lane has no such kernel"))?;
+        // Too many groups stay too many, so the driver refuses them.
+        let grid = range.groups().map(|groups| groups.try_into().unwrap_or(u32::MAX));
+        self.push(Launch::new(*function, grid, range.local), args)
+    }
+
+    fn protects_inputs(&self) -> bool {
+        self.heap.maps_read_only()
+    }
+
+    fn help(&mut self, helper: Helper, groups: u32, args: &[Binding<'_>]) -> Result<(), Failure> {
+        let function = match helper {
+            Helper::Reset => self.reset,
+            Helper::Seal => self.seal,
+        };
+        self.push(Launch::new(function, [groups, 1, 1], [GROUP, 1, 1]), args)
+    }
+
+    fn board(&self) -> Memory {
+        BOARD
+    }
+
+    fn fresh_mark(&mut self) -> u32 {
+        MARK
+    }
+
+    fn collect(&mut self, records: u32, len: usize) -> Result<&[u8], Failure> {
+        // The helper that writes the marks has not been submitted yet.
+        let words = self.board.words();
+        let marks =
+            || words.iter().skip(MARK_AT / 4).step_by(RECORD_LEN / 4).take(records as usize);
+        marks().for_each(|mark| mark.store(0, Ordering::Release));
+        let mut awaited = marks().peekable();
+        self.stream.watch(|| {
+            while awaited.next_if(|mark| mark.load(Ordering::Acquire) == MARK).is_some() {}
+            awaited.peek().is_none()
+        })?;
+        self.staging_busy = false;
+        // SAFETY: each work-group has written all that it will, or the stream is idle.
+        Ok(unsafe { self.board.bytes(len) })
+    }
+}

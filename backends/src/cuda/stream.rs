@@ -1,0 +1,125 @@
+//! A lane's stream: launches wait here in batches, and the lane's thread waits here for the device.
+//!
+//! All waiting is polling from outside the driver, and the driver's queue is never left to fill up.
+//! So a lane whose kernel hangs holds no lock that the other lanes need.
+
+use super::device::Place;
+use super::driver::{Error, Handle, NOT_READY, call, fetch};
+use super::graphs::Graphs;
+use super::launch::Launch;
+use cudarc::driver::sys;
+use std::time::{Duration, Instant};
+
+/// Launches in a batch. At most two batches are on the device's queue, which holds about 1,000.
+const BATCH: usize = 128;
+
+/// How long a lane with a core of its own spins, and one without yields, before it sleeps.
+const SPIN_FOR: Duration = Duration::from_millis(5);
+const YIELD_FOR: Duration = Duration::from_micros(200);
+/// A sleep adds at most this fraction to the wait.
+const SLEEP_DIVISOR: u32 = 32;
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// How often the driver is asked for faults while the lane watches memory.
+const QUERY_EVERY: Duration = Duration::from_micros(250);
+
+pub(super) struct Stream {
+    pub place: Place,
+    spin: bool,
+    batch: Vec<Launch>,
+    graphs: Graphs,
+    /// The end of the last full batch.
+    progress: Handle<sys::CUevent_st>,
+    /// An error that no caller could be told of yet.
+    untold: Option<Error>,
+}
+
+fn is_ready(answer: Result<(), Error>) -> Result<bool, Error> {
+    match answer {
+        Err(error) if error.code == NOT_READY => Ok(false),
+        answer => answer.map(|()| true),
+    }
+}
+
+impl Stream {
+    /// Also makes the lane's context current.
+    pub fn new(place: Place, spin: bool) -> Result<Self, Error> {
+        place.enter()?;
+        // SAFETY: the call takes a plain number.
+        let progress =
+            unsafe { fetch!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }?;
+        let (batch, graphs) = Default::default();
+        Ok(Self { place, spin, batch, graphs, progress: Handle(progress), untold: None })
+    }
+
+    pub fn push(&mut self, launch: Launch) -> Result<(), Error> {
+        if self.batch.len() == BATCH {
+            self.submit()?;
+            // SAFETY: the event and the stream are live. An event never recorded is ready.
+            unsafe {
+                self.poll(|_| is_ready(call!(cuEventQuery(self.progress.0))))?;
+                call!(cuEventRecord(self.progress.0, self.place.stream.0))?;
+            }
+        }
+        self.batch.push(launch);
+        Ok(())
+    }
+
+    /// Hands the waiting launches to the driver, and leaves the lane's context current.
+    pub fn submit(&mut self) -> Result<(), Error> {
+        let entered = self.untold.take().map_or_else(|| self.place.enter(), Err);
+        let started = entered.and_then(|()| self.graphs.start(&self.batch, &self.place));
+        self.batch.clear();
+        started
+    }
+
+    /// Waits until all queued work is done.
+    pub fn drain(&mut self) -> Result<(), Error> {
+        self.submit()?;
+        self.poll(|_| self.is_idle())
+    }
+
+    /// Drains for a caller that cannot fail, and says whether it did. The next call gets the error.
+    pub fn try_drain(&mut self) -> bool {
+        self.untold = self.drain().err();
+        self.untold.is_none()
+    }
+
+    /// Waits until `done`, which watches memory that the device writes, or until the stream is idle.
+    pub fn watch(&mut self, mut done: impl FnMut() -> bool) -> Result<(), Error> {
+        self.submit()?;
+        let mut next_query = QUERY_EVERY;
+        self.poll(|waited| match done() {
+            false if waited >= next_query => {
+                next_query = waited + QUERY_EVERY;
+                self.is_idle()
+            }
+            done => Ok(done),
+        })
+    }
+
+    /// Forgets every graph, so that the kernels in them can be unloaded.
+    pub fn forget_graphs(&mut self) {
+        self.graphs.keep_latest(0);
+    }
+
+    fn is_idle(&self) -> Result<bool, Error> {
+        // SAFETY: the stream is live.
+        is_ready(unsafe { call!(cuStreamQuery(self.place.stream.0)) })
+    }
+
+    fn poll(&self, mut ready: impl FnMut(Duration) -> Result<bool, Error>) -> Result<(), Error> {
+        let start = Instant::now();
+        let mut waited = Duration::ZERO;
+        while !ready(waited)? {
+            if self.spin && waited < SPIN_FOR {
+                std::hint::spin_loop();
+            } else if waited < YIELD_FOR {
+                std::thread::yield_now();
+            } else {
+                std::thread::sleep(LONGEST_SLEEP.min(waited / SLEEP_DIVISOR));
+            }
+            waited = start.elapsed();
+        }
+        Ok(())
+    }
+}

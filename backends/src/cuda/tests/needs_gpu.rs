@@ -1,0 +1,152 @@
+use super::cuda;
+use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
+use crate::cuda::Cuda;
+use crate::lane::{Binding, Hashing, Program};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Barrier, Mutex};
+use tercet_core::Element::U32;
+use tercet_policies::{Blame, ErrorKind};
+
+crate::conformance::suite! {
+    backend: &Cuda,
+    device: Gpu,
+    ignore: "needs an NVIDIA GPU",
+}
+
+pub(super) fn build(rig: &mut Rig, text: &str) -> Program {
+    let image = rig.compile(&cuda("k", text));
+    rig.lane.load(&image).unwrap().0
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn partitions_are_disjoint_with_and_without_graphs() {
+    const GROUPS: usize = 4096;
+    const TEXT: &str = r#"__global__ void k(unsigned* out, unsigned ticks) {
+    for (long long start = clock64(); clock64() - start < ticks;) {}
+    asm("mov.u32 %0, %%smid;" : "=r"(out[blockIdx.x]));
+}"#;
+    let taken = Mutex::new(BTreeSet::new());
+    subject().on_three_lanes(|_, rig| {
+        let (program, out) = (build(rig, TEXT), rig.zeros::<u32>(GROUPS));
+        let mut own = BTreeSet::new();
+        // Launched directly, then as a graph, then as a graph with a changed node.
+        for ticks in [9000_u32, 9000, 9000, 9000, 9001, 9002] {
+            rig.lane.reset(out, None).unwrap();
+            rig.launch(program, GROUPS * 256, &[output(out, U32), scalar(ticks)]);
+            rig.seal(out, Hashing::AsIs);
+            own.extend(rig.download::<u32>(out, GROUPS));
+        }
+        println!("{} multiprocessors", own.len());
+        let mut taken = taken.lock().unwrap();
+        assert!(taken.is_disjoint(&own), "{own:?} and {taken:?}");
+        taken.extend(own);
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn long_buffers_hash_right_past_4_gib() {
+    // Around the lengths at which a pass is added, and then past 32 bits.
+    let edges = [16 << 20, 2 << 30].into_iter().flat_map(|edge| [edge, edge + 1]);
+    for len in edges.chain([(100 << 20) - 1, (4 << 30) + (1 << 20) + 1027]) {
+        crate::hash_rate("cuda", len).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn replayed_graphs_follow_their_arguments() {
+    const TEXT: &str =
+        "__global__ void k(unsigned* x, unsigned n) { x[threadIdx.x] = x[threadIdx.x] * 3 + n; }";
+    let mut rig = subject().lane();
+    let program = build(&mut rig, TEXT);
+    let buffers: Vec<_> = (0..100).map(|_| rig.zeros::<u32>(2)).collect();
+    // More patterns than are remembered, then few; short sequences, then one of many batches.
+    for (patterns, launches, rounds) in [(100, 1, 300), (3, 2, 300), (1, 100_000, 1)] {
+        for round in 0..rounds {
+            let (x, items) = (buffers[round % patterns], 1 + round % 2);
+            let mut expected = [0_u32; 2];
+            rig.lane.reset(x, None).unwrap();
+            for n in (round as u32 / 7..).take(launches) {
+                rig.launch(program, items, &[output(x, U32), scalar(n)]);
+                expected[..items].iter_mut().for_each(|x| *x = x.wrapping_mul(3).wrapping_add(n));
+            }
+            rig.expect(x, Hashing::AsIs, &expected);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn dynamic_shared_memory_and_deep_stacks_work() {
+    const TEXT: &str = "__global__ void k(unsigned* x, unsigned last) {
+    extern __shared__ unsigned shared[];
+    volatile unsigned stack[1000];
+    stack[last % 1000] = x[threadIdx.x];
+    shared[last - threadIdx.x] = stack[last % 1000];
+    __syncthreads();
+    x[threadIdx.x] = shared[last - 63 + threadIdx.x];
+}";
+    let mut rig = subject().lane();
+    let image = rig.compile(&cuda("k", TEXT));
+    let (program, limits) = rig.lane.load(&image).unwrap();
+    let (mut values, all) = (noise::<u32>(1, 64), limits.local_memory as u32);
+    let x = rig.upload(&values);
+    rig.launch(program, 64, &[output(x, U32), Binding::Local(all), scalar(all / 4 - 1)]);
+    values.reverse();
+    rig.expect(x, Hashing::AsIs, &values);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_stuck_lane_does_not_stop_the_others() {
+    // The first launch spins for some seconds, and thousands more wait behind it.
+    const TEXT: &str = "__global__ void k(unsigned* x, long long ticks) {
+    for (long long start = clock64(); clock64() - start < ticks;) {}
+    *x += 1;
+}";
+    let (ready, finished) = (Barrier::new(3), AtomicU32::new(0));
+    subject().on_three_lanes(|lane, rig| {
+        let (program, x) = (build(rig, TEXT), rig.zeros::<u32>(1));
+        ready.wait();
+        if lane == 0 {
+            rig.launch(program, 1, &[output(x, U32), scalar(5_000_000_000_i64)]);
+            (1..5000).for_each(|_| rig.launch(program, 1, &[output(x, U32), scalar(0_i64)]));
+            rig.expect(x, Hashing::AsIs, &[5000_u32]);
+        } else {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            for round in 0..100_u32 {
+                rig.lane.write(x, 0, &round.to_le_bytes()).unwrap();
+                rig.launch(program, 1, &[output(x, U32), scalar(0_i64)]);
+                rig.expect(x, Hashing::AsIs, &[round + 1]);
+            }
+        }
+        let before = finished.fetch_add(1, Ordering::SeqCst);
+        assert_eq!(before == 2, lane == 0, "lane {lane} finished after {before} others");
+    });
+}
+
+/// A fault poisons its process, so the test runs itself again in one of its own.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_write_to_an_input_faults_and_releasing_survives_field_case_16() {
+    if std::env::var_os("TERCET_TEST_MAY_FAULT").is_none() {
+        let name = std::thread::current().name().unwrap().to_owned();
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--ignored", "--exact", &name]).env("TERCET_TEST_MAY_FAULT", "1");
+        let said = String::from_utf8(again.output().unwrap().stdout).unwrap();
+        return assert!(said.contains("1 passed"), "{said}");
+    }
+    let mut rig = subject().lane();
+    assert!(rig.lane.protects_inputs());
+    let program = build(&mut rig, "__global__ void k(unsigned* x) { *x = 1; }");
+    let x = rig.zeros::<u32>(4 << 20);
+    rig.lane.launch(program, &range(&[1], None), &[input(x, U32)]).unwrap();
+    let failure = rig.lane.seal(&mut []).unwrap_err();
+    assert_eq!((failure.kind, failure.blame), (ErrorKind::KernelFault, Blame::Kernel), "{failure}");
+    rig.lane.free(x);
+    rig.lane.unload(program);
+    assert!(failure.fatal && rig.lane.seal(&mut []).unwrap_err().fatal);
+}

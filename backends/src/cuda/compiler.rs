@@ -12,6 +12,9 @@ use tercet_policies::Blame;
 /// How many results are kept for the lanes that ask next.
 const REMEMBERED: usize = 16;
 
+/// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
+const PORTABLE_SYMBOL: &str = "tc0_kernel";
+
 type Outcome = Arc<OnceLock<Result<Image, Failure>>>;
 
 /// One worker's compiler, which its lanes share.
@@ -55,39 +58,44 @@ impl Compiler {
     }
 
     fn build(&self, code: &Code) -> Result<Image, Failure> {
-        let source = match code.language {
-            Language::Cuda => portable::with_defines(code),
-            Language::Portable => portable::translate(code, Dialect::Cuda)?,
+        let (bytes, symbol, signature) = match code.language {
+            Language::Cuda => self.build_unedited(code)?,
+            Language::Portable => {
+                let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
+                let cubin = self.nvrtc()?.compile(&portable.text, [])?.cubin;
+                (cubin, PORTABLE_SYMBOL.into(), portable.signature)
+            }
             other => return Err(Failure::unsupported(format!("CUDA cannot build `{other}` code"))),
         };
-        let source = [include_str!("signature.cuh"), &source].concat();
-        let Code { entry, origin, .. } = code;
+        let may_discard_const = code.language == Language::Cuda;
+        Ok(Image { symbol, signature: Some(signature), may_discard_const, bytes })
+    }
+
+    /// The machine code, symbol and signature of CUDA C++.
+    fn build_unedited(&self, code: &Code) -> Result<(Vec<u8>, String, Signature), Failure> {
+        let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
+        let source = [include_str!("signature.cuh"), &portable::with_defines(code)].concat();
+        let kernel = format!("tercet_signature::kernel(&{entry})");
         let params =
             format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
-        let kernel = format!("tercet_signature::kernel(&{entry})");
-        let nvrtc = self.nvrtc()?;
-        let Compiled { cubin, symbols: [symbol, params] } = match nvrtc
-            .compile(&source, [&kernel, &params])
-        {
-            Err(failure) if failure.blame == Blame::Kernel => {
-                // If the source builds alone, the entry point is at fault.
-                nvrtc.compile(&source, [])?;
-                let log = failure.message;
-                return Err(Failure::build(if log.contains(&format!("{origin}(")) {
-                    log
-                } else {
-                    let first = log.lines().next().unwrap_or_default();
-                    let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
-                    format!("{origin}: `{entry}` does not name one kernel: {reason}")
-                }));
+        let compiled = nvrtc.compile(&source, [&kernel, &params]).or_else(|failure| {
+            if failure.blame != Blame::Kernel {
+                return Err(failure);
             }
-            compiled => compiled?,
-        };
+            // If the source builds alone, the entry point or its instantiation is at fault.
+            nvrtc.compile(&source, [])?;
+            if failure.message.contains(&format!("{origin}(")) {
+                return Err(failure);
+            }
+            let first = failure.message.lines().next().unwrap_or_default();
+            let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
+            Err(Failure::build(format!("{origin}: `{entry}` does not name one kernel: {reason}")))
+        });
+        let Compiled { cubin, symbols: [symbol, params] } = compiled?;
         let params = decode(&params).ok_or_else(|| {
             Failure::unsupported(format!("{origin}: cannot read the parameters of `{entry}`"))
         })?;
-        let signature = Signature { params, implicit_local: code.language == Language::Cuda };
-        Ok(Image { symbol, signature: Some(signature), may_discard_const: true, bytes: cubin })
+        Ok((cubin, symbol, Signature { params, implicit_local: true }))
     }
 }
 

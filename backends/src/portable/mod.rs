@@ -71,11 +71,6 @@ pub(crate) fn with_defines(code: &Code) -> String {
     defines.chain([line_marker(1, &code.origin), code.text.clone(), "\n".into()]).collect()
 }
 
-/// A portable kernel as one text for a compiler of `dialect`. Its entry point is `code.entry`.
-pub(crate) fn translate(code: &Code, dialect: Dialect) -> Result<String, Failure> {
-    Ok(translate_as(code, dialect, &code.entry)?.text)
-}
-
 /// Translates a portable kernel, and names it `symbol`.
 pub(crate) fn translate_as(
     code: &Code,

@@ -12,9 +12,12 @@ crate::conformance::suite! {
     backend: &Cuda,
     device: Gpu,
     ignore: "needs an NVIDIA GPU",
+    skip: {
+        work_group_memory_is_shared_within_a_group => "portable kernels take no `__local` parameter",
+    },
 }
 
-pub(super) fn build(rig: &mut Rig, text: &str) -> Program {
+fn build(rig: &mut Rig, text: &str) -> Program {
     let image = rig.compile(&cuda("k", text));
     rig.lane.load(&image).unwrap().0
 }

@@ -89,11 +89,11 @@ namespace outer { template <class T, int N> __global__ void fill(T* out) { *out 
 #[test]
 #[ignore = "needs NVRTC"]
 fn portable_kernels_compile() {
-    let text = "__kernel void scale(__global const float* x, __global float* y, float a) {
+    let text = "__kernel void norm(__global const float* x, __global float* y, float a) {
     y[get_global_id(0)] = a * x[get_global_id(0)];
 }";
     let expected = [buffer(Number(F32), true), buffer(Number(F32), false), Value(Number(F32))];
-    assert_eq!(params(&portable("scale", text)), expected);
+    assert_eq!(params(&portable("norm", text)), expected);
 }
 
 #[test]

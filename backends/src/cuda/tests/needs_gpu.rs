@@ -17,6 +17,20 @@ crate::conformance::suite! {
     },
 }
 
+/// Runs the calling test again, alone, and expects it to pass. Gives `false` in that process.
+/// A fault poisons its whole process, and a stuck kernel holds up other tests' loading.
+fn passed_in_its_own_process() -> bool {
+    const ALONE: &str = "TERCET_TEST_ALONE";
+    if std::env::var_os(ALONE).is_some() {
+        return false;
+    }
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--ignored", "--exact", std::thread::current().name().unwrap()]).env(ALONE, "1");
+    let said = String::from_utf8(again.output().unwrap().stdout).unwrap();
+    assert!(said.contains(" 1 passed"), "{said}");
+    true
+}
+
 fn build(rig: &mut Rig, text: &str) -> Program {
     let image = rig.compile(&cuda("k", text));
     rig.lane.load(&image).unwrap().0
@@ -110,6 +124,9 @@ fn a_stuck_lane_does_not_stop_the_others() {
     for (long long start = clock64(); clock64() - start < ticks;) {}
     *x += 1;
 }";
+    if passed_in_its_own_process() {
+        return;
+    }
     let (ready, finished) = (Barrier::new(3), AtomicU32::new(0));
     subject().on_three_lanes(|lane, rig| {
         let (program, x) = (build(rig, TEXT), rig.zeros::<u32>(1));
@@ -131,16 +148,11 @@ fn a_stuck_lane_does_not_stop_the_others() {
     });
 }
 
-/// A fault poisons its process, so the test runs itself again in one of its own.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_write_to_an_input_faults_and_releasing_survives_field_case_16() {
-    if std::env::var_os("TERCET_TEST_MAY_FAULT").is_none() {
-        let name = std::thread::current().name().unwrap().to_owned();
-        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        again.args(["--ignored", "--exact", &name]).env("TERCET_TEST_MAY_FAULT", "1");
-        let said = String::from_utf8(again.output().unwrap().stdout).unwrap();
-        return assert!(said.contains("1 passed"), "{said}");
+    if passed_in_its_own_process() {
+        return;
     }
     let mut rig = subject().lane();
     assert!(rig.lane.protects_inputs());

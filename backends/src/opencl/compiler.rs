@@ -5,6 +5,7 @@ use super::constness::{FORBID_CONVERSIONS, may_discard_const};
 use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
+use super::turn;
 use crate::portable::{self, Dialect};
 use crate::{Code, Image, Language};
 use opencl3::device::*;
@@ -85,6 +86,7 @@ fn compile(context: &Context, code: &Code) -> Result<Image, Failure> {
         return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
     }
 
+    let _turn = turn::take(&source);
     let careful = build_source(context, &format!("{FORBID_CONVERSIONS}{source}"));
     let ((program, log), converts) = match careful {
         Err(failure) if failure.kind == ErrorKind::Build => (build_source(context, &source)?, true),

@@ -13,6 +13,7 @@ mod signature;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use crate::host::Cores;
 use crate::lane::{Backend, Lane};

@@ -48,10 +48,10 @@ fn a_backends_bug_passes_if_that_backend_holds_a_quorum() {
 }
 
 #[test]
-fn only_retries_pause_and_their_pauses_double_up_to_the_longest() {
-    let text = "[recovery]\nbackoff = '2s'\nmax_backoff = '5s'
+fn pauses_double_up_to_the_longest_and_a_failover_has_none() {
+    let text = "[recovery]\nbackoff = '2s'\nmax_backoff = '10s'
         mismatch = ['retry', 'failover', 'retry', 'retry', 'fail']";
     let recovery = Policy::from_toml(text).unwrap().rules.recovery;
     let starts = recovery.starts(ErrorKind::Mismatch, Duration::from_secs(10));
-    assert_eq!(starts.map(|start| start.as_secs()).collect::<Vec<_>>(), [0, 12, 22, 36, 51]);
+    assert_eq!(starts.map(|start| start.as_secs()).collect::<Vec<_>>(), [0, 12, 22, 40, 60]);
 }

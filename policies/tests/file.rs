@@ -226,9 +226,9 @@ fn a_policy_built_in_code_is_validated_too() {
 
 #[test]
 fn the_digest_follows_the_values_and_not_their_spelling() {
-    let spelled =
-        "# mine\ndeadline.launch = '300s'\nredundancy.quorum = 2\nrecovery.numerics = ['fail']";
+    let spelled = "# mine\ndeadline.launch = '300s'\nredundancy.quorum = 2";
     assert_eq!(accepted(spelled).digest(), Policy::default().digest());
+    assert_ne!(accepted("recovery.numerics = ['fail']").digest(), Policy::default().digest());
     assert_ne!(accepted("deadline.launch = '301s'").digest(), Policy::default().digest());
     assert_ne!(accepted(FULL).digest(), accepted(&FULL.replace("strikes = 1", "")).digest());
 }

@@ -20,13 +20,11 @@ impl Recovery {
     /// When each attempt starts, if every one fails with `kind` after `attempt`, with no
     /// deadline, no queue and no waiting for lanes.
     pub fn starts(&self, kind: ErrorKind, attempt: Duration) -> impl Iterator<Item = Duration> {
-        let (mut start, mut pauses) = (Duration::ZERO, 0);
-        let later = self.retries(kind).iter().map(move |&action| {
-            start = start.saturating_add(attempt);
-            if action == Action::Retry {
-                start = start.saturating_add(self.pause(pauses));
-                pauses += 1;
-            }
+        let mut start = Duration::ZERO;
+        let later = self.retries(kind).iter().zip(0..).map(move |(&action, earlier)| {
+            let pause =
+                if action == Action::Failover { Duration::ZERO } else { self.pause(earlier) };
+            start = start.saturating_add(attempt).saturating_add(pause);
             start
         });
         [Duration::ZERO].into_iter().chain(later)

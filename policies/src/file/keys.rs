@@ -95,7 +95,7 @@ fn actions_for(kind: ErrorKind) -> Key<Rules> {
         read: Box::new(move |rules, toml| {
             List::<Word>::read(toml).map(|actions| rules.recovery.set(kind, actions))
         }),
-        show: Box::new(move |rules| rules.recovery.retries(kind).iter().map(Word::show).collect()),
+        show: Box::new(move |rules| rules.recovery.actions(kind).iter().map(Word::show).collect()),
     }
 }
 

@@ -23,7 +23,11 @@ pub fn the_drivers_own_errors_name_the_place(subject: &Subject) {
     let mut rig = subject.lane();
     for (entry, text, says) in [
         ("k", "kernel void k() {\n\n    undeclared = ONE;\n}", "suite/case.cl:3:"),
-        ("absent", "kernel void k() {}", "no kernel `absent`; its kernels: k"),
+        (
+            "absent",
+            "kernel void k(global int* x) { *x = 1; }",
+            "no kernel `absent`; its kernels: k",
+        ),
         ("k", "kernel void k() {}\0 cut off", "NUL"),
     ] {
         let mut code = unedited(entry, text);

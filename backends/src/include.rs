@@ -158,3 +158,91 @@ fn classify(text: &str) -> Vec<Line<'_>> {
         })
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conformance::rig::portable;
+    use crate::portable::Dialect;
+    use crate::portable::tests::translate;
+
+    /// Reads the first of `files`.
+    fn read<T: AsRef<[u8]>>(files: &[(&str, T)]) -> Result<String, Failure> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("lib")).unwrap();
+        for (name, bytes) in files {
+            std::fs::write(folder.path().join(name), bytes).unwrap();
+        }
+        read_source(&folder.path().join(files[0].0))
+    }
+
+    /// What the portable front end says of the files.
+    fn message(files: &[(&str, &str)]) -> String {
+        translate(&portable("k", &read(files).unwrap()), Dialect::C).unwrap_err().message
+    }
+
+    #[test]
+    fn files_are_read_as_users_save_them() {
+        let text = read(&[("k.cl", b"\xef\xbb\xbfa\r\n// caf\xe9\r\nb")]).unwrap();
+        assert_eq!(text, "a\n// caf\u{fffd}\nb\n");
+        assert!(read(&[("k.cl", b"\xff\xfea\0")]).unwrap_err().message.contains("UTF-16"));
+    }
+
+    #[test]
+    fn headers_nest_and_are_guarded() {
+        let files = [
+            (
+                "k.cl",
+                "#if 0\n#include \"once.h\"\n#endif\n#include \"lib/a.h\" // why\n # include \"once.h\"\noops",
+            ),
+            (
+                "lib/a.h",
+                "#ifndef A\n#define A\n#include \"../once.h\"\n#include \"a.h\"\nconstant int Y = X;\n#endif",
+            ),
+            ("once.h", "#pragma once\n#include \"lib/a.h\"\nenum { X };"),
+        ];
+        let message = message(&files);
+        assert!(message.contains("k.cl:6: error: `oops`"), "{message}");
+    }
+
+    #[test]
+    fn messages_point_into_headers_and_past_skipped_ones() {
+        let header = ("a.h", "\n\nwrong");
+        assert!(message(&[("k.cl", "#include \"a.h\""), header]).contains("a.h:3:"));
+        assert!(
+            message(&[("k.cl", "#if 0\n#include \"a.h\"\n#endif\noops"), header])
+                .contains("k.cl:4:")
+        );
+        assert!(message(&[("k.cl", "#include \"k.cl\"")]).contains("includes itself"));
+    }
+
+    #[test]
+    fn comments_and_other_headers_are_left_alone() {
+        let text = "/*\n#include \"a.h\"\n*/\n#include <a.h>\n#include \"cuda_fp16.h\"\n";
+        assert_eq!(read(&[("k.cu", text), ("a.h", "x")]).unwrap(), text);
+    }
+
+    #[test]
+    fn limits_are_stated() {
+        let chain = |levels, copies| {
+            let names: Vec<_> = (0..levels).map(|level| format!("{level}.h")).collect();
+            let text = |level| format!("#include \"{}.h\"\n", level + 1).repeat(copies);
+            let files: Vec<_> =
+                names.iter().zip(0..).map(|(name, at)| (&**name, text(at))).collect();
+            read(&files).unwrap_err().message
+        };
+        assert!(chain(40, 1).contains("32 deep"));
+        assert!(chain(30, 2).contains("4096 includes"));
+        assert!(
+            read(&[("k.cl", vec![b' '; MOST_BYTES + 1])]).unwrap_err().message.contains("16 MiB")
+        );
+    }
+
+    #[test]
+    fn a_fifo_is_refused_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let fifo = folder.path().join("k.cl");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, Mode::RWXU).unwrap();
+        assert!(read_source(&fifo).unwrap_err().message.contains("not a regular file"));
+    }
+}

@@ -19,8 +19,10 @@
 
 pub(crate) mod buffers;
 pub(crate) mod building;
+pub(crate) mod builtins;
 pub(crate) mod digests;
 pub(crate) mod kernels;
+pub(crate) mod language;
 pub(crate) mod rig;
 
 pub(crate) use rig::Subject;
@@ -66,6 +68,16 @@ macro_rules! suite {
                 f32_arithmetic_equals_the_hosts
                 f64_arithmetic_equals_the_hosts
                 three_lanes_run_at_once
+            ]
+            language: [
+                constructs_have_one_meaning
+                atomics_lose_no_update
+            ]
+            builtins: [
+                signed_integers_equal_rusts
+                unsigned_integers_equal_rusts
+                f32_equals_rusts
+                f64_equals_rusts
             ]
             building: [
                 signatures_see_through_typedefs_and_defines

@@ -11,6 +11,8 @@ use tercet_voter::Digest;
 pub(crate) struct Subject {
     backend: &'static dyn Backend,
     pub offer: Offer,
+    /// The cores that its lanes are told they have.
+    pub cores: Vec<usize>,
 }
 
 impl Subject {
@@ -18,7 +20,7 @@ impl Subject {
     pub fn new(backend: &'static dyn Backend, kind: DeviceKind) -> Self {
         let offer = backend.probe().unwrap().into_iter().find(|offer| offer.kind == kind);
         let offer = offer.unwrap_or_else(|| panic!("`{}` offers no {kind}", backend.name()));
-        Self { backend, offer }
+        Self { backend, offer, cores: Vec::new() }
     }
 
     pub fn lane(&self) -> Rig {
@@ -52,7 +54,7 @@ impl Subject {
             offer: self.offer.clone(),
             lanes,
             partitioned,
-            cores: Vec::new(),
+            cores: self.cores.clone(),
             spin: false,
         }
     }

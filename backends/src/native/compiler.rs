@@ -11,7 +11,7 @@ use tercet_core::Failure;
 /// None of these changes a result: errno and the exception flags are never read.
 const FLAGS: &str = "-std=gnu11 -O3 -march=native -ffp-contract=off -fno-math-errno \
     -fno-trapping-math -fstack-clash-protection -fPIC -shared -nostartfiles -pipe -s -w \
-    --param=vect-max-version-for-alias-checks=64";
+    --param=vect-max-version-for-alias-checks=64 --param=max-unswitch-insns=400";
 
 /// A compiler starts programs of its own, which would outlive it. So it runs under a shell, in a
 /// process group of their own; told of the worker's death, the shell clears up and ends them all.

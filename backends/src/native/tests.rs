@@ -1,5 +1,219 @@
-crate::conformance::suite! {
+use super::{Compiler, Native, SharedObject};
+use crate::conformance::rig::{Rig, Subject, input, noise, output, portable, range, scalar};
+use crate::conformance::{self, suite};
+use crate::lane::{Hashing, NAN_F32};
+use crate::{DeviceKind, Language};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use tercet_core::Element::{F32, I32, U32, U64};
+use tercet_policies::ErrorKind;
+
+suite! {
     backend: &super::Native,
     device: Cpu,
     skip: { work_group_memory_is_shared_within_a_group => "there are no barriers" },
+}
+
+const POKE: &str = "__kernel void poke(__global uint* x, long at) { x[at] = 1; }";
+
+/// What a test that was started by [`again`] is to do.
+fn role() -> Option<String> {
+    std::env::var("TERCET_TEST_ROLE").ok()
+}
+
+/// Runs the current test in a process of its own.
+fn again(role: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap()]);
+    command.env("TERCET_TEST_ROLE", role).stdout(Stdio::null());
+    command
+}
+
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[test]
+fn writes_to_an_input_or_far_outside_a_buffer_fault() {
+    let page = rustix::param::page_size() as i64 / 4;
+    let Some(role) = role() else {
+        for (role, signal) in
+            [("fair", None), ("input", Some(11)), ("before", Some(11)), ("after", Some(11))]
+        {
+            let status = again(role).status().unwrap();
+            assert_eq!((status.signal(), status.success()), (signal, signal.is_none()), "{role}");
+        }
+        return;
+    };
+    rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).unwrap();
+    let mut rig = subject().lane();
+    let (poke, x) = (rig.build("poke", POKE), rig.zeros::<u32>(4));
+    let args = match role.as_str() {
+        "input" => [input(x, U32), scalar(0_i64)],
+        "before" => [output(x, U32), scalar(-1_i64)],
+        "after" => [output(x, U32), scalar(page)],
+        _ => [output(x, U32), scalar(page - 1)],
+    };
+    rig.launch(poke, 1, &args);
+    assert!(!rig.seal(x, Hashing::Skip).guard_intact, "the guard reaches the end of its page");
+}
+
+#[test]
+fn the_compiler_and_its_files_go_with_the_worker() {
+    if role().is_some() {
+        subject().lane().build("poke", POKE);
+        return;
+    }
+    let (tools, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (compiler, pid_file) = (tools.path().join("slow cc"), tools.path().join("pid"));
+    // Like gcc, it leaves the work to a child.
+    let script =
+        "#!/bin/sh\n[ \"$1\" = --version ] && exit\nsleep 100 &\necho $! > \"${0%/*}/pid\"\nwait\n";
+    std::fs::write(&compiler, script).unwrap();
+    std::fs::set_permissions(&compiler, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let files = || std::fs::read_dir(scratch.path()).unwrap().count();
+
+    assert!(again("build").env("TMPDIR", scratch.path()).status().unwrap().success());
+    assert_eq!(files(), 0);
+
+    let mut worker =
+        again("build").env("TMPDIR", scratch.path()).env("TERCET_CC", &compiler).spawn().unwrap();
+    let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
+    eventually("the compiler runs", || read(&pid_file).ends_with('\n'));
+    let stat = Path::new("/proc").join(read(&pid_file).trim()).join("stat");
+    let is_alive =
+        || read(&stat).rsplit_once(") ").is_some_and(|(_, state)| !state.starts_with('Z'));
+    assert!(is_alive() && files() == 1);
+    worker.kill().unwrap();
+    worker.wait().unwrap();
+    eventually("nothing is left", || !is_alive() && files() == 0);
+}
+
+#[test]
+fn a_missing_compiler_is_explained() {
+    let compiler = Compiler("no-such-compiler".into());
+    let offer = crate::host::offer(Language::Portable, compiler.version());
+    let reason = offer.compiler.unwrap_err();
+    assert!(offer.languages.is_empty() && offer.id == "cpu");
+    assert!(reason.contains("no-such-compiler") && reason.contains("TERCET_CC"), "{reason}");
+    let failure = SharedObject::compile_with(&compiler, &portable("poke", POKE)).unwrap_err();
+    assert_eq!(failure.kind, ErrorKind::Resources, "{failure}");
+}
+
+#[test]
+fn buffers_keep_no_descriptor() {
+    let mut rig = subject().lane();
+    let buffers: Vec<_> = (0..200).map(|_| rig.zeros::<u8>(1)).collect();
+    let links = std::fs::read_dir("/proc/self/fd").unwrap().flat_map(|fd| fd?.path().read_link());
+    // Other tests hold one each while they allocate.
+    let open = links.filter(|link| link.to_string_lossy().contains("tercet-buffer")).count();
+    assert!(open < buffers.len() / 2, "{open}");
+}
+
+#[test]
+fn more_than_the_machine_has_free_is_refused() {
+    let failure = subject().lane().lane.allocate(subject().offer.memory).unwrap_err();
+    assert!(
+        failure.kind == ErrorKind::Resources && failure.message.contains("available"),
+        "{failure}"
+    );
+}
+
+#[test]
+fn ids_go_past_32_bits() {
+    let text =
+        "__kernel void last(__global ulong* out) { out[get_global_id(0) & 3] = get_global_id(0); }";
+    let image = subject().lane().compile(&portable("last", text));
+    let kernel = SharedObject::open(&image).unwrap();
+    for first in [(1 << 31) - 3, (1 << 32) - 2] {
+        let mut out = [0_u64; 4];
+        let (pointer, sizes) = (out.as_mut_ptr(), [[1 << 40, 1, 1], [1; 3], [1 << 40, 1, 1]]);
+        let args = [std::ptr::from_ref(&pointer).expose_provenance()];
+        // SAFETY: the kernel takes one pointer, and writes four `ulong`s there.
+        unsafe { (kernel.entry)(args.as_ptr(), &sizes, first, first + 4) };
+        out.sort_unstable();
+        assert_eq!(out, [0, 1, 2, 3].map(|step| first + step));
+    }
+}
+
+fn on_several_cores() -> Subject {
+    let mut subject = Subject::new(&Native, DeviceKind::Cpu);
+    subject.cores = vec![0, 1, 2];
+    subject
+}
+
+#[test]
+fn several_cores_give_the_same_results() {
+    let subject = on_several_cores();
+    conformance::kernels::work_item_functions_in_one_to_three_dimensions(&subject);
+    conformance::language::atomics_lose_no_update(&subject);
+    let mut rig = subject.lane();
+    let text = "__kernel void number(__global ulong* out) {
+        size_t at = (get_global_id(2) * 101 + get_global_id(1)) * 77 + get_global_id(0);
+        out[at] += at + get_local_id(0) + get_group_id(0);
+    }";
+    let (number, count) = (rig.build("number", text), 77 * 101 * 23);
+    let out = rig.upload(&noise::<u64>(1, count));
+    rig.lane.reset(out, None).unwrap();
+    rig.lane.launch(number, &range(&[77, 101, 23], Some(&[7, 1, 1])), &[output(out, U64)]).unwrap();
+    let expected: Vec<_> = (0..count as u64).map(|at| at + at % 7 + at % 77 / 7).collect();
+    rig.expect(out, Hashing::AsIs, &expected);
+
+    for count in [1 << 18, (1 << 18) + 1, (3 << 18) + 257] {
+        let bits = noise::<u32>(2, count);
+        let (original, copy) = (rig.upload(&bits), rig.zeros::<u32>(count));
+        rig.lane.reset(copy, Some(original)).unwrap();
+        let unified = |&x: &u32| if f32::from_bits(x).is_nan() { NAN_F32 } else { x };
+        rig.expect(copy, Hashing::Canonical(F32), &bits.iter().map(unified).collect::<Vec<_>>());
+    }
+}
+
+/// Border tests, each of which the interior of a row decides, or must leave alone.
+const BORDERS: &[&str] = &[
+    "r = clamp(x - 2, 0, w - 1) + 1000 * clamp(x + 3, 1, w);",
+    "r = min(x + 1, w - 1) + 1000 * max(0, x - 1) + (w > x + 5) + 2 * (x == 0) + 4 * (3 >= x);",
+    "if (x < 1 || x >= w - 1) return; r = x != 40 ? 1 : 2;",
+    "for (int d = -3; d <= 3; d++) r = r * 3 + (x + d < 0) + 2 * (x - d >= w);",
+    "for (int d = -1; d < 2; ++d) { r = r * 3 + (x + d < w); d += d == 0 ? 9 : 0; r += x + d < w; }",
+    "r = inside(x - 7, w) + 2 * inside(x + 9, w);",
+    "r = inside(x, w) + 2 * inside(x, w - 11) + 4 * inside(w, x);",
+    "uint u = x; r = (u - 5 < w) + 2 * ((long)(u - 5) + 5 < w) + 4 * (u > -1) + 8 * (u < w - 3u);",
+    "uint far = -4; r = (x + (long)far < w) + 2 * ((char)x < w) + 4 * ((char)(x + 100) > 0);",
+    "int m = x; m -= 20; r = (m > 0) + 2 * (x + 2 < get_global_size(0));",
+    "int m = x, *p = &m; *p += 50; r = m < w;",
+    "w -= 30; r = x < w;",
+    "uchar narrow = w + 250; r = (x < narrow) + 2 * (x < (ulong)w) + 4 * (x + 2147483000L < w);",
+];
+
+#[test]
+fn the_interior_of_a_row_decides_border_tests_rightly() {
+    let mut rig = subject().lane();
+    for body in BORDERS {
+        // The product is the same id, but one whose borders cannot be found.
+        let programs = ["get_global_id(0)", "get_global_id(0) * 1"].map(|id| {
+            let text = format!(
+                "int inside(int at, int size) {{ return at >= 0 && at < size; }}
+                __kernel void row(__global int* out, int w) {{
+                    int x = {id}, r = 0; {body} out[x] = r + 1;
+                }}"
+            );
+            rig.build("row", &text)
+        });
+        for width in [i32::MIN + 99, -1, 0, 1, 2, 9, 64, 290, 300, 400, i32::MAX] {
+            let run = |rig: &mut Rig, program| {
+                let out = rig.zeros::<i32>(300);
+                rig.launch(program, 300, &[output(out, I32), scalar(width)]);
+                rig.download::<i32>(out, 300)
+            };
+            let [split, whole] = programs.map(|program| run(&mut rig, program));
+            assert_eq!(split, whole, "w = {width}: {body}");
+        }
+    }
 }

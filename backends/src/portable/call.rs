@@ -1,5 +1,6 @@
 //! Reads calls, and writes out each built-in function for the types that it is used with.
 
+use super::borders::parameter_key;
 use super::builtins::{BUILTINS, Body, Builtin, INEXACT};
 use super::expression::Expr;
 use super::literal::{integer_text, wrapped};
@@ -112,8 +113,10 @@ impl Parser {
         let is_stateful = args.iter().any(|arg| arg.is_stateful)
             || params.iter().any(|param| param.pointee().is_some_and(is_own));
         let mut texts = Vec::from_iter(self.passes_item(emitted).then(|| "tc_here".to_owned()));
-        for (arg, param) in args.into_iter().zip(params) {
-            texts.push(self.converted(arg, param)?.text);
+        for (at, (arg, param)) in args.into_iter().zip(params).enumerate() {
+            let arg = self.converted(arg, param)?;
+            self.feed(&parameter_key(emitted, at), &arg);
+            texts.push(arg.text);
         }
         Ok(Expr { is_stateful, ..Expr::new(format!("{emitted}({})", texts.join(", ")), result) })
     }
@@ -172,7 +175,13 @@ impl Parser {
         let emitted = self.instantiate(row, number, space);
         let params: Vec<_> = letters().map(|letter| type_of(letter, number, space)).collect();
         let result = type_of(row.shape.chars().next().unwrap_or('v'), number, space);
-        self.invoke(&emitted, args, &params, result)
+        let (form, shortcut) =
+            (self.form_of_builtin(builtin, &args), self.shortcut(builtin, &args, number));
+        let mut call = Expr { form, ..self.invoke(&emitted, args, &params, result)? };
+        if let Some(shortcut) = shortcut {
+            call.text = format!("(({})({shortcut} {}))", spell(number, self.dialect), call.text);
+        }
+        Ok(call)
     }
 
     /// Puts `builtin` for this type in the preamble, and gives its name there.

@@ -1,6 +1,7 @@
 //! Reads declarations of variables, tables and functions.
 
-use super::parser::{Function, Parser, Symbol, is_listed};
+use super::expression::Expr;
+use super::parser::{Function, Parser, Symbol};
 use super::specifier::Specifiers;
 use super::statement::Context;
 use super::token::{Result, Token};
@@ -10,21 +11,6 @@ use tercet_core::Element;
 
 /// A GPU gives a work-item little more, and a CPU lane keeps it on its stack.
 const LARGEST_PRIVATE: u64 = 64 << 10;
-
-/// Words that mean something to a C++ or OpenCL compiler, but are free in portable source.
-const FOREIGN_KEYWORDS: &str = "alignas alignof and and_eq bitand bitor catch char8_t char16_t \
-    char32_t class co_await co_return co_yield compl concept const_cast consteval constexpr \
-    constinit decltype defined delete dynamic_cast explicit export friend generic mutable namespace \
-    new noexcept not not_eq nullptr operator or or_eq pipe protected public read_write \
-    reinterpret_cast requires static_assert static_cast template this thread_local throw try \
-    typeid typename using vec_step virtual wchar_t xor xor_eq";
-
-/// Whether a kernel's parameter can keep its name, which drivers report.
-fn can_keep(name: &str) -> bool {
-    let is_ours =
-        name.strip_prefix("tc").is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
-    !is_ours && !name.starts_with('_') && !is_listed(FOREIGN_KEYWORDS, name)
-}
 
 impl Parser {
     /// Reads a whole file. `entry` is translated under the name `symbol`.
@@ -43,6 +29,7 @@ impl Parser {
                 let emitted = if is_entry { symbol.into() } else { self.fresh_name(&name.text) };
                 let (is_kernel, params) = (specifiers.is_kernel, self.parameters()?);
                 let result = declared.kind.into();
+                self.interior.is_off = self.dialect != Dialect::C || (is_kernel && !is_entry);
                 self.function(Function { name, emitted, is_kernel, result, params, body: None })?;
             } else {
                 self.variables(&specifiers, name, declared, false)?;
@@ -144,21 +131,27 @@ impl Parser {
         if self.dialect == Dialect::C {
             params.push("const tc_item *tc_here".to_owned());
         }
-        let mut undefines = String::new();
-        for (name, param) in &function.params {
+        let mut opening = String::new();
+        for (at, (name, param)) in function.params.iter().enumerate() {
             let Some(name) = name else { return self.refuse("a parameter lacks its name") };
-            let emitted =
-                if function.is_kernel && self.dialect != Dialect::C && can_keep(&name.text) {
-                    undefines += &format!("#undef {}\n", name.text);
-                    name.text.to_string()
-                } else {
-                    self.fresh_name(&name.text)
-                };
+            let emitted = self.fresh_name(&name.text);
+            let declaration = param.declare(&emitted, self.dialect);
             let is_local = param.pointee().is_some_and(|to| to.qualifiers.space == Space::Local);
-            if function.is_kernel && is_local && self.dialect != Dialect::OpenCl {
+            if !(function.is_kernel && is_local) || self.dialect == Dialect::OpenCl {
+                params.push(declaration);
+            } else if self.dialect == Dialect::C {
                 self.body.lacks.get_or_insert(("`__local` parameters", name.place.clone()));
+            } else if opening.is_empty() {
+                // CUDA has one block of memory that is sized at launch, and no parameter for it.
+                let cast = param.decayed().declare("", self.dialect);
+                opening = format!(
+                    "extern __shared__ double tc_shared[]; {declaration} = ({cast})tc_shared;"
+                );
+            } else {
+                self.body.lacks.get_or_insert(("second `__local` parameter", name.place.clone()));
             }
-            params.push(param.declare(&emitted, self.dialect));
+
+            self.feed_parameter(&emitted, function, at);
             self.bind(name, Symbol::Variable(param.clone(), emitted))?;
         }
         let params = if params.is_empty() { "void".into() } else { params.join(", ") };
@@ -170,8 +163,8 @@ impl Parser {
             (Dialect::Cuda, true) => "extern \"C\" __global__",
             (dialect, false) => dialect.helper_linkage(),
         };
-        self.body.text = undefines;
-        self.write(&function.name.place, &format!("{linkage} {head} {{"));
+
+        self.write(&function.name.place, &format!("{linkage} {head} {{ {opening}"));
         self.expect("{")?;
         let context = Context::of(function);
         while !self.eat("}") {
@@ -239,7 +232,7 @@ impl Parser {
         self.expect("=")?;
         let mut table = declared.qualified(Qualifiers { space: Space::Constant, ..<_>::default() });
         self.in_table = true;
-        let values = self.initialiser(&mut table)?;
+        let values = self.initialiser(&mut table)?.text;
         self.in_table = false;
         let emitted = self.fresh_name(&name.text);
         let storage = match self.dialect {
@@ -260,7 +253,8 @@ impl Parser {
                 self.being_declared.push(name.text.clone());
                 let value = self.initialiser(&mut declared)?;
                 self.being_declared.pop();
-                ("", format!(" = {value}"))
+                self.feed(&emitted, &value);
+                ("", format!(" = {}", value.text))
             }
             Space::Private => ("", " = {0}".into()),
             Space::Local
@@ -291,7 +285,7 @@ impl Parser {
     }
 
     /// Reads a value for `target`, and gives an array of open length its length.
-    fn initialiser(&mut self, target: &mut Type) -> Result<String> {
+    fn initialiser(&mut self, target: &mut Type) -> Result<Expr> {
         if !self.eat("{") {
             if matches!(target.kind, Kind::Array(..)) {
                 return self.unexpected("`{`");
@@ -300,19 +294,19 @@ impl Parser {
             if self.in_table && !value.is_literal {
                 return self.refuse("a __constant's value must be made of literals and macros");
             }
-            return Ok(self.converted(value, target)?.text);
+            return self.converted(value, target);
         }
         if target.size() > 0 && self.peek().is("0") && self.peek_past(1).is("}") {
             self.take();
             self.take();
-            return Ok("{0}".into());
+            return Ok(Expr::new("{0}".into(), target.clone()));
         }
         let values = self.nested(|parser| parser.members(target))?;
         self.eat(",");
         if !self.eat("}") {
             return self.refuse(format!("expected `}}` after all the values of {target}"));
         }
-        Ok(values)
+        Ok(Expr::new(values, target.clone()))
     }
 
     /// Reads as many values of a list as `target` takes.
@@ -340,7 +334,7 @@ impl Parser {
                 Kind::Array(..) if !self.peek().is("{") => {
                     self.nested(|p| p.members(&mut member))?
                 }
-                _ => self.initialiser(&mut member)?,
+                _ => self.initialiser(&mut member)?.text,
             });
         }
         if let Kind::Array(item, 0) = &target.kind {

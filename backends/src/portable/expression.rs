@@ -1,6 +1,7 @@
 //! Reads expressions. Their translations keep the source's parentheses, since all dialects have
 //! C's precedence.
 
+use super::interior::Form;
 use super::outside;
 use super::parser::{Parser, Symbol};
 use super::token::{Result, Token, is_number};
@@ -14,6 +15,8 @@ pub(super) struct Expr {
     pub is_place: bool,
     /// Known if it is an integer constant.
     pub value: Option<i128>,
+    /// Set if it may be simple enough for border tests on it to be decided.
+    pub form: Option<Form>,
     /// It is made of literals alone.
     pub is_literal: bool,
     /// It calls a function that may change a private variable of the caller.
@@ -22,12 +25,20 @@ pub(super) struct Expr {
 
 impl Expr {
     pub fn new(text: String, of_type: Type) -> Self {
-        Self { text, of_type, is_place: false, value: None, is_literal: false, is_stateful: false }
+        Self {
+            text,
+            of_type,
+            is_place: false,
+            value: None,
+            form: None,
+            is_literal: false,
+            is_stateful: false,
+        }
     }
 
     /// A value computed from this one.
     pub fn derived(self, text: impl FnOnce(String) -> String, of_type: Type) -> Self {
-        Self { text: text(self.text), of_type, is_place: false, value: None, ..self }
+        Self { text: text(self.text), of_type, is_place: false, value: None, form: None, ..self }
     }
 
     /// This and `right`, with `operator` between them.
@@ -158,7 +169,8 @@ impl Parser {
                 operator @ ("." | "->") => self.field(operand, operator)?,
                 operator => {
                     let stepped = self.steppable(&operand)?;
-                    operand.derived(|text| text + operator, stepped)
+                    let form = self.form_of_step(operator, &operand);
+                    Expr { form, ..operand.derived(|text| text + operator, stepped) }
                 }
             };
         }
@@ -196,9 +208,9 @@ impl Parser {
         if is_number(&self.peek().text) || self.peek().text.starts_with('\'') {
             return self.literal();
         }
-        if let Some(literal) = self.named_literal(&self.peek().text) {
-            self.take();
-            return Ok(literal);
+        if matches!(&*self.peek().text, "true" | "false") {
+            let holds = self.take().is("true");
+            return Ok(self.integer(holds.into(), I32));
         }
         if !self.at_name() {
             return self.unexpected("an expression");
@@ -213,7 +225,8 @@ impl Parser {
         }
         match self.lookup(&name.text) {
             Some(Symbol::Variable(of_type, emitted)) => {
-                Ok(Expr { is_place: true, ..Expr::new(emitted.clone(), of_type.clone()) })
+                let form = self.interior.variable(emitted);
+                Ok(Expr { is_place: true, form, ..Expr::new(emitted.clone(), of_type.clone()) })
             }
             Some(&Symbol::Enumerator(value)) => Ok(self.integer(value, I32)),
             Some(_) => self.refuse(format!("`{}` is no value", name.text)),

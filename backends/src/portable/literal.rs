@@ -106,18 +106,4 @@ impl Parser {
         self.uses_double |= number == F64;
         Ok(Expr { is_literal: true, ..Expr::new(text, number.into()) })
     }
-
-    /// What `true`, `false`, `INFINITY` or `NAN` stands for.
-    pub fn named_literal(&self, name: &str) -> Option<Expr> {
-        let text = match (name, self.dialect) {
-            ("true" | "false", _) => return Some(self.integer((name == "true").into(), I32)),
-            // A parameter could hide OpenCL's own macros, so arithmetic makes these there.
-            ("__tercet_infinity", Dialect::OpenCl) => "(1.0f / 0.0f)",
-            ("__tercet_nan", Dialect::OpenCl) => "(0.0f / 0.0f)",
-            ("__tercet_infinity", _) => "__builtin_huge_valf()",
-            ("__tercet_nan", _) => "__builtin_nanf(\"\")",
-            _ => return None,
-        };
-        Some(Expr { is_literal: true, ..Expr::new(text.into(), F32.into()) })
-    }
 }

@@ -179,7 +179,9 @@ impl Macros {
                 Some((_, arg)) => self.expand(arg.clone(), depth + 1)?,
                 None => vec![Token { place: place.clone(), ..token.clone() }],
             };
-            self.spend(piece.len() + 1, place)?;
+            // A very long token costs as much to copy as many short ones.
+            let weight: usize = piece.iter().map(|token| 1 + token.text.len() / 64).sum();
+            self.spend(weight + 1, place)?;
             if pasting
                 && !left_is_empty
                 && let Some(right) = piece.first_mut()

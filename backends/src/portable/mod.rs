@@ -4,10 +4,12 @@
 //! backend's dialect. So every backend refuses the same source with the same message, and no
 //! compiler sees a construct that it could read in its own way.
 
+mod borders;
 mod builtins;
 mod call;
 mod declaration;
 mod expression;
+mod interior;
 mod lines;
 mod literal;
 mod macros;
@@ -17,6 +19,8 @@ mod preprocess;
 mod program;
 mod specifier;
 mod statement;
+#[cfg(test)]
+pub(crate) mod tests;
 mod token;
 mod types;
 
@@ -36,6 +40,8 @@ pub(crate) enum Dialect {
     /// GNU C. The text has no entry point. It ends with macros for the loop that follows it:
     /// `TC_UNPACK(args)` declares the arguments from an array of pointers to them, `TC_CALL(item)`
     /// runs one `tc_item`, and `TC_USES_GROUPS` says whether its local and group ids are read.
+    /// `TC_BOUND_INTERIOR` limits the ids for which `tc_item::interior` may be set, by calls of
+    /// `TC_FROM(id)`, `TC_BEFORE(id)` and `TC_BEFORE_VALUE(value, offset, reach)`.
     C,
     OpenCl,
     Cuda,

@@ -75,7 +75,7 @@ impl Parser {
                 let function = self.saturating(from, to);
                 value.derived(|text| format!("{function}(({text}))"), to.into())
             }
-            _ => self.plain_cast(value, &to.into()),
+            _ => Expr { form: self.form_as(&value, to), ..self.plain_cast(value, &to.into()) },
         })
     }
 
@@ -152,8 +152,15 @@ impl Parser {
                 let target = self.target_of(&operand)?;
                 return Ok(Expr { is_place: true, ..operand.derived(text, target) });
             }
-            ("&", _) if operand.is_place => (operand.of_type.clone().pointer(), None),
-            ("++" | "--", _) => (self.steppable(&operand)?, None),
+            ("&", _) if operand.is_place => {
+                self.interior.write(operand.form);
+                (operand.of_type.clone().pointer(), None)
+            }
+            ("++" | "--", _) => {
+                let (stepped, form) =
+                    (self.steppable(&operand)?, self.form_of_step(operator, &operand));
+                return Ok(Expr { form, ..operand.derived(text, stepped) });
+            }
             ("+", Some(number)) => (promoted(number).into(), operand.value),
             ("-", Some(number)) => (promoted(number).into(), operand.value.map(|known| -known)),
             ("~", Some(number)) if !is_float(number) => {
@@ -221,17 +228,25 @@ impl Parser {
         if operator == "-" && right.of_type.number().is_none() {
             return Ok(self.plain_cast(left.joined(operator, &right, working), &I64.into()));
         }
-        Ok(left.joined(
-            operator,
-            &right,
-            if is_comparison(operator) { I32.into() } else { working },
-        ))
+        let number = working.integer();
+        let form =
+            number.and_then(|number| self.form_of_operation(&left, operator, &right, number));
+        if !is_comparison(operator) {
+            return Ok(Expr { form, ..left.joined(operator, &right, working) });
+        }
+        let order = number.and_then(|number| self.order(&left, &right, number));
+        let mut compared = Expr { form, ..left.joined(operator, &right, I32.into()) };
+        if let Some(order) = order {
+            compared.text = format!("({order} ? {order} {operator} 0 : {})", compared.text);
+        }
+        Ok(compared)
     }
 
     /// `target = value`, or with an `arithmetic` operator before the `=`.
     pub fn assign(&mut self, target: Expr, arithmetic: &str, mut value: Expr) -> Result<Expr> {
         self.check_writable(&target)?;
         self.check_order([&target, &value])?;
+        self.interior.write(target.form);
         let of_type = target.of_type.decayed();
         if arithmetic.is_empty() {
             value = self.converted(value, &of_type)?;

@@ -1,5 +1,6 @@
 //! The state of a translation: the tokens, the names in scope, and what has been written so far.
 
+use super::interior::Interior;
 use super::token::{Place, Result, Token};
 use super::types::{Type, number_named};
 use super::{Dialect, MOST_NESTING, outside};
@@ -68,6 +69,7 @@ pub(super) struct Parser {
     pub functions: Vec<Function>,
     /// The function being read.
     pub body: Body,
+    pub interior: Interior,
 }
 
 const KEYWORDS: &str = "break case continue default do else false for if return sizeof switch true \
@@ -110,6 +112,7 @@ impl Parser {
             instantiated: HashSet::new(),
             functions: Vec::new(),
             body: Body::default(),
+            interior: Interior::default(),
         }
     }
 

@@ -41,8 +41,8 @@
 #define DBL_EPSILON 0x1p-52
 #define FLT_RADIX 2
 #define MAXFLOAT FLT_MAX
-#define INFINITY __tercet_infinity
-#define NAN __tercet_nan
+#define INFINITY (1.0f / 0.0f)
+#define NAN (0.0f / 0.0f)
 #define HUGE_VALF INFINITY
 #define HUGE_VAL ((double)INFINITY)
 

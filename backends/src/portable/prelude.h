@@ -14,6 +14,8 @@ typedef struct {
 typedef struct {
     tc_size id[3], local_id[3], group_id[3];
     tc_range range;
+    /* 1 where no border test can fire, else 0. */
+    int interior;
 } tc_item;
 
 /* Atomically stores `value` if it compares so with what is there. Gives the old value. */

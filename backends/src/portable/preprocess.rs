@@ -49,11 +49,7 @@ impl Preprocessor {
             }
             match tokenize(&line, &place).as_slice() {
                 [hash] if hash.is("#") => {}
-                [hash, name, rest @ ..] if hash.is("#") => {
-                    if !self.conditional(name, rest)? && self.is_taking() {
-                        self.directive(name, rest, &mut next)?;
-                    }
-                }
+                [hash, name, rest @ ..] if hash.is("#") => self.directive(name, rest, &mut next)?,
                 tokens if self.is_taking() => self.unexpanded.extend_from_slice(tokens),
                 _ => {}
             }
@@ -119,8 +115,11 @@ impl Preprocessor {
         Parser::condition_of_directive(tokens, place)
     }
 
-    /// Any other directive. `next` is the place of the line after it.
+    /// `next` is the place of the line after the directive.
     fn directive(&mut self, name: &Token, rest: &[Token], next: &mut Place) -> Result<()> {
+        if self.conditional(name, rest)? || !self.is_taking() {
+            return Ok(());
+        }
         let place = &name.place;
         let spelled = || -> String {
             rest.iter()

@@ -69,7 +69,8 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
         Dialect::C => {
             let always =
                 if inlined_len <= MOST_INLINED { "__attribute__((always_inline))" } else { "" };
-            format!("{}#define TC_INLINE static inline {always}\n", include_str!("prelude.h"))
+            let (prelude, interior) = (include_str!("prelude.h"), parser.interior.macros());
+            format!("{prelude}{interior}#define TC_INLINE static inline {always}\n")
         }
         // Without the extension a compiler would quietly read `0.1` as a float.
         Dialect::OpenCl if parser.uses_double => "#pragma OPENCL FP_CONTRACT OFF\n\
@@ -80,7 +81,7 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
         Dialect::Cuda => String::new(),
     };
     text += &parser.preamble;
-    text += &format!("#undef {}\n", kernel.emitted);
+
     text.extend(reached.bodies.iter().map(|body| body.text.as_str()));
     if parser.dialect == Dialect::C {
         text += &c_arguments(kernel, reached.bodies.iter().any(|body| body.uses_groups));

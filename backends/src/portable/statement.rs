@@ -1,5 +1,6 @@
 //! Reads statements and writes their translation.
 
+use super::expression::Expr;
 use super::lines::line_marker;
 use super::literal::{integer_text, wrapped};
 use super::parser::{Function, Parser};
@@ -25,6 +26,11 @@ impl<'a> Context<'a> {
     fn in_loop(self) -> Self {
         Self { can_break: true, can_continue: true, ..self }
     }
+}
+
+/// A part of a `for` that is left out.
+fn nothing() -> Expr {
+    Expr::new(String::new(), Kind::Void.into())
 }
 
 impl Parser {
@@ -112,14 +118,14 @@ impl Parser {
     fn keyword_and_condition(&mut self, keyword: &str) -> Result<String> {
         self.expect(keyword)?;
         self.expect("(")?;
-        let condition = self.condition()?;
+        let condition = self.condition()?.text;
         self.expect(")")?;
         Ok(format!("{keyword} ({condition})"))
     }
 
-    fn condition(&mut self) -> Result<String> {
+    fn condition(&mut self) -> Result<Expr> {
         let condition = self.expression()?;
-        Ok(self.truth(condition)?.text)
+        self.truth(condition)
     }
 
     fn branches(&mut self, context: &Context<'_>) -> Result<()> {
@@ -142,24 +148,26 @@ impl Parser {
         let place = self.take().place;
         self.expect("(")?;
         self.body.text += "{";
+        let mark = self.interior.mark();
         if self.starts_type(self.peek()) {
             self.declaration(false)?;
         } else {
             let start = self.optional_expression(";")?;
-            self.write(&place, &(start + ";"));
+            self.write(&place, &(start.text + ";"));
         }
-        let condition = if self.peek().is(";") { String::new() } else { self.condition()? };
+        let condition = if self.peek().is(";") { nothing() } else { self.condition()? };
         self.expect(";")?;
         let step = self.optional_expression(")")?;
-        self.write(&place, &format!("{pragma}for (; {condition}; {step})"));
+        self.interior.count(mark, condition.form, step.form);
+        self.write(&place, &format!("{pragma}for (; {}; {})", condition.text, step.text));
         self.block(&context.in_loop())?;
         self.body.text += "}";
         Ok(())
     }
 
-    fn optional_expression(&mut self, end: &str) -> Result<String> {
-        let text = if self.peek().is(end) { String::new() } else { self.expression()?.text };
-        self.expect(end).map(|()| text)
+    fn optional_expression(&mut self, end: &str) -> Result<Expr> {
+        let read = if self.peek().is(end) { nothing() } else { self.expression()? };
+        self.expect(end).map(|()| read)
     }
 
     fn return_value(&mut self, result: &Type) -> Result<String> {

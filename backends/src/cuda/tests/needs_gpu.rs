@@ -12,9 +12,6 @@ crate::conformance::suite! {
     backend: &Cuda,
     device: Gpu,
     ignore: "needs an NVIDIA GPU",
-    skip: {
-        work_group_memory_is_shared_within_a_group => "portable kernels take no `__local` parameter",
-    },
 }
 
 /// Runs the calling test again, alone, and expects it to pass. Gives `false` in that process.

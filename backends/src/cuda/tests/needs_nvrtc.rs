@@ -120,3 +120,10 @@ __device__ int variable;";
         assert!(message.starts_with(&format!("dir/case.cu: `{entry}` does not")), "{message}");
     }
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_whole_portable_language_compiles() {
+    params(&crate::portable::tests::every_builtin());
+    params(&portable("checks", include_str!("../../conformance/language.cl")));
+}

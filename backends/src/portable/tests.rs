@@ -1,0 +1,220 @@
+//! What the front end refuses. The conformance suite runs what it accepts.
+
+use super::builtins::BUILTINS;
+use super::types::number_named;
+use super::{Dialect, translate_as};
+use crate::Code;
+use crate::conformance::rig::{noise, portable};
+use tercet_core::Failure;
+use tercet_policies::ErrorKind;
+
+const DIALECTS: [Dialect; 3] = [Dialect::C, Dialect::OpenCl, Dialect::Cuda];
+
+pub(crate) fn translate(code: &Code, dialect: Dialect) -> Result<String, Failure> {
+    Ok(translate_as(code, dialect, "tercet_kernel")?.text)
+}
+
+/// A kernel that calls each built-in with each type, for a compiler that has no device to run it.
+pub(crate) fn every_builtin() -> Code {
+    let mut body = String::new();
+    for name in "char uchar short ushort int uint long ulong float double".split(' ') {
+        body += &format!(
+            "__global {name}* {name}s = (__global {name}*)data; __local {name} shared_{name};\n"
+        );
+        for row in BUILTINS.iter().filter(|row| (row.takes)(number_named(name).unwrap())) {
+            let spaces = [format!("{name}s"), format!("&shared_{name}")];
+            for pointer in spaces.iter().take(1 + usize::from(row.shape.contains('P'))) {
+                let args = row.shape.chars().enumerate().skip(1).map(|(at, letter)| match letter {
+                    'P' => pointer.clone(),
+                    'T' => format!("{name}s[{at}]"),
+                    _ => "n".into(),
+                });
+                let store = if row.shape.starts_with('v') {
+                    String::new()
+                } else {
+                    format!("{name}s[n++] = ")
+                };
+                body += &format!("{store}{}({});\n", row.name, args.collect::<Vec<_>>().join(", "));
+            }
+        }
+    }
+    portable(
+        "k",
+        &format!(
+            "__kernel void k(__global void* data, uint n, __local float* const sized) {{ {body}
+sized[n] = as_float(convert_int_sat(longs[0])); barrier(0); floats[0] = sized[0]; }}"
+        ),
+    )
+}
+
+/// A kernel with `top` on line 1 and `body` on line 3.
+fn source(top: &str, body: &str) -> String {
+    format!(
+        "{top}\n__kernel void k(__global float* x, __global const int* c, int n) {{\n{body}\n}}"
+    )
+}
+
+#[track_caller]
+fn assert_refused(text: &str, line: u32, says: &str) {
+    for dialect in DIALECTS {
+        let Err(failure) = translate(&portable("k", text), dialect) else {
+            panic!("{text:.300} builds")
+        };
+        let is_placed = failure.message.starts_with(&format!("suite/case.cl:{line}: error: "));
+        let is_right = failure.kind == ErrorKind::Build && failure.message.contains(says);
+        assert!(is_placed && is_right, "{text:.300}\n{failure}");
+    }
+}
+
+#[test]
+fn statements_outside_the_subset_are_refused() {
+    for (body, says) in [
+        ("x[0] = exp(x[1]);", "differ between devices"),
+        ("x[0] = native_sqrt(x[1]);", "`opencl` or `cuda`"),
+        ("x[0] = sinf(1.0f);", "differ between devices"),
+        ("x[0] = sqrtf(1.0f);", "`sqrt` takes a float"),
+        ("float4 v;", "vector type `float4`"),
+        ("n = threadIdx.x;", "`threadIdx` is not declared"),
+        ("printf(\"hello\");", "`printf` is not declared"),
+        ("long long big;", "`long long`"),
+        ("half h;", "`half` is not in the portable subset"),
+        ("goto end;", "`goto`"),
+        ("union { int a; } u;", "`union`"),
+        ("int a[n];", "expected an integer made of literals"),
+        ("int a[2] = { [1] = 2 };", "designated"),
+        ("int a[2] = { 1, 2, 3 };", "after all the values"),
+        ("int a[20000];", "64 KiB"),
+        ("int &r = n;", "expected a name"),
+        ("int m = m + 1;", "its own initialiser"),
+        ("static int calls;", "must be __constant"),
+        ("n = min(n, get_global_id(0));", "no `min` for `int`, `ulong`"),
+        ("x[0] = fmax(x[0], 0.0);", "no `fmax` for `float`, `double`"),
+        ("x[0] = abs(x[0]);", "no `abs` for `float`"),
+        ("x[0] = sqrt(n);", "no `sqrt` for `int`"),
+        ("n = as_int(1.0);", "sizes differ"),
+        ("x[0] = convert_float_rtz(n);", "not a built-in"),
+        ("atomic_add(x, 1);", "no `atomic_add`"),
+        ("atomic_inc(c);", "cannot convert"),
+        ("n *= 0.5f;", "write `a = a * b`"),
+        ("c[0] = 1;", "read-only"),
+        ("*(__global int*)c = 1;", "keeps `const`"),
+        ("n = *(__global int*)x;", "as_float"),
+        ("float* p = x;", "cannot convert"),
+        ("n = (long)x;", "cannot convert"),
+        ("n = sizeof(x);", "no size that all devices share"),
+        ("if (n) { __local int t; }", "outermost block"),
+        ("switch (n) { case 1: case 1: ; }", "twice"),
+        ("break;", "`break`"),
+        ("n = 1e999;", "too large"),
+        ("n = 09;", "no valid literal"),
+        ("n = 1", "expected `;`"),
+        ("n = “1”;", "expected an expression"),
+        ("#pragma OPENCL FP_CONTRACT ON", "not in the portable subset"),
+        ("#include <math.h>", "cannot include <math.h>"),
+        ("#if 1", "no `#endif`"),
+        ("/* open", "never ends"),
+    ] {
+        assert_refused(&source("", body), 3, says);
+    }
+}
+
+#[test]
+fn declarations_outside_the_subset_are_refused() {
+    for (top, body, line, says) in [
+        ("int f(int a) { return f(a); }", "f(1);", 1, "recursion"),
+        ("int f(int a);", "f(1);", 1, "never defined"),
+        ("int f(int a); float f(float a);", "", 1, "conflicts"),
+        ("int counter = 0;", "", 1, "must be __constant"),
+        ("__constant float T = sqrt(2.0f);", "", 1, "made of literals"),
+        ("struct S { int a : 3; };", "", 1, "bit-field"),
+        ("struct S { struct S* next; };", "", 1, "before its definition"),
+        ("struct __attribute__((packed)) S { int a; };", "", 1, "`packed`"),
+        ("__kernel void other(float* p) {}", "", 1, "must be __global"),
+        ("__kernel void other(bool b) {}", "", 1, "cannot take `bool`"),
+        ("int next(int* s) { return ++*s; }", "n = next(&n) - next(&n);", 3, "separate statements"),
+        ("#define HIDE(a, b) a##b", "x[0] = HIDE(co, s)(1.0f);", 3, "`cos`"),
+    ] {
+        assert_refused(&source(top, body), line, says);
+    }
+}
+
+#[test]
+fn lines_are_counted_through_comments_splices_and_markers() {
+    assert_refused("\u{feff}/* a\r\nb */ #define A \\\r\n 1\r\n/*\r\n*/ oops", 5, "`oops`");
+    let failure =
+        translate(&portable("k", "#line 40 \"other.h\"\n\noops"), Dialect::C).unwrap_err();
+    assert!(failure.message.starts_with("other.h:41:"), "{failure}");
+}
+
+#[test]
+fn what_a_backend_lacks_is_unsupported_only_where_it_is_reached() {
+    let text = "void wait_all(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+        __kernel void waits(void) { wait_all(); }
+        __kernel void shares(void) { __local int tile[4]; }
+        __kernel void plain(void) {}";
+    for (entry, says) in
+        [("waits", ":1: the native backend has no `barrier`"), ("shares", "`__local`")]
+    {
+        let code = portable(entry, text);
+        let failure = translate(&code, Dialect::C).unwrap_err();
+        assert!(
+            failure.kind == ErrorKind::Unsupported && failure.message.contains(says),
+            "{failure}"
+        );
+        translate(&code, Dialect::Cuda).unwrap();
+    }
+    translate(&portable("plain", text), Dialect::C).unwrap();
+    let two = portable("k", "__kernel void k(__local int* a, __local int* b) {}");
+    assert_eq!(translate(&two, Dialect::Cuda).unwrap_err().kind, ErrorKind::Unsupported);
+}
+
+#[test]
+fn limits_are_refusals_and_not_overflows() {
+    let deep =
+        |open: &str, middle: &str, close: &str| open.repeat(5000) + middle + &close.repeat(5000);
+    for body in [
+        deep("(", "n", ")"),
+        deep("{", "", "}"),
+        deep("-", " n", ""),
+        deep("n = ", "n", ""),
+        deep("n ? n : ", "n", ""),
+        deep("abs(", "n", ")"),
+        deep("c[", "0", "]"),
+        deep("for (;;) ", ";", ""),
+        deep("struct { ", "int a;", " } a;"),
+        deep("int a[sizeof(", "int", ")]"),
+        "int ".to_owned() + &deep("*", "p", ""),
+        "int a = ".to_owned() + &deep("{", "1", "}"),
+    ] {
+        assert_refused(&source("", &body), 3, "nests more than 100 deep");
+    }
+    assert_refused(&source("#define F(a) a", &("F(".repeat(200) + &")".repeat(200))), 3, "nest");
+    let doubling = "D(".repeat(40) + "n" + &")".repeat(40);
+    assert_refused(&source("#define D(a) a + a", &doubling), 3, "expand to more than");
+    let long_sum = format!("n = n{};", " + n".repeat(20_000));
+    translate(&portable("k", &source("", &long_sum)), Dialect::C).unwrap();
+}
+
+#[test]
+fn a_stencils_border_tests_are_decided() {
+    let top = "int at(int x, int w) { return clamp(x, 0, w - 1); }";
+    let body = "int i = get_global_id(0); for (int d = -1; d <= 1; d++) x[i] += c[at(i + d, n)];";
+    let text = translate(&portable("k", &source(top, body)), Dialect::C).unwrap();
+    assert!(
+        text.contains("TC_FROM(2)") && text.contains("TC_BEFORE_VALUE(tc_arg2, -3, 1)"),
+        "{text}"
+    );
+}
+
+#[test]
+fn damaged_source_is_built_or_refused() {
+    let words: Vec<_> =
+        include_str!("../conformance/language.cl").split_inclusive([' ', '(', ')']).collect();
+    for [hole, filler] in noise::<[u16; 2]>(1, 300) {
+        let mut damaged = words.clone();
+        damaged[usize::from(hole) % words.len()] = words[usize::from(filler) % words.len()];
+        if let Err(failure) = translate(&portable("checks", &damaged.concat()), Dialect::C) {
+            assert!(failure.message.starts_with("suite/case.cl:"), "{failure}");
+        }
+    }
+}

@@ -12,14 +12,19 @@ mod device;
 mod hash_rate;
 mod host;
 mod include;
+#[cfg(feature = "inject")]
+pub mod inject;
 mod known_answer;
 mod lane;
+mod link;
 mod native;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod portable;
+mod wire;
+mod worker;
 
 pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
@@ -27,8 +32,12 @@ pub use device::{DeviceKind, Division, Offer, WorkerSpec};
 pub use hash_rate::{HashRate, hash_rate};
 pub use host::available_host_memory;
 pub use include::read_source;
+pub use link::{Bell, Bells, Incoming, Link, SharedBytes, Spinner};
+pub use wire::{Request, Response};
+pub use worker::{Worker, probe};
 
 use lane::Backend;
+use tercet_core::Failure;
 
 /// The backends in this build, the preferred one for a device first.
 const BACKENDS: &[&dyn Backend] = &[
@@ -39,3 +48,13 @@ const BACKENDS: &[&dyn Backend] = &[
     #[cfg(feature = "opencl")]
     &opencl::OpenCl,
 ];
+
+/// The names of the backends in this build.
+pub fn backend_names() -> impl Iterator<Item = &'static str> {
+    BACKENDS.iter().map(|backend| backend.name())
+}
+
+fn backend(name: &str) -> Result<&'static dyn Backend, Failure> {
+    let found = BACKENDS.iter().find(|backend| backend.name() == name).copied();
+    found.ok_or_else(|| Failure::unsupported(format!("this build has no `{name}` backend")))
+}

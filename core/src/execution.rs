@@ -126,7 +126,7 @@ impl Execution {
     fn conclude(&mut self, site: &mut Site, job: &Job, reply: Reply) -> Result<Answer, Failure> {
         let same_worker = site.lanes.is_ready(self.lane.id)
             && site.lanes.generation(&self.lane) == self.generation;
-        let what = match reply {
+        match reply {
             Reply::Failed(failure) => return Err(failure),
             Reply::Ran(answer) if self.is_proper(job, &answer) => {
                 for (output, _) in job.work.outputs().filter(|_| self.keep && same_worker) {
@@ -134,21 +134,20 @@ impl Execution {
                 }
                 return Ok(answer);
             }
-            Reply::Altered(operand) => {
-                match job.work.operands.get(operand as usize).and_then(|o| o.base) {
-                    Some(input) => {
-                        site.store.discard(input.value, self.lane.id, &mut site.out);
-                        self.altered_input = true;
-                        let lane = site.lane_name(&self.lane);
-                        let message = format!("a buffer passed as `in` was changed on {lane}");
-                        return Err(Failure::new(ErrorKind::KernelFault, Blame::Unknown, message));
-                    }
-                    None => "a complaint about no input",
+            Reply::Altered(operands) => {
+                for input in
+                    operands.iter().filter_map(|&at| job.work.operands.get(at as usize)?.base)
+                {
+                    site.store.discard(input.value, self.lane.id, &mut site.out);
                 }
+                self.altered_input = true;
+                let message =
+                    format!("an `in` buffer was changed on {}", site.lane_name(&self.lane));
+                return Err(Failure::new(ErrorKind::KernelFault, Blame::Unknown, message));
             }
-            _ => "a ballot for other work",
-        };
-        let failure = site.nonsense(&self.lane, what);
+            _ => {}
+        }
+        let failure = site.nonsense(&self.lane, "a ballot for other work");
         if same_worker {
             site.end_worker(self.lane.worker, failure.clone());
         }

@@ -94,8 +94,8 @@ pub enum Reply {
     Hashed(Digest),
     /// The bytes that were moved, in either direction, do not have the value's digest.
     Damaged,
-    /// The input in this operand no longer had its digest after the run, and was dropped.
-    Altered(u32),
+    /// The inputs in these operands no longer had their digests after the run, and were dropped.
+    Altered(Vec<u32>),
     /// The lane does not hold a value or a kernel that the task needs, and did nothing.
     Missing,
     /// The task failed.

@@ -166,6 +166,13 @@ impl Range {
         pairwise(self.global, self.local, |items, group| items / u64::from(group.max(1)))
     }
 
+    /// Whether a lane with these limits can launch it.
+    pub fn fits(&self, limits: &Limits) -> bool {
+        let shape =
+            Shape { dims: self.dims, global: self.global, local: Some(self.local.map(u64::from)) };
+        shape.fit(limits).is_ok()
+    }
+
     /// Whether it has no work-items.
     pub fn is_empty(&self) -> bool {
         self.global.contains(&0)

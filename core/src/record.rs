@@ -65,7 +65,7 @@ pub struct Diagnosis {
 }
 
 /// The record of one launch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
     /// Its number, from 0.
     pub launch: u64,

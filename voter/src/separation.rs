@@ -2,10 +2,13 @@ use core::fmt;
 use serde::{Deserialize, Serialize};
 
 /// How far apart the lanes of a launch are. Wider levels compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Separation {
     /// The same compute units, separate memory.
+    #[default]
     Shared,
     /// Disjoint compute units of one device.
     Partition,

@@ -192,13 +192,7 @@ fn blank_record(
         work: job.digest,
         separation: plan.separation,
         quorum: rules.redundancy.quorum(),
-        degraded: false,
-        attempts: 0,
-        entries: SmallVec::new(),
-        winner: None,
-        recovery: Vec::new(),
-        diagnoses: Vec::new(),
         queued,
-        to_quorum: Duration::ZERO,
+        ..Record::default()
     }
 }

@@ -1,0 +1,147 @@
+//! A lane's end of a link. Its calls block until the parent acts or hangs up.
+
+use super::ring::{Corrupt, Direction, Region, Ring, View};
+use super::{Bell, Bells, LONGEST_MESSAGE, PIECE_FLAG, Spinner, encode};
+use crate::wire::Response;
+use rustix::thread::futex;
+use serde::de::DeserializeOwned;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
+
+/// The parent hung up, or the link is beyond use.
+#[derive(Debug)]
+pub(crate) struct Closed;
+
+impl From<Corrupt> for Closed {
+    fn from(_: Corrupt) -> Self {
+        Self
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct LaneEnd {
+    view: View,
+    down: Ring,
+    up: Ring,
+    bells: Arc<Bells>,
+    frame: Vec<u8>,
+    /// The lane has a core to itself.
+    pub spin: bool,
+}
+
+impl LaneEnd {
+    pub fn all(region: &Arc<Region>, bells: &Arc<Bells>) -> Vec<Self> {
+        let end = |view: View| Self {
+            down: Ring::new(view.clone(), Direction::Down),
+            up: Ring::new(view.clone(), Direction::Up),
+            view,
+            bells: Arc::clone(bells),
+            frame: Vec::new(),
+            spin: false,
+        };
+        region.views().map(end).collect()
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Closed> {
+        let mut length = [0; 4];
+        self.read(&mut length)?;
+        let len = u32::from_le_bytes(length) as usize;
+        if len > LONGEST_MESSAGE {
+            return Err(Closed);
+        }
+        let mut frame = std::mem::take(&mut self.frame);
+        frame.resize(len, 0);
+        self.read(&mut frame)?;
+        let message = postcard::from_bytes(&frame).map_err(|_| Closed);
+        self.frame = frame;
+        message
+    }
+
+    pub fn read(&mut self, mut bytes: &mut [u8]) -> Result<(), Closed> {
+        while !bytes.is_empty() {
+            self.wait(|end| end.down.readable().map_or(true, |len| len > 0))?;
+            let read = self.down.read(bytes)?;
+            bytes = bytes.get_mut(read..).unwrap_or_default();
+            fence(SeqCst);
+            if self.view.header().parent_blocked.load(Relaxed) != 0 {
+                self.ring_parent();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn send(&mut self, response: &Response) -> Result<(), Closed> {
+        let frame = encode(response, std::mem::take(&mut self.frame)).ok_or(Closed)?;
+        let sent = self.write(&frame);
+        self.frame = frame;
+        sent
+    }
+
+    /// Sends one piece of a buffer that is being fetched.
+    pub fn send_piece(&mut self, piece: &[u8]) -> Result<(), Closed> {
+        self.write(&(piece.len() as u32 | PIECE_FLAG).to_le_bytes())?;
+        self.write(piece)
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> Result<(), Closed> {
+        loop {
+            bytes = bytes.get(self.up.write(bytes)?..).unwrap_or_default();
+            fence(SeqCst);
+            self.ring_parent();
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.wait(|end| end.up.writable().map_or(true, |room| room > 0))?;
+        }
+    }
+
+    fn ring_parent(&self) {
+        let bell = &self.view.header().bell.0;
+        if bell.load(Relaxed) != 0 {
+            let wanted = bell.swap(0, Relaxed);
+            self.bells.ring(if wanted == Bell::Caller as u32 {
+                Bell::Caller
+            } else {
+                Bell::Supervisor
+            });
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.view.is_closed()
+    }
+
+    /// Tells, from anywhere, whether the parent has hung up.
+    #[cfg(feature = "inject")]
+    pub fn hang_up_watch(&self) -> impl Fn() -> bool + Send + 'static {
+        let view = self.view.clone();
+        move || view.is_closed()
+    }
+
+    pub fn wait_for_hang_up(&self) {
+        let _ = self.wait(|_| false);
+    }
+
+    /// Waits with no limit, which is safe on this side: a lane ends with its parent.
+    fn wait(&self, ready: impl Fn(&Self) -> bool) -> Result<(), Closed> {
+        if ready(self) {
+            return Ok(());
+        }
+        let (spinner, asleep) = (Spinner::new(self.spin), &self.view.header().lane_asleep.0);
+        while !ready(self) {
+            if self.is_closed() {
+                return Err(Closed);
+            }
+            if !spinner.pause() {
+                asleep.store(1, Relaxed);
+                fence(SeqCst);
+                if !ready(self) && !self.is_closed() {
+                    let _ = futex::wait(asleep, futex::Flags::empty(), 1, None);
+                }
+                asleep.store(0, Relaxed);
+            }
+        }
+        Ok(())
+    }
+}

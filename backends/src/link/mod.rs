@@ -1,0 +1,115 @@
+//! The connection between the parent and one lane: two byte rings in shared memory.
+//!
+//! A launch crosses it with no system call while both sides are awake. Each side sleeps only after
+//! saying so, and the other then wakes it: a futex for the lane, a [`Bells`] eventfd for the parent.
+
+mod lane_end;
+mod parent_end;
+mod ring;
+
+pub(crate) use lane_end::{Closed, LaneEnd};
+pub use parent_end::{Incoming, Link, SharedBytes};
+pub(crate) use ring::Region;
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+/// The most bytes of a buffer that move in one piece.
+pub(crate) const PIECE: usize = 256 << 10;
+
+/// A frame from a lane starts with its length. This bit marks a piece of a buffer, not a message.
+const PIECE_FLAG: u32 = 1 << 31;
+
+/// The longest message. Only a kernel's image comes near it.
+const LONGEST_MESSAGE: usize = 256 << 20;
+
+/// A message behind its length, in the space of `frame`. `None` if it is too long.
+fn encode(message: &impl serde::Serialize, mut frame: Vec<u8>) -> Option<Vec<u8>> {
+    frame.clear();
+    frame.extend([0; 4]);
+    let mut frame = postcard::to_extend(message, frame).ok()?;
+    let (length, body) =
+        frame.split_first_chunk_mut().filter(|(_, body)| body.len() <= LONGEST_MESSAGE)?;
+    *length = (body.len() as u32).to_le_bytes();
+    Some(frame)
+}
+
+/// Who in the parent is to be woken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bell {
+    /// A caller that is waiting for its own result.
+    Caller = 1,
+    /// The thread that works in the background.
+    Supervisor = 2,
+}
+
+/// The two eventfds that all of a runtime's workers share.
+#[derive(Debug)]
+pub struct Bells(pub(crate) [OwnedFd; 2]);
+
+impl Bells {
+    /// Two bells that have not rung.
+    pub fn new() -> io::Result<Self> {
+        let bell = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        Ok(Self([bell()?, bell()?]))
+    }
+
+    /// The descriptor that is readable while the bell is ringing.
+    pub fn fd(&self, bell: Bell) -> BorrowedFd<'_> {
+        let [caller, supervisor] = &self.0;
+        if bell == Bell::Caller { caller.as_fd() } else { supervisor.as_fd() }
+    }
+
+    /// Rings a bell. This can fail only if it is already ringing.
+    pub fn ring(&self, bell: Bell) {
+        let _ = rustix::io::write(self.fd(bell), &1u64.to_ne_bytes());
+    }
+
+    /// Sleeps until the bell rings, a signal arrives or `limit` has passed.
+    pub fn wait(&self, bell: Bell, limit: Duration) {
+        let mut fds = [PollFd::from_borrowed_fd(self.fd(bell), PollFlags::IN)];
+        let limit = Timespec::try_from(limit).unwrap_or_default();
+        if poll(&mut fds, Some(&limit)).is_ok_and(|ready| ready > 0) {
+            let _ = rustix::io::read(self.fd(bell), &mut [0; 8]);
+        }
+    }
+}
+
+/// Waiting without sleeping, for as long as that is cheaper than being woken.
+#[derive(Debug)]
+pub struct Spinner {
+    began: Instant,
+    busy_for: Duration,
+    yield_for: Duration,
+}
+
+impl Spinner {
+    /// With a core to itself a thread spins through one period of a 1 kHz loop. Without, it only
+    /// offers its core to the thread that it waits for, a few times.
+    pub fn new(own_core: bool) -> Self {
+        let (busy_for, yield_for) = if own_core { (100, 2500) } else { (0, 50) };
+        Self {
+            began: Instant::now(),
+            busy_for: Duration::from_micros(busy_for),
+            yield_for: Duration::from_micros(yield_for),
+        }
+    }
+
+    /// Whether it is still too early to sleep.
+    pub fn is_patient(&self) -> bool {
+        self.began.elapsed() < self.yield_for
+    }
+
+    /// Lets a moment pass. False once it is time to sleep instead.
+    pub fn pause(&self) -> bool {
+        let waited = self.began.elapsed();
+        if waited < self.busy_for {
+            std::hint::spin_loop();
+        } else if waited < self.yield_for {
+            std::thread::yield_now();
+        }
+        waited < self.yield_for
+    }
+}

@@ -1,0 +1,74 @@
+//! The messages between the parent and a lane. Both run the same executable, so they need no
+//! version.
+
+use crate::{Code, Image, Offer, WorkerSpec};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use tercet_core::{KernelId, Reply, Run, ValueId, Version};
+use tercet_voter::Digest;
+
+/// The first message to a worker, on its first link.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Mission {
+    /// List the devices of the backend with this name, and end.
+    Probe(String),
+    /// Open lanes, and serve one on each link.
+    Serve(Box<WorkerSpec>),
+}
+
+/// From the parent to a lane.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Gives the worker's generation, and asks for the result of the lane's start.
+    Begin(u32),
+    /// Load a kernel.
+    Build {
+        /// Its name from now on.
+        kernel: KernelId,
+        /// What ballots call it: the digest of all its forms.
+        digest: Digest,
+        /// The form to compile.
+        code: Arc<Code>,
+        /// What an earlier worker compiled it to, which spares the compiler.
+        image: Option<Arc<Image>>,
+    },
+    /// Forget a kernel. No reply.
+    Unload(KernelId),
+    /// Take a value. This many bytes follow.
+    Load(Version, u64),
+    /// Send a value's bytes.
+    Fetch(ValueId),
+    /// Run a sequence.
+    Run(Run),
+    /// Hash a value again.
+    Hash(ValueId),
+    /// Run the known-answer test.
+    SelfTest,
+    /// Forget a value. No reply.
+    Drop(ValueId),
+    /// Spoil the next request that has a reply. No reply.
+    #[cfg(feature = "inject")]
+    Sabotage(crate::inject::Sabotage),
+}
+
+impl Request {
+    /// Whether the lane answers it.
+    pub fn has_reply(&self) -> bool {
+        #[cfg(feature = "inject")]
+        if let Self::Sabotage(_) = self {
+            return false;
+        }
+        !matches!(self, Self::Drop(_) | Self::Unload(_))
+    }
+}
+
+/// From a lane to the parent.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Response {
+    /// The reply to its oldest request.
+    Reply(Reply),
+    /// What it compiled a kernel to, for the parent to keep. The reply follows.
+    Compiled(KernelId, Image),
+    /// A probe's findings.
+    Offers(Result<Vec<Offer>, String>),
+}

@@ -1,0 +1,116 @@
+//! How a worker process begins.
+//!
+//! A worker is the calling program's own executable, started again with [`PARENT_VARIABLE`] set. A
+//! constructor takes over before `main`, so a program needs no second binary and no code of its own.
+
+use super::serve::serve;
+use crate::link::{Bells, LaneEnd, Region};
+use crate::wire::{Mission, Response};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+/// Holds the parent's process id in a worker's environment.
+pub(super) const PARENT_VARIABLE: &str = "TERCET_WORKER_OF";
+
+#[used]
+// SAFETY: the C runtime calls each entry of this section once, before `main`, and `take_over` is a
+// C function that ignores any arguments.
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = take_over;
+
+/// Whether the constructor is part of the executable. From a shared library it would run too late,
+/// if at all, and the program's own code would run a second time instead.
+pub(super) fn is_in_executable() -> bool {
+    let object = |address: *const libc::c_void| {
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: `dladdr` takes any address and writes only to `info`, for which zeros are valid.
+        unsafe {
+            libc::dladdr(address, info.as_mut_ptr());
+            info.assume_init().dli_fbase
+        }
+    };
+    // SAFETY: `getauxval` only reads the auxiliary vector.
+    let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
+    object((&raw const CONSTRUCTOR).cast()) == object(program_headers as *const _)
+}
+
+extern "C" fn take_over() {
+    let Some(parent) = std::env::var_os(PARENT_VARIABLE) else { return };
+    // SAFETY: `getauxval` only reads the auxiliary vector. No other thread exists before `main`,
+    // so nothing reads the environment meanwhile.
+    let privileged = unsafe {
+        std::env::remove_var(PARENT_VARIABLE);
+        libc::getauxval(libc::AT_SECURE) != 0
+    };
+    // A set-user-id program must not run code for whoever sets a variable.
+    let parent =
+        parent.to_str().and_then(|id| Pid::from_raw(id.parse().ok()?)).filter(|_| !privileged);
+    let served = parent
+        .is_some_and(|parent| std::panic::catch_unwind(|| work(parent).is_ok()).unwrap_or(false));
+    exit(i32::from(!served));
+}
+
+/// Ends the worker at once. Exit handlers belong to drivers, and may hang after a fault.
+pub(super) fn exit(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+fn work(parent: Pid) -> io::Result<()> {
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    if process::getppid() != Some(parent) {
+        return Err(io::Error::other("the parent is gone"));
+    }
+    // Dumping a core would delay the news of a crash, and put the user's data on disk.
+    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    let _ = rustix::thread::set_name(c"tercet-worker");
+
+    // The parent learns of this process's end when the socket closes, so no child may inherit it.
+    let socket = io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    let [region, caller, supervisor] = receive_descriptors(&socket)?;
+    let mut ends = LaneEnd::all(&Region::open(&region)?, &Arc::new(Bells([caller, supervisor])));
+    drop(region);
+
+    let closed = |_| io::Error::other("the parent hung up");
+    let first = ends.first_mut().ok_or_else(|| io::Error::other("there is no link"))?;
+    match first.receive().map_err(closed)? {
+        Mission::Probe(name) => {
+            let offers =
+                crate::backend(&name).map_err(|f| f.message).and_then(|backend| backend.probe());
+            first.send(&Response::Offers(offers)).map_err(closed)
+        }
+        Mission::Serve(spec) => {
+            confine_to(&spec.cores);
+            serve(&spec, ends, true);
+            Ok(())
+        }
+    }
+}
+
+fn receive_descriptors(socket: &OwnedFd) -> io::Result<[OwnedFd; 3]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptors: Vec<_> = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
+    };
+    descriptors.try_into().map_err(|_| io::Error::other("the parent sent no link"))
+}
+
+/// Confines this thread, and those that it starts. The cores came from the parent's own set.
+pub(super) fn confine_to(cores: &[usize]) {
+    let mut set = rustix::thread::CpuSet::new();
+    cores
+        .iter()
+        .filter(|&&core| core < rustix::thread::CpuSet::MAX_CPU)
+        .for_each(|&core| set.set(core));
+    if !cores.is_empty() {
+        let _ = rustix::thread::sched_setaffinity(None, &set);
+    }
+}

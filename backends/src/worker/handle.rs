@@ -1,0 +1,181 @@
+//! The parent's hold on a worker. Nothing here waits for it.
+
+use super::entry::{PARENT_VARIABLE, confine_to, is_in_executable};
+use super::serve::serve;
+use crate::WorkerSpec;
+use crate::link::{Bells, LaneEnd, Link, Region};
+use crate::wire::Mission;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::process::{Pid, Signal, kill_process_group};
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+/// When set, what kernels and drivers print goes to the parent's standard error, not nowhere.
+const OUTPUT_VARIABLE: &str = "TERCET_WORKER_OUTPUT";
+
+#[derive(Debug)]
+enum Body {
+    Process(Child),
+    /// A thread cannot be killed. It ends when it notices that its link is closed.
+    Thread(JoinHandle<()>),
+}
+
+/// A worker process, or the thread of a lane that runs only safe Rust. Dropping it kills it.
+#[derive(Debug)]
+pub struct Worker {
+    body: Body,
+    lifeline: UnixStream,
+    ended: Option<Failure>,
+}
+
+fn cannot_start(cause: io::Error) -> Failure {
+    Failure::fatal(
+        ErrorKind::WorkerLost,
+        Blame::Host,
+        format!("a worker cannot be started: {cause}"),
+    )
+}
+
+impl Worker {
+    /// Starts a worker, and gives a link to each of its lanes. A process dies when the thread that
+    /// calls this ends, so that thread must outlive it.
+    pub fn start(spec: &WorkerSpec, bells: &Arc<Bells>) -> Result<(Self, Vec<Link>), Failure> {
+        let backend = crate::backend(&spec.backend)?;
+        let started = match backend.is_foreign() {
+            true => {
+                let mission = Mission::Serve(Box::new(spec.clone()));
+                Self::process(&mission, spec.lanes, backend.environment(spec), bells)
+            }
+            false => Self::thread(spec.clone(), bells),
+        };
+        started.map_err(cannot_start)
+    }
+
+    pub(super) fn start_probe(backend: &str, bells: &Bells) -> Result<(Self, Vec<Link>), Failure> {
+        Self::process(&Mission::Probe(backend.into()), 1, Vec::new(), bells).map_err(cannot_start)
+    }
+
+    fn process(
+        mission: &Mission,
+        lanes: u32,
+        environment: Vec<(&str, String)>,
+        bells: &Bells,
+    ) -> io::Result<(Self, Vec<Link>)> {
+        if !is_in_executable() {
+            return Err(io::Error::other(
+                "Tercet must be linked into the executable, not a shared library",
+            ));
+        }
+        let (region, region_fd) = Region::create(lanes as usize)?;
+        let mut links = Link::all(&region);
+        links.iter_mut().take(1).for_each(|first| first.send(mission));
+
+        let (lifeline, far_end) = UnixStream::pair()?;
+        let [caller, supervisor] = &bells.0;
+        let descriptors = [region_fd.as_fd(), caller.as_fd(), supervisor.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        sendmsg(&lifeline, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+        lifeline.set_nonblocking(true)?;
+
+        let shown = std::env::var_os(OUTPUT_VARIABLE).is_some();
+        let output = || if shown { io::stderr().into() } else { Stdio::null() };
+        let child = Command::new("/proc/self/exe")
+            .arg0("tercet-worker")
+            .env(PARENT_VARIABLE, std::process::id().to_string())
+            .envs(environment)
+            .stdin(OwnedFd::from(far_end))
+            .stdout(output())
+            .stderr(output())
+            // Ctrl-C is the parent's to handle, and a kill must reach the worker's compilers too.
+            .process_group(0)
+            .spawn()?;
+        Ok((Self { body: Body::Process(child), lifeline, ended: None }, links))
+    }
+
+    fn thread(spec: WorkerSpec, bells: &Arc<Bells>) -> io::Result<(Self, Vec<Link>)> {
+        let (region, _) = Region::create(spec.lanes as usize)?;
+        let (links, ends) = (Link::all(&region), LaneEnd::all(&region, bells));
+        let (lifeline, far_end) = UnixStream::pair()?;
+        lifeline.set_nonblocking(true)?;
+        let thread = std::thread::Builder::new().name("tercet-lane".into()).spawn(move || {
+            let _held_until_the_end = far_end;
+            confine_to(&spec.cores);
+            serve(&spec, ends, false);
+        })?;
+        Ok((Self { body: Body::Thread(thread), lifeline, ended: None }, links))
+    }
+
+    /// A socket that becomes readable when the worker ends.
+    pub fn lifeline(&self) -> &UnixStream {
+        &self.lifeline
+    }
+
+    /// The process's id, if it is one.
+    pub fn pid(&self) -> Option<u32> {
+        match &self.body {
+            Body::Process(child) => Some(child.id()),
+            Body::Thread(_) => None,
+        }
+    }
+
+    /// Sends the kill. With a wedged driver the process may live on all the same.
+    pub fn kill(&mut self) {
+        // Until it is reaped its id cannot be reused, so the signal reaches nobody else.
+        if let (Body::Process(child), None) = (&self.body, &self.ended) {
+            let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
+        }
+    }
+
+    /// How the worker ended, once it has. This reaps it.
+    pub fn ending(&mut self) -> Option<Failure> {
+        let lost = |how: String| Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, how);
+        if self.ended.is_none() {
+            self.ended = match &mut self.body {
+                Body::Thread(thread) => {
+                    thread.is_finished().then(|| lost("the lane's thread ended".into()))
+                }
+                Body::Process(child) => match child.try_wait() {
+                    Ok(status) => status.map(|status| {
+                        trap(status).unwrap_or_else(|| lost(format!("the worker ended ({status})")))
+                    }),
+                    // The program reaps its children itself, or ignores SIGCHLD.
+                    Err(_) => Some(lost("the worker ended".into())),
+                },
+            };
+        }
+        self.ended.clone()
+    }
+}
+
+/// The signals by which a processor reports bad code, as opposed to a kill from outside.
+fn trap(status: ExitStatus) -> Option<Failure> {
+    let what = match status.signal()? {
+        libc::SIGSEGV | libc::SIGBUS => {
+            "touched memory outside its buffers, or wrote to an `in` buffer"
+        }
+        libc::SIGFPE => "divided an integer by zero",
+        libc::SIGILL | libc::SIGTRAP => "trapped",
+        _ => return None,
+    };
+    Some(Failure::fatal(
+        ErrorKind::KernelFault,
+        Blame::Unknown,
+        format!("the kernel {what} ({status})"),
+    ))
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,11 @@
+//! Workers: the processes and threads that hold lanes, seen from both sides.
+
+mod entry;
+mod handle;
+mod probe;
+mod run;
+mod serve;
+mod shelf;
+
+pub use handle::Worker;
+pub use probe::probe;

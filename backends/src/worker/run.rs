@@ -1,0 +1,250 @@
+//! Running one sequence on a lane. Committed values are only read; all writes go to shadows.
+
+use super::serve::{hash, overrun};
+use super::shelf::{Held, Shelf};
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::time::Instant;
+use tercet_core::{
+    Access, Answer, Arg, Failure, KernelId, Limits, Operand, ParamKind, Reply, Run, Scalar,
+    Signature, Step,
+};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Digest, Subject};
+
+#[derive(Debug)]
+pub(super) struct Kernel {
+    pub program: Program,
+    pub digest: Digest,
+    pub limits: Limits,
+    pub signature: Option<Signature>,
+    pub may_discard_const: bool,
+}
+
+impl Kernel {
+    /// Whether the compiler vouches that nothing is written through the argument at `position`.
+    fn cannot_write(&self, step: &Step, position: usize) -> bool {
+        let Some(signature) = self.signature.as_ref().filter(|_| !self.may_discard_const) else {
+            return false;
+        };
+        let mut params = signature.bound(step).zip(&signature.params);
+        params.any(|((at, _), param)| {
+            at == position && matches!(param.kind, ParamKind::Buffer { constant: true, .. })
+        })
+    }
+}
+
+/// Where one operand is on this lane.
+#[derive(Debug)]
+struct Place {
+    operand: Operand,
+    base: Option<Held>,
+    shadow: Option<Memory>,
+    /// The shadow has its starting contents, and stands for the buffer from here on.
+    shadowed: bool,
+    /// A kernel could have written to the base unnoticed.
+    exposed: bool,
+}
+
+pub(super) struct Runner<'a> {
+    lane: &'a mut dyn Lane,
+    shelf: &'a mut Shelf,
+    kernels: &'a BTreeMap<KernelId, Kernel>,
+    run: &'a Run,
+    places: SmallVec<[Place; 4]>,
+}
+
+fn malformed() -> Failure {
+    Failure::invalid("the sequence names a buffer or a value that it does not have")
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        lane: &'a mut dyn Lane,
+        shelf: &'a mut Shelf,
+        kernels: &'a BTreeMap<KernelId, Kernel>,
+        run: &'a Run,
+    ) -> Self {
+        Self { lane, shelf, kernels, run, places: SmallVec::new() }
+    }
+
+    pub fn run(mut self, generation: u32) -> Result<Reply, Failure> {
+        let reply = self.attempt(generation);
+        if !reply.as_ref().is_err_and(|failure| failure.fatal) {
+            for Place { operand, shadow, .. } in &self.places {
+                shadow
+                    .iter()
+                    .for_each(|&memory| self.shelf.give_back(self.lane, memory, operand.len));
+            }
+        }
+        reply
+    }
+
+    fn attempt(&mut self, generation: u32) -> Result<Reply, Failure> {
+        let (began, work) = (Instant::now(), &*self.run.work);
+        for step in &work.steps {
+            let Some(kernel) = self.kernels.get(&step.kernel) else { return Ok(Reply::Missing) };
+            // The parent checked too, but perhaps not against this lane's compiler.
+            kernel
+                .signature
+                .iter()
+                .try_for_each(|s| s.check(step, work))
+                .map_err(|(_, failure)| failure)?;
+            if !step.range.is_empty() && !step.range.fits(&kernel.limits) {
+                return Err(Failure::unsupported("the range is beyond this lane's limits"));
+            }
+        }
+        for &operand in &work.operands {
+            let base = operand.base.and_then(|version| {
+                self.shelf
+                    .get(version.value)
+                    .filter(|held| (held.digest, held.len) == (version.digest, operand.len))
+            });
+            if base.is_none() && operand.base.is_some() {
+                return Ok(Reply::Missing);
+            }
+            self.places.push(Place {
+                operand,
+                base,
+                shadow: None,
+                shadowed: false,
+                exposed: false,
+            });
+        }
+        for place in self.places.iter_mut().filter(|place| place.operand.shadow.is_some()) {
+            place.shadow = Some(self.shelf.borrow(self.lane, place.operand.len)?);
+        }
+        for iteration in work.iterations.clone() {
+            work.steps.iter().try_for_each(|step| self.launch(step, iteration))?;
+        }
+        let digests = match self.seal()? {
+            Ok(digests) => digests,
+            Err(altered) => return Ok(Reply::Altered(altered)),
+        };
+        let status = self.status(&digests)?;
+        let outputs =
+            self.places.iter_mut().filter(|place| self.run.keep && place.shadow.is_some());
+        for (place, &digest) in outputs.zip(&digests) {
+            if let (Some(value), Some(memory)) = (place.operand.shadow, place.shadow.take()) {
+                self.shelf.put(self.lane, value, Held { memory, len: place.operand.len, digest });
+            }
+        }
+        // Taken last, so that it covers the scalars and ranges as they were really launched.
+        let work =
+            work.digest(|id| self.kernels.get(&id).map(|kernel| kernel.digest).unwrap_or_default());
+        let subject = Subject { launch: self.run.launch, attempt: self.run.attempt, work };
+        Ok(Reply::Ran(Answer { subject, generation, digests, status, elapsed: began.elapsed() }))
+    }
+
+    fn launch(&mut self, step: &Step, iteration: u64) -> Result<(), Failure> {
+        let kernel = self.kernels.get(&step.kernel).ok_or_else(malformed)?;
+        let mut bindings = SmallVec::<[Binding<'_>; 8]>::new();
+        // Shadows that this step should only read, and that nothing stops it from writing.
+        let mut watched = SmallVec::<[(Memory, Digest); 2]>::new();
+        for (position, arg) in step.args.iter().enumerate() {
+            bindings.push(match *arg {
+                Arg::Scalar(scalar) => Binding::Scalar(scalar),
+                Arg::Iteration(element) => Binding::Scalar(
+                    Scalar::integer(element, iteration.into()).ok_or_else(malformed)?,
+                ),
+                Arg::Local(len) => Binding::Local(len),
+                Arg::Struct(ref bytes) => Binding::Struct(bytes),
+                Arg::Buffer { operand, .. } => {
+                    let access = step.access(operand).ok_or_else(malformed)?;
+                    let place = self.places.get_mut(operand as usize).ok_or_else(malformed)?;
+                    let memory = place.prepare(self.lane, access)?;
+                    if access == Access::In
+                        && !self.lane.protects_inputs()
+                        && !kernel.cannot_write(step, position)
+                    {
+                        match place.shadowed {
+                            true => watched.push((memory, hash(self.lane, memory)?)),
+                            false => place.exposed = true,
+                        }
+                    }
+                    Binding::Buffer {
+                        memory,
+                        element: place.operand.element,
+                        writable: access != Access::In,
+                    }
+                }
+            });
+        }
+        if !step.range.is_empty() {
+            self.lane.launch(kernel.program, &step.range, &bindings)?;
+        }
+        for (memory, before) in watched {
+            if hash(self.lane, memory)? != before {
+                return Err(Failure::new(
+                    ErrorKind::KernelFault,
+                    Blame::Unknown,
+                    "the kernel wrote to an `in` buffer",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The outputs' digests, or the operands whose committed values were changed.
+    fn seal(&mut self) -> Result<Result<tercet_core::Digests, Vec<u32>>, Failure> {
+        let mut seals = SmallVec::<[Seal; 8]>::new();
+        for place in &self.places {
+            let hashing = place.operand.element.float().map_or(Hashing::AsIs, Hashing::Canonical);
+            seals.extend(place.shadow.map(|memory| Seal::new(memory, hashing)));
+        }
+        let outputs = seals.len();
+        let inputs =
+            || (0..).zip(&self.places).filter_map(|(at, place)| Some((at, place, place.base?)));
+        for (_, place, base) in inputs() {
+            seals.push(Seal::new(
+                base.memory,
+                if place.exposed { Hashing::AsIs } else { Hashing::Skip },
+            ));
+        }
+        self.lane.seal(&mut seals)?;
+        if !seals.iter().all(|seal| seal.guard_intact) {
+            return Err(overrun());
+        }
+        let mut altered = Vec::new();
+        for ((at, place, base), seal) in inputs().zip(seals.iter().skip(outputs)) {
+            if let Some(version) =
+                place.operand.base.filter(|_| place.exposed && seal.digest != base.digest)
+            {
+                self.shelf.discard(self.lane, version.value);
+                altered.push(at);
+            }
+        }
+        if !altered.is_empty() {
+            return Ok(Err(altered));
+        }
+        Ok(Ok(seals.iter().take(outputs).map(|seal| seal.digest).collect()))
+    }
+
+    /// The kernel's error code. The usual one, 0, is known from its digest and costs no copy.
+    fn status(&mut self, digests: &[Digest]) -> Result<u32, Failure> {
+        let mut code = [0; 4];
+        let outputs = (0..).zip(&self.places).filter_map(|(at, place)| Some((at, place.shadow?)));
+        let status = outputs.zip(digests).find(|((at, _), _)| Some(*at) == self.run.work.status);
+        if let Some(((_, memory), _)) = status.filter(|(_, digest)| **digest != Digest::of(&code)) {
+            self.lane.read(memory, 0, &mut code)?;
+        }
+        Ok(u32::from_le_bytes(code))
+    }
+}
+
+impl Place {
+    /// The memory that a step with this access gets, with the contents that it must start from.
+    fn prepare(&mut self, lane: &mut dyn Lane, access: Access) -> Result<Memory, Failure> {
+        let base = self.base.map(|held| held.memory);
+        if access == Access::In && !self.shadowed {
+            return base.ok_or_else(malformed);
+        }
+        let shadow = self.shadow.ok_or_else(malformed)?;
+        if access == Access::Out || !self.shadowed {
+            lane.reset(shadow, base.filter(|_| access == Access::InOut))?;
+        }
+        self.shadowed = true;
+        Ok(shadow)
+    }
+}

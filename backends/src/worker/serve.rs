@@ -1,0 +1,234 @@
+//! The loop that serves one lane, the same in a process and on a thread.
+
+use super::run::{Kernel, Runner};
+use super::shelf::{Held, Shelf};
+use crate::lane::{Hashing, Lane, Memory, Seal};
+use crate::link::{Closed, LaneEnd, PIECE};
+use crate::wire::{Request, Response};
+use crate::{Code, Image, WorkerSpec, known_answer};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tercet_core::{Built, ByteRanges, Failure, KernelId, Reply, ValueId, Version};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::Digest;
+
+#[cfg(feature = "inject")]
+type Device = crate::inject::Saboteur;
+#[cfg(not(feature = "inject"))]
+type Device = Box<dyn Lane>;
+
+/// Kernels keep their private arrays on the stack of their lane's thread.
+const LANE_STACK: usize = 64 << 20;
+
+/// Opens the lanes and serves each on its link, until the parent hangs up.
+pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, own_process: bool) {
+    let lanes = match crate::backend(&spec.backend).and_then(|backend| backend.open(spec)) {
+        Ok(lanes) => lanes,
+        Err(failure) => {
+            // The parent ends the worker once it has read this.
+            let refusal = Response::Reply(Reply::Failed(Failure { fatal: true, ..failure }));
+            for mut end in ends.into_iter().take(1) {
+                let _ = end.send(&refusal);
+                end.wait_for_hang_up();
+            }
+            return;
+        }
+    };
+    std::thread::scope(|scope| {
+        for (lane, mut end) in lanes.into_iter().zip(ends) {
+            end.spin = spec.spin;
+            let serve = move || {
+                let station =
+                    std::panic::AssertUnwindSafe(|| Station::new(lane, end, own_process).serve());
+                let _ = std::panic::catch_unwind(station);
+                // One lane's end is the whole worker's, so that the parent hears of it at once.
+                if own_process {
+                    super::entry::exit(1);
+                }
+            };
+            let thread =
+                std::thread::Builder::new().name("tercet-lane".into()).stack_size(LANE_STACK);
+            if thread.spawn_scoped(scope, serve).is_err() && own_process {
+                super::entry::exit(1);
+            }
+        }
+    });
+}
+
+struct Station {
+    lane: Device,
+    end: LaneEnd,
+    generation: u32,
+    kernels: BTreeMap<KernelId, Kernel>,
+    shelf: Shelf,
+    piece: Vec<u8>,
+}
+
+impl Station {
+    #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
+    fn new(lane: Box<dyn Lane>, end: LaneEnd, own_process: bool) -> Self {
+        #[cfg(feature = "inject")]
+        let lane = Device::new(lane, own_process, end.hang_up_watch());
+        Self {
+            lane,
+            end,
+            generation: 0,
+            kernels: BTreeMap::new(),
+            shelf: Shelf::default(),
+            piece: vec![0; PIECE],
+        }
+    }
+
+    fn serve(mut self) -> Result<(), Closed> {
+        // Tested before anyone asks, so that a spare worker is ready at once.
+        let at_start = self.self_test();
+        loop {
+            let lane = self.lane.as_mut();
+            let reply = match self.end.receive()? {
+                Request::Begin(generation) => {
+                    self.generation = generation;
+                    #[cfg(feature = "inject")]
+                    let at_start = self.lane.disrupt().and(at_start.clone());
+                    at_start.clone()
+                }
+                Request::Build { kernel, digest, code, image } => {
+                    self.build(kernel, digest, &code, image)?
+                }
+                Request::Load(version, len) => self.load(version, len)?,
+                Request::Fetch(value) => self.fetch(value)?,
+                Request::Run(run) => {
+                    Runner::new(lane, &mut self.shelf, &self.kernels, &run).run(self.generation)
+                }
+                Request::Hash(value) => match self.shelf.get(value) {
+                    Some(held) => hash(lane, held.memory).map(Reply::Hashed),
+                    None => Ok(Reply::Missing),
+                },
+                Request::SelfTest => self.self_test(),
+                Request::Drop(value) => {
+                    self.shelf.discard(lane, value);
+                    continue;
+                }
+                Request::Unload(kernel) => {
+                    self.kernels.remove(&kernel).into_iter().for_each(|k| lane.unload(k.program));
+                    continue;
+                }
+                #[cfg(feature = "inject")]
+                Request::Sabotage(sabotage) => {
+                    self.lane.arm(sabotage);
+                    continue;
+                }
+            };
+            #[cfg(feature = "inject")]
+            self.lane.disarm();
+            let fatal = reply.as_ref().is_err_and(|failure| failure.fatal);
+            self.end.send(&Response::Reply(reply.unwrap_or_else(Reply::Failed)))?;
+            if fatal {
+                // The device is not touched again, and this end must not race with that reply.
+                self.end.wait_for_hang_up();
+                return Err(Closed);
+            }
+        }
+    }
+
+    fn self_test(&mut self) -> Outcome {
+        known_answer::test(self.lane.as_mut()).map(|()| Reply::Passed)
+    }
+
+    fn build(
+        &mut self,
+        id: KernelId,
+        digest: Digest,
+        code: &Code,
+        image: Option<Arc<Image>>,
+    ) -> Result<Outcome, Closed> {
+        let (lane, is_new) = (self.lane.as_mut(), image.is_none());
+        let image =
+            image.map_or_else(|| lane.compile(code), |image| Ok(Arc::unwrap_or_clone(image)));
+        let (image, (program, limits)) =
+            match image.and_then(|image| lane.load(&image).map(|loaded| (image, loaded))) {
+                Ok(loaded) => loaded,
+                Err(failure) => return Ok(Err(failure)),
+            };
+        let signature = image.signature.clone();
+        let kernel = Kernel {
+            program,
+            digest,
+            limits,
+            signature: signature.clone(),
+            may_discard_const: image.may_discard_const,
+        };
+        self.kernels.insert(id, kernel).into_iter().for_each(|old| lane.unload(old.program));
+        if is_new {
+            self.end.send(&Response::Compiled(id, image))?;
+        }
+        Ok(Ok(Reply::Built(Built { signature, limits })))
+    }
+
+    fn load(&mut self, version: Version, len: u64) -> Result<Outcome, Closed> {
+        let lane = self.lane.as_mut();
+        let old = self.shelf.take(version.value);
+        let memory = old.map_or_else(|| self.shelf.borrow(lane, len), |held| Ok(held.memory));
+        let (mut written, mut differences, mut old_piece) =
+            (memory.clone(), ByteRanges::default(), Vec::new());
+        // Every byte is taken off the link, whatever goes wrong, or the next request would be lost.
+        for (offset, size) in pieces(len) {
+            let piece = self.piece.get_mut(..size).unwrap_or_default();
+            self.end.read(piece)?;
+            written = written.and_then(|memory| {
+                if old.is_some() {
+                    old_piece.resize(size, 0);
+                    lane.read(memory, offset, &mut old_piece)?;
+                    differences.compare(offset, &old_piece, piece);
+                }
+                lane.write(memory, offset, piece).map(|()| memory)
+            });
+        }
+        let digest = written.and_then(|memory| hash(lane, memory));
+        Ok(match (memory, digest) {
+            (Ok(memory), Ok(digest)) if digest == version.digest => {
+                self.shelf.put(lane, version.value, Held { memory, len, digest });
+                Ok(Reply::Loaded(differences))
+            }
+            (memory, digest) => {
+                memory.into_iter().for_each(|memory| self.shelf.give_back(lane, memory, len));
+                digest.map(|_| Reply::Damaged)
+            }
+        })
+    }
+
+    fn fetch(&mut self, value: ValueId) -> Result<Outcome, Closed> {
+        let Some(held) = self.shelf.get(value) else { return Ok(Ok(Reply::Missing)) };
+        for (offset, size) in pieces(held.len) {
+            let piece = self.piece.get_mut(..size).unwrap_or_default();
+            if let Err(failure) = self.lane.as_mut().read(held.memory, offset, piece) {
+                return Ok(Err(failure));
+            }
+            self.end.send_piece(piece)?;
+        }
+        Ok(Ok(Reply::Fetched))
+    }
+}
+
+type Outcome = Result<Reply, Failure>;
+
+/// The offset and size of each piece of a buffer.
+fn pieces(len: u64) -> impl Iterator<Item = (u64, usize)> {
+    (0..len).step_by(PIECE).map(move |offset| (offset, (len - offset).min(PIECE as u64) as usize))
+}
+
+/// A buffer's digest. A broken guard found here was broken by some kernel that ran before.
+pub(super) fn hash(lane: &mut dyn Lane, memory: Memory) -> Result<Digest, Failure> {
+    let mut seals = [Seal::new(memory, Hashing::AsIs)];
+    lane.seal(&mut seals)?;
+    let [seal] = seals;
+    seal.guard_intact.then_some(seal.digest).ok_or_else(overrun)
+}
+
+/// What else the write damaged is unknown, so the worker must go.
+pub(super) fn overrun() -> Failure {
+    Failure::fatal(
+        ErrorKind::KernelFault,
+        Blame::Unknown,
+        "the kernel wrote past the end of a buffer",
+    )
+}

@@ -1,14 +1,71 @@
 //! Tercet runs a compute kernel on several lanes, votes on digests of the outputs, and returns
 //! a verified result or a typed error, in bounded time.
+//!
+//! ```
+//! use tercet::{Policy, Runtime, Source};
+//!
+//! const SAXPY: &str = "
+//!     __kernel void saxpy(float a, __global const float *x, __global float *y) {
+//!         size_t i = get_global_id(0);
+//!         y[i] = a * x[i] + y[i];
+//!     }";
+//!
+//! # fn main() -> tercet::Result<()> {
+//! let rt = Runtime::open(Policy::default())?;
+//! let saxpy = rt.kernel(Source::portable("saxpy", SAXPY))?;
+//! let (x, y) = (rt.upload(&[1.0f32, 2.0])?, rt.upload(&[10.0f32, 20.0])?);
+//! let receipt = saxpy.launch([2]).scalar(2.0f32).input(&x).in_out(&y).run()?; // or .await
+//! assert_eq!(y.read()?, [12.0, 24.0]);
+//! assert_eq!(receipt.report().verdict, tercet::report::Verdict::Unanimous);
+//! # Ok(())
+//! # }
+//! ```
 #![forbid(unsafe_code)]
 
+mod buffer;
+mod builder;
+mod cycle;
+mod driver;
+mod error;
+mod event;
+mod filter;
+mod host;
+pub mod inventory;
+mod kernel;
+mod launch;
+mod layout;
 pub mod ledger;
+mod receipt;
 pub mod report;
+mod runtime;
+mod source;
 mod verify;
 
+pub use buffer::{Buffer, RawBuffer};
+pub use builder::Builder;
+pub use cycle::Cycle;
+pub use error::{Error, Result};
+pub use event::Event;
+pub use filter::BACKENDS;
+pub use host::Bytes;
+pub use inventory::Inventory;
+pub use kernel::{Kernel, Sizes};
+pub use launch::{Launch, Outputs, Sequence};
 pub use ledger::{Ledger, LedgerError};
-pub use tercet_core::{ByteRanges, Element, Scalar, Shape};
+pub use receipt::Receipt;
+pub use runtime::Runtime;
+pub use source::Source;
+pub use tercet_backends::{
+    ArgumentError, DeviceKind, Invocation, Language, Number, available_host_memory,
+};
+pub use tercet_core::{ByteRanges, Element, Scalar, Shape, Usage};
 pub use tercet_policies as policy;
-pub use tercet_policies::{Blame, ErrorKind, Guarantee, Policy};
+pub use tercet_policies::{Blame, ErrorKind, Guarantee, HealthState, Policy};
 pub use tercet_voter as voter;
 pub use tercet_voter::{Digest, Separation};
+
+/// Faults to inject, for testing a program or a policy.
+#[cfg(feature = "inject")]
+pub mod inject {
+    pub use tercet_backends::inject::{Fault, FaultKind, FaultSyntax, Target};
+}

@@ -1,0 +1,199 @@
+//! Buffers, which stay on the lanes between launches.
+
+use crate::driver::{Handle, Operation, Outcome, Owner, Submission};
+use crate::host::{self, Bytes, HostBytes};
+use crate::{Error, Result};
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Instant;
+use tercet_backends::Number;
+use tercet_core::{BufferId, Call, Element, Failure};
+
+/// A buffer whose element type is known only at run time. Clones share it.
+#[derive(Clone, Debug)]
+pub struct RawBuffer(pub(crate) Arc<Registered>);
+
+#[derive(Debug)]
+pub(crate) struct Registered {
+    pub owner: Arc<Owner>,
+    pub id: BufferId,
+    element: Element,
+    len: u64,
+}
+
+impl RawBuffer {
+    /// Registers a buffer of `count` elements. It holds nothing until it is written.
+    pub(crate) fn register(
+        owner: &Arc<Owner>,
+        name: Option<&str>,
+        element: Element,
+        count: u64,
+    ) -> Result<Self> {
+        let overflow =
+            || Error::invalid(format!("the size of {count} elements of {element} overflows"));
+        let len = count.checked_mul(element.size().into()).ok_or_else(overflow)?;
+        let id = owner
+            .shared
+            .with(|driver, _| driver.engine.add_buffer(name.map(Arc::from), element, len));
+        Ok(Self(Arc::new(Registered { owner: Arc::clone(owner), id, element, len })))
+    }
+
+    /// What it holds.
+    pub fn element(&self) -> Element {
+        self.0.element
+    }
+
+    /// Its size in bytes.
+    pub fn byte_len(&self) -> u64 {
+        self.0.len
+    }
+
+    /// Gives it the name that receipts and errors use.
+    pub fn rename(&self, name: &str) {
+        self.0.owner.shared.with(|driver, _| driver.engine.rename_buffer(self.0.id, name.into()));
+    }
+
+    /// Replaces its contents.
+    pub fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.writing(Some(bytes), None)?.wait().map(drop)
+    }
+
+    /// Its contents, verified on the host against their digest.
+    pub fn read_bytes(&self) -> Result<Bytes> {
+        contents(self.reading(None).wait())
+    }
+
+    /// The call that makes it hold `bytes`, or zeros.
+    pub(crate) fn writing(
+        &self,
+        bytes: Option<&[u8]>,
+        by: Option<Instant>,
+    ) -> Result<Operation<'_>> {
+        let (shared, eager) = (&self.0.owner.shared, bytes.is_some());
+        let called = shared.now();
+        let (bytes, digest) = match bytes {
+            Some(bytes) => self.check_len(bytes).and_then(|()| Ok(HostBytes::copy_of(bytes)?))?,
+            None => {
+                let zeros = HostBytes::zeroed(self.0.len)?;
+                let digest = host::digest(zeros.as_ref());
+                (zeros, digest)
+            }
+        };
+        let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };
+        Ok(Operation::new(shared, write, called, shared.policy.rules.deadline.launch, by))
+    }
+
+    pub(crate) fn reading(&self, by: Option<Instant>) -> Operation<'_> {
+        let shared = &self.0.owner.shared;
+        Operation::new(
+            shared,
+            Call::Read(self.0.id).into(),
+            shared.now(),
+            shared.policy.rules.deadline.launch,
+            by,
+        )
+    }
+
+    fn check_len(&self, bytes: &[u8]) -> Result<()> {
+        let (given, held) = (bytes.len(), self.0.len);
+        let mismatch =
+            || Error::invalid(format!("the slice has {given} bytes, and the buffer {held}"));
+        (given as u64 == held).then_some(()).ok_or_else(mismatch)
+    }
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.owner.shared.drop_handle(Handle::Buffer(self.id));
+    }
+}
+
+fn contents(read: Result<Outcome>) -> Result<Bytes> {
+    read?.bytes.ok_or_else(|| tercet_core::Error::internal("a read gave no bytes").into())
+}
+
+/// A buffer of numbers. Clones share it, and any thread may use it: calls take effect one at a
+/// time, in the order in which they were made.
+#[derive(Clone, Debug)]
+pub struct Buffer<T> {
+    raw: RawBuffer,
+    element: PhantomData<T>,
+}
+
+impl<T: Number> Buffer<T> {
+    pub(crate) fn register(owner: &Arc<Owner>, count: usize) -> Result<Self> {
+        Ok(Self {
+            raw: RawBuffer::register(owner, None, T::ELEMENT, count as u64)?,
+            element: PhantomData,
+        })
+    }
+
+    /// Gives it the name that receipts and errors use.
+    pub fn named(self, name: &str) -> Self {
+        self.raw.rename(name);
+        self
+    }
+
+    /// Its length in elements.
+    pub fn len(&self) -> usize {
+        self.raw.byte_len() as usize / size_of::<T>()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Replaces its contents with a slice of the same length.
+    pub fn write(&self, values: &[T]) -> Result<()> {
+        self.raw.write_bytes(bytemuck::cast_slice(values))
+    }
+
+    /// Its contents, verified on the host against their digest.
+    pub fn read(&self) -> Result<Vec<T>> {
+        to_vec(&self.raw.read_bytes()?)
+    }
+
+    /// Fills a slice of the same length. On an error the slice is untouched.
+    pub fn read_into(&self, values: &mut [T]) -> Result<()> {
+        self.fill(values, self.reading(None).wait())
+    }
+
+    /// [`write`](Self::write), for async code. The slice is copied and hashed in the first poll.
+    pub async fn write_async(&self, values: &[T]) -> Result<()> {
+        self.writing(Some(bytemuck::cast_slice(values)), None)?.await.map(drop)
+    }
+
+    /// [`read`](Self::read), for async code.
+    pub async fn read_async(&self) -> Result<Vec<T>> {
+        to_vec(&contents(self.reading(None).await)?)
+    }
+
+    /// [`read_into`](Self::read_into), for async code.
+    pub async fn read_into_async(&self, values: &mut [T]) -> Result<()> {
+        self.fill(values, self.reading(None).await)
+    }
+
+    pub(crate) fn fill(&self, values: &mut [T], read: Result<Outcome>) -> Result<()> {
+        let values = bytemuck::cast_slice_mut(values);
+        self.raw.check_len(values)?;
+        values.copy_from_slice(&contents(read)?);
+        Ok(())
+    }
+}
+
+fn to_vec<T: Number>(bytes: &Bytes) -> Result<Vec<T>> {
+    let (values, mut copy) = (bytemuck::cast_slice(bytes), Vec::new());
+    copy.try_reserve_exact(values.len()).map_err(|cause| Failure::resources(cause.to_string()))?;
+    copy.extend_from_slice(values);
+    Ok(copy)
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = RawBuffer;
+
+    fn deref(&self) -> &RawBuffer {
+        &self.raw
+    }
+}

@@ -1,0 +1,119 @@
+use crate::driver::{Clerk, Owner, Setup};
+use crate::event::{Event, Listener};
+use crate::filter::{BACKENDS, Filter};
+use crate::layout::{Cores, Layout};
+use crate::{Error, Ledger, Result, Runtime};
+use std::path::PathBuf;
+use std::sync::Arc;
+use tercet_policies::Policy;
+
+/// The most virtual devices. Each may become a process.
+const MOST_VIRTUAL_DEVICES: usize = 64;
+
+#[derive(Debug, Default)]
+enum State {
+    #[default]
+    Usual,
+    Named(PathBuf),
+    Nowhere,
+}
+
+/// The choices that go into a [`Runtime`].
+#[derive(Default)]
+#[must_use = "a builder does nothing until it is opened"]
+pub struct Builder {
+    policy: Policy,
+    devices: Option<String>,
+    state: State,
+    virtual_devices: Option<usize>,
+    listener: Option<Listener>,
+    #[cfg(feature = "inject")]
+    faults: Vec<crate::inject::Fault>,
+}
+
+impl Builder {
+    /// The policy, from a file or made in code.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Backends and device ids to use, separated by commas; `!x` excludes. The default is
+    /// `TERCET_DEVICES`, or else all.
+    pub fn devices(self, filter: &str) -> Self {
+        Self { devices: Some(filter.into()), ..self }
+    }
+
+    /// The folder of the quarantine ledger. The default is `TERCET_STATE`, or else the user's
+    /// state folder.
+    pub fn state(self, dir: impl Into<PathBuf>) -> Self {
+        Self { state: State::Named(dir.into()), ..self }
+    }
+
+    /// Uses no ledger: quarantines last only as long as the runtime.
+    pub fn stateless(self) -> Self {
+        Self { state: State::Nowhere, ..self }
+    }
+
+    /// Replaces the machine's devices with CPU workers that count as separate devices, for trying
+    /// a policy without the hardware.
+    pub fn virtual_devices(self, count: usize) -> Self {
+        Self { virtual_devices: Some(count), ..self }
+    }
+
+    /// Has `listener` told of faults and recovery, in order, on a thread of its own.
+    pub fn listener(self, listener: impl FnMut(&Event) + Send + 'static) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Injects a fault. See [`Runtime::inject`].
+    #[cfg(feature = "inject")]
+    pub fn inject(mut self, fault: crate::inject::Fault) -> Self {
+        self.faults.push(fault);
+        self
+    }
+
+    /// Finds the devices and reads the ledger. Workers start when a kernel is loaded.
+    pub fn open(self) -> Result<Runtime> {
+        let Self { policy, virtual_devices, listener, .. } = self;
+        policy.validate_for(BACKENDS)?;
+        if virtual_devices.is_some_and(|count| !(1..=MOST_VIRTUAL_DEVICES).contains(&count)) {
+            return Err(Error::invalid(format!(
+                "there can be 1 to {MOST_VIRTUAL_DEVICES} virtual devices"
+            )));
+        }
+        let from_environment = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let filter = self
+            .devices
+            .or_else(|| Some(from_environment("TERCET_DEVICES")?.to_string_lossy().into()));
+        let filter = Filter::parse(&filter.unwrap_or_default())?;
+        let ledger = match self.state {
+            State::Named(dir) => Some((dir, true)),
+            State::Usual => from_environment("TERCET_STATE")
+                .map(|dir| (dir.into(), true))
+                .or_else(|| Some((Ledger::default_dir()?, false))),
+            State::Nowhere => None,
+        };
+        let clerk = ledger.map(|(dir, named)| Clerk::open(Ledger::at(dir), named)).transpose()?;
+
+        let (mut probes, cores, split) =
+            (Vec::new(), Cores::of_this_process(), policy.lanes_per_device());
+        let findings = tercet_backends::probe(
+            |name| filter.may_admit(name),
+            policy.workers.start,
+            |p| probes.push(p),
+        );
+        let layout = Layout::new(findings, &filter, virtual_devices, split, &cores)?;
+        let spin = cores.usable > split.max(virtual_devices.unwrap_or(0));
+        let runtime = Runtime(Arc::new(Owner::start(Setup {
+            policy,
+            layout,
+            spin,
+            clerk,
+            listener,
+            probes,
+        })?));
+        #[cfg(feature = "inject")]
+        self.faults.into_iter().try_for_each(|fault| runtime.inject(fault))?;
+        Ok(runtime)
+    }
+}

@@ -1,0 +1,51 @@
+use crate::{Buffer, Receipt, Result, Sequence};
+use std::time::Instant;
+use tercet_backends::Number;
+
+/// One deadline for a whole cycle of writes, launches and reads. Each call still commits or fails
+/// on its own, and keeps the policy's `launch` deadline if that comes first.
+#[derive(Clone, Copy, Debug)]
+pub struct Cycle {
+    pub(crate) deadline: Option<Instant>,
+}
+
+impl Cycle {
+    /// A cycle that must be over at `deadline`.
+    pub fn until(deadline: Instant) -> Self {
+        Self { deadline: Some(deadline) }
+    }
+
+    /// Gives a launch or a sequence the cycle's deadline. Run it or await it.
+    pub fn within<'a>(&self, launch: impl Into<Sequence<'a>>) -> Sequence<'a> {
+        self.deadline.into_iter().fold(launch.into(), Sequence::by)
+    }
+
+    /// Runs a launch or a sequence.
+    pub fn run<'a>(&self, launch: impl Into<Sequence<'a>>) -> Result<Receipt> {
+        self.within(launch).run()
+    }
+
+    /// As [`Buffer::write`].
+    pub fn write<T: Number>(&self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
+        buffer.writing(Some(bytemuck::cast_slice(values)), self.deadline)?.wait().map(drop)
+    }
+
+    /// As [`Buffer::read_into`].
+    pub fn read_into<T: Number>(&self, buffer: &Buffer<T>, values: &mut [T]) -> Result<()> {
+        buffer.fill(values, buffer.reading(self.deadline).wait())
+    }
+
+    /// As [`Buffer::write_async`].
+    pub async fn write_async<T: Number>(&self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
+        buffer.writing(Some(bytemuck::cast_slice(values)), self.deadline)?.await.map(drop)
+    }
+
+    /// As [`Buffer::read_into_async`].
+    pub async fn read_into_async<T: Number>(
+        &self,
+        buffer: &Buffer<T>,
+        values: &mut [T],
+    ) -> Result<()> {
+        buffer.fill(values, buffer.reading(self.deadline).await)
+    }
+}

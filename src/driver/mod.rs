@@ -1,0 +1,354 @@
+//! Joins the engine to workers, clocks and the ledger.
+//!
+//! Whoever holds the lock drives. A blocking caller does so itself, which keeps every other thread
+//! off a launch's path; the supervisor does when no caller is there.
+
+mod clerk;
+mod operation;
+mod port;
+mod shared;
+mod supervisor;
+
+pub(crate) use clerk::Clerk;
+pub(crate) use operation::{Operation, Outcome, Submission};
+pub(crate) use shared::{Handle, Owner, Setup, Shared};
+
+use crate::event::{Event, Herald};
+use crate::host::{self, Bytes, HostBytes, QUICK};
+use crate::launch::{Check, Outputs};
+use crate::layout::Layout;
+use crate::receipt::RecordCell;
+use crossbeam::channel::Sender;
+use port::Port;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+use supervisor::Order;
+use tercet_backends::{Closure, Code, Image, Link, Request};
+use tercet_core::{
+    self as core, Command, Done, Engine, Failure, KernelId, Lane, LaneId, Task, Ticket, ValueId,
+    Version, WorkerId,
+};
+use tercet_voter::Digest;
+use tokio::sync::mpsc::UnboundedSender;
+
+/// A kernel's forms, and what each worker compiled them to.
+pub(crate) struct KernelCode {
+    pub digest: Digest,
+    pub forms: Vec<Arc<Code>>,
+    /// Held so that it stays registered.
+    pub _closure: Option<Closure>,
+    pub images: BTreeMap<WorkerId, Arc<Image>>,
+}
+
+/// A call whose caller has not yet taken its result.
+#[derive(Default)]
+struct Slot {
+    result: Option<Result<Option<Bytes>, Box<core::Error>>>,
+    waker: Option<Waker>,
+    check: Option<Check>,
+}
+
+pub(crate) struct Driver {
+    pub engine: Engine,
+    pub kernels: BTreeMap<KernelId, KernelCode>,
+    /// What this runtime has quarantined and not released.
+    pub quarantined: Vec<String>,
+    #[cfg(feature = "inject")]
+    pub injector: tercet_backends::inject::Injector,
+    layout: Arc<Layout>,
+    ports: Vec<Port>,
+    /// The generation of each worker that should be running, and its process once it is.
+    posts: BTreeMap<WorkerId, (u32, Option<u32>)>,
+    host: BTreeMap<ValueId, Arc<HostBytes>>,
+    slots: BTreeMap<Ticket, Slot>,
+    records: BTreeMap<Ticket, Arc<RecordCell>>,
+    /// Those who wait for room in the queue or for a record, and until when.
+    onlookers: Vec<(Waker, Duration)>,
+    /// Wakers are foreign code, so they are called only once the lock is released.
+    to_wake: Vec<Waker>,
+    /// The engine has news that it has not acted on.
+    stale: bool,
+    orders: UnboundedSender<Order>,
+    herald: Herald,
+    clerk: Option<Sender<clerk::Errand>>,
+    /// Why every call is refused, once that is so.
+    closed: Option<core::Error>,
+    watch: shared::Watch,
+}
+
+impl Driver {
+    pub fn handle(&mut self, event: core::Event, now: Duration) {
+        self.engine.handle(event, now);
+        self.stale = true;
+    }
+
+    /// Whether [`pump`](Self::pump) would do anything.
+    fn is_stirring(&self, now: Duration) -> bool {
+        self.stale
+            || now >= self.next_wake()
+            || self.ports.iter().any(|port| port.link.is_stirring())
+    }
+
+    fn next_wake(&self) -> Duration {
+        let waits = self.onlookers.iter().map(|(_, until)| *until);
+        if self.closed.is_some() {
+            Duration::MAX
+        } else {
+            waits.fold(self.engine.next_wake(), Duration::min)
+        }
+    }
+
+    /// Takes in what the lanes have sent, and does what follows from it. The work is bounded, so
+    /// a large transfer takes many pumps and delays no deadline.
+    fn pump(&mut self, now: Duration) {
+        self.listen(now);
+        self.stale |= now >= self.engine.next_wake();
+        while std::mem::take(&mut self.stale) {
+            if self.closed.is_none() {
+                self.engine.advance(now);
+            }
+            while let Some(command) = self.engine.poll_command() {
+                self.execute(command, now);
+            }
+        }
+        self.ports.iter_mut().for_each(|port| port.link.flush());
+        self.to_wake.extend(
+            self.onlookers.extract_if(.., |(_, until)| *until <= now).map(|(waker, _)| waker),
+        );
+    }
+
+    fn execute(&mut self, command: Command, now: Duration) {
+        match command {
+            Command::Start { worker, generation } => {
+                self.posts.insert(worker, (generation, None));
+                self.order(Order::Start(worker, generation));
+            }
+            Command::Kill(worker) => {
+                self.posts.remove(&worker);
+                let ports: Vec<Port> =
+                    self.ports.extract_if(.., |port| port.lane.worker == worker).collect();
+                self.order(Order::Kill(worker));
+                self.order(Order::Discard(Box::new(ports)));
+            }
+            #[cfg(feature = "inject")]
+            Command::Seated(launch, lanes) => {
+                if self.injector.seated(launch, &lanes) {
+                    self.engine.sabotage_voter();
+                }
+            }
+            Command::Send(lane, task) => self.send(lane, task, now),
+            Command::CheckHost(version) => match self.host.get(&version.value) {
+                Some(bytes) => self.verify(version, None, Arc::clone(bytes), now),
+                None => self.verified(version.value, None, None, now),
+            },
+            Command::ReleaseHost(value) => {
+                if let Some(bytes) =
+                    self.host.remove(&value).filter(|bytes| (**bytes).as_ref().len() > QUICK)
+                {
+                    self.order(Order::Discard(Box::new(bytes)));
+                }
+            }
+            Command::ReleaseKernel(kernel) => {
+                let code = self.kernels.remove(&kernel);
+                self.order(Order::Discard(Box::new(code)));
+            }
+            Command::Review(ticket, outputs) => {
+                let outputs = Outputs(
+                    outputs.into_iter().filter_map(|(b, v)| Some((b, self.bytes(v)?))).collect(),
+                );
+                if let Some(check) = self.slots.get_mut(&ticket).and_then(|slot| slot.check.take())
+                {
+                    self.order(Order::Review(ticket, check, outputs));
+                }
+            }
+            Command::Finish(ticket, result) => self.finish(ticket, result),
+            Command::Close(ticket, record) => {
+                if let Some(cell) = self.records.remove(&ticket) {
+                    let _ = cell.set(record);
+                }
+                self.wake_onlookers();
+            }
+            Command::Notify(notice) => self.announce(Event::new(notice, &self.layout.topology)),
+        }
+    }
+
+    fn order(&self, order: Order) {
+        // It fails only after shutdown, when there is nothing left to order.
+        let _ = self.orders.send(order);
+    }
+
+    fn bytes(&self, version: Version) -> Option<Bytes> {
+        Some(Bytes { bytes: Arc::clone(self.host.get(&version.value)?), digest: version.digest })
+    }
+
+    fn finish(&mut self, ticket: Ticket, result: Result<Done, Box<core::Error>>) {
+        if result.is_err() {
+            self.records.remove(&ticket);
+        }
+        let result = result
+            .map(|done| if let Done::Read(version) = done { self.bytes(version) } else { None });
+        if let Some(slot) = self.slots.get_mut(&ticket) {
+            slot.result = Some(result);
+            self.to_wake.extend(slot.waker.take());
+        }
+        self.wake_onlookers();
+    }
+
+    fn wake_onlookers(&mut self) {
+        self.to_wake.extend(self.onlookers.drain(..).map(|(waker, _)| waker));
+    }
+
+    /// Has `waker` woken when a call ends or a record closes, and at `until` if neither does.
+    pub fn look_on(&mut self, waker: Option<&Waker>, until: Duration) {
+        let is_new = |waker: &&Waker| {
+            !self.onlookers.iter().any(|(other, at)| other.will_wake(waker) && *at == until)
+        };
+        if let Some(waker) = waker.filter(is_new) {
+            self.onlookers.push((waker.clone(), until));
+        }
+    }
+
+    fn announce(&mut self, event: Event) {
+        match &event {
+            Event::Quarantined { id, .. } if !self.quarantined.contains(id) => {
+                self.quarantined.push(id.clone())
+            }
+            Event::Released { id } => self.quarantined.retain(|other| other != id),
+            _ => {}
+        }
+        #[cfg(feature = "inject")]
+        let injected = self.injector.was_used();
+        #[cfg(not(feature = "inject"))]
+        let injected = false;
+        if let Some(clerk) = &self.clerk {
+            let _ = clerk.send(clerk::Errand::Record { event: event.clone(), injected });
+        }
+        self.herald.announce(event);
+    }
+
+    /// Hashes a host copy: here if that is quick, else on another thread.
+    fn verify(
+        &mut self,
+        version: Version,
+        from: Option<LaneId>,
+        bytes: Arc<HostBytes>,
+        now: Duration,
+    ) {
+        if (*bytes).as_ref().len() > QUICK {
+            return self.order(Order::Verify(version, from, bytes));
+        }
+        let intact = host::digest((*bytes).as_ref()) == version.digest;
+        self.verified(version.value, from, intact.then_some(bytes), now);
+    }
+
+    fn verified(
+        &mut self,
+        value: ValueId,
+        from: Option<LaneId>,
+        intact: Option<Arc<HostBytes>>,
+        now: Duration,
+    ) {
+        self.handle(core::Event::HostHashed { value, from, intact: intact.is_some() }, now);
+        match (from, intact) {
+            (Some(_), Some(bytes)) => drop(self.host.insert(value, bytes)),
+            (None, None) => drop(self.host.remove(&value)),
+            _ => {}
+        }
+    }
+
+    /// Connects a worker that has just been started. False if it is no longer wanted.
+    fn attach(
+        &mut self,
+        worker: WorkerId,
+        generation: u32,
+        pid: Option<u32>,
+        links: Vec<Link>,
+        now: Duration,
+    ) -> bool {
+        let Some(post) = self.posts.get_mut(&worker).filter(|post| post.0 == generation) else {
+            return false;
+        };
+        post.1 = pid;
+        let lanes: Vec<Lane> = self
+            .layout
+            .topology
+            .lanes
+            .iter()
+            .copied()
+            .filter(|lane| lane.worker == worker)
+            .collect();
+        for (lane, link) in lanes.into_iter().zip(links) {
+            self.ports.push(Port::new(lane, generation, link));
+            self.request(lane.id, &Request::Begin(generation), now);
+        }
+        true
+    }
+
+    fn worker_ended(&mut self, worker: WorkerId, generation: u32, failure: Failure, now: Duration) {
+        // Its last words come first: they may be a ballot, or the true cause.
+        self.listen(now);
+        self.handle(core::Event::WorkerEnded { worker, generation, failure }, now);
+    }
+
+    fn send(&mut self, lane: LaneId, task: Task, now: Duration) {
+        let (mut payload, mut fetch) = (None, None);
+        let request = match task {
+            Task::Build(kernel) => match self.build_request(lane, kernel) {
+                Some(request) => request,
+                None => return self.give_up("a lane was asked to build a kernel that it cannot"),
+            },
+            Task::Load(version) => match self.host.get(&version.value) {
+                Some(bytes) => Request::Load(
+                    version,
+                    (**payload.insert(Arc::clone(bytes))).as_ref().len() as u64,
+                ),
+                None => return self.give_up("a value was to be sent that the host does not hold"),
+            },
+            Task::Fetch(version, len) => Request::Fetch(fetch.insert((version, len)).0.value),
+            Task::Unload(kernel) => Request::Unload(kernel),
+            Task::Run(run) => Request::Run(run),
+            Task::Hash(value) => Request::Hash(value),
+            Task::SelfTest => Request::SelfTest,
+            Task::Drop(value) => Request::Drop(value),
+        };
+        if let Some(port) = self.request(lane, &request, now) {
+            payload.into_iter().for_each(|bytes| port.link.send_bytes(bytes));
+            port.expect(&request, fetch);
+        }
+    }
+
+    fn give_up(&mut self, why: &str) {
+        self.engine.latch(why.into());
+        self.stale = true;
+    }
+
+    fn build_request(&self, lane: LaneId, kernel: KernelId) -> Option<Request> {
+        let (lane, code) = (self.layout.topology.lane(lane)?, self.kernels.get(&kernel)?);
+        let form =
+            code.forms.iter().find(|form| crate::layout::form(form.language) & lane.forms != 0)?;
+        let image = code.images.get(&lane.worker).cloned();
+        Some(Request::Build { kernel, digest: code.digest, code: Arc::clone(form), image })
+    }
+
+    #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
+    fn request(&mut self, lane: LaneId, request: &Request, now: Duration) -> Option<&mut Port> {
+        let port = self.ports.iter_mut().find(|port| port.lane.id == lane)?;
+        #[cfg(feature = "inject")]
+        for sabotage in self.injector.strike(&self.layout.topology, &port.lane, request, now) {
+            port.link.send(&Request::Sabotage(sabotage));
+        }
+        port.link.send(request);
+        Some(port)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_some()
+    }
+
+    /// The process ids of the workers that are running.
+    pub fn worker_pids(&self) -> Vec<u32> {
+        self.posts.values().filter_map(|(_, pid)| *pid).collect()
+    }
+}

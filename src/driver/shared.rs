@@ -1,0 +1,348 @@
+//! The lock around the driver, and the rules for who watches the lanes.
+
+use super::Driver;
+use super::clerk::{self, Clerk};
+use super::supervisor::{self, Order};
+use crate::event::{Herald, Listener};
+use crate::layout::Layout;
+use crate::{Error, Result};
+use crossbeam::channel::{Receiver, bounded};
+use crossbeam::queue::SegQueue;
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+use tercet_backends::{Bell, Bells, Spinner, Worker};
+use tercet_core::{self as core, BufferId, Engine, KernelId};
+use tercet_policies::{Blame, ErrorKind, Policy};
+
+/// While calls keep coming, the supervisor looks this often for late ballots. Having lanes wake it
+/// instead would cost every launch a system call.
+const TICK: Duration = Duration::from_millis(5);
+/// It keeps that up for this long after the last call.
+const BUSY_FOR: Duration = Duration::from_millis(50);
+/// Nobody sleeps longer, so that a wake-up lost to a scribbled link costs little.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// How long shutting down waits for workers to end and for the ledger.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
+
+/// Who is watching the lanes.
+#[derive(Debug, Default)]
+pub(super) struct Watch {
+    /// A blocking caller is.
+    has_leader: bool,
+    leader_asleep: bool,
+    supervisor_wakes_at: Duration,
+    last_call: Duration,
+}
+
+/// Something that the caller has dropped.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Handle {
+    Buffer(BufferId),
+    Kernel(KernelId),
+}
+
+pub(crate) struct Shared {
+    pub policy: Policy,
+    pub layout: Arc<Layout>,
+    pub(super) bells: Arc<Bells>,
+    driver: Mutex<Driver>,
+    /// A drop never waits for the lock, since it may happen under it.
+    dropped: SegQueue<Handle>,
+    epoch: Instant,
+    /// There are cores enough for a caller to spin on one.
+    spin: bool,
+}
+
+impl std::fmt::Debug for Shared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Runtime")
+    }
+}
+
+struct Unpark(std::thread::Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+impl Shared {
+    pub fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    pub fn moment(&self, instant: Instant) -> Duration {
+        instant.saturating_duration_since(self.epoch)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Driver> {
+        self.driver.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Pumps. Should Tercet itself panic, the runtime latches and the caller lives on.
+    fn pump(&self, driver: &mut Driver, now: Duration) {
+        while let Some(handle) = self.dropped.pop() {
+            match handle {
+                Handle::Buffer(buffer) => driver.engine.drop_buffer(buffer),
+                Handle::Kernel(kernel) => driver.engine.drop_kernel(kernel),
+            }
+            driver.stale = true;
+        }
+        if catch_unwind(AssertUnwindSafe(|| driver.pump(now))).is_err() {
+            driver.close(core::Error::internal(
+                "the runtime has stopped for good: its scheduler panicked",
+            ));
+        }
+    }
+
+    /// Leaves the lanes to whoever else is watching, and releases the lock.
+    fn hand_over(&self, mut driver: MutexGuard<'_, Driver>, now: Duration) {
+        if driver.watch.has_leader {
+            if std::mem::take(&mut driver.watch.leader_asleep) {
+                self.bells.ring(Bell::Caller);
+            }
+        } else if driver.closed.is_none() {
+            let due = driver.watch_in_background(now).min(now + TICK);
+            if due + Duration::from_millis(1) < driver.watch.supervisor_wakes_at || due <= now {
+                driver.watch.supervisor_wakes_at = now;
+                self.bells.ring(Bell::Supervisor);
+            }
+        }
+        release(driver);
+    }
+
+    /// Does something to the driver, and then whatever follows from it.
+    pub fn with<T>(&self, action: impl FnOnce(&mut Driver, Duration) -> T) -> T {
+        let mut driver = self.lock();
+        let now = self.now();
+        let result = action(&mut driver, now);
+        self.pump(&mut driver, now);
+        self.hand_over(driver, now);
+        result
+    }
+
+    pub fn drop_handle(&self, handle: Handle) {
+        self.dropped.push(handle);
+        if let Ok(mut driver) = self.driver.try_lock() {
+            let now = self.now();
+            self.pump(&mut driver, now);
+            self.hand_over(driver, now);
+        }
+    }
+
+    /// Drives until `step` gives a result, which it must by `until`. The first thread to wait
+    /// watches the lanes for all; the others park.
+    pub fn block_on<T>(
+        &self,
+        until: Duration,
+        mut step: impl FnMut(&mut Driver, Duration, Option<&Waker>) -> Option<T>,
+    ) -> T {
+        let (mut leading, mut spinner, mut parker) = (false, Spinner::new(self.spin), None);
+        loop {
+            let mut driver = self.lock();
+            let now = self.now();
+            leading |= !std::mem::replace(&mut driver.watch.has_leader, true);
+            if leading {
+                driver.watch.leader_asleep = false;
+            }
+            let unpark = || Waker::from(Arc::new(Unpark(std::thread::current())));
+            let waker = (!leading).then(|| &*parker.get_or_insert_with(unpark));
+            let mut result = step(&mut driver, now, waker);
+            if result.is_none() && (driver.is_stirring(now) || !self.dropped.is_empty()) {
+                self.pump(&mut driver, now);
+                result = step(&mut driver, now, waker);
+                spinner = Spinner::new(self.spin);
+            }
+            if let Some(result) = result {
+                driver.watch.has_leader &= !leading;
+                driver.watch.last_call = now;
+                self.hand_over(driver, now);
+                return result;
+            }
+            let limit = driver.next_wake().min(until).saturating_sub(now).min(LONGEST_SLEEP);
+            if !leading {
+                self.hand_over(driver, now);
+                std::thread::park_timeout(
+                    until.checked_sub(now).unwrap_or(TICK).min(LONGEST_SLEEP),
+                );
+            } else if spinner.is_patient() || !driver.arm(Bell::Caller, now) {
+                release(driver);
+                spinner.pause();
+            } else {
+                driver.watch.leader_asleep = true;
+                release(driver);
+                self.bells.wait(Bell::Caller, limit);
+            }
+        }
+    }
+
+    /// The supervisor's turn. Gives the time until its next.
+    pub(super) fn supervise(&self) -> Duration {
+        let mut driver = self.lock();
+        let now = self.now();
+        let mut due = now + TICK;
+        if !driver.watch.has_leader {
+            self.pump(&mut driver, now);
+            let is_quiet =
+                now > driver.watch.last_call + BUSY_FOR && driver.arm(Bell::Supervisor, now);
+            due = driver.watch_in_background(now).min(if is_quiet {
+                now + LONGEST_SLEEP
+            } else {
+                due
+            });
+        }
+        driver.watch.supervisor_wakes_at = due;
+        release(driver);
+        due.saturating_sub(now)
+    }
+}
+
+fn release(mut driver: MutexGuard<'_, Driver>) {
+    let wakers = std::mem::take(&mut driver.to_wake);
+    drop(driver);
+    wakers.into_iter().for_each(Waker::wake);
+}
+
+impl Driver {
+    /// Has the lanes ring `bell`. False if there is something to do already.
+    fn arm(&self, bell: Bell, now: Duration) -> bool {
+        self.ports.iter().for_each(|port| port.link.arm(bell));
+        !self.is_stirring(now)
+    }
+
+    /// With no caller to watch them, has the lanes wake the supervisor if anything is urgent.
+    /// Gives the time by which it must look anyway.
+    fn watch_in_background(&self, now: Duration) -> Duration {
+        let awaited =
+            !self.onlookers.is_empty() || self.slots.values().any(|slot| slot.result.is_none());
+        let urgent = awaited || self.engine.is_recovering();
+        if urgent && !self.arm(Bell::Supervisor, now) { now } else { self.next_wake() }
+    }
+
+    /// Refuses every call from now on, those under way too.
+    fn close(&mut self, error: core::Error) {
+        for slot in self.slots.values_mut() {
+            slot.result.get_or_insert_with(|| Err(Box::new(error.clone())));
+            self.to_wake.extend(slot.waker.take());
+        }
+        self.wake_onlookers();
+        self.ports.clear();
+        self.posts.clear();
+        self.order(Order::Shutdown);
+        self.closed.get_or_insert(error);
+    }
+}
+
+/// What a runtime is made from.
+pub(crate) struct Setup {
+    pub policy: Policy,
+    pub layout: Layout,
+    pub spin: bool,
+    pub clerk: Option<Clerk>,
+    pub listener: Option<Listener>,
+    /// Probes that were killed, and have yet to be reaped.
+    pub probes: Vec<Worker>,
+}
+
+/// Held by every runtime, kernel and buffer handle. The workers end with the last of them.
+#[derive(Debug)]
+pub(crate) struct Owner {
+    pub shared: Arc<Shared>,
+    /// Disconnects when the supervisor has ended.
+    supervisor_ended: Receiver<()>,
+}
+
+impl Owner {
+    pub fn start(setup: Setup) -> Result<Self> {
+        let Setup { policy, layout, spin, clerk, listener, probes } = setup;
+        let cannot = |cause| {
+            Error::of(
+                ErrorKind::Resources,
+                Blame::Host,
+                format!("the runtime cannot start: {cause}"),
+            )
+        };
+        let (layout, herald) = (Arc::new(layout), Herald::start(listener).map_err(cannot)?);
+        let (orders, inbox) = tokio::sync::mpsc::unbounded_channel();
+        let driver = Driver {
+            engine: Engine::new(policy.clone(), layout.topology.clone()),
+            kernels: BTreeMap::new(),
+            quarantined: Vec::new(),
+            #[cfg(feature = "inject")]
+            injector: Default::default(),
+            layout: Arc::clone(&layout),
+            ports: Vec::new(),
+            posts: BTreeMap::new(),
+            host: BTreeMap::new(),
+            slots: BTreeMap::new(),
+            records: BTreeMap::new(),
+            onlookers: Vec::new(),
+            to_wake: Vec::new(),
+            stale: true,
+            orders,
+            herald: herald.clone(),
+            clerk: None,
+            closed: None,
+            watch: Watch::default(),
+        };
+        let (bells, epoch) = (Arc::new(Bells::new().map_err(cannot)?), Instant::now());
+        let shared = Arc::new(Shared {
+            policy,
+            layout,
+            bells,
+            driver: Mutex::new(driver),
+            dropped: SegQueue::new(),
+            epoch,
+            spin,
+        });
+        let (alive, supervisor_ended) = bounded(0);
+        supervisor::start(Arc::clone(&shared), inbox, probes, alive).map_err(cannot)?;
+        let owner = Self { shared, supervisor_ended };
+        if let Some(clerk) = clerk {
+            let errands = clerk.start(&owner.shared, herald).map_err(cannot)?;
+            owner.shared.lock().clerk = Some(errands);
+        }
+        Ok(owner)
+    }
+
+    /// Waits until what this runtime has decided is in the ledger.
+    pub fn flush_ledger(&self) -> Result<()> {
+        let errands = self.shared.lock().clerk.clone();
+        errands.map_or(Ok(()), |errands| clerk::flush(&errands, SHUTDOWN_LIMIT))
+    }
+
+    pub fn shut_down(&self) {
+        let error = core::Error::cancelled("the runtime was shut down");
+        self.shared.with(|driver, now| {
+            if driver.closed.is_none() {
+                driver.engine.abandon(&error);
+                driver.closed = Some(error.clone());
+                driver.stale = true;
+                self.shared.pump(driver, now);
+            }
+            driver.close(error);
+        });
+        // A failure has been announced to the listener, and there is nobody else to tell.
+        let _ = self.flush_ledger();
+        let _ = self.supervisor_ended.recv_timeout(SHUTDOWN_LIMIT);
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.shut_down();
+        // Receipts may keep the shared state for long, so what is large goes now.
+        let mut driver = self.shared.lock();
+        let remains = (
+            std::mem::take(&mut driver.host),
+            std::mem::take(&mut driver.kernels),
+            driver.clerk.take(),
+        );
+        drop(driver);
+        drop(remains);
+    }
+}

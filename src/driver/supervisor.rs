@@ -1,0 +1,252 @@
+//! The background thread. It starts, watches and reaps workers, drives the engine when no caller
+//! does, and takes slow work off the lock.
+
+use super::Shared;
+use crate::host::{self, HostBytes};
+use crate::launch::{Check, Outputs};
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+use tercet_backends::{Bell, Link, Worker};
+use tercet_core::{Event, Failure, LaneId, Ticket, Version, WorkerId};
+use tercet_policies::{Blame, ErrorKind};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{LocalSet, spawn_blocking, spawn_local};
+use tokio::time::{sleep, timeout};
+
+/// Killed workers of one post that may live on before no more are started there.
+const MOST_UNDEAD: usize = 4;
+/// How long a worker that has closed its lifeline may take to give its exit status.
+const DYING_LIMIT: Duration = Duration::from_secs(1);
+/// How long shutting down waits for killed processes to end.
+const BURIAL_LIMIT: Duration = Duration::from_secs(2);
+/// A spare is started this long after its worker, so as not to compete with it.
+const SPARE_DELAY: Duration = Duration::from_millis(50);
+
+pub(super) enum Order {
+    Start(WorkerId, u32),
+    Kill(WorkerId),
+    Verify(Version, Option<LaneId>, Arc<HostBytes>),
+    Review(Ticket, Check, Outputs),
+    /// Drop this, which may be slow or run the caller's code.
+    Discard(Box<dyn Any + Send>),
+    Shutdown,
+}
+
+struct Supervisor {
+    shared: Arc<Shared>,
+    /// Dropping a sender kills its worker.
+    running: RefCell<BTreeMap<WorkerId, oneshot::Sender<()>>>,
+    spares: RefCell<BTreeMap<WorkerId, (Worker, Vec<Link>)>>,
+    /// Each worker that has not been reaped: its post, and whether it is a process.
+    unburied: RefCell<Vec<(Option<WorkerId>, bool)>>,
+}
+
+/// Starts the thread. Worker processes die with it, and it drops `alive` as it ends.
+pub(super) fn start(
+    shared: Arc<Shared>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    probes: Vec<Worker>,
+    alive: crossbeam::channel::Sender<()>,
+) -> io::Result<()> {
+    let (started, outcome) = crossbeam::channel::bounded(1);
+    std::thread::Builder::new().name("tercet-super".into()).spawn(move || {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime =
+            match builder.enable_all().max_blocking_threads(64).thread_name("tercet-chore").build()
+            {
+                Ok(runtime) => runtime,
+                Err(cause) => return drop(started.send(Err(cause))),
+            };
+
+        let supervisor = Rc::new(Supervisor {
+            shared,
+            running: RefCell::default(),
+            spares: RefCell::default(),
+            unburied: RefCell::default(),
+        });
+        LocalSet::new().block_on(&runtime, async {
+            probes.into_iter().for_each(|probe| supervisor.bury(None, probe));
+            // An eventfd reads like a pipe.
+            let bell = supervisor.shared.bells.fd(Bell::Supervisor).try_clone_to_owned();
+            match bell.and_then(pipe::Receiver::from_owned_fd_unchecked) {
+                Ok(bell) => {
+                    let _ = started.send(Ok(()));
+                    supervisor.run(&bell, orders).await;
+                }
+                Err(cause) => drop(started.send(Err(cause))),
+            }
+        });
+        runtime.shutdown_background();
+        drop(alive);
+    })?;
+    outcome.recv().map_err(io::Error::other)?
+}
+
+impl Supervisor {
+    async fn run(
+        self: &Rc<Self>,
+        bell: &pipe::Receiver,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+    ) {
+        loop {
+            let idle_for = self.shared.supervise();
+            let pause = async {
+                match idle_for.is_zero() {
+                    true => tokio::task::yield_now().await,
+                    false => sleep(idle_for).await,
+                }
+            };
+            tokio::select! {
+                biased;
+                order = orders.recv() => match order {
+                    Some(Order::Shutdown) | None => break,
+                    Some(order) => self.carry_out(order),
+                },
+                Ok(()) = bell.readable() => while bell.try_read(&mut [0; 8]).is_ok() {},
+                () = pause => {}
+            }
+        }
+        self.running.take();
+        self.spares.take().into_iter().for_each(|(id, (spare, _))| self.bury(Some(id), spare));
+        let all_gone = async {
+            // A thread that is stuck in a closure cannot be made to end, so none is waited for.
+            while self.unburied.borrow().iter().any(|&(_, is_process)| is_process) {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        let _ = timeout(BURIAL_LIMIT, all_gone).await;
+    }
+
+    fn carry_out(self: &Rc<Self>, order: Order) {
+        let shared = Arc::clone(&self.shared);
+        match order {
+            Order::Start(id, generation) => match self.recruit(id) {
+                Ok((worker, links)) => self.employ(id, generation, worker, links),
+                Err(failure) => {
+                    shared.with(|driver, now| driver.worker_ended(id, generation, failure, now))
+                }
+            },
+            Order::Kill(id) => drop(self.running.borrow_mut().remove(&id)),
+            Order::Verify(version, from, bytes) => drop(spawn_blocking(move || {
+                let intact = host::digest((*bytes).as_ref()) == version.digest;
+                let kept = intact.then(|| Arc::clone(&bytes));
+                shared.with(|driver, now| driver.verified(version.value, from, kept, now));
+            })),
+            Order::Review(ticket, check, outputs) => drop(spawn_blocking(move || {
+                let verdict = catch_unwind(AssertUnwindSafe(|| check(&outputs)));
+                let verdict = verdict.unwrap_or_else(|_| Err("it panicked".into()));
+                shared.with(|driver, now| driver.handle(Event::Reviewed { ticket, verdict }, now));
+            })),
+            Order::Discard(remains) => drop(spawn_blocking(move || drop(remains))),
+            Order::Shutdown => {}
+        }
+    }
+
+    /// The spare if there is a live one, else a new worker.
+    fn recruit(&self, id: WorkerId) -> Result<(Worker, Vec<Link>), Failure> {
+        let spare = self.spares.borrow_mut().remove(&id);
+        if let Some((mut spare, links)) = spare
+            && spare.ending().is_none()
+        {
+            return Ok((spare, links));
+        }
+        let refusal = |why: &str| Failure::fatal(ErrorKind::WorkerLost, Blame::Driver, why);
+        if self.unburied.borrow().iter().filter(|(post, _)| *post == Some(id)).count() > MOST_UNDEAD
+        {
+            return Err(refusal("its earlier workers do not end, though they were killed"));
+        }
+        let spec = self
+            .shared
+            .layout
+            .workers
+            .get(id.0 as usize)
+            .ok_or_else(|| refusal("there is no such worker"))?;
+        Worker::start(spec, &self.shared.bells)
+    }
+
+    fn employ(
+        self: &Rc<Self>,
+        id: WorkerId,
+        generation: u32,
+        mut worker: Worker,
+        links: Vec<Link>,
+    ) {
+        let (kill, killed) = oneshot::channel();
+        let pid = worker.pid();
+        if self.shared.with(|driver, now| driver.attach(id, generation, pid, links, now)) {
+            self.running.borrow_mut().insert(id, kill);
+        }
+        let this = Rc::clone(self);
+        self.unburied.borrow_mut().push((Some(id), pid.is_some()));
+        spawn_local(async move {
+            tokio::select! {
+                _ = killed => {}
+                failure = death_of(&mut worker) => {
+                    this.shared.with(|driver, now| driver.worker_ended(id, generation, failure, now));
+                }
+            }
+            this.reap(Some(id), worker).await;
+        });
+        if self.shared.policy.workers.spare && pid.is_some() {
+            let this = Rc::clone(self);
+            spawn_local(async move {
+                sleep(SPARE_DELAY).await;
+                if this.running.borrow().contains_key(&id)
+                    && let Ok(spare) = this.recruit(id)
+                {
+                    this.spares.borrow_mut().insert(id, spare);
+                }
+            });
+        }
+    }
+
+    fn bury(self: &Rc<Self>, post: Option<WorkerId>, worker: Worker) {
+        self.unburied.borrow_mut().push((post, worker.pid().is_some()));
+        let this = Rc::clone(self);
+        spawn_local(async move { this.reap(post, worker).await });
+    }
+
+    /// Nothing waits for this, so it can afford to outlast a wedged driver.
+    async fn reap(&self, post: Option<WorkerId>, mut worker: Worker) {
+        worker.kill();
+        ending_of(&mut worker).await;
+        let mut unburied = self.unburied.borrow_mut();
+        if let Some(at) = unburied.iter().position(|entry| *entry == (post, worker.pid().is_some()))
+        {
+            unburied.swap_remove(at);
+        }
+    }
+}
+
+async fn death_of(worker: &mut Worker) -> Failure {
+    let watched = match worker.lifeline().try_clone().and_then(UnixStream::from_std) {
+        Ok(lifeline) => lifeline.readable().await,
+        Err(cause) => Err(cause),
+    };
+    let lost = |why: String| Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, why);
+    match watched {
+        Ok(()) => timeout(DYING_LIMIT, ending_of(worker))
+            .await
+            .unwrap_or_else(|_| lost("the worker closed its connection".into())),
+        Err(cause) => lost(format!("the worker cannot be watched: {cause}")),
+    }
+}
+
+async fn ending_of(worker: &mut Worker) -> Failure {
+    let mut pause = Duration::from_micros(500);
+    loop {
+        if let Some(ending) = worker.ending() {
+            return ending;
+        }
+        sleep(pause).await;
+        pause = pause.mul_f32(1.25).min(Duration::from_secs(1));
+    }
+}

@@ -1,0 +1,109 @@
+use crate::{LedgerError, Receipt};
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind, Guarantee, PolicyError};
+
+/// The result of every call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed, who is to blame, and what state it left.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    detail: Box<tercet_core::Error>,
+    receipt: Option<Receipt>,
+}
+
+impl Error {
+    pub(crate) fn new(detail: Box<tercet_core::Error>, receipt: Option<Receipt>) -> Self {
+        Self { detail, receipt }
+    }
+
+    pub(crate) fn of(kind: ErrorKind, blame: Blame, message: impl Into<String>) -> Self {
+        tercet_core::Error::new(kind, blame, message).into()
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Failure::invalid(message).into()
+    }
+
+    /// What failed.
+    pub fn kind(&self) -> ErrorKind {
+        self.detail.kind
+    }
+
+    /// Who is to blame, as far as experiments show.
+    pub fn blame(&self) -> Blame {
+        self.detail.blame
+    }
+
+    /// What state is left.
+    pub fn guarantee(&self) -> Guarantee {
+        self.detail.guarantee
+    }
+
+    /// What happened, for a person.
+    pub fn message(&self) -> &str {
+        &self.detail.message
+    }
+
+    /// The code that the kernel wrote to its status argument.
+    pub fn code(&self) -> Option<u32> {
+        self.detail.code
+    }
+
+    /// Which launch of a sequence was refused, from 0.
+    pub fn step(&self) -> Option<usize> {
+        Some(self.detail.place?.0)
+    }
+
+    /// The launch and the position of the argument that was refused, both from 0.
+    pub fn argument(&self) -> Option<(usize, usize)> {
+        let (step, argument) = self.detail.place?;
+        Some((step, argument?))
+    }
+
+    /// The names of the buffers that were lost. Empty unless the guarantee is `basic`.
+    pub fn lost_buffers(&self) -> impl Iterator<Item = &str> {
+        self.detail.lost.iter().map(|name| &**name)
+    }
+
+    /// The record of the launch, if it got as far as being placed.
+    pub fn receipt(&self) -> Option<&Receipt> {
+        self.receipt.as_ref()
+    }
+}
+
+impl From<tercet_core::Error> for Error {
+    fn from(detail: tercet_core::Error) -> Self {
+        Self::new(Box::new(detail), None)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        tercet_core::Error::from(failure).into()
+    }
+}
+
+impl From<PolicyError> for Error {
+    fn from(error: PolicyError) -> Self {
+        Self::invalid(error.to_string())
+    }
+}
+
+impl From<LedgerError> for Error {
+    fn from(error: LedgerError) -> Self {
+        let kind = match error {
+            LedgerError::Damaged { .. } | LedgerError::Newer { .. } => ErrorKind::InvalidInput,
+            _ => ErrorKind::Resources,
+        };
+        Self::of(kind, Blame::Host, error.to_string())
+    }
+}
+
+#[cfg(feature = "inject")]
+impl From<crate::inject::FaultSyntax> for Error {
+    fn from(error: crate::inject::FaultSyntax) -> Self {
+        Self::invalid(error.to_string())
+    }
+}

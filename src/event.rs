@@ -1,0 +1,112 @@
+//! What a listener is told, and the thread that tells it.
+
+use crossbeam::channel::{Sender, bounded};
+use serde::Serialize;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use tercet_core::{Notice, Topology, Unit};
+use tercet_policies::{Action, Blame, Cause, ErrorKind, Finding, Sanction};
+
+/// Events that may wait for a slow listener.
+const BACKLOG: usize = 4096;
+
+/// Something that happened besides a plain result. An `id` names a lane or a device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Event {
+    /// An attempt of the launch with this number failed, and the policy chose an action.
+    Recovering { launch: u64, kind: ErrorKind, action: Action },
+    /// Experiments explained a lane's fault.
+    Finding { lane: String, blame: Blame, cause: Cause, sanction: Sanction },
+    /// The worker that held these lanes died or was killed.
+    WorkerLost { lanes: Vec<String>, kind: ErrorKind, message: String },
+    /// A strike was given.
+    Strike { id: String },
+    /// A strike was withdrawn, because the kernel proved to be at fault.
+    StrikeTakenBack { id: String },
+    /// It was quarantined, or sent back from probation.
+    Quarantined { id: String, reason: String },
+    /// It now runs beside the others without voting.
+    Probation { id: String },
+    /// It is back in service.
+    Released { id: String },
+    /// Too many quarantines came at once, and launches are stopped.
+    CommonCause,
+    /// The buffer with this name cannot be rebuilt.
+    BufferLost { name: String },
+    /// An internal check failed, and the runtime refuses all work.
+    Latched { reason: String },
+    /// The ledger could not be read or written.
+    LedgerFailed { message: String },
+    /// The listener fell behind, and missed this many events.
+    Missed { count: u64 },
+}
+
+impl Event {
+    pub(crate) fn new(notice: Notice, topology: &Topology) -> Self {
+        let id = |unit| topology.name(unit).to_owned();
+        match notice {
+            Notice::Recovering { launch, kind, action } => {
+                Self::Recovering { launch, kind, action }
+            }
+            Notice::Found(lane, Finding { blame, cause, sanction }) => {
+                Self::Finding { lane: id(Unit::Lane(lane)), blame, cause, sanction }
+            }
+            Notice::WorkerLost(worker, failure) => {
+                let held = topology.lanes.iter().filter(|lane| lane.worker == worker);
+                let lanes = held.map(|lane| id(Unit::Lane(lane.id))).collect();
+                Self::WorkerLost { lanes, kind: failure.kind, message: failure.message }
+            }
+            Notice::Strike(unit) => Self::Strike { id: id(unit) },
+            Notice::StrikeTakenBack(unit) => Self::StrikeTakenBack { id: id(unit) },
+            Notice::Quarantined(unit, reason) => Self::Quarantined { id: id(unit), reason },
+            Notice::Probation(unit) => Self::Probation { id: id(unit) },
+            Notice::Released(unit) => Self::Released { id: id(unit) },
+            Notice::CommonCause => Self::CommonCause,
+            Notice::BufferLost(name) => Self::BufferLost { name: name.to_string() },
+            Notice::Latched(reason) => Self::Latched { reason },
+        }
+    }
+}
+
+pub(crate) type Listener = Box<dyn FnMut(&Event) + Send>;
+
+/// Logs events and passes them to the listener, on a thread of their own: a listener that blocks
+/// or panics holds up nothing else.
+#[derive(Clone, Debug)]
+pub(crate) struct Herald {
+    events: Sender<Event>,
+    missed: Arc<AtomicU64>,
+}
+
+impl Herald {
+    pub fn start(mut listener: Option<Listener>) -> io::Result<Self> {
+        let (events, inbox) = bounded(BACKLOG);
+        let herald = Self { events, missed: Arc::default() };
+        let missed = Arc::clone(&herald.missed);
+        std::thread::Builder::new().name("tercet-events".into()).spawn(move || {
+            for event in inbox {
+                let count = missed.swap(0, Ordering::Relaxed);
+                for event in
+                    [event].into_iter().chain((count > 0).then_some(Event::Missed { count }))
+                {
+                    tracing::warn!(?event);
+                    let call = std::panic::AssertUnwindSafe(|| {
+                        listener.iter_mut().for_each(|l| l(&event))
+                    });
+                    let _ = std::panic::catch_unwind(call);
+                }
+            }
+        })?;
+        Ok(herald)
+    }
+
+    pub fn announce(&self, event: Event) {
+        if self.events.try_send(event).is_err() {
+            self.missed.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}

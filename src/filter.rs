@@ -1,0 +1,64 @@
+//! The device filter: backends and device ids, separated by commas; `!x` excludes.
+
+use crate::{Error, Result};
+
+/// Every backend that a filter or a policy may name, whether or not this build has it.
+pub const BACKENDS: &[&str] = &["cuda", "native", "opencl", "rust"];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Filter {
+    pub text: String,
+    wanted: Vec<String>,
+    excluded: Vec<String>,
+}
+
+impl Filter {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut filter = Self { text: text.trim().into(), ..Self::default() };
+        for term in text.split(',').map(str::trim).filter(|term| !term.is_empty()) {
+            let (list, name) = match term.strip_prefix('!') {
+                Some(name) => (&mut filter.excluded, name.trim()),
+                None => (&mut filter.wanted, term),
+            };
+            let name = name.to_lowercase();
+            if !BACKENDS.contains(&name.as_str()) && name != "cpu" && !name.contains(':') {
+                return Err(Error::invalid(format!(
+                    "`{name}` in the device filter is neither a backend ({}) nor a device id (`cpu`, \
+                     `gpu:UUID`, `virtual:N`)",
+                    BACKENDS.join(", ")
+                )));
+            }
+            list.push(name);
+        }
+        Ok(filter)
+    }
+
+    pub fn admits(&self, backend: &str, device: &str) -> bool {
+        let names = |name: &String| name == backend || name.eq_ignore_ascii_case(device);
+        (self.wanted.is_empty() || self.wanted.iter().any(names))
+            && !self.excluded.iter().any(names)
+    }
+
+    /// Whether any device of this backend could pass, so that it is worth loading its driver.
+    pub fn may_admit(&self, backend: &str) -> bool {
+        let is_device = |name: &String| !BACKENDS.contains(&name.as_str());
+        self.admits(backend, "")
+            || (self.wanted.iter().any(is_device)
+                && !self.excluded.iter().any(|name| name == backend))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_add_up_and_exclusions_win() {
+        let filter = Filter::parse(" opencl, gpu:AB ,!cpu").unwrap();
+        assert!(filter.admits("opencl", "gpu:cd") && filter.admits("cuda", "gpu:ab"));
+        assert!(!filter.admits("cuda", "gpu:cd") && !filter.admits("opencl", "cpu"));
+        assert!(filter.may_admit("cuda") && !Filter::parse("native").unwrap().may_admit("cuda"));
+        assert!(!Filter::parse("cpu,!opencl").unwrap().may_admit("opencl"));
+        assert!(Filter::parse("cudda").unwrap_err().message().contains("`cudda`"));
+    }
+}

@@ -1,0 +1,290 @@
+//! Building a launch, or a sequence of them, and running it.
+
+use crate::driver::{Operation, Outcome, Owner, Submission};
+use crate::{Buffer, Bytes, Error, Kernel, RawBuffer, Receipt, Result};
+use smallvec::SmallVec;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tercet_backends::Number;
+use tercet_core::{
+    self as core, Access, Arg, BufferId, Call, Element, Failure, Request, Scalar, Shape,
+};
+use tracing::{Instrument, Span};
+
+/// The caller's last word on a result.
+pub(crate) type Check = Box<dyn FnOnce(&Outputs) -> Result<(), String> + Send>;
+
+/// What a launch wrote, verified on the host and not yet committed.
+#[derive(Debug)]
+pub struct Outputs(pub(crate) Vec<(BufferId, Bytes)>);
+
+impl Outputs {
+    /// What `buffer` will hold if the launch commits. `None` if the launch does not write it.
+    pub fn of<T: Number>(&self, buffer: &Buffer<T>) -> Option<&[T]> {
+        bytemuck::try_cast_slice(self.bytes_of(buffer)?).ok()
+    }
+
+    /// The same, as bytes.
+    pub fn bytes_of(&self, buffer: &RawBuffer) -> Option<&[u8]> {
+        self.0.iter().find(|(id, _)| *id == buffer.0.id).map(|(_, bytes)| &**bytes)
+    }
+}
+
+/// One launch. Add its arguments in the kernel's order, then [`run`](Self::run) or await it.
+/// A mistake is reported then, before anything runs.
+#[must_use = "a launch does nothing until it is run or awaited"]
+pub struct Launch<'a>(Sequence<'a>);
+
+/// Launches that are voted on once, at the end, and commit or roll back together.
+#[must_use = "a sequence does nothing until it is run or awaited"]
+pub struct Sequence<'a> {
+    owner: &'a Arc<Owner>,
+    sequence: core::Sequence,
+    /// The first kernel's name, for the trace.
+    name: &'a str,
+    allowed: Duration,
+    by: Option<Instant>,
+    check: Option<Check>,
+    mistake: Option<core::Error>,
+}
+
+impl<'a> Launch<'a> {
+    pub(crate) fn new(kernel: &'a Kernel, shape: Result<Shape, Failure>) -> Self {
+        let mut sequence = Sequence::new(&kernel.0.owner);
+        (sequence.name, sequence.allowed) = (&kernel.0.name, kernel.0.launch_limit);
+        match shape {
+            Ok(shape) => sequence.sequence.requests.push(Request {
+                kernel: kernel.0.id,
+                shape,
+                args: SmallVec::new(),
+            }),
+            Err(failure) => {
+                sequence.mistake = Some(core::Error { place: Some((0, None)), ..failure.into() })
+            }
+        }
+        Self(sequence)
+    }
+
+    fn arg(mut self, arg: Arg) -> Self {
+        if let Some(request) = self.0.sequence.requests.last_mut() {
+            request.args.push(arg);
+        }
+        self
+    }
+
+    fn buffer(mut self, buffer: &'a RawBuffer, access: Access) -> Self {
+        self.0.check_owner(&buffer.0.owner, "buffer");
+        let operand = self.0.operand(Some(buffer.0.id));
+        self.arg(Arg::Buffer { operand, access })
+    }
+
+    /// A number, by value.
+    pub fn scalar(self, value: impl Into<Scalar>) -> Self {
+        self.arg(Arg::Scalar(value.into()))
+    }
+
+    /// A buffer that the kernel only reads.
+    pub fn input(self, buffer: &'a RawBuffer) -> Self {
+        self.buffer(buffer, Access::In)
+    }
+
+    /// A buffer that the kernel writes. It starts as zeros in every attempt.
+    pub fn output(self, buffer: &'a RawBuffer) -> Self {
+        self.buffer(buffer, Access::Out)
+    }
+
+    /// A buffer that the kernel reads and writes.
+    pub fn in_out(self, buffer: &'a RawBuffer) -> Self {
+        self.buffer(buffer, Access::InOut)
+    }
+
+    /// This many bytes of work-group memory.
+    pub fn local_memory(self, bytes: u32) -> Self {
+        self.arg(Arg::Local(bytes))
+    }
+
+    /// A struct by value, laid out as C does.
+    pub fn struct_bytes(self, bytes: &[u8]) -> Self {
+        self.arg(Arg::Struct(bytes.to_vec()))
+    }
+
+    /// A `uint` in global memory that starts as 0. A kernel that writes a code there fails the
+    /// launch with `kernel_reported`, and every buffer stays as it was.
+    pub fn status(mut self) -> Self {
+        let operand = self.0.operand(None);
+        self.arg(Arg::Buffer { operand, access: Access::InOut })
+    }
+
+    /// The number of the current iteration, as this integer type.
+    pub fn iteration(self, element: Element) -> Self {
+        self.arg(Arg::Iteration(element))
+    }
+
+    /// Sets the number that an [`iteration`](Self::iteration) argument gives.
+    pub fn at_iteration(self, iteration: u64) -> Self {
+        Self(self.0.iterations(iteration..iteration.saturating_add(1)))
+    }
+
+    /// See [`Sequence::by`].
+    pub fn by(self, deadline: Instant) -> Self {
+        Self(self.0.by(deadline))
+    }
+
+    /// See [`Sequence::accept`].
+    pub fn accept(
+        self,
+        check: impl FnOnce(&Outputs) -> Result<(), String> + Send + 'static,
+    ) -> Self {
+        Self(self.0.accept(check))
+    }
+
+    /// Runs it, and returns as soon as a quorum agrees.
+    pub fn run(self) -> Result<Receipt> {
+        self.0.run()
+    }
+}
+
+impl<'a> From<Launch<'a>> for Sequence<'a> {
+    fn from(launch: Launch<'a>) -> Self {
+        launch.0
+    }
+}
+
+impl<'a> Sequence<'a> {
+    pub(crate) fn new(owner: &'a Arc<Owner>) -> Self {
+        let sequence = core::Sequence {
+            requests: SmallVec::new(),
+            buffers: SmallVec::new(),
+            iterations: 0..1,
+            review: false,
+        };
+        Self {
+            owner,
+            sequence,
+            name: "",
+            allowed: Duration::ZERO,
+            by: None,
+            check: None,
+            mistake: None,
+        }
+    }
+
+    fn operand(&mut self, buffer: Option<BufferId>) -> u32 {
+        let buffers = &mut self.sequence.buffers;
+        let at = buffers.iter().position(|known| *known == buffer).unwrap_or(buffers.len());
+        buffers.extend((at == buffers.len()).then_some(buffer));
+        at as u32
+    }
+
+    fn check_owner(&mut self, owner: &Arc<Owner>, what: &str) {
+        if !Arc::ptr_eq(owner, self.owner) {
+            self.mistake.get_or_insert_with(|| {
+                Failure::invalid(format!("the {what} belongs to another runtime")).into()
+            });
+        }
+    }
+
+    /// Adds a launch, which sees what the earlier ones wrote.
+    pub fn then(mut self, launch: Launch<'a>) -> Self {
+        let Sequence { owner, sequence, name, allowed, by, check, mistake } = launch.0;
+        self.check_owner(owner, "kernel");
+        let step = self.sequence.requests.len();
+        let has_own_terms = check.is_some() || sequence.iterations != (0..1);
+        let misplaced = || {
+            Failure::invalid("give the acceptance check and the iterations to the sequence, not to one of its launches").into()
+        };
+        if let Some(mistake) = mistake.or_else(|| has_own_terms.then(misplaced)) {
+            self.mistake.get_or_insert(core::Error { place: Some((step, None)), ..mistake });
+        }
+        for mut request in sequence.requests {
+            for arg in &mut request.args {
+                if let Arg::Buffer { operand, .. } = arg {
+                    *operand =
+                        self.operand(sequence.buffers.get(*operand as usize).copied().flatten());
+                }
+            }
+            self.sequence.requests.push(request);
+        }
+        self.name = if step == 0 { name } else { self.name };
+        self.allowed = self.allowed.max(allowed);
+        by.into_iter().fold(self, Self::by)
+    }
+
+    /// Runs all the launches once for each of these numbers.
+    pub fn iterations(mut self, iterations: Range<u64>) -> Self {
+        self.sequence.iterations = iterations;
+        self
+    }
+
+    /// Fails with `timeout` at this moment, if that is before the policy's deadline.
+    pub fn by(mut self, deadline: Instant) -> Self {
+        self.by = Some(self.by.map_or(deadline, |earlier| earlier.min(deadline)));
+        self
+    }
+
+    /// Shows the outputs to `check` after the vote and before the commit. If it refuses them, the
+    /// launch fails with `kernel_reported` and every buffer stays as it was. This catches what no
+    /// vote can: a wrong answer that all lanes share. It runs on another thread, within the
+    /// launch's deadline, and must not call the runtime.
+    pub fn accept(
+        mut self,
+        check: impl FnOnce(&Outputs) -> Result<(), String> + Send + 'static,
+    ) -> Self {
+        self.check = Some(Box::new(check));
+        self.sequence.review = true;
+        self
+    }
+
+    /// Runs it, and returns as soon as a quorum agrees.
+    pub fn run(self) -> Result<Receipt> {
+        let span = self.span();
+        conclude(&span, span.in_scope(|| self.operation()?.wait()))
+    }
+
+    fn span(&self) -> Span {
+        let steps = self.sequence.requests.len();
+        tracing::info_span!("launch", kernel = self.name, steps, error = tracing::field::Empty)
+    }
+
+    fn operation(self) -> Result<Operation<'a>> {
+        let empty = || Failure::invalid("a sequence needs at least one launch").into();
+        if let Some(mistake) =
+            self.mistake.or_else(|| self.sequence.requests.is_empty().then(empty))
+        {
+            return Err(mistake.into());
+        }
+        let (shared, launch) =
+            (&self.owner.shared, Submission::Call(Call::Launch(self.sequence), self.check));
+        Ok(Operation::new(shared, launch, shared.now(), self.allowed, self.by))
+    }
+}
+
+fn conclude(span: &Span, outcome: Result<Outcome>) -> Result<Receipt> {
+    let missing = || Error::from(core::Error::internal("a launch gave no receipt"));
+    let receipt = outcome.and_then(|outcome| outcome.receipt.ok_or_else(missing));
+    receipt.inspect_err(|error| _ = span.record("error", error.kind().name()))
+}
+
+/// Dropping the future cancels the sequence, which has then committed wholly or not at all.
+impl<'a> IntoFuture for Sequence<'a> {
+    type Output = Result<Receipt>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let span = self.span();
+        Box::pin(async move {
+            conclude(&span, async { self.operation()?.await }.instrument(span.clone()).await)
+        })
+    }
+}
+
+impl<'a> IntoFuture for Launch<'a> {
+    type Output = Result<Receipt>;
+    type IntoFuture = <Sequence<'a> as IntoFuture>::IntoFuture;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.0.into_future()
+    }
+}

@@ -1,0 +1,196 @@
+//! From the devices that the backends offer to the lanes that the scheduler may use.
+
+use crate::filter::Filter;
+use crate::{Error, Result};
+use tercet_backends::{DeviceKind, Division, Language, Offer, WorkerSpec};
+use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
+use tercet_policies::{Blame, ErrorKind};
+
+/// What each backend found, the preferred backend first.
+pub(crate) type Findings = Vec<(&'static str, Result<Vec<Offer>, String>)>;
+
+/// The cores that this process may use.
+#[derive(Clone, Debug)]
+pub(crate) struct Cores {
+    pub allowed: Vec<usize>,
+    /// How many can be busy at once, which a container's quota may make fewer.
+    pub usable: usize,
+}
+
+impl Cores {
+    pub fn of_this_process() -> Self {
+        let set = rustix::thread::sched_getaffinity(None).ok();
+        let is_allowed = |core: &usize| set.is_some_and(|set| set.is_set(*core));
+        let allowed = (0..rustix::thread::CpuSet::MAX_CPU).filter(is_allowed).collect();
+        Self { allowed, usable: std::thread::available_parallelism().map_or(1, usize::from) }
+    }
+
+    /// The `part`th of `parts` disjoint sets, or none if there are too few cores. The first core
+    /// is left to the caller where there is one to spare.
+    fn share(&self, part: usize, parts: usize) -> Vec<usize> {
+        let spare = usize::from(self.allowed.len() > parts);
+        let each = (self.allowed.len() - spare) / parts.max(1);
+        self.allowed.iter().copied().skip(spare + part * each).take(each).collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub topology: Topology,
+    /// What each worker opens.
+    pub workers: Vec<WorkerSpec>,
+    /// Each device as each backend sees it, the best first.
+    pub offers: Vec<(&'static str, Offer)>,
+    /// Backends that cannot run kernels, and why.
+    pub unavailable: Vec<(&'static str, String)>,
+    compilers: Vec<String>,
+    models: Vec<String>,
+}
+
+/// The bit that stands for a language among a lane's or a kernel's forms.
+pub(crate) fn form(language: Language) -> u32 {
+    1 << language as u32
+}
+
+/// The place of `item` in `list`, which gains it if need be.
+fn intern<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
+    let at = list.iter().position(|other| *other == item).unwrap_or(list.len());
+    list.extend((at == list.len()).then_some(item));
+    at as u32
+}
+
+impl Layout {
+    /// Each device gets a whole lane through each backend, and beside it `split` lanes for when
+    /// it must outvote itself. None costs anything until it is used.
+    pub fn new(
+        findings: Findings,
+        filter: &Filter,
+        virtual_devices: Option<usize>,
+        split: usize,
+        cores: &Cores,
+    ) -> Result<Self> {
+        let mut layout = Self::default();
+        let mut offers = Vec::new();
+        for (backend, found) in findings {
+            let found = found.unwrap_or_else(|reason| {
+                layout.unavailable.push((backend, reason));
+                Vec::new()
+            });
+            for offer in found {
+                if let Err(reason) = &offer.compiler {
+                    layout.unavailable.push((backend, reason.clone()));
+                }
+                match virtual_devices {
+                    None => offers.push((backend, offer, cores.clone(), 1)),
+                    Some(count) if offer.kind == DeviceKind::Cpu => {
+                        offers.extend((0..count).map(|at| {
+                            let offer = Offer { id: format!("virtual:{at}"), ..offer.clone() };
+                            (
+                                backend,
+                                offer,
+                                Cores { allowed: cores.share(at, count), ..*cores },
+                                count,
+                            )
+                        }))
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        offers.retain(|(backend, offer, ..)| filter.admits(backend, &offer.id));
+        offers.sort_by_key(|(_, offer, ..)| offer.kind);
+
+        let filtered =
+            (!filter.text.is_empty()).then(|| format!("the device filter is `{}`", filter.text));
+        let absent =
+            layout.unavailable.iter().map(|(backend, reason)| format!("{backend}: {reason}"));
+        layout.topology.exclusions =
+            filtered.into_iter().chain(absent).collect::<Vec<_>>().join("; ");
+        if offers.is_empty() {
+            let message = format!("no device is left ({})", layout.topology.exclusions);
+            return Err(Error::of(ErrorKind::NoDevice, Blame::Caller, message));
+        }
+        for (backend, offer, cores, peers) in offers {
+            layout.add(backend, &offer, split, &cores, peers);
+            layout.offers.push((backend, offer));
+        }
+        Ok(layout)
+    }
+
+    /// `peers` is how many devices, this one included, are made of the host's cores.
+    fn add(&mut self, backend: &str, offer: &Offer, split: usize, cores: &Cores, peers: usize) {
+        let spec = |lanes: usize, partitioned, on: Vec<usize>, busy_threads: usize| WorkerSpec {
+            backend: backend.into(),
+            offer: offer.clone(),
+            lanes: lanes as u32,
+            partitioned,
+            cores: on,
+            spin: cores.usable > busy_threads,
+        };
+        let prefix = format!("{}/{backend}", offer.id);
+        let numbered = |at| format!("{prefix}/{at}");
+        match offer.division {
+            Division::Workers => {
+                // Alone on the host's cores, it leaves room for the threads of two other lanes.
+                let own = if peers > 1 || cores.allowed.len() <= split {
+                    cores.allowed.clone()
+                } else {
+                    cores.allowed.iter().copied().skip(split).collect()
+                };
+                self.add_worker(
+                    spec(1, false, own, split.max(peers)),
+                    Share::Whole,
+                    [prefix.clone()],
+                );
+                for at in 0..split {
+                    let own = cores.share(at, split);
+                    let share = if own.is_empty() { Share::Shared } else { Share::Partition };
+                    self.add_worker(spec(1, false, own, split * peers), share, [numbered(at)]);
+                }
+            }
+            Division::Queues { most_partitions } => {
+                self.add_worker(spec(1, false, Vec::new(), split), Share::Whole, [prefix.clone()]);
+                let partitioned = most_partitions as usize >= split;
+                let share = if partitioned { Share::Partition } else { Share::Shared };
+                self.add_worker(
+                    spec(split, partitioned, Vec::new(), split),
+                    share,
+                    (0..split).map(numbered),
+                );
+            }
+        }
+    }
+
+    fn add_worker(
+        &mut self,
+        spec: WorkerSpec,
+        share: Share,
+        names: impl IntoIterator<Item = String>,
+    ) {
+        let (topology, offer) = (&mut self.topology, &spec.offer);
+        let known = topology.devices.iter().position(|device| device.name == offer.id);
+        let device = known.unwrap_or(topology.devices.len());
+        match topology.devices.get_mut(device) {
+            Some(known) => known.memory = known.memory.max(offer.memory),
+            None => topology.devices.push(Device { name: offer.id.clone(), memory: offer.memory }),
+        }
+        for name in names {
+            topology.lanes.push(Lane {
+                id: LaneId(topology.lanes.len() as u32),
+                worker: WorkerId(self.workers.len() as u32),
+                device: DeviceId(device as u32),
+                host: 0,
+                backend: intern(&mut topology.backends, spec.backend.clone()),
+                share,
+                forms: offer.languages.iter().copied().map(form).fold(0, |all, form| all | form),
+                compiler: intern(
+                    &mut self.compilers,
+                    format!("{} {:?}", spec.backend, offer.compiler),
+                ),
+                model: intern(&mut self.models, offer.name.clone()),
+            });
+            topology.lane_names.push(name);
+        }
+        self.workers.push(spec);
+    }
+}

@@ -1,0 +1,160 @@
+//! The handle to a launch's record.
+
+use crate::driver::Shared;
+use crate::report::{
+    BallotReport, FailureReport, FindingReport, Outcome, RecoveryReport, Report, Verdict,
+};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use tercet_core::{Diagnosis, Entry, Part, Record, Topology, Unit};
+use tercet_voter::{Digest, Separation};
+
+pub(crate) type RecordCell = OnceLock<Box<Record>>;
+
+/// What a launch gives. A launch returns as soon as a quorum agrees, so its record may still be
+/// waiting for a late ballot, or for the examination of a lane that dissented.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    shared: Arc<Shared>,
+    record: Arc<RecordCell>,
+}
+
+impl Receipt {
+    pub(crate) fn new(shared: Arc<Shared>, record: Arc<RecordCell>) -> Self {
+        Self { shared, record }
+    }
+
+    /// Whether the record is complete.
+    pub fn is_settled(&self) -> bool {
+        self.record.get().is_some()
+    }
+
+    /// Waits until the record is complete. A silent lane is waited for ten times as long as the
+    /// quorum took, and at least a second.
+    pub fn wait(&self) {
+        if !self.is_settled() {
+            self.shared.block_on(Duration::MAX, |driver, _, waker| self.settled_by(driver, waker));
+        }
+    }
+
+    /// [`wait`](Self::wait), for async code.
+    pub async fn settled(&self) {
+        std::future::poll_fn(|context| {
+            let settled =
+                self.shared.with(|driver, _| self.settled_by(driver, Some(context.waker())));
+            settled.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+        })
+        .await;
+    }
+
+    fn settled_by(
+        &self,
+        driver: &mut crate::driver::Driver,
+        waker: Option<&std::task::Waker>,
+    ) -> Option<()> {
+        let over = self.is_settled() || driver.is_closed();
+        if !over {
+            driver.look_on(waker, Duration::MAX);
+        }
+        over.then_some(())
+    }
+
+    /// Whether a full set of lanes agreed at the first attempt, with nothing else to report.
+    /// Waits for the record.
+    pub fn is_routine(&self) -> bool {
+        self.wait();
+        self.record.get().is_some_and(|record| {
+            record.is_unanimous()
+                && !record.degraded
+                && record.recovery.is_empty()
+                && record.diagnoses.is_empty()
+        })
+    }
+
+    /// The record. Waits for it.
+    pub fn report(&self) -> Report {
+        self.wait();
+        // It is missing only if the scheduler panicked, and then nothing is known.
+        let blank = Record::default();
+        report(self.record.get().map_or(&blank, |record| record), &self.shared.layout.topology)
+    }
+}
+
+fn micros(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1000.0
+}
+
+fn report(record: &Record, topology: &Topology) -> Report {
+    // Two buffers may have one name, and neither may hide the other.
+    let mut names: Vec<String> = Vec::new();
+    for (at, name) in record.outputs.iter().enumerate() {
+        let is_taken = names.iter().any(|other| **other == **name);
+        names.push(if is_taken { format!("{name}#{at}") } else { name.to_string() });
+    }
+    let by_name = |digests: Option<&[Digest]>| -> BTreeMap<_, _> {
+        names.iter().cloned().zip(digests.unwrap_or_default().iter().copied()).collect()
+    };
+    let ballot = |entry: &Entry| {
+        let (lane, device) = (
+            topology.name(Unit::Lane(entry.lane.id)),
+            topology.name(Unit::Device(entry.lane.device)),
+        );
+        let (outcome, elapsed_us) = match &entry.part {
+            Part::Voted(answer) if record.agreed(entry) => {
+                (Outcome::Agreed, Some(micros(answer.elapsed)))
+            }
+            Part::Voted(answer) => (Outcome::Dissented, Some(micros(answer.elapsed))),
+            Part::Failed(_) => (Outcome::Failed, None),
+            Part::Silent => (Outcome::Late, None),
+        };
+        BallotReport {
+            attempt: entry.attempt,
+            lane: lane.into(),
+            device: device.into(),
+            backend: topology.backend(&entry.lane).into(),
+            member: if record.separation >= Separation::Device { device } else { lane }.into(),
+            generation: entry.generation,
+            outcome,
+            digests: by_name(entry.digests()),
+            elapsed_us,
+            failure: entry
+                .failure()
+                .map(|f| FailureReport { kind: f.kind, message: f.message.clone() }),
+        }
+    };
+    let finding = |Diagnosis { lane, finding, differences }: &Diagnosis| FindingReport {
+        lane: topology.name(Unit::Lane(lane.id)).into(),
+        blame: finding.blame,
+        cause: finding.cause.name().into(),
+        sanction: finding.sanction.name().into(),
+        differences: differences
+            .iter()
+            .filter_map(|(at, ranges)| Some((names.get(*at)?.clone(), ranges.clone())))
+            .collect(),
+    };
+    Report {
+        launch: record.launch,
+        kernel: record.kernels.join("+"),
+        verdict: match record.winner {
+            Some(_) if record.is_unanimous() => Verdict::Unanimous,
+            Some(_) => Verdict::Majority,
+            None => Verdict::None,
+        },
+        separation: record.separation,
+        degraded: record.degraded,
+        attempts: record.attempts,
+        quorum: record.quorum,
+        work: record.work,
+        outputs: by_name(record.winner.as_deref()),
+        ballots: record.entries.iter().map(ballot).collect(),
+        recovery: record
+            .recovery
+            .iter()
+            .map(|&(attempt, kind, action)| RecoveryReport { attempt, kind, action })
+            .collect(),
+        findings: record.diagnoses.iter().map(finding).collect(),
+        queued_us: micros(record.queued),
+        quorum_us: micros(record.to_quorum),
+    }
+}

@@ -1,0 +1,199 @@
+use crate::driver::{Operation, Owner};
+use crate::{
+    Buffer, Builder, Cycle, Error, Inventory, Kernel, RawBuffer, Result, Sequence, Source,
+};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tercet_backends::Number;
+use tercet_core::{Call, Element, Unit, Usage};
+use tercet_policies::{Blame, ErrorKind, HealthState, Policy};
+
+/// Runs kernels redundantly. Clones share it, and any thread may use it. Its workers end when it
+/// and all its kernels and buffers have been dropped.
+#[derive(Clone, Debug)]
+pub struct Runtime(pub(crate) Arc<Owner>);
+
+impl Runtime {
+    /// A runtime with this policy, on all devices.
+    pub fn open(policy: Policy) -> Result<Self> {
+        Self::builder().policy(policy).open()
+    }
+
+    /// For more choices than the policy.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> &Policy {
+        &self.0.shared.policy
+    }
+
+    /// Places a kernel, starts its workers and builds it, so that no launch pays for that.
+    pub fn kernel(&self, source: Source) -> Result<Kernel> {
+        let kernel = Kernel::register(&self.0, source)?;
+        kernel.loading().wait()?;
+        Ok(kernel)
+    }
+
+    /// [`kernel`](Self::kernel), for async code.
+    pub async fn kernel_async(&self, source: Source) -> Result<Kernel> {
+        let kernel = Kernel::register(&self.0, source)?;
+        kernel.loading().await?;
+        Ok(kernel)
+    }
+
+    /// A buffer that holds a copy of `values`. Each lane checks its own copy against their digest.
+    pub fn upload<T: Number>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, values.len())?;
+        buffer.write(values).map(|()| buffer)
+    }
+
+    /// [`upload`](Self::upload), for async code.
+    pub async fn upload_async<T: Number>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, values.len())?;
+        buffer.write_async(values).await.map(|()| buffer)
+    }
+
+    /// A buffer of `count` zeros.
+    pub fn zeros<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, count)?;
+        buffer.writing(None, None)?.wait()?;
+        Ok(buffer)
+    }
+
+    /// [`zeros`](Self::zeros), for async code.
+    pub async fn zeros_async<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, count)?;
+        buffer.writing(None, None)?.await?;
+        Ok(buffer)
+    }
+
+    /// A buffer of any element type, from its little-endian bytes.
+    pub fn upload_bytes(&self, name: &str, element: Element, bytes: &[u8]) -> Result<RawBuffer> {
+        let count = (bytes.len() as u64).checked_div(element.size().into()).unwrap_or(0);
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.write_bytes(bytes).map(|()| buffer)
+    }
+
+    /// A buffer of `count` zeroed elements of any type.
+    pub fn zero_bytes(&self, name: &str, element: Element, count: u64) -> Result<RawBuffer> {
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.writing(None, None)?.wait()?;
+        Ok(buffer)
+    }
+
+    /// Begins a sequence: many launches, one vote, one commit or rollback.
+    pub fn sequence(&self) -> Sequence<'_> {
+        Sequence::new(&self.0)
+    }
+
+    /// Begins a cycle, which must be over within the policy's `[deadline] cycle` if it has one.
+    pub fn cycle(&self) -> Cycle {
+        Cycle {
+            deadline: self
+                .policy()
+                .rules
+                .deadline
+                .cycle
+                .and_then(|time| Instant::now().checked_add(time)),
+        }
+    }
+
+    fn call(&self, call: Call, allowed: Duration) -> Result<()> {
+        Operation::new(&self.0.shared, call.into(), self.0.shared.now(), allowed, None).wait()?;
+        self.0.flush_ledger()
+    }
+
+    /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the
+    /// ledger's writes.
+    pub fn settle(&self) -> Result<()> {
+        let deadline = self.policy().rules.deadline;
+        self.call(Call::Settle, deadline.launch.max(deadline.build))
+    }
+
+    /// The devices that passed the filter, and how each stands.
+    pub fn inventory(&self) -> Inventory {
+        self.0.shared.with(|driver, _| Inventory::new(&self.0.shared.layout, &driver.engine))
+    }
+
+    fn unit(&self, id: &str) -> Result<Unit> {
+        let topology = &self.0.shared.layout.topology;
+        topology.unit(id).ok_or_else(|| {
+            let devices: Vec<_> =
+                topology.devices.iter().map(|device| device.name.as_str()).collect();
+            let message = format!(
+                "there is no device or lane `{id}`; the devices are {}",
+                devices.join(", ")
+            );
+            Error::of(ErrorKind::NoDevice, Blame::Caller, message)
+        })
+    }
+
+    /// How the device or lane with this id stands.
+    pub fn health(&self, id: &str) -> Result<HealthState> {
+        let unit = self.unit(id)?;
+        Ok(self.0.shared.with(|driver, _| driver.engine.health(unit)))
+    }
+
+    /// The ids that this runtime has quarantined, and not released since.
+    pub fn quarantined_now(&self) -> Vec<String> {
+        self.0.shared.with(|driver, _| driver.quarantined.clone())
+    }
+
+    /// Ends a device's or a lane's quarantine, in the ledger too, if it passes its known-answer
+    /// test.
+    pub fn release(&self, id: &str) -> Result<()> {
+        self.call(Call::Release(self.unit(id)?), self.policy().rules.deadline.build)
+    }
+
+    /// The size of the replay log, and what else the scheduler holds.
+    pub fn usage(&self) -> Usage {
+        self.0.shared.with(|driver, _| driver.engine.usage())
+    }
+
+    /// The ids of the worker processes that hold lanes now.
+    pub fn worker_pids(&self) -> Vec<u32> {
+        self.0.shared.with(|driver, _| driver.worker_pids())
+    }
+
+    /// Ends the workers now. Every call under way, and every later one, fails with `cancelled`.
+    pub fn shutdown(&self) {
+        self.0.shut_down();
+    }
+}
+
+#[cfg(feature = "inject")]
+impl Runtime {
+    /// Injects a fault, which fires in the next launch unless it says otherwise. From then on,
+    /// only a ledger that was named is written to.
+    pub fn inject(&self, fault: crate::inject::Fault) -> Result<()> {
+        use crate::inject::Target;
+        let most = self.policy().all_rules().map(|rules| rules.redundancy.max_replicas()).max();
+        match &fault.target {
+            Some(Target::Device(id)) if !matches!(self.unit(id), Ok(Unit::Device(_))) => {
+                return Err(Error::invalid(format!(
+                    "the fault names `{id}`, which is no device here"
+                )));
+            }
+            Some(Target::Lane(at)) if Some(*at) >= most => {
+                return Err(Error::invalid(format!(
+                    "the fault names lane {at}, and the policy places no such lane; they count from 0"
+                )));
+            }
+            _ => {}
+        }
+        self.0.shared.with(|driver, _| driver.injector.add(fault));
+        Ok(())
+    }
+
+    /// How often each injected fault has fired.
+    pub fn faults_fired(&self) -> Vec<u64> {
+        self.0.shared.with(|driver, _| driver.injector.fired())
+    }
+
+    /// Removes every injected fault.
+    pub fn clear_faults(&self) {
+        self.0.shared.with(|driver, _| driver.injector.clear());
+    }
+}

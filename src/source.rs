@@ -1,0 +1,145 @@
+//! A kernel as the user gives it.
+
+use crate::{Error, Result};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use tercet_backends::{ArgumentError, Closure, Code, Invocation, Language};
+
+/// The most bytes of source in one form of a kernel.
+const LONGEST_SOURCE: usize = 16 << 20;
+
+/// A kernel's name and its forms. With several forms, each lane builds the one nearest to its
+/// backend, which gives diverse redundancy.
+#[derive(Clone)]
+pub struct Source {
+    pub(crate) name: String,
+    entry: Option<String>,
+    /// Each form's origin, for compilers' messages, and its text.
+    forms: BTreeMap<Language, (String, String)>,
+    defines: BTreeMap<String, String>,
+    pub(crate) closure: Option<Closure>,
+}
+
+impl Source {
+    /// A kernel with no form yet. Receipts and policies know it by `name`, which is also its entry
+    /// point unless [`entry`](Self::entry) names another.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            entry: None,
+            forms: BTreeMap::new(),
+            defines: BTreeMap::new(),
+            closure: None,
+        }
+    }
+
+    /// A portable kernel, which runs on every backend.
+    pub fn portable(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::named(name).text(Language::Portable, text)
+    }
+
+    /// An OpenCL C kernel.
+    pub fn opencl(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::named(name).text(Language::OpenCl, text)
+    }
+
+    /// A CUDA kernel.
+    pub fn cuda(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::named(name).text(Language::Cuda, text)
+    }
+
+    /// A closure, which runs on threads of this process.
+    pub fn rust(
+        name: impl Into<String>,
+        body: impl Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::named(name).closure(body)
+    }
+
+    /// Adds a form from a string.
+    pub fn text(mut self, language: Language, text: impl Into<String>) -> Self {
+        self.forms.insert(language, (self.name.clone(), text.into()));
+        self
+    }
+
+    /// Adds a form from a file, with the headers that it includes from beside it.
+    pub fn file(mut self, language: Language, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        self.forms
+            .insert(language, (path.display().to_string(), tercet_backends::read_source(path)?));
+        Ok(self)
+    }
+
+    /// Adds a closure as a form.
+    pub fn closure(
+        mut self,
+        body: impl Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync + 'static,
+    ) -> Self {
+        let key = self.closure.insert(Closure::new(body)).key();
+        self.text(Language::Rust, key)
+    }
+
+    /// Names the function to launch.
+    pub fn entry(mut self, entry: impl Into<String>) -> Self {
+        self.entry = Some(entry.into());
+        self
+    }
+
+    /// Defines a macro for every form.
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.defines.insert(name.into(), value.to_string());
+        self
+    }
+
+    /// Each form, ready to build, the most specific first.
+    pub(crate) fn codes(&self) -> Result<Vec<Arc<Code>>> {
+        let refuse = |why: String| Err(Error::invalid(format!("`{}`: {why}", self.name)));
+        let entry = self.entry.as_ref().unwrap_or(&self.name);
+        let breaks_line =
+            |text: &str| text.contains(char::is_control) || text.trim_end().ends_with('\\');
+        if self.forms.is_empty() {
+            return refuse("the kernel has no source".into());
+        }
+        for (name, value) in &self.defines {
+            if !is_identifier(name) {
+                return refuse(format!("the define {name:?} is no identifier"));
+            }
+            if breaks_line(value) {
+                return refuse(format!("the value of the define `{name}` must be one line"));
+            }
+        }
+        let mut codes = Vec::new();
+        for (&language, (origin, text)) in &self.forms {
+            let in_cpp_name = |c: char| c.is_ascii_alphanumeric() || "_:<>, *-".contains(c);
+            let is_entry = match language {
+                Language::Rust => true,
+                Language::Cuda => !entry.is_empty() && entry.chars().all(in_cpp_name),
+                Language::OpenCl | Language::Portable => is_identifier(entry),
+            };
+            if !is_entry {
+                return refuse(format!("{entry:?} cannot be a function's name; give the `entry`"));
+            }
+            if text.len() > LONGEST_SOURCE || text.contains('\0') {
+                return refuse(format!(
+                    "{origin} must be text, with no NUL and at most {LONGEST_SOURCE} bytes"
+                ));
+            }
+            let text = text.strip_prefix('\u{feff}').unwrap_or(text).into();
+            let defines = self.defines.clone().into_iter().collect();
+            codes.push(Arc::new(Code {
+                language,
+                entry: entry.clone(),
+                origin: origin.clone(),
+                text,
+                defines,
+            }));
+        }
+        Ok(codes)
+    }
+}
+
+fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

@@ -9,9 +9,11 @@ use std::process::{Command, Output, Stdio};
 use tercet_core::Failure;
 
 /// None of these changes a result: errno and the exception flags are never read.
-const FLAGS: &str = "-std=gnu11 -O3 -march=native -ffp-contract=off -fno-math-errno \
+const FLAGS: &str = "-std=gnu11 -O3 -ffp-contract=off -fno-math-errno \
     -fno-trapping-math -fstack-clash-protection -fPIC -shared -nostartfiles -pipe -s -w \
     --param=vect-max-version-for-alias-checks=64 --param=max-unswitch-insns=400";
+
+const THIS_CPU: &str = if cfg!(target_arch = "aarch64") { "-mcpu=native" } else { "-march=native" };
 
 /// A compiler starts programs of its own, which would outlive it. So it runs under a shell, in a
 /// process group of their own; told of the worker's death, the shell clears up and ends them all.
@@ -44,7 +46,8 @@ impl Compiler {
             let (input, object) = (folder.join("kernel.c"), folder.join("kernel.so"));
             std::fs::write(&input, source)?;
             let files = [input.as_os_str(), "-o".as_ref(), object.as_os_str(), "-lm".as_ref()];
-            let output = self.run(folder, FLAGS.split(' ').map(OsStr::new).chain(files))?;
+            let output =
+                self.run(folder, FLAGS.split(' ').chain([THIS_CPU]).map(OsStr::new).chain(files))?;
             let log = String::from_utf8_lossy(&output.stderr);
             match output.status.code() {
                 Some(0) => std::fs::read(object).map(Ok),

@@ -140,6 +140,13 @@ impl<'a> Launch<'a> {
         Self(self.0.accept(check))
     }
 
+    /// Checks its range and arguments as [`run`](Self::run) would, and runs nothing.
+    pub fn check(self) -> Result<()> {
+        let Sequence { owner, sequence, mistake, .. } = self.0;
+        let check = || owner.shared.with(|driver, _| driver.engine.check(sequence));
+        Ok(mistake.map_or_else(check, Err)?)
+    }
+
     /// Runs it, and returns as soon as a quorum agrees.
     pub fn run(self) -> Result<Receipt> {
         self.0.run()

@@ -95,6 +95,11 @@ impl Engine {
         id
     }
 
+    /// Refuses a sequence as its launch would be refused, and runs nothing.
+    pub fn check(&mut self, mut sequence: crate::Sequence) -> Result<(), Error> {
+        crate::launch::check_sequence(&mut self.site, &self.calls.buffers, &mut sequence).map(drop)
+    }
+
     /// Whether the queue is below the policy's depth.
     pub fn has_room(&self) -> bool {
         self.calls.len() < self.site.policy.queue.depth

@@ -21,14 +21,19 @@ const MOST_STEPS: usize = 100_000;
 /// The most bytes of one struct argument. No device takes more in all.
 const LARGEST_STRUCT: usize = 4096;
 
-pub(crate) fn bind(
+/// A sequence that passed every check.
+pub(crate) struct Checked {
+    terms: Arc<Terms>,
+    work: Work,
+    outputs: SmallVec<[Arc<str>; 2]>,
+}
+
+/// Takes the sequence's requests, and refuses it if it could not be launched now.
+pub(crate) fn check_sequence(
     site: &mut Site,
     buffers: &Buffers,
-    ticket: Ticket,
-    number: u64,
-    called: Duration,
-    sequence: Sequence,
-) -> Result<Launch, Error> {
+    sequence: &mut Sequence,
+) -> Result<Checked, Error> {
     if sequence.requests.is_empty() || sequence.iterations.is_empty() {
         return Err(
             Failure::invalid("a sequence needs at least one launch and one iteration").into()
@@ -51,9 +56,9 @@ pub(crate) fn bind(
         steps: SmallVec::new(),
         operands: SmallVec::new(),
         status: sequence.buffers.iter().position(Option::is_none).map(|at| at as u32),
-        iterations: sequence.iterations,
+        iterations: sequence.iterations.clone(),
     };
-    for (at, request) in sequence.requests.into_iter().enumerate() {
+    for (at, request) in sequence.requests.drain(..).enumerate() {
         work.steps
             .push(fit(kernel(site, request.kernel)?, request).map_err(|f| refusal(at, None, f))?);
     }
@@ -84,7 +89,18 @@ pub(crate) fn bind(
             )
         })?;
     }
+    Ok(Checked { terms, work, outputs })
+}
 
+pub(crate) fn bind(
+    site: &mut Site,
+    buffers: &Buffers,
+    ticket: Ticket,
+    number: u64,
+    called: Duration,
+    mut sequence: Sequence,
+) -> Result<Launch, Error> {
+    let Checked { terms, mut work, outputs } = check_sequence(site, buffers, &mut sequence)?;
     let mut written = SmallVec::new();
     for (operand, buffer) in work.operands.iter_mut().zip(&sequence.buffers) {
         if let Some(shadow) = &mut operand.shadow {

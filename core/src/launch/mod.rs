@@ -10,7 +10,7 @@ mod place;
 mod recover;
 mod vote;
 
-pub(crate) use bind::bind;
+pub(crate) use bind::{bind, check_sequence};
 
 use crate::buffers::Buffers;
 use crate::execution::{Execution, Job};

@@ -3,6 +3,9 @@
 
 mod array;
 mod commands;
+mod execution;
+mod interrupt;
+mod job;
 mod options;
 mod out_folder;
 mod output;

@@ -1,10 +1,13 @@
 //! The options that all commands share.
 
+use crate::problem::Problem;
 use clap::Args;
 use std::path::PathBuf;
+use tercet::policy::PolicyFile;
+use tercet::{BACKENDS, Builder, Policy, Runtime};
 
 /// They may stand before or after the command's name.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Shared options")]
 pub struct Options {
     /// Print one JSON document on standard output, on failure too
@@ -16,10 +19,26 @@ pub struct Options {
     /// Backends or device ids to use, separated by commas; `!x` excludes
     #[arg(long, global = true, value_name = "FILTER", env = "TERCET_DEVICES")]
     pub devices: Option<String>,
-    /// The folder of the quarantine ledger [default: the user's state folder]
-    #[arg(long, global = true, value_name = "DIR", env = "TERCET_STATE")]
+    /// The folder of the quarantine ledger [default: TERCET_STATE, or the user's state folder]
+    #[arg(long, global = true, value_name = "DIR")]
     pub state: Option<PathBuf>,
     /// Replace the machine's devices with N CPU workers that count as separate devices
     #[arg(long, global = true, value_name = "N")]
     pub virtual_devices: Option<usize>,
+}
+
+impl Options {
+    /// The policy that `--policy` names, or the default.
+    pub fn load_policy(&self) -> Result<Policy, Problem> {
+        let Some(path) = &self.policy else { return Ok(Policy::default()) };
+        Ok(PolicyFile::load(path, Some(BACKENDS))?.policy)
+    }
+
+    /// A runtime with these choices, ready to open.
+    pub fn runtime(&self, policy: Policy) -> Builder {
+        let builder = Runtime::builder().policy(policy);
+        let builder = self.devices.iter().map(String::as_str).fold(builder, Builder::devices);
+        let builder = self.state.iter().fold(builder, Builder::state);
+        self.virtual_devices.into_iter().fold(builder, Builder::virtual_devices)
+    }
 }

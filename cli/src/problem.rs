@@ -125,6 +125,14 @@ impl From<ErrorReport> for Problem {
     }
 }
 
+impl From<tercet::Error> for Problem {
+    fn from(error: tercet::Error) -> Self {
+        let (kind, blame, guarantee) = (error.kind(), error.blame(), error.guarantee());
+        let (message, code) = (error.message().into(), error.code());
+        ErrorReport { kind, blame, guarantee, message, code }.into()
+    }
+}
+
 impl Diagnostic for Problem {
     fn code(&self) -> Option<Box<dyn Display + '_>> {
         let ErrorReport { kind, blame, guarantee, .. } = &self.0.error;

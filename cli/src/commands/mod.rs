@@ -1,6 +1,8 @@
 //! One module per command. Each has its `Args`, and an `execute` that returns what to print.
 
+mod devices;
 mod policy;
+mod run;
 mod verify;
 
 use crate::options::Options;
@@ -10,6 +12,10 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a job file, and save its verified outputs with a receipt
+    Run(run::Args),
+    /// List the devices, and why any backend is unavailable
+    Devices,
     /// Check a policy file, or print its schema
     #[command(subcommand)]
     Policy(policy::Args),
@@ -20,6 +26,8 @@ pub enum Command {
 impl Command {
     pub fn execute(self, options: &Options) -> Result<Output, Problem> {
         match self {
+            Self::Run(args) => run::execute(&args, options),
+            Self::Devices => devices::execute(options),
             Self::Policy(args) => policy::execute(args, options),
             Self::Verify(args) => verify::execute(&args),
         }

@@ -8,7 +8,7 @@ use crate::text_file::TextFile;
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::Path;
-use tercet::report::Verdict;
+use tercet::report::{Report, Verdict};
 use tercet::{Blame, Digest, Element, ErrorKind};
 
 /// Room for every launch that can be listed, with all its attempts.
@@ -91,9 +91,14 @@ impl RunReceipt {
         ])
     }
 
+    /// The last listed launch that wrote this buffer.
+    pub fn last_writer(&self, name: &str) -> Option<&Report> {
+        self.launches.iter().rfind(|report| report.outputs.contains_key(name))
+    }
+
     /// Follows a saved buffer's digest back to the vote that gave it.
-    fn tie(&self, name: &str, saved: &Saved) -> Result<(), String> {
-        let writer = self.launches.iter().rfind(|report| report.outputs.contains_key(name));
+    pub fn tie(&self, name: &str, saved: &Saved) -> Result<(), String> {
+        let writer = self.last_writer(name);
         if writer.map(|report| report.launch) != saved.launch {
             return Err("its `launch` is not the last listed launch that wrote it".into());
         }

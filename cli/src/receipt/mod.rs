@@ -1,16 +1,18 @@
 //! The receipt of a run, as `receipt.json` holds it.
 
 mod audit;
+mod log;
 mod seal;
 mod text;
 
 pub use audit::audit;
+pub use log::Log;
 
 use crate::problem::ErrorReport;
-use crate::text_file::TextFile;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::Path;
 use tercet::Digest;
 use tercet::report::{Report, Verdict};
 
@@ -58,11 +60,11 @@ pub struct Saved {
     pub launch: Option<u64>,
 }
 
-/// A file that the run followed.
+/// The job or the policy that the run followed.
 #[derive(Serialize, Deserialize)]
 pub struct Origin {
-    file: String,
-    blake3: Digest,
+    file: Option<String>,
+    digest: Digest,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -98,9 +100,9 @@ impl Summary {
     }
 }
 
-impl From<&TextFile> for Origin {
-    fn from(file: &TextFile) -> Self {
-        Self { file: file.path.display().to_string(), blake3: file.digest }
+impl Origin {
+    pub fn new(file: Option<&Path>, digest: Digest) -> Self {
+        Self { file: file.map(|path| path.display().to_string()), digest }
     }
 }
 

@@ -42,7 +42,7 @@ fn votes(report: &Report) -> String {
     let verdict = if *verdict == Verdict::None { "no quorum" } else { verdict.name() };
     let degraded = if report.degraded { ", degraded" } else { "" };
     let rows =
-        table(["attempt", "lane", "backend", "vote", "answer"], report.ballots.iter().map(row));
+        table(["ATTEMPT", "LANE", "BACKEND", "VOTE", "ANSWER"], report.ballots.iter().map(row));
     let rows: String = rows.lines().map(|row| format!("  {row}\n")).collect();
     format!("launch {launch}, {kernel}: {verdict} (separation: {separation}{degraded})\n{rows}")
 }

@@ -1,0 +1,155 @@
+//! A job on a runtime: its kernels built, its buffers uploaded, its launches run.
+
+mod build;
+
+use crate::array::reserve;
+use crate::interrupt::Interrupt;
+use crate::job::{self, Access, Argument, Job, Start, Vote};
+use crate::problem::Problem;
+use crate::receipt::Log;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tercet::{Bytes, Digest, Kernel, Launch, RawBuffer, Runtime, Sequence};
+
+/// A job that is ready to run.
+pub struct Execution<'a> {
+    job: &'a Job,
+    runtime: &'a Runtime,
+    pub kernels: BTreeMap<String, Kernel>,
+    buffers: BTreeMap<String, RawBuffer>,
+    /// The digests of the buffers that do not start as zeros.
+    pub inputs: BTreeMap<String, Digest>,
+}
+
+impl<'a> Execution<'a> {
+    /// Builds, uploads, and checks every launch against its kernel.
+    pub fn prepare(
+        job: &'a Arc<Job>,
+        runtime: &'a Runtime,
+        interrupt: &Interrupt,
+    ) -> Result<Self, Problem> {
+        let mut kernels = BTreeMap::new();
+        for (name, kernel) in &job.kernels {
+            kernels.insert(name.clone(), build::kernel(runtime, &job.file, name, kernel)?);
+        }
+        let (mut buffers, mut inputs) = (BTreeMap::new(), BTreeMap::new());
+        for name in job.buffers.keys() {
+            let (job, runtime, key) = (Arc::clone(job), runtime.clone(), name.clone());
+            let (buffer, digest) = interrupt.unless(move || upload(&runtime, &job, &key))?;
+            buffers.insert(name.clone(), buffer);
+            inputs.extend(digest.map(|digest| (name.clone(), digest)));
+        }
+        let execution = Self { job, runtime, kernels, buffers, inputs };
+        for launch in &job.launches {
+            let last = execution.launch(launch)?.at_iteration(job.repeat - 1);
+            last.check().map_err(|error| execution.locate(error, Some(launch)))?;
+        }
+        Ok(execution)
+    }
+
+    fn launch(&self, launch: &job::Launch) -> Result<Launch<'_>, Problem> {
+        let begun = named(&self.kernels, launch.kernel.get_ref())?.launch_shape(launch.shape);
+        launch.args.iter().try_fold(begun, |launch, arg| {
+            Ok(match arg.get_ref() {
+                Argument::Buffer(access, name) => {
+                    let pass = match access {
+                        Access::In => Launch::input,
+                        Access::Out => Launch::output,
+                        Access::InOut => Launch::in_out,
+                    };
+                    pass(launch, named(&self.buffers, name)?)
+                }
+                Argument::Scalar(value) => launch.scalar(*value),
+                Argument::Iteration(element) => launch.iteration(*element),
+                Argument::Local(bytes) => launch.local_memory(*bytes),
+                Argument::Struct(bytes) => launch.struct_bytes(bytes),
+                Argument::Status => launch.status(),
+            })
+        })
+    }
+
+    /// Runs every repeat, and puts each launch in `log`, one that fails too.
+    pub fn run(&self, log: &mut Log) -> Result<(), Problem> {
+        let Job { launches, repeat, vote, .. } = self.job;
+        let mut record = |result: tercet::Result<_>, needed, launch| match result {
+            Ok(receipt) => {
+                log.push(receipt, needed);
+                Ok(())
+            }
+            Err(error) => {
+                error.receipt().into_iter().for_each(|receipt| log.push(receipt.clone(), true));
+                Err(self.locate(error, launch))
+            }
+        };
+        if let Vote::End = vote {
+            let then = |sequence, launch| self.launch(launch).map(|l| Sequence::then(sequence, l));
+            let sequence = launches.iter().try_fold(self.runtime.sequence(), then)?;
+            return record(self.runtime.cycle().run(sequence.iterations(0..*repeat)), true, None);
+        }
+        let last_writers = self.job.last_writers();
+        for iteration in 0..*repeat {
+            let cycle = self.runtime.cycle();
+            for (at, launch) in launches.iter().enumerate() {
+                let result = cycle.run(self.launch(launch)?.at_iteration(iteration));
+                record(
+                    result,
+                    iteration == repeat - 1 && last_writers.contains(&at),
+                    Some(launch),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A buffer's verified contents.
+    pub fn read(&self, name: &str) -> Result<Bytes, Problem> {
+        Ok(named(&self.buffers, name)?.read_bytes()?)
+    }
+
+    /// Points a launch's error, or a sequence's, at its place in the job file.
+    fn locate(&self, error: tercet::Error, launch: Option<&job::Launch>) -> Problem {
+        let launch = launch.or_else(|| self.job.launches.get(error.step()?));
+        let span = launch.map(|launch| {
+            let argument = error.argument().and_then(|(_, at)| launch.args.get(at));
+            argument.map_or(launch.kernel.span(), |argument| argument.span())
+        });
+        span.into_iter().map(|span| self.job.file.place(span)).fold(error.into(), Problem::at)
+    }
+}
+
+fn named<'a, T>(table: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, Problem> {
+    table.get(name).ok_or_else(|| Problem::internal(format!("the job lost `{name}`")))
+}
+
+/// The buffer, and the digest of its contents unless they are zeros.
+fn upload(
+    runtime: &Runtime,
+    job: &Job,
+    name: &str,
+) -> Result<(RawBuffer, Option<Digest>), Problem> {
+    let job::Buffer { span, layout, start, .. } = named(&job.buffers, name)?;
+    let upload = || {
+        let bytes = match start {
+            Start::Zeros => {
+                return Ok((runtime.zero_bytes(name, layout.element(), layout.count())?, None));
+            }
+            Start::Fill(element) => repeated(element, layout.len()).map_err(Problem::host)?,
+            Start::File(array) => array
+                .get_ref()
+                .read()
+                .map_err(|problem| problem.at(job.file.place(array.span())))?,
+        };
+        Ok((runtime.upload_bytes(name, layout.element(), &bytes)?, Some(Digest::of(&bytes))))
+    };
+    upload().map_err(|problem: Problem| problem.at(job.file.place(span.clone())))
+}
+
+/// As `repeat`, which would abort where memory is short.
+fn repeated(element: &[u8], len: u64) -> std::io::Result<Vec<u8>> {
+    let (mut bytes, len) = (reserve(len)?, len as usize);
+    bytes.extend(element.iter().take(len));
+    while bytes.len() < len {
+        bytes.extend_from_within(..bytes.len().min(len - bytes.len()));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,134 @@
+//! The `[[launch]]` tables.
+
+use super::syntax::{self, Access, Document, Literal};
+use super::{number, undefined};
+use crate::problem::Problem;
+use crate::text_file::TextFile;
+use std::ops::Range;
+use tercet::{Element, Scalar, Shape};
+use toml::Spanned;
+
+pub struct Launch {
+    pub kernel: Spanned<String>,
+    pub shape: Shape,
+    pub args: Vec<Spanned<Argument>>,
+}
+
+pub enum Argument {
+    Buffer(Access, String),
+    Scalar(Scalar),
+    Iteration(Element),
+    Local(u32),
+    Struct(Vec<u8>),
+    Status,
+}
+
+impl Launch {
+    /// Its buffer arguments, with their places.
+    pub fn buffers(&self) -> impl Iterator<Item = (Access, &str, Range<usize>)> {
+        self.args.iter().filter_map(|arg| match arg.get_ref() {
+            Argument::Buffer(access, name) => Some((*access, name.as_str(), arg.span())),
+            _ => None,
+        })
+    }
+}
+
+pub fn check(file: &TextFile, document: &Document, repeat: u64) -> Result<Vec<Launch>, Problem> {
+    let one = |launch: &Spanned<syntax::Launch>| {
+        let syntax::Launch { kernel, args, .. } = launch.get_ref();
+        if !document.kernels.contains_key(kernel) {
+            let message = undefined("kernels", kernel.get_ref(), &document.kernels);
+            return Err(file.invalid(kernel.span(), message));
+        }
+        let args = args.iter().map(|arg| {
+            argument(file, document, repeat, arg).map(|checked| Spanned::new(arg.span(), checked))
+        });
+        let (shape, args) = (shape(file, launch)?, args.collect::<Result<_, _>>()?);
+        Ok(Launch { kernel: kernel.clone(), shape, args })
+    };
+    document.launch.iter().map(one).collect()
+}
+
+fn shape(file: &TextFile, launch: &Spanned<syntax::Launch>) -> Result<Shape, Problem> {
+    let syntax::Launch { global, local, grid, block, .. } = launch.get_ref();
+    let (shape, span) = match (global, local, grid, block) {
+        (Some(global), None, None, None) => (Shape::items(global.get_ref(), None), global.span()),
+        (Some(global), Some(local), None, None) => {
+            let at_fault =
+                if Shape::items(global.get_ref(), None).is_ok() { local } else { global };
+            (Shape::items(global.get_ref(), Some(local.get_ref())), at_fault.span())
+        }
+        (None, None, Some(grid), Some(block)) => {
+            let at_fault = if Shape::grid(&[1], block.get_ref()).is_ok() { grid } else { block };
+            (Shape::grid(grid.get_ref(), block.get_ref()), at_fault.span())
+        }
+        _ => {
+            let given = [block, grid, local].into_iter().flatten().next();
+            let message =
+                "a launch needs `global`, with `local` if you like, or `grid` and `block`";
+            return Err(file.invalid(given.map_or(launch.span(), Spanned::span), message));
+        }
+    };
+    shape.map_err(|failure| file.invalid(span, failure))
+}
+
+fn argument(
+    file: &TextFile,
+    document: &Document,
+    repeat: u64,
+    arg: &Spanned<syntax::Argument>,
+) -> Result<Argument, Problem> {
+    let checked = match arg.get_ref() {
+        syntax::Argument::Buffer(access, name) if document.buffers.contains_key(name.as_str()) => {
+            Ok(Argument::Buffer(*access, name.clone()))
+        }
+        syntax::Argument::Buffer(_, name) => Err(undefined("buffers", name, &document.buffers)),
+        syntax::Argument::Number(element, Literal::Text(text)) if text == "iteration" => {
+            let last = repeat - 1;
+            Scalar::integer(*element, last.into())
+                .map(|_| Argument::Iteration(*element))
+                .ok_or_else(|| {
+                    format!("\"iteration\" needs an integer type that holds {last}, not {element}")
+                })
+        }
+        syntax::Argument::Number(element, literal) => {
+            number::scalar(*element, literal).map(Argument::Scalar)
+        }
+        syntax::Argument::Local(bytes) => Ok(Argument::Local(*bytes)),
+        syntax::Argument::Struct(_) => Ok(Argument::Struct(lay_out(file, arg)?.0)),
+        syntax::Argument::Status if document.buffers.contains_key("status") => {
+            Err("receipts call this argument `status`, so rename the buffer of that name".into())
+        }
+        syntax::Argument::Status => Ok(Argument::Status),
+    };
+    checked.map_err(|message| file.invalid(arg.span(), message))
+}
+
+/// The bytes of a struct or of one of its fields, as C lays them out, and their alignment.
+fn lay_out(
+    file: &TextFile,
+    value: &Spanned<syntax::Argument>,
+) -> Result<(Vec<u8>, usize), Problem> {
+    let refuse = |message: &str| file.invalid(value.span(), message);
+    match value.get_ref() {
+        syntax::Argument::Number(element, literal) => {
+            let bytes = number::bytes(*element, literal).map_err(|why| refuse(&why))?;
+            Ok((bytes, element.size() as usize))
+        }
+        syntax::Argument::Struct(fields) if fields.is_empty() => {
+            Err(refuse("a struct needs at least one field"))
+        }
+        syntax::Argument::Struct(fields) => {
+            let (mut bytes, mut widest) = (Vec::new(), 1);
+            for field in fields {
+                let (field, alignment) = lay_out(file, field)?;
+                bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+                bytes.extend(field);
+                widest = widest.max(alignment);
+            }
+            bytes.resize(bytes.len().next_multiple_of(widest), 0);
+            Ok((bytes, widest))
+        }
+        _ => Err(refuse("a struct's field is a number or another struct")),
+    }
+}

@@ -5,6 +5,7 @@ use crate::layout::{Cores, Layout};
 use crate::{Error, Ledger, Result, Runtime};
 use std::path::PathBuf;
 use std::sync::Arc;
+use tercet_backends::Cache;
 use tercet_policies::Policy;
 
 /// The most virtual devices. Each may become a process.
@@ -25,6 +26,7 @@ pub struct Builder {
     policy: Policy,
     devices: Option<String>,
     state: State,
+    cache: Option<Cache>,
     virtual_devices: Option<usize>,
     listener: Option<Listener>,
     #[cfg(feature = "inject")]
@@ -52,6 +54,17 @@ impl Builder {
     /// Uses no ledger: quarantines last only as long as the runtime.
     pub fn stateless(self) -> Self {
         Self { state: State::Nowhere, ..self }
+    }
+
+    /// The folder in which compiled kernels are kept. The default is `TERCET_CACHE`, or else the
+    /// user's cache folder.
+    pub fn cache(self, dir: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(Cache::at(dir.into())), ..self }
+    }
+
+    /// Keeps no compiled kernels on disk, and reads none.
+    pub fn no_cache(self) -> Self {
+        Self { cache: Some(Cache::default()), ..self }
     }
 
     /// Replaces the machine's devices with CPU workers that count as separate devices, for trying
@@ -102,7 +115,8 @@ impl Builder {
             policy.workers.start,
             |p| probes.push(p),
         );
-        let layout = Layout::new(findings, &filter, virtual_devices, split, &cores)?;
+        let cache = self.cache.unwrap_or_else(Cache::usual);
+        let layout = Layout::new(findings, &filter, virtual_devices, split, &cores, cache)?;
         let spin = cores.usable > split.max(virtual_devices.unwrap_or(0));
         let runtime = Runtime(Arc::new(Owner::start(Setup {
             policy,

@@ -2,7 +2,7 @@
 
 use crate::filter::Filter;
 use crate::{Error, Result};
-use tercet_backends::{DeviceKind, Division, Language, Offer, WorkerSpec};
+use tercet_backends::{Cache, DeviceKind, Division, Language, Offer, WorkerSpec};
 use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 
@@ -43,6 +43,7 @@ pub(crate) struct Layout {
     pub offers: Vec<(&'static str, Offer)>,
     /// Backends that cannot run kernels, and why.
     pub unavailable: Vec<(&'static str, String)>,
+    pub cache: Cache,
     compilers: Vec<String>,
     models: Vec<String>,
 }
@@ -68,8 +69,9 @@ impl Layout {
         virtual_devices: Option<usize>,
         split: usize,
         cores: &Cores,
+        cache: Cache,
     ) -> Result<Self> {
-        let mut layout = Self::default();
+        let mut layout = Self { cache, ..Self::default() };
         let mut offers = Vec::new();
         for (backend, found) in findings {
             let found = found.unwrap_or_else(|reason| {
@@ -119,6 +121,7 @@ impl Layout {
 
     /// `peers` is how many devices, this one included, are made of the host's cores.
     fn add(&mut self, backend: &str, offer: &Offer, split: usize, cores: &Cores, peers: usize) {
+        let cache = self.cache.clone();
         let spec = |lanes: usize, partitioned, on: Vec<usize>, busy_threads: usize| WorkerSpec {
             backend: backend.into(),
             offer: offer.clone(),
@@ -126,6 +129,7 @@ impl Layout {
             partitioned,
             cores: on,
             spin: cores.usable > busy_threads,
+            cache: cache.clone(),
         };
         let prefix = format!("{}/{backend}", offer.id);
         let numbered = |at| format!("{prefix}/{at}");

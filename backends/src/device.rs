@@ -1,6 +1,6 @@
 //! What a backend offers, and what a worker is asked to open.
 
-use crate::Language;
+use crate::{Cache, Language};
 use serde::{Deserialize, Serialize};
 use tercet_policies::named_enum;
 
@@ -78,4 +78,6 @@ pub struct WorkerSpec {
     pub cores: Vec<usize>,
     /// Each lane has a core to itself, so it may wait by spinning.
     pub spin: bool,
+    /// Where it keeps what it compiles.
+    pub cache: Cache,
 }

@@ -30,8 +30,9 @@ pub fn hash_rate(backend: &str, len: u64) -> Result<HashRate, Failure> {
     let absent = |reason| Failure::new(ErrorKind::NoDevice, Blame::Host, reason);
     let offer = found.probe().map_err(absent)?.into_iter().min_by_key(|offer| offer.kind);
     let offer = offer.ok_or_else(|| absent(format!("`{backend}` has no device")))?;
-    let (backend, cores) = (backend.into(), Vec::new());
-    let spec = WorkerSpec { backend, offer, lanes: 1, partitioned: false, cores, spin: true };
+    let (backend, cores, cache) = (backend.into(), Vec::new(), Default::default());
+    let spec =
+        WorkerSpec { backend, offer, lanes: 1, partitioned: false, cores, spin: true, cache };
     let mut lane = found.open(&spec)?.pop().ok_or_else(|| absent("no lane was opened".into()))?;
 
     let memory = lane.allocate(len)?;

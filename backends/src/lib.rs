@@ -2,6 +2,7 @@
 //!
 //! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
 
+mod cache;
 mod closure;
 mod code;
 #[cfg(test)]
@@ -26,6 +27,7 @@ mod portable;
 mod wire;
 mod worker;
 
+pub use cache::Cache;
 pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
 pub use device::{DeviceKind, Division, Offer, WorkerSpec};

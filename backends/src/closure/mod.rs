@@ -95,7 +95,7 @@ impl Backend for Rust {
 }
 
 impl HostKernel for Arc<Function> {
-    fn compile(code: &Code) -> Result<Image, Failure> {
+    fn compile(code: &Code, _: &WorkerSpec) -> Result<Image, Failure> {
         if code.language != Language::Rust {
             let language = code.language;
             return Err(Failure::unsupported(format!("`rust` cannot build `{language}` code")));

@@ -56,6 +56,7 @@ impl Subject {
             partitioned,
             cores: self.cores.clone(),
             spin: false,
+            cache: Default::default(),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::nvrtc::{Compiled, Nvrtc, Target};
 use crate::offload::helper_source;
 use crate::portable::{self, Dialect};
-use crate::{Code, Image, Language};
+use crate::{Cache, Code, Image, Language};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use tercet_core::{Element, Failure, Param, ParamKind, Signature, Type};
@@ -20,12 +20,13 @@ type Outcome = Arc<OnceLock<Result<Image, Failure>>>;
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
     nvrtc: Result<Nvrtc, String>,
+    cache: Cache,
     recent: Mutex<VecDeque<(Code, Outcome)>>,
 }
 
 impl Compiler {
-    pub fn new(target: Target) -> Self {
-        Self { nvrtc: Nvrtc::find(target), recent: Mutex::default() }
+    pub fn new(target: Target, cache: Cache) -> Self {
+        Self { nvrtc: Nvrtc::find(target), cache, recent: Mutex::default() }
     }
 
     /// Its name and version, or why there is none.
@@ -39,8 +40,12 @@ impl Compiler {
 
     /// Machine code for the helper kernels.
     pub fn helper_image(&self) -> Result<Vec<u8>, Failure> {
-        let compiled = self.nvrtc()?.compile(&helper_source(), []);
-        Ok(compiled.map_err(|failure| Failure { blame: Blame::Driver, ..failure })?.cubin)
+        self.cubin(&helper_source()).map_err(|failure| Failure { blame: Blame::Driver, ..failure })
+    }
+
+    fn cubin(&self, source: &str) -> Result<Vec<u8>, Failure> {
+        let nvrtc = self.nvrtc()?;
+        self.cache.get_or_build(source, nvrtc.setting(), || Ok(nvrtc.compile(source, [])?.cubin))
     }
 
     /// Compiles `code`, or waits for the lane that is already doing so.
@@ -59,11 +64,15 @@ impl Compiler {
 
     fn build(&self, code: &Code) -> Result<Image, Failure> {
         let (bytes, symbol, signature) = match code.language {
-            Language::Cuda => self.build_unedited(code)?,
+            Language::Cuda => {
+                let source =
+                    [include_str!("signature.cuh"), &portable::with_defines(code)].concat();
+                let setting = (&code.entry, self.nvrtc()?.setting());
+                self.cache.get_or_build(&source, setting, || self.build_unedited(code, &source))?
+            }
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
-                let cubin = self.nvrtc()?.compile(&portable.text, [])?.cubin;
-                (cubin, PORTABLE_SYMBOL.into(), portable.signature)
+                (self.cubin(&portable.text)?, PORTABLE_SYMBOL.into(), portable.signature)
             }
             other => return Err(Failure::unsupported(format!("CUDA cannot build `{other}` code"))),
         };
@@ -72,18 +81,21 @@ impl Compiler {
     }
 
     /// The machine code, symbol and signature of CUDA C++.
-    fn build_unedited(&self, code: &Code) -> Result<(Vec<u8>, String, Signature), Failure> {
+    fn build_unedited(
+        &self,
+        code: &Code,
+        source: &str,
+    ) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
-        let source = [include_str!("signature.cuh"), &portable::with_defines(code)].concat();
         let kernel = format!("tercet_signature::kernel(&{entry})");
         let params =
             format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
-        let compiled = nvrtc.compile(&source, [&kernel, &params]).or_else(|failure| {
+        let compiled = nvrtc.compile(source, [&kernel, &params]).or_else(|failure| {
             if failure.blame != Blame::Kernel {
                 return Err(failure);
             }
             // If the source builds alone, the entry point or its instantiation is at fault.
-            nvrtc.compile(&source, [])?;
+            nvrtc.compile(source, [])?;
             if failure.message.contains(&format!("{origin}(")) {
                 return Err(failure);
             }

@@ -20,7 +20,7 @@ mod tests;
 
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
-use crate::{DeviceKind, Division, Language, Offer, WorkerSpec};
+use crate::{Cache, DeviceKind, Division, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
 use device::Device;
@@ -32,7 +32,7 @@ use tercet_policies::{Blame, ErrorKind};
 pub(crate) struct Cuda;
 
 fn offer(device: Device) -> Result<Offer, Failure> {
-    let compiler = Compiler::new(device.target()?).version();
+    let compiler = Compiler::new(device.target()?, Cache::default()).version();
     Ok(Offer {
         id: device.id()?,
         name: device.name()?,
@@ -68,7 +68,7 @@ impl Backend for Cuda {
             let message = format!("the driver no longer lists {id}");
             Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
         })?;
-        let compiler = Arc::new(Compiler::new(device.target()?));
+        let compiler = Arc::new(Compiler::new(device.target()?, spec.cache.clone()));
         // Each takes some hundreds of milliseconds, so they overlap where a thread can be had.
         let (places, helpers) = std::thread::scope(|scope| {
             let compiling =

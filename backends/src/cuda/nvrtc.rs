@@ -2,6 +2,7 @@
 
 use super::driver::why_not_loaded;
 use libloading::Library;
+use serde::Serialize;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -53,6 +54,8 @@ pub(super) struct Nvrtc {
     library: ManuallyDrop<Library>,
     options: Vec<CString>,
     pub version: String,
+    /// Tells apart builds of one version, whose patch level NVRTC does not report.
+    library_len: u64,
 }
 
 /// Machine code, and the symbol of each name expression.
@@ -76,6 +79,18 @@ fn roots() -> Vec<PathBuf> {
         roots.push(prefix);
     }
     roots
+}
+
+/// The length of the file that the loader took for `library`.
+fn file_len(library: &Library) -> Option<u64> {
+    let mut about = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` writes only to `about`, and on success names a file that stays loaded.
+    let name = unsafe {
+        let function = *library.get::<*const c_void>("nvrtcVersion").ok()?;
+        (libc::dladdr(function, about.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(about.assume_init().dli_fname))?
+    };
+    Some(rustix::fs::stat(name).ok()?.st_size as u64)
 }
 
 fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, Failure> {
@@ -152,7 +167,13 @@ impl Nvrtc {
             options.extend(folders.map(|folder| format!("--include-path={}", folder.display())));
         }
         let options = options.into_iter().map(c_string).collect::<Result<_, _>>()?;
-        Ok(Self { library, options, version })
+        let library_len = file_len(&library).unwrap_or(0);
+        Ok(Self { library, options, version, library_len })
+    }
+
+    /// All that its results depend on, besides the source.
+    pub fn setting(&self) -> impl Serialize {
+        (&self.version, self.library_len, &self.options)
     }
 
     /// Compiles `source` with strict floats. A failure carries the compiler's log.

@@ -14,12 +14,13 @@ pub(crate) use floats::with_strict_floats;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
+use std::io::{BufRead, BufReader};
 use tercet_core::{Failure, Limits, Range};
 use tercet_policies::{Blame, ErrorKind};
 
 /// A loaded kernel of one of the host's backends.
 pub(crate) trait HostKernel: Send + Sized + 'static {
-    fn compile(code: &Code) -> Result<Image, Failure>;
+    fn compile(code: &Code, spec: &WorkerSpec) -> Result<Image, Failure>;
 
     fn load(image: &Image) -> Result<Self, Failure>;
 
@@ -32,13 +33,22 @@ pub(crate) trait HostKernel: Send + Sized + 'static {
     ) -> Result<(), Failure>;
 }
 
+/// The lines of `/proc/cpuinfo` that say which processor this is, and what instructions it has.
+pub(crate) fn processor() -> Vec<String> {
+    const KEYS: [&str; 6] = ["vendor_id", "cpu family", "model", "flags", "Features", "CPU "];
+    let file = std::fs::File::open("/proc/cpuinfo").into_iter();
+    let lines = file.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let first_core = lines.take_while(|line| !line.is_empty());
+    first_core.filter(|line| KEYS.iter().any(|key| line.starts_with(key))).collect()
+}
+
 /// The processor, for a backend that builds `language` with `compiler`.
 pub(crate) fn offer(language: Language, compiler: Result<String, String>) -> Offer {
     let system = rustix::system::uname();
     let [machine, release] =
         [system.machine(), system.release()].map(|text| text.to_string_lossy());
-    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let about = processor();
+    let model = about.iter().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     Offer {
         id: "cpu".into(),
         name: model.map_or(&*machine, |(_, name)| name.trim()).into(),
@@ -61,7 +71,8 @@ pub(crate) fn open<K: HostKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>
     }
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
         let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
-        Ok(Box::new(HostLane::<K> { buffers: Buffers(Slab::new()), kernels: Slab::new(), cores }))
+        let (buffers, kernels) = (Buffers(Slab::new()), Slab::new());
+        Ok(Box::new(HostLane::<K> { buffers, kernels, cores, spec: spec.clone() }))
     };
     (0..spec.lanes).map(lane).collect()
 }
@@ -89,11 +100,12 @@ struct HostLane<K> {
     buffers: Buffers,
     kernels: Slab<K>,
     cores: Cores,
+    spec: WorkerSpec,
 }
 
 impl<K: HostKernel> Lane for HostLane<K> {
     fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        K::compile(code)
+        K::compile(code, &self.spec)
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {

@@ -9,7 +9,7 @@ use std::process::{Command, Output, Stdio};
 use tercet_core::Failure;
 
 /// None of these changes a result: errno and the exception flags are never read.
-const FLAGS: &str = "-std=gnu11 -O3 -ffp-contract=off -fno-math-errno \
+pub(super) const FLAGS: &str = "-std=gnu11 -O3 -ffp-contract=off -fno-math-errno \
     -fno-trapping-math -fstack-clash-protection -fPIC -shared -nostartfiles -pipe -s -w \
     --param=vect-max-version-for-alias-checks=64 --param=max-unswitch-insns=400";
 

@@ -56,7 +56,10 @@ struct SharedObject {
 }
 
 impl SharedObject {
-    fn compile_with(compiler: &Compiler, code: &Code) -> Result<Image, Failure> {
+    fn compile_with(
+        code: &Code,
+        build: impl FnOnce(&str) -> Result<Vec<u8>, Failure>,
+    ) -> Result<Image, Failure> {
         if code.language != Language::Portable {
             let language = code.language;
             return Err(Failure::unsupported(format!("`native` cannot build `{language}` code")));
@@ -66,7 +69,7 @@ impl SharedObject {
         let symbol = format!("tercet_{:.32}", code.digest());
         let source =
             format!("{}#define TC_SYMBOL {symbol}\n{}", translation.text, include_str!("run.c"));
-        let bytes = compiler.build(&source)?;
+        let bytes = build(&source)?;
         Ok(Image {
             symbol,
             signature: Some(translation.signature),
@@ -90,8 +93,12 @@ impl SharedObject {
 }
 
 impl HostKernel for SharedObject {
-    fn compile(code: &Code) -> Result<Image, Failure> {
-        Self::compile_with(&Compiler::system(), code)
+    fn compile(code: &Code, spec: &WorkerSpec) -> Result<Image, Failure> {
+        let compiler = Compiler::system();
+        let setting = (&compiler.0, &spec.offer.compiler, compiler::FLAGS, host::processor());
+        Self::compile_with(code, |source| {
+            spec.cache.get_or_build(source, setting, || compiler.build(source))
+        })
     }
 
     fn load(image: &Image) -> Result<Self, Failure> {

@@ -6,8 +6,9 @@ use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
 use super::turn;
+use crate::offload::helper_source;
 use crate::portable::{self, Dialect};
-use crate::{Code, Image, Language};
+use crate::{Cache, Code, DeviceKind, Image, Language, Offer};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_KERNEL_NAME};
 use std::collections::{HashMap, VecDeque};
@@ -15,7 +16,7 @@ use std::ffi::CStr;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use tercet_core::{Failure, ParamKind, Range};
+use tercet_core::{Failure, ParamKind, Range, Signature};
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
@@ -35,19 +36,45 @@ const STRICT: [(u64, &str); 4] = [
 /// Lanes ask for the same kernel at about the same time, so a short memory is enough.
 const REMEMBERED: usize = 16;
 
-#[derive(Default)]
 pub(super) struct Compiler {
+    cache: Cache,
+    /// Names the compiler and the device.
+    setting: Vec<String>,
     images: Mutex<VecDeque<(Code, Image)>>,
     programs: Mutex<HashMap<Digest, Weak<Program>>>,
 }
 
 impl Compiler {
+    pub fn new(offer: &Offer, cache: Cache) -> Self {
+        let mut setting = vec![offer.name.clone(), OPTIONS.to_string_lossy().into()];
+        setting.extend(offer.compiler.clone());
+        if offer.kind == DeviceKind::Cpu {
+            setting.extend(crate::host::processor());
+        }
+        // Drivers take further options from these.
+        let options =
+            ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
+        setting.extend(options.map(|name| std::env::var(name).unwrap_or_default()));
+        Self { cache, setting, images: Mutex::default(), programs: Mutex::default() }
+    }
+
+    /// Builds the helper kernels.
+    pub fn helpers(&self, context: &Context) -> Result<Program, Failure> {
+        let source = helper_source();
+        let binary = self.cache.get_or_build(&source, &self.setting, || {
+            let _turn = turn::take(&source);
+            let program = build(context.source(&source)?, c"")?;
+            Ok(quietly(|| program.binary())?)
+        })?;
+        build(context.binary(&binary)?, c"")
+    }
+
     pub fn compile(&self, context: &Context, code: &Code) -> Result<Image, Failure> {
         let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, image)) = images.iter().find(|(known, _)| known == code) {
             return Ok(image.clone());
         }
-        let image = compile(context, code)?;
+        let image = self.compile_anew(context, code)?;
         images.truncate(REMEMBERED - 1);
         images.push_front((code.clone(), image.clone()));
         Ok(image)
@@ -64,32 +91,47 @@ impl Compiler {
         programs.insert(digest, Arc::downgrade(&program));
         Ok(program)
     }
+
+    fn compile_anew(&self, context: &Context, code: &Code) -> Result<Image, Failure> {
+        let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
+        if let Some((_, feature)) = STRICT.iter().find(|(bit, _)| floats & bit == 0) {
+            return Err(lacks(context, &format!("{feature}, which strict floats need")));
+        }
+        let (source, symbol, checked) = match code.language {
+            Language::OpenCl => {
+                let written = portable::with_defines(code);
+                (format!("#pragma OPENCL FP_CONTRACT OFF\n{written}"), &*code.entry, None)
+            }
+            Language::Portable => {
+                let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;
+                (portable.text, PORTABLE_SYMBOL, Some(portable.signature))
+            }
+            other => {
+                return Err(Failure::unsupported(format!("OpenCL cannot build `{other}` code")));
+            }
+        };
+        if source.contains('\0') {
+            return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
+        }
+        self.cache.get_or_build(&source, (symbol, &checked, &self.setting), || {
+            compile(context, code, &source, symbol, checked.clone())
+        })
+    }
 }
 
-fn compile(context: &Context, code: &Code) -> Result<Image, Failure> {
-    let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
-    if let Some((_, feature)) = STRICT.iter().find(|(bit, _)| floats & bit == 0) {
-        return Err(lacks(context, &format!("{feature}, which strict floats need")));
-    }
-    let written = portable::with_defines(code);
-    let (source, symbol, checked) = match code.language {
-        Language::OpenCl => {
-            (format!("#pragma OPENCL FP_CONTRACT OFF\n{written}"), &*code.entry, None)
-        }
-        Language::Portable => {
-            let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;
-            (portable.text, PORTABLE_SYMBOL, Some(portable.signature))
-        }
-        other => return Err(Failure::unsupported(format!("OpenCL cannot build `{other}` code"))),
-    };
-    if source.contains('\0') {
-        return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
-    }
-
-    let _turn = turn::take(&source);
+/// Compiles the `source` that `code` became. The compiler is asked for a signature that is not
+/// `checked` already.
+fn compile(
+    context: &Context,
+    code: &Code,
+    source: &str,
+    symbol: &str,
+    checked: Option<Signature>,
+) -> Result<Image, Failure> {
+    let _turn = turn::take(source);
     let careful = build_source(context, &format!("{FORBID_CONVERSIONS}{source}"));
     let ((program, log), converts) = match careful {
-        Err(failure) if failure.kind == ErrorKind::Build => (build_source(context, &source)?, true),
+        Err(failure) if failure.kind == ErrorKind::Build => (build_source(context, source)?, true),
         careful => (careful?, false),
     };
     let signature = match checked {
@@ -106,7 +148,7 @@ fn compile(context: &Context, code: &Code) -> Result<Image, Failure> {
     Ok(Image {
         symbol: symbol.into(),
         may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
-            && (converts || warned || may_discard_const(&written)),
+            && (converts || warned || may_discard_const(&portable::with_defines(code))),
         signature: Some(signature),
         bytes: quietly(|| program.binary())?,
     })
@@ -134,7 +176,7 @@ fn build_source(context: &Context, source: &str) -> Result<(Program, String), Fa
     built
 }
 
-pub(super) fn build(program: Program, options: &CStr) -> Result<Program, Failure> {
+fn build(program: Program, options: &CStr) -> Result<Program, Failure> {
     match quietly(|| program.build(options)) {
         Ok(()) => Ok(program),
         Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(Failure::build(program.log()?)),

@@ -69,12 +69,12 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         Failure::fatal(ErrorKind::DeviceLost, Blame::Driver, format!("{id} is gone: {reason}"))
     })?;
     let shared = Arc::new(Shared {
-        compiler: Default::default(),
+        compiler: compiler::Compiler::new(&found.offer, spec.cache.clone()),
         context: Context::new(found.device)?,
         offer: found.offer,
         fault: Default::default(),
     });
-    let helpers = if hash_on_device { on_device::helpers(&shared.context)? } else { None };
+    let helpers = if hash_on_device { on_device::helpers(&shared)? } else { None };
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
         let stream = Stream::new(shared.clone())?;
         Ok(match &helpers {

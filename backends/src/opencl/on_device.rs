@@ -1,18 +1,17 @@
 //! The queue of a lane that resets and hashes with helper kernels, as a GPU should.
 
-use super::compiler::build;
-use super::objects::{self, Context};
-use super::stream::Stream;
+use super::objects;
+use super::stream::{Shared, Stream};
 use crate::lane::{Binding, Memory, Program};
-use crate::offload::{BOARD_LEN, GROUP, Helper, Queue, helper_source};
+use crate::offload::{BOARD_LEN, GROUP, Helper, Queue};
 use crate::{Code, Image};
 use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use std::sync::Arc;
 use tercet_core::{Failure, Limits, Range};
 
 /// Builds the helpers. `None` if the device's work-groups are too small for them.
-pub(super) fn helpers(context: &Context) -> Result<Option<Arc<objects::Program>>, Failure> {
-    let program = build(context.source(&helper_source())?, c"")?;
+pub(super) fn helpers(shared: &Shared) -> Result<Option<Arc<objects::Program>>, Failure> {
+    let program = shared.compiler.helpers(&shared.context)?;
     for helper in [Helper::Reset, Helper::Seal] {
         let most = program.kernel(helper.symbol())?.group_info(CL_KERNEL_WORK_GROUP_SIZE)?;
         if most.value::<usize>() < GROUP as usize {

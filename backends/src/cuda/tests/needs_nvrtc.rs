@@ -1,13 +1,13 @@
 use super::cuda;
-use crate::Code;
 use crate::conformance::rig::portable;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
+use crate::{Cache, Code};
 use tercet_core::{Element::*, ParamKind, ParamKind::Value, Type, Type::*};
 use tercet_policies::ErrorKind;
 
 fn compiler(capability: i32) -> Compiler {
-    let compiler = Compiler::new(Target { capability, cuda_major: 13 });
+    let compiler = Compiler::new(Target { capability, cuda_major: 13 }, Cache::default());
     compiler.version().unwrap();
     compiler
 }
@@ -38,8 +38,9 @@ fn the_helpers_compile_for_old_and_new_chips() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn a_compiler_that_does_not_suit_says_why() {
-    let reason =
-        |capability, cuda_major| Compiler::new(Target { capability, cuda_major }).version();
+    let reason = |capability, cuda_major| {
+        Compiler::new(Target { capability, cuda_major }, Cache::default()).version()
+    };
     assert!(reason(20, 13).unwrap_err().contains("sm_20"));
     assert!(reason(90, 11).unwrap_err().contains("too new"));
 }

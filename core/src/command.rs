@@ -1,8 +1,8 @@
 //! What goes into the engine and what comes out.
 
 use crate::{
-    Arg, BufferId, Error, Failure, KernelId, LaneId, Record, Reply, Run, Shape, Ticket, Unit,
-    ValueId, Version, WorkerId,
+    Arg, BufferId, DeviceId, Error, Failure, KernelId, LaneId, Record, Reply, Run, Shape, Ticket,
+    Unit, ValueId, Version, WorkerId,
 };
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -10,7 +10,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
 use smallvec::SmallVec;
-use tercet_policies::{Action, ErrorKind, Finding};
+use tercet_policies::{Action, Assessment, ErrorKind, Finding};
 
 /// One launch as the caller asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +104,14 @@ pub enum Event {
         unit: Unit,
         /// Whether it is now quarantined.
         quarantined: bool,
+    },
+    /// A device's sensors were read, or could not be. Until its first such event, a device is
+    /// judged by its answers alone.
+    Assessed {
+        /// The device.
+        device: DeviceId,
+        /// What they call for.
+        assessment: Assessment,
     },
     /// A strike from before this runtime began.
     PastStrike {

@@ -13,7 +13,7 @@ use crate::{
 use alloc::string::String;
 use alloc::sync::Arc;
 use core::time::Duration;
-use tercet_policies::{HealthState, Policy};
+use tercet_policies::{Advice, Concern, HealthState, Policy};
 use tercet_voter::Digest;
 
 /// How much the engine is holding on to.
@@ -149,6 +149,7 @@ impl Engine {
             Event::HostHashed { value, from, intact } => site.host_hashed(value, from, intact),
             Event::Reviewed { ticket, verdict } => self.calls.reviewed(ticket, verdict),
             Event::Ruled { unit, quarantined } => site.obey_ruling(unit, quarantined),
+            Event::Assessed { device, assessment } => site.follow_advice(device, assessment),
             Event::PastStrike { unit, age } => {
                 let expires = site.after(site.policy.rules.quarantine.window.saturating_sub(age));
                 site.health.cases.entry(unit).or_default().standing.strike(None, expires);
@@ -194,24 +195,33 @@ impl Engine {
         self.replay.is_active(&self.site) || self.site.lanes.has_chores()
     }
 
+    /// Whether it takes launches: it has not latched, and no common cause has stopped them.
+    pub fn is_sound(&self, now: Duration) -> bool {
+        self.site.latched.is_none() && !self.site.health.breaker.is_open(now)
+    }
+
     /// The lanes and devices.
     pub fn topology(&self) -> &Topology {
         &self.site.topology
     }
 
     /// How a device or lane stands. A device is as bad as its worst lane, but counts as
-    /// quarantined only as a whole, and as lost only if none of its lanes is up.
+    /// quarantined only as a whole, and as lost only if none of its lanes is up. One whose sensors
+    /// cannot be read is never healthy.
     pub fn health(&self, unit: Unit) -> HealthState {
         let Site { topology, lanes, health, now, .. } = &self.site;
         let covered = || topology.lanes.iter().filter(|lane| unit.covers(lane));
         let up = covered().any(|lane| lanes.is_ready(lane.id));
         let state = |lane: &Lane| health.state(lane, *now);
         let (best, worst) = (covered().map(state).min(), covered().map(state).max());
+        let sensors = covered().next().and_then(|lane| health.assessments.get(&lane.device));
         match (best, worst) {
+            _ if sensors.is_some_and(|s| s.concern == Some(Concern::Lost)) => HealthState::Lost,
             _ if !up && covered().any(|lane| lanes.lost(lane).is_some()) => HealthState::Lost,
             (Some(best), _) if best > HealthState::Suspect => best,
             (_, Some(worst)) if worst > HealthState::Healthy => HealthState::Suspect,
-            _ if up => HealthState::Healthy,
+            _ if sensors.is_some_and(|s| s.advice != Advice::Use) => HealthState::Suspect,
+            _ if sensors.map_or(up, |s| s.telling) => HealthState::Healthy,
             _ => HealthState::Unknown,
         }
     }

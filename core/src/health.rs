@@ -4,13 +4,15 @@ use crate::execution::Job;
 use crate::kernels::Build;
 use crate::record::Digests;
 use crate::site::Site;
-use crate::{Failure, KernelId, Lane, LaneId, Notice, Unit, ValueId, WorkerId};
+use crate::{DeviceId, Failure, KernelId, Lane, LaneId, Notice, Unit, ValueId, WorkerId};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
-use tercet_policies::{Breaker, Finding, HealthState, Quarantine, Recent, Sanction, Standing};
+use tercet_policies::{
+    Assessment, Breaker, Finding, HealthState, Quarantine, Recent, Sanction, Standing,
+};
 
 /// A launch that a lane got wrong, with the right answer.
 pub(crate) type Exhibit = (Job, Digests);
@@ -30,6 +32,8 @@ pub(crate) struct Case {
 pub(crate) struct Health {
     pub cases: BTreeMap<Unit, Case>,
     pub breaker: Breaker,
+    /// The latest word from each device that has sensors.
+    pub assessments: BTreeMap<DeviceId, Assessment>,
     losses: Recent<WorkerId>,
     /// Read-backs that arrived damaged, whose source is being hashed again.
     pub doubted_fetches: Vec<(LaneId, ValueId)>,

@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+mod advice;
 mod buffers;
 mod calls;
 mod command;

@@ -51,10 +51,13 @@ impl Loading {
             return Ok(None);
         }
         let usable = |lane: &Lane| site.is_usable(lane, &terms.kernels);
-        let pool = plan.pool(rules.quorum(), usable).ok_or_else(|| site.shortage(&terms))?;
+        let rested = |lane: &Lane| usable(lane) && site.resting(lane).is_none();
+        let pool = plan.pool(rules.quorum(), rested).or_else(|| plan.pool(rules.quorum(), usable));
+        let pool = pool.ok_or_else(|| site.shortage(&terms))?;
         // The third lane of a pair is made ready too, so that a tie does not wait for a compiler.
         let wanted = if rules.replicas == 2 { rules.max_replicas().min(3) } else { rules.replicas };
         let mut lanes = Lanes::new();
+        plan.top_up(pool, &mut lanes, wanted, rested);
         plan.top_up(pool, &mut lanes, wanted, usable);
 
         let mut ready = true;
@@ -135,7 +138,11 @@ impl Site {
     /// The error for when too few of a plan's lanes are left, naming what became of the others.
     pub fn shortage(&self, terms: &Terms) -> Error {
         let (mut kind, mut blame, mut reasons) = (ErrorKind::NoDevice, Blame::Hardware, Vec::new());
-        for lane in terms.plan.lanes().filter(|lane| !self.is_usable(lane, &terms.kernels)) {
+        for lane in terms.plan.lanes() {
+            let resting = self.resting(lane).filter(|_| self.health.is_serving(lane));
+            if resting.is_none() && self.is_usable(lane, &terms.kernels) {
+                continue;
+            }
             let name = self.lanes.get(lane.id).map_or(Unit::Lane(lane.id), |state| state.unit);
             let name = self.topology.name(name);
             let bar = terms.kernels.iter().find_map(|id| self.kernels.get(id)?.bar(lane.id));
@@ -148,6 +155,10 @@ impl Site {
                     format!("{name} is lost ({lost})")
                 }
                 (None, Some(bar)) => bar.message.clone(),
+                _ if let Some(concern) = resting => {
+                    let device = self.topology.name(Unit::Device(lane.device));
+                    format!("{device} should wait, since {concern}")
+                }
                 _ if self.health.state(lane, self.now) == HealthState::Probation => {
                     format!("{name} is on probation")
                 }

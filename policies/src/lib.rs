@@ -8,6 +8,7 @@ extern crate alloc;
 #[cfg(feature = "toml")]
 extern crate std;
 
+mod advice;
 mod analysis;
 mod blame;
 mod category;
@@ -16,6 +17,7 @@ mod file;
 mod health;
 #[cfg(feature = "alloc")]
 mod policy;
+mod reading;
 mod recovery;
 mod rules;
 #[cfg(feature = "alloc")]
@@ -23,6 +25,7 @@ mod suggest;
 #[cfg(feature = "alloc")]
 mod validate;
 
+pub use advice::{Advice, Assessment, Baseline, Concern, HealthRules};
 #[cfg(feature = "alloc")]
 pub use analysis::{Basis, Coverage, Fault, Handling, Term};
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
@@ -31,7 +34,8 @@ pub use category::{Blame, ErrorKind, Guarantee};
 pub use file::PolicyFile;
 pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
-pub use policy::{Checkpoint, Policy, Queue, Scrub, WhenFull, Workers};
+pub use policy::{Checkpoint, Heartbeat, Policy, Queue, Scrub, WhenFull, Workers};
+pub use reading::{Availability, Reading, RemappedRows, Throttling, Xids};
 pub use recovery::{Action, Actions, MAX_ACTIONS, Recovery};
 pub use rules::{BackendName, Deadline, MAX_LANES, Quarantine, Redundancy, Rules};
 #[cfg(feature = "alloc")]

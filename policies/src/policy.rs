@@ -1,4 +1,4 @@
-use crate::{Rules, named_enum};
+use crate::{HealthRules, Rules, named_enum};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use core::time::Duration;
@@ -18,6 +18,10 @@ pub struct Policy {
     pub queue: Queue,
     /// How workers are kept.
     pub workers: Workers,
+    /// How devices' sensors are read and judged.
+    pub health: HealthRules,
+    /// The sign of life for an outside watchdog.
+    pub heartbeat: Heartbeat,
 }
 
 impl Policy {
@@ -109,5 +113,20 @@ pub struct Workers {
 impl Default for Workers {
     fn default() -> Self {
         Self { spare: false, start: Duration::from_secs(30) }
+    }
+}
+
+/// The `[heartbeat]` table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    /// The absolute path of the file, FIFO or watchdog device that each beat is written to.
+    pub path: Option<String>,
+    /// The time between beats.
+    pub interval: Duration,
+}
+
+impl Default for Heartbeat {
+    fn default() -> Self {
+        Self { path: None, interval: Duration::from_secs(1) }
     }
 }

@@ -7,7 +7,7 @@ use crate::site::Site;
 use crate::{Entry, Error, Failure, Lane, Part, Unit};
 use alloc::format;
 use core::time::Duration;
-use tercet_policies::{Blame, ErrorKind};
+use tercet_policies::{Action, Blame, ErrorKind};
 use tercet_voter::Separation;
 
 impl Launch {
@@ -20,7 +20,7 @@ impl Launch {
         if !site.reached(not_before) {
             return Next::Wait;
         }
-        let Some(lanes) = self.choose(site) else {
+        let Some(lanes) = self.choose_rested(site, patient) else {
             let shortage = site.shortage(&self.job.terms);
             return if patient { Next::Wait } else { self.recover(site, shortage) };
         };
@@ -39,9 +39,18 @@ impl Launch {
         Next::Again
     }
 
-    fn choose(&mut self, site: &Site) -> Option<Lanes> {
+    /// A device that should rest is used only if there is no quorum without it, and the policy
+    /// would sooner fail than wait.
+    fn choose_rested(&mut self, site: &Site, patient: bool) -> Option<Lanes> {
+        self.choose(site, |lane| site.resting(lane).is_none()).or_else(|| {
+            let waits = patient || self.next_action(ErrorKind::NoDevice) == Action::Wait;
+            if waits { None } else { self.choose(site, |_| true) }
+        })
+    }
+
+    fn choose(&mut self, site: &Site, allowed: impl Fn(&Lane) -> bool) -> Option<Lanes> {
         let (plan, rules) = (&self.job.terms.plan, &self.job.terms.rules.redundancy);
-        let usable = |lane: &Lane| site.is_usable(lane, &self.job.terms.kernels);
+        let usable = |lane: &Lane| allowed(lane) && site.is_usable(lane, &self.job.terms.kernels);
         let prompt = |lane: &Lane| usable(lane) && !site.lanes.is_behind(lane.id);
         let welcome = |lane: &Lane| !self.avoided.contains(lane);
         let fresh_pool = plan.pool(rules.quorum(), |lane| usable(lane) && welcome(lane));
@@ -126,6 +135,8 @@ impl Launch {
             return false;
         };
         let usable = |lane: &Lane| site.is_usable(lane, &self.job.terms.kernels);
+        let rested = |lane: &Lane| usable(lane) && site.resting(lane).is_none();
+        self.job.terms.plan.top_up(self.pool, &mut lanes, total, rested);
         self.job.terms.plan.top_up(self.pool, &mut lanes, total, usable);
         if lanes.len() < total {
             return false;

@@ -1,9 +1,9 @@
 //! Every key of a policy file. Parsing, the schema and the digest all go through these lists.
 
 use super::value::{
-    Backend, Count, Derived, Flag, List, Refusal, Size, Syntax, Time, TimeOrOff, Toml, Word,
+    Backend, Count, Derived, Flag, List, Path, Refusal, Size, Syntax, Time, TimeOrOff, Toml, Word,
 };
-use crate::validate::{KeyName, MAX_QUEUE_DEPTH};
+use crate::validate::{KeyName, MAX_QUEUE_DEPTH, MAX_TEMPERATURE};
 use crate::{Actions, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Rules};
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -114,5 +114,24 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         queue.when_full: Word, "Whether a further call waits for room or fails with `resources`.";
         workers.spare: Flag, "Keep a started spare for each worker process.";
         workers.start: Time, "How long a worker may take to start and pass its known-answer test.";
+        health.interval: TimeOrOff, "How often each device's sensors are read.";
+        health.timeout: Time,
+            "How long a reading may be overdue before it is stale and its monitor is replaced.";
+        health.max_temperature: Derived<Count<1, MAX_TEMPERATURE>>,
+            "Degrees Celsius from which a device waits. The default is the device's own limit.";
+        health.window: Time, "How long a rise of an error counter counts.";
+        health.corrected_errors: Count,
+            "Corrected memory errors allowed within `window`. With more, the device waits.";
+        health.uncorrected_errors: Count,
+            "Uncorrected memory errors allowed within `window`. Each replaces the device's \
+             workers, and one more quarantines it.";
+        health.pcie_replays: Count,
+            "PCIe replays allowed within `window`. With more, the device waits.";
+        health.xid_use: List<Count>, "Xids that are only recorded, whatever their default.";
+        health.xid_restart: List<Count>, "Xids that replace the device's workers.";
+        health.xid_remove: List<Count>, "Xids that quarantine the device.";
+        heartbeat.path: Derived<Path>,
+            "The absolute path of a file, FIFO or watchdog device that each beat is written to.";
+        heartbeat.interval: Time, "The time between beats.";
     }
 }

@@ -226,6 +226,23 @@ impl Syntax<BackendName> for Backend {
     }
 }
 
+pub(super) struct Path;
+
+impl Syntax<String> for Path {
+    fn read(toml: &Toml) -> Result<String, Refusal> {
+        let text = toml.get_ref().as_str();
+        text.map(String::from).ok_or_else(|| wrong_type(toml, "a path", "write it in quotes"))
+    }
+
+    fn show(path: &String) -> Json {
+        json!(path)
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "string", "pattern": "^/" })
+    }
+}
+
 pub(super) struct List<S>(S);
 
 impl<T, S: Syntax<T>, const N: usize> Syntax<heapless::Vec<T, N>> for List<S> {

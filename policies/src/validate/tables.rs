@@ -3,8 +3,9 @@
 use super::{
     ATTEMPT, BACKENDS, BACKOFF, CYCLE, LAUNCH, MAX_BACKOFF, MAX_REPLICAS, QUORUM, REPLICAS,
 };
-use super::{Finding, KeyName, MAX_DURATION, MAX_QUEUE_DEPTH, Severity};
+use super::{Finding, KeyName, MAX_DURATION, MAX_QUEUE_DEPTH, MAX_TEMPERATURE, Severity};
 use crate::{Action, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Redundancy, Rules};
+use crate::{HealthRules, Heartbeat};
 use alloc::format;
 use alloc::string::ToString;
 use alloc::vec::Vec;
@@ -34,6 +35,8 @@ pub(super) fn check_shared(policy: &Policy) -> Vec<Finding> {
     found.period(("scrub", "hasher"), policy.scrub.hasher);
     found.count(("queue", "depth"), policy.queue.depth, MAX_QUEUE_DEPTH);
     found.period(("workers", "start"), Some(policy.workers.start));
+    found.health(&policy.health);
+    found.heartbeat(&policy.heartbeat);
     found.0
 }
 
@@ -187,6 +190,46 @@ impl Findings {
                 let what = format!("\"{next}\" comes after \"fail\" and is never reached");
                 self.error(key, &[], what, "put \"fail\" last");
             }
+        }
+    }
+
+    /// Checks the period of something that wakes a thread each time.
+    fn interval(&mut self, key: KeyName, time: Option<Duration>) {
+        match time {
+            Some(time) if time < Duration::from_millis(1) => {
+                self.error(key, &[], "the time is too short", "use \"1ms\" or more");
+            }
+            _ => self.period(key, time),
+        }
+    }
+
+    fn health(&mut self, health: &HealthRules) {
+        self.interval(("health", "interval"), health.interval);
+        self.interval(("health", "timeout"), Some(health.timeout));
+        self.period(("health", "window"), Some(health.window));
+        if let Some(degrees) = health.max_temperature {
+            self.count(("health", "max_temperature"), degrees.into(), MAX_TEMPERATURE);
+        }
+        let lists = [
+            ("xid_use", &health.xid_use),
+            ("xid_restart", &health.xid_restart),
+            ("xid_remove", &health.xid_remove),
+        ];
+        for (at, (key, list)) in lists.iter().enumerate() {
+            for (other, earlier) in lists.iter().take(at) {
+                if let Some(xid) = list.iter().find(|xid| earlier.contains(xid)) {
+                    let what = format!("Xid {xid} is in `{other}` too");
+                    self.error(("health", key), &[("health", other)], what, "list it once");
+                }
+            }
+        }
+    }
+
+    fn heartbeat(&mut self, heartbeat: &Heartbeat) {
+        self.interval(("heartbeat", "interval"), Some(heartbeat.interval));
+        if heartbeat.path.as_ref().is_some_and(|path| !path.starts_with('/')) {
+            let fix = "give the whole path, such as \"/run/tercet/heartbeat\"";
+            self.error(("heartbeat", "path"), &[], "the path is not absolute", fix);
         }
     }
 

@@ -101,8 +101,8 @@ impl Builder {
         let filter = Filter::parse(&filter.unwrap_or_default())?;
         let ledger = match self.state {
             State::Named(dir) => Some((dir, true)),
-            State::Usual => from_environment("TERCET_STATE")
-                .map(|dir| (dir.into(), true))
+            State::Usual => Ledger::named_dir()
+                .map(|dir| (dir, true))
                 .or_else(|| Some((Ledger::default_dir()?, false))),
             State::Nowhere => None,
         };

@@ -136,6 +136,25 @@ fn a_writer_that_never_finishes_stops_no_reader_and_no_one_for_ever() {
 }
 
 #[test]
+#[cfg(feature = "inject")]
+fn a_device_that_gives_wrong_known_answers_stays_in_the_ledger() {
+    let (dir, ledger) = holding(VERSION_1);
+    let rt = tercet::Runtime::builder().state(dir.path()).devices("native").virtual_devices(3);
+    let rt = rt.open().unwrap();
+    // An injected fault waits for the first launch.
+    rt.inject("hasher:device=virtual:2,rate=1".parse().unwrap()).unwrap();
+    let source = tercet::Source::portable("one", "__kernel void one(__global int *x) { *x = 1; }");
+    let x = rt.zeros::<i32>(1).unwrap();
+    rt.kernel(source).unwrap().launch([1]).output(&x).run().unwrap();
+
+    rt.release("virtual:2").unwrap_err();
+    assert_eq!(ids(&ledger), ["virtual:2", "cpu/native/1"]);
+    rt.clear_faults();
+    rt.release("virtual:2").unwrap();
+    assert_eq!(ids(&ledger), ["cpu/native/1"]);
+}
+
+#[test]
 fn concurrent_writers_lose_nothing() {
     serve_as_writer(25);
     let dir = tempfile::tempdir().unwrap();

@@ -4,7 +4,7 @@ use crate::problem::Problem;
 use clap::Args;
 use std::path::PathBuf;
 use tercet::policy::PolicyFile;
-use tercet::{BACKENDS, Builder, Policy, Runtime};
+use tercet::{BACKENDS, Builder, Ledger, Policy, Runtime};
 
 /// They may stand before or after the command's name.
 #[derive(Args, Clone)]
@@ -32,6 +32,13 @@ impl Options {
     pub fn load_policy(&self) -> Result<Policy, Problem> {
         let Some(path) = &self.policy else { return Ok(Policy::default()) };
         Ok(PolicyFile::load(path, Some(BACKENDS))?.policy)
+    }
+
+    /// The ledger that a runtime with these choices would use.
+    pub fn ledger(&self) -> Result<Ledger, Problem> {
+        let dir = self.state.clone().or_else(Ledger::named_dir).or_else(Ledger::default_dir);
+        let homeless = || Problem::invalid("there is no home folder").help("give `--state DIR`");
+        dir.map(Ledger::at).ok_or_else(homeless)
     }
 
     /// A runtime with these choices, ready to open.

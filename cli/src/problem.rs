@@ -133,6 +133,12 @@ impl From<tercet::Error> for Problem {
     }
 }
 
+impl From<tercet::LedgerError> for Problem {
+    fn from(error: tercet::LedgerError) -> Self {
+        tercet::Error::from(error).into()
+    }
+}
+
 impl Diagnostic for Problem {
     fn code(&self) -> Option<Box<dyn Display + '_>> {
         let ErrorReport { kind, blame, guarantee, .. } = &self.0.error;

@@ -96,6 +96,11 @@ impl Ledger {
         Self { dir: dir.into(), last_read: Mutex::default() }
     }
 
+    /// The folder that `TERCET_STATE` names, which goes before the default.
+    pub fn named_dir() -> Option<PathBuf> {
+        std::env::var_os("TERCET_STATE").filter(|dir| !dir.is_empty()).map(PathBuf::from)
+    }
+
     /// `tercet` under `$XDG_STATE_HOME`, or else under `~/.local/state`. `None` without a home.
     pub fn default_dir() -> Option<PathBuf> {
         let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);

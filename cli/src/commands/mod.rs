@@ -2,6 +2,7 @@
 
 mod devices;
 mod policy;
+mod quarantine;
 mod run;
 mod verify;
 
@@ -19,6 +20,9 @@ pub enum Command {
     /// Check a policy file, or print its schema
     #[command(subcommand)]
     Policy(policy::Args),
+    /// List what is out of service, or add to it, or release it
+    #[command(subcommand)]
+    Quarantine(quarantine::Args),
     /// Vote again on a receipt's ballots, and check the files beside it
     Verify(verify::Args),
 }
@@ -29,6 +33,7 @@ impl Command {
             Self::Run(args) => run::execute(&args, options),
             Self::Devices => devices::execute(options),
             Self::Policy(args) => policy::execute(args, options),
+            Self::Quarantine(args) => quarantine::execute(args, options),
             Self::Verify(args) => verify::execute(&args),
         }
     }

@@ -1,5 +1,7 @@
 //! `tercet policy`: checks a policy file, and says what it gives.
 
+mod measure;
+
 use crate::options::Options;
 use crate::output::{Output, table};
 use crate::problem::{Place, Problem};
@@ -8,10 +10,9 @@ use miette::NamedSource;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use tercet::Policy;
 use tercet::policy::{self, PolicyError, PolicyFile, Rules, Term};
+use tercet::{BACKENDS, Policy};
 
-const BACKENDS: [&str; 4] = ["native", "cuda", "opencl", "rust"];
 /// Each snippet keeps a copy of the file.
 const MOST_SNIPPETS: usize = 20;
 
@@ -21,14 +22,17 @@ pub enum Args {
     Check {
         /// The policy file
         file: PathBuf,
+        /// Also time this job here, with and without a crash of all its workers
+        #[arg(long, value_name = "JOB")]
+        job: Option<PathBuf>,
     },
     /// Print the JSON Schema of policy files, for editors
     Schema,
 }
 
-pub fn execute(args: Args, _: &Options) -> Result<Output, Problem> {
+pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
     match args {
-        Args::Check { file } => check(&file),
+        Args::Check { file, job } => check(&file, job.as_deref(), options),
         Args::Schema => {
             let schema = Policy::schema();
             Ok(Output::new(&schema, format!("{schema:#}")))
@@ -36,8 +40,10 @@ pub fn execute(args: Args, _: &Options) -> Result<Output, Problem> {
     }
 }
 
-fn check(path: &Path) -> Result<Output, Problem> {
-    let PolicyFile { policy, warnings, .. } = PolicyFile::load(path, Some(&BACKENDS))?;
+fn check(path: &Path, job: Option<&Path>, options: &Options) -> Result<Output, Problem> {
+    let PolicyFile { policy, mut warnings, .. } = PolicyFile::load(path, Some(BACKENDS))?;
+    let measured = job.map(|job| measure::measure(job, &policy, options)).transpose()?;
+    warnings.extend(measured.iter().flat_map(|job| job.warnings.iter().cloned()));
     let digest = policy.digest();
     let mut text = format!("{} is valid. Its digest is {digest}.\n", path.display());
     for warning in &warnings {
@@ -49,14 +55,23 @@ fn check(path: &Path) -> Result<Output, Problem> {
         .chain(kernels)
         .map(|(kernel, rules)| analyse(&policy, kernel, rules))
         .unzip();
+    text += &sections;
+    if let Some(job) = &measured {
+        let terms = terms_table(&job.terms);
+        text +=
+            &format!("\nThe job on this machine (launches timed: {}).\n\n{terms}", job.launches);
+    }
+    let job =
+        measured.map(|job| json!({ "launches": job.launches, "terms": terms_json(&job.terms) }));
     let document = json!({
         "ok": true,
         "digest": digest,
         "warnings": warnings.iter().map(warning_json).collect::<Value>(),
         "analysis": analyses,
+        "job": job,
         "policy": policy.to_json(),
     });
-    Ok(Output::new(&document, text + &sections))
+    Ok(Output::new(&document, text))
 }
 
 fn analyse(policy: &Policy, kernel: Option<&str>, rules: &Rules) -> (Value, String) {

@@ -1,0 +1,136 @@
+//! `tercet quarantine`: shows and edits the ledger.
+
+use crate::options::Options;
+use crate::output::{Output, table};
+use crate::problem::Problem;
+use clap::Subcommand;
+use serde_json::json;
+use tercet::ledger::Entry;
+use tercet::{BACKENDS, ErrorKind, Ledger, Runtime};
+
+#[derive(Subcommand)]
+pub enum Args {
+    /// List the devices and lanes that are out of service
+    List,
+    /// Take a device or lane out of service
+    Add {
+        /// `cpu`, `gpu:UUID` or `virtual:N`, or a lane's id as receipts give it
+        #[arg(value_parser = parse_id)]
+        id: String,
+        /// Why, for the list
+        #[arg(long, value_name = "TEXT", default_value = "added by an operator")]
+        reason: String,
+    },
+    /// Return a device or lane to service, if it passes the known-answer tests
+    Release {
+        /// An id from the list
+        #[arg(value_parser = parse_id)]
+        id: String,
+        /// Drop the entry of a device that is no longer in this machine, with no test
+        #[arg(long)]
+        absent: bool,
+    },
+}
+
+pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
+    let ledger = options.ledger()?;
+    match args {
+        Args::List => list(&ledger),
+        Args::Add { id, reason } => add(&ledger, &id, &reason, options),
+        Args::Release { id, absent } => release(&ledger, &id, absent, options),
+    }
+}
+
+fn list(ledger: &Ledger) -> Result<Output, Problem> {
+    let contents = ledger.read()?;
+    let row =
+        |entry: &Entry| [entry.id.clone(), format!("{:.0}", entry.since), entry.reason.clone()];
+    let text = match contents.quarantined.is_empty() {
+        true => format!("nothing is quarantined in {}", ledger.path().display()),
+        false => table(["ID", "SINCE", "REASON"], contents.quarantined.iter().map(row)),
+    };
+    Ok(Output::new(&contents, text))
+}
+
+fn add(ledger: &Ledger, id: &str, reason: &str, options: &Options) -> Result<Output, Problem> {
+    // Written first: the device may be so broken that looking for it takes long, or fails.
+    let added = ledger.quarantine(id, reason)?;
+    let mut text = format!("{id} {} quarantined", if added { "is now" } else { "was already" });
+    let missing = open(id, options).and_then(|runtime| Ok(runtime.health(id)?)).err();
+    if let Some(why) = &missing {
+        text += &format!("\nnote: it is not present now: {why}");
+    }
+    let document = json!({ "ok": true, "id": id, "added": added, "present": missing.is_none() });
+    Ok(Output::new(&document, text))
+}
+
+fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result<Output, Problem> {
+    if ledger.read()?.entry(id).is_none() {
+        let problem = format!("{id} is not quarantined in {}", ledger.path().display());
+        return Err(Problem::invalid(problem).help("`tercet quarantine list` shows what is"));
+    }
+    let text = if absent {
+        // With no filter, so that a device cannot skip its test by being left out.
+        let unfiltered = Options { devices: Some(String::new()), ..options.clone() };
+        if open(id, &unfiltered)?.health(device_of(id)).is_ok() {
+            let problem = Problem::invalid(format!("{} is present", device_of(id)));
+            return Err(problem.help("leave `--absent` out, so that it is tested"));
+        }
+        ledger.release(id)?;
+        format!("{id} is absent, and its entry is dropped")
+    } else {
+        open(id, options)?.release(id).map_err(|error| match error.kind() {
+            ErrorKind::NoDevice => Problem::from(error)
+                .help("it stays quarantined; `--absent` drops the entry of a device that is gone"),
+            _ => Problem::from(error).help("it stays quarantined"),
+        })?;
+        format!("{id} passed its known-answer tests, and is back in service")
+    };
+    Ok(Output::new(&json!({ "ok": true, "id": id, "tested": !absent }), text))
+}
+
+/// A runtime that has `id`, if the machine does. A virtual device needs no option to exist.
+fn open(id: &str, options: &Options) -> Result<Runtime, Problem> {
+    let implied = virtual_index(device_of(id)).map(|index| usize::from(index) + 1);
+    let options =
+        Options { virtual_devices: options.virtual_devices.or(implied), ..options.clone() };
+    Ok(options.runtime(options.load_policy()?).open()?)
+}
+
+fn device_of(id: &str) -> &str {
+    id.split_once('/').map_or(id, |(device, _)| device)
+}
+
+fn virtual_index(device: &str) -> Option<u16> {
+    number(device.strip_prefix("virtual:")?)
+}
+
+/// Ids are compared as text, so `01` and `+1` are not `1`.
+fn number(text: &str) -> Option<u16> {
+    text.parse().ok().filter(|number: &u16| number.to_string() == text)
+}
+
+/// Also takes a UUID as `nvidia-smi` prints it.
+fn parse_id(text: &str) -> Result<String, String> {
+    let id = text.trim().to_lowercase();
+    let uuid = id.strip_prefix("gpu:").unwrap_or(&id).strip_prefix("gpu-");
+    let id = uuid.map(|uuid| format!("gpu:{uuid}")).unwrap_or(id);
+    // A bare index is refused, since it names another card after a reboot.
+    let is_gpu = |name: &str| {
+        name.contains(['-', ':'])
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-:.".contains(c))
+    };
+    let device = device_of(&id);
+    let is_device = device == "cpu"
+        || virtual_index(device).is_some()
+        || device.strip_prefix("gpu:").is_some_and(is_gpu);
+    let is_lane_or_none = match id.split('/').skip(1).collect::<Vec<_>>()[..] {
+        [] => true,
+        [backend] => BACKENDS.contains(&backend),
+        [backend, lane] => BACKENDS.contains(&backend) && number(lane).is_some(),
+        _ => false,
+    };
+    let forms = "an id is `cpu`, `gpu:UUID` or `virtual:N`, as `tercet devices` lists them, or a \
+                 lane's, such as `cpu/native/0`";
+    (is_device && is_lane_or_none).then_some(id).ok_or_else(|| forms.into())
+}

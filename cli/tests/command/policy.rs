@@ -1,0 +1,62 @@
+//! `tercet policy`.
+
+use crate::support::{Scratch, column, in_repository};
+
+#[test]
+fn check_says_what_each_kernels_rules_mask_and_how_long_they_may_take() {
+    let scratch = Scratch::new();
+    let policy = "deadline = { attempt = '1s', launch = '2s' }\nkernels.k.redundancy.replicas = 2";
+    let document =
+        scratch.write("p.toml", policy).tercet(&["policy", "check", "p.toml", "--json"]).ok();
+    let (general, kernel) = (&document["analysis"][0], &document["analysis"][1]);
+    assert_eq!(general["worst_case_us"], 2e6);
+    assert_eq!(general["faults"][0]["handling"], "masked");
+    assert_eq!(kernel["faults"][0]["handling"], "recovered");
+    assert_eq!(column(&document["warnings"], "key"), ["deadline.launch"]);
+
+    let text = scratch.tercet(&["policy", "check", "p.toml"]).expect_status(0).stdout.clone();
+    for words in ["warning: p.toml:1:39", "Kernel \"k\"", "takes 2s", "enforced", "assumed"] {
+        assert!(text.contains(words), "no {words:?} in {text}");
+    }
+}
+
+#[test]
+fn check_points_at_every_mistake() {
+    let scratch = Scratch::new();
+    scratch.write("p.toml", "[redundancy]\nquorum = 1\nbackends = ['natve', 'cuda']\n[deadlin]\n");
+    let ran = scratch.tercet(&["policy", "check", "p.toml", "--json"]);
+    ran.failed(2, "invalid_input", &["p.toml:2:10", "no majority", "`native`?", "`deadline`?"]);
+    assert!(ran.stderr.contains("quorum = 1") && ran.stderr.contains("[deadlin]"));
+
+    scratch.write("many.toml", (0..50).map(|n| format!("key{n} = 1\n")).collect::<String>());
+    let check = |file| scratch.tercet(&["policy", "check", file, "--json"]);
+    check("many.toml").failed(2, "invalid_input", &["30 more problems"]);
+    check("absent.toml").failed(2, "invalid_input", &["absent.toml"]);
+}
+
+#[test]
+fn a_preset_passes_and_the_schema_is_json() {
+    let scratch = Scratch::new();
+    let preset = in_repository("policies/presets/single-gpu.toml");
+    assert_eq!(scratch.tercet(&["policy", "check", &preset, "--json"]).ok()["ok"], true);
+    let schema = scratch.tercet(&["policy", "schema"]).ok();
+    assert_eq!(schema["properties"]["redundancy"]["properties"]["replicas"]["default"], 3);
+}
+
+#[test]
+fn a_job_is_measured_even_if_the_policy_is_too_tight_for_it_and_leaves_nothing_behind() {
+    let scratch = Scratch::with_job_and("[run]\nrepeat = 1000000\n");
+    scratch.write("p.toml", "deadline.launch = '3ns'\nrecovery.worker_lost = []");
+    let document =
+        scratch.tercet(&["policy", "check", "p.toml", "--job", "job.toml", "--json"]).ok();
+    let job = &document["job"];
+    assert_eq!(job["launches"], 100);
+    assert_eq!(column(&job["terms"], "basis"), ["measured"; 6]);
+    assert!(column(&job["terms"], "us").iter().all(|us| us.as_f64().unwrap() > 0.0));
+    let warnings = document["warnings"].to_string();
+    assert!(
+        warnings.contains("a run of `add`") && warnings.contains("recovery from"),
+        "{warnings}"
+    );
+    assert!(!scratch.path("state").exists() && !scratch.path("out").exists());
+}

@@ -163,3 +163,25 @@ impl OutFolder {
 fn failed_on(path: &Path) -> impl Fn(io::Error) -> Problem {
     move |error| Problem::host(format!("cannot write {}: {error}", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exchange_that_fails_at_its_last_step_is_undone() {
+        let (out, staging) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let targets = ["a.npy", "new.npy", RECEIPT].map(|name| out.path().join(name));
+        let [old_array, new_array, old_receipt] = &targets;
+        fs::write(old_array, "old array").unwrap();
+        fs::write(old_receipt, "old receipt").unwrap();
+        // The receipt is not staged, so it cannot move in.
+        fs::write(staging.path().join("0"), "new").unwrap();
+        fs::write(staging.path().join("1"), "new").unwrap();
+
+        OutFolder(out.path().into()).exchange(staging.path(), &targets).unwrap_err();
+        assert_eq!(fs::read(old_array).unwrap(), b"old array");
+        assert_eq!(fs::read(old_receipt).unwrap(), b"old receipt");
+        assert!(!new_array.exists());
+    }
+}

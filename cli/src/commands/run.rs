@@ -91,6 +91,7 @@ impl Run {
             result.and_then(|()| job.saved().map(|(name, ..)| execution.read(name)).collect());
         (self.receipt.summary, self.receipt.launches) = log.finish();
         self.receipt.quarantined = runtime.quarantined_now();
+        self.receipt.faults_fired = runtime.faults_fired();
         let contents = contents?;
 
         let mut headers = Vec::new();

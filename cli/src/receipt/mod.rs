@@ -27,7 +27,9 @@ const MOST_NOTABLE: u64 = 1000;
 pub struct RunReceipt {
     version: u64,
     pub ok: bool,
-    pub injected: bool,
+    injected: bool,
+    /// How often each injected fault fired. One that never did has tested nothing.
+    pub faults_fired: Vec<u64>,
     /// The saved buffers, by name.
     pub outputs: BTreeMap<String, Saved>,
     pub summary: Summary,
@@ -113,6 +115,7 @@ impl RunReceipt {
             version: VERSION,
             ok: false,
             injected,
+            faults_fired: Vec::new(),
             outputs: BTreeMap::new(),
             summary: Summary::default(),
             launches: Vec::new(),

@@ -23,9 +23,15 @@ impl RunReceipt {
         let milliseconds = self.times.launches_s * 1e3;
         text += &format!(
             "{launches} {noun} in {milliseconds:.1} ms: {unanimous} unanimous, {masked} masked, \
-             {retried} retried{}\n",
-            if self.injected { " (faults were injected)" } else { "" }
+             {retried} retried\n"
         );
+        for (fired, fault) in self.faults_fired.iter().zip(1..) {
+            text += &match fired {
+                0 => format!("injected fault {fault} never fired\n"),
+                1 => format!("injected fault {fault} fired once\n"),
+                _ => format!("injected fault {fault} fired {fired} times\n"),
+            };
+        }
         for id in &self.quarantined {
             text += &format!("quarantined {id}\n");
         }

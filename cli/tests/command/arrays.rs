@@ -1,0 +1,159 @@
+//! Arrays as users save them. A buffer that is only read can be saved, which shows what was loaded.
+
+use crate::bad_input::{INVALID, refused};
+use crate::support::{ADD_RESULT, Scratch, load, npy};
+use std::io::{Cursor, Write};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+/// The input of the usual job.
+fn one_to_four() -> Vec<u8> {
+    [1, 2, 3, 4].map(i32::to_le_bytes).concat()
+}
+
+fn npz(method: CompressionMethod, entries: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, contents) in entries {
+        archive.start_file(*name, SimpleFileOptions::default().compression_method(method)).unwrap();
+        archive.write_all(contents).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// Two tensors: `pad`, then the usual input as `a`.
+fn safetensors() -> Vec<u8> {
+    let header = r#"{"pad": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]},
+        "a": {"dtype": "I32", "shape": [4], "data_offsets": [4, 20]}}"#;
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[9; 4], &one_to_four()].concat()
+}
+
+fn job_reading(file: &str, more: &str, contents: &[u8]) -> Scratch {
+    let scratch = Scratch::with_job(&[("\"a.npy\"", &format!("\"{file}\"{more}"))]);
+    scratch.write(file, contents);
+    scratch
+}
+
+#[test]
+fn archives_and_raw_files_are_read() {
+    let array = npy("'<i4'", false, "(4,)", &one_to_four());
+    let cases = [
+        ("x.npz", "", npz(CompressionMethod::Stored, &[("arr_0.npy", &array)])),
+        ("x.npz", "", npz(CompressionMethod::Deflated, &[("z.npy", b""), ("a.npy", &array)])),
+        (
+            "x.NPZ",
+            ", array = 'y'",
+            npz(CompressionMethod::Stored, &[("a.npy", b""), ("y.npy", &array)]),
+        ),
+        ("x.safetensors", "", safetensors()),
+        ("x.dat", ", dtype = 'i32', shape = [2, 2]", one_to_four()),
+    ];
+    for (file, more, contents) in cases {
+        let scratch = job_reading(file, more, &contents);
+        scratch.run(&[]).ok();
+        assert_eq!(load::<i32>(scratch.path("out/b.npy")), ADD_RESULT, "{file}");
+    }
+}
+
+#[test]
+fn fortran_order_and_big_endian_are_saved_as_c_order_and_little_endian() {
+    let scratch = Scratch::with_job(&[("\"a.npy\"", "\"a.npy\", save = \"a.npy\"")]);
+    let (x, y, z) = (37, 5, 70);
+    let c_index = |at: i32| (at % x * y + at / x % y) * z + at / (x * y);
+    let data: Vec<_> = (0..x * y * z).flat_map(|at| c_index(at).to_be_bytes()).collect();
+    scratch.write("a.npy", npy("'>i4'", true, "(37, 1, 5, 70)", &data));
+    let receipt = scratch.run(&[]).ok();
+    assert_eq!(receipt["outputs"]["a"]["shape"], serde_json::json!([37, 1, 5, 70]));
+    assert!(load::<i32>(scratch.path("out/a.npy")).into_iter().eq(0..x * y * z));
+    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+}
+
+#[test]
+fn damaged_and_unusable_files_are_refused() {
+    let ints = |shape: &str, data: &[u8]| npy("'<i4'", false, shape, data);
+    let whole = ints("(4,)", &one_to_four());
+    let archive = npz(CompressionMethod::Stored, &[("a.npy", &whole)]);
+    let mut flipped = archive.clone();
+    flipped[archive.windows(16).position(|bytes| bytes == one_to_four()).unwrap()] ^= 1;
+    let deep = format!("{}{}", "(".repeat(5000), ")".repeat(5000));
+    let cases = [
+        ("a.npy", "", ints("(4,)", &[0; 15]), "truncated: i32 [4] takes 16 bytes, but it holds 15"),
+        ("a.npy", "", ints("(4,)", &[0; 17]), "too long: i32 [4] takes 16 bytes, but it holds 17"),
+        ("a.npy", "", whole[..30].into(), "truncated: its header"),
+        ("a.npy", "", Vec::new(), "truncated"),
+        ("a.npy", "", ints("(1000000000000000,)", &[0; 16]), "takes 4000000000000000 bytes"),
+        ("a.npy", "", ints("(4294967296, 4294967296, 4)", &[]), "overflows"),
+        ("a.npy", "", ints(&deep, &[]), "nests"),
+        ("a.npy", "", b"\x93NUMPY\x02\x00\xff\xff\xff\xff".into(), "truncated: its header"),
+        ("a.npy", "", b"\x93NUMPY\x04\x00".into(), "version 4.0"),
+        ("a.npy", "", b"1,2,3,4\n5,6,7,8\n".into(), "not an .npy file"),
+        ("a.npy", "", npy("'|O'", false, "(1,)", b"\x80\x04N."), "pickled"),
+        ("a.npy", "", npy("[('x', '|O')]", false, "(1,)", b"\x80\x04N."), "pickled"),
+        ("a.npy", "", npy("'<U1'", false, "(1,)", &[0; 4]), "dtype '<U1'"),
+        ("a.npz", "", archive[..archive.len() - 30].into(), "truncated"),
+        ("a.npz", "", flipped, "checksum"),
+        ("a.npz", ", array = 'z'", archive, "no array called `z`"),
+        ("a.safetensors", "", safetensors().split_last().unwrap().1.into(), "truncated"),
+        ("a.safetensors", "", vec![0xff; 64], "claims a header"),
+        ("a.safetensors", ", array = 'pad'", safetensors(), "dtype BF16"),
+        ("a.bin", ", dtype = 'i32', shape = [5]", one_to_four(), "takes 20 bytes, but it holds 16"),
+    ];
+    for (file, more, contents, words) in cases {
+        refused(&job_reading(file, more, &contents), INVALID, "job.toml:5:14", &[file, words]);
+    }
+}
+
+const SAVE_WITH_NUMPY: &str = r#"
+import numpy as np, pickle
+rng = np.random.default_rng(1)
+plain = '? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16'.split()
+records = [
+    np.dtype([('a', 'u1'), ('b', 'f8'), ('c', 'i2', (2, 3))], align=True),
+    np.dtype([('größe', 'c8'), ('in', [('x', 'u2'), ('s', 'S3')], (2,)), ('t', 'U2')]),
+    np.dtype([('速度', 'f4'), ("it's (", 'u1')]),
+]
+def sample(dtype, shape):
+    a = np.zeros(shape, dtype)
+    def fill(part):
+        if part.dtype.names: [fill(part[name]) for name in part.dtype.names]
+        else: part[...] = rng.integers(0, 99, part.shape) + (1j if part.dtype.kind == 'c' else 0)
+    fill(a)
+    return a
+arrays = [sample(np.dtype(dtype).newbyteorder(ends), (33, 2, 41)).copy(order)
+          for dtype in plain + records for ends, order in ['<C', '>F']]
+arrays += [sample('f4', shape) for shape in [(), (0,), (3, 0, 2)]]
+ctype = {'b1': 'uchar', 'i1': 'char', 'u1': 'uchar', 'i2': 'short', 'u2': 'ushort', 'i4': 'int',
+         'u4': 'uint', 'i8': 'long', 'u8': 'ulong', 'f4': 'float', 'f8': 'double'}
+buffers, args, params = [], [], []
+for n, a in enumerate(arrays):
+    file = f'{n}.np' + 'yyz'[n % 3]
+    if n % 3 == 2: (np.savez if n % 2 else np.savez_compressed)(file, a)
+    elif n % 3 == 1 and not a.dtype.names: np.lib.format.write_array(open(file, 'wb'), a, (2 + n % 2, 0))
+    else: np.save(file, a)
+    buffers.append(f'x{n} = {{ file = "{file}", save = "{n}.npy" }}')
+    args.append(f'{{ in = "x{n}" }}')
+    params.append(f'__global const {ctype.get(a.dtype.str[1:], "void")} *x{n}')
+open('k.cl', 'w').write(f'__kernel void k({", ".join(params)}, __global int *done) {{ *done = 1; }}')
+open('job.toml', 'w').write('\n'.join([
+    'kernels.k.portable = "k.cl"', '[buffers]', *buffers, 'done = { dtype = "i32", shape = [] }',
+    '[[launch]]', 'kernel = "k"', 'global = [1]', f'args = [{", ".join(args)}, {{ out = "done" }}]']))
+pickle.dump(arrays, open('expected.pickle', 'wb'))
+"#;
+
+const LOAD_WITH_NUMPY: &str = "
+import numpy as np, pickle
+for n, expected in enumerate(pickle.load(open('expected.pickle', 'rb'))):
+    found = np.load(f'out/{n}.npy')
+    assert found.dtype == expected.dtype.newbyteorder('<'), (n, found.dtype)
+    assert found.flags.c_contiguous and found.shape == expected.shape, n
+    assert (found == expected).all(), n
+";
+
+#[test]
+#[ignore = "needs NumPy"]
+fn what_numpy_saves_comes_back_to_numpy_needs_scipy() {
+    let scratch = Scratch::new();
+    scratch.python(SAVE_WITH_NUMPY);
+    scratch.run(&[]).ok();
+    scratch.python(LOAD_WITH_NUMPY);
+    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+}

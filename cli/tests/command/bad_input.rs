@@ -1,0 +1,163 @@
+//! Bad input gets a message that points at the place, and touches no output.
+
+use crate::support::{ADD_KERNEL, Scratch};
+
+/// The run must fail as given, on the terminal too, and leave an earlier output alone.
+#[track_caller]
+pub fn refused(scratch: &Scratch, (status, kind): (i32, &str), place: &str, words: &[&str]) {
+    scratch.write("out/b.npy", "earlier");
+    let ran = scratch.run(&[]);
+    let document = ran.failed(status, kind, &[&[place], words].concat());
+    assert!(ran.stderr.contains(place), "{}", ran.stderr);
+    assert_eq!(document["summary"]["launches"], 0);
+    assert_eq!(scratch.list("out"), ["b.npy", "receipt.failed.json"]);
+    assert_eq!(scratch.read("out/b.npy"), b"earlier");
+    assert_eq!(scratch.json("out/receipt.failed.json"), document);
+}
+
+pub const INVALID: (i32, &str) = (2, "invalid_input");
+
+/// Each case is a text of the job, its replacement, the line and column, and words of the message.
+fn all_refused(cases: &[(&str, &str, &str, &str)]) {
+    for &(old, new, place, words) in cases {
+        println!("{old} -> {new}");
+        refused(&Scratch::with_job(&[(old, new)]), INVALID, &format!("job.toml:{place}"), &[words]);
+    }
+}
+
+#[test]
+fn unknown_keys_and_names() {
+    all_refused(&[
+        ("[buffers]", "[buffer]", "4:2", "unknown field `buffer`"),
+        ("portable =", "portible =", "2:1", "unknown field `portible`"),
+        ("shape =", "shap =", "6:22", "unknown field `shap`"),
+        ("global =", "globe =", "10:1", "unknown field `globe`"),
+        ("10 }]", "10 }]\n[run]\nrepeats = 2", "13:1", "unknown field `repeats`"),
+        ("10 }]", "10 }]\n[run]\nvote = \"all\"", "13:8", "`each` or `end`"),
+        ("{ in =", "{ input =", "11:9", "unknown argument `input`"),
+        ("kernel = \"add\"", "kernel = \"sub\"", "9:10", "`sub` is not in `[kernels]`"),
+        ("in = \"a\"", "in = \"c\"", "11:9", "`c` is not in `[buffers]`, which has `a`, `b`"),
+        ("\"i32\"", "\"int32\"", "6:15", "unknown dtype `int32`"),
+        ("[4]\n", "[4\n", "11:", ""),
+        (".cl\"", ".cl\"\ntolerance = { ulp = 4 }", "3:13", "cannot vote with a `tolerance`"),
+    ]);
+}
+
+#[test]
+fn missing_files() {
+    all_refused(&[
+        ("a.npy", "absent.npy", "5:14", "absent.npy: No such file"),
+        ("a.npy", ".", "5:14", "needs `dtype` and `shape`"),
+        ("add.cl", "absent.cl", "2:12", "absent.cl"),
+        ("portable = \"add.cl\"", "", "1:10", "needs a file"),
+    ]);
+    Scratch::new().run(&[]).failed(2, "invalid_input", &["job.toml", "No such file"]);
+    Scratch::new().write("job.toml", "").run(&[]).failed(2, "invalid_input", &["no `[[launch]]`"]);
+}
+
+#[test]
+fn arguments_that_do_not_fit_the_kernel() {
+    all_refused(&[
+        (", { i32 = 10 }", "", "9:10", "takes 3 arguments"),
+        ("{ i32 = 10 }", "{ i32 = 10 }, { i32 = 1 }", "9:10", "but got 4"),
+        ("{ i32 = 10 }", "{ f32 = 10 }", "11:40", "must be a value of type i32"),
+        ("{ i32 = 10 }", "{ in = \"a\" }", "11:40", "but got a buffer"),
+        ("\"i32\"", "\"f64\"", "11:23", "must be a buffer of i32"),
+        ("{ in =", "{ inout =", "11:9", "const"),
+    ]);
+}
+
+#[test]
+fn a_wrong_argument_in_a_later_launch_is_found_before_the_first_runs() {
+    let launch =
+        "[[launch]]\nkernel = 'add'\nglobal = [4]\nargs = [{in='a'}, {out='b'}, {f32=1}]\n";
+    for run in ["", "[run]\nvote = 'end'"] {
+        let scratch = Scratch::with_job_and(&format!("{launch}{run}"));
+        refused(&scratch, INVALID, "job.toml:15:30", &["argument 3"]);
+    }
+}
+
+#[test]
+fn numbers_that_do_not_fit_their_type() {
+    let scalar = |new, words| ("i32 = 10", new, "11:", words);
+    all_refused(&[
+        scalar("i32 = 2147483648", "out of range for i32"),
+        scalar("u32 = -1", "out of range for u32"),
+        scalar("i32 = 1.5", "needs an integer"),
+        scalar("i32 = \"ten\"", "needs an integer"),
+        scalar("f32 = 1e39", "would become inf"),
+        scalar("f32 = 1e-60", "would become 0"),
+        scalar("f32 = \"iteration\"", "needs an integer type"),
+        scalar("i32 = 10, u8 = 1", "one key"),
+        scalar("struct = [{ u8 = 256 }]", "out of range for u8"),
+        scalar("struct = [{ in = \"a\" }]", "a struct's field"),
+        scalar("status = false", "can only be true"),
+        ("i32 = 10 }]", "u8 = \"iteration\" }]\n[run]\nrepeat = 257", "11:40", "holds 256"),
+        ("10 }]", "10 }]\n[run]\nrepeat = 0", "13:10", "at least 1"),
+        ("save", "fill = 0.5, save", "6:42", "needs an integer"),
+    ]);
+}
+
+#[test]
+fn sizes_that_overflow_or_do_not_divide() {
+    all_refused(&[
+        ("shape = [4]", "shape = [4294967296, 4294967296]", "6:30", "overflows"),
+        ("shape = [4]", "shape = [-4]", "6:31", "-4"),
+        ("global = [4]", "global = [4294967296, 4294967296]", "10:10", "overflows"),
+        ("global = [4]", "global = [1, 1, 1, 4]", "10:10", "1 to 3 sizes"),
+        ("global = [4]", "global = [4]\nlocal = [3]", "11:9", "does not divide"),
+        ("global = [4]", "grid = [4]\nblock = [0]", "11:9", "size of 0"),
+        ("global = [4]", "global = [4]\nblock = [1]", "11:9", "or `grid` and `block`"),
+    ]);
+}
+
+#[test]
+fn a_size_beyond_memory() {
+    let scratch = Scratch::with_job(&[("shape = [4]", "shape = [1000000, 1000000, 1000]")]);
+    refused(&scratch, (1, "resources"), "job.toml:6:1", &["3.6 PiB", "of memory"]);
+}
+
+#[test]
+fn saves_and_contents_that_would_be_lost() {
+    let unused = "[buffers]\nc = { like = \"a\", save = \"c.npy\" }";
+    all_refused(&[
+        ("b.npy", "../b.npy", "6:42", "outside the output folder"),
+        ("b.npy", "/b.npy", "6:42", "outside the output folder"),
+        ("b.npy", "./receipt.json", "6:42", "kept for the receipt"),
+        ("b.npy", "b.png", "6:42", "must end in .npy"),
+        ("\"a.npy\"", "\"a.npy\", save = \"./b.npy\"", "6:42", "`a` and `b` are both saved"),
+        ("[buffers]", unused, "5:26", "no launch writes `c`"),
+        ("{ in = \"a\" }", "{ out = \"a\" }", "11:9", "{ inout = \"a\" }"),
+        ("\"a.npy\"", "\"a.npy\", fill = 1", "5:30", "takes no `fill`"),
+        ("\"a.npy\"", "\"a.npy\", dtype = \"f32\"", "5:31", "holds i32 [4]"),
+    ]);
+    let scratch = Scratch::with_job(&[("save", "fill = 1, save"), ("inout", "out")]);
+    refused(&scratch, INVALID, "job.toml:11:23", &["its `fill` is never read"]);
+}
+
+#[test]
+fn a_kernel_that_does_not_compile() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.write("add.cl", ADD_KERNEL.replace("+ n", "+ missing"));
+    refused(&scratch, (2, "build"), "add.cl:3:", &["missing", "b[i] += a[i] + missing;"]);
+
+    let scratch = Scratch::with_job(&[(".cl\"", ".cl\"\nentry = \"absent\"")]);
+    refused(&scratch, (2, "build"), "job.toml:1:10", &["absent"]);
+}
+
+#[test]
+fn a_bad_policy_points_into_its_file() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.write("policy.toml", "[redundancy]\nreplica = 3\n");
+    scratch.run(&["--policy", "policy.toml"]).failed(2, "invalid_input", &["policy.toml:2:1"]);
+}
+
+#[test]
+fn a_wrong_call_gets_json_if_it_asked() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.run(&["--unknown"]).failed(2, "invalid_input", &["--unknown"]);
+    scratch.run(&["--inject", "gremlin"]).failed(2, "invalid_input", &["gremlin"]);
+    scratch.run(&["--out", "a.npy"]).failed(2, "invalid_input", &["a.npy"]);
+    scratch.tercet(&["--json"]).failed(2, "invalid_input", &["subcommand"]);
+    assert_eq!(scratch.tercet(&["run"]).expect_status(2).stdout, "");
+}

@@ -1,0 +1,126 @@
+//! The examples, against independent references, on each backend.
+
+use crate::support::{Scratch, column, in_repository, load};
+use serde_json::Value;
+
+const SIDE: usize = 512;
+
+fn camera() -> Vec<u8> {
+    load(in_repository("examples/edges/camera.npy"))
+}
+
+/// Runs an example, which must be unanimous and verify, and gives its lanes' ballots.
+fn run_example(scratch: &Scratch, name: &str, more: &[&str]) -> Value {
+    let job = in_repository(&format!("examples/{name}/job.toml"));
+    let mut command = scratch.command(&[&["run", &job, "--json"], more].concat());
+    let receipt = scratch.start(command.env_remove("TERCET_DEVICES")).finish().ok();
+    assert_eq!(receipt["launches"][0]["verdict"], "unanimous", "{receipt:#}");
+    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    receipt["launches"][0]["ballots"].clone()
+}
+
+fn sobel(image: &[u8]) -> Vec<f32> {
+    const MASK: [[i32; 3]; 3] = [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]];
+    let near = |at: usize, by: usize| (at + by).saturating_sub(1).min(SIDE - 1);
+    let magnitude = |at: usize| {
+        let (mut across, mut down) = (0, 0);
+        for (row, col) in (0..9).map(|cell| (cell / 3, cell % 3)) {
+            let pixel = i32::from(image[near(at / SIDE, row) * SIDE + near(at % SIDE, col)]);
+            across += MASK[row][col] * pixel;
+            down += MASK[col][row] * pixel;
+        }
+        f64::from(across * across + down * down).sqrt() as f32
+    };
+    (0..SIDE * SIDE).map(magnitude).collect()
+}
+
+/// Runs the edge detector on three lanes of one backend, and compares every bit.
+fn edges_on(filter: &str, backend: &str, device: &str) -> Scratch {
+    let scratch = Scratch::new();
+    let ballots = run_example(&scratch, "edges", &["--devices", filter]);
+    assert_eq!(column(&ballots, "backend"), [backend; 3]);
+    assert!(column(&ballots, "device").iter().all(|id| id.as_str().unwrap().starts_with(device)));
+    assert!(load::<f32>(scratch.path("out/edges.npy")) == sobel(&camera()));
+    scratch
+}
+
+fn matches_scipy(scratch: &Scratch) {
+    scratch.python(
+        "import numpy, scipy.ndimage as nd, skimage.data
+image = skimage.data.camera().astype(float)
+expected = numpy.sqrt(nd.sobel(image, 0) ** 2 + nd.sobel(image, 1) ** 2).astype('f4')
+numpy.testing.assert_array_equal(numpy.load('out/edges.npy'), expected, strict=True)",
+    );
+}
+
+#[test]
+fn edges_on_native() {
+    edges_on("native", "native", "cpu");
+}
+
+#[test]
+#[ignore = "needs SciPy"]
+fn edges_on_native_needs_scipy() {
+    matches_scipy(&edges_on("native", "native", "cpu"));
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn edges_needs_pocl() {
+    edges_on("cpu,!native", "opencl", "cpu");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn edges_through_cuda_needs_gpu() {
+    edges_on("cuda", "cuda", "gpu:");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn edges_through_opencl_needs_gpu() {
+    edges_on("opencl,!cpu", "opencl", "gpu:");
+}
+
+/// By table, where the kernel goes bit by bit.
+fn crc32(bytes: &[u8]) -> u32 {
+    let entry = |byte| (0..8).fold(byte as u32, |crc, _| (crc >> 1) ^ ((crc & 1) * 0xedb8_8320));
+    let table: [u32; 256] = std::array::from_fn(entry);
+    !bytes.iter().fold(!0, |crc, byte| table[usize::from(crc as u8 ^ byte)] ^ (crc >> 8))
+}
+
+fn checksum_on(more: &[&str], backends: [&str; 3]) {
+    assert_eq!(crc32(b"123456789"), 0xcbf4_3926);
+    let scratch = Scratch::new();
+    let ballots = run_example(&scratch, "checksum", more);
+    let mut found = column(&ballots, "backend");
+    found.sort_by_key(|backend| backend.as_str());
+    assert_eq!(found, backends);
+    let expected: Vec<_> = camera().chunks(SIDE).map(crc32).collect();
+    assert_eq!(load::<u32>(scratch.path("out/sums.npy")), expected);
+}
+
+#[test]
+fn checksum_on_native() {
+    checksum_on(&["--devices", "native"], ["native"; 3]);
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn checksum_needs_pocl() {
+    checksum_on(&["--devices", "cpu,!native"], ["opencl"; 3]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn checksum_on_three_backends_needs_gpu() {
+    let policy = in_repository("examples/checksum/diverse.toml");
+    checksum_on(&["--policy", &policy], ["cuda", "native", "opencl"]);
+}
+
+#[test]
+fn a_policy_for_backends_that_are_absent_is_refused() {
+    let scratch = Scratch::with_job(&[]);
+    let policy = in_repository("examples/checksum/diverse.toml");
+    scratch.run(&["--policy", &policy]).failed(1, "no_device", &["cuda"]);
+}

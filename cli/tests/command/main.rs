@@ -1,0 +1,16 @@
+//! Tests of the `tercet` binary, from outside.
+//!
+//! `TERCET_TEST_BIN` and `TERCET_TEST_ROOT` name the binary and the repository, for a test program
+//! that runs on another machine than built it.
+#![cfg(test)]
+
+mod arrays;
+mod bad_input;
+mod devices;
+mod examples;
+mod faults;
+mod jobs;
+mod outputs;
+mod signals;
+mod support;
+mod verify;

@@ -1,0 +1,15 @@
+//! The runtime through its public API, on real workers.
+#![cfg(feature = "inject")]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+#[macro_use]
+mod support;
+
+mod api;
+mod blame;
+mod drivers;
+mod guarantees;
+mod masking;
+mod policies;
+mod quarantine;
+mod storm;

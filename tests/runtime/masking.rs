@@ -1,0 +1,161 @@
+//! Faults within the budget give the right result, and the receipt names the lane.
+
+use crate::support::*;
+use tercet::report::{Outcome, Verdict};
+use tercet::{Blame, ErrorKind, Source};
+
+on_every_backend!(
+    a_clean_chain_is_unanimous,
+    a_flip_on_any_lane_is_outvoted_and_repaired,
+    a_crash_or_a_hang_on_any_lane_is_masked,
+    different_flips_everywhere_give_an_error,
+    field_case_2_failed_lanes_cast_no_ballot,
+    field_case_7_damaged_copies_are_caught_and_repaired,
+    field_case_8_multiply_and_add_round_twice,
+    field_case_10_nans_agree_as_floats,
+    a_damaged_resident_input_is_found_and_repaired,
+    large_buffers_survive_the_loss_of_every_worker,
+);
+
+fn a_clean_chain_is_unanimous(devices: &str) {
+    let mut chain = Chain::new(open(devices, ""));
+    let receipts = chain.run(200);
+    assert!(receipts.iter().all(|receipt| receipt.is_routine()));
+    chain.verify();
+    let last = receipts[199].report();
+    assert_eq!(last.outputs["state"], tercet::Digest::of(bytemuck::cast_slice(&chain.expected)));
+    assert_eq!((last.launch, last.verdict, last.ballots.len()), (199, Verdict::Unanimous, 3));
+}
+
+fn a_flip_on_any_lane_is_outvoted_and_repaired(devices: &str) {
+    let mut chain = Chain::new(open(devices, ""));
+    for lane in 0..3 {
+        inject(&chain.rt, &[&format!("bitflip:lane={lane},seed={lane}")]);
+        let report = chain.step();
+        let mut expected = [Outcome::Agreed; 3];
+        expected[lane] = Outcome::Dissented;
+        assert_eq!((report.verdict, outcomes(&report)), (Verdict::Majority, expected.into()));
+        assert_eq!(findings(&report), ["transient/strike"]);
+        assert_eq!(report.findings[0].lane, report.ballots[lane].lane);
+        let wrong = &report.findings[0].differences["state"];
+        assert_eq!((wrong.bytes, wrong.ranges.len()), (1, 1));
+        assert_eq!(chain.step().verdict, Verdict::Unanimous, "the lane was not repaired");
+    }
+    chain.verify();
+}
+
+fn a_crash_or_a_hang_on_any_lane_is_masked(devices: &str) {
+    let mut chain = Chain::new(open(devices, QUICK));
+    for (lane, fault) in (0..3).flat_map(|lane| [(lane, "crash"), (lane, "hang")]) {
+        inject(&chain.rt, &[&format!("{fault}:lane={lane}")]);
+        let report = chain.step();
+        assert!(
+            matches!(report.ballots[lane].outcome, Outcome::Failed | Outcome::Late),
+            "{report:#?}"
+        );
+        chain.verify();
+        eventually("a unanimous vote", || {
+            chain.step().ballots.len() == 3 && chain.try_step().unwrap().is_routine()
+        });
+    }
+    chain.verify();
+    assert_eq!(chain.rt.quarantined_now(), [""; 0]);
+}
+
+fn different_flips_everywhere_give_an_error(devices: &str) {
+    let mut chain = Chain::new(open(devices, ""));
+    chain.run(3);
+    inject(&chain.rt, &["bitflip:lane=all,rate=1"]);
+    let error = chain.try_step().unwrap_err();
+    assert_eq!(error.receipt().unwrap().report().verdict, Verdict::None);
+    chain.verify_strong(&error, ErrorKind::Nondeterministic);
+    assert_eq!(chain.rt.quarantined_now(), [""; 0]);
+}
+
+/// The two that fail have equal buffers of zeros, which would outvote the one that is right.
+fn field_case_2_failed_lanes_cast_no_ballot(devices: &str) {
+    let rt = open(devices, "[recovery]\nresources = []");
+    let fill =
+        Source::portable("fill", "kernel void fill(global int *y) { y[get_global_id(0)] = 7; }");
+    let (fill, y) = (rt.kernel(fill).unwrap(), rt.upload(&[1; 64]).unwrap());
+    inject(&rt, &["oom:lane=0", "oom:lane=1"]);
+    let report = fill.launch([64]).output(&y).run().unwrap_err().receipt().unwrap().report();
+    assert_eq!(outcomes(&report), [Outcome::Failed, Outcome::Failed, Outcome::Dissented]);
+    assert!(report.ballots[0].digests.is_empty() && report.ballots[1].digests.is_empty());
+    assert_eq!(y.read().unwrap(), [1; 64]);
+
+    inject(&rt, &["crash:lane=0", "crash:lane=1"]);
+    assert_eq!(fill.launch([64]).output(&y).run().unwrap().report().attempts, 2);
+    assert_eq!(y.read().unwrap(), [7; 64]);
+}
+
+fn field_case_7_damaged_copies_are_caught_and_repaired(devices: &str) {
+    let mut chain = Chain::new(open(devices, ""));
+    inject(&chain.rt, &["upload:lane=all,common=true", "readback"]);
+    let report = chain.step();
+    assert_eq!((report.verdict, report.attempts), (Verdict::Unanimous, 1));
+    assert_eq!(findings(&report), ["transfer/strike"; 3]);
+    chain.verify();
+    assert_eq!(chain.rt.faults_fired(), [3, 1]);
+}
+
+fn field_case_8_multiply_and_add_round_twice(devices: &str) {
+    let rt = open(devices, "");
+    let source =
+        "kernel void f(global const float *v, global float *y) { y[0] = v[0] * v[1] + v[2]; }";
+    let kernel = rt.kernel(Source::portable("f", source)).unwrap();
+    let v = rt.upload(&[0x3f80_0800, 0x3f80_0800, 0xbf80_1000].map(f32::from_bits)).unwrap();
+    let y = rt.upload(&[1.0f32]).unwrap();
+    assert!(kernel.launch([1]).input(&v).output(&y).run().unwrap().is_routine());
+    assert_eq!(y.read().unwrap()[0].to_bits(), 0);
+}
+
+fn field_case_10_nans_agree_as_floats(devices: &str) {
+    let rt = open(devices, "");
+    let source = "kernel void copy(global const float *x, global float *y) { y[get_global_id(0)] = x[get_global_id(0)]; }";
+    let kernel = rt.kernel(Source::portable("copy", source)).unwrap();
+    let nans = [0x7fff_ffff, 0xffc0_0000, 0x7fc0_0000];
+    let (x, y) = (rt.upload(&nans.map(f32::from_bits)).unwrap(), rt.zeros::<f32>(3).unwrap());
+    kernel.launch([3]).input(&x).output(&y).run().unwrap();
+    let bits = |buffer: &tercet::Buffer<f32>| {
+        buffer.read().unwrap().into_iter().map(f32::to_bits).collect::<Vec<_>>()
+    };
+    assert_eq!((bits(&x), bits(&y)), (nans.into(), vec![0x7fc0_0000; 3]));
+}
+
+#[test]
+fn field_case_10_lanes_with_different_nans_agree_as_f32_and_differ_as_u32() {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    let next_nan = || {
+        static CALLS: AtomicUsize = AtomicUsize::new(0);
+        [0x7fff_ffff, 0xffc0_0000, 0x7fc0_0000][CALLS.fetch_add(1, Ordering::Relaxed) % 3]
+    };
+    let rt = open("rust", "[recovery]\nmismatch = []");
+    let as_float = Source::rust("as_float", move |call| {
+        call.output(0).map(|y| y[0] = f32::from_bits(next_nan()))
+    });
+    let as_bits =
+        Source::rust("as_bits", move |call| call.output::<u32>(0).map(|y| y[0] = next_nan()));
+    let (floats, bits) = (rt.zeros::<f32>(1).unwrap(), rt.zeros::<u32>(1).unwrap());
+    assert!(rt.kernel(as_float).unwrap().launch([1]).output(&floats).run().unwrap().is_routine());
+    let error = rt.kernel(as_bits).unwrap().launch([1]).output(&bits).run().unwrap_err();
+    assert_blames(&error, ErrorKind::Mismatch, Blame::Unknown);
+}
+
+fn a_damaged_resident_input_is_found_and_repaired(devices: &str) {
+    let mut chain = Chain::new(open(devices, ""));
+    chain.step();
+    inject(&chain.rt, &["input:lane=2"]);
+    assert_eq!(findings(&chain.step()), ["memory/strike"]);
+    assert_eq!(chain.step().verdict, Verdict::Unanimous);
+    chain.verify();
+}
+
+fn large_buffers_survive_the_loss_of_every_worker(devices: &str) {
+    let mut chain = Chain::of(open(devices, ""), (5 << 20) + 3);
+    chain.run(3);
+    kill_workers(&chain.rt);
+    chain.run(2);
+    kill_workers(&chain.rt);
+    chain.verify();
+}

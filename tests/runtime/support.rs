@@ -1,0 +1,188 @@
+//! What the tests share: runtimes, kernels with their references, and views of a report.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use tercet::report::{Outcome, Report};
+use tercet::{
+    Blame, Buffer, Builder, Error, ErrorKind, Event, Guarantee, Kernel, Policy, Receipt, Runtime,
+    Source,
+};
+
+/// Makes one test per backend of each function, which takes the device filter.
+macro_rules! on_every_backend {
+    ($($test:ident),+ $(,)?) => {
+        mod native {
+            $(#[test] fn $test() { super::$test("native") })+
+        }
+        mod needs_pocl {
+            $(#[test] #[ignore = "needs PoCL"] fn $test() { super::$test(crate::support::POCL) })+
+        }
+        mod needs_gpu_cuda {
+            $(#[test] #[ignore = "needs a GPU"] fn $test() { super::$test("cuda") })+
+        }
+        mod needs_gpu_opencl {
+            $(#[test] #[ignore = "needs a GPU"] fn $test() { super::$test("opencl,!cpu") })+
+        }
+    };
+}
+
+/// OpenCL on the CPU alone, even where there is a GPU.
+pub const POCL: &str = "cpu,!native,!rust";
+
+/// Short enough to wait out a hang, and long enough for a busy machine.
+pub const QUICK: &str = "[deadline]\nattempt = '2s'\nlaunch = '60s'\n";
+
+pub fn builder(devices: &str, policy: &str) -> Builder {
+    Runtime::builder().policy(Policy::from_toml(policy).unwrap()).devices(devices).stateless()
+}
+
+pub fn open(devices: &str, policy: &str) -> Runtime {
+    builder(devices, policy).open().unwrap()
+}
+
+/// `count` CPU workers that vote as separate devices.
+pub fn virtual_devices(count: usize, policy: &str) -> Builder {
+    builder("native,rust", policy).virtual_devices(count)
+}
+
+pub fn inject(rt: &Runtime, faults: &[&str]) {
+    faults.iter().for_each(|fault| rt.inject(fault.parse().unwrap()).unwrap());
+}
+
+pub type Events = Arc<Mutex<Vec<Event>>>;
+
+pub fn listening(builder: Builder) -> (Runtime, Events) {
+    let events = Events::default();
+    let log = Arc::clone(&events);
+    (builder.listener(move |event| log.lock().unwrap().push(event.clone())).open().unwrap(), events)
+}
+
+/// Waits for something that happens in the background.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+const STIR: &str = "
+    __kernel void stir(__global uint *state, __global const uint *key, uint round) {
+        size_t i = get_global_id(0);
+        state[i] = (state[i] ^ key[i]) * 2654435761u + round;
+    }";
+
+/// An in-place chain in which any wrong bit, lost launch or doubled launch shows at the end.
+pub struct Chain {
+    pub rt: Runtime,
+    pub kernel: Kernel,
+    pub state: Buffer<u32>,
+    pub key: Buffer<u32>,
+    pub expected: Vec<u32>,
+    keys: Vec<u32>,
+    round: u32,
+}
+
+impl Chain {
+    pub fn new(rt: Runtime) -> Self {
+        Self::of(rt, 3000)
+    }
+
+    pub fn of(rt: Runtime, len: u32) -> Self {
+        let kernel = rt.kernel(Source::portable("stir", STIR)).unwrap();
+        let expected: Vec<u32> = (0..len).map(|i| i.wrapping_mul(40503) + 1).collect();
+        let keys: Vec<u32> = (0..len).map(|i| !i.rotate_left(9)).collect();
+        let state = rt.upload(&expected).unwrap().named("state");
+        let key = rt.upload(&keys).unwrap().named("key");
+        Self { rt, kernel, state, key, expected, keys, round: 0 }
+    }
+
+    pub fn launch(&self) -> tercet::Launch<'_> {
+        self.kernel
+            .launch([self.keys.len()])
+            .in_out(&self.state)
+            .input(&self.key)
+            .scalar(self.round)
+    }
+
+    /// Does to `expected` what one launch does.
+    pub fn advance(&mut self) {
+        for (state, key) in self.expected.iter_mut().zip(&self.keys) {
+            *state = (*state ^ key).wrapping_mul(2654435761).wrapping_add(self.round);
+        }
+        self.round += 1;
+    }
+
+    pub fn try_step(&mut self) -> tercet::Result<Receipt> {
+        self.launch().run().inspect(|_| self.advance())
+    }
+
+    #[track_caller]
+    pub fn step(&mut self) -> Report {
+        self.try_step().unwrap().report()
+    }
+
+    /// Launches back to back, without waiting for late ballots.
+    #[track_caller]
+    pub fn run(&mut self, launches: usize) -> Vec<Receipt> {
+        (0..launches).map(|_| self.try_step().unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn verify(&self) {
+        assert!(self.state.read().unwrap() == self.expected, "the state is wrong");
+        assert!(self.key.read().unwrap() == self.keys, "the key is wrong");
+    }
+
+    /// Checks an error's kind, and its claim that every buffer is as it was.
+    #[track_caller]
+    pub fn verify_strong(&self, error: &Error, kind: ErrorKind) {
+        assert_eq!((error.kind(), error.guarantee()), (kind, Guarantee::Strong), "{error}");
+        self.verify();
+    }
+}
+
+#[track_caller]
+pub fn assert_blames(error: &Error, kind: ErrorKind, blame: Blame) {
+    assert_eq!((error.kind(), error.blame()), (kind, blame), "{error}");
+}
+
+pub fn outcomes(report: &Report) -> Vec<Outcome> {
+    report.ballots.iter().map(|ballot| ballot.outcome).collect()
+}
+
+/// Each finding as `cause/sanction`.
+pub fn findings(report: &Report) -> Vec<String> {
+    report.findings.iter().map(|f| format!("{}/{}", f.cause, f.sanction)).collect()
+}
+
+pub fn signal(pid: u32, signal: rustix::process::Signal) {
+    // The worker may have ended meanwhile.
+    let _ =
+        rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
+}
+
+/// Kills this runtime's workers, and waits until it has noticed.
+pub fn kill_workers(rt: &Runtime) {
+    let victims = rt.worker_pids();
+    victims.iter().for_each(|&pid| signal(pid, rustix::process::Signal::KILL));
+    eventually("the workers' end", || rt.worker_pids().iter().all(|pid| !victims.contains(pid)));
+}
+
+/// Runs the calling test again in a process of its own, and says whether this is that process.
+pub fn in_own_process(environment: &[(&str, &std::ffi::OsStr)]) -> bool {
+    if std::env::var_os("TERCET_TEST_ALONE").is_some() {
+        return true;
+    }
+    let thread = std::thread::current();
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args([thread.name().unwrap(), "--exact", "--include-ignored", "--nocapture"])
+        .env("TERCET_TEST_ALONE", "1")
+        .envs(environment.iter().copied())
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    false
+}

@@ -107,6 +107,7 @@ impl Engine {
 
     /// Queues a call that was made at `called`. It ends, with [`Command::Finish`], by `deadline`.
     pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {
+        self.replay.resume(&mut self.site);
         self.calls.submit(call, called, deadline)
     }
 

@@ -7,11 +7,15 @@ use crate::site::Site;
 use crate::store::{Holding, Value};
 use crate::{Answer, Failure, Lane, LaneId, ValueId};
 use alloc::collections::{BTreeSet, VecDeque};
+use alloc::format;
 use alloc::vec::Vec;
 use tercet_policies::{Blame, ErrorKind};
 
-/// Times in a row that one step may go wrong, across the lanes, before its outputs count as lost.
-const MOST_BAD_RUNS: usize = 12;
+/// Wrong answers to one step, across the lanes, after which its outputs count as lost.
+const MOST_WRONG_ANSWERS: usize = 12;
+/// Runs of one step that may fail before the replay rests, and those who wait for it are told.
+/// Nothing is lost by that: the next call tries again.
+const MOST_FAILURES: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Replay {
@@ -21,6 +25,8 @@ pub(crate) struct Replay {
     last_lane: Option<Lane>,
     /// The lanes on which the first step has gone wrong.
     bad_runs: Vec<LaneId>,
+    wrong_answers: usize,
+    failures: usize,
 }
 
 impl Replay {
@@ -28,12 +34,26 @@ impl Replay {
         !self.steps.is_empty() && site.replay_stalled.is_none()
     }
 
+    /// Ends a rest.
+    pub fn resume(&mut self, site: &mut Site) {
+        if self.failures >= MOST_FAILURES {
+            (self.failures, site.replay_stalled) = (0, None);
+            self.bad_runs.clear();
+        }
+    }
+
     pub fn advance(&mut self, site: &mut Site) {
         loop {
             if site.store.copies_lost && !self.running.as_ref().is_some_and(Execution::is_sent) {
                 self.plan(site);
             }
-            let Some(job) = self.steps.front().cloned() else { return };
+            let Some(job) = self.steps.front().cloned() else {
+                (self.failures, site.replay_stalled) = (0, None);
+                return;
+            };
+            if self.failures >= MOST_FAILURES {
+                return;
+            }
             if self.running.is_none() {
                 self.running = self.choose_lane(site, &job).map(Execution::silent);
             }
@@ -55,7 +75,7 @@ impl Replay {
     fn plan(&mut self, site: &mut Site) {
         self.running = None;
         self.steps.drain(..).for_each(|job| site.unpin_job(&job));
-        (site.store.copies_lost, site.replay_stalled) = (false, None);
+        site.store.copies_lost = false;
 
         let producer = |value: &Value| value.producer.filter(|_| !value.is_available());
         let mut wanted: Vec<u64> = site.store.pinned().filter_map(|(_, v)| producer(v)).collect();
@@ -131,18 +151,25 @@ impl Replay {
             (result, Some(_)) => {
                 // A step that went wrong may have overwritten a good copy of one of its outputs.
                 site.store.copies_lost = true;
-                let kind = result.err().map(|failure| failure.kind);
-                let passing = matches!(kind, Some(ErrorKind::WorkerLost | ErrorKind::DeviceLost));
-                if !passing {
-                    self.bad_runs.push(lane.id);
+                self.bad_runs.push(lane.id);
+                if let Err(failure) = result {
+                    self.failures += 1;
+                    if self.failures >= MOST_FAILURES {
+                        let message = format!("a buffer could not be rebuilt for now: {failure}");
+                        site.replay_stalled =
+                            Some(Failure::new(failure.kind, failure.blame, message));
+                    }
+                    return;
                 }
-                if self.bad_runs.len() < MOST_BAD_RUNS {
+                self.wrong_answers += 1;
+                if self.wrong_answers < MOST_WRONG_ANSWERS {
                     return;
                 }
                 give_up(site, job);
             }
         }
         self.bad_runs.clear();
+        (self.wrong_answers, self.failures) = (0, 0);
         self.steps.pop_front();
         site.unpin_job(job);
     }

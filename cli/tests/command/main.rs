@@ -11,6 +11,8 @@ mod examples;
 mod faults;
 mod jobs;
 mod outputs;
+mod policy;
+mod quarantine;
 mod signals;
 mod support;
 mod verify;

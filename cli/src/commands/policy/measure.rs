@@ -51,7 +51,7 @@ pub fn measure(path: &Path, policy: &Policy, options: &Options) -> Result<Measur
             Some(reports.iter().map(on_a_lane).sum()),
         ),
         ("the first launch, with a restart of all workers", Some(to_quorum(&restart))),
-        ("the last launch, with a restart and a replay", replay.as_ref().map(to_quorum)),
+        ("the last launch, with a restart and any replay", replay.as_ref().map(to_quorum)),
     ];
     let term =
         |(what, time): (_, Option<_>)| Some(Term { what, time: time?, basis: Basis::Measured });

@@ -69,3 +69,7 @@ pub use tercet_voter::{Digest, Separation};
 pub mod inject {
     pub use tercet_backends::inject::{Fault, FaultKind, FaultSyntax, Target};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct ManualExamples;

@@ -2,6 +2,7 @@ use crate::driver::{Clerk, Owner, Setup};
 use crate::event::{Event, Listener};
 use crate::filter::{BACKENDS, Filter};
 use crate::layout::{Cores, Layout};
+use crate::monitoring::{OnBeat, Sources};
 use crate::{Error, Ledger, Result, Runtime};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub struct Builder {
     cache: Option<Cache>,
     virtual_devices: Option<usize>,
     listener: Option<Listener>,
+    on_beat: Option<OnBeat>,
+    sources: Sources,
     #[cfg(feature = "inject")]
     faults: Vec<crate::inject::Fault>,
 }
@@ -78,6 +81,26 @@ impl Builder {
         Self { listener: Some(Box::new(listener)), ..self }
     }
 
+    /// Has `on_beat` called with a rising count, every `[heartbeat] interval`, for as long as the
+    /// runtime is responsive and takes launches. It runs on a thread of its own.
+    pub fn heartbeat(self, on_beat: impl FnMut(u64) + Send + 'static) -> Self {
+        Self { on_beat: Some(Box::new(on_beat)), ..self }
+    }
+
+    /// The NVML library to read cards with. The default is `TERCET_NVML`, or else the system's.
+    /// If one is named, each virtual device takes the readings of the card with its number.
+    pub fn nvml(mut self, library: impl Into<PathBuf>) -> Self {
+        self.sources.nvml = Some(library.into());
+        self
+    }
+
+    /// The folder whose `sys` and `proc` the kernel's sensors are read from. The default is
+    /// `TERCET_SYSROOT`, or else `/`.
+    pub fn sysroot(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.sources.root = Some(folder.into());
+        self
+    }
+
     /// Injects a fault. See [`Runtime::inject`].
     #[cfg(feature = "inject")]
     pub fn inject(mut self, fault: crate::inject::Fault) -> Self {
@@ -85,9 +108,10 @@ impl Builder {
         self
     }
 
-    /// Finds the devices and reads the ledger. Workers start when a kernel is loaded.
+    /// Finds the devices, and reads the ledger and the cards' health.
+    /// Workers start when a kernel is loaded.
     pub fn open(self) -> Result<Runtime> {
-        let Self { policy, virtual_devices, listener, .. } = self;
+        let Self { policy, virtual_devices, listener, on_beat, .. } = self;
         policy.validate_for(BACKENDS)?;
         if virtual_devices.is_some_and(|count| !(1..=MOST_VIRTUAL_DEVICES).contains(&count)) {
             return Err(Error::invalid(format!(
@@ -99,6 +123,10 @@ impl Builder {
             .devices
             .or_else(|| Some(from_environment("TERCET_DEVICES")?.to_string_lossy().into()));
         let filter = Filter::parse(&filter.unwrap_or_default())?;
+        let sources = Some(Sources {
+            nvml: self.sources.nvml.or_else(|| from_environment("TERCET_NVML").map(Into::into)),
+            root: self.sources.root.or_else(|| from_environment("TERCET_SYSROOT").map(Into::into)),
+        });
         let ledger = match self.state {
             State::Named(dir) => Some((dir, true)),
             State::Usual => Ledger::named_dir()
@@ -124,6 +152,8 @@ impl Builder {
             spin,
             clerk,
             listener,
+            on_beat,
+            sources,
             probes,
         })?));
         #[cfg(feature = "inject")]

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tercet_core::{Notice, Topology, Unit};
-use tercet_policies::{Action, Blame, Cause, ErrorKind, Finding, Sanction};
+use tercet_policies::{Action, Advice, Blame, Cause, ErrorKind, Finding, Sanction};
 
 /// Events that may wait for a slow listener.
 const BACKLOG: usize = 4096;
@@ -41,11 +41,24 @@ pub enum Event {
     Latched { reason: String },
     /// The ledger could not be read or written.
     LedgerFailed { message: String },
+    /// A device's sensors call for something new.
+    Advised { id: String, advice: Advice, reason: Option<String> },
+    /// A device's driver reported this Xid.
+    Xid { id: String, xid: u32 },
+    /// A device's readings have stopped coming.
+    Stale { id: String, reason: String },
+    /// Beats cannot be written to the policy's path.
+    HeartbeatFailed { message: String },
     /// The listener fell behind, and missed this many events.
     Missed { count: u64 },
 }
 
 impl Event {
+    /// Its `event` field in JSON.
+    pub(crate) fn name(&self) -> String {
+        serde_json::json!(self).get("event").and_then(|name| name.as_str()).unwrap_or("").into()
+    }
+
     pub(crate) fn new(notice: Notice, topology: &Topology) -> Self {
         let id = |unit| topology.name(unit).to_owned();
         match notice {
@@ -93,7 +106,7 @@ impl Herald {
                 for event in
                     [event].into_iter().chain((count > 0).then_some(Event::Missed { count }))
                 {
-                    tracing::warn!(?event);
+                    tracing::warn!(event = event.name(), details = %serde_json::json!(event));
                     let call = std::panic::AssertUnwindSafe(|| {
                         listener.iter_mut().for_each(|l| l(&event))
                     });

@@ -2,9 +2,9 @@
 
 use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
-use tercet_backends::{DeviceKind, Language};
+use tercet_backends::{DeviceKind, Language, NativeIds};
 use tercet_core::{DeviceId, Engine, Unit};
-use tercet_policies::HealthState;
+use tercet_policies::{Advice, HealthState, Reading};
 
 /// The devices that passed the filter, and the backends that cannot run kernels.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Inventory {
 pub struct DeviceInfo {
     /// Its stable id.
     pub id: String,
+    /// What vendors' tools call it. The ordinal is that of its first backend.
+    pub native: NativeIds,
     /// Its model.
     pub name: String,
     /// Its sort.
@@ -52,6 +54,20 @@ pub struct Toolchain {
 pub struct Health {
     /// In a word.
     pub state: HealthState,
+    /// What its latest reading calls for.
+    pub advice: Advice,
+    /// Why it should not simply be used, or why its sensors tell nothing.
+    pub reason: Option<String>,
+    /// Its latest reading.
+    pub reading: Option<Reading>,
+    /// Where that came from: `nvml` or `kernel`.
+    pub source: Option<String>,
+    /// Milliseconds since it came.
+    pub age_ms: Option<u64>,
+    /// Its monitor has stopped answering, so the reading no longer counts.
+    pub stale: bool,
+    /// The latest Xid events since the runtime was opened, the oldest first.
+    pub recent_xids: Vec<u32>,
 }
 
 /// A backend that cannot run kernels.
@@ -66,7 +82,7 @@ pub struct Unavailable {
 impl Inventory {
     pub(crate) fn new(layout: &Layout, engine: &Engine) -> Self {
         let describe = |(at, device): (u32, &tercet_core::Device)| {
-            let offers = || layout.offers.iter().filter(|(_, offer)| offer.id == device.name);
+            let offers = || layout.offers_of(&device.name);
             let (_, first) = offers().next()?;
             // Closures run wherever the caller does, which is no fact about the machine.
             let listed = || offers().filter(|(_, offer)| offer.languages != [Language::Rust]);
@@ -77,13 +93,23 @@ impl Inventory {
             });
             Some(DeviceInfo {
                 id: device.name.clone(),
+                native: layout.native_ids(&device.name),
                 name: first.name.clone(),
                 kind: first.kind,
                 memory: device.memory,
                 host_memory: first.host_memory,
                 backends: listed().map(|(backend, _)| (*backend).into()).collect(),
                 toolchains: toolchains.collect(),
-                health: Health { state: engine.health(Unit::Device(DeviceId(at))) },
+                health: Health {
+                    state: engine.health(Unit::Device(DeviceId(at))),
+                    advice: Advice::Use,
+                    reason: Some("its sensors are not read".into()),
+                    reading: None,
+                    source: None,
+                    age_ms: None,
+                    stale: false,
+                    recent_xids: Vec::new(),
+                },
             })
         };
         let unavailable = layout.unavailable.iter();

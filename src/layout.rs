@@ -2,9 +2,12 @@
 
 use crate::filter::Filter;
 use crate::{Error, Result};
-use tercet_backends::{Cache, DeviceKind, Division, Language, Offer, WorkerSpec};
+use tercet_backends::{Cache, DeviceKind, Division, Language, NativeIds, Offer, WorkerSpec};
 use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
+
+/// What the id of a virtual device starts with.
+pub(crate) const VIRTUAL: &str = "virtual:";
 
 /// What each backend found, the preferred backend first.
 pub(crate) type Findings = Vec<(&'static str, Result<Vec<Offer>, String>)>;
@@ -34,7 +37,7 @@ impl Cores {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
     pub topology: Topology,
     /// What each worker opens.
@@ -60,17 +63,33 @@ fn intern<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
     at as u32
 }
 
+/// Gives a card that one backend knows only by its address the id that another has from its UUID.
+fn unify(findings: &mut Findings) {
+    let mut offers: Vec<_> = findings.iter_mut().flat_map(|(_, found)| found).flatten().collect();
+    let identified = offers.iter().filter(|offer| offer.native.uuid.is_some());
+    let known: Vec<_> = identified
+        .filter_map(|offer| Some((offer.native.pci.clone()?, offer.id.clone())))
+        .collect();
+    for offer in offers.iter_mut().filter(|offer| offer.native.uuid.is_none()) {
+        if let Some((_, id)) = known.iter().find(|(pci, _)| Some(pci) == offer.native.pci.as_ref())
+        {
+            offer.id.clone_from(id);
+        }
+    }
+}
+
 impl Layout {
     /// Each device gets a whole lane through each backend, and beside it `split` lanes for when
     /// it must outvote itself. None costs anything until it is used.
     pub fn new(
-        findings: Findings,
+        mut findings: Findings,
         filter: &Filter,
         virtual_devices: Option<usize>,
         split: usize,
         cores: &Cores,
         cache: Cache,
     ) -> Result<Self> {
+        unify(&mut findings);
         let mut layout = Self { cache, ..Self::default() };
         let mut offers = Vec::new();
         for (backend, found) in findings {
@@ -86,7 +105,7 @@ impl Layout {
                     None => offers.push((backend, offer, cores.clone(), 1)),
                     Some(count) if offer.kind == DeviceKind::Cpu => {
                         offers.extend((0..count).map(|at| {
-                            let offer = Offer { id: format!("virtual:{at}"), ..offer.clone() };
+                            let offer = Offer { id: format!("{VIRTUAL}{at}"), ..offer.clone() };
                             (
                                 backend,
                                 offer,
@@ -117,6 +136,21 @@ impl Layout {
             layout.offers.push((backend, offer));
         }
         Ok(layout)
+    }
+
+    /// How each backend sees the device with this id, the preferred first.
+    pub fn offers_of(&self, id: &str) -> impl Iterator<Item = &(&'static str, Offer)> {
+        self.offers.iter().filter(move |(_, offer)| offer.id == id)
+    }
+
+    /// What any backend knows of its identifiers.
+    pub fn native_ids(&self, id: &str) -> NativeIds {
+        let all = || self.offers_of(id).map(|(_, offer)| &offer.native);
+        NativeIds {
+            uuid: all().find_map(|ids| ids.uuid.clone()),
+            pci: all().find_map(|ids| ids.pci.clone()),
+            ordinal: all().find_map(|ids| ids.ordinal),
+        }
     }
 
     /// `peers` is how many devices, this one included, are made of the host's cores.

@@ -35,6 +35,7 @@ mod kernel;
 mod launch;
 mod layout;
 pub mod ledger;
+mod monitoring;
 mod receipt;
 pub mod report;
 mod runtime;
@@ -56,11 +57,11 @@ pub use receipt::Receipt;
 pub use runtime::Runtime;
 pub use source::Source;
 pub use tercet_backends::{
-    ArgumentError, DeviceKind, Invocation, Language, Number, available_host_memory,
+    ArgumentError, DeviceKind, Invocation, Language, NativeIds, Number, available_host_memory,
 };
 pub use tercet_core::{ByteRanges, Element, Scalar, Shape, Usage};
 pub use tercet_policies as policy;
-pub use tercet_policies::{Blame, ErrorKind, Guarantee, HealthState, Policy};
+pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Reading};
 pub use tercet_voter as voter;
 pub use tercet_voter::{Digest, Separation};
 

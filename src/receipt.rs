@@ -1,13 +1,16 @@
 //! The handle to a launch's record.
 
 use crate::driver::Shared;
+use crate::layout::Layout;
 use crate::report::{
-    BallotReport, FailureReport, FindingReport, Outcome, RecoveryReport, Report, Verdict,
+    BallotReport, Dependency, FailureReport, FindingReport, Outcome, RecoveryReport, Report,
+    SharedReport, Verdict,
 };
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use tercet_core::{Diagnosis, Entry, Part, Record, Topology, Unit};
+use tercet_backends::WorkerSpec;
+use tercet_core::{Diagnosis, Entry, Part, Record, Unit};
 use tercet_voter::{Digest, Separation};
 
 pub(crate) type RecordCell = OnceLock<Box<Record>>;
@@ -77,7 +80,7 @@ impl Receipt {
         self.wait();
         // It is missing only if the scheduler panicked, and then nothing is known.
         let blank = Record::default();
-        report(self.record.get().map_or(&blank, |record| record), &self.shared.layout.topology)
+        report(self.record.get().map_or(&blank, |record| record), &self.shared.layout)
     }
 }
 
@@ -85,7 +88,52 @@ fn micros(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1000.0
 }
 
-fn report(record: &Record, topology: &Topology) -> Report {
+impl Verdict {
+    pub(crate) fn of(record: &Record) -> Self {
+        match record.winner {
+            Some(_) if record.is_unanimous() => Self::Unanimous,
+            Some(_) => Self::Majority,
+            None => Self::None,
+        }
+    }
+}
+
+impl Outcome {
+    pub(crate) fn of(record: &Record, entry: &Entry) -> Self {
+        match entry.part {
+            Part::Voted(_) if record.agreed(entry) => Self::Agreed,
+            Part::Voted(_) => Self::Dissented,
+            Part::Failed(_) => Self::Failed,
+            Part::Silent => Self::Late,
+        }
+    }
+}
+
+/// What could have made the lanes that agreed all wrong in one way.
+fn shared_by_winners(record: &Record, layout: &Layout) -> Vec<SharedReport> {
+    let mut groups = BTreeMap::<_, Vec<String>>::new();
+    for Entry { lane, .. } in record.last_attempt().filter(|entry| record.agreed(entry)) {
+        let Some(WorkerSpec { offer, .. }) = layout.workers.get(lane.worker.0 as usize) else {
+            continue;
+        };
+        let parts = [
+            Some((Dependency::Driver, offer.driver.as_str())),
+            offer.compiler.as_deref().ok().map(|compiler| (Dependency::Compiler, compiler)),
+            offer.host_memory.then_some((Dependency::HostMemory, "the host's memory")),
+        ];
+        for part in parts.into_iter().flatten() {
+            groups.entry(part).or_default().push(layout.topology.name(Unit::Lane(lane.id)).into());
+        }
+    }
+    // One lane in the host's memory already shares it, with the voter and the checkpoint.
+    groups.retain(|(what, _), lanes| lanes.len() > 1 || *what == Dependency::HostMemory);
+    let report =
+        |((what, name), lanes): ((_, &str), _)| SharedReport { what, name: name.into(), lanes };
+    groups.into_iter().map(report).collect()
+}
+
+fn report(record: &Record, layout: &Layout) -> Report {
+    let topology = &layout.topology;
     // Two buffers may have one name, and neither may hide the other.
     let mut names: Vec<String> = Vec::new();
     for (at, name) in record.outputs.iter().enumerate() {
@@ -100,13 +148,9 @@ fn report(record: &Record, topology: &Topology) -> Report {
             topology.name(Unit::Lane(entry.lane.id)),
             topology.name(Unit::Device(entry.lane.device)),
         );
-        let (outcome, elapsed_us) = match &entry.part {
-            Part::Voted(answer) if record.agreed(entry) => {
-                (Outcome::Agreed, Some(micros(answer.elapsed)))
-            }
-            Part::Voted(answer) => (Outcome::Dissented, Some(micros(answer.elapsed))),
-            Part::Failed(_) => (Outcome::Failed, None),
-            Part::Silent => (Outcome::Late, None),
+        let elapsed_us = match &entry.part {
+            Part::Voted(answer) => Some(micros(answer.elapsed)),
+            Part::Failed(_) | Part::Silent => None,
         };
         BallotReport {
             attempt: entry.attempt,
@@ -115,7 +159,7 @@ fn report(record: &Record, topology: &Topology) -> Report {
             backend: topology.backend(&entry.lane).into(),
             member: if record.separation >= Separation::Device { device } else { lane }.into(),
             generation: entry.generation,
-            outcome,
+            outcome: Outcome::of(record, entry),
             digests: by_name(entry.digests()),
             elapsed_us,
             failure: entry
@@ -136,11 +180,7 @@ fn report(record: &Record, topology: &Topology) -> Report {
     Report {
         launch: record.launch,
         kernel: record.kernels.join("+"),
-        verdict: match record.winner {
-            Some(_) if record.is_unanimous() => Verdict::Unanimous,
-            Some(_) => Verdict::Majority,
-            None => Verdict::None,
-        },
+        verdict: Verdict::of(record),
         separation: record.separation,
         degraded: record.degraded,
         attempts: record.attempts,
@@ -148,6 +188,7 @@ fn report(record: &Record, topology: &Topology) -> Report {
         work: record.work,
         outputs: by_name(record.winner.as_deref()),
         ballots: record.entries.iter().map(ballot).collect(),
+        shared: shared_by_winners(record, layout),
         recovery: record
             .recovery
             .iter()

@@ -32,6 +32,29 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// Something that lanes can have in common, so that one fault in it could mislead them all.
+    pub enum Dependency {
+        /// One version of one driver.
+        Driver = "driver",
+        /// One version of one compiler.
+        Compiler = "compiler",
+        /// The host's memory, which a CPU and an integrated GPU work in.
+        HostMemory = "host_memory",
+    }
+}
+
+/// Something that lanes of the winning side have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SharedReport {
+    /// Its sort.
+    pub what: Dependency,
+    /// Its name and version.
+    pub name: String,
+    /// The ids of the lanes.
+    pub lanes: Vec<String>,
+}
+
 /// The record of one launch or sequence.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
@@ -55,6 +78,9 @@ pub struct Report {
     pub outputs: BTreeMap<String, Digest>,
     /// Every attempt's lanes, in placement order.
     pub ballots: Vec<BallotReport>,
+    /// What the lanes that agreed have in common, which their agreement does not vouch for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared: Vec<SharedReport>,
     /// What was done after each failed attempt.
     pub recovery: Vec<RecoveryReport>,
     /// What experiments showed about lanes that dissented or failed.

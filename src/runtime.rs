@@ -112,9 +112,27 @@ impl Runtime {
         self.call(Call::Settle, deadline.launch.max(deadline.build))
     }
 
-    /// The devices that passed the filter, and how each stands.
+    /// The devices that passed the filter, and how each stands. Just after opening, it waits for
+    /// the first readings, for at most `[health] timeout`.
     pub fn inventory(&self) -> Inventory {
-        self.0.shared.with(|driver, _| Inventory::new(&self.0.shared.layout, &driver.engine))
+        let Owner { shared, sensors, .. } = &*self.0;
+        sensors.iter().for_each(|sensors| sensors.await_first(|_| true));
+        let mut inventory = shared.with(|driver, _| Inventory::new(&shared.layout, &driver.engine));
+        for device in &mut inventory.devices {
+            if let (Some(sensors), Ok(Unit::Device(id))) = (sensors, self.unit(&device.id)) {
+                sensors.describe(id, &mut device.health, shared.now());
+            }
+        }
+        inventory
+    }
+
+    /// Votes, latencies, recoveries and health, in the OpenMetrics text that Prometheus reads.
+    pub fn metrics(&self) -> String {
+        let (families, sound) = self
+            .0
+            .shared
+            .with(|driver, now| (driver.metrics.families.clone(), driver.is_sound(now)));
+        families.encode(&self.inventory(), sound)
     }
 
     fn unit(&self, id: &str) -> Result<Unit> {

@@ -29,12 +29,25 @@ pub enum Division {
     },
 }
 
+/// What vendors' tools call a device, as far as it is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NativeIds {
+    /// Lower case, 8-4-4-4-12.
+    pub uuid: Option<String>,
+    /// `DDDD:BB:DD.F`.
+    pub pci: Option<String>,
+    /// Its place in its driver's list, which may change at a reboot.
+    pub ordinal: Option<u32>,
+}
+
 /// One physical device as one backend sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
     /// The same through every backend: `cpu`, `gpu:UUID` (lower case, 8-4-4-4-12), or
     /// `gpu:DDDD:BB:DD.F` where only the PCI address is known.
     pub id: String,
+    /// What its driver calls it.
+    pub native: NativeIds,
     /// The model's name.
     pub name: String,
     /// The sort of device.
@@ -55,12 +68,24 @@ pub struct Offer {
     pub locator: String,
 }
 
-/// The [`Offer::id`] of the GPU with this UUID.
 #[cfg(any(feature = "cuda", feature = "opencl"))]
-pub(crate) fn gpu_id(uuid: [u8; 16]) -> String {
-    let mut id = format!("{:032x}", u128::from_be_bytes(uuid));
-    [20, 16, 12, 8].into_iter().for_each(|at| id.insert(at, '-'));
-    format!("gpu:{id}")
+impl NativeIds {
+    /// `pci` is the domain, bus, device and function. A UUID of zeros is none.
+    pub(crate) fn new(uuid: Option<[u8; 16]>, pci: Option<[u32; 4]>, ordinal: u32) -> Self {
+        let uuid = uuid.map(u128::from_be_bytes).filter(|&uuid| uuid != 0).map(|uuid| {
+            let mut text = format!("{uuid:032x}");
+            [20, 16, 12, 8].into_iter().for_each(|at| text.insert(at, '-'));
+            text
+        });
+        let pci = pci
+            .map(|[domain, bus, slot, part]| format!("{domain:04x}:{bus:02x}:{slot:02x}.{part:x}"));
+        Self { uuid, pci, ordinal: Some(ordinal) }
+    }
+
+    /// Each [`Offer::id`] that a card with these identifiers can have, the better first.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = String> {
+        self.uuid.iter().chain(&self.pci).map(|name| format!("gpu:{name}"))
+    }
 }
 
 /// What one worker opens.

@@ -11,6 +11,7 @@ mod conformance;
 mod cuda;
 mod device;
 mod hash_rate;
+mod health;
 mod host;
 mod include;
 #[cfg(feature = "inject")]
@@ -30,8 +31,9 @@ mod worker;
 pub use cache::Cache;
 pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
-pub use device::{DeviceKind, Division, Offer, WorkerSpec};
+pub use device::{DeviceKind, Division, NativeIds, Offer, WorkerSpec};
 pub use hash_rate::{HashRate, hash_rate};
+pub use health::{Monitor, MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use host::available_host_memory;
 pub use include::read_source;
 pub use link::{Bell, Bells, Incoming, Link, SharedBytes, Spinner};

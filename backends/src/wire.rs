@@ -1,7 +1,7 @@
 //! The messages between the parent and a lane. Both run the same executable, so they need no
 //! version.
 
-use crate::{Code, Image, Offer, WorkerSpec};
+use crate::{Code, Image, MonitorSpec, Offer, Sensed, WorkerSpec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tercet_core::{KernelId, Reply, Run, ValueId, Version};
@@ -14,6 +14,8 @@ pub(crate) enum Mission {
     Probe(String),
     /// Open lanes, and serve one on each link.
     Serve(Box<WorkerSpec>),
+    /// Read a device's sensors, over and over.
+    Monitor(Box<MonitorSpec>),
 }
 
 /// From the parent to a lane.
@@ -71,4 +73,6 @@ pub enum Response {
     Compiled(KernelId, Image),
     /// A probe's findings.
     Offers(Result<Vec<Offer>, String>),
+    /// A monitor's reading.
+    Sensed(Box<Sensed>),
 }

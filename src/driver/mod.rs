@@ -12,11 +12,13 @@ mod supervisor;
 pub(crate) use clerk::Clerk;
 pub(crate) use operation::{Operation, Outcome, Submission};
 pub(crate) use shared::{Handle, Owner, Setup, Shared};
+pub(crate) use supervisor::MOST_UNDEAD;
 
 use crate::event::{Event, Herald};
 use crate::host::{self, Bytes, HostBytes, QUICK};
 use crate::launch::{Check, Outputs};
 use crate::layout::Layout;
+use crate::monitoring::Metrics;
 use crate::receipt::RecordCell;
 use crossbeam::channel::Sender;
 use port::Port;
@@ -55,6 +57,7 @@ pub(crate) struct Driver {
     pub kernels: BTreeMap<KernelId, KernelCode>,
     /// What this runtime has quarantined and not released.
     pub quarantined: Vec<String>,
+    pub metrics: Metrics,
     #[cfg(feature = "inject")]
     pub injector: tercet_backends::inject::Injector,
     layout: Arc<Layout>,
@@ -165,6 +168,7 @@ impl Driver {
             }
             Command::Finish(ticket, result) => self.finish(ticket, result),
             Command::Close(ticket, record) => {
+                self.metrics.launch(&record, &self.layout.topology);
                 if let Some(cell) = self.records.remove(&ticket) {
                     let _ = cell.set(record);
                 }
@@ -184,7 +188,8 @@ impl Driver {
     }
 
     fn finish(&mut self, ticket: Ticket, result: Result<Done, Box<core::Error>>) {
-        if result.is_err() {
+        if let Err(error) = &result {
+            self.metrics.error(error);
             self.records.remove(&ticket);
         }
         let result = result
@@ -210,7 +215,8 @@ impl Driver {
         }
     }
 
-    fn announce(&mut self, event: Event) {
+    pub fn announce(&mut self, event: Event) {
+        self.metrics.event(&event);
         match &event {
             Event::Quarantined { id, .. } if !self.quarantined.contains(id) => {
                 self.quarantined.push(id.clone())
@@ -345,6 +351,11 @@ impl Driver {
 
     pub fn is_closed(&self) -> bool {
         self.closed.is_some()
+    }
+
+    /// Whether it takes launches.
+    pub fn is_sound(&self, now: Duration) -> bool {
+        !self.is_closed() && self.engine.is_sound(now)
     }
 
     /// The process ids of the workers that are running.

@@ -5,6 +5,7 @@ use super::clerk::{self, Clerk};
 use super::supervisor::{self, Order};
 use crate::event::{Herald, Listener};
 use crate::layout::Layout;
+use crate::monitoring::{self, Metrics, OnBeat, Pulse, Sources};
 use crate::{Error, Result};
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
@@ -123,6 +124,13 @@ impl Shared {
         self.pump(&mut driver, now);
         self.hand_over(driver, now);
         result
+    }
+
+    /// Has the supervisor say whether the runtime is sound. One that is stuck never does.
+    pub fn ask_if_sound(&self) -> Receiver<bool> {
+        let (answer, answered) = bounded(1);
+        self.lock().order(Order::Vouch(answer));
+        answered
     }
 
     pub fn drop_handle(&self, handle: Handle) {
@@ -244,6 +252,9 @@ pub(crate) struct Setup {
     pub spin: bool,
     pub clerk: Option<Clerk>,
     pub listener: Option<Listener>,
+    pub on_beat: Option<OnBeat>,
+    /// `None` reads no sensors.
+    pub sources: Option<Sources>,
     /// Probes that were killed, and have yet to be reaped.
     pub probes: Vec<Worker>,
 }
@@ -252,13 +263,15 @@ pub(crate) struct Setup {
 #[derive(Debug)]
 pub(crate) struct Owner {
     pub shared: Arc<Shared>,
+    pub sensors: Option<monitoring::Watch>,
+    pulse: Option<Pulse>,
     /// Disconnects when the supervisor has ended.
     supervisor_ended: Receiver<()>,
 }
 
 impl Owner {
     pub fn start(setup: Setup) -> Result<Self> {
-        let Setup { policy, layout, spin, clerk, listener, probes } = setup;
+        let Setup { policy, layout, spin, clerk, listener, on_beat, sources, probes } = setup;
         let cannot = |cause| {
             Error::of(
                 ErrorKind::Resources,
@@ -272,6 +285,7 @@ impl Owner {
             engine: Engine::new(policy.clone(), layout.topology.clone()),
             kernels: BTreeMap::new(),
             quarantined: Vec::new(),
+            metrics: Metrics::new(),
             #[cfg(feature = "inject")]
             injector: Default::default(),
             layout: Arc::clone(&layout),
@@ -301,11 +315,16 @@ impl Owner {
         });
         let (alive, supervisor_ended) = bounded(0);
         supervisor::start(Arc::clone(&shared), inbox, probes, alive).map_err(cannot)?;
-        let owner = Self { shared, supervisor_ended };
+        let mut owner = Self { shared, sensors: None, pulse: None, supervisor_ended };
         if let Some(clerk) = clerk {
             let errands = clerk.start(&owner.shared, herald).map_err(cannot)?;
             owner.shared.lock().clerk = Some(errands);
         }
+        // After the clerk, who must record what the first readings lead to.
+        if let Some(sources) = sources {
+            owner.sensors = monitoring::Watch::start(&owner.shared, &sources).map_err(cannot)?;
+        }
+        owner.pulse = Pulse::start(&owner.shared, on_beat).map_err(cannot)?;
         Ok(owner)
     }
 
@@ -326,6 +345,7 @@ impl Owner {
             }
             driver.close(error);
         });
+        self.sensors.iter().for_each(monitoring::Watch::stop);
         // A failure has been announced to the listener, and there is nobody else to tell.
         let _ = self.flush_ledger();
         let _ = self.supervisor_ended.recv_timeout(SHUTDOWN_LIMIT);

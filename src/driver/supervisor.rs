@@ -22,7 +22,7 @@ use tokio::task::{LocalSet, spawn_blocking, spawn_local};
 use tokio::time::{sleep, timeout};
 
 /// Killed workers of one post that may live on before no more are started there.
-const MOST_UNDEAD: usize = 4;
+pub(crate) const MOST_UNDEAD: usize = 4;
 /// How long a worker that has closed its lifeline may take to give its exit status.
 const DYING_LIMIT: Duration = Duration::from_secs(1);
 /// How long shutting down waits for killed processes to end.
@@ -35,6 +35,8 @@ pub(super) enum Order {
     Kill(WorkerId),
     Verify(Version, Option<LaneId>, Arc<HostBytes>),
     Review(Ticket, Check, Outputs),
+    /// Answer whether the runtime is sound.
+    Vouch(crossbeam::channel::Sender<bool>),
     /// Drop this, which may be slow or run the caller's code.
     Discard(Box<dyn Any + Send>),
     Shutdown,
@@ -145,6 +147,9 @@ impl Supervisor {
                 let verdict = verdict.unwrap_or_else(|_| Err("it panicked".into()));
                 shared.with(|driver, now| driver.handle(Event::Reviewed { ticket, verdict }, now));
             })),
+            Order::Vouch(answer) => {
+                _ = answer.send(shared.with(|driver, now| driver.is_sound(now)))
+            }
             Order::Discard(remains) => drop(spawn_blocking(move || drop(remains))),
             Order::Shutdown => {}
         }

@@ -2,6 +2,7 @@
 
 use super::driver::{self, Error, Handle, call, fetch};
 use super::nvrtc::Target;
+use crate::NativeIds;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use std::ffi::{CStr, c_int};
 use std::ptr;
@@ -57,9 +58,20 @@ impl Device {
     }
 
     pub fn id(self) -> Result<String, Error> {
+        Ok(self.native_ids()?.ids().next().unwrap_or(format!("gpu:cuda-{}", self.ordinal)))
+    }
+
+    pub fn native_ids(self) -> Result<NativeIds, Error> {
         // SAFETY: a UUID is plain bytes.
         let uuid = unsafe { fetch!(cuDeviceGetUuid_v2(self.ordinal)) }?;
-        Ok(crate::device::gpu_id(bytemuck::cast(uuid.bytes)))
+        let pci = || {
+            let domain = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID).ok()?;
+            let bus = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID).ok()?;
+            let slot = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID).ok()?;
+            // A GPU that is part of its processor has no address, and gives zeros.
+            Some([domain, bus, slot, 0]).filter(|&address| address != [0; 4])
+        };
+        Ok(NativeIds::new(Some(bytemuck::cast(uuid.bytes)), pci(), self.ordinal as u32))
     }
 
     pub fn name(self) -> Result<String, Error> {

@@ -35,6 +35,7 @@ fn offer(device: Device) -> Result<Offer, Failure> {
     let compiler = Compiler::new(device.target()?, Cache::default()).version();
     Ok(Offer {
         id: device.id()?,
+        native: device.native_ids()?,
         name: device.name()?,
         kind: DeviceKind::Gpu,
         memory: device.memory()?,

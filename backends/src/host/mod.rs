@@ -51,6 +51,7 @@ pub(crate) fn offer(language: Language, compiler: Result<String, String>) -> Off
     let model = about.iter().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     Offer {
         id: "cpu".into(),
+        native: crate::NativeIds::default(),
         name: model.map_or(&*machine, |(_, name)| name.trim()).into(),
         kind: DeviceKind::Cpu,
         memory: available::total_host_memory(),

@@ -2,7 +2,7 @@
 
 use super::errors::Error;
 use super::objects::{Device, Platform};
-use crate::{DeviceKind, Division, Language, Offer};
+use crate::{DeviceKind, Division, Language, NativeIds, Offer};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
@@ -77,7 +77,7 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
 fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, Failure> {
     let version = platform.info(CL_PLATFORM_VERSION)?.text();
     let mut vendors = Vec::new();
-    let describe = |device: Device| {
+    let describe = |(device, ordinal): (Device, u32)| {
         let vendor: u32 = device.info(CL_DEVICE_VENDOR_ID)?.value();
         let place = vendors.iter().filter(|earlier| **earlier == vendor).count();
         vendors.push(vendor);
@@ -95,9 +95,13 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
             bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
             _ => DeviceKind::Accelerator,
         };
-        let (names, division) = match kind {
-            DeviceKind::Cpu => (vec!["cpu".into()], Division::Workers),
-            _ => (names(device)?, Division::Queues { most_partitions: 1 }),
+        let (native, names, division) = match kind {
+            DeviceKind::Cpu => (NativeIds::default(), vec!["cpu".into()], Division::Workers),
+            _ => {
+                let native = native_ids(device, ordinal)?;
+                let names = native.ids().collect();
+                (native, names, Division::Queues { most_partitions: 1 })
+            }
         };
         let driver = format!("{name} {}", device.info(CL_DRIVER_VERSION)?.text());
         let (compiler, languages) = if is(CL_DEVICE_COMPILER_AVAILABLE)? {
@@ -107,6 +111,7 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
         };
         let offer = Offer {
             id: names.first().cloned().unwrap_or(format!("gpu:vendor-{vendor:04x}-{place}")),
+            native,
             name: model,
             kind,
             memory: device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value(),
@@ -120,24 +125,16 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
         };
         Ok(Found { device, offer, names, vendor })
     };
-    Ok(platform.devices()?.into_iter().map(describe).collect())
+    Ok(platform.devices()?.into_iter().zip(0..).map(describe).collect())
 }
 
-/// The ids that a GPU can have, the better first.
-fn names(device: Device) -> Result<Vec<String>, Error> {
+fn native_ids(device: Device, ordinal: u32) -> Result<NativeIds, Error> {
     let extensions = device.info(CL_DEVICE_EXTENSIONS)?.text();
-    let has = |wanted| extensions.split_whitespace().any(|extension| extension == wanted);
-    let mut names = Vec::new();
-    if has("cl_khr_device_uuid") {
-        let uuid: [u8; 16] = device.info(CL_DEVICE_UUID_KHR)?.value();
-        if uuid != [0; 16] {
-            names.push(crate::device::gpu_id(uuid));
-        }
-    }
-    if has("cl_khr_pci_bus_info") {
-        let [domain, bus, slot, function]: [u32; 4] =
-            device.info(CL_DEVICE_PCI_BUS_INFO_KHR)?.value();
-        names.push(format!("gpu:{domain:04x}:{bus:02x}:{slot:02x}.{function:x}"));
-    }
-    Ok(names)
+    let given = |extension, property| {
+        let has = extensions.split_whitespace().any(|other| other == extension);
+        has.then(|| device.info(property)).transpose()
+    };
+    let uuid = given("cl_khr_device_uuid", CL_DEVICE_UUID_KHR)?;
+    let pci = given("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR)?;
+    Ok(NativeIds::new(uuid.map(|uuid| uuid.value()), pci.map(|pci| pci.value()), ordinal))
 }

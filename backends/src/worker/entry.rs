@@ -84,6 +84,7 @@ fn work(parent: Pid) -> io::Result<()> {
                 crate::backend(&name).map_err(|f| f.message).and_then(|backend| backend.probe());
             first.send(&Response::Offers(offers)).map_err(closed)
         }
+        Mission::Monitor(spec) => crate::health::serve(&spec, first).map_err(closed),
         Mission::Serve(spec) => {
             confine_to(&spec.cores);
             serve(&spec, ends, true);

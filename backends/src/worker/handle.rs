@@ -59,8 +59,12 @@ impl Worker {
         started.map_err(cannot_start)
     }
 
-    pub(super) fn start_probe(backend: &str, bells: &Bells) -> Result<(Self, Vec<Link>), Failure> {
-        Self::process(&Mission::Probe(backend.into()), 1, Vec::new(), bells).map_err(cannot_start)
+    /// Starts a process that has one link and no lane.
+    pub(crate) fn start_errand(
+        mission: &Mission,
+        bells: &Bells,
+    ) -> Result<(Self, Vec<Link>), Failure> {
+        Self::process(mission, 1, Vec::new(), bells).map_err(cannot_start)
     }
 
     fn process(

@@ -3,7 +3,7 @@
 
 use super::Worker;
 use crate::link::{Bell, Bells, Incoming, Link};
-use crate::wire::Response;
+use crate::wire::{Mission, Response};
 use crate::{BACKENDS, Backend, Offer};
 use std::time::{Duration, Instant};
 
@@ -27,7 +27,8 @@ pub fn probe(
         }
     };
     let started = |backend: &&'static dyn Backend| {
-        (*backend, backend.is_foreign().then(|| Worker::start_probe(backend.name(), &bells)))
+        let mission = Mission::Probe(backend.name().into());
+        (*backend, backend.is_foreign().then(|| Worker::start_errand(&mission, &bells)))
     };
     let (probes, began): (Vec<_>, _) = (backends().map(started).collect(), Instant::now());
     let mut all = Vec::new();

@@ -1,0 +1,83 @@
+//! Reading devices' sensors. Each device has a monitor process, which may hang or crash with its
+//! driver and harm nothing else. The sources only detect; the policy judges.
+
+mod monitor;
+mod nvml;
+mod sysfs;
+
+pub use monitor::Monitor;
+
+use crate::NativeIds;
+use crate::link::{Closed, LaneEnd};
+use crate::wire::Response;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::time::Duration;
+use tercet_policies::Reading;
+
+/// Readings after which NVML is asked again about a card that it could not find.
+const READINGS_PER_TRY: usize = 60;
+
+/// Which device a monitor reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sensors {
+    /// The host's processor and memory.
+    Host,
+    /// A card.
+    Card(NativeIds),
+    /// The card that NVML lists at this place.
+    NvmlIndex(u32),
+}
+
+/// What a monitor is asked to do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MonitorSpec {
+    /// The device.
+    pub sensors: Sensors,
+    /// The time between readings.
+    pub interval: Duration,
+    /// The NVML library, if not the system's.
+    pub nvml: Option<PathBuf>,
+    /// The folder that holds `sys` and `proc`.
+    pub root: PathBuf,
+}
+
+/// What a monitor sends.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sensed {
+    /// Where it comes from: `nvml` or `kernel`.
+    pub source: String,
+    /// What was read.
+    pub reading: Reading,
+    /// Why a better source could not be used.
+    pub obstacle: Option<String>,
+}
+
+/// Sends readings until the parent hangs up.
+pub(crate) fn serve(spec: &MonitorSpec, end: &mut LaneEnd) -> Result<(), Closed> {
+    let mut send = |source: &str, reading, obstacle| {
+        end.send(&Response::Sensed(Box::new(Sensed { source: source.into(), reading, obstacle })))
+    };
+    let mut kernel = sysfs::Source::new(spec);
+    loop {
+        let obstacle = match kernel.may_be_nvidia() {
+            true => Some(nvml::watch(spec, |reading| send("nvml", reading, None))?),
+            false => None,
+        };
+        for _ in 0..READINGS_PER_TRY {
+            send("kernel", kernel.read(), obstacle.clone())?;
+            std::thread::sleep(spec.interval);
+        }
+    }
+}
+
+/// Makes a write by this thread to a pipe with no reader fail, rather than end the process.
+pub fn survive_broken_pipes() {
+    // SAFETY: all zeros is a valid set, and the calls change only it and this thread's mask.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        libc::sigaddset(&raw mut set, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
+    }
+}

@@ -27,6 +27,8 @@ pub struct Usage {
     pub replay_time: Duration,
     /// Bytes of the log, and of the old inputs that only it keeps.
     pub log_memory: u64,
+    /// Replies from lanes that it has yet to act on.
+    pub replies: usize,
 }
 
 /// The scheduler.
@@ -230,6 +232,7 @@ impl Engine {
     /// How much it is holding on to.
     pub fn usage(&self) -> Usage {
         let (logged_launches, replay_time, log_memory) = self.site.store.log_size();
-        Usage { values: self.site.store.value_count(), logged_launches, replay_time, log_memory }
+        let (values, replies) = (self.site.store.value_count(), self.site.lanes.uncollected());
+        Usage { values, logged_launches, replay_time, log_memory, replies }
     }
 }

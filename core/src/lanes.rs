@@ -188,6 +188,10 @@ impl LaneTable {
         Some(self.replies.swap_remove(at).1)
     }
 
+    pub fn uncollected(&self) -> usize {
+        self.replies.len()
+    }
+
     /// Lets the lanes that no longer owe anything take part again.
     pub fn catch_up(&mut self, still_owing: &[LaneId]) {
         self.behind.retain(|lane| still_owing.contains(lane));

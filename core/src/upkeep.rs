@@ -92,6 +92,9 @@ impl Upkeep {
             }
             due
         };
+        if !site.reached(self.chore_not_before) {
+            return;
+        }
         let schedule = site.policy.scrub;
         if self.chores.is_empty() && due(site, &mut self.buffers_scrubbed, schedule.buffers) {
             for (id, value) in site.store.pinned() {
@@ -108,10 +111,7 @@ impl Upkeep {
 
         let has_chore =
             |lane| site.lanes.get(lane).is_some_and(|state| state.has_unclaimed_check());
-        if self.chores.is_empty()
-            || self.occupied.is_some_and(has_chore)
-            || !site.reached(self.chore_not_before)
-        {
+        if self.chores.is_empty() || self.occupied.is_some_and(has_chore) {
             return;
         }
         self.occupied = None;

@@ -1,0 +1,126 @@
+//! The caller: a seeded stream of calls.
+
+use crate::kernel::Nature;
+use crate::rig::Rig;
+use crate::scenario::{SPECIAL, ms, one_in, pick};
+use fastrand::Rng;
+use std::time::Duration;
+use tercet_core::{Access, Arg, BufferId, Call, KernelId, Request, Sequence, Shape};
+
+/// Launches over `buffers`, where each step gives its kernel and its use of them by position.
+pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) -> Sequence {
+    let request = |&(kernel, uses): &(KernelId, &[(u32, Access)])| Request {
+        kernel,
+        shape: Shape::items(&[1], None).unwrap(),
+        args: uses.iter().map(|&(operand, access)| Arg::Buffer { operand, access }).collect(),
+    };
+    Sequence {
+        requests: steps.iter().map(request).collect(),
+        buffers: buffers.iter().copied().map(Some).collect(),
+        iterations: 0..1,
+        review: false,
+    }
+}
+
+pub fn in_place(kernel: KernelId, buffer: BufferId) -> Sequence {
+    sequence(&[buffer], &[(kernel, &[(0, Access::InOut)])])
+}
+
+#[derive(Debug)]
+pub struct Client {
+    pub kernels: Vec<KernelId>,
+    pub buffers: Vec<BufferId>,
+    /// How many calls it keeps queued.
+    pub depth: usize,
+    natures: Vec<Nature>,
+    /// One call in this many is no launch.
+    variety: u32,
+    hasty: bool,
+}
+
+impl Client {
+    pub fn new(rng: &mut Rng) -> Self {
+        use Nature::*;
+        let mut natures = vec![Good, pick(rng, &[Good, Reports])];
+        if one_in(rng, 3) {
+            natures.push(pick(rng, &[Traps, Crashes, Hangs, Racy, Drifts, Scribbles, Unbuildable]));
+        }
+        let (depth, variety) = (pick(rng, &[1, 1, 2, 5]), pick(rng, &[2, 4, 12]));
+        let (kernels, buffers) = (Vec::new(), Vec::new());
+        Self { kernels, buffers, depth, natures, variety, hasty: one_in(rng, 4) }
+    }
+
+    /// Makes its next move.
+    pub fn act(&mut self, rng: &mut Rng, rig: &mut Rig) {
+        let usual = rig.oracle.policy.rules.deadline.launch;
+        let hurried = self.hasty && one_in(rng, 4);
+        let allowed = if hurried { Duration::from_micros(rng.u64(..1500)) } else { usual };
+        if let Some(&nature) = self.natures.get(self.kernels.len()) {
+            let kernel = rig.add_kernel(pick(rng, &["plain", SPECIAL]), nature);
+            self.kernels.push(kernel);
+            rig.submit(Call::Load(kernel), ms(2000));
+            return;
+        }
+        if self.buffers.len() < 3 {
+            let buffer = rig.add_buffer(pick(rng, &[8, 8, 4096, 4096, 9 << 20]));
+            self.buffers.push(buffer);
+            rig.write(buffer, rng.u64(..), rng.bool(), usual + ms(6000));
+            return;
+        }
+        rng.shuffle(&mut self.buffers);
+        let buffer = self.buffers[0];
+        match if one_in(rng, self.variety) { rng.u32(..12) } else { u32::MAX } {
+            0..4 => drop(rig.submit(Call::Read(buffer), allowed)),
+            4..7 => drop(rig.write(buffer, rng.u64(..), rng.bool(), allowed)),
+            7 => drop(rig.submit(Call::Settle, allowed)),
+            8 => {
+                self.buffers.remove(0);
+                rig.tell(format_args!("drop {buffer:?}"), |engine| engine.drop_buffer(buffer));
+            }
+            9 => {
+                let kernel = self.kernels.pop().unwrap();
+                rig.tell(format_args!("drop {kernel:?}"), |engine| engine.drop_kernel(kernel));
+            }
+            10 if let Some(&unit) = rng.choice(&rig.oracle.quarantined) => {
+                rig.submit(Call::Release(unit), allowed);
+            }
+            _ => drop(rig.submit(Call::Launch(self.launch(rng)), allowed)),
+        }
+    }
+
+    /// Now and then, withdraws a call.
+    pub fn waver(&self, rng: &mut Rng, rig: &mut Rig) {
+        if self.hasty
+            && one_in(rng, 30)
+            && let Some(&ticket) = rng.choice(rig.oracle.pending.keys())
+        {
+            rig.cancel(ticket);
+        }
+    }
+
+    fn launch(&self, rng: &mut Rng) -> Sequence {
+        use Access::{In, InOut, Out};
+        let mut kernel = || {
+            let sound = if one_in(rng, 3) { self.kernels.len() } else { 2 };
+            pick(rng, &self.kernels[..sound])
+        };
+        let (first, second, buffers) = (kernel(), kernel(), &self.buffers);
+        let mut sequence = match rng.u32(..6) {
+            0 | 1 => in_place(first, buffers[0]),
+            2 => sequence(&buffers[..2], &[(first, &[(0, In), (1, Out)])]),
+            3 => sequence(&buffers[..2], &[(first, &[(0, In), (1, InOut)])]),
+            4 => sequence(buffers, &[(first, &[(0, InOut), (1, In), (2, Out)])]),
+            _ => {
+                let (there, back) = ([(0, In), (1, Out)], [(1, In), (0, Out)]);
+                let both = sequence(&buffers[..2], &[(first, &there), (second, &back)]);
+                Sequence { iterations: 0..rng.u64(1..4), ..both }
+            }
+        };
+        if one_in(rng, 4) {
+            let operand = sequence.buffers.len() as u32;
+            sequence.buffers.push(None);
+            sequence.requests[0].args.push(Arg::Buffer { operand, access: InOut });
+        }
+        Sequence { review: one_in(rng, 10), ..sequence }
+    }
+}

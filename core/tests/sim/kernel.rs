@@ -1,0 +1,77 @@
+//! What the modelled kernels compute. A buffer's contents are one number, and every output
+//! depends on every input, so a wrong or stale input gives a wrong output.
+
+use std::ops::Range;
+use tercet_core::{Access, Arg, KernelId};
+use tercet_voter::Digest;
+
+/// The code that a [`Nature::Reports`] kernel leaves in the status word.
+pub const CODE: u32 = 7;
+
+/// How a kernel behaves, on every lane alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    Good,
+    /// Reports an error on half of all inputs.
+    Reports,
+    Traps,
+    /// Takes its worker down without a word.
+    Crashes,
+    Hangs,
+    /// Never gives the same answer twice.
+    Racy,
+    /// Each lane has its own steady answer.
+    Drifts,
+    /// Writes to its inputs.
+    Scribbles,
+    Unbuildable,
+}
+
+impl Nature {
+    /// Whether a launch of it has one right answer.
+    pub fn is_sound(self) -> bool {
+        matches!(self, Self::Good | Self::Reports)
+    }
+}
+
+pub fn mix(a: u64, b: u64) -> u64 {
+    let x = (a.rotate_left(23) ^ b).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    x ^ (x >> 29)
+}
+
+/// Small numbers are four bytes long, as the status word is.
+pub fn digest(contents: u64) -> Digest {
+    let bytes = contents.to_le_bytes();
+    Digest::of(if contents >> 32 == 0 { &bytes[..4] } else { &bytes })
+}
+
+pub fn source(kernel: KernelId) -> Digest {
+    Digest([kernel.0 as u8; 32])
+}
+
+/// Runs a sequence over its operands' contents.
+pub fn run<'a>(
+    natures: &[Nature],
+    steps: impl Iterator<Item = (KernelId, &'a [Arg])> + Clone,
+    iterations: Range<u64>,
+    operands: &mut [u64],
+    status: Option<usize>,
+) {
+    for (iteration, (kernel, args)) in iterations.flat_map(|i| steps.clone().map(move |s| (i, s))) {
+        let buffers = || {
+            args.iter().filter_map(|arg| match *arg {
+                Arg::Buffer { operand, access } => Some((operand as usize, access)),
+                _ => None,
+            })
+        };
+        let read = buffers().filter(|&(at, access)| access != Access::Out && Some(at) != status);
+        let sum = read.fold(mix(kernel.0, iteration), |sum, (at, _)| mix(sum, operands[at]));
+        for (at, _) in buffers().filter(|&(_, access)| access != Access::In) {
+            if Some(at) != status {
+                operands[at] = mix(sum, at as u64);
+            } else if natures[kernel.0 as usize] == Nature::Reports && sum % 2 == 0 {
+                operands[at] = CODE.into();
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The real scheduler among modelled lanes. `docs/verification.md` says what is checked.
+#![cfg(test)]
+
+mod client;
+mod fleet;
+mod kernel;
+mod marks;
+mod model;
+mod oracle;
+mod regressions;
+mod rig;
+mod scenario;
+mod script;
+mod seeds;
+mod station;
+mod weather;
+mod world;

@@ -1,0 +1,197 @@
+//! The commit protocol, model-checked: every interleaving of one in-place launch on three lanes.
+//!
+//! A state is a history of actions, which is replayed on a new engine. Two histories are the same
+//! state if they leave the engine, the lanes and the oracle the same in every field.
+
+use crate::client::in_place;
+use crate::scenario::{Machine, ms};
+use crate::script::{Script, no_faults};
+use crate::station::Fault;
+use stateright::{Checker, Model, Property};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+use tercet_core::{Call, LaneId, Task, WorkerId};
+use tercet_policies::{Action as Recovery, ErrorKind};
+
+const ALLOWED: Duration = ms(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Action {
+    Serve(LaneId),
+    /// The lane runs the launch, and gets it wrong.
+    Dissent(LaneId),
+    Crash(WorkerId),
+    Cancel,
+    Deadline,
+}
+
+#[derive(Clone, Debug, Default)]
+struct State {
+    history: Vec<Action>,
+    fingerprint: u64,
+    enabled: Vec<Action>,
+    /// What a check of the rig or the oracle said.
+    broken: Option<String>,
+    result: Option<Result<(), ErrorKind>>,
+    /// The attempts of the launch, once its record is closed.
+    attempts: Option<u32>,
+    changed: bool,
+}
+
+impl PartialEq for State {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl Hash for State {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.fingerprint.hash(hasher);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Commit {
+    machine: Machine,
+    replicas: usize,
+    /// How many of dissent, crash, cancel and deadline one history may hold.
+    mishaps: usize,
+}
+
+impl Commit {
+    fn state(self, history: Vec<Action>) -> State {
+        std::panic::catch_unwind(|| self.replay(&history)).unwrap_or_else(|panic| {
+            let broken = Some(crate::seeds::message(&*panic));
+            State { history, broken, ..State::default() }
+        })
+    }
+
+    fn replay(self, history: &[Action]) -> State {
+        let mut script = Script::new(self.machine, 3, |policy| {
+            policy.rules.redundancy.replicas = self.replicas;
+            policy.rules.recovery.backoff = Duration::ZERO;
+            for kind in [ErrorKind::Mismatch, ErrorKind::WorkerLost] {
+                policy.rules.recovery.set(kind, [Recovery::Retry].into());
+            }
+        });
+        // The input is then on the lanes alone, so that a crash can take its last copy.
+        script.launch(no_faults).unwrap();
+        let (rig, before) = (&mut script.rig, script.buffer);
+        let before = rig.oracle.contents(before);
+        let deadline = rig.now + ALLOWED;
+        let ticket = rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), ALLOWED);
+        for action in [None].into_iter().chain(history.iter().map(Some)) {
+            match action {
+                None => {}
+                Some(&Action::Serve(lane)) => rig.serve(lane, None),
+                Some(&Action::Dissent(lane)) => rig.serve(lane, Some(Fault::Wrong(0))),
+                Some(&Action::Crash(worker)) => rig.crash(worker),
+                Some(Action::Cancel) => rig.cancel(ticket),
+                Some(Action::Deadline) => rig.now = deadline,
+            }
+            rig.pump();
+            while rig.engine.next_wake() <= rig.now {
+                rig.pump();
+            }
+            rig.probe_if_asleep();
+        }
+
+        let result = rig.oracle.results.get(&ticket);
+        let result = result.map(|result| result.as_ref().map(drop).map_err(|error| error.kind));
+        let mishaps: Vec<_> = history.iter().filter(|a| !matches!(a, Action::Serve(_))).collect();
+        let dissented = mishaps.iter().any(|action| matches!(action, Action::Dissent(_)));
+        let (mut enabled, mut possible) = (Vec::new(), Vec::new());
+        for station in rig.stations.values() {
+            let (lane, task) = (station.lane, station.next_task());
+            enabled.extend(task.map(|_| Action::Serve(lane.id)));
+            if matches!(task, Some(Task::Run(_))) && !dissented {
+                possible.push(Action::Dissent(lane.id));
+            }
+            if station.started && !possible.contains(&Action::Crash(lane.worker)) {
+                possible.push(Action::Crash(lane.worker));
+            }
+        }
+        let at_rest = enabled.is_empty();
+        possible.extend(
+            result.is_none().then_some([Action::Cancel, Action::Deadline]).into_iter().flatten(),
+        );
+        enabled.extend(possible.into_iter().filter(|_| mishaps.len() < self.mishaps));
+
+        let mut hasher = DefaultHasher::new();
+        let all = (&rig.engine, &rig.stations, &rig.host, rig.now, result);
+        (format!("{all:?}"), rig.oracle.ballots(), mishaps.len(), dissented).hash(&mut hasher);
+        let state = State {
+            history: history.into(),
+            fingerprint: hasher.finish(),
+            enabled,
+            broken: None,
+            result,
+            attempts: rig.oracle.records.get(&ticket).map(|record| record.attempts),
+            changed: rig.oracle.contents(script.buffer) != before,
+        };
+        if at_rest {
+            assert!(state.result.is_some() && state.attempts.is_some(), "progress: it is stuck");
+            script.read(no_faults).expect("strong: the buffer cannot be read");
+            assert_eq!(script.drop_everything(), None, "leak");
+        }
+        state
+    }
+}
+
+impl Model for Commit {
+    type State = State;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<State> {
+        vec![self.state(Vec::new())]
+    }
+
+    fn actions(&self, state: &State, actions: &mut Vec<Action>) {
+        actions.extend(&state.enabled);
+    }
+
+    fn next_state(&self, state: &State, action: Action) -> Option<State> {
+        Some(self.state(state.history.iter().copied().chain([action]).collect()))
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        type P = Property<Commit>;
+        vec![
+            P::always("every check holds", |_, s| s.broken.is_none()),
+            P::always("all or nothing", |_, s| s.changed == (s.result == Some(Ok(())))),
+            P::always("one fault is masked", |_, s| {
+                let is_fault = |a: &&Action| matches!(a, Action::Dissent(_) | Action::Crash(_));
+                let withdrawn =
+                    matches!(s.result, Some(Err(ErrorKind::Cancelled | ErrorKind::Timeout)));
+                withdrawn
+                    || s.result.is_none_or(|r| r.is_ok())
+                    || s.history.iter().filter(is_fault).count() > 1
+            }),
+            P::sometimes("a retry commits", |_, s| s.changed && s.attempts == Some(2)),
+            P::sometimes("it is cancelled", |_, s| s.result == Some(Err(ErrorKind::Cancelled))),
+            P::sometimes("it times out", |_, s| s.result == Some(Err(ErrorKind::Timeout))),
+        ]
+    }
+}
+
+fn check(machine: Machine, replicas: usize) {
+    let mishaps = std::env::var("TERCET_MODEL_MISHAPS").map_or(2, |count| count.parse().unwrap());
+    let checker = Commit { machine, replicas, mishaps }.checker().spawn_bfs().join();
+    println!("{machine:?}, {replicas} replicas: {} states", checker.unique_state_count());
+    checker.assert_properties();
+}
+
+#[test]
+fn three_devices() {
+    check(Machine::Devices, 3);
+}
+
+#[test]
+fn a_pair_and_a_third_device() {
+    check(Machine::Devices, 2);
+}
+
+#[test]
+fn three_partitions_in_one_worker() {
+    check(Machine::OneWorker, 3);
+}

@@ -1,0 +1,317 @@
+//! The checks on what the engine tells its caller. The oracle runs each call by itself, with no
+//! lanes and no faults. A broken promise panics, and the first word names the check.
+
+use crate::kernel::{self, CODE, Nature};
+use crate::marks::Marks;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use tercet_core::{
+    Access, Arg, BufferId, Call, Digests, Error, Event, Lane, LaneId, Notice, Record, Reply,
+    Sequence, Task, Ticket, Unit, Usage,
+};
+use tercet_policies::{ErrorKind, Guarantee, Policy};
+use tercet_voter::Separation;
+
+/// A little more than the log counts for the largest sequence that is made here.
+const LARGEST_ENTRY: u64 = 4096;
+
+#[derive(Debug)]
+struct Buffer {
+    len: u64,
+    contents: Option<u64>,
+    named_lost: bool,
+}
+
+#[derive(Debug)]
+pub struct Pending {
+    pub call: Call,
+    data: u64,
+    deadline: Duration,
+    cancelled: bool,
+    approved: bool,
+}
+
+/// A launch that committed, and whose record is still to come.
+#[derive(Debug)]
+struct Committed {
+    right: Digests,
+    /// The lanes whose right ballots, in the last attempt, had arrived by then.
+    backers: Vec<LaneId>,
+    quorum: usize,
+    least: Option<Separation>,
+}
+
+#[derive(Debug, Default)]
+pub struct Oracle {
+    pub policy: Policy,
+    pub lanes: Vec<Lane>,
+    pub natures: Vec<Nature>,
+    pub pending: BTreeMap<Ticket, Pending>,
+    pub results: BTreeMap<Ticket, Result<Option<u64>, Box<Error>>>,
+    pub records: BTreeMap<Ticket, Record>,
+    pub quarantined: BTreeSet<Unit>,
+    /// The lanes that some fault has touched.
+    pub tainted: BTreeSet<LaneId>,
+    /// Something has happened that checkpoints do not cover.
+    pub may_lose: bool,
+    pub sabotaged: bool,
+    pub latched: bool,
+    pub marks: Marks,
+    names: Vec<String>,
+    buffers: Vec<Buffer>,
+    committed: BTreeMap<Ticket, Committed>,
+    /// The latest launch and attempt that a lane was given, and the ballots on it.
+    vote: (u64, u32),
+    ballots: Vec<(LaneId, Digests)>,
+    longest_run: Duration,
+}
+
+impl Oracle {
+    pub fn new(policy: Policy, lanes: Vec<Lane>) -> Self {
+        Self { may_lose: !policy.checkpoint.enabled, policy, lanes, ..Self::default() }
+    }
+
+    pub fn add_kernel(&mut self, name: &str, nature: Nature) {
+        self.names.push(name.into());
+        self.natures.push(nature);
+    }
+
+    pub fn add_buffer(&mut self, len: u64) {
+        self.buffers.push(Buffer { len, contents: None, named_lost: false });
+    }
+
+    pub fn len(&self, buffer: BufferId) -> u64 {
+        self.buffers[buffer.0 as usize].len
+    }
+
+    pub fn contents(&self, buffer: BufferId) -> Option<u64> {
+        self.buffers[buffer.0 as usize].contents
+    }
+
+    pub fn ballots(&self) -> BTreeSet<&(LaneId, Digests)> {
+        self.ballots.iter().collect()
+    }
+
+    pub fn records_owed(&self) -> usize {
+        let numbers: BTreeSet<u64> = self.records.values().map(|record| record.launch).collect();
+        let begun = numbers.last().copied().max((self.vote.1 > 0).then_some(self.vote.0));
+        self.committed.len().max(begun.map_or(0, |last| last as usize + 1 - numbers.len()))
+    }
+
+    pub fn submitted(&mut self, ticket: Ticket, call: Call, data: u64, deadline: Duration) {
+        let pending = Pending { call, data, deadline, cancelled: false, approved: false };
+        self.pending.insert(ticket, pending);
+    }
+
+    pub fn cancelled(&mut self, ticket: Ticket) {
+        self.pending.entry(ticket).and_modify(|pending| pending.cancelled = true);
+    }
+
+    pub fn sent(&mut self, task: &Task) {
+        let Task::Run(run) = task else { return };
+        if run.attempt == 0 {
+            let what = match run.keep {
+                false => "rerun",
+                true if run.launch < self.vote.0 => "replay",
+                true => "silent run",
+            };
+            return self.marks.hit("task", what);
+        }
+        if (run.launch, run.attempt) > self.vote {
+            self.vote = (run.launch, run.attempt);
+            self.ballots.clear();
+        }
+    }
+
+    pub fn saw(&mut self, event: &Event) {
+        match event {
+            Event::Replied { lane, reply: Reply::Ran(answer), .. } => {
+                self.longest_run = self.longest_run.max(answer.elapsed);
+                if (answer.subject.launch, answer.subject.attempt) == self.vote {
+                    self.ballots.push((*lane, answer.digests.clone()));
+                }
+            }
+            Event::Reviewed { ticket, verdict: Ok(()) } => {
+                self.pending.entry(*ticket).and_modify(|pending| pending.approved = true);
+            }
+            Event::Ruled { unit, quarantined: true } => drop(self.quarantined.insert(*unit)),
+            Event::HostHashed { from, intact: false, .. } => {
+                self.marks.hit("damaged", if from.is_some() { "read-back" } else { "host copy" });
+            }
+            Event::Replied { reply: Reply::Damaged, .. } => self.marks.hit("damaged", "upload"),
+            _ => {}
+        }
+    }
+
+    pub fn after_pump(&self, now: Duration, wake: Duration, usage: Usage) {
+        for (ticket, Pending { deadline, cancelled, .. }) in &self.pending {
+            assert!(*deadline > now && !cancelled, "deadline: {ticket:?} is overdue");
+            assert!(wake <= *deadline, "deadline: the engine would sleep past {ticket:?}");
+        }
+        // The launch that fills the log may take it past its limit, and writes may then retire
+        // the inputs of what is logged.
+        let limits = &self.policy.checkpoint;
+        let all_buffers = self.buffers.iter().map(|buffer| buffer.len).sum::<u64>();
+        assert!(
+            usage.replay_time <= limits.replay_time.saturating_add(self.longest_run)
+                && usage.logged_launches as u64 <= limits.log_memory / 1024 + 1
+                && usage.log_memory <= limits.log_memory + LARGEST_ENTRY + 2 * all_buffers,
+            "log: {usage:?} is past {limits:?}"
+        );
+    }
+
+    /// What a sequence must leave in its operands, and which of them it writes.
+    fn expect(&self, sequence: &Sequence) -> (Vec<u64>, Vec<usize>) {
+        let args = || sequence.requests.iter().flat_map(|request| &request.args);
+        let uses = |at: usize| {
+            args().filter_map(move |arg| match *arg {
+                Arg::Buffer { operand, access } if operand as usize == at => Some(access),
+                _ => None,
+            })
+        };
+        let before = |(at, buffer): (usize, &Option<BufferId>)| match buffer {
+            Some(buffer) if uses(at).next() != Some(Access::Out) => self
+                .contents(*buffer)
+                .expect("wrong: a launch read a buffer that was never written"),
+            _ => 0,
+        };
+        let mut operands: Vec<u64> = sequence.buffers.iter().enumerate().map(before).collect();
+        for request in &sequence.requests {
+            let nature = self.natures[request.kernel.0 as usize];
+            assert!(nature.is_sound(), "wrong: the result of a {nature:?} kernel was accepted");
+        }
+        let steps = sequence.requests.iter().map(|request| (request.kernel, &request.args[..]));
+        let iterations = sequence.iterations.clone();
+        kernel::run(&self.natures, steps, iterations, &mut operands, status(sequence));
+        let written = (0..operands.len()).filter(|&at| uses(at).any(|a| a != Access::In));
+        let written = written.collect();
+        (operands, written)
+    }
+
+    pub fn review(&mut self, ticket: Ticket, shown: &[(BufferId, u64)]) {
+        let Call::Launch(sequence) = &self.pending[&ticket].call else { panic!("not a launch") };
+        let (operands, written) = self.expect(sequence);
+        let right = written.iter().filter_map(|&at| Some((sequence.buffers[at]?, operands[at])));
+        assert_eq!(shown, right.collect::<Vec<_>>(), "wrong: the acceptance check saw other data");
+        self.marks.hit("call", "review");
+    }
+
+    pub fn finished(
+        &mut self,
+        ticket: Ticket,
+        result: Result<Option<u64>, Box<Error>>,
+        now: Duration,
+    ) {
+        let pending = self.pending.remove(&ticket).expect("once: a call ended twice");
+        match (&result, &pending.call) {
+            (Err(error), _) => self.failed(&pending, error),
+            (Ok(_), _) if now >= pending.deadline || pending.cancelled => {
+                panic!("deadline: a call took effect after its deadline or its cancellation")
+            }
+            (Ok(_), _) if self.pending.keys().next().is_some_and(|first| *first < ticket) => {
+                panic!("order: a call overtook another")
+            }
+            (Ok(_), _) if self.latched => panic!("latch: a stopped runtime did work"),
+            (Ok(_), Call::Write { buffer, .. }) => self.commit(*buffer, pending.data),
+            (Ok(read), Call::Read(buffer)) => {
+                assert_eq!(*read, self.contents(*buffer), "wrong: a read gave other data");
+                assert!(!self.buffers[buffer.0 as usize].named_lost, "basic: it was not lost");
+            }
+            (Ok(_), Call::Launch(sequence)) => {
+                assert!(pending.approved || !sequence.review, "wrong: committed with no approval");
+                self.launched(ticket, sequence);
+            }
+            (Ok(_), _) => {}
+        }
+        self.results.insert(ticket, result);
+    }
+
+    fn commit(&mut self, buffer: BufferId, contents: u64) {
+        let buffer = &mut self.buffers[buffer.0 as usize];
+        (buffer.contents, buffer.named_lost) = (Some(contents), false);
+    }
+
+    fn launched(&mut self, ticket: Ticket, sequence: &Sequence) {
+        let (operands, written) = self.expect(sequence);
+        let code = status(sequence).map_or(0, |at| operands[at]);
+        assert_eq!(code, 0, "wrong: a launch that reported an error was committed");
+        let right: Digests = written.iter().map(|&at| kernel::digest(operands[at])).collect();
+        let backers = self.ballots.iter().filter(|(_, digests)| *digests == right);
+        let backers: Vec<LaneId> = backers.map(|(lane, _)| *lane).collect();
+        let names = sequence.requests.iter().map(|request| &self.names[request.kernel.0 as usize]);
+        let rules = names.map(|name| &self.policy.rules_for(name).redundancy);
+        let quorum = rules.clone().map(|rules| rules.quorum()).max().unwrap();
+        let least = rules.map(|rules| rules.separation).max().unwrap();
+        assert!(backers.len() >= quorum, "quorum: committed with too few right ballots");
+        assert!(!self.records.contains_key(&ticket), "record: closed before its commit");
+        self.committed.insert(ticket, Committed { right, backers, quorum, least });
+        for at in written {
+            sequence.buffers[at].into_iter().for_each(|buffer| self.commit(buffer, operands[at]));
+        }
+    }
+
+    fn failed(&mut self, pending: &Pending, error: &Error) {
+        self.marks.hit("error", error.kind.name());
+        self.marks.hit("guarantee", error.guarantee.name());
+        self.marks.hit("blame", error.blame.name());
+        let stopped = error.guarantee == Guarantee::None || error.kind == ErrorKind::Internal;
+        assert!(!stopped || self.latched, "latch: an internal error did not stop it: {error}");
+        assert!(
+            stopped || (error.guarantee == Guarantee::Basic) != error.lost.is_empty(),
+            "basic: the guarantee and the lost buffers disagree: {error:?}"
+        );
+        assert!(self.may_lose || error.lost.is_empty(), "strong: a buffer was lost: {error}");
+        for name in &error.lost {
+            let at: usize = name.strip_prefix("buffer").unwrap().parse().unwrap();
+            self.buffers[at].named_lost = true;
+        }
+        if let (Some(code), Call::Launch(sequence)) = (error.code, &pending.call) {
+            let reported = status(sequence).map(|at| self.expect(sequence).0[at]);
+            assert_eq!((code, reported), (CODE, Some(CODE.into())), "wrong: a false error code");
+        }
+    }
+
+    pub fn closed(&mut self, ticket: Ticket, record: Record) {
+        self.marks.read(&record);
+        match self.committed.remove(&ticket) {
+            Some(Committed { right, backers, quorum, least }) => {
+                assert_eq!(record.winner, Some(right), "wrong: another answer won");
+                let member = |lane: &LaneId| match (self.lanes[lane.0 as usize], record.separation)
+                {
+                    (lane, Separation::Host) => lane.host,
+                    (lane, Separation::Device) => lane.device.0,
+                    (lane, _) => lane.id.0,
+                };
+                let members = backers.iter().map(member).collect::<BTreeSet<_>>().len();
+                assert!(
+                    members >= quorum && 2 * members > record.last_attempt().count(),
+                    "quorum: committed with {members} members"
+                );
+                assert!(Some(record.separation) >= least, "quorum: the lanes were too close");
+            }
+            None => assert!(self.pending.contains_key(&ticket), "record: late, or a second one"),
+        }
+        assert!(self.records.insert(ticket, record).is_none(), "record: a second one");
+    }
+
+    pub fn notified(&mut self, notice: &Notice) {
+        self.marks.hear(notice);
+        match notice {
+            Notice::Quarantined(unit, why) => {
+                let covered = |lane: &LaneId| unit.covers(&self.lanes[lane.0 as usize]);
+                assert!(self.tainted.iter().any(covered), "innocent: quarantined, since {why}");
+                self.quarantined.insert(*unit);
+            }
+            Notice::Released(unit) => drop(self.quarantined.remove(unit)),
+            Notice::Latched(why) => {
+                assert!(self.sabotaged, "latch: the runtime stopped, since {why}");
+                self.latched = true;
+            }
+            _ => {}
+        }
+    }
+}
+
+fn status(sequence: &Sequence) -> Option<usize> {
+    sequence.buffers.iter().position(Option::is_none)
+}

@@ -1,0 +1,299 @@
+//! The real engine, joined to modelled lanes as the driver joins it to real ones. The rig decides
+//! nothing: the simulator, the model checker or a test says what happens next.
+
+use crate::kernel::{self, Nature, digest};
+use crate::oracle::Oracle;
+use crate::station::{Fault, Outcome, Station, fatal};
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+use tercet_core::{
+    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, Reply, Task, Ticket,
+    Topology, ValueId, Version, WorkerId,
+};
+use tercet_policies::{ErrorKind, Policy};
+
+/// Passes in a row that may do nothing and still ask for another at once.
+const MOST_IDLE_PASSES: u32 = 600;
+
+/// Work that the host does on other threads.
+#[derive(Debug)]
+pub enum Errand {
+    Hash(Version, Option<LaneId>, Rc<Cell<u64>>),
+    Review(Ticket),
+}
+
+pub struct Rig {
+    pub engine: Engine,
+    pub oracle: Oracle,
+    pub now: Duration,
+    /// The lanes of the workers that are running.
+    pub stations: BTreeMap<LaneId, Station>,
+    pub host: BTreeMap<ValueId, Rc<Cell<u64>>>,
+    pub kernels: BTreeSet<KernelId>,
+    pub errands: Vec<Errand>,
+    /// Host copies are hashed on another thread, as large ones are.
+    pub hashes_later: bool,
+    /// The engine has news that it has not acted on.
+    pub stale: bool,
+    pub trace: bool,
+    pub commands: u64,
+    pub passes: u64,
+    idle_passes: u32,
+}
+
+impl Rig {
+    pub fn new(policy: Policy, topology: Topology) -> Self {
+        Self {
+            oracle: Oracle::new(policy.clone(), topology.lanes.clone()),
+            engine: Engine::new(policy, topology),
+            now: Duration::ZERO,
+            stations: BTreeMap::new(),
+            host: BTreeMap::new(),
+            kernels: BTreeSet::new(),
+            errands: Vec::new(),
+            hashes_later: false,
+            stale: true,
+            trace: false,
+            commands: 0,
+            passes: 0,
+            idle_passes: 0,
+        }
+    }
+
+    pub fn note(&self, what: std::fmt::Arguments<'_>) {
+        if self.trace {
+            println!("{:>12?} {what}", self.now);
+        }
+    }
+
+    pub fn add_kernel(&mut self, name: &str, nature: Nature) -> KernelId {
+        let source = kernel::source(KernelId(self.oracle.natures.len() as u64));
+        let id = self.engine.add_kernel(name.into(), source, 1);
+        self.note(format_args!("{id:?} is {name}, {nature:?}"));
+        self.oracle.add_kernel(name, nature);
+        self.kernels.insert(id);
+        id
+    }
+
+    pub fn add_buffer(&mut self, len: u64) -> BufferId {
+        self.oracle.add_buffer(len);
+        self.engine.add_buffer(None, Element::U32, len)
+    }
+
+    pub fn submit(&mut self, call: Call, allowed: Duration) -> Ticket {
+        self.submit_with(call, 0, allowed)
+    }
+
+    pub fn write(&mut self, buffer: BufferId, data: u64, eager: bool, allowed: Duration) -> Ticket {
+        let value = self.engine.add_value(self.oracle.len(buffer), digest(data));
+        self.host.insert(value, Rc::new(Cell::new(data)));
+        let version = Version { value, digest: digest(data) };
+        self.submit_with(Call::Write { buffer, version, eager }, data, allowed)
+    }
+
+    fn submit_with(&mut self, call: Call, data: u64, allowed: Duration) -> Ticket {
+        let ticket = self.engine.submit(call.clone(), self.now, self.now + allowed);
+        self.note(format_args!("{ticket:?} within {allowed:?}: {call:?}"));
+        self.oracle.submitted(ticket, call, data, self.now + allowed);
+        self.stale = true;
+        ticket
+    }
+
+    /// Calls the engine as a handle's `drop` does.
+    pub fn tell(&mut self, what: std::fmt::Arguments<'_>, call: impl FnOnce(&mut Engine)) {
+        self.note(what);
+        call(&mut self.engine);
+        self.stale = true;
+    }
+
+    pub fn cancel(&mut self, ticket: Ticket) {
+        self.oracle.cancelled(ticket);
+        self.tell(format_args!("cancel {ticket:?}"), |engine| engine.cancel(ticket));
+    }
+
+    pub fn handle(&mut self, event: Event) {
+        self.note(format_args!("  <- {event:?}"));
+        self.oracle.saw(&event);
+        self.engine.handle(event, self.now);
+        self.stale = true;
+    }
+
+    /// The lane does its next task.
+    pub fn serve(&mut self, lane: LaneId, fault: Option<Fault>) {
+        fault.iter().for_each(|fault| self.note(format_args!("!! {fault:?} on {lane:?}")));
+        let station = self.stations.get_mut(&lane).unwrap();
+        let (worker, generation) = (station.lane.worker, station.generation);
+        match station.serve(&self.oracle.natures, fault) {
+            Outcome::Silence => {}
+            Outcome::Death => self.crash(worker),
+            Outcome::Reply(reply, bytes) => {
+                let again = (fault == Some(Fault::DoubledReply)).then(|| (reply.clone(), 0));
+                for (reply, bytes) in [(reply, bytes)].into_iter().chain(again) {
+                    let station = self.stations.get_mut(&lane).unwrap();
+                    let arrival = station.owed.pop_front().flatten();
+                    let arrival = arrival.filter(|_| reply == Reply::Fetched);
+                    station.started = true;
+                    self.handle(Event::Replied { lane, generation, reply });
+                    if let Some(version) = arrival {
+                        self.hash(version, Some(lane), Rc::new(Cell::new(bytes)));
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn crash(&mut self, worker: WorkerId) {
+        let mut generation = None;
+        for station in self.stations.values_mut().filter(|s| s.lane.worker == worker) {
+            (station.stuck, generation) = (true, Some(station.generation));
+        }
+        if let Some(generation) = generation {
+            let failure = fatal(ErrorKind::WorkerLost);
+            self.handle(Event::WorkerEnded { worker, generation, failure });
+        }
+    }
+
+    fn hash(&mut self, version: Version, from: Option<LaneId>, bytes: Rc<Cell<u64>>) {
+        self.errands.push(Errand::Hash(version, from, bytes));
+        if !self.hashes_later {
+            self.run_errand(self.errands.len() - 1, true);
+        }
+    }
+
+    /// Finishes an errand. A review passes if `approve`.
+    pub fn run_errand(&mut self, at: usize, approve: bool) {
+        match self.errands.remove(at) {
+            Errand::Hash(Version { value, digest: right }, from, bytes) => {
+                let intact = digest(bytes.get()) == right;
+                self.handle(Event::HostHashed { value, from, intact });
+                match (from, intact) {
+                    (Some(_), true) => drop(self.host.insert(value, bytes)),
+                    (None, false) => drop(self.host.remove(&value)),
+                    _ => {}
+                }
+            }
+            Errand::Review(ticket) => {
+                let verdict = if approve { Ok(()) } else { Err("implausible".into()) };
+                self.handle(Event::Reviewed { ticket, verdict });
+            }
+        }
+    }
+
+    /// Advances the engine and carries out its commands, until it has no more news.
+    pub fn pump(&mut self) {
+        let before = self.commands;
+        self.idle_passes *= u32::from(!self.stale);
+        loop {
+            (self.stale, self.passes) = (false, self.passes + 1);
+            self.engine.advance(self.now);
+            while let Some(command) = self.engine.poll_command() {
+                self.note(format_args!("  -> {command:?}"));
+                self.commands += 1;
+                assert!(self.commands - before < 100_000, "busy: one pump never ends");
+                self.execute(command);
+            }
+            if !self.stale {
+                break;
+            }
+        }
+        let spins = self.commands == before && self.engine.next_wake() <= self.now;
+        self.idle_passes = if spins { self.idle_passes + 1 } else { 0 };
+        assert!(self.idle_passes < MOST_IDLE_PASSES, "busy: the engine asks to be woken at once");
+        self.oracle.after_pump(self.now, self.engine.next_wake(), self.engine.usage());
+    }
+
+    /// If the engine has not asked to be advanced, doing so must change nothing.
+    pub fn probe_if_asleep(&mut self) {
+        let wake = self.engine.next_wake();
+        if self.stale || wake <= self.now {
+            return;
+        }
+        self.engine.advance(self.now);
+        let command = self.engine.poll_command();
+        assert!(command.is_none(), "asleep: the engine could have sent {command:?}");
+        let sooner = self.engine.next_wake();
+        assert!(sooner >= wake, "asleep: the engine asked for {wake:?}, and needs {sooner:?}");
+    }
+
+    fn execute(&mut self, command: Command) {
+        match command {
+            Command::Start { worker, generation } => {
+                for &lane in self.oracle.lanes.iter().filter(|lane| lane.worker == worker) {
+                    let old = self.stations.insert(lane.id, Station::new(lane, generation));
+                    assert!(old.is_none(), "impossible: a running worker is started");
+                }
+            }
+            Command::Kill(worker) => self.stations.retain(|_, s| s.lane.worker != worker),
+            #[cfg(feature = "inject")]
+            Command::Seated(..) => {}
+            Command::Send(lane, task) => self.send(lane, task),
+            Command::CheckHost(version) => match self.host.get(&version.value) {
+                Some(bytes) => self.hash(version, None, Rc::clone(bytes)),
+                None => panic!("impossible: the host is to check a value that it does not hold"),
+            },
+            Command::ReleaseHost(value) => drop(self.host.remove(&value)),
+            Command::ReleaseKernel(kernel) => {
+                assert!(self.kernels.remove(&kernel), "impossible: a kernel is released twice");
+            }
+            Command::Review(ticket, outputs) => {
+                let shown = outputs.iter().map(|&(buffer, version)| (buffer, self.read(version)));
+                self.oracle.review(ticket, &shown.collect::<Vec<_>>());
+                self.errands.push(Errand::Review(ticket));
+            }
+            Command::Finish(ticket, result) => {
+                let read = if let Ok(Done::Read(v)) = result { Some(self.read(v)) } else { None };
+                self.oracle.finished(ticket, result.map(|_| read), self.now);
+            }
+            Command::Close(ticket, record) => self.oracle.closed(ticket, *record),
+            Command::Notify(notice) => self.oracle.notified(&notice),
+        }
+    }
+
+    fn read(&self, version: Version) -> u64 {
+        self.host.get(&version.value).expect("impossible: the host does not hold the value").get()
+    }
+
+    fn send(&mut self, lane: LaneId, task: Task) {
+        self.oracle.sent(&task);
+        let payload = if let Task::Load(version) = task { Some(self.read(version)) } else { None };
+        let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_));
+        let Some(station) = self.stations.get_mut(&lane).filter(|station| station.started) else {
+            return assert!(!has_reply, "impossible: a task for a lane that is not up");
+        };
+        if let Task::Build(kernel) = &task {
+            assert!(self.kernels.contains(kernel), "impossible: a released kernel is built");
+        }
+        let fetched = if let Task::Fetch(version, _) = task { Some(version) } else { None };
+        station.owed.extend(has_reply.then_some(fetched));
+        station.payloads.extend(payload);
+        station.inbox.push_back(task);
+        station.tidy();
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        !self.stale
+            && self.engine.next_wake() > self.now
+            && self.errands.is_empty()
+            && self.stations.values().all(|station| station.owed.is_empty())
+    }
+
+    /// What is still held, on the lanes, on the host or in the engine.
+    pub fn leftovers(&self) -> Option<String> {
+        let usage = self.engine.usage();
+        let honest = self.stations.values().filter(|station| !station.garbled);
+        let on_lanes = honest.map(|s| s.shelf.len() + s.kernels.len());
+        let counts = [
+            ("values", usage.values),
+            ("logged launches", usage.logged_launches),
+            ("bytes of log", usage.log_memory as usize),
+            ("replies", usage.replies),
+            ("host copies", self.host.len()),
+            ("kernels", self.kernels.len()),
+            ("things on lanes", on_lanes.sum()),
+            ("records", self.oracle.records_owed()),
+        ];
+        counts.iter().find(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}"))
+    }
+}

@@ -1,0 +1,98 @@
+//! Drives a rig by hand, for tests of one story each.
+
+use crate::client::in_place;
+use crate::kernel::Nature;
+use crate::rig::Rig;
+use crate::scenario::{Machine, ms};
+use crate::station::Fault;
+use std::time::Duration;
+use tercet_core::{BufferId, Call, Error, KernelId, LaneId, Task, Ticket};
+use tercet_policies::Policy;
+
+pub const AMPLE: Duration = ms(20_000);
+
+/// Says what goes wrong with a lane's task.
+pub trait Faults: Fn(u32, &Task) -> Option<Fault> {}
+impl<F: Fn(u32, &Task) -> Option<Fault>> Faults for F {}
+
+pub fn no_faults(_: u32, _: &Task) -> Option<Fault> {
+    None
+}
+
+/// A rig with one good kernel loaded and one buffer written.
+pub struct Script {
+    pub rig: Rig,
+    pub kernel: KernelId,
+    pub buffer: BufferId,
+}
+
+impl Script {
+    pub fn new(machine: Machine, members: u32, edit: impl FnOnce(&mut Policy)) -> Self {
+        let mut policy = Policy::default();
+        (policy.scrub.buffers, policy.scrub.hasher) = (None, None);
+        edit(&mut policy);
+        let mut rig = Rig::new(policy, machine.topology(members));
+        let (kernel, buffer) = (rig.add_kernel("plain", Nature::Good), rig.add_buffer(8));
+        rig.write(buffer, 1, false, AMPLE);
+        let mut script = Self { rig, kernel, buffer };
+        script.call(Call::Load(kernel), no_faults).unwrap();
+        script
+    }
+
+    /// One task for each lane that has one, or else the wait for the engine's next timer.
+    pub fn step(&mut self, faults: &impl Faults) {
+        let rig = &mut self.rig;
+        rig.pump();
+        let busy = rig.stations.values().filter_map(|s| Some((s.lane.id, s.next_task()?)));
+        let busy: Vec<(LaneId, _)> = busy.map(|(id, task)| (id, faults(id.0, task))).collect();
+        if !rig.errands.is_empty() {
+            rig.run_errand(0, true);
+        } else if busy.is_empty() && !rig.oracle.pending.is_empty() {
+            rig.probe_if_asleep();
+            rig.now = rig.now.max(rig.engine.next_wake());
+        }
+        for (lane, fault) in busy {
+            rig.now += Duration::from_micros(10);
+            if rig.stations[&lane].next_task().is_some() {
+                rig.oracle.tainted.extend(fault.map(|_| lane));
+                rig.serve(lane, fault);
+            }
+        }
+    }
+
+    pub fn wait(&mut self, ticket: Ticket, faults: impl Faults) -> Result<(), Box<Error>> {
+        while self.rig.oracle.pending.contains_key(&ticket) {
+            self.step(&faults);
+        }
+        self.rig.oracle.results[&ticket].clone().map(drop)
+    }
+
+    pub fn call(&mut self, call: Call, faults: impl Faults) -> Result<(), Box<Error>> {
+        let ticket = self.rig.submit(call, AMPLE);
+        self.wait(ticket, faults)
+    }
+
+    /// Runs the kernel in place, and then waits for all that follows from it.
+    pub fn launch(&mut self, faults: impl Faults) -> Result<(), Box<Error>> {
+        let result = self.call(Call::Launch(in_place(self.kernel, self.buffer)), &faults);
+        self.call(Call::Settle, &faults).unwrap();
+        result
+    }
+
+    pub fn read(&mut self, faults: impl Faults) -> Result<(), Box<Error>> {
+        self.call(Call::Read(self.buffer), faults)
+    }
+
+    /// Drops the kernel and the buffer, and says what is left.
+    pub fn drop_everything(&mut self) -> Option<String> {
+        self.rig.engine.drop_buffer(self.buffer);
+        self.rig.engine.drop_kernel(self.kernel);
+        self.call(Call::Settle, no_faults).unwrap();
+        self.rig.pump();
+        self.rig.leftovers()
+    }
+
+    pub fn crash_all(&mut self) {
+        self.rig.oracle.lanes.clone().iter().for_each(|lane| self.rig.crash(lane.worker));
+    }
+}

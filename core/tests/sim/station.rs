@@ -1,0 +1,277 @@
+//! A modelled lane. It treats each task as the real lane loop does, unless a fault strikes.
+
+use crate::kernel::{self, Nature, digest, mix};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+use tercet_core::{
+    Answer, Built, ByteRanges, Digests, Failure, KernelId, Lane, Limits, Reply, Run, Task, ValueId,
+    Version,
+};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Digest, Subject};
+
+/// What can go wrong with one task. Equal numbers do equal damage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    /// A run's last output is wrong.
+    Wrong(u64),
+    /// Bytes are damaged, and the hasher vouches for them.
+    LyingHasher(u64),
+    StuckHasher(u64),
+    KnownAnswers,
+    Upload,
+    ReadBack,
+    OutOfMemory,
+    Unsupported,
+    Trap,
+    Crash,
+    Hang,
+    DeviceLost,
+    LostReply,
+    DoubledReply,
+    Garbled(u64),
+}
+
+/// What comes of a task.
+#[derive(Debug)]
+pub enum Outcome {
+    /// A reply, and the bytes that a fetch sent ahead of it.
+    Reply(Reply, u64),
+    Silence,
+    Death,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Held {
+    pub contents: u64,
+    /// Its digest when it was written.
+    digest: Digest,
+}
+
+#[derive(Debug)]
+pub struct Station {
+    pub lane: Lane,
+    pub generation: u32,
+    /// The worker's start stands here as a known-answer test.
+    pub inbox: VecDeque<Task>,
+    /// One entry per reply that the driver expects, with the value that a fetch brings.
+    pub owed: VecDeque<Option<Version>>,
+    /// The bytes of each load in the inbox.
+    pub payloads: VecDeque<u64>,
+    pub started: bool,
+    pub stuck: bool,
+    /// It has misreported what it did, so the engine cannot know what it holds.
+    pub garbled: bool,
+    pub shelf: BTreeMap<ValueId, Held>,
+    pub kernels: BTreeSet<KernelId>,
+    /// When it will be done with its first task, and how long that takes.
+    pub due: Option<(Duration, Duration)>,
+    runs: u64,
+}
+
+pub fn fatal(kind: ErrorKind) -> Failure {
+    Failure::fatal(kind, Blame::Unknown, kind.name())
+}
+
+impl Station {
+    pub fn new(lane: Lane, generation: u32) -> Self {
+        Self {
+            lane,
+            generation,
+            inbox: [Task::SelfTest].into(),
+            owed: [None].into(),
+            payloads: VecDeque::new(),
+            started: false,
+            stuck: false,
+            garbled: false,
+            shelf: BTreeMap::new(),
+            kernels: BTreeSet::new(),
+            due: None,
+            runs: 0,
+        }
+    }
+
+    pub fn next_task(&self) -> Option<&Task> {
+        self.inbox.front().filter(|_| !self.stuck)
+    }
+
+    /// Does the tasks that have no reply, up to the next that has one.
+    pub fn tidy(&mut self) {
+        loop {
+            match self.next_task() {
+                Some(&Task::Drop(value)) => drop(self.shelf.remove(&value)),
+                Some(&Task::Unload(kernel)) => drop(self.kernels.remove(&kernel)),
+                _ => return,
+            }
+            self.inbox.pop_front();
+        }
+    }
+
+    pub fn serve(&mut self, natures: &[Nature], fault: Option<Fault>) -> Outcome {
+        let task = self.inbox.pop_front().unwrap();
+        let elapsed = self.due.take().map_or(Duration::from_micros(1), |(_, takes)| takes);
+        let is_load = matches!(task, Task::Load(_));
+        let mut bytes = self.payloads.pop_front_if(|_| is_load).unwrap_or(0);
+        let reply = match (task, fault) {
+            (_, Some(Fault::Crash)) => return Outcome::Death,
+            (_, Some(Fault::Hang)) => return self.hang(),
+            (_, Some(Fault::Trap)) => Reply::Failed(fatal(ErrorKind::KernelFault)),
+            (_, Some(Fault::DeviceLost)) => Reply::Failed(fatal(ErrorKind::DeviceLost)),
+            (Task::Run(_) | Task::Load(_) | Task::Fetch(..), Some(Fault::OutOfMemory)) => {
+                Reply::Failed(Failure::resources("out of memory"))
+            }
+            (Task::Build(_), Some(Fault::Unsupported)) => {
+                Reply::Failed(Failure::unsupported("no such type here"))
+            }
+            (
+                Task::SelfTest,
+                Some(Fault::KnownAnswers | Fault::LyingHasher(_) | Fault::StuckHasher(_)),
+            ) => Reply::Failed(Failure::new(ErrorKind::Mismatch, Blame::Hardware, "known answers")),
+            (Task::SelfTest, _) => Reply::Passed,
+            (Task::Build(kernel), _) if natures[kernel.0 as usize] == Nature::Unbuildable => {
+                Reply::Failed(Failure::build("syntax error"))
+            }
+            (Task::Build(kernel), _) => {
+                self.kernels.insert(kernel);
+                Reply::Built(Built { signature: None, limits: Limits::NONE })
+            }
+            (Task::Fetch(Version { value, .. }, _), _) => match self.shelf.get(&value) {
+                Some(held) => {
+                    bytes = held.contents ^ u64::from(fault == Some(Fault::ReadBack));
+                    Reply::Fetched
+                }
+                None => Reply::Missing,
+            },
+            (Task::Hash(value), _) => self.shelf.get(&value).map_or(Reply::Missing, |held| {
+                Reply::Hashed(match fault {
+                    Some(Fault::LyingHasher(_)) => held.digest,
+                    Some(Fault::StuckHasher(salt)) => digest(salt),
+                    _ => digest(held.contents),
+                })
+            }),
+            (Task::Load(version), _) => self.load(version, bytes, fault),
+            (Task::Run(run), _) => {
+                let mut natures_used = run.work.steps.iter().map(|s| natures[s.kernel.0 as usize]);
+                match natures_used.find(|nature| !nature.is_sound()) {
+                    _ if !self.has_all_for(&run) => Reply::Missing,
+                    Some(Nature::Crashes) => return Outcome::Death,
+                    Some(Nature::Hangs) => return self.hang(),
+                    Some(Nature::Traps) => Reply::Failed(fatal(ErrorKind::KernelFault)),
+                    Some(Nature::Scribbles) => self.scribble(&run),
+                    flaw => Reply::Ran(Answer { elapsed, ..self.run(natures, &run, flaw, fault) }),
+                }
+            }
+            (Task::Drop(_) | Task::Unload(_), _) => panic!("the inbox was not tidied"),
+        };
+        self.stuck = matches!(&reply, Reply::Failed(failure) if failure.fatal);
+        self.garbled |= matches!(fault, Some(Fault::Garbled(_)));
+        self.tidy();
+        match fault {
+            Some(Fault::LostReply) => Outcome::Silence,
+            Some(Fault::Garbled(how)) => Outcome::Reply(garble(reply, how), bytes),
+            _ => Outcome::Reply(reply, bytes),
+        }
+    }
+
+    fn hang(&mut self) -> Outcome {
+        self.stuck = true;
+        Outcome::Silence
+    }
+
+    fn load(&mut self, version: Version, sent: u64, fault: Option<Fault>) -> Reply {
+        let Version { value, digest: right } = version;
+        let old = self.shelf.remove(&value);
+        let contents = match fault {
+            Some(Fault::LyingHasher(salt)) => mix(sent, salt),
+            Some(Fault::Upload | Fault::StuckHasher(_)) => return Reply::Damaged,
+            _ if digest(sent) != right => return Reply::Damaged,
+            _ => sent,
+        };
+        self.shelf.insert(value, Held { contents, digest: right });
+        let mut differences = ByteRanges::default();
+        if let Some(old) = old {
+            differences.compare(0, &old.contents.to_le_bytes(), &sent.to_le_bytes());
+        }
+        Reply::Loaded(differences)
+    }
+
+    fn has_all_for(&self, run: &Run) -> bool {
+        let holds = |v: Version| self.shelf.get(&v.value).is_some_and(|h| h.digest == v.digest);
+        run.work.steps.iter().all(|step| self.kernels.contains(&step.kernel))
+            && run.work.inputs().all(holds)
+    }
+
+    fn scribble(&mut self, run: &Run) -> Reply {
+        let mut operands = (0..).zip(&run.work.operands);
+        match operands.find_map(|(at, operand)| Some((at, operand.base?))) {
+            Some((at, input)) => {
+                self.shelf.remove(&input.value);
+                Reply::Altered(vec![at])
+            }
+            None => Reply::Failed(Failure { fatal: false, ..fatal(ErrorKind::KernelFault) }),
+        }
+    }
+
+    fn run(
+        &mut self,
+        natures: &[Nature],
+        run: &Run,
+        flaw: Option<Nature>,
+        fault: Option<Fault>,
+    ) -> Answer {
+        let (work, status) = (&run.work, run.work.status.map(|at| at as usize));
+        let base = |base: Option<Version>| base.map_or(0, |v| self.shelf[&v.value].contents);
+        let mut operands: Vec<u64> = work.operands.iter().map(|o| base(o.base)).collect();
+        let steps = work.steps.iter().map(|step| (step.kernel, &step.args[..]));
+        kernel::run(natures, steps, work.iterations.clone(), &mut operands, status);
+
+        let written = || (0..work.operands.len()).filter(|&at| work.operands[at].shadow.is_some());
+        let last = written().rfind(|&at| Some(at) != status).unwrap();
+        self.runs += 1;
+        let own = mix(self.lane.id.0.into(), 0);
+        let wrong = if let Some(Fault::Wrong(salt)) = fault { Some(salt) } else { None };
+        let flawed = flaw.map(|flaw| match flaw {
+            Nature::Racy => mix(mix(own, self.generation.into()), self.runs),
+            _ => own,
+        });
+        operands[last] = wrong.into_iter().chain(flawed).fold(operands[last], mix);
+
+        let mut digests: Digests = written().map(|at| digest(operands[at])).collect();
+        match fault {
+            Some(Fault::LyingHasher(salt)) => operands[last] = mix(operands[last], salt),
+            Some(Fault::StuckHasher(salt)) => digests.fill(digest(salt)),
+            _ => {}
+        }
+        for (at, &digest) in written().zip(&digests).filter(|_| run.keep) {
+            let value = work.operands[at].shadow.unwrap();
+            self.shelf.insert(value, Held { contents: operands[at], digest });
+        }
+        let work = work.digest(kernel::source);
+        Answer {
+            subject: Subject { launch: run.launch, attempt: run.attempt, work },
+            generation: self.generation,
+            digests,
+            status: status.map_or(0, |at| operands[at] as u32),
+            elapsed: Duration::ZERO,
+        }
+    }
+}
+
+fn garble(reply: Reply, how: u64) -> Reply {
+    let Reply::Ran(mut answer) = reply else {
+        let others = [Reply::Passed, Reply::Missing, Reply::Damaged, Reply::Hashed(digest(how))];
+        return others[how as usize % others.len()].clone();
+    };
+    match how % 9 {
+        0 => answer.subject.launch ^= 1,
+        1 => answer.subject.attempt ^= 1,
+        2 => answer.subject.work = digest(how),
+        3 => answer.generation ^= 1,
+        4 => drop(answer.digests.pop()),
+        5 => answer.status ^= 1,
+        6 => answer.elapsed = Duration::MAX,
+        7 => return Reply::Altered(vec![(how >> 8) as u32 % 4]),
+        _ => return Reply::Missing,
+    }
+    Reply::Ran(answer)
+}

@@ -51,11 +51,13 @@ pub(crate) fn log_is_full(site: &Site) -> bool {
 
 impl Upkeep {
     pub fn advance(&mut self, site: &mut Site) {
+        // A launch that waits for room has already had its turn in this pass.
+        let frees_a_full_log = site.store.has_obsolete() && log_is_full(site);
         for _ in 0..FREED_PER_PASS {
             let Some(logged) = site.store.pop_obsolete(&mut site.out) else { break };
             site.release_kernels(&logged.job.terms.kernels);
         }
-        if site.store.has_obsolete() {
+        if frees_a_full_log || site.store.has_obsolete() {
             site.wake = site.now;
         }
         self.checkpoint(site);

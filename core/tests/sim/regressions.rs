@@ -17,3 +17,12 @@ fn after_one_launch() -> Script {
 fn on_runs(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault> {
     move |lane, task| (lanes.contains(&lane) && matches!(task, Task::Run(_))).then_some(fault)
 }
+
+#[test]
+fn a_launch_that_waits_for_a_full_log_begins_once_it_is_freed() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 1);
+    for _ in 0..3 {
+        script.call(Call::Launch(in_place(script.kernel, script.buffer)), no_faults).unwrap();
+    }
+    assert!(script.rig.now < ms(1));
+}

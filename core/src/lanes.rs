@@ -10,6 +10,9 @@ const STARTS_BEFORE_LOST: u32 = 5;
 const FIRST_RESTART_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(10);
 
+/// A worker that ends sooner than this after its start, and began no run, is in a crash loop.
+const SHORT_LIFE: Duration = Duration::from_secs(1);
+
 /// Names a reply that its sender will collect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Claim(u64);
@@ -63,6 +66,9 @@ pub(crate) struct Worker {
     pub generation: u32,
     pub running: bool,
     pub failed_starts: u32,
+    /// When it was started, until it begins a run. What ends it after that may be the kernel.
+    pub untried_since: Option<Duration>,
+    short_lives: u32,
     /// Why its lanes count as lost. It is started again now and then all the same.
     pub lost: Option<Failure>,
 }
@@ -138,6 +144,15 @@ impl LaneTable {
         self.get(lane).map_or(0, |state| state.queue.len())
     }
 
+    /// What the lane is doing.
+    pub fn current(&self, lane: LaneId) -> Option<Purpose> {
+        Some(self.get(lane)?.queue.front()?.purpose)
+    }
+
+    pub fn note_run(&mut self, worker: WorkerId) {
+        self.workers.entry(worker).and_modify(|worker| worker.untried_since = None);
+    }
+
     pub fn busy(&self) -> impl Iterator<Item = &LaneState> {
         self.busy.iter().filter_map(|&lane| self.get(lane))
     }
@@ -206,7 +221,8 @@ impl LaneTable {
         self.busy().filter_map(expiry).min_by_key(|(at, ..)| *at)
     }
 
-    /// Notes a worker's end and schedules its next start, later each time that a start fails.
+    /// Notes a worker's end and schedules its next start, later each time that a start fails
+    /// or does not last.
     pub fn schedule_restart(
         &mut self,
         id: WorkerId,
@@ -220,7 +236,10 @@ impl LaneTable {
         if worker.failed_starts >= STARTS_BEFORE_LOST {
             worker.lost.get_or_insert_with(|| failure.clone());
         }
-        let pause = FIRST_RESTART_PAUSE * ((1 << worker.failed_starts.min(16)) - 1);
+        let was_short = worker.untried_since.is_some_and(|at| now.saturating_sub(at) < SHORT_LIFE);
+        worker.short_lives = if was_short { worker.short_lives.saturating_add(1) } else { 0 };
+        let doublings = worker.failed_starts.max(worker.short_lives.saturating_sub(2).min(8));
+        let pause = FIRST_RESTART_PAUSE * ((1 << doublings.min(16)) - 1);
         self.restarts.push((id, now.saturating_add(pause.min(LONGEST_RESTART_PAUSE))));
     }
 }

@@ -123,7 +123,7 @@ impl Site {
         let Some(worker) = self.lanes.worker_mut(id).filter(|worker| !worker.running) else {
             return;
         };
-        worker.running = true;
+        (worker.running, worker.untried_since) = (true, Some(self.now));
         worker.generation = worker.generation.wrapping_add(1);
         self.out.push_back(Command::Start { worker: id, generation: worker.generation });
         let start =
@@ -166,6 +166,10 @@ impl Site {
         let lanes: Vec<Lane> =
             worker.lanes.iter().filter_map(|&l| self.topology.lane(l)).copied().collect();
         let never_ready = !lanes.iter().all(|lane| self.lanes.is_ready(lane.id));
+        let in_run = |lane: &Lane| self.lanes.current(lane.id) == Some(Purpose::Run);
+        if lanes.iter().any(in_run) {
+            self.lanes.note_run(id);
+        }
         self.lanes.schedule_restart(id, &failure, never_ready, self.now);
         self.out.push_back(Command::Kill(id));
         for lane in &lanes {
@@ -206,8 +210,7 @@ impl Site {
         {
             return;
         }
-        let expected = self.lanes.get(lane.id).and_then(|state| state.queue.front());
-        let fatal = match (expected.map(|task| task.purpose), &reply) {
+        let fatal = match (self.lanes.current(lane.id), &reply) {
             (_, Reply::Failed(failure)) if failure.fatal => Some(failure.clone()),
             (Some(Purpose::Start), Reply::Failed(failure))
                 if failure.kind != ErrorKind::Mismatch =>
@@ -237,6 +240,7 @@ impl Site {
             (Purpose::Start | Purpose::SelfTest, _) if wrong_answers && task.claim.is_none() => {
                 self.incident(lane, Finding::PERSISTENT);
             }
+            (Purpose::Run, Reply::Ran(_)) => self.lanes.note_run(lane.worker),
             (Purpose::Build(kernel), _) => self.built(lane, kernel, &reply),
             (Purpose::Load(value), Reply::Loaded(_)) => {
                 self.store.promote(value, lane.id, Holding::Loading);

@@ -26,3 +26,14 @@ fn a_launch_that_waits_for_a_full_log_begins_once_it_is_freed() {
     }
     assert!(script.rig.now < ms(1));
 }
+
+#[test]
+fn a_worker_that_dies_after_each_start_is_restarted_ever_more_slowly() {
+    let mut script = after_one_launch();
+    script.rig.crash(WorkerId(0));
+    let ticket = script.rig.submit(Call::Settle, ms(1000));
+    let babbles = |lane, _: &Task| (lane == 0).then_some(Fault::DoubledReply);
+    assert_eq!(script.wait(ticket, babbles).unwrap_err().kind, ErrorKind::Timeout);
+    script.call(Call::Settle, no_faults).unwrap();
+    assert!(script.rig.stations[&LaneId(0)].generation < 20);
+}

@@ -6,12 +6,13 @@ use crate::execution::{Execution, Job};
 use crate::site::Site;
 use crate::store::{Holding, Value};
 use crate::{Answer, Failure, Lane, LaneId, ValueId};
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::format;
 use alloc::vec::Vec;
 use tercet_policies::{Blame, ErrorKind};
 
-/// Wrong answers to one step, across the lanes, after which its outputs count as lost.
+/// Wrong answers to one step, across the lanes, after which its outputs count as lost if a quorum
+/// of members gave them.
 const MOST_WRONG_ANSWERS: usize = 12;
 /// Runs of one step that may fail before the replay rests, and those who wait for it are told.
 /// Nothing is lost by that: the next call tries again.
@@ -23,8 +24,10 @@ pub(crate) struct Replay {
     steps: VecDeque<Job>,
     running: Option<Execution>,
     last_lane: Option<Lane>,
-    /// The lanes on which the first step has gone wrong.
-    bad_runs: Vec<LaneId>,
+    /// How often the first step has gone wrong on each lane.
+    bad_runs: BTreeMap<LaneId, u64>,
+    /// The members that finished it with another answer than the one that was voted on.
+    dissenters: BTreeSet<u32>,
     wrong_answers: usize,
     failures: usize,
 }
@@ -38,7 +41,6 @@ impl Replay {
     pub fn resume(&mut self, site: &mut Site) {
         if self.failures >= MOST_FAILURES {
             (self.failures, site.replay_stalled) = (0, None);
-            self.bad_runs.clear();
         }
     }
 
@@ -114,7 +116,7 @@ impl Replay {
                     .is_none_or(|value| value.holding(lane.id) != Some(Holding::Verified))
             };
             (
-                self.bad_runs.iter().filter(|&&bad| bad == lane.id).count(),
+                self.bad_runs.get(&lane.id),
                 !site.lanes.is_ready(lane.id),
                 self.last_lane != Some(**lane),
                 site.lanes.queue_len(lane.id),
@@ -151,18 +153,7 @@ impl Replay {
             (result, Some(_)) => {
                 // A step that went wrong may have overwritten a good copy of one of its outputs.
                 site.store.copies_lost = true;
-                self.bad_runs.push(lane.id);
-                if let Err(failure) = result {
-                    self.failures += 1;
-                    if self.failures >= MOST_FAILURES {
-                        let message = format!("a buffer could not be rebuilt for now: {failure}");
-                        site.replay_stalled =
-                            Some(Failure::new(failure.kind, failure.blame, message));
-                    }
-                    return;
-                }
-                self.wrong_answers += 1;
-                if self.wrong_answers < MOST_WRONG_ANSWERS {
+                if !self.is_hopeless(site, job, lane, result.err()) {
                     return;
                 }
                 give_up(site, job);
@@ -170,8 +161,39 @@ impl Replay {
         }
         self.bad_runs.clear();
         (self.wrong_answers, self.failures) = (0, 0);
+        self.dissenters.clear();
         self.steps.pop_front();
         site.unpin_job(job);
+    }
+
+    /// Notes a run that went wrong, and says whether the step cannot be repeated.
+    fn is_hopeless(
+        &mut self,
+        site: &mut Site,
+        job: &Job,
+        lane: Lane,
+        failure: Option<Failure>,
+    ) -> bool {
+        *self.bad_runs.entry(lane.id).or_default() += 1;
+        if failure.is_none() {
+            self.wrong_answers += 1;
+            self.dissenters.insert(lane.member(job.terms.plan.separation));
+            if self.wrong_answers < MOST_WRONG_ANSWERS {
+                return false;
+            }
+            if self.dissenters.len() >= job.terms.rules.redundancy.quorum() {
+                return true;
+            }
+        }
+        self.failures += 1;
+        if self.failures >= MOST_FAILURES {
+            let Failure { kind, blame, message, .. } = failure.unwrap_or_else(|| {
+                Failure::new(ErrorKind::Mismatch, Blame::Hardware, "a lane keeps getting it wrong")
+            });
+            let message = format!("a buffer could not be rebuilt for now: {message}");
+            site.replay_stalled = Some(Failure::new(kind, blame, message));
+        }
+        false
     }
 }
 

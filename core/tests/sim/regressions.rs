@@ -2,7 +2,7 @@
 
 use crate::client::in_place;
 use crate::scenario::{Machine, ms};
-use crate::script::{AMPLE, Script, no_faults};
+use crate::script::{Script, no_faults};
 use crate::station::Fault;
 use tercet_core::{Call, LaneId, Task, WorkerId};
 use tercet_policies::ErrorKind;
@@ -36,4 +36,35 @@ fn a_worker_that_dies_after_each_start_is_restarted_ever_more_slowly() {
     assert_eq!(script.wait(ticket, babbles).unwrap_err().kind, ErrorKind::Timeout);
     script.call(Call::Settle, no_faults).unwrap();
     assert!(script.rig.stations[&LaneId(0)].generation < 20);
+}
+
+#[test]
+fn one_wrong_lane_cannot_make_a_replay_give_up() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let faults = |lane, task: &Task| {
+        on_runs(&[0], Fault::Wrong(0))(lane, task)
+            .or(on_runs(&[1, 2], Fault::OutOfMemory)(lane, task))
+    };
+    for _ in 0..20 {
+        assert!(script.read(faults).is_err());
+    }
+    script.read(no_faults).unwrap();
+}
+
+#[test]
+fn a_replay_leaves_a_lane_that_takes_its_worker_down() {
+    let mut script = Script::new(Machine::OneWorker, 3, |_| {});
+    script.launch(no_faults).unwrap();
+    script.crash_all();
+    script.read(on_runs(&[0], Fault::Crash)).unwrap();
+}
+
+#[test]
+fn a_launch_that_no_lane_can_repeat_is_named_lost() {
+    let mut script = after_one_launch();
+    script.rig.oracle.may_lose = true;
+    script.crash_all();
+    let error = script.read(on_runs(&[0, 1, 2], Fault::Wrong(0))).unwrap_err();
+    assert_eq!(error.lost, ["buffer0".into()]);
 }

@@ -47,6 +47,8 @@ pub(crate) struct LaneState {
     pub ready: bool,
     /// Why its last load failed.
     pub setback: Option<Failure>,
+    /// Read-backs in a row that brought no good copy.
+    pub failed_fetches: u32,
     /// What its faults count against: its device, when it last voted as one.
     pub unit: Unit,
 }
@@ -98,6 +100,7 @@ impl LaneTable {
                 since: Duration::ZERO,
                 ready: false,
                 setback: None,
+                failed_fetches: 0,
                 unit: if lane.share == Share::Whole {
                     Unit::Device(lane.device)
                 } else {
@@ -142,6 +145,11 @@ impl LaneTable {
 
     pub fn queue_len(&self, lane: LaneId) -> usize {
         self.get(lane).map_or(0, |state| state.queue.len())
+    }
+
+    /// How far its read-backs have kept failing. One failure is let pass.
+    pub fn fetch_record(&self, lane: LaneId) -> u32 {
+        self.get(lane).map_or(0, |state| state.failed_fetches.saturating_sub(1))
     }
 
     /// What the lane is doing.

@@ -117,6 +117,7 @@ impl Replay {
             };
             (
                 self.bad_runs.get(&lane.id),
+                site.lanes.fetch_record(lane.id),
                 !site.lanes.is_ready(lane.id),
                 self.last_lane != Some(**lane),
                 site.lanes.queue_len(lane.id),

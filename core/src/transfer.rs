@@ -62,7 +62,12 @@ impl Site {
         let (count, failed) = (idle.clone().count(), value.failed_fetches as usize);
         let source = idle.enumerate().min_by_key(|&(at, lane)| {
             let distrusted = self.topology.lane(lane).is_none_or(|l| !self.health.is_serving(l));
-            (self.lanes.queue_len(lane), distrusted, (at + failed) % count)
+            (
+                self.lanes.fetch_record(lane),
+                self.lanes.queue_len(lane),
+                distrusted,
+                (at + failed) % count,
+            )
         });
         let patience = HEDGE_AFTER.saturating_add(time_for(value.len, HEDGE_RATE));
         let due =
@@ -97,6 +102,7 @@ impl Site {
                     value.fetches.retain(|(source, _)| *source != lane.id);
                     (value.host, value.failed_fetches) = (HostCopy::Present, 0);
                 });
+                self.lanes.get_mut(lane.id).into_iter().for_each(|state| state.failed_fetches = 0);
                 self.store.cut_lineage(id);
                 self.out.extend(wanted.is_none().then_some(Command::ReleaseHost(id)));
             }
@@ -144,6 +150,9 @@ impl Site {
             value.last_fetch_failed = now;
             value.holding(lane.id) == Some(Holding::Verified)
         });
+        if let Some(state) = self.lanes.get_mut(lane.id) {
+            state.failed_fetches = state.failed_fetches.saturating_add(1);
+        }
         self.store.copies_lost = true;
         match reply {
             _ if !worker_alive || held != Some(true) => {}
@@ -169,6 +178,11 @@ impl Site {
             self.store.discard(id, lane.id, &mut self.out);
         } else if doubt.is_some() {
             self.incident(lane, Finding::TRANSFER);
+            // A copy that cannot leave its lane must not stand in the way of a replay.
+            let can_be_remade = self.store.get(id).is_some_and(|value| value.producer.is_some());
+            if can_be_remade && self.lanes.fetch_record(lane.id) > 0 {
+                self.store.discard(id, lane.id, &mut self.out);
+            }
         }
         *digest != version.digest
     }

@@ -68,3 +68,15 @@ fn a_launch_that_no_lane_can_repeat_is_named_lost() {
     let error = script.read(on_runs(&[0, 1, 2], Fault::Wrong(0))).unwrap_err();
     assert_eq!(error.lost, ["buffer0".into()]);
 }
+
+#[test]
+fn a_last_copy_that_cannot_be_read_back_is_rebuilt_elsewhere() {
+    for fault in [Fault::ReadBack, Fault::LyingHasher(0)] {
+        let mut script = Script::new(Machine::Devices, 3, |_| {});
+        let faults = |lane, _: &Task| (lane == 0).then_some(fault);
+        script.launch(faults).unwrap();
+        script.rig.crash(WorkerId(1));
+        script.rig.crash(WorkerId(2));
+        script.read(faults).unwrap();
+    }
+}

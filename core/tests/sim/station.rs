@@ -117,7 +117,10 @@ impl Station {
             (_, Some(Fault::Hang)) => return self.hang(),
             (_, Some(Fault::Trap)) => Reply::Failed(fatal(ErrorKind::KernelFault)),
             (_, Some(Fault::DeviceLost)) => Reply::Failed(fatal(ErrorKind::DeviceLost)),
-            (Task::Run(_) | Task::Load(_) | Task::Fetch(..), Some(Fault::OutOfMemory)) => {
+            (task @ (Task::Run(_) | Task::Load(_) | Task::Fetch(..)), Some(Fault::OutOfMemory)) => {
+                if let Task::Load(version) = task {
+                    self.shelf.remove(&version.value);
+                }
                 Reply::Failed(Failure::resources("out of memory"))
             }
             (Task::Build(_), Some(Fault::Unsupported)) => {

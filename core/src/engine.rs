@@ -173,7 +173,7 @@ impl Engine {
             // Those steps may have sent tasks, ended workers or lost copies.
             let restarts = site.lanes.restarts.iter().map(|(_, at)| *at);
             let timers = restarts.chain(site.lanes.next_expiry().map(|(at, ..)| at));
-            let unplanned = site.store.copies_lost && !self.replay.is_active(site);
+            let unplanned = self.replay.must_plan(site);
             site.wake = timers.chain(unplanned.then_some(site.now)).fold(site.wake, Duration::min);
         }
         if let Some(why) = &site.latched {

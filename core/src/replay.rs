@@ -37,6 +37,11 @@ impl Replay {
         !self.steps.is_empty() && site.replay_stalled.is_none()
     }
 
+    /// Whether copies were lost since it made its plan, and no run keeps it from making another.
+    pub fn must_plan(&self, site: &Site) -> bool {
+        site.store.copies_lost && !self.running.as_ref().is_some_and(Execution::is_sent)
+    }
+
     /// Ends a rest.
     pub fn resume(&mut self, site: &mut Site) {
         if self.failures >= MOST_FAILURES {
@@ -46,7 +51,7 @@ impl Replay {
 
     pub fn advance(&mut self, site: &mut Site) {
         loop {
-            if site.store.copies_lost && !self.running.as_ref().is_some_and(Execution::is_sent) {
+            if self.must_plan(site) {
                 self.plan(site);
             }
             let Some(job) = self.steps.front().cloned() else {
@@ -119,6 +124,7 @@ impl Replay {
                 self.bad_runs.get(&lane.id),
                 site.lanes.fetch_record(lane.id),
                 !site.lanes.is_ready(lane.id),
+                site.lanes.generation(lane) == 0,
                 self.last_lane != Some(**lane),
                 site.lanes.queue_len(lane.id),
                 job.work.inputs().filter(|input| missing(input.value)).count(),

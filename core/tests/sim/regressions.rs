@@ -1,10 +1,10 @@
 //! One story for each fault that the simulator has found.
 
-use crate::client::in_place;
+use crate::client::{in_place, sequence};
 use crate::scenario::{Machine, ms};
-use crate::script::{Script, no_faults};
+use crate::script::{AMPLE, Script, no_faults};
 use crate::station::Fault;
-use tercet_core::{Call, LaneId, Task, WorkerId};
+use tercet_core::{Access, Call, LaneId, Task, WorkerId};
 use tercet_policies::ErrorKind;
 
 /// Three devices, and a buffer whose contents are on the lanes alone.
@@ -79,4 +79,23 @@ fn a_last_copy_that_cannot_be_read_back_is_rebuilt_elsewhere() {
         script.rig.crash(WorkerId(2));
         script.read(faults).unwrap();
     }
+}
+
+#[test]
+fn a_commit_whose_voters_have_just_died_is_planned_for_at_once() {
+    let mut script = Script::new(Machine::Devices, 9, |_| {});
+    script.launch(no_faults).unwrap();
+    let (kept, other) = (script.buffer, script.rig.add_buffer(8));
+    script.rig.write(other, 2, false, AMPLE);
+    let launch = sequence(&[other], &[(script.kernel, &[(0, Access::Out)])]);
+    let ticket = script.rig.submit(Call::Launch(launch), AMPLE);
+    script.step(&no_faults);
+    script.crash_all();
+    script.rig.pump();
+    script.rig.probe_if_asleep();
+    script.wait(ticket, no_faults).unwrap();
+    for buffer in [kept, other] {
+        script.call(Call::Read(buffer), no_faults).unwrap();
+    }
+    assert_eq!(script.rig.stations.len(), 3, "spare devices were started for the replay");
 }

@@ -17,10 +17,12 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    /// What it holds, unless that is lost.
+    /// What it holds, unless that is lost. A loss that the caller was told of is final, even if a
+    /// late lane then makes the value after all.
+
     pub fn version(&self, site: &Site) -> Option<Version> {
         let value = self.value.filter(|&id| site.store.get(id).is_some_and(|v| !v.is_lost()))?;
-        site.store.version(value)
+        site.store.version(value).filter(|_| !self.loss_reported)
     }
 }
 

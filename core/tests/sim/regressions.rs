@@ -99,3 +99,20 @@ fn a_commit_whose_voters_have_just_died_is_planned_for_at_once() {
     }
     assert_eq!(script.rig.stations.len(), 3, "spare devices were started for the replay");
 }
+
+#[test]
+fn a_buffer_that_was_named_lost_stays_lost_when_a_late_lane_answers() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.enabled = false);
+    script.launch(no_faults).unwrap();
+    let rig = &mut script.rig;
+    rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
+    rig.pump();
+    for lane in 0..2 {
+        rig.serve(LaneId(lane), None);
+        rig.crash(WorkerId(lane));
+    }
+    rig.submit(Call::Read(script.buffer), AMPLE);
+    rig.pump();
+    script.call(Call::Settle, no_faults).unwrap();
+    assert_eq!(script.read(no_faults).unwrap_err().lost, ["buffer0".into()]);
+}

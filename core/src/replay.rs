@@ -18,12 +18,18 @@ const MOST_WRONG_ANSWERS: usize = 12;
 /// Nothing is lost by that: the next call tries again.
 const MOST_FAILURES: usize = 4;
 
+/// Times that finished steps may be lost again before the replay rests.
+const MOST_RELAPSES: usize = 8;
+
 #[derive(Debug, Default)]
 pub(crate) struct Replay {
     /// The launches still to run, the oldest first. Their inputs are pinned.
     steps: VecDeque<Job>,
     running: Option<Execution>,
-    last_lane: Option<Lane>,
+    /// The launch that was last run again, and where.
+    last: Option<(u64, Lane)>,
+    /// The lanes that finished a step and lost it, since the last call.
+    relapses: Vec<LaneId>,
     /// How often the first step has gone wrong on each lane.
     bad_runs: BTreeMap<LaneId, u64>,
     /// The members that finished it with another answer than the one that was voted on.
@@ -44,6 +50,7 @@ impl Replay {
 
     /// Ends a rest.
     pub fn resume(&mut self, site: &mut Site) {
+        self.relapses.clear();
         if self.failures >= MOST_FAILURES {
             (self.failures, site.replay_stalled) = (0, None);
         }
@@ -94,6 +101,13 @@ impl Replay {
                 wanted.extend(inputs.filter_map(producer));
             }
         }
+        if let Some((_, lane)) = self.last.take_if(|(launch, _)| needed.contains(launch)) {
+            self.relapses.push(lane.id);
+            if self.relapses.len() >= MOST_RELAPSES {
+                let why = "each copy that is made of it is lost again";
+                self.rest(site, Failure::new(ErrorKind::WorkerLost, Blame::Unknown, why));
+            }
+        }
         for number in needed {
             let Some(job) = site.store.logged(number).map(|logged| logged.job.clone()) else {
                 continue;
@@ -122,10 +136,11 @@ impl Replay {
             };
             (
                 self.bad_runs.get(&lane.id),
+                self.relapses.iter().filter(|&&other| other == lane.id).count(),
                 site.lanes.fetch_record(lane.id),
                 !site.lanes.is_ready(lane.id),
                 site.lanes.generation(lane) == 0,
-                self.last_lane != Some(**lane),
+                self.last.is_none_or(|(_, last)| last != **lane),
                 site.lanes.queue_len(lane.id),
                 job.work.inputs().filter(|input| missing(input.value)).count(),
             )
@@ -154,7 +169,7 @@ impl Replay {
         match (result, right) {
             (Ok(answer), Some(right)) if answer.digests == right => {
                 job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
-                self.last_lane = Some(lane);
+                self.last = Some((job.launch, lane));
             }
             (_, None) => {}
             (result, Some(_)) => {
@@ -194,13 +209,18 @@ impl Replay {
         }
         self.failures += 1;
         if self.failures >= MOST_FAILURES {
-            let Failure { kind, blame, message, .. } = failure.unwrap_or_else(|| {
+            let wrong = || {
                 Failure::new(ErrorKind::Mismatch, Blame::Hardware, "a lane keeps getting it wrong")
-            });
-            let message = format!("a buffer could not be rebuilt for now: {message}");
-            site.replay_stalled = Some(Failure::new(kind, blame, message));
+            };
+            self.rest(site, failure.unwrap_or_else(wrong));
         }
         false
+    }
+
+    fn rest(&mut self, site: &mut Site, why: Failure) {
+        let message = format!("a buffer could not be rebuilt for now: {why}");
+        site.replay_stalled = Some(Failure::new(why.kind, why.blame, message));
+        self.failures = MOST_FAILURES;
     }
 }
 

@@ -116,3 +116,12 @@ fn a_buffer_that_was_named_lost_stays_lost_when_a_late_lane_answers() {
     script.call(Call::Settle, no_faults).unwrap();
     assert_eq!(script.read(no_faults).unwrap_err().lost, ["buffer0".into()]);
 }
+
+#[test]
+fn a_replay_whose_result_keeps_being_lost_moves_on_and_then_rests() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let error = script.read(on_runs(&[0, 1, 2], Fault::DoubledReply)).unwrap_err();
+    assert_eq!(error.kind, ErrorKind::WorkerLost);
+    script.read(on_runs(&[0], Fault::DoubledReply)).unwrap();
+}

@@ -54,12 +54,12 @@ impl Health {
         states.max().unwrap_or(HealthState::Healthy)
     }
 
-    /// The unit whose probation a shadow run on this lane would count towards.
-    pub fn probationer(&self, lane: &Lane, now: Duration) -> Option<Unit> {
-        let mut out = self.cases_of(lane).filter(|(_, case)| !case.standing.is_serving());
-        let (unit, case) =
-            out.next().filter(|_| self.state(lane, now) == HealthState::Probation)?;
-        case.accused.is_some_and(|(accused, _)| accused.id == lane.id).then_some(unit)
+    /// The units on probation, each with the lane whose shadow runs count towards it.
+    pub fn probationers(&self, now: Duration) -> impl Iterator<Item = (Unit, Lane)> {
+        self.cases.iter().filter_map(move |(&unit, case)| {
+            let (lane, _) = case.accused.filter(|_| !case.standing.is_serving())?;
+            (self.state(&lane, now) == HealthState::Probation).then_some((unit, lane))
+        })
     }
 
     pub fn note_loss(&mut self, worker: WorkerId, expires: Duration) {

@@ -107,13 +107,10 @@ impl Launch {
     }
 
     fn invite_probationers(&mut self, site: &Site) {
-        for &lane in self.job.terms.plan.lanes().filter(|lane| !site.lanes.is_behind(lane.id)) {
-            if let Some(unit) = site.health.probationer(&lane, site.now) {
-                self.shadows.push(Shadow {
-                    unit,
-                    execution: Execution::silent(lane),
-                    result: None,
-                });
+        for (unit, lane) in site.health.probationers(site.now) {
+            if !site.lanes.is_behind(lane.id) && self.job.terms.plan.lanes().any(|l| *l == lane) {
+                let execution = Execution::silent(lane);
+                self.shadows.push(Shadow { unit, execution, result: None });
             }
         }
     }

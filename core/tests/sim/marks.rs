@@ -45,7 +45,7 @@ impl Marks {
         }
     }
 
-    pub fn read(&mut self, record: &Record) {
+    pub fn read(&mut self, record: &Record, replicas: usize) {
         if record.winner.is_none() {
             return;
         }
@@ -55,7 +55,7 @@ impl Marks {
             ("unanimous", record.is_unanimous()),
             ("masked", !record.is_unanimous() && record.attempts == 1),
             ("retried", record.attempts > 1),
-            ("widened", record.last_attempt().count() > 2 * record.quorum - 1),
+            ("widened", record.last_attempt().count() > replicas),
             ("degraded", record.degraded),
             ("late", record.last_attempt().any(|entry| entry.part == Part::Silent)),
             ("repaired", repaired),

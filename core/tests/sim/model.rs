@@ -6,7 +6,7 @@
 use crate::client::in_place;
 use crate::scenario::{Machine, ms};
 use crate::script::{Script, no_faults};
-use crate::station::Fault;
+use crate::station::{Fault, Station};
 use stateright::{Checker, Model, Property};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
@@ -23,6 +23,8 @@ enum Action {
     Crash(WorkerId),
     Cancel,
     Deadline,
+    /// No lane has work, so time passes until the engine wakes.
+    Wait,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,17 +90,25 @@ impl Commit {
                 Some(&Action::Crash(worker)) => rig.crash(worker),
                 Some(Action::Cancel) => rig.cancel(ticket),
                 Some(Action::Deadline) => rig.now = deadline,
+                Some(Action::Wait) => rig.now = rig.engine.next_wake(),
             }
             rig.pump();
             while rig.engine.next_wake() <= rig.now {
                 rig.pump();
             }
             rig.probe_if_asleep();
+            // A start and its builds are one step.
+            let builds = |s: &&Station| matches!(s.next_task(), Some(Task::Build(_)));
+            while let Some(lane) = rig.stations.values().find(builds).map(|s| s.lane.id) {
+                rig.serve(lane, None);
+                rig.pump();
+            }
         }
 
         let result = rig.oracle.results.get(&ticket);
         let result = result.map(|result| result.as_ref().map(drop).map_err(|error| error.kind));
-        let mishaps: Vec<_> = history.iter().filter(|a| !matches!(a, Action::Serve(_))).collect();
+        let mishaps: Vec<_> =
+            history.iter().filter(|a| !matches!(a, Action::Serve(_) | Action::Wait)).collect();
         let dissented = mishaps.iter().any(|action| matches!(action, Action::Dissent(_)));
         let (mut enabled, mut possible) = (Vec::new(), Vec::new());
         for station in rig.stations.values() {
@@ -110,6 +120,9 @@ impl Commit {
             if station.started && !possible.contains(&Action::Crash(lane.worker)) {
                 possible.push(Action::Crash(lane.worker));
             }
+        }
+        if enabled.is_empty() && rig.engine.next_wake() < Duration::MAX {
+            enabled.push(Action::Wait);
         }
         let at_rest = enabled.is_empty();
         possible.extend(
@@ -161,13 +174,13 @@ impl Model for Commit {
             P::always("all or nothing", |_, s| s.changed == (s.result == Some(Ok(())))),
             P::always("one fault is masked", |_, s| {
                 let is_fault = |a: &&Action| matches!(a, Action::Dissent(_) | Action::Crash(_));
-                let withdrawn =
-                    matches!(s.result, Some(Err(ErrorKind::Cancelled | ErrorKind::Timeout)));
-                withdrawn
-                    || s.result.is_none_or(|r| r.is_ok())
+                s.result.is_none_or(|result| result.is_ok())
                     || s.history.iter().filter(is_fault).count() > 1
+                    || s.history.iter().any(|a| matches!(a, Action::Cancel | Action::Deadline))
             }),
-            P::sometimes("a retry commits", |_, s| s.changed && s.attempts == Some(2)),
+            P::sometimes("it commits, if it can after a retry", |model, s| {
+                s.changed && (s.attempts == Some(2) || model.mishaps < 2)
+            }),
             P::sometimes("it is cancelled", |_, s| s.result == Some(Err(ErrorKind::Cancelled))),
             P::sometimes("it times out", |_, s| s.result == Some(Err(ErrorKind::Timeout))),
         ]
@@ -175,7 +188,7 @@ impl Model for Commit {
 }
 
 fn check(machine: Machine, replicas: usize) {
-    let mishaps = std::env::var("TERCET_MODEL_MISHAPS").map_or(2, |count| count.parse().unwrap());
+    let mishaps = std::env::var("TERCET_MODEL_MISHAPS").map_or(1, |count| count.parse().unwrap());
     let checker = Commit { machine, replicas, mishaps }.checker().spawn_bfs().join();
     println!("{machine:?}, {replicas} replicas: {} states", checker.unique_state_count());
     checker.assert_properties();

@@ -272,7 +272,8 @@ impl Oracle {
     }
 
     pub fn closed(&mut self, ticket: Ticket, record: Record) {
-        self.marks.read(&record);
+        let replicas = self.policy.all_rules().map(|rules| rules.redundancy.replicas).max();
+        self.marks.read(&record, replicas.unwrap());
         match self.committed.remove(&ticket) {
             Some(Committed { right, backers, quorum, least }) => {
                 assert_eq!(record.winner, Some(right), "wrong: another answer won");

@@ -31,7 +31,7 @@ pub enum Machine {
     /// Two such GPUs, of which a vote uses one.
     TwoPools,
     Devices,
-    /// Two devices on each host.
+    /// Two devices on each host, and no two of one model.
     Hosts,
     /// Devices with a backend and a compiler each.
     Mixed,
@@ -68,7 +68,7 @@ impl Machine {
                 share,
                 forms: 1,
                 compiler: backend,
-                model: 0,
+                model: if self == Self::Hosts { at } else { 0 },
             }
         };
         let lanes: Vec<Lane> = (0..count).map(lane).collect();

@@ -5,11 +5,14 @@ use serde::Serialize;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 use tercet_core::{Notice, Topology, Unit};
 use tercet_policies::{Action, Advice, Blame, Cause, ErrorKind, Finding, Sanction};
 
 /// Events that may wait for a slow listener.
 const BACKLOG: usize = 4096;
+/// How long shutting down waits for those events to be told.
+const FLUSH_LIMIT: Duration = Duration::from_millis(250);
 
 /// Something that happened besides a plain result. An `id` names a lane or a device.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +62,21 @@ impl Event {
         serde_json::json!(self).get("event").and_then(|name| name.as_str()).unwrap_or("").into()
     }
 
+    /// With the fields that it has in JSON, but a list of lanes as one string.
+    fn log(&self) {
+        let json = serde_json::json!(self);
+        let text = |field| json.get(field).and_then(|value| value.as_str());
+        let number = |field| json.get(field).and_then(|value| value.as_u64());
+        let lanes =
+            if let Self::WorkerLost { lanes, .. } = self { Some(lanes.join(",")) } else { None };
+        macro_rules! log {
+            ($($text:ident)*; $($number:ident)*) => {
+                tracing::warn!($($text = text(stringify!($text)),)* $($number = number(stringify!($number)),)* lanes)
+            };
+        }
+        log!(event id lane name kind action blame cause sanction advice reason message; launch xid count);
+    }
+
     pub(crate) fn new(notice: Notice, topology: &Topology) -> Self {
         let id = |unit| topology.name(unit).to_owned();
         match notice {
@@ -93,33 +111,46 @@ pub(crate) type Listener = Box<dyn FnMut(&Event) + Send>;
 pub(crate) struct Herald {
     events: Sender<Event>,
     missed: Arc<AtomicU64>,
+    /// Events that are queued, or being told.
+    untold: Arc<AtomicU64>,
 }
 
 impl Herald {
     pub fn start(mut listener: Option<Listener>) -> io::Result<Self> {
         let (events, inbox) = bounded(BACKLOG);
-        let herald = Self { events, missed: Arc::default() };
-        let missed = Arc::clone(&herald.missed);
+        let herald = Self { events, missed: Arc::default(), untold: Arc::default() };
+        let (missed, untold) = (Arc::clone(&herald.missed), Arc::clone(&herald.untold));
         std::thread::Builder::new().name("tercet-events".into()).spawn(move || {
             for event in inbox {
                 let count = missed.swap(0, Ordering::Relaxed);
                 for event in
                     [event].into_iter().chain((count > 0).then_some(Event::Missed { count }))
                 {
-                    tracing::warn!(event = event.name(), details = %serde_json::json!(event));
+                    event.log();
                     let call = std::panic::AssertUnwindSafe(|| {
                         listener.iter_mut().for_each(|l| l(&event))
                     });
                     let _ = std::panic::catch_unwind(call);
                 }
+                untold.fetch_sub(1, Ordering::Release);
             }
         })?;
         Ok(herald)
     }
 
     pub fn announce(&self, event: Event) {
+        self.untold.fetch_add(1, Ordering::Relaxed);
         if self.events.try_send(event).is_err() {
+            self.untold.fetch_sub(1, Ordering::Relaxed);
             self.missed.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Lets the last events reach the log before the program ends.
+    pub fn flush(&self) {
+        let began = Instant::now();
+        while self.untold.load(Ordering::Acquire) > 0 && began.elapsed() < FLUSH_LIMIT {
+            std::thread::sleep(Duration::from_micros(200));
         }
     }
 }

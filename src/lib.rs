@@ -25,6 +25,7 @@
 mod buffer;
 mod builder;
 mod cycle;
+pub mod diagnose;
 mod driver;
 mod error;
 mod event;

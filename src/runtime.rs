@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_backends::Number;
 use tercet_core::{Call, Element, Unit, Usage};
-use tercet_policies::{Blame, ErrorKind, HealthState, Policy};
+use tercet_policies::{Advice, Blame, ErrorKind, HealthState, Policy};
 
 /// Runs kernels redundantly. Clones share it, and any thread may use it. Its workers end when it
 /// and all its kernels and buffers have been dropped.
@@ -135,7 +135,7 @@ impl Runtime {
         families.encode(&self.inventory(), sound)
     }
 
-    fn unit(&self, id: &str) -> Result<Unit> {
+    pub(crate) fn unit(&self, id: &str) -> Result<Unit> {
         let topology = &self.0.shared.layout.topology;
         topology.unit(id).ok_or_else(|| {
             let devices: Vec<_> =
@@ -160,8 +160,13 @@ impl Runtime {
     }
 
     /// Ends a device's or a lane's quarantine, in the ledger too, if it passes its known-answer
-    /// test.
+    /// test and its sensors do not call for its removal.
     pub fn release(&self, id: &str) -> Result<()> {
+        let mut devices = self.inventory().devices.into_iter();
+        if let Some(device) = devices.find(|d| d.id == id && d.health.advice == Advice::Remove) {
+            let message = format!("{id} is unfit: {}", device.health.reason.unwrap_or_default());
+            return Err(Error::of(ErrorKind::DeviceLost, Blame::Hardware, message));
+        }
         self.call(Call::Release(self.unit(id)?), self.policy().rules.deadline.build)
     }
 

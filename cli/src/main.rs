@@ -6,6 +6,7 @@ mod commands;
 mod execution;
 mod interrupt;
 mod job;
+mod monitoring;
 mod options;
 mod out_folder;
 mod output;
@@ -34,6 +35,7 @@ struct Call {
 fn main() -> ExitCode {
     match Call::try_parse() {
         Ok(Call { command, options }) => {
+            options.log.into_iter().for_each(monitoring::LogFormat::start);
             command.execute(&options).unwrap_or_else(Output::from).print(options.json)
         }
         Err(usage) if usage.use_stderr() && asks_for_json() => {

@@ -1,5 +1,6 @@
 //! The options that all commands share.
 
+use crate::monitoring::LogFormat;
 use crate::problem::Problem;
 use clap::Args;
 use std::path::PathBuf;
@@ -25,6 +26,9 @@ pub struct Options {
     /// Replace the machine's devices with N CPU workers that count as separate devices
     #[arg(long, global = true, value_name = "N")]
     pub virtual_devices: Option<usize>,
+    /// Log events, and any error, to standard error
+    #[arg(long, global = true, value_name = "FORMAT")]
+    pub log: Option<LogFormat>,
 }
 
 impl Options {
@@ -41,8 +45,15 @@ impl Options {
         dir.map(Ledger::at).ok_or_else(homeless)
     }
 
-    /// A runtime with these choices, ready to open.
-    pub fn runtime(&self, policy: Policy) -> Builder {
+    /// A runtime with these choices, ready to open. It gives no heartbeat: a look at the devices
+    /// must neither arm a watchdog nor feed it on another process's behalf.
+    pub fn runtime(&self, mut policy: Policy) -> Builder {
+        policy.heartbeat.path = None;
+        self.beating_runtime(policy)
+    }
+
+    /// The same, with the policy's heartbeat.
+    pub fn beating_runtime(&self, policy: Policy) -> Builder {
         let builder = Runtime::builder().policy(policy);
         let builder = self.devices.iter().map(String::as_str).fold(builder, Builder::devices);
         let builder = self.state.iter().fold(builder, Builder::state);

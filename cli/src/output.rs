@@ -1,12 +1,13 @@
 //! The one way out of the program: what is printed, and the exit status.
 
-use crate::problem::Problem;
+use crate::problem::{ErrorReport, Problem};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// What a command has to say, for a program and for a person.
+#[derive(Default)]
 pub struct Output {
     json: String,
     text: String,
@@ -36,8 +37,13 @@ impl Output {
         let lost = lost.map(|error| Problem::host(format!("cannot print the result: {error}")));
         let Some(problem) = self.problem.or(lost) else { return ExitCode::SUCCESS };
         let status = problem.exit_status();
-        // With standard error gone too, the status is all that is left to tell.
-        let _ = writeln!(io::stderr(), "{}", problem.render().trim_end());
+        if tracing::enabled!(tracing::Level::ERROR) {
+            let ErrorReport { kind, blame, message, .. } = problem.report();
+            tracing::error!(event = "error", kind = kind.name(), blame = blame.name(), message);
+        } else {
+            // With standard error gone too, the status is all that is left to tell.
+            let _ = writeln!(io::stderr(), "{}", problem.render().trim_end());
+        }
         status
     }
 }

@@ -246,6 +246,7 @@ impl Driver {
 }
 
 /// What a runtime is made from.
+#[derive(Default)]
 pub(crate) struct Setup {
     pub policy: Policy,
     pub layout: Layout,
@@ -349,6 +350,8 @@ impl Owner {
         // A failure has been announced to the listener, and there is nobody else to tell.
         let _ = self.flush_ledger();
         let _ = self.supervisor_ended.recv_timeout(SHUTDOWN_LIMIT);
+        let herald = self.shared.lock().herald.clone();
+        herald.flush();
     }
 }
 

@@ -1,21 +1,103 @@
 //! `tercet devices`.
 
+use crate::interrupt::Interrupt;
+use crate::monitoring::with_metrics;
 use crate::options::Options;
 use crate::output::{Output, table};
 use crate::problem::Problem;
 use bytesize::ByteSize;
-use tercet::inventory::{DeviceInfo, Unavailable};
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use tercet::inventory::{DeviceInfo, Health, Unavailable};
+use tercet::{Inventory, Runtime};
 
-pub fn execute(options: &Options) -> Result<Output, Problem> {
-    let inventory = options.runtime(options.load_policy()?).open()?.inventory();
-    let row = |DeviceInfo { id, name, memory, backends, health, .. }: &DeviceInfo| {
-        let memory = ByteSize(*memory).to_string();
-        [id.clone(), name.clone(), memory, backends.join(", "), health.state.to_string()]
-    };
-    let heading = ["ID", "NAME", "MEMORY", "BACKENDS", "HEALTH"];
+/// How often `--watch` prints.
+const REFRESH: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the list every second until interrupted; with `--json`, one document a line
+    #[arg(long)]
+    watch: bool,
+    /// Keep Prometheus metrics in this file
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<PathBuf>,
+}
+
+pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
+    let runtime = options.runtime(options.load_policy()?).open()?;
+    with_metrics(args.metrics.as_deref(), &runtime, || {
+        if args.watch {
+            return watch(&runtime, options.json);
+        }
+        let inventory = runtime.inventory();
+        Ok(Output::new(&inventory, describe(&inventory)))
+    })
+}
+
+fn watch(runtime: &Runtime, json: bool) -> Result<Output, Problem> {
+    let interrupt = Interrupt::listen()?;
+    let clear = if io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" };
+    while interrupt.check().is_ok() {
+        let (inventory, began) = (runtime.inventory(), Instant::now());
+        let page = match json {
+            true => serde_json::to_string(&inventory).map_err(Problem::internal)?,
+            false => format!("{clear}{:.0}\n{}\n", jiff::Timestamp::now(), describe(&inventory)),
+        };
+        match writeln!(io::stdout(), "{page}") {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
+            printed => printed.map_err(Problem::host)?,
+        }
+        while began.elapsed() < REFRESH && interrupt.check().is_ok() {
+            std::thread::sleep(REFRESH / 20);
+        }
+    }
+    Ok(Output::default())
+}
+
+fn describe(inventory: &Inventory) -> String {
+    let heading = [
+        "ID", "NAME", "BACKENDS", "HEALTH", "ADVICE", "LOAD", "MEMORY", "TEMP", "POWER", "ECC",
+        "AGE",
+    ];
     let mut text = table(heading, inventory.devices.iter().map(row));
+    for DeviceInfo { id, health, .. } in &inventory.devices {
+        if let Some(reason) = &health.reason {
+            text += &format!("\n{id}: {reason}");
+        }
+        if !health.recent_xids.is_empty() {
+            text += &format!("\n{id}: recent Xids {:?}", health.recent_xids);
+        }
+    }
     for Unavailable { backend, reason } in &inventory.unavailable {
         text += &format!("\n{backend} is unavailable: {reason}");
     }
-    Ok(Output::new(&inventory, text))
+    text
+}
+
+fn row(DeviceInfo { id, name, memory, backends, health, .. }: &DeviceInfo) -> [String; 11] {
+    let Health { state, advice, age_ms, stale, .. } = health;
+    let reading = health.reading.clone().unwrap_or_default();
+    let cell = |value: Option<String>| value.unwrap_or("-".into());
+    let used = reading.memory_used.map(|used| format!("{} of ", ByteSize(used)));
+    let ecc = reading.ecc_corrected.zip(reading.ecc_uncorrected);
+    let age = age_ms.map(|age| format!("{:.1} s", age as f64 / 1000.0));
+    [
+        id.clone(),
+        name.clone(),
+        backends.join(", "),
+        state.to_string(),
+        advice.to_string(),
+        cell(reading.load_percent.map(|load| format!("{load}%"))),
+        format!(
+            "{}{}",
+            used.unwrap_or_default(),
+            ByteSize(reading.memory_total.unwrap_or(*memory))
+        ),
+        cell(reading.temperature_c.map(|degrees| format!("{degrees} °C"))),
+        cell(reading.power_mw.map(|power| format!("{:.0} W", power as f64 / 1000.0))),
+        cell(ecc.map(|(corrected, uncorrected)| format!("{corrected}/{uncorrected}"))),
+        cell(age) + if *stale { " (stale)" } else { "" },
+    ]
 }

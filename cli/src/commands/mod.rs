@@ -1,6 +1,7 @@
 //! One module per command. Each has its `Args`, and an `execute` that returns what to print.
 
 mod devices;
+mod diagnose;
 mod policy;
 mod quarantine;
 mod run;
@@ -15,8 +16,10 @@ use clap::Subcommand;
 pub enum Command {
     /// Run a job file, and save its verified outputs with a receipt
     Run(run::Args),
-    /// List the devices, and why any backend is unavailable
-    Devices,
+    /// List the devices with their health, and why any backend is unavailable
+    Devices(devices::Args),
+    /// Test each lane against answers computed on the host
+    Diagnose(diagnose::Args),
     /// Check a policy file, or print its schema
     #[command(subcommand)]
     Policy(policy::Args),
@@ -31,7 +34,8 @@ impl Command {
     pub fn execute(self, options: &Options) -> Result<Output, Problem> {
         match self {
             Self::Run(args) => run::execute(&args, options),
-            Self::Devices => devices::execute(options),
+            Self::Devices(args) => devices::execute(&args, options),
+            Self::Diagnose(args) => diagnose::execute(args, options),
             Self::Policy(args) => policy::execute(args, options),
             Self::Quarantine(args) => quarantine::execute(args, options),
             Self::Verify(args) => verify::execute(&args),

@@ -111,7 +111,7 @@ fn number(text: &str) -> Option<u16> {
 }
 
 /// Also takes a UUID as `nvidia-smi` prints it.
-fn parse_id(text: &str) -> Result<String, String> {
+pub(super) fn parse_id(text: &str) -> Result<String, String> {
     let id = text.trim().to_lowercase();
     let uuid = id.strip_prefix("gpu:").unwrap_or(&id).strip_prefix("gpu-");
     let id = uuid.map(|uuid| format!("gpu:{uuid}")).unwrap_or(id);

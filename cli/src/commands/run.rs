@@ -4,11 +4,12 @@ use crate::array::{Format, npy_header};
 use crate::execution::Execution;
 use crate::interrupt::Interrupt;
 use crate::job::Job;
+use crate::monitoring::with_metrics;
 use crate::options::Options;
 use crate::out_folder::{FAILED_RECEIPT, OutFolder, RECEIPT};
 use crate::output::Output;
 use crate::problem::Problem;
-use crate::receipt::{Log, Origin, RunReceipt, Saved};
+use crate::receipt::{Log, Origin, RunReceipt, Saved, Summary};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -25,6 +26,9 @@ pub struct Args {
     /// Plant a fault, such as `bitflip:lane=1`; may be given several times
     #[arg(long, value_name = "FAULT")]
     inject: Vec<Fault>,
+    /// Keep Prometheus metrics in this file
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<PathBuf>,
 }
 
 struct Run {
@@ -66,11 +70,13 @@ impl Run {
         let names = job.saved().map(|(_, _, name)| name.path()).chain([Path::new(RECEIPT)]);
         names.into_iter().try_for_each(|name| self.folder.check_free(name))?;
 
-        let builder = args.inject.iter().cloned().fold(options.runtime(policy), Builder::inject);
+        let builder =
+            args.inject.iter().cloned().fold(options.beating_runtime(policy), Builder::inject);
         let runtime = self.interrupt.unless(|| Ok(builder.open()?))?;
         self.interrupt.cancels(&runtime)?;
         self.receipt.inventory = serde_json::json!(runtime.inventory());
-        let result = self.launch_and_save(&Arc::new(job), &runtime);
+        let work = || self.launch_and_save(&Arc::new(job), &runtime);
+        let result = with_metrics(args.metrics.as_deref(), &runtime, work);
         runtime.shutdown();
         result
     }
@@ -92,6 +98,8 @@ impl Run {
         (self.receipt.summary, self.receipt.launches) = log.finish();
         self.receipt.quarantined = runtime.quarantined_now();
         self.receipt.faults_fired = runtime.faults_fired();
+        let Summary { launches, unanimous, masked, retried, .. } = self.receipt.summary;
+        tracing::info!(event = "summary", launches, unanimous, masked, retried);
         let contents = contents?;
 
         let mut headers = Vec::new();

@@ -1,0 +1,102 @@
+//! `tercet diagnose`.
+
+use super::quarantine::parse_id;
+use crate::options::Options;
+use crate::output::{Output, table};
+use crate::problem::Problem;
+use bytesize::ByteSize;
+use jiff::fmt::friendly::SpanParser;
+use serde_json::json;
+use std::time::Duration;
+use tercet::diagnose::{Check, Diagnosis, Outcome, Request, Test};
+use tercet::inject::Fault;
+use tercet::{Blame, ErrorKind};
+
+/// The most problems that the error names. The table and the document hold them all.
+const MOST_NAMED: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The id of one device or lane [default: all]
+    #[arg(value_parser = parse_id)]
+    device: Option<String>,
+    /// Give up whatever has not finished after this long [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    budget: Option<Duration>,
+    /// The size of each lane's memory test [default: 256MiB on a card, 16MiB on the host]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    /// Plant a fault, such as `bitflip`; may be given several times
+    #[arg(long, value_name = "FAULT")]
+    inject: Vec<Fault>,
+}
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    SpanParser::new().parse_unsigned_duration(text).map_err(|_| "write a time such as 30s or 5m")
+}
+
+pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
+    let mut request = Request::default();
+    (request.only, request.faults) = (args.device, args.inject);
+    request.budget = args.budget.unwrap_or(request.budget);
+    request.memory = args.memory.map(|size| size.0);
+    let diagnosis = options.runtime(options.load_policy()?).open()?.diagnose(&request)?;
+    let problem = problem(&diagnosis);
+    let document = json!({
+        "ok": problem.is_none(),
+        "injected": !request.faults.is_empty(),
+        "faults_fired": diagnosis.faults_fired,
+        "checks": diagnosis.checks,
+        "error": problem.as_ref().map(Problem::report),
+    });
+    let mut text = describe(&diagnosis);
+    for (fault, _) in request.faults.iter().zip(&diagnosis.faults_fired).filter(|(_, n)| **n == 0) {
+        text += &format!("the `{}` fault never fired\n", fault.kind);
+    }
+    Ok(Output::new(&document, text).failing(problem))
+}
+
+fn line(Check { id, test, outcome, message, .. }: &Check) -> String {
+    let why = message.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+    format!("{id}: `{test}` {outcome}{why}")
+}
+
+fn problem(diagnosis: &Diagnosis) -> Option<Problem> {
+    let mut problems: Vec<_> = diagnosis.problems().collect();
+    problems.sort_by_key(|check| std::cmp::Reverse(check.outcome));
+    let (kind, blame) = match problems.first()?.outcome {
+        Outcome::Failed => (ErrorKind::Mismatch, Blame::Hardware),
+        _ => (ErrorKind::Timeout, Blame::Unknown),
+    };
+    let mut lines: Vec<_> = problems.iter().copied().take(MOST_NAMED).map(line).collect();
+    lines.extend(
+        problems.get(MOST_NAMED).map(|_| format!("and {} more", problems.len() - MOST_NAMED)),
+    );
+    Some(Problem::new(kind, blame, lines.join("\n")))
+}
+
+fn describe(diagnosis: &Diagnosis) -> String {
+    let (sensors, of_lanes): (Vec<_>, Vec<_>) =
+        diagnosis.checks.iter().partition(|check| check.test == Test::Sensors);
+    let lanes = || of_lanes.chunk_by(|a, b| a.id == b.id);
+    let row = |checks: &[&Check]| {
+        let cell = |check: &&Check| match check.outcome {
+            Outcome::Passed => "ok".into(),
+            Outcome::Skipped => "-".into(),
+            problem => problem.name().to_uppercase(),
+        };
+        let id = checks.first().map(|check| check.id.clone());
+        let mut cells = id.into_iter().chain(checks.iter().map(cell));
+        std::array::from_fn(|_| cells.next().unwrap_or("-".into()))
+    };
+    let heading = ["LANE", "START", "MEMORY", "INTEGER", "FLOAT", "DOUBLE", "COPY", "HASHER"];
+    let mut text = table(heading, lanes().map(row)) + "\n";
+    let first_skips =
+        lanes().filter_map(|checks| checks.iter().find(|c| c.outcome != Outcome::Passed));
+    for check in first_skips.chain(&sensors).filter(|check| check.outcome <= Outcome::Skipped) {
+        text += &(line(check) + "\n");
+    }
+    let count = |outcome| diagnosis.checks.iter().filter(|check| check.outcome == outcome).count();
+    let counts = Outcome::ALL.iter().map(|&outcome| format!("{} {outcome}", count(outcome)));
+    text + &counts.collect::<Vec<_>>().join(", ") + "\n"
+}

@@ -1,0 +1,168 @@
+//! One lane on its own: a runtime in which it has no peer to outvote it and no second try.
+
+use super::answers::{self, Digests, PATTERNS, Task};
+use super::{Outcome, Test};
+use crate::driver::{Owner, Setup};
+use crate::layout::Layout;
+use crate::{Error, ErrorKind, HealthState, Kernel, Policy, Runtime};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tercet_core::{LaneId, Unit};
+use tercet_policies::Actions;
+
+/// Work-items of an arithmetic test: several work-groups for each compute unit of a large GPU.
+const ARITHMETIC_ITEMS: usize = 1 << 18;
+/// Words of the copy test, which end inside a piece of the link.
+const COPY_WORDS: usize = (1 << 20) + 77;
+/// Lengths in words, on both sides of the hasher's block, its chunk and its work-group.
+const HASH_WORDS: [usize; 9] = [1, 16, 17, 256, 257, 513, 32_768, 65_537, 300_001];
+
+/// Why a test did not pass.
+pub(super) struct Stop(pub Outcome, pub String);
+
+impl Stop {
+    pub fn out_of_time() -> Self {
+        Self(Outcome::Unfinished, "the time budget ran out".into())
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        match error.kind() {
+            ErrorKind::Cancelled => Self::out_of_time(),
+            ErrorKind::Resources => Self(Outcome::Unfinished, error.to_string()),
+            ErrorKind::Unsupported => Self(Outcome::Skipped, error.to_string()),
+            _ => Self(Outcome::Failed, error.to_string()),
+        }
+    }
+}
+
+pub(super) struct Bench<'a> {
+    pub runtime: Runtime,
+    lane: &'a str,
+    memory_words: usize,
+    digests: &'a Digests,
+    deadline: Instant,
+    /// With f32, and with f64.
+    kernels: [Option<Kernel>; 2],
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        layout: &'a Layout,
+        lane: LaneId,
+        memory: u64,
+        digests: &'a Digests,
+        (budget, deadline): (Duration, Instant),
+    ) -> Result<Self, Stop> {
+        let mut alone = layout.clone();
+        alone.topology.exclusions.clear();
+        let others = alone.topology.lanes.iter_mut().filter(|other| other.id != lane);
+        others.for_each(|other| other.forms = 0);
+
+        let mut policy = Policy::default();
+        let rules = &mut policy.rules;
+        (rules.redundancy.replicas, rules.redundancy.max_replicas) = (1, Some(1));
+        ErrorKind::ALL.iter().for_each(|&kind| rules.recovery.set(kind, Actions::new()));
+        // A lane that hangs must leave time for the others.
+        rules.deadline.attempt = budget / 4;
+        (rules.deadline.launch, rules.deadline.build) = (2 * budget, 2 * budget);
+        (policy.checkpoint.enabled, policy.scrub.buffers, policy.scrub.hasher) =
+            (false, None, None);
+
+        let setup = Setup { policy, layout: alone, ..Setup::default() };
+        Ok(Self {
+            runtime: Runtime(Arc::new(Owner::start(setup)?)),
+            lane: layout.topology.name(Unit::Lane(lane)),
+            memory_words: usize::try_from(memory.div_ceil(4096) * 1024).unwrap_or(usize::MAX),
+            digests,
+            deadline,
+            kernels: [None, None],
+        })
+    }
+
+    pub fn run(&mut self, test: Test) -> Result<(), Stop> {
+        let arithmetic = || answers::noise(0, ARITHMETIC_ITEMS);
+        match test {
+            Test::Sensors => {}
+            // A release is the known-answer test, and has nothing to release here.
+            Test::Start => self.runtime.release(self.lane)?,
+            Test::Memory => {
+                for given in PATTERNS {
+                    let name = format!("the pattern {:08x} ^ {:x} * index", given[0], given[1]);
+                    self.ask(&name, Task::Pattern, false, &given, self.memory_words)?;
+                }
+            }
+            Test::Integer => {
+                self.ask("integers", Task::Integers, false, &arithmetic(), ARITHMETIC_ITEMS)?;
+            }
+            Test::Float | Test::Double => {
+                let wide = test == Test::Double;
+                self.ask(test.name(), Task::Floats, wide, &arithmetic(), ARITHMETIC_ITEMS)?;
+            }
+            Test::Copy => {
+                let given = answers::noise(0, COPY_WORDS);
+                self.ask("a copy", Task::Flip, false, &given, COPY_WORDS)?.read_bytes()?;
+            }
+            Test::Hasher => {
+                for count in HASH_WORDS {
+                    let mut given = vec![0; count];
+                    given.last_mut().into_iter().for_each(|word| *word = 1 << 31);
+                    self.ask("a planted flip", Task::Flip, false, &given, count)?;
+                }
+            }
+        }
+        // The runtime mends a damaged copy by itself, which here must not hide it.
+        self.runtime.settle()?;
+        if self.runtime.health(self.lane)? > HealthState::Unknown {
+            let why = "data was damaged in its memory or on the way, and had to be sent again";
+            return Err(Stop(Outcome::Failed, why.into()));
+        }
+        Ok(())
+    }
+
+    /// Runs a task over `count` words, and holds the result against the host's.
+    fn ask(
+        &mut self,
+        name: &str,
+        task: Task,
+        wide: bool,
+        given: &[u32],
+        count: usize,
+    ) -> Result<crate::Buffer<u32>, Stop> {
+        let [narrow_kernel, wide_kernel] = &mut self.kernels;
+        let kernel = match if wide { wide_kernel } else { narrow_kernel } {
+            Some(kernel) => kernel,
+            empty => empty.insert(self.runtime.kernel(answers::source(wide))?),
+        };
+        let before = answers::noise(1, if task == Task::Flip { count } else { 0 });
+        let input = self.runtime.upload(given)?;
+        let launch = kernel.launch([count]).scalar(task as u32).input(&input);
+        let (found, receipt);
+        if before.is_empty() {
+            found = self.runtime.zeros::<u32>(count)?;
+            receipt = launch.output(&found).run()?;
+        } else {
+            found = self.runtime.upload(&before)?;
+            receipt = launch.in_out(&found).run()?;
+        }
+
+        let right = |at| answers::answer(task, wide, given, at, before.get(at).map_or(0, |w| *w));
+        let digest = self.digests.of(name, count, right, self.deadline);
+        let (digest, report) = (digest.ok_or_else(Stop::out_of_time)?, receipt.report());
+        let is_own = report.ballots.iter().all(|ballot| ballot.lane == self.lane);
+        if is_own && report.outputs.values().eq([&digest]) {
+            return Ok(found);
+        }
+        let how = match found.read() {
+            Ok(words) => match words.iter().enumerate().find(|&(at, &word)| word != right(at)) {
+                Some((at, word)) => {
+                    format!("byte {} starts {word:08x}, not {:08x}", 4 * at, right(at))
+                }
+                None => "another lane answered".into(),
+            },
+            Err(_) => "its digest is wrong, and is not that of the bytes that it gives".into(),
+        };
+        Err(Stop(Outcome::Failed, format!("{name} in {} bytes: {how}", 4 * count)))
+    }
+}

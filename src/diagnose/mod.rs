@@ -1,0 +1,298 @@
+//! Active tests of each lane against answers that the host computes.
+
+mod answers;
+mod bench;
+
+use crate::layout::Layout;
+use crate::{Advice, Error, Result, Runtime};
+use answers::Digests;
+use bench::{Bench, Stop};
+use crossbeam::channel::{RecvTimeoutError, bounded};
+use crossbeam::queue::SegQueue;
+use serde::{Deserialize, Serialize};
+use std::time::{Duration, Instant};
+use tercet_core::{Lane, Unit};
+use tercet_policies::{MAX_DURATION, named_enum};
+
+/// The most lanes that are tested at once.
+const MOST_AT_ONCE: usize = 8;
+/// The memory test of a card must outgrow its cache. The host's memory is shared by many lanes.
+const CARD_MEMORY: u64 = 256 << 20;
+const HOST_MEMORY: u64 = 16 << 20;
+
+named_enum! {
+    /// One test, in the order in which they run.
+    pub enum Test {
+        /// The worker starts, and the lane passes its built-in known answers.
+        Start = "start",
+        /// Memory holds patterns.
+        Memory = "memory",
+        /// Integer arithmetic.
+        Integer = "integer",
+        /// f32 arithmetic.
+        Float = "float",
+        /// f64 arithmetic.
+        Double = "double",
+        /// Copies to the lane, within it and back.
+        Copy = "copy",
+        /// Digests, at lengths around each of the hasher's boundaries.
+        Hasher = "hasher",
+        /// The device's sensors do not call for its removal.
+        Sensors = "sensors",
+    }
+}
+
+named_enum! {
+    /// How a test ended.
+    pub enum Outcome {
+        /// It gave the right answers.
+        Passed = "passed",
+        /// The lane lacks what the test needs, or had already failed another.
+        Skipped = "skipped",
+        /// Time or memory ran out.
+        Unfinished = "unfinished",
+        /// It gave a wrong answer, crashed or hung.
+        Failed = "failed",
+    }
+}
+
+/// What to diagnose. The default is every device, within a minute.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Request {
+    /// The id of the one device or lane to test.
+    pub only: Option<String>,
+    /// The time after which whatever has not finished is given up.
+    pub budget: Duration,
+    /// Bytes of each lane's memory test. `None` is 256 MiB on a card, and 16 MiB on the host.
+    pub memory: Option<u64>,
+    /// Faults to plant. `lane=N` counts the lanes tested, and the default is the first of them.
+    #[cfg(feature = "inject")]
+    pub faults: Vec<crate::inject::Fault>,
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self {
+            only: None,
+            budget: Duration::from_secs(60),
+            memory: None,
+            #[cfg(feature = "inject")]
+            faults: Vec::new(),
+        }
+    }
+}
+
+/// One test of one lane or device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The device's id.
+    pub device: String,
+    /// The lane's id; for `sensors`, the device's.
+    pub id: String,
+    /// Which test.
+    pub test: Test,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Why, unless it simply passed.
+    pub message: Option<String>,
+    /// Milliseconds that it took.
+    pub elapsed_ms: f64,
+}
+
+/// What a diagnosis found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    /// Every test of every lane, then each device's sensors.
+    pub checks: Vec<Check>,
+    /// How often each planted fault fired.
+    pub faults_fired: Vec<u64>,
+}
+
+impl Diagnosis {
+    /// The tests that failed or did not finish.
+    pub fn problems(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.outcome > Outcome::Skipped)
+    }
+
+    /// Whether there is none.
+    pub fn passed(&self) -> bool {
+        self.problems().next().is_none()
+    }
+}
+
+impl Runtime {
+    /// Tests each lane on its own, quarantined ones too, in workers of its own. Nothing that it
+    /// finds changes how a device stands. An error means only that the request is wrong.
+    pub fn diagnose(&self, request: &Request) -> Result<Diagnosis> {
+        if request.budget.is_zero() || request.budget > MAX_DURATION {
+            return Err(Error::invalid("the budget must be more than zero and less than a year"));
+        }
+        if request.memory.is_some_and(|bytes| !(1..=1 << 40).contains(&bytes)) {
+            return Err(Error::invalid("the memory test takes from 1 byte to 1 TiB"));
+        }
+        let layout = &*self.0.shared.layout;
+        let only = request.only.as_deref().map(|id| self.unit(id)).transpose()?;
+        let wanted = |lane: &&Lane| only.is_none_or(|unit| unit.covers(lane));
+        let lanes: Vec<Lane> = layout.topology.lanes.iter().filter(wanted).copied().collect();
+        let deadline = Instant::now() + request.budget;
+        let round = Round { layout, request, lanes, deadline, digests: Digests::default() };
+        #[cfg(feature = "inject")]
+        round.check_faults()?;
+        let mut diagnosis = round.run();
+
+        // Read last, so that they show what the tests brought out.
+        for device in self.inventory().devices {
+            if diagnosis.checks.iter().all(|check| check.device != device.id) {
+                continue;
+            }
+            let own = || diagnosis.checks.iter().filter(|check| check.device == device.id);
+            let (outcome, message) = match device.health.advice {
+                Advice::Remove => (Outcome::Failed, device.health.reason),
+                _ if own().all(|check| check.outcome == Outcome::Skipped) => {
+                    (Outcome::Unfinished, Some("none of its lanes can run a test".into()))
+                }
+                Advice::Use if device.health.reason.is_some() => {
+                    (Outcome::Skipped, device.health.reason)
+                }
+                _ => (Outcome::Passed, device.health.reason),
+            };
+            let (id, device, test) = (device.id.clone(), device.id, Test::Sensors);
+            diagnosis.checks.push(Check { device, id, test, outcome, message, elapsed_ms: 0.0 });
+        }
+        Ok(diagnosis)
+    }
+}
+
+struct Round<'a> {
+    layout: &'a Layout,
+    request: &'a Request,
+    lanes: Vec<Lane>,
+    deadline: Instant,
+    digests: Digests,
+}
+
+impl Round<'_> {
+    fn run(&self) -> Diagnosis {
+        let (waiting, done) = (SegQueue::new(), SegQueue::new());
+        self.lanes.iter().enumerate().for_each(|entry| waiting.push(entry));
+        let work = || {
+            while let Some((at, lane)) = waiting.pop() {
+                done.push((at, self.examine(at, lane)));
+            }
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        std::thread::scope(|scope| {
+            // If no thread can be had, this one does it all.
+            for _ in 1..cores.clamp(2, MOST_AT_ONCE) {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        let mut done: Vec<_> = done.into_iter().collect();
+        done.sort_by_key(|(at, _)| *at);
+        let mut all = Diagnosis { checks: Vec::new(), faults_fired: Vec::new() };
+        for (_, Diagnosis { checks, faults_fired }) in done {
+            all.checks.extend(checks);
+            all.faults_fired.resize(all.faults_fired.len().max(faults_fired.len()), 0);
+            all.faults_fired.iter_mut().zip(faults_fired).for_each(|(sum, count)| *sum += count);
+        }
+        all
+    }
+
+    fn memory(&self, lane: &Lane) -> u64 {
+        let card = self.layout.workers.get(lane.worker.0 as usize).filter(|w| !w.offer.host_memory);
+        let usual = card.map_or(HOST_MEMORY, |spec| CARD_MEMORY.min(spec.offer.memory / 32));
+        self.request.memory.unwrap_or(usual)
+    }
+
+    #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
+    fn examine(&self, at: usize, lane: &Lane) -> Diagnosis {
+        let (topology, time) = (&self.layout.topology, (self.request.budget, self.deadline));
+        let mut found = Diagnosis { checks: Vec::new(), faults_fired: Vec::new() };
+        let mut note = |test, result: Result<(), Stop>, began: Instant| {
+            let (outcome, message) =
+                result.map_or_else(|Stop(how, why)| (how, Some(why)), |()| (Outcome::Passed, None));
+            found.checks.push(Check {
+                device: topology.name(Unit::Device(lane.device)).into(),
+                id: topology.name(Unit::Lane(lane.id)).into(),
+                test,
+                outcome,
+                message,
+                elapsed_ms: began.elapsed().as_micros() as f64 / 1000.0,
+            });
+            outcome
+        };
+        let began = Instant::now();
+        let bench = match began < self.deadline {
+            true => Bench::new(self.layout, lane.id, self.memory(lane), &self.digests, time),
+            false => Err(Stop::out_of_time()),
+        };
+        let mut bench = match bench {
+            Ok(bench) => bench,
+            Err(stop) => {
+                note(Test::Start, Err(stop), began);
+                return found;
+            }
+        };
+        let runtime = bench.runtime.clone();
+        #[cfg(feature = "inject")]
+        self.plant(&runtime, at, lane);
+        std::thread::scope(|scope| {
+            let (_testing, over) = bounded::<()>(0);
+            let runtime = &runtime;
+            // Without this thread the runtime's own deadlines still hold, only later.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+                if over.recv_deadline(self.deadline) == Err(RecvTimeoutError::Timeout) {
+                    runtime.shutdown();
+                }
+            });
+            let mut stopped = false;
+            for &test in Test::ALL.iter().filter(|&&test| test != Test::Sensors) {
+                let began = Instant::now();
+                let result = match stopped {
+                    true => Err(Stop(Outcome::Skipped, "an earlier test did not pass".into())),
+                    false => bench.run(test),
+                };
+                stopped |= note(test, result, began) > Outcome::Skipped;
+            }
+        });
+        #[cfg(feature = "inject")]
+        (found.faults_fired = runtime.faults_fired());
+        found
+    }
+}
+
+#[cfg(feature = "inject")]
+impl Round<'_> {
+    fn strikes(&self, fault: &crate::inject::Fault, at: usize, lane: &Lane) -> bool {
+        use crate::inject::Target;
+        match fault.target.as_ref().unwrap_or(&Target::Lane(0)) {
+            Target::Lane(wanted) => *wanted == at,
+            Target::All => true,
+            Target::Device(id) => self.layout.topology.name(Unit::Device(lane.device)) == id,
+        }
+    }
+
+    fn check_faults(&self) -> Result<()> {
+        let misses =
+            |fault| !(0..).zip(&self.lanes).any(|(at, lane)| self.strikes(fault, at, lane));
+        match self.request.faults.iter().find(|fault| misses(fault)) {
+            Some(fault) => Err(Error::invalid(format!(
+                "the `{}` fault names none of the {} lanes that are tested; they count from 0",
+                fault.kind,
+                self.lanes.len()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Each lane gets every fault, so that the counts line up; those meant for others never fire.
+    fn plant(&self, runtime: &Runtime, at: usize, lane: &Lane) {
+        for fault in &self.request.faults {
+            let launch = if self.strikes(fault, at, lane) { fault.launch } else { Some(u64::MAX) };
+            let target = Some(crate::inject::Target::All);
+            let _ = runtime.inject(crate::inject::Fault { target, launch, ..fault.clone() });
+        }
+    }
+}

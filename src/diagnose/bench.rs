@@ -1,17 +1,21 @@
 //! One lane on its own: a runtime in which it has no peer to outvote it and no second try.
 
 use super::answers::{self, Digests, PATTERNS, Task};
-use super::{Outcome, Test};
+use super::{Outcome, Request, Test};
 use crate::driver::{Owner, Setup};
 use crate::layout::Layout;
-use crate::{Error, ErrorKind, HealthState, Kernel, Policy, Runtime};
+use crate::{DeviceKind, Error, ErrorKind, HealthState, Kernel, Policy, Runtime};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use tercet_core::{LaneId, Unit};
+use std::time::Instant;
+use tercet_core::{Lane, Unit};
 use tercet_policies::Actions;
 
-/// Work-items of an arithmetic test: several work-groups for each compute unit of a large GPU.
-const ARITHMETIC_ITEMS: usize = 1 << 18;
+/// Work-items of an arithmetic test: enough to reach every compute unit of a large device.
+const CARD_ITEMS: usize = 1 << 18;
+const PROCESSOR_ITEMS: usize = 1 << 15;
+/// The memory test of a card must outgrow its cache. The host's memory is shared by many lanes.
+const CARD_MEMORY: u64 = 256 << 20;
+const HOST_MEMORY: u64 = 16 << 20;
 /// Words of the copy test, which end inside a piece of the link.
 const COPY_WORDS: usize = (1 << 20) + 77;
 /// Lengths in words, on both sides of the hasher's block, its chunk and its work-group.
@@ -41,6 +45,7 @@ pub(super) struct Bench<'a> {
     pub runtime: Runtime,
     lane: &'a str,
     memory_words: usize,
+    arithmetic_items: usize,
     digests: &'a Digests,
     deadline: Instant,
     /// With f32, and with f64.
@@ -50,11 +55,17 @@ pub(super) struct Bench<'a> {
 impl<'a> Bench<'a> {
     pub fn new(
         layout: &'a Layout,
-        lane: LaneId,
-        memory: u64,
+        lane: &Lane,
+        request: &Request,
         digests: &'a Digests,
-        (budget, deadline): (Duration, Instant),
+        deadline: Instant,
     ) -> Result<Self, Stop> {
+        let offer = layout.workers.get(lane.worker.0 as usize).map(|spec| &spec.offer);
+        let own_memory = offer.filter(|offer| !offer.host_memory).map(|offer| offer.memory);
+        let usual = own_memory.map_or(HOST_MEMORY, |bytes| CARD_MEMORY.min(bytes / 32));
+        let is_card = offer.is_some_and(|offer| offer.kind != DeviceKind::Cpu);
+        let (lane, memory, budget) = (lane.id, request.memory.unwrap_or(usual), request.budget);
+
         let mut alone = layout.clone();
         alone.topology.exclusions.clear();
         let others = alone.topology.lanes.iter_mut().filter(|other| other.id != lane);
@@ -75,6 +86,7 @@ impl<'a> Bench<'a> {
             runtime: Runtime(Arc::new(Owner::start(setup)?)),
             lane: layout.topology.name(Unit::Lane(lane)),
             memory_words: usize::try_from(memory.div_ceil(4096) * 1024).unwrap_or(usize::MAX),
+            arithmetic_items: if is_card { CARD_ITEMS } else { PROCESSOR_ITEMS },
             digests,
             deadline,
             kernels: [None, None],
@@ -82,7 +94,7 @@ impl<'a> Bench<'a> {
     }
 
     pub fn run(&mut self, test: Test) -> Result<(), Stop> {
-        let arithmetic = || answers::noise(0, ARITHMETIC_ITEMS);
+        let items = self.arithmetic_items;
         match test {
             Test::Sensors => {}
             // A release is the known-answer test, and has nothing to release here.
@@ -94,11 +106,11 @@ impl<'a> Bench<'a> {
                 }
             }
             Test::Integer => {
-                self.ask("integers", Task::Integers, false, &arithmetic(), ARITHMETIC_ITEMS)?;
+                self.ask("integers", Task::Integers, false, &answers::noise(0, items), items)?;
             }
             Test::Float | Test::Double => {
                 let wide = test == Test::Double;
-                self.ask(test.name(), Task::Floats, wide, &arithmetic(), ARITHMETIC_ITEMS)?;
+                self.ask(test.name(), Task::Floats, wide, &answers::noise(0, items), items)?;
             }
             Test::Copy => {
                 let given = answers::noise(0, COPY_WORDS);

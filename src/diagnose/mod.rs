@@ -16,9 +16,6 @@ use tercet_policies::{MAX_DURATION, named_enum};
 
 /// The most lanes that are tested at once.
 const MOST_AT_ONCE: usize = 8;
-/// The memory test of a card must outgrow its cache. The host's memory is shared by many lanes.
-const CARD_MEMORY: u64 = 256 << 20;
-const HOST_MEMORY: u64 = 16 << 20;
 
 named_enum! {
     /// One test, in the order in which they run.
@@ -200,15 +197,9 @@ impl Round<'_> {
         all
     }
 
-    fn memory(&self, lane: &Lane) -> u64 {
-        let card = self.layout.workers.get(lane.worker.0 as usize).filter(|w| !w.offer.host_memory);
-        let usual = card.map_or(HOST_MEMORY, |spec| CARD_MEMORY.min(spec.offer.memory / 32));
-        self.request.memory.unwrap_or(usual)
-    }
-
     #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
     fn examine(&self, at: usize, lane: &Lane) -> Diagnosis {
-        let (topology, time) = (&self.layout.topology, (self.request.budget, self.deadline));
+        let topology = &self.layout.topology;
         let mut found = Diagnosis { checks: Vec::new(), faults_fired: Vec::new() };
         let mut note = |test, result: Result<(), Stop>, began: Instant| {
             let (outcome, message) =
@@ -225,7 +216,7 @@ impl Round<'_> {
         };
         let began = Instant::now();
         let bench = match began < self.deadline {
-            true => Bench::new(self.layout, lane.id, self.memory(lane), &self.digests, time),
+            true => Bench::new(self.layout, lane, self.request, &self.digests, self.deadline),
             false => Err(Stop::out_of_time()),
         };
         let mut bench = match bench {

@@ -7,8 +7,10 @@
 mod arrays;
 mod bad_input;
 mod devices;
+mod diagnose;
 mod examples;
 mod faults;
+mod health;
 mod jobs;
 mod outputs;
 mod policy;

@@ -1,0 +1,124 @@
+//! Metrics and the heartbeat.
+
+use crate::support::*;
+use std::io::{BufRead, BufReader};
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
+use tercet::{Builder, ErrorKind, Event, Language, Runtime, Source};
+
+const BRISK: &str = "[heartbeat]\ninterval = '2ms'\n";
+
+fn beating(builder: Builder) -> (Runtime, Arc<AtomicU64>) {
+    let beats = Arc::new(AtomicU64::new(0));
+    let count = Arc::clone(&beats);
+    let on_beat = move |beat| assert_eq!(count.swap(beat, SeqCst) + 1, beat);
+    let rt = builder.heartbeat(on_beat).open().unwrap();
+    eventually("beats", || beats.load(SeqCst) > 3);
+    (rt, beats)
+}
+
+/// One beat may have been granted just before.
+#[track_caller]
+fn assert_silent(beats: &AtomicU64) {
+    let last = beats.load(SeqCst);
+    std::thread::sleep(Duration::from_millis(200));
+    assert!(beats.load(SeqCst) <= last + 1);
+}
+
+#[test]
+fn metrics_count_votes_and_recoveries_and_keep_a_kernels_name_as_text() {
+    let rt = virtual_devices(3, "").open().unwrap();
+    let text = "kernel void k(global uint *y) { y[0] += 1; }";
+    let source = Source::named("a\"b\\c\nd").entry("k").text(Language::Portable, text);
+    let (kernel, y) = (rt.kernel(source).unwrap(), rt.upload(&[0u32; 64]).unwrap());
+    for faults in [&[][..], &["bitflip:lane=1"], &["crash:lane=all"]] {
+        inject(&rt, faults);
+        kernel.launch([1]).in_out(&y).run().unwrap().wait();
+        rt.settle().unwrap();
+    }
+    let metrics = rt.metrics();
+    for line in [
+        r#"tercet_launches_total{kernel="a\"b\\c\nd",verdict="majority"} 1"#,
+        r#"tercet_launch_seconds_count{kernel="a\"b\\c\nd"} 3"#,
+        r#"tercet_ballots_total{device="virtual:1",lane="virtual:1/native",outcome="dissented"} 1"#,
+        r#"tercet_recoveries_total{kind="worker_lost",action="retry"} 1"#,
+        r#"tercet_device_state{device="virtual:1",state="suspect"} 1.0"#,
+        r#"tercet_events_total{event="strike"} 1"#,
+        "tercet_sound 1",
+    ] {
+        assert!(metrics.lines().any(|found| found == line), "no {line} in\n{metrics}");
+    }
+}
+
+#[test]
+fn the_heartbeat_stops_when_the_runtime_latches() {
+    let (rt, beats) = beating(virtual_devices(3, BRISK));
+    let mut chain = Chain::new(rt);
+    inject(&chain.rt, &["voter"]);
+    assert_eq!(chain.try_step().unwrap_err().kind(), ErrorKind::Internal);
+    assert_silent(&beats);
+    assert!(chain.rt.metrics().contains("tercet_sound 0"));
+}
+
+#[test]
+fn the_heartbeat_stops_for_a_common_cause_and_at_shutdown() {
+    let policy = format!("{BRISK}[quarantine]\nstrikes = 1\nlimit = 0");
+    let (rt, beats) = beating(virtual_devices(3, &policy));
+    inject(&rt, &["bitflip:lane=1"]);
+    Chain::new(rt.clone()).step();
+    assert_silent(&beats);
+
+    let (rt, beats) = beating(virtual_devices(3, BRISK));
+    rt.shutdown();
+    assert_silent(&beats);
+}
+
+/// Holds up the thread that wakes it, which for an async call is the supervisor.
+struct Obstacle(Barrier);
+
+impl Wake for Obstacle {
+    fn wake(self: Arc<Self>) {
+        self.0.wait();
+        self.0.wait();
+    }
+}
+
+#[test]
+fn the_heartbeat_stops_while_the_supervisor_is_stuck() {
+    let (rt, beats) = beating(virtual_devices(3, BRISK));
+    let chain = Chain::new(rt);
+    inject(&chain.rt, &["slow:lane=all,ms=500"]);
+    let obstacle = Arc::new(Obstacle(Barrier::new(2)));
+    let (mut launch, waker) = (pin!(chain.launch().into_future()), Waker::from(obstacle.clone()));
+    assert!(launch.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    obstacle.0.wait();
+    assert_silent(&beats);
+    let last = beats.load(SeqCst);
+    obstacle.0.wait();
+    eventually("beats again", || beats.load(SeqCst) > last + 3);
+}
+
+#[test]
+fn beats_reach_a_file_and_a_fifo_whose_reader_comes_and_goes() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, fifo] = ["file", "fifo"].map(|name| folder.path().join(name));
+    let to = |path: &std::path::Path| virtual_devices(1, &format!("{BRISK}path = {path:?}"));
+    let _rt = to(&file).open().unwrap();
+    let count = || std::fs::read_to_string(&file).ok()?.trim().parse::<u64>().ok();
+    eventually("beats in the file", || count() > Some(3));
+
+    rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, rustix::fs::Mode::RWXU).unwrap();
+    let (_rt, events) = listening(to(&fifo));
+    let is_failure = |event: &&Event| matches!(event, Event::HeartbeatFailed { .. });
+    for round in 0..2 {
+        eventually("no reader", || {
+            events.lock().unwrap().iter().filter(is_failure).count() > round
+        });
+        let lines = BufReader::new(std::fs::File::open(&fifo).unwrap()).lines().take(3);
+        let counts: Vec<u64> = lines.map(|line| line.unwrap().parse().unwrap()).collect();
+        assert!(counts.len() == 3 && counts.is_sorted_by(|a, b| a < b), "{counts:?}");
+    }
+}

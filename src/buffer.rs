@@ -8,7 +8,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 use tercet_backends::Number;
-use tercet_core::{BufferId, Call, Element, Failure};
+use tercet_core::{BufferId, Call, Description, Element, Failure, Field};
 
 /// A buffer whose element type is known only at run time. Clones share it.
 #[derive(Clone, Debug)]
@@ -51,7 +51,26 @@ impl RawBuffer {
 
     /// Gives it the name that receipts and errors use.
     pub fn rename(&self, name: &str) {
-        self.0.owner.shared.with(|driver, _| driver.engine.rename_buffer(self.0.id, name.into()));
+        self.describe(|about| about.name = name.into());
+    }
+
+    /// Says what its structs are made of, so that a vote with a tolerance can compare them field
+    /// by field. Without this they must agree byte for byte.
+    pub fn set_fields(&self, fields: &[Field]) -> Result<()> {
+        let Element::Record(size) = self.0.element else {
+            return Err(Error::invalid("only a buffer of structs has fields"));
+        };
+        if fields.is_empty() || fields.iter().any(|field| field.bytes().end > size as usize) {
+            return Err(Error::invalid(format!(
+                "give at least one field, and all within the struct's {size} bytes"
+            )));
+        }
+        self.describe(|about| about.fields = Some(fields.into()));
+        Ok(())
+    }
+
+    pub(crate) fn describe(&self, change: impl FnOnce(&mut Description)) {
+        self.0.owner.shared.with(|driver, _| driver.engine.describe_buffer(self.0.id, change));
     }
 
     /// Replaces its contents.
@@ -111,6 +130,44 @@ impl Drop for Registered {
 
 fn contents(read: Result<Outcome>) -> Result<Bytes> {
     read?.bytes.ok_or_else(|| tercet_core::Error::internal("a read gave no bytes").into())
+}
+
+/// Working memory for the launches of one sequence. It is not hashed or voted on, so it cannot be
+/// read, and holds nothing when the next sequence begins: its first use must be as an output.
+#[derive(Clone, Debug)]
+pub struct Scratch(pub(crate) RawBuffer);
+
+/// A buffer that a kernel can be given.
+pub trait Operand {
+    #[doc(hidden)]
+    fn identity(&self) -> Identity<'_>;
+}
+
+/// Which buffer an [`Operand`] is, with no way to its contents.
+pub struct Identity<'a>(pub(crate) &'a Registered);
+
+impl Operand for RawBuffer {
+    fn identity(&self) -> Identity<'_> {
+        Identity(&self.0)
+    }
+}
+
+impl Operand for Scratch {
+    fn identity(&self) -> Identity<'_> {
+        self.0.identity()
+    }
+}
+
+impl<T> Operand for Buffer<T> {
+    fn identity(&self) -> Identity<'_> {
+        self.raw.identity()
+    }
+}
+
+impl<T: Operand + ?Sized> Operand for &T {
+    fn identity(&self) -> Identity<'_> {
+        (**self).identity()
+    }
 }
 
 /// A buffer of numbers. Clones share it, and any thread may use it: calls take effect one at a

@@ -45,6 +45,7 @@ impl Kernel {
         let code = KernelCode { digest, forms, _closure: source.closure, images: BTreeMap::new() };
         let id = owner.shared.with(|driver, _| {
             let id = driver.engine.add_kernel(Arc::clone(&name), digest, bits);
+            driver.engine.set_numerics(id, source.numerics);
             driver.kernels.insert(id, code);
             id
         });

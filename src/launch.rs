@@ -1,7 +1,7 @@
 //! Building a launch, or a sequence of them, and running it.
 
 use crate::driver::{Operation, Outcome, Owner, Submission};
-use crate::{Buffer, Bytes, Error, Kernel, RawBuffer, Receipt, Result};
+use crate::{Buffer, Bytes, Error, Kernel, Operand, RawBuffer, Receipt, Result};
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::pin::Pin;
@@ -59,6 +59,7 @@ impl<'a> Launch<'a> {
                 kernel: kernel.0.id,
                 shape,
                 args: SmallVec::new(),
+                names: Vec::new(),
             }),
             Err(failure) => {
                 sequence.mistake = Some(core::Error { place: Some((0, None)), ..failure.into() })
@@ -74,10 +75,21 @@ impl<'a> Launch<'a> {
         self
     }
 
-    fn buffer(mut self, buffer: &'a RawBuffer, access: Access) -> Self {
-        self.0.check_owner(&buffer.0.owner, "buffer");
-        let operand = self.0.operand(Some(buffer.0.id));
+    fn buffer(mut self, buffer: &'a (impl Operand + ?Sized), access: Access) -> Self {
+        let buffer = buffer.identity().0;
+        self.0.check_owner(&buffer.owner, "buffer");
+        let operand = self.0.operand(Some(buffer.id));
         self.arg(Arg::Buffer { operand, access })
+    }
+
+    /// Names the parameter that the next argument is for. If one argument is named, all must be,
+    /// and each form of the kernel may then order its parameters as it likes.
+    pub fn param(mut self, name: &str) -> Self {
+        if let Some(request) = self.0.sequence.requests.last_mut() {
+            request.names.resize(request.args.len(), String::new());
+            request.names.push(name.into());
+        }
+        self
     }
 
     /// A number, by value.
@@ -86,17 +98,17 @@ impl<'a> Launch<'a> {
     }
 
     /// A buffer that the kernel only reads.
-    pub fn input(self, buffer: &'a RawBuffer) -> Self {
+    pub fn input(self, buffer: &'a (impl Operand + ?Sized)) -> Self {
         self.buffer(buffer, Access::In)
     }
 
     /// A buffer that the kernel writes. It starts as zeros in every attempt.
-    pub fn output(self, buffer: &'a RawBuffer) -> Self {
+    pub fn output(self, buffer: &'a (impl Operand + ?Sized)) -> Self {
         self.buffer(buffer, Access::Out)
     }
 
     /// A buffer that the kernel reads and writes.
-    pub fn in_out(self, buffer: &'a RawBuffer) -> Self {
+    pub fn in_out(self, buffer: &'a (impl Operand + ?Sized)) -> Self {
         self.buffer(buffer, Access::InOut)
     }
 

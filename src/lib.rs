@@ -43,7 +43,7 @@ mod runtime;
 mod source;
 mod verify;
 
-pub use buffer::{Buffer, RawBuffer};
+pub use buffer::{Buffer, Operand, RawBuffer, Scratch};
 pub use builder::Builder;
 pub use cycle::Cycle;
 pub use error::{Error, Result};
@@ -60,11 +60,11 @@ pub use source::Source;
 pub use tercet_backends::{
     ArgumentError, DeviceKind, Invocation, Language, NativeIds, Number, available_host_memory,
 };
-pub use tercet_core::{ByteRanges, Element, Scalar, Shape, Usage};
+pub use tercet_core::{ByteRanges, Element, Field, Scalar, Shape, Usage};
 pub use tercet_policies as policy;
 pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Reading};
 pub use tercet_voter as voter;
-pub use tercet_voter::{Digest, Separation};
+pub use tercet_voter::{Difference, Digest, Separation, Tolerance};
 
 /// Faults to inject, for testing a program or a policy.
 #[cfg(feature = "inject")]

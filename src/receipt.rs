@@ -162,6 +162,7 @@ fn report(record: &Record, layout: &Layout) -> Report {
             outcome: Outcome::of(record, entry),
             digests: by_name(entry.digests()),
             elapsed_us,
+            difference: entry.difference.as_deref().copied(),
             failure: entry
                 .failure()
                 .map(|f| FailureReport { kind: f.kind, message: f.message.clone() }),
@@ -183,6 +184,7 @@ fn report(record: &Record, layout: &Layout) -> Report {
         verdict: Verdict::of(record),
         separation: record.separation,
         degraded: record.degraded,
+        tolerant: record.tolerant,
         attempts: record.attempts,
         quorum: record.quorum,
         work: record.work,

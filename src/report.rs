@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use tercet_core::ByteRanges;
 use tercet_policies::{Action, Blame, ErrorKind, named_enum};
-use tercet_voter::{Digest, Separation};
+use tercet_voter::{Difference, Digest, Separation};
 
 named_enum! {
     /// How a launch's last vote ended.
@@ -21,7 +21,7 @@ named_enum! {
 named_enum! {
     /// What became of one lane's part in one attempt.
     pub enum Outcome {
-        /// It gave the answer that won.
+        /// It gave the answer that won, or one within the tolerance of it.
         Agreed = "agreed",
         /// It gave another answer, or no answer won.
         Dissented = "dissented",
@@ -68,6 +68,9 @@ pub struct Report {
     pub separation: Separation,
     /// Fewer lanes were placed than the policy asks for.
     pub degraded: bool,
+    /// It was voted on with a tolerance, so a lane can agree without having the same digests.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tolerant: bool,
     /// Attempts made. Diagnostic reruns are not attempts.
     pub attempts: u32,
     /// The policy's quorum. A majority of the lanes placed is needed as well.
@@ -113,6 +116,10 @@ pub struct BallotReport {
     /// Microseconds that the lane took, by its own clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elapsed_us: Option<f64>,
+    /// How its answer differs from another lane's, if the two were compared. Where its device found
+    /// them within the tolerance, nothing was measured and this is all zeros.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Difference>,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<FailureReport>,

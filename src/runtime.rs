@@ -1,6 +1,6 @@
 use crate::driver::{Operation, Owner};
 use crate::{
-    Buffer, Builder, Cycle, Error, Inventory, Kernel, RawBuffer, Result, Sequence, Source,
+    Buffer, Builder, Cycle, Error, Inventory, Kernel, RawBuffer, Result, Scratch, Sequence, Source,
 };
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -81,6 +81,13 @@ impl Runtime {
         let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
         buffer.writing(None, None)?.wait()?;
         Ok(buffer)
+    }
+
+    /// Working memory of `count` elements, for sequences.
+    pub fn scratch(&self, name: &str, element: Element, count: u64) -> Result<Scratch> {
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.describe(|about| about.scratch = true);
+        Ok(Scratch(buffer))
     }
 
     /// Begins a sequence: many launches, one vote, one commit or rollback.

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use tercet_backends::{ArgumentError, Closure, Code, Invocation, Language};
+use tercet_core::Numerics;
+use tercet_voter::Tolerance;
 
 /// The most bytes of source in one form of a kernel.
 const LONGEST_SOURCE: usize = 16 << 20;
@@ -19,6 +21,7 @@ pub struct Source {
     forms: BTreeMap<Language, (String, String)>,
     defines: BTreeMap<String, String>,
     pub(crate) closure: Option<Closure>,
+    pub(crate) numerics: Numerics,
 }
 
 impl Source {
@@ -31,6 +34,7 @@ impl Source {
             forms: BTreeMap::new(),
             defines: BTreeMap::new(),
             closure: None,
+            numerics: Numerics::default(),
         }
     }
 
@@ -86,6 +90,13 @@ impl Source {
         self
     }
 
+    /// Lets its float outputs differ between lanes by this much, as library maths and float atomics
+    /// need. One lane's whole answer still wins, and every lane goes on from that.
+    pub fn tolerance(mut self, tolerance: Tolerance) -> Self {
+        self.numerics.tolerance = Some(tolerance);
+        self
+    }
+
     /// Defines a macro for every form.
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.defines.insert(name.into(), value.to_string());
@@ -100,6 +111,12 @@ impl Source {
             |text: &str| text.contains(char::is_control) || text.trim_end().ends_with('\\');
         if self.forms.is_empty() {
             return refuse("the kernel has no source".into());
+        }
+        if self.numerics.tolerance.is_some_and(|tolerance| !tolerance.is_valid()) {
+            return refuse(
+                "a tolerance's `rel` is from 0 to below 1, and its `abs` finite and not negative"
+                    .into(),
+            );
         }
         for (name, value) in &self.defines {
             if !is_identifier(name) {

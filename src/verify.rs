@@ -43,9 +43,18 @@ impl Report {
         found
     }
 
+    /// What a lane voted for. Its word that its own answer was close is taken, since the receipt
+    /// holds no data to check it against.
+    fn choice<'a>(&'a self, ballot: &'a BallotReport) -> &'a Answer {
+        let endorsed = self.tolerant
+            && ballot.outcome == Outcome::Agreed
+            && ballot.difference.is_some_and(|difference| difference.is_close());
+        if endorsed { &self.outputs } else { &ballot.digests }
+    }
+
     /// One attempt's verdict, and the answer that won it.
     fn recount<'a>(
-        &self,
+        &'a self,
         attempt: u32,
         lanes: &'a [BallotReport],
     ) -> Result<(Verdict, Option<&'a Answer>), String> {
@@ -63,7 +72,9 @@ impl Report {
 
         let cast: Vec<(_, &Answer, Vec<_>)> = (seats.iter().zip(lanes))
             .filter(|(_, record)| matches!(record.outcome, Outcome::Agreed | Outcome::Dissented))
-            .map(|(seat, lane)| (seat, &lane.digests, lane.digests.values().copied().collect()))
+            .map(|(seat, lane)| {
+                (seat, self.choice(lane), self.choice(lane).values().copied().collect())
+            })
             .collect();
         if !cast.array_windows().all(|[a, b]| a.1.keys().eq(b.1.keys())) {
             return Err("its ballots name different buffers".into());
@@ -95,7 +106,7 @@ impl Report {
 
     /// What is wrong with one lane's entry, given the answer that won the launch.
     fn flaw(&self, ballot: &BallotReport, winner: Option<&Answer>) -> Option<&'static str> {
-        let won = winner == Some(&ballot.digests);
+        let won = winner == Some(self.choice(ballot));
         let member = match self.separation {
             Separation::Host => &ballot.member,
             Separation::Device => &ballot.device,

@@ -2,7 +2,7 @@
 
 use crate::{Code, Image, Offer, WorkerSpec};
 use tercet_core::{Element, Failure, Limits, Range, Scalar};
-use tercet_voter::Digest;
+use tercet_voter::{Digest, Float, Tolerance};
 
 /// Bytes after each buffer's end that hold a known pattern, to catch small overruns.
 pub(crate) const GUARD_LEN: usize = 256;
@@ -131,6 +131,17 @@ pub(crate) trait Lane: Send {
     /// Whether a write to a buffer that was bound as not writable faults and changes nothing.
     /// If not, the worker hashes inputs again after a launch.
     fn protects_inputs(&self) -> bool;
+
+    /// Whether the device itself finds two buffers of floats, of one length, within the tolerance.
+    /// False is always safe: the worker then compares them on the host.
+    fn is_surely_close(
+        &mut self,
+        _pair: [Memory; 2],
+        _float: Float,
+        _tolerance: Tolerance,
+    ) -> Result<bool, Failure> {
+        Ok(false)
+    }
 
     /// Waits for all queued work, then checks guards and computes digests where the data is.
     /// No buffer appears twice.

@@ -4,7 +4,7 @@
 use crate::{Code, Image, MonitorSpec, Offer, Sensed, WorkerSpec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use tercet_core::{KernelId, Reply, Run, ValueId, Version};
+use tercet_core::{Comparison, KernelId, Reply, Run, ValueId, Version};
 use tercet_voter::Digest;
 
 /// The first message to a worker, on its first link.
@@ -44,6 +44,10 @@ pub enum Request {
     Run(Run),
     /// Hash a value again.
     Hash(ValueId),
+    /// Compare two values.
+    Compare(ValueId, ValueId, Comparison),
+    /// Hold the first value under the second's name from now on. No reply.
+    Rename(ValueId, ValueId),
     /// Run the known-answer test.
     SelfTest,
     /// Forget a value. No reply.
@@ -60,7 +64,7 @@ impl Request {
         if let Self::Sabotage(_) = self {
             return false;
         }
-        !matches!(self, Self::Drop(_) | Self::Unload(_))
+        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..))
     }
 }
 

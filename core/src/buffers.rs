@@ -1,15 +1,26 @@
 //! The caller's buffers: a name for whichever value was committed last.
 
 use crate::site::Site;
-use crate::{BufferId, Element, Error, Failure, Notice, ValueId, Version};
+use crate::{BufferId, Element, Error, Failure, Field, Notice, ValueId, Version};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::sync::Arc;
 use tercet_policies::Guarantee;
 
+/// What the caller says about a buffer, besides its type and length.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// What records and errors call it.
+    pub name: Arc<str>,
+    /// The fields of its structs, for a vote with a tolerance.
+    pub fields: Option<Arc<[Field]>>,
+    /// It has contents only within a sequence, and is never voted on.
+    pub scratch: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Buffer {
-    pub name: Arc<str>,
+    pub about: Description,
     pub len: u64,
     pub element: Element,
     pub value: Option<ValueId>,
@@ -19,7 +30,6 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// What it holds, unless that is lost. A loss that the caller was told of is final, even if a
     /// late lane then makes the value after all.
-
     pub fn version(&self, site: &Site) -> Option<Version> {
         let value = self.value.filter(|&id| site.store.get(id).is_some_and(|v| !v.is_lost()))?;
         site.store.version(value).filter(|_| !self.loss_reported)
@@ -37,12 +47,21 @@ impl Buffers {
         let id = BufferId(self.next);
         self.next += 1;
         let name = name.unwrap_or_else(|| format!("buffer{}", id.0).into());
-        self.buffers.insert(id, Buffer { name, len, element, value: None, loss_reported: false });
+        self.buffers.insert(
+            id,
+            Buffer {
+                about: Description { name, ..Description::default() },
+                len,
+                element,
+                value: None,
+                loss_reported: false,
+            },
+        );
         id
     }
 
-    pub fn rename(&mut self, id: BufferId, name: Arc<str>) {
-        self.buffers.entry(id).and_modify(|buffer| buffer.name = name);
+    pub fn describe(&mut self, id: BufferId, change: impl FnOnce(&mut Description)) {
+        self.buffers.entry(id).and_modify(|buffer| change(&mut buffer.about));
     }
 
     pub fn get(&self, id: BufferId) -> Result<&Buffer, Failure> {
@@ -74,9 +93,11 @@ impl Buffers {
             }
             let news = !core::mem::replace(&mut buffer.loss_reported, true);
             if news {
-                site.notify(Notice::BufferLost(Arc::clone(&buffer.name)));
+                site.notify(Notice::BufferLost(Arc::clone(&buffer.about.name)));
             }
-            error.lost.extend((news || needed.contains(id)).then(|| Arc::clone(&buffer.name)));
+            error
+                .lost
+                .extend((news || needed.contains(id)).then(|| Arc::clone(&buffer.about.name)));
         }
         if !error.lost.is_empty() {
             error.guarantee = error.guarantee.max(Guarantee::Basic);

@@ -1,8 +1,8 @@
 //! What goes into the engine and what comes out.
 
 use crate::{
-    Arg, BufferId, DeviceId, Error, Failure, KernelId, LaneId, Record, Reply, Run, Shape, Ticket,
-    Unit, ValueId, Version, WorkerId,
+    Arg, BufferId, Comparison, DeviceId, Error, Failure, KernelId, LaneId, Record, Reply, Run,
+    Shape, Ticket, Unit, ValueId, Version, WorkerId,
 };
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -21,6 +21,8 @@ pub struct Request {
     pub shape: Shape,
     /// The arguments. Buffers are named by their place in [`Sequence::buffers`].
     pub args: SmallVec<[Arg; 6]>,
+    /// Empty, or the name of each argument's parameter.
+    pub names: Vec<String>,
 }
 
 /// Launches that commit or roll back together.
@@ -137,6 +139,10 @@ pub enum Task {
     Run(Run),
     /// Hash a value again.
     Hash(ValueId),
+    /// Compare two values.
+    Compare(ValueId, ValueId, Comparison),
+    /// Hold the first value under the second's name from now on. No reply.
+    Rename(ValueId, ValueId),
     /// Run the known-answer test.
     SelfTest,
     /// Forget a value. No reply.

@@ -1,5 +1,6 @@
 use core::fmt;
 use serde::{Deserialize, Serialize};
+use tercet_voter::Float;
 
 /// What a buffer holds, or what type a scalar has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,6 +76,15 @@ impl Element {
             Self::C128 => Some(Self::F64),
             _ => None,
         }
+    }
+
+    /// The same, as the voter names it.
+    pub fn format(self) -> Option<Float> {
+        self.float().map(|float| match float {
+            Self::F16 => Float::F16,
+            Self::F32 => Float::F32,
+            _ => Float::F64,
+        })
     }
 
     /// The least and the greatest value of an integer type.

@@ -68,6 +68,11 @@ impl Engine {
         id
     }
 
+    /// Says how a kernel's floats may differ. Call it before the kernel is loaded.
+    pub fn set_numerics(&mut self, kernel: KernelId, numerics: crate::Numerics) {
+        self.site.kernels.entry(kernel).and_modify(|kernel| kernel.numerics = numerics);
+    }
+
     /// The caller is done with a kernel. It stays while the log may need it.
     pub fn drop_kernel(&mut self, kernel: KernelId) {
         self.site.release_kernels(&[kernel]);
@@ -78,9 +83,13 @@ impl Engine {
         self.calls.buffers.create(name, element, len)
     }
 
-    /// Changes what records and errors call a buffer.
-    pub fn rename_buffer(&mut self, buffer: BufferId, name: Arc<str>) {
-        self.calls.buffers.rename(buffer, name);
+    /// Changes how a buffer is named and treated.
+    pub fn describe_buffer(
+        &mut self,
+        buffer: BufferId,
+        change: impl FnOnce(&mut crate::Description),
+    ) {
+        self.calls.buffers.describe(buffer, change);
     }
 
     /// The caller is done with a buffer.

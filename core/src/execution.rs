@@ -20,6 +20,8 @@ pub(crate) struct Job {
     pub work: Arc<Work>,
     pub digest: Digest,
     pub terms: Arc<Terms>,
+    /// Some output is voted on with a tolerance, so running it again proves nothing.
+    pub tolerant: bool,
 }
 
 impl Job {

@@ -147,7 +147,7 @@ impl Site {
         }
         let unit = self.unit_of(lane);
         self.notify(Notice::Quarantined(unit, reason));
-        let launch = launch.filter(|_| rules.probation_after.is_some());
+        let launch = launch.filter(|(job, _)| rules.probation_after.is_some() && !job.tolerant);
         let exhibit = launch.map(|(job, winner)| (job.clone(), winner.clone()));
         exhibit.iter().for_each(|(job, _)| self.pin_job(job));
         let case = self.health.cases.entry(unit).or_default();

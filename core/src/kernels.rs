@@ -7,7 +7,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
 use tercet_policies::{Recent, Rules};
-use tercet_voter::Digest;
+use tercet_voter::{Digest, Tolerance};
 
 /// What one kernel, or the kernels of one sequence, run under.
 #[derive(Debug)]
@@ -29,6 +29,15 @@ pub(crate) enum Build {
     Barred(Failure),
 }
 
+/// How far a kernel's floats are free to differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Numerics {
+    /// How far its outputs may differ between lanes. `None` is an exact vote.
+    pub tolerance: Option<Tolerance>,
+    /// The compiler may contract its arithmetic, so only lanes of one model and compiler can agree.
+    pub fast: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Kernel {
     pub name: Arc<str>,
@@ -41,6 +50,7 @@ pub(crate) struct Kernel {
     pub limits: Limits,
     /// `None` until it is loaded.
     pub terms: Option<Arc<Terms>>,
+    pub numerics: Numerics,
     /// The lanes that were outvoted on it.
     pub dissent: Recent<LaneId>,
     /// The caller's handle, open launches and logged ones.
@@ -57,6 +67,7 @@ impl Kernel {
             signatures: Vec::new(),
             limits: Limits::NONE,
             terms: None,
+            numerics: Numerics::default(),
             dissent: Recent::default(),
             users: 1,
         }

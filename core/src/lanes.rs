@@ -26,6 +26,7 @@ pub(crate) enum Purpose {
     Fetch(ValueId),
     Run,
     Hash(ValueId),
+    Compare,
     SelfTest,
 }
 

@@ -38,13 +38,15 @@ mod transfer;
 mod upkeep;
 mod work;
 
+pub use buffers::Description;
 pub use command::{Call, Command, Done, Event, Notice, Request, Sequence, Task};
 pub use element::{Element, Scalar};
 pub use engine::{Engine, Usage};
 pub use error::Error;
 pub use failure::Failure;
 pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
-pub use protocol::{Answer, Built, ByteRanges, Reply, Run};
+pub use kernels::Numerics;
+pub use protocol::{Answer, Built, ByteRanges, Comparison, Field, Reply, Run};
 pub use range::{Limits, Range, Shape};
 pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use signature::{Param, ParamKind, Signature, Type};

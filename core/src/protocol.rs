@@ -1,12 +1,12 @@
 //! What the scheduler and a lane say to each other, whatever carries it.
 
-use crate::{Failure, Limits, Signature, Work};
+use crate::{Element, Failure, Limits, Signature, Work};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use tercet_voter::{Digest, Subject};
+use tercet_voter::{Difference, Digest, Subject, Tolerance};
 
 /// An order to run a sequence.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +43,36 @@ pub struct Built {
     pub signature: Option<Signature>,
     /// What launches of it may ask for.
     pub limits: Limits,
+}
+
+/// A run of numbers of one type inside a struct.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    /// Where it starts, in bytes.
+    pub offset: u32,
+    /// What it holds.
+    pub element: Element,
+    /// How many: 1, or the length of an array member.
+    pub count: u32,
+}
+
+impl Field {
+    /// Its bytes within the struct.
+    pub fn bytes(&self) -> core::ops::Range<usize> {
+        let len = (self.count as usize).saturating_mul(self.element.size() as usize);
+        self.offset as usize..len.saturating_add(self.offset as usize)
+    }
+}
+
+/// How two values of one buffer are to be compared.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Comparison {
+    /// What the buffer holds.
+    pub element: Element,
+    /// For structs, their fields. Bytes between those are padding, and may differ.
+    pub fields: Option<Arc<[Field]>>,
+    /// How far floats may differ.
+    pub tolerance: Tolerance,
 }
 
 /// The places where two buffers differ.
@@ -92,6 +122,8 @@ pub enum Reply {
     Ran(Answer),
     /// The digest of the lane's copy, computed anew.
     Hashed(Digest),
+    /// How the two values differ.
+    Compared(Difference),
     /// The bytes that were moved, in either direction, do not have the value's digest.
     Damaged,
     /// The inputs in these operands no longer had their digests after the run, and were dropped.

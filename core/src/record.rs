@@ -1,12 +1,13 @@
 //! What happened in one launch.
 
 use crate::{Answer, ByteRanges, Failure, Lane};
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
 use tercet_policies::{Action, ErrorKind, Finding};
-use tercet_voter::{Digest, Separation};
+use tercet_voter::{Difference, Digest, Separation};
 
 /// One digest per output.
 pub type Digests = SmallVec<[Digest; 2]>;
@@ -33,6 +34,10 @@ pub struct Entry {
     pub generation: u32,
     /// What it did.
     pub part: Part,
+    /// Another lane's answer, which it found within the tolerance of its own and so voted for.
+    pub endorsed: Option<Box<[Digest]>>,
+    /// How its answer differs from the one that it was last compared with.
+    pub difference: Option<Box<Difference>>,
 }
 
 impl Entry {
@@ -42,6 +47,11 @@ impl Entry {
             Part::Voted(answer) => Some(&answer.digests),
             _ => None,
         }
+    }
+
+    /// The digests that it votes for.
+    pub fn choice(&self) -> Option<&[Digest]> {
+        self.endorsed.as_deref().or(self.digests())
     }
 
     /// Why it failed, if it did.
@@ -81,6 +91,8 @@ pub struct Record {
     pub quorum: usize,
     /// The last attempt had fewer lanes than the policy asks for.
     pub degraded: bool,
+    /// Some output was voted on with a tolerance.
+    pub tolerant: bool,
     /// Attempts made.
     pub attempts: u32,
     /// Every attempt's lanes, in placement order.
@@ -105,7 +117,7 @@ impl Record {
 
     /// Whether `entry` gave the answer that won.
     pub fn agreed(&self, entry: &Entry) -> bool {
-        self.winner.is_some() && entry.digests() == self.winner.as_deref()
+        self.winner.is_some() && entry.choice() == self.winner.as_deref()
     }
 
     /// Whether every lane of the last attempt agreed.

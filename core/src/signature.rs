@@ -83,20 +83,48 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// Each argument that has a parameter, with its position among all the arguments.
+    /// Each argument that has a parameter, in the parameters' order, with its position among all
+    /// the arguments.
     pub fn bound<'a>(&self, step: &'a Step) -> impl Iterator<Item = (usize, &'a Arg)> {
-        let has_param =
-            |(_, arg): &(_, &Arg)| !(self.implicit_local && matches!(arg, Arg::Local(_)));
-        step.args.iter().enumerate().filter(has_param)
+        let by_name = !step.names.is_empty();
+        let named = self.params.iter().filter(move |_| by_name).filter_map(|param| {
+            let at = step.names.iter().position(|name| *name == param.name)?;
+            Some((at, step.args.get(at)?))
+        });
+        let in_order =
+            step.args.iter().enumerate().filter(move |(_, arg)| !by_name && self.needs_param(arg));
+        named.chain(in_order)
+    }
+
+    fn needs_param(&self, arg: &Arg) -> bool {
+        !(self.implicit_local && matches!(arg, Arg::Local(_)))
+    }
+
+    fn check_names(&self, step: &Step) -> Result<(), (Option<usize>, Failure)> {
+        for (at, (name, arg)) in step.names.iter().zip(&step.args).enumerate() {
+            let problem = if step.names.iter().take(at).any(|earlier| earlier == name) {
+                format!("the argument `{name}` is given twice")
+            } else if self.needs_param(arg) && self.params.iter().all(|param| param.name != *name) {
+                format!("the kernel has no parameter `{name}`; it takes {}", self.listed())
+            } else {
+                continue;
+            };
+            return Err((Some(at), Failure::invalid(problem)));
+        }
+        Ok(())
+    }
+
+    fn listed(&self) -> String {
+        self.params.iter().map(Param::to_string).collect::<Vec<_>>().join(", ")
     }
 
     /// Checks `step`, one of the steps of `work`. A refusal gives the position of the argument
     /// at fault, if one is.
     pub fn check(&self, step: &Step, work: &Work) -> Result<(), (Option<usize>, Failure)> {
+        self.check_names(step)?;
         let given = self.bound(step).count();
         if given != self.params.len() {
-            let names: Vec<_> = self.params.iter().map(Param::to_string).collect();
-            let (wanted, names) = (self.params.len(), names.join(", "));
+            let (wanted, names) = (self.params.len(), self.listed());
             let message = format!("the kernel takes {wanted} arguments ({names}), but got {given}");
             return Err((None, Failure::invalid(message)));
         }

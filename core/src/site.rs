@@ -99,6 +99,7 @@ impl Site {
             Task::Load(version) => (Purpose::Load(version.value), Some(version.value)),
             Task::Fetch(version, _) => (Purpose::Fetch(version.value), Some(version.value)),
             Task::Hash(value) => (Purpose::Hash(value), Some(value)),
+            Task::Compare(value, ..) => (Purpose::Compare, Some(value)),
             _ => (Purpose::SelfTest, None),
         };
         let bytes = value.and_then(|value| self.store.get(value)).map_or(0, |value| value.len);
@@ -341,5 +342,6 @@ fn answers(purpose: Purpose, reply: &Reply) -> bool {
             | (Purpose::Fetch(_), Reply::Fetched | Reply::Missing)
             | (Purpose::Run, Reply::Ran(_) | Reply::Altered(_) | Reply::Missing)
             | (Purpose::Hash(_), Reply::Hashed(_) | Reply::Missing)
+            | (Purpose::Compare, Reply::Compared(_) | Reply::Missing)
     )
 }

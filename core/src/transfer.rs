@@ -35,6 +35,16 @@ impl Site {
         Ok(on_host)
     }
 
+    /// Has a lane hold its value `name` as `new`, whose digest it has, and changes `name` to that.
+    pub fn rename(&mut self, lane: LaneId, name: &mut ValueId, new: ValueId) {
+        let old = core::mem::replace(name, new);
+        if old != new && self.store.get(old).is_some_and(|value| value.holding(lane).is_some()) {
+            self.store.update(old, |value| value.set_holding(lane, None));
+            self.store.update(new, |value| value.set_holding(lane, Some(Holding::Verified)));
+            self.out.push_back(Command::Send(lane, Task::Rename(old, new)));
+        }
+    }
+
     pub fn mark_loading(&mut self, lane: &Lane, id: ValueId) {
         self.store.update(id, |value| value.set_holding(lane.id, Some(Holding::Loading)));
     }

@@ -1,6 +1,7 @@
 //! The one unit of work: a sequence of launches that commits or rolls back as a whole.
 
 use crate::{Element, KernelId, Range, Scalar, ValueId};
+use alloc::string::String;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -46,6 +47,8 @@ pub struct Step {
     pub range: Range,
     /// With which arguments, in the kernel's order.
     pub args: SmallVec<[Arg; 6]>,
+    /// Empty, or each argument's parameter by name, in which case their order is free.
+    pub names: Vec<String>,
 }
 
 impl Step {
@@ -79,6 +82,8 @@ pub struct Operand {
     pub base: Option<Version>,
     /// The new value that the sequence writes. `None` if it only reads.
     pub shadow: Option<ValueId>,
+    /// It is written, but is no output: it has no base and no shadow value, and ends with the run.
+    pub scratch: bool,
 }
 
 /// A sequence, bound to the values that it reads and writes.
@@ -122,6 +127,7 @@ impl Work {
         }
         for operand in &self.operands {
             field(&operand.len.to_le_bytes());
+            field(&[operand.scratch.into()]);
             field(operand.element.name().as_bytes());
             field(operand.base.as_ref().map_or(&[], |base| &base.digest.0));
         }
@@ -131,6 +137,7 @@ impl Work {
             step.range.global.iter().for_each(|size| field(&size.to_le_bytes()));
             step.range.local.iter().for_each(|size| field(&size.to_le_bytes()));
             field(&(step.args.len() as u32).to_le_bytes());
+            step.names.iter().for_each(|name| field(name.as_bytes()));
             for arg in &step.args {
                 let (tag, value): (&[u8], &[u8]) = match arg {
                     Arg::Buffer { operand, access } => (&[*access as u8], &operand.to_le_bytes()),

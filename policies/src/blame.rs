@@ -102,6 +102,8 @@ pub struct Dissent {
     /// Several lanes differ from their own reruns, or this kernel's dissent keeps moving between
     /// lanes with none standing out.
     pub kernel_unsteady: bool,
+    /// It keeps being outvoted on this kernel, and other lanes do not.
+    pub stands_out: bool,
 }
 
 impl Dissent {
@@ -117,6 +119,7 @@ impl Dissent {
             Rerun::OtherWrong => hardware(Cause::DataDependent),
             Rerun::SameWrong if self.twin_was_right => hardware(Cause::DataDependent),
             Rerun::SameWrong => unknown(Sanction::BarKernel),
+            Rerun::Unfinished if self.stands_out => hardware(Cause::DataDependent),
             Rerun::Unfinished => unknown(Sanction::None),
         }
     }

@@ -316,6 +316,8 @@ impl Driver {
             Task::Unload(kernel) => Request::Unload(kernel),
             Task::Run(run) => Request::Run(run),
             Task::Hash(value) => Request::Hash(value),
+            Task::Compare(a, b, how) => Request::Compare(a, b, how),
+            Task::Rename(old, new) => Request::Rename(old, new),
             Task::SelfTest => Request::SelfTest,
             Task::Drop(value) => Request::Drop(value),
         };

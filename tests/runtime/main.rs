@@ -14,4 +14,6 @@ mod masking;
 mod monitoring;
 mod policies;
 mod quarantine;
+mod sequences;
 mod storm;
+mod tolerance;

@@ -10,9 +10,11 @@ mod checker;
 mod digest;
 mod exact;
 mod separation;
+mod tolerance;
 
 pub use ballot::{Ballot, Seat, Subject, Verdict, Vote};
 pub use checker::confirm;
 pub use digest::{Digest, NotADigest};
 pub use exact::tally;
 pub use separation::Separation;
+pub use tolerance::{Difference, Float, Tolerance};

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use tercet_core::{Failure, Limits, Range};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Float, Tolerance};
 
 /// One piece of damage, to be done during the next request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -197,6 +198,15 @@ impl Lane for Saboteur {
             }
         }
         self.lane.launch(program, range, args)
+    }
+
+    fn is_surely_close(
+        &mut self,
+        pair: [Memory; 2],
+        float: Float,
+        tolerance: Tolerance,
+    ) -> Result<bool, Failure> {
+        self.lane.is_surely_close(pair, float, tolerance)
     }
 
     fn protects_inputs(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Workers: the processes and threads that hold lanes, seen from both sides.
 
+mod compare;
 mod entry;
 mod handle;
 mod probe;

@@ -112,7 +112,11 @@ impl<'a> Runner<'a> {
                 exposed: false,
             });
         }
-        for place in self.places.iter_mut().filter(|place| place.operand.shadow.is_some()) {
+        for place in self
+            .places
+            .iter_mut()
+            .filter(|place| place.operand.shadow.is_some() || place.operand.scratch)
+        {
             place.shadow = Some(self.shelf.borrow(self.lane, place.operand.len)?);
         }
         for iteration in work.iterations.clone() {
@@ -124,7 +128,7 @@ impl<'a> Runner<'a> {
         };
         let status = self.status(&digests)?;
         let outputs =
-            self.places.iter_mut().filter(|place| self.run.keep && place.shadow.is_some());
+            self.places.iter_mut().filter(|place| self.run.keep && place.output().is_some());
         for (place, &digest) in outputs.zip(&digests) {
             if let (Some(value), Some(memory)) = (place.operand.shadow, place.shadow.take()) {
                 self.shelf.put(self.lane, value, Held { memory, len: place.operand.len, digest });
@@ -171,6 +175,12 @@ impl<'a> Runner<'a> {
                 }
             });
         }
+        if let Some(signature) = kernel.signature.as_ref().filter(|_| !step.names.is_empty()) {
+            let mut order: Vec<_> = signature.bound(step).map(|(at, _)| at).collect();
+            // Work-group memory that has no parameter comes last.
+            order.extend((0..bindings.len()).filter(|at| !order.contains(at)).collect::<Vec<_>>());
+            bindings = order.into_iter().filter_map(|at| bindings.get(at).copied()).collect();
+        }
         if !step.range.is_empty() {
             self.lane.launch(kernel.program, &step.range, &bindings)?;
         }
@@ -191,7 +201,7 @@ impl<'a> Runner<'a> {
         let mut seals = SmallVec::<[Seal; 8]>::new();
         for place in &self.places {
             let hashing = place.operand.element.float().map_or(Hashing::AsIs, Hashing::Canonical);
-            seals.extend(place.shadow.map(|memory| Seal::new(memory, hashing)));
+            seals.extend(place.output().map(|memory| Seal::new(memory, hashing)));
         }
         let outputs = seals.len();
         let inputs =
@@ -202,6 +212,12 @@ impl<'a> Runner<'a> {
                 if place.exposed { Hashing::AsIs } else { Hashing::Skip },
             ));
         }
+        let scratch = self
+            .places
+            .iter()
+            .filter(|place| place.operand.scratch)
+            .filter_map(|place| place.shadow);
+        seals.extend(scratch.map(|memory| Seal::new(memory, Hashing::Skip)));
         self.lane.seal(&mut seals)?;
         if !seals.iter().all(|seal| seal.guard_intact) {
             return Err(overrun());
@@ -224,7 +240,7 @@ impl<'a> Runner<'a> {
     /// The kernel's error code. The usual one, 0, is known from its digest and costs no copy.
     fn status(&mut self, digests: &[Digest]) -> Result<u32, Failure> {
         let mut code = [0; 4];
-        let outputs = (0..).zip(&self.places).filter_map(|(at, place)| Some((at, place.shadow?)));
+        let outputs = (0..).zip(&self.places).filter_map(|(at, place)| Some((at, place.output()?)));
         let status = outputs.zip(digests).find(|((at, _), _)| Some(*at) == self.run.work.status);
         if let Some(((_, memory), _)) = status.filter(|(_, digest)| **digest != Digest::of(&code)) {
             self.lane.read(memory, 0, &mut code)?;
@@ -234,6 +250,11 @@ impl<'a> Runner<'a> {
 }
 
 impl Place {
+    /// The shadow, if it is voted on.
+    fn output(&self) -> Option<Memory> {
+        self.shadow.filter(|_| !self.operand.scratch)
+    }
+
     /// The memory that a step with this access gets, with the contents that it must start from.
     fn prepare(&mut self, lane: &mut dyn Lane, access: Access) -> Result<Memory, Failure> {
         let base = self.base.map(|held| held.memory);

@@ -1,5 +1,6 @@
 //! The loop that serves one lane, the same in a process and on a thread.
 
+use super::compare::compare;
 use super::run::{Kernel, Runner};
 use super::shelf::{Held, Shelf};
 use crate::lane::{Hashing, Lane, Memory, Seal};
@@ -103,6 +104,17 @@ impl Station {
                     Some(held) => hash(lane, held.memory).map(Reply::Hashed),
                     None => Ok(Reply::Missing),
                 },
+                Request::Compare(a, b, how) => match self.shelf.get(a).zip(self.shelf.get(b)) {
+                    Some((a, b)) => compare(lane, a, b, &how).map(Reply::Compared),
+                    None => Ok(Reply::Missing),
+                },
+                Request::Rename(old, new) => {
+                    self.shelf
+                        .take(old)
+                        .into_iter()
+                        .for_each(|held| self.shelf.put(lane, new, held));
+                    continue;
+                }
                 Request::SelfTest => self.self_test(),
                 Request::Drop(value) => {
                     self.shelf.discard(lane, value);

@@ -3,10 +3,13 @@
 use super::malformed;
 use npyz::DType;
 use std::{fmt, io};
-use tercet::Element;
+use tercet::{Element, Field};
 
 /// The most dimensions, as in NumPy.
 const MOST_DIMENSIONS: usize = 64;
+
+/// The most runs of numbers in one record that are told apart.
+const MOST_FIELDS: usize = 4096;
 
 /// Each element, and NumPy's code for it without the byte order.
 const CODES: [(Element, &str); 14] = [
@@ -32,6 +35,8 @@ pub struct Layout {
     element: Element,
     /// A record's fields, as NumPy describes them.
     fields: Option<String>,
+    /// The same, as a vote with a tolerance needs them. Empty if there are too many.
+    numbers: Vec<Field>,
     shape: Vec<u64>,
 }
 
@@ -45,27 +50,34 @@ impl Layout {
         if shape.iter().try_fold(element.size().into(), times).is_none() {
             return Err(malformed(format!("the size of {element} {shape:?} overflows 63 bits")));
         }
-        Ok(Self { element, fields: None, shape: shape.into() })
+        Ok(Self { element, fields: None, numbers: Vec::new(), shape: shape.into() })
     }
 
     /// The layout of a NumPy array whose `dtype` is little-endian.
     pub(super) fn of_numpy(dtype: &DType, shape: &[u64]) -> io::Result<Self> {
         let descr = dtype.descr();
         if let DType::Plain(plain) = dtype {
-            let code = format!("{}{}", plain.type_char(), plain.size_field());
-            let row = CODES.iter().find(|row| row.1 == code).ok_or_else(|| {
+            let element = element_of(plain).ok_or_else(|| {
                 malformed(format!("no kernel can take its dtype {descr}; convert it with `astype`"))
             })?;
-            return Self::new(row.0, shape);
+            return Self::new(element, shape);
         }
         let size = dtype.num_bytes().and_then(|size| u32::try_from(size).ok());
         let size = size.filter(|&size| size > 0);
         let size = size.ok_or_else(|| malformed("its records must have 1 byte to 4 GiB each"))?;
-        Ok(Self { fields: Some(descr), ..Self::new(Element::Record(size), shape)? })
+        let mut numbers = Vec::new();
+        if list_numbers(dtype, 0, 1, &mut numbers).is_none() {
+            numbers.clear();
+        }
+        Ok(Self { fields: Some(descr), numbers, ..Self::new(Element::Record(size), shape)? })
     }
 
     pub fn element(&self) -> Element {
         self.element
+    }
+
+    pub fn numbers(&self) -> &[Field] {
+        &self.numbers
     }
 
     pub fn shape(&self) -> &[u64] {
@@ -103,6 +115,37 @@ impl Layout {
         let fault = if found < needed { "truncated" } else { "too long" };
         Err(malformed(format!("it is {fault}: {self} takes {needed} bytes, but it holds {found}")))
     }
+}
+
+fn element_of(plain: &npyz::TypeStr) -> Option<Element> {
+    let code = format!("{}{}", plain.type_char(), plain.size_field());
+    CODES.iter().find(|row| row.1 == code).map(|row| row.0)
+}
+
+/// Adds `count` values of `dtype` that lie at `offset`. Whatever is no number counts as bytes.
+fn list_numbers(dtype: &DType, offset: u32, count: u32, numbers: &mut Vec<Field>) -> Option<()> {
+    let size = |dtype: &DType| u32::try_from(dtype.num_bytes()?).ok();
+    match dtype {
+        DType::Plain(plain) => numbers.push(match element_of(plain) {
+            Some(element) => Field { offset, element, count },
+            None => Field { offset, element: Element::U8, count: count.checked_mul(size(dtype)?)? },
+        }),
+        DType::Array(len, inner) => {
+            list_numbers(inner, offset, count.checked_mul((*len).try_into().ok()?)?, numbers)?
+        }
+        DType::Record(_) if count as usize > MOST_FIELDS => return None,
+        DType::Record(fields) => {
+            let mut at = offset;
+            for field in (0..count).flat_map(|_| fields) {
+                // NumPy writes padding as a field with no name.
+                if !field.name.is_empty() {
+                    list_numbers(&field.dtype, at, 1, numbers)?;
+                }
+                at = at.checked_add(size(&field.dtype)?)?;
+            }
+        }
+    }
+    (numbers.len() <= MOST_FIELDS).then_some(())
 }
 
 impl fmt::Display for Layout {

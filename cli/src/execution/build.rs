@@ -13,6 +13,7 @@ pub fn kernel(
     kernel: &job::Kernel,
 ) -> Result<Kernel, Problem> {
     let mut source = kernel.entry.iter().fold(Source::named(name), Source::entry);
+    source = kernel.tolerance.into_iter().fold(source, Source::tolerance);
     for (name, text) in &kernel.defines {
         source = source.define(name, text);
     }

@@ -9,7 +9,7 @@ use crate::problem::Problem;
 use crate::receipt::Log;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tercet::{Bytes, Digest, Kernel, Launch, RawBuffer, Runtime, Sequence};
+use tercet::{Bytes, Digest, Kernel, Launch, Operand, RawBuffer, Runtime, Scratch, Sequence};
 
 /// A job that is ready to run.
 pub struct Execution<'a> {
@@ -17,6 +17,7 @@ pub struct Execution<'a> {
     runtime: &'a Runtime,
     pub kernels: BTreeMap<String, Kernel>,
     buffers: BTreeMap<String, RawBuffer>,
+    scratch: BTreeMap<String, Scratch>,
     /// The digests of the buffers that do not start as zeros.
     pub inputs: BTreeMap<String, Digest>,
 }
@@ -33,14 +34,24 @@ impl<'a> Execution<'a> {
             kernels.insert(name.clone(), build::kernel(runtime, &job.file, name, kernel)?);
         }
         let (mut buffers, mut inputs) = (BTreeMap::new(), BTreeMap::new());
-        for name in job.buffers.keys() {
+        let mut scratch = BTreeMap::new();
+        for (name, job::Buffer { layout, start, .. }) in &job.buffers {
+            if let Start::Scratch = start {
+                scratch
+                    .insert(name.clone(), runtime.scratch(name, layout.element(), layout.count())?);
+                continue;
+            }
             let (job, runtime, key) = (Arc::clone(job), runtime.clone(), name.clone());
             let (buffer, digest) = interrupt.unless(move || upload(&runtime, &job, &key))?;
+            if !layout.numbers().is_empty() {
+                buffer.set_fields(layout.numbers())?;
+            }
             buffers.insert(name.clone(), buffer);
             inputs.extend(digest.map(|digest| (name.clone(), digest)));
         }
-        let execution = Self { job, runtime, kernels, buffers, inputs };
-        for launch in &job.launches {
+        let execution = Self { job, runtime, kernels, buffers, scratch, inputs };
+        // A sequence is checked whole before any of it runs, so only single launches need this.
+        for launch in job.launches.iter().filter(|_| matches!(job.vote, Vote::Each)) {
             let last = execution.launch(launch)?.at_iteration(job.repeat - 1);
             last.check().map_err(|error| execution.locate(error, Some(launch)))?;
         }
@@ -49,7 +60,9 @@ impl<'a> Execution<'a> {
 
     fn launch(&self, launch: &job::Launch) -> Result<Launch<'_>, Problem> {
         let begun = named(&self.kernels, launch.kernel.get_ref())?.launch_shape(launch.shape);
+        let mut names = launch.names.iter();
         launch.args.iter().try_fold(begun, |launch, arg| {
+            let launch = names.next().into_iter().fold(launch, |launch, name| launch.param(name));
             Ok(match arg.get_ref() {
                 Argument::Buffer(access, name) => {
                     let pass = match access {
@@ -57,7 +70,11 @@ impl<'a> Execution<'a> {
                         Access::Out => Launch::output,
                         Access::InOut => Launch::in_out,
                     };
-                    pass(launch, named(&self.buffers, name)?)
+                    let buffer: &dyn Operand = match self.scratch.get(name) {
+                        Some(scratch) => scratch,
+                        None => named(&self.buffers, name)?,
+                    };
+                    pass(launch, buffer)
                 }
                 Argument::Scalar(value) => launch.scalar(*value),
                 Argument::Iteration(element) => launch.iteration(*element),
@@ -130,7 +147,7 @@ fn upload(
     let job::Buffer { span, layout, start, .. } = named(&job.buffers, name)?;
     let upload = || {
         let bytes = match start {
-            Start::Zeros => {
+            Start::Zeros | Start::Scratch => {
                 return Ok((runtime.zero_bytes(name, layout.element(), layout.count())?, None));
             }
             Start::Fill(element) => repeated(element, layout.len()).map_err(Problem::host)?,

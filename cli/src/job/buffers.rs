@@ -24,6 +24,8 @@ pub struct Buffer {
 /// What a buffer holds at first.
 pub enum Start {
     Zeros,
+    /// Nothing: it lives only within one vote's launches.
+    Scratch,
     /// The bytes of one element, repeated.
     Fill(Vec<u8>),
     File(Spanned<ArrayFile>),
@@ -38,6 +40,11 @@ pub fn check(
     // A buffer that is like another comes after it.
     let (copies, originals): (Vec<_>, Vec<_>) = table.iter().partition(|(_, b)| b.like.is_some());
     for (name, given) in originals.into_iter().chain(copies) {
+        if given.scratch && (given.file.is_some() || given.fill.is_some() || given.save.is_some()) {
+            let message =
+                "a scratch buffer is not voted on, so it takes no `file`, `fill` or `save`";
+            return Err(file.invalid(name.span(), message));
+        }
         let (layout, start) = match &given.file {
             Some(path) => from_file(file, name, path, given)?,
             None => from_nothing(file, name, given, table, &buffers)?,
@@ -133,7 +140,9 @@ fn from_nothing(
             }?
         }
     };
-    let Some(fill) = &given.fill else { return Ok((layout, Start::Zeros)) };
+    let Some(fill) = &given.fill else {
+        return Ok((layout, if given.scratch { Start::Scratch } else { Start::Zeros }));
+    };
     let bytes = number::bytes(layout.element(), fill.get_ref());
     Ok((layout, Start::Fill(bytes.map_err(|why| file.invalid(fill.span(), why))?)))
 }

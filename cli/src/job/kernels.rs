@@ -6,7 +6,7 @@ use crate::text_file::TextFile;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use tercet::Language;
+use tercet::{Language, Tolerance};
 use toml::Spanned;
 
 pub struct Kernel {
@@ -14,6 +14,7 @@ pub struct Kernel {
     pub entry: Option<String>,
     pub files: Vec<(Language, Spanned<PathBuf>)>,
     pub defines: Vec<(String, String)>,
+    pub tolerance: Option<Tolerance>,
 }
 
 pub fn check(
@@ -24,10 +25,7 @@ pub fn check(
 }
 
 fn one(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel, Problem> {
-    if let Some(tolerance) = &kernel.tolerance {
-        let problem = file.invalid(tolerance.span(), "this version cannot vote with a `tolerance`");
-        return Err(problem.help("remove it: the vote is then exact, bit for bit"));
-    }
+    let tolerance = kernel.tolerance.as_ref().map(|given| tolerance(file, given)).transpose()?;
     let forms = [
         (Language::Portable, &kernel.portable),
         (Language::OpenCl, &kernel.opencl),
@@ -54,5 +52,25 @@ fn one(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel, 
         Ok((name.to_string(), text))
     });
     let entry = kernel.entry.as_ref().map(Name::to_string);
-    Ok(Kernel { span: name.span(), entry, files, defines: defines.collect::<Result<_, _>>()? })
+    Ok(Kernel {
+        span: name.span(),
+        entry,
+        files,
+        tolerance,
+        defines: defines.collect::<Result<_, _>>()?,
+    })
+}
+
+fn tolerance(file: &TextFile, given: &Spanned<syntax::Tolerance>) -> Result<Tolerance, Problem> {
+    let tolerance = match *given.get_ref() {
+        syntax::Tolerance { rel: None, abs: None, ulp } => ulp.map(Tolerance::Ulp),
+        syntax::Tolerance { rel, abs, ulp: None } => {
+            Some(Tolerance::Within { rel: rel.unwrap_or(0.0), abs: abs.unwrap_or(0.0) })
+        }
+        _ => None,
+    };
+    tolerance.filter(Tolerance::is_valid).ok_or_else(|| {
+        let message = "a tolerance is `ulp`, or `rel` (from 0 to below 1) and `abs` (not negative)";
+        file.invalid(given.span(), message)
+    })
 }

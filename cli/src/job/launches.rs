@@ -12,6 +12,8 @@ pub struct Launch {
     pub kernel: Spanned<String>,
     pub shape: Shape,
     pub args: Vec<Spanned<Argument>>,
+    /// Each argument's parameter, or none if they go by position.
+    pub names: Vec<String>,
 }
 
 pub enum Argument {
@@ -40,11 +42,12 @@ pub fn check(file: &TextFile, document: &Document, repeat: u64) -> Result<Vec<La
             let message = undefined("kernels", kernel.get_ref(), &document.kernels);
             return Err(file.invalid(kernel.span(), message));
         }
-        let args = args.iter().map(|arg| {
+        let names = args.names.clone();
+        let args = args.values.iter().map(|arg| {
             argument(file, document, repeat, arg).map(|checked| Spanned::new(arg.span(), checked))
         });
         let (shape, args) = (shape(file, launch)?, args.collect::<Result<_, _>>()?);
-        Ok(Launch { kernel: kernel.clone(), shape, args })
+        Ok(Launch { kernel: kernel.clone(), shape, args, names })
     };
     document.launch.iter().map(one).collect()
 }

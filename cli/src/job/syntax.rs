@@ -31,7 +31,15 @@ pub struct Kernel {
     pub entry: Option<Name>,
     #[serde(default)]
     pub defines: BTreeMap<Name, Spanned<Literal>>,
-    pub tolerance: Option<Spanned<de::IgnoredAny>>,
+    pub tolerance: Option<Spanned<Tolerance>>,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields, expecting = "`{ rel = 1e-5, abs = 1e-7 }` or `{ ulp = 4 }`")]
+pub struct Tolerance {
+    pub rel: Option<f64>,
+    pub abs: Option<f64>,
+    pub ulp: Option<u32>,
 }
 
 #[derive(serde::Deserialize)]
@@ -44,6 +52,8 @@ pub struct Buffer {
     pub like: Option<Name>,
     pub fill: Option<Spanned<Literal>>,
     pub save: Option<Name>,
+    #[serde(default)]
+    pub scratch: bool,
 }
 
 #[derive(serde::Deserialize)]
@@ -54,7 +64,44 @@ pub struct Launch {
     pub local: Option<Sizes>,
     pub grid: Option<Sizes>,
     pub block: Option<Sizes>,
-    pub args: Vec<Spanned<Argument>>,
+    pub args: Arguments,
+}
+
+/// A launch's arguments: an array, or a table by parameter name.
+#[derive(Default)]
+pub struct Arguments {
+    pub values: Vec<Spanned<Argument>>,
+    /// Empty for an array.
+    pub names: Vec<String>,
+}
+
+impl<'de> Deserialize<'de> for Arguments {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Arguments {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array of arguments, or a table of them by parameter name")
+    }
+
+    fn visit_seq<S: de::SeqAccess<'de>>(mut self, mut array: S) -> Result<Self, S::Error> {
+        while let Some(value) = array.next_element()? {
+            self.values.push(value);
+        }
+        Ok(self)
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut table: M) -> Result<Self, M::Error> {
+        while let Some((name, value)) = table.next_entry()? {
+            self.names.push(name);
+            self.values.push(value);
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Default, serde::Deserialize)]

@@ -39,7 +39,7 @@ fn unknown_keys_and_names() {
         ("in = \"a\"", "in = \"c\"", "11:9", "`c` is not in `[buffers]`, which has `a`, `b`"),
         ("\"i32\"", "\"int32\"", "6:15", "unknown dtype `int32`"),
         ("[4]\n", "[4\n", "11:", ""),
-        (".cl\"", ".cl\"\ntolerance = { ulp = 4 }", "3:13", "cannot vote with a `tolerance`"),
+        (".cl\"", ".cl\"\ntolerance = { ulp = 4, rel = 0.1 }", "3:13", "`ulp`, or `rel`"),
     ]);
 }
 

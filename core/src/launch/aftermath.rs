@@ -39,6 +39,12 @@ impl Launch {
         if self.closed {
             self.withdraw_unsent();
         }
+        if !self.criteria.is_empty() {
+            self.compare(site);
+            if !self.decided {
+                self.reconciliation.break_off();
+            }
+        }
         self.judge_seats(site);
         self.judge_shadows(site);
         let Self { inquiries, record, job, .. } = self;
@@ -51,18 +57,23 @@ impl Launch {
         });
 
         let late_at = self.late_at();
+        let examined =
+            self.inquiries.is_empty() && self.reconciliation.unfinished().next().is_none();
         let answered =
             self.seats.iter().all(|seat| seat.execution.is_none()) && self.shadows.is_empty();
         if !self.closed
             && (answered || site.reached(late_at))
-            && (self.inquiries.is_empty()
+            && (examined
                 || site.reached(late_at.saturating_add(self.job.terms.rules.deadline.launch)))
         {
             self.close(site);
         }
         let done = self.closed && self.owing().next().is_none();
         if done {
-            self.job.work.outputs().for_each(|(output, _)| site.store.unpin(output, &mut site.out));
+            let shadows = self.job.work.outputs().map(|(shadow, _)| shadow);
+            for value in shadows.chain(self.reconciliation.pinned.iter().copied()) {
+                site.store.unpin(value, &mut site.out);
+            }
             site.unpin_job(&self.job);
         }
         done
@@ -95,23 +106,30 @@ impl Launch {
             };
             let lane = entry.lane;
             let is_last = self.record.entries.iter().skip(at + 1).all(|later| later.lane != lane);
-            if seat.judged || seat.execution.is_some() || !is_last {
+            let comparing = self.reconciliation.unfinished().any(|(entry, _)| entry == at);
+            if seat.judged || seat.execution.is_some() || comparing || !is_last {
                 continue;
             }
             let (altered_input, entry) = (seat.altered_input, entry.clone());
             self.seats.get_mut(at).into_iter().for_each(|seat| seat.judged = true);
-            self.judge_lane(site, &entry, altered_input);
+            self.judge_lane(site, at, &entry, altered_input);
         }
     }
 
-    fn judge_lane(&mut self, site: &mut Site, last: &Entry, altered_input: bool) {
+    fn judge_lane(&mut self, site: &mut Site, at: usize, last: &Entry, altered_input: bool) {
         let lane = last.lane;
         if self.record.agreed(last) {
             self.job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
         }
         let own = || self.record.entries.iter().filter(|entry| entry.lane == lane);
+        // With a tolerance, only an answer that was compared with the winner is known to be wrong.
+        let is_wrong = |entry: &&Entry| {
+            let known = !self.job.tolerant
+                || (entry.attempt == last.attempt && self.reconciliation.was_compared(at));
+            known && !self.record.agreed(entry)
+        };
         let finding = if let Some(wrong) =
-            own().filter(|e| !self.record.agreed(e)).filter_map(Entry::digests).next_back()
+            own().filter(is_wrong).filter_map(Entry::digests).next_back()
         {
             let wrong = wrong.into();
             let evidence = self.evidence_against(site, &lane);
@@ -146,9 +164,9 @@ impl Launch {
         let expires = site.after(self.job.terms.rules.quarantine.window);
         let (now, placed) = (site.now, self.placed().count());
         let kernel = self.job.terms.kernels.first().and_then(|id| site.kernels.get_mut(id));
-        let keeps_moving = kernel.is_some_and(|kernel| {
+        let (keeps_moving, stands_out) = kernel.map_or((false, false), |kernel| {
             kernel.dissent.push(lane.id, expires);
-            kernel.dissent.keeps_moving(placed, now)
+            (kernel.dissent.keeps_moving(placed, now), kernel.dissent.stands_out(lane.id, now))
         });
         let is_twin = |other: &Lane| {
             other.id != lane.id && (other.model, other.compiler) == (lane.model, lane.compiler)
@@ -165,7 +183,9 @@ impl Launch {
                 .entries
                 .iter()
                 .any(|e| is_twin(&e.lane) && self.record.agreed(e)),
-            kernel_unsteady: keeps_moving || (1..self.record.attempts).any(several_wrong),
+            kernel_unsteady: keeps_moving
+                || (!self.job.tolerant && (1..self.record.attempts).any(several_wrong)),
+            stands_out,
             ..Dissent::default()
         }
     }

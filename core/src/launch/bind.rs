@@ -1,6 +1,7 @@
 //! Admission: checks a sequence, and binds it to the values that its buffers hold now.
 
-use super::{Launch, Phase};
+use super::reconcile::Reconciliation;
+use super::{Launch, Phase, criteria};
 use crate::buffers::Buffers;
 use crate::execution::Job;
 use crate::kernels::{Kernel, Terms};
@@ -26,6 +27,7 @@ pub(crate) struct Checked {
     terms: Arc<Terms>,
     work: Work,
     outputs: SmallVec<[Arc<str>; 2]>,
+    fields: criteria::Fields,
 }
 
 /// Takes the sequence's requests, and refuses it if it could not be launched now.
@@ -62,11 +64,21 @@ pub(crate) fn check_sequence(
         work.steps
             .push(fit(kernel(site, request.kernel)?, request).map_err(|f| refusal(at, None, f))?);
     }
-    let mut outputs = SmallVec::new();
+    let (mut outputs, mut fields) = (SmallVec::new(), Vec::new());
     for (id, (first_use, written)) in
         sequence.buffers.iter().zip(uses(&work, sequence.buffers.len()))
     {
         let buffer = id.map(|id| buffers.get(id)).transpose()?;
+        let scratch = buffer.filter(|buffer| buffer.about.scratch);
+        if let Some(buffer) = scratch.filter(|_| first_use != Some(Access::Out)) {
+            return Err(Failure::invalid(format!(
+                "`{}` is scratch, so it holds nothing when a vote's launches begin; pass it as \
+                 `out` first, in the same sequence",
+                buffer.about.name
+            ))
+            .into());
+        }
+        let (written, scratch) = (written && scratch.is_none(), scratch.is_some());
         let base = match buffer.filter(|_| first_use != Some(Access::Out)) {
             Some(buffer) => Some(buffer.version(site).ok_or_else(contents_lost)?),
             None => None,
@@ -74,9 +86,20 @@ pub(crate) fn check_sequence(
         let (len, element) =
             buffer.map_or((4, Element::U32), |buffer| (buffer.len, buffer.element));
         // The real value is made once nothing can refuse the launch any more.
-        work.operands.push(Operand { len, element, base, shadow: written.then_some(ValueId(0)) });
+        work.operands.push(Operand {
+            len,
+            element,
+            base,
+            shadow: written.then_some(ValueId(0)),
+            scratch,
+        });
+        if let Some(own) = buffer.and_then(|buffer| buffer.about.fields.clone()).filter(|_| written)
+        {
+            fields.resize(outputs.len(), None);
+            fields.push(Some(own));
+        }
         outputs.extend(
-            written.then(|| buffer.map_or_else(|| "status".into(), |b| Arc::clone(&b.name))),
+            written.then(|| buffer.map_or_else(|| "status".into(), |b| Arc::clone(&b.about.name))),
         );
     }
     for (at, step) in work.steps.iter().enumerate() {
@@ -89,7 +112,7 @@ pub(crate) fn check_sequence(
             )
         })?;
     }
-    Ok(Checked { terms, work, outputs })
+    Ok(Checked { terms, work, outputs, fields })
 }
 
 pub(crate) fn bind(
@@ -100,7 +123,8 @@ pub(crate) fn bind(
     called: Duration,
     mut sequence: Sequence,
 ) -> Result<Launch, Error> {
-    let Checked { terms, mut work, outputs } = check_sequence(site, buffers, &mut sequence)?;
+    let Checked { terms, mut work, outputs, fields } =
+        check_sequence(site, buffers, &mut sequence)?;
     let mut written = SmallVec::new();
     for (operand, buffer) in work.operands.iter_mut().zip(&sequence.buffers) {
         if let Some(shadow) = &mut operand.shadow {
@@ -109,7 +133,9 @@ pub(crate) fn bind(
         }
     }
     let digest = work.digest(|id| site.kernels.get(&id).map(|k| k.digest).unwrap_or_default());
-    let job = Job { launch: number, work: Arc::new(work), digest, terms };
+    let criteria = criteria::for_voting(site, &work, &fields);
+    let job =
+        Job { launch: number, work: Arc::new(work), digest, terms, tolerant: !criteria.is_empty() };
     site.pin_job(&job);
     Ok(Launch {
         ticket,
@@ -117,6 +143,9 @@ pub(crate) fn bind(
         job,
         written,
         review: sequence.review,
+        fields,
+        criteria,
+        reconciliation: Reconciliation::default(),
         seats: SmallVec::new(),
         shadows: Vec::new(),
         inquiries: Vec::new(),
@@ -144,6 +173,7 @@ fn fit(kernel: &Kernel, request: Request) -> Result<Step, Failure> {
         kernel: request.kernel,
         range: request.shape.fit(&kernel.limits)?,
         args: request.args,
+        names: request.names,
     })
 }
 
@@ -164,6 +194,11 @@ fn uses(work: &Work, operands: usize) -> SmallVec<[(Option<Access>, bool); 4]> {
 }
 
 fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>, Failure)> {
+    if !step.names.is_empty()
+        && (step.names.len() != step.args.len() || step.names.iter().any(|name| name.is_empty()))
+    {
+        return Err((None, Failure::invalid("give every argument by name, or none")));
+    }
     let (mut local_memory, last) = (0, work.iterations.end.saturating_sub(1));
     for (at, arg) in step.args.iter().enumerate() {
         let problem = match arg {
@@ -208,6 +243,7 @@ fn blank_record(
         work: job.digest,
         separation: plan.separation,
         quorum: rules.redundancy.quorum(),
+        tolerant: job.tolerant,
         queued,
         ..Record::default()
     }

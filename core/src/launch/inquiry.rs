@@ -55,8 +55,10 @@ impl Inquiry {
                         reply.is_none()
                     });
                     asked.is_empty().then_some(())?;
-                    (!self.evidence.input_damaged)
-                        .then(|| Stage::Rerun(Execution::probe(self.lane)))
+                    (!self.evidence.input_damaged).then(|| match job.tolerant {
+                        true => Stage::KnownAnswers(KnownAnswers::new(self.lane)),
+                        false => Stage::Rerun(Execution::probe(self.lane)),
+                    })
                 }
                 Stage::Rerun(execution) => {
                     self.evidence.rerun = match execution.poll(site, job)? {
@@ -89,7 +91,9 @@ impl Inquiry {
     /// fails is harmless: the lane's copy stays unproven, so no launch uses it.
     fn repair(&mut self, site: &mut Site, job: &Job, winner: &Digests) -> Option<Diagnosis> {
         let Stage::Repair { finding, output, claim } = &mut self.stage else { return None };
-        while let Some(((value, _), &digest)) = job.work.outputs().zip(winner).nth(*output) {
+        // After a vote with a tolerance, the lane got the winner in order to compare it.
+        let outputs = || job.work.outputs().zip(winner).filter(|_| !job.tolerant);
+        while let Some(((value, _), &digest)) = outputs().nth(*output) {
             let still_held = site.store.get(value).and_then(|v| v.holding(self.lane.id))
                 == Some(Holding::Unproven);
             if let Some(sent) = *claim {

@@ -5,8 +5,10 @@
 
 mod aftermath;
 mod bind;
+mod criteria;
 mod inquiry;
 mod place;
+mod reconcile;
 mod recover;
 mod vote;
 
@@ -16,11 +18,14 @@ use crate::buffers::Buffers;
 use crate::execution::{Execution, Job};
 use crate::placement::Lanes;
 use crate::site::Site;
-use crate::{Answer, BufferId, Error, Failure, Lane, LaneId, Part, Record, Ticket, Unit, ValueId};
+use crate::{
+    Answer, BufferId, Comparison, Error, Failure, Lane, LaneId, Part, Record, Ticket, Unit, ValueId,
+};
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 use inquiry::Inquiry;
+use reconcile::Reconciliation;
 use smallvec::SmallVec;
 
 /// The lanes that still owe an earlier launch something, and so get no later one yet.
@@ -39,6 +44,8 @@ enum Phase {
         asked: bool,
         verdict: Option<Result<(), String>>,
     },
+    /// It will fail with this error, once that says how far apart the answers are.
+    Measuring(Error),
     /// The caller has its result. Lanes count as late from this moment.
     Over {
         late_at: Duration,
@@ -68,6 +75,10 @@ pub(crate) struct Launch {
     /// The buffers that a commit changes, and their new values.
     written: SmallVec<[(BufferId, ValueId); 2]>,
     review: bool,
+    fields: criteria::Fields,
+    /// For each output, how it may differ between lanes. Empty if none may.
+    criteria: Vec<Option<Comparison>>,
+    reconciliation: Reconciliation,
     record: Record,
     seats: SmallVec<[Seat; 3]>,
     shadows: Vec<Shadow>,
@@ -97,6 +108,8 @@ impl Launch {
             let news = self.poll_lanes(site, owing);
             let next = match self.phase {
                 Phase::Placing { not_before, patient } => self.place(site, not_before, patient),
+                Phase::Voting if self.job.tolerant => self.reconcile(site),
+                Phase::Measuring(_) => self.finish_measuring(site),
                 Phase::Voting if news => self.count_votes(site),
                 Phase::Reviewing { .. } => self.seek_approval(site),
                 Phase::Voting | Phase::Over { .. } => Next::Wait,
@@ -148,8 +161,9 @@ impl Launch {
     pub fn owing(&self) -> impl Iterator<Item = LaneId> {
         let seats = self.seats.iter().filter_map(|seat| seat.execution.as_ref());
         let shadows = self.shadows.iter().map(|shadow| &shadow.execution);
+        let comparing = self.reconciliation.unfinished().map(|(_, lane)| lane.id);
         let examined = self.inquiries.iter().map(Inquiry::lane);
-        seats.chain(shadows).map(|execution| execution.lane.id).chain(examined)
+        seats.chain(shadows).map(|execution| execution.lane.id).chain(examined).chain(comparing)
     }
 
     pub fn has_lane(&self, lane: &Lane) -> bool {

@@ -30,10 +30,11 @@ impl Launch {
         }
         self.record.attempts += 1;
         self.record.winner = None;
+        self.reconciliation.begin_attempt();
         self.record.degraded = lanes.len() < self.job.terms.rules.redundancy.replicas;
         (self.phase, self.attempt_began) = (Phase::Voting, site.now);
         self.seat(site, &lanes);
-        if self.record.attempts == 1 && !site.health.cases.is_empty() {
+        if self.record.attempts == 1 && !self.job.tolerant && !site.health.cases.is_empty() {
             self.invite_probationers(site);
         }
         Next::Again
@@ -68,8 +69,9 @@ impl Launch {
 
     /// Refuses at once what could only end with a device, or the host, out of memory.
     fn check_memory(&self, site: &Site, lanes: &[Lane]) -> Result<(), Failure> {
-        let copies =
-            |o: &crate::Operand| u64::from(o.base.is_some()) + u64::from(o.shadow.is_some());
+        let copies = |o: &crate::Operand| {
+            u64::from(o.base.is_some()) + u64::from(o.shadow.is_some() || o.scratch)
+        };
         let sizes = self.job.work.operands.iter().map(|o| o.len.saturating_mul(copies(o)));
         let per_lane = sizes.fold(0, u64::saturating_add);
         for lane in lanes {
@@ -101,7 +103,14 @@ impl Launch {
                     if as_device { Unit::Device(lane.device) } else { Unit::Lane(lane.id) };
             }
             let execution = Some(Execution::vote(lane, attempt));
-            self.record.entries.push(Entry { attempt, lane, generation: 0, part: Part::Silent });
+            self.record.entries.push(Entry {
+                attempt,
+                lane,
+                generation: 0,
+                part: Part::Silent,
+                endorsed: None,
+                difference: None,
+            });
             self.seats.push(Seat { execution, altered_input: false, judged: false });
         }
     }

@@ -20,6 +20,13 @@ impl Launch {
         let mut answers = self.record.last_attempt().filter_map(Entry::digests);
         let first = answers.next();
         let commonest = failures().max_by_key(|a| failures().filter(|b| a.kind == b.kind).count());
+        if commonest.is_none() && self.record.last_attempt().all(|entry| entry.digests() == first) {
+            let message = format!(
+                "the lanes agreed on {}, and were lost before the host had its result",
+                self.title()
+            );
+            return Error::new(ErrorKind::WorkerLost, Blame::Unknown, message);
+        }
         let Some(failure) = commonest.filter(|_| answers.all(|other| Some(other) == first)) else {
             return self.explain_split(site);
         };
@@ -74,14 +81,15 @@ impl Launch {
             Split { steady_lanes: steady.len(), unsteady_lanes: unsteady.len(), follows_compilers };
         let (kind, blame) = split.judge();
         let why = match (kind, unsteady.first()) {
+            _ if self.job.tolerant => {
+                String::from("the lanes' answers differ by more than its tolerance")
+            }
             (ErrorKind::Nondeterministic, _) => String::from(
-                "its answer changes from run to run on the same lane. Look for a race, a read of \
-                 memory that nothing wrote, or float atomics, which no exact vote can accept \
-                 without a tolerance",
+                "its answer changes from run to run on the same lane, as with a race, a read of \
+                 memory that nothing wrote, or float atomics with no tolerance",
             ),
             (ErrorKind::Numerics, _) => String::from(
-                "each compiler gives its own steady answer, as library maths does. Use exact \
-                 operations or lanes of one backend; no exact vote can accept this without a tolerance",
+                "each compiler gives its own steady answer, as with library maths and no tolerance",
             ),
             (_, Some(lane)) => format!(
                 "the lanes' answers differ, and {} keeps changing its own",
@@ -94,6 +102,9 @@ impl Launch {
 
     /// The error for a launch that its deadline cut short.
     pub fn explain_deadline(&self, site: &Site) -> Error {
+        if let Phase::Measuring(error) = &self.phase {
+            return error.clone();
+        }
         let silent = self.record.last_attempt().filter(|entry| entry.part == Part::Silent);
         let names: Vec<_> = silent.map(|entry| site.lane_name(&entry.lane)).collect();
         let mut message = format!("{} did not finish by its deadline", self.title());
@@ -171,7 +182,7 @@ impl Launch {
                 {
                     error.message += &format!(". Before that, {earlier}");
                 }
-                return Next::Fail(error);
+                return if explained { self.measure(site, error) } else { Next::Fail(error) };
             }
         }
         self.phase =

@@ -4,7 +4,7 @@ use super::{Launch, Next, Phase};
 use crate::record::Digests;
 use crate::site::Site;
 use crate::store::Logged;
-use crate::{Answer, Command, Entry, Error, Part};
+use crate::{Answer, Command, Entry, Error, Part, ValueId, Version};
 use alloc::format;
 use core::time::Duration;
 use smallvec::SmallVec;
@@ -15,24 +15,31 @@ impl Launch {
     pub(super) fn count_votes(&mut self, site: &mut Site) -> Next {
         match self.winner(site) {
             Err(error) => Next::Fail(error),
-            Ok(Some(winner)) => self.accept(site, winner),
+            Ok(Some(winner)) => self.accept(site, winner, &[]),
             Ok(None) if self.seats.iter().any(|seat| seat.execution.is_some()) => Next::Wait,
-            Ok(None) if self.widen(site) => Next::Again,
-            Ok(None) => {
-                let error = self.explain_attempt(site);
-                self.recover(site, error)
-            }
+            Ok(None) => self.end_attempt(site),
         }
     }
 
+    /// Every lane has had its say, and there is no quorum.
+    pub(super) fn end_attempt(&mut self, site: &mut Site) -> Next {
+        if self.widen(site) {
+            return Next::Again;
+        }
+        let error = self.explain_attempt(site);
+        self.recover(site, error)
+    }
+
     /// The answer that the voter finds and the checker confirms.
-    fn winner(&self, site: &mut Site) -> Result<Option<Digests>, Error> {
+    pub(super) fn winner(&self, site: &mut Site) -> Result<Option<Digests>, Error> {
         let (mut seats, mut ballots) =
             (SmallVec::<[Seat; 5]>::new(), SmallVec::<[Ballot<'_>; 5]>::new());
-        for Entry { lane, generation, part, .. } in self.record.last_attempt() {
+        for entry @ Entry { lane, generation, part, .. } in self.record.last_attempt() {
             let member = lane.member(self.record.separation);
             seats.push(Seat { lane: lane.id.0, generation: *generation, member });
-            if let Part::Voted(Answer { subject, generation, digests, .. }) = part {
+            if let (Part::Voted(Answer { subject, generation, .. }), Some(digests)) =
+                (part, entry.choice())
+            {
                 ballots.push(Ballot {
                     lane: lane.id.0,
                     generation: *generation,
@@ -62,10 +69,16 @@ impl Launch {
         Ok(verdict.winner().map(Digests::from_slice))
     }
 
-    fn accept(&mut self, site: &mut Site, winner: Digests) -> Next {
+    /// After a vote with a tolerance, `renamed` pairs each shadow with the value that won.
+    pub(super) fn accept(
+        &mut self,
+        site: &mut Site,
+        winner: Digests,
+        renamed: &[(ValueId, Version)],
+    ) -> Next {
         self.record.winner = Some(winner.clone());
         let agreeing = self.record.last_attempt().filter_map(|entry| match &entry.part {
-            Part::Voted(answer) if answer.digests == winner => Some(answer),
+            Part::Voted(answer) if self.record.agreed(entry) => Some(answer),
             _ => None,
         });
         let (code, elapsed) = agreeing.fold((0, Duration::ZERO), |(_, slowest), answer| {
@@ -78,11 +91,29 @@ impl Launch {
             // Another attempt must not begin while a lane is still busy with this one.
             let retrying =
                 self.next_action(ErrorKind::KernelReported) != tercet_policies::Action::Fail;
-            if retrying && self.seats.iter().any(|seat| seat.execution.is_some()) {
+            if retrying && self.owing().next().is_some() {
                 return Next::Wait;
             }
             return self.recover(site, Error { code: Some(code), ..error });
         }
+        for (_, value) in &mut self.written {
+            *value = renamed
+                .iter()
+                .find(|(shadow, _)| shadow == value)
+                .map_or(*value, |(_, won)| won.value);
+        }
+        if !self.job.tolerant {
+            self.prove_and_log(site, winner, elapsed);
+        }
+        self.decided = true;
+        if !self.review {
+            return Next::Commit;
+        }
+        self.phase = Phase::Reviewing { asked: false, verdict: None };
+        Next::Again
+    }
+
+    fn prove_and_log(&self, site: &mut Site, winner: Digests, elapsed: Duration) {
         // A lane's own clock is not trusted beyond what the host saw.
         let cost = elapsed.min(site.now.saturating_sub(self.attempt_began));
 
@@ -99,12 +130,6 @@ impl Launch {
         if site.policy.checkpoint.enabled && site.store.log(self.job.launch, logged) {
             site.retain_kernels(&self.job.terms.kernels);
         }
-        self.decided = true;
-        if !self.review {
-            return Next::Commit;
-        }
-        self.phase = Phase::Reviewing { asked: false, verdict: None };
-        Next::Again
     }
 
     pub(super) fn seek_approval(&mut self, site: &mut Site) -> Next {

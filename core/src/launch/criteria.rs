@@ -1,0 +1,60 @@
+//! Which of a sequence's outputs may differ between lanes, and by how much.
+
+use crate::site::Site;
+use crate::{Access, Arg, Comparison, Field, Step, Work};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use tercet_voter::Tolerance;
+
+/// For each output, the fields of its structs, or nothing if no output has any.
+pub(super) type Fields = Vec<Option<Arc<[Field]>>>;
+
+/// How each output is compared. An output has the tolerance of the kernel that wrote it last, or
+/// else inherits one from what that kernel read. Empty if no kernel has a tolerance.
+pub(super) fn for_voting(site: &Site, work: &Work, fields: &Fields) -> Vec<Option<Comparison>> {
+    let own = |step: &Step| site.kernels.get(&step.kernel)?.numerics.tolerance;
+    if work.steps.iter().all(|step| own(step).is_none()) {
+        return Vec::new();
+    }
+    let mut tolerances = alloc::vec![None; work.operands.len()];
+    // Each round of the steps hands a tolerance on to one more buffer, or to none ever again.
+    for _ in work.iterations.clone().take(work.operands.len() + 1) {
+        let before = tolerances.clone();
+        for step in &work.steps {
+            let uses = step.args.iter().filter_map(|arg| match *arg {
+                Arg::Buffer { operand, access } => Some((operand as usize, access)),
+                _ => None,
+            });
+            let mut read = uses.clone().filter(|(_, access)| *access != Access::Out);
+            let tolerance = own(step).or_else(|| read.find_map(|(at, _)| *tolerances.get(at)?));
+            for (at, _) in uses.filter(|(_, access)| *access != Access::In) {
+                tolerances.get_mut(at).into_iter().for_each(|slot| *slot = tolerance);
+            }
+        }
+        if tolerances == before {
+            break;
+        }
+    }
+    comparisons(work, fields, tolerances.into_iter())
+}
+
+/// Comparisons that allow nothing, for finding out how far apart exact answers are.
+pub(super) fn for_measuring(work: &Work, fields: &Fields) -> Vec<Option<Comparison>> {
+    comparisons(work, fields, core::iter::repeat(Some(Tolerance::Ulp(0))))
+}
+
+/// `tolerances` has one entry per operand. An output with no floats in it stays exact.
+fn comparisons(
+    work: &Work,
+    fields: &Fields,
+    tolerances: impl Iterator<Item = Option<Tolerance>>,
+) -> Vec<Option<Comparison>> {
+    let outputs =
+        work.operands.iter().zip(tolerances).filter(|(operand, _)| operand.shadow.is_some());
+    let comparison = |(at, (operand, tolerance)): (usize, (&crate::Operand, Option<Tolerance>))| {
+        let (element, fields) = (operand.element, fields.get(at).cloned().flatten());
+        let has_floats = element.float().is_some() || fields.is_some();
+        Some(Comparison { element, fields, tolerance: tolerance.filter(|_| has_floats)? })
+    };
+    outputs.enumerate().map(comparison).collect()
+}

@@ -47,6 +47,8 @@ pub(crate) struct Value {
     pub last_fetch_failed: Duration,
     /// Lanes that received it damaged. They are at fault if the host's copy proves intact.
     pub suspects: Vec<LaneId>,
+    /// The host has had another copy, so a damaged upload may have left it damaged.
+    pub host_replaced: bool,
     /// The number of the logged launch that can make it again.
     pub producer: Option<u64>,
     /// Users that want it on the lanes: its buffer, open launches, replays.

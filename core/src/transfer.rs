@@ -4,6 +4,7 @@ use crate::site::{Site, time_for};
 use crate::store::{Holding, HostCopy};
 use crate::{Command, Failure, Lane, LaneId, Reply, Task, ValueId, Version};
 use alloc::format;
+use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind, Finding};
 
@@ -110,6 +111,7 @@ impl Site {
             (Some(lane), true) => {
                 let wanted = self.store.update(id, |value| {
                     value.fetches.retain(|(source, _)| *source != lane.id);
+                    value.host_replaced |= value.host != HostCopy::Absent;
                     (value.host, value.failed_fetches) = (HostCopy::Present, 0);
                 });
                 self.lanes.get_mut(lane.id).into_iter().for_each(|state| state.failed_fetches = 0);
@@ -120,7 +122,9 @@ impl Site {
             (None, _) => {
                 let suspects = self.store.update(id, |value| {
                     value.host = if intact { HostCopy::Present } else { HostCopy::Absent };
-                    core::mem::take(&mut value.suspects)
+                    value.host_replaced |= !intact;
+                    let suspects = core::mem::take(&mut value.suspects);
+                    if value.host_replaced { Vec::new() } else { suspects }
                 });
                 self.store.copies_lost |= !intact;
                 for lane in suspects.into_iter().flatten().filter(|_| intact) {

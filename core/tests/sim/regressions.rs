@@ -125,3 +125,26 @@ fn a_replay_whose_result_keeps_being_lost_moves_on_and_then_rests() {
     assert_eq!(error.kind, ErrorKind::WorkerLost);
     script.read(on_runs(&[0], Fault::DoubledReply)).unwrap();
 }
+
+#[test]
+fn a_lane_is_not_blamed_for_the_upload_of_a_damaged_host_copy() {
+    let mut script = Script::new(Machine::Devices, 4, |policy| policy.rules.quarantine.strikes = 1);
+    script.launch(no_faults).unwrap();
+    script.read(no_faults).unwrap();
+    let rig = &mut script.rig;
+    rig.host.values().for_each(|bytes| bytes.set(0));
+    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    script.call(Call::Settle, no_faults).unwrap();
+    let output = script.rig.add_buffer(8);
+    let uses = [(0, Access::In), (1, Access::Out)];
+    let launch = sequence(&[script.buffer, output], &[(script.kernel, &uses)]);
+    let ticket = script.rig.submit(Call::Launch(launch), AMPLE);
+    // The second lane's complaint comes only once the host has found out for itself.
+    for lane in [0, 1] {
+        script.rig.pump();
+        script.rig.serve(LaneId(lane), None);
+    }
+    script.wait(ticket, no_faults).unwrap();
+    script.read(no_faults).unwrap();
+    assert_eq!(script.rig.oracle.quarantined.len(), 0);
+}

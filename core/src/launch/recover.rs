@@ -191,12 +191,14 @@ impl Launch {
         Next::Again
     }
 
-    /// The lanes that the latest attempt singles out: those that failed, or the one that wavers.
+    /// The lanes that the latest attempt singles out: those that failed, or the one that wavers
+    /// while another holds steady.
     fn suspects(&self) -> Lanes {
         let failed = self.record.last_attempt().filter(|entry| entry.failure().is_some());
         let mut suspects: Lanes = failed.map(|entry| entry.lane).collect();
-        let (_, unsteady) = self.steadiness();
-        let wavering: Option<Lane> = unsteady.first().copied().filter(|_| unsteady.len() == 1);
+        let (steady, unsteady) = self.steadiness();
+        let wavering: Option<Lane> =
+            unsteady.first().copied().filter(|_| unsteady.len() == 1 && !steady.is_empty());
         suspects.extend(wavering.filter(|lane| !suspects.contains(lane)));
         suspects
     }

@@ -1,11 +1,12 @@
 //! One story for each fault that the simulator has found.
 
 use crate::client::{in_place, sequence};
+use crate::kernel::Nature;
 use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Script, no_faults};
 use crate::station::Fault;
 use tercet_core::{Access, Call, LaneId, Task, WorkerId};
-use tercet_policies::ErrorKind;
+use tercet_policies::{Action, ErrorKind};
 
 /// Three devices, and a buffer whose contents are on the lanes alone.
 fn after_one_launch() -> Script {
@@ -146,5 +147,19 @@ fn a_lane_is_not_blamed_for_the_upload_of_a_damaged_host_copy() {
     }
     script.wait(ticket, no_faults).unwrap();
     script.read(no_faults).unwrap();
+    assert_eq!(script.rig.oracle.quarantined.len(), 0);
+}
+
+#[test]
+fn the_only_lane_to_run_a_racy_kernel_twice_is_no_suspect() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| {
+        policy.rules.recovery.set(ErrorKind::Mismatch, [Action::Quarantine].into());
+    });
+    script.kernel = script.rig.add_kernel("racy", Nature::Racy);
+    script.call(Call::Load(script.kernel), no_faults).unwrap();
+    let others_crash_at_first = |lane, task: &Task| {
+        (lane > 0 && matches!(task, Task::Run(run) if run.attempt == 1)).then_some(Fault::Crash)
+    };
+    script.launch(others_crash_at_first).unwrap_err();
     assert_eq!(script.rig.oracle.quarantined.len(), 0);
 }

@@ -88,6 +88,11 @@ impl Replay {
     /// Finds the logged launches that lead from what still exists to what is wanted.
     fn plan(&mut self, site: &mut Site) {
         self.running = None;
+        // What the old plan has already made must last until the new one has pinned it.
+        let inputs = self.steps.iter().flat_map(|job| job.work.inputs()).map(|input| input.value);
+        let made: Vec<ValueId> =
+            inputs.filter(|&id| site.store.get(id).is_some_and(Value::is_available)).collect();
+        made.iter().for_each(|&id| site.store.pin(id));
         self.steps.drain(..).for_each(|job| site.unpin_job(&job));
         site.store.copies_lost = false;
 
@@ -120,6 +125,7 @@ impl Replay {
                 self.steps.push_back(job);
             }
         }
+        made.iter().for_each(|&id| site.store.unpin(id, &mut site.out));
     }
 
     /// Any lane that can run the kernels will do, even one in quarantine: the digests decide.

@@ -5,6 +5,7 @@ use crate::kernel::Nature;
 use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Script, no_faults};
 use crate::station::Fault;
+use std::cell::Cell;
 use tercet_core::{Access, Call, LaneId, Task, WorkerId};
 use tercet_policies::{Action, ErrorKind};
 
@@ -162,4 +163,19 @@ fn the_only_lane_to_run_a_racy_kernel_twice_is_no_suspect() {
     };
     script.launch(others_crash_at_first).unwrap_err();
     assert_eq!(script.rig.oracle.quarantined.len(), 0);
+}
+
+#[test]
+fn a_replay_that_is_planned_anew_keeps_what_it_has_made() {
+    let mut script = after_one_launch();
+    (0..20).for_each(|_| script.launch(no_faults).unwrap());
+    script.crash_all();
+    let first_steps = Cell::new(0);
+    let faults = |lane, task: &Task| {
+        let Task::Run(run) = task else { return None };
+        first_steps.set(first_steps.get() + u32::from(run.launch == 0));
+        (lane == 0 && run.launch == 20).then_some(Fault::Wrong(0))
+    };
+    script.read(faults).unwrap();
+    assert_eq!(first_steps.get(), 1);
 }

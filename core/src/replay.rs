@@ -87,7 +87,10 @@ impl Replay {
 
     /// Finds the logged launches that lead from what still exists to what is wanted.
     fn plan(&mut self, site: &mut Site) {
-        self.running = None;
+        // A worker that dies before it can be given the work must not be waited for again and again.
+        if let Some(down) = self.running.take().filter(|run| !site.lanes.is_ready(run.lane.id)) {
+            *self.bad_runs.entry(down.lane.id).or_default() += 1;
+        }
         // What the old plan has already made must last until the new one has pinned it.
         let inputs = self.steps.iter().flat_map(|job| job.work.inputs()).map(|input| input.value);
         let made: Vec<ValueId> =

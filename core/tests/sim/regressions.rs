@@ -179,3 +179,17 @@ fn a_replay_that_is_planned_anew_keeps_what_it_has_made() {
     script.read(faults).unwrap();
     assert_eq!(first_steps.get(), 1);
 }
+
+#[test]
+fn a_replay_does_not_wait_for_a_worker_in_a_crash_loop() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let failed = [Cell::new(false), Cell::new(false)];
+    let faults = |lane: u32, task: &Task| match failed.get(lane as usize) {
+        Some(failed) => {
+            (matches!(task, Task::Run(_)) && !failed.replace(true)).then_some(Fault::OutOfMemory)
+        }
+        None => Some(Fault::DoubledReply),
+    };
+    script.read(faults).unwrap();
+}

@@ -207,6 +207,7 @@ impl Replay {
     ) -> bool {
         *self.bad_runs.entry(lane.id).or_default() += 1;
         if failure.is_none() {
+            site.doubt_inputs(lane.id, job);
             self.wrong_answers += 1;
             self.dissenters.insert(lane.member(job.terms.plan.separation));
             if self.wrong_answers < MOST_WRONG_ANSWERS {

@@ -1,5 +1,6 @@
 //! Moving values between the host and the lanes. Every move is checked against the digest.
 
+use crate::execution::Job;
 use crate::site::{Site, time_for};
 use crate::store::{Holding, HostCopy};
 use crate::{Command, Failure, Lane, LaneId, Reply, Task, ValueId, Version};
@@ -103,6 +104,16 @@ impl Site {
         if let Some(version) = self.store.version(id).filter(|_| present) {
             self.store.update(id, |value| value.host = HostCopy::Checking);
             self.out.push_back(Command::CheckHost(version));
+        }
+    }
+
+    /// Has a lane hash its copies of a job's inputs again. Those that are damaged are dropped.
+    pub fn doubt_inputs(&mut self, lane: LaneId, job: &Job) {
+        for input in job.work.inputs() {
+            if self.store.get(input.value).and_then(|v| v.holding(lane)) == Some(Holding::Verified)
+            {
+                self.send_chore(lane, Task::Hash(input.value), None);
+            }
         }
     }
 

@@ -27,6 +27,11 @@ impl Launch {
             return Next::Again;
         }
         let error = self.explain_attempt(site);
+        if error.kind == ErrorKind::Mismatch {
+            // With no winner there is no inquiry, and a damaged input would spoil every retry.
+            let voters = self.record.last_attempt().filter(|entry| entry.digests().is_some());
+            voters.for_each(|entry| site.doubt_inputs(entry.lane.id, &self.job));
+        }
         self.recover(site, error)
     }
 

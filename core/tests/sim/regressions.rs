@@ -193,3 +193,24 @@ fn a_replay_does_not_wait_for_a_worker_in_a_crash_loop() {
     };
     script.read(faults).unwrap();
 }
+
+#[test]
+fn inputs_that_are_damaged_on_every_lane_are_loaded_again() {
+    let mut script = after_one_launch();
+    let output = script.rig.add_buffer(8);
+    let uses = [(0, Access::In), (1, Access::Out)];
+    let launch = Call::Launch(sequence(&[script.buffer, output], &[(script.kernel, &uses)]));
+    let damage_all = |script: &mut Script| {
+        script.call(Call::Settle, no_faults).unwrap();
+        for (lane, station) in &mut script.rig.stations {
+            station.shelf.values_mut().for_each(|held| held.contents = lane.0.into());
+            script.rig.oracle.tainted.insert(*lane);
+        }
+    };
+    script.read(no_faults).unwrap();
+    damage_all(&mut script);
+    script.call(launch, no_faults).unwrap();
+    // This time it is the replay that meets them.
+    damage_all(&mut script);
+    script.call(Call::Read(output), no_faults).unwrap();
+}

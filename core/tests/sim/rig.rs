@@ -265,6 +265,18 @@ impl Rig {
         if let Task::Build(kernel) = &task {
             assert!(self.kernels.contains(kernel), "impossible: a released kernel is built");
         }
+        // Later hashes would catch such a copy, but the engine knows better than to use it.
+        if station.inbox.is_empty() && !station.garbled {
+            let is_outvoted = |v: Version| {
+                station.shelf.get(&v.value).is_some_and(|held| held.digest != v.digest)
+            };
+            let uses_one = match &task {
+                Task::Run(run) => run.work.inputs().any(is_outvoted),
+                Task::Fetch(version, _) => is_outvoted(*version),
+                _ => false,
+            };
+            assert!(!uses_one, "unproven: a copy is used that its lane gave another digest for");
+        }
         let fetched = if let Task::Fetch(version, _) = task { Some(version) } else { None };
         station.owed.extend(has_reply.then_some(fetched));
         station.payloads.extend(payload);

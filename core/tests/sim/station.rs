@@ -45,7 +45,7 @@ pub enum Outcome {
 pub struct Held {
     pub contents: u64,
     /// Its digest when it was written.
-    digest: Digest,
+    pub digest: Digest,
 }
 
 #[derive(Debug)]
@@ -167,7 +167,7 @@ impl Station {
             (Task::Drop(_) | Task::Unload(_), _) => panic!("the inbox was not tidied"),
         };
         self.stuck = matches!(&reply, Reply::Failed(failure) if failure.fatal);
-        self.garbled |= matches!(fault, Some(Fault::Garbled(_)));
+        self.garbled |= matches!(fault, Some(Fault::Garbled(_) | Fault::LostReply));
         self.tidy();
         match fault {
             Some(Fault::LostReply) => Outcome::Silence,

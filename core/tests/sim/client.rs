@@ -13,6 +13,7 @@ pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) ->
         kernel,
         shape: Shape::items(&[1], None).unwrap(),
         args: uses.iter().map(|&(operand, access)| Arg::Buffer { operand, access }).collect(),
+        names: Vec::new(),
     };
     Sequence {
         requests: steps.iter().map(request).collect(),
@@ -30,6 +31,7 @@ pub fn in_place(kernel: KernelId, buffer: BufferId) -> Sequence {
 pub struct Client {
     pub kernels: Vec<KernelId>,
     pub buffers: Vec<BufferId>,
+    scratch: BufferId,
     /// How many calls it keeps queued.
     pub depth: usize,
     natures: Vec<Nature>,
@@ -39,15 +41,15 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(rng: &mut Rng) -> Self {
+    pub fn new(rng: &mut Rng, scratch: BufferId) -> Self {
         use Nature::*;
-        let mut natures = vec![Good, pick(rng, &[Good, Reports])];
+        let mut natures = vec![Good, pick(rng, &[Good, Reports, Rounds])];
         if one_in(rng, 3) {
             natures.push(pick(rng, &[Traps, Crashes, Hangs, Racy, Drifts, Scribbles, Unbuildable]));
         }
         let (depth, variety) = (pick(rng, &[1, 1, 2, 5]), pick(rng, &[2, 4, 12]));
         let (kernels, buffers) = (Vec::new(), Vec::new());
-        Self { kernels, buffers, depth, natures, variety, hasty: one_in(rng, 4) }
+        Self { kernels, buffers, scratch, depth, natures, variety, hasty: one_in(rng, 4) }
     }
 
     /// Makes its next move.
@@ -112,7 +114,8 @@ impl Client {
             4 => sequence(buffers, &[(first, &[(0, InOut), (1, In), (2, Out)])]),
             _ => {
                 let (there, back) = ([(0, In), (1, Out)], [(1, In), (0, Out)]);
-                let both = sequence(&buffers[..2], &[(first, &there), (second, &back)]);
+                let between = pick(rng, &[buffers[1], self.scratch]);
+                let both = sequence(&[buffers[0], between], &[(first, &there), (second, &back)]);
                 Sequence { iterations: 0..rng.u64(1..4), ..both }
             }
         };

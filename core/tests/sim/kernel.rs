@@ -8,12 +8,17 @@ use tercet_voter::Digest;
 /// The code that a [`Nature::Reports`] kernel leaves in the status word.
 pub const CODE: u32 = 7;
 
+/// The low bits of a number, which kernels do not read and a tolerance lets differ.
+pub const ROUNDING: u64 = 3;
+
 /// How a kernel behaves, on every lane alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nature {
     Good,
     /// Reports an error on half of all inputs.
     Reports,
+    /// Has a tolerance, and rounds as the lane likes.
+    Rounds,
     Traps,
     /// Takes its worker down without a word.
     Crashes,
@@ -30,7 +35,7 @@ pub enum Nature {
 impl Nature {
     /// Whether a launch of it has one right answer.
     pub fn is_sound(self) -> bool {
-        matches!(self, Self::Good | Self::Reports)
+        matches!(self, Self::Good | Self::Reports | Self::Rounds)
     }
 }
 
@@ -56,6 +61,7 @@ pub fn run<'a>(
     iterations: Range<u64>,
     operands: &mut [u64],
     status: Option<usize>,
+    rounding: u64,
 ) {
     for (iteration, (kernel, args)) in iterations.flat_map(|i| steps.clone().map(move |s| (i, s))) {
         let buffers = || {
@@ -65,10 +71,12 @@ pub fn run<'a>(
             })
         };
         let read = buffers().filter(|&(at, access)| access != Access::Out && Some(at) != status);
-        let sum = read.fold(mix(kernel.0, iteration), |sum, (at, _)| mix(sum, operands[at]));
+        let sum =
+            read.fold(mix(kernel.0, iteration), |sum, (at, _)| mix(sum, operands[at] & !ROUNDING));
         for (at, _) in buffers().filter(|&(_, access)| access != Access::In) {
             if Some(at) != status {
-                operands[at] = mix(sum, at as u64);
+                let rounds = natures[kernel.0 as usize] == Nature::Rounds;
+                operands[at] = mix(sum, at as u64) & !ROUNDING | if rounds { rounding } else { 0 };
             } else if natures[kernel.0 as usize] == Nature::Reports && sum % 2 == 0 {
                 operands[at] = CODE.into();
             }

@@ -11,6 +11,7 @@ const NAMED: &[(&str, &[&str])] = &[
     ("task", &["rerun", "replay", "silent run"]),
     ("damaged", &["upload", "read-back", "host copy"]),
     ("call", &["review"]),
+    ("launch", &["endorsed"]),
     ("guarantee", &["strong", "basic"]),
     ("blame", &["caller", "kernel", "hardware", "host", "unknown"]),
     ("launch", &["unanimous", "masked", "retried", "widened", "degraded", "late", "repaired"]),
@@ -59,6 +60,7 @@ impl Marks {
             ("degraded", record.degraded),
             ("late", record.last_attempt().any(|entry| entry.part == Part::Silent)),
             ("repaired", repaired),
+            ("endorsed", record.last_attempt().any(|entry| entry.endorsed.is_some())),
         ];
         facts.iter().filter(|(_, holds)| *holds).for_each(|(name, _)| self.hit("launch", name));
     }

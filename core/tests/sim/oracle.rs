@@ -1,7 +1,7 @@
 //! The checks on what the engine tells its caller. The oracle runs each call by itself, with no
 //! lanes and no faults. A broken promise panics, and the first word names the check.
 
-use crate::kernel::{self, CODE, Nature};
+use crate::kernel::{self, CODE, Nature, ROUNDING};
 use crate::marks::Marks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -34,7 +34,8 @@ pub struct Pending {
 /// A launch that committed, and whose record is still to come.
 #[derive(Debug)]
 struct Committed {
-    right: Digests,
+    /// What its outputs must hold, but for rounding.
+    right: Vec<u64>,
     /// The lanes whose right ballots, in the last attempt, had arrived by then.
     backers: Vec<LaneId>,
     quorum: usize,
@@ -54,6 +55,7 @@ pub struct Oracle {
     pub tainted: BTreeSet<LaneId>,
     /// Something has happened that checkpoints do not cover.
     pub may_lose: bool,
+    pub scratch: Option<BufferId>,
     pub sabotaged: bool,
     pub latched: bool,
     pub marks: Marks,
@@ -182,9 +184,10 @@ impl Oracle {
         }
         let steps = sequence.requests.iter().map(|request| (request.kernel, &request.args[..]));
         let iterations = sequence.iterations.clone();
-        kernel::run(&self.natures, steps, iterations, &mut operands, status(sequence));
+        kernel::run(&self.natures, steps, iterations, &mut operands, status(sequence), 0);
         let written = (0..operands.len()).filter(|&at| uses(at).any(|a| a != Access::In));
-        let written = written.collect();
+        let is_output = |&at: &usize| sequence.buffers[at].is_none_or(|b| Some(b) != self.scratch);
+        let written = written.filter(is_output).collect();
         (operands, written)
     }
 
@@ -192,7 +195,8 @@ impl Oracle {
         let Call::Launch(sequence) = &self.pending[&ticket].call else { panic!("not a launch") };
         let (operands, written) = self.expect(sequence);
         let right = written.iter().filter_map(|&at| Some((sequence.buffers[at]?, operands[at])));
-        assert_eq!(shown, right.collect::<Vec<_>>(), "wrong: the acceptance check saw other data");
+        let shown = shown.iter().map(|&(buffer, contents)| (buffer, contents & !ROUNDING));
+        assert!(shown.eq(right), "wrong: the acceptance check saw other data");
         self.marks.hit("call", "review");
     }
 
@@ -212,9 +216,10 @@ impl Oracle {
                 panic!("order: a call overtook another")
             }
             (Ok(_), _) if self.latched => panic!("latch: a stopped runtime did work"),
-            (Ok(_), Call::Write { buffer, .. }) => self.commit(*buffer, pending.data),
+            (Ok(_), Call::Write { buffer, .. }) => self.commit(*buffer, pending.data & !ROUNDING),
             (Ok(read), Call::Read(buffer)) => {
-                assert_eq!(*read, self.contents(*buffer), "wrong: a read gave other data");
+                let read = read.map(|contents| contents & !ROUNDING);
+                assert!(read == self.contents(*buffer), "wrong: a read gave other data");
                 assert!(!self.buffers[buffer.0 as usize].named_lost, "basic: it was not lost");
             }
             (Ok(_), Call::Launch(sequence)) => {
@@ -235,8 +240,8 @@ impl Oracle {
         let (operands, written) = self.expect(sequence);
         let code = status(sequence).map_or(0, |at| operands[at]);
         assert_eq!(code, 0, "wrong: a launch that reported an error was committed");
-        let right: Digests = written.iter().map(|&at| kernel::digest(operands[at])).collect();
-        let backers = self.ballots.iter().filter(|(_, digests)| *digests == right);
+        let right: Vec<u64> = written.iter().map(|&at| operands[at]).collect();
+        let backers = self.ballots.iter().filter(|(_, digests)| fits(digests, &right));
         let backers: Vec<LaneId> = backers.map(|(lane, _)| *lane).collect();
         let names = sequence.requests.iter().map(|request| &self.names[request.kernel.0 as usize]);
         let rules = names.map(|name| &self.policy.rules_for(name).redundancy);
@@ -276,7 +281,8 @@ impl Oracle {
         self.marks.read(&record, replicas.unwrap());
         match self.committed.remove(&ticket) {
             Some(Committed { right, backers, quorum, least }) => {
-                assert_eq!(record.winner, Some(right), "wrong: another answer won");
+                let won = record.winner.as_ref().is_some_and(|winner| fits(winner, &right));
+                assert!(won, "wrong: another answer won");
                 let member = |lane: &LaneId| match (self.lanes[lane.0 as usize], record.separation)
                 {
                     (lane, Separation::Host) => lane.host,
@@ -311,6 +317,13 @@ impl Oracle {
             _ => {}
         }
     }
+}
+
+fn fits(digests: &Digests, right: &[u64]) -> bool {
+    let rounded = |(digest, right): (&_, &u64)| {
+        (0..=ROUNDING).any(|bits| *digest == kernel::digest(right | bits))
+    };
+    digests.len() == right.len() && digests.iter().zip(right).all(rounded)
 }
 
 fn status(sequence: &Sequence) -> Option<usize> {

@@ -1,7 +1,7 @@
 //! The real engine, joined to modelled lanes as the driver joins it to real ones. The rig decides
 //! nothing: the simulator, the model checker or a test says what happens next.
 
-use crate::kernel::{self, Nature, digest};
+use crate::kernel::{self, Nature, ROUNDING, digest};
 use crate::oracle::Oracle;
 use crate::station::{Fault, Outcome, Station, fatal};
 use std::cell::Cell;
@@ -9,10 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
-    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, Reply, Task, Ticket,
-    Topology, ValueId, Version, WorkerId,
+    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, Numerics, Reply, Task,
+    Ticket, Topology, ValueId, Version, WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy};
+use tercet_voter::Tolerance;
 
 /// Passes in a row that may do nothing and still ask for another at once.
 const MOST_IDLE_PASSES: u32 = 600;
@@ -73,13 +74,21 @@ impl Rig {
         let id = self.engine.add_kernel(name.into(), source, 1);
         self.note(format_args!("{id:?} is {name}, {nature:?}"));
         self.oracle.add_kernel(name, nature);
+        let tolerance = (nature == Nature::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
+        self.engine.set_numerics(id, Numerics { tolerance, fast: false });
         self.kernels.insert(id);
         id
     }
 
     pub fn add_buffer(&mut self, len: u64) -> BufferId {
         self.oracle.add_buffer(len);
-        self.engine.add_buffer(None, Element::U32, len)
+        self.engine.add_buffer(None, Element::F32, len)
+    }
+
+    pub fn add_scratch(&mut self) -> BufferId {
+        let buffer = self.add_buffer(8);
+        self.engine.describe_buffer(buffer, |about| about.scratch = true);
+        *self.oracle.scratch.insert(buffer)
     }
 
     pub fn submit(&mut self, call: Call, allowed: Duration) -> Ticket {
@@ -258,7 +267,7 @@ impl Rig {
     fn send(&mut self, lane: LaneId, task: Task) {
         self.oracle.sent(&task);
         let payload = if let Task::Load(version) = task { Some(self.read(version)) } else { None };
-        let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_));
+        let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_) | Task::Rename(..));
         let Some(station) = self.stations.get_mut(&lane).filter(|station| station.started) else {
             return assert!(!has_reply, "impossible: a task for a lane that is not up");
         };

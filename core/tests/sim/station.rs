@@ -1,6 +1,6 @@
 //! A modelled lane. It treats each task as the real lane loop does, unless a fault strikes.
 
-use crate::kernel::{self, Nature, digest, mix};
+use crate::kernel::{self, Nature, ROUNDING, digest, mix};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 use tercet_core::{
@@ -8,7 +8,7 @@ use tercet_core::{
     Version,
 };
 use tercet_policies::{Blame, ErrorKind};
-use tercet_voter::{Digest, Subject};
+use tercet_voter::{Difference, Digest, Subject, Tolerance};
 
 /// What can go wrong with one task. Equal numbers do equal damage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,6 +101,10 @@ impl Station {
             match self.next_task() {
                 Some(&Task::Drop(value)) => drop(self.shelf.remove(&value)),
                 Some(&Task::Unload(kernel)) => drop(self.kernels.remove(&kernel)),
+                Some(&Task::Rename(old, new)) => {
+                    let held = self.shelf.remove(&old);
+                    self.shelf.extend(held.map(|held| (new, held)));
+                }
                 _ => return,
             }
             self.inbox.pop_front();
@@ -140,7 +144,7 @@ impl Station {
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.shelf.get(&value) {
                 Some(held) => {
-                    bytes = held.contents ^ u64::from(fault == Some(Fault::ReadBack));
+                    bytes = held.contents ^ u64::from(fault == Some(Fault::ReadBack)) << 40;
                     Reply::Fetched
                 }
                 None => Reply::Missing,
@@ -164,7 +168,17 @@ impl Station {
                     flaw => Reply::Ran(Answer { elapsed, ..self.run(natures, &run, flaw, fault) }),
                 }
             }
-            (Task::Drop(_) | Task::Unload(_), _) => panic!("the inbox was not tidied"),
+            (Task::Compare(a, b, how), _) => match self.shelf.get(&a).zip(self.shelf.get(&b)) {
+                Some((a, b)) => {
+                    let allowed = if how.tolerance == Tolerance::Ulp(0) { 0 } else { ROUNDING };
+                    let beyond = u64::from(a.contents ^ b.contents > allowed);
+                    Reply::Compared(Difference { beyond, ..Difference::default() })
+                }
+                None => Reply::Missing,
+            },
+            (Task::Drop(_) | Task::Unload(_) | Task::Rename(..), _) => {
+                panic!("the inbox was not tidied")
+            }
         };
         self.stuck = matches!(&reply, Reply::Failed(failure) if failure.fatal);
         self.garbled |= matches!(fault, Some(Fault::Garbled(_) | Fault::LostReply));
@@ -226,7 +240,14 @@ impl Station {
         let base = |base: Option<Version>| base.map_or(0, |v| self.shelf[&v.value].contents);
         let mut operands: Vec<u64> = work.operands.iter().map(|o| base(o.base)).collect();
         let steps = work.steps.iter().map(|step| (step.kernel, &step.args[..]));
-        kernel::run(natures, steps, work.iterations.clone(), &mut operands, status);
+        kernel::run(
+            natures,
+            steps,
+            work.iterations.clone(),
+            &mut operands,
+            status,
+            mix(self.lane.id.0.into(), run.launch) & ROUNDING,
+        );
 
         let written = || (0..work.operands.len()).filter(|&at| work.operands[at].shadow.is_some());
         let last = written().rfind(|&at| Some(at) != status).unwrap();

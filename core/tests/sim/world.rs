@@ -44,7 +44,7 @@ pub fn play(seed: u64, trace: bool) -> Marks {
     let weather = Weather::new(&mut rng, machine, &mut rig, calls);
     rig.note(format_args!("{machine:?} of {members}\n{:?}\n{weather:?}", rig.oracle.policy));
     let mut world = World {
-        client: Client::new(&mut rng),
+        client: Client::new(&mut rng, rig.add_scratch()),
         pace: pick(&mut rng, &[2, 100, 1500]),
         lag: pick(&mut rng, &[0, 0, 30, 400]),
         rng,

@@ -203,7 +203,7 @@ fn inputs_that_are_damaged_on_every_lane_are_loaded_again() {
     let damage_all = |script: &mut Script| {
         script.call(Call::Settle, no_faults).unwrap();
         for (lane, station) in &mut script.rig.stations {
-            station.shelf.values_mut().for_each(|held| held.contents = lane.0.into());
+            station.shelf.values_mut().for_each(|held| held.contents = u64::from(lane.0) << 40);
             script.rig.oracle.tainted.insert(*lane);
         }
     };

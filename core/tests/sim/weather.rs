@@ -250,7 +250,7 @@ impl Weather {
             #[cfg(feature = "inject")]
             Blow::Sabotage => {
                 rig.oracle.sabotaged = true;
-                rig.engine.sabotage_voter();
+                rig.tell(format_args!("sabotage"), tercet_core::Engine::sabotage_voter);
             }
         }
     }

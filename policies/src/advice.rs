@@ -100,14 +100,11 @@ pub struct Assessment {
     pub concern: Option<Concern>,
     /// Whether the reading could have shown a fault.
     pub telling: bool,
-    /// How busy the device is, from 0 to 100.
-    pub load_percent: Option<u32>,
 }
 
 impl Assessment {
     /// Of a device that cannot be read.
-    pub const UNKNOWN: Self =
-        Self { advice: Advice::Use, concern: None, telling: false, load_percent: None };
+    pub const UNKNOWN: Self = Self { advice: Advice::Use, concern: None, telling: false };
 }
 
 /// An error counter, of which only the rise counts: what it held at first sight is history.
@@ -194,8 +191,7 @@ impl HealthRules {
         if let Some(throttling) = reading.throttling {
             raise(throttling > Throttling::PowerCap, Wait, Concern::Throttled(throttling));
         }
-        let (telling, load_percent) = (reading.is_telling(), reading.load_percent);
-        (Assessment { advice, concern, telling, load_percent }, baseline)
+        (Assessment { advice, concern, telling: reading.is_telling() }, baseline)
     }
 }
 
@@ -251,7 +247,7 @@ mod tests {
         let (load_percent, throttling) = (Some(100), Some(Throttling::PowerCap));
         let busy = Reading { load_percent, throttling, ..Reading::default() };
         let (found, _) = HealthRules::default().assess(&busy, Baseline::default(), Duration::ZERO);
-        assert_eq!(found, Assessment { load_percent, ..Assessment::UNKNOWN });
+        assert_eq!(found, Assessment::UNKNOWN);
     }
 
     #[test]

@@ -55,7 +55,7 @@ fn votes(report: &Report) -> String {
         count => format!("{name} ({count} lanes)"),
     });
     let shared = shared.collect::<Vec<_>>().join(", ");
-    let rows = if shared.is_empty() { rows } else { format!("{rows}  shared: {shared}\n") };
+    let rows = if shared.is_empty() { rows } else { format!("{rows}  in common: {shared}\n") };
     format!("launch {launch}, {kernel}: {verdict} (separation: {separation}{degraded})\n{rows}")
 }
 

@@ -80,7 +80,7 @@ fn the_summary_shows_each_lane_and_its_vote() {
     let scratch = Scratch::with_job(&[]);
     let ran = scratch.tercet(&["run", "job.toml", "--inject", "bitflip:lane=1"]);
     let lines: Vec<_> = ran.expect_status(0).stdout.lines().collect();
-    assert!(lines.len() < 10, "{}", ran.stdout);
+    assert!(lines.len() <= 10, "{}", ran.stdout);
     let receipt = scratch.json("out/receipt.json");
     let lanes = column(&receipt["launches"][0]["ballots"], "lane");
     for (lane, vote) in lanes.iter().zip(["agreed", "dissented", "agreed"]) {

@@ -49,7 +49,7 @@ impl Kernel {
             driver.kernels.insert(id, code);
             id
         });
-        let launch_limit = owner.shared.policy.rules_for(&name).deadline.launch;
+        let launch_limit = owner.shared.policy.rules_for(&name).deadline.limit();
         Ok(Self(Arc::new(Loaded { owner: Arc::clone(owner), id, name, launch_limit, digests })))
     }
 

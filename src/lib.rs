@@ -40,6 +40,7 @@ mod monitoring;
 mod receipt;
 pub mod report;
 mod runtime;
+mod solo;
 mod source;
 mod verify;
 
@@ -60,7 +61,7 @@ pub use source::Source;
 pub use tercet_backends::{
     ArgumentError, DeviceKind, Invocation, Language, NativeIds, Number, available_host_memory,
 };
-pub use tercet_core::{ByteRanges, Element, Field, Scalar, Shape, Usage};
+pub use tercet_core::{ByteRanges, Comparison, Element, Field, Scalar, Shape, Usage};
 pub use tercet_policies as policy;
 pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Reading};
 pub use tercet_voter as voter;

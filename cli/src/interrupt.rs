@@ -5,7 +5,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::signal_name;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 use tercet::{Blame, ErrorKind, Runtime};
@@ -16,7 +16,7 @@ pub struct Interrupt(Arc<State>);
 #[derive(Default)]
 struct State {
     signal: OnceLock<i32>,
-    runtime: OnceLock<Runtime>,
+    runtimes: Mutex<Vec<Runtime>>,
 }
 
 impl Interrupt {
@@ -28,9 +28,7 @@ impl Interrupt {
             // Caught and dropped, SIGXFSZ leaves the write that passed a file size limit to fail.
             for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
                 _ = state.signal.set(signal);
-                if let Some(runtime) = state.runtime.get() {
-                    runtime.shutdown();
-                }
+                state.runtimes.lock().iter().for_each(|all| all.iter().for_each(Runtime::shutdown));
             }
         })?;
         Ok(interrupt)
@@ -38,7 +36,7 @@ impl Interrupt {
 
     /// Has a signal cancel this runtime's calls.
     pub fn cancels(&self, runtime: &Runtime) -> Result<(), Problem> {
-        _ = self.0.runtime.set(runtime.clone());
+        self.0.runtimes.lock().into_iter().for_each(|mut all| all.push(runtime.clone()));
         self.check()
     }
 

@@ -11,6 +11,7 @@ mod options;
 mod out_folder;
 mod output;
 mod problem;
+mod qualify;
 mod receipt;
 mod text_file;
 

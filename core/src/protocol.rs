@@ -75,6 +75,26 @@ pub struct Comparison {
     pub tolerance: Tolerance,
 }
 
+impl Comparison {
+    /// Adds to `difference` how two runs of whole elements differ.
+    pub fn apply(&self, difference: &mut Difference, a: &[u8], b: &[u8]) {
+        let Some(fields) = &self.fields else {
+            return difference.compare(self.tolerance, self.element.format(), a, b);
+        };
+        let size = (self.element.size() as usize).max(1);
+        for (a, b) in a.chunks(size).zip(b.chunks(size)) {
+            for field in fields.iter() {
+                match a.get(field.bytes()).zip(b.get(field.bytes())) {
+                    Some((a, b)) => {
+                        difference.compare(self.tolerance, field.element.format(), a, b)
+                    }
+                    None => difference.unbridgeable += 1,
+                }
+            }
+        }
+    }
+}
+
 /// The places where two buffers differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ByteRanges {

@@ -2,13 +2,11 @@
 
 use super::answers::{self, Digests, PATTERNS, Task};
 use super::{Outcome, Request, Test};
-use crate::driver::{Owner, Setup};
 use crate::layout::Layout;
-use crate::{DeviceKind, Error, ErrorKind, HealthState, Kernel, Policy, Runtime};
-use std::sync::Arc;
+use crate::{DeviceKind, Error, ErrorKind, HealthState, Kernel, Runtime};
 use std::time::Instant;
 use tercet_core::{Lane, Unit};
-use tercet_policies::Actions;
+use tercet_policies::Deadline;
 
 /// Work-items of an arithmetic test: enough to reach every compute unit of a large device.
 const CARD_ITEMS: usize = 1 << 18;
@@ -66,24 +64,11 @@ impl<'a> Bench<'a> {
         let is_card = offer.is_some_and(|offer| offer.kind != DeviceKind::Cpu);
         let (lane, memory, budget) = (lane.id, request.memory.unwrap_or(usual), request.budget);
 
-        let mut alone = layout.clone();
-        alone.topology.exclusions.clear();
-        let others = alone.topology.lanes.iter_mut().filter(|other| other.id != lane);
-        others.for_each(|other| other.forms = 0);
-
-        let mut policy = Policy::default();
-        let rules = &mut policy.rules;
-        (rules.redundancy.replicas, rules.redundancy.max_replicas) = (1, Some(1));
-        ErrorKind::ALL.iter().for_each(|&kind| rules.recovery.set(kind, Actions::new()));
         // A lane that hangs must leave time for the others.
-        rules.deadline.attempt = budget / 4;
-        (rules.deadline.launch, rules.deadline.build) = (2 * budget, 2 * budget);
-        (policy.checkpoint.enabled, policy.scrub.buffers, policy.scrub.hasher) =
-            (false, None, None);
-
-        let setup = Setup { policy, layout: alone, ..Setup::default() };
+        let limits =
+            Deadline { attempt: budget / 4, launch: 2 * budget, cycle: None, build: 2 * budget };
         Ok(Self {
-            runtime: Runtime(Arc::new(Owner::start(setup)?)),
+            runtime: crate::solo::alone(layout, lane, limits)?,
             lane: layout.topology.name(Unit::Lane(lane)),
             memory_words: usize::try_from(memory.div_ceil(4096) * 1024).unwrap_or(usize::MAX),
             arithmetic_items: if is_card { CARD_ITEMS } else { PROCESSOR_ITEMS },

@@ -13,7 +13,7 @@ pub(super) fn compare(
     b: Held,
     how: &Comparison,
 ) -> Result<Difference, Failure> {
-    let Comparison { element, fields, tolerance } = how;
+    let Comparison { element, tolerance, .. } = how;
     let mut difference = Difference::default();
     if a.len != b.len {
         return Err(Failure::invalid("values of different lengths cannot be compared"));
@@ -23,27 +23,14 @@ pub(super) fn compare(
     {
         return Ok(difference);
     }
-    let stride = (element.size() as usize).max(1);
-    let piece = PIECE.next_multiple_of(stride);
+    let piece = PIECE.next_multiple_of((element.size() as usize).max(1));
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for offset in (0..a.len).step_by(piece) {
         for (bytes, held) in [(&mut ours, a), (&mut theirs, b)] {
             bytes.resize((a.len - offset).min(piece as u64) as usize, 0);
             lane.read(held.memory, offset, bytes)?;
         }
-        let Some(fields) = fields else {
-            difference.compare(*tolerance, element.format(), &ours, &theirs);
-            continue;
-        };
-        for (ours, theirs) in ours.chunks(stride).zip(theirs.chunks(stride)) {
-            for field in fields.iter() {
-                let (ours, theirs) = ours
-                    .get(field.bytes())
-                    .zip(theirs.get(field.bytes()))
-                    .ok_or_else(|| Failure::invalid("a field lies outside its struct"))?;
-                difference.compare(*tolerance, field.element.format(), ours, theirs);
-            }
-        }
+        how.apply(&mut difference, &ours, &theirs);
     }
     Ok(difference)
 }

@@ -3,6 +3,7 @@
 mod devices;
 mod diagnose;
 mod policy;
+mod qualify;
 mod quarantine;
 mod run;
 mod verify;
@@ -20,6 +21,8 @@ pub enum Command {
     Devices(devices::Args),
     /// Test each lane against answers computed on the host
     Diagnose(diagnose::Args),
+    /// Try a job's kernels on each lane alone, to see whether they can be voted on
+    Qualify(qualify::Args),
     /// Check a policy file, or print its schema
     #[command(subcommand)]
     Policy(policy::Args),
@@ -36,6 +39,7 @@ impl Command {
             Self::Run(args) => run::execute(&args, options),
             Self::Devices(args) => devices::execute(&args, options),
             Self::Diagnose(args) => diagnose::execute(args, options),
+            Self::Qualify(args) => qualify::execute(&args, options),
             Self::Policy(args) => policy::execute(args, options),
             Self::Quarantine(args) => quarantine::execute(args, options),
             Self::Verify(args) => verify::execute(&args),

@@ -59,13 +59,22 @@ impl<'a> Execution<'a> {
     }
 
     fn launch(&self, launch: &job::Launch) -> Result<Launch<'_>, Problem> {
+        self.launch_as(launch, &|access, _| access)
+    }
+
+    /// The launch, with each buffer passed as `pass` says.
+    pub fn launch_as(
+        &self,
+        launch: &job::Launch,
+        pass: &dyn Fn(Access, &str) -> Access,
+    ) -> Result<Launch<'_>, Problem> {
         let begun = named(&self.kernels, launch.kernel.get_ref())?.launch_shape(launch.shape);
         let mut names = launch.names.iter();
         launch.args.iter().try_fold(begun, |launch, arg| {
             let launch = names.next().into_iter().fold(launch, |launch, name| launch.param(name));
             Ok(match arg.get_ref() {
                 Argument::Buffer(access, name) => {
-                    let pass = match access {
+                    let pass = match pass(*access, name) {
                         Access::In => Launch::input,
                         Access::Out => Launch::output,
                         Access::InOut => Launch::in_out,
@@ -118,9 +127,13 @@ impl<'a> Execution<'a> {
         Ok(())
     }
 
+    pub fn buffer(&self, name: &str) -> Result<&RawBuffer, Problem> {
+        named(&self.buffers, name)
+    }
+
     /// A buffer's verified contents.
     pub fn read(&self, name: &str) -> Result<Bytes, Problem> {
-        Ok(named(&self.buffers, name)?.read_bytes()?)
+        Ok(self.buffer(name)?.read_bytes()?)
     }
 
     /// Points a launch's error, or a sequence's, at its place in the job file.

@@ -14,6 +14,7 @@ mod health;
 mod jobs;
 mod outputs;
 mod policy;
+mod qualify;
 mod quarantine;
 mod signals;
 mod support;

@@ -1,0 +1,85 @@
+//! `tercet qualify`.
+
+use crate::execution::Execution;
+use crate::interrupt::Interrupt;
+use crate::job::{Job, Start, Vote};
+use crate::options::Options;
+use crate::output::Output;
+use crate::problem::Problem;
+use crate::qualify::{Subject, qualify};
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use tercet::{Blame, ErrorKind};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job file
+    job: PathBuf,
+    /// How often each launch runs on each lane
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(2..))]
+    runs: u32,
+}
+
+pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
+    let mut job = Job::load(&args.job)?;
+    let per_attempt = match job.vote {
+        Vote::Each => 1,
+        Vote::End => job.repeat.saturating_mul(job.launches.len() as u64),
+    };
+    // Each launch is looked at alone, so what passes between launches must be readable.
+    job.vote = Vote::Each;
+    for buffer in job.buffers.values_mut().filter(|buffer| matches!(buffer.start, Start::Scratch)) {
+        buffer.start = Start::Zeros;
+    }
+    let (job, interrupt) = (Arc::new(job), Interrupt::listen()?);
+    let runtime = options.runtime(options.load_policy()?).open()?;
+    let solos = runtime.lanes().into_iter().map(|lane| Ok((runtime.solo(&lane)?, lane)));
+    let solos = solos.collect::<tercet::Result<Vec<_>>>()?;
+
+    let (mut subjects, mut skipped) = (Vec::new(), Vec::new());
+    for (solo, lane) in &solos {
+        interrupt.cancels(solo)?;
+        match Execution::prepare(&job, solo, &interrupt) {
+            Ok(execution) => subjects.push(Subject { lane, execution }),
+            Err(problem) if problem.report().kind == ErrorKind::Unsupported => {
+                skipped.push(problem)
+            }
+            Err(problem) => return Err(problem),
+        }
+    }
+    if let Some(why) = skipped.into_iter().next().filter(|_| subjects.is_empty()) {
+        return Err(why);
+    }
+    let findings = qualify(&job, &subjects, args.runs);
+    let findings = interrupt.check().and(findings)?;
+
+    let lanes: Vec<_> = subjects.iter().map(|subject| subject.lane).collect();
+    let mut text =
+        format!("{} runs and 2 fills of each launch, on {}\n", args.runs, lanes.join(", "));
+    for (name, findings) in &findings {
+        text += &format!("\n{name}\n");
+        text.extend(
+            findings
+                .rows(per_attempt)
+                .iter()
+                .map(|(question, answer)| format!("  {question:20}{answer}\n")),
+        );
+    }
+    let objections = findings.iter().filter_map(|(name, findings)| {
+        let (kind, why) = findings.objection()?;
+        Some(Problem::new(kind, Blame::Kernel, format!("`{name}` does not qualify: {why}")))
+    });
+    let problem = objections.reduce(Problem::and);
+    let kernels: BTreeMap<_, _> =
+        findings.iter().map(|(name, f)| (name, f.document(per_attempt))).collect();
+    let document = json!({
+        "ok": problem.is_none(),
+        "runs": args.runs,
+        "lanes": lanes,
+        "kernels": kernels,
+        "error": problem.as_ref().map(Problem::report),
+    });
+    Ok(Output::new(&document, text).failing(problem))
+}

@@ -1,0 +1,153 @@
+//! What the experiments showed about one kernel, and what follows from that.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+use tercet::{Difference, ErrorKind, Tolerance};
+
+/// An attempt is advised this many times the slowest run, and at least `LEAST_ATTEMPT_MS`.
+const MARGIN: f64 = 10.0;
+const LEAST_ATTEMPT_MS: f64 = 10.0;
+
+/// How far some answers are apart. `None` while they are all the same bytes.
+#[derive(Default, Serialize)]
+pub struct Spread(pub Option<Difference>);
+
+impl Spread {
+    pub fn add(&mut self, difference: Option<Difference>) {
+        difference.iter().for_each(|difference| self.0.get_or_insert_default().merge(difference));
+    }
+
+    fn describe(&self) -> Option<String> {
+        let Difference { abs, rel, unbridgeable, .. } = self.0?;
+        let exact = if unbridgeable > 0 { ", and in integers, NaNs or infinities" } else { "" };
+        Some(format!("up to {abs:.1e} ({rel:.1e} relative){exact}"))
+    }
+}
+
+#[derive(Serialize)]
+struct Unwritten {
+    count: u64,
+    of: u64,
+    first: u64,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// The one that the job gives it.
+    pub tolerance: Option<Tolerance>,
+    pub between_runs: Spread,
+    pub between_lanes: Spread,
+    pub differing_lanes: Vec<String>,
+    unwritten: BTreeMap<String, Unwritten>,
+    pub reads_outputs: BTreeSet<String>,
+    pub writes_inputs: BTreeSet<String>,
+    pub out_of_bounds: bool,
+    pub failures: Vec<(ErrorKind, String)>,
+    pub slowest_us: f64,
+}
+
+impl Findings {
+    pub fn new(tolerance: Option<Tolerance>) -> Self {
+        Self { tolerance, ..Self::default() }
+    }
+
+    pub fn note_unwritten(&mut self, buffer: &str, first: u64, count: u64, of: u64) {
+        self.unwritten.entry(buffer.into()).or_insert(Unwritten { count, of, first });
+    }
+
+    fn is_covered(&self, spread: &Spread) -> bool {
+        spread.0.is_none_or(|difference| self.tolerance.is_some() && difference.is_close())
+    }
+
+    fn advised_tolerance(&self) -> Option<Tolerance> {
+        let mut all = Spread(self.between_runs.0);
+        all.add(self.between_lanes.0);
+        all.0?.suggested_tolerance()
+    }
+
+    /// Why a vote on this kernel would fail, if it would.
+    pub fn objection(&self) -> Option<(ErrorKind, String)> {
+        let advice = match self.advised_tolerance() {
+            Some(tolerance) => format!("give it `tolerance = {tolerance}`"),
+            None => "that is more than rounding explains".into(),
+        };
+        self.failures.first().cloned().or_else(|| match self.is_covered(&self.between_runs) {
+            false => Some((
+                ErrorKind::Nondeterministic,
+                format!("its answer changes from run to run; {advice}"),
+            )),
+            true if self.is_covered(&self.between_lanes) => None,
+            true => Some((ErrorKind::Numerics, format!("the lanes' answers differ; {advice}"))),
+        })
+    }
+
+    /// `runs` is how often it runs within one attempt.
+    fn advised_attempt(&self, runs: u64) -> String {
+        format!(
+            "{:.0}ms",
+            (self.slowest_us * runs as f64 * MARGIN / 1000.0).max(LEAST_ATTEMPT_MS).ceil()
+        )
+    }
+
+    pub fn document(&self, runs: u64) -> Value {
+        json!({
+            "ok": self.objection().is_none(),
+            "deterministic": self.between_runs.0.is_none(),
+            "between_runs": self.between_runs,
+            "between_lanes": self.between_lanes,
+            "differing_lanes": self.differing_lanes,
+            "unwritten": self.unwritten,
+            "reads_outputs": self.reads_outputs,
+            "writes_inputs": self.writes_inputs,
+            "out_of_bounds": self.out_of_bounds,
+            "failures": self.failures.iter().map(|(_, message)| message).collect::<Vec<_>>(),
+            "slowest_us": self.slowest_us,
+            "tolerance": self.advised_tolerance().map(|tolerance| tolerance.to_string()),
+            "attempt": self.advised_attempt(runs),
+        })
+    }
+
+    /// Questions and answers, for a person.
+    pub fn rows(&self, runs: u64) -> Vec<(&'static str, String)> {
+        let listed = |names: Vec<String>, none: &str| {
+            if names.is_empty() { none.into() } else { names.join(", ") }
+        };
+        let quoted =
+            |names: &BTreeSet<String>| names.iter().map(|name| format!("`{name}`")).collect();
+        let unwritten = self.unwritten.iter().map(|(name, Unwritten { count, of, first })| {
+            format!("{count} of {of} in `{name}`, from element {first}")
+        });
+        let mut rows = vec![
+            ("writes to inputs", listed(quoted(&self.writes_inputs), "no")),
+            (
+                "out of bounds",
+                if self.out_of_bounds { "yes, or it traps" } else { "not seen" }.into(),
+            ),
+        ];
+        rows.extend(self.failures.first().map(|(_, message)| ("fails", message.clone())));
+        if self.slowest_us > 0.0 && self.failures.is_empty() {
+            let lanes = self.differing_lanes.join(", ");
+            rows.extend([
+                (
+                    "deterministic",
+                    self.between_runs.describe().map_or("yes".into(), |by| format!("no: {by}")),
+                ),
+                (
+                    "lanes differ",
+                    self.between_lanes
+                        .describe()
+                        .map_or("no".into(), |by| format!("{by}, on {lanes}")),
+                ),
+                ("left unwritten", listed(unwritten.collect(), "nothing")),
+                ("relies on zeros in", listed(quoted(&self.reads_outputs), "nothing")),
+                ("slowest run", format!("{:.0} µs", self.slowest_us)),
+                ("would fit", format!("attempt = \"{}\"", self.advised_attempt(runs))),
+            ]);
+            rows.extend(
+                self.advised_tolerance().map(|tolerance| ("", format!("tolerance = {tolerance}"))),
+            );
+        }
+        rows
+    }
+}

@@ -1,0 +1,99 @@
+//! `tercet qualify`, and the job file's keys for awkward kernels.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+fn qualify(body: &str, more: &[&str]) -> Ran {
+    let scratch = Scratch::with_job(&[("inout", "out")]);
+    let kernel = format!(
+        "kernel void add(global int *a, global int *b, int n) {{ int i = get_global_id(0); {body} }}"
+    );
+    scratch.write("add.cl", kernel).tercet(&[&["qualify", "job.toml", "--json"], more].concat())
+}
+
+fn add(document: &Value) -> &Value {
+    &document["kernels"]["add"]
+}
+
+#[test]
+fn a_sound_kernel_qualifies() {
+    let document = qualify("b[i] = a[i] + n;", &[]).ok();
+    assert_eq!(document["lanes"], json!(["cpu/native/0", "cpu/native/1", "cpu/native/2"]));
+    let found = ["deterministic", "between_lanes", "unwritten", "reads_outputs", "tolerance"]
+        .map(|key| &add(&document)[key]);
+    assert_eq!(json!(found), json!([true, null, {}, [], null]));
+    assert!(add(&document)["attempt"].as_str().unwrap().ends_with("ms"));
+}
+
+#[test]
+fn unwritten_elements_and_reliance_on_zeros_are_reported() {
+    let document = qualify("if (i != 2) b[i] += a[i];", &[]).ok();
+    assert_eq!(add(&document)["unwritten"], json!({ "b": { "count": 1, "of": 4, "first": 2 } }));
+    assert_eq!(add(&document)["reads_outputs"], json!(["b"]));
+}
+
+#[test]
+fn a_write_to_an_input_is_told_from_one_out_of_bounds() {
+    for (body, inputs, out_of_bounds) in
+        [("b[i] = a[i]++;", json!(["a"]), false), ("b[i + 1] = a[i];", json!([]), true)]
+    {
+        let document = qualify(body, &[]).failed(1, "kernel_fault", &["`add` does not qualify"]);
+        assert_eq!(
+            (&add(&document)["writes_inputs"], &add(&document)["out_of_bounds"]),
+            (&inputs, &json!(out_of_bounds))
+        );
+    }
+}
+
+const TWO_FORMS: &str = r#"
+    [kernels.third]
+    portable = "portable.cl"
+    opencl = "opencl.cl"
+    [buffers]
+    y = { dtype = "f32", shape = [64], save = "y.npy" }
+    [[launch]]
+    kernel = "third"
+    global = [64]
+    args = { y = { out = "y" }, by = { f32 = 3.0 } }
+"#;
+
+/// The two forms order their parameters differently, and round differently.
+#[test]
+#[ignore = "needs PoCL"]
+fn needs_pocl_the_advised_tolerance_makes_unlike_forms_agree() {
+    let scratch = Scratch::new();
+    scratch.write("portable.cl", "kernel void third(global float *y, float by) { y[get_global_id(0)] = get_global_id(0) / by; }");
+    scratch.write("opencl.cl", "kernel void third(float by, global float *y) { y[get_global_id(0)] = get_global_id(0) * (1 / by); }");
+    scratch
+        .write("job.toml", TWO_FORMS)
+        .write("policy.toml", "[redundancy]\nbackends = ['native', 'opencl']");
+    let on_both = ["--devices", "cpu", "--policy", "policy.toml"];
+    let qualify = || scratch.tercet(&[&["qualify", "job.toml", "--json"][..], &on_both].concat());
+
+    let document = qualify().failed(1, "numerics", &["tolerance = { rel"]);
+    let line =
+        format!("tolerance = {}", document["kernels"]["third"]["tolerance"].as_str().unwrap());
+    scratch.run(&on_both).failed(1, "numerics", &["largest difference", &line]);
+
+    scratch.write("job.toml", TWO_FORMS.replace("[buffers]", &format!("{line}\n[buffers]")));
+    qualify().ok();
+    let launch = &scratch.run(&on_both).ok()["launches"][0];
+    assert_eq!((&launch["verdict"], &launch["tolerant"]), (&json!("unanimous"), &json!(true)));
+    assert_ne!(launch["ballots"][0]["digests"], launch["ballots"][1]["digests"]);
+    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+}
+
+#[test]
+fn scratch_passes_between_launches_only_within_one_vote() {
+    let second = "[[launch]]\nkernel = 'add'\nglobal = [4]\nargs = [{ in = 'b' }, { out = 'c' }, { i32 = 1 }]\n";
+    let scratch = Scratch::with_job(&[
+        ("save = \"b.npy\" }", "scratch = true }\nc = { like = \"b\", save = \"c.npy\" }"),
+        ("inout", "out"),
+        ("10 }]\n", &format!("10 }}]\n{second}")),
+    ]);
+    scratch.run(&[]).failed(2, "invalid_input", &["`b` is scratch"]);
+    let job = String::from_utf8(scratch.read("job.toml")).unwrap();
+    scratch.write("job.toml", job + "[run]\nvote = 'end'").run(&[]).ok();
+    assert_eq!(load::<i32>(scratch.path("out/c.npy")), [12, 13, 14, 15]);
+    scratch.tercet(&["qualify", "job.toml", "--json"]).ok();
+}

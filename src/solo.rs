@@ -1,0 +1,43 @@
+//! One lane on its own, for tools that examine a lane or a kernel.
+
+use crate::driver::{Owner, Setup};
+use crate::layout::Layout;
+use crate::{Error, ErrorKind, Policy, Result, Runtime};
+use std::sync::Arc;
+use tercet_core::{LaneId, Share, Unit};
+use tercet_policies::{Actions, Deadline};
+
+impl Runtime {
+    /// The ids of the lanes that a vote could use: one per device and backend if there are enough
+    /// devices to outvote one, and else the parts of each.
+    pub fn lanes(&self) -> Vec<String> {
+        let topology = &self.0.shared.layout.topology;
+        let whole = topology.devices.len() >= self.policy().rules.redundancy.lanes_wanted();
+        let lanes = topology.lanes.iter().filter(|lane| (lane.share == Share::Whole) == whole);
+        lanes.map(|lane| topology.name(Unit::Lane(lane.id)).to_owned()).collect()
+    }
+
+    /// A second runtime that has only this lane, even if it is quarantined, in a worker of its own.
+    /// **Its results are not verified:** there is no vote, no second try and no checkpoint.
+    pub fn solo(&self, lane: &str) -> Result<Self> {
+        match self.unit(lane)? {
+            Unit::Lane(lane) => alone(&self.0.shared.layout, lane, self.policy().rules.deadline),
+            Unit::Device(_) => Err(Error::invalid(format!("`{lane}` is a device, not a lane"))),
+        }
+    }
+}
+
+pub(crate) fn alone(layout: &Layout, lane: LaneId, deadline: Deadline) -> Result<Runtime> {
+    let mut layout = layout.clone();
+    layout.topology.exclusions.clear();
+    let others = layout.topology.lanes.iter_mut().filter(|other| other.id != lane);
+    others.for_each(|other| other.forms = 0);
+
+    let mut policy = Policy::default();
+    let rules = &mut policy.rules;
+    (rules.redundancy.replicas, rules.redundancy.max_replicas) = (1, Some(1));
+    ErrorKind::ALL.iter().for_each(|&kind| rules.recovery.set(kind, Actions::new()));
+    rules.deadline = deadline;
+    (policy.checkpoint.enabled, policy.scrub.buffers, policy.scrub.hasher) = (false, None, None);
+    Ok(Runtime(Arc::new(Owner::start(Setup { policy, layout, ..Setup::default() })?)))
+}

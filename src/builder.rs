@@ -3,7 +3,8 @@ use crate::event::{Event, Listener};
 use crate::filter::{BACKENDS, Filter};
 use crate::layout::{Cores, Layout};
 use crate::monitoring::{OnBeat, Sources};
-use crate::{Error, Ledger, Result, Runtime};
+use crate::selection::{self, Selection, Selector};
+use crate::{Candidate, Error, Ledger, Result, Runtime};
 use std::path::PathBuf;
 use std::sync::Arc;
 use tercet_backends::Cache;
@@ -28,6 +29,7 @@ pub struct Builder {
     devices: Option<String>,
     state: State,
     cache: Option<Cache>,
+    selector: Option<Result<Selector>>,
     virtual_devices: Option<usize>,
     listener: Option<Listener>,
     on_beat: Option<OnBeat>,
@@ -46,6 +48,18 @@ impl Builder {
     /// `TERCET_DEVICES`, or else all.
     pub fn devices(self, filter: &str) -> Self {
         Self { devices: Some(filter.into()), ..self }
+    }
+
+    /// Ranks the devices that pass the filter, for each kernel: the highest score first. Tercet's
+    /// own scores break its ties. No score removes a device, and a panic counts as the lowest.
+    pub fn selector(self, score: impl Fn(&Candidate<'_>) -> i64 + Send + Sync + 'static) -> Self {
+        Self { selector: Some(Ok(Box::new(score))), ..self }
+    }
+
+    /// A [`selector`](Self::selector) from backends and device ids, separated by commas, the
+    /// preferred first.
+    pub fn prefer(self, list: &str) -> Self {
+        Self { selector: Some(selection::in_order_of(list)), ..self }
     }
 
     /// The folder of the quarantine ledger. The default is `TERCET_STATE`, or else the user's
@@ -144,7 +158,8 @@ impl Builder {
             |p| probes.push(p),
         );
         let cache = self.cache.unwrap_or_else(Cache::usual);
-        let layout = Layout::new(findings, &filter, virtual_devices, split, &cores, cache)?;
+        let mut layout = Layout::new(findings, &filter, virtual_devices, split, &cores, cache)?;
+        layout.selection = Arc::new(Selection::new(self.selector.transpose()?));
         let spin = cores.usable > split.max(virtual_devices.unwrap_or(0));
         let runtime = Runtime(Arc::new(Owner::start(Setup {
             policy,

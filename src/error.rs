@@ -1,4 +1,4 @@
-use crate::{LedgerError, Receipt};
+use crate::{LedgerError, Rank, Receipt};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind, Guarantee, PolicyError};
 
@@ -11,11 +11,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     detail: Box<tercet_core::Error>,
     receipt: Option<Receipt>,
+    ranking: Option<Box<[Rank]>>,
 }
 
 impl Error {
     pub(crate) fn new(detail: Box<tercet_core::Error>, receipt: Option<Receipt>) -> Self {
-        Self { detail, receipt }
+        Self { detail, receipt, ranking: None }
+    }
+
+    pub(crate) fn with_ranking(self, ranking: Vec<Rank>) -> Self {
+        Self { ranking: Some(ranking.into()), ..self }
     }
 
     pub(crate) fn of(kind: ErrorKind, blame: Blame, message: impl Into<String>) -> Self {
@@ -65,6 +70,11 @@ impl Error {
     /// The names of the buffers that were lost. Empty unless the guarantee is `basic`.
     pub fn lost_buffers(&self) -> impl Iterator<Item = &str> {
         self.detail.lost.iter().map(|name| &**name)
+    }
+
+    /// How each device stood with a kernel that could not be loaded.
+    pub fn ranking(&self) -> Option<&[Rank]> {
+        self.ranking.as_deref()
     }
 
     /// The record of the launch, if it got as far as being placed.

@@ -2,7 +2,7 @@
 
 use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
-use tercet_backends::{DeviceKind, Language, NativeIds};
+use tercet_backends::{Capabilities, DeviceKind, NativeIds};
 use tercet_core::{DeviceId, Engine, Unit};
 use tercet_policies::{Advice, HealthState, Reading};
 
@@ -47,6 +47,9 @@ pub struct Toolchain {
     pub driver: String,
     /// The compiler's name and version, if there is one.
     pub compiler: Option<String>,
+    /// What the device can do through it.
+    #[serde(default)]
+    pub capabilities: Capabilities,
 }
 
 /// How a device stands.
@@ -84,12 +87,12 @@ impl Inventory {
         let describe = |(at, device): (u32, &tercet_core::Device)| {
             let offers = || layout.offers_of(&device.name);
             let (_, first) = offers().next()?;
-            // Closures run wherever the caller does, which is no fact about the machine.
-            let listed = || offers().filter(|(_, offer)| offer.languages != [Language::Rust]);
+            let listed = || offers().filter(|(_, offer)| !offer.runs_closures());
             let toolchains = listed().map(|(backend, offer)| Toolchain {
                 backend: (*backend).into(),
                 driver: offer.driver.clone(),
                 compiler: offer.compiler.clone().ok(),
+                capabilities: offer.capabilities.clone(),
             });
             Some(DeviceInfo {
                 id: device.name.clone(),

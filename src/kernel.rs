@@ -1,9 +1,8 @@
 use crate::driver::{Handle, KernelCode, Operation, Owner};
-use crate::{Launch, Result, Source};
+use crate::{Launch, Rank, Result, Runtime, Source};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::Language;
 use tercet_core::{Call, KernelId, Shape};
 use tercet_voter::Digest;
 
@@ -18,7 +17,8 @@ pub(crate) struct Loaded {
     pub name: Arc<str>,
     /// The time that its launches are allowed.
     pub launch_limit: Duration,
-    digests: BTreeMap<Language, Digest>,
+    pub ranking: Vec<Rank>,
+    digests: BTreeMap<String, Digest>,
 }
 
 /// The sizes of a range in one to three dimensions.
@@ -35,22 +35,23 @@ impl<T: TryInto<u64>, const N: usize> Sizes for [T; N] {
 
 impl Kernel {
     /// Registers the kernel. It can be launched once [`Self::loading`] has succeeded.
-    pub(crate) fn register(owner: &Arc<Owner>, source: Source) -> Result<Self> {
-        let forms = source.codes()?;
-        let digests: BTreeMap<_, _> =
-            forms.iter().map(|code| (code.language, code.digest())).collect();
-        let digest = Digest::of(&digests.values().flat_map(|digest| digest.0).collect::<Vec<_>>());
-        let bits = digests.keys().map(|&language| crate::layout::form(language)).sum();
+    pub(crate) fn register(runtime: &Runtime, source: Source) -> Result<Self> {
+        let (owner, forms) = (Arc::clone(&runtime.0), source.forms()?);
+        let digests: Vec<_> = forms.iter().map(|form| (form.name(), form.digest())).collect();
+        let digest = Digest::of(&digests.iter().flat_map(|(_, it)| it.0).collect::<Vec<_>>());
         let name: Arc<str> = source.name.as_str().into();
+        let ranking = runtime.rank_forms(&name, &forms, false);
+        let prospects = crate::selection::prospects(&ranking, &owner.shared.layout);
         let code = KernelCode { digest, forms, _closure: source.closure, images: BTreeMap::new() };
         let id = owner.shared.with(|driver, _| {
-            let id = driver.engine.add_kernel(Arc::clone(&name), digest, bits);
+            let id = driver.engine.add_kernel(Arc::clone(&name), digest, prospects);
             driver.engine.set_numerics(id, source.numerics);
             driver.kernels.insert(id, code);
             id
         });
         let launch_limit = owner.shared.policy.rules_for(&name).deadline.limit();
-        Ok(Self(Arc::new(Loaded { owner: Arc::clone(owner), id, name, launch_limit, digests })))
+        let digests = digests.into_iter().collect();
+        Ok(Self(Arc::new(Loaded { owner, id, name, launch_limit, ranking, digests })))
     }
 
     pub(crate) fn loading(&self) -> Operation<'_> {
@@ -64,8 +65,9 @@ impl Kernel {
         &self.0.name
     }
 
-    /// The digest of each form: its text, with its headers, entry point and defines.
-    pub fn digests(&self) -> &BTreeMap<Language, Digest> {
+    /// The digest of each form, by its language, or its format and architecture. It covers the
+    /// code with its headers, entry point, defines and needs.
+    pub fn digests(&self) -> &BTreeMap<String, Digest> {
         &self.0.digests
     }
 

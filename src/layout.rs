@@ -1,8 +1,9 @@
 //! From the devices that the backends offer to the lanes that the scheduler may use.
 
 use crate::filter::Filter;
+use crate::selection::Selection;
 use crate::{Error, Result};
-use tercet_backends::{Cache, DeviceKind, Division, Language, NativeIds, Offer, WorkerSpec};
+use tercet_backends::{Cache, DeviceKind, Division, NativeIds, Offer, WorkerSpec};
 use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 
@@ -46,14 +47,10 @@ pub(crate) struct Layout {
     pub offers: Vec<(&'static str, Offer)>,
     /// Backends that cannot run kernels, and why.
     pub unavailable: Vec<(&'static str, String)>,
-    pub cache: Cache,
+    cache: Cache,
+    pub selection: std::sync::Arc<Selection>,
     compilers: Vec<String>,
     models: Vec<String>,
-}
-
-/// The bit that stands for a language among a lane's or a kernel's forms.
-pub(crate) fn form(language: Language) -> u32 {
-    1 << language as u32
 }
 
 /// The place of `item` in `list`, which gains it if need be.
@@ -220,7 +217,7 @@ impl Layout {
                 host: 0,
                 backend: intern(&mut topology.backends, spec.backend.clone()),
                 share,
-                forms: offer.languages.iter().copied().map(form).fold(0, |all, form| all | form),
+
                 compiler: intern(
                     &mut self.compilers,
                     format!("{} {:?}", spec.backend, offer.compiler),

@@ -31,15 +31,18 @@ mod error;
 mod event;
 mod filter;
 mod host;
+mod image;
 pub mod inventory;
 mod kernel;
 mod launch;
 mod layout;
 pub mod ledger;
+mod limits;
 mod monitoring;
 mod receipt;
 pub mod report;
 mod runtime;
+mod selection;
 mod solo;
 mod source;
 mod verify;
@@ -51,15 +54,19 @@ pub use error::{Error, Result};
 pub use event::Event;
 pub use filter::BACKENDS;
 pub use host::Bytes;
+pub use image::{Image, Prebuild};
 pub use inventory::Inventory;
 pub use kernel::{Kernel, Sizes};
 pub use launch::{Launch, Outputs, Sequence};
 pub use ledger::{Ledger, LedgerError};
+pub use limits::LaneLimits;
 pub use receipt::Receipt;
 pub use runtime::Runtime;
+pub use selection::{Candidate, Rank};
 pub use source::Source;
 pub use tercet_backends::{
-    ArgumentError, DeviceKind, Invocation, Language, NativeIds, Number, available_host_memory,
+    ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
+    Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,
 };
 pub use tercet_core::{ByteRanges, Comparison, Element, Field, Scalar, Shape, Usage};
 pub use tercet_policies as policy;
@@ -75,4 +82,6 @@ pub mod inject {
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/images.md")]
+#[doc = include_str!("../docs/selection.md")]
 struct ManualExamples;

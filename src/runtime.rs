@@ -31,15 +31,15 @@ impl Runtime {
 
     /// Places a kernel, starts its workers and builds it, so that no launch pays for that.
     pub fn kernel(&self, source: Source) -> Result<Kernel> {
-        let kernel = Kernel::register(&self.0, source)?;
-        kernel.loading().wait()?;
+        let kernel = Kernel::register(self, source)?;
+        kernel.loading().wait().map_err(|error| error.with_ranking(kernel.ranking()))?;
         Ok(kernel)
     }
 
     /// [`kernel`](Self::kernel), for async code.
     pub async fn kernel_async(&self, source: Source) -> Result<Kernel> {
-        let kernel = Kernel::register(&self.0, source)?;
-        kernel.loading().await?;
+        let kernel = Kernel::register(self, source)?;
+        kernel.loading().await.map_err(|error| error.with_ranking(kernel.ranking()))?;
         Ok(kernel)
     }
 

@@ -2,6 +2,7 @@
 
 use crate::driver::{Owner, Setup};
 use crate::layout::Layout;
+use crate::selection::Selection;
 use crate::{Error, ErrorKind, Policy, Result, Runtime};
 use std::sync::Arc;
 use tercet_core::{LaneId, Share, Unit};
@@ -30,8 +31,7 @@ impl Runtime {
 pub(crate) fn alone(layout: &Layout, lane: LaneId, deadline: Deadline) -> Result<Runtime> {
     let mut layout = layout.clone();
     layout.topology.exclusions.clear();
-    let others = layout.topology.lanes.iter_mut().filter(|other| other.id != lane);
-    others.for_each(|other| other.forms = 0);
+    layout.selection = Arc::new(Selection::only(lane));
 
     let mut policy = Policy::default();
     let rules = &mut policy.rules;

@@ -1,25 +1,28 @@
 //! A kernel as the user gives it.
 
-use crate::{Error, Result};
+use crate::{Error, Image, Result};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use tercet_backends::{ArgumentError, Closure, Code, Invocation, Language};
+use tercet_backends::{ArgumentError, Closure, Code, Form, Invocation, Language, Need};
 use tercet_core::Numerics;
 use tercet_voter::Tolerance;
 
 /// The most bytes of source in one form of a kernel.
 const LONGEST_SOURCE: usize = 16 << 20;
 
-/// A kernel's name and its forms. With several forms, each lane builds the one nearest to its
-/// backend, which gives diverse redundancy.
+/// A kernel's name and its forms. With several forms, each lane takes an image that fits it, or
+/// else the source nearest to its backend, which gives diverse redundancy.
 #[derive(Clone)]
 pub struct Source {
     pub(crate) name: String,
     entry: Option<String>,
     /// Each form's origin, for compilers' messages, and its text.
     forms: BTreeMap<Language, (String, String)>,
+    images: Vec<Image>,
     defines: BTreeMap<String, String>,
+    needs: Vec<Need>,
     pub(crate) closure: Option<Closure>,
     pub(crate) numerics: Numerics,
 }
@@ -32,7 +35,9 @@ impl Source {
             name: name.into(),
             entry: None,
             forms: BTreeMap::new(),
+            images: Vec::new(),
             defines: BTreeMap::new(),
+            needs: Vec::new(),
             closure: None,
             numerics: Numerics::default(),
         }
@@ -75,6 +80,18 @@ impl Source {
         Ok(self)
     }
 
+    /// Adds compiled code as a form.
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Keeps the kernel, in every form, off the devices that lack this.
+    pub fn needs(mut self, need: impl Into<Need>) -> Self {
+        self.needs.push(need.into());
+        self
+    }
+
     /// Adds a closure as a form.
     pub fn closure(
         mut self,
@@ -103,15 +120,41 @@ impl Source {
         self
     }
 
-    /// Each form, ready to build, the most specific first.
-    pub(crate) fn codes(&self) -> Result<Vec<Arc<Code>>> {
-        let refuse = |why: String| Err(Error::invalid(format!("`{}`: {why}", self.name)));
+    fn refusal(&self, why: String) -> Error {
+        Error::invalid(format!("`{}`: {why}", self.name))
+    }
+
+    /// Each form in the order in which a lane tries them: images, the latest architecture first,
+    /// and then source.
+    pub(crate) fn forms(&self) -> Result<Vec<Form>> {
+        let (codes, mut images) = (self.codes()?, Vec::new());
+        let defines: Vec<_> = self.defines.clone().into_iter().collect();
+        for image in &self.images {
+            let code = image.for_kernel(&self.name, self.entry.as_deref(), &defines, &codes);
+            images.extend(code.map_err(|why| self.refusal(why))?);
+        }
+        if images.is_empty() && codes.is_empty() {
+            return Err(self.refusal("the kernel has no source and no image".into()));
+        }
+        images.iter_mut().for_each(|image| image.needs.extend(&self.needs));
+        images.sort_by_cached_key(|it| {
+            (it.format, Reverse((it.architecture.len(), it.architecture.clone())))
+        });
+        let images = images.into_iter().map(|image| Form::Image(Arc::new(image)));
+        Ok(images.chain(codes.into_iter().map(|code| Form::Source(Arc::new(code)))).collect())
+    }
+
+    /// The forms that an image can be built from.
+    pub(crate) fn source_forms(&self) -> Result<Vec<Form>> {
+        Self { images: Vec::new(), ..self.clone() }.forms()
+    }
+
+    /// Each source, ready to build, the most specific first.
+    fn codes(&self) -> Result<Vec<Code>> {
+        let refuse = |why| Err(self.refusal(why));
         let entry = self.entry.as_ref().unwrap_or(&self.name);
         let breaks_line =
             |text: &str| text.contains(char::is_control) || text.trim_end().ends_with('\\');
-        if self.forms.is_empty() {
-            return refuse("the kernel has no source".into());
-        }
         if self.numerics.tolerance.is_some_and(|tolerance| !tolerance.is_valid()) {
             return refuse(
                 "a tolerance's `rel` is from 0 to below 1, and its `abs` finite and not negative"
@@ -144,19 +187,20 @@ impl Source {
             }
             let text = text.strip_prefix('\u{feff}').unwrap_or(text).into();
             let defines = self.defines.clone().into_iter().collect();
-            codes.push(Arc::new(Code {
+            codes.push(Code {
                 language,
                 entry: entry.clone(),
                 origin: origin.clone(),
                 text,
                 defines,
-            }));
+                needs: self.needs.clone(),
+            });
         }
         Ok(codes)
     }
 }
 
-fn is_identifier(name: &str) -> bool {
+pub(crate) fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -1,6 +1,6 @@
 //! What a backend offers, and what a worker is asked to open.
 
-use crate::{Cache, Language};
+use crate::{Cache, Capabilities, Language};
 use serde::{Deserialize, Serialize};
 use tercet_policies::named_enum;
 
@@ -58,14 +58,23 @@ pub struct Offer {
     pub host_memory: bool,
     /// How it divides into lanes.
     pub division: Division,
-    /// The source that it can build. Empty if it has no compiler, and `compiler` says why.
+    /// The source that it builds, if it has a compiler.
     pub languages: Vec<Language>,
     /// The driver's name and version.
     pub driver: String,
     /// The compiler's name and version, or why there is none.
     pub compiler: Result<String, String>,
+    /// What it can do.
+    pub capabilities: Capabilities,
     /// Anything more that the backend needs to find the device again.
     pub locator: String,
+}
+
+impl Offer {
+    /// Whether it is the calling process, which is no fact about the machine.
+    pub fn runs_closures(&self) -> bool {
+        self.languages == [Language::Rust]
+    }
 }
 
 #[cfg(any(feature = "cuda", feature = "opencl"))]

@@ -1,6 +1,6 @@
 //! The one interface that every backend implements.
 
-use crate::{Code, Image, Offer, WorkerSpec};
+use crate::{Code, Commission, Format, Image, Language, Offer, WorkerSpec};
 use tercet_core::{Element, Failure, Limits, Range, Scalar};
 use tercet_voter::{Digest, Float, Tolerance};
 
@@ -33,6 +33,17 @@ pub(crate) trait Backend: Sync {
     /// Variables that a worker process for `spec` must be started with, for its driver to read.
     fn environment(&self, _spec: &WorkerSpec) -> Vec<(&'static str, String)> {
         Vec::new()
+    }
+
+    /// The source that it builds for the architecture of that name, with no such device present.
+    /// Empty if the name is not one of its own.
+    fn languages_for(&self, _architecture: &str) -> &'static [Language] {
+        &[]
+    }
+
+    /// Compiles for any device of an architecture, as [`Lane::compile`] does for one.
+    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
+        Err(crate::lack::Lack::Language(commission.code.language).into())
     }
 
     /// Opens `spec.lanes` lanes. Each then moves to a thread of its own.

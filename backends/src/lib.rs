@@ -3,6 +3,7 @@
 //! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
 
 mod cache;
+mod capability;
 mod closure;
 mod code;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod conformance;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+mod forms;
 mod hash_rate;
 mod health;
 mod host;
@@ -17,6 +19,7 @@ mod include;
 #[cfg(feature = "inject")]
 pub mod inject;
 mod known_answer;
+mod lack;
 mod lane;
 mod link;
 mod native;
@@ -25,20 +28,27 @@ mod offload;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod portable;
+mod prebuilt;
+mod tool;
 mod wire;
 mod worker;
 
 pub use cache::Cache;
+pub use capability::{
+    Capabilities, Feature, Need, Progress, ProgressGuarantee, Scope, Standard, Version,
+};
 pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
 pub use device::{DeviceKind, Division, NativeIds, Offer, WorkerSpec};
+pub use forms::Form;
 pub use hash_rate::{HashRate, hash_rate};
 pub use health::{Monitor, MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use host::available_host_memory;
 pub use include::read_source;
 pub use link::{Bell, Bells, Incoming, Link, SharedBytes, Spinner};
+pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
-pub use worker::{Worker, probe};
+pub use worker::{Commission, Worker, probe};
 
 use lane::Backend;
 use tercet_core::Failure;

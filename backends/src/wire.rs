@@ -1,7 +1,7 @@
 //! The messages between the parent and a lane. Both run the same executable, so they need no
 //! version.
 
-use crate::{Code, Image, MonitorSpec, Offer, Sensed, WorkerSpec};
+use crate::{Commission, Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tercet_core::{Comparison, KernelId, Reply, Run, ValueId, Version};
@@ -16,6 +16,8 @@ pub(crate) enum Mission {
     Serve(Box<WorkerSpec>),
     /// Read a device's sensors, over and over.
     Monitor(Box<MonitorSpec>),
+    /// Compile a kernel, and end.
+    Prebuild(Box<Commission>),
 }
 
 /// From the parent to a lane.
@@ -29,9 +31,9 @@ pub enum Request {
         kernel: KernelId,
         /// What ballots call it: the digest of all its forms.
         digest: Digest,
-        /// The form to compile.
-        code: Arc<Code>,
-        /// What an earlier worker compiled it to, which spares the compiler.
+        /// The forms that may suit the lane, the best first.
+        forms: Vec<Form>,
+        /// What an earlier worker made of them, which spares the compiler.
         image: Option<Arc<Image>>,
     },
     /// Forget a kernel. No reply.
@@ -75,6 +77,8 @@ pub enum Response {
     Reply(Reply),
     /// What it compiled a kernel to, for the parent to keep. The reply follows.
     Compiled(KernelId, Image),
+    /// What came of a commission.
+    Prebuilt(Box<Result<Prebuilt, tercet_core::Failure>>),
     /// A probe's findings.
     Offers(Result<Vec<Offer>, String>),
     /// A monitor's reading.

@@ -5,6 +5,7 @@
 // Files in FOLDER, each holding one number, say how card N stands at any moment:
 //     N.status       what every query returns: 3 not supported, 15 lost, 16 reset required
 //     N.temperature  degrees; 40 without the file, and the limit is 90
+//     N.load         percent; 100 without the file
 //     N.uncorrected  its count of uncorrected memory errors
 //     N.recovery     the driver's own advice: 1 reset, 4 drain
 //     N.xid          an Xid to raise; the file is removed as it is
@@ -73,7 +74,7 @@ int nvmlDeviceGetTemperature(int *card, int sensor, unsigned *out) {
 }
 int nvmlDeviceGetTemperatureThreshold(int *card, int which, unsigned *out) { GIVE(90); }
 int nvmlDeviceGetPowerUsage(int *card, unsigned *out) { GIVE(71000); }
-int nvmlDeviceGetUtilizationRates(int *card, unsigned *out) { GIVE(100); }
+int nvmlDeviceGetUtilizationRates(int *card, unsigned *out) { GIVE(setting(card, "load", 100)); }
 int nvmlDeviceGetPcieReplayCounter(int *card, unsigned *out) { GIVE(5000); }
 int nvmlDeviceGetCurrentClocksThrottleReasons(int *card, uint64_t *out) { GIVE(4 /* power cap */); }
 int nvmlDeviceGetTotalEccErrors(int *card, int uncorrected, int counter, uint64_t *out) {

@@ -12,8 +12,12 @@
 //     crowd     a broken platform, then GPUs and CPUs that are listed more than once
 //     sloppy    one CPU that flushes denormals to zero
 //     no-fp64   one CPU without doubles
+//     no-compiler  one CPU that only loads binaries
+//     bare-10.0 one CPU of a far later OpenCL, with no optional feature but doubles
+//     rich      one CPU with SPIR-V, sub-groups, and collectives for source built as OpenCL C 3.0
 //     late      one CPU whose clFinish succeeds after the fault; only the event tells
 
+#define _GNU_SOURCE
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +56,7 @@ static Platform crowd[] = {
 
 static _Atomic int faulted;
 static int context, queue, event_ok, event_failed = OUT_OF_RESOURCES, program_ok, program_fp64;
+static int program_collective;
 static int kernel_idle, kernel_trap;
 
 static int is(const char *scenario) {
@@ -99,11 +104,18 @@ int clGetDeviceInfo(Device *device, uint32_t name, QUERY) {
     case 0x1023: /* work-group memory */ return NUMBERS(uint64_t, 1 << 15);
     case 0x1026: /* little-endian */
     case 0x1027: /* available */ return NUMBERS(uint32_t, 1);
-    case 0x1028: /* compiler */ return NUMBERS(uint32_t, device->type == CPU);
+    case 0x1028: /* compiler */ return NUMBERS(uint32_t, device->type == CPU && !is("no-compiler"));
     case 0x102b: /* name */ return TEXT("stand-in device");
     case 0x102d: /* driver */ return TEXT("1.0");
+    case 0x102f: /* version */ return TEXT(is("bare-10.0") ? "OpenCL 10.0" : "OpenCL 3.0 stand-in");
     case 0x1030: /* extensions */ return TEXT(device->extensions);
     case 0x1032: /* f64 features */ return NUMBERS(uint64_t, is("no-fp64") ? 0 : 0x3f);
+    case 0x103d: /* OpenCL C */ return TEXT("OpenCL C 1.2 ");
+    case 0x105b: /* IL */ return TEXT(is("rich") ? "SPIR-V_1.10 SPIR-V_1.2" : "");
+    case 0x105c: /* sub-groups */
+    case 0x105d: /* their forward progress */
+    case 0x1068: /* collectives */ return NUMBERS(uint32_t, is("rich"));
+    case 0x1066: /* all OpenCL C */ return NUMBERS(uint32_t, 1 << 22 | 2 << 12, [17] = 3 << 22, [33] = 0);
     case 0x106a: /* UUID */ return BYTES(device->uuid);
     case 0x410f: /* PCI address */ return BYTES(device->pci);
     default: return INVALID_VALUE;
@@ -133,11 +145,8 @@ void *clCreateBuffer(void *context, uint64_t flags, size_t len, void *host, int 
 void *clCreateProgramWithSource(void *context, uint32_t count, char **texts, size_t *lens,
                                 int *status) {
     const char *use = "double uses_fp64";
-    int refused = 0;
-    for (size_t at = 0; at + strlen(use) <= *lens; at++) {
-        refused |= is("no-fp64") && memcmp(*texts + at, use, strlen(use)) == 0;
-    }
-    return made(refused ? &program_fp64 : &program_ok, status);
+    if (is("no-fp64") && memmem(*texts, *lens, use, strlen(use))) return made(&program_fp64, status);
+    return made(memmem(*texts, *lens, "work_group_", 11) ? &program_collective : &program_ok, status);
 }
 
 void *clCreateProgramWithBinary(void *context, uint32_t count, void *devices, void *lens,
@@ -145,7 +154,14 @@ void *clCreateProgramWithBinary(void *context, uint32_t count, void *devices, vo
     return made(&program_ok, status);
 }
 
-int clBuildProgram(void *program) { return program == &program_fp64 ? BUILD_FAILURE : state(); }
+void *clCreateProgramWithIL(void *context, void *il, size_t len, int *status) {
+    return made(is("rich") ? &program_ok : NULL, status);
+}
+
+int clBuildProgram(void *program, uint32_t count, void *devices, const char *options) {
+    if (program == &program_collective && !strstr(options, "-cl-std=CL3.0")) return BUILD_FAILURE;
+    return program == &program_fp64 ? BUILD_FAILURE : state();
+}
 
 int clGetProgramBuildInfo(void *program, void *device, uint32_t name, QUERY) {
     return TEXT(program == &program_fp64 ? "type 'double' requires cl_khr_fp64 support" : "");
@@ -175,6 +191,11 @@ int clGetKernelArgInfo(void *kernel, uint32_t at, uint32_t name, QUERY) {
 
 int clGetKernelWorkGroupInfo(void *kernel, void *device, uint32_t name, QUERY) {
     return name == 0x11b0 ? NUMBERS(size_t, 256) : NUMBERS(size_t, 0, 0, 0);
+}
+
+int clGetKernelSubGroupInfo(void *kernel, void *device, uint32_t name, size_t len, size_t *group,
+                            QUERY) {
+    return NUMBERS(size_t, name == 0x2033 /* their size */ ? 16 : *group / 16);
 }
 
 int clSetKernelArg(void) { return state(); }

@@ -12,6 +12,7 @@ mod out_folder;
 mod output;
 mod problem;
 mod qualify;
+mod ranking;
 mod receipt;
 mod text_file;
 

@@ -20,6 +20,9 @@ pub struct Options {
     /// Backends or device ids to use, separated by commas; `!x` excludes
     #[arg(long, global = true, value_name = "FILTER", env = "TERCET_DEVICES")]
     pub devices: Option<String>,
+    /// Backends or device ids to rank first, the preferred first; the others stay in use
+    #[arg(long, global = true, value_name = "LIST")]
+    pub prefer: Option<String>,
     /// The folder of the quarantine ledger [default: TERCET_STATE, or the user's state folder]
     #[arg(long, global = true, value_name = "DIR")]
     pub state: Option<PathBuf>,
@@ -56,6 +59,7 @@ impl Options {
     pub fn beating_runtime(&self, policy: Policy) -> Builder {
         let builder = Runtime::builder().policy(policy);
         let builder = self.devices.iter().map(String::as_str).fold(builder, Builder::devices);
+        let builder = self.prefer.iter().map(String::as_str).fold(builder, Builder::prefer);
         let builder = self.state.iter().fold(builder, Builder::state);
         self.virtual_devices.into_iter().fold(builder, Builder::virtual_devices)
     }

@@ -1,7 +1,7 @@
 //! The scheduler's front: calls and events go in, commands come out.
 
 use crate::calls::Calls;
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, Prospects};
 use crate::probation::Probation;
 use crate::replay::Replay;
 use crate::site::Site;
@@ -10,6 +10,7 @@ use crate::upkeep::Upkeep;
 use crate::{
     BufferId, Call, Command, Element, Error, Event, KernelId, Lane, Ticket, Topology, Unit, ValueId,
 };
+use crate::{LaneId, Limits};
 use alloc::string::String;
 use alloc::sync::Arc;
 use core::time::Duration;
@@ -60,17 +61,26 @@ impl Engine {
         }
     }
 
-    /// Registers a kernel that lanes with one of the `forms` bits can build. Load it before use.
-    pub fn add_kernel(&mut self, name: Arc<str>, digest: Digest, forms: u32) -> KernelId {
+    /// Registers a kernel. Load it before use.
+    pub fn add_kernel(&mut self, name: Arc<str>, digest: Digest, prospects: Prospects) -> KernelId {
         let id = KernelId(self.next_kernel);
         self.next_kernel += 1;
-        self.site.kernels.insert(id, Kernel::new(name, digest, forms));
+        let kernel = Kernel::new(name, digest, prospects, &self.site.topology.lanes);
+        self.site.kernels.insert(id, kernel);
         id
     }
 
     /// Says how a kernel's floats may differ. Call it before the kernel is loaded.
     pub fn set_numerics(&mut self, kernel: KernelId, numerics: crate::Numerics) {
         self.site.kernels.entry(kernel).and_modify(|kernel| kernel.numerics = numerics);
+    }
+
+    /// What a lane allows for a kernel, or why it cannot run it. `None` until it has tried to
+    /// build it.
+    pub fn limits(&self, kernel: KernelId, lane: LaneId) -> Option<Result<&Limits, &str>> {
+        let kernel = self.site.kernels.get(&kernel)?;
+        let refusal = self.site.topology.lane(lane).and_then(|lane| kernel.refusal(lane));
+        refusal.map(Err).or_else(|| kernel.lane_limits.get(&lane).map(Ok))
     }
 
     /// The caller is done with a kernel. It stays while the log may need it.

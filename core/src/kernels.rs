@@ -3,6 +3,7 @@
 use crate::placement::Plan;
 use crate::{Built, Failure, KernelId, Lane, LaneId, Limits, Signature};
 use alloc::collections::BTreeMap;
+use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
@@ -38,16 +39,29 @@ pub struct Numerics {
     pub fast: bool,
 }
 
+/// Where a kernel can run, as far as that is known before it is built.
+#[derive(Clone, Debug, Default)]
+pub struct Prospects {
+    /// The lanes that take one of its forms, the best first.
+    pub ranked: Vec<LaneId>,
+    /// Why other lanes do not.
+    pub unfit: Vec<(LaneId, String)>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Kernel {
     pub name: Arc<str>,
     pub digest: Digest,
-    forms: u32,
+    /// For each lane of the topology, its place among those that can run it.
+    ranks: Vec<Option<u32>>,
+    unfit: Vec<(LaneId, String)>,
     pub builds: BTreeMap<LaneId, Build>,
     /// Each distinct signature that its compilers reported.
     pub signatures: Vec<Signature>,
     /// What every lane that built it allows.
     pub limits: Limits,
+    /// What each of them allows.
+    pub lane_limits: BTreeMap<LaneId, Limits>,
     /// `None` until it is loaded.
     pub terms: Option<Arc<Terms>>,
     pub numerics: Numerics,
@@ -58,14 +72,18 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(name: Arc<str>, digest: Digest, forms: u32) -> Self {
+    pub fn new(name: Arc<str>, digest: Digest, prospects: Prospects, lanes: &[Lane]) -> Self {
+        let rank =
+            |lane: &Lane| Some(prospects.ranked.iter().position(|id| *id == lane.id)? as u32);
         Self {
             name,
             digest,
-            forms,
+            ranks: lanes.iter().map(rank).collect(),
+            unfit: prospects.unfit,
             builds: BTreeMap::new(),
             signatures: Vec::new(),
             limits: Limits::NONE,
+            lane_limits: BTreeMap::new(),
             terms: None,
             numerics: Numerics::default(),
             dissent: Recent::default(),
@@ -73,8 +91,12 @@ impl Kernel {
         }
     }
 
+    pub fn rank(&self, lane: &Lane) -> Option<u32> {
+        *self.ranks.get(lane.id.0 as usize)?
+    }
+
     pub fn runs_on(&self, lane: &Lane) -> bool {
-        self.forms & lane.forms != 0 && self.bar(lane.id).is_none()
+        self.rank(lane).is_some() && self.bar(lane.id).is_none()
     }
 
     pub fn bar(&self, lane: LaneId) -> Option<&Failure> {
@@ -84,8 +106,15 @@ impl Kernel {
         }
     }
 
+    /// Why the lane cannot run it, whether that was known at once or found by trying.
+    pub fn refusal(&self, lane: &Lane) -> Option<&str> {
+        let unfit = || Some(&*self.unfit.iter().find(|(id, _)| *id == lane.id)?.1);
+        self.bar(lane.id).map(|bar| &*bar.message).or_else(unfit)
+    }
+
     pub fn learn(&mut self, lane: LaneId, built: Built) {
-        self.limits = self.limits.and(built.limits);
+        self.limits = self.limits.and(&built.limits);
+        self.lane_limits.insert(lane, built.limits);
         self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
         self.builds.insert(lane, Build::Ready);
     }

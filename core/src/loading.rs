@@ -12,6 +12,8 @@ use tercet_policies::{Blame, ErrorKind, HealthState};
 
 /// Builds that may die with their workers before the kernel's load fails.
 const MOST_CRASHED_BUILDS: u32 = 6;
+/// The most lanes or devices that one error explains.
+const MOST_REASONS: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Loading {
@@ -101,31 +103,26 @@ impl Site {
         let kernels = || ids.iter().filter_map(|id| self.kernels.get(id));
         let rules = strictest(kernels().map(|kernel| self.policy.rules_for(&kernel.name)));
         let rules = rules.ok_or_else(|| Failure::invalid("the kernel was dropped"))?;
-        let able = |lane: &Lane| kernels().all(|kernel| kernel.runs_on(lane));
-        match Plan::new(&self.topology, &rules.redundancy, able) {
-            Ok(plan) => Ok(Arc::new(Terms { kernels: ids.into(), rules, plan })),
-            Err(why) => {
-                let names = kernels().map(|kernel| &*kernel.name).collect::<Vec<_>>().join("+");
-                let bar = self
-                    .topology
-                    .lanes
-                    .iter()
-                    .find_map(|lane| kernels().find_map(|k| k.bar(lane.id)));
-                let nowhere = !self.topology.lanes.iter().any(able);
-                let kind = if nowhere || bar.is_some() {
-                    ErrorKind::Unsupported
-                } else {
-                    ErrorKind::NoDevice
-                };
-                let detail = bar.map_or(&self.topology.exclusions, |bar| &bar.message);
-                let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
-                Err(Error::new(
-                    kind,
-                    Blame::Caller,
-                    format!("`{names}` cannot be placed: {why}{detail}"),
-                ))
-            }
-        }
+        let lanes = || self.topology.lanes.iter();
+        let mut able: Vec<Lane> =
+            lanes().filter(|lane| kernels().all(|kernel| kernel.runs_on(lane))).copied().collect();
+        able.sort_by_key(|lane| kernels().filter_map(|kernel| kernel.rank(lane)).sum::<u32>());
+        let why = match Plan::new(&self.topology, &rules.redundancy, &able) {
+            Ok(plan) => return Ok(Arc::new(Terms { kernels: ids.into(), rules, plan })),
+            Err(why) => why,
+        };
+        let names = kernels().map(|kernel| &*kernel.name).collect::<Vec<_>>().join("+");
+        let mut message = format!("`{names}` cannot be placed: {why}");
+        let mut reasons: Vec<&str> =
+            lanes().filter_map(|lane| kernels().find_map(|kernel| kernel.refusal(lane))).collect();
+        reasons.dedup();
+        reasons.truncate(MOST_REASONS);
+        reasons.extend(Some(&*self.topology.exclusions).filter(|text| !text.is_empty()));
+        reasons.iter().for_each(|reason| message += &format!("\n- {reason}"));
+        let barred = lanes().any(|lane| kernels().any(|kernel| kernel.bar(lane.id).is_some()));
+        let kind =
+            if able.is_empty() || barred { ErrorKind::Unsupported } else { ErrorKind::NoDevice };
+        Err(Error::new(kind, Blame::Caller, message))
     }
 
     /// Whether a lane may vote on these kernels now.
@@ -164,7 +161,7 @@ impl Site {
                 }
                 _ => format!("{name} is quarantined"),
             };
-            if !reasons.contains(&reason) && reasons.len() < 8 {
+            if !reasons.contains(&reason) && reasons.len() < MOST_REASONS {
                 reasons.push(reason);
             }
         }

@@ -20,20 +20,16 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// The widest separation that `able` lanes offer, or what is missing and what would do.
-    pub fn new(
-        topology: &Topology,
-        rules: &Redundancy,
-        able: impl Fn(&Lane) -> bool,
-    ) -> Result<Self, String> {
-        let able: Vec<Lane> = topology.lanes.iter().copied().filter(able).collect();
+    /// The widest separation that the `able` lanes offer, which come best first; or what is missing
+    /// and what would do.
+    pub fn new(topology: &Topology, rules: &Redundancy, able: &[Lane]) -> Result<Self, String> {
         if able.is_empty() {
             return Err("no device can run it".into());
         }
         let least = rules.separation.unwrap_or(Separation::Shared);
         let plan = |least| match rules.backends.is_empty() {
-            true => Self::uniform(&able, rules, least),
-            false => Self::mixed(topology, &able, rules).filter(|plan| plan.separation >= least),
+            true => Self::uniform(able, rules, least),
+            false => Self::mixed(topology, able, rules).filter(|plan| plan.separation >= least),
         };
         plan(least).ok_or_else(|| match plan(Separation::Shared) {
             Some(Self { separation, .. }) => format!(

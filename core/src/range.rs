@@ -1,7 +1,8 @@
 //! The range of a launch, and how a work-group size is chosen for it.
 
-use crate::Failure;
+use crate::{Arg, Failure, Step};
 use alloc::format;
+use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 /// The work-group size that suits most devices.
@@ -26,8 +27,19 @@ pub struct Range {
     pub local: [u32; 3],
 }
 
+/// How many work-groups run at once, at most, when each is at least this demanding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ceiling {
+    /// Work-items in a work-group.
+    pub size: u64,
+    /// Bytes of work-group memory that arguments ask for.
+    pub local_memory: u64,
+    /// Work-groups at once.
+    pub groups: u64,
+}
+
 /// What one lane allows for one kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     /// Work-items in a work-group.
     pub group_size: u32,
@@ -39,6 +51,14 @@ pub struct Limits {
     pub groups: [u64; 3],
     /// Bytes of work-group memory that arguments may ask for.
     pub local_memory: u64,
+    /// Work-items in a sub-group; 0 where there are no sub-groups.
+    pub sub_group_size: u32,
+    /// Sub-groups in a work-group.
+    pub sub_groups: u32,
+    /// Where there are none, only one work-group is known to run at a time.
+    pub ceilings: Vec<Ceiling>,
+    /// All work-groups of a launch must run at once.
+    pub cooperative: bool,
 }
 
 impl Limits {
@@ -49,16 +69,61 @@ impl Limits {
         required_group: None,
         groups: [u64::MAX; 3],
         local_memory: u64::MAX,
+        sub_group_size: 0,
+        sub_groups: 0,
+        ceilings: Vec::new(),
+        cooperative: false,
     };
 
-    /// What both allow.
-    pub fn and(self, other: Self) -> Self {
+    /// What both allow a launch.
+    pub fn and(&self, other: &Self) -> Self {
+        let mut ceilings = [&*self.ceilings, &other.ceilings].concat();
+        ceilings.sort_unstable();
+        ceilings.dedup();
         Self {
             group_size: self.group_size.min(other.group_size),
             group_dims: pairwise(self.group_dims, other.group_dims, u32::min),
             required_group: self.required_group.or(other.required_group),
             groups: pairwise(self.groups, other.groups, u64::min),
             local_memory: self.local_memory.min(other.local_memory),
+            ceilings,
+            cooperative: self.cooperative || other.cooperative,
+            ..Self::NONE
+        }
+    }
+
+    /// The most work-groups of `size` work-items that are sure to run at once, when arguments ask
+    /// for `local_memory` bytes. 0 if not even one can be launched.
+    pub fn concurrent_groups(&self, size: u64, local_memory: u64) -> u64 {
+        let is_size =
+            |[x, y, z]: [u32; 3]| u128::from(x) * u128::from(y) * u128::from(z) == size.into();
+        if !(1..=self.group_size.into()).contains(&size)
+            || local_memory > self.local_memory
+            || !self.required_group.is_none_or(is_size)
+        {
+            return 0;
+        }
+        let applies = |it: &&Ceiling| it.size <= size && it.local_memory <= local_memory;
+        self.ceilings.iter().filter(applies).map(|it| it.groups).min().unwrap_or(1)
+    }
+
+    /// Refuses a cooperative launch in which some work-groups would wait for others that cannot
+    /// start.
+    pub fn check_concurrency(&self, step: &Step) -> Result<(), Failure> {
+        if !self.cooperative {
+            return Ok(());
+        }
+        let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
+        let (groups, size) =
+            (product(step.range.groups()), product(step.range.local.map(u64::from)));
+        let asked = |arg: &Arg| if let Arg::Local(len) = arg { u64::from(*len) } else { 0 };
+        let local_memory = step.args.iter().map(asked).sum();
+        match self.concurrent_groups(size, local_memory) {
+            most if groups <= most => Ok(()),
+            most => Err(Failure::invalid(format!(
+                "its {groups} work-groups must all run at once, and a lane runs at most {most} of \
+                 {size} work-items and {local_memory} bytes of work-group memory; launch no more"
+            ))),
         }
     }
 }

@@ -31,8 +31,6 @@ pub struct Lane {
     pub backend: u32,
     /// How much of the device it has.
     pub share: Share,
-    /// One bit for each form of kernel that it can build.
-    pub forms: u32,
     /// Equal for lanes that use the same compiler.
     pub compiler: u32,
     /// Equal for lanes on the same model of device.
@@ -82,7 +80,7 @@ pub struct Topology {
     pub devices: Vec<Device>,
     /// The backends' names.
     pub backends: Vec<String>,
-    /// The lanes, the best first.
+    /// The lanes. Each kernel ranks them for itself.
     pub lanes: Vec<Lane>,
     /// Each lane's stable id.
     pub lane_names: Vec<String>,
@@ -110,6 +108,12 @@ impl Topology {
         let devices = (0..self.devices.len() as u32).map(|id| Unit::Device(DeviceId(id)));
         let lanes = self.lanes.iter().map(|lane| Unit::Lane(lane.id));
         devices.chain(lanes).find(|&unit| self.name(unit) == name)
+    }
+
+    /// Says of the lane's device and backend why they cannot run a kernel.
+    pub fn refusal(&self, lane: &Lane, why: &str) -> String {
+        let (device, backend) = (self.name(Unit::Device(lane.device)), self.backend(lane));
+        alloc::format!("{device} through `{backend}`: {why}")
     }
 
     /// The name of a lane's backend.

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 use supervisor::Order;
-use tercet_backends::{Closure, Code, Image, Link, Request};
+use tercet_backends::{Closure, Form, Image, Link, Request};
 use tercet_core::{
     self as core, Command, Done, Engine, Failure, KernelId, Lane, LaneId, Task, Ticket, ValueId,
     Version, WorkerId,
@@ -38,7 +38,7 @@ use tokio::sync::mpsc::UnboundedSender;
 /// A kernel's forms, and what each worker compiled them to.
 pub(crate) struct KernelCode {
     pub digest: Digest,
-    pub forms: Vec<Arc<Code>>,
+    pub forms: Vec<Form>,
     /// Held so that it stays registered.
     pub _closure: Option<Closure>,
     pub images: BTreeMap<WorkerId, Arc<Image>>,
@@ -334,10 +334,10 @@ impl Driver {
 
     fn build_request(&self, lane: LaneId, kernel: KernelId) -> Option<Request> {
         let (lane, code) = (self.layout.topology.lane(lane)?, self.kernels.get(&kernel)?);
-        let form =
-            code.forms.iter().find(|form| crate::layout::form(form.language) & lane.forms != 0)?;
+        let offer = &self.layout.workers.get(lane.worker.0 as usize)?.offer;
+        let forms = Form::suiting(&code.forms, offer).ok()?;
         let image = code.images.get(&lane.worker).cloned();
-        Some(Request::Build { kernel, digest: code.digest, code: Arc::clone(form), image })
+        Some(Request::Build { kernel, digest: code.digest, forms, image })
     }
 
     #[cfg_attr(not(feature = "inject"), expect(unused_variables))]

@@ -110,7 +110,9 @@ impl Driver {
                             .entry(kernel)
                             .and_modify(|code| drop(code.images.insert(worker, Arc::new(image))));
                     }
-                    Ok(News::Response(Response::Offers(_) | Response::Sensed(_))) => {}
+                    Ok(News::Response(
+                        Response::Offers(_) | Response::Prebuilt(_) | Response::Sensed(_),
+                    )) => {}
                     Ok(News::Arrived(version, bytes)) => {
                         self.handle(
                             Event::Replied { lane, generation, reply: Reply::Fetched },

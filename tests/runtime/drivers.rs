@@ -6,16 +6,7 @@ use tercet::{Blame, ErrorKind, Guarantee, Source};
 #[test]
 #[cfg(feature = "opencl")]
 fn field_case_16_releases_that_fail_after_a_fault_leave_the_first_error() {
-    let folder = tempfile::tempdir().unwrap();
-    let (source, library) =
-        (folder.path().join("stand_in.c"), folder.path().join("libOpenCL.so.1"));
-    std::fs::write(&source, include_str!("../../backends/tests/stand_in_opencl.c")).unwrap();
-    let built = std::process::Command::new("cc")
-        .args(["-shared", "-fPIC", "-o"])
-        .args([&library, &source])
-        .status();
-    assert!(built.unwrap().success());
-    if in_own_process(&[("LD_LIBRARY_PATH", folder.path().as_os_str())]) {
+    if with_stand_in_opencl(&[]) {
         let rt = open("opencl", "");
         let kernel = |name: &str| {
             rt.kernel(Source::opencl(name, format!("kernel void {name}(global uint *y) {{}}")))

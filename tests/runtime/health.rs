@@ -203,3 +203,15 @@ fn the_cpu_is_read_from_the_kernel_and_never_through_nvml() {
     eventually("its removal", || rt.quarantined_now() == ["cpu"]);
     assert!(nvml.monitors(0).is_empty());
 }
+
+#[test]
+fn a_busy_card_ranks_below_idle_ones_and_a_suspect_one_below_that() {
+    let nvml = Nvml::new();
+    nvml.set("0.temperature", 95).set("0.load", 0).set("1.load", 95);
+    nvml.set("2.load", 50).set("3.load", 0).set("4.load", 0);
+    let mut chain = Chain::new(nvml.cards(5, PROMPT).open().unwrap());
+    assert_eq!(cards_used(&chain.step()), [2, 3, 4].into());
+    let ranks = chain.kernel.ranking();
+    let last: Vec<_> = ranks[3..].iter().map(|rank| (&*rank.device, &*rank.reason)).collect();
+    assert_eq!(last, [("virtual:1", "it is busy"), ("virtual:0", "its health is in doubt")]);
+}

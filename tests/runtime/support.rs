@@ -186,3 +186,36 @@ pub fn in_own_process(environment: &[(&str, &std::ffi::OsStr)]) -> bool {
     assert!(output.status.success() && said.contains("1 passed"), "{said}");
     false
 }
+
+/// [`in_own_process`], where the only OpenCL driver is the stand-in.
+#[cfg(feature = "opencl")]
+pub fn with_stand_in_opencl(environment: &[(&str, &std::ffi::OsStr)]) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let source = include_str!("../../backends/tests/stand_in_opencl.c");
+    std::fs::write(folder.path().join("stand_in.c"), source).unwrap();
+    let mut cc = std::process::Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-o", "libOpenCL.so.1", "stand_in.c"]).current_dir(folder.path());
+    assert!(cc.status().unwrap().success());
+    // Its scenarios are different devices under one name, so they cannot share a cache.
+    let own = ["LD_LIBRARY_PATH", "TERCET_CACHE"].map(|name| (name, folder.path().as_os_str()));
+    in_own_process(&[environment, &own].concat())
+}
+
+/// Expects an error of this kind that has each of `words`. One that is `unsupported` must not name
+/// a driver's functions or codes.
+#[track_caller]
+pub fn refused<T>(result: tercet::Result<T>, kind: ErrorKind, words: &[&str]) {
+    let error = result.err().expect("it was not refused");
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.message().contains(word), "no {word:?} in: {error}");
+    }
+    let is_internal = |word: &str| {
+        let rest = word.strip_prefix("cl").or(word.strip_prefix("cu"));
+        word.starts_with("CL_") || rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    assert!(
+        kind != ErrorKind::Unsupported || !error.message().split(' ').any(is_internal),
+        "{error}"
+    );
+}

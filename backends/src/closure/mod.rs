@@ -97,15 +97,9 @@ impl Backend for Rust {
 impl HostKernel for Arc<Function> {
     fn compile(code: &Code, _: &WorkerSpec) -> Result<Image, Failure> {
         if code.language != Language::Rust {
-            let language = code.language;
-            return Err(Failure::unsupported(format!("`rust` cannot build `{language}` code")));
+            return Err(crate::lack::Lack::Language(code.language).into());
         }
-        Ok(Image {
-            symbol: code.text.clone(),
-            signature: None,
-            may_discard_const: false,
-            bytes: Vec::new(),
-        })
+        Ok(Image { symbol: code.text.clone(), ..Image::default() })
     }
 
     fn load(image: &Image) -> Result<Self, Failure> {

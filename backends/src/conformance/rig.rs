@@ -142,6 +142,7 @@ pub(crate) fn portable(entry: &str, text: &str) -> Code {
         origin: "suite/case.cl".into(),
         text: text.into(),
         defines: Vec::new(),
+        needs: Vec::new(),
     }
 }
 

@@ -1,6 +1,9 @@
 //! From a kernel's source to its image and its signature. None of this needs a GPU.
 
-use super::nvrtc::{Compiled, Nvrtc, Target};
+use super::names;
+use super::nvcc::{Nvcc, host_code};
+use super::nvrtc::{Compiled, Nvrtc, STRICT_FLOATS, Target};
+use crate::lack::Lack;
 use crate::offload::helper_source;
 use crate::portable::{self, Dialect};
 use crate::{Cache, Code, Image, Language};
@@ -14,6 +17,9 @@ const REMEMBERED: usize = 16;
 
 /// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
 const PORTABLE_SYMBOL: &str = "tc0_kernel";
+
+/// Made from `helper_source`. A test fails, and says how to make it again, when that changes.
+pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 
 type Outcome = Arc<OnceLock<Result<Image, Failure>>>;
 
@@ -34,18 +40,30 @@ impl Compiler {
         self.nvrtc.as_ref().map(|nvrtc| nvrtc.version.clone()).map_err(String::clone)
     }
 
+    /// Makes it give PTX.
+    pub fn for_ptx(mut self) -> Self {
+        if let Ok(nvrtc) = &mut self.nvrtc {
+            nvrtc.architecture = nvrtc.architecture.replace("sm_", "compute_");
+        }
+        self
+    }
+
     fn nvrtc(&self) -> Result<&Nvrtc, Failure> {
-        self.nvrtc.as_ref().map_err(Failure::unsupported)
+        self.nvrtc.as_ref().map_err(|why| Lack::Compiler(why.clone()).into())
     }
 
-    /// Machine code for the helper kernels.
+    /// Code for the helper kernels. With no compiler, that is PTX which the driver compiles.
     pub fn helper_image(&self) -> Result<Vec<u8>, Failure> {
-        self.cubin(&helper_source()).map_err(|failure| Failure { blame: Blame::Driver, ..failure })
+        if self.nvrtc.is_err() {
+            return Ok(HELPERS_PTX.into());
+        }
+        self.plain(&helper_source()).map_err(|failure| Failure { blame: Blame::Driver, ..failure })
     }
 
-    fn cubin(&self, source: &str) -> Result<Vec<u8>, Failure> {
+    /// Compiles source whose kernels are `extern "C"`.
+    fn plain(&self, source: &str) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
-        self.cache.get_or_build(source, nvrtc.setting(), || Ok(nvrtc.compile(source, [])?.cubin))
+        self.cache.get_or_build(source, nvrtc.setting(), || Ok(nvrtc.compile(source, [])?.bytes))
     }
 
     /// Compiles `code`, or waits for the lane that is already doing so.
@@ -64,51 +82,80 @@ impl Compiler {
 
     fn build(&self, code: &Code) -> Result<Image, Failure> {
         let (bytes, symbol, signature) = match code.language {
-            Language::Cuda => {
-                let source =
-                    [include_str!("signature.cuh"), &portable::with_defines(code)].concat();
-                let setting = (&code.entry, self.nvrtc()?.setting());
-                self.cache.get_or_build(&source, setting, || self.build_unedited(code, &source))?
-            }
+            Language::Cuda => self.build_unedited(code)?,
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
-                (self.cubin(&portable.text)?, PORTABLE_SYMBOL.into(), portable.signature)
+                (self.plain(&portable.text)?, PORTABLE_SYMBOL.into(), portable.signature)
             }
-            other => return Err(Failure::unsupported(format!("CUDA cannot build `{other}` code"))),
+            other => return Err(Lack::Language(other).into()),
         };
         let may_discard_const = code.language == Language::Cuda;
-        Ok(Image { symbol, signature: Some(signature), may_discard_const, bytes })
+        Ok(Image {
+            symbol,
+            signature: Some(signature),
+            may_discard_const,
+            cooperative: false,
+            bytes,
+        })
     }
 
     /// The machine code, symbol and signature of CUDA C++.
-    fn build_unedited(
-        &self,
-        code: &Code,
-        source: &str,
-    ) -> Result<(Vec<u8>, String, Signature), Failure> {
+    fn build_unedited(&self, code: &Code) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
+        let written = portable::with_defines(code);
+        let source = [include_str!("signature.cuh"), &written].concat();
         let kernel = format!("tercet_signature::kernel(&{entry})");
         let params =
             format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
-        let compiled = nvrtc.compile(source, [&kernel, &params]).or_else(|failure| {
-            if failure.blame != Blame::Kernel {
-                return Err(failure);
-            }
-            // If the source builds alone, the entry point or its instantiation is at fault.
-            nvrtc.compile(source, [])?;
-            if failure.message.contains(&format!("{origin}(")) {
-                return Err(failure);
-            }
-            let first = failure.message.lines().next().unwrap_or_default();
-            let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
-            Err(Failure::build(format!("{origin}: `{entry}` does not name one kernel: {reason}")))
-        });
-        let Compiled { cubin, symbols: [symbol, params] } = compiled?;
-        let params = decode(&params).ok_or_else(|| {
-            Failure::unsupported(format!("{origin}: cannot read the parameters of `{entry}`"))
+        let kernels = [&*kernel, &params];
+        let compile = || compile_entry(nvrtc, code, &source, kernels);
+        let compiled = self.cache.get_or_build(&source, (kernels, nvrtc.setting()), compile);
+        let Compiled { bytes, symbols: [symbol, params] } = compiled.or_else(|failure| {
+            let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
+            let Some(sign) = sign else { return Err(failure) };
+            let nvcc = Nvcc::find().ok_or_else(|| {
+                Failure::build(format!(
+                    "{origin} holds host code, such as `{sign}`, and nvcc was not found. Install \
+                     it or name it in TERCET_NVCC; or move the kernels and their device functions \
+                     to a file with no host headers, calls or launches.\n{failure}"
+                ))
+            })?;
+            let setting = (kernels, &nvcc.version, STRICT_FLOATS, &nvrtc.architecture);
+            self.cache.get_or_build(&source, setting, || {
+                nvcc.compile(&source, kernels, &nvrtc.architecture)
+            })
         })?;
-        Ok((cubin, symbol, Signature { params, implicit_local: true }))
+        let mut params = decode(&params).ok_or_else(|| {
+            let place = format!("`{entry}` in {origin}");
+            Lack::Parameter { sort: "a parameter of a type that it does not know", place }
+        })?;
+        let names = names::of(&written, entry, params.len()).unwrap_or_default();
+        params.iter_mut().zip(names).for_each(|(param, name)| param.name = name);
+        Ok((bytes, symbol, Signature { params, implicit_local: true }))
     }
+}
+
+/// Compiles the `source` that `code` became, and tells a wrong entry point from wrong source.
+fn compile_entry(
+    nvrtc: &Nvrtc,
+    code: &Code,
+    source: &str,
+    kernels: [&str; 2],
+) -> Result<Compiled<[String; 2]>, Failure> {
+    let Code { entry, origin, .. } = code;
+    nvrtc.compile(source, kernels).or_else(|failure| {
+        if failure.blame != Blame::Kernel {
+            return Err(failure);
+        }
+        // If the source builds alone, the entry point or its instantiation is at fault.
+        nvrtc.compile(source, [])?;
+        if failure.message.contains(&format!("{origin}(")) {
+            return Err(failure);
+        }
+        let first = failure.message.lines().next().unwrap_or_default();
+        let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
+        Err(Failure::build(format!("{origin}: `{entry}` does not name one kernel: {reason}")))
+    })
 }
 
 /// Reads the `List` of signature.cuh, in which each number is mangled as `Ly<digits>E`.

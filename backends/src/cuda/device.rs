@@ -2,7 +2,7 @@
 
 use super::driver::{self, Error, Handle, call, fetch};
 use super::nvrtc::Target;
-use crate::NativeIds;
+use crate::{NativeIds, Version};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use std::ffi::{CStr, c_int};
 use std::ptr;
@@ -18,6 +18,7 @@ const PARTITIONS_SINCE: c_int = 12_050;
 pub(super) struct Place {
     pub context: Handle<sys::CUctx_st>,
     pub stream: Handle<sys::CUstream_st>,
+    pub multiprocessors: u32,
 }
 
 impl Place {
@@ -46,7 +47,9 @@ impl Device {
             if driver < OLDEST_DRIVER {
                 return Err(absent(format!("the driver is older than CUDA 12 (version {driver})")));
             }
-            call!(cuInit(0))?;
+            call!(cuInit(0)).map_err(|error| {
+                absent(format!("the NVIDIA driver does not start: {}", error.words()))
+            })?;
             let device = |at| Ok(Self { ordinal: fetch!(cuDeviceGet(at))?, driver });
             (0..fetch!(cuDeviceGetCount())?).map(device).collect()
         }
@@ -86,8 +89,12 @@ impl Device {
         unsafe { fetch!(cuDeviceTotalMem_v2(self.ordinal)) }.map(|bytes| bytes as u64)
     }
 
+    pub fn driver_version(self) -> Version {
+        Version::new(self.driver as u32 / 1000, self.driver as u32 % 1000 / 10)
+    }
+
     pub fn driver_name(self) -> String {
-        format!("CUDA {}.{}", self.driver / 1000, self.driver % 1000 / 10)
+        format!("CUDA {}", self.driver_version())
     }
 
     pub fn target(self) -> Result<Target, Error> {
@@ -143,10 +150,11 @@ impl Device {
         // SAFETY: as above.
         unsafe { call!(cuCtxSetCurrent(primary)) }?;
         if !partitioned || lanes < 2 {
+            let multiprocessors = self.multiprocessors()?;
             let place = |_| {
                 // SAFETY: as above.
                 let stream = unsafe { fetch!(cuStreamCreate(flags)) }?;
-                Ok(Place { context: Handle(primary), stream: Handle(stream) })
+                Ok(Place { context: Handle(primary), stream: Handle(stream), multiprocessors })
             };
             return (0..lanes).map(place).collect();
         }
@@ -157,12 +165,14 @@ impl Device {
             Failure::unsupported(format!("the GPU cannot be split into {lanes} partitions"))
         })?;
         let own_stream = sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32;
-        // SAFETY: as above.
-        let place = |mut part| unsafe {
+        // SAFETY: as above, and each part is a set of multiprocessors.
+        let place = |mut part: sys::CUdevResource| unsafe {
+            let multiprocessors = part.__bindgen_anon_1.sm.smCount;
             let description = fetch!(cuDevResourceGenerateDesc(&raw mut part, 1))?;
             let green = fetch!(cuGreenCtxCreate(description, self.ordinal, own_stream))?;
             let context = Handle(fetch!(cuCtxFromGreenCtx(green))?);
-            Ok(Place { context, stream: Handle(fetch!(cuGreenCtxStreamCreate(green, flags, 0))?) })
+            let stream = Handle(fetch!(cuGreenCtxStreamCreate(green, flags, 0))?);
+            Ok(Place { context, stream, multiprocessors })
         };
         parts.into_iter().map(place).collect()
     }

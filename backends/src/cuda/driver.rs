@@ -3,6 +3,7 @@
 //! cudarc supplies the types and signatures. Its own wrappers panic when a library or a symbol is
 //! missing, and return an enum that a newer driver's codes would not fit, so they are never run.
 
+use crate::lack::Lack;
 use cudarc::driver::sys::CUresult;
 use libloading::Library;
 use std::ffi::{CStr, c_char};
@@ -12,6 +13,8 @@ use tercet_policies::{Blame, ErrorKind};
 
 /// The driver's code for a symbol that it lacks.
 const NOT_SUPPORTED: u32 = 801;
+pub(super) const INVALID_VALUE: u32 = 1;
+pub(super) const NOT_FOUND: u32 = 500;
 pub(super) const NOT_READY: u32 = 600;
 
 static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
@@ -99,6 +102,11 @@ impl Error {
         }
     }
 
+    /// What went wrong, without the names of the driver's interface.
+    pub fn words(self) -> String {
+        self.text().unwrap_or_else(|| "the driver gives no reason".into())
+    }
+
     /// The driver's description of the code.
     fn text(self) -> Option<String> {
         type Describe = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
@@ -117,7 +125,9 @@ impl From<Error> for Failure {
         let (kind, blame, fatal) = match error.code {
             2 => (Resources, Caller, false),
             1 | 400 | 500 | 701 | 720 | 912 => (InvalidInput, Caller, false),
-            209 | 218 | 221 | 222 | 300 | NOT_SUPPORTED => (Unsupported, Caller, false),
+            200 | 209 | 218 | 221..=223 | 225 | 300..=303 | NOT_SUPPORTED => {
+                return Lack::Refused(error.words()).into();
+            }
             34 | 46 | 100 | 802..=804 => (NoDevice, Driver, true),
             700 | 710 | 714..=719 | 721 => (KernelFault, Kernel, true),
             702 => (Timeout, Kernel, true),

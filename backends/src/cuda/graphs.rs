@@ -73,7 +73,9 @@ pub(super) struct Graphs(VecDeque<(u64, Option<Graph>)>);
 impl Graphs {
     /// Puts `batch` on the stream.
     pub fn start(&mut self, batch: &[Launch], place: &Place) -> Result<(), Error> {
+        // As a plain node of a graph, a cooperative launch would lose its guarantee.
         if batch.len() > 1
+            && !batch.iter().any(|launch| launch.cooperative)
             && let Some(graph) = self.graph_for(batch, place)
         {
             return graph.start(batch, place);

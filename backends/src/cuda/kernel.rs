@@ -1,10 +1,12 @@
 //! Machine code that is loaded on a lane.
 
 use super::device::Device;
-use super::driver::{Handle, call, fetch};
+use super::driver::{Error, Handle, INVALID_VALUE, NOT_FOUND, call, fetch};
+use crate::lack::Lack;
+use crate::{Format, Image};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use std::ffi::CString;
-use tercet_core::{Failure, Limits};
+use tercet_core::{Failure, Limits, ParamKind, Type};
 
 pub(super) struct Module(Handle<sys::CUmod_st>);
 
@@ -13,18 +15,42 @@ pub(super) struct Module(Handle<sys::CUmod_st>);
 pub(super) struct Function(usize);
 
 impl Module {
-    pub fn load(cubin: &[u8]) -> Result<Self, Failure> {
-        // The driver takes no length, so it must not be left to read other formats.
-        if !cubin.starts_with(b"\x7fELF") {
-            return Err(Failure::unsupported("the image is not a cubin"));
+    /// Loads a cubin or PTX.
+    pub fn load(image: &[u8]) -> Result<Self, Failure> {
+        // The driver takes no length, so it is given only what is known to end where it says.
+        let ptx = match [Format::Cubin, Format::Ptx].map(|it| it.architecture_of(image).is_ok()) {
+            [true, _] => None,
+            [_, true] => Some([image, &[0]].concat()),
+            _ => return Err(Lack::Refused("it is neither a whole cubin nor PTX".into()).into()),
+        };
+        let start = ptx.as_deref().unwrap_or(image).as_ptr();
+        // SAFETY: the cubin has every part that its header lists, and the PTX ends in a NUL.
+        Ok(Self(Handle(unsafe { fetch!(cuModuleLoadData(start.cast())) }?)))
+    }
+
+    /// Finds an image's kernel, and checks its signature.
+    pub fn entry(&self, image: &Image) -> Result<Function, Failure> {
+        let function = self.function(&image.symbol).map_err(|error| match error.code {
+            NOT_FOUND => image.lacks_its_symbol(),
+            _ => error.into(),
+        })?;
+        if let Some(sizes) = function.parameter_sizes() {
+            image.confirm_signature(false, sizes.len(), |at, declared| {
+                let expected = match declared {
+                    ParamKind::Value(Type::Number(element)) => element.size(),
+                    ParamKind::Value(Type::Record(size) | Type::Vector { size, .. }) => size,
+                    _ => size_of::<sys::CUdeviceptr>() as u32,
+                };
+                let size = sizes.get(at).filter(|size| **size != expected as usize)?;
+                Some(format!("{size} bytes long"))
+            })?;
         }
-        // SAFETY: the image is NVRTC's own output, whose header gives its length.
-        Ok(Self(Handle(unsafe { fetch!(cuModuleLoadData(cubin.as_ptr().cast())) }?)))
+        Ok(function)
     }
 
     /// Finds a kernel, which also puts its code on the device.
-    pub fn function(&self, symbol: &str) -> Result<Function, Failure> {
-        let symbol = CString::new(symbol).map_err(|_| Failure::invalid("a symbol holds a NUL"))?;
+    pub fn function(&self, symbol: &str) -> Result<Function, Error> {
+        let symbol = CString::new(symbol).unwrap_or_default();
         // SAFETY: the module is loaded, and the name ends in a NUL.
         let function = unsafe { fetch!(cuModuleGetFunction(self.0.0, symbol.as_ptr())) }?;
         Ok(Function(function.expose_provenance()))
@@ -43,8 +69,23 @@ impl Function {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 
-    /// Lets launches use all that the device has, and says how much that is.
-    pub fn prepare(self, device: Device) -> Result<Limits, Failure> {
+    /// `None` before CUDA 12.4, which cannot tell.
+    fn parameter_sizes(self) -> Option<Vec<usize>> {
+        let mut sizes = Vec::new();
+        loop {
+            let (at, mut offset, mut size) = (sizes.len(), 0, 0);
+            // SAFETY: the function is loaded, and the call writes two numbers.
+            match unsafe {
+                call!(cuFuncGetParamInfo(self.raw(), at, &raw mut offset, &raw mut size))
+            } {
+                Ok(()) => sizes.push(size),
+                Err(error) => return (error.code == INVALID_VALUE).then_some(sizes),
+            }
+        }
+    }
+
+    /// Lets launches use all that these multiprocessors have, and says how much that is.
+    pub fn prepare(self, device: Device, multiprocessors: u32) -> Result<Limits, Failure> {
         // SAFETY: the function is loaded, and the calls take and give plain numbers.
         let own = |attribute| unsafe { fetch!(cuFuncGetAttribute(attribute, self.raw())) };
         let shared = device.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
@@ -63,8 +104,12 @@ impl Function {
         let three = |[x, y, z]: [_; 3]| {
             Ok::<_, Failure>([device.attribute(x)?, device.attribute(y)?, device.attribute(z)?])
         };
-        Ok(Limits {
-            group_size: own(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32,
+        let group_size = own(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32;
+        let warp = device.attribute(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
+        let limits = Limits {
+            group_size,
+            sub_group_size: warp,
+            sub_groups: group_size.div_ceil(warp.max(1)),
             group_dims: three([
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X,
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
@@ -78,6 +123,11 @@ impl Function {
             ])?
             .map(u64::from),
             local_memory: dynamic.into(),
+            ..Limits::NONE
+        };
+        Ok(Limits {
+            ceilings: super::capabilities::ceilings(self, &limits, multiprocessors)?,
+            ..limits
         })
     }
 }

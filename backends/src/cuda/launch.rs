@@ -14,6 +14,8 @@ pub(super) struct Launch {
     block: [u32; 3],
     /// Bytes of dynamic shared memory.
     pub shared: u32,
+    /// The driver starts all its blocks at once, or none.
+    pub cooperative: bool,
     /// The arguments, each padded to whole words.
     words: SmallVec<[u64; 64]>,
     /// The word at which each argument starts.
@@ -30,7 +32,7 @@ pub(super) fn stir(hash: u64, word: u64) -> u64 {
 impl Launch {
     pub fn new(function: Function, grid: [u32; 3], block: [u32; 3]) -> Self {
         let (words, starts) = Default::default();
-        Self { function, grid, block, shared: 0, words, starts, buffers: 0 }
+        Self { function, grid, block, shared: 0, cooperative: false, words, starts, buffers: 0 }
     }
 
     pub fn push_value(&mut self, bytes: &[u8]) {
@@ -79,6 +81,12 @@ impl Launch {
         // them before it returns.
         self.as_node(place, |node| unsafe {
             let (stream, args) = (place.stream.0, node.kernelParams);
+            if self.cooperative {
+                let (function, shared) = (node.func, self.shared);
+                return call!(cuLaunchCooperativeKernel(
+                    function, x, y, z, width, height, depth, shared, stream, args
+                ));
+            }
             call!(cuLaunchKernel(
                 node.func,
                 x,

@@ -3,6 +3,7 @@
 //! Nothing here calls the driver when it is dropped, since such a call can block behind a hung
 //! kernel. What a lane still holds is released when its worker exits.
 
+mod capabilities;
 mod compiler;
 mod device;
 mod driver;
@@ -11,6 +12,8 @@ mod graphs;
 mod heap;
 mod kernel;
 mod launch;
+mod names;
+mod nvcc;
 mod nvrtc;
 mod pinned;
 mod queue;
@@ -20,7 +23,8 @@ mod tests;
 
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
-use crate::{Cache, DeviceKind, Division, Language, Offer, WorkerSpec};
+use crate::prebuilt::compute_capability;
+use crate::{Cache, Commission, DeviceKind, Division, Format, Image, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
 use device::Device;
@@ -28,6 +32,8 @@ use queue::CudaQueue;
 use std::sync::Arc;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
+
+const LANGUAGES: &[Language] = &[Language::Cuda, Language::Portable];
 
 pub(crate) struct Cuda;
 
@@ -41,7 +47,8 @@ fn offer(device: Device) -> Result<Offer, Failure> {
         memory: device.memory()?,
         host_memory: device.attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
         division: Division::Queues { most_partitions: device.most_partitions() },
-        languages: if compiler.is_ok() { vec![Language::Cuda, Language::Portable] } else { vec![] },
+        languages: LANGUAGES.into(),
+        capabilities: capabilities::of(device)?,
         driver: device.driver_name(),
         compiler,
         locator: String::new(),
@@ -60,6 +67,26 @@ impl Backend for Cuda {
         let offers: Vec<_> =
             offers.filter_map(|offer| offer.map_err(|why| reason = why.message).ok()).collect();
         if offers.is_empty() { Err(reason) } else { Ok(offers) }
+    }
+
+    fn languages_for(&self, architecture: &str) -> &'static [Language] {
+        if matches!(compute_capability(architecture), Some((_, ""))) { LANGUAGES } else { &[] }
+    }
+
+    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
+        let Commission { architecture, present, code, .. } = commission;
+        let chip = compute_capability(architecture).map_or(0, |(it, _)| it.major * 10 + it.minor);
+        let driver = present
+            .as_ref()
+            .and_then(|it| it.offer.capabilities.versions.get(&crate::Standard::Cuda));
+        let cuda_major = driver.map_or(i32::MAX, |driver| driver.major as i32);
+        let compiler =
+            Compiler::new(nvrtc::Target { capability: chip as i32, cuda_major }, Cache::default());
+        compiler.version().map_err(Failure::unsupported)?;
+        Ok(match architecture.starts_with("sm_") {
+            true => (Format::Cubin, compiler.compile(code)?),
+            false => (Format::Ptx, compiler.for_ptx().compile(code)?),
+        })
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {

@@ -2,7 +2,7 @@
 
 use super::driver::why_not_loaded;
 use libloading::Library;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,9 @@ const MAJORS: [c_int; 2] = [13, 12];
 const OUT_OF_MEMORY: u32 = 1;
 /// The source, or a name expression, is wrong.
 const COMPILATION: u32 = 6;
+
+pub(super) const STRICT_FLOATS: [&str; 4] =
+    ["--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"];
 
 type Unit = *mut c_void;
 
@@ -53,19 +56,22 @@ pub(super) struct Nvrtc {
     /// Never unloaded, since it registers exit handlers.
     library: ManuallyDrop<Library>,
     options: Vec<CString>,
+    /// `sm_NN` for a cubin, `compute_NN` for PTX.
+    pub architecture: String,
     pub version: String,
     /// Tells apart builds of one version, whose patch level NVRTC does not report.
     library_len: u64,
 }
 
-/// Machine code, and the symbol of each name expression.
-pub(super) struct Compiled<const NAMES: usize> {
-    pub cubin: Vec<u8>,
-    pub symbols: [String; NAMES],
+/// A cubin or PTX, and the symbol of each name expression.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Compiled<Symbols> {
+    pub bytes: Vec<u8>,
+    pub symbols: Symbols,
 }
 
 /// Folders that may hold `lib` and `include`: toolkits, then NVIDIA's Python wheels.
-fn roots() -> Vec<PathBuf> {
+pub(super) fn roots() -> Vec<PathBuf> {
     let named = |names: [&'static str; 2]| names.into_iter().filter_map(env::var_os);
     let mut roots: Vec<_> = named(["CUDA_PATH", "CUDA_HOME"]).map(PathBuf::from).collect();
     roots.push("/usr/local/cuda".into());
@@ -156,10 +162,8 @@ impl Nvrtc {
         // If it is nowhere, the compiler's log says so.
         let _ = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
 
-        let mut options = vec![format!("--gpu-architecture=sm_{architecture}")];
-        let strict = ["--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"];
         let rest = ["--std=c++17", "--device-as-default-execution-space", "--disable-warnings"];
-        options.extend(strict.into_iter().chain(rest).map(String::from));
+        let mut options: Vec<_> = STRICT_FLOATS.into_iter().chain(rest).map(String::from).collect();
         let includes = path.ancestors().nth(2).into_iter().chain(roots.iter().map(AsRef::as_ref));
         let mut includes = includes.map(|root| root.join("include"));
         if let Some(include) = includes.find(|include| include.join("cuda_fp16.h").exists()) {
@@ -168,12 +172,18 @@ impl Nvrtc {
         }
         let options = options.into_iter().map(c_string).collect::<Result<_, _>>()?;
         let library_len = file_len(&library).unwrap_or(0);
-        Ok(Self { library, options, version, library_len })
+        Ok(Self {
+            library,
+            options,
+            architecture: format!("sm_{architecture}"),
+            version,
+            library_len,
+        })
     }
 
     /// All that its results depend on, besides the source.
     pub fn setting(&self) -> impl Serialize {
-        (&self.version, self.library_len, &self.options)
+        (&self.version, self.library_len, &self.options, &self.architecture)
     }
 
     /// Compiles `source` with strict floats. A failure carries the compiler's log.
@@ -181,7 +191,7 @@ impl Nvrtc {
         &self,
         source: &str,
         names: [&str; NAMES],
-    ) -> Result<Compiled<NAMES>, Failure> {
+    ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let source = c_string(source)?;
         let names = names.into_iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
         let mut unit: Unit = ptr::null_mut();
@@ -206,9 +216,11 @@ impl Nvrtc {
         &self,
         unit: Unit,
         names: &[CString],
-    ) -> Result<Compiled<NAMES>, Failure> {
+    ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let library = &self.library;
-        let options: Vec<_> = self.options.iter().map(|option| option.as_ptr()).collect();
+        let architecture = c_string(format!("--gpu-architecture={}", self.architecture))?;
+        let options: Vec<_> =
+            self.options.iter().chain([&architecture]).map(|option| option.as_ptr()).collect();
         let mut len = 0;
         // SAFETY: the signatures are nvrtc.h's, each buffer has the length that NVRTC asks for,
         // and a lowered name is copied while the unit that owns it lives.
@@ -231,9 +243,17 @@ impl Nvrtc {
                 }
                 return Err(failure);
             }
-            nvrtc!(library, nvrtcGetCUBINSize(unit => Unit, &mut len => &mut usize))?;
-            let mut cubin = vec![0; len];
-            nvrtc!(library, nvrtcGetCUBIN(unit => Unit, cubin.as_mut_ptr() => *mut u8))?;
+            let mut bytes = Vec::new();
+            if self.architecture.starts_with("sm_") {
+                nvrtc!(library, nvrtcGetCUBINSize(unit => Unit, &mut len => &mut usize))?;
+                bytes.resize(len, 0);
+                nvrtc!(library, nvrtcGetCUBIN(unit => Unit, bytes.as_mut_ptr() => *mut u8))?;
+            } else {
+                nvrtc!(library, nvrtcGetPTXSize(unit => Unit, &mut len => &mut usize))?;
+                bytes.resize(len, 0);
+                nvrtc!(library, nvrtcGetPTX(unit => Unit, bytes.as_mut_ptr() => *mut u8))?;
+                bytes.pop_if(|last| *last == 0);
+            }
             let mut symbols = [const { String::new() }; NAMES];
             for (name, symbol) in names.iter().zip(&mut symbols) {
                 let mut lowered = c"".as_ptr();
@@ -244,7 +264,7 @@ impl Nvrtc {
                 ))?;
                 *symbol = CStr::from_ptr(lowered).to_string_lossy().into_owned();
             }
-            Ok(Compiled { cubin, symbols })
+            Ok(Compiled { bytes, symbols })
         }
     }
 }

@@ -30,7 +30,8 @@ pub(super) struct CudaQueue {
     stream: Stream,
     heap: Heap,
     buffers: BTreeMap<usize, Block>,
-    kernels: BTreeMap<usize, (Module, Function)>,
+    /// Each with whether it is launched cooperatively.
+    kernels: BTreeMap<usize, (Module, Function, bool)>,
     /// The number of the last buffer or kernel. None is used twice.
     last_name: usize,
     reset: Function,
@@ -96,12 +97,14 @@ impl Queue for CudaQueue {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
         self.stream.place.enter()?;
         let module = Module::load(&image.bytes)?;
-        let function = module.function(&image.symbol);
-        match function.and_then(|function| Ok((function, function.prepare(self.device)?))) {
+        let (function, multiprocessors) = (module.entry(image), self.stream.place.multiprocessors);
+        match function
+            .and_then(|function| Ok((function, function.prepare(self.device, multiprocessors)?)))
+        {
             Ok((function, limits)) => {
                 self.last_name += 1;
-                self.kernels.insert(self.last_name, (module, function));
-                Ok((Program(self.last_name), limits))
+                self.kernels.insert(self.last_name, (module, function, image.cooperative));
+                Ok((Program(self.last_name), Limits { cooperative: image.cooperative, ..limits }))
             }
             Err(failure) => {
                 // SAFETY: nothing has seen its functions.
@@ -112,7 +115,7 @@ impl Queue for CudaQueue {
     }
 
     fn unload(&mut self, program: Program) {
-        if let Some((module, _)) = self.kernels.remove(&program.0)
+        if let Some((module, ..)) = self.kernels.remove(&program.0)
             && self.stream.try_drain()
         {
             self.stream.forget_graphs();
@@ -178,11 +181,13 @@ impl Queue for CudaQueue {
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
         let kernel = self.kernels.get(&program.0);
-        let (_, function) =
+        let &(_, function, cooperative) =
             kernel.ok_or_else(|| Failure::invalid("the lane has no such kernel"))?;
         // Too many groups stay too many, so the driver refuses them.
         let grid = range.groups().map(|groups| groups.try_into().unwrap_or(u32::MAX));
-        self.push(Launch::new(*function, grid, range.local), args)
+        let mut launch = Launch::new(function, grid, range.local);
+        launch.cooperative = cooperative;
+        self.push(launch, args)
     }
 
     fn protects_inputs(&self) -> bool {

@@ -1,17 +1,20 @@
 //! Lanes on the host's processor: what `native` and `rust` share.
 
+mod architecture;
 mod available;
 mod buffer;
 mod cores;
 mod floats;
 mod nan;
 
+pub(crate) use architecture::architecture;
 pub use available::available_host_memory;
 pub(crate) use buffer::Buffer;
 pub(crate) use cores::Cores;
 pub(crate) use floats::with_strict_floats;
 
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
 use std::io::{BufRead, BufReader};
@@ -57,7 +60,13 @@ pub(crate) fn offer(language: Language, compiler: Result<String, String>) -> Off
         memory: available::total_host_memory(),
         host_memory: true,
         division: Division::Workers,
-        languages: compiler.iter().map(|_| language).collect(),
+        languages: vec![language],
+        capabilities: Capabilities {
+            features: [Feature::Fp64, Feature::Denormals, Feature::Atomics].into(),
+            // Work-items are the turns of a loop.
+            progress: Progress::table([ProgressGuarantee::WeaklyParallel; 3]),
+            ..Capabilities::default()
+        },
         driver: format!("Linux {release}"),
         compiler,
         locator: String::new(),
@@ -110,7 +119,9 @@ impl<K: HostKernel> Lane for HostLane<K> {
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        Ok((Program(self.kernels.insert(K::load(image)?)), Limits::NONE))
+        // A closure may skip an argument that is meant for the kernel's other forms.
+        let local_memory = if image.signature.is_none() { u64::MAX } else { 0 };
+        Ok((Program(self.kernels.insert(K::load(image)?)), Limits { local_memory, ..Limits::NONE }))
     }
 
     fn unload(&mut self, program: Program) {

@@ -5,9 +5,11 @@ mod compiler;
 mod tests;
 
 use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
+use crate::lack::Lack;
 use crate::lane::{Backend, Binding, Lane};
 use crate::portable::{self, Dialect};
-use crate::{Code, Image, Language, Offer, WorkerSpec};
+use crate::prebuilt::PROCESSORS;
+use crate::{Code, Commission, Feature, Format, Image, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
@@ -35,12 +37,35 @@ impl Backend for Native {
     }
 
     fn probe(&self) -> Result<Vec<Offer>, String> {
-        Ok(vec![host::offer(Language::Portable, Compiler::system().version())])
+        let mut offer = host::offer(Language::Portable, Compiler::system().version());
+        offer.capabilities.images.insert(Format::Native);
+        offer.capabilities.architecture = host::architecture().into();
+        Ok(vec![offer])
+    }
+
+    fn languages_for(&self, architecture: &str) -> &'static [Language] {
+        if option_for(architecture).is_some() { &[Language::Portable] } else { &[] }
+    }
+
+    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
+        let (compiler, wanted) = (Compiler::system(), &commission.architecture);
+        compiler.version().map_err(Failure::unsupported)?;
+        let option = option_for(wanted)
+            .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
+        let image = SharedObject::compile_with(&commission.code, |source| {
+            compiler.build_for(source, option)
+        })?;
+        Ok((Format::Native, image))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
         host::open::<SharedObject>(spec)
     }
+}
+
+/// The compiler's option for a named architecture.
+fn option_for(architecture: &str) -> Option<&'static str> {
+    PROCESSORS.into_iter().flatten().find(|it| it.0 == architecture).map(|it| it.1)
 }
 
 /// The function of run.c. It takes the address of each argument, a `tc_range`, the number of the
@@ -61,8 +86,7 @@ impl SharedObject {
         build: impl FnOnce(&str) -> Result<Vec<u8>, Failure>,
     ) -> Result<Image, Failure> {
         if code.language != Language::Portable {
-            let language = code.language;
-            return Err(Failure::unsupported(format!("`native` cannot build `{language}` code")));
+            return Err(Lack::Language(code.language).into());
         }
         let translation = portable::translate_as(code, Dialect::C, "tc0_kernel")?;
         // With a symbol of its own, no image can be mistaken for another.
@@ -70,20 +94,15 @@ impl SharedObject {
         let source =
             format!("{}#define TC_SYMBOL {symbol}\n{}", translation.text, include_str!("run.c"));
         let bytes = build(&source)?;
-        Ok(Image {
-            symbol,
-            signature: Some(translation.signature),
-            may_discard_const: false,
-            bytes,
-        })
+        Ok(Image { symbol, signature: Some(translation.signature), bytes, ..Image::default() })
     }
 
     fn open(image: &Image) -> Result<Self, Box<dyn Error>> {
         let mut file = File::from(memfd_create("tercet-kernel", MemfdFlags::CLOEXEC)?);
         file.write_all(&image.bytes)?;
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        // SAFETY: an image comes from `compile`, so it runs nothing when it is loaded, and its
-        // symbol is the function of run.c.
+        // SAFETY: an image comes from `compile`, and then runs nothing when it is loaded, or from a
+        // user who vouches for it as for any kernel. Its symbol has the type of run.c's function.
         let (entry, library) = unsafe {
             let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL)?;
             (*library.get::<Entry>(image.symbol.as_bytes())?, library)
@@ -104,7 +123,11 @@ impl HostKernel for SharedObject {
     fn load(image: &Image) -> Result<Self, Failure> {
         Self::open(image).map_err(|error| {
             let reason = error.source().unwrap_or(&*error);
-            Failure::resources(format!("cannot load the compiled kernel: {reason}"))
+            match error.downcast_ref() {
+                Some(libloading::Error::DlSym { .. }) => image.lacks_its_symbol(),
+                Some(_) => Lack::Refused(reason.to_string()).into(),
+                None => Failure::resources(format!("cannot load the compiled kernel: {reason}")),
+            }
         })
     }
 
@@ -126,7 +149,8 @@ impl HostKernel for SharedObject {
                 Binding::Scalar(scalar) => scalar.bytes().as_ptr(),
                 Binding::Struct(bytes) => bytes.as_ptr(),
                 Binding::Local(_) => {
-                    return Err(Failure::unsupported("`native` has no work-group memory"));
+                    let need = Feature::WorkGroupMemory.into();
+                    return Err(Lack::Needed { need, has: None }.into());
                 }
             };
             addresses.push(value.expose_provenance());

@@ -101,7 +101,7 @@ fn a_missing_compiler_is_explained() {
     let compiler = Compiler("no-such-compiler".into());
     let offer = crate::host::offer(Language::Portable, compiler.version());
     let reason = offer.compiler.unwrap_err();
-    assert!(offer.languages.is_empty() && offer.id == "cpu");
+    assert!(offer.id == "cpu");
     assert!(reason.contains("no-such-compiler") && reason.contains("TERCET_CC"), "{reason}");
     let failure = SharedObject::compile_with(&portable("poke", POKE), |text| compiler.build(text))
         .unwrap_err();

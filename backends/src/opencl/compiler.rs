@@ -6,13 +6,16 @@ use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
 use super::turn;
+use crate::lack::Lack;
 use crate::offload::helper_source;
 use crate::portable::{self, Dialect};
-use crate::{Cache, Code, DeviceKind, Image, Language, Offer};
+use crate::{
+    Cache, Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version,
+};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_KERNEL_NAME};
 use std::collections::{HashMap, VecDeque};
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -40,13 +43,15 @@ pub(super) struct Compiler {
     cache: Cache,
     /// Names the compiler and the device.
     setting: Vec<String>,
+    /// The latest OpenCL C that it compiles.
+    language: Option<Version>,
     images: Mutex<VecDeque<(Code, Image)>>,
     programs: Mutex<HashMap<Digest, Weak<Program>>>,
 }
 
 impl Compiler {
     pub fn new(offer: &Offer, cache: Cache) -> Self {
-        let mut setting = vec![offer.name.clone(), OPTIONS.to_string_lossy().into()];
+        let mut setting = vec![offer.name.clone()];
         setting.extend(offer.compiler.clone());
         if offer.kind == DeviceKind::Cpu {
             setting.extend(crate::host::processor());
@@ -55,7 +60,8 @@ impl Compiler {
         let options =
             ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
         setting.extend(options.map(|name| std::env::var(name).unwrap_or_default()));
-        Self { cache, setting, images: Mutex::default(), programs: Mutex::default() }
+        let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();
+        Self { cache, setting, language, images: Mutex::default(), programs: Mutex::default() }
     }
 
     /// Builds the helper kernels.
@@ -86,17 +92,22 @@ impl Compiler {
         if let Some(program) = programs.get(&digest).and_then(Weak::upgrade) {
             return Ok(program);
         }
-        let program = Arc::new(build(context.binary(&image.bytes)?, OPTIONS)?);
+        check_strict(context)?;
+        let is_il = Format::SpirV.architecture_of(&image.bytes).is_ok();
+        let made = if is_il { context.il(&image.bytes) } else { context.binary(&image.bytes) };
+        let built = made.map_err(Failure::from).and_then(|program| build(program, OPTIONS));
+        let program = Arc::new(built.map_err(|failure| match failure.kind {
+            ErrorKind::Build => Lack::Refused(failure.message).into(),
+            ErrorKind::InvalidInput => Lack::Refused("it is malformed".into()).into(),
+            _ => failure,
+        })?);
         programs.retain(|_, program| program.strong_count() > 0);
         programs.insert(digest, Arc::downgrade(&program));
         Ok(program)
     }
 
     fn compile_anew(&self, context: &Context, code: &Code) -> Result<Image, Failure> {
-        let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
-        if let Some((_, feature)) = STRICT.iter().find(|(bit, _)| floats & bit == 0) {
-            return Err(lacks(context, &format!("{feature}, which strict floats need")));
-        }
+        check_strict(context)?;
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
                 let written = portable::with_defines(code);
@@ -106,16 +117,28 @@ impl Compiler {
                 let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;
                 (portable.text, PORTABLE_SYMBOL, Some(portable.signature))
             }
-            other => {
-                return Err(Failure::unsupported(format!("OpenCL cannot build `{other}` code")));
-            }
+            other => return Err(Lack::Language(other).into()),
         };
         if source.contains('\0') {
             return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
         }
-        self.cache.get_or_build(&source, (symbol, &checked, &self.setting), || {
-            compile(context, code, &source, symbol, checked.clone())
+        let options = self.options(code);
+        self.cache.get_or_build(&source, (symbol, &checked, &options, &self.setting), || {
+            compile(context, code, &source, &options, symbol, checked.clone())
         })
+    }
+
+    /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.
+    fn options(&self, code: &Code) -> CString {
+        let is_later = |need: &Need| match *need {
+            Need::Feature(it) => matches!(it, Feature::SubGroups | Feature::WorkGroupCollectives),
+            Need::Version(of, least) => of == Standard::OpenClC && least.major > 1,
+            Need::Progress(_) => false,
+        };
+        let wanted = code.language == Language::OpenCl && code.needs.iter().any(is_later);
+        let later = self.language.filter(|_| wanted).map(|it| format!(" -cl-std=CL{it}"));
+        CString::new([OPTIONS.to_bytes(), later.unwrap_or_default().as_bytes()].concat())
+            .unwrap_or_default()
     }
 }
 
@@ -125,20 +148,22 @@ fn compile(
     context: &Context,
     code: &Code,
     source: &str,
+    options: &CStr,
     symbol: &str,
     checked: Option<Signature>,
 ) -> Result<Image, Failure> {
     let _turn = turn::take(source);
-    let careful = build_source(context, &format!("{FORBID_CONVERSIONS}{source}"));
+    let build_source = |source: &str| build_source(context, source, options);
+    let careful = build_source(&format!("{FORBID_CONVERSIONS}{source}"));
     let ((program, log), converts) = match careful {
-        Err(failure) if failure.kind == ErrorKind::Build => (build_source(context, source)?, true),
+        Err(failure) if failure.kind == ErrorKind::Build => (build_source(source)?, true),
         careful => (careful?, false),
     };
     let signature = match checked {
         // The compiler has just confirmed the translation's layouts.
         Some(signature) => signature,
         None => signature::read(&entry(&program, code)?, |probe, answers| {
-            let (program, _) = build_source(context, &format!("{source}{probe}"))?;
+            let (program, _) = build_source(&format!("{source}{probe}"))?;
             ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
         })?,
     };
@@ -150,18 +175,24 @@ fn compile(
         may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
             && (converts || warned || may_discard_const(&portable::with_defines(code))),
         signature: Some(signature),
+        cooperative: false,
         bytes: quietly(|| program.binary())?,
     })
 }
 
-fn lacks(context: &Context, feature: &str) -> Failure {
-    let name = context.device.info(CL_DEVICE_NAME).map_or("the device".into(), |name| name.text());
-    Failure::unsupported(format!("through OpenCL, {name} lacks {feature}"))
+fn check_strict(context: &Context) -> Result<(), Failure> {
+    let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
+    let lacking = STRICT.iter().find(|(bit, _)| floats & bit == 0);
+    lacking.map_or(Ok(()), |(_, what)| Err(Lack::StrictFloats(what).into()))
 }
 
 /// Builds a user's source, and gives the log too.
-fn build_source(context: &Context, source: &str) -> Result<(Program, String), Failure> {
-    let built = build(context.source(source)?, OPTIONS).and_then(|program| {
+fn build_source(
+    context: &Context,
+    source: &str,
+    options: &CStr,
+) -> Result<(Program, String), Failure> {
+    let built = build(context.source(source)?, options).and_then(|program| {
         let log = program.log()?;
         Ok((program, log))
     });
@@ -171,7 +202,7 @@ fn build_source(context: &Context, source: &str) -> Result<(Program, String), Fa
     let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
     let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());
     if doubles == 0 && (log.contains("fp64") || log.contains("'double")) {
-        return Err(lacks(context, &format!("fp64, which this kernel needs:\n{log}")));
+        return Err(Lack::Used { feature: Feature::Fp64, evidence: log.clone() }.into());
     }
     built
 }

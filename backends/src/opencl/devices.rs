@@ -104,10 +104,14 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
             }
         };
         let driver = format!("{name} {}", device.info(CL_DRIVER_VERSION)?.text());
-        let (compiler, languages) = if is(CL_DEVICE_COMPILER_AVAILABLE)? {
-            (Ok(format!("{driver} ({version})")), vec![Language::OpenCl, Language::Portable])
-        } else {
-            (Err(format!("{driver} has no compiler for {model}")), Vec::new())
+        let compiler = match is(CL_DEVICE_COMPILER_AVAILABLE)? {
+            true => Ok(format!("{driver} ({version})")),
+            false => Err(format!("{driver} has no compiler for {model}")),
+        };
+        let architecture = match kind {
+            // A virtual machine may hide instructions that its processor's name implies.
+            DeviceKind::Cpu => format!("{model} ({}), {driver}", crate::host::architecture()),
+            _ => format!("{model}, {driver}"),
         };
         let offer = Offer {
             id: names.first().cloned().unwrap_or(format!("gpu:vendor-{vendor:04x}-{place}")),
@@ -118,7 +122,8 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
             // OpenCL 2.0 deprecates this query, so a driver may refuse it.
             host_memory: kind == DeviceKind::Cpu || is(CL_DEVICE_HOST_UNIFIED_MEMORY) == Ok(true),
             division,
-            languages,
+            languages: vec![Language::OpenCl, Language::Portable],
+            capabilities: super::capabilities::of(device, architecture),
             driver,
             compiler,
             locator: name.into(),

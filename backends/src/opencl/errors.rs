@@ -66,6 +66,15 @@ impl From<Error> for Failure {
             ) => (InvalidInput, Blame::Caller),
             _ => (DeviceLost, Blame::Unknown),
         };
+        if kind == Unsupported {
+            let why = match code {
+                CL_COMPILER_NOT_AVAILABLE => "its driver has no compiler",
+                CL_INVALID_BINARY => "its driver does not know this binary",
+                CL_KERNEL_ARG_INFO_NOT_AVAILABLE => "its driver does not describe parameters",
+                _ => "its driver lacks something that the code needs",
+            };
+            return crate::lack::Lack::Refused(why.into()).into();
+        }
         let hint = if kind == KernelFault { "; a kernel probably used a bad address" } else { "" };
         let message = format!("{call} failed with {} ({code}){hint}", error_text(code));
         // Once a command has ended abnormally, nothing in its context can be relied on.

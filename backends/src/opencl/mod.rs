@@ -1,5 +1,6 @@
 //! The `opencl` backend: any device that the system's ICD loader offers.
 
+mod capabilities;
 mod commands;
 mod compiler;
 mod constness;
@@ -18,7 +19,7 @@ mod turn;
 use crate::host::Cores;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
-use crate::{DeviceKind, Offer, WorkerSpec};
+use crate::{Commission, DeviceKind, Format, Image, Offer, WorkerSpec};
 use objects::Context;
 use on_device::OnDevice;
 use on_host::OnHost;
@@ -49,6 +50,14 @@ impl Backend for OpenCl {
             settings.push(("POCL_AFFINITY", "0".into()));
         }
         settings
+    }
+
+    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
+        let mut lanes =
+            commission.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
+        let lane =
+            lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
+        Ok((Format::OpenClBinary, lane.compile(&commission.code)?))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {

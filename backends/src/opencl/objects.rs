@@ -55,6 +55,10 @@ impl Info {
         String::from_utf8_lossy(&self.0).trim_end_matches('\0').trim().into()
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Zeros if the driver's answer is too short.
     pub fn value<T: Pod>(&self) -> T {
         self.0.get(..size_of::<T>()).map_or(T::zeroed(), bytemuck::pod_read_unaligned)
@@ -136,8 +140,13 @@ impl Context {
         Ok(self.program(raw.map_err(Error::of("clCreateProgramWithBinary"))?))
     }
 
+    pub fn il(&self, bytes: &[u8]) -> Result<Program, Error> {
+        let raw = program::create_program_with_il(self.object.raw, bytes);
+        Ok(self.program(raw.map_err(Error::of("clCreateProgramWithIL"))?))
+    }
+
     fn program(&self, raw: *mut c_void) -> Program {
-        // SAFETY: both callers have just made the program.
+        // SAFETY: every caller has just made the program.
         let object = unsafe { Owned::new(raw, program::release_program) };
         Program { object, device: self.device }
     }
@@ -211,6 +220,15 @@ impl Kernel {
     pub fn group_info(&self, name: u32) -> Result<Info, Error> {
         let answer = kernel::get_kernel_work_group_data(self.object.raw, self.device.0, name);
         Info::new("clGetKernelWorkGroupInfo", answer)
+    }
+
+    /// Asks about sub-groups, for a work-group of `size` in one dimension.
+    pub fn sub_group_info(&self, name: u32, size: usize) -> Option<usize> {
+        let (len, size) = (size_of::<usize>(), (&raw const size).cast());
+        match kernel::get_kernel_sub_group_info(self.object.raw, self.device.0, name, len, size) {
+            Ok(answer) => Some(answer.into()),
+            Err(_) => None,
+        }
     }
 
     /// `argument` must be of the parameter's kind.

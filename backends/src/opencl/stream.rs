@@ -6,9 +6,9 @@ use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use crate::host::available_host_memory;
 use crate::lane::{Binding, Memory, Program};
-use crate::{Code, Image, Offer};
+use crate::{Code, Feature, Image, Offer};
 use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
-use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_MEM_OBJECT};
+use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
 use opencl3::kernel::*;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -97,8 +97,12 @@ impl Stream {
     pub fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
         self.attempt(|this| {
             let program = this.shared.compiler.load(&this.shared.context, image)?;
-            let kernel = program.kernel(&image.symbol)?;
-            let limits = limits(&this.shared.context, &kernel, image)?;
+            let kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
+                CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
+                _ => error.into(),
+            })?;
+            super::signature::confirm(&kernel, image)?;
+            let limits = limits(&this.shared, &kernel, image)?;
             Ok((this.adopt(kernel, program), limits))
         })
     }
@@ -172,7 +176,8 @@ impl Drop for Stream {
     }
 }
 
-fn limits(context: &Context, kernel: &Kernel, image: &Image) -> Result<Limits, Error> {
+fn limits(shared: &Shared, kernel: &Kernel, image: &Image) -> Result<Limits, Error> {
+    let Shared { context, offer, .. } = shared;
     let narrow = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
     let required = kernel.group_info(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.value::<[usize; 3]>();
     let required_group = (required != [0; 3]).then(|| required.map(narrow));
@@ -180,8 +185,15 @@ fn limits(context: &Context, kernel: &Kernel, image: &Image) -> Result<Limits, E
     let padding = params.filter(|param| param.kind == ParamKind::Local).count() as u64;
     let taken = kernel.group_info(CL_KERNEL_LOCAL_MEM_SIZE)?.value::<u64>();
     let local_memory = context.device.info(CL_DEVICE_LOCAL_MEM_SIZE)?.value::<u64>();
+    let group_size = kernel.group_info(CL_KERNEL_WORK_GROUP_SIZE)?.value();
+    let has_sub_groups = offer.capabilities.features.contains(&Feature::SubGroups);
+    let of_sub_groups = |name| {
+        has_sub_groups.then(|| kernel.sub_group_info(name, group_size)).flatten().map_or(0, narrow)
+    };
     Ok(Limits {
-        group_size: narrow(kernel.group_info(CL_KERNEL_WORK_GROUP_SIZE)?.value()),
+        group_size: narrow(group_size),
+        sub_group_size: of_sub_groups(CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE),
+        sub_groups: of_sub_groups(CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE),
         group_dims: context
             .device
             .info(CL_DEVICE_MAX_WORK_ITEM_SIZES)?
@@ -191,5 +203,6 @@ fn limits(context: &Context, kernel: &Kernel, image: &Image) -> Result<Limits, E
         // OpenCL states no limit, but drivers count work-groups in 32 bits.
         groups: [i32::MAX as u64; 3],
         local_memory: local_memory.saturating_sub(taken).saturating_sub(padding * LOCAL_ALIGNMENT),
+        ..Limits::NONE
     })
 }

@@ -169,7 +169,11 @@ impl Parser {
             ));
         };
         if builtin == "barrier" && self.dialect == Dialect::C {
-            self.body.lacks.get_or_insert(("`barrier`", name.place.clone()));
+            self.body.lacks.get_or_insert(super::uses(
+                crate::Feature::Barriers,
+                "`barrier`",
+                &name.place,
+            ));
         }
         self.body.uses_groups |= matches!(builtin, "get_local_id" | "get_group_id");
         let emitted = self.instantiate(row, number, space);

@@ -6,7 +6,10 @@ use super::specifier::Specifiers;
 use super::statement::Context;
 use super::token::{Result, Token};
 use super::types::{Kind, Qualifiers, Space, Type};
+use super::uses;
 use super::{Dialect, outside};
+use crate::Feature::WorkGroupMemory;
+use crate::lack::Lack;
 use tercet_core::Element;
 
 /// A GPU gives a work-item little more, and a CPU lane keeps it on its stack.
@@ -140,7 +143,7 @@ impl Parser {
             if !(function.is_kernel && is_local) || self.dialect == Dialect::OpenCl {
                 params.push(declaration);
             } else if self.dialect == Dialect::C {
-                self.body.lacks.get_or_insert(("`__local` parameters", name.place.clone()));
+                self.body.lacks.get_or_insert(uses(WorkGroupMemory, "`__local`", &name.place));
             } else if opening.is_empty() {
                 // CUDA has one block of memory that is sized at launch, and no parameter for it.
                 let cast = param.decayed().declare("", self.dialect);
@@ -148,7 +151,8 @@ impl Parser {
                     "extern __shared__ double tc_shared[]; {declaration} = ({cast})tc_shared;"
                 );
             } else {
-                self.body.lacks.get_or_insert(("second `__local` parameter", name.place.clone()));
+                let (sort, place) = ("a second `__local` parameter", name.place.to_string());
+                self.body.lacks.get_or_insert(Lack::Parameter { sort, place });
             }
 
             self.feed_parameter(&emitted, function, at);
@@ -261,7 +265,7 @@ impl Parser {
                 if tops_kernel && !self.peek().is("=") && !declared.qualifiers.constant =>
             {
                 if self.dialect == Dialect::C {
-                    self.body.lacks.get_or_insert(("`__local` memory", name.place.clone()));
+                    self.body.lacks.get_or_insert(uses(WorkGroupMemory, "`__local`", &name.place));
                 }
                 (if self.dialect == Dialect::Cuda { "__shared__ " } else { "" }, String::new())
             }

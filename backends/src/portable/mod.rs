@@ -26,7 +26,8 @@ mod types;
 
 pub(crate) use lines::{line_marker, logical_lines};
 
-use crate::Code;
+use crate::lack::Lack;
+use crate::{Code, Feature};
 use parser::Parser;
 use tercet_core::{Failure, Signature};
 use token::Place;
@@ -64,6 +65,10 @@ pub(crate) struct Translation {
     pub text: String,
     /// The text makes its compiler confirm the size of each struct.
     pub signature: Signature,
+}
+
+fn uses(feature: Feature, written: &str, place: &Place) -> Lack {
+    Lack::Used { feature, evidence: format!("{written} at {place}") }
 }
 
 fn outside(what: &str) -> String {

@@ -38,7 +38,7 @@ pub(super) struct Body {
     /// The functions that it calls, once for each call.
     pub calls: Vec<usize>,
     /// The first thing in it that the dialect lacks.
-    pub lacks: Option<(&'static str, Place)>,
+    pub lacks: Option<crate::lack::Lack>,
     /// It asks for its work-group, or its place in it.
     pub uses_groups: bool,
 }

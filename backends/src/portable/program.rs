@@ -58,11 +58,8 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
     };
     let mut reached = Reached::default();
     let inlined_len = reached.visit(&parser.functions, index, 0)?;
-    if let Some((feature, place)) = reached.bodies.iter().find_map(|body| body.lacks.as_ref()) {
-        let backend = if parser.dialect == Dialect::C { "native" } else { "cuda" };
-        return Err(Failure::unsupported(format!(
-            "{place}: the {backend} backend has no {feature}"
-        )));
+    if let Some(lack) = reached.bodies.iter().find_map(|body| body.lacks.clone()) {
+        return Err(lack.into());
     }
 
     let mut text = match parser.dialect {

@@ -152,9 +152,10 @@ fn what_a_backend_lacks_is_unsupported_only_where_it_is_reached() {
         __kernel void waits(void) { wait_all(); }
         __kernel void shares(void) { __local int tile[4]; }
         __kernel void plain(void) {}";
-    for (entry, says) in
-        [("waits", ":1: the native backend has no `barrier`"), ("shares", "`__local`")]
-    {
+    for (entry, says) in [
+        ("waits", "lacks barriers, which the kernel uses (`barrier` at suite/case.cl:1)"),
+        ("shares", "`__local`"),
+    ] {
         let code = portable(entry, text);
         let failure = translate(&code, Dialect::C).unwrap_err();
         assert!(

@@ -85,6 +85,9 @@ fn work(parent: Pid) -> io::Result<()> {
             first.send(&Response::Offers(offers)).map_err(closed)
         }
         Mission::Monitor(spec) => crate::health::serve(&spec, first).map_err(closed),
+        Mission::Prebuild(commission) => {
+            first.send(&Response::Prebuilt(Box::new(commission.compile()))).map_err(closed)
+        }
         Mission::Serve(spec) => {
             confine_to(&spec.cores);
             serve(&spec, ends, true);

@@ -64,7 +64,11 @@ impl Worker {
         mission: &Mission,
         bells: &Bells,
     ) -> Result<(Self, Vec<Link>), Failure> {
-        Self::process(mission, 1, Vec::new(), bells).map_err(cannot_start)
+        let environment = match mission {
+            Mission::Prebuild(commission) => commission.environment(),
+            _ => Vec::new(),
+        };
+        Self::process(mission, 1, environment, bells).map_err(cannot_start)
     }
 
     fn process(

@@ -3,10 +3,12 @@
 mod compare;
 mod entry;
 mod handle;
+mod prebuild;
 mod probe;
 mod run;
 mod serve;
 mod shelf;
 
 pub use handle::Worker;
+pub use prebuild::Commission;
 pub use probe::probe;

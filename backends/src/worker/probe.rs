@@ -42,7 +42,11 @@ pub fn probe(
                     .and_then(|link| listen(&mut worker, link, &bells, began + limit));
                 worker.kill();
                 keep(worker);
-                heard.unwrap_or_else(|| Err(format!("its driver did not answer within {limit:?}")))
+                match heard {
+                    Some(Some(Response::Offers(findings))) => findings,
+                    Some(_) => Err("its driver crashed while listing devices".into()),
+                    None => Err(format!("its driver did not answer within {limit:?}")),
+                }
             }
         };
         all.push((backend.name(), findings));
@@ -50,20 +54,21 @@ pub fn probe(
     all
 }
 
-fn listen(
+/// Waits for an errand's one response: `None` at the deadline, `Some(None)` if there will be none.
+pub(super) fn listen(
     worker: &mut Worker,
     link: &mut Link,
     bells: &Bells,
     deadline: Instant,
-) -> Option<Findings> {
+) -> Option<Option<Response>> {
     loop {
         link.arm(Bell::Caller);
         // Asked first: a worker that has ended has also said all that it will.
         let ending = worker.ending();
         match link.receive(&mut []) {
-            Ok(Some(Incoming::Response(Response::Offers(findings)))) => return Some(findings),
+            Ok(Some(Incoming::Response(response))) => return Some(Some(response)),
             Ok(None) if ending.is_none() => link.flush(),
-            _ => return Some(Err("its driver crashed while listing devices".into())),
+            _ => return Some(None),
         }
         bells.wait(Bell::Caller, deadline.checked_duration_since(Instant::now())?.min(GLANCE));
     }

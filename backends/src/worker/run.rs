@@ -94,6 +94,7 @@ impl<'a> Runner<'a> {
             if !step.range.is_empty() && !step.range.fits(&kernel.limits) {
                 return Err(Failure::unsupported("the range is beyond this lane's limits"));
             }
+            kernel.limits.check_concurrency(step).map_err(|it| Failure::unsupported(it.message))?;
         }
         for &operand in &work.operands {
             let base = operand.base.and_then(|version| {

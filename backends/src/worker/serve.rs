@@ -3,10 +3,11 @@
 use super::compare::compare;
 use super::run::{Kernel, Runner};
 use super::shelf::{Held, Shelf};
+use crate::forms::Loaded;
 use crate::lane::{Hashing, Lane, Memory, Seal};
 use crate::link::{Closed, LaneEnd, PIECE};
 use crate::wire::{Request, Response};
-use crate::{Code, Image, WorkerSpec, known_answer};
+use crate::{Form, Image, WorkerSpec, known_answer};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tercet_core::{Built, ByteRanges, Failure, KernelId, Reply, ValueId, Version};
@@ -92,8 +93,8 @@ impl Station {
                     let at_start = self.lane.disrupt().and(at_start.clone());
                     at_start.clone()
                 }
-                Request::Build { kernel, digest, code, image } => {
-                    self.build(kernel, digest, &code, image)?
+                Request::Build { kernel, digest, forms, image } => {
+                    self.build(kernel, digest, &forms, image)?
                 }
                 Request::Load(version, len) => self.load(version, len)?,
                 Request::Fetch(value) => self.fetch(value)?,
@@ -150,22 +151,23 @@ impl Station {
         &mut self,
         id: KernelId,
         digest: Digest,
-        code: &Code,
+        forms: &[Form],
         image: Option<Arc<Image>>,
     ) -> Result<Outcome, Closed> {
         let (lane, is_new) = (self.lane.as_mut(), image.is_none());
-        let image =
-            image.map_or_else(|| lane.compile(code), |image| Ok(Arc::unwrap_or_clone(image)));
-        let (image, (program, limits)) =
-            match image.and_then(|image| lane.load(&image).map(|loaded| (image, loaded))) {
-                Ok(loaded) => loaded,
-                Err(failure) => return Ok(Err(failure)),
-            };
+        let loaded = match image {
+            Some(image) => Loaded::new(lane, Arc::unwrap_or_clone(image)),
+            None => Loaded::first_of(lane, forms),
+        };
+        let Loaded { image, program, limits } = match loaded {
+            Ok(loaded) => loaded,
+            Err(failure) => return Ok(Err(failure)),
+        };
         let signature = image.signature.clone();
         let kernel = Kernel {
             program,
             digest,
-            limits,
+            limits: limits.clone(),
             signature: signature.clone(),
             may_discard_const: image.may_discard_const,
         };

@@ -5,6 +5,7 @@ use crate::monitoring::with_metrics;
 use crate::options::Options;
 use crate::output::{Output, table};
 use crate::problem::Problem;
+use crate::ranking::with_job;
 use bytesize::ByteSize;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -20,6 +21,9 @@ pub struct Args {
     /// Print the list every second until interrupted; with `--json`, one document a line
     #[arg(long)]
     watch: bool,
+    /// Explain how the devices rank for each kernel of this job, and give its launch limits
+    #[arg(long, value_name = "JOB", conflicts_with = "watch")]
+    job: Option<PathBuf>,
     /// Keep Prometheus metrics in this file
     #[arg(long, value_name = "FILE")]
     metrics: Option<PathBuf>,
@@ -32,7 +36,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
             return watch(&runtime, options.json);
         }
         let inventory = runtime.inventory();
-        Ok(Output::new(&inventory, describe(&inventory)))
+        with_job(args.job.as_deref(), &runtime, &inventory, describe(&inventory))
     })
 }
 

@@ -1,5 +1,6 @@
 //! One module per command. Each has its `Args`, and an `execute` that returns what to print.
 
+mod build;
 mod devices;
 mod diagnose;
 mod policy;
@@ -17,6 +18,8 @@ use clap::Subcommand;
 pub enum Command {
     /// Run a job file, and save its verified outputs with a receipt
     Run(run::Args),
+    /// Compile a job's kernels into images, so that their target needs no compiler
+    Build(build::Args),
     /// List the devices with their health, and why any backend is unavailable
     Devices(devices::Args),
     /// Test each lane against answers computed on the host
@@ -37,6 +40,7 @@ impl Command {
     pub fn execute(self, options: &Options) -> Result<Output, Problem> {
         match self {
             Self::Run(args) => run::execute(&args, options),
+            Self::Build(args) => build::execute(&args, options),
             Self::Devices(args) => devices::execute(&args, options),
             Self::Diagnose(args) => diagnose::execute(args, options),
             Self::Qualify(args) => qualify::execute(&args, options),

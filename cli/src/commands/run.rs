@@ -85,7 +85,7 @@ impl Run {
         let execution = Execution::prepare(job, runtime, &self.interrupt)?;
         self.receipt.inputs.clone_from(&execution.inputs);
         for (name, kernel) in &execution.kernels {
-            let digests = kernel.digests().iter().map(|(form, digest)| (form.to_string(), *digest));
+            let digests = kernel.digests().clone().into_iter();
             self.receipt.kernels.insert(name.clone(), digests.collect());
         }
         self.receipt.times.prepare_s = self.began.elapsed().as_secs_f64();

@@ -1,6 +1,6 @@
 //! A job on a runtime: its kernels built, its buffers uploaded, its launches run.
 
-mod build;
+pub mod build;
 
 use crate::array::reserve;
 use crate::interrupt::Interrupt;

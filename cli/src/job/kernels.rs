@@ -6,7 +6,7 @@ use crate::text_file::TextFile;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use tercet::{Language, Tolerance};
+use tercet::{Format, Language, Need, Tolerance};
 use toml::Spanned;
 
 pub struct Kernel {
@@ -15,6 +15,13 @@ pub struct Kernel {
     pub files: Vec<(Language, Spanned<PathBuf>)>,
     pub defines: Vec<(String, String)>,
     pub tolerance: Option<Tolerance>,
+    /// What `tercet build` made, or will make.
+    pub image: Option<Spanned<PathBuf>>,
+    /// What other tools made, with their signature and what a native library is for.
+    pub foreign: Vec<(Format, Spanned<PathBuf>)>,
+    pub signature: Vec<String>,
+    pub processor: Option<String>,
+    pub needs: Vec<Need>,
 }
 
 pub fn check(
@@ -36,8 +43,14 @@ fn one(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel, 
         .iter()
         .filter_map(|(language, path)| Some((*language, locate(path.as_ref()?))))
         .collect();
-    if files.is_empty() {
-        let message = format!("kernel `{name}` needs a file as `portable`, `opencl` or `cuda`");
+    let image = kernel.image.as_ref().map(locate);
+    let foreign = foreign(file, kernel)?.map(|(format, path)| (format, locate(path)));
+    let foreign: Vec<_> = foreign.collect();
+    let need = |text: &Name| text.get_ref().parse().map_err(|why| file.invalid(text.span(), why));
+    if files.is_empty() && image.is_none() && foreign.is_empty() {
+        let message = format!(
+            "kernel `{name}` needs a file as `portable`, `opencl` or `cuda`, or an `image`"
+        );
         return Err(file.invalid(name.span(), message));
     }
     let defines = kernel.defines.iter().map(|(name, value)| {
@@ -58,6 +71,11 @@ fn one(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel, 
         files,
         tolerance,
         defines: defines.collect::<Result<_, _>>()?,
+        image,
+        foreign,
+        signature: kernel.signature.clone().map(Spanned::into_inner).unwrap_or_default(),
+        processor: kernel.processor.as_ref().map(Name::to_string),
+        needs: kernel.needs.iter().map(need).collect::<Result<_, _>>()?,
     })
 }
 
@@ -73,4 +91,32 @@ fn tolerance(file: &TextFile, given: &Spanned<syntax::Tolerance>) -> Result<Tole
         let message = "a tolerance is `ulp`, or `rel` (from 0 to below 1) and `abs` (not negative)";
         file.invalid(given.span(), message)
     })
+}
+
+/// The images that other tools made. The keys that describe them come with them, and only then.
+fn foreign<'a>(
+    file: &TextFile,
+    kernel: &'a syntax::Kernel,
+) -> Result<impl Iterator<Item = (Format, &'a Name)> + use<'a>, Problem> {
+    let keys = [
+        (Format::Cubin, &kernel.cubin),
+        (Format::Ptx, &kernel.ptx),
+        (Format::OpenClBinary, &kernel.opencl_binary),
+        (Format::SpirV, &kernel.spirv),
+        (Format::Native, &kernel.native),
+    ];
+    let given = keys.into_iter().filter_map(|(format, path)| Some((format, path.as_ref()?)));
+    if let (Some(processor), None) = (&kernel.processor, &kernel.native) {
+        return Err(file.invalid(processor.span(), "`processor` describes a `native` library"));
+    }
+    match (given.clone().next(), &kernel.signature) {
+        (Some((format, path)), None) => Err(file
+            .invalid(path.span(), format!("`{format}` needs a `signature`, since it carries none"))
+            .help(r#"add one such as signature = ["const f32* x", "f32* y", "u32 n"]"#)),
+        (None, Some(signature)) => Err(file.invalid(
+            signature.span(),
+            "source and `image` carry their own signature; only other tools' images need one",
+        )),
+        _ => Ok(given),
+    }
 }

@@ -32,9 +32,7 @@ pub struct Job {
 impl Job {
     /// Reads the job file, and the headers of its arrays.
     pub fn load(path: &Path) -> Result<Self, Problem> {
-        let file = TextFile::read(path)?;
-        let document: Document = toml::from_str(&file.text)
-            .map_err(|error| file.invalid(error.span().unwrap_or_default(), error.message()))?;
+        let (file, document) = parse(path)?;
         if document.launch.is_empty() {
             return Err(file.invalid(0..0, "the job has no `[[launch]]`"));
         }
@@ -48,6 +46,12 @@ impl Job {
         let launches = launches::check(&file, &document, repeat)?;
         let buffers = buffers::check(&file, &document.buffers, &launches)?;
         Ok(Self { file, kernels, buffers, launches, repeat, vote: document.run.vote })
+    }
+
+    /// Reads only the kernels, which can be built where the arrays are not.
+    pub fn load_kernels(path: &Path) -> Result<(TextFile, BTreeMap<String, Kernel>), Problem> {
+        let (file, document) = parse(path)?;
+        kernels::check(&file, &document.kernels).map(|kernels| (file, kernels))
     }
 
     /// The buffers to save: each one's name, its layout and its file.
@@ -64,6 +68,13 @@ impl Job {
         }
         self.saved().filter_map(|(name, ..)| last.get(name).copied()).collect()
     }
+}
+
+fn parse(path: &Path) -> Result<(TextFile, Document), Problem> {
+    let file = TextFile::read(path)?;
+    let document = toml::from_str(&file.text)
+        .map_err(|error| file.invalid(error.span().unwrap_or_default(), error.message()))?;
+    Ok((file, document))
 }
 
 /// Says that the table `[table]` has no `name`.

@@ -28,6 +28,16 @@ pub struct Kernel {
     pub portable: Option<Name>,
     pub opencl: Option<Name>,
     pub cuda: Option<Name>,
+    pub image: Option<Name>,
+    pub cubin: Option<Name>,
+    pub ptx: Option<Name>,
+    pub opencl_binary: Option<Name>,
+    pub spirv: Option<Name>,
+    pub native: Option<Name>,
+    pub signature: Option<Spanned<Vec<String>>>,
+    pub processor: Option<Name>,
+    #[serde(default)]
+    pub needs: Vec<Name>,
     pub entry: Option<Name>,
     #[serde(default)]
     pub defines: BTreeMap<Name, Spanned<Literal>>,

@@ -11,6 +11,7 @@ mod diagnose;
 mod examples;
 mod faults;
 mod health;
+mod images;
 mod jobs;
 mod outputs;
 mod policy;

@@ -223,6 +223,7 @@ fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>
         };
         return Err((Some(at), Failure::invalid(problem)));
     }
+    kernel.limits.check_concurrency(step).map_err(|failure| (None, failure))?;
     kernel.signatures.iter().try_for_each(|signature| signature.check(step, work))
 }
 

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
-    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, Numerics, Reply, Task,
-    Ticket, Topology, ValueId, Version, WorkerId,
+    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, Numerics, Prospects,
+    Reply, Task, Ticket, Topology, ValueId, Version, WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Tolerance;
@@ -71,7 +71,9 @@ impl Rig {
 
     pub fn add_kernel(&mut self, name: &str, nature: Nature) -> KernelId {
         let source = kernel::source(KernelId(self.oracle.natures.len() as u64));
-        let id = self.engine.add_kernel(name.into(), source, 1);
+        let ranked = (0..self.oracle.lanes.len() as u32).map(LaneId).collect();
+        let prospects = Prospects { ranked, unfit: Vec::new() };
+        let id = self.engine.add_kernel(name.into(), source, prospects);
         self.note(format_args!("{id:?} is {name}, {nature:?}"));
         self.oracle.add_kernel(name, nature);
         let tolerance = (nature == Nature::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));

@@ -66,7 +66,7 @@ impl Machine {
                 host: if self == Self::Hosts { at / 2 } else { 0 },
                 backend,
                 share,
-                forms: 1,
+
                 compiler: backend,
                 model: if self == Self::Hosts { at } else { 0 },
             }

@@ -1,3 +1,4 @@
+mod helpers_ptx;
 mod needs_gpu;
 mod needs_nvrtc;
 

@@ -128,3 +128,11 @@ fn the_whole_portable_language_compiles() {
     params(&crate::portable::tests::every_builtin());
     params(&portable("checks", include_str!("../../conformance/language.cl")));
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn parameters_have_their_names() {
+    let text = "template <class T> __global__ void k(const T* in, T* __restrict__ out, int) {}";
+    let signature = compiler(90).compile(&cuda("k<float>", text)).unwrap().signature.unwrap();
+    assert!(signature.params.iter().map(|param| &param.name).eq(["in", "out", ""]));
+}

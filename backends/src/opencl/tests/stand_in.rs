@@ -65,7 +65,7 @@ fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
 
         // These GPUs have no compiler, so they hash on the host.
         let gpu = Subject::new(&OpenCl, DeviceKind::Gpu);
-        assert!(gpu.offer.languages.is_empty() && gpu.offer.compiler.is_err());
+        assert!(gpu.offer.compiler.is_err());
         gpu.on_three_lanes(|_, rig| known_answer::test(&mut *rig.lane).unwrap());
 
         let mut gone = gpu.spec(1, false);

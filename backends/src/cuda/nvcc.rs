@@ -1,0 +1,118 @@
+//! Builds a `.cu` file that also holds host code, which NVRTC cannot read. The host code is
+//! checked and then dropped: none of it is ever run.
+
+use super::names::tokens;
+use super::nvrtc::{Compiled, STRICT_FLOATS, roots};
+use crate::tool::{self, in_folder};
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use tercet_core::Failure;
+
+/// Headers that only a host compiler has, by their names up to any `.h`.
+const HOST_HEADERS: &str = "stdio stdlib string math time assert unistd sys cstdio cstdlib cstring \
+    cmath cassert iostream fstream vector algorithm chrono random cuda cuda_runtime cuda_runtime_api";
+
+/// The first sign of host code in `text`, as it is written there.
+pub(super) fn host_code(text: &str) -> Option<String> {
+    let is_api =
+        |word: &str| word.strip_prefix("cuda").is_some_and(|it| it.starts_with(char::is_uppercase));
+    let in_quotes = ["cuda.h", "cuda_runtime.h"].map(|header| format!("#include \"{header}\""));
+    let sign = tokens(text).windows(5).find_map(|five| match *five {
+        ["#", "include", "<", name, end]
+            if HOST_HEADERS.split_whitespace().any(|header| header == name)
+                && (name, end) != ("cuda", "/") =>
+        {
+            Some(format!("#include <{name}{}>", if end == "." { ".h" } else { "" }))
+        }
+        [_, "int", "main", "(", _] | ["int", "main", "(", ..] => Some("main()".into()),
+        [name, "<", "<", "<", _] => Some(format!("{name}<<<...>>>")),
+        [call, "(", ..] if is_api(call) => Some(format!("{call}()")),
+        _ => None,
+    });
+    sign.or_else(|| in_quotes.into_iter().find(|line| text.contains(line)))
+}
+
+pub(super) struct Nvcc {
+    program: OsString,
+    pub version: String,
+}
+
+impl Nvcc {
+    /// The one that `TERCET_NVCC` names; or else the one on the path, or in a toolkit.
+    pub fn find() -> Option<Self> {
+        let candidates = match std::env::var_os("TERCET_NVCC").filter(|name| !name.is_empty()) {
+            Some(named) => vec![named],
+            None => {
+                let toolkits = roots().into_iter().map(|root| root.join("bin/nvcc").into());
+                std::iter::once("nvcc".into()).chain(toolkits).collect()
+            }
+        };
+        candidates.into_iter().find_map(|program| {
+            let said = in_folder(|folder| tool::run(&program, folder, ["--version".as_ref()]));
+            let said = said.ok().filter(|said| said.status.success())?;
+            Some(Self { program, version: String::from_utf8_lossy(&said.stdout).into() })
+        })
+    }
+
+    /// Compiles `source` for `sm_NN` or `compute_NN`, and finds the symbols of two kernels.
+    pub fn compile(
+        &self,
+        source: &str,
+        kernels: [&str; 2],
+        architecture: &str,
+    ) -> Result<Compiled<[String; 2]>, Failure> {
+        // In PTX, each of these is initialised with its kernel's symbol.
+        let markers = ["tercet_first", "tercet_second"];
+        let mut source = format!("{source}\n#line 1 \"<the entry point>\"\n");
+        for (marker, kernel) in markers.iter().zip(kernels) {
+            source += &format!("__device__ auto {marker} = {kernel};\n");
+        }
+        let ptx = self.translate("kernel.cu", source.as_bytes(), "-ptx", architecture)?;
+        let text = String::from_utf8_lossy(&ptx).into_owned();
+        let symbol = |marker| {
+            let (_, rest) = text.split_once(&format!(" {marker} = "))?;
+            Some(rest.split_once(';')?.0.to_owned())
+        };
+        let [Some(first), Some(second)] = markers.map(symbol) else {
+            return Err(Failure::build("nvcc's output does not name the kernel"));
+        };
+        let bytes = match architecture.starts_with("sm_") {
+            true => self.translate("kernel.ptx", &ptx, "-cubin", architecture)?,
+            false => ptx,
+        };
+        Ok(Compiled { bytes, symbols: [first, second] })
+    }
+
+    fn translate(
+        &self,
+        name: &str,
+        input: &[u8],
+        phase: &str,
+        architecture: &str,
+    ) -> Result<Vec<u8>, Failure> {
+        let architecture = format!("--gpu-architecture={architecture}");
+        let options = [phase, &architecture, "--std=c++17", "--disable-warnings"];
+        let options = options.into_iter().chain(STRICT_FLOATS).map(OsStr::new);
+        tool::translate(&self.program, Path::new(name), input, options, &[])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn host_code_is_told_from_device_code() {
+        for (text, sign) in [
+            ("#include <stdio.h>\nint x;", Some("#include <stdio.h>")),
+            ("#include \"cuda_runtime.h\"\n", Some("#include \"cuda_runtime.h\"")),
+            ("int main() {}", Some("main()")),
+            ("void go() { k<<<1, 2>>>(); }", Some("k<<<...>>>")),
+            ("void go() { cudaMalloc(&p, 4); }", Some("cudaMalloc()")),
+            (
+                "#include <cuda/atomic>\n#include <cuda_fp16.h>\nint x; // int main() { k<<<1, 1>>>",
+                None,
+            ),
+        ] {
+            assert_eq!(super::host_code(text).as_deref(), sign, "{text}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Makes images from source.
+
+use super::{Image, Part, Provenance};
+use crate::{Error, Result, Runtime, Source};
+use std::collections::BTreeSet;
+use std::time::Duration;
+use tercet_backends::Commission;
+use tercet_core::{Failure, Share};
+use tercet_policies::{Blame, ErrorKind, Policy};
+
+/// A kernel that is built for the devices present.
+#[derive(Clone, Debug)]
+pub struct Prebuild {
+    /// Code for each device and backend that can run it.
+    pub image: Image,
+    /// Why each of the others cannot.
+    pub skipped: Vec<String>,
+}
+
+fn part(commission: Commission, limit: Duration) -> Result<Part, Failure> {
+    let made_from = Some(Provenance::of(commission.code()));
+    Ok(Part { prebuilt: commission.carry_out(limit)?, made_from })
+}
+
+fn image(source: &Source, mut parts: Vec<Part>) -> Image {
+    let mut seen = BTreeSet::new();
+    parts.retain(|part| seen.insert((part.prebuilt.format, part.prebuilt.architecture.clone())));
+    Image { origin: format!("the image of `{}`", source.name), parts }
+}
+
+impl Image {
+    /// Builds a kernel's source for named architectures, with no such device present: `sm_90`
+    /// gives a cubin, `compute_80` PTX, and `x86-64-v3` or `aarch64` a native library. Each may
+    /// take the policy's `[deadline] build`.
+    pub fn build(
+        source: &Source,
+        architectures: &[impl AsRef<str>],
+        policy: &Policy,
+    ) -> Result<Self> {
+        if architectures.is_empty() {
+            return Err(Error::invalid("an image needs at least one architecture"));
+        }
+        let (forms, limit) =
+            (source.source_forms()?, policy.rules_for(&source.name).deadline.build);
+        let build = |architecture: &str| {
+            let built =
+                Commission::for_architecture(&forms, architecture).and_then(|it| part(it, limit));
+            built.map_err(|failure| match failure.kind {
+                ErrorKind::Unsupported => Failure::unsupported(format!(
+                    "`{}` cannot be built for `{architecture}`: {failure}",
+                    source.name
+                )),
+                _ => failure,
+            })
+        };
+        let parts = architectures.iter().map(AsRef::as_ref).map(build);
+        Ok(image(source, parts.collect::<Result<_, _>>()?))
+    }
+}
+
+impl Runtime {
+    /// Builds a kernel's source for every device here, through each backend that can run it.
+    pub fn prebuild(&self, source: &Source) -> Result<Prebuild> {
+        let (layout, forms) = (&self.0.shared.layout, source.source_forms()?);
+        let limit = self.policy().rules_for(&source.name).deadline.build;
+        let (mut parts, mut skipped, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for lane in layout.topology.lanes.iter().filter(|lane| lane.share == Share::Whole) {
+            let Some(spec) = layout.workers.get(lane.worker.0 as usize) else { continue };
+            let device = &spec.offer.capabilities;
+            if device.images.is_empty() || !seen.insert(&device.architecture) {
+                continue;
+            }
+            match Commission::for_device(&forms, spec).and_then(|it| part(it, limit)) {
+                Ok(part) => parts.push(part),
+                Err(failure) if failure.kind == ErrorKind::Unsupported => {
+                    skipped.push(layout.topology.refusal(lane, &failure.message));
+                }
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        if parts.is_empty() {
+            skipped.extend(Some(layout.topology.exclusions.clone()).filter(|it| !it.is_empty()));
+            let reasons: String = skipped.iter().map(|reason| format!("\n- {reason}")).collect();
+            let message = format!("`{}` can be built for no device here{reasons}", source.name);
+            return Err(Error::of(ErrorKind::Unsupported, Blame::Caller, message));
+        }
+        Ok(Prebuild { image: image(source, parts), skipped })
+    }
+}

@@ -65,6 +65,8 @@ pub struct Oracle {
     /// The latest launch and attempt that a lane was given, and the ballots on it.
     vote: (u64, u32),
     ballots: Vec<(LaneId, Digests)>,
+    /// Those voters that then found their bytes close to a nominee, whatever they hashed to.
+    endorsers: Vec<LaneId>,
     longest_run: Duration,
 }
 
@@ -122,6 +124,7 @@ impl Oracle {
         if (run.launch, run.attempt) > self.vote {
             self.vote = (run.launch, run.attempt);
             self.ballots.clear();
+            self.endorsers.clear();
         }
     }
 
@@ -132,6 +135,10 @@ impl Oracle {
                 if (answer.subject.launch, answer.subject.attempt) == self.vote {
                     self.ballots.push((*lane, answer.digests.clone()));
                 }
+            }
+            Event::Replied { lane, reply: Reply::Compared(difference), .. } => {
+                let voted = self.ballots.iter().any(|(voter, _)| voter == lane);
+                self.endorsers.extend((voted && difference.is_close()).then_some(*lane));
             }
             Event::Reviewed { ticket, verdict: Ok(()) } => {
                 self.pending.entry(*ticket).and_modify(|pending| pending.approved = true);
@@ -241,7 +248,10 @@ impl Oracle {
         let code = status(sequence).map_or(0, |at| operands[at]);
         assert_eq!(code, 0, "wrong: a launch that reported an error was committed");
         let right: Vec<u64> = written.iter().map(|&at| operands[at]).collect();
-        let backers = self.ballots.iter().filter(|(_, digests)| fits(digests, &right));
+        let backers = self
+            .ballots
+            .iter()
+            .filter(|(lane, digests)| fits(digests, &right) || self.endorsers.contains(lane));
         let backers: Vec<LaneId> = backers.map(|(lane, _)| *lane).collect();
         let names = sequence.requests.iter().map(|request| &self.names[request.kernel.0 as usize]);
         let rules = names.map(|name| &self.policy.rules_for(name).redundancy);

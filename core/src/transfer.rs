@@ -44,6 +44,10 @@ impl Site {
             self.store.update(old, |value| value.set_holding(lane, None));
             self.store.update(new, |value| value.set_holding(lane, Some(Holding::Verified)));
             self.out.push_back(Command::Send(lane, Task::Rename(old, new)));
+            // Whoever waits for a slow fetch now has another lane to ask.
+            if self.store.get(new).is_some_and(|value| !value.fetches.is_empty()) {
+                self.wake = self.now;
+            }
         }
     }
 

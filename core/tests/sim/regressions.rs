@@ -214,3 +214,27 @@ fn inputs_that_are_damaged_on_every_lane_are_loaded_again() {
     damage_all(&mut script);
     script.call(Call::Read(output), no_faults).unwrap();
 }
+
+#[test]
+fn a_slow_fetch_of_a_nominee_is_hedged_on_a_lane_that_answers_later() {
+    let mut script = Script::new(Machine::Devices, 5, |policy| {
+        policy.rules.redundancy.replicas = 5;
+        policy.checkpoint.enabled = false;
+    });
+    script.kernel = script.rig.add_kernel("rounds", Nature::Rounds);
+    script.call(Call::Load(script.kernel), no_faults).unwrap();
+    script.launch(no_faults).unwrap();
+    for _ in 0..40 {
+        let rig = &mut script.rig;
+        let ticket = rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
+        for lane in (0..5).map(LaneId) {
+            rig.pump();
+            rig.probe_if_asleep();
+            rig.serve(lane, None);
+        }
+        rig.pump();
+        rig.probe_if_asleep();
+        script.wait(ticket, no_faults).unwrap();
+        script.call(Call::Settle, no_faults).unwrap();
+    }
+}

@@ -23,9 +23,10 @@ fn on_runs(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault> 
 #[test]
 fn a_launch_that_waits_for_a_full_log_begins_once_it_is_freed() {
     let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 1);
-    for _ in 0..3 {
-        script.call(Call::Launch(in_place(script.kernel, script.buffer)), no_faults).unwrap();
-    }
+    let launch = Call::Launch(in_place(script.kernel, script.buffer));
+    script.rig.submit(launch.clone(), AMPLE);
+    script.rig.write(script.buffer, 2, false, AMPLE);
+    script.call(launch, no_faults).unwrap();
     assert!(script.rig.now < ms(1));
 }
 
@@ -227,7 +228,7 @@ fn a_slow_fetch_of_a_nominee_is_hedged_on_a_lane_that_answers_later() {
     for _ in 0..40 {
         let rig = &mut script.rig;
         let ticket = rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
-        for lane in (0..5).map(LaneId) {
+        for lane in [0, 4, 3, 1, 2].map(LaneId) {
             rig.pump();
             rig.probe_if_asleep();
             rig.serve(lane, None);

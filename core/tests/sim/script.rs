@@ -61,7 +61,9 @@ impl Script {
     }
 
     pub fn wait(&mut self, ticket: Ticket, faults: impl Faults) -> Result<(), Box<Error>> {
+        let began = self.rig.passes;
         while self.rig.oracle.pending.contains_key(&ticket) {
+            assert!(self.rig.passes - began < 10_000, "busy: the call never ends");
             self.step(&faults);
         }
         self.rig.oracle.results[&ticket].clone().map(drop)

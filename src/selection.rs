@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use tercet_backends::{Capabilities, DeviceKind, Form};
 use tercet_core::{Lane, LaneId, Prospects, Topology, Unit};
 use tercet_policies::HealthState;
@@ -90,7 +90,7 @@ pub struct Rank {
     pub form: Option<String>,
     /// Whether that is an image.
     pub prebuilt: bool,
-    /// Its health. It is read for a kernel only if there is a choice of devices.
+    /// Its health.
     pub health: HealthState,
     /// How busy it was before this runtime used it, if that is known.
     pub load_percent: Option<u32>,
@@ -183,9 +183,7 @@ impl Runtime {
                 reason: suiting.err().map(|failure| failure.message).unwrap_or_default(),
             });
         }
-        // The first readings take a while, and with one device they decide nothing.
-        let mut able = ranks.iter().filter(|rank| rank.form.is_some()).map(|rank| &rank.device);
-        if to_explain || able.next().is_some_and(|first| able.any(|other| other != first)) {
+        if to_explain || has_choice(&ranks) {
             self.add_health(&mut ranks);
         }
         number(ranks)
@@ -204,6 +202,12 @@ impl Runtime {
             }
         }
     }
+}
+
+/// Whether several devices can run the kernel. If not, it need not wait for their first readings.
+fn has_choice(ranks: &[Rank]) -> bool {
+    let mut able = ranks.iter().filter(|rank| rank.form.is_some()).map(|rank| &rank.device);
+    able.next().is_some_and(|first| able.any(|other| other != first))
 }
 
 /// Sorts, and gives a place and its reason to each that can run the kernel.
@@ -237,6 +241,9 @@ impl Kernel {
     pub fn ranking(&self) -> Vec<Rank> {
         let (shared, mut ranks) = (&self.0.owner.shared, self.0.ranking.clone());
         let topology = &shared.layout.topology;
+        if !has_choice(&ranks) {
+            Runtime(Arc::clone(&self.0.owner)).add_health(&mut ranks);
+        }
         shared.with(|driver, _| {
             for rank in ranks.iter_mut().filter(|rank| rank.form.is_some()) {
                 let refusal = |lane: &Lane| {

@@ -135,7 +135,7 @@ impl Placement {
         };
         let heading = ["LANE", "WORK-GROUP", "SUB-GROUPS", "LOCAL BYTES", "GROUPS AT ONCE"];
         let loaded = self.lanes.iter().filter(|lane| lane.limits.unsupported.is_none());
-        text += "\n\n";
+        text = text.trim_end().to_owned() + "\n\n";
         text + &self.unplaced.clone().unwrap_or_else(|| table(heading, loaded.map(lane)))
     }
 }

@@ -75,6 +75,11 @@ impl Loading {
                     return Ok(None);
                 }
                 Err(failure) if failure.kind == ErrorKind::DeviceLost => return Ok(None),
+                Err(failure) if failure.kind == ErrorKind::KernelFault => {
+                    let why = "it crashed while loading the kernel; an image from another tool may be damaged";
+                    let message = site.topology.refusal(lane, why);
+                    return Err(Failure { message, ..failure }.into());
+                }
                 Err(failure) => return Err(failure.into()),
             }
         }

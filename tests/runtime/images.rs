@@ -119,6 +119,8 @@ fn a_foreign_library_runs_and_one_that_does_not_fit_is_passed_over() {
         ErrorKind::InvalidInput,
         &["no kernel `typo`"],
     );
+    let crashes = library("__attribute__((constructor)) void scale(void) { __builtin_trap(); }");
+    refused(rt.kernel(only(&image(&crashes).unwrap())), ErrorKind::KernelFault, &["while loading"]);
     refused(image(&good[..good.len() / 2]), ErrorKind::InvalidInput, &["cut short"]);
     refused(image(&good).unwrap().for_processor("sm_90"), ErrorKind::InvalidInput, &["sm_90"]);
 

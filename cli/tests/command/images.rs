@@ -77,5 +77,6 @@ fn devices_explains_each_rank_and_gives_the_limits() {
     let scratch = Scratch::with_job(&[(SOURCE, "portable = 'add.cl'\nneeds = ['fp16']")]);
     let add = &scratch.tercet(&["devices", "--job", "job.toml", "--json"]).ok()["kernels"]["add"];
     assert!(add["ranking"][0]["rank"].is_null() && add["unplaced"].is_string());
+    assert!(add["ranking"][0]["load_percent"].is_number());
     scratch.run(&[]).failed(1, "unsupported", &["cpu through `native`", "`fp16`"]);
 }

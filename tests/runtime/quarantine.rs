@@ -141,7 +141,7 @@ fn strikes_add_up_across_runs() {
     let ledger = Ledger::at(state.path());
     (0..2).for_each(|_| ledger.strike("virtual:1").unwrap());
     let mut chain = Chain::new(virtual_devices(3, "").state(state.path()).open().unwrap());
-    inject(&chain.rt, &["bitflip:lane=1"]);
+    inject(&chain.rt, &["bitflip:device=virtual:1"]);
     chain.step();
     assert_eq!(chain.rt.quarantined_now(), ["virtual:1"]);
 }

@@ -1,0 +1,144 @@
+//! A workload on Tercet, through the public API.
+
+use crate::measure::{Contender, Round, timed};
+use crate::work::{MATRIX_SIDE, Task, Work, checksum, churn};
+use crate::{Absent, Result};
+use std::collections::VecDeque;
+use std::time::Duration;
+use tercet::{Buffer, Element, ErrorKind, Kernel, Policy, Receipt, Runtime, Sequence, Source};
+
+pub const GPU_KERNELS: &str = include_str!("kernels/gpu.cu");
+pub const CPU_KERNELS: &str = include_str!("kernels/cpu.cl");
+
+/// The backend that all lanes use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum On {
+    Cuda,
+    Native,
+    Rust,
+}
+
+impl On {
+    /// A runtime with the default policy, but for the keys in `policy`.
+    pub fn open(self, policy: &str) -> Result<Runtime> {
+        let devices = format!("{self:?}").to_lowercase();
+        match Runtime::builder()
+            .policy(Policy::from_toml(policy)?)
+            .devices(&devices)
+            .stateless()
+            .open()
+        {
+            Err(error) if error.kind() == ErrorKind::NoDevice => {
+                Err(Absent(error.to_string()).into())
+            }
+            opened => Ok(opened?),
+        }
+    }
+
+    pub fn source(self, work: &Work) -> Source {
+        match self {
+            Self::Cuda => Source::cuda(work.kernel(), GPU_KERNELS),
+            Self::Native => Source::portable(work.kernel(), CPU_KERNELS),
+            Self::Rust => Source::rust("churn", |call| {
+                let (x, y) = (call.input::<f32>(0)?, call.input::<f32>(1)?);
+                let (out, depth) = (call.output::<f32>(2)?, call.scalar(3)?);
+                for ((out, &x), &y) in out.iter_mut().zip(x).zip(y) {
+                    *out = churn(x, y, depth);
+                }
+                Ok(())
+            }),
+        }
+    }
+}
+
+pub struct Job {
+    pub runtime: Runtime,
+    on: On,
+    work: Work,
+    kernel: Kernel,
+    pub x: Buffer<f32>,
+    y: Buffer<f32>,
+    /// `y` itself, for work that is done in place.
+    pub out: Buffer<f32>,
+    operations: usize,
+    /// Launches that may still be waiting for a ballot.
+    unsettled: VecDeque<Receipt>,
+}
+
+impl Job {
+    pub fn new(runtime: &Runtime, on: On, work: Work) -> Result<Self> {
+        let kernel = runtime.kernel(on.source(&work))?;
+        let [x, y] = work.inputs();
+        let (x, y) = (runtime.upload(&x)?, runtime.upload(&y)?);
+        let is_in_place = !matches!(work.task, Task::Saxpy | Task::Churn);
+        let out = if is_in_place { y.clone() } else { runtime.zeros(work.count)? };
+        let (runtime, unsettled) = (runtime.clone(), VecDeque::new());
+        runtime.settle()?;
+        Ok(Self { runtime, on, work, kernel, x, y, out, operations: 0, unsettled })
+    }
+
+    pub fn operation(&self) -> Sequence<'_> {
+        let Self { runtime, kernel, x, y, out, work: Work { task, count, depth }, .. } = self;
+        let is_cuda = self.on == On::Cuda;
+        let over = |items: usize, block: usize| match is_cuda {
+            true => kernel.launch_grid([items.div_ceil(block)], [block]),
+            false => kernel.launch([*count]),
+        };
+        let heat = |from, to| over(*count, 256).input(from).in_out(to).scalar(*count as u32);
+        let saxpy = match task {
+            Task::Saxpy => over(count.div_ceil(4), 256).input(x).input(y).output(out),
+            Task::Chain => over(count.div_ceil(4), 256).input(x).in_out(y),
+            Task::Churn => {
+                return over(*count, 128).input(x).input(y).output(out).scalar(*depth).into();
+            }
+            Task::Stencil => {
+                let there_and_back = runtime.sequence().then(heat(y, x)).then(heat(x, y));
+                return there_and_back.iterations(0..u64::from(depth / 2));
+            }
+            Task::Diagonal => {
+                let step = over(MATRIX_SIDE, 256).in_out(y).iteration(Element::U32);
+                return runtime.sequence().then(step).iterations(0..u64::from(*depth));
+            }
+        };
+        if is_cuda { saxpy.scalar(*count as u32) } else { saxpy }.into()
+    }
+
+    /// One operation, which need not be unanimous.
+    pub fn run(&mut self) -> Result<Receipt> {
+        self.operations += 1;
+        Ok(self.operation().run()?)
+    }
+
+    /// One operation. It fails, now or by [`settle`](Self::settle), unless every lane agrees.
+    pub fn run_routine(&mut self) -> Result<()> {
+        let receipt = self.run()?;
+        self.unsettled.push_back(receipt);
+        self.judge(Receipt::is_settled)
+    }
+
+    pub fn settle(&mut self) -> Result<()> {
+        self.runtime.settle()?;
+        self.judge(|_| true)
+    }
+
+    fn judge(&mut self, is_due: impl Fn(&Receipt) -> bool) -> Result<()> {
+        while let Some(receipt) = self.unsettled.pop_front_if(|receipt| is_due(receipt)) {
+            if !receipt.is_routine() {
+                return Err(format!("a launch was not unanimous: {:?}", receipt.report()).into());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Contender for Job {
+    fn round(&mut self, length: Duration) -> Result<Round> {
+        let round = Round::of(length, || timed(|| self.run_routine()))?;
+        Ok(Round { tail: timed(|| self.settle())?, ..round })
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let result = self.out.read_bytes()?;
+        self.work.check(checksum(bytemuck::cast_slice::<u8, f32>(&result)), self.operations)
+    }
+}

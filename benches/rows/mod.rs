@@ -1,0 +1,92 @@
+//! Every row of the benchmark, with its targets.
+
+mod command;
+mod faults;
+mod footprint;
+mod scale;
+mod streams;
+
+use crate::Result;
+use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Three, Torch};
+use crate::bench::{Bench, Side};
+use crate::job::On::{Cuda, Native, Rust};
+use crate::table::Target::{self, AtMost, Faster};
+use crate::work::Task::{Chain, Churn, Diagonal, Saxpy, Stencil};
+use crate::work::{MATRIX_SIDE, PERIOD, STENCIL_WIDTH, Work};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+type Measure = dyn Fn(&mut Bench) -> Result<()>;
+
+pub struct Row {
+    pub name: String,
+    pub measure: Box<Measure>,
+}
+
+fn row(name: &str, measure: impl Fn(&mut Bench) -> Result<()> + 'static) -> Row {
+    Row { name: name.into(), measure: Box::new(measure) }
+}
+
+/// Each line is Tercet's side, a peer, and the target for their ratio.
+fn race(name: &str, work: Work, lines: &[(Side, Side, Target)]) -> Row {
+    let lines = lines.to_vec();
+    row(name, move |bench| bench.race(work, &lines))
+}
+
+#[rustfmt::skip]
+pub fn all() -> Vec<Row> {
+    let (gpu, gpu_pair, cpu) = (Three(Cuda), Pair(Cuda), Three(Native));
+    let saxpy = |bytes| Work::new(Saxpy, bytes);
+    let chain = |bytes| Work::new(Chain, bytes);
+    // The depths give the named times on a GPU at 2 GHz and a CPU at 3 GHz.
+    let blocks_32 = |depth| Work::new(Churn, 16 * KIB).depth(depth);
+    let task = |depth| Work::new(Churn, 4).depth(depth);
+    let stencil = Work::new(Stencil, 4 * STENCIL_WIDTH * 4 * PERIOD).depth(1000);
+    let diagonal = Work::new(Diagonal, 4 * MATRIX_SIDE * MATRIX_SIDE).depth(1000);
+
+    let small = |faster| [(gpu, Torch, Faster(faster)), (gpu, Fused, Target::None)];
+    let large = [
+        (gpu, CopyBack, Faster(30.0)), (gpu, Torch, AtMost(1.1)), (gpu_pair, Torch, Faster(1.4)),
+        (gpu, Fused, Target::None),
+    ];
+    let pocl = [(cpu, Pocl, Faster(2.0))];
+    let hpx = [(Three(Rust), Hpx, Faster(1.0)), (Pair(Rust), Hpx, Faster(2.0))];
+    vec![
+        race("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
+        race("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
+        race("gpu/compute-bound", Work::new(Churn, 16 * MIB).depth(6000), &[(gpu, Once, AtMost(3.05)), (gpu_pair, Once, AtMost(2.05))]),
+        race("gpu/saxpy/4KiB", saxpy(4 * KIB), &small(3.0)),
+        race("gpu/saxpy/100004B", saxpy(100_004), &small(2.0)),
+        race("gpu/saxpy/1MiB", saxpy(MIB), &small(2.0)),
+        race("gpu/saxpy/256MiB", saxpy(256 * MIB), &large),
+        race("gpu/in-place/4KiB", chain(4 * KIB), &[(gpu, Torch, Faster(3.0))]),
+        race("gpu/in-place/1MiB", chain(MIB), &[(gpu, Torch, Faster(2.0))]),
+        race("gpu/in-place/256MiB", chain(256 * MIB), &[(gpu, CopyBack, Faster(20.0)), (gpu, Torch, AtMost(1.1))]),
+        race("gpu/sequence/stencil", stencil, &[(gpu, Once, AtMost(3.1))]),
+        race("gpu/sequence/diagonal", diagonal, &[(gpu, Once, AtMost(3.1))]),
+        row("gpu/blake3/cuda", |bench| streams::hash_rate(bench, "cuda", 1.6e12)),
+        row("gpu/blake3/opencl", |bench| streams::hash_rate(bench, "opencl", 1.3e12)),
+        row("gpu/transfer", move |bench| streams::transfer(bench, Cuda, saxpy(256 * MIB))),
+        row("gpu/control-loop", move |bench| streams::control_loop(bench, Cuda, saxpy(64 * KIB))),
+        row("gpu/scale", move |bench| scale::tenfold(bench, Cuda, 25 * MIB)),
+        row("gpu/faulty-lane", move |bench| faults::faulty_lane(bench, Cuda, blocks_32(240_000))),
+        row("gpu/deadline", |bench| faults::deadline(bench, Cuda, 5)),
+        row("gpu/recovery", move |bench| faults::recovery(bench, chain(512 * MIB))),
+        row("gpu/idle", |bench| footprint::idle(bench, Cuda)),
+        row("gpu/command", command::devices),
+        race("cpu/saxpy/4KiB", saxpy(4 * KIB), &pocl),
+        race("cpu/saxpy/100004B", saxpy(100_004), &pocl),
+        race("cpu/saxpy/1MiB", saxpy(MIB), &pocl),
+        race("cpu/saxpy/64MiB", saxpy(64 * MIB), &pocl),
+        race("cpu/rust/200us", task(80_000), &hpx),
+        race("cpu/rust/2ms", task(800_000), &hpx),
+        row("cpu/transfer", move |bench| streams::transfer(bench, Native, saxpy(64 * MIB))),
+        row("cpu/scale", |bench| scale::tenfold(bench, Native, 8 * MIB)),
+        row("cpu/faulty-lane", move |bench| faults::faulty_lane(bench, Native, task(400_000))),
+        row("cpu/deadline", |bench| faults::deadline(bench, Native, 40)),
+        row("cpu/idle", |bench| footprint::idle(bench, Native)),
+        row("cpu/memory", move |bench| footprint::memory(bench, 64 * MIB)),
+        row("cpu/command", command::example),
+    ]
+}

@@ -1,0 +1,63 @@
+//! Rows about moving and hashing bytes.
+
+use crate::bench::Bench;
+use crate::job::On;
+use crate::measure::{Figure, quantile, timed};
+use crate::table::{Line, Target, Unit};
+use crate::work::Work;
+use crate::{Absent, Result};
+use std::time::{Duration, Instant};
+
+pub fn hash_rate(bench: &mut Bench, backend: &str, least: f64) -> Result<()> {
+    let runtime = tercet::Runtime::builder().devices(backend).stateless().open();
+    let devices = runtime.map_err(|why| Absent(why.to_string()))?.inventory().devices;
+    if devices.iter().all(|device| device.kind == tercet::DeviceKind::Cpu) {
+        return Err(Absent(format!("`{backend}` has no GPU")).into());
+    }
+    let rate = tercet_backends::hash_rate(backend, 1 << 30).map_err(|failure| failure.message)?;
+    let line = Line::new("1 GiB", Unit::BytesPerSecond, rate.bytes_per_second);
+    bench.report(line.target(Target::AtLeast(least)));
+    Ok(())
+}
+
+/// A write until every lane has checked it, and a read of a result that only the lanes hold.
+pub fn transfer(bench: &mut Bench, on: On, work: Work) -> Result<()> {
+    let (mut job, [x, _]) = (bench.job(on, work)?, work.inputs());
+    let (mut writes, mut reads) = (Vec::new(), Vec::new());
+    for _ in 0..bench.times(5) {
+        writes.push(timed(|| Ok(job.x.write(&x).and_then(|()| job.runtime.settle())?))?);
+        job.run_routine()?;
+        job.settle()?;
+        reads.push(timed(|| Ok(job.out.read_bytes()?))?);
+    }
+    crate::measure::Contender::finish(&mut job)?;
+    for (what, times) in [("write", writes), ("read", reads)] {
+        let rate = work.bytes() as f64 / Figure::of(times).median;
+        bench.report(Line::new(what, Unit::BytesPerSecond, rate));
+    }
+    Ok(())
+}
+
+/// At 1 kHz: write a new frame, launch saxpy on it, and read the result.
+pub fn control_loop(bench: &mut Bench, on: On, work: Work) -> Result<()> {
+    let (mut job, [mut frame, y]) = (bench.job(on, work)?, work.inputs());
+    let (mut result, mut times, start) = (y.clone(), Vec::new(), Instant::now());
+    for cycle in 0..bench.times(30_000) {
+        frame.iter_mut().for_each(|value| *value += 1.0);
+        while start.elapsed() < Duration::from_millis(cycle as u64) {
+            std::hint::spin_loop();
+        }
+        times.push(timed(|| {
+            job.x.write(&frame)?;
+            job.run_routine()?;
+            Ok(job.out.read_into(&mut result)?)
+        })?);
+        if !frame.iter().zip(&y).map(|(x, y)| 0.25 * x + y).eq(result.iter().copied()) {
+            return Err(format!("cycle {cycle} gave a wrong result").into());
+        }
+    }
+    job.settle()?;
+    let line = Line::new("99.9th percentile", Unit::Seconds, quantile(&mut times, 0.999));
+    bench.report(line.against("its median", Figure::of(times)).target(Target::AtMost(2.0)));
+    Ok(())
+}

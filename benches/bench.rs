@@ -86,7 +86,9 @@ impl Bench {
     fn note(&mut self, what: String, error: &(dyn std::error::Error + 'static)) {
         let Results { not_run, failed, .. } = &mut self.results;
         let reasons = if error.is::<Absent>() { not_run } else { failed };
-        reasons.entry(error.to_string()).or_default().push(what);
+        let rows = reasons.entry(error.to_string()).or_default();
+        rows.push(what);
+        rows.dedup();
     }
 
     pub fn report(&mut self, mut line: Line) {

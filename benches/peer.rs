@@ -39,7 +39,7 @@ pub type Program = &'static str;
 pub const CUDA: Program = "[ -x cuda ] || nvcc -O3 -std=c++17 -arch=native --fmad=false \
     -o cuda cuda.cu >&2 && exec ./cuda";
 pub const HPX: Program = "flags=$(pkg-config --cflags --libs hpx_application) && \
-    c++ -O3 -ffp-contract=off -o hpx hpx.cpp $flags >&2 && exec ./hpx";
+    c++ -O3 -ffp-contract=off -o hpx hpx.cpp $flags -lhpx_init -lhpx -lhpx_core >&2 && exec ./hpx";
 pub const POCL: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl.py";
 pub const TORCH: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_torch.py";
 

@@ -223,6 +223,9 @@ impl Weather {
                 }
                 let mut workers: Vec<_> = rig.stations.values().map(|s| s.lane.worker).collect();
                 workers.dedup();
+                if let [only] = workers[..] {
+                    taint(rig, |other| other.worker == only);
+                }
                 workers.into_iter().for_each(|worker| rig.crash(worker));
             }
             Blow::Unplug => {
@@ -235,6 +238,8 @@ impl Weather {
                     rig.handle(Event::Replied { lane: lane.id, generation, reply });
                 }
             }
+            // The oracle must first have heard of earlier releases.
+            Blow::Operator if rig.stale => {}
             Blow::Operator => {
                 let unit = pick(rng, &[Unit::Lane(lane.id), Unit::Device(lane.device)]);
                 rig.handle(Event::Ruled { unit, quarantined: one_in(rng, 3) });

@@ -73,12 +73,14 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub fn new(name: Arc<str>, digest: Digest, prospects: Prospects, lanes: &[Lane]) -> Self {
-        let rank =
-            |lane: &Lane| Some(prospects.ranked.iter().position(|id| *id == lane.id)? as u32);
+        let mut ranks = alloc::vec![None; lanes.len()];
+        for (rank, lane) in (0..).zip(&prospects.ranked) {
+            ranks.get_mut(lane.0 as usize).into_iter().for_each(|slot| *slot = Some(rank));
+        }
         Self {
             name,
             digest,
-            ranks: lanes.iter().map(rank).collect(),
+            ranks,
             unfit: prospects.unfit,
             builds: BTreeMap::new(),
             signatures: Vec::new(),

@@ -120,7 +120,10 @@ impl Execution {
         self.setbacks += 1;
         let may_pass = matches!(
             failure.kind,
-            ErrorKind::WorkerLost | ErrorKind::Timeout | ErrorKind::Mismatch
+            ErrorKind::WorkerLost
+                | ErrorKind::Timeout
+                | ErrorKind::Mismatch
+                | ErrorKind::KernelFault
         );
         if may_pass && self.setbacks < MOST_SETBACKS { Ok(()) } else { Err(failure) }
     }

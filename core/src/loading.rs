@@ -68,7 +68,7 @@ impl Loading {
                 Ok(built) => ready &= built,
                 Err(failure) if failure.kind == ErrorKind::Unsupported => return Ok(None),
                 Err(failure)
-                    if failure.kind == ErrorKind::WorkerLost
+                    if matches!(failure.kind, ErrorKind::WorkerLost | ErrorKind::KernelFault)
                         && self.crashed_builds < MOST_CRASHED_BUILDS =>
                 {
                     self.crashed_builds += 1;

@@ -239,3 +239,17 @@ fn a_slow_fetch_of_a_nominee_is_hedged_on_a_lane_that_answers_later() {
         script.call(Call::Settle, no_faults).unwrap();
     }
 }
+
+#[test]
+fn a_build_that_another_kernels_trap_cut_short_fails_no_launch() {
+    let mut script = Script::new(Machine::OneWorker, 3, |policy| {
+        policy.rules.recovery.set(ErrorKind::KernelFault, [].into());
+    });
+    script.crash_all();
+    let trapped = Cell::new(false);
+    let traps_once = |_, task: &Task| {
+        (matches!(task, Task::Build(_)) && !trapped.replace(true)).then_some(Fault::Trap)
+    };
+    script.call(Call::Settle, traps_once).unwrap();
+    script.launch(no_faults).unwrap();
+}

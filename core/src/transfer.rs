@@ -68,6 +68,7 @@ impl Site {
         }
         let rest_ends = value.last_fetch_failed.saturating_add(FETCH_REST);
         if value.failed_fetches >= MOST_FAILED_FETCHES && self.now < rest_ends {
+            self.reached(rest_ends);
             let message =
                 format!("{MOST_FAILED_FETCHES} read-backs in a row did not match their digest");
             return Err(Failure::new(ErrorKind::Mismatch, Blame::Hardware, message));

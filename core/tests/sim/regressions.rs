@@ -253,3 +253,11 @@ fn a_build_that_another_kernels_trap_cut_short_fails_no_launch() {
     script.call(Call::Settle, traps_once).unwrap();
     script.launch(no_faults).unwrap();
 }
+
+#[test]
+fn the_engine_wakes_when_fetches_have_rested() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.enabled = false);
+    script.launch(no_faults).unwrap();
+    script.read(|_, _: &Task| Some(Fault::ReadBack)).unwrap_err();
+    assert!(script.rig.engine.next_wake() <= script.rig.now + ms(20));
+}

@@ -208,6 +208,10 @@ impl Replay {
         *self.bad_runs.entry(lane.id).or_default() += 1;
         if failure.is_none() {
             site.doubt_inputs(lane.id, job);
+            // The lane's ballot may yet be judged right, which must not vouch for these bytes.
+            for (output, _) in job.work.outputs() {
+                site.store.discard(output, lane.id, &mut site.out);
+            }
             self.wrong_answers += 1;
             self.dissenters.insert(lane.member(job.terms.plan.separation));
             if self.wrong_answers < MOST_WRONG_ANSWERS {

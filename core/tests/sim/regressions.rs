@@ -261,3 +261,12 @@ fn the_engine_wakes_when_fetches_have_rested() {
     script.read(|_, _: &Task| Some(Fault::ReadBack)).unwrap_err();
     assert!(script.rig.engine.next_wake() <= script.rig.now + ms(20));
 }
+
+#[test]
+fn the_outputs_of_a_wrong_replay_are_dropped() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    script.read(on_runs(&[0, 1], Fault::Wrong(0))).unwrap();
+    let holders = script.rig.stations.values().filter(|station| !station.shelf.is_empty());
+    assert_eq!(holders.count(), 1);
+}

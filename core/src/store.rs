@@ -174,7 +174,11 @@ impl Store {
     /// Notes that a lane has written `id`, or has it dropped again if nobody wants it.
     pub fn written(&mut self, id: ValueId, lane: LaneId, out: &mut VecDeque<Command>) {
         match self.values.get_mut(&id).filter(|value| value.pins > 0) {
-            Some(value) => value.set_holding(lane, Some(Holding::Unproven)),
+            Some(value) => {
+                // A late vote may overwrite what a replay made on the same lane.
+                self.copies_lost |= value.holding(lane) == Some(Holding::Verified);
+                value.set_holding(lane, Some(Holding::Unproven));
+            }
             None => out.push_back(Command::Send(lane, Task::Drop(id))),
         }
     }

@@ -114,6 +114,13 @@ impl Source {
         self
     }
 
+    /// Lets the compiler fuse a multiply and an add. Compilers differ in where they do, so the
+    /// kernel then runs only on lanes of one model and one compiler.
+    pub fn fast_floats(mut self) -> Self {
+        self.numerics.fast = true;
+        self
+    }
+
     /// Defines a macro for every form.
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.defines.insert(name.into(), value.to_string());
@@ -194,6 +201,7 @@ impl Source {
                 text,
                 defines,
                 needs: self.needs.clone(),
+                fast: self.numerics.fast,
             });
         }
         Ok(codes)

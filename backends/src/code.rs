@@ -35,14 +35,22 @@ pub struct Code {
     pub defines: Vec<(String, String)>,
     /// What it asks of a device.
     pub needs: Vec<Need>,
+    /// The compiler may fuse a multiply and an add.
+    pub fast: bool,
 }
 
 impl Code {
+    /// The first line of what an OpenCL compiler is given.
+    pub(crate) fn contraction_pragma(&self) -> String {
+        format!("#pragma OPENCL FP_CONTRACT {}\n", if self.fast { "ON" } else { "OFF" })
+    }
+
     /// Identifies the code in ballots and receipts.
     pub fn digest(&self) -> Digest {
         let defines = self.defines.iter().flat_map(|(name, text)| [name.as_str(), text]);
         let needs: Vec<_> = self.needs.iter().map(|need| format!("#needs {need}")).collect();
-        let defines = defines.chain(needs.iter().map(String::as_str));
+        let defines =
+            defines.chain(needs.iter().map(String::as_str)).chain(self.fast.then_some("#fast"));
         let mut hasher = blake3::Hasher::new();
         for field in [self.language.name(), &self.entry, &self.text].into_iter().chain(defines) {
             hasher.update(&(field.len() as u64).to_le_bytes()).update(field.as_bytes());

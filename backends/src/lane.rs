@@ -106,7 +106,7 @@ impl Seal {
 /// their work, within a bound, and a later call may report their failure. No call panics, and none
 /// has a time limit: the parent enforces deadlines by killing the worker.
 pub(crate) trait Lane: Send {
-    /// Compiles with strict floats: no contraction, correctly rounded divide and square root, and
+    /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded divide and square root, and
     /// no flush to zero.
     fn compile(&mut self, code: &Code) -> Result<Image, Failure>;
 

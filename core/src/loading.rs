@@ -112,7 +112,11 @@ impl Site {
         let mut able: Vec<Lane> =
             lanes().filter(|lane| kernels().all(|kernel| kernel.runs_on(lane))).copied().collect();
         able.sort_by_key(|lane| kernels().filter_map(|kernel| kernel.rank(lane)).sum::<u32>());
-        let why = match Plan::new(&self.topology, &rules.redundancy, &able) {
+        let planned = match kernels().any(|kernel| kernel.numerics.fast) {
+            true => Plan::among_like_lanes(&self.topology, &rules.redundancy, &able),
+            false => Plan::new(&self.topology, &rules.redundancy, &able),
+        };
+        let why = match planned {
             Ok(plan) => return Ok(Arc::new(Terms { kernels: ids.into(), rules, plan })),
             Err(why) => why,
         };

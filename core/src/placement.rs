@@ -48,6 +48,26 @@ impl Plan {
         })
     }
 
+    /// The same, on the best lanes that share a model and a compiler.
+    pub fn among_like_lanes(
+        topology: &Topology,
+        rules: &Redundancy,
+        able: &[Lane],
+    ) -> Result<Self, String> {
+        let sort = |lane: &Lane| (lane.model, lane.compiler);
+        let mut seen = BTreeSet::new();
+        let plan = able.iter().map(sort).filter(|sort| seen.insert(*sort)).find_map(|wanted| {
+            let alike: Vec<Lane> =
+                able.iter().copied().filter(|lane| sort(lane) == wanted).collect();
+            Self::new(topology, rules, &alike).ok()
+        });
+        plan.ok_or_else(|| {
+            let unlike = "with fast floats only lanes of one model and compiler can agree, and the \
+                          policy asks for others; make the floats strict, or change the policy";
+            Self::new(topology, rules, able).err().unwrap_or_else(|| unlike.into())
+        })
+    }
+
     fn uniform(able: &[Lane], rules: &Redundancy, least: Separation) -> Option<Self> {
         let whole: Vec<Lane> = able.iter().copied().filter(|l| l.share == Share::Whole).collect();
         let across = |wanted: usize| {

@@ -42,14 +42,15 @@ struct Provenance {
     entry: String,
     defines: Vec<(String, String)>,
     text: Digest,
+    fast: bool,
 }
 
 impl Provenance {
     fn of(code: &Code) -> Self {
         // Those lines hold paths, which change when a folder is moved.
         let lines: Vec<_> = code.text.lines().filter(|line| !line.starts_with("#line ")).collect();
-        let Code { language, entry, defines, .. } = code.clone();
-        Self { language, entry, defines, text: Digest::of(lines.join("\n").as_bytes()) }
+        let Code { language, entry, defines, fast, .. } = code.clone();
+        Self { language, entry, defines, fast, text: Digest::of(lines.join("\n").as_bytes()) }
     }
 }
 

@@ -8,6 +8,8 @@ use tercet::{
     Digest, Element, ErrorKind, Field, Guarantee, HealthState, Language, Runtime, Source, Tolerance,
 };
 
+on_every_backend!(fast_floats_are_fused_and_still_vote_exactly);
+
 const LOOSE: Tolerance = Tolerance::Within { rel: 1e-4, abs: 0.0 };
 
 /// Counts calls, on whichever lane.
@@ -262,4 +264,30 @@ fn needs_gpu_a_float_atomic_sum() {
             "the lanes never differed"
         );
     }
+}
+
+const MULTIPLY_ADD: &str =
+    "kernel void f(global const float *v, global float *y) { y[0] = v[0] * v[1] + v[2]; }";
+
+fn fast_floats_are_fused_and_still_vote_exactly(devices: &str) {
+    let rt = open(devices, "");
+    let v = rt.upload(&[0x3f80_0800, 0x3f80_0800, 0xbf80_1000].map(f32::from_bits)).unwrap();
+    let y = rt.zeros::<f32>(1).unwrap();
+    let strict = Source::portable("f", MULTIPLY_ADD);
+    for (source, bits) in [(strict.clone().fast_floats(), 0x3380_0000), (strict, 0)] {
+        assert!(
+            rt.kernel(source).unwrap().launch([1]).input(&v).output(&y).run().unwrap().is_routine()
+        );
+        assert_eq!(y.read().unwrap()[0].to_bits(), bits);
+    }
+}
+
+#[test]
+fn fast_floats_are_refused_on_unlike_lanes() {
+    let rt = open("native,rust", "[redundancy]\nbackends = ['native', 'rust']");
+    let source = Source::portable("f", MULTIPLY_ADD).closure(|_| Ok(()));
+    rt.kernel(source.clone()).unwrap();
+    assert!(
+        rt.kernel(source.fast_floats()).unwrap_err().message().contains("one model and compiler")
+    );
 }

@@ -150,3 +150,55 @@ pub(crate) fn three_lanes_hash_at_once(subject: &Subject) {
 pub(crate) fn the_known_answer_test_passes(subject: &Subject) {
     crate::known_answer::test(&mut *subject.lane().lane).unwrap();
 }
+
+/// A lane may always leave a comparison to the host. One that makes any must make the plain ones.
+pub(crate) fn the_device_never_finds_close_what_the_host_does_not(subject: &Subject) {
+    use tercet_voter::{Difference, Float, Tolerance};
+    let mut rig = subject.lane();
+    let tolerances = [
+        Tolerance::Ulp(3),
+        Tolerance::Within { rel: 1e-3, abs: 0.0 },
+        Tolerance::Within { rel: 0.0, abs: 1e-2 },
+    ];
+    let widths = [
+        (Float::F16, 0x3c00, 0x7c00),
+        (Float::F32, 0x3f80_0000, 0x7f80_0000),
+        (Float::F64, 0x3ff << 52, 0x7ff << 52),
+    ];
+    for (float, one, infinity) in widths {
+        let (size, count) = (float.size(), 3001);
+        let sign: u64 = 1 << (8 * size - 1);
+        let [a, b] = [(); 2].map(|()| rig.zeros::<u8>(count * size));
+        let compares = rig.lane.is_surely_close([a, b], float, Tolerance::Ulp(0)).unwrap();
+        let near_one = (0..8 * size - 1).map(|bit| (one, one ^ 1 << bit));
+        let special = [
+            (0, sign),
+            (1, sign | 2),
+            (2, sign | 2),
+            (infinity, infinity - 1),
+            (infinity + 1, infinity),
+            (one, one | sign),
+        ];
+        for (turn, (ours, theirs)) in near_one.chain(special).enumerate() {
+            let [ours, theirs] =
+                [ours, theirs].map(|bits: u64| bits.to_le_bytes()[..size].to_vec());
+            let at = ((count - 1 - turn * 37) * size) as u64;
+            [(a, &ours), (b, &theirs)]
+                .into_iter()
+                .for_each(|(memory, bytes)| rig.lane.write(memory, at, bytes).unwrap());
+            for tolerance in tolerances {
+                let mut host = Difference::default();
+                host.compare(tolerance, Some(float), &ours, &theirs);
+                let device = rig.lane.is_surely_close([a, b], float, tolerance).unwrap();
+                let is_plain = compares
+                    && turn < 8 * size - 1
+                    && (float != Float::F16 || tolerance == tolerances[0]);
+                assert!(
+                    if is_plain { device == host.is_close() } else { !device || host.is_close() },
+                    "{ours:x?} {theirs:x?} {tolerance}"
+                );
+            }
+            rig.lane.write(b, at, &ours).unwrap();
+        }
+    }
+}

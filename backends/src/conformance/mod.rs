@@ -53,6 +53,7 @@ macro_rules! suite {
                 nans_get_one_encoding
                 nans_agree_as_floats_only_field_case_10
                 three_lanes_hash_at_once
+                the_device_never_finds_close_what_the_host_does_not
                 the_known_answer_test_passes
             ]
             kernels: [

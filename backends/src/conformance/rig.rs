@@ -143,6 +143,7 @@ pub(crate) fn portable(entry: &str, text: &str) -> Code {
         text: text.into(),
         defines: Vec::new(),
         needs: Vec::new(),
+        fast: false,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::names;
 use super::nvcc::{Nvcc, host_code};
-use super::nvrtc::{Compiled, Nvrtc, STRICT_FLOATS, Target};
+use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
 use crate::lack::Lack;
 use crate::offload::helper_source;
 use crate::portable::{self, Dialect};
@@ -57,13 +57,16 @@ impl Compiler {
         if self.nvrtc.is_err() {
             return Ok(HELPERS_PTX.into());
         }
-        self.plain(&helper_source()).map_err(|failure| Failure { blame: Blame::Driver, ..failure })
+        self.plain(&helper_source(), false)
+            .map_err(|failure| Failure { blame: Blame::Driver, ..failure })
     }
 
     /// Compiles source whose kernels are `extern "C"`.
-    fn plain(&self, source: &str) -> Result<Vec<u8>, Failure> {
+    fn plain(&self, source: &str, fast: bool) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
-        self.cache.get_or_build(source, nvrtc.setting(), || Ok(nvrtc.compile(source, [])?.bytes))
+        self.cache.get_or_build(source, nvrtc.setting(fast), || {
+            Ok(nvrtc.compile(source, fast, [])?.bytes)
+        })
     }
 
     /// Compiles `code`, or waits for the lane that is already doing so.
@@ -85,7 +88,7 @@ impl Compiler {
             Language::Cuda => self.build_unedited(code)?,
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
-                (self.plain(&portable.text)?, PORTABLE_SYMBOL.into(), portable.signature)
+                (self.plain(&portable.text, code.fast)?, PORTABLE_SYMBOL.into(), portable.signature)
             }
             other => return Err(Lack::Language(other).into()),
         };
@@ -109,7 +112,8 @@ impl Compiler {
             format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
         let kernels = [&*kernel, &params];
         let compile = || compile_entry(nvrtc, code, &source, kernels);
-        let compiled = self.cache.get_or_build(&source, (kernels, nvrtc.setting()), compile);
+        let compiled =
+            self.cache.get_or_build(&source, (kernels, nvrtc.setting(code.fast)), compile);
         let Compiled { bytes, symbols: [symbol, params] } = compiled.or_else(|failure| {
             let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
             let Some(sign) = sign else { return Err(failure) };
@@ -120,9 +124,9 @@ impl Compiler {
                      to a file with no host headers, calls or launches.\n{failure}"
                 ))
             })?;
-            let setting = (kernels, &nvcc.version, STRICT_FLOATS, &nvrtc.architecture);
+            let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
             self.cache.get_or_build(&source, setting, || {
-                nvcc.compile(&source, kernels, &nvrtc.architecture)
+                nvcc.compile(&source, code.fast, kernels, &nvrtc.architecture)
             })
         })?;
         let mut params = decode(&params).ok_or_else(|| {
@@ -143,12 +147,12 @@ fn compile_entry(
     kernels: [&str; 2],
 ) -> Result<Compiled<[String; 2]>, Failure> {
     let Code { entry, origin, .. } = code;
-    nvrtc.compile(source, kernels).or_else(|failure| {
+    nvrtc.compile(source, code.fast, kernels).or_else(|failure| {
         if failure.blame != Blame::Kernel {
             return Err(failure);
         }
         // If the source builds alone, the entry point or its instantiation is at fault.
-        nvrtc.compile(source, [])?;
+        nvrtc.compile(source, code.fast, [])?;
         if failure.message.contains(&format!("{origin}(")) {
             return Err(failure);
         }

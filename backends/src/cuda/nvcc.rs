@@ -2,7 +2,7 @@
 //! checked and then dropped: none of it is ever run.
 
 use super::names::tokens;
-use super::nvrtc::{Compiled, STRICT_FLOATS, roots};
+use super::nvrtc::{Compiled, float_options, roots};
 use crate::tool::{self, in_folder};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -58,6 +58,7 @@ impl Nvcc {
     pub fn compile(
         &self,
         source: &str,
+        fast: bool,
         kernels: [&str; 2],
         architecture: &str,
     ) -> Result<Compiled<[String; 2]>, Failure> {
@@ -67,7 +68,7 @@ impl Nvcc {
         for (marker, kernel) in markers.iter().zip(kernels) {
             source += &format!("__device__ auto {marker} = {kernel};\n");
         }
-        let ptx = self.translate("kernel.cu", source.as_bytes(), "-ptx", architecture)?;
+        let ptx = self.translate("kernel.cu", source.as_bytes(), "-ptx", fast, architecture)?;
         let text = String::from_utf8_lossy(&ptx).into_owned();
         let symbol = |marker| {
             let (_, rest) = text.split_once(&format!(" {marker} = "))?;
@@ -77,7 +78,7 @@ impl Nvcc {
             return Err(Failure::build("nvcc's output does not name the kernel"));
         };
         let bytes = match architecture.starts_with("sm_") {
-            true => self.translate("kernel.ptx", &ptx, "-cubin", architecture)?,
+            true => self.translate("kernel.ptx", &ptx, "-cubin", fast, architecture)?,
             false => ptx,
         };
         Ok(Compiled { bytes, symbols: [first, second] })
@@ -88,11 +89,12 @@ impl Nvcc {
         name: &str,
         input: &[u8],
         phase: &str,
+        fast: bool,
         architecture: &str,
     ) -> Result<Vec<u8>, Failure> {
         let architecture = format!("--gpu-architecture={architecture}");
         let options = [phase, &architecture, "--std=c++17", "--disable-warnings"];
-        let options = options.into_iter().chain(STRICT_FLOATS).map(OsStr::new);
+        let options = options.into_iter().chain(float_options(fast)).map(OsStr::new);
         tool::translate(&self.program, Path::new(name), input, options, &[])
     }
 }

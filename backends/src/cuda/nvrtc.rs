@@ -17,8 +17,11 @@ const OUT_OF_MEMORY: u32 = 1;
 /// The source, or a name expression, is wrong.
 const COMPILATION: u32 = 6;
 
-pub(super) const STRICT_FLOATS: [&str; 4] =
-    ["--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"];
+/// Strict floats, but for contraction if `fast`.
+pub(super) fn float_options(fast: bool) -> [&'static str; 4] {
+    let contraction = if fast { "--fmad=true" } else { "--fmad=false" };
+    [contraction, "--prec-div=true", "--prec-sqrt=true", "--ftz=false"]
+}
 
 type Unit = *mut c_void;
 
@@ -163,7 +166,7 @@ impl Nvrtc {
         let _ = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
 
         let rest = ["--std=c++17", "--device-as-default-execution-space", "--disable-warnings"];
-        let mut options: Vec<_> = STRICT_FLOATS.into_iter().chain(rest).map(String::from).collect();
+        let mut options: Vec<_> = rest.into_iter().map(String::from).collect();
         let includes = path.ancestors().nth(2).into_iter().chain(roots.iter().map(AsRef::as_ref));
         let mut includes = includes.map(|root| root.join("include"));
         if let Some(include) = includes.find(|include| include.join("cuda_fp16.h").exists()) {
@@ -182,14 +185,15 @@ impl Nvrtc {
     }
 
     /// All that its results depend on, besides the source.
-    pub fn setting(&self) -> impl Serialize {
-        (&self.version, self.library_len, &self.options, &self.architecture)
+    pub fn setting(&self, fast: bool) -> impl Serialize {
+        (&self.version, self.library_len, &self.options, float_options(fast), &self.architecture)
     }
 
     /// Compiles `source` with strict floats. A failure carries the compiler's log.
     pub fn compile<const NAMES: usize>(
         &self,
         source: &str,
+        fast: bool,
         names: [&str; NAMES],
     ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let source = c_string(source)?;
@@ -205,7 +209,7 @@ impl Nvrtc {
                 ptr::null() => *const c_void,
                 ptr::null() => *const c_void
             ))?;
-            let compiled = self.build(unit, &names);
+            let compiled = self.build(unit, fast, &names);
             nvrtc!(self.library, nvrtcDestroyProgram(&mut unit => &mut Unit)).and(compiled)
         }
     }
@@ -215,12 +219,20 @@ impl Nvrtc {
     unsafe fn build<const NAMES: usize>(
         &self,
         unit: Unit,
+        fast: bool,
         names: &[CString],
     ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let library = &self.library;
         let architecture = c_string(format!("--gpu-architecture={}", self.architecture))?;
-        let options: Vec<_> =
-            self.options.iter().chain([&architecture]).map(|option| option.as_ptr()).collect();
+        let floats =
+            float_options(fast).into_iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
+        let options: Vec<_> = self
+            .options
+            .iter()
+            .chain(&floats)
+            .chain([&architecture])
+            .map(|option| option.as_ptr())
+            .collect();
         let mut len = 0;
         // SAFETY: the signatures are nvrtc.h's, each buffer has the length that NVRTC asks for,
         // and a lowered name is copied while the unit that owns it lives.

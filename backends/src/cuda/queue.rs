@@ -36,6 +36,7 @@ pub(super) struct CudaQueue {
     last_name: usize,
     reset: Function,
     seal: Function,
+    compare: Function,
     board: Pinned,
     staging: Pinned,
     /// A queued copy may still read the staging memory.
@@ -62,6 +63,7 @@ impl CudaQueue {
             kernels: BTreeMap::new(),
             last_name: BOARD.0,
             reset: helpers.function(Helper::Reset.symbol())?,
+            compare: helpers.function(Helper::Compare.symbol())?,
             seal: helpers.function(Helper::Seal.symbol())?,
             board,
             staging: Pinned::new(STAGING_LEN)?,
@@ -198,6 +200,7 @@ impl Queue for CudaQueue {
         let function = match helper {
             Helper::Reset => self.reset,
             Helper::Seal => self.seal,
+            Helper::Compare => self.compare,
         };
         self.push(Launch::new(function, [groups, 1, 1], [GROUP, 1, 1]), args)
     }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use tercet_core::Failure;
 
 /// None of these changes a result: errno and the exception flags are never read.
-pub(super) const FLAGS: &str = "-std=gnu11 -O3 -ffp-contract=off -fno-math-errno \
+pub(super) const FLAGS: &str = "-std=gnu11 -O3 -fno-math-errno \
     -fno-trapping-math -fstack-clash-protection -fPIC -shared -nostartfiles -pipe -s -w \
     --param=vect-max-version-for-alias-checks=64 --param=max-unswitch-insns=400";
 
@@ -33,13 +33,14 @@ impl Compiler {
     }
 
     /// Builds `source` into a shared object for this processor.
-    pub fn build(&self, source: &str) -> Result<Vec<u8>, Failure> {
-        self.build_for(source, THIS_CPU)
+    pub fn build(&self, source: &str, fast: bool) -> Result<Vec<u8>, Failure> {
+        self.build_for(source, fast, THIS_CPU)
     }
 
     /// `processor` is the option that names one.
-    pub fn build_for(&self, source: &str, processor: &str) -> Result<Vec<u8>, Failure> {
-        let options = FLAGS.split(' ').chain([processor]).map(OsStr::new);
+    pub fn build_for(&self, source: &str, fast: bool, processor: &str) -> Result<Vec<u8>, Failure> {
+        let contraction = if fast { "-ffp-contract=fast" } else { "-ffp-contract=off" };
+        let options = FLAGS.split(' ').chain([contraction, processor]).map(OsStr::new);
         tool::translate(&self.0, "kernel.c".as_ref(), source.as_bytes(), options, &["-lm"])
     }
 }

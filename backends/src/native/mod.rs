@@ -53,7 +53,7 @@ impl Backend for Native {
         let option = option_for(wanted)
             .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
         let image = SharedObject::compile_with(&commission.code, |source| {
-            compiler.build_for(source, option)
+            compiler.build_for(source, commission.code.fast, option)
         })?;
         Ok((Format::Native, image))
     }
@@ -114,9 +114,10 @@ impl SharedObject {
 impl HostKernel for SharedObject {
     fn compile(code: &Code, spec: &WorkerSpec) -> Result<Image, Failure> {
         let compiler = Compiler::system();
-        let setting = (&compiler.0, &spec.offer.compiler, compiler::FLAGS, host::processor());
+        let setting =
+            (&compiler.0, &spec.offer.compiler, compiler::FLAGS, code.fast, host::processor());
         Self::compile_with(code, |source| {
-            spec.cache.get_or_build(source, setting, || compiler.build(source))
+            spec.cache.get_or_build(source, setting, || compiler.build(source, code.fast))
         })
     }
 

@@ -103,8 +103,9 @@ fn a_missing_compiler_is_explained() {
     let reason = offer.compiler.unwrap_err();
     assert!(offer.id == "cpu");
     assert!(reason.contains("no-such-compiler") && reason.contains("TERCET_CC"), "{reason}");
-    let failure = SharedObject::compile_with(&portable("poke", POKE), |text| compiler.build(text))
-        .unwrap_err();
+    let failure =
+        SharedObject::compile_with(&portable("poke", POKE), |text| compiler.build(text, false))
+            .unwrap_err();
     assert_eq!(failure.kind, ErrorKind::Resources, "{failure}");
 }
 

@@ -16,6 +16,8 @@ typedef unsigned int uint;
 #define FENCE_FOR_HOST() __threadfence_system()
 #define QUAD(x, y, z, w) make_uint4(x, y, z, w)
 #define ROTATE_RIGHT(x, bits) __funnelshift_r(x, x, bits)
+#define AS_FLOAT(bits) __uint_as_float(bits)
+#define AS_DOUBLE(bits) __longlong_as_double(bits)
 #else
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #define FUNCTION static inline __attribute__((always_inline))
@@ -28,6 +30,11 @@ typedef unsigned int uint;
 #define FENCE_FOR_HOST()
 #define QUAD(x, y, z, w) ((uint4)(x, y, z, w))
 #define ROTATE_RIGHT(x, bits) rotate(x, 32u - bits)
+#define AS_FLOAT(bits) as_float(bits)
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define AS_DOUBLE(bits) as_double(bits)
+#endif
 #endif
 
 // On NVIDIA's chips a sum of three competes with xors and rotations for one unit, while sums of

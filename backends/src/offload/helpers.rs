@@ -14,13 +14,17 @@ pub(super) const RESET_QUADS: u32 = 4;
 pub(crate) enum Helper {
     Reset,
     Seal,
+    Compare,
 }
 
 impl Helper {
+    pub const ALL: [Self; 3] = [Self::Reset, Self::Seal, Self::Compare];
+
     pub fn symbol(self) -> &'static str {
         match self {
             Self::Reset => "tercet_reset",
             Self::Seal => "tercet_seal",
+            Self::Compare => "tercet_compare",
         }
     }
 }
@@ -48,4 +52,5 @@ pub(crate) fn helper_source() -> String {
         + include_str!("nan.cl")
         + include_str!("blake3.cl")
         + include_str!("kernels.cl")
+        + include_str!("compare.cl")
 }

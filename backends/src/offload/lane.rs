@@ -9,6 +9,10 @@ use smallvec::{SmallVec, smallvec};
 use std::collections::HashMap;
 use tercet_core::{Element, Failure, Limits, Range};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Float, Tolerance};
+
+/// Enough to fill any device. Each work-item of a comparison then takes several numbers.
+const MOST_COMPARING_GROUPS: u64 = 1 << 14;
 
 /// The lane that a [`Queue`] becomes.
 pub(crate) struct Offload<Q> {
@@ -161,6 +165,46 @@ impl<Q: Queue> Lane for Offload<Q> {
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
         self.queue.launch(program, range, args)
+    }
+
+    fn is_surely_close(
+        &mut self,
+        [a, b]: [Memory; 2],
+        float: Float,
+        tolerance: Tolerance,
+    ) -> Result<bool, Failure> {
+        let len = self.len(a)?;
+        if self.len(b)? != len {
+            return Err(misuse("a comparison of buffers of different lengths"));
+        }
+        // Tightened, so that rounding on the device never accepts what the host would refuse.
+        let bits = |bound: f64| match float {
+            Float::F64 => (bound * 0.999_999).to_bits(),
+            _ => ((bound * 0.999_999) as f32).next_down().max(0.0).to_bits().into(),
+        };
+        let (ulp, rel, abs) = match (float, tolerance) {
+            (_, Tolerance::Ulp(count)) => (count, 0, 0),
+            (Float::F16, _) => return Ok(false),
+            (_, Tolerance::Within { rel, abs }) => (0, bits(rel), bits(abs)),
+        };
+        let count = len / float.size() as u64;
+        let groups = count.div_ceil(GROUP.into()).clamp(1, MOST_COMPARING_GROUPS) as u32;
+        let numbers = [
+            count.into(),
+            rel.into(),
+            abs.into(),
+            ulp.into(),
+            (float.size() as u32).into(),
+            groups.into(),
+        ];
+        let buffers = [bind(self.scratch, true), bind(a, false), bind(b, false)];
+        let args: SmallVec<[_; 9]> =
+            buffers.into_iter().chain(numbers.map(Binding::Scalar)).collect();
+        let mut doubt = [0; 4];
+        self.queue.write(self.scratch, 0, &doubt)?;
+        self.queue.help(Helper::Compare, groups, &args)?;
+        self.queue.read(self.scratch, 0, &mut doubt)?;
+        Ok(doubt == [0; 4])
     }
 
     fn protects_inputs(&self) -> bool {

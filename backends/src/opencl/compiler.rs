@@ -111,7 +111,7 @@ impl Compiler {
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
                 let written = portable::with_defines(code);
-                (format!("#pragma OPENCL FP_CONTRACT OFF\n{written}"), &*code.entry, None)
+                (code.contraction_pragma() + &written, &*code.entry, None)
             }
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;

@@ -12,7 +12,7 @@ use tercet_core::{Failure, Limits, Range};
 /// Builds the helpers. `None` if the device's work-groups are too small for them.
 pub(super) fn helpers(shared: &Shared) -> Result<Option<Arc<objects::Program>>, Failure> {
     let program = shared.compiler.helpers(&shared.context)?;
-    for helper in [Helper::Reset, Helper::Seal] {
+    for helper in Helper::ALL {
         let most = program.kernel(helper.symbol())?.group_info(CL_KERNEL_WORK_GROUP_SIZE)?;
         if most.value::<usize>() < GROUP as usize {
             return Ok(None);
@@ -25,6 +25,7 @@ pub(super) struct OnDevice {
     stream: Stream,
     reset: Program,
     seal: Program,
+    compare: Program,
     board: Memory,
     /// The host's copy of the board.
     collected: Vec<u8>,
@@ -35,9 +36,10 @@ impl OnDevice {
     pub fn new(mut stream: Stream, helpers: &Arc<objects::Program>) -> Result<Self, Failure> {
         let reset = stream.adopt(helpers.kernel(Helper::Reset.symbol())?, helpers.clone());
         let seal = stream.adopt(helpers.kernel(Helper::Seal.symbol())?, helpers.clone());
+        let compare = stream.adopt(helpers.kernel(Helper::Compare.symbol())?, helpers.clone());
         let (board, collected) = (stream.allocate(BOARD_LEN as u64)?, vec![0; BOARD_LEN]);
         stream.write(board, 0, &collected)?;
-        Ok(Self { stream, reset, seal, board, collected, mark: 0 })
+        Ok(Self { stream, reset, seal, compare, board, collected, mark: 0 })
     }
 }
 
@@ -87,6 +89,7 @@ impl Queue for OnDevice {
         let program = match helper {
             Helper::Reset => self.reset,
             Helper::Seal => self.seal,
+            Helper::Compare => self.compare,
         };
         let global = [u64::from(groups) * u64::from(GROUP), 1, 1];
         self.stream.launch(program, &Range { dims: 1, global, local: [GROUP, 1, 1] }, args)

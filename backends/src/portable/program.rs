@@ -70,11 +70,12 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
             format!("{prelude}{interior}#define TC_INLINE static inline {always}\n")
         }
         // Without the extension a compiler would quietly read `0.1` as a float.
-        Dialect::OpenCl if parser.uses_double => "#pragma OPENCL FP_CONTRACT OFF\n\
-            #ifndef cl_khr_fp64\n#error this device lacks fp64; a float literal ends in f\n#endif\n\
+        Dialect::OpenCl if parser.uses_double => {
+            code.contraction_pragma()
+                + "#ifndef cl_khr_fp64\n#error this device lacks fp64; a float literal ends in f\n#endif\n\
             #pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
-            .into(),
-        Dialect::OpenCl => "#pragma OPENCL FP_CONTRACT OFF\n".into(),
+        }
+        Dialect::OpenCl => code.contraction_pragma(),
         Dialect::Cuda => String::new(),
     };
     text += &parser.preamble;

@@ -74,7 +74,6 @@ impl Run {
             args.inject.iter().cloned().fold(options.beating_runtime(policy), Builder::inject);
         let runtime = self.interrupt.unless(|| Ok(builder.open()?))?;
         self.interrupt.cancels(&runtime)?;
-        self.receipt.inventory = serde_json::json!(runtime.inventory());
         let work = || self.launch_and_save(&Arc::new(job), &runtime);
         let result = with_metrics(args.metrics.as_deref(), &runtime, work);
         runtime.shutdown();
@@ -82,6 +81,7 @@ impl Run {
     }
 
     fn launch_and_save(&mut self, job: &Arc<Job>, runtime: &Runtime) -> Result<(), Problem> {
+        self.receipt.inventory = serde_json::json!(runtime.inventory());
         let execution = Execution::prepare(job, runtime, &self.interrupt)?;
         self.receipt.inputs.clone_from(&execution.inputs);
         for (name, kernel) in &execution.kernels {
@@ -97,6 +97,8 @@ impl Run {
             result.and_then(|()| job.saved().map(|(name, ..)| execution.read(name)).collect());
         (self.receipt.summary, self.receipt.launches) = log.finish();
         self.receipt.quarantined = runtime.quarantined_now();
+        // Taken again, so that it shows what was lost or quarantined on the way.
+        self.receipt.inventory = serde_json::json!(runtime.inventory());
         self.receipt.faults_fired = runtime.faults_fired();
         let Summary { launches, unanimous, masked, retried, .. } = self.receipt.summary;
         tracing::info!(event = "summary", launches, unanimous, masked, retried);

@@ -20,6 +20,7 @@ pub fn kernel(
 pub fn source(job: &TextFile, name: &str, kernel: &job::Kernel) -> Result<Source, Problem> {
     let source = kernel.entry.iter().fold(Source::named(name), Source::entry);
     let source = kernel.tolerance.into_iter().fold(source, Source::tolerance);
+    let source = if kernel.fast_floats { source.fast_floats() } else { source };
     let mut source = kernel.needs.iter().copied().fold(source, Source::needs);
     for (name, text) in &kernel.defines {
         source = source.define(name, text);

@@ -15,6 +15,7 @@ pub struct Kernel {
     pub files: Vec<(Language, Spanned<PathBuf>)>,
     pub defines: Vec<(String, String)>,
     pub tolerance: Option<Tolerance>,
+    pub fast_floats: bool,
     /// What `tercet build` made, or will make.
     pub image: Option<Spanned<PathBuf>>,
     /// What other tools made, with their signature and what a native library is for.
@@ -70,6 +71,7 @@ fn one(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel, 
         entry,
         files,
         tolerance,
+        fast_floats: kernel.float == syntax::Floats::Fast,
         defines: defines.collect::<Result<_, _>>()?,
         image,
         foreign,

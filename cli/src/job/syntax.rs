@@ -42,6 +42,17 @@ pub struct Kernel {
     #[serde(default)]
     pub defines: BTreeMap<Name, Spanned<Literal>>,
     pub tolerance: Option<Spanned<Tolerance>>,
+    #[serde(default)]
+    pub float: Floats,
+}
+
+/// Whether the compiler may contract.
+#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Floats {
+    #[default]
+    Strict,
+    Fast,
 }
 
 #[derive(serde::Deserialize)]

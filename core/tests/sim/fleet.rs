@@ -4,7 +4,7 @@ use crate::scenario::Machine;
 use crate::script::{Script, no_faults};
 use crate::station::Fault;
 use std::time::Instant;
-use tercet_core::{Event, Task, Unit};
+use tercet_core::{DeviceId, Event, Task, Unit};
 
 const LAUNCHES: u32 = 300;
 
@@ -47,8 +47,8 @@ fn a_thousand_devices_take_no_more_work_than_five() {
 fn launches_go_on_while_the_fleet_is_quarantined_device_by_device() {
     let script = &mut fleet(1000);
     let (commands, _) = work(script, "three fewer each time", |script, at| {
-        for lane in script.rig.oracle.lanes[3 * at as usize..][..3].to_vec() {
-            script.rig.handle(Event::Ruled { unit: Unit::Device(lane.device), quarantined: true });
+        for device in (3 * at..3 * at + 3).map(DeviceId) {
+            script.rig.handle(Event::Ruled { unit: Unit::Device(device), quarantined: true });
         }
         healthy(script, at);
     });

@@ -69,6 +69,7 @@ kernel void checks(global int *step) {
     CHECK(abs(zero - 1) - 2 > 0 && -7 / 2 == -3 && (zero - 7) % 2 == -1 && - -a == 1);
     CHECK((bits <<= 33 + zero) == 2 && 1 << 32 == 1 && 1L << 32 == 4294967296);
     CHECK(narrow(300 + zero) == 255 && (int)1e20f == INT_MAX && (uint)(zero - 1.5f) == 0);
+    CHECK(rint(3e38) == 3e38 && floor(1e20f) == 1e20f && ceil(-1e30f) < 0 && trunc(1e300) > 1);
     CHECK(unset == 0 && falls_off(zero) == 0 && blank.to.at[1] == 0 && here() == 1);
     CHECK(table[1][0] == 3 && table[6][1] == 0 && SQUARES[3 + zero] == 9);
     CHECK(total(WEIGHTS, 2) == 3.5f && isinf(WEIGHTS[1][zero]) && isnan(ORIGIN.at[zero]));

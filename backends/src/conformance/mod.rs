@@ -20,9 +20,12 @@
 pub(crate) mod buffers;
 pub(crate) mod building;
 pub(crate) mod builtins;
+#[cfg(all(feature = "cuda", feature = "opencl"))]
+pub(crate) mod compared;
 pub(crate) mod digests;
 pub(crate) mod kernels;
 pub(crate) mod language;
+pub(crate) mod maths;
 pub(crate) mod rig;
 
 pub(crate) use rig::Subject;
@@ -79,6 +82,10 @@ macro_rules! suite {
                 unsigned_integers_equal_rusts
                 f32_equals_rusts
                 f64_equals_rusts
+            ]
+            maths: [
+                errors_are_in_bounds_and_bits_are_the_same_everywhere
+                the_users_names_and_macros_leave_it_alone
             ]
             building: [
                 signatures_see_through_typedefs_and_defines

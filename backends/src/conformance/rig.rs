@@ -23,6 +23,10 @@ impl Subject {
         Self { backend, offer, cores: Vec::new() }
     }
 
+    pub fn name(&self) -> &'static str {
+        self.backend.name()
+    }
+
     pub fn lane(&self) -> Rig {
         self.open(1, false).remove(0)
     }

@@ -6,7 +6,7 @@
 //! the same type. `$HERE` passes the work-item on, in the dialect that needs it.
 
 use super::types::is_float;
-use Body::{Each, Library, Same};
+use Body::{Each, Library, Portable, Rounding, Same};
 use tercet_core::Element::{self, *};
 
 pub(super) struct Builtin {
@@ -25,6 +25,11 @@ pub(super) enum Body {
     Each(&'static str, &'static str, &'static str),
     /// The function of this name in each dialect's maths library, where IEEE 754 fixes its result.
     Library,
+    /// The same, but OpenCL's is given no number that is too large to have a fraction. PoCL's
+    /// overflows an `int` on those, and a compiler that sees it coming deletes the whole kernel.
+    Rounding,
+    /// The function of this name in maths.cl.
+    Portable,
 }
 
 const fn row(
@@ -42,6 +47,10 @@ fn integers(number: Element) -> bool {
 
 fn numbers(number: Element) -> bool {
     number != Bool
+}
+
+fn singles(number: Element) -> bool {
+    number == F32
 }
 
 fn words(number: Element) -> bool {
@@ -83,10 +92,10 @@ pub(super) const BUILTINS: &[Builtin] = &[
 
     row("sqrt", is_float, "TT", Library),
     row("fabs", is_float, "TT", Library),
-    row("floor", is_float, "TT", Library),
-    row("ceil", is_float, "TT", Library),
-    row("trunc", is_float, "TT", Library),
-    row("rint", is_float, "TT", Library),
+    row("floor", is_float, "TT", Rounding),
+    row("ceil", is_float, "TT", Rounding),
+    row("trunc", is_float, "TT", Rounding),
+    row("rint", is_float, "TT", Rounding),
     row("copysign", is_float, "TTT", Library),
     row("fmod", is_float, "TTT", Library),
     row("fma", is_float, "TTTT", Library),
@@ -114,6 +123,18 @@ pub(super) const BUILTINS: &[Builtin] = &[
     row("islessgreater", is_float, "iTT", Same("(a < b) | (a > b)")),
     row("isordered", is_float, "iTT", Same("(a == a) & (b == b)")),
     row("isunordered", is_float, "iTT", Same("(a != a) | (b != b)")),
+
+    row("exp", singles, "TT", Portable),
+    row("exp2", singles, "TT", Portable),
+    row("log", singles, "TT", Portable),
+    row("log2", singles, "TT", Portable),
+    row("log10", singles, "TT", Portable),
+    row("sin", singles, "TT", Portable),
+    row("cos", singles, "TT", Portable),
+    row("tan", singles, "TT", Portable),
+    row("tanh", singles, "TT", Portable),
+    row("rsqrt", singles, "TT", Portable),
+    row("pow", singles, "TTT", Portable),
 
     row("clamp", numbers, "TTTT", Same("@min@(@max@(a, b), c)")),
     row("select", numbers, "TTTb", Same("c ? b : a")),
@@ -153,6 +174,5 @@ pub(super) const BUILTINS: &[Builtin] = &[
 
 /// Functions of OpenCL's library whose last bits differ from one device to the next.
 pub(super) const INEXACT: &str = "acos acosh acospi asin asinh asinpi atan atan2 atan2pi atanh atanpi \
-    cbrt cos cosh cospi degrees distance dot erf erfc exp exp10 exp2 expm1 hypot length lgamma log \
-    log10 log1p log2 normalize pow pown powr radians rootn rsqrt sin sincos sinh sinpi smoothstep \
-    tan tanh tanpi tgamma";
+    cbrt cosh cospi degrees distance dot erf erfc exp10 expm1 hypot length lgamma log1p normalize \
+    pown powr radians rootn sincos sinh sinpi smoothstep tanpi tgamma";

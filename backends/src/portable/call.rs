@@ -88,7 +88,7 @@ impl Parser {
         } else if number_named(scalar).is_some() {
             outside(&format!("the vector type `{text}`"))
         } else if stem != text && find(stem, F32).is_some() {
-            format!("`{text}` is not declared; `{stem}` takes a float as well as a double")
+            format!("`{text}` is not declared; `{stem}` takes a float")
         } else {
             format!("`{text}` is not declared, and is not a built-in of the portable subset")
         })
@@ -168,6 +168,9 @@ impl Parser {
                 types.join(", ")
             ));
         };
+        if let Some(&Symbol::Function(index)) = self.maths.get(builtin) {
+            return self.call_function(name, index, args);
+        }
         if builtin == "barrier" && self.dialect == Dialect::C {
             self.body.lacks.get_or_insert(super::uses(
                 crate::Feature::Barriers,
@@ -199,7 +202,10 @@ impl Parser {
             | (&Body::Each(body, ..), Dialect::C)
             | (&Body::Each(_, body, _), Dialect::OpenCl)
             | (&Body::Each(.., body), Dialect::Cuda) => body.to_owned(),
-            (Body::Library, _) => {
+            (Body::Rounding, Dialect::OpenCl) => {
+                format!("fabs(a) < 0x1p{}f ? {name}(a) : a", if number == F32 { 23 } else { 52 })
+            }
+            (Body::Library | Body::Rounding | Body::Portable, _) => {
                 let prefix = if dialect == Dialect::C { "__builtin_" } else { "" };
                 let suffix = if number == F32 && dialect != Dialect::OpenCl { "f" } else { "" };
                 let args: Vec<_> = ["a", "b", "c"].into_iter().take(params.len()).collect();
@@ -317,7 +323,17 @@ impl Parser {
                 .refuse(format!("`as_{to_name}` cannot take a {from_name}: the sizes differ"));
         }
         let [old, new] = [from, to].map(|number| spell(number, self.dialect));
-        let body = format!("union {{ {old} from; {new} to; }} bits; bits.from = a; return bits.to");
+        // NVIDIA's assembler (13.0 and 13.5) can give 1 as the bits of a comparison that became
+        // 1.0f. A byte shuffle that changes nothing keeps it from that.
+        let fence = match (self.dialect, from, to) {
+            (Dialect::Cuda, F32, I32 | U32) => {
+                r#"asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(bits.to));"#
+            }
+            _ => "",
+        };
+        let body = format!(
+            "union {{ {old} from; {new} to; }} bits; bits.from = a; {fence} return bits.to"
+        );
         let emitted = format!("tc_{from_name}_as_{to_name}");
         let emitted = self.define_helper(emitted, &to.into(), &[from.into()], &body);
         self.invoke(&emitted, vec![value], &[from.into()], to.into())

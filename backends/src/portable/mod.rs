@@ -28,6 +28,7 @@ pub(crate) use lines::{line_marker, logical_lines};
 
 use crate::lack::Lack;
 use crate::{Code, Feature};
+use builtins::{BUILTINS, Body};
 use parser::Parser;
 use tercet_core::{Failure, Signature};
 use token::Place;
@@ -89,7 +90,15 @@ pub(crate) fn translate_as(
     symbol: &str,
 ) -> Result<Translation, Failure> {
     let start = Place { file: code.origin.as_str().into(), line: 1 };
-    let mut parser = Parser::new(preprocess::preprocess(code)?, dialect, &start);
+    let tokens = preprocess::preprocess(code)?;
+    let names_maths = BUILTINS
+        .iter()
+        .filter(|builtin| matches!(builtin.body, Body::Portable))
+        .any(|builtin| tokens.iter().any(|token| token.is(builtin.name)));
+    let mut parser = Parser::new(tokens, dialect, &start);
+    if names_maths {
+        parser.read_maths(preprocess::maths()?)?;
+    }
     parser.file(&code.entry, symbol)?;
     program::assemble(&parser, code)
 }

@@ -67,6 +67,8 @@ pub(super) struct Parser {
     /// The built-in functions that are in the preamble.
     pub instantiated: HashSet<String>,
     pub functions: Vec<Function>,
+    /// The file scope of maths.cl, if the source may call it.
+    pub maths: HashMap<Rc<str>, Symbol>,
     /// The function being read.
     pub body: Body,
     pub interior: Interior,
@@ -111,9 +113,20 @@ impl Parser {
             preamble: String::new(),
             instantiated: HashSet::new(),
             functions: Vec::new(),
+            maths: HashMap::new(),
             body: Body::default(),
             interior: Interior::default(),
         }
+    }
+
+    /// Reads maths.cl ahead of the source, with names of its own.
+    pub fn read_maths(&mut self, mut tokens: Vec<Token>) -> Result<()> {
+        tokens.reverse();
+        let (source, scopes) = (std::mem::replace(&mut self.tokens, tokens), self.scopes.clone());
+        self.file("", "")?;
+        self.maths = std::mem::replace(&mut self.scopes, scopes).pop().unwrap_or_default();
+        self.tokens = source;
+        Ok(())
     }
 
     /// The value of an `#if`'s expression, whose macros have been expanded.

@@ -27,9 +27,16 @@ struct Preprocessor {
     output: Vec<Token>,
 }
 
+/// The tokens of maths.cl, which no macro of the user's can change.
+pub(super) fn maths() -> Result<Vec<Token>> {
+    let mut preprocessor = Preprocessor::new()?;
+    preprocessor.read(include_str!("maths.h"), "<built-in>")?;
+    preprocessor.read(include_str!("maths.cl"), "<maths>")?;
+    Ok(preprocessor.output)
+}
+
 pub(super) fn preprocess(code: &Code) -> Result<Vec<Token>> {
-    let mut preprocessor = Preprocessor::default();
-    preprocessor.read(include_str!("predefined.h"), "<built-in>")?;
+    let mut preprocessor = Preprocessor::new()?;
     for (name, text) in &code.defines {
         preprocessor.read(&format!("#define {name} {text}"), "<defines>")?;
     }
@@ -39,6 +46,12 @@ pub(super) fn preprocess(code: &Code) -> Result<Vec<Token>> {
 }
 
 impl Preprocessor {
+    fn new() -> Result<Self> {
+        let mut preprocessor = Self::default();
+        preprocessor.read(include_str!("predefined.h"), "<built-in>")?;
+        Ok(preprocessor)
+    }
+
     fn read(&mut self, text: &str, file: &str) -> Result<()> {
         let mut next = Place { file: file.into(), line: 1 };
         for line in logical_lines(text) {

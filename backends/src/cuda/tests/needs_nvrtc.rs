@@ -136,3 +136,12 @@ fn parameters_have_their_names() {
     let signature = compiler(90).compile(&cuda("k<float>", text)).unwrap().signature.unwrap();
     assert!(signature.params.iter().map(|param| &param.name).eq(["in", "out", ""]));
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+#[cfg(feature = "opencl")]
+fn generated_kernels_compile() {
+    for code in crate::conformance::compared::generated() {
+        assert!(params(&code).len() >= 6);
+    }
+}

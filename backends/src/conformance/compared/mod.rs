@@ -1,0 +1,65 @@
+//! Tests that run one portable kernel on several backends, and compare the bits.
+
+mod differential;
+mod expression;
+mod statement;
+mod sweep;
+
+use super::Subject;
+use crate::DeviceKind::{Cpu, Gpu};
+use crate::cuda::Cuda;
+use crate::native::Native;
+use crate::opencl::OpenCl;
+
+/// A number from the environment, for a longer or a different run.
+fn setting(name: &str, default: u32) -> u32 {
+    std::env::var(name)
+        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("bad {name}")))
+}
+
+fn native() -> Subject {
+    let mut native = Subject::new(&Native, Cpu);
+    native.cores = (0..std::thread::available_parallelism().unwrap().get()).collect();
+    native
+}
+
+/// The generated kernels, for a compiler that has no device to run them.
+pub(crate) fn generated() -> impl Iterator<Item = crate::Code> {
+    differential::seeds().map(|seed| statement::kernel(seed).code)
+}
+
+mod needs_pocl {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn generated_kernels_agree() {
+        differential::compare(&[Subject::new(&OpenCl, Cpu), native()]);
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn maths_on_spread_inputs() {
+        sweep::measure(&[Subject::new(&OpenCl, Cpu), native()], 20);
+    }
+}
+
+mod needs_gpu {
+    use super::*;
+
+    fn subjects() -> [Subject; 3] {
+        [Subject::new(&OpenCl, Gpu), Subject::new(&Cuda, Gpu), native()]
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn generated_kernels_agree() {
+        differential::compare(&subjects());
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn maths_on_spread_inputs() {
+        sweep::measure(&subjects(), 26);
+    }
+}

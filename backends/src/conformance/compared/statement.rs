@@ -1,0 +1,323 @@
+//! Makes random kernels that have no undefined behaviour.
+
+use super::differential::{GROUP, ITEMS};
+use super::expression::{INTEGERS, Maker, NUMBERS, Scope, Value, is_float, name};
+use crate::Code;
+use crate::conformance::rig::portable;
+use tercet_core::Element::{self, *};
+
+/// Each counter is changed by one of these alone, so the order of work-items does not matter.
+const ATOMICS: [&str; 7] = ["add", "sub", "min", "max", "or", "xor", "and"];
+pub(super) const COUNTERS: usize = ATOMICS.len();
+
+const PRELUDE: &str = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#define RECORD(number, bits) records[number * ITEMS + item] = records[number * ITEMS + item] * 31 + (bits)
+__constant short SHORTS[4] = {-32768, 3, 'z', 1 << 9};
+__constant float FLOATS[] = {0.1f, -0.0f, 1.0f / 3, 7};
+float tidy_float(float x) { return x != x ? 1.5f : x; }
+double tidy_double(double x) { return x != x ? 1.5 : x; }
+void nudge(int* position) { *position -= 2; }
+";
+
+pub(super) struct Generated {
+    pub code: Code,
+    /// How many values each work-item records.
+    pub records: usize,
+    pub uses_groups: bool,
+    pub is_plain: bool,
+}
+
+struct Writer {
+    make: Maker,
+    text: String,
+    names: usize,
+    records: usize,
+    fields: Vec<Element>,
+    /// The helper's result type, or `None` in the kernel.
+    result: Option<Element>,
+    may_return: bool,
+    in_loop: bool,
+}
+
+fn bits(value: &Value) -> String {
+    match value.number {
+        F32 => format!("as_uint({})", value.tidy().text),
+        F64 => format!("as_ulong({})", value.tidy().text),
+        _ => format!("(ulong)({})", value.text),
+    }
+}
+
+impl Writer {
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.text.extend([line.as_ref(), "\n"]);
+    }
+
+    fn fresh(&mut self, number: Element) -> Value {
+        self.names += 1;
+        Value::new(format!("v{}", self.names), number)
+    }
+
+    fn declare(&mut self, number: Element, value: &str) -> Value {
+        let variable = self.fresh(number);
+        self.line(format!("{} {} = {value};", name(number), variable.text));
+        variable
+    }
+
+    /// Makes `value` show in the outputs.
+    fn record(&mut self, value: &Value) {
+        if self.result.is_some() {
+            return self.line(format!("trace = trace * 31 + {};", bits(value)));
+        }
+        self.line(format!("RECORD({}, {});", self.records, bits(value)));
+        self.records += 1;
+    }
+
+    fn values(&mut self, numbers: &[Element]) -> String {
+        let values = numbers.iter().map(|&number| self.make.of(number, 1).text);
+        values.collect::<Vec<_>>().join(", ")
+    }
+
+    fn declaration(&mut self) {
+        let number = self.make.pick(&NUMBERS);
+        match self.make.below(6) {
+            0 => {
+                let (array, values) = (self.fresh(number), self.values(&[number; 3]));
+                self.line(format!("{} {}[4] = {{{values}}};", name(number), array.text));
+                self.make.scope.arrays.push(array);
+            }
+            1 => {
+                let (record, values) = (self.fresh(number).text, self.values(&self.fields.clone()));
+                self.line(format!(
+                    "Record {record}_a = {{{values}}}, {record} = turned({record}_a);"
+                ));
+                self.line(format!("Record* {record}_p = &{record};"));
+                for (at, &field) in self.fields.iter().enumerate() {
+                    let text = format!("{record}{}f{at}", self.make.word(". _p->"));
+                    self.make.scope.variables.push(Value::new(text, field));
+                }
+            }
+            2 => {
+                // A `long` may hold what a `uint` wrapped to, which is no longer near as an `int`.
+                let (number, value) =
+                    (self.make.pick(&[I32, I32, U32, I16, U8]), self.make.position());
+                let position = self.declare(number, &value.text);
+                self.make.scope.positions.push(position);
+            }
+            _ => {
+                let value = self.make.assignable(number, 3);
+                let variable = self.declare(number, &value);
+                self.make.scope.variables.push(variable);
+            }
+        }
+    }
+
+    fn assignment(&mut self) {
+        let make = &mut self.make;
+        let target = match make.below(4) {
+            0 if !make.scope.arrays.is_empty() => {
+                let array = make.pick(&make.scope.arrays.clone());
+                make.item(&array, 1)
+            }
+            _ => make.pick(&make.scope.variables.clone()),
+        };
+        let (operator, value) = match (make.below(3), target.number) {
+            (0, number) | (_, number @ Bool) => ("=", make.assignable(number, 3)),
+            (_, F32 | F64) => (make.word("+= -= *= /="), make.any(2).text),
+            (1, U32 | U64) => (make.word("+= -= *="), make.of(target.number, 2).text),
+            (1, I32 | I64) => (make.word("/= %="), make.divisor(2).text),
+            (1, _) if make.below(2) == 0 => (make.word("++ --"), String::new()),
+            (1, _) => (make.word("+= -= *="), make.of(I8, 2).text),
+            _ => (make.pick(&["&=", "|=", "^=", "<<=", ">>="]), make.integer(2).text),
+        };
+        self.line(format!("{} {operator} {value};", target.text));
+    }
+
+    /// Changes a position, after which the border tests on it can no longer be decided.
+    fn movement(&mut self) {
+        let position = self.make.pick(&self.make.scope.positions.clone());
+        match self.make.below(3) {
+            _ if !position.text.starts_with('v') => {}
+            0 if position.number == I32 => self.line(format!("nudge(&{});", position.text)),
+            1 => self.line(format!("{}++;", position.text)),
+            _ => self.line(format!("{} -= 3;", position.text)),
+        }
+    }
+
+    fn block(&mut self, head: &str, depth: u32, in_loop: bool, tail: &str) {
+        let (outer, was_in_loop) = (self.make.scope.clone(), self.in_loop);
+        self.in_loop |= in_loop;
+        self.line(format!("{head} {{"));
+        (0..=self.make.below(3)).for_each(|_| self.statement(depth));
+        self.line(format!("}} {tail}"));
+        (self.make.scope, self.in_loop) = (outer, was_in_loop);
+    }
+
+    fn repetition(&mut self, depth: u32) {
+        let number = self.make.pick(&[I32, I32, I8, I16]);
+        let (counter, first, turns) = (self.fresh(number), self.make.below(3), self.make.below(4));
+        let (c, start) = (&counter.text, format!("{} {} = -{first}", name(number), counter.text));
+        let test = self.make.condition(1).text;
+        let (head, tail) = match self.make.below(5) {
+            0 => (format!("{start}; while ({c}++ < {turns} && ({test}))"), String::new()),
+            1 => (format!("{start}; do"), format!("while (++{c} < {turns});")),
+            2 => (format!("for ({start}; {c} > -4; {c} -= 2)"), String::new()),
+            3 => (format!("#pragma unroll\nfor ({start}; {c} <= {turns}; ++{c})"), String::new()),
+            _ => (format!("for ({start}; {c} < {turns}; {c}++)"), String::new()),
+        };
+        self.make.scope.counters.push(counter);
+        self.block(&head, depth, true, &tail);
+        self.make.scope.counters.pop();
+    }
+
+    fn switch(&mut self, depth: u32) {
+        let value = self.make.integer(2).with("&", &Value::new("7", I32));
+        self.line(format!("switch ({}) {{", value.text));
+        for label in ["case 1:", "case 2: case 5:", "default:", "case 0:"] {
+            let tail = self.make.pick(&["break;", "break;", ""]);
+            self.block(label, depth, false, tail);
+        }
+        self.line("}");
+    }
+
+    fn jump(&mut self) {
+        let jump = match self.result {
+            _ if self.in_loop => self.make.word("break continue").into(),
+            Some(result) => format!("return {}", self.make.assignable(result, 2)),
+            None if self.may_return => "return".into(),
+            None => return,
+        };
+        let rare = self.make.condition(1).with("&&", &self.make.condition(1));
+        self.line(format!("if ({}) {jump};", rare.text));
+    }
+
+    fn atomic(&mut self, counters: &str) {
+        let (at, value) = (self.make.below(COUNTERS), self.make.of(U32, 2));
+        self.line(format!("atomic_{}({counters} + {at}, {});", ATOMICS[at], value.text));
+    }
+
+    fn statement(&mut self, depth: u32) {
+        match (self.make.below(20), depth.checked_sub(1)) {
+            (0 | 1, Some(depth)) => {
+                let test = self.make.condition(2).text;
+                self.block(&format!("if ({test})"), depth, false, "");
+                if self.make.below(2) == 0 {
+                    self.block("else", depth, false, "");
+                }
+            }
+            (2 | 3, Some(depth)) => self.repetition(depth),
+            (4, Some(_)) => self.switch(0),
+            (5, _) => self.jump(),
+            (6, _) => self.movement(),
+            (7, _) if self.result.is_none() => self.atomic("counters"),
+            (8..11, _) => self.declaration(),
+            (11..14, _) => self.assignment(),
+            _ => {
+                let value = self.make.any(3);
+                self.record(&value);
+            }
+        }
+    }
+
+    /// The members of a work-group pass values round, and count together.
+    fn exchange(&mut self, tile: Element) {
+        let (a, b, turn) = (self.make.of(tile, 2), self.make.of(U64, 2), self.make.below(GROUP));
+        self.line(format!("tile[member] = {}; sized[member] = {};", a.text, b.text));
+        self.atomic("tallies");
+        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        let reads = [
+            (tile, format!("tile[(member + {turn}) % {GROUP}]")),
+            (U64, format!("sized[member ^ {turn}]")),
+            (U32, format!("tallies[member % {COUNTERS}]")),
+        ];
+        for (number, read) in reads {
+            let variable = self.declare(number, &read);
+            self.make.scope.variables.push(variable);
+        }
+        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    }
+
+    fn helper(&mut self) {
+        let [result, a, b] = [(); 3].map(|()| self.make.pick(&NUMBERS));
+        let (helper, position) = (self.fresh(result).text, self.fresh(I32));
+        let params = format!("int {}, int width, {} a, {} b", position.text, name(a), name(b));
+        self.line(format!("{} {helper}({params}) {{ ulong trace = 0;", name(result)));
+        self.result = Some(result);
+        self.make.scope = Scope {
+            variables: vec![Value::new("a", a), Value::new("b", b)],
+            positions: vec![position],
+            limits: vec![Value::new("width", I32)],
+            ..Scope::default()
+        };
+        (0..3).for_each(|_| self.statement(1));
+        let value = self.make.assignable(result, 2);
+        self.line(format!("if (trace % 3) return {value};\nreturn trace >> 2;\n}}"));
+        self.make.helpers.push((helper, result, vec![a, b]));
+    }
+
+    fn kernel(&mut self, uses_groups: bool) {
+        let sized = if uses_groups { ", __local ulong* sized" } else { "" };
+        self.line(format!(
+            "__kernel void generated(__global const ulong* bits, __global const float* floats,
+    __global ulong* records, __global uint* counters, int width, uint count{sized}) {{
+const int x = get_global_id(0), item = x + get_global_size(0) * (get_global_id(1) + get_global_size(1) * get_global_id(2));"
+        ));
+        let size = Value::new("get_global_size(0)", U64);
+        self.make.scope = Scope {
+            positions: vec![Value::new("x", I32), Value::new("get_global_id(0)", U64)],
+            limits: vec![Value::new("width", I32), Value::new("count", U32), size],
+            ..Scope::default()
+        };
+        (self.result, self.may_return) = (None, false);
+        for (at, number) in NUMBERS.into_iter().enumerate() {
+            let source = if is_float(number) { "floats" } else { "bits" };
+            let variable = self.declare(number, &format!("{source}[item + {}]", at * ITEMS / 4));
+            self.make.scope.variables.push(variable);
+        }
+        let tile = self.make.pick(&[INTEGERS.as_slice(), &[F32, F64]].concat());
+        if uses_groups {
+            self.line(format!(
+                "__local {} tile[{GROUP}]; __local uint tallies[{COUNTERS}];
+int member = get_local_id(0) + get_local_size(0) * get_local_id(1);
+if (member < {COUNTERS}) tallies[member] = 0x55aa;
+barrier(CLK_LOCAL_MEM_FENCE);",
+                name(tile)
+            ));
+        }
+        for step in 0..14 {
+            self.may_return = !uses_groups && step > 9;
+            self.statement(2);
+            if uses_groups && step % 7 == 3 {
+                self.exchange(tile);
+            }
+        }
+        self.make.scope.variables.clone().iter().for_each(|variable| self.record(variable));
+        self.line("}");
+    }
+}
+
+pub(super) fn kernel(seed: u32) -> Generated {
+    let (is_plain, uses_groups) = (seed % 2 == 1, seed % 8 >= 6);
+    let dice = blake3::Hasher::new().update(b"kernel").update(&seed.to_le_bytes()).finalize_xof();
+    let mut make = Maker { dice, is_plain, scope: Scope::default(), helpers: Vec::new() };
+    let fields: Vec<_> = (0..3).map(|_| make.pick(&NUMBERS[..11])).collect();
+    let [a, b, c] = [0, 1, 2].map(|at| name(fields[at]));
+    let text = format!(
+        "#define ITEMS {ITEMS}\n{PRELUDE}typedef struct {{ {a} f0; {b} f1; {c} f2; }} Record;
+Record turned(Record record) {{ record.f1 = record.f0 > record.f2; return record; }}\n"
+    );
+    let mut writer = Writer {
+        make,
+        text,
+        names: 0,
+        records: 0,
+        fields,
+        result: None,
+        may_return: false,
+        in_loop: false,
+    };
+    (0..2).for_each(|_| writer.helper());
+    writer.kernel(uses_groups);
+    let origin = format!("tercet-generated-{seed}.cl");
+    let code = Code { origin, ..portable("generated", &writer.text) };
+    Generated { code, records: writer.records, uses_groups, is_plain }
+}

@@ -14,6 +14,13 @@ macro_rules! on_every_backend {
         mod native {
             $(#[test] fn $test() { super::$test("native") })+
         }
+        on_cuda_and_opencl!($($test),+);
+    };
+}
+
+/// The same, without `native`.
+macro_rules! on_cuda_and_opencl {
+    ($($test:ident),+ $(,)?) => {
         mod needs_pocl {
             $(#[test] #[ignore = "needs PoCL"] fn $test() { super::$test(crate::support::POCL) })+
         }

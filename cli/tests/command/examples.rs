@@ -10,11 +10,12 @@ fn camera() -> Vec<u8> {
 }
 
 /// Runs an example, which must be unanimous and verify, and gives its lanes' ballots.
-fn run_example(scratch: &Scratch, name: &str, more: &[&str]) -> Value {
+pub fn run_example(scratch: &Scratch, name: &str, more: &[&str]) -> Value {
     let job = in_repository(&format!("examples/{name}/job.toml"));
     let mut command = scratch.command(&[&["run", &job, "--json"], more].concat());
     let receipt = scratch.start(command.env_remove("TERCET_DEVICES")).finish().ok();
-    assert_eq!(receipt["launches"][0]["verdict"], "unanimous", "{receipt:#}");
+    let verdicts = column(&receipt["launches"], "verdict");
+    assert!(verdicts.iter().all(|verdict| *verdict == "unanimous"), "{receipt:#}");
     scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
     receipt["launches"][0]["ballots"].clone()
 }

@@ -20,3 +20,4 @@ mod quarantine;
 mod signals;
 mod support;
 mod verify;
+mod workloads;

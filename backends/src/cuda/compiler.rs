@@ -1,7 +1,7 @@
 //! From a kernel's source to its image and its signature. None of this needs a GPU.
 
 use super::names;
-use super::nvcc::{Nvcc, host_code};
+use super::nvcc::{Nvcc, host_code, unfilled_constant};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
 use crate::lack::Lack;
 use crate::offload::helper_source;
@@ -105,6 +105,13 @@ impl Compiler {
     /// The machine code, symbol and signature of CUDA C++.
     fn build_unedited(&self, code: &Code) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
+        if let Some(name) = unfilled_constant(&code.text) {
+            return Err(Failure::build(format!(
+                "{origin}: the __constant__ `{name}` has no initialiser, and no host code runs to \
+                 fill it, so every lane would read zeros. Give it one, or make it a `const` \
+                 pointer parameter"
+            )));
+        }
         let written = portable::with_defines(code);
         let source = [include_str!("signature.cuh"), &written].concat();
         let kernel = format!("tercet_signature::kernel(&{entry})");

@@ -32,6 +32,18 @@ pub(super) fn host_code(text: &str) -> Option<String> {
     sign.or_else(|| in_quotes.into_iter().find(|line| text.contains(line)))
 }
 
+/// The first `__constant__` in `text` that has no initialiser, and so waits for host code.
+pub(super) fn unfilled_constant(text: &str) -> Option<&str> {
+    tokens(text).split(|token| *token == ";").find_map(|statement| {
+        let declaration =
+            statement.get(statement.iter().position(|it| *it == "__constant__")?..)?;
+        // A macro that only spells the keyword declares nothing.
+        let is_filled = declaration.iter().any(|token| matches!(*token, "=" | "{" | "#"));
+        let name = declaration.split(|token| *token == "[").next()?.last()?;
+        (!is_filled).then_some(*name)
+    })
+}
+
 pub(super) struct Nvcc {
     program: OsString,
     pub version: String,

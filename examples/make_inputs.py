@@ -17,13 +17,19 @@ def camera() -> None:
     chart = random.uniform(0.02, 0.9, (4, 6, 3)).repeat(16, axis=0).repeat(16, axis=1)
     y, x = np.indices(chart.shape[:2])
     light = (chart / [1.9, 1.0, 1.6])[y, x, y % 2 + x % 2]
-    save("camera/raw.npy", 256 + light * (4095 - 256) + random.normal(0, 8, light.shape), "u2")
+    save(
+        "camera/raw.npy",
+        256 + light * (4095 - 256) + random.normal(0, 8, light.shape),
+        "u2",
+    )
 
 
 def radar() -> None:
     """Four pulses' echoes from targets in range bins 100 and 300, no stronger than the noise."""
     chirp = np.exp(1j * np.pi * (np.arange(64) - 32) ** 2 / 64)
-    echoes = (random.normal(size=(4, 512)) + 1j * random.normal(size=(4, 512))) / np.sqrt(2)
+    echoes = (
+        random.normal(size=(4, 512)) + 1j * random.normal(size=(4, 512))
+    ) / np.sqrt(2)
     echoes[:, 100:164] += chirp
     echoes[:, 300:364] += 0.7j * chirp
     save("radar/echoes.npy", echoes, "c8")
@@ -44,7 +50,11 @@ def heat() -> None:
 
 def options() -> None:
     """Spot, strike, years and volatility."""
-    save("options/book.npy", random.uniform([50, 50, 0.1, 0.1], [150, 150, 3, 0.6], (1024, 4)), "f4")
+    save(
+        "options/book.npy",
+        random.uniform([50, 50, 0.1, 0.1], [150, 150, 3, 0.6], (1024, 4)),
+        "f4",
+    )
 
 
 if __name__ == "__main__":

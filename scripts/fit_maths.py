@@ -15,7 +15,10 @@ Curve = Callable[[Values], Values]
 
 def inverse_tangent(n: int, sign: int) -> Fraction:
     """atan(1 / n) for a sign of -1, and atanh(1 / n) for +1, to over 300 bits."""
-    return sum((Fraction(sign**k, (2 * k + 1) * n ** (2 * k + 1)) for k in range(100)), Fraction())
+    return sum(
+        (Fraction(sign**k, (2 * k + 1) * n ** (2 * k + 1)) for k in range(100)),
+        Fraction(),
+    )
 
 
 PI = 16 * inverse_tangent(5, -1) - 4 * inverse_tangent(239, -1)
@@ -32,7 +35,9 @@ def literal(value: float) -> str:
     return f"{mantissa.rstrip('0')}p{exponent}f"
 
 
-def split(name: str, value: Fraction, parts: int, first_step: Fraction | None = None) -> None:
+def split(
+    name: str, value: Fraction, parts: int, first_step: Fraction | None = None
+) -> None:
     """Prints floats that add up to `value`. The first is a multiple of `first_step`."""
     for part in range(1, parts + 1):
         step = first_step if part == 1 else None
@@ -52,12 +57,16 @@ def minimax(basis: Values, target: Values) -> Values:
     return np.asarray(solution)
 
 
-def fit(name: str, function: Curve, head: Curve, powers: range, low: float, high: float) -> None:
+def fit(
+    name: str, function: Curve, head: Curve, powers: range, low: float, high: float
+) -> None:
     """Prints P, for which head(x) + x^powers.start * P(x^powers.step) is nearest to `function`.
 
     Each coefficient is rounded to a float before the later ones are fitted, so they make up for it.
     """
-    x = (low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(2000) + 0.5) / 2000)
+    x = (low + high) / 2 + (high - low) / 2 * np.cos(
+        np.pi * (np.arange(2000) + 0.5) / 2000
+    )
     x = x[np.abs(x) > 1e-3]
     basis = np.stack([x**power / function(x) for power in powers], axis=1)
     error = 1 - head(x) / function(x)
@@ -68,7 +77,9 @@ def fit(name: str, function: Curve, head: Curve, powers: range, low: float, high
     horner = literal(coefficients.pop())
     for coefficient in reversed(coefficients):
         horner = f"fma({horner}, x, \\\n    {literal(coefficient)})"
-    print(f"\n/* Relative error 2^{np.log2(np.abs(error).max()):.1f} from {low} to {high}. */")
+    print(
+        f"\n/* Relative error 2^{np.log2(np.abs(error).max()):.1f} from {low} to {high}. */"
+    )
     print(f"#define {name}(x) {horner}")
 
 
@@ -82,7 +93,9 @@ def main() -> None:
     print("\n/* The binary digits of 2 / pi, from that of weight 2^8. */")
     digits = int(2 / PI * 2 ** (7 * 32 - 9))
     for word in range(7):
-        print(f"#define TWO_OVER_PI_{word} {digits >> 32 * (6 - word) & 0xFFFFFFFF:#010x}u")
+        print(
+            f"#define TWO_OVER_PI_{word} {digits >> 32 * (6 - word) & 0xFFFFFFFF:#010x}u"
+        )
     fit("EXP_TAIL", np.exp, lambda x: 1 + x, range(2, 7), -0.3468, 0.3468)
     fit("LOG_TAIL", np.log1p, lambda x: x, range(2, 11), -0.293, 0.4143)
     fit("ATANH_TAIL", np.arctanh, lambda x: x, range(3, 11, 2), 0, 0.1716)

@@ -17,7 +17,8 @@ float first_argument(uint at) {
 /* Mostly exponents that spread the results over all floats; whole ones; and any bits at all. */
 float second_argument(uint at, float x) {
     uint bits = scrambled(at), kind = at >> 1 & 7;
-    float rough_log2 = (as_int(fabs(x)) - as_int(1.0f)) * 0x1p-23f;
+    /* Devices differ in the bits that `fabs` gives a NaN. */
+    float rough_log2 = ((isnan(x) ? INT_MAX : as_int(fabs(x))) - as_int(1.0f)) * 0x1p-23f;
     float spread = as_int(bits) * 0x1p-31f * 160 / rough_log2;
     return kind == 0 ? as_float(bits) : kind < 3 ? rint(spread) : spread;
 }

@@ -2,7 +2,7 @@
 
 use crate::driver::{Handle, Operation, Outcome, Owner, Submission};
 use crate::host::{self, Bytes, HostBytes};
-use crate::{Error, Result};
+use crate::{Digest, Error, Result};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -89,6 +89,16 @@ impl RawBuffer {
         bytes: Option<&[u8]>,
         by: Option<Instant>,
     ) -> Result<Operation<'_>> {
+        self.writing_checked(bytes, None, by)
+    }
+
+    /// The same, unless they lack the digest that their producer gave.
+    pub(crate) fn writing_checked(
+        &self,
+        bytes: Option<&[u8]>,
+        produced: Option<Digest>,
+        by: Option<Instant>,
+    ) -> Result<Operation<'_>> {
         let (shared, eager) = (&self.0.owner.shared, bytes.is_some());
         let called = shared.now();
         let (bytes, digest) = match bytes {
@@ -99,6 +109,7 @@ impl RawBuffer {
                 (zeros, digest)
             }
         };
+        produced.map_or(Ok(()), |produced| crate::checked::compare(digest, produced))?;
         let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };
         Ok(Operation::new(shared, write, called, shared.policy.rules.deadline.launch, by))
     }

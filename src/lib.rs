@@ -24,6 +24,7 @@
 
 mod buffer;
 mod builder;
+mod checked;
 mod cycle;
 pub mod diagnose;
 mod driver;

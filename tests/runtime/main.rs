@@ -8,6 +8,7 @@ mod support;
 mod api;
 mod blame;
 mod drivers;
+mod embedded;
 mod examples;
 mod guarantees;
 mod health;

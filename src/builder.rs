@@ -150,8 +150,8 @@ impl Builder {
         };
         let clerk = ledger.map(|(dir, named)| Clerk::open(Ledger::at(dir), named)).transpose()?;
 
-        let (mut probes, cores, split) =
-            (Vec::new(), Cores::of_this_process(), policy.lanes_per_device());
+        let cores = Cores::new(tercet_backends::Footing::secure(&policy.workers)?);
+        let (mut probes, split) = (Vec::new(), policy.lanes_per_device());
         let findings = tercet_backends::probe(
             |name| filter.may_admit(name),
             policy.workers.start,

@@ -3,7 +3,7 @@
 use crate::filter::Filter;
 use crate::selection::Selection;
 use crate::{Error, Result};
-use tercet_backends::{Cache, DeviceKind, Division, NativeIds, Offer, WorkerSpec};
+use tercet_backends::{Cache, DeviceKind, Division, Footing, NativeIds, Offer, WorkerSpec};
 use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 
@@ -13,26 +13,33 @@ pub(crate) const VIRTUAL: &str = "virtual:";
 /// What each backend found, the preferred backend first.
 pub(crate) type Findings = Vec<(&'static str, Result<Vec<Offer>, String>)>;
 
-/// The cores that this process may use.
+/// The cores that workers may use.
 #[derive(Clone, Debug)]
 pub(crate) struct Cores {
     pub allowed: Vec<usize>,
     /// How many can be busy at once, which a container's quota may make fewer.
     pub usable: usize,
+    footing: Footing,
 }
 
 impl Cores {
-    pub fn of_this_process() -> Self {
+    pub fn new(footing: Footing) -> Self {
         let set = rustix::thread::sched_getaffinity(None).ok();
         let is_allowed = |core: &usize| set.is_some_and(|set| set.is_set(*core));
-        let allowed = (0..rustix::thread::CpuSet::MAX_CPU).filter(is_allowed).collect();
-        Self { allowed, usable: std::thread::available_parallelism().map_or(1, usize::from) }
+        let allowed: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(is_allowed).collect();
+        let usable = std::thread::available_parallelism().map_or(1, usize::from);
+        if footing.cores.is_empty() {
+            return Self { allowed, usable, footing };
+        }
+        let with_callers = footing.cores.len() + usize::from(footing.spares_a_core());
+        let quota = if usable < allowed.len() { usable } else { usize::MAX };
+        Self { allowed: footing.cores.clone(), usable: with_callers.min(quota), footing }
     }
 
     /// The `part`th of `parts` disjoint sets, or none if there are too few cores. The first core
-    /// is left to the caller where there is one to spare.
+    /// is left to the caller where there is one to spare, unless the policy named the cores.
     fn share(&self, part: usize, parts: usize) -> Vec<usize> {
-        let spare = usize::from(self.allowed.len() > parts);
+        let spare = usize::from(self.footing.cores.is_empty() && self.allowed.len() > parts);
         let each = (self.allowed.len() - spare) / parts.max(1);
         self.allowed.iter().copied().skip(spare + part * each).take(each).collect()
     }
@@ -106,7 +113,7 @@ impl Layout {
                             (
                                 backend,
                                 offer,
-                                Cores { allowed: cores.share(at, count), ..*cores },
+                                Cores { allowed: cores.share(at, count), ..cores.clone() },
                                 count,
                             )
                         }))
@@ -159,7 +166,9 @@ impl Layout {
             lanes: lanes as u32,
             partitioned,
             cores: on,
-            spin: cores.usable > busy_threads,
+            footing: cores.footing.clone(),
+            // Linux stops a real-time thread that never sleeps, for 50 ms in every second.
+            spin: cores.usable > busy_threads && cores.footing.priority.is_none(),
             cache: cache.clone(),
         };
         let prefix = format!("{}/{backend}", offer.id);

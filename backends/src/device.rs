@@ -110,6 +110,8 @@ pub struct WorkerSpec {
     pub partitioned: bool,
     /// The cores that the worker is confined to before it opens anything. Empty for any.
     pub cores: Vec<usize>,
+    /// What the policy demands for it.
+    pub footing: crate::Footing,
     /// Each lane has a core to itself, so it may wait by spinning.
     pub spin: bool,
     /// Where it keeps what it compiles.

@@ -31,8 +31,16 @@ pub fn hash_rate(backend: &str, len: u64) -> Result<HashRate, Failure> {
     let offer = found.probe().map_err(absent)?.into_iter().min_by_key(|offer| offer.kind);
     let offer = offer.ok_or_else(|| absent(format!("`{backend}` has no device")))?;
     let (backend, cores, cache) = (backend.into(), Vec::new(), Default::default());
-    let spec =
-        WorkerSpec { backend, offer, lanes: 1, partitioned: false, cores, spin: true, cache };
+    let spec = WorkerSpec {
+        backend,
+        offer,
+        lanes: 1,
+        partitioned: false,
+        cores,
+        footing: Default::default(),
+        spin: true,
+        cache,
+    };
     let mut lane = found.open(&spec)?.pop().ok_or_else(|| absent("no lane was opened".into()))?;
 
     let memory = lane.allocate(len)?;

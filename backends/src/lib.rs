@@ -48,7 +48,7 @@ pub use include::read_source;
 pub use link::{Bell, Bells, Incoming, Link, SharedBytes, Spinner};
 pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
-pub use worker::{Commission, Worker, probe};
+pub use worker::{Commission, Footing, Worker, probe};
 
 use lane::Backend;
 use tercet_core::Failure;

@@ -102,17 +102,29 @@ impl Default for Queue {
 }
 
 /// The `[workers]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workers {
     /// Keep a started spare for each worker process, so that a replacement is quick.
     pub spare: bool,
     /// How long a worker may take to start and pass its known-answer test.
     pub start: Duration,
+    /// The cores that workers may use, by Linux's numbers. Empty for those of the calling thread.
+    pub cores: heapless::Vec<u16, 256>,
+    /// Workers' real-time priority under `SCHED_RR`, from 1 to 99.
+    pub priority: Option<u8>,
+    /// Lock all memory of the workers and of the calling process into RAM.
+    pub lock_memory: bool,
 }
 
 impl Default for Workers {
     fn default() -> Self {
-        Self { spare: false, start: Duration::from_secs(30) }
+        Self {
+            spare: false,
+            start: Duration::from_secs(30),
+            cores: heapless::Vec::new(),
+            priority: None,
+            lock_memory: false,
+        }
     }
 }
 

@@ -232,3 +232,16 @@ fn the_digest_follows_the_values_and_not_their_spelling() {
     assert_ne!(accepted("deadline.launch = '301s'").digest(), Policy::default().digest());
     assert_ne!(accepted(FULL).digest(), accepted(&FULL.replace("strikes = 1", "")).digest());
 }
+
+#[test]
+fn workers_cores_and_priority_must_be_possible() {
+    let workers = accepted("[workers]\ncores = [3, 0]\npriority = 99\nlock_memory = true").workers;
+    assert_eq!(
+        (&*workers.cores, workers.priority, workers.lock_memory),
+        (&[3, 0][..], Some(99), true)
+    );
+    refused("workers.priority = 0", "0", "use 1 to 99");
+    refused("workers.priority = 100", "100", "use 1 to 99");
+    refused("workers.cores = [1024]", "[1024]", "use 0 to 1023");
+    refused("workers.cores = [2, 2]", "[2, 2]", "core 2 is listed twice");
+}

@@ -59,6 +59,7 @@ impl Subject {
             lanes,
             partitioned,
             cores: self.cores.clone(),
+            footing: Default::default(),
             spin: false,
             cache: Default::default(),
         }

@@ -89,7 +89,6 @@ fn work(parent: Pid) -> io::Result<()> {
             first.send(&Response::Prebuilt(Box::new(commission.compile()))).map_err(closed)
         }
         Mission::Serve(spec) => {
-            confine_to(&spec.cores);
             serve(&spec, ends, true);
             Ok(())
         }
@@ -105,16 +104,4 @@ fn receive_descriptors(socket: &OwnedFd) -> io::Result<[OwnedFd; 3]> {
         _ => Vec::new(),
     };
     descriptors.try_into().map_err(|_| io::Error::other("the parent sent no link"))
-}
-
-/// Confines this thread, and those that it starts. The cores came from the parent's own set.
-pub(super) fn confine_to(cores: &[usize]) {
-    let mut set = rustix::thread::CpuSet::new();
-    cores
-        .iter()
-        .filter(|&&core| core < rustix::thread::CpuSet::MAX_CPU)
-        .for_each(|&core| set.set(core));
-    if !cores.is_empty() {
-        let _ = rustix::thread::sched_setaffinity(None, &set);
-    }
 }

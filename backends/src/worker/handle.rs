@@ -1,6 +1,6 @@
 //! The parent's hold on a worker. Nothing here waits for it.
 
-use super::entry::{PARENT_VARIABLE, confine_to, is_in_executable};
+use super::entry::{PARENT_VARIABLE, is_in_executable};
 use super::serve::serve;
 use crate::WorkerSpec;
 use crate::link::{Bells, LaneEnd, Link, Region};
@@ -117,7 +117,6 @@ impl Worker {
         lifeline.set_nonblocking(true)?;
         let thread = std::thread::Builder::new().name("tercet-lane".into()).spawn(move || {
             let _held_until_the_end = far_end;
-            confine_to(&spec.cores);
             serve(&spec, ends, false);
         })?;
         Ok((Self { body: Body::Thread(thread), lifeline, ended: None }, links))

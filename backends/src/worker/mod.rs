@@ -2,6 +2,7 @@
 
 mod compare;
 mod entry;
+mod footing;
 mod handle;
 mod prebuild;
 mod probe;
@@ -9,6 +10,7 @@ mod run;
 mod serve;
 mod shelf;
 
+pub use footing::Footing;
 pub use handle::Worker;
 pub use prebuild::Commission;
 pub use probe::probe;

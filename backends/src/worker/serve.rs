@@ -24,7 +24,8 @@ const LANE_STACK: usize = 64 << 20;
 
 /// Opens the lanes and serves each on its link, until the parent hangs up.
 pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, own_process: bool) {
-    let lanes = match crate::backend(&spec.backend).and_then(|backend| backend.open(spec)) {
+    let backend = spec.footing.take(&spec.cores).and_then(|()| crate::backend(&spec.backend));
+    let lanes = match backend.and_then(|backend| backend.open(spec)) {
         Ok(lanes) => lanes,
         Err(failure) => {
             // The parent ends the worker once it has read this.

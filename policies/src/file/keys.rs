@@ -3,7 +3,7 @@
 use super::value::{
     Backend, Count, Derived, Flag, List, Path, Refusal, Size, Syntax, Time, TimeOrOff, Toml, Word,
 };
-use crate::validate::{KeyName, MAX_QUEUE_DEPTH, MAX_TEMPERATURE};
+use crate::validate::{KeyName, MAX_CORE, MAX_PRIORITY, MAX_QUEUE_DEPTH, MAX_TEMPERATURE};
 use crate::{Actions, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Rules};
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -114,6 +114,11 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         queue.when_full: Word, "Whether a further call waits for room or fails with `resources`.";
         workers.spare: Flag, "Keep a started spare for each worker process.";
         workers.start: Time, "How long a worker may take to start and pass its known-answer test.";
+        workers.cores: List<Count<0, MAX_CORE>>,
+            "The cores that workers may use, by Linux's numbers. If empty, those of the caller.";
+        workers.priority: Derived<Count<1, MAX_PRIORITY>>,
+            "Workers' real-time priority under SCHED_RR. Left out, they inherit the caller's.";
+        workers.lock_memory: Flag, "Lock all memory of the workers and the calling process into RAM.";
         health.interval: TimeOrOff, "How often each device's sensors are read.";
         health.timeout: Time,
             "How long a reading may be overdue before it is stale and its monitor is replaced.";

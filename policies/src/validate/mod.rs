@@ -19,6 +19,8 @@ pub const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600 - 1);
 pub(crate) type KeyName = (&'static str, &'static str);
 
 pub(crate) const MAX_QUEUE_DEPTH: usize = 1 << 20;
+pub(crate) const MAX_CORE: usize = 1023;
+pub(crate) const MAX_PRIORITY: usize = 99;
 pub(crate) const MAX_TEMPERATURE: usize = 200;
 
 pub(crate) const REPLICAS: KeyName = ("redundancy", "replicas");

@@ -4,8 +4,9 @@ use super::{
     ATTEMPT, BACKENDS, BACKOFF, CYCLE, LAUNCH, MAX_BACKOFF, MAX_REPLICAS, QUORUM, REPLICAS,
 };
 use super::{Finding, KeyName, MAX_DURATION, MAX_QUEUE_DEPTH, MAX_TEMPERATURE, Severity};
+use super::{MAX_CORE, MAX_PRIORITY};
 use crate::{Action, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Redundancy, Rules};
-use crate::{HealthRules, Heartbeat};
+use crate::{HealthRules, Heartbeat, Workers};
 use alloc::format;
 use alloc::string::ToString;
 use alloc::vec::Vec;
@@ -34,7 +35,7 @@ pub(super) fn check_shared(policy: &Policy) -> Vec<Finding> {
     found.period(("scrub", "buffers"), policy.scrub.buffers);
     found.period(("scrub", "hasher"), policy.scrub.hasher);
     found.count(("queue", "depth"), policy.queue.depth, MAX_QUEUE_DEPTH);
-    found.period(("workers", "start"), Some(policy.workers.start));
+    found.workers(&policy.workers);
     found.health(&policy.health);
     found.heartbeat(&policy.heartbeat);
     found.0
@@ -200,6 +201,26 @@ impl Findings {
                 self.error(key, &[], "the time is too short", "use \"1ms\" or more");
             }
             _ => self.period(key, time),
+        }
+    }
+
+    fn workers(&mut self, workers: &Workers) {
+        self.period(("workers", "start"), Some(workers.start));
+        if let Some(priority) = workers.priority {
+            self.count(("workers", "priority"), priority.into(), MAX_PRIORITY);
+        }
+        for (at, &core) in workers.cores.iter().enumerate() {
+            let key = ("workers", "cores");
+            if usize::from(core) > MAX_CORE {
+                self.error(
+                    key,
+                    &[],
+                    format!("{core} is out of range"),
+                    format!("use 0 to {MAX_CORE}"),
+                );
+            } else if workers.cores.iter().take(at).any(|&earlier| earlier == core) {
+                self.error(key, &[], format!("core {core} is listed twice"), "list it once");
+            }
         }
     }
 

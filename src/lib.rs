@@ -82,6 +82,11 @@ pub mod inject {
 }
 
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/embedded.md")]
+#[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/images.md")]
 #[doc = include_str!("../docs/selection.md")]

@@ -2,6 +2,9 @@
 //!
 //! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
 
+// What backends share is checked for dead code with `native` and `rust`, which between them use it.
+#![cfg_attr(not(all(feature = "native", feature = "rust")), allow(dead_code, unused_imports))]
+
 mod cache;
 mod capability;
 mod closure;
@@ -22,6 +25,7 @@ mod known_answer;
 mod lack;
 mod lane;
 mod link;
+#[cfg(feature = "native")]
 mod native;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
@@ -57,7 +61,9 @@ use tercet_core::Failure;
 const BACKENDS: &[&dyn Backend] = &[
     #[cfg(feature = "cuda")]
     &cuda::Cuda,
+    #[cfg(feature = "native")]
     &native::Native,
+    #[cfg(feature = "rust")]
     &closure::Rust,
     #[cfg(feature = "opencl")]
     &opencl::OpenCl,

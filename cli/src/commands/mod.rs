@@ -3,6 +3,8 @@
 mod build;
 mod devices;
 mod diagnose;
+mod init;
+mod manual;
 mod policy;
 mod qualify;
 mod quarantine;
@@ -16,6 +18,8 @@ use clap::Subcommand;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a small working job to start from; no file is overwritten
+    Init(init::Args),
     /// Run a job file, and save its verified outputs with a receipt
     Run(run::Args),
     /// Compile a job's kernels into images, so that their target needs no compiler
@@ -34,11 +38,16 @@ pub enum Command {
     Quarantine(quarantine::Args),
     /// Vote again on a receipt's ballots, and check the files beside it
     Verify(verify::Args),
+    /// Print a completion script for a shell
+    Completions(manual::Completions),
+    /// Print the man page, or write one for each command
+    Man(manual::Man),
 }
 
 impl Command {
     pub fn execute(self, options: &Options) -> Result<Output, Problem> {
         match self {
+            Self::Init(args) => init::execute(&args),
             Self::Run(args) => run::execute(&args, options),
             Self::Build(args) => build::execute(&args, options),
             Self::Devices(args) => devices::execute(&args, options),
@@ -47,6 +56,8 @@ impl Command {
             Self::Policy(args) => policy::execute(args, options),
             Self::Quarantine(args) => quarantine::execute(args, options),
             Self::Verify(args) => verify::execute(&args),
+            Self::Completions(args) => manual::completions(&args),
+            Self::Man(args) => manual::man(&args),
         }
     }
 }

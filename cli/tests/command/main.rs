@@ -17,6 +17,7 @@ mod outputs;
 mod policy;
 mod qualify;
 mod quarantine;
+mod setup;
 mod signals;
 mod support;
 mod verify;

@@ -139,7 +139,7 @@ impl Drop for Registered {
     }
 }
 
-fn contents(read: Result<Outcome>) -> Result<Bytes> {
+pub(crate) fn contents(read: Result<Outcome>) -> Result<Bytes> {
     read?.bytes.ok_or_else(|| tercet_core::Error::internal("a read gave no bytes").into())
 }
 

@@ -33,6 +33,7 @@ pub struct Builder {
     virtual_devices: Option<usize>,
     listener: Option<Listener>,
     on_beat: Option<OnBeat>,
+    interrupt: Option<fn() -> bool>,
     sources: Sources,
     #[cfg(feature = "inject")]
     faults: Vec<crate::inject::Fault>,
@@ -101,6 +102,12 @@ impl Builder {
         Self { on_beat: Some(Box::new(on_beat)), ..self }
     }
 
+    /// Has a thread that waits in a blocking call ask `is_interrupted` every 50 ms. A yes cancels
+    /// the call, which is then wholly done or not at all. The function may use the runtime.
+    pub fn interrupt(self, is_interrupted: fn() -> bool) -> Self {
+        Self { interrupt: Some(is_interrupted), ..self }
+    }
+
     /// The NVML library to read cards with. The default is `TERCET_NVML`, or else the system's.
     /// If one is named, each virtual device takes the readings of the card with its number.
     pub fn nvml(mut self, library: impl Into<PathBuf>) -> Self {
@@ -127,6 +134,7 @@ impl Builder {
     pub fn open(self) -> Result<Runtime> {
         let Self { policy, virtual_devices, listener, on_beat, .. } = self;
         policy.validate_for(BACKENDS)?;
+        tercet_backends::check_worker_program()?;
         if virtual_devices.is_some_and(|count| !(1..=MOST_VIRTUAL_DEVICES).contains(&count)) {
             return Err(Error::invalid(format!(
                 "there can be 1 to {MOST_VIRTUAL_DEVICES} virtual devices"
@@ -168,6 +176,7 @@ impl Builder {
             clerk,
             listener,
             on_beat,
+            interrupt: self.interrupt,
             sources,
             probes,
         })?));

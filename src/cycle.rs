@@ -1,10 +1,11 @@
-use crate::{Buffer, Receipt, Result, Sequence};
+use crate::{Buffer, Bytes, RawBuffer, Receipt, Result, Sequence};
 use std::time::Instant;
 use tercet_backends::Number;
 
 /// One deadline for a whole cycle of writes, launches and reads. Each call still commits or fails
 /// on its own, and keeps the policy's `launch` deadline if that comes first.
-#[derive(Clone, Copy, Debug)]
+/// The default one has no deadline of its own.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Cycle {
     pub(crate) deadline: Option<Instant>,
 }
@@ -27,7 +28,17 @@ impl Cycle {
 
     /// As [`Buffer::write`].
     pub fn write<T: Number>(&self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
-        buffer.writing(Some(bytemuck::cast_slice(values)), self.deadline)?.wait().map(drop)
+        self.write_bytes(buffer, bytemuck::cast_slice(values))
+    }
+
+    /// As [`RawBuffer::write_bytes`].
+    pub fn write_bytes(&self, buffer: &RawBuffer, bytes: &[u8]) -> Result<()> {
+        buffer.writing(Some(bytes), self.deadline)?.wait().map(drop)
+    }
+
+    /// As [`RawBuffer::read_bytes`].
+    pub fn read_bytes(&self, buffer: &RawBuffer) -> Result<Bytes> {
+        crate::buffer::contents(buffer.reading(self.deadline).wait())
     }
 
     /// As [`Buffer::read_into`].

@@ -27,8 +27,14 @@ impl Error {
         tercet_core::Error::new(kind, blame, message).into()
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+    /// An `invalid_input` error, for code that checks arguments on the runtime's behalf.
+    pub fn invalid(message: impl Into<String>) -> Self {
         Failure::invalid(message).into()
+    }
+
+    /// An `internal` error, for code that catches a panic on the runtime's behalf.
+    pub fn internal(message: &str) -> Self {
+        tercet_core::Error::internal(message).into()
     }
 
     /// What failed.

@@ -138,6 +138,11 @@ impl Herald {
         Ok(herald)
     }
 
+    /// One that tells nobody.
+    pub fn mute() -> Self {
+        Self { events: bounded(0).0, missed: Arc::default(), untold: Arc::default() }
+    }
+
     pub fn announce(&self, event: Event) {
         self.untold.fetch_add(1, Ordering::Relaxed);
         if self.events.try_send(event).is_err() {

@@ -3,6 +3,7 @@
 use memmap2::{Advice, MmapMut};
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
+use tercet_backends::Lineage;
 use tercet_core::Failure;
 use tercet_voter::Digest;
 
@@ -80,10 +81,12 @@ impl AsRef<[u8]> for HostBytes {
 
 /// Threads for a job of this size. Rayon's global pool would panic if it could not start.
 fn pool(len: usize) -> Option<&'static rayon::ThreadPool> {
-    static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
-        rayon::ThreadPoolBuilder::new().thread_name(|_| "tercet-hash".into()).build().ok()
+    static POOL: LazyLock<Option<(rayon::ThreadPool, Lineage)>> = LazyLock::new(|| {
+        let pool = rayon::ThreadPoolBuilder::new().thread_name(|_| "tercet-hash".into()).build();
+        Some((pool.ok()?, Lineage::here()))
     });
-    (len > QUICK).then(|| POOL.as_ref())?
+    let (pool, made_in) = (len > QUICK).then(|| POOL.as_ref())??;
+    (!made_in.has_forked()).then_some(pool)
 }
 
 fn copy_in_parallel(to: &mut [u8], from: &[u8]) {

@@ -190,6 +190,13 @@ impl<'a> Sequence<'a> {
         }
     }
 
+    /// These launches in order, on the runtime of the first.
+    pub fn of(launches: impl IntoIterator<Item = Launch<'a>>) -> Result<Self> {
+        let mut launches = launches.into_iter().peekable();
+        let owner = launches.peek().ok_or_else(empty)?.0.owner;
+        Ok(launches.fold(Self::new(owner), Self::then))
+    }
+
     fn operand(&mut self, buffer: Option<BufferId>) -> u32 {
         let buffers = &mut self.sequence.buffers;
         let at = buffers.iter().position(|known| *known == buffer).unwrap_or(buffers.len());
@@ -268,7 +275,6 @@ impl<'a> Sequence<'a> {
     }
 
     fn operation(self) -> Result<Operation<'a>> {
-        let empty = || Failure::invalid("a sequence needs at least one launch").into();
         if let Some(mistake) =
             self.mistake.or_else(|| self.sequence.requests.is_empty().then(empty))
         {
@@ -278,6 +284,10 @@ impl<'a> Sequence<'a> {
             (&self.owner.shared, Submission::Call(Call::Launch(self.sequence), self.check));
         Ok(Operation::new(shared, launch, shared.now(), self.allowed, self.by))
     }
+}
+
+fn empty() -> core::Error {
+    Failure::invalid("a sequence needs at least one launch").into()
 }
 
 fn conclude(span: &Span, outcome: Result<Outcome>) -> Result<Receipt> {

@@ -28,6 +28,7 @@ mod checked;
 mod cycle;
 pub mod diagnose;
 mod driver;
+pub mod dynamic;
 mod error;
 mod event;
 mod filter;
@@ -65,6 +66,7 @@ pub use receipt::Receipt;
 pub use runtime::Runtime;
 pub use selection::{Candidate, Rank};
 pub use source::Source;
+pub use tercet_backends::find_wheels_in;
 pub use tercet_backends::{
     ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
     Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,

@@ -41,6 +41,17 @@ impl Receipt {
         }
     }
 
+    /// [`wait`](Self::wait), but false if the runtime's [`interrupt`](crate::Builder::interrupt)
+    /// cuts it short.
+    pub fn wait_unless_interrupted(&self) -> bool {
+        let step = |driver: &mut _, _, waker: Option<&_>| self.settled_by(driver, waker);
+        self.is_settled()
+            || self
+                .shared
+                .block_unless_interrupted(self.shared.now(), Duration::MAX, step)
+                .is_some()
+    }
+
     /// [`wait`](Self::wait), for async code.
     pub async fn settled(&self) {
         std::future::poll_fn(|context| {

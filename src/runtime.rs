@@ -123,6 +123,7 @@ impl Runtime {
     /// the first readings, for at most `[health] timeout`.
     pub fn inventory(&self) -> Inventory {
         let Owner { shared, sensors, .. } = &*self.0;
+        let sensors = sensors.as_ref().filter(|_| !shared.has_forked());
         sensors.iter().for_each(|sensors| sensors.await_first(|_| true));
         let mut inventory = shared.with(|driver, _| Inventory::new(&shared.layout, &driver.engine));
         for device in &mut inventory.devices {

@@ -24,6 +24,7 @@ pub mod inject;
 mod known_answer;
 mod lack;
 mod lane;
+mod lineage;
 mod link;
 #[cfg(feature = "native")]
 mod native;
@@ -49,10 +50,11 @@ pub use hash_rate::{HashRate, hash_rate};
 pub use health::{Monitor, MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use host::available_host_memory;
 pub use include::read_source;
+pub use lineage::Lineage;
 pub use link::{Bell, Bells, Incoming, Link, SharedBytes, Spinner};
 pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
-pub use worker::{Commission, Footing, Worker, probe};
+pub use worker::{Commission, Footing, Worker, check_worker_program, find_wheels_in, probe};
 
 use lane::Backend;
 use tercet_core::Failure;

@@ -1,4 +1,4 @@
-//! The messages between the parent and a lane. Both run the same executable, so they need no
+//! The messages between the parent and a lane. Both are of the same build, so they need no
 //! version.
 
 use crate::{Commission, Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};

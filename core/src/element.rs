@@ -126,6 +126,15 @@ impl Scalar {
         (least..=greatest).contains(&value).then_some(Self { element, bytes })
     }
 
+    /// A value of type `element` from its little-endian bytes, if it is one real number.
+    pub fn from_bytes(element: Element, given: &[u8]) -> Option<Self> {
+        let is_real = element.integer_range().is_some() || element.float() == Some(element);
+        let is_signed = element.integer_range().is_some_and(|(least, _)| least < 0);
+        let mut bytes = [if is_signed && *given.last()? >= 0x80 { 0xff } else { 0 }; 8];
+        bytes.get_mut(..given.len())?.copy_from_slice(given);
+        (is_real && given.len() == element.size() as usize).then_some(Self { element, bytes })
+    }
+
     /// Its type.
     pub fn element(&self) -> Element {
         self.element

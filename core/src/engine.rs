@@ -83,6 +83,11 @@ impl Engine {
         refusal.map(Err).or_else(|| kernel.lane_limits.get(&lane).map(Ok))
     }
 
+    /// Each distinct signature that a kernel's compilers have reported.
+    pub fn signatures(&self, kernel: KernelId) -> &[crate::Signature] {
+        self.site.kernels.get(&kernel).map_or(&[], |kernel| &kernel.signatures)
+    }
+
     /// The caller is done with a kernel. It stays while the log may need it.
     pub fn drop_kernel(&mut self, kernel: KernelId) {
         self.site.release_kernels(&[kernel]);

@@ -57,6 +57,20 @@ impl<'a> Operation<'a> {
     }
 
     pub fn wait(mut self) -> Result<Outcome> {
+        let Self { shared, called, deadline, .. } = self;
+        let step = |driver: &mut Driver, now, waker: Option<&Waker>| self.step(driver, now, waker);
+        shared.block_unless_interrupted(called, deadline, step).unwrap_or_else(|| self.withdraw())
+    }
+
+    /// Cancels the call, and gives its result: it may have been done meanwhile.
+    fn withdraw(&mut self) -> Result<Outcome> {
+        let Some(ticket) = self.ticket else {
+            return Err(tercet_core::Error::cancelled("the call was cancelled").into());
+        };
+        self.shared.with(|driver, _| {
+            driver.engine.cancel(ticket);
+            driver.stale = true;
+        });
         self.shared.block_on(self.deadline, |driver, now, waker| self.step(driver, now, waker))
     }
 

@@ -11,12 +11,13 @@ use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
-use tercet_backends::{Bell, Bells, Spinner, Worker};
+use tercet_backends::{Bell, Bells, Lineage, Spinner, Worker};
 use tercet_core::{self as core, BufferId, Engine, KernelId};
 use tercet_policies::{Blame, ErrorKind, Policy};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 /// While calls keep coming, the supervisor looks this often for late ballots. Having lanes wake it
 /// instead would cost every launch a system call.
@@ -25,6 +26,8 @@ const TICK: Duration = Duration::from_millis(5);
 const BUSY_FOR: Duration = Duration::from_millis(50);
 /// Nobody sleeps longer, so that a wake-up lost to a scribbled link costs little.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// A caller that can be interrupted asks this often whether it is.
+const GLANCE: Duration = Duration::from_millis(50);
 /// How long shutting down waits for workers to end and for the ledger.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 
@@ -55,6 +58,11 @@ pub(crate) struct Shared {
     epoch: Instant,
     /// There are cores enough for a caller to spin on one.
     spin: bool,
+    interrupt: Option<fn() -> bool>,
+    lineage: Lineage,
+    /// Takes the driver's place in a forked child. The real one's links are the parent's, and its
+    /// lock may be held by a thread that the child does not have.
+    orphan: OnceLock<Mutex<Driver>>,
 }
 
 impl std::fmt::Debug for Shared {
@@ -81,7 +89,23 @@ impl Shared {
     }
 
     fn lock(&self) -> MutexGuard<'_, Driver> {
-        self.driver.lock().unwrap_or_else(PoisonError::into_inner)
+        let driver = if self.has_forked() { self.orphan() } else { &self.driver };
+        driver.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn has_forked(&self) -> bool {
+        self.lineage.has_forked()
+    }
+
+    #[cold]
+    fn orphan(&self) -> &Mutex<Driver> {
+        self.orphan.get_or_init(|| {
+            let why = "the runtime belongs to the process that this one was forked from; open \
+                       another one here";
+            let driver =
+                Driver::new(&self.policy, &self.layout, unbounded_channel().0, Herald::mute());
+            Mutex::new(Driver { closed: Some(core::Failure::invalid(why).into()), ..driver })
+        })
     }
 
     /// Pumps. Should Tercet itself panic, the runtime latches and the caller lives on.
@@ -134,6 +158,9 @@ impl Shared {
     }
 
     pub fn drop_handle(&self, handle: Handle) {
+        if self.has_forked() {
+            return;
+        }
         self.dropped.push(handle);
         if let Ok(mut driver) = self.driver.try_lock() {
             let now = self.now();
@@ -188,6 +215,27 @@ impl Shared {
         }
     }
 
+    /// [`block_on`](Self::block_on), for a wait that began at `called`. The caller is asked only
+    /// while it does not watch the lanes, since its answer may take long, or make calls of its own.
+    pub fn block_unless_interrupted<T>(
+        &self,
+        called: Duration,
+        until: Duration,
+        mut step: impl FnMut(&mut Driver, Duration, Option<&Waker>) -> Option<T>,
+    ) -> Option<T> {
+        let mut ask_at = self.interrupt.map_or(Duration::MAX, |_| called + GLANCE);
+        loop {
+            let result = self.block_on(until.min(ask_at), |driver, now, waker| {
+                let result = step(driver, now, waker);
+                (result.is_some() || now >= ask_at).then_some(result)
+            });
+            if result.is_some() || self.interrupt.is_some_and(|is_interrupted| is_interrupted()) {
+                return result;
+            }
+            ask_at = self.now() + GLANCE;
+        }
+    }
+
     /// The supervisor's turn. Gives the time until its next.
     pub(super) fn supervise(&self) -> Duration {
         let mut driver = self.lock();
@@ -216,6 +264,36 @@ fn release(mut driver: MutexGuard<'_, Driver>) {
 }
 
 impl Driver {
+    fn new(
+        policy: &Policy,
+        layout: &Arc<Layout>,
+        orders: UnboundedSender<Order>,
+        herald: Herald,
+    ) -> Self {
+        Self {
+            engine: Engine::new(policy.clone(), layout.topology.clone()),
+            kernels: BTreeMap::new(),
+            quarantined: Vec::new(),
+            metrics: Metrics::new(),
+            #[cfg(feature = "inject")]
+            injector: Default::default(),
+            layout: Arc::clone(layout),
+            ports: Vec::new(),
+            posts: BTreeMap::new(),
+            host: BTreeMap::new(),
+            slots: BTreeMap::new(),
+            records: BTreeMap::new(),
+            onlookers: Vec::new(),
+            to_wake: Vec::new(),
+            stale: true,
+            orders,
+            herald,
+            clerk: None,
+            closed: None,
+            watch: Watch::default(),
+        }
+    }
+
     /// Has the lanes ring `bell`. False if there is something to do already.
     fn arm(&self, bell: Bell, now: Duration) -> bool {
         self.ports.iter().for_each(|port| port.link.arm(bell));
@@ -254,6 +332,7 @@ pub(crate) struct Setup {
     pub clerk: Option<Clerk>,
     pub listener: Option<Listener>,
     pub on_beat: Option<OnBeat>,
+    pub interrupt: Option<fn() -> bool>,
     /// `None` reads no sensors.
     pub sources: Option<Sources>,
     /// Probes that were killed, and have yet to be reaped.
@@ -272,7 +351,8 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub fn start(setup: Setup) -> Result<Self> {
-        let Setup { policy, layout, spin, clerk, listener, on_beat, sources, probes } = setup;
+        let Setup { policy, layout, spin, clerk, listener, on_beat, sources, probes, interrupt } =
+            setup;
         let cannot = |cause| {
             Error::of(
                 ErrorKind::Resources,
@@ -281,29 +361,8 @@ impl Owner {
             )
         };
         let (layout, herald) = (Arc::new(layout), Herald::start(listener).map_err(cannot)?);
-        let (orders, inbox) = tokio::sync::mpsc::unbounded_channel();
-        let driver = Driver {
-            engine: Engine::new(policy.clone(), layout.topology.clone()),
-            kernels: BTreeMap::new(),
-            quarantined: Vec::new(),
-            metrics: Metrics::new(),
-            #[cfg(feature = "inject")]
-            injector: Default::default(),
-            layout: Arc::clone(&layout),
-            ports: Vec::new(),
-            posts: BTreeMap::new(),
-            host: BTreeMap::new(),
-            slots: BTreeMap::new(),
-            records: BTreeMap::new(),
-            onlookers: Vec::new(),
-            to_wake: Vec::new(),
-            stale: true,
-            orders,
-            herald: herald.clone(),
-            clerk: None,
-            closed: None,
-            watch: Watch::default(),
-        };
+        let (orders, inbox) = unbounded_channel();
+        let driver = Driver::new(&policy, &layout, orders, herald.clone());
         let (bells, epoch) = (Arc::new(Bells::new().map_err(cannot)?), Instant::now());
         let shared = Arc::new(Shared {
             policy,
@@ -313,6 +372,9 @@ impl Owner {
             dropped: SegQueue::new(),
             epoch,
             spin,
+            interrupt,
+            lineage: Lineage::here(),
+            orphan: OnceLock::new(),
         });
         let (alive, supervisor_ended) = bounded(0);
         supervisor::start(Arc::clone(&shared), inbox, probes, alive).map_err(cannot)?;
@@ -336,6 +398,9 @@ impl Owner {
     }
 
     pub fn shut_down(&self) {
+        if self.shared.has_forked() {
+            return;
+        }
         let error = core::Error::cancelled("the runtime was shut down");
         self.shared.with(|driver, now| {
             if driver.closed.is_none() {
@@ -357,6 +422,13 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
+        if self.shared.has_forked() {
+            // Dropping these would stop the parent's workers, or take a lock that nobody releases.
+            let channel = self.supervisor_ended.clone();
+            let parents =
+                (Arc::clone(&self.shared), self.sensors.take(), self.pulse.take(), channel);
+            return std::mem::forget(parents);
+        }
         self.shut_down();
         // Receipts may keep the shared state for long, so what is large goes now.
         let mut driver = self.shared.lock();

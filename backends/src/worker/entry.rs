@@ -3,43 +3,55 @@
 //! A worker is the calling program's own executable, started again with [`PARENT_VARIABLE`] set. A
 //! constructor takes over before `main`, so a program needs no second binary and no code of its own.
 
+use super::program::{WHICH_BUILD, build};
 use super::serve::serve;
 use crate::link::{Bells, LaneEnd, Region};
 use crate::wire::{Mission, Response};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use std::ffi::{CStr, OsStr};
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Holds the parent's process id in a worker's environment.
 pub(super) const PARENT_VARIABLE: &str = "TERCET_WORKER_OF";
 
+// The number puts it before the program's own constructors, such as those of C++ globals.
 #[used]
 // SAFETY: the C runtime calls each entry of this section once, before `main`, and `take_over` is a
 // C function that ignores any arguments.
-#[unsafe(link_section = ".init_array")]
+#[unsafe(link_section = ".init_array.00100")]
 static CONSTRUCTOR: extern "C" fn() = take_over;
 
-/// Whether the constructor is part of the executable. From a shared library it would run too late,
-/// if at all, and the program's own code would run a second time instead.
-pub(super) fn is_in_executable() -> bool {
+/// The shared library that the constructor is in, if it is not in the executable. From there it
+/// would run too late, if at all, and the program's own code would run a second time instead.
+pub(super) fn library() -> Option<PathBuf> {
     let object = |address: *const libc::c_void| {
         let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
         // SAFETY: `dladdr` takes any address and writes only to `info`, for which zeros are valid.
         unsafe {
             libc::dladdr(address, info.as_mut_ptr());
-            info.assume_init().dli_fbase
+            info.assume_init()
         }
     };
     // SAFETY: `getauxval` only reads the auxiliary vector.
     let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
-    object((&raw const CONSTRUCTOR).cast()) == object(program_headers as *const _)
+    let own = object((&raw const CONSTRUCTOR).cast());
+    let is_apart = own.dli_fbase != object(program_headers as *const _).dli_fbase;
+    // SAFETY: the loader keeps the name of this very code's file for as long as it is loaded.
+    let name = || unsafe { CStr::from_ptr(own.dli_fname) }.to_bytes();
+    (is_apart && !own.dli_fname.is_null()).then(|| OsStr::from_bytes(name()).into())
 }
 
 extern "C" fn take_over() {
     let Some(parent) = std::env::var_os(PARENT_VARIABLE) else { return };
+    if parent == WHICH_BUILD {
+        exit(i32::from(rustix::io::write(io::stdout(), build().as_bytes()).is_err()));
+    }
     // SAFETY: `getauxval` only reads the auxiliary vector. No other thread exists before `main`,
     // so nothing reads the environment meanwhile.
     let privileged = unsafe {

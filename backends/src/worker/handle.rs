@@ -1,6 +1,6 @@
 //! The parent's hold on a worker. Nothing here waits for it.
 
-use super::entry::{PARENT_VARIABLE, is_in_executable};
+use super::entry::PARENT_VARIABLE;
 use super::serve::serve;
 use crate::WorkerSpec;
 use crate::link::{Bells, LaneEnd, Link, Region};
@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use tercet_core::Failure;
@@ -77,11 +77,6 @@ impl Worker {
         environment: Vec<(&str, String)>,
         bells: &Bells,
     ) -> io::Result<(Self, Vec<Link>)> {
-        if !is_in_executable() {
-            return Err(io::Error::other(
-                "Tercet must be linked into the executable, not a shared library",
-            ));
-        }
         let (region, region_fd) = Region::create(lanes as usize)?;
         let mut links = Link::all(&region);
         links.iter_mut().take(1).for_each(|first| first.send(mission));
@@ -97,7 +92,7 @@ impl Worker {
 
         let shown = std::env::var_os(OUTPUT_VARIABLE).is_some();
         let output = || if shown { io::stderr().into() } else { Stdio::null() };
-        let child = Command::new("/proc/self/exe")
+        let child = super::program::command()?
             .arg0("tercet-worker")
             .env(PARENT_VARIABLE, std::process::id().to_string())
             .envs(environment)

@@ -6,6 +6,7 @@ mod footing;
 mod handle;
 mod prebuild;
 mod probe;
+mod program;
 mod run;
 mod serve;
 mod shelf;
@@ -14,3 +15,6 @@ pub use footing::Footing;
 pub use handle::Worker;
 pub use prebuild::Commission;
 pub use probe::probe;
+#[cfg(feature = "cuda")]
+pub(crate) use program::WHEELS_VARIABLE;
+pub use program::{check_worker_program, find_wheels_in};

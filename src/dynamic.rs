@@ -1,0 +1,233 @@
+//! For callers that learn a kernel's forms and arguments only at run time, as the bindings do.
+
+use crate::buffer::Identity;
+use crate::{Error, Image, Kernel, Launch, Operand, RawBuffer, Result, Scratch, Source};
+use std::path::Path;
+use tercet_backends::{Format, Language};
+use tercet_core::{Element, ParamKind, Scalar, Shape, Signature, Type};
+
+/// The element with a job file's name for it, or `structN` for a struct of N bytes.
+pub fn element(name: &str) -> Result<Element> {
+    let record = || name.strip_prefix("struct")?.parse().ok().filter(|&size| size > 0);
+    Element::from_name(name).or_else(|| record().map(Element::Record)).ok_or_else(|| {
+        let names = Element::names().collect::<Vec<_>>().join(", ");
+        Error::invalid(format!("`{name}` is no type; use {names}, or structN for N bytes"))
+    })
+}
+
+/// A range from `global` and perhaps `local`, or from `grid` and `block`.
+pub fn shape(
+    global: Option<&[u64]>,
+    local: Option<&[u64]>,
+    grid: Option<&[u64]>,
+    block: Option<&[u64]>,
+) -> Result<Shape> {
+    match (global, local, grid, block) {
+        (Some(global), local, None, None) => Ok(Shape::items(global, local)?),
+        (None, None, Some(grid), Some(block)) => Ok(Shape::grid(grid, block)?),
+        _ => Err(Error::invalid(
+            "give the range as a global size, with a local size if you like, or as a grid and a block",
+        )),
+    }
+}
+
+/// Where a form of a kernel is.
+#[derive(Clone, Copy, Debug)]
+pub enum Contents<'a> {
+    /// In this file.
+    File(&'a Path),
+    /// In memory.
+    Bytes(&'a [u8]),
+}
+
+/// What code from other tools does not say about itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Foreign<'a> {
+    /// As for [`Image::foreign`].
+    pub signature: &'a [&'a str],
+    /// As for [`Image::for_processor`].
+    pub processor: Option<&'a str>,
+}
+
+impl Source {
+    /// Adds the form that a job file calls `kind`.
+    pub fn form(self, kind: &str, contents: Contents<'_>, foreign: Foreign<'_>) -> Result<Self> {
+        if let Some(language) = Language::from_name(kind).filter(|&it| it != Language::Rust) {
+            let not_text =
+                |cause| Error::invalid(format!("the `{kind}` source is not UTF-8: {cause}"));
+            return match contents {
+                Contents::File(path) => self.file(language, path),
+                Contents::Bytes(text) => {
+                    Ok(self.text(language, str::from_utf8(text).map_err(not_text)?))
+                }
+            };
+        }
+        let image = match (Format::from_name(kind), contents) {
+            (Some(format), Contents::File(path)) => {
+                Image::load_foreign(format, path, foreign.signature)
+            }
+            (Some(format), Contents::Bytes(bytes)) => {
+                Image::foreign(format, bytes, foreign.signature)
+            }
+            _ if kind != "image" => Err(Error::invalid(format!("`{kind}` is no form of a kernel"))),
+            (None, Contents::File(path)) => Image::load(path),
+            (None, Contents::Bytes(bytes)) => Image::from_bytes(bytes),
+        }?;
+        let mut processor = foreign.processor.filter(|_| kind == Format::Native.name()).into_iter();
+        Ok(self.image(processor.try_fold(image, Image::for_processor)?))
+    }
+}
+
+/// Either sort of buffer.
+#[derive(Clone, Debug)]
+pub enum AnyBuffer {
+    /// One that is voted on.
+    Voted(RawBuffer),
+    /// Working memory.
+    Scratch(Scratch),
+}
+
+impl AnyBuffer {
+    /// The buffer, if it is one that can be read and written.
+    pub fn voted(&self) -> Result<&RawBuffer> {
+        match self {
+            Self::Voted(buffer) => Ok(buffer),
+            Self::Scratch(_) => Err(Error::invalid("only kernels can use a scratch buffer")),
+        }
+    }
+}
+
+impl Operand for AnyBuffer {
+    fn identity(&self) -> Identity<'_> {
+        match self {
+            Self::Voted(buffer) => buffer.identity(),
+            Self::Scratch(buffer) => buffer.identity(),
+        }
+    }
+}
+
+/// What one of [`Launch`]'s methods would add.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    /// As [`Launch::scalar`].
+    Scalar(Scalar),
+    /// As [`Launch::input`].
+    Input(AnyBuffer),
+    /// As [`Launch::output`].
+    Output(AnyBuffer),
+    /// As [`Launch::in_out`].
+    InOut(AnyBuffer),
+    /// As [`Launch::local_memory`].
+    Local(u32),
+    /// As [`Launch::struct_bytes`].
+    Struct(Vec<u8>),
+    /// As [`Launch::status`].
+    Status,
+    /// As [`Launch::iteration`].
+    Iteration(Element),
+}
+
+impl Argument {
+    /// A value from its little-endian bytes. What is not one real number goes as a struct.
+    pub fn value(element: Element, bytes: &[u8]) -> Self {
+        Scalar::from_bytes(element, bytes).map_or_else(|| Self::Struct(bytes.into()), Self::Scalar)
+    }
+}
+
+impl<'a> Launch<'a> {
+    /// Adds the next argument, by name if it has one.
+    pub fn argument(self, name: Option<&str>, argument: &'a Argument) -> Self {
+        let launch = name.into_iter().fold(self, Self::param);
+        match argument {
+            Argument::Scalar(scalar) => launch.scalar(*scalar),
+            Argument::Input(buffer) => launch.input(buffer),
+            Argument::Output(buffer) => launch.output(buffer),
+            Argument::InOut(buffer) => launch.in_out(buffer),
+            Argument::Local(bytes) => launch.local_memory(*bytes),
+            Argument::Struct(bytes) => launch.struct_bytes(bytes),
+            Argument::Status => launch.status(),
+            Argument::Iteration(element) => launch.iteration(*element),
+        }
+    }
+}
+
+/// A number that has no machine type yet.
+#[derive(Clone, Copy, Debug)]
+pub enum Literal {
+    /// It suits any type that holds it exactly.
+    Integer(i128),
+    /// It suits `f32`, to which it is rounded, and `f64`.
+    Float(f64),
+}
+
+impl Literal {
+    fn typed(self, element: Element) -> Option<Scalar> {
+        let exact = |value: i128, float: f64| float as i128 == value && value != i128::MAX;
+        match (self, element) {
+            (Self::Float(value), Element::F64) => Some(value.into()),
+            (Self::Float(value), Element::F32) => {
+                ((value as f32).is_finite() == value.is_finite()).then(|| (value as f32).into())
+            }
+            (Self::Float(_), _) => None,
+            (Self::Integer(value), Element::F64) => {
+                exact(value, value as f64).then(|| (value as f64).into())
+            }
+            (Self::Integer(value), Element::F32) => {
+                exact(value, (value as f32).into()).then(|| (value as f32).into())
+            }
+            (Self::Integer(value), _) => Scalar::integer(element, value),
+        }
+    }
+}
+
+/// A kernel's parameters, as each of its compilers reported them.
+#[derive(Clone, Debug)]
+pub struct Parameters(Vec<Signature>);
+
+impl Kernel {
+    /// Its parameters.
+    pub fn parameters(&self) -> Parameters {
+        Parameters(self.0.owner.shared.with(|driver, _| driver.engine.signatures(self.0.id).into()))
+    }
+}
+
+impl Parameters {
+    /// Gives `literal` its parameter's type, if every compiler reported the same one. That is the
+    /// parameter with `name`, or else the one after those that take the `earlier` arguments.
+    pub fn fit(
+        &self,
+        literal: Literal,
+        name: Option<&str>,
+        earlier: &[Argument],
+    ) -> Result<Scalar> {
+        // CUDA has no parameter for work-group memory, so it is not counted on either side.
+        let position = earlier.iter().filter(|it| !matches!(it, Argument::Local(_))).count();
+        let mut kinds = self.0.iter().map(|signature| {
+            let mut params = signature.params.iter().filter(|it| it.kind != ParamKind::Local);
+            match name {
+                Some(name) => params.find(|it| it.name == name),
+                None => params.nth(position),
+            }
+            .map(|param| param.kind)
+        });
+        let first = kinds.next();
+        let problem = match first.filter(|first| kinds.all(|other| other == *first)) {
+            None => "needs a type, since the kernel's forms do not agree on one".into(),
+            Some(None) => "is for no parameter of the kernel".into(),
+            Some(Some(kind)) => {
+                if let ParamKind::Value(Type::Number(element)) = kind
+                    && let Some(scalar) = literal.typed(element)
+                {
+                    return Ok(scalar);
+                }
+                match literal {
+                    Literal::Integer(value) => format!("must be {kind}, which {value} is not"),
+                    Literal::Float(value) => format!("must be {kind}, which {value:?} is not"),
+                }
+            }
+        };
+        let which =
+            name.map_or_else(|| (earlier.len() + 1).to_string(), |name| format!("`{name}`"));
+        Err(Error::invalid(format!("argument {which} {problem}")))
+    }
+}

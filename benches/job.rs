@@ -5,7 +5,9 @@ use crate::work::{MATRIX_SIDE, Task, Work, checksum, churn};
 use crate::{Absent, Result};
 use std::collections::VecDeque;
 use std::time::Duration;
-use tercet::{Buffer, Element, ErrorKind, Kernel, Policy, Receipt, Runtime, Sequence, Source};
+use tercet::{
+    Buffer, Element, ErrorKind, Kernel, Launch, Policy, Receipt, Runtime, Sequence, Source,
+};
 
 pub const GPU_KERNELS: &str = include_str!("kernels/gpu.cu");
 pub const CPU_KERNELS: &str = include_str!("kernels/cpu.cl");
@@ -77,30 +79,42 @@ impl Job {
         Ok(Self { runtime, on, work, kernel, x, y, out, operations: 0, unsettled })
     }
 
+    fn over(&self, items: usize, block: usize) -> Launch<'_> {
+        match self.on {
+            On::Cuda => self.kernel.launch_grid([items.div_ceil(block)], [block]),
+            _ => self.kernel.launch([self.work.count]),
+        }
+    }
+
+    fn saxpy(&self) -> Launch<'_> {
+        let Self { x, y, out, work: Work { task, count, .. }, .. } = self;
+        let launch = self.over(count.div_ceil(4), 256).input(x);
+        let launch =
+            if *task == Task::Chain { launch.in_out(y) } else { launch.input(y).output(out) };
+        if self.on == On::Cuda { launch.scalar(*count as u32) } else { launch }
+    }
+
+    /// Builds a saxpy's launch and checks it, without running it.
+    pub fn check(&self) -> Result<()> {
+        Ok(self.saxpy().check()?)
+    }
+
     pub fn operation(&self) -> Sequence<'_> {
-        let Self { runtime, kernel, x, y, out, work: Work { task, count, depth }, .. } = self;
-        let is_cuda = self.on == On::Cuda;
-        let over = |items: usize, block: usize| match is_cuda {
-            true => kernel.launch_grid([items.div_ceil(block)], [block]),
-            false => kernel.launch([*count]),
-        };
+        let Self { runtime, x, y, out, work: Work { task, count, depth }, .. } = self;
+        let over = |items, block| self.over(items, block);
         let heat = |from, to| over(*count, 256).input(from).in_out(to).scalar(*count as u32);
-        let saxpy = match task {
-            Task::Saxpy => over(count.div_ceil(4), 256).input(x).input(y).output(out),
-            Task::Chain => over(count.div_ceil(4), 256).input(x).in_out(y),
-            Task::Churn => {
-                return over(*count, 128).input(x).input(y).output(out).scalar(*depth).into();
-            }
+        match task {
+            Task::Saxpy | Task::Chain => self.saxpy().into(),
+            Task::Churn => over(*count, 128).input(x).input(y).output(out).scalar(*depth).into(),
             Task::Stencil => {
                 let there_and_back = runtime.sequence().then(heat(y, x)).then(heat(x, y));
-                return there_and_back.iterations(0..u64::from(depth / 2));
+                there_and_back.iterations(0..u64::from(depth / 2))
             }
             Task::Diagonal => {
                 let step = over(MATRIX_SIDE, 256).in_out(y).iteration(Element::U32);
-                return runtime.sequence().then(step).iterations(0..u64::from(*depth));
+                runtime.sequence().then(step).iterations(0..u64::from(*depth))
             }
-        };
-        if is_cuda { saxpy.scalar(*count as u32) } else { saxpy }.into()
+        }
     }
 
     /// One operation, which need not be unanimous.

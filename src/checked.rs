@@ -58,8 +58,7 @@ impl Cycle {
         values: &[T],
         digest: Digest,
     ) -> Result<()> {
-        let bytes = Some(cast_slice(values));
-        buffer.writing_checked(bytes, Some(digest), self.deadline)?.wait().map(drop)
+        self.write_bytes(buffer, cast_slice(values), Some(digest))
     }
 
     /// As [`Buffer::write_checked_async`].

@@ -1,4 +1,4 @@
-use crate::{Buffer, Bytes, RawBuffer, Receipt, Result, Sequence};
+use crate::{Buffer, Bytes, Digest, RawBuffer, Receipt, Result, Sequence};
 use std::time::Instant;
 use tercet_backends::Number;
 
@@ -28,12 +28,17 @@ impl Cycle {
 
     /// As [`Buffer::write`].
     pub fn write<T: Number>(&self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
-        self.write_bytes(buffer, bytemuck::cast_slice(values))
+        self.write_bytes(buffer, bytemuck::cast_slice(values), None)
     }
 
-    /// As [`RawBuffer::write_bytes`].
-    pub fn write_bytes(&self, buffer: &RawBuffer, bytes: &[u8]) -> Result<()> {
-        buffer.writing(Some(bytes), self.deadline)?.wait().map(drop)
+    /// As [`RawBuffer::write_bytes`], or with a digest as [`RawBuffer::write_bytes_checked`].
+    pub fn write_bytes(
+        &self,
+        buffer: &RawBuffer,
+        bytes: &[u8],
+        digest: Option<Digest>,
+    ) -> Result<()> {
+        buffer.writing_checked(Some(bytes), digest, self.deadline)?.wait().map(drop)
     }
 
     /// As [`RawBuffer::read_bytes`].

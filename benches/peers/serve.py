@@ -28,15 +28,15 @@ def time_round(operate: Callable[[], None], seconds: float) -> list[float]:
     return times
 
 
-def serve(open_side: Callable[[str, Values, Values], Side]) -> None:
-    """`open_side` takes the kernel's name and its two inputs."""
+def serve(open_side: Callable[[str, str, Values, Values], Side]) -> None:
+    """`open_side` takes the variant, the kernel's name and its two inputs."""
     sides: dict[str, Side] = {}
     print(flush=True)
     for line in sys.stdin:
         match line.split():
-            case ["open", name, _, kernel, count, _, path]:
+            case ["open", name, variant, kernel, count, _, path]:
                 x, y = np.fromfile(path, np.float32, 2 * int(count)).reshape(2, -1)
-                sides[name] = open_side(kernel, x, y)
+                sides[name] = open_side(variant, kernel, x, y)
                 print(flush=True)
             case ["time", name, seconds]:
                 times = time_round(sides[name].operate, float(seconds))

@@ -36,7 +36,7 @@ class Replica:
 
 
 class Side:
-    def __init__(self, _kernel: str, x: Values, y: Values) -> None:
+    def __init__(self, _variant: str, _kernel: str, x: Values, y: Values) -> None:
         first, second, third = POCL.get_devices()
         self.replicas = [Replica(device, x, y) for device in (first, second, third)]
 

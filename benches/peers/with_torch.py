@@ -5,7 +5,7 @@ from serve import Values, serve
 
 
 class Side:
-    def __init__(self, kernel: str, x: Values, y: Values) -> None:
+    def __init__(self, _variant: str, kernel: str, x: Values, y: Values) -> None:
         self.x, y_on_gpu = torch.from_numpy(x).cuda(), torch.from_numpy(y).cuda()
         self.outputs = [y_on_gpu.clone() for _ in range(3)]
         self.addends = self.outputs if kernel == "chain" else [y_on_gpu] * 3

@@ -1,5 +1,6 @@
 //! Every row of the benchmark, with its targets.
 
+mod bindings;
 mod command;
 mod faults;
 mod footprint;
@@ -74,6 +75,9 @@ pub fn all() -> Vec<Row> {
         row("gpu/deadline", |bench| faults::deadline(bench, Cuda, 5)),
         row("gpu/recovery", move |bench| faults::recovery(bench, chain(512 * MIB))),
         row("gpu/idle", |bench| footprint::idle(bench, Cuda)),
+        row("gpu/from-c", move |bench| bindings::added(bench, bindings::C, Cuda, saxpy(4 * KIB))),
+        row("gpu/from-python", move |bench| bindings::added(bench, bindings::PYTHON, Cuda, saxpy(4 * KIB))),
+        row("gpu/from-python/torch", move |bench| bindings::python_against_torch(bench, saxpy(4 * KIB))),
         row("gpu/command", command::devices),
         race("cpu/saxpy/4KiB", saxpy(4 * KIB), &pocl),
         race("cpu/saxpy/100004B", saxpy(100_004), &pocl),
@@ -87,6 +91,8 @@ pub fn all() -> Vec<Row> {
         row("cpu/deadline", |bench| faults::deadline(bench, Native, 40)),
         row("cpu/idle", |bench| footprint::idle(bench, Native)),
         row("cpu/memory", move |bench| footprint::memory(bench, 64 * MIB)),
+        row("cpu/from-c", move |bench| bindings::added(bench, bindings::C, Native, saxpy(4 * KIB))),
+        row("cpu/from-python", move |bench| bindings::added(bench, bindings::PYTHON, Native, saxpy(4 * KIB))),
         row("cpu/command", command::example),
     ]
 }

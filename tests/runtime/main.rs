@@ -17,6 +17,7 @@ mod masking;
 mod monitoring;
 mod policies;
 mod quarantine;
+mod scenarios;
 mod selection;
 mod sequences;
 mod storm;

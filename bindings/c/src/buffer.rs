@@ -1,0 +1,151 @@
+//! Making, writing and reading buffers.
+
+use crate::error::{guard, tercet_status};
+use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_runtime};
+use crate::pointer::{slice, start, tercet_text};
+use std::ffi::c_void;
+use tercet::dynamic::{AnyBuffer, element};
+use tercet::{Digest, Error, Field};
+
+/// A run of numbers of one type inside a struct.
+#[repr(C)]
+pub struct tercet_field {
+    element: tercet_text,
+    offset: u32,
+    /// 1, or the length of an array member.
+    count: u32,
+}
+
+/// Makes a buffer of `count` elements that holds a copy of `data`, or zeros if that is NULL.
+/// Receipts and errors call it `name`. An element is "bool", "i8" to "u64", "f16", "f32", "f64",
+/// "c64", "c128", or "structN" for a struct of N bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_buffer_new(
+    runtime: tercet_runtime,
+    name: tercet_text,
+    element_type: tercet_text,
+    count: usize,
+    data: *const c_void,
+    out: Option<&mut tercet_buffer>,
+) -> tercet_status {
+    let make = || {
+        let (runtime, name) = (runtime.get()?, name.required("name")?);
+        let element = element(element_type.required("element_type")?)?;
+        if data.is_null() {
+            return runtime.zero_bytes(name, element, count as u64);
+        }
+        // SAFETY: the caller's promise.
+        let bytes =
+            unsafe { slice("data", data.cast(), count.saturating_mul(element.size() as usize)) }?;
+        runtime.upload_bytes(name, element, bytes)
+    };
+    guard(|| Handle::give(out, || make().map(AnyBuffer::Voted)))
+}
+
+/// Makes working memory for the launches of one sequence. It is not voted on and cannot be read,
+/// and its first use in each sequence must be as an output.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_scratch_new(
+    runtime: tercet_runtime,
+    name: tercet_text,
+    element_type: tercet_text,
+    count: usize,
+    out: Option<&mut tercet_buffer>,
+) -> tercet_status {
+    let make = || {
+        let element = element(element_type.required("element_type")?)?;
+        runtime.get()?.scratch(name.required("name")?, element, count as u64)
+    };
+    guard(|| Handle::give(out, || make().map(AnyBuffer::Scratch)))
+}
+
+/// Says what a buffer's structs are made of, so that a tolerance applies to their floats.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_buffer_set_fields(
+    buffer: tercet_buffer,
+    fields: *const tercet_field,
+    count: usize,
+) -> tercet_status {
+    let field = |it: &tercet_field| {
+        Ok(Field {
+            offset: it.offset,
+            element: element(it.element.required("element")?)?,
+            count: it.count,
+        })
+    };
+    guard(|| {
+        // SAFETY: the caller's promise.
+        let fields = unsafe { slice("fields", fields, count) }?.iter().map(field);
+        buffer.get()?.voted()?.set_fields(&fields.collect::<Result<Vec<_>, Error>>()?)
+    })
+}
+
+/// Replaces a buffer's contents. `size` must be its size in bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_write(
+    buffer: tercet_buffer,
+    data: *const c_void,
+    size: usize,
+) -> tercet_status {
+    // SAFETY: the same promise.
+    unsafe { tercet_cycle_write(tercet_cycle::default(), buffer, data, size, std::ptr::null()) }
+}
+
+/// Copies out a buffer's contents, once they are verified on the host. `size` must be its size in
+/// bytes. After an error `data` is untouched.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_read(
+    buffer: tercet_buffer,
+    data: *mut c_void,
+    size: usize,
+) -> tercet_status {
+    // SAFETY: the same promise.
+    unsafe { tercet_cycle_read(tercet_cycle::default(), buffer, data, size) }
+}
+
+/// `tercet_write`, within a cycle, which may be null. Unless `digest` is NULL, it is the 32 bytes of
+/// BLAKE3 that the data's producer took, and other data is refused with `TERCET_MISMATCH`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_cycle_write(
+    cycle: tercet_cycle,
+    buffer: tercet_buffer,
+    data: *const c_void,
+    size: usize,
+    digest: *const u8,
+) -> tercet_status {
+    guard(|| {
+        // SAFETY: the caller's promise.
+        let (bytes, digest) =
+            unsafe { (slice("data", data.cast(), size)?, digest.cast::<[u8; 32]>().as_ref()) };
+        cycle.or_none()?.write_bytes(buffer.get()?.voted()?, bytes, digest.copied().map(Digest))
+    })
+}
+
+/// `tercet_read`, within a cycle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_cycle_read(
+    cycle: tercet_cycle,
+    buffer: tercet_buffer,
+    data: *mut c_void,
+    size: usize,
+) -> tercet_status {
+    guard(|| {
+        let (to, buffer) = (start("data", data.cast::<u8>(), size)?, buffer.get()?);
+        let bytes = cycle.or_none()?.read_bytes(buffer.voted()?)?;
+        if bytes.len() != size {
+            return Err(Error::invalid(format!(
+                "`size` is {size}, and the buffer has {} bytes",
+                bytes.len()
+            )));
+        }
+        // SAFETY: the caller promises room for `size` bytes, which need not be initialised.
+        unsafe { to.cast_mut().copy_from_nonoverlapping(bytes.as_ptr(), size) };
+        Ok(())
+    })
+}
+
+/// Frees a buffer. A call that is using it is not disturbed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_buffer_free(buffer: tercet_buffer) -> tercet_status {
+    guard(|| buffer.free())
+}

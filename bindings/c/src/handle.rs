@@ -1,0 +1,147 @@
+//! Handles are numbers that are never used twice, so a stale one is an error and not a wild pointer.
+
+use crate::pointer::given;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use tercet::dynamic::AnyBuffer;
+use tercet::{Cycle, Error, Kernel, Receipt, Result, Runtime};
+
+/// Runs kernels redundantly.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tercet_runtime {
+    id: u64,
+}
+
+/// A kernel that is built and ready on its lanes.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tercet_kernel {
+    id: u64,
+}
+
+/// Data that stays on the lanes between launches.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tercet_buffer {
+    id: u64,
+}
+
+/// The record of a launch.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tercet_receipt {
+    id: u64,
+}
+
+/// One deadline for several calls.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tercet_cycle {
+    id: u64,
+}
+
+struct Table {
+    last_id: u64,
+    runtimes: BTreeMap<u64, Runtime>,
+    kernels: BTreeMap<u64, Kernel>,
+    buffers: BTreeMap<u64, AnyBuffer>,
+    receipts: BTreeMap<u64, Receipt>,
+    cycles: BTreeMap<u64, Cycle>,
+}
+
+fn table() -> MutexGuard<'static, Table> {
+    static TABLE: Mutex<Table> = Mutex::new(Table {
+        last_id: 0,
+        runtimes: BTreeMap::new(),
+        kernels: BTreeMap::new(),
+        buffers: BTreeMap::new(),
+        receipts: BTreeMap::new(),
+        cycles: BTreeMap::new(),
+    });
+    // A child must not inherit the lock from a thread that it does not have.
+    thread_local!(static FORKING: Cell<Option<MutexGuard<'static, Table>>> = const { Cell::new(None) });
+    extern "C" fn before() {
+        let _ = FORKING.try_with(|held| held.set(TABLE.lock().ok()));
+    }
+    extern "C" fn after() {
+        let _ = FORKING.try_with(Cell::take);
+    }
+    static GUARDED: Once = Once::new();
+    GUARDED.call_once(|| {
+        // SAFETY: the handlers take and release one lock, under which nothing forks.
+        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    });
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub trait Handle: Copy + Default {
+    type Object;
+
+    fn new(object: Self::Object) -> Self;
+    fn is_null(self) -> bool;
+    fn get(self) -> Result<Self::Object>;
+    /// Makes the handle stale. The object is dropped outside the lock, since that may take long.
+    fn take(self) -> Result<Self::Object>;
+
+    /// Freeing the null handle does nothing, as with `free`.
+    fn free(self) -> Result<()> {
+        if self.is_null() { Ok(()) } else { self.take().map(drop) }
+    }
+
+    /// Makes `out` the null handle, and then that of what `make` gives.
+    fn give(out: Option<&mut Self>, make: impl FnOnce() -> Result<Self::Object>) -> Result<()> {
+        let out = given("out", out)?;
+        *out = Self::default();
+        make().map(|object| *out = Self::new(object))
+    }
+}
+
+fn refusal(what: &str, id: u64) -> Error {
+    let problem = if id == 0 { "is null" } else { "was freed, or is not one" };
+    Error::invalid(format!("the {what} handle {problem}"))
+}
+
+macro_rules! handles {
+    ($($handle:ident: $object:ty, $shelf:ident;)+) => {$(
+        impl Handle for $handle {
+            type Object = $object;
+
+            fn new(object: $object) -> Self {
+                let mut table = table();
+                table.last_id += 1;
+                let id = table.last_id;
+                table.$shelf.insert(id, object);
+                Self { id }
+            }
+
+            fn is_null(self) -> bool {
+                self.id == 0
+            }
+
+            fn get(self) -> Result<$object> {
+                table().$shelf.get(&self.id).cloned().ok_or_else(|| refusal(stringify!($handle), self.id))
+            }
+
+            fn take(self) -> Result<$object> {
+                table().$shelf.remove(&self.id).ok_or_else(|| refusal(stringify!($handle), self.id))
+            }
+        }
+    )+};
+}
+
+handles! {
+    tercet_runtime: Runtime, runtimes;
+    tercet_kernel: Kernel, kernels;
+    tercet_buffer: AnyBuffer, buffers;
+    tercet_receipt: Receipt, receipts;
+    tercet_cycle: Cycle, cycles;
+}
+
+impl tercet_cycle {
+    /// The null cycle sets no deadline.
+    pub fn or_none(self) -> Result<Cycle> {
+        if self.is_null() { Ok(Cycle::default()) } else { self.get() }
+    }
+}

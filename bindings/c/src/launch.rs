@@ -1,0 +1,195 @@
+//! Launches, sequences and their receipts.
+
+use crate::error::{guard, tercet_status};
+use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_kernel, tercet_receipt};
+use crate::pointer::{give_text, given, json, slice, tercet_text};
+use smallvec::SmallVec;
+use std::ffi::{c_char, c_void};
+use tercet::dynamic::{Argument, element};
+use tercet::{Error, Kernel, Launch, Receipt, Result, Sequence, Shape};
+
+/// The kinds of argument.
+pub const TERCET_ARG_SCALAR: u32 = 1;
+pub const TERCET_ARG_IN: u32 = 2;
+pub const TERCET_ARG_OUT: u32 = 3;
+pub const TERCET_ARG_INOUT: u32 = 4;
+pub const TERCET_ARG_LOCAL: u32 = 5;
+pub const TERCET_ARG_STRUCT: u32 = 6;
+pub const TERCET_ARG_STATUS: u32 = 7;
+pub const TERCET_ARG_ITERATION: u32 = 8;
+
+/// One argument. Make it with `tercet_in`, `tercet_f32` or another function at the end of this file.
+#[repr(C)]
+pub struct tercet_arg {
+    kind: u32,
+    name: tercet_text,
+    element: tercet_text,
+    buffer: tercet_buffer,
+    data: *const c_void,
+    size: usize,
+    value: [u8; 8],
+}
+
+impl tercet_arg {
+    /// # Safety
+    /// Its pointers are null or valid.
+    unsafe fn argument(&self) -> Result<Argument> {
+        let element = || element(self.element.required("element")?);
+        let too_large = || Error::invalid(format!("an argument cannot have {} bytes", self.size));
+        Ok(match self.kind {
+            TERCET_ARG_SCALAR => {
+                Argument::value(element()?, self.value.get(..self.size).ok_or_else(too_large)?)
+            }
+            TERCET_ARG_IN => Argument::Input(self.buffer.get()?),
+            TERCET_ARG_OUT => Argument::Output(self.buffer.get()?),
+            TERCET_ARG_INOUT => Argument::InOut(self.buffer.get()?),
+            TERCET_ARG_LOCAL => Argument::Local(self.size.try_into().map_err(|_| too_large())?),
+            TERCET_ARG_STRUCT => {
+                // SAFETY: as required.
+                Argument::Struct(unsafe { slice("data", self.data.cast(), self.size) }?.into())
+            }
+            TERCET_ARG_STATUS => Argument::Status,
+            TERCET_ARG_ITERATION => Argument::Iteration(element()?),
+            kind => return Err(Error::invalid(format!("{kind} is no kind of argument"))),
+        })
+    }
+}
+
+/// One launch. Its range is `global` work-items, in work-groups of `local` if that is given; or
+/// `grid` work-groups of `block`, as CUDA counts.
+#[repr(C)]
+pub struct tercet_launch {
+    kernel: tercet_kernel,
+    args: *const tercet_arg,
+    arg_count: usize,
+    /// How many of each array's sizes count, with 0 meaning one. The others must be 0.
+    dims: usize,
+    global: [u64; 3],
+    local: [u64; 3],
+    grid: [u64; 3],
+    block: [u64; 3],
+}
+
+/// A launch whose handles have been looked up.
+struct Held<'a> {
+    kernel: Kernel,
+    shape: Shape,
+    args: SmallVec<[(Option<&'a str>, Argument); 8]>,
+}
+
+impl tercet_launch {
+    fn shape(&self) -> Result<Shape> {
+        let (all, dims) = ([&self.global, &self.local, &self.grid, &self.block], self.dims.max(1));
+        if dims > 3 || all.iter().flat_map(|sizes| sizes.iter().skip(dims)).any(|&size| size > 0) {
+            return Err(Error::invalid("`dims` must be the number of sizes in the range, 1 to 3"));
+        }
+        let [global, local, grid, block] =
+            all.map(|sizes| sizes.get(..dims).filter(|_| *sizes != [0; 3]));
+        tercet::dynamic::shape(global, local, grid, block)
+    }
+
+    /// # Safety
+    /// Its pointers are null or valid.
+    unsafe fn hold(&self) -> Result<Held<'_>> {
+        let mut held =
+            Held { kernel: self.kernel.get()?, shape: self.shape()?, args: SmallVec::new() };
+        // SAFETY: as required.
+        for arg in unsafe { slice("args", self.args, self.arg_count) }? {
+            // SAFETY: as required.
+            held.args.push((arg.name.optional("name")?, unsafe { arg.argument() }?));
+        }
+        Ok(held)
+    }
+}
+
+impl Held<'_> {
+    fn launch(&self) -> Launch<'_> {
+        let launch = self.kernel.launch_shape(self.shape);
+        self.args.iter().fold(launch, |launch, (name, argument)| launch.argument(*name, argument))
+    }
+}
+
+/// Launches that are voted on once, at the end, and commit or roll back together.
+#[repr(C)]
+pub struct tercet_sequence {
+    launches: *const tercet_launch,
+    launch_count: usize,
+    /// They all run this many times, with 0 meaning once.
+    repeat: u64,
+    /// What `tercet_iteration` gives the first time.
+    first_iteration: u64,
+    /// The cycle that it is part of, or the null handle.
+    cycle: tercet_cycle,
+}
+
+fn conclude(
+    out: Option<&mut tercet_receipt>,
+    run: impl FnOnce() -> Result<Receipt>,
+) -> tercet_status {
+    guard(|| if out.is_some() { Handle::give(out, run) } else { run().map(drop) })
+}
+
+/// Runs a launch, and returns as soon as a quorum agrees. `receipt` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_run(
+    launch: Option<&tercet_launch>,
+    receipt: Option<&mut tercet_receipt>,
+) -> tercet_status {
+    // SAFETY: the caller's promise.
+    conclude(receipt, || unsafe { given("launch", launch)?.hold() }?.launch().run())
+}
+
+/// Checks a launch's range and arguments, and runs nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_check(launch: Option<&tercet_launch>) -> tercet_status {
+    // SAFETY: the caller's promise.
+    guard(|| unsafe { given("launch", launch)?.hold() }?.launch().check())
+}
+
+/// Runs a sequence, and returns as soon as a quorum agrees. `receipt` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_run_sequence(
+    sequence: Option<&tercet_sequence>,
+    receipt: Option<&mut tercet_receipt>,
+) -> tercet_status {
+    conclude(receipt, || {
+        let &tercet_sequence { launches, launch_count, repeat, first_iteration, cycle } =
+            given("sequence", sequence)?;
+        // SAFETY: the caller's promise, for the array and for what its launches point to.
+        let held = unsafe { slice("launches", launches, launch_count)?.iter().map(|it| it.hold()) };
+        let held = held.collect::<Result<SmallVec<[_; 1]>>>()?;
+        let end = first_iteration.checked_add(repeat.max(1));
+        let end = end.ok_or_else(|| Error::invalid("the iterations overflow"))?;
+        cycle
+            .or_none()?
+            .run(Sequence::of(held.iter().map(Held::launch))?.iterations(first_iteration..end))
+    })
+}
+
+/// Whether a full set of lanes agreed at the first attempt, with nothing else to report. It waits
+/// for late ballots.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_receipt_is_routine(
+    receipt: tercet_receipt,
+    out: Option<&mut bool>,
+) -> tercet_status {
+    guard(|| {
+        *given("out", out)? = receipt.get()?.is_routine();
+        Ok(())
+    })
+}
+
+/// The record, as one of a receipt file's `launches`. It waits for late ballots. `free` the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_receipt_json(
+    receipt: tercet_receipt,
+    out: Option<&mut *mut c_char>,
+) -> tercet_status {
+    guard(|| give_text(out, || Ok(json(receipt.get()?.report()))))
+}
+
+/// Frees a receipt.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_receipt_free(receipt: tercet_receipt) -> tercet_status {
+    guard(|| receipt.free())
+}

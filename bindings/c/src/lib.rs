@@ -1,0 +1,13 @@
+//! Tercet's C interface. `include/tercet.h` is generated from this crate, comments and all.
+//!
+//! Every function has one safety contract, which the header states: each pointer is null, or is
+//! valid for its type and count until the call returns.
+#![expect(non_camel_case_types, reason = "these are the names in C")]
+
+mod buffer;
+mod error;
+mod handle;
+mod kernel;
+mod launch;
+mod pointer;
+mod runtime;

@@ -1,0 +1,164 @@
+//! Opening a runtime, asking it about its devices, and injecting faults.
+
+use crate::error::{guard, tercet_status};
+use crate::handle::{Handle, tercet_cycle, tercet_runtime};
+use crate::pointer::{give_text, given, json, tercet_text};
+use std::ffi::c_char;
+use std::time::{Duration, Instant};
+use tercet::{Builder, Cycle, Error, Policy, Result, Runtime};
+
+/// The choices that go into a runtime. Zeros are the defaults.
+#[repr(C)]
+pub struct tercet_options {
+    /// The policy as a file, or as its text.
+    policy_file: tercet_text,
+    policy_toml: tercet_text,
+    /// Backends and device ids to use, separated by commas; `!x` excludes.
+    devices: tercet_text,
+    /// Backends and device ids to rank first, separated by commas.
+    prefer: tercet_text,
+    /// The folder of the quarantine ledger.
+    state: tercet_text,
+    /// The folder in which compiled kernels are kept.
+    cache: tercet_text,
+    /// Replaces the devices with this many CPU workers that count as separate ones.
+    virtual_devices: u32,
+    /// Uses no ledger.
+    stateless: bool,
+}
+
+impl tercet_options {
+    fn builder(&self) -> Result<Builder> {
+        let policy = match (self.policy_file.path(), self.policy_toml.optional("policy_toml")?) {
+            (None, None) => Policy::default(),
+            (Some(path), None) => Policy::load(path)?,
+            (None, Some(text)) => Policy::from_toml(text)?,
+            _ => return Err(Error::invalid("give `policy_file` or `policy_toml`, not both")),
+        };
+        let mut builder = Runtime::builder().policy(policy);
+        builder = self.devices.optional("devices")?.into_iter().fold(builder, Builder::devices);
+        builder = self.prefer.optional("prefer")?.into_iter().fold(builder, Builder::prefer);
+        builder = self.cache.path().into_iter().fold(builder, Builder::cache);
+        if self.virtual_devices > 0 {
+            builder = builder.virtual_devices(self.virtual_devices as usize);
+        }
+        match (self.state.path(), self.stateless) {
+            (Some(_), true) => Err(Error::invalid("give `state` or `stateless`, not both")),
+            (None, true) => Ok(builder.stateless()),
+            (state, false) => Ok(state.into_iter().fold(builder, Builder::state)),
+        }
+    }
+}
+
+/// The library's version, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// Finds the devices, and reads the ledger. `options` may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_open(
+    options: Option<&tercet_options>,
+    out: Option<&mut tercet_runtime>,
+) -> tercet_status {
+    let builder = || options.map_or_else(|| Ok(Runtime::builder()), tercet_options::builder);
+    guard(|| Handle::give(out, || builder()?.open()))
+}
+
+/// Ends the workers and frees the handle. Calls under way, and later ones on the runtime's kernels
+/// and buffers, fail with `TERCET_CANCELLED`. Those handles must still be freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_close(runtime: tercet_runtime) -> tercet_status {
+    guard(|| if runtime.is_null() { Ok(()) } else { runtime.take().map(|it| it.shutdown()) })
+}
+
+/// Waits for late ballots, repairs, restarts and the ledger.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_settle(runtime: tercet_runtime) -> tercet_status {
+    guard(|| runtime.get()?.settle())
+}
+
+/// The devices and their health, as `tercet devices --json` prints them. `free` the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_devices_json(
+    runtime: tercet_runtime,
+    out: Option<&mut *mut c_char>,
+) -> tercet_status {
+    guard(|| give_text(out, || Ok(json(runtime.get()?.inventory()))))
+}
+
+/// How a device or a lane stands: "healthy", "unknown", "suspect", "quarantined", "probation" or
+/// "lost". `free` the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_health(
+    runtime: tercet_runtime,
+    id: tercet_text,
+    out: Option<&mut *mut c_char>,
+) -> tercet_status {
+    guard(|| give_text(out, || Ok(runtime.get()?.health(id.required("id")?)?.to_string())))
+}
+
+/// Ends a device's or a lane's quarantine, if it passes its known-answer test.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_release(runtime: tercet_runtime, id: tercet_text) -> tercet_status {
+    guard(|| runtime.get()?.release(id.required("id")?))
+}
+
+/// Votes, latencies, recoveries and health, as OpenMetrics text. `free` the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_metrics(
+    runtime: tercet_runtime,
+    out: Option<&mut *mut c_char>,
+) -> tercet_status {
+    guard(|| give_text(out, || Ok(runtime.get()?.metrics())))
+}
+
+/// Begins a cycle that must be over in this many nanoseconds. 0 takes the policy's
+/// `[deadline] cycle`.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_cycle_begin(
+    runtime: tercet_runtime,
+    nanoseconds: u64,
+    out: Option<&mut tercet_cycle>,
+) -> tercet_status {
+    let own = || Cycle::until(Instant::now() + Duration::from_nanos(nanoseconds));
+    guard(|| {
+        Handle::give(out, || {
+            runtime.get().map(|it| if nanoseconds == 0 { it.cycle() } else { own() })
+        })
+    })
+}
+
+/// Frees a cycle's handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_cycle_free(cycle: tercet_cycle) -> tercet_status {
+    guard(|| cycle.free())
+}
+
+/// Injects a fault, such as "bitflip:lane=1". It fires in the next launch unless it says otherwise.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_inject(runtime: tercet_runtime, fault: tercet_text) -> tercet_status {
+    guard(|| runtime.get()?.inject(fault.required("fault")?.parse()?))
+}
+
+/// How often an injected fault has fired. They count from 0, in the order of their injection.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_fault_fired(
+    runtime: tercet_runtime,
+    fault: usize,
+    out: Option<&mut u64>,
+) -> tercet_status {
+    guard(|| {
+        let fired = runtime.get()?.faults_fired().get(fault).copied();
+        *given("out", out)? =
+            fired.ok_or_else(|| Error::invalid(format!("there is no fault {fault}")))?;
+        Ok(())
+    })
+}
+
+/// Removes every injected fault.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_clear_faults(runtime: tercet_runtime) -> tercet_status {
+    guard(|| runtime.get().map(|it| it.clear_faults()))
+}

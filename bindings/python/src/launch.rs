@@ -1,0 +1,161 @@
+//! Kernels, their arguments, launches and receipts.
+
+use crate::json;
+use crate::wait::{exception, waiting};
+use pyo3::prelude::*;
+use pyo3::types::PyFloat;
+use smallvec::SmallVec;
+use tercet::dynamic::{self, AnyBuffer, Literal, Parameters, element};
+use tercet::{Error, Shape};
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Buffer(pub AnyBuffer);
+
+#[pymethods]
+impl Buffer {
+    /// It as an input, as an output, and as both.
+    fn arguments(&self) -> (Argument, Argument, Argument) {
+        use dynamic::Argument::{InOut, Input, Output};
+        [Input, Output, InOut].map(|access| Argument(access(self.0.clone()))).into()
+    }
+}
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Argument(dynamic::Argument);
+
+#[pymethods]
+impl Argument {
+    #[staticmethod]
+    fn value(element_type: &str, data: &[u8]) -> PyResult<Self> {
+        Ok(Self(dynamic::Argument::value(element(element_type).map_err(exception)?, data)))
+    }
+
+    #[staticmethod]
+    fn local(size: u32) -> Self {
+        Self(dynamic::Argument::Local(size))
+    }
+
+    #[staticmethod]
+    fn status() -> Self {
+        Self(dynamic::Argument::Status)
+    }
+
+    #[staticmethod]
+    fn iteration(element_type: &str) -> PyResult<Self> {
+        Ok(Self(dynamic::Argument::Iteration(element(element_type).map_err(exception)?)))
+    }
+}
+
+/// A range's sizes, from one number or several.
+struct Sizes(SmallVec<[u64; 3]>);
+
+impl Sizes {
+    fn of(given: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        if given.is_none() {
+            return Ok(None);
+        }
+        let sizes = match given.is_instance_of::<pyo3::types::PyInt>() {
+            true => given.extract().map(|size| [size].into_iter().collect()),
+            false => match given.try_iter() {
+                // One more than a range can have is enough to have it refused.
+                Ok(sizes) => sizes.take(4).map(|size| size?.extract()).collect(),
+                Err(_) => given.extract().map(|size| [size].into_iter().collect()),
+            },
+        };
+        let refusal =
+            |_| exception(Error::invalid(format!("{given} is no size: give 1 to 3 whole numbers")));
+        sizes.map(|sizes| Some(Self(sizes))).map_err(refusal)
+    }
+}
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Kernel {
+    kernel: tercet::Kernel,
+    parameters: Parameters,
+}
+
+impl Kernel {
+    pub fn new(kernel: tercet::Kernel) -> Self {
+        Self { parameters: kernel.parameters(), kernel }
+    }
+}
+
+#[pymethods]
+impl Kernel {
+    /// `names` is empty, or has one for each argument. `sizes` are global, local, grid and block.
+    fn launch(
+        &self,
+        args: Vec<Bound<'_, PyAny>>,
+        names: Vec<String>,
+        sizes: [Bound<'_, PyAny>; 4],
+    ) -> PyResult<Launch> {
+        let [global, local, grid, block] = sizes.each_ref().map(Sizes::of);
+        let sizes = [global?, local?, grid?, block?];
+        let [global, local, grid, block] = sizes.each_ref().map(|it| it.as_ref().map(|it| &*it.0));
+        let shape = dynamic::shape(global, local, grid, block).map_err(exception)?;
+        let mut arguments = SmallVec::new();
+        for (at, arg) in args.iter().enumerate() {
+            let argument = if let Ok(argument) = arg.cast::<Argument>() {
+                argument.get().0.clone()
+            } else {
+                let literal = match arg.cast::<PyFloat>() {
+                    Ok(float) => Literal::Float(float.value()),
+                    Err(_) => Literal::Integer(arg.extract().map_err(|_| {
+                        exception(Error::invalid(format!("argument {} is too large", at + 1)))
+                    })?),
+                };
+                let scalar =
+                    self.parameters.fit(literal, names.get(at).map(String::as_str), &arguments);
+                dynamic::Argument::Scalar(scalar.map_err(exception)?)
+            };
+            arguments.push(argument);
+        }
+        Ok(Launch { kernel: self.kernel.clone(), shape, arguments, names })
+    }
+
+    fn concurrent_groups(&self, size: u64, local_memory: u64) -> u64 {
+        self.kernel.concurrent_groups(size, local_memory)
+    }
+}
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Launch {
+    kernel: tercet::Kernel,
+    shape: Shape,
+    arguments: SmallVec<[dynamic::Argument; 8]>,
+    names: Vec<String>,
+}
+
+impl Launch {
+    pub fn begin(&self) -> tercet::Launch<'_> {
+        let mut names = self.names.iter().map(String::as_str);
+        let launch = self.kernel.launch_shape(self.shape);
+        self.arguments
+            .iter()
+            .fold(launch, |launch, argument| launch.argument(names.next(), argument))
+    }
+}
+
+#[pymethods]
+impl Launch {
+    fn run(&self, py: Python<'_>) -> PyResult<Receipt> {
+        waiting(py, || self.begin().run().map(Receipt))
+    }
+
+    fn check(&self, py: Python<'_>) -> PyResult<()> {
+        waiting(py, || self.begin().check())
+    }
+}
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Receipt(pub tercet::Receipt);
+
+#[pymethods]
+impl Receipt {
+    /// The record as JSON, and whether it is routine.
+    fn report(&self, py: Python<'_>) -> PyResult<(String, bool)> {
+        // If the wait is cut short, the signal's exception is raised in place of a result.
+        let report = || (json(self.0.report()), self.0.is_routine());
+        waiting(py, || Ok(self.0.wait_unless_interrupted().then(report).unwrap_or_default()))
+    }
+}

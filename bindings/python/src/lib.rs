@@ -1,0 +1,28 @@
+//! `tercet._native`: the runtime's handles, for the Python package beside it to dress up.
+
+mod launch;
+mod runtime;
+mod wait;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::launch::{Argument, Buffer, Kernel, Launch, Receipt};
+    #[pymodule_export]
+    use crate::runtime::{Cycle, Runtime};
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn find_wheels_in(folders: Vec<std::path::PathBuf>) {
+        tercet::find_wheels_in(&folders);
+    }
+}
+
+fn json(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).to_string()
+}

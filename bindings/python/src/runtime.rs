@@ -1,0 +1,253 @@
+//! The runtime, and cycles.
+
+use crate::json;
+use crate::launch::{Buffer, Kernel, Launch, Receipt};
+use crate::wait::{exception, is_interrupted, waiting};
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use tercet::dynamic::{AnyBuffer, Contents, Foreign, element};
+use tercet::{Builder, Digest, Error, Field, Need, Policy, Sequence, Source, Tolerance};
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Options {
+    policy_file: Option<PathBuf>,
+    policy_toml: Option<String>,
+    devices: Option<String>,
+    prefer: Option<String>,
+    state: Option<PathBuf>,
+    stateless: bool,
+    cache: Option<PathBuf>,
+    virtual_devices: Option<usize>,
+}
+
+impl Options {
+    pub fn policy(&self) -> tercet::Result<Policy> {
+        let from_text = || Policy::from_toml(self.policy_toml.as_deref().unwrap_or_default());
+        Ok(self.policy_file.as_ref().map_or_else(from_text, Policy::load)?)
+    }
+
+    pub fn builder(&self, policy: Policy) -> Builder {
+        let mut builder = tercet::Runtime::builder().policy(policy).interrupt(is_interrupted);
+        builder = self.devices.as_deref().into_iter().fold(builder, Builder::devices);
+        builder = self.prefer.as_deref().into_iter().fold(builder, Builder::prefer);
+        builder = self.state.iter().fold(builder, Builder::state);
+        builder = self.cache.iter().fold(builder, Builder::cache);
+        builder = self.virtual_devices.into_iter().fold(builder, Builder::virtual_devices);
+        if self.stateless { builder.stateless() } else { builder }
+    }
+}
+
+#[derive(FromPyObject)]
+enum Form {
+    Bytes(PyBackedBytes),
+    File(PathBuf),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Description {
+    name: String,
+    forms: Vec<(String, Form)>,
+    entry: Option<String>,
+    defines: Vec<(String, String)>,
+    needs: Vec<String>,
+    signature: Vec<String>,
+    processor: Option<String>,
+    within: Option<(f64, f64)>,
+    ulp: Option<u32>,
+    fast_floats: bool,
+}
+
+impl Description {
+    fn source(self) -> tercet::Result<Source> {
+        let signature: Vec<_> = self.signature.iter().map(String::as_str).collect();
+        let foreign = Foreign { signature: &signature, processor: self.processor.as_deref() };
+        let mut source = self.entry.into_iter().fold(Source::named(self.name), Source::entry);
+        for (kind, form) in &self.forms {
+            let contents = match form {
+                Form::Bytes(bytes) => Contents::Bytes(bytes),
+                Form::File(path) => Contents::File(path),
+            };
+            source = source.form(kind, contents, foreign)?;
+        }
+        for (name, value) in self.defines {
+            source = source.define(name, value);
+        }
+        for need in self.needs {
+            source = source.needs(need.parse::<Need>().map_err(Error::invalid)?);
+        }
+        if self.fast_floats {
+            source = source.fast_floats();
+        }
+        let within = self.within.map(|(rel, abs)| Tolerance::Within { rel, abs });
+        Ok(within.or(self.ulp.map(Tolerance::Ulp)).into_iter().fold(source, Source::tolerance))
+    }
+}
+
+/// The memory of a flat array of bytes, which stays where it is while `array` is held.
+fn memory(array: &PyBuffer<u8>) -> PyResult<std::ptr::NonNull<[u8]>> {
+    array.as_slice_ptr().ok_or_else(|| PyBufferError::new_err("the array is not contiguous"))
+}
+
+fn bytes(array: &PyBuffer<u8>) -> PyResult<&[u8]> {
+    // SAFETY: the memory outlives `array`. As with NumPy's own functions that release the GIL,
+    // other threads must leave it alone meanwhile.
+    Ok(unsafe { memory(array)?.as_ref() })
+}
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Runtime(pub tercet::Runtime);
+
+#[pymethods]
+impl Runtime {
+    #[new]
+    fn new(py: Python<'_>, options: Options) -> PyResult<Self> {
+        waiting(py, || options.builder(options.policy()?).open().map(Self))
+    }
+
+    fn kernel(&self, py: Python<'_>, description: Description) -> PyResult<Kernel> {
+        waiting(py, || self.0.kernel(description.source()?).map(Kernel::new))
+    }
+
+    fn buffer(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        element_type: &str,
+        fields: Vec<(u32, String, u32)>,
+        count: u64,
+        data: Option<PyBuffer<u8>>,
+    ) -> PyResult<Buffer> {
+        let data = data.as_ref().map(bytes).transpose()?;
+        let field = |(offset, name, count): (_, String, _)| {
+            Ok(Field { offset, element: element(&name)?, count })
+        };
+        waiting(py, || {
+            let buffer = match data {
+                Some(bytes) => self.0.upload_bytes(name, element(element_type)?, bytes),
+                None => self.0.zero_bytes(name, element(element_type)?, count),
+            }?;
+            if !fields.is_empty() {
+                buffer.set_fields(
+                    &fields.into_iter().map(field).collect::<tercet::Result<Vec<_>>>()?,
+                )?;
+            }
+            Ok(Buffer(AnyBuffer::Voted(buffer)))
+        })
+    }
+
+    fn scratch(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        element_type: &str,
+        count: u64,
+    ) -> PyResult<Buffer> {
+        waiting(py, || {
+            Ok(Buffer(AnyBuffer::Scratch(self.0.scratch(name, element(element_type)?, count)?)))
+        })
+    }
+
+    fn cycle(&self, seconds: Option<f64>) -> PyResult<Cycle> {
+        let Some(seconds) = seconds else { return Ok(Cycle(self.0.cycle())) };
+        let time = Duration::try_from_secs_f64(seconds).ok();
+        let deadline = time.and_then(|time| Instant::now().checked_add(time));
+        let refusal =
+            || exception(Error::invalid(format!("a cycle cannot last {seconds} seconds")));
+        Ok(Cycle(tercet::Cycle::until(deadline.ok_or_else(refusal)?)))
+    }
+
+    fn settle(&self, py: Python<'_>) -> PyResult<()> {
+        waiting(py, || self.0.settle())
+    }
+
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.0.shutdown());
+    }
+
+    fn inventory(&self, py: Python<'_>) -> String {
+        py.detach(|| json(self.0.inventory()))
+    }
+
+    fn metrics(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.metrics())
+    }
+
+    fn health(&self, py: Python<'_>, id: &str) -> PyResult<&'static str> {
+        waiting(py, || Ok(self.0.health(id)?.name()))
+    }
+
+    fn release(&self, py: Python<'_>, id: &str) -> PyResult<()> {
+        waiting(py, || self.0.release(id))
+    }
+
+    fn quarantined(&self) -> Vec<String> {
+        self.0.quarantined_now()
+    }
+
+    fn worker_pids(&self) -> Vec<u32> {
+        self.0.worker_pids()
+    }
+
+    fn inject(&self, py: Python<'_>, fault: &str) -> PyResult<()> {
+        waiting(py, || self.0.inject(fault.parse()?))
+    }
+
+    fn faults_fired(&self) -> Vec<u64> {
+        self.0.faults_fired()
+    }
+
+    fn clear_faults(&self) {
+        self.0.clear_faults();
+    }
+}
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Cycle(tercet::Cycle);
+
+#[pymethods]
+impl Cycle {
+    /// One with no deadline.
+    #[new]
+    fn new() -> Self {
+        Self(tercet::Cycle::default())
+    }
+
+    fn write(
+        &self,
+        py: Python<'_>,
+        buffer: &Buffer,
+        data: PyBuffer<u8>,
+        digest: Option<[u8; 32]>,
+    ) -> PyResult<()> {
+        let data = bytes(&data)?;
+        waiting(py, || self.0.write_bytes(buffer.0.voted()?, data, digest.map(Digest)))
+    }
+
+    fn read(&self, py: Python<'_>, buffer: &Buffer, into: PyBuffer<u8>) -> PyResult<()> {
+        let read = waiting(py, || self.0.read_bytes(buffer.0.voted()?))?;
+        if into.readonly() || into.len_bytes() != read.len() {
+            return Err(PyValueError::new_err("the array cannot take the buffer's contents"));
+        }
+        // SAFETY: as in `bytes`, and the array is writable.
+        let into = unsafe { memory(&into)?.as_mut() };
+        py.detach(|| into.copy_from_slice(&read));
+        Ok(())
+    }
+
+    fn run(
+        &self,
+        py: Python<'_>,
+        launches: Vec<Py<Launch>>,
+        first: u64,
+        end: u64,
+    ) -> PyResult<Receipt> {
+        let launches = launches.iter().map(|launch| launch.get().begin());
+        waiting(py, || self.0.run(Sequence::of(launches)?.iterations(first..end)).map(Receipt))
+    }
+}

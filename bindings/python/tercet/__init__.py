@@ -1,0 +1,60 @@
+"""Runs compute kernels on several lanes, and gives a verified result or a typed error."""
+
+from ._buffer import Buffer, Scratch
+from ._errors import (
+    BuildError,
+    CancelledError,
+    DeadlineError,
+    DeviceLostError,
+    Error,
+    InternalError,
+    InvalidInputError,
+    KernelFaultError,
+    KernelReportedError,
+    MismatchError,
+    NoDeviceError,
+    NondeterministicError,
+    NumericsError,
+    ResourcesError,
+    UnsupportedError,
+    WorkerLostError,
+)
+from ._kernel import Kernel, Launch, inout, iteration, local, out, status
+from ._native import VERSION, Argument
+from ._receipt import Receipt
+from ._runtime import Cycle, Faults, Runtime, Tolerance
+
+__version__ = VERSION
+__all__ = [
+    "Argument",
+    "Buffer",
+    "BuildError",
+    "CancelledError",
+    "Cycle",
+    "DeadlineError",
+    "DeviceLostError",
+    "Error",
+    "Faults",
+    "InternalError",
+    "InvalidInputError",
+    "Kernel",
+    "KernelFaultError",
+    "KernelReportedError",
+    "Launch",
+    "MismatchError",
+    "NoDeviceError",
+    "NondeterministicError",
+    "NumericsError",
+    "Receipt",
+    "ResourcesError",
+    "Runtime",
+    "Scratch",
+    "Tolerance",
+    "UnsupportedError",
+    "WorkerLostError",
+    "inout",
+    "iteration",
+    "local",
+    "out",
+    "status",
+]

@@ -1,0 +1,87 @@
+"""From other libraries' arrays to the bytes that lanes hold. No value is ever converted."""
+
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._errors import InvalidInputError
+
+_ELEMENTS = {np.dtype(bool): "bool"} | {
+    np.dtype(f"<{kind}{size}"): f"{kind}{8 * size}"
+    for kind, sizes in {
+        "i": (1, 2, 4, 8),
+        "u": (1, 2, 4, 8),
+        "f": (2, 4, 8),
+        "c": (8, 16),
+    }.items()
+    for size in sizes
+}
+
+
+def lane_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """The same type, little-endian."""
+    return np.dtype(dtype).newbyteorder("<")
+
+
+def element(dtype: np.dtype[Any]) -> str:
+    """The runtime's name for a type."""
+    if dtype.names and not dtype.hasobject:
+        return f"struct{dtype.itemsize}"
+    if dtype not in _ELEMENTS:
+        raise InvalidInputError(f"kernels cannot take the dtype {dtype}")
+    return _ELEMENTS[dtype]
+
+
+def fields(dtype: np.dtype[Any], start: int = 0) -> Iterator[tuple[int, str, int]]:
+    """The offset, type and length of each run of numbers in a struct."""
+    for member, offset, *_ in (dtype.fields or {}).values():
+        base, count = member.base, math.prod(member.shape)
+        if base.names:
+            for index in range(count):
+                yield from fields(base, start + offset + index * base.itemsize)
+        elif base in _ELEMENTS:
+            yield start + offset, _ELEMENTS[base], count
+
+
+def on_host(data: object) -> NDArray[Any]:
+    """`data` as a NumPy array, if it has a type of its own."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise InvalidInputError(
+            "a masked array would lose its mask; pass its `filled()` or `data`"
+        )
+    if isinstance(data, np.ndarray | np.generic):
+        return np.asarray(data)
+    # Whoever has such an array has imported its library.
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    try:
+        if torch and isinstance(data, torch.Tensor):
+            return data.numpy(force=True)
+        if cupy and isinstance(data, cupy.ndarray):
+            return data.get()
+        return np.asarray(data if hasattr(data, "__array__") else memoryview(data))  # type: ignore[arg-type]
+    except TypeError as cause:
+        raise InvalidInputError(
+            f"this {type(data).__name__} is no array with a NumPy dtype; make one, as with "
+            "`np.array(values, np.float32)`"
+        ) from cause
+
+
+def packed(array: NDArray[Any]) -> NDArray[Any]:
+    """The same values, little-endian and in C order."""
+    dtype = lane_dtype(array.dtype)
+    element(dtype)
+    if array.flags.c_contiguous and array.dtype == dtype:
+        return array
+    # Zeros, so that a struct's padding does not change its digest from run to run.
+    copy = np.zeros(array.shape, dtype)
+    copy[...] = array
+    return copy
+
+
+def flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """A packed array's memory."""
+    return np.asarray(array).reshape(-1).view(np.uint8)

@@ -1,0 +1,150 @@
+"""Kernels, their arguments, and launches."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _arrays, _native
+from ._buffer import Buffer, Operand
+from ._errors import InvalidInputError
+from ._native import Argument
+from ._receipt import Receipt
+
+Sizes = SupportsIndex | Sequence[SupportsIndex] | None
+
+# Looking these up by type keeps NumPy's slower calls off a launch's path.
+_AS_GIVEN = frozenset({Argument, int, float, bool})
+_SCALARS = {
+    dtype.type: _arrays.element(dtype) for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
+}
+
+
+def _not_a_buffer(given: object) -> InvalidInputError:
+    return InvalidInputError(
+        f"a kernel cannot write to this {type(given).__name__}; make a buffer with `upload` or "
+        "`zeros`, and read it with `numpy()`"
+    )
+
+
+def out(buffer: Operand) -> Argument:
+    """A buffer that the kernel writes. It starts as zeros in every attempt."""
+    if not isinstance(buffer, Operand):
+        raise _not_a_buffer(buffer)
+    return buffer._out
+
+
+def inout(buffer: Operand) -> Argument:
+    """A buffer that the kernel reads and writes."""
+    if not isinstance(buffer, Operand):
+        raise _not_a_buffer(buffer)
+    return buffer._inout
+
+
+def local(size: int) -> Argument:
+    """This many bytes of work-group memory: a `__local` pointer, or `extern __shared__`."""
+    if not 0 <= size < 1 << 32:
+        raise InvalidInputError(f"work-group memory cannot have {size} bytes")
+    return Argument.local(size)
+
+
+def status() -> Argument:
+    """A `uint` in global memory that starts as 0. A code written there fails the launch."""
+    return Argument.status()
+
+
+def iteration(dtype: DTypeLike) -> Argument:
+    """The number of the sequence's current iteration, as this integer type."""
+    return Argument.iteration(_arrays.element(_arrays.lane_dtype(dtype)))
+
+
+class Launch:
+    """A launch that has not run. It can be run many times, alone or in a sequence."""
+
+    def __init__(self, native: _native.Launch) -> None:
+        self._native = native
+
+    def run(self) -> Receipt:
+        """Runs it, and returns as soon as a quorum agrees."""
+        return Receipt(self._native.run())
+
+    def check(self) -> None:
+        """Checks its range and arguments, and runs nothing."""
+        self._native.check()
+
+
+class Kernel:
+    """A kernel that is built and ready on its lanes."""
+
+    def __init__(
+        self, native: _native.Kernel, name: str, upload: Callable[[object], Buffer]
+    ) -> None:
+        self._native, self._upload = native, upload
+        self.name = name
+
+    def __call__(
+        self,
+        /,
+        *args: object,
+        global_size: Sizes = None,
+        local_size: Sizes = None,
+        grid: Sizes = None,
+        block: Sizes = None,
+        **named: object,
+    ) -> Receipt:
+        """Runs it, and returns as soon as a quorum agrees.
+
+        The range is `global_size` work-items, in work-groups of `local_size` if that is given; or
+        `grid` work-groups of `block`. The arguments come in order, by name, or as one dict.
+        """
+        return Receipt(
+            self._bind(args, named, (global_size, local_size, grid, block)).run()
+        )
+
+    def launch(
+        self,
+        /,
+        *args: object,
+        global_size: Sizes = None,
+        local_size: Sizes = None,
+        grid: Sizes = None,
+        block: Sizes = None,
+        **named: object,
+    ) -> Launch:
+        """Takes what a call takes, and runs nothing yet."""
+        return Launch(self._bind(args, named, (global_size, local_size, grid, block)))
+
+    def concurrent_groups(self, size: int, local_memory: int = 0) -> int:
+        """The most work-groups of this size that are sure to run at once on every lane."""
+        return self._native.concurrent_groups(size, local_memory)
+
+    def _bind(
+        self, args: Sequence[Any], named: dict[str, Any], sizes: Sequence[Sizes]
+    ) -> _native.Launch:
+        if not named and len(args) == 1 and isinstance(args[0], dict):
+            named = args[0]
+            args = ()
+        if named and args:
+            raise InvalidInputError(
+                f"name all the arguments or none, not only {', '.join(named)}; the range is "
+                "`global_size` and `local_size`, or `grid` and `block`"
+            )
+        given = [
+            arg if type(arg) in _AS_GIVEN else self._argument(arg)
+            for arg in args or named.values()
+        ]
+        return self._native.launch(given, tuple(named), sizes)
+
+    def _argument(self, arg: Any) -> Argument | float:
+        if isinstance(arg, Operand):
+            return arg._in
+        if element := _SCALARS.get(type(arg)):
+            return Argument.value(element, bytes(arg.data))
+        if isinstance(arg, np.generic):
+            value = _arrays.packed(np.asarray(arg))
+            return Argument.value(_arrays.element(value.dtype), value.tobytes())
+        return arg if isinstance(arg, int | float) else self._upload(arg)._in
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"

@@ -1,0 +1,50 @@
+"""The record of a launch."""
+
+import json
+from functools import cached_property
+from typing import Any, Literal
+
+from . import _native
+
+
+class Receipt:
+    """What a launch gives.
+
+    A launch returns as soon as a quorum agrees, so the first look at its receipt may wait for a
+    late ballot, or for the examination of a lane that dissented.
+    """
+
+    def __init__(self, native: _native.Receipt) -> None:
+        self._native = native
+
+    @cached_property
+    def _record(self) -> tuple[dict[str, Any], bool]:
+        text, is_routine = self._native.report()
+        return json.loads(text), is_routine
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """All of it, as one of a receipt file's `launches`."""
+        return self._record[0]
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether a full set of lanes agreed at the first attempt, with nothing else to report."""
+        return self._record[1]
+
+    @property
+    def verdict(self) -> Literal["unanimous", "majority", "none"]:
+        """How the last attempt's vote ended."""
+        return self.report["verdict"]
+
+    @property
+    def ballots(self) -> list[dict[str, Any]]:
+        """Every attempt's lanes, in placement order."""
+        return self.report["ballots"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_record": self._record}
+
+    def __repr__(self) -> str:
+        outcomes = ", ".join(ballot["outcome"] for ballot in self.ballots)
+        return f"<Receipt of {self.report['kernel']}: {self.verdict} ({outcomes})>"

@@ -1,0 +1,305 @@
+"""The runtime, cycles and injected faults."""
+
+import itertools
+import json
+import math
+import operator
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _arrays, _native
+from ._buffer import NO_DEADLINE, Buffer, Scratch
+from ._errors import InvalidInputError
+from ._kernel import Kernel, Launch
+from ._receipt import Receipt
+
+File = str | os.PathLike[str]
+Text = str | os.PathLike[str] | None
+"""Source code, or a `Path` to it."""
+Compiled = bytes | File | None
+"""Compiled code, or the name of its file."""
+Shape = int | Sequence[int]
+
+
+def wheel_folders() -> list[str]:
+    """Where this interpreter's packages are, NVIDIA's wheels among them."""
+    return [
+        entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)
+    ]
+
+
+class Choices(TypedDict, total=False):
+    """What goes into a runtime, besides its policy's file."""
+
+    policy_toml: str | None
+    devices: str | None
+    prefer: str | None
+    state: File | None
+    stateless: bool
+    cache: File | None
+    virtual_devices: int | None
+
+
+def options(policy: File | None, choices: Choices) -> dict[str, object]:
+    """Every choice, checked and ready for the native module."""
+    defaults = dict.fromkeys(Choices.__annotations__) | {"stateless": False}
+    if unknown := choices.keys() - defaults.keys():
+        raise TypeError(
+            f"a runtime has no option {min(unknown)}; it has {', '.join(defaults)}"
+        )
+    if policy is not None and choices.get("policy_toml"):
+        raise InvalidInputError("give `policy` or `policy_toml`, not both")
+    if choices.get("state") is not None and choices.get("stateless"):
+        raise InvalidInputError("give `state` or `stateless`, not both")
+    _native.find_wheels_in(wheel_folders())
+    return {**defaults, **choices, "policy_file": policy}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """How far float outputs may differ between lanes: `rel` and `abs`, or `ulp`."""
+
+    rel: float = 0.0
+    abs: float = 0.0
+    ulp: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.ulp is not None and (
+            self.rel or self.abs or not 0 <= self.ulp < 1 << 32
+        ):
+            raise InvalidInputError(
+                "give `rel` and `abs`, or else a `ulp` that is not negative"
+            )
+
+
+@dataclass
+class Faults:
+    """The faults of one `with runtime.inject(...)` block."""
+
+    fired: dict[str, int] = field(default_factory=dict)
+    """How often each fired. It is filled in when the block ends."""
+
+
+class Cycle:
+    """One deadline for several calls. Each still commits or fails on its own."""
+
+    def __init__(self, native: _native.Cycle) -> None:
+        self._native = native
+
+    def write(self, buffer: Buffer, data: object, digest: bytes | None = None) -> None:
+        """As `Buffer.write`."""
+        buffer._write(self._native, data, digest)
+
+    def read(self, buffer: Buffer, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """As `Buffer.numpy`."""
+        return buffer._read(self._native, out)
+
+    def run(self, *launches: Launch, iterations: int | range = 1) -> Receipt:
+        """As `Runtime.run`."""
+        numbers = iterations if isinstance(iterations, range) else range(iterations)
+        if numbers.step != 1 or not 0 <= numbers.start < numbers.stop < 1 << 64:
+            raise InvalidInputError(
+                f"iterations count up by 1 from 0 or more, unlike {numbers}"
+            )
+        if not all(isinstance(launch, Launch) for launch in launches):
+            raise InvalidInputError(
+                "make each launch with `kernel.launch(...)`; a call runs it"
+            )
+        natives = [launch._native for launch in launches]
+        return Receipt(self._native.run(natives, numbers.start, numbers.stop))
+
+
+class Runtime:
+    """Runs kernels redundantly. Any thread may use it.
+
+    Its workers end with `close`, with its `with` block, or when it and all its kernels and buffers
+    are gone.
+    """
+
+    def __init__(self, policy: File | None = None, **choices: Unpack[Choices]) -> None:
+        """Takes the policy's file, and as keywords `policy_toml` (its text), `devices`, `prefer`,
+        `state`, `stateless`, `cache` and `virtual_devices`."""
+        self._native = _native.Runtime(options(policy, choices))
+
+    @classmethod
+    def _around(cls, native: _native.Runtime) -> Self:
+        runtime = cls.__new__(cls)
+        runtime._native = native
+        return runtime
+
+    @cached_property
+    def _numbers(self) -> Iterator[int]:
+        return itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the workers. Calls under way, and later ones, raise `CancelledError`."""
+        self._native.close()
+
+    def kernel(
+        self,
+        name: str,
+        *,
+        portable: Text = None,
+        opencl: Text = None,
+        cuda: Text = None,
+        image: Compiled = None,
+        cubin: Compiled = None,
+        ptx: Compiled = None,
+        spirv: Compiled = None,
+        opencl_binary: Compiled = None,
+        native: Compiled = None,
+        signature: Sequence[str] = (),
+        processor: str | None = None,
+        entry: str | None = None,
+        defines: Mapping[str, str | float] | None = None,
+        needs: Sequence[str] = (),
+        tolerance: Tolerance | None = None,
+        fast_floats: bool = False,
+    ) -> Kernel:
+        """Places a kernel and builds it. Each keyword is as in a job file."""
+        sources = {"portable": portable, "opencl": opencl, "cuda": cuda}
+        forms = {
+            kind: it.encode() if isinstance(it, str) else it
+            for kind, it in sources.items()
+        }
+        compiled = {"image": image, "cubin": cubin, "ptx": ptx, "spirv": spirv}
+        compiled |= {"opencl_binary": opencl_binary, "native": native}
+        description = {
+            "name": name,
+            "forms": [
+                (kind, it) for kind, it in (forms | compiled).items() if it is not None
+            ],
+            "entry": entry,
+            "defines": [
+                (macro, str(int(value) if isinstance(value, bool) else value))
+                for macro, value in (defines or {}).items()
+            ],
+            "needs": [needs] if isinstance(needs, str) else needs,
+            "signature": signature,
+            "processor": processor,
+            "within": (tolerance.rel, tolerance.abs)
+            if tolerance and tolerance.ulp is None
+            else None,
+            "fast_floats": fast_floats,
+            "ulp": tolerance and tolerance.ulp,
+        }
+        return Kernel(self._native.kernel(description), name, self.upload)
+
+    def upload(self, data: object, name: str | None = None) -> Buffer:
+        """A buffer with the shape, dtype and values of a NumPy, CuPy or PyTorch array."""
+        array = _arrays.packed(_arrays.on_host(data))
+        return self._buffer(name, array.shape, array.dtype, _arrays.flat_bytes(array))
+
+    def zeros(self, shape: Shape, dtype: DTypeLike, name: str | None = None) -> Buffer:
+        """A buffer of zeros."""
+        return self._buffer(name, _shape(shape), _arrays.lane_dtype(dtype), None)
+
+    def scratch(
+        self, shape: Shape, dtype: DTypeLike, name: str | None = None
+    ) -> Scratch:
+        """Working memory for sequences. Its first use in each must be as `out`."""
+        name, shape, dtype = self._named(name), _shape(shape), _arrays.lane_dtype(dtype)
+        native = self._native.scratch(name, _arrays.element(dtype), math.prod(shape))
+        return Scratch(native, name, shape, dtype)
+
+    def _named(self, name: str | None) -> str:
+        return name or f"buffer{next(self._numbers)}"
+
+    def _buffer(
+        self,
+        name: str | None,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        data: NDArray[np.uint8] | None,
+    ) -> Buffer:
+        name, element, fields = (
+            self._named(name),
+            _arrays.element(dtype),
+            _arrays.fields(dtype),
+        )
+        native = self._native.buffer(
+            name, element, list(fields), math.prod(shape), data
+        )
+        return Buffer(native, name, shape, dtype)
+
+    def run(self, *launches: Launch, iterations: int | range = 1) -> Receipt:
+        """Runs a sequence: all the launches for each iteration, with one vote and one commit."""
+        return Cycle(NO_DEADLINE).run(*launches, iterations=iterations)
+
+    def cycle(self, seconds: float | None = None) -> Cycle:
+        """Begins a cycle that must be over in this time, or in the policy's `[deadline] cycle`."""
+        return Cycle(self._native.cycle(seconds))
+
+    def settle(self) -> None:
+        """Waits for late ballots, repairs, restarts and the ledger."""
+        self._native.settle()
+
+    def devices(self) -> dict[str, list[dict[str, Any]]]:
+        """The devices and their health, as `tercet devices --json` prints them."""
+        return json.loads(self._native.inventory())
+
+    def health(self, id: str) -> str:
+        """How a device or a lane stands, such as `healthy` or `quarantined`."""
+        return self._native.health(id)
+
+    def quarantined(self) -> list[str]:
+        """The ids that this runtime has quarantined, and not released since."""
+        return self._native.quarantined()
+
+    def release(self, id: str) -> None:
+        """Ends a device's or a lane's quarantine, if it passes its known-answer test."""
+        self._native.release(id)
+
+    def metrics(self) -> str:
+        """Votes, latencies, recoveries and health, as OpenMetrics text."""
+        return self._native.metrics()
+
+    def worker_pids(self) -> list[int]:
+        """The ids of the processes that hold lanes now."""
+        return self._native.worker_pids()
+
+    @contextmanager
+    def inject(self, *faults: str, must_fire: bool = True) -> Iterator[Faults]:
+        """Injects faults, such as `bitflip:lane=1`, for the length of a `with` block.
+
+        A fault that never fired tested nothing, so the block then ends in an `AssertionError`.
+        """
+        if self._native.faults_fired():
+            raise InvalidInputError(
+                "faults are injected already; give them all to one `inject`"
+            )
+        block = Faults()
+        try:
+            for fault in faults:
+                self._native.inject(fault)
+            yield block
+        finally:
+            for fault, count in zip(faults, self._native.faults_fired(), strict=False):
+                block.fired[fault] = block.fired.get(fault, 0) + count
+            self._native.clear_faults()
+        idle = [fault for fault, count in block.fired.items() if count == 0]
+        if must_fire and idle:
+            raise AssertionError(f"these faults never fired: {', '.join(idle)}")
+
+
+def _shape(shape: Shape) -> tuple[int, ...]:
+    sizes = tuple(
+        map(operator.index, shape if isinstance(shape, Sequence) else [shape])
+    )
+    if min(sizes, default=0) < 0 or math.prod(sizes) >= 1 << 64:
+        raise InvalidInputError(f"a buffer cannot have the shape {sizes}")
+    return sizes

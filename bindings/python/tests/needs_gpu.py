@@ -1,0 +1,32 @@
+"""On a GPU, with CuPy and PyTorch: `pytest bindings/python/tests/needs_gpu.py`."""
+
+import cupy
+import numpy as np
+import pytest
+import tercet
+import torch
+
+SAXPY = """extern "C" __global__ void saxpy(float a, const float *x, float *y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    y[i] += a * x[i];
+}"""
+
+
+def test_a_process_that_uses_cuda_survives_its_lanes_faults():
+    x = torch.arange(1024.0, device="cuda", requires_grad=True).reshape(32, 32).T
+    y = cupy.arange(2048, dtype=np.float32)[::2]
+    with tercet.Runtime(devices="cuda", stateless=True) as rt:
+        result = rt.upload(y)
+        with rt.inject("bitflip:lane=1"):
+            saxpy = rt.kernel("saxpy", cuda=SAXPY)
+            assert (
+                saxpy(2.0, x, tercet.inout(result), grid=4, block=256).verdict
+                == "majority"
+            )
+        wild = rt.kernel("saxpy", cuda=SAXPY.replace("y[i]", "y[i + (1L << 42)]"))
+        with pytest.raises(tercet.KernelFaultError):
+            wild(2.0, x, tercet.inout(result), grid=4, block=256)
+        expected = (2 * x).flatten().numpy(force=True) + y.get()
+        np.testing.assert_array_equal(result.numpy(), expected)
+        with pytest.raises(tercet.InvalidInputError, match="dtype"):
+            rt.upload(x.to(torch.bfloat16))

@@ -1,0 +1,126 @@
+"""Living in a Python process: threads, signals, forks, and the installed files."""
+
+import multiprocessing
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tercet
+
+
+def once_hung(rt, action):
+    """Does something on another thread, which can run only if a waiting call releases the GIL."""
+
+    def wait():
+        while rt._native.faults_fired() != [3]:
+            time.sleep(0.01)
+        action()
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def test_ctrl_c_cancels_a_launch_and_changes_nothing():
+    source = "kernel void grow(global int *y) { *y += 1; }"
+    with tercet.Runtime(policy_toml="deadline.attempt = '3s'", stateless=True) as rt:
+        y = rt.zeros(1, np.int32)
+        launch = rt.kernel("grow", portable=source).launch(
+            tercet.inout(y), global_size=1
+        )
+        launch.run()
+        rt.settle()
+        # Left alone, this launch would succeed at its second attempt.
+        with rt.inject("hang:lane=all"), pytest.raises(KeyboardInterrupt):
+            once_hung(rt, lambda: os.kill(os.getpid(), signal.SIGINT))
+            launch.run()
+        assert y.numpy() == 1
+        launch.run()
+        assert y.numpy() == 2
+
+
+def test_a_signal_handler_may_use_the_runtime(rt, add):
+    y, before = (
+        rt.zeros(1, np.int32),
+        signal.signal(signal.SIGUSR1, lambda *_: rt.close()),
+    )
+    try:
+        with rt.inject("hang:lane=all"), pytest.raises(tercet.CancelledError):
+            once_hung(rt, lambda: os.kill(os.getpid(), signal.SIGUSR1))
+            add(y, tercet.inout(y), 1, global_size=1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_threads_share_a_runtime(rt, add):
+    x, y = rt.zeros(1, np.int32), rt.zeros(1, np.int32)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: add(x, tercet.inout(y), n, global_size=1), range(200)))
+    assert y.numpy() == sum(range(200))
+
+
+def test_a_forked_child_is_refused_and_can_open_its_own(rt, add):
+    # Large enough to be hashed on threads that the child will not have.
+    large = np.ones(1 << 20, np.int32)
+    y, workers = rt.upload(large), rt.worker_pids()
+
+    def child():
+        for call in (
+            y.numpy,
+            rt.settle,
+            lambda: add(y, tercet.inout(y), 1, global_size=1),
+        ):
+            pytest.raises(tercet.InvalidInputError, call).match("forked")
+        rt.close()
+        with tercet.Runtime(stateless=True) as own:
+            assert own.upload(large).numpy().all()
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0
+    assert add(y, tercet.inout(y), 1, global_size=1).is_routine
+    assert rt.worker_pids() == workers
+
+
+def test_the_command_finds_nvrtc_in_this_interpreters_wheel(tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k() {}")
+    job = (
+        "kernels.k.cuda = 'k.cu'\nlaunch = [{ kernel = 'k', global = [1], args = [] }]"
+    )
+    (tmp_path / "job.toml").write_text(job)
+    command = [
+        Path(sys.executable).with_name("tercet"),
+        "build",
+        "job.toml",
+        "--arch",
+        "sm_90",
+    ]
+    subprocess.run(command, cwd=tmp_path, env={"TERCET_CACHE": "/dev/null"}, check=True)
+    assert b"cubin" in (tmp_path / "k.image").read_bytes()
+
+
+def test_workers_are_told_where_this_interpreters_wheels_are(rt, add):
+    environment = Path(f"/proc/{rt.worker_pids()[0]}/environ").read_text()
+    assert (
+        str(Path(np.__file__).parents[1])
+        in re.findall("TERCET_PYTHON_PATH=[^\0]*", environment)[0]
+    )
+
+
+def test_the_stubs_match_the_module(tmp_path):
+    stubtest = [sys.executable, "-m", "mypy.stubtest", "tercet._native"]
+    subprocess.run(stubtest, cwd=tmp_path, check=True)
+
+
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[3] / "docs/python.md").read_text()
+    examples = re.findall("```python\n(.*?)```", manual, re.DOTALL)
+    assert examples
+    exec("\n".join(examples), {})  # noqa: S102

@@ -102,11 +102,17 @@ impl RawBuffer {
         let (shared, eager) = (&self.0.owner.shared, bytes.is_some());
         let called = shared.now();
         let (bytes, digest) = match bytes {
-            Some(bytes) => self.check_len(bytes).and_then(|()| Ok(HostBytes::copy_of(bytes)?))?,
+            Some(bytes) => {
+                self.check_len(bytes)?;
+                let mut copy = shared.spares.take(self.0.len)?;
+                let in_use = || tercet_core::Error::internal("a spare copy was still in use");
+                let digest = Arc::get_mut(&mut copy).ok_or_else(in_use)?.fill(bytes);
+                (copy, digest)
+            }
             None => {
                 let zeros = HostBytes::zeroed(self.0.len)?;
                 let digest = host::digest(zeros.as_ref());
-                (zeros, digest)
+                (Arc::new(zeros), digest)
             }
         };
         produced.map_or(Ok(()), |produced| crate::checked::compare(digest, produced))?;

@@ -7,9 +7,10 @@ use tercet_backends::Lineage;
 use tercet_core::Failure;
 use tercet_voter::Digest;
 
-/// From this size on, memory comes straight from the kernel, in huge pages where it has them.
-const LARGE: usize = 16 << 20;
-/// Up to this size, hashing or freeing a copy takes too little time to hand to another thread.
+/// From this size on, memory comes straight from the kernel, in huge pages where it has them, and
+/// several threads hash it. Below it a copy is hashed by whoever fills it, which allocates nothing.
+pub(crate) const LARGE: usize = 16 << 20;
+/// Up to this size, hashing a whole copy takes too little time to hand to another thread.
 pub(crate) const QUICK: usize = 1 << 20;
 
 #[derive(Debug)]
@@ -47,17 +48,19 @@ impl HostBytes {
         Ok(Self { storage, len })
     }
 
-    /// A copy, with the digest of the original: a copy that went wrong then fails its next check.
-    pub fn copy_of(bytes: &[u8]) -> Result<(Self, Digest), Failure> {
-        let mut copy = Self::zeroed(bytes.len() as u64)?;
-        let digest = match pool(bytes.len()) {
-            Some(pool) => pool.join(|| digest(bytes), || copy_in_parallel(copy.as_mut(), bytes)).0,
-            None => {
-                copy.as_mut().copy_from_slice(bytes);
-                digest(bytes)
-            }
-        };
-        Ok((copy, digest))
+    /// Copies `bytes` in, and gives the digest of the original: a copy that went wrong then fails
+    /// its next check.
+    pub fn fill(&mut self, bytes: &[u8]) -> Digest {
+        if let Some(pool) = pool(bytes.len()) {
+            return pool.join(|| digest(bytes), || copy_in_parallel(self.as_mut(), bytes)).0;
+        }
+        // Piece by piece, so that each is still in the cache when it is copied.
+        let mut hasher = blake3::Hasher::new();
+        for (to, from) in self.as_mut().chunks_mut(QUICK / 8).zip(bytes.chunks(QUICK / 8)) {
+            hasher.update(from);
+            to.copy_from_slice(from);
+        }
+        hasher.finalize().into()
     }
 
     pub fn as_mut(&mut self) -> &mut [u8] {
@@ -85,7 +88,7 @@ fn pool(len: usize) -> Option<&'static rayon::ThreadPool> {
         let pool = rayon::ThreadPoolBuilder::new().thread_name(|_| "tercet-hash".into()).build();
         Some((pool.ok()?, Lineage::here()))
     });
-    let (pool, made_in) = (len > QUICK).then(|| POOL.as_ref())??;
+    let (pool, made_in) = (len >= LARGE).then(|| POOL.as_ref())??;
     (!made_in.has_forked()).then_some(pool)
 }
 

@@ -47,6 +47,7 @@ mod runtime;
 mod selection;
 mod solo;
 mod source;
+mod spares;
 mod verify;
 
 pub use buffer::{Buffer, Operand, RawBuffer, Scratch};

@@ -13,7 +13,7 @@ use tercet_backends::WorkerSpec;
 use tercet_core::{Diagnosis, Entry, Part, Record, Unit};
 use tercet_voter::{Digest, Separation};
 
-pub(crate) type RecordCell = OnceLock<Box<Record>>;
+pub(crate) type RecordCell = OnceLock<Record>;
 
 /// What a launch gives. A launch returns as soon as a quorum agrees, so its record may still be
 /// waiting for a late ballot, or for the examination of a lane that dissented.
@@ -91,7 +91,7 @@ impl Receipt {
         self.wait();
         // It is missing only if the scheduler panicked, and then nothing is known.
         let blank = Record::default();
-        report(self.record.get().map_or(&blank, |record| record), &self.shared.layout)
+        report(self.record.get().unwrap_or(&blank), &self.shared.layout)
     }
 }
 

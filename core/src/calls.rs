@@ -26,11 +26,11 @@ const LARGEST_OVERLAP: u64 = 8 << 20;
 const PATIENCE_DIVISOR: u32 = 10;
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "every call starts as the large variant")]
+#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every launch")]
 enum Stage {
     Queued(Call),
     Loading(Loading),
-    Launching(Box<Launch>),
+    Launching(Launch),
     Reading(Version),
     Releasing(Unit, Vec<KnownAnswers>),
 }
@@ -41,7 +41,7 @@ struct Admitted {
     called: Duration,
     deadline: Duration,
     /// The buffers that it uses.
-    buffers: SmallVec<[BufferId; 4]>,
+    buffers: SmallVec<[BufferId; 6]>,
     stage: Stage,
 }
 
@@ -50,8 +50,7 @@ pub(crate) struct Calls {
     pub buffers: Buffers,
     queue: VecDeque<Admitted>,
     /// Launches whose callers have their result, the oldest first.
-    #[expect(clippy::vec_box, reason = "launches are large, and arrive boxed")]
-    open: Vec<Box<Launch>>,
+    open: Vec<Launch>,
     /// Tests whose callers have left, and whose replies must still be collected.
     orphans: Vec<KnownAnswers>,
     /// Where the last launch ran, and so where new data is likely to be wanted.
@@ -215,7 +214,7 @@ impl Calls {
                     sequence,
                 )?;
                 self.next_launch += 1;
-                Stage::Launching(Box::new(launch))
+                Stage::Launching(launch)
             }
             Call::Read(buffer) => {
                 let version = self.buffers.get(buffer)?.version(site).ok_or_else(contents_lost)?;

@@ -20,7 +20,7 @@ pub struct Request {
     /// Over which work-items.
     pub shape: Shape,
     /// The arguments. Buffers are named by their place in [`Sequence::buffers`].
-    pub args: SmallVec<[Arg; 6]>,
+    pub args: SmallVec<[Arg; 10]>,
     /// Empty, or the name of each argument's parameter.
     pub names: Vec<String>,
 }
@@ -31,7 +31,7 @@ pub struct Sequence {
     /// The launches, in order.
     pub requests: SmallVec<[Request; 1]>,
     /// The buffers that they use, each once. `None` is the status word.
-    pub buffers: SmallVec<[Option<BufferId>; 4]>,
+    pub buffers: SmallVec<[Option<BufferId>; 6]>,
     /// The launches run once for each of these numbers.
     pub iterations: Range<u64>,
     /// The caller inspects the outputs before they commit.
@@ -160,6 +160,7 @@ pub enum Done {
 
 /// What the driver must do, in this order.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every launch")]
 pub enum Command {
     /// Start a worker. Each of its lanes replies once, with the result of its known-answer test.
     Start {
@@ -172,7 +173,7 @@ pub enum Command {
     Kill(WorkerId),
     /// These lanes, in this order, were added to the launch with this number.
     #[cfg(feature = "inject")]
-    Seated(u64, Vec<LaneId>),
+    Seated(u64, SmallVec<[LaneId; tercet_policies::MAX_LANES]>),
     /// Give a lane a task.
     Send(LaneId, Task),
     /// Hash the host's copy of a value again.
@@ -187,7 +188,7 @@ pub enum Command {
     Finish(Ticket, Result<Done, Box<Error>>),
     /// The record of a launch is complete. For a launch that failed it comes before `Finish`;
     /// a launch that was refused before it began has none.
-    Close(Ticket, Box<Record>),
+    Close(Ticket, Record),
     /// Tell listeners, and the ledger.
     Notify(Notice),
 }

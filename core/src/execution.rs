@@ -223,6 +223,20 @@ impl Site {
         Ok(ready)
     }
 
+    /// Puts `work` behind a pointer, in the place of a retired one if there is any.
+    pub fn share_work(&mut self, work: Work) -> Arc<Work> {
+        let Some(mut spare) = self.spare_work.pop() else { return Arc::new(work) };
+        *Arc::make_mut(&mut spare) = work;
+        spare
+    }
+
+    /// Keeps the place of a single launch's `work` if its last user is about to let go of it.
+    pub fn retire_work(&mut self, work: &Arc<Work>) {
+        if Arc::strong_count(work) == 1 && !work.steps.spilled() {
+            self.spare_work.push(Arc::clone(work));
+        }
+    }
+
     /// Keeps a job's kernels, and its inputs on the lanes, until [`Self::unpin_job`].
     pub fn pin_job(&mut self, job: &Job) {
         self.retain_kernels(&job.terms.kernels);

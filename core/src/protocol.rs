@@ -29,7 +29,7 @@ pub struct Answer {
     /// Its worker's generation.
     pub generation: u32,
     /// The digest of each output.
-    pub digests: SmallVec<[Digest; 2]>,
+    pub digests: SmallVec<[Digest; 3]>,
     /// The code in the status operand; 0 if there is none.
     pub status: u32,
     /// How long the lane took.

@@ -10,7 +10,7 @@ use tercet_policies::{Action, ErrorKind, Finding};
 use tercet_voter::{Difference, Digest, Separation};
 
 /// One digest per output.
-pub type Digests = SmallVec<[Digest; 2]>;
+pub type Digests = SmallVec<[Digest; 3]>;
 
 /// What one lane did in one attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ pub struct Record {
     /// The names of its kernels, each once.
     pub kernels: SmallVec<[Arc<str>; 1]>,
     /// The names of the buffers that it wrote, in the order of a ballot's digests.
-    pub outputs: SmallVec<[Arc<str>; 2]>,
+    pub outputs: SmallVec<[Arc<str>; 3]>,
     /// The digest that its ballots are bound to.
     pub work: Digest,
     /// The level at which lanes counted as members.

@@ -10,6 +10,7 @@ use crate::{
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
 use alloc::string::String;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind, Finding, Policy};
@@ -28,6 +29,10 @@ pub(crate) struct Site {
     pub kernels: BTreeMap<KernelId, Kernel>,
     pub health: Health,
     pub out: VecDeque<Command>,
+    /// Never more than were once in use together.
+    pub spare_work: Vec<Arc<crate::Work>>,
+    /// What records call the status word.
+    pub status_name: Arc<str>,
     pub now: Duration,
     /// The earliest moment at which some machine wants to look again.
     pub wake: Duration,
@@ -56,6 +61,8 @@ impl Site {
             kernels: BTreeMap::new(),
             health: Health::default(),
             out: VecDeque::new(),
+            spare_work: Vec::new(),
+            status_name: "status".into(),
             now: Duration::ZERO,
             wake: Duration::MAX,
             incidents: Vec::new(),

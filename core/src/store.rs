@@ -7,11 +7,14 @@
 use crate::execution::Job;
 use crate::record::Digests;
 use crate::{Command, LaneId, Task, ValueId, Version};
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
 use tercet_voter::Digest;
+
+/// Unlike a tree it stops allocating once it has grown, and with a fixed seed its order repeats.
+type Table<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// What a lane has under a value's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +44,7 @@ pub(crate) struct Value {
     pub holders: SmallVec<[(LaneId, Holding); 3]>,
     pub host: HostCopy,
     /// Lanes that are sending it to the host, and since when.
-    pub fetches: Vec<(LaneId, Duration)>,
+    pub fetches: SmallVec<[(LaneId, Duration); 3]>,
     /// Fetches in a row that brought no good copy.
     pub failed_fetches: u32,
     pub last_fetch_failed: Duration,
@@ -110,9 +113,9 @@ impl Logged {
 
 #[derive(Debug, Default)]
 pub(crate) struct Store {
-    values: BTreeMap<ValueId, Value>,
+    values: Table<ValueId, Value>,
     /// Each launch with the number of values that still name it as their producer.
-    log: BTreeMap<u64, (Logged, u32)>,
+    log: Table<u64, (Logged, u32)>,
     /// Logged launches that nothing needs. They go a few at a time, so that no call pays for all.
     obsolete: Vec<u64>,
     next_value: u64,

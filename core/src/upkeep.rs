@@ -56,6 +56,7 @@ impl Upkeep {
         for _ in 0..FREED_PER_PASS {
             let Some(logged) = site.store.pop_obsolete(&mut site.out) else { break };
             site.release_kernels(&logged.job.terms.kernels);
+            site.retire_work(&logged.job.work);
         }
         if frees_a_full_log || site.store.has_obsolete() {
             site.wake = site.now;

@@ -46,7 +46,7 @@ pub struct Step {
     /// Over which work-items.
     pub range: Range,
     /// With which arguments, in the kernel's order.
-    pub args: SmallVec<[Arg; 6]>,
+    pub args: SmallVec<[Arg; 10]>,
     /// Empty, or each argument's parameter by name, in which case their order is free.
     pub names: Vec<String>,
 }
@@ -92,7 +92,7 @@ pub struct Work {
     /// The launches, in order.
     pub steps: SmallVec<[Step; 1]>,
     /// The buffers that they use.
-    pub operands: SmallVec<[Operand; 4]>,
+    pub operands: SmallVec<[Operand; 6]>,
     /// The operand in which kernels report errors: one `u32` with a shadow and no base.
     pub status: Option<u32>,
     /// The steps run once for each of these numbers.

@@ -20,9 +20,10 @@ use crate::launch::{Check, Outputs};
 use crate::layout::Layout;
 use crate::monitoring::Metrics;
 use crate::receipt::RecordCell;
+use crate::spares::Spares;
 use crossbeam::channel::Sender;
 use port::Port;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -34,6 +35,9 @@ use tercet_core::{
 };
 use tercet_voter::Digest;
 use tokio::sync::mpsc::UnboundedSender;
+
+/// How many closed records are watched for reuse.
+const REUSED_RECORDS: usize = 8;
 
 /// A kernel's forms, and what each worker compiled them to.
 pub(crate) struct KernelCode {
@@ -64,9 +68,12 @@ pub(crate) struct Driver {
     ports: Vec<Port>,
     /// The generation of each worker that should be running, and its process once it is.
     posts: BTreeMap<WorkerId, (u32, Option<u32>)>,
-    host: BTreeMap<ValueId, Arc<HostBytes>>,
-    slots: BTreeMap<Ticket, Slot>,
-    records: BTreeMap<Ticket, Arc<RecordCell>>,
+    host: HashMap<ValueId, Arc<HostBytes>>,
+    slots: HashMap<Ticket, Slot>,
+    records: HashMap<Ticket, Arc<RecordCell>>,
+    /// The latest records, whose places are used again once their receipts are dropped.
+    closed_records: VecDeque<Arc<RecordCell>>,
+    spares: Arc<Spares>,
     /// Those who wait for room in the queue or for a record, and until when.
     onlookers: Vec<(Waker, Duration)>,
     /// Wakers are foreign code, so they are called only once the lock is released.
@@ -147,11 +154,8 @@ impl Driver {
                 None => self.verified(version.value, None, None, now),
             },
             Command::ReleaseHost(value) => {
-                if let Some(bytes) =
-                    self.host.remove(&value).filter(|bytes| (**bytes).as_ref().len() > QUICK)
-                {
-                    self.order(Order::Discard(Box::new(bytes)));
-                }
+                let copy = self.host.remove(&value);
+                self.retire(copy);
             }
             Command::ReleaseKernel(kernel) => {
                 let code = self.kernels.remove(&kernel);
@@ -171,6 +175,8 @@ impl Driver {
                 self.metrics.launch(&record, &self.layout.topology);
                 if let Some(cell) = self.records.remove(&ticket) {
                     let _ = cell.set(record);
+                    self.closed_records.truncate(REUSED_RECORDS - 1);
+                    self.closed_records.push_front(cell);
                 }
                 self.wake_onlookers();
             }
@@ -181,6 +187,19 @@ impl Driver {
     fn order(&self, order: Order) {
         // It fails only after shutdown, when there is nothing left to order.
         let _ = self.orders.send(order);
+    }
+
+    fn retire(&self, copy: Option<Arc<HostBytes>>) {
+        if let Some(surplus) = copy.and_then(|copy| self.spares.keep(copy)) {
+            self.order(Order::Discard(surplus));
+        }
+    }
+
+    fn blank_record(&mut self) -> Arc<RecordCell> {
+        let free = self.closed_records.iter().position(|cell| Arc::strong_count(cell) == 1);
+        let mut cell = free.and_then(|at| self.closed_records.remove(at)).unwrap_or_default();
+        Arc::make_mut(&mut cell).take();
+        cell
     }
 
     fn bytes(&self, version: Version) -> Option<Bytes> {
@@ -258,7 +277,10 @@ impl Driver {
     ) {
         self.handle(core::Event::HostHashed { value, from, intact: intact.is_some() }, now);
         match (from, intact) {
-            (Some(_), Some(bytes)) => drop(self.host.insert(value, bytes)),
+            (Some(_), Some(bytes)) => {
+                let twin = self.host.insert(value, bytes);
+                self.retire(twin);
+            }
             (None, None) => drop(self.host.remove(&value)),
             _ => {}
         }

@@ -17,7 +17,7 @@ use tercet_voter::Digest;
 #[expect(clippy::large_enum_variant, reason = "the large variant is the hot one")]
 pub(crate) enum Submission {
     Call(Call, Option<Check>),
-    Write { buffer: BufferId, bytes: HostBytes, digest: Digest, eager: bool },
+    Write { buffer: BufferId, bytes: Arc<HostBytes>, digest: Digest, eager: bool },
 }
 
 impl From<Call> for Submission {
@@ -130,8 +130,8 @@ impl<'a> Operation<'a> {
         let (call, check) = match self.unsent.take() {
             Some(Submission::Call(call, check)) => (call, check),
             Some(Submission::Write { buffer, bytes, digest, eager }) => {
-                let value = driver.engine.add_value(bytes.as_ref().len() as u64, digest);
-                driver.host.insert(value, Arc::new(bytes));
+                let value = driver.engine.add_value((*bytes).as_ref().len() as u64, digest);
+                driver.host.insert(value, bytes);
                 (Call::Write { buffer, version: Version { value, digest }, eager }, None)
             }
             None => return Some(Err(Error::invalid("the call has already given its result"))),
@@ -140,7 +140,8 @@ impl<'a> Operation<'a> {
         let ticket = driver.engine.submit(call, self.called, self.deadline);
         driver.slots.insert(ticket, Slot { check, ..Slot::default() });
         if is_launch {
-            driver.records.insert(ticket, Arc::clone(self.record.insert(Arc::default())));
+            let cell = driver.blank_record();
+            driver.records.insert(ticket, Arc::clone(self.record.insert(cell)));
         }
         driver.stale = true;
         Some(Ok(ticket))

@@ -1,7 +1,8 @@
 //! Listening to the lanes.
 
 use super::Driver;
-use crate::host::HostBytes;
+use crate::host::{HostBytes, LARGE};
+use crate::spares::Spares;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ struct Arrival {
     version: Version,
     len: u64,
     /// Made only when the lane turns to this request.
-    bytes: Option<Result<HostBytes, Failure>>,
+    bytes: Option<Result<Arc<HostBytes>, Failure>>,
     filled: usize,
 }
 
@@ -27,6 +28,8 @@ pub(super) struct Port {
     generation: u32,
     /// One entry per reply that is owed, with the value that comes before it, if one does.
     owed: VecDeque<Option<Arrival>>,
+    /// Takes in the private copy of a value that is not large, piece by piece as it arrives.
+    hasher: blake3::Hasher,
 }
 
 /// What a lane's frames amount to.
@@ -34,12 +37,12 @@ enum News {
     Nothing,
     Piece,
     Response(Response),
-    Arrived(Version, HostBytes),
+    Arrived(Version, Arc<HostBytes>),
 }
 
 impl Port {
     pub fn new(lane: Lane, generation: u32, link: Link) -> Self {
-        Self { lane, link, generation, owed: [None].into() }
+        Self { lane, link, generation, owed: [None].into(), hasher: blake3::Hasher::new() }
     }
 
     pub fn expect(&mut self, request: &Request, fetch: Option<(Version, u64)>) {
@@ -53,26 +56,37 @@ impl Port {
         }
     }
 
-    fn receive(&mut self) -> Result<News, Failure> {
-        let mut arrival = self.owed.front_mut().and_then(Option::as_mut);
+    fn receive(&mut self, spares: &Spares) -> Result<News, Failure> {
         let mut nowhere = Vec::new();
-        let sink = match &mut arrival {
+        let (sink, progress) = match self.owed.front_mut().and_then(Option::as_mut) {
             Some(Arrival { len, bytes, filled, .. }) => {
-                match bytes.get_or_insert_with(|| HostBytes::zeroed(*len)) {
-                    Ok(bytes) => bytes.as_mut().get_mut(*filled..).unwrap_or_default(),
+                let bytes = bytes.get_or_insert_with(|| {
+                    self.hasher.reset();
+                    spares.take(*len)
+                });
+                match bytes.as_mut().ok().and_then(Arc::get_mut) {
+                    Some(bytes) => (
+                        bytes.as_mut().get_mut(*filled..).unwrap_or_default(),
+                        Some((filled, *len)),
+                    ),
                     // The host is out of memory. The lane is not at fault, so its bytes are let pass.
-                    Err(_) => {
+                    None => {
                         nowhere.resize(crate::host::QUICK, 0);
-                        &mut nowhere
+                        (nowhere.as_mut_slice(), None)
                     }
                 }
             }
-            None => &mut [],
+            None => (&mut [][..], None),
         };
         Ok(match self.link.receive(sink)? {
             None => News::Nothing,
-            Some(Incoming::Bytes(len)) => {
-                arrival.into_iter().for_each(|arrival| arrival.filled += len);
+            Some(Incoming::Bytes(count)) => {
+                if let Some((filled, len)) = progress {
+                    *filled += count;
+                    self.hasher.update(
+                        sink.get(..count).filter(|_| len < LARGE as u64).unwrap_or_default(),
+                    );
+                }
                 News::Piece
             }
             Some(Incoming::Response(Response::Reply(reply))) => {
@@ -100,7 +114,7 @@ impl Driver {
                     break;
                 };
                 let (Lane { id: lane, worker, .. }, generation) = (port.lane, port.generation);
-                match port.receive() {
+                match port.receive(&self.spares) {
                     Ok(News::Nothing | News::Piece) => break,
                     Ok(News::Response(Response::Reply(reply))) => {
                         self.handle(Event::Replied { lane, generation, reply }, now)
@@ -114,11 +128,20 @@ impl Driver {
                         Response::Offers(_) | Response::Prebuilt(_) | Response::Sensed(_),
                     )) => {}
                     Ok(News::Arrived(version, bytes)) => {
+                        let intact = version.digest == port.hasher.finalize().into();
                         self.handle(
                             Event::Replied { lane, generation, reply: Reply::Fetched },
                             now,
                         );
-                        self.verify(version, Some(lane), Arc::new(bytes), now);
+                        match (*bytes).as_ref().len() < LARGE {
+                            true => self.verified(
+                                version.value,
+                                Some(lane),
+                                intact.then_some(bytes),
+                                now,
+                            ),
+                            false => self.verify(version, Some(lane), bytes, now),
+                        }
                     }
                     Err(failure) => {
                         self.handle(Event::WorkerEnded { worker, generation, failure }, now);

@@ -6,10 +6,11 @@ use super::supervisor::{self, Order};
 use crate::event::{Herald, Listener};
 use crate::layout::Layout;
 use crate::monitoring::{self, Metrics, OnBeat, Pulse, Sources};
+use crate::spares::Spares;
 use crate::{Error, Result};
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Wake, Waker};
@@ -51,6 +52,7 @@ pub(crate) enum Handle {
 pub(crate) struct Shared {
     pub policy: Policy,
     pub layout: Arc<Layout>,
+    pub spares: Arc<Spares>,
     pub(super) bells: Arc<Bells>,
     driver: Mutex<Driver>,
     /// A drop never waits for the lock, since it may happen under it.
@@ -280,9 +282,11 @@ impl Driver {
             layout: Arc::clone(layout),
             ports: Vec::new(),
             posts: BTreeMap::new(),
-            host: BTreeMap::new(),
-            slots: BTreeMap::new(),
-            records: BTreeMap::new(),
+            host: HashMap::new(),
+            slots: HashMap::new(),
+            records: HashMap::new(),
+            closed_records: VecDeque::new(),
+            spares: Arc::new(Spares::new(policy.checkpoint.log_memory)),
             onlookers: Vec::new(),
             to_wake: Vec::new(),
             stale: true,
@@ -363,10 +367,12 @@ impl Owner {
         let (layout, herald) = (Arc::new(layout), Herald::start(listener).map_err(cannot)?);
         let (orders, inbox) = unbounded_channel();
         let driver = Driver::new(&policy, &layout, orders, herald.clone());
+        let spares = Arc::clone(&driver.spares);
         let (bells, epoch) = (Arc::new(Bells::new().map_err(cannot)?), Instant::now());
         let shared = Arc::new(Shared {
             policy,
             layout,
+            spares,
             bells,
             driver: Mutex::new(driver),
             dropped: SegQueue::new(),
@@ -439,5 +445,6 @@ impl Drop for Owner {
         );
         drop(driver);
         drop(remains);
+        self.shared.spares.clear();
     }
 }

@@ -4,7 +4,6 @@
 use super::Shared;
 use crate::host::{self, HostBytes};
 use crate::launch::{Check, Outputs};
-use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
@@ -38,7 +37,7 @@ pub(super) enum Order {
     /// Answer whether the runtime is sound.
     Vouch(crossbeam::channel::Sender<bool>),
     /// Drop this, which may be slow or run the caller's code.
-    Discard(Box<dyn Any + Send>),
+    Discard(Box<dyn Send>),
     Shutdown,
 }
 

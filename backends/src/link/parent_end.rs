@@ -31,14 +31,22 @@ enum Expecting {
     Piece(usize),
 }
 
+enum Unsent {
+    /// This many bytes of [`Link::messages`].
+    Message(usize),
+    Value(SharedBytes),
+}
+
 /// The parent's connection to one lane.
 pub struct Link {
     view: View,
     down: Ring,
     up: Ring,
     /// What did not fit the ring yet, and how much of the first has been sent.
-    backlog: VecDeque<SharedBytes>,
+    backlog: VecDeque<Unsent>,
     sent: usize,
+    /// The bytes of the backlog's messages, end to end.
+    messages: VecDeque<u8>,
     /// The lane has not been told of the latest change to a ring.
     stirred: bool,
     broken: bool,
@@ -65,6 +73,7 @@ impl Link {
             view,
             backlog: VecDeque::new(),
             sent: 0,
+            messages: VecDeque::new(),
             stirred: false,
             broken: false,
             expecting: Expecting::Length,
@@ -76,42 +85,51 @@ impl Link {
 
     /// Queues a message. The lane is woken by the next [`flush`](Self::flush).
     pub fn send(&mut self, message: &impl Serialize) {
-        let Some(mut frame) = encode(message, std::mem::take(&mut self.scratch)) else {
+        let Some(frame) = encode(message, std::mem::take(&mut self.scratch)) else {
             self.broken = true;
             return;
         };
-        let written = if self.backlog.is_empty() { self.write(&frame) } else { 0 };
+        // A damaged cursor shows again when the backlog is flushed.
+        let written =
+            if self.backlog.is_empty() { self.down.write(&frame).unwrap_or(0) } else { 0 };
+        self.stirred |= written > 0;
         if written < frame.len() {
-            self.backlog.push_back(Arc::new(frame.split_off(written)));
+            self.messages.extend(frame.get(written..).unwrap_or_default());
+            self.backlog.push_back(Unsent::Message(frame.len() - written));
         }
         self.scratch = frame;
     }
 
     /// Queues the bytes that follow a request to load a value.
     pub fn send_bytes(&mut self, bytes: SharedBytes) {
-        self.backlog.push_back(bytes);
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> usize {
-        let written = self.down.write(bytes);
-        self.broken |= written.is_err();
-        let written = written.unwrap_or(0);
-        self.stirred |= written > 0;
-        written
+        self.backlog.push_back(Unsent::Value(bytes));
     }
 
     /// Sends about a piece's worth of what is queued, and wakes the lane if it has something to do.
     pub fn flush(&mut self) {
         let mut budget = PIECE;
-        while let Some(first) = self.backlog.front().cloned() {
-            let rest = (*first).as_ref().get(self.sent..).unwrap_or_default();
-            let written = self.write(rest.get(..budget).unwrap_or(rest));
+        while let Some(first) = self.backlog.front() {
+            let (len, rest) = match first {
+                Unsent::Message(len) => (*len, self.messages.as_slices().0),
+                Unsent::Value(bytes) => {
+                    let bytes = (**bytes).as_ref();
+                    (bytes.len(), bytes.get(self.sent..).unwrap_or_default())
+                }
+            };
+            let written = self.down.write(rest.get(..budget.min(len - self.sent)).unwrap_or(rest));
+            self.broken |= written.is_err();
+            let written = written.unwrap_or(0);
+            if let Unsent::Message(_) = first {
+                self.messages.drain(..written);
+            }
             (self.sent, budget) = (self.sent + written, budget - written);
-            if written < rest.len() {
+            self.stirred |= written > 0;
+            if self.sent == len {
+                self.backlog.pop_front();
+                self.sent = 0;
+            } else if written == 0 {
                 break;
             }
-            self.backlog.pop_front();
-            self.sent = 0;
         }
         if std::mem::take(&mut self.stirred) {
             self.wake_lane();

@@ -5,7 +5,6 @@ use super::{Launch, Owing, Phase};
 use crate::execution::Execution;
 use crate::site::Site;
 use crate::{Command, Diagnosis, Entry, Lane};
-use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
@@ -75,6 +74,7 @@ impl Launch {
                 site.store.unpin(value, &mut site.out);
             }
             site.unpin_job(&self.job);
+            site.retire_work(&self.job.work);
         }
         done
     }
@@ -82,7 +82,7 @@ impl Launch {
     pub fn close(&mut self, site: &mut Site) {
         if !core::mem::replace(&mut self.closed, true) {
             self.withdraw_unsent();
-            site.out.push_back(Command::Close(self.ticket, Box::new(self.record.clone())));
+            site.out.push_back(Command::Close(self.ticket, self.record.clone()));
         }
     }
 

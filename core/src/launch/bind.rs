@@ -26,7 +26,7 @@ const LARGEST_STRUCT: usize = 4096;
 pub(crate) struct Checked {
     terms: Arc<Terms>,
     work: Work,
-    outputs: SmallVec<[Arc<str>; 2]>,
+    outputs: SmallVec<[Arc<str>; 3]>,
     fields: criteria::Fields,
 }
 
@@ -99,7 +99,7 @@ pub(crate) fn check_sequence(
             fields.push(Some(own));
         }
         outputs.extend(
-            written.then(|| buffer.map_or_else(|| "status".into(), |b| Arc::clone(&b.about.name))),
+            written.then(|| Arc::clone(buffer.map_or(&site.status_name, |b| &b.about.name))),
         );
     }
     for (at, step) in work.steps.iter().enumerate() {
@@ -134,8 +134,13 @@ pub(crate) fn bind(
     }
     let digest = work.digest(|id| site.kernels.get(&id).map(|k| k.digest).unwrap_or_default());
     let criteria = criteria::for_voting(site, &work, &fields);
-    let job =
-        Job { launch: number, work: Arc::new(work), digest, terms, tolerant: !criteria.is_empty() };
+    let job = Job {
+        launch: number,
+        work: site.share_work(work),
+        digest,
+        terms,
+        tolerant: !criteria.is_empty(),
+    };
     site.pin_job(&job);
     Ok(Launch {
         ticket,
@@ -178,8 +183,8 @@ fn fit(kernel: &Kernel, request: Request) -> Result<Step, Failure> {
 }
 
 /// For each operand, how it is first used and whether it is ever written.
-fn uses(work: &Work, operands: usize) -> SmallVec<[(Option<Access>, bool); 4]> {
-    let mut uses = SmallVec::<[(Option<Access>, bool); 4]>::from_elem((None, false), operands);
+fn uses(work: &Work, operands: usize) -> SmallVec<[(Option<Access>, bool); 6]> {
+    let mut uses = SmallVec::<[(Option<Access>, bool); 6]>::from_elem((None, false), operands);
     for step in &work.steps {
         for arg in &step.args {
             if let &Arg::Buffer { operand, access } = arg
@@ -230,7 +235,7 @@ fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>
 fn blank_record(
     site: &Site,
     job: &Job,
-    outputs: SmallVec<[Arc<str>; 2]>,
+    outputs: SmallVec<[Arc<str>; 3]>,
     queued: Duration,
 ) -> Record {
     let Terms { kernels, rules, plan } = &*job.terms;

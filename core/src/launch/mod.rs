@@ -73,7 +73,7 @@ pub(crate) struct Launch {
     pub ticket: Ticket,
     job: Job,
     /// The buffers that a commit changes, and their new values.
-    written: SmallVec<[(BufferId, ValueId); 2]>,
+    written: SmallVec<[(BufferId, ValueId); 3]>,
     review: bool,
     fields: criteria::Fields,
     /// For each output, how it may differ between lanes. Empty if none may.

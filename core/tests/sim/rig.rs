@@ -257,7 +257,7 @@ impl Rig {
                 let read = if let Ok(Done::Read(v)) = result { Some(self.read(v)) } else { None };
                 self.oracle.finished(ticket, result.map(|_| read), self.now);
             }
-            Command::Close(ticket, record) => self.oracle.closed(ticket, *record),
+            Command::Close(ticket, record) => self.oracle.closed(ticket, record),
             Command::Notify(notice) => self.oracle.notified(&notice),
         }
     }

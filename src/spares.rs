@@ -1,0 +1,58 @@
+//! Host copies that are kept for reuse, so that a steady cycle allocates nothing.
+
+use crate::host::{HostBytes, LARGE};
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+use tercet_core::Failure;
+
+/// What one copy is taken to cost besides its bytes.
+const OVERHEAD: u64 = 256;
+
+#[derive(Debug, Default)]
+struct Stock {
+    by_len: HashMap<u64, VecDeque<Arc<HostBytes>>>,
+    bytes: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Spares {
+    stock: Mutex<Stock>,
+    most_bytes: u64,
+}
+
+impl Spares {
+    /// A checkpoint frees up to `log_memory` at once, all of which the next launches want again.
+    pub fn new(log_memory: u64) -> Self {
+        Self { stock: Mutex::default(), most_bytes: log_memory.max(4 * LARGE as u64) }
+    }
+
+    /// A copy of `len` bytes, with any contents, that nobody else holds.
+    pub fn take(&self, len: u64) -> Result<Arc<HostBytes>, Failure> {
+        let mut stock = self.stock.lock().unwrap_or_else(PoisonError::into_inner);
+        // One that is still being sent to a lane, or that the caller holds, is passed over.
+        let free = stock.by_len.get_mut(&len).and_then(|spares| {
+            spares.remove(spares.iter().position(|spare| Arc::strong_count(spare) == 1)?)
+        });
+        stock.bytes -= free.as_ref().map_or(0, |_| len + OVERHEAD);
+        drop(stock);
+        free.map_or_else(|| HostBytes::zeroed(len).map(Arc::new), Ok)
+    }
+
+    /// Keeps a copy, or gives back whatever is to be freed instead.
+    pub fn keep(&self, bytes: Arc<HostBytes>) -> Option<Box<dyn Send>> {
+        let len = (*bytes).as_ref().len() as u64;
+        if len >= LARGE as u64 {
+            return Some(Box::new(bytes));
+        }
+        let mut stock = self.stock.lock().unwrap_or_else(PoisonError::into_inner);
+        // Starting afresh also clears out the sizes that are no longer in use.
+        let surplus = (stock.bytes + len > self.most_bytes).then(|| std::mem::take(&mut *stock));
+        stock.bytes += len + OVERHEAD;
+        stock.by_len.entry(len).or_default().push_back(bytes);
+        surplus.map(|surplus| Box::new(surplus) as _)
+    }
+
+    pub fn clear(&self) {
+        *self.stock.lock().unwrap_or_else(PoisonError::into_inner) = Stock::default();
+    }
+}

@@ -104,7 +104,11 @@ impl RawBuffer {
         let (bytes, digest) = match bytes {
             Some(bytes) => {
                 self.check_len(bytes)?;
-                let mut copy = shared.spares.take(self.0.len)?;
+                // In a forked child the spares' lock may be held for ever. The call is refused below.
+                let mut copy = match shared.has_forked() {
+                    true => Arc::new(HostBytes::zeroed(self.0.len)?),
+                    false => shared.spares.take(self.0.len)?,
+                };
                 let in_use = || tercet_core::Error::internal("a spare copy was still in use");
                 let digest = Arc::get_mut(&mut copy).ok_or_else(in_use)?.fill(bytes);
                 (copy, digest)

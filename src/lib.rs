@@ -81,7 +81,7 @@ pub use tercet_voter::{Difference, Digest, Separation, Tolerance};
 /// Faults to inject, for testing a program or a policy.
 #[cfg(feature = "inject")]
 pub mod inject {
-    pub use tercet_backends::inject::{Fault, FaultKind, FaultSyntax, Target};
+    pub use tercet_backends::inject::{Fault, FaultKind, FaultSyntax, Recurrence, Target, Victim};
 }
 
 #[cfg(doctest)]

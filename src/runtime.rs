@@ -207,7 +207,8 @@ impl Runtime {
                     "the fault names `{id}`, which is no device here"
                 )));
             }
-            Some(Target::Lane(at)) if Some(*at) >= most => {
+            Some(Target::Lanes(positions)) if positions.iter().max().copied() >= most => {
+                let at = positions.iter().max().unwrap_or(&0);
                 return Err(Error::invalid(format!(
                     "the fault names lane {at}, and the policy places no such lane; they count from 0"
                 )));
@@ -220,7 +221,7 @@ impl Runtime {
 
     /// How often each injected fault has fired.
     pub fn faults_fired(&self) -> Vec<u64> {
-        self.0.shared.with(|driver, _| driver.injector.fired())
+        self.0.shared.with(|driver, _| driver.injector.strikes().map(|s| s.count).collect())
     }
 
     /// Removes every injected fault.

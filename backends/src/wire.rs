@@ -83,4 +83,7 @@ pub enum Response {
     Offers(Result<Vec<Offer>, String>),
     /// A monitor's reading.
     Sensed(Box<Sensed>),
+    /// This sabotage found nothing to strike. The reply follows.
+    #[cfg(feature = "inject")]
+    Spared(crate::inject::Sabotage),
 }

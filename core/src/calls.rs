@@ -54,7 +54,7 @@ pub(crate) struct Calls {
     /// Tests whose callers have left, and whose replies must still be collected.
     orphans: Vec<KnownAnswers>,
     /// Where the last launch ran, and so where new data is likely to be wanted.
-    recent_lanes: Lanes,
+    pub recent_lanes: Lanes,
     /// Since when the first call has waited for lanes that owe an earlier launch.
     waiting_since: Option<Duration>,
     next_ticket: u64,
@@ -64,6 +64,11 @@ pub(crate) struct Calls {
 impl Calls {
     pub fn len(&self) -> usize {
         self.queue.len()
+    }
+
+    #[cfg(feature = "inject")]
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_empty() && self.open.is_empty()
     }
 
     pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {

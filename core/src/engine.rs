@@ -154,12 +154,6 @@ impl Engine {
         self.site.latch(why);
     }
 
-    /// Makes the voter give a wrong verdict, to show that the checker catches it.
-    #[cfg(feature = "inject")]
-    pub fn sabotage_voter(&mut self) {
-        self.site.voter_sabotaged = true;
-    }
-
     /// Takes in an event that was seen at `now`.
     pub fn handle(&mut self, event: Event, now: Duration) {
         let site = &mut self.site;
@@ -258,5 +252,35 @@ impl Engine {
         let (logged_launches, replay_time, log_memory) = self.site.store.log_size();
         let (values, replies) = (self.site.store.value_count(), self.site.lanes.uncollected());
         Usage { values, logged_launches, replay_time, log_memory, replies }
+    }
+}
+
+#[cfg(feature = "inject")]
+impl Engine {
+    /// Makes the voter give a wrong verdict, to show that the checker catches it.
+    pub fn sabotage_voter(&mut self) {
+        self.site.voter_sabotaged = true;
+    }
+
+    /// Forgets all that it holds against any lane, and where the last launch ran. A latch stays.
+    pub fn forgive(&mut self) {
+        self.site.forgive();
+        self.calls.recent_lanes.clear();
+    }
+
+    /// Whether nothing is under way, a late ballot included, but the restarts of lost workers.
+    pub fn is_at_rest(&self) -> bool {
+        let Self { site, calls, replay, .. } = self;
+        calls.is_idle() && !replay.is_active(site) && site.lanes.is_settled(&[])
+    }
+
+    /// The policy that it follows.
+    pub fn policy(&self) -> &Policy {
+        &self.site.policy
+    }
+
+    /// The latest time that it was given.
+    pub fn now(&self) -> Duration {
+        self.site.now
     }
 }

@@ -10,6 +10,8 @@
 extern crate alloc;
 
 mod advice;
+#[cfg(feature = "inject")]
+mod amnesty;
 mod buffers;
 mod calls;
 mod command;

@@ -258,8 +258,8 @@ impl Round<'_> {
 impl Round<'_> {
     fn strikes(&self, fault: &crate::inject::Fault, at: usize, lane: &Lane) -> bool {
         use crate::inject::Target;
-        match fault.target.as_ref().unwrap_or(&Target::Lane(0)) {
-            Target::Lane(wanted) => *wanted == at,
+        match fault.target.as_ref().unwrap_or(&Target::Lanes(vec![0])) {
+            Target::Lanes(wanted) => wanted.contains(&at),
             Target::All => true,
             Target::Device(id) => self.layout.topology.name(Unit::Device(lane.device)) == id,
         }

@@ -4,12 +4,16 @@
 //! off a launch's path; the supervisor does when no caller is there.
 
 mod clerk;
+#[cfg(feature = "inject")]
+mod faults;
 mod operation;
 mod port;
 mod shared;
 mod supervisor;
 
 pub(crate) use clerk::Clerk;
+#[cfg(feature = "inject")]
+pub(crate) use faults::Witness;
 pub(crate) use operation::{Operation, Outcome, Submission};
 pub(crate) use shared::{Handle, Owner, Setup, Shared};
 pub(crate) use supervisor::MOST_UNDEAD;
@@ -64,6 +68,8 @@ pub(crate) struct Driver {
     pub metrics: Metrics,
     #[cfg(feature = "inject")]
     pub injector: tercet_backends::inject::Injector,
+    #[cfg(feature = "inject")]
+    pub witness: Option<Witness>,
     layout: Arc<Layout>,
     ports: Vec<Port>,
     /// The generation of each worker that should be running, and its process once it is.
@@ -144,7 +150,7 @@ impl Driver {
             }
             #[cfg(feature = "inject")]
             Command::Seated(launch, lanes) => {
-                if self.injector.seated(launch, &lanes) {
+                if self.injector.seated(launch, &lanes, now) {
                     self.engine.sabotage_voter();
                 }
             }
@@ -173,6 +179,8 @@ impl Driver {
             Command::Finish(ticket, result) => self.finish(ticket, result),
             Command::Close(ticket, record) => {
                 self.metrics.launch(&record, &self.layout.topology);
+                #[cfg(feature = "inject")]
+                self.testify(|witness, now| witness.record(&record, now));
                 if let Some(cell) = self.records.remove(&ticket) {
                     let _ = cell.set(record);
                     self.closed_records.truncate(REUSED_RECORDS - 1);
@@ -209,6 +217,8 @@ impl Driver {
     fn finish(&mut self, ticket: Ticket, result: Result<Done, Box<core::Error>>) {
         if let Err(error) = &result {
             self.metrics.error(error);
+            #[cfg(feature = "inject")]
+            self.testify(|witness, now| witness.error(error, now));
             self.records.remove(&ticket);
         }
         let result = result
@@ -236,6 +246,8 @@ impl Driver {
 
     pub fn announce(&mut self, event: Event) {
         self.metrics.event(&event);
+        #[cfg(feature = "inject")]
+        self.testify(|witness, now| witness.event(&event, now));
         match &event {
             Event::Quarantined { id, .. } if !self.quarantined.contains(id) => {
                 self.quarantined.push(id.clone())
@@ -261,6 +273,10 @@ impl Driver {
         bytes: Arc<HostBytes>,
         now: Duration,
     ) {
+        #[cfg(feature = "inject")]
+        if self.injector.unchecked {
+            return self.verified(version.value, from, Some(bytes), now);
+        }
         if (*bytes).as_ref().len() > QUICK {
             return self.order(Order::Verify(version, from, bytes));
         }
@@ -364,11 +380,9 @@ impl Driver {
 
     #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
     fn request(&mut self, lane: LaneId, request: &Request, now: Duration) -> Option<&mut Port> {
-        let port = self.ports.iter_mut().find(|port| port.lane.id == lane)?;
         #[cfg(feature = "inject")]
-        for sabotage in self.injector.strike(&self.layout.topology, &port.lane, request, now) {
-            port.link.send(&Request::Sabotage(sabotage));
-        }
+        self.sabotage(lane, request, now);
+        let port = self.ports.iter_mut().find(|port| port.lane.id == lane)?;
         port.link.send(request);
         Some(port)
     }

@@ -127,6 +127,10 @@ impl Driver {
                     Ok(News::Response(
                         Response::Offers(_) | Response::Prebuilt(_) | Response::Sensed(_),
                     )) => {}
+                    #[cfg(feature = "inject")]
+                    Ok(News::Response(Response::Spared(sabotage))) => {
+                        self.injector.spared(sabotage)
+                    }
                     Ok(News::Arrived(version, bytes)) => {
                         let intact = version.digest == port.hasher.finalize().into();
                         self.handle(

@@ -279,6 +279,8 @@ impl Driver {
             metrics: Metrics::new(),
             #[cfg(feature = "inject")]
             injector: Default::default(),
+            #[cfg(feature = "inject")]
+            witness: None,
             layout: Arc::clone(layout),
             ports: Vec::new(),
             posts: BTreeMap::new(),

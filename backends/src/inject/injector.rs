@@ -1,45 +1,73 @@
 //! Decides which requests are spoiled. The same seed gives the same faults, whatever the timing.
 
-use super::{Fault, FaultKind, Sabotage, Target};
+use super::{Fault, FaultKind, Recurrence, Sabotage, Target, Victim, random};
 use crate::Request;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tercet_core::{DeviceId, Lane, LaneId, Topology, Unit};
+use tercet_policies::Reading;
+use tercet_voter::Digest;
+
+/// How long `slow` and `late_ballot` last, unless they say.
+const USUAL_DELAY: Duration = Duration::from_millis(100);
+/// What a hot device reports, and gives as its limit.
+const HOT: (i32, i32) = (125, 90);
+
+/// What one fault has done so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Strikes {
+    /// How often it has fired.
+    pub count: u64,
+    /// When it first did.
+    pub first: Option<Duration>,
+    /// On which lanes.
+    pub lanes: Vec<Lane>,
+}
 
 #[derive(Debug)]
 struct Armed {
+    id: u64,
     fault: Fault,
     /// The first launch in which it may fire.
     first_launch: u64,
     /// For each lane, how often it could have fired there.
     chances: BTreeMap<LaneId, u64>,
-    fired: u64,
+    strikes: Strikes,
 }
 
 /// The faults of one runtime.
 #[derive(Debug, Default)]
 pub struct Injector {
+    /// Damage to a transfer goes unseen, as in a program that checks no digests.
+    pub unchecked: bool,
     faults: Vec<Armed>,
     /// The first launch's lanes in their order, then each other lane as it is first placed.
     positions: Vec<LaneId>,
+    /// The runtime's number for the launch that faults call 0. `None` until it is placed.
+    origin: Option<u64>,
     /// How many launches have been placed.
     launches: u64,
+    /// Stands for the data of the latest run or upload.
+    data: u64,
     /// Devices that are away, and until when.
     lost: BTreeMap<DeviceId, Duration>,
-    was_used: bool,
+    /// What devices' sensors have yet to report.
+    readings: Vec<(DeviceId, Reading)>,
+    added: u64,
 }
 
 impl Injector {
     /// Adds a fault.
     pub fn add(&mut self, fault: Fault) {
-        self.was_used = true;
         let first_launch = fault.launch.unwrap_or(self.launches);
-        self.faults.push(Armed { fault, first_launch, chances: BTreeMap::new(), fired: 0 });
+        let (chances, strikes) = Default::default();
+        self.faults.push(Armed { id: self.added, fault, first_launch, chances, strikes });
+        self.added += 1;
     }
 
     /// Whether a fault was ever added.
     pub fn was_used(&self) -> bool {
-        self.was_used
+        self.added > 0
     }
 
     /// Removes every fault, and brings lost devices back.
@@ -48,23 +76,42 @@ impl Injector {
         self.lost.clear();
     }
 
-    /// How often each fault has fired, in the order in which they were added.
-    pub fn fired(&self) -> Vec<u64> {
-        self.faults.iter().map(|armed| armed.fired).collect()
+    /// Clears it, and counts launches and positions anew, as in a new runtime.
+    pub fn rewind(&mut self) {
+        *self = Self { unchecked: self.unchecked, added: self.added, ..Self::default() };
+    }
+
+    /// What each fault has done, in the order in which they were added.
+    pub fn strikes(&self) -> impl Iterator<Item = &Strikes> {
+        self.faults.iter().map(|armed| &armed.strikes)
+    }
+
+    /// Notes that a sabotage found nothing to strike, and so did not fire.
+    pub fn spared(&mut self, sabotage: Sabotage) {
+        for armed in self.faults.iter_mut().filter(|armed| Some(armed.id) == sabotage.fault) {
+            armed.strikes.count = armed.strikes.count.saturating_sub(1);
+        }
+    }
+
+    /// The next reading that a fault has made up.
+    pub fn take_reading(&mut self) -> Option<(DeviceId, Reading)> {
+        self.readings.pop()
     }
 
     /// Notes a placement. True if the voter is to be sabotaged now.
-    pub fn seated(&mut self, launch: u64, lanes: &[LaneId]) -> bool {
+    pub fn seated(&mut self, launch: u64, lanes: &[LaneId], now: Duration) -> bool {
+        let launch = launch.saturating_sub(*self.origin.get_or_insert(launch));
         self.launches = self.launches.max(launch + 1);
         for lane in lanes {
             if !self.positions.contains(lane) {
                 self.positions.push(*lane);
             }
         }
-        let due = |armed: &&mut Armed| {
-            armed.fault.kind == FaultKind::Voter && armed.first_launch == launch
-        };
-        self.faults.iter_mut().filter(due).map(|armed| armed.fired += 1).count() > 0
+        let mut sabotaged = false;
+        for armed in self.faults.iter_mut().filter(|armed| armed.fault.kind == FaultKind::Voter) {
+            sabotaged |= armed.covers(launch) && armed.fire(None, self.data, now).is_some();
+        }
+        sabotaged
     }
 
     /// What is to go wrong with the lane's next request.
@@ -79,71 +126,147 @@ impl Injector {
             return Vec::new();
         }
         if self.lost.get(&lane.device).is_some_and(|&until| now < until) {
-            return vec![Sabotage { kind: FaultKind::Lost, bit: 0, duration: Duration::ZERO }];
+            return vec![self.sabotage(None, &Fault::new(FaultKind::Lost), 0, request)];
         }
-        let mut sabotage = Vec::new();
+        self.data = data_of(request).unwrap_or(self.data);
+        let launch = match request {
+            Request::Run(run) => self.origin.and_then(|origin| run.launch.checked_sub(origin)),
+            _ => self.launches.checked_sub(1),
+        };
         let position = self.positions.iter().position(|&placed| placed == lane.id);
+        let mut fired = Vec::new();
         for armed in &mut self.faults {
             let targeted = match &armed.fault.target {
                 Some(Target::All) => true,
-                Some(Target::Lane(wanted)) => position == Some(*wanted),
+                Some(Target::Lanes(wanted)) => position.is_some_and(|at| wanted.contains(&at)),
                 Some(Target::Device(id)) => topology.name(Unit::Device(lane.device)) == id,
                 None if armed.fault.kind == FaultKind::Readback => {
-                    armed.chances.keys().all(|&l| l == lane.id)
+                    let is_fetch = matches!(request, Request::Fetch(_));
+                    armed.strikes.lanes.first().map_or(is_fetch, |first| first == lane)
                 }
                 None => position == Some(0),
             };
-            if targeted && armed.is_due(request, self.launches) {
-                sabotage.extend(armed.draw(lane.id));
+            if targeted && launch.is_some_and(|launch| armed.is_due(request, launch)) {
+                let draw = armed.fire(Some(lane), self.data, now);
+                fired.extend(draw.map(|draw| (armed.id, armed.fault.clone(), draw)));
             }
         }
-        if let Some(lost) = sabotage.iter().find(|sabotage| sabotage.kind == FaultKind::Lost) {
-            self.lost.insert(lane.device, now.saturating_add(lost.duration));
+        let mut sabotage = Vec::new();
+        for (id, fault, draw) in fired {
+            if let Some(reading) = reading_of(&fault) {
+                self.readings.push((lane.device, reading));
+                continue;
+            }
+            let one = self.sabotage(Some(id), &fault, draw, request);
+            if one.kind == FaultKind::Lost {
+                self.lost.insert(lane.device, now.saturating_add(one.duration));
+            }
+            sabotage.push(one);
         }
         sabotage
+    }
+
+    fn sabotage(&self, id: Option<u64>, fault: &Fault, draw: u64, request: &Request) -> Sabotage {
+        let Fault { kind, duration, .. } = *fault;
+        let steps = match request {
+            Request::Run(run) => {
+                let launched = run.work.steps.iter().filter(|step| !step.range.is_empty()).count();
+                let iterations = run.work.iterations.end.saturating_sub(run.work.iterations.start);
+                iterations.saturating_mul(launched as u64)
+            }
+            _ => 0,
+        };
+        let passes = matches!(kind, FaultKind::Slow | FaultKind::LateBallot);
+        Sabotage {
+            fault: id,
+            kind,
+            draw,
+            step: draw.checked_rem(steps).unwrap_or(0),
+            duration: duration.unwrap_or(if passes { USUAL_DELAY } else { Duration::MAX }),
+            unchecked: self.unchecked && kind == FaultKind::Upload,
+        }
+    }
+}
+
+/// A number that the contents of a request's buffers decide.
+fn data_of(request: &Request) -> Option<u64> {
+    let absorb = |data, Digest(bytes): Digest| {
+        random([data, bytes.first_chunk().map_or(0, |head| u64::from_le_bytes(*head)), 0, 0])
+    };
+    match request {
+        Request::Run(run) => Some(run.work.inputs().map(|input| input.digest).fold(0, absorb)),
+        Request::Load(version, _) => Some(absorb(0, version.digest)),
+        _ => None,
+    }
+}
+
+fn reading_of(fault: &Fault) -> Option<Reading> {
+    let (temperature_c, temperature_limit_c) = (Some(HOT.0), Some(HOT.1));
+    match fault.kind {
+        FaultKind::Xid => Some(Reading { xids: Some([fault.code].into()), ..Reading::default() }),
+        FaultKind::Hot => {
+            Some(Reading { temperature_c, temperature_limit_c, ..Reading::default() })
+        }
+        _ => None,
     }
 }
 
 impl Armed {
-    fn is_due(&self, request: &Request, launches: u64) -> bool {
-        let Fault { kind, rate, launch: only, .. } = &self.fault;
-        let begun = launches > self.first_launch;
-        match (kind, request) {
-            (FaultKind::Upload, Request::Load(..)) | (FaultKind::Readback, Request::Fetch(_)) => {
-                begun
+    /// Whether it may strike the launch with this number.
+    fn covers(&self, launch: u64) -> bool {
+        match self.fault.recurrence {
+            Recurrence::Persistent => launch >= self.first_launch,
+            Recurrence::Transient => launch == self.first_launch,
+            _ => self.fault.launch.map_or(launch >= self.first_launch, |only| launch == only),
+        }
+    }
+
+    /// `launch` is the one that a run belongs to, and for any other request the latest.
+    fn is_due(&self, request: &Request, launch: u64) -> bool {
+        let Fault { kind, recurrence, .. } = self.fault;
+        let (begun, persistent) =
+            (launch >= self.first_launch, recurrence == Recurrence::Persistent);
+        match (kind.victim(), request) {
+            (Victim::Transfer, Request::Load(..)) => begun && kind == FaultKind::Upload,
+            (Victim::Transfer, Request::Fetch(_)) => begun && kind == FaultKind::Readback,
+            (Victim::Hasher, Request::Load(..) | Request::Hash(_)) => begun && persistent,
+            (Victim::Hasher, Request::SelfTest) => {
+                begun && (persistent || matches!(recurrence, Recurrence::Intermittent(_)))
             }
-            (FaultKind::Hasher, Request::SelfTest) => begun && rate.is_some(),
-            (FaultKind::Upload | FaultKind::Readback | FaultKind::Voter, _) => false,
-            (_, Request::Run(run)) => match (rate, only) {
-                (Some(_), None) => begun,
-                (Some(_), Some(_)) => run.launch == self.first_launch,
-                (None, _) => run.launch == self.first_launch && run.attempt > 0,
-            },
+            (Victim::Output | Victim::Memory | Victim::Transfer, Request::SelfTest) => {
+                begun && persistent
+            }
+            (Victim::Transfer | Victim::Voter, _) => false,
+            (_, Request::Run(run)) => {
+                self.covers(launch) && (run.attempt > 0 || recurrence != Recurrence::Transient)
+            }
             _ => false,
         }
     }
 
-    fn draw(&mut self, lane: LaneId) -> Option<Sabotage> {
-        let Fault { kind, rate, seed, common, duration, .. } = self.fault;
-        let chance = self.chances.entry(lane).or_default();
-        let turn = std::mem::replace(chance, *chance + 1);
-        let own = if common { 0 } else { u64::from(lane.0) + 1 };
-        let fires = match rate {
-            Some(rate) => {
-                (random([seed, turn, own, 0]) >> 11) as f64 / ((1u64 << 53) as f64) < rate
-            }
-            None => turn == 0,
+    /// Takes one chance. If it fires, gives the number that chooses the damage.
+    fn fire(&mut self, lane: Option<&Lane>, data: u64, now: Duration) -> Option<u64> {
+        let Fault { kind, recurrence, after, seed, common, ref target, .. } = self.fault;
+        // A read-back with no lane of its own counts the reads of them all.
+        let roams = kind == FaultKind::Readback && target.is_none();
+        let id = lane.filter(|_| !roams).map_or(LaneId(0), |lane| lane.id);
+        let chance = self.chances.entry(id).or_default();
+        let turn = std::mem::replace(chance, *chance + 1).checked_sub(after)?;
+        let own = if common { 0 } else { u64::from(id.0) + 1 };
+        let falls_within = |share: f64, occasion| {
+            (random([seed, occasion, own, 0]) >> 11) as f64 / ((1u64 << 53) as f64) < share
         };
-        self.fired += u64::from(fires);
-        // Neighbouring bits, so that no two lanes get the same damage by chance and then agree.
-        let bit = (random([seed, turn, 0, 1]) >> 1) + own;
-        let lasts =
-            if kind == FaultKind::Slow { Duration::from_millis(100) } else { Duration::MAX };
-        fires.then_some(Sabotage { kind, bit, duration: duration.unwrap_or(lasts) })
+        let occasion = match recurrence {
+            Recurrence::Transient => (turn == 0).then_some(0),
+            Recurrence::Intermittent(rate) => falls_within(rate, turn).then_some(turn),
+            Recurrence::Persistent => Some(0),
+            Recurrence::DataDependent(share) => falls_within(share, data).then_some(data),
+        }?;
+        let Strikes { count, first, lanes } = &mut self.strikes;
+        *count += 1;
+        first.get_or_insert(now);
+        lanes.extend(lane.filter(|lane| !lanes.contains(lane)));
+        // Neighbouring places, so that no two lanes get the same damage by chance and then agree.
+        Some((random([seed, occasion, 0, 1]) >> 1) + own)
     }
-}
-
-fn random(words: [u64; 4]) -> u64 {
-    let hash = blake3::hash(words.map(u64::to_le_bytes).as_flattened());
-    hash.as_bytes().first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
 }

@@ -1,30 +1,27 @@
 //! A lane that does as it is told, including going wrong.
 
-use super::FaultKind;
-use crate::lane::{Binding, Lane, Memory, Program, Seal};
-use crate::{Code, Image};
-use serde::{Deserialize, Serialize};
+use super::damage::{Extent, locate};
+use super::{FaultKind, Sabotage, Victim};
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::link::{Closed, LaneEnd};
+use crate::{Code, Image, Response};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
-use tercet_core::{Failure, Limits, Range};
+use tercet_core::{Failure, Limits, Range, Reply};
 use tercet_policies::{Blame, ErrorKind};
-use tercet_voter::{Float, Tolerance};
-
-/// One piece of damage, to be done during the next request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sabotage {
-    pub(super) kind: FaultKind,
-    /// Which bit flips, modulo the number of bits in question.
-    pub(super) bit: u64,
-    pub(super) duration: Duration,
-}
+use tercet_voter::{Digest, Float, Tolerance};
 
 pub(crate) struct Saboteur {
     lane: Box<dyn Lane>,
     armed: Vec<Sabotage>,
+    /// What was tried, and found no byte to damage.
+    missed: Vec<Sabotage>,
     lens: HashMap<Memory, u64>,
-    /// What was reset since arming, which is what the sequence writes.
-    shadows: Vec<Memory>,
+    /// What was reset since arming, which is what the sequence writes, and what from.
+    shadows: Vec<(Memory, Option<Memory>)>,
+    /// Launches since arming.
+    steps: u64,
+    last_digest: Digest,
     own_process: bool,
     hung_up: Box<dyn Fn() -> bool + Send>,
 }
@@ -38,8 +35,11 @@ impl Saboteur {
         Self {
             lane,
             armed: Vec::new(),
+            missed: Vec::new(),
             lens: HashMap::new(),
             shadows: Vec::new(),
+            steps: 0,
+            last_digest: Digest::default(),
             own_process,
             hung_up: Box::new(hung_up),
         }
@@ -53,15 +53,44 @@ impl Saboteur {
         self.armed.push(sabotage);
     }
 
-    pub fn disarm(&mut self) {
-        self.armed.clear();
+    /// Ends a request: sends its reply, after word of any sabotage that found nothing to strike.
+    pub fn reply(&mut self, end: &mut LaneEnd, mut reply: Reply) -> Result<(), Closed> {
+        let mut copies = 1;
+        if let Reply::Ran(answer) = &mut reply {
+            while let Some(sabotage) = self.take_if(|s| s.kind.victim() == Victim::Ballot) {
+                match sabotage.kind {
+                    FaultKind::LostBallot => copies = 0,
+                    FaultKind::DoubleBallot => copies *= 2,
+                    FaultKind::GarbledBallot => sabotage.garble(answer),
+                    _ => self.stall(sabotage.duration),
+                }
+            }
+        }
         self.shadows.clear();
+        self.steps = 0;
+        let mut unused = self.armed.drain(..).chain(self.missed.drain(..));
+        unused.try_for_each(|sabotage| end.send(&Response::Spared(sabotage)))?;
+        match copies {
+            1 => end.send(&Response::Reply(reply)),
+            _ => end.send_copies(&Response::Reply(reply), copies),
+        }
     }
 
-    /// Takes the armed sabotage of this kind, so that it happens once.
+    /// Takes an armed sabotage, so that it happens once.
+    fn take_if(&mut self, wanted: impl Fn(&Sabotage) -> bool) -> Option<Sabotage> {
+        let at = self.armed.iter().position(wanted)?;
+        Some(self.armed.remove(at))
+    }
+
     fn take(&mut self, kind: FaultKind) -> Option<Sabotage> {
-        let at = self.armed.iter().position(|sabotage| sabotage.kind == kind)?;
-        Some(self.armed.swap_remove(at))
+        self.take_if(|sabotage| sabotage.kind == kind)
+    }
+
+    fn stall(&self, duration: Duration) {
+        let began = Instant::now();
+        while let Some(left) = duration.checked_sub(began.elapsed()).filter(|_| !(self.hung_up)()) {
+            std::thread::sleep(left.min(Duration::from_millis(10)));
+        }
     }
 
     /// Does what strikes a request as a whole.
@@ -87,48 +116,115 @@ impl Saboteur {
             ));
         }
         if let Some(stall) = self.take(FaultKind::Hang).or_else(|| self.take(FaultKind::Slow)) {
-            let began = Instant::now();
-            while let Some(left) =
-                stall.duration.checked_sub(began.elapsed()).filter(|_| !(self.hung_up)())
-            {
-                std::thread::sleep(left.min(Duration::from_millis(10)));
-            }
+            self.stall(stall.duration);
         }
         self.take(FaultKind::OutOfMemory)
             .map_or(Ok(()), |_| Err(Failure::resources("out of memory (injected)")))
     }
 
-    /// Flips one bit among `buffers`, taken as one run of bytes.
-    fn flip(&mut self, buffers: &[Memory], bit: u64) -> Result<(), Failure> {
-        let len = |memory| self.lens.get(memory).copied().unwrap_or(0);
-        let Some(mut offset) = (bit / 8).checked_rem(buffers.iter().map(len).sum()) else {
-            return Ok(());
-        };
-        for memory in buffers {
-            if offset < len(memory) {
-                let mut byte = [0];
-                self.lane.read(*memory, offset, &mut byte)?;
-                flip_in(&mut byte, bit % 8);
-                return self.lane.write(*memory, offset, &byte);
+    fn extent(&self, memory: Memory) -> Extent {
+        (memory, self.lens.get(&memory).copied().unwrap_or(0))
+    }
+
+    fn outputs(&self) -> Vec<Extent> {
+        self.shadows.iter().map(|&(memory, _)| self.extent(memory)).collect()
+    }
+
+    /// Has each armed sabotage that is `wanted` damage one of `buffers`.
+    fn damage(
+        &mut self,
+        buffers: &[Extent],
+        wanted: impl Fn(&Sabotage) -> bool,
+    ) -> Result<(), Failure> {
+        while let Some(sabotage) = self.take_if(|s| wanted(s) && !buffers.is_empty()) {
+            if !sabotage.damage(&mut *self.lane, buffers)? {
+                self.missed.push(sabotage);
             }
-            offset -= len(memory);
         }
         Ok(())
     }
 
-    fn damage_input(&mut self, inputs: &[Memory]) -> Result<(), Failure> {
-        match (!inputs.is_empty()).then(|| self.take(FaultKind::Input)).flatten() {
-            Some(sabotage) => self.flip(inputs, sabotage.bit),
-            None => Ok(()),
-        }
+    /// Takes the sabotage of a transfer, if it falls in this piece of the buffer, with the piece's
+    /// byte that it falls on.
+    fn take_in_piece(
+        &mut self,
+        kind: FaultKind,
+        memory: Memory,
+        offset: u64,
+        len: usize,
+    ) -> Option<(Sabotage, usize)> {
+        let whole = [self.extent(memory)];
+        let place = |sabotage: &Sabotage| {
+            let (_, at) = locate(&whole, 1, sabotage.draw / 8)?;
+            at.checked_sub(offset).map(|at| at as usize).filter(|&at| at < len)
+        };
+        let sabotage = self.take_if(|s| s.kind == kind && !s.unchecked && place(s).is_some())?;
+        Some((sabotage, place(&sabotage)?))
     }
-}
 
-fn flip_in(bytes: &mut [u8], bit: u64) {
-    let at = (bit / 8).checked_rem(bytes.len() as u64);
-    at.and_then(|at| bytes.get_mut(at as usize))
-        .into_iter()
-        .for_each(|byte| *byte ^= 1 << (bit % 8));
+    /// No backend can leave out one work-group, so its share of the outputs is put back instead.
+    fn launch_without_group(
+        &mut self,
+        sabotage: Sabotage,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        let groups = range.groups().into_iter().fold(1, u64::saturating_mul);
+        let mut before = Vec::new();
+        for (memory, len) in self.bound(args, true) {
+            let share = sabotage.share_of_group(len, groups);
+            let mut bytes = vec![0; (share.end - share.start) as usize];
+            if !bytes.is_empty() {
+                self.lane.read(memory, share.start, &mut bytes)?;
+                before.push((memory, share.start, bytes));
+            }
+        }
+        self.lane.launch(program, range, args)?;
+        before.iter().try_for_each(|(memory, at, bytes)| self.lane.write(*memory, *at, bytes))
+    }
+
+    fn bound(&self, args: &[Binding<'_>], written: bool) -> Vec<Extent> {
+        let buffers = args.iter().filter_map(|arg| match *arg {
+            Binding::Buffer { memory, writable, .. } if writable == written => Some(memory),
+            _ => None,
+        });
+        buffers.map(|memory| self.extent(memory)).collect()
+    }
+
+    fn seal_badly(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+        self.disrupt()?;
+        let is_sealed = |memory| seals.iter().any(|seal| seal.memory == memory);
+        let sealed: Vec<_> = seals.iter().map(|seal| self.extent(seal.memory)).collect();
+        // A known-answer test launches nothing, and what it hashes stands for the outputs. Within
+        // a sequence, only the last seal has all the shadows.
+        let outputs = match self.steps {
+            0 if self.shadows.is_empty() => sealed.clone(),
+            _ if self.shadows.iter().all(|&(shadow, _)| is_sealed(shadow)) => self.outputs(),
+            _ => Vec::new(),
+        };
+        if let Some(stale) = self.take_if(|s| s.kind == FaultKind::Stale && !outputs.is_empty()) {
+            let at = stale.draw.checked_rem(self.shadows.len() as u64).unwrap_or(0);
+            match self.shadows.get(at as usize) {
+                Some(&(memory, from)) => self.lane.reset(memory, from)?,
+                None => self.missed.push(stale),
+            }
+        }
+        self.damage(&outputs, |sabotage| sabotage.kind.victim() == Victim::Output)?;
+        self.lane.seal(seals)?;
+        self.damage(&outputs, |sabotage| sabotage.kind == FaultKind::Decay)?;
+        self.damage(&sealed, |sabotage| sabotage.unchecked)?;
+        let Some(first) = seals.iter_mut().find(|seal| seal.hashing != Hashing::Skip) else {
+            return Ok(());
+        };
+        if let Some(sabotage) = self.take(FaultKind::Hasher) {
+            sabotage.flip_in(&mut first.digest.0);
+        }
+        if self.take(FaultKind::StuckHasher).is_some() {
+            first.digest = self.last_digest;
+        }
+        Ok(())
+    }
 }
 
 impl Lane for Saboteur {
@@ -155,27 +251,30 @@ impl Lane for Saboteur {
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         self.disrupt()?;
-        let Some(sabotage) = self.take(FaultKind::Upload) else {
-            return self.lane.write(memory, offset, bytes);
-        };
+        let struck = self.take_in_piece(FaultKind::Upload, memory, offset, bytes.len());
+        let Some((sabotage, at)) = struck else { return self.lane.write(memory, offset, bytes) };
         let mut damaged = bytes.to_vec();
-        flip_in(&mut damaged, sabotage.bit);
+        sabotage.flip_in(damaged.get_mut(at..=at).unwrap_or_default());
         self.lane.write(memory, offset, &damaged)
     }
 
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
         self.disrupt()?;
         self.lane.read(memory, offset, bytes)?;
-        self.take(FaultKind::Readback)
-            .into_iter()
-            .for_each(|sabotage| flip_in(bytes, sabotage.bit));
+        let struck = self.take_in_piece(FaultKind::Readback, memory, offset, bytes.len());
+        if let Some((sabotage, at)) = struck {
+            sabotage.flip_in(bytes.get_mut(at..=at).unwrap_or_default());
+        }
         Ok(())
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
         if !self.armed.is_empty() {
-            self.damage_input(from.as_slice())?;
-            self.shadows.extend(Some(memory).filter(|memory| !self.shadows.contains(memory)));
+            let source = from.map(|from| self.extent(from));
+            self.damage(source.as_slice(), |sabotage| sabotage.kind == FaultKind::Input)?;
+            if self.shadows.iter().all(|&(shadow, _)| shadow != memory) {
+                self.shadows.push((memory, from));
+            }
         }
         self.lane.reset(memory, from)
     }
@@ -186,18 +285,22 @@ impl Lane for Saboteur {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
-        if !self.armed.is_empty() {
-            self.disrupt()?;
-            let inputs = args.iter().filter_map(|arg| match *arg {
-                Binding::Buffer { memory, writable: false, .. } => Some(memory),
-                _ => None,
-            });
-            self.damage_input(&inputs.collect::<Vec<_>>())?;
-            if self.take(FaultKind::Skip).is_some() {
-                return Ok(());
-            }
+        if self.armed.is_empty() {
+            return self.lane.launch(program, range, args);
         }
-        self.lane.launch(program, range, args)
+        self.disrupt()?;
+        // What an earlier launch of the sequence wrote has no digest yet, and is no resident input.
+        let mut inputs = self.bound(args, false);
+        inputs.retain(|(input, _)| self.shadows.iter().all(|(shadow, _)| shadow != input));
+        self.damage(&inputs, |sabotage| sabotage.kind == FaultKind::Input)?;
+        let step = self.steps;
+        self.steps += 1;
+        let skips = |s: &Sabotage| matches!(s.kind, FaultKind::Skip | FaultKind::Group);
+        match self.take_if(|sabotage| skips(sabotage) && sabotage.step == step) {
+            Some(Sabotage { kind: FaultKind::Skip, .. }) => Ok(()),
+            Some(sabotage) => self.launch_without_group(sabotage, program, range, args),
+            None => self.lane.launch(program, range, args),
+        }
     }
 
     fn is_surely_close(
@@ -214,19 +317,8 @@ impl Lane for Saboteur {
     }
 
     fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-        if self.armed.is_empty() {
-            return self.lane.seal(seals);
-        }
-        self.disrupt()?;
-        let is_last =
-            self.shadows.iter().all(|shadow| seals.iter().any(|seal| seal.memory == *shadow));
-        if let Some(sabotage) = is_last.then(|| self.take(FaultKind::BitFlip)).flatten() {
-            self.flip(&self.shadows.clone(), sabotage.bit)?;
-        }
-        self.lane.seal(seals)?;
-        if let (Some(sabotage), Some(first)) = (self.take(FaultKind::Hasher), seals.first_mut()) {
-            flip_in(&mut first.digest.0, sabotage.bit);
-        }
+        if self.armed.is_empty() { self.lane.seal(seals) } else { self.seal_badly(seals) }?;
+        self.last_digest = seals.first().map_or(self.last_digest, |seal| seal.digest);
         Ok(())
     }
 }

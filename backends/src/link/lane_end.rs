@@ -78,6 +78,12 @@ impl LaneEnd {
         sent
     }
 
+    /// Sends a response any number of times, so that the copies arrive together.
+    #[cfg(feature = "inject")]
+    pub fn send_copies(&mut self, response: &Response, copies: usize) -> Result<(), Closed> {
+        self.write(&encode(response, Vec::new()).ok_or(Closed)?.repeat(copies))
+    }
+
     /// Sends one piece of a buffer that is being fetched.
     pub fn send_piece(&mut self, piece: &[u8]) -> Result<(), Closed> {
         self.write(&(piece.len() as u32 | PIECE_FLAG).to_le_bytes())?;

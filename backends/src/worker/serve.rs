@@ -132,10 +132,12 @@ impl Station {
                     continue;
                 }
             };
-            #[cfg(feature = "inject")]
-            self.lane.disarm();
             let fatal = reply.as_ref().is_err_and(|failure| failure.fatal);
-            self.end.send(&Response::Reply(reply.unwrap_or_else(Reply::Failed)))?;
+            let reply = reply.unwrap_or_else(Reply::Failed);
+            #[cfg(feature = "inject")]
+            self.lane.reply(&mut self.end, reply)?;
+            #[cfg(not(feature = "inject"))]
+            self.end.send(&Response::Reply(reply))?;
             if fatal {
                 // The device is not touched again, and this end must not race with that reply.
                 self.end.wait_for_hang_up();

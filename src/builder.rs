@@ -25,7 +25,7 @@ enum State {
 #[derive(Default)]
 #[must_use = "a builder does nothing until it is opened"]
 pub struct Builder {
-    policy: Policy,
+    pub(crate) policy: Policy,
     devices: Option<String>,
     state: State,
     cache: Option<Cache>,

@@ -25,6 +25,8 @@
 mod buffer;
 mod builder;
 mod checked;
+#[cfg(feature = "inject")]
+pub mod campaign;
 mod cycle;
 pub mod diagnose;
 mod driver;

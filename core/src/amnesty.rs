@@ -27,7 +27,7 @@ impl Site {
         }
         for lane in &self.topology.lanes {
             if let Some(worker) = self.lanes.worker_mut(lane.worker) {
-                (worker.lost, worker.failed_starts) = (None, 0);
+                (worker.lost, worker.failed_starts, worker.short_lives) = (None, 0, 0);
             }
         }
     }

@@ -274,6 +274,11 @@ impl Engine {
         calls.is_idle() && !replay.is_active(site) && site.lanes.is_settled(&[])
     }
 
+    /// Whether it refuses all work for good.
+    pub fn is_latched(&self) -> bool {
+        self.site.latched.is_some()
+    }
+
     /// The policy that it follows.
     pub fn policy(&self) -> &Policy {
         &self.site.policy

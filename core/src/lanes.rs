@@ -71,7 +71,7 @@ pub(crate) struct Worker {
     pub failed_starts: u32,
     /// When it was started, until it begins a run. What ends it after that may be the kernel.
     pub untried_since: Option<Duration>,
-    short_lives: u32,
+    pub short_lives: u32,
     /// Why its lanes count as lost. It is started again now and then all the same.
     pub lost: Option<Failure>,
 }

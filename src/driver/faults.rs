@@ -17,8 +17,7 @@ pub(crate) struct Witness {
     /// When it first had any of these to report.
     pub alarmed: Option<Duration>,
     pub launches: u64,
-    /// Of the launch that had the fewest.
-    pub lanes: Option<usize>,
+    pub first_lanes: Vec<LaneId>,
     pub separation: Option<crate::Separation>,
     pub slowest_launch: Duration,
     /// Over all lanes.
@@ -38,9 +37,10 @@ impl Witness {
     }
 
     pub fn record(&mut self, record: &Record, now: Duration) {
-        let lanes = record.last_attempt().count();
+        if self.launches == 0 {
+            self.first_lanes = record.last_attempt().map(|entry| entry.lane.id).collect();
+        }
         self.launches += 1;
-        self.lanes = Some(self.lanes.map_or(lanes, |fewest| fewest.min(lanes)));
         self.separation = self.separation.into_iter().chain([record.separation]).min();
         self.slowest_launch = self.slowest_launch.max(record.to_quorum);
         if !record.is_unanimous() || record.attempts > 1 {
@@ -81,6 +81,11 @@ impl Driver {
             }
             self.handle(core::Event::Assessed { device, assessment }, now);
         }
+    }
+
+    /// Whether the engine has acted on all that it was told, and has nothing under way.
+    pub fn is_at_rest(&self) -> bool {
+        !self.stale && self.engine.is_at_rest()
     }
 
     /// Removes the faults and all that the runtime holds against its lanes, and calls a new witness.

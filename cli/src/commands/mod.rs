@@ -1,6 +1,7 @@
 //! One module per command. Each has its `Args`, and an `execute` that returns what to print.
 
 mod build;
+mod campaign;
 mod devices;
 mod diagnose;
 mod init;
@@ -36,6 +37,8 @@ pub enum Command {
     /// List what is out of service, or add to it, or release it
     #[command(subcommand)]
     Quarantine(quarantine::Args),
+    /// Inject many faults into a job, and measure how well its policy copes
+    Campaign(campaign::Args),
     /// Vote again on a receipt's ballots, and check the files beside it
     Verify(verify::Args),
     /// Print a completion script for a shell
@@ -55,6 +58,7 @@ impl Command {
             Self::Qualify(args) => qualify::execute(&args, options),
             Self::Policy(args) => policy::execute(args, options),
             Self::Quarantine(args) => quarantine::execute(args, options),
+            Self::Campaign(args) => campaign::execute(&args, options),
             Self::Verify(args) => verify::execute(&args),
             Self::Completions(args) => manual::completions(&args),
             Self::Man(args) => manual::man(&args),

@@ -131,6 +131,11 @@ impl<'a> Execution<'a> {
         named(&self.buffers, name)
     }
 
+    /// Replaces a buffer's contents.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Problem> {
+        Ok(named(&self.buffers, name)?.write_bytes(bytes)?)
+    }
+
     /// A buffer's verified contents.
     pub fn read(&self, name: &str) -> Result<Bytes, Problem> {
         Ok(self.buffer(name)?.read_bytes()?)

@@ -1,0 +1,61 @@
+//! The claim file.
+
+use crate::problem::Problem;
+use crate::text_file::TextFile;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+use tercet::campaign::{Claim, Mix};
+use tercet::inject::Fault;
+use toml::Spanned;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    coverage: Spanned<f64>,
+    confidence: Spanned<f64>,
+    time_limit: Option<Spanned<String>>,
+    mix: Option<Spanned<String>>,
+    faults: Option<Spanned<BTreeMap<Spanned<String>, u32>>>,
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
+    time.map(|time| time.unsigned_abs())
+        .ok_or_else(|| format!("`{text}` is no time above 0, such as `250ms` or `2s`"))
+}
+
+pub fn load(path: &Path) -> Result<(Claim, Mix), Problem> {
+    let file = TextFile::read(path)?;
+    let Document { coverage, confidence, time_limit, mix, faults } = toml::from_str(&file.text)
+        .map_err(|error| file.invalid(error.span().unwrap_or_default(), error.message()))?;
+    let time_limit = time_limit
+        .map(|text| duration(text.get_ref()).map_err(|why| file.invalid(text.span(), why)))
+        .transpose()?;
+    let claim =
+        Claim { coverage: *coverage.get_ref(), confidence: *confidence.get_ref(), time_limit };
+    // With a coverage that is surely right, only the confidence can be wrong.
+    let confidence_alone = Claim { coverage: 0.5, ..claim };
+    confidence_alone.trials().map_err(|why| file.invalid(confidence.span(), why))?;
+    claim.trials().map_err(|why| file.invalid(coverage.span(), why))?;
+
+    let weighed = |(text, &weight): (&Spanned<String>, _)| {
+        let fault = text.get_ref().parse::<Fault>();
+        fault.map(|fault| (fault, weight)).map_err(|why| file.invalid(text.span(), why))
+    };
+    let mix = match (mix, faults) {
+        (None, None) => Mix::default(),
+        (Some(name), None) => {
+            Mix::named(name.get_ref()).map_err(|why| file.invalid(name.span(), why))?
+        }
+        (None, Some(faults)) => {
+            let weighed: Vec<_> = faults.get_ref().iter().map(weighed).collect::<Result<_, _>>()?;
+            Mix::new(weighed).map_err(|why| file.invalid(faults.span(), why))?
+        }
+        (Some(name), Some(_)) => {
+            return Err(file.invalid(name.span(), "give `mix` or `[faults]`, not both"));
+        }
+    };
+    Ok((claim, mix))
+}

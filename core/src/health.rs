@@ -2,9 +2,10 @@
 
 use crate::execution::Job;
 use crate::kernels::Build;
+use crate::lanes::{LaneState, Pending, Purpose};
 use crate::record::Digests;
 use crate::site::Site;
-use crate::{DeviceId, Failure, KernelId, Lane, LaneId, Notice, Unit, ValueId, WorkerId};
+use crate::{DeviceId, Failure, KernelId, Lane, LaneId, Notice, Task, Unit, ValueId, WorkerId};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
@@ -104,6 +105,8 @@ impl Site {
                     if let Some(case) = self.quarantine(lane, rules, reason, launch) {
                         case.by_strikes = true;
                     }
+                } else if !by_kernel {
+                    self.call_for_known_answers(lane);
                 }
             }
             Sanction::Quarantine => {
@@ -123,6 +126,16 @@ impl Site {
                 }
             }
             Sanction::TakeBackStrikes => self.take_back_strikes(kernels),
+        }
+    }
+
+    /// Damage to a copy is known by the lane's own hasher, which may be what is broken; and if the
+    /// damage lasts, the lane should not go on voting until its strikes have added up.
+    fn call_for_known_answers(&mut self, lane: &Lane) {
+        let is_test = |task: &Pending| task.purpose == Purpose::SelfTest;
+        let is_free = |state: &LaneState| state.ready && !state.queue.iter().any(is_test);
+        if self.health.is_serving(lane) && self.lanes.get(lane.id).is_some_and(is_free) {
+            self.send_chore(lane.id, Task::SelfTest, None);
         }
     }
 

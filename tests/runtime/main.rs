@@ -7,6 +7,7 @@ mod support;
 
 mod api;
 mod blame;
+mod campaign;
 mod drivers;
 mod embedded;
 mod examples;
@@ -14,6 +15,7 @@ mod guarantees;
 mod health;
 mod images;
 mod masking;
+mod models;
 mod monitoring;
 mod policies;
 mod quarantine;

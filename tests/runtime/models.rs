@@ -1,0 +1,59 @@
+//! What each fault model does to real memory.
+
+use crate::support::*;
+use tercet::{Runtime, Source};
+
+on_every_backend!(damage_has_the_shape_of_its_model);
+
+const WORDS: usize = 1024;
+const RIGHT: u32 = 0x5555_aaaa;
+
+/// The words that are wrong when every lane suffers the fault alike, and what they hold.
+fn damage(rt: &Runtime, fault: &str) -> Vec<(usize, u32)> {
+    let source = format!("kernel void f(global uint *y) {{ y[get_global_id(0)] = {RIGHT}u; }}");
+    let (fill, y) = (rt.kernel(Source::portable("f", source)).unwrap(), rt.zeros(WORDS).unwrap());
+    inject(rt, &[&format!("{fault},lane=all,common=true")]);
+    fill.launch_groups([WORDS], [64]).output(&y).run().unwrap().wait();
+    y.read().unwrap().into_iter().enumerate().filter(|&(_, word)| word != RIGHT).collect()
+}
+
+fn damage_has_the_shape_of_its_model(devices: &str) {
+    let rt = open(devices, "");
+    let flipped = |word: u32| (word ^ RIGHT).count_ones();
+    let mut stuck_showed = false;
+    for seed in 1..=4 {
+        let of = |kind: &str| damage(&rt, &format!("{kind}:seed={seed}"));
+        assert!(matches!(of("bitflip")[..], [(_, word)] if flipped(word) == 1));
+        assert!(matches!(of("bits")[..], [(_, word)] if (2..=8).contains(&flipped(word))));
+        assert!(matches!(of("word")[..], [(_, word)] if flipped(word) > 4));
+        assert!(matches!(of("zero")[..], [(_, 0)]));
+        let (stripe, group, stuck) = (of("stripe"), of("group"), of("stuck"));
+        assert!(stripe.len() == WORDS / 32 && stripe.iter().all(|w| w.0 % 32 == stripe[0].0));
+        assert_eq!(group, (group[0].0 / 64 * 64..).take(64).map(|at| (at, 0)).collect::<Vec<_>>());
+        assert!(
+            stuck.iter().all(|w| stuck.len() == WORDS && w.1 == stuck[0].1 && flipped(w.1) == 1)
+        );
+        stuck_showed |= !stuck.is_empty();
+        assert_eq!([of("skip").len(), of("stale").len()], [WORDS; 2]);
+    }
+    assert!(stuck_showed);
+}
+
+#[test]
+fn a_fault_with_nothing_to_strike_has_not_fired() {
+    let rt = open("native", "");
+    assert_eq!(damage(&rt, "input:seed=1"), []);
+    assert_eq!(rt.faults_fired(), [0]);
+}
+
+#[test]
+fn a_lane_whose_copies_or_digests_are_always_wrong_goes_at_its_first_strike() {
+    for fault in ["hasher", "stuck_hasher", "upload", "input"] {
+        let mut chain = Chain::new(open("native", "[quarantine]\nstrikes = 32"));
+        inject(&chain.rt, &[&format!("{fault}:lane=1,persistent=true")]);
+        let lane = chain.step().ballots.remove(1).lane;
+        chain.rt.settle().unwrap();
+        assert_eq!(chain.rt.quarantined_now(), [lane], "{fault}");
+        chain.verify();
+    }
+}

@@ -79,6 +79,25 @@ impl Site {
         self.sanction(lane, finding, None);
     }
 
+    /// Acts on a damaged copy that was found outside any examination.
+    pub fn charge_for_copy(&mut self, lane: &Lane, id: ValueId) {
+        let now = self.now;
+        self.store.update(id, |value| {
+            value.spoiled.retain(|(other, _)| *other != lane.id);
+            value.spoiled.push((lane.id, now));
+        });
+        self.incident(lane, Finding::MEMORY);
+    }
+
+    /// The finding for a dissenter that was charged for one of the job's inputs since the launch
+    /// `began`. That explains the dissent, and one fault must not cost two strikes.
+    pub fn already_explained(&self, lane: &Lane, job: &Job, began: Duration) -> Option<Finding> {
+        let inputs = job.work.inputs().filter_map(|input| self.store.get(input.value));
+        let mut charges = inputs.flat_map(|value| &value.spoiled);
+        let charged = charges.any(|&(other, at)| other == lane.id && at >= began);
+        charged.then_some(Finding { sanction: Sanction::None, ..Finding::MEMORY })
+    }
+
     /// Acts on a finding. `launch` is the one that it arose from, with the answer that won.
     pub fn sanction(&mut self, lane: &Lane, finding: Finding, launch: Option<(&Job, &Digests)>) {
         self.notify(Notice::Found(lane.id, finding));

@@ -257,9 +257,11 @@ impl Site {
             (Purpose::Fetch(_), Reply::Fetched) => {}
             (Purpose::Fetch(value), _) => self.fetch_failed(lane, value, &reply),
             (Purpose::Hash(value), _) => {
+                // A copy that is no longer trusted was found out by an earlier hash.
+                let holding = self.store.get(value).and_then(|value| value.holding(lane.id));
                 let damaged = self.judge_copy(lane, value, &reply);
-                if damaged && task.claim.is_none() {
-                    self.incident(lane, Finding::MEMORY);
+                if damaged && task.claim.is_none() && holding == Some(Holding::Verified) {
+                    self.charge_for_copy(lane, value);
                 }
             }
             _ => {}

@@ -52,6 +52,8 @@ pub(crate) struct Value {
     pub suspects: Vec<LaneId>,
     /// The host has had another copy, so a damaged upload may have left it damaged.
     pub host_replaced: bool,
+    /// Lanes that were last given a strike for a damaged copy of it, and when.
+    pub spoiled: Vec<(LaneId, Duration)>,
     /// The number of the logged launch that can make it again.
     pub producer: Option<u64>,
     /// Users that want it on the lanes: its buffer, open launches, replays.

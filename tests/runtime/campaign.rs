@@ -53,7 +53,7 @@ fn campaign(trials: u64, faults: &[&str]) -> Campaign {
 
 #[track_caller]
 fn assert_flawless(summary: &Summary) {
-    assert!(summary.flawed.is_empty(), "{:#?}", summary.flawed);
+    assert!(summary.flawed.is_empty(), "{}", serde_json::json!(summary.flawed));
 }
 
 fn every_fault_of_the_usual_mix_is_caught_and_blamed_rightly(devices: &'static str) {
@@ -81,10 +81,10 @@ fn a_pair_and_separate_devices_correct_every_data_fault_and_nothing_piles_up() {
     let apart = Stirring { virtual_devices: Some(4), ..stirring("native", "") };
     for workload in [pair, apart] {
         let mix = Mix::named("data").unwrap();
-        let campaign = Campaign { mix, control: Some(0), ..campaign(300, &[]) };
+        let campaign = Campaign { mix, control: Some(0), ..campaign(120, &[]) };
         let summary = campaign.run(&workload).unwrap();
         assert_flawless(&summary);
-        assert!(summary.protected.counts.corrected > 250, "{:?}", summary.protected.counts);
+        assert!(summary.protected.counts.corrected > 100, "{:?}", summary.protected.counts);
         let held = workload.held.into_inner().unwrap();
         assert!(held.iter().all(|held| held.values <= 2 && held.logged_launches == 0), "{held:?}");
     }

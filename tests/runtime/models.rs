@@ -57,3 +57,17 @@ fn a_lane_whose_copies_or_digests_are_always_wrong_goes_at_its_first_strike() {
         chain.verify();
     }
 }
+
+/// The third lane's copy may be asked of the damaged one, which is then found out twice.
+#[test]
+fn one_damaged_input_costs_a_pair_one_strike() {
+    for lane in 0..2 {
+        let mut chain = Chain::new(open("native", "[redundancy]\nreplicas = 2"));
+        chain.step();
+        inject(&chain.rt, &[&format!("input:lane={lane}")]);
+        let mut found = findings(&chain.step());
+        found.retain(|finding| finding != "memory/none");
+        assert_eq!(found, ["memory/strike"]);
+        chain.verify();
+    }
+}

@@ -134,11 +134,12 @@ impl Launch {
             let wrong = wrong.into();
             let evidence = self.evidence_against(site, &lane);
             if !self.record.agreed(last) {
-                self.inquiries.push(Inquiry::new(lane, wrong, evidence));
+                self.inquiries.push(Inquiry::new(lane, wrong, evidence, self.began));
                 return;
             }
             // Its next attempt was the rerun.
-            Dissent { rerun: Rerun::Agreed, ..evidence }.judge()
+            let explained = site.already_explained(&lane, &self.job, self.began);
+            explained.unwrap_or_else(|| Dissent { rerun: Rerun::Agreed, ..evidence }.judge())
         } else if altered_input {
             // The other lanes ran the same kernel and left the input alone.
             Finding::MEMORY

@@ -8,6 +8,7 @@ use crate::site::Site;
 use crate::store::Holding;
 use crate::{ByteRanges, Diagnosis, Lane, LaneId, Reply, Task, Version};
 use alloc::vec::Vec;
+use core::time::Duration;
 use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
 
 #[derive(Debug)]
@@ -30,13 +31,15 @@ pub(super) struct Inquiry {
     lane: Lane,
     wrong: Digests,
     evidence: Dissent,
+    /// When the launch began.
+    began: Duration,
     stage: Stage,
     differences: Vec<(usize, ByteRanges)>,
 }
 
 impl Inquiry {
-    pub fn new(lane: Lane, wrong: Digests, evidence: Dissent) -> Self {
-        Self { lane, wrong, evidence, stage: Stage::Opening, differences: Vec::new() }
+    pub fn new(lane: Lane, wrong: Digests, evidence: Dissent, began: Duration) -> Self {
+        Self { lane, wrong, evidence, began, stage: Stage::Opening, differences: Vec::new() }
     }
 
     pub fn lane(&self) -> LaneId {
@@ -80,7 +83,9 @@ impl Inquiry {
                 Stage::Repair { .. } => return self.repair(site, job, winner),
             };
             self.stage = further.unwrap_or_else(|| {
-                let finding = self.evidence.judge();
+                let explained = site.already_explained(&self.lane, job, self.began);
+                let explained = explained.filter(|_| !self.evidence.failed_known_answers);
+                let finding = explained.unwrap_or_else(|| self.evidence.judge());
                 site.sanction(&self.lane, finding, Some((job, winner)));
                 Stage::Repair { finding, output: 0, claim: None }
             });

@@ -1,6 +1,7 @@
 //! Every row of the benchmark, with its targets.
 
 mod bindings;
+mod campaign;
 mod command;
 mod faults;
 mod footprint;
@@ -89,6 +90,7 @@ pub fn all() -> Vec<Row> {
         row("cpu/scale", |bench| scale::tenfold(bench, Native, 8 * MIB)),
         row("cpu/faulty-lane", move |bench| faults::faulty_lane(bench, Native, task(400_000))),
         row("cpu/deadline", |bench| faults::deadline(bench, Native, 40)),
+        row("cpu/campaign", move |bench| campaign::data_faults(bench, saxpy(4 * KIB))),
         row("cpu/idle", |bench| footprint::idle(bench, Native)),
         row("cpu/memory", move |bench| footprint::memory(bench, 64 * MIB)),
         row("cpu/from-c", move |bench| bindings::added(bench, bindings::C, Native, saxpy(4 * KIB))),

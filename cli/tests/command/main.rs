@@ -6,6 +6,7 @@
 
 mod arrays;
 mod bad_input;
+mod campaign;
 mod devices;
 mod diagnose;
 mod examples;

@@ -1,0 +1,135 @@
+//! `tercet campaign`.
+
+use crate::support::{ADD_JOB, Ran, Scratch, column, in_repository};
+use serde_json::json;
+
+const COMMON: &str = "word:lane=all,common=true";
+
+fn campaign(scratch: &Scratch, job: &str, more: &[&str]) -> Ran {
+    scratch.tercet(&[&["campaign", job, "--json", "--attempt", "3s"], more].concat())
+}
+
+#[test]
+fn every_small_example_corrects_its_data_faults_and_no_ledger_is_made() {
+    let scratch = Scratch::new();
+    for name in ["checksum", "diffuse", "edges", "gram", "histogram", "track"] {
+        let job = in_repository(&format!("examples/campaign/{name}.toml"));
+        let document = campaign(&scratch, &job, &["--trials", "30", "--mix", "data"]).ok();
+        let (protected, control) = (&document["protected"], &document["unprotected"]);
+        assert_eq!(document["flawed"], json!([]), "{name}");
+        assert_eq!([&protected["trials"], &control["trials"], &control["corrected"]], [30, 30, 0]);
+        assert!(
+            protected["corrected"].as_u64() > Some(15) && control["silent"].as_u64() > Some(15)
+        );
+    }
+    assert!(!scratch.path("state").exists());
+}
+
+#[test]
+fn a_bad_trial_replays_from_its_number_and_from_its_text() {
+    let scratch = Scratch::with_job(&[]);
+    let options = ["--inject", COMMON, "--inject", "bits", "--trials", "8", "--seed", "3"];
+    let document = campaign(&scratch, "job.toml", &options).ok();
+    let bad = &document["flawed"][0];
+    let number = bad["trial"].to_string();
+    let again =
+        campaign(&scratch, "job.toml", &[&options[..], &["--replay", &number]].concat()).ok();
+    assert_eq!(again["protected"]["fault"], bad["fault"]);
+    assert_eq!([&bad["outcome"], &again["protected"]["outcome"]], ["silent"; 2]);
+
+    let digest = |more| scratch.run(more).ok()["outputs"]["b"]["blake3"].clone();
+    assert_eq!(digest(&[]), document["golden"]["blake3"]);
+    assert_ne!(digest(&["--inject", bad["fault"].as_str().unwrap()]), document["golden"]["blake3"]);
+}
+
+#[test]
+fn a_claim_sets_the_trials_and_decides_the_exit_status() {
+    let scratch = Scratch::with_job(&[]);
+    let claim = |more: &str| {
+        scratch
+            .write("claim.toml", format!("\u{feff}coverage = 0.9\r\nconfidence = 0.9\r\n{more}"));
+        campaign(&scratch, "job.toml", &["--claim", "claim.toml"])
+    };
+    let met = claim("time_limit = '1m'\n[faults]\nbitflip = 2\nskip = 1").ok();
+    assert_eq!((&met["claim"]["met"], &met["protected"]["trials"]), (&json!(true), &json!(22)));
+    assert_eq!(column(&met["mix"], "weight"), [2, 1]);
+    let silent = claim(&format!("faults.'{COMMON}' = 1")).failed(1, "mismatch", &["0 of 22"]);
+    assert_eq!(silent["protected"]["silent"], 22);
+    claim("time_limit = '1ns'\nfaults.bitflip = 1").failed(1, "mismatch", &["1ns is allowed"]);
+}
+
+#[test]
+fn mistakes_are_refused_with_their_place() {
+    let scratch = Scratch::with_job(&[]);
+    for (text, words) in [
+        ("coverage = 99.9\nconfidence = 0.9", ["claim.toml:1:12", "below 1"]),
+        ("coverage = 0.9\nconfidence = 95", ["claim.toml:2:14", "`confidence`"]),
+        ("coverage = 0.9", ["claim.toml", "confidence"]),
+        ("coverage = 0.9\nconfidence = 0.9\nmix = 'al'", ["claim.toml:3:7", "single, data"]),
+        ("coverage = 0.9\nconfidence = 0.9\nfaults.flip = 1", ["claim.toml:3:8", "no kind"]),
+        ("coverage = 0.9\nconfidence = 0.9\ntime_limit = '5'", ["claim.toml:3:14", "250ms"]),
+    ] {
+        scratch.write("claim.toml", text);
+        campaign(&scratch, "job.toml", &["--claim", "claim.toml"]).failed(
+            2,
+            "invalid_input",
+            &words,
+        );
+    }
+    let refused = |job, more: &[&str], word| {
+        campaign(&scratch, job, more).failed(2, "invalid_input", &[word]);
+    };
+    refused("job.toml", &["--report", "absent/r.html"], "absent/r.html");
+    refused("job.toml", &["--trials", "0"], "--trials");
+    refused("job.toml", &["--inject", "skip:lane=7"], "lane 7");
+    scratch.write("unsaved.toml", ADD_JOB.replace(", save = \"b.npy\"", ""));
+    refused("unsaved.toml", &[], "saves no buffer");
+}
+
+/// Measures the page as it was laid out, and leaves the findings in its title.
+const PROBE: &str = "<script>
+const all = selector => [...document.querySelectorAll(selector)];
+const width = element => element.getBoundingClientRect().width;
+const bar = document.querySelector('#outcomes .bar');
+document.title = 'found' + JSON.stringify({
+    heading: document.querySelector('h1').textContent.endsWith('<img src=x>&amp;.toml'),
+    foreign: all('script, [src], [href]:not([href^=data])').length - 1,
+    verdict: document.querySelector('#verdict.bad b').textContent,
+    red: Math.round(20 * width(bar.querySelector('.silent')) / width(bar)),
+    plots: all('.histogram').filter(plot => width(plot.querySelector('rect')) > 0).length,
+    faults: all('#flawed code').map(code => code.textContent),
+    overflows: document.documentElement.scrollWidth > innerWidth,
+}) + 'found';
+</script>";
+
+#[test]
+#[ignore = "needs Chromium"]
+fn needs_chromium_the_report_shows_the_findings_and_users_text_stays_text() {
+    let (scratch, job) = (Scratch::with_job(&[]), "<img src=x>&amp;.toml");
+    let options = ["--inject", COMMON, "--inject", "bits", "--trials", "20", "--report", "r.html"];
+    let document = campaign(scratch.write(job, ADD_JOB), job, &options).ok();
+    scratch.write("probed.html", [scratch.read("r.html"), PROBE.into()].concat());
+
+    let mut chromium = scratch.program("chromium");
+    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]);
+    chromium.args(["--disable-background-networking", "--disable-component-update"]);
+    chromium.args(["--disable-sync", "--user-data-dir=profile", "--window-size=600,900"]);
+    // As root it does not start with its sandbox.
+    chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+    chromium.arg("--dump-dom").arg(scratch.path("probed.html"));
+    let page = scratch.start(&mut chromium).finish().expect_status(0).stdout.clone();
+
+    let title = page.split_once("<title>found").and_then(|(_, rest)| rest.split_once("found<"));
+    let found: serde_json::Value = serde_json::from_str(title.expect(&page).0).unwrap();
+    let silent = &document["protected"]["silent"];
+    let expected = json!({
+        "heading": true,
+        "foreign": 0,
+        "verdict": format!("{silent} of 20"),
+        "red": silent,
+        "plots": 2,
+        "faults": column(&document["flawed"], "fault"),
+        "overflows": false,
+    });
+    assert_eq!(found, expected);
+}

@@ -96,3 +96,7 @@ pub mod inject {
 #[doc = include_str!("../docs/images.md")]
 #[doc = include_str!("../docs/selection.md")]
 struct ManualExamples;
+
+#[cfg(all(doctest, feature = "inject"))]
+#[doc = include_str!("../docs/campaigns.md")]
+struct CampaignExample;

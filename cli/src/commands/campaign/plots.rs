@@ -64,7 +64,7 @@ impl Histogram {
         Self {
             columns: buckets.iter().map(column).collect(),
             width: 9.0 / (last - first),
-            times: (first as i32..=last as i32).map(tick).collect(),
+            times: (first.max(0.0) as i32..=last as i32).map(tick).collect(),
             counts: (0..=decades as u32).map(|e| (up(10u64.pow(e)), 10u64.pow(e))).collect(),
         }
     }

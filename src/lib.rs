@@ -24,9 +24,9 @@
 
 mod buffer;
 mod builder;
-mod checked;
 #[cfg(feature = "inject")]
 pub mod campaign;
+mod checked;
 mod cycle;
 pub mod diagnose;
 mod driver;

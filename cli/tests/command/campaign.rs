@@ -18,9 +18,7 @@ fn every_small_example_corrects_its_data_faults_and_no_ledger_is_made() {
         let (protected, control) = (&document["protected"], &document["unprotected"]);
         assert_eq!(document["flawed"], json!([]), "{name}");
         assert_eq!([&protected["trials"], &control["trials"], &control["corrected"]], [30, 30, 0]);
-        assert!(
-            protected["corrected"].as_u64() > Some(15) && control["silent"].as_u64() > Some(5)
-        );
+        assert!(protected["corrected"].as_u64() > Some(15) && control["silent"].as_u64() > Some(5));
     }
     assert!(!scratch.path("state").exists());
 }

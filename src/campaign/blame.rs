@@ -27,11 +27,11 @@ fn expected(fault: &Fault) -> (&'static [Sign], &'static [Sign]) {
     use Recurrence::Intermittent;
     use Sign::*;
     match (fault.kind.victim(), fault.kind, fault.recurrence) {
-        (Victim::Output | Victim::Hasher | Victim::Memory | Victim::Transfer, _, how)
-            if how == Recurrence::Persistent =>
-        {
-            (&[Found(Persistent)], &[Found(Memory), Found(Transfer), Failed])
-        }
+        (
+            Victim::Output | Victim::Hasher | Victim::Memory | Victim::Transfer,
+            _,
+            Recurrence::Persistent,
+        ) => (&[Found(Persistent)], &[Found(Memory), Found(Transfer), Failed]),
         (Victim::Memory, ..) => (&[Found(Memory)], &[Failed]),
         (Victim::Transfer, ..) => (&[Found(Transfer)], &[Failed]),
         (Victim::Hasher, _, Intermittent(_)) => {

@@ -95,8 +95,9 @@ impl Trial<'_> {
 fn pattern(len: usize) -> Vec<u8> {
     let mut words = vec![0_u64; len / 8];
     blake3::Hasher::new().finalize_xof().fill(bytemuck::cast_slice_mut(&mut words));
-    for word in &mut words {
-        *word &= !0x1000_1000_1000_1000_u64.to_le();
+    // Two bits take turns, or a line that is stuck at 0 could hide behind the one.
+    for (at, word) in words.iter_mut().enumerate() {
+        *word &= !(0x0800_0800_0800_0800_u64 << (at % 2)).to_le();
     }
     bytemuck::cast_slice(&words).to_vec()
 }
@@ -208,6 +209,15 @@ mod tests {
                 seal.guard_intact = self.defect != Some(Defect::DamagesGuards);
             }
             Ok(())
+        }
+    }
+
+    #[test]
+    fn the_pattern_shows_every_bit_of_a_word_both_ways() {
+        for bytes in LENGTHS.map(pattern) {
+            let words = || bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+            assert_eq!(words().fold(0, |ones, word| ones | word), u64::MAX);
+            assert_eq!(words().fold(0, |zeros, word| zeros | !word), u64::MAX);
         }
     }
 

@@ -10,6 +10,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
+use tercet_backends::Footing;
 use tercet_core::Failure;
 
 pub(super) struct Crew<'a, W> {
@@ -61,7 +62,7 @@ pub(super) fn side_by_side<T: Send, E: From<Error> + Send>(
     shares: NonZeroUsize,
     job: impl Fn() -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
-    let cores = Cores::of_this_process().allowed;
+    let cores = Cores::new(Footing::default()).allowed;
     let each = (cores.len() / shares).max(1);
     let (job, refusal) = (&job, |why: String| E::from(Failure::resources(why).into()));
     std::thread::scope(|scope| {

@@ -130,10 +130,13 @@ class Kernel:
                 f"name all the arguments or none, not only {', '.join(named)}; the range is "
                 "`global_size` and `local_size`, or `grid` and `block`"
             )
-        given = [
-            arg if type(arg) in _AS_GIVEN else self._argument(arg)
-            for arg in args or named.values()
-        ]
+        given: list[Argument | float] = []
+        for arg in args or named.values():
+            kind = type(arg)
+            if kind is Buffer:
+                given.append(arg._in)
+            else:
+                given.append(arg if kind in _AS_GIVEN else self._argument(arg))
         return self._native.launch(given, tuple(named), sizes)
 
     def _argument(self, arg: Any) -> Argument | float:

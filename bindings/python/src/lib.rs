@@ -1,5 +1,6 @@
 //! `tercet._native`: the runtime's handles, for the Python package beside it to dress up.
 
+mod campaign;
 mod launch;
 mod runtime;
 mod wait;
@@ -8,6 +9,8 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::campaign::campaign;
     #[pymodule_export]
     use crate::launch::{Argument, Buffer, Kernel, Launch, Receipt};
     #[pymodule_export]

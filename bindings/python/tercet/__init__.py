@@ -1,6 +1,7 @@
 """Runs compute kernels on several lanes, and gives a verified result or a typed error."""
 
 from ._buffer import Buffer, Scratch
+from ._campaign import Claim, campaign
 from ._errors import (
     BuildError,
     CancelledError,
@@ -30,6 +31,7 @@ __all__ = [
     "Buffer",
     "BuildError",
     "CancelledError",
+    "Claim",
     "Cycle",
     "DeadlineError",
     "DeviceLostError",
@@ -52,6 +54,7 @@ __all__ = [
     "Tolerance",
     "UnsupportedError",
     "WorkerLostError",
+    "campaign",
     "inout",
     "iteration",
     "local",

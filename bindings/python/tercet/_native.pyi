@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, final
 
 from numpy.typing import NDArray
@@ -12,11 +12,18 @@ __all__ = [
     "Launch",
     "Receipt",
     "Runtime",
+    "campaign",
     "find_wheels_in",
 ]
 
 VERSION: str
 
+def campaign(
+    options: Mapping[str, object],
+    plan: Mapping[str, object],
+    prepare: Callable[[Runtime], Callable[[], bytes]],
+    progress: Callable[[], None],
+) -> str: ...
 def find_wheels_in(folders: Sequence[str]) -> None: ...
 
 @final

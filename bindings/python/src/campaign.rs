@@ -1,0 +1,118 @@
+//! Campaigns over a workload that is written in Python.
+
+use crate::json;
+use crate::runtime::{Options, Runtime};
+use crate::wait::exception;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+use tercet::campaign::{Campaign, Claim, Mix, Run, Size, Workload};
+use tercet::{Builder, Error, Policy};
+
+#[derive(FromPyObject)]
+enum Faults {
+    Named(String),
+    Weighted(Vec<(String, u32)>),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Plan {
+    trials: u64,
+    /// Coverage, confidence and a time limit, in place of `trials`.
+    claim: Option<(f64, f64, Option<Duration>)>,
+    control: Option<u64>,
+    mix: Faults,
+    seed: u64,
+    jobs: NonZeroUsize,
+}
+
+impl Plan {
+    fn campaign(self) -> tercet::Result<Campaign> {
+        let Self { trials, claim, control, mix, seed, jobs } = self;
+        let parse = |(fault, weight): (String, u32)| Ok((fault.parse()?, weight));
+        let mix = match mix {
+            Faults::Named(name) => Mix::named(&name),
+            Faults::Weighted(all) => {
+                Mix::new(all.into_iter().map(parse).collect::<tercet::Result<Vec<_>>>()?)
+            }
+        }?;
+        let claim = claim.map(|(coverage, confidence, time_limit)| Claim {
+            coverage,
+            confidence,
+            time_limit,
+        });
+        let size = claim.map_or(Size::Trials(trials), Size::Claim);
+        Ok(Campaign { size, control, mix, seed, jobs, ..Campaign::new(trials) })
+    }
+}
+
+struct Raised(PyErr);
+
+impl From<Error> for Raised {
+    fn from(error: Error) -> Self {
+        Self(exception(error))
+    }
+}
+
+impl std::fmt::Display for Raised {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+struct Scripted {
+    options: Options,
+    policy: Policy,
+    prepare: Py<PyAny>,
+    progress: Py<PyAny>,
+}
+
+/// Ends a runtime's workers with its trials, whatever Python still holds of it.
+struct Lent<'a>(&'a tercet::Runtime);
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        self.0.shutdown();
+    }
+}
+
+impl Workload for Scripted {
+    type Error = Raised;
+
+    fn builder(&self) -> Builder {
+        self.options.builder(self.policy.clone())
+    }
+
+    fn prepare<'a>(&'a self, runtime: &'a tercet::Runtime) -> Result<Run<'a, Raised>, Raised> {
+        let lent = Lent(runtime);
+        let run = Python::attach(|py| self.prepare.call1(py, (Runtime(runtime.clone()),)))
+            .map_err(Raised)?;
+        Ok(Box::new(move || {
+            let _held = &lent;
+            Python::attach(|py| Ok(run.call0(py)?.extract::<PyBackedBytes>(py)?.to_vec()))
+                .map_err(Raised)
+        }))
+    }
+
+    fn progress(&self, _done: u64, _planned: u64) -> Result<(), Raised> {
+        Python::attach(|py| self.progress.call0(py).map(drop)).map_err(Raised)
+    }
+}
+
+/// Gives the summary as JSON. An exception from `progress` ends the campaign.
+#[pyfunction]
+pub fn campaign(
+    py: Python<'_>,
+    options: Options,
+    plan: Plan,
+    prepare: Py<PyAny>,
+    progress: Py<PyAny>,
+) -> PyResult<String> {
+    let summary = py.detach(|| {
+        let workload = Scripted { policy: options.policy()?, options, prepare, progress };
+        plan.campaign()?.run(&workload).map(json)
+    });
+    summary.map_err(|raised| raised.0)
+}

@@ -133,6 +133,8 @@ impl Driver {
                     }
                     Ok(News::Arrived(version, bytes)) => {
                         let intact = version.digest == port.hasher.finalize().into();
+                        #[cfg(feature = "inject")]
+                        let intact = intact || self.injector.unchecked;
                         self.handle(
                             Event::Replied { lane, generation, reply: Reply::Fetched },
                             now,

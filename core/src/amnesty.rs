@@ -17,6 +17,9 @@ impl Site {
         self.health.assessments = assessments;
         for kernel in self.kernels.values_mut() {
             kernel.dissent = Recent::default();
+            // A build that a fault cut short would fail the next launch that asks for it.
+            let failed = kernel.builds.values_mut().filter(|b| matches!(b, Build::Failed(_)));
+            failed.for_each(|build| *build = Build::Due);
             // A lane that cannot build the kernel is in no plan, so a bar there was a sanction.
             let planned = kernel.terms.iter().flat_map(|terms| terms.plan.lanes());
             let barred: Vec<_> = planned.filter(|lane| kernel.bar(lane.id).is_some()).collect();

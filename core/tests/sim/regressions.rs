@@ -270,3 +270,32 @@ fn the_outputs_of_a_wrong_replay_are_dropped() {
     let holders = script.rig.stations.values().filter(|station| !station.shelf.is_empty());
     assert_eq!(holders.count(), 1);
 }
+
+#[test]
+fn a_late_wrong_vote_that_overwrites_the_only_copy_brings_another_replay() {
+    let mut script = Script::new(Machine::Devices, 3, |_| {});
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    // The third lane still owes a cancelled launch, so its vote on the next is held back.
+    let cancelled = rig.submit(launch.clone(), AMPLE);
+    rig.pump();
+    rig.cancel(cancelled);
+    let ticket = rig.submit(launch, AMPLE);
+    for lane in [0, 1].map(LaneId) {
+        rig.pump();
+        while rig.stations[&lane].next_task().is_some() {
+            rig.serve(lane, None);
+            rig.pump();
+        }
+    }
+    assert!(rig.oracle.results[&ticket].is_ok());
+    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    let voted_late = Cell::new(false);
+    let faults = |_, task: &Task| {
+        let is_late_vote = matches!(task, Task::Run(run) if (run.launch, run.attempt) == (1, 1));
+        voted_late.set(voted_late.get() || is_late_vote);
+        is_late_vote.then_some(Fault::Wrong(0))
+    };
+    script.call(Call::Settle, faults).unwrap();
+    assert!(voted_late.get());
+    script.read(no_faults).unwrap();
+}

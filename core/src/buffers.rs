@@ -70,7 +70,7 @@ impl Buffers {
 
     pub fn remove(&mut self, site: &mut Site, id: BufferId) {
         if let Some(value) = self.buffers.remove(&id).and_then(|buffer| buffer.value) {
-            site.store.unpin(value, &mut site.out);
+            retire(site, value);
         }
     }
 
@@ -78,9 +78,10 @@ impl Buffers {
     pub fn commit(&mut self, site: &mut Site, id: BufferId, value: ValueId) {
         let Some(buffer) = self.buffers.get_mut(&id) else { return };
         site.store.pin(value);
+        site.store.update(value, |value| value.current = true);
         buffer.loss_reported = false;
         if let Some(old) = buffer.value.replace(value) {
-            site.store.unpin(old, &mut site.out);
+            retire(site, old);
         }
     }
 
@@ -104,4 +105,10 @@ impl Buffers {
             error.message += &format!("; lost until written again: `{}`", error.lost.join("`, `"));
         }
     }
+}
+
+/// A buffer lets go of its value.
+fn retire(site: &mut Site, value: ValueId) {
+    site.store.update(value, |value| value.current = false);
+    site.store.unpin(value, &mut site.out);
 }

@@ -56,6 +56,8 @@ pub(crate) struct Value {
     pub spoiled: Vec<(LaneId, Duration)>,
     /// The number of the logged launch that can make it again.
     pub producer: Option<u64>,
+    /// It is what a buffer holds now.
+    pub current: bool,
     /// Users that want it on the lanes: its buffer, open launches, replays.
     pins: u32,
     /// Logged launches that read it.
@@ -87,10 +89,10 @@ impl Value {
         self.digest.is_some() && self.producer.is_none() && !self.is_available()
     }
 
-    /// Host bytes that only the log keeps, and bytes that a checkpoint would have to add.
+    /// Host bytes that only the log keeps, and bytes of a buffer that the host does not hold.
     fn weight(&self) -> (u64, u64) {
         let retired = self.pins == 0 && self.host != HostCopy::Absent;
-        let unsaved = self.pins > 0 && self.producer.is_some();
+        let unsaved = self.current && self.producer.is_some();
         (u64::from(retired) * self.len, u64::from(unsaved) * self.len)
     }
 }

@@ -6,6 +6,7 @@ use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Script, no_faults};
 use crate::station::Fault;
 use std::cell::Cell;
+use std::time::Duration;
 use tercet_core::{Access, Call, LaneId, Task, WorkerId};
 use tercet_policies::{Action, ErrorKind};
 
@@ -298,4 +299,27 @@ fn a_late_wrong_vote_that_overwrites_the_only_copy_brings_another_replay() {
     script.call(Call::Settle, faults).unwrap();
     assert!(voted_late.get());
     script.read(no_faults).unwrap();
+}
+
+#[test]
+fn a_replaced_value_that_is_being_saved_makes_no_room_in_the_log() {
+    const LEN: u64 = 1 << 20;
+    let mut script = Script::new(Machine::Devices, 3, |policy| {
+        policy.checkpoint.log_memory = LEN / 2;
+        policy.checkpoint.replay_time = Duration::from_micros(2);
+    });
+    script.buffer = script.rig.add_buffer(LEN);
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    rig.hashes_later = true;
+    rig.write(script.buffer, 2, false, AMPLE);
+    rig.submit(launch.clone(), AMPLE);
+    // The checkpoint's copy has arrived, and the host has yet to hash it.
+    while script.rig.errands.is_empty() {
+        script.step(&no_faults);
+    }
+    let rig = &mut script.rig;
+    rig.write(script.buffer, 3, false, AMPLE);
+    rig.pump();
+    assert!(rig.engine.usage().log_memory > LEN, "the first contents are kept for the log alone");
+    script.call(launch, no_faults).unwrap();
 }

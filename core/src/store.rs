@@ -174,7 +174,12 @@ impl Store {
     }
 
     pub fn unpin(&mut self, id: ValueId, out: &mut VecDeque<Command>) {
-        self.update(id, |value| value.pins = value.pins.saturating_sub(1));
+        let awaited_in_vain = self.update(id, |value| {
+            value.pins = value.pins.saturating_sub(1);
+            value.pins == 0 && value.producer.is_some() && !value.is_available()
+        });
+        // The replay must plan anew, or it would keep the inputs for as long as it rests.
+        self.copies_lost |= awaited_in_vain == Some(true);
         self.tidy(id, out);
     }
 

@@ -323,3 +323,15 @@ fn a_replaced_value_that_is_being_saved_makes_no_room_in_the_log() {
     assert!(rig.engine.usage().log_memory > LEN, "the first contents are kept for the log alone");
     script.call(launch, no_faults).unwrap();
 }
+
+#[test]
+fn a_resting_replay_lets_go_of_what_nobody_wants() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    script.read(on_runs(&[0, 1, 2], Fault::OutOfMemory)).unwrap_err();
+    // No call follows, since one would end the rest.
+    script.rig.engine.drop_buffer(script.buffer);
+    script.rig.engine.drop_kernel(script.kernel);
+    (0..10).for_each(|_| script.step(&no_faults));
+    assert_eq!(script.rig.leftovers(), None);
+}

@@ -188,11 +188,11 @@ impl Engine {
             self.calls.advance(site, self.replay.is_active(site));
             self.probation.advance(site);
             self.upkeep.advance(site);
-            // Those steps may have sent tasks, ended workers or lost copies.
+            // Those steps may have sent tasks, ended workers, or lost or proven copies.
             let restarts = site.lanes.restarts.iter().map(|(_, at)| *at);
             let timers = restarts.chain(site.lanes.next_expiry().map(|(at, ..)| at));
-            let unplanned = self.replay.must_plan(site);
-            site.wake = timers.chain(unplanned.then_some(site.now)).fold(site.wake, Duration::min);
+            let news = self.replay.has_news(site);
+            site.wake = timers.chain(news.then_some(site.now)).fold(site.wake, Duration::min);
         }
         if let Some(why) = &site.latched {
             let error = Error::internal(alloc::format!("the runtime has stopped for good: {why}"));

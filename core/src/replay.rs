@@ -44,8 +44,14 @@ impl Replay {
     }
 
     /// Whether copies were lost since it made its plan, and no run keeps it from making another.
-    pub fn must_plan(&self, site: &Site) -> bool {
+    fn must_plan(&self, site: &Site) -> bool {
         site.store.copies_lost && !self.running.as_ref().is_some_and(Execution::is_sent)
+    }
+
+    /// Whether something has happened since its turn that it must act on.
+    pub fn has_news(&self, site: &Site) -> bool {
+        let waiting = self.running.as_ref().is_some_and(|run| !run.is_sent());
+        self.must_plan(site) || (waiting && site.store.copies_proven)
     }
 
     /// Ends a rest.
@@ -58,6 +64,7 @@ impl Replay {
 
     pub fn advance(&mut self, site: &mut Site) {
         loop {
+            site.store.copies_proven = false;
             if self.must_plan(site) {
                 self.plan(site);
             }

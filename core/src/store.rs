@@ -129,6 +129,8 @@ pub(crate) struct Store {
     unsaved_bytes: u64,
     /// Some value may have lost its last copy since this was cleared.
     pub copies_lost: bool,
+    /// Some lane's output may have been proven right since this was cleared.
+    pub copies_proven: bool,
 }
 
 impl Store {
@@ -198,6 +200,7 @@ impl Store {
     /// What the lane wrote under this name has the right digest.
     pub fn prove(&mut self, id: ValueId, lane: LaneId) {
         self.promote(id, lane, Holding::Unproven);
+        self.copies_proven = true;
     }
 
     pub fn promote(&mut self, id: ValueId, lane: LaneId, from: Holding) {

@@ -2,6 +2,7 @@
 
 use crate::client::{in_place, sequence};
 use crate::kernel::Nature;
+use crate::rig::Rig;
 use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Script, no_faults};
 use crate::station::Fault;
@@ -281,13 +282,7 @@ fn a_late_wrong_vote_that_overwrites_the_only_copy_brings_another_replay() {
     rig.pump();
     rig.cancel(cancelled);
     let ticket = rig.submit(launch, AMPLE);
-    for lane in [0, 1].map(LaneId) {
-        rig.pump();
-        while rig.stations[&lane].next_task().is_some() {
-            rig.serve(lane, None);
-            rig.pump();
-        }
-    }
+    drain(rig, &[0, 1]);
     assert!(rig.oracle.results[&ticket].is_ok());
     (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
     let voted_late = Cell::new(false);
@@ -334,4 +329,36 @@ fn a_resting_replay_lets_go_of_what_nobody_wants() {
     script.rig.engine.drop_kernel(script.kernel);
     (0..10).for_each(|_| script.step(&no_faults));
     assert_eq!(script.rig.leftovers(), None);
+}
+
+#[test]
+fn a_replay_goes_on_once_a_late_ballot_proves_its_input() {
+    let mut script = Script::new(Machine::Devices, 3, |_| {});
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    rig.hashes_later = true;
+    // The read leaves the first result on its way to the host, so that the replay waits for it.
+    for call in [launch.clone(), Call::Read(script.buffer), launch] {
+        let ticket = rig.submit(call, AMPLE);
+        drain(rig, &[0, 1]);
+        rig.cancel(ticket);
+    }
+    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    rig.pump();
+    for _load_and_vote in 0..2 {
+        rig.serve(LaneId(2), None);
+        rig.pump();
+        rig.probe_if_asleep();
+    }
+    script.read(no_faults).unwrap();
+}
+
+/// Lets these lanes work until they have nothing to do.
+fn drain(rig: &mut Rig, lanes: &[u32]) {
+    rig.pump();
+    while let Some(lane) =
+        lanes.iter().copied().map(LaneId).find(|lane| rig.stations[lane].next_task().is_some())
+    {
+        rig.serve(lane, None);
+        rig.pump();
+    }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Execution {
     pub generation: u32,
     /// It failed because an input changed under the kernel.
     pub altered_input: bool,
+    /// Its failure says nothing against its lane.
+    pub blameless: bool,
     attempt: u32,
     keep: bool,
     claim: Option<Claim>,
@@ -56,6 +58,7 @@ impl Execution {
             lane,
             generation: 0,
             altered_input: false,
+            blameless: false,
             attempt,
             keep: true,
             claim: None,
@@ -93,7 +96,7 @@ impl Execution {
             }
         }
         loop {
-            match site.prepare(&self.lane, job) {
+            match self.prepare(site, job) {
                 Ok(false) => return None,
                 Ok(true) => break,
                 Err(failure) if !failure.fatal => return Some(Err(failure)),
@@ -114,6 +117,25 @@ impl Execution {
         );
         (self.claim, self.generation) = (claim, site.lanes.generation(&self.lane));
         None
+    }
+
+    /// Works towards the lane having all that the job needs. True once a run may be sent.
+    fn prepare(&mut self, site: &mut Site, job: &Job) -> Result<bool, Failure> {
+        let mut ready = true;
+        for &kernel in &job.terms.kernels {
+            ready &= site.bring_kernel(&self.lane, kernel)?;
+        }
+        let up = site.lanes.is_ready(self.lane.id);
+        for input in job.work.inputs() {
+            // While the worker starts, its inputs can already travel as far as the host.
+            let brought = match up {
+                true => site.bring_to_lane(&self.lane, input),
+                false => site.bring_to_host(input.value),
+            };
+            // Either can fail only on the way to the host, in which this lane has no part.
+            ready &= brought.inspect_err(|_| self.blameless = true)?;
+        }
+        Ok(ready)
     }
 
     fn suffer(&mut self, failure: Failure) -> Result<(), Failure> {
@@ -203,24 +225,6 @@ impl Site {
             _ => {}
         }
         Ok(false)
-    }
-
-    /// Works towards the lane having all that the job needs. True once a run may be sent.
-    fn prepare(&mut self, lane: &Lane, job: &Job) -> Result<bool, Failure> {
-        let mut ready = true;
-        for &kernel in &job.terms.kernels {
-            ready &= self.bring_kernel(lane, kernel)?;
-        }
-        let up = self.lanes.is_ready(lane.id);
-        for input in job.work.inputs() {
-            // While the worker starts, its inputs can already travel as far as the host.
-            ready &= if up {
-                self.bring_to_lane(lane, input)?
-            } else {
-                self.bring_to_host(input.value)?
-            };
-        }
-        Ok(ready)
     }
 
     /// Puts `work` behind a pointer, in the place of a retired one if there is any.

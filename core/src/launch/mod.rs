@@ -57,6 +57,7 @@ enum Phase {
 struct Seat {
     execution: Option<Execution>,
     altered_input: bool,
+    blameless: bool,
     judged: bool,
 }
 
@@ -144,8 +145,8 @@ impl Launch {
         for (seat, entry) in self.seats.iter_mut().zip(&mut self.record.entries) {
             let Some(execution) = &mut seat.execution else { continue };
             let result = poll(execution);
-            (entry.generation, seat.altered_input) =
-                (execution.generation, execution.altered_input);
+            (entry.generation, seat.altered_input, seat.blameless) =
+                (execution.generation, execution.altered_input, execution.blameless);
             if let Some(result) = result {
                 entry.part = result.map_or_else(Part::Failed, Part::Voted);
                 (seat.execution, news) = (None, true);

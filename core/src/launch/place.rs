@@ -111,7 +111,12 @@ impl Launch {
                 endorsed: None,
                 difference: None,
             });
-            self.seats.push(Seat { execution, altered_input: false, judged: false });
+            self.seats.push(Seat {
+                execution,
+                altered_input: false,
+                blameless: false,
+                judged: false,
+            });
         }
     }
 

@@ -168,7 +168,8 @@ impl Launch {
                 });
             }
             Action::Quarantine => {
-                for lane in suspects.iter().filter(|_| suspects.len() < self.placed().count()) {
+                let stand_out = suspects.len() < self.placed().count();
+                for lane in suspects.iter().filter(|lane| stand_out && !self.is_blameless(lane)) {
                     let reason = format!("the policy quarantines a lane after `{kind}`");
                     site.quarantine(lane, rules.quarantine, reason, None);
                 }
@@ -189,6 +190,12 @@ impl Launch {
             Phase::Placing { not_before: site.after(pause), patient: action == Action::Wait };
         self.last_error = Some(error);
         Next::Again
+    }
+
+    /// Whether the lane's latest failure says nothing against it.
+    fn is_blameless(&self, lane: &Lane) -> bool {
+        let mut seats = self.record.entries.iter().zip(&self.seats);
+        seats.rfind(|(entry, _)| entry.lane == *lane).is_some_and(|(_, seat)| seat.blameless)
     }
 
     /// The lanes that the latest attempt singles out: those that failed, or the one that wavers

@@ -9,7 +9,7 @@ use crate::station::Fault;
 use std::cell::Cell;
 use std::time::Duration;
 use tercet_core::{Access, Call, LaneId, Task, WorkerId};
-use tercet_policies::{Action, ErrorKind};
+use tercet_policies::{Action, ErrorKind, Guarantee};
 
 /// Three devices, and a buffer whose contents are on the lanes alone.
 fn after_one_launch() -> Script {
@@ -361,4 +361,17 @@ fn drain(rig: &mut Rig, lanes: &[u32]) {
         rig.serve(lane, None);
         rig.pump();
     }
+}
+
+#[test]
+fn a_lane_is_not_quarantined_for_an_input_that_another_cannot_send() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| {
+        policy.checkpoint.enabled = false;
+        policy.rules.recovery.set(ErrorKind::Mismatch, [Action::Quarantine].into());
+    });
+    script.launch(no_faults).unwrap();
+    (1..3).for_each(|worker| script.rig.crash(WorkerId(worker)));
+    script.call(Call::Settle, no_faults).unwrap();
+    let error = script.launch(|lane, _: &Task| (lane == 0).then_some(Fault::ReadBack)).unwrap_err();
+    assert_eq!(error.guarantee, Guarantee::Strong);
 }

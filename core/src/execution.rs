@@ -154,7 +154,11 @@ impl Execution {
         let same_worker = site.lanes.is_ready(self.lane.id)
             && site.lanes.generation(&self.lane) == self.generation;
         match reply {
-            Reply::Failed(failure) => return Err(failure),
+            Reply::Failed(failure) => {
+                let crowded = site.lanes.worker(self.lane.worker).is_some_and(|w| w.ended_crowded);
+                self.blameless = crowded && failure.fatal && failure.kind != ErrorKind::DeviceLost;
+                return Err(failure);
+            }
             Reply::Ran(answer) if self.is_proper(job, &answer) => {
                 for (output, _) in job.work.outputs().filter(|_| self.keep && same_worker) {
                     site.store.written(output, self.lane.id, &mut site.out);

@@ -72,6 +72,8 @@ pub(crate) struct Worker {
     /// When it was started, until it begins a run. What ends it after that may be the kernel.
     pub untried_since: Option<Duration>,
     pub short_lives: u32,
+    /// Several of its lanes were at work when it last ended, so any may have been the cause.
+    pub ended_crowded: bool,
     /// Why its lanes count as lost. It is started again now and then all the same.
     pub lost: Option<Failure>,
 }

@@ -178,6 +178,8 @@ impl Site {
         if lanes.iter().any(in_run) {
             self.lanes.note_run(id);
         }
+        let at_work = lanes.iter().filter(|lane| self.lanes.current(lane.id).is_some()).count();
+        self.lanes.worker_mut(id).into_iter().for_each(|w| w.ended_crowded = at_work > 1);
         self.lanes.schedule_restart(id, &failure, never_ready, self.now);
         self.out.push_back(Command::Kill(id));
         for lane in &lanes {

@@ -375,3 +375,25 @@ fn a_lane_is_not_quarantined_for_an_input_that_another_cannot_send() {
     let error = script.launch(|lane, _: &Task| (lane == 0).then_some(Fault::ReadBack)).unwrap_err();
     assert_eq!(error.guarantee, Guarantee::Strong);
 }
+
+#[test]
+fn a_lane_is_not_quarantined_for_a_sibling_that_hung_on_an_earlier_launch() {
+    let mut script = Script::new(Machine::OneWorker, 2, |policy| {
+        (policy.rules.redundancy.replicas, policy.rules.redundancy.max_replicas) = (2, Some(2));
+        policy.rules.recovery.set(ErrorKind::Timeout, [Action::Quarantine].into());
+        policy.rules.deadline.attempt = ms(20);
+    });
+    script.launch(no_faults).unwrap();
+    script.read(no_faults).unwrap();
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    let cancelled = rig.submit(launch.clone(), AMPLE);
+    drain(rig, &[0]);
+    rig.serve(LaneId(1), Some(Fault::Hang));
+    rig.cancel(cancelled);
+    rig.now += ms(1);
+    let ticket = rig.submit(launch, AMPLE);
+    rig.pump();
+    rig.now = rig.engine.next_wake();
+    script.wait(ticket, no_faults).unwrap();
+    assert_eq!(script.rig.oracle.quarantined.len(), 0);
+}

@@ -143,6 +143,8 @@ impl Site {
                             .insert(lane.id, Build::Barred(Failure::unsupported(why.clone())));
                     }
                 }
+                // A replay that waits for this lane has had its turn, and must choose another.
+                self.wake = self.now;
             }
             Sanction::TakeBackStrikes => self.take_back_strikes(kernels),
         }

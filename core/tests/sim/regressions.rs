@@ -397,3 +397,23 @@ fn a_lane_is_not_quarantined_for_a_sibling_that_hung_on_an_earlier_launch() {
     script.wait(ticket, no_faults).unwrap();
     assert_eq!(script.rig.oracle.quarantined.len(), 0);
 }
+
+#[test]
+fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for() {
+    let mut script = Script::new(Machine::Mixed, 3, |_| {});
+    let faults = on_runs(&[0], Fault::Wrong(0));
+    script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
+    while script.rig.stations[&LaneId(0)].next_task() != Some(&Task::SelfTest) {
+        assert!(script.rig.passes < 100, "the dissenter is never tested");
+        if let Some(task) = script.rig.stations[&LaneId(0)].next_task() {
+            let fault = faults(0, task);
+            script.rig.serve(LaneId(0), fault);
+        }
+        script.rig.pump();
+    }
+    script.rig.serve(LaneId(0), None);
+    script.crash_all();
+    script.rig.pump();
+    assert!(script.rig.engine.next_wake() <= script.rig.now);
+    script.read(no_faults).unwrap();
+}

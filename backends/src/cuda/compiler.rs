@@ -170,13 +170,14 @@ fn compile_entry(
 }
 
 /// Reads the `List` of signature.cuh, in which each number is mangled as `Ly<digits>E`.
-fn decode(mangled: &str) -> Option<Vec<Param>> {
+pub(super) fn decode(mangled: &str) -> Option<Vec<Param>> {
     let param = |item: &str| {
         let code: u64 = item.split_once('E')?.0.parse().ok()?;
         let [pointer, constant, vector] = [1, 2, 4].map(|flag| code & flag != 0);
         let (size, number_size, sort) =
             ((code >> 32) as u32, (code >> 16) as u16, (code >> 8) as u8);
-        let number = || Element::from_name(&format!("{}{}", char::from(sort), number_size * 8));
+        let bits = u32::from(number_size) * 8;
+        let number = || Element::from_name(&format!("{}{bits}", char::from(sort)));
         let found = match sort {
             0 if size == 0 => Type::Void,
             0 => Type::Record(size),
@@ -189,4 +190,15 @@ fn decode(mangled: &str) -> Option<Vec<Param>> {
         Some(Param { name: String::new(), kind })
     };
     mangled.split_once("4ListI")?.1.split("Ly").skip(1).map(param).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_number_of_an_impossible_size_gives_no_signature() {
+        let float = |size: u64| format!("4ListILy{}E", 4 << 32 | size << 16 | u64::from(b'f') << 8);
+        assert!(super::decode(&float(4)).is_some());
+        // In 16 bits, this many bytes are 32 bits too.
+        assert!(super::decode(&float(4 + (1 << 13))).is_none());
+    }
 }

@@ -3,6 +3,8 @@
 
 mod array;
 mod commands;
+mod compiler_log;
+mod device_id;
 mod execution;
 mod interrupt;
 mod job;

@@ -1,6 +1,6 @@
 //! `tercet diagnose`.
 
-use super::quarantine::parse_id;
+use crate::device_id::parse_id;
 use crate::options::Options;
 use crate::output::{Output, table};
 use crate::problem::Problem;

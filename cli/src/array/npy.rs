@@ -8,13 +8,13 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const MOST_HEADER_BYTES: u32 = 1 << 17;
 /// The header's parser backtracks, so its time doubles with each level.
 const MOST_NESTING: usize = 12;
+/// Characters that it may read, repeats included. The longest list of flat fields takes half.
+const MOST_EFFORT: u64 = 24 * MOST_HEADER_BYTES as u64;
 
 /// Reads the header of an `.npy` file of `len` bytes.
 pub(super) fn locate(file: impl Read, len: u64) -> io::Result<Stored> {
     let (text, offset) = header_text(file, len)?;
-    if nesting(&text) > MOST_NESTING {
-        return Err(malformed(format!("its header nests more than {MOST_NESTING} brackets")));
-    }
+    check_effort(&text)?;
     // npyz reads all text as UTF-8, which is right for version 3 alone.
     let header = NpyHeader::from_reader(&*framed(3, text.trim_end()))?;
     if header.uses_pickled_array() {
@@ -62,22 +62,35 @@ fn header_text(mut file: impl Read, len: u64) -> io::Result<(String, u64)> {
     Ok((text, offset))
 }
 
-/// How deep the brackets outside strings go.
-fn nesting(text: &str) -> usize {
-    let (mut depth, mut deepest, mut quote) = (0usize, 0, None);
-    let mut chars = text.chars();
+/// Refuses a header that would take its parser too long, or too deep.
+fn check_effort(text: &str) -> io::Result<()> {
+    // How often the parser may read what is inside each open bracket.
+    let mut readings = Vec::new();
+    let (mut effort, mut quote, mut chars) = (0, None, text.chars());
     while let Some(c) = chars.next() {
+        let times = readings.last().copied().unwrap_or(1);
         match (quote, c) {
             (Some(_), '\\') => _ = chars.next(),
             (Some(open), _) if c == open => quote = None,
+            // NumPy writes none, and one could hide brackets from this count.
+            (None, '\'' | '"') if chars.clone().take(2).eq([c, c]) => {
+                return Err(malformed("its header has a string in triple quotes"));
+            }
             (None, '\'' | '"') => quote = Some(c),
-            (None, '(' | '[' | '{') => depth += 1,
-            (None, ')' | ']' | '}') => depth = depth.saturating_sub(1),
+            (None, '(' | '[') => readings.push(2 * times),
+            (None, '{') => readings.push(3 * times),
+            (None, ')' | ']' | '}') => _ = readings.pop(),
             _ => {}
         }
-        deepest = deepest.max(depth);
+        if readings.len() > MOST_NESTING {
+            return Err(malformed(format!("its header nests more than {MOST_NESTING} brackets")));
+        }
+        effort += times;
+        if effort > MOST_EFFORT {
+            return Err(malformed("its header is too long for how deeply it nests"));
+        }
     }
-    deepest
+    Ok(())
 }
 
 /// What precedes the data of an array with this layout.
@@ -98,4 +111,24 @@ fn framed(version: u8, text: &str) -> Vec<u8> {
     header.resize(end - 1, b' ');
     header.push(b'\n');
     header
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_header_that_would_take_the_parser_hours_is_refused() {
+        let nested = |open: &str, inner: &str| format!("{{'descr': {}{inner}", open.repeat(11));
+        for (text, says) in [
+            (nested("{", &"1,".repeat(30_000)), "too long for"),
+            (nested("(", &"1,".repeat(30_000)), "too long for"),
+            (format!("[''' ' ''', {}", "[".repeat(5000)), "triple quotes"),
+        ] {
+            let file = super::framed(3, &text);
+            let refusal = super::locate(&*file, file.len() as u64).err().map(|e| e.to_string());
+            assert!(refusal.is_some_and(|why| why.contains(says)), "{text:.40}");
+        }
+        let fields = "('', '<f4'), ".repeat(10_000);
+        assert!(super::check_effort(&format!("{{'descr': [{fields}]}}")).is_ok());
+        assert!(super::check_effort(&nested("(", "'name', '<f4'")).is_ok());
+    }
 }

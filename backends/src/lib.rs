@@ -15,6 +15,8 @@ mod conformance;
 mod cuda;
 mod device;
 mod forms;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod hash_rate;
 mod health;
 mod host;

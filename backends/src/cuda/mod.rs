@@ -113,3 +113,10 @@ impl Backend for Cuda {
         places?.into_iter().map(lane).collect()
     }
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(text: &str, entry: &str) {
+    (0..6).for_each(|count| _ = names::of(text, entry, count));
+    let _ = (nvcc::host_code(text), nvcc::unfilled_constant(text));
+    let _ = compiler::decode(&format!("4ListI{text}"));
+}

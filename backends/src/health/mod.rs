@@ -81,3 +81,9 @@ pub fn survive_broken_pipes() {
         libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
     }
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(spec: &MonitorSpec) {
+    let mut source = sysfs::Source::new(spec);
+    let _ = (source.may_be_nvidia(), source.read());
+}

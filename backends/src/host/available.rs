@@ -41,7 +41,7 @@ pub(super) fn total_host_memory() -> u64 {
     (info.totalram as u64).saturating_mul(info.mem_unit.into())
 }
 
-fn available_under(root: &Path) -> u64 {
+pub(crate) fn available_under(root: &Path) -> u64 {
     let read = |path: &Path| read_to_string(path).unwrap_or_default();
     let machine = figure(&read(&root.join("proc/meminfo")), "MemAvailable:");
     let mut least = machine.map_or_else(total_host_memory, |kib| kib.saturating_mul(1024));

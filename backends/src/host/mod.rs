@@ -9,6 +9,8 @@ mod nan;
 
 pub(crate) use architecture::architecture;
 pub use available::available_host_memory;
+#[cfg(fuzzing)]
+pub(crate) use available::available_under;
 pub(crate) use buffer::Buffer;
 pub(crate) use cores::Cores;
 pub(crate) use floats::with_strict_floats;

@@ -113,3 +113,16 @@ impl Spinner {
         waited < self.yield_for
     }
 }
+
+/// Has a lane write `bytes`, `step` at a time, and the parent receive them.
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(bytes: &[u8], step: usize) -> Option<()> {
+    let (region, _) = Region::create(1).ok()?;
+    let mut lane = ring::Ring::new(region.views().next()?, ring::Direction::Up);
+    let mut link = Link::all(&region).pop()?;
+    for bytes in bytes.chunks(step) {
+        lane.write(bytes).ok()?;
+        while link.receive(&mut [0; 256]).ok()?.is_some() {}
+    }
+    Some(())
+}

@@ -101,3 +101,9 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     };
     (0..spec.lanes).map(lane).collect()
 }
+
+#[cfg(fuzzing)]
+pub(crate) fn fuzz(first: &str, rest: &str) {
+    let _ = (constness::may_discard_const(rest), log::relocate(first, rest));
+    signature::fuzz(first);
+}

@@ -54,7 +54,10 @@ impl Declared {
         let name = info(CL_KERNEL_ARG_NAME)?.text();
         let space = info(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.value();
         let qualifiers: u64 = info(CL_KERNEL_ARG_TYPE_QUALIFIER)?.value();
-        let full = info(CL_KERNEL_ARG_TYPE_NAME)?.text();
+        Self::new(name, space, qualifiers, info(CL_KERNEL_ARG_TYPE_NAME)?.text())
+    }
+
+    fn new(name: String, space: u32, qualifiers: u64, full: String) -> Result<Self, Failure> {
         if full.starts_with("image") && full.ends_with("_t")
             || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_PIPE) != 0
             || full == "sampler_t"
@@ -167,4 +170,11 @@ fn probe(declared: &[Declared]) -> String {
         text += "0;\n";
     }
     text + "}\n"
+}
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(spelling: &str) {
+    let spaces = [CL_KERNEL_ARG_ADDRESS_PRIVATE, CL_KERNEL_ARG_ADDRESS_GLOBAL];
+    let declared = spaces.map(|space| Declared::new("x".into(), space, 0, spelling.into()));
+    probe(&declared.into_iter().flatten().collect::<Vec<_>>());
 }

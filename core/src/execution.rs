@@ -49,6 +49,8 @@ pub(crate) struct Execution {
     keep: bool,
     claim: Option<Claim>,
     setbacks: u8,
+    /// The uploads that were sent for it while it waited for something else.
+    early_uploads: usize,
 }
 
 impl Execution {
@@ -63,6 +65,7 @@ impl Execution {
             keep: true,
             claim: None,
             setbacks: 0,
+            early_uploads: 0,
         }
     }
 
@@ -126,6 +129,7 @@ impl Execution {
             ready &= site.bring_kernel(&self.lane, kernel)?;
         }
         let up = site.lanes.is_ready(self.lane.id);
+        let queued = site.lanes.queue_len(self.lane.id);
         for input in job.work.inputs() {
             // While the worker starts, its inputs can already travel as far as the host.
             let brought = match up {
@@ -134,6 +138,15 @@ impl Execution {
             };
             // Either can fail only on the way to the host, in which this lane has no part.
             ready &= brought.inspect_err(|_| self.blameless = true)?;
+        }
+        if !ready {
+            // With no run to report them missing, uploads that fail would be sent without end.
+            self.early_uploads += site.lanes.queue_len(self.lane.id).saturating_sub(queued);
+            if self.early_uploads > usize::from(MOST_SETBACKS) * job.work.inputs().count()
+                && let Some(failure) = site.lanes.get(self.lane.id).and_then(|s| s.setback.clone())
+            {
+                return Err(failure);
+            }
         }
         Ok(ready)
     }

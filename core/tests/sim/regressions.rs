@@ -417,3 +417,24 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
     assert!(script.rig.engine.next_wake() <= script.rig.now);
     script.read(no_faults).unwrap();
 }
+
+#[test]
+fn a_failing_upload_is_given_up_while_another_input_is_awaited() {
+    let mut script = after_one_launch();
+    (1..3).for_each(|worker| script.rig.crash(WorkerId(worker)));
+    script.call(Call::Settle, no_faults).unwrap();
+    let (rig, uses) = (&mut script.rig, [(0, Access::In), (1, Access::InOut)]);
+    let other = rig.add_buffer(8);
+    rig.write(other, 2, false, AMPLE);
+    rig.submit(Call::Launch(sequence(&[script.buffer, other], &[(script.kernel, &uses)])), AMPLE);
+    rig.pump();
+    // The first lane, which alone holds the first input, takes its time.
+    for uploads in 0.. {
+        let Some(Task::Load(_)) = rig.stations[&LaneId(1)].next_task() else {
+            return assert!(uploads > 0);
+        };
+        assert!(uploads < 50, "busy: the upload is sent without end");
+        rig.serve(LaneId(1), Some(Fault::OutOfMemory));
+        rig.pump();
+    }
+}

@@ -126,3 +126,40 @@ pub(crate) fn fuzz(bytes: &[u8], step: usize) -> Option<()> {
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ring::{Direction, Ring};
+    use super::*;
+
+    /// What the parent makes of these bytes from a lane.
+    fn heard(bytes: &[u8]) -> Result<bool, String> {
+        let (region, _) = Region::create(1).unwrap();
+        let mut link = Link::all(&region).remove(0);
+        Ring::new(region.views().next().unwrap(), Direction::Up).write(bytes).unwrap();
+        link.receive(&mut [0; 8]).map(|heard| heard.is_some()).map_err(|failure| failure.message)
+    }
+
+    #[test]
+    fn nonsense_from_a_lane_is_refused() {
+        let piece = |len: u32| [&(len | PIECE_FLAG).to_le_bytes()[..], &[7; 16]].concat();
+        assert_eq!((heard(&piece(8)), heard(&[9, 0])), (Ok(true), Ok(false)));
+        for (bytes, says) in [
+            (vec![0; 4], "impossible length"),
+            (u32::MAX.to_le_bytes().to_vec(), "impossible length"),
+            (vec![1, 0, 0, 0, 200], "unreadable"),
+            (piece(9), "nobody asked for"),
+        ] {
+            assert!(heard(&bytes).unwrap_err().contains(says), "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn a_cursor_that_no_honest_lane_could_set_is_refused() {
+        let (region, fd) = Region::create(1).unwrap();
+        let mut link = Link::all(&region).remove(0);
+        rustix::io::pwrite(&fd, &[0x55; 512], 0).unwrap();
+        assert!(link.is_stirring());
+        assert!(link.receive(&mut []).unwrap_err().message.contains("damaged cursor"));
+    }
+}

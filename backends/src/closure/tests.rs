@@ -6,6 +6,7 @@ crate::conformance::suite! {
         language => "closures compile no source",
         builtins => "closures compile no source",
         building => "closures compile no source",
+        maths => "closures compile no source",
     },
 }
 

@@ -1,5 +1,7 @@
 """The tests run against the installed wheel; `scripts/test` builds it."""
 
+import signal
+
 import pytest
 import tercet
 
@@ -17,6 +19,12 @@ def private_folders(tmp_path_factory):
         patch.setenv("TERCET_STATE", str(tmp_path_factory.mktemp("state")))
         patch.setenv("TERCET_DEVICES", "native")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_interrupts():
+    # A shell starts its background jobs with SIGINT ignored, and Python leaves it so.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

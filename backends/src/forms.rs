@@ -72,7 +72,7 @@ impl Form {
     fn load(&self, lane: &mut dyn Lane) -> Result<Loaded, Failure> {
         let (mut image, needs) = match self {
             Self::Image(prebuilt) => (prebuilt.image.clone(), &prebuilt.needs),
-            Self::Source(code) => (lane.compile(code)?, &code.needs),
+            Self::Source(code) => (lane.programs().compile(code)?, &code.needs),
         };
         image.cooperative = needs.iter().any(Need::is_cooperative);
         Loaded::new(lane, image)
@@ -88,7 +88,7 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     pub fn new(lane: &mut dyn Lane, image: Image) -> Result<Self, Failure> {
-        let (program, limits) = lane.load(&image)?;
+        let (program, limits) = lane.programs().load(&image)?;
         Ok(Self { image, program, limits })
     }
 

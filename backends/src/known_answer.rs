@@ -105,10 +105,9 @@ fn pattern(len: usize) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lane::{Binding, Program};
-    use crate::{Code, Image};
+    use crate::lane::{Binding, Program, Programs};
     use std::collections::HashMap;
-    use tercet_core::{Limits, Range};
+    use tercet_core::Range;
 
     #[derive(Clone, Copy, Debug, PartialEq)]
     enum Defect {
@@ -131,15 +130,9 @@ mod tests {
     }
 
     impl Lane for Model {
-        fn compile(&mut self, _: &Code) -> Result<Image, Failure> {
-            panic!("the test must need no compiler")
+        fn programs(&mut self) -> &mut dyn Programs {
+            panic!("the test must need no compiler and no kernel")
         }
-
-        fn load(&mut self, _: &Image) -> Result<(Program, Limits), Failure> {
-            panic!("the test must need no kernel")
-        }
-
-        fn unload(&mut self, _: Program) {}
 
         fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
             self.made += 1;

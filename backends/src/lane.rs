@@ -100,20 +100,25 @@ impl Seal {
     }
 }
 
-/// A device, or a part of one, with its own buffers.
-///
-/// Calls take effect in order. [`reset`](Self::reset) and [`launch`](Self::launch) may only queue
-/// their work, within a bound, and a later call may report their failure. No call panics, and none
-/// has a time limit: the parent enforces deadlines by killing the worker.
-pub(crate) trait Lane: Send {
-    /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded divide and square root, and
-    /// no flush to zero.
+/// The kernels of one lane.
+pub(crate) trait Programs {
+    /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded
+    /// divide and square root, and no flush to zero.
     fn compile(&mut self, code: &Code) -> Result<Image, Failure>;
 
     /// Loads an image, and does now whatever would make its first launch slow.
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
 
     fn unload(&mut self, program: Program);
+}
+
+/// A device, or a part of one, with its own buffers.
+///
+/// Calls take effect in order. [`reset`](Self::reset) and [`launch`](Self::launch) may only queue
+/// their work, within a bound, and a later call may report their failure. No call panics, and none
+/// has a time limit: the parent enforces deadlines by killing the worker.
+pub(crate) trait Lane: Send {
+    fn programs(&mut self) -> &mut dyn Programs;
 
     /// Makes a buffer of `len` bytes, which may be 0, with any contents and an intact guard. The
     /// worker keeps and reuses buffers, so this need not be quick.

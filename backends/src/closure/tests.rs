@@ -22,7 +22,7 @@ type Body = fn(&mut Invocation<'_>) -> Result<(), ArgumentError>;
 
 fn load(rig: &mut Rig, key: &str) -> Result<Program, Failure> {
     let image = rig.compile(&Code { language: Language::Rust, ..portable("closure", key) });
-    Ok(rig.lane.load(&image)?.0)
+    Ok(rig.lane.programs().load(&image)?.0)
 }
 
 fn run(rig: &mut Rig, body: Body, args: &[Binding<'_>]) -> Result<(), Failure> {

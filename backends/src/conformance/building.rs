@@ -48,7 +48,7 @@ pub(crate) fn a_cast_that_drops_const_is_guarded_against(subject: &Subject) {
     let mut rig = subject.lane();
     // A portable kernel may be refused for this, but first the backend must build one at all.
     rig.build("twice", TWO_KERNELS);
-    match rig.lane.compile(&portable("sly", text)) {
+    match rig.lane.programs().compile(&portable("sly", text)) {
         Ok(image) => assert!(image.may_discard_const || rig.lane.protects_inputs()),
         Err(failure) => assert_eq!(failure.kind, ErrorKind::Build, "{failure}"),
     }
@@ -59,7 +59,7 @@ pub(crate) fn a_compile_error_names_origin_and_line(subject: &Subject) {
     let mut code = portable("broken", text);
     code.defines = vec![("ONE".into(), "1".into()), ("TWO".into(), "2".into())];
     let mut rig = subject.lane();
-    let failure = rig.lane.compile(&code).unwrap_err();
+    let failure = rig.lane.programs().compile(&code).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
     let says = |text: &str| failure.message.contains(text);
     assert!(says("suite/case.cl:3") || says("suite/case.cl(3)"), "{failure}");
@@ -70,7 +70,7 @@ pub(crate) fn a_compile_error_names_origin_and_line(subject: &Subject) {
 pub(crate) fn a_missing_entry_point_is_named(subject: &Subject) {
     let mut rig = subject.lane();
     rig.build("twice", TWO_KERNELS);
-    let failure = rig.lane.compile(&portable("fourfold", TWO_KERNELS)).unwrap_err();
+    let failure = rig.lane.programs().compile(&portable("fourfold", TWO_KERNELS)).unwrap_err();
     assert!(matches!(failure.kind, ErrorKind::Build | ErrorKind::InvalidInput), "{failure:?}");
     assert!(!failure.fatal && failure.message.contains("fourfold"), "{failure:?}");
 }
@@ -78,7 +78,7 @@ pub(crate) fn a_missing_entry_point_is_named(subject: &Subject) {
 pub(crate) fn an_image_loads_on_a_fresh_lane(subject: &Subject) {
     let image = subject.lane().compile(&portable("thrice", TWO_KERNELS));
     let mut rig = subject.lane();
-    let (thrice, limits) = rig.lane.load(&image).unwrap();
+    let (thrice, limits) = rig.lane.programs().load(&image).unwrap();
     assert!(limits.group_size >= 64 && limits.required_group.is_none(), "{limits:?}");
     let out = rig.zeros::<u32>(1);
     rig.launch(thrice, 1, &[output(out, Element::U32), scalar(5_u32)]);
@@ -88,7 +88,7 @@ pub(crate) fn an_image_loads_on_a_fresh_lane(subject: &Subject) {
 pub(crate) fn unloading_one_kernel_leaves_the_others(subject: &Subject) {
     let mut rig = subject.lane();
     let [gone, thrice] = ["twice", "thrice"].map(|entry| rig.build(entry, TWO_KERNELS));
-    rig.lane.unload(gone);
+    rig.lane.programs().unload(gone);
     let twice = rig.build("twice", TWO_KERNELS);
     let out = rig.zeros::<u32>(1);
     for (program, expected) in [(thrice, 15_u32), (twice, 10)] {

@@ -121,13 +121,13 @@ impl Rig {
     }
 
     pub fn compile(&mut self, code: &Code) -> Image {
-        self.lane.compile(code).unwrap_or_else(|failure| panic!("{failure}"))
+        self.lane.programs().compile(code).unwrap_or_else(|failure| panic!("{failure}"))
     }
 
     /// Compiles and loads the portable kernel `entry`.
     pub fn build(&mut self, entry: &str, text: &str) -> Program {
         let image = self.compile(&portable(entry, text));
-        self.lane.load(&image).unwrap().0
+        self.lane.programs().load(&image).unwrap().0
     }
 
     /// Launches `items` work-items in one dimension.

@@ -8,7 +8,7 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::Pinned;
 use super::stream::Stream;
-use crate::lane::{Binding, Memory, Program};
+use crate::lane::{Binding, Memory, Program, Programs};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
 use crate::{Code, Image};
 use std::collections::BTreeMap;
@@ -91,7 +91,7 @@ impl CudaQueue {
     }
 }
 
-impl Queue for CudaQueue {
+impl Programs for CudaQueue {
     fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
         self.compiler.compile(code)
     }
@@ -124,6 +124,12 @@ impl Queue for CudaQueue {
             // SAFETY: the stream is idle, no graph is left, and the function's name is gone.
             unsafe { module.unload() };
         }
+    }
+}
+
+impl Queue for CudaQueue {
+    fn programs(&mut self) -> &mut dyn Programs {
+        self
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

@@ -15,7 +15,7 @@ pub(crate) use buffer::Buffer;
 pub(crate) use cores::Cores;
 pub(crate) use floats::with_strict_floats;
 
-use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
@@ -115,7 +115,7 @@ struct HostLane<K> {
     spec: WorkerSpec,
 }
 
-impl<K: HostKernel> Lane for HostLane<K> {
+impl<K: HostKernel> Programs for HostLane<K> {
     fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
         K::compile(code, &self.spec)
     }
@@ -128,6 +128,12 @@ impl<K: HostKernel> Lane for HostLane<K> {
 
     fn unload(&mut self, program: Program) {
         self.kernels.try_remove(program.0);
+    }
+}
+
+impl<K: HostKernel> Lane for HostLane<K> {
+    fn programs(&mut self) -> &mut dyn Programs {
+        self
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

@@ -2,12 +2,12 @@
 
 use super::damage::{Extent, locate};
 use super::{FaultKind, Sabotage, Victim};
-use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::Response;
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::link::{Closed, LaneEnd};
-use crate::{Code, Image, Response};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
-use tercet_core::{Failure, Limits, Range, Reply};
+use tercet_core::{Failure, Range, Reply};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Digest, Float, Tolerance};
 
@@ -228,16 +228,8 @@ impl Saboteur {
 }
 
 impl Lane for Saboteur {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.lane.compile(code)
-    }
-
-    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.lane.load(image)
-    }
-
-    fn unload(&mut self, program: Program) {
-        self.lane.unload(program);
+    fn programs(&mut self) -> &mut dyn Programs {
+        self.lane.programs()
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

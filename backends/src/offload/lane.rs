@@ -3,11 +3,10 @@
 use super::helpers::RESET_QUADS;
 use super::plan::{JOBS, Job, MOST_LEN, Plan};
 use super::{GROUP, Helper, Queue};
-use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Seal, guard_byte};
-use crate::{Code, Image};
+use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
 use smallvec::{SmallVec, smallvec};
 use std::collections::HashMap;
-use tercet_core::{Element, Failure, Limits, Range};
+use tercet_core::{Element, Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Float, Tolerance};
 
@@ -99,16 +98,8 @@ impl<Q: Queue> Offload<Q> {
 }
 
 impl<Q: Queue> Lane for Offload<Q> {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.queue.compile(code)
-    }
-
-    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.queue.load(image)
-    }
-
-    fn unload(&mut self, program: Program) {
-        self.queue.unload(program);
+    fn programs(&mut self) -> &mut dyn Programs {
+        self.queue.programs()
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

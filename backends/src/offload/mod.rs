@@ -9,20 +9,15 @@ pub(crate) use helpers::{GROUP, Helper, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
 
-use crate::lane::{Binding, Memory, Program};
-use crate::{Code, Image};
-use tercet_core::{Failure, Limits, Range};
+use crate::lane::{Binding, Memory, Program, Programs};
+use tercet_core::{Failure, Range};
 
 /// An in-order queue on a device that has the kernels of [`helper_source`] loaded.
 ///
 /// A method that has a namesake in [`Lane`](crate::lane::Lane) does what that one does, but knows
 /// nothing of guards: the lengths given here include them, and offsets are already checked.
 pub(crate) trait Queue: Send {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure>;
-
-    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
-
-    fn unload(&mut self, program: Program);
+    fn programs(&mut self) -> &mut dyn Programs;
 
     /// `len` is never 0. The memory is aligned to 16 bytes or more.
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;

@@ -57,7 +57,7 @@ impl Backend for OpenCl {
             commission.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
         let lane =
             lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
-        Ok((Format::OpenClBinary, lane.compile(&commission.code)?))
+        Ok((Format::OpenClBinary, lane.programs().compile(&commission.code)?))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {

@@ -2,12 +2,11 @@
 
 use super::objects;
 use super::stream::{Shared, Stream};
-use crate::lane::{Binding, Memory, Program};
+use crate::lane::{Binding, Memory, Program, Programs};
 use crate::offload::{BOARD_LEN, GROUP, Helper, Queue};
-use crate::{Code, Image};
 use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use std::sync::Arc;
-use tercet_core::{Failure, Limits, Range};
+use tercet_core::{Failure, Range};
 
 /// Builds the helpers. `None` if the device's work-groups are too small for them.
 pub(super) fn helpers(shared: &Shared) -> Result<Option<Arc<objects::Program>>, Failure> {
@@ -44,16 +43,8 @@ impl OnDevice {
 }
 
 impl Queue for OnDevice {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.stream.compile(code)
-    }
-
-    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.stream.load(image)
-    }
-
-    fn unload(&mut self, program: Program) {
-        self.stream.unload(program);
+    fn programs(&mut self) -> &mut dyn Programs {
+        &mut self.stream
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

@@ -4,9 +4,8 @@
 
 use super::stream::Stream;
 use crate::host::Cores;
-use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Seal, guard_byte};
-use crate::{Code, Image};
-use tercet_core::{Failure, Limits, Range};
+use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
+use tercet_core::{Failure, Range};
 
 pub(super) struct OnHost {
     pub stream: Stream,
@@ -23,16 +22,8 @@ impl OnHost {
 }
 
 impl Lane for OnHost {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.stream.compile(code)
-    }
-
-    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.stream.load(image)
-    }
-
-    fn unload(&mut self, program: Program) {
-        self.stream.unload(program);
+    fn programs(&mut self) -> &mut dyn Programs {
+        &mut self.stream
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

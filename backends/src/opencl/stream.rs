@@ -5,7 +5,7 @@ use super::compiler::Compiler;
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use crate::host::available_host_memory;
-use crate::lane::{Binding, Memory, Program};
+use crate::lane::{Binding, Memory, Program, Programs};
 use crate::{Code, Feature, Image, Offer};
 use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
@@ -46,6 +46,29 @@ pub(super) struct Stream {
     kernels: HashMap<Program, (Kernel, Arc<objects::Program>)>,
     names_given: usize,
     shared: Arc<Shared>,
+}
+
+impl Programs for Stream {
+    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
+        self.attempt(|this| this.shared.compiler.compile(&this.shared.context, code))
+    }
+
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
+        self.attempt(|this| {
+            let program = this.shared.compiler.load(&this.shared.context, image)?;
+            let kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
+                CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
+                _ => error.into(),
+            })?;
+            super::signature::confirm(&kernel, image)?;
+            let limits = limits(&this.shared, &kernel, image)?;
+            Ok((this.adopt(kernel, program), limits))
+        })
+    }
+
+    fn unload(&mut self, program: Program) {
+        self.kernels.remove(&program);
+    }
 }
 
 impl Stream {
@@ -90,31 +113,10 @@ impl Stream {
         self.names_given
     }
 
-    pub fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.attempt(|this| this.shared.compiler.compile(&this.shared.context, code))
-    }
-
-    pub fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.attempt(|this| {
-            let program = this.shared.compiler.load(&this.shared.context, image)?;
-            let kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
-                CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
-                _ => error.into(),
-            })?;
-            super::signature::confirm(&kernel, image)?;
-            let limits = limits(&this.shared, &kernel, image)?;
-            Ok((this.adopt(kernel, program), limits))
-        })
-    }
-
     pub fn adopt(&mut self, kernel: Kernel, program: Arc<objects::Program>) -> Program {
         let name = Program(self.fresh_name());
         self.kernels.insert(name, (kernel, program));
         name
-    }
-
-    pub fn unload(&mut self, program: Program) {
-        self.kernels.remove(&program);
     }
 
     pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {

@@ -123,7 +123,10 @@ impl Station {
                     continue;
                 }
                 Request::Unload(kernel) => {
-                    self.kernels.remove(&kernel).into_iter().for_each(|k| lane.unload(k.program));
+                    self.kernels
+                        .remove(&kernel)
+                        .into_iter()
+                        .for_each(|k| lane.programs().unload(k.program));
                     continue;
                 }
                 #[cfg(feature = "inject")]
@@ -174,7 +177,10 @@ impl Station {
             signature: signature.clone(),
             may_discard_const: image.may_discard_const,
         };
-        self.kernels.insert(id, kernel).into_iter().for_each(|old| lane.unload(old.program));
+        self.kernels
+            .insert(id, kernel)
+            .into_iter()
+            .for_each(|old| lane.programs().unload(old.program));
         if is_new {
             self.end.send(&Response::Compiled(id, image))?;
         }

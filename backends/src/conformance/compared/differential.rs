@@ -40,8 +40,9 @@ fn inputs(seed: u32) -> (Vec<u64>, Vec<f32>) {
 
 /// What the kernel records for each of the limits, and then its counters.
 fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64>, Vec<u32>) {
-    let image = rig.lane.compile(code).unwrap_or_else(|why| panic!("{why}\n{}", saved(code)));
-    let program = rig.lane.load(&image).unwrap().0;
+    let image =
+        rig.lane.programs().compile(code).unwrap_or_else(|why| panic!("{why}\n{}", saved(code)));
+    let program = rig.lane.programs().load(&image).unwrap().0;
     let ((bits, floats), len) = (inputs(seed), generated.records * ITEMS);
     let (bits, floats) = (rig.upload(&bits), rig.upload(&floats));
     let (records, counters) = (rig.zeros::<u64>(len), rig.zeros::<u32>(COUNTERS));
@@ -57,7 +58,7 @@ fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64
     }
     let counted = rig.download(counters, COUNTERS);
     [bits, floats, records, counters].into_iter().for_each(|memory| rig.lane.free(memory));
-    rig.lane.unload(program);
+    rig.lane.programs().unload(program);
     (recorded, counted)
 }
 

@@ -20,7 +20,7 @@ fn build(rig: &mut Rig, language: Language, call: &str) -> Program {
     let defines = defines.map(|(name, text)| (name.into(), text.into())).into();
     let code = Code { language, defines, ..portable("sweep", include_str!("sweep.cl")) };
     let image = rig.compile(&code);
-    rig.lane.load(&image).unwrap().0
+    rig.lane.programs().load(&image).unwrap().0
 }
 
 /// Runs 2^`bits` inputs of each function. The first subject is an OpenCL device, which also judges.

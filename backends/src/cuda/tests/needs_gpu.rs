@@ -30,7 +30,7 @@ fn passed_in_its_own_process() -> bool {
 
 fn build(rig: &mut Rig, text: &str) -> Program {
     let image = rig.compile(&cuda("k", text));
-    rig.lane.load(&image).unwrap().0
+    rig.lane.programs().load(&image).unwrap().0
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn dynamic_shared_memory_and_deep_stacks_work() {
 }";
     let mut rig = subject().lane();
     let image = rig.compile(&cuda("k", TEXT));
-    let (program, limits) = rig.lane.load(&image).unwrap();
+    let (program, limits) = rig.lane.programs().load(&image).unwrap();
     let (mut values, all) = (noise::<u32>(1, 64), limits.local_memory as u32);
     let x = rig.upload(&values);
     rig.launch(program, 64, &[output(x, U32), Binding::Local(all), scalar(all / 4 - 1)]);
@@ -159,6 +159,6 @@ fn a_write_to_an_input_faults_and_releasing_survives_field_case_16() {
     let failure = rig.lane.seal(&mut []).unwrap_err();
     assert_eq!((failure.kind, failure.blame), (ErrorKind::KernelFault, Blame::Kernel), "{failure}");
     rig.lane.free(x);
-    rig.lane.unload(program);
+    rig.lane.programs().unload(program);
     assert!(failure.fatal && rig.lane.seal(&mut []).unwrap_err().fatal);
 }

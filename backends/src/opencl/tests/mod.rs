@@ -81,7 +81,8 @@ mod needs_pocl {
     #[ignore = "needs PoCL"]
     fn the_compiler_says_nothing_aloud() {
         let body = || {
-            let failure = subject().lane().lane.compile(&unedited("k", "nonsense")).unwrap_err();
+            let failure =
+                subject().lane().lane.programs().compile(&unedited("k", "nonsense")).unwrap_err();
             assert!(failure.message.contains("nonsense"), "{failure}");
         };
         in_child(|_| {}, body);

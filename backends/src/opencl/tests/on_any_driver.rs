@@ -12,7 +12,7 @@ pub fn unedited_source_is_strict_too(subject: &Subject) {
     let text = "kernel void k(constant float2* x, global float2* y) { *y = x[0] * x[0] + x[1]; }";
     let mut rig = subject.lane();
     let image = rig.compile(&unedited("k", text));
-    let (kernel, _) = rig.lane.load(&image).unwrap();
+    let (kernel, _) = rig.lane.programs().load(&image).unwrap();
     let x = rig.upload(&[[0x3f80_0800_u32; 2], [0xbf80_1000; 2]]);
     let y = rig.upload(&[1.0_f32; 2]);
     rig.launch(kernel, 1, &[input(x, F32), output(y, F32)]);
@@ -32,7 +32,7 @@ pub fn the_drivers_own_errors_name_the_place(subject: &Subject) {
     ] {
         let mut code = unedited(entry, text);
         code.defines.push(("ONE".into(), "1".into()));
-        let failure = rig.lane.compile(&code).unwrap_err();
+        let failure = rig.lane.programs().compile(&code).unwrap_err();
         assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
         assert!(failure.message.contains(says), "{failure}");
     }
@@ -83,7 +83,7 @@ pub fn images_and_samplers_are_unsupported(subject: &Subject) {
     let mut rig = subject.lane();
     for param in ["__read_only image2d_t odd", "sampler_t odd", "picker odd"] {
         let text = format!("typedef sampler_t picker;\n__kernel void k({param}) {{}}");
-        let failure = rig.lane.compile(&unedited("k", &text)).unwrap_err();
+        let failure = rig.lane.programs().compile(&unedited("k", &text)).unwrap_err();
         assert_eq!(failure.kind, ErrorKind::Unsupported, "{failure}");
         assert!(failure.message.contains("`odd`"), "{failure}");
     }
@@ -119,7 +119,7 @@ void k(__global uint* out, __local uint* first, __local uint* second) {
 }";
     let mut rig = subject.lane();
     let image = rig.compile(&unedited("k", TEXT));
-    let (kernel, limits) = rig.lane.load(&image).unwrap();
+    let (kernel, limits) = rig.lane.programs().load(&image).unwrap();
     assert_eq!(limits.required_group, Some([8, 2, 1]));
     // More work-groups in the second dimension than CUDA allows.
     let groups = 70_000;

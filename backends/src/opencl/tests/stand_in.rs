@@ -77,7 +77,7 @@ fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
 
 #[track_caller]
 fn assert_lacks(text: &str, feature: &str) {
-    let failure = cpu().lane().lane.compile(&unedited("k", text)).unwrap_err();
+    let failure = cpu().lane().lane.programs().compile(&unedited("k", text)).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Unsupported, false));
     assert!(failure.message.contains(feature), "{failure}");
 }
@@ -99,8 +99,8 @@ fn fp64_is_needed_only_by_kernels_that_use_it() {
 fn trap() -> Failure {
     let mut lanes = OpenCl.open(&cpu().spec(2, false)).unwrap();
     let lane = &mut lanes[0];
-    let image = lane.compile(&unedited("trap", "")).unwrap();
-    let (trap, out) = (lane.load(&image).unwrap().0, lane.allocate(4).unwrap());
+    let image = lane.programs().compile(&unedited("trap", "")).unwrap();
+    let (trap, out) = (lane.programs().load(&image).unwrap().0, lane.allocate(4).unwrap());
     lane.launch(trap, &range(&[1], None), &[output(out, Element::U32)]).unwrap();
 
     let first = lane.seal(&mut [Seal::new(out, Hashing::AsIs)]).unwrap_err();
@@ -110,7 +110,7 @@ fn trap() -> Failure {
     );
     assert_eq!(lane.read(out, 0, &mut [0; 4]).unwrap_err(), first);
     lane.free(out);
-    lane.unload(trap);
+    lane.programs().unload(trap);
     assert_eq!(lanes[1].allocate(4).unwrap_err(), first);
     first
 }

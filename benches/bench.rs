@@ -4,8 +4,8 @@ use crate::job::{Job, On};
 use crate::measure::{Contender, interleave};
 use crate::peer::{self, CopyBack, Data, Peer, Process, Program};
 use crate::rows::Row;
-use crate::table::{Line, Target, Unit};
-use crate::work::{Task, Work};
+use crate::table::{Line, Results, Target, Unit};
+use crate::work::Work;
 use crate::{Absent, Result};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -43,15 +43,6 @@ impl Side {
             Self::Hpx => "HPX, vote of 3",
         }
     }
-}
-
-#[derive(Debug, Default, serde::Serialize)]
-pub struct Results {
-    pub hardware: String,
-    pub lines: Vec<Line>,
-    /// The rows, by reason.
-    pub not_run: BTreeMap<String, Vec<String>>,
-    pub failed: BTreeMap<String, Vec<String>>,
 }
 
 pub struct Bench {
@@ -147,7 +138,7 @@ impl Bench {
         // Each of Tercet's rounds must hold a checkpoint, if the work calls for any. With small
         // buffers the count of launches brings one sooner than their run time does.
         let (own_round, rounds) = match work.task {
-            Task::Saxpy | Task::Churn => (ROUND, 9),
+            _ if !work.task.is_in_place() => (ROUND, 9),
             _ if work.bytes() <= 1 << 20 => (5 * ROUND, 5),
             _ => (Policy::default().checkpoint.replay_time.mul_f32(0.55), 3),
         };

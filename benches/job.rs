@@ -1,8 +1,8 @@
 //! A workload on Tercet, through the public API.
 
 use crate::measure::{Contender, Round, timed};
-use crate::work::{MATRIX_SIDE, Task, Work, checksum, churn};
-use crate::{Absent, Result};
+use crate::work::{HEAT_RATE, MATRIX_SIDE, TILE, Task, Work, checksum, churn};
+use crate::{Absent, Result, examples};
 use std::collections::VecDeque;
 use std::time::Duration;
 use tercet::{
@@ -38,10 +38,13 @@ impl On {
     }
 
     pub fn source(self, work: &Work) -> Source {
-        match self {
-            Self::Cuda => Source::cuda(work.kernel(), GPU_KERNELS),
-            Self::Native => Source::portable(work.kernel(), CPU_KERNELS),
-            Self::Rust => Source::rust("churn", |call| {
+        match (self, work.task) {
+            (_, Task::Sobel) => Source::portable(work.kernel(), examples::SOBEL),
+            (_, Task::Heat) => Source::portable(work.kernel(), examples::HEAT),
+            (_, Task::Matmul) => Source::cuda(work.kernel(), examples::MATMUL).define("TILE", TILE),
+            (Self::Cuda, _) => Source::cuda(work.kernel(), GPU_KERNELS),
+            (Self::Native, _) => Source::portable(work.kernel(), CPU_KERNELS),
+            (Self::Rust, _) => Source::rust("churn", |call| {
                 let (x, y) = (call.input::<f32>(0)?, call.input::<f32>(1)?);
                 let (out, depth) = (call.output::<f32>(2)?, call.scalar(3)?);
                 for ((out, &x), &y) in out.iter_mut().zip(x).zip(y) {
@@ -60,6 +63,8 @@ pub struct Job {
     kernel: Kernel,
     pub x: Buffer<f32>,
     y: Buffer<f32>,
+    /// Empty unless the work is on an image.
+    image: Buffer<u8>,
     /// `y` itself, for work that is done in place.
     pub out: Buffer<f32>,
     operations: usize,
@@ -71,12 +76,13 @@ impl Job {
     pub fn new(runtime: &Runtime, on: On, work: Work) -> Result<Self> {
         let kernel = runtime.kernel(on.source(&work))?;
         let [x, y] = work.inputs();
+        let pixels = if work.task == Task::Sobel { work.count } else { 0 };
+        let image = runtime.upload(bytemuck::cast_slice(&x).split_at(pixels).0)?;
         let (x, y) = (runtime.upload(&x)?, runtime.upload(&y)?);
-        let is_in_place = !matches!(work.task, Task::Saxpy | Task::Churn);
-        let out = if is_in_place { y.clone() } else { runtime.zeros(work.count)? };
+        let out = if work.task.is_in_place() { y.clone() } else { runtime.zeros(work.count)? };
         let (runtime, unsettled) = (runtime.clone(), VecDeque::new());
         runtime.settle()?;
-        Ok(Self { runtime, on, work, kernel, x, y, out, operations: 0, unsettled })
+        Ok(Self { runtime, on, work, kernel, x, y, image, out, operations: 0, unsettled })
     }
 
     fn over(&self, items: usize, block: usize) -> Launch<'_> {
@@ -100,19 +106,32 @@ impl Job {
     }
 
     pub fn operation(&self) -> Sequence<'_> {
-        let Self { runtime, x, y, out, work: Work { task, count, depth }, .. } = self;
+        let Self { runtime, kernel, x, y, out, work: Work { task, count, depth, .. }, .. } = self;
+        let plane @ [width, height] = [self.work.width, self.work.height()];
         let over = |items, block| self.over(items, block);
-        let heat = |from, to| over(*count, 256).input(from).in_out(to).scalar(*count as u32);
+        let step = |from, to| match task {
+            Task::Heat => kernel.launch(plane).input(from).in_out(to).scalar(HEAT_RATE),
+            _ => over(*count, 256).input(from).in_out(to).scalar(*count as u32),
+        };
         match task {
             Task::Saxpy | Task::Chain => self.saxpy().into(),
             Task::Churn => over(*count, 128).input(x).input(y).output(out).scalar(*depth).into(),
-            Task::Stencil => {
-                let there_and_back = runtime.sequence().then(heat(y, x)).then(heat(x, y));
+            Task::Stencil | Task::Heat => {
+                let there_and_back = runtime.sequence().then(step(y, x)).then(step(x, y));
                 there_and_back.iterations(0..u64::from(depth / 2))
             }
             Task::Diagonal => {
                 let step = over(MATRIX_SIDE, 256).in_out(y).iteration(Element::U32);
                 runtime.sequence().then(step).iterations(0..u64::from(*depth))
+            }
+            Task::Sobel => {
+                let launch = kernel.launch(plane).input(&self.image).output(out);
+                launch.scalar(width as i32).scalar(height as i32).into()
+            }
+            Task::Matmul => {
+                let tiles = kernel.launch_grid([width.div_ceil(TILE); 2], [TILE; 2]);
+                let sides = [width as i32; 3].into_iter();
+                sides.fold(tiles.input(x).input(y).output(out), Launch::scalar).into()
             }
         }
     }

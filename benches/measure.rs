@@ -23,7 +23,7 @@ pub trait Contender {
     fn finish(&mut self) -> Result<()>;
 }
 
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, serde::Deserialize, serde::Serialize)]
 pub struct Figure {
     pub median: f64,
     pub p99: Option<f64>,

@@ -4,14 +4,14 @@
 //!
 //! | Request | Answer |
 //! |---|---|
-//! | `open ID VARIANT KERNEL COUNT DEPTH FILE` | Nothing. The file has `x`, `y` and room for three outputs |
+//! | `open ID VARIANT KERNEL COUNT WIDTH DEPTH FILE` | Nothing. The file has `x`, `y` and room for three outputs |
 //! | `time ID SECONDS` | The seconds that each operation took |
 //! | `close ID` | The result's checksum |
 
 use crate::job::{CPU_KERNELS, GPU_KERNELS};
 use crate::measure::{Contender, Round, timed};
 use crate::work::Work;
-use crate::{Absent, Result};
+use crate::{Absent, Result, examples};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
@@ -22,9 +22,12 @@ use std::rc::Rc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
-const SOURCES: [(&str, &str); 10] = [
+const SOURCES: [(&str, &str); 13] = [
     ("gpu.cu", GPU_KERNELS),
     ("cpu.cl", CPU_KERNELS),
+    ("sobel.cl", examples::SOBEL),
+    ("heat.cl", examples::HEAT),
+    ("matmul.cu", examples::MATMUL),
     ("cuda.cu", include_str!("peers/cuda.cu")),
     ("hpx.cpp", include_str!("peers/hpx.cpp")),
     ("serve.hpp", include_str!("peers/serve.hpp")),
@@ -123,12 +126,12 @@ pub struct Peer {
 
 impl Peer {
     pub fn open(process: Rc<RefCell<Process>>, variant: &str, data: &Data) -> Result<Self> {
-        let Data(work @ Work { count, depth, .. }, file) = data;
+        let Data(work @ Work { count, width, depth, .. }, file) = data;
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
         let mut peer = process.borrow_mut();
         peer.opened += 1;
         let (id, kernel) = (peer.opened, work.kernel());
-        peer.ask(format!("open {id} {variant} {kernel} {count} {depth} {path}"))?;
+        peer.ask(format!("open {id} {variant} {kernel} {count} {width} {depth} {path}"))?;
         drop(peer);
         Ok(Self { process, id, work: *work, operations: 0 })
     }

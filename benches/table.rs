@@ -1,9 +1,33 @@
 //! Results, their targets, and how they are printed.
 
 use crate::measure::Figure;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
 
-#[derive(Clone, Copy, Debug, Serialize)]
+/// One run, on one machine.
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub struct Results {
+    pub hardware: String,
+    pub lines: Vec<Line>,
+    /// The rows, by reason.
+    pub not_run: BTreeMap<String, Vec<String>>,
+    pub failed: BTreeMap<String, Vec<String>>,
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n\n{}", self.hardware, markdown(&self.lines))?;
+        for (heading, reasons) in [("Not run", &self.not_run), ("FAILED", &self.failed)] {
+            for (why, rows) in reasons {
+                writeln!(f, "\n{heading}: {}\n  {why}", rows.join(", "))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
     Seconds,
@@ -13,7 +37,7 @@ pub enum Unit {
 }
 
 /// With a peer, a target is for the ratio of the medians; without one, for Tercet's median.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
     /// The peer's figure over Tercet's is at least this.
@@ -25,18 +49,18 @@ pub enum Target {
 }
 
 /// One line of the table.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Line {
     pub row: String,
-    what: String,
+    pub what: String,
     unit: Unit,
     tercet: Figure,
-    against: Option<String>,
+    pub against: Option<String>,
     peer: Option<Figure>,
     /// Tercet's median over the peer's.
-    ratio: Option<f64>,
-    target: Target,
-    met: Option<bool>,
+    pub ratio: Option<f64>,
+    pub target: Target,
+    pub met: Option<bool>,
 }
 
 impl Line {
@@ -71,6 +95,7 @@ impl Line {
         let bound = |bound| self.ratio.map_or(self.unit.show(bound), |_| format!("{bound}x"));
         let ratio = |ratio: f64| match self.target {
             Target::Faster(_) => format!("{:.2}x faster", 1.0 / ratio),
+            Target::None if ratio < 0.8 => format!("{:.2}x faster", 1.0 / ratio),
             _ => format!("{ratio:.2}x"),
         };
         [
@@ -105,7 +130,7 @@ impl Unit {
 }
 
 /// The lines as a Markdown table.
-pub fn markdown(lines: &[Line]) -> String {
+fn markdown(lines: &[Line]) -> String {
     let head = ["Row", "Tercet", "Median (p99)", "Against", "Median (p99)", "Ratio", "Target", ""];
     let mut rows = vec![head.map(String::from), head.map(|_| "---".into())];
     rows.extend(lines.iter().map(Line::cells));

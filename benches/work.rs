@@ -1,13 +1,16 @@
 //! The workloads, their data, and their results as the host computes them.
 
-use crate::Result;
+use crate::{Result, examples};
 
 /// The inputs repeat after this many values, so a reference result is cheap at any size.
 pub const PERIOD: usize = 1021;
 pub const STENCIL_WIDTH: usize = 4096;
 pub const MATRIX_SIDE: usize = 8192;
+/// What the examples' job files say.
+pub const HEAT_RATE: f32 = 0.2;
+pub const TILE: usize = 16;
 
-/// What one operation does. The kernels are in `kernels/`.
+/// What one operation does. The kernels are in `kernels/`, but for the examples'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
     /// `out = a * x + y`. PyTorch always fuses that, so `a` is 1/4, for which fusing changes no bit.
@@ -20,6 +23,19 @@ pub enum Task {
     Stencil,
     /// `depth` launches that each change one diagonal of a matrix, voted on at the end.
     Diagonal,
+    /// examples/edges, on an image that is the first bytes of `x`.
+    Sobel,
+    /// examples/heat: `depth` steps with one vote.
+    Heat,
+    /// examples/matmul: `out = x y`, for square matrices.
+    Matmul,
+}
+
+impl Task {
+    /// Whether the result is `y` itself.
+    pub fn is_in_place(self) -> bool {
+        matches!(self, Self::Chain | Self::Stencil | Self::Diagonal | Self::Heat)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +43,8 @@ pub struct Work {
     pub task: Task,
     /// Floats in each buffer.
     pub count: usize,
+    /// Floats in a row of a buffer.
+    pub width: usize,
     pub depth: u32,
 }
 
@@ -59,7 +77,15 @@ pub fn checksum<'a>(values: impl IntoIterator<Item = &'a f32>) -> u64 {
 
 impl Work {
     pub fn new(task: Task, bytes: usize) -> Self {
-        Self { task, count: bytes / size_of::<f32>(), depth: 0 }
+        Self::plane(task, bytes / size_of::<f32>(), 1)
+    }
+
+    pub fn plane(task: Task, width: usize, height: usize) -> Self {
+        Self { task, count: width * height, width, depth: 0 }
+    }
+
+    pub fn height(&self) -> usize {
+        self.count / self.width
     }
 
     pub fn depth(self, depth: u32) -> Self {
@@ -84,6 +110,12 @@ impl Work {
 
     /// Fails unless `found` is the checksum of the result after this many operations.
     pub fn check(&self, found: u64, operations: usize) -> Result<()> {
+        let expected = self.checksum_after(operations);
+        let wrong = || format!("the result's checksum is {found}, and should be {expected}").into();
+        (found == expected).then_some(()).ok_or_else(wrong)
+    }
+
+    fn checksum_after(&self, operations: usize) -> u64 {
         let [x, y] = noise();
         let with = |y: Vec<f32>, formula: &dyn Fn(f32, f32) -> f32| -> Vec<f32> {
             x.iter().zip(y).map(|(&x, y)| formula(x, y)).collect()
@@ -96,15 +128,15 @@ impl Work {
             Task::Churn => with(y.clone(), &|x, y| churn(x, y, self.depth)),
             Task::Stencil => repeat(operations * self.depth as usize, &stencil_step),
             Task::Diagonal => repeat(operations, &|y| with(y, &|_, y| y + 1.0)),
+            Task::Sobel => return checksum(&examples::sobel(self)),
+            Task::Heat => return checksum(&examples::heat(self, operations)),
+            Task::Matmul => return checksum(&examples::matmul(self)),
         };
         let is_written = |at: usize| {
             self.task != Task::Diagonal
                 || (at - at / MATRIX_SIDE) % MATRIX_SIDE < self.depth as usize
         };
         let values = (0..self.count).zip(period.iter().zip(&y).cycle());
-        let expected =
-            checksum(values.map(|(at, (new, old))| if is_written(at) { new } else { old }));
-        let wrong = || format!("the result's checksum is {found}, and should be {expected}").into();
-        (found == expected).then_some(()).ok_or_else(wrong)
+        checksum(values.map(|(at, (new, old))| if is_written(at) { new } else { old }))
     }
 }

@@ -3,7 +3,9 @@
 //   fused  three runs in turn, and one kernel that compares all three outputs
 //   copy   one run of three, copied to its own pinned part of the shared file
 
+#define TILE 16
 #include "gpu.cu"
+#include "matmul.cu"
 #include "serve.hpp"
 
 #define CHECK(call)                                                                                \
@@ -41,6 +43,8 @@ class Side {
         if (work.kernel == "saxpy") saxpy<<<blocks, 256, 0, stream>>>(x, y, out, count);
         if (work.kernel == "chain") chain<<<blocks, 256, 0, stream>>>(x, out, count);
         if (work.kernel == "churn") churn<<<count / 128, 128, 0, stream>>>(x, y, out, work.depth);
+        if (int side = work.width, tiles = (side + TILE - 1) / TILE; work.kernel == "matmul")
+            matmul<<<dim3(tiles, tiles), dim3(TILE, TILE), 0, stream>>>(x, y, out, side, side, side);
         for (unsigned step = 0; work.kernel == "stencil" && step < work.depth; step += 2) {
             stencil<<<count / 256, 256, 0, stream>>>(out, x, count);
             stencil<<<count / 256, 256, 0, stream>>>(x, out, count);
@@ -61,7 +65,7 @@ class Side {
 
   public:
     explicit Side(const Work &work) : work(work), bytes(4 * work.count), quads((work.count + 3) / 4) {
-        bool in_place = work.kernel != "saxpy" && work.kernel != "churn";
+        bool in_place = work.kernel != "saxpy" && work.kernel != "churn" && work.kernel != "matmul";
         CHECK(cudaStreamCreate(&stream));
         CHECK(cudaMallocHost(&differ, sizeof *differ));
         *differ = 0;

@@ -14,12 +14,12 @@
 
 struct Work {
     std::string variant, kernel, path;
-    size_t count;
+    size_t count, width;
     unsigned depth;
     void *file;
 
     explicit Work(std::istream &request) {
-        request >> variant >> kernel >> count >> depth >> path;
+        request >> variant >> kernel >> count >> width >> depth >> path;
         int fd = open(path.c_str(), O_RDWR);
         file = mmap(nullptr, 5 * 4 * count, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         close(fd);

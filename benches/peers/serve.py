@@ -3,12 +3,21 @@
 import sys
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float32]
+
+
+class Work(NamedTuple):
+    variant: str
+    kernel: str
+    width: int
+    depth: int
+    x: Values
+    y: Values
 
 
 class Side(Protocol):
@@ -28,15 +37,16 @@ def time_round(operate: Callable[[], None], seconds: float) -> list[float]:
     return times
 
 
-def serve(open_side: Callable[[str, str, Values, Values], Side]) -> None:
-    """`open_side` takes the variant, the kernel's name and its two inputs."""
+def serve(open_side: Callable[[Work], Side]) -> None:
     sides: dict[str, Side] = {}
     print(flush=True)
     for line in sys.stdin:
         match line.split():
-            case ["open", name, variant, kernel, count, _, path]:
+            case ["open", name, variant, kernel, count, width, depth, path]:
                 x, y = np.fromfile(path, np.float32, 2 * int(count)).reshape(2, -1)
-                sides[name] = open_side(variant, kernel, x, y)
+                sides[name] = open_side(
+                    Work(variant, kernel, int(width), int(depth), x, y)
+                )
                 print(flush=True)
             case ["time", name, seconds]:
                 times = time_round(sides[name].operate, float(seconds))

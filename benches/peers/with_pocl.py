@@ -1,4 +1,4 @@
-"""PyOpenCL: saxpy on three PoCL devices at once, each output read and hashed."""
+"""PyOpenCL: a workload on three PoCL devices at once, each output read and hashed."""
 
 import os
 from pathlib import Path
@@ -6,27 +6,40 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 from blake3 import blake3
-from serve import Values, serve
+from serve import Values, Work, serve
 
 os.environ["POCL_DEVICES"] = "pthread pthread pthread"
 POCL = next(p for p in cl.get_platforms() if "Portable" in p.name)
-SOURCE = "#pragma OPENCL FP_CONTRACT OFF\n" + Path("cpu.cl").read_text()
+STRICT = "#pragma OPENCL FP_CONTRACT OFF\n"
 # Below this many bytes, one thread hashes faster than several.
 LEAST_SPREAD = 4 << 20
 
 
 class Replica:
-    def __init__(self, device: cl.Device, x: Values, y: Values) -> None:
+    def __init__(self, device: cl.Device, work: Work) -> None:
         context = cl.Context([device])
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         self.queue = cl.CommandQueue(context)
-        self.buffers = [cl.Buffer(context, flags, hostbuf=data) for data in (x, y, y)]
-        self.kernel = cl.Kernel(cl.Program(context, SOURCE).build(), "saxpy")
-        self.kernel.set_args(*self.buffers)
-        self.out = np.empty_like(x)
+        self.buffers = x, y, out = [
+            cl.Buffer(context, flags, hostbuf=data) for data in (work.x, work.y, work.y)
+        ]
+        width, height, rate = work.width, work.x.size // work.width, np.float32(0.2)
+        file, launches = {
+            "saxpy": ("cpu.cl", [(x, y, out)]),
+            "sobel": ("sobel.cl", [(x, out, np.int32(width), np.int32(height))]),
+            "heat": ("heat.cl", [(out, x, rate), (x, out, rate)]),
+        }[work.kernel]
+        program = cl.Program(context, STRICT + Path(file).read_text())
+        program.build("-cl-fp32-correctly-rounded-divide-sqrt")
+        kernels = [cl.Kernel(program, work.kernel) for _ in launches]
+        for kernel, args in zip(kernels, launches, strict=True):
+            kernel.set_args(*args)
+        self.steps = kernels * max(work.depth // len(kernels), 1)
+        self.size, self.out = (width, height), np.empty_like(work.x)
 
     def start(self) -> cl.Event:
-        cl.enqueue_nd_range_kernel(self.queue, self.kernel, self.out.shape, None)
+        for kernel in self.steps:
+            cl.enqueue_nd_range_kernel(self.queue, kernel, self.size, None)
         return cl.enqueue_copy(self.queue, self.out, self.buffers[2], is_blocking=False)
 
     def digest(self, read: cl.Event) -> bytes:
@@ -36,9 +49,9 @@ class Replica:
 
 
 class Side:
-    def __init__(self, _variant: str, _kernel: str, x: Values, y: Values) -> None:
+    def __init__(self, work: Work) -> None:
         first, second, third = POCL.get_devices()
-        self.replicas = [Replica(device, x, y) for device in (first, second, third)]
+        self.replicas = [Replica(device, work) for device in (first, second, third)]
 
     def operate(self) -> None:
         reads = [(replica, replica.start()) for replica in self.replicas]

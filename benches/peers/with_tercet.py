@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import tercet
-from serve import Values, serve
+from serve import Values, Work, serve
 
 
 @cache
@@ -14,7 +14,8 @@ def runtime(devices: str) -> tercet.Runtime:
 
 
 class Side:
-    def __init__(self, variant: str, kernel: str, x: Values, y: Values) -> None:
+    def __init__(self, work: Work) -> None:
+        variant, kernel, _, _, x, y = work
         call, devices = variant.split("-")
         rt, self.is_cuda, self.count = runtime(devices), devices == "cuda", x.size
         if self.is_cuda:

@@ -1,11 +1,12 @@
 """PyTorch: three runs of saxpy, and torch.equal."""
 
 import torch
-from serve import Values, serve
+from serve import Values, Work, serve
 
 
 class Side:
-    def __init__(self, _variant: str, kernel: str, x: Values, y: Values) -> None:
+    def __init__(self, work: Work) -> None:
+        _, kernel, _, _, x, y = work
         self.x, y_on_gpu = torch.from_numpy(x).cuda(), torch.from_numpy(y).cuda()
         self.outputs = [y_on_gpu.clone() for _ in range(3)]
         self.addends = self.outputs if kernel == "chain" else [y_on_gpu] * 3

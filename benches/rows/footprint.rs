@@ -1,26 +1,27 @@
 //! Rows about the processor time and the memory that a runtime and its workers take.
 
-use crate::bench::Bench;
+use crate::bench::{Bench, ROUND};
 use crate::job::{Job, On};
 use crate::measure::Contender;
 use crate::table::{Line, Target, Unit};
 use crate::work::{Task, Work};
 use crate::{Absent, Result};
+use std::process::Command;
 use std::time::{Duration, Instant};
-use tercet::Runtime;
+use tercet::{Policy, Runtime};
 
-/// The sum, over this process and the runtime's workers, of a number in one of their /proc files.
-fn total(runtime: &Runtime, file: &str, number: impl Fn(&str) -> Option<f64>) -> Result<f64> {
+/// The sum, over this process and `workers`, of a number in one of their /proc files.
+fn total(workers: &[u32], file: &str, number: impl Fn(&str) -> Option<f64>) -> Result<f64> {
     let of = |pid| {
         let found = std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
         found.and_then(|text| number(&text)).ok_or(Absent(format!("cannot read /proc/PID/{file}")))
     };
-    let pids = runtime.worker_pids().into_iter().chain([std::process::id()]);
+    let pids = workers.iter().copied().chain([std::process::id()]);
     Ok(pids.map(of).sum::<Result<_, _>>()?)
 }
 
 fn processor_seconds(runtime: &Runtime) -> Result<f64> {
-    let ticks = total(runtime, "stat", |stat| {
+    let ticks = total(&runtime.worker_pids(), "stat", |stat| {
         let user_and_system = stat.rsplit(')').next()?.split_whitespace().skip(11).take(2);
         user_and_system.map(|ticks| ticks.parse::<f64>().ok()).sum()
     })?;
@@ -28,8 +29,8 @@ fn processor_seconds(runtime: &Runtime) -> Result<f64> {
 }
 
 /// Lanes map a buffer twice, so the resident size would count it twice; the proportional does not.
-fn resident_bytes(runtime: &Runtime) -> Result<f64> {
-    let kib = total(runtime, "smaps_rollup", |rollup| {
+fn resident_bytes(workers: &[u32]) -> Result<f64> {
+    let kib = total(workers, "smaps_rollup", |rollup| {
         rollup.split_once("\nPss:")?.1.split_whitespace().next()?.parse().ok()
     })?;
     Ok(kib * 1024.0)
@@ -49,26 +50,58 @@ pub fn idle(bench: &mut Bench, on: On) -> Result<()> {
     job.finish()
 }
 
-pub fn memory(bench: &mut Bench, bytes: usize) -> Result<()> {
-    // Each of three lanes and the host has every buffer, and each lane a shadow of the written one.
-    for (what, task, buffers) in [("saxpy", Task::Saxpy, 3), ("in place", Task::Chain, 2)] {
-        bench.end_runtimes();
-        let (work, runtime) = (Work::new(task, bytes), bench.runtime(On::Native, "")?);
-        let _workers_started = runtime.kernel(On::Native.source(&work))?;
-        let (before, mut peak) = (resident_bytes(&runtime)?, 0.0);
-        let mut job = Job::new(&runtime, On::Native, work)?;
-        let length = runtime.policy().checkpoint.replay_time;
-        std::thread::scope(|scope| -> Result<()> {
-            let launches = scope.spawn(|| job.round(length));
-            while !launches.is_finished() {
-                peak = resident_bytes(&runtime)?.max(peak);
-                std::thread::sleep(Duration::from_millis(20));
+/// What all programs hold on the GPUs.
+fn device_bytes() -> Result<f64> {
+    let query = ["--query-gpu=memory.used", "--format=csv,noheader,nounits"];
+    let output = Command::new("nvidia-smi").args(query).output();
+    let text =
+        String::from_utf8(output.map_err(|why| Absent(format!("nvidia-smi: {why}")))?.stdout)?;
+    let mib: f64 = text.lines().map(|line| line.trim().parse::<f64>()).sum::<Result<_, _>>()?;
+    Ok(mib * f64::from(1 << 20))
+}
+
+/// The most memory, of the host and of the devices, that a new runtime takes for `task`, which
+/// is to keep its buffers in what it returns.
+pub fn peak<T: Send>(on: On, task: impl FnOnce(&Runtime) -> Result<T> + Send) -> Result<f64> {
+    let on_devices = || if on == On::Cuda { device_bytes() } else { Ok(0.0) };
+    // What earlier rows left with the allocator would hide growth.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only returns free pages.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+    let (before, runtime) = (resident_bytes(&[])? + on_devices()?, on.open("")?);
+    std::thread::scope(|scope| {
+        let (running, mut most) = (scope.spawn(|| task(&runtime)), 0.0);
+        loop {
+            let is_over = running.is_finished();
+            most = resident_bytes(&runtime.worker_pids())?.max(most);
+            if is_over {
+                break;
             }
-            launches.join().map_err(|_| "the launches panicked")?.map(drop)
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let _buffers = running.join().map_err(|_| "the launches panicked")??;
+        // Lanes keep the memory that they have used, so its last figure is its highest.
+        Ok(most + on_devices()? - before)
+    })
+}
+
+pub fn memory(bench: &mut Bench, bytes: usize) -> Result<()> {
+    bench.end_runtimes();
+    // A checkpoint begins at half of that time.
+    let with_checkpoint = Policy::default().checkpoint.replay_time.mul_f32(0.8);
+    for (what, task, buffers, length) in
+        [("saxpy", Task::Saxpy, 3, 5 * ROUND), ("in place", Task::Chain, 2, with_checkpoint)]
+    {
+        let peak = peak(On::Native, |runtime| {
+            let mut job = Job::new(runtime, On::Native, Work::new(task, bytes))?;
+            job.round(length)?;
+            job.finish().map(|()| job)
         })?;
-        job.finish()?;
+        // Each of three lanes and the host has every buffer, and each lane a shadow of the written one.
         let formula = ((4 * buffers + 3) * bytes) as f64;
-        let line = Line::new(what, Unit::Bytes, peak - before).against("the formula", formula);
+        let line = Line::new(what, Unit::Bytes, peak).against("the formula", formula);
         bench.report(line.target(Target::AtMost(1.1)));
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Three, Torch};
 use crate::bench::{Bench, Side};
 use crate::job::On::{Cuda, Native, Rust};
 use crate::table::Target::{self, AtMost, Faster};
-use crate::work::Task::{Chain, Churn, Diagonal, Saxpy, Stencil};
+use crate::work::Task::{Chain, Churn, Diagonal, Heat, Matmul, Saxpy, Sobel, Stencil};
 use crate::work::{MATRIX_SIDE, PERIOD, STENCIL_WIDTH, Work};
 
 const KIB: usize = 1 << 10;
@@ -53,7 +53,11 @@ pub fn all() -> Vec<Row> {
         (gpu, Fused, Target::None),
     ];
     let pocl = [(cpu, Pocl, Faster(2.0))];
-    let hpx = [(Three(Rust), Hpx, Faster(1.0)), (Pair(Rust), Hpx, Faster(2.0))];
+    let example = [(cpu, Pocl, Target::None)];
+    // With a core for each replica, leaving one out saves no time.
+    let has_two_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 2);
+    let pair_target = if has_two_cores { Faster(2.0) } else { Target::None };
+    let hpx = [(Three(Rust), Hpx, Faster(1.0)), (Pair(Rust), Hpx, pair_target)];
     vec![
         race("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
         race("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
@@ -67,6 +71,7 @@ pub fn all() -> Vec<Row> {
         race("gpu/in-place/256MiB", chain(256 * MIB), &[(gpu, CopyBack, Faster(20.0)), (gpu, Torch, AtMost(1.1))]),
         race("gpu/sequence/stencil", stencil, &[(gpu, Once, AtMost(3.1))]),
         race("gpu/sequence/diagonal", diagonal, &[(gpu, Once, AtMost(3.1))]),
+        race("gpu/matmul/1001x1001", Work::plane(Matmul, 1001, 1001), &[(gpu, Once, Target::None), (gpu, Fused, Target::None)]),
         row("gpu/blake3/cuda", |bench| streams::hash_rate(bench, "cuda", 1.6e12)),
         row("gpu/blake3/opencl", |bench| streams::hash_rate(bench, "opencl", 1.3e12)),
         row("gpu/transfer", move |bench| streams::transfer(bench, Cuda, saxpy(256 * MIB))),
@@ -84,6 +89,9 @@ pub fn all() -> Vec<Row> {
         race("cpu/saxpy/100004B", saxpy(100_004), &pocl),
         race("cpu/saxpy/1MiB", saxpy(MIB), &pocl),
         race("cpu/saxpy/64MiB", saxpy(64 * MIB), &pocl),
+        race("cpu/edges/512x512", Work::plane(Sobel, 512, 512), &example),
+        race("cpu/edges/1921x1081", Work::plane(Sobel, 1921, 1081), &example),
+        race("cpu/heat/251x189", Work::plane(Heat, 251, 189).depth(1000), &example),
         race("cpu/rust/200us", task(80_000), &hpx),
         race("cpu/rust/2ms", task(800_000), &hpx),
         row("cpu/transfer", move |bench| streams::transfer(bench, Native, saxpy(64 * MIB))),

@@ -1,5 +1,6 @@
 //! Rows that compare the cost per unit at ten times the usual size with the usual one.
 
+use super::footprint;
 use crate::Result;
 use crate::bench::{Bench, ROUND};
 use crate::job::{Job, On};
@@ -7,16 +8,20 @@ use crate::measure::{Contender, Round, interleave, timed};
 use crate::table::{Line, Target, Unit};
 use crate::work::{Task, Work};
 use std::time::Duration;
+use tercet::Runtime;
 
 /// Jobs that each make `launches` launches on a thread of their own.
 struct Crowd {
     jobs: Vec<Job>,
     launches: usize,
-    /// The units of work in one launch.
-    units: usize,
 }
 
 impl Crowd {
+    fn new(runtime: &Runtime, on: On, (work, threads, launches): Size) -> Result<Self> {
+        let jobs = (0..threads).map(|_| Job::new(runtime, on, work)).collect::<Result<_>>()?;
+        Ok(Self { jobs, launches })
+    }
+
     fn operate(&mut self) -> Result<()> {
         let launches = self.launches;
         std::thread::scope(|scope| {
@@ -35,7 +40,7 @@ impl Crowd {
 
 impl Contender for Crowd {
     fn round(&mut self, length: Duration) -> Result<Round> {
-        let units = (self.jobs.len() * self.launches * self.units) as f64;
+        let units = (self.jobs.len() * self.launches) as f64;
         Round::of(length, || Ok(timed(|| self.operate())? / units))
     }
 
@@ -44,27 +49,50 @@ impl Contender for Crowd {
     }
 }
 
+/// The work, the threads, and the launches of each.
+type Size = (Work, usize, usize);
+
 pub fn tenfold(bench: &mut Bench, on: On, usual_bytes: usize) -> Result<()> {
     let small = Work::new(Task::Chain, 4 << 10);
-    let buffer = |times| (Work::new(Task::Saxpy, times * usual_bytes), 1, 4, times);
-    // Each case is the work, the threads, the launches of each, and the units in a launch.
-    let cases = [
-        ("10x the buffer", [10, 1].map(buffer)),
-        ("10x the launches", [10, 1].map(|times| (small, 1, times * 2000, 1))),
-        ("10x the threads", [10, 1].map(|times| (small, times, 4000 / times, 1))),
-    ];
-    for (what, sizes) in cases {
-        let mut crowds: Vec<(Box<dyn Contender>, _)> = Vec::new();
-        for (work, threads, launches, units) in sizes {
-            let jobs = (0..threads).map(|_| bench.job(on, work)).collect::<Result<_>>()?;
-            crowds.push((Box::new(Crowd { jobs, launches, units }), ROUND));
+    let buffer = |times: usize| (Work::new(Task::Saxpy, times * usual_bytes), 1, 4);
+    // With each case, how many times the usual time for a launch, and the usual memory, are due.
+    // Launches are due no memory of their own.
+    let cases = |launches: usize| {
+        [
+            ("10x the buffer", [10, 1].map(buffer), 10.0, 10.0),
+            ("10x the launches", [10, 1].map(|times| (small, 1, times * launches)), 1.0, 1.0),
+            ("10x the threads", [10, 1].map(|times| (small, times, 4000 / times)), 1.0, 10.0),
+        ]
+    };
+    let line = |what: String, unit, large: f64, usual: f64| {
+        Line::new(&what, unit, large)
+            .against("the usual, per unit", usual)
+            .target(Target::AtMost(1.2))
+    };
+    for (what, sizes, time_due, _) in cases(2000) {
+        let (runtime, mut crowds) = (bench.runtime(on, "")?, Vec::new());
+        for size in sizes {
+            crowds.push((Box::new(Crowd::new(&runtime, on, size)?) as Box<dyn Contender>, ROUND));
         }
-        if let [large, usual] = interleave(&mut crowds, bench.times(3))?[..] {
-            let line = Line::new(what, Unit::Seconds, large.median);
-            bench.report(
-                line.against("the usual, per unit", usual.median).target(Target::AtMost(1.2)),
-            );
+        if let [large, usual] = interleave(&mut crowds, bench.times(5))?[..] {
+            bench.report(line(
+                what.to_owned(),
+                Unit::Seconds,
+                large.median / time_due,
+                usual.median,
+            ));
         }
+    }
+    bench.end_runtimes();
+    // It takes this many launches to touch every page of the links.
+    for (what, sizes, _, memory_due) in cases(10_000) {
+        let [large, usual] = sizes.map(|size| {
+            footprint::peak(on, |runtime| {
+                let mut crowd = Crowd::new(runtime, on, size)?;
+                crowd.operate().map(|()| crowd)
+            })
+        });
+        bench.report(line(format!("{what}, memory"), Unit::Bytes, large? / memory_due, usual?));
     }
     Ok(())
 }

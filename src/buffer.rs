@@ -113,11 +113,7 @@ impl RawBuffer {
                 let digest = Arc::get_mut(&mut copy).ok_or_else(in_use)?.fill(bytes);
                 (copy, digest)
             }
-            None => {
-                let zeros = HostBytes::zeroed(self.0.len)?;
-                let digest = host::digest(zeros.as_ref());
-                (Arc::new(zeros), digest)
-            }
+            None => host::hashed(Arc::new(HostBytes::zeroed(self.0.len)?)),
         };
         produced.map_or(Ok(()), |produced| crate::checked::compare(digest, produced))?;
         let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };

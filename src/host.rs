@@ -1,6 +1,9 @@
 //! The host's private copies of buffers.
 
+use crate::pieces::{PIECE, hasher_of, root};
+use blake3::hazmat::HasherExt;
 use memmap2::{Advice, MmapMut};
+use rayon::prelude::*;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 use tercet_backends::Lineage;
@@ -8,7 +11,8 @@ use tercet_core::Failure;
 use tercet_voter::Digest;
 
 /// From this size on, memory comes straight from the kernel, in huge pages where it has them, and
-/// several threads hash it. Below it a copy is hashed by whoever fills it, which allocates nothing.
+/// several threads move and hash it. Below it a copy is hashed by whoever fills it, which allocates
+/// nothing.
 pub(crate) const LARGE: usize = 16 << 20;
 /// Up to this size, hashing a whole copy takes too little time to hand to another thread.
 pub(crate) const QUICK: usize = 1 << 20;
@@ -41,7 +45,9 @@ impl HostBytes {
             if len as u64 > available {
                 return Err(refusal(format!("the host has {available} bytes available")));
             }
-            let mapping = MmapMut::map_anon(len).map_err(|cause| refusal(cause.to_string()))?;
+            // Only a whole number of huge pages starts on the boundary of one.
+            let mapping = MmapMut::map_anon(len.next_multiple_of(PIECE));
+            let mapping = mapping.map_err(|cause| refusal(cause.to_string()))?;
             let _ = mapping.advise(Advice::HugePage);
             Storage::Mapped(mapping)
         };
@@ -52,14 +58,16 @@ impl HostBytes {
     /// its next check.
     pub fn fill(&mut self, bytes: &[u8]) -> Digest {
         if let Some(pool) = pool(bytes.len()) {
-            return pool.join(|| digest(bytes), || copy_in_parallel(self.as_mut(), bytes)).0;
+            let pieces = self.as_mut().par_chunks_mut(PIECE).zip(bytes.par_chunks(PIECE));
+            let subtrees = pieces.enumerate().map(|(number, (to, from))| {
+                let mut hasher = hasher_of(number);
+                hash_and_copy(&mut hasher, to, from);
+                hasher.finalize_non_root()
+            });
+            return root(&pool.install(|| subtrees.collect::<Vec<_>>()));
         }
-        // Piece by piece, so that each is still in the cache when it is copied.
         let mut hasher = blake3::Hasher::new();
-        for (to, from) in self.as_mut().chunks_mut(QUICK / 8).zip(bytes.chunks(QUICK / 8)) {
-            hasher.update(from);
-            to.copy_from_slice(from);
-        }
+        hash_and_copy(&mut hasher, self.as_mut(), bytes);
         hasher.finalize().into()
     }
 
@@ -92,18 +100,27 @@ fn pool(len: usize) -> Option<&'static rayon::ThreadPool> {
     (!made_in.has_forked()).then_some(pool)
 }
 
-fn copy_in_parallel(to: &mut [u8], from: &[u8]) {
-    use rayon::prelude::*;
-    to.par_chunks_mut(2 * QUICK)
-        .zip(from.par_chunks(2 * QUICK))
-        .for_each(|(to, from)| to.copy_from_slice(from));
+/// A little at a time, so that the bytes are still in the cache when they are copied.
+fn hash_and_copy(hasher: &mut blake3::Hasher, to: &mut [u8], from: &[u8]) {
+    for (to, from) in to.chunks_mut(QUICK / 8).zip(from.chunks(QUICK / 8)) {
+        hasher.update(from);
+        to.copy_from_slice(from);
+    }
 }
 
-pub(crate) fn digest(bytes: &[u8]) -> Digest {
+fn digest(bytes: &[u8]) -> Digest {
     match pool(bytes.len()) {
         Some(pool) => pool.install(|| blake3::Hasher::new().update_rayon(bytes).finalize().into()),
         None => Digest::of(bytes),
     }
+}
+
+/// A private copy, and the digest that it really has.
+pub(crate) type Hashed = (Arc<HostBytes>, Digest);
+
+pub(crate) fn hashed(copy: Arc<HostBytes>) -> Hashed {
+    let digest = digest((*copy).as_ref());
+    (copy, digest)
 }
 
 /// A buffer's contents, just verified against their digest. They are aligned for any element.
@@ -125,5 +142,21 @@ impl Deref for Bytes {
 
     fn deref(&self) -> &[u8] {
         (*self.bytes).as_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_made_in_pieces_has_the_plain_digest() {
+        let mut noise = vec![0; 2 * LARGE + 1];
+        blake3::Hasher::new().finalize_xof().fill(&mut noise);
+        for len in [LARGE - 1, LARGE, LARGE + 1, LARGE + 3 * PIECE - 5, 2 * LARGE + 1] {
+            let (bytes, mut copy) = (&noise[..len], HostBytes::zeroed(len as u64).unwrap());
+            assert_eq!(copy.fill(bytes), Digest::of(bytes), "{len}");
+            assert!(copy.as_ref() == bytes, "{len}");
+        }
     }
 }

@@ -43,6 +43,7 @@ mod layout;
 pub mod ledger;
 mod limits;
 mod monitoring;
+mod pieces;
 mod receipt;
 pub mod report;
 mod runtime;

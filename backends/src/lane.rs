@@ -1,6 +1,6 @@
 //! The one interface that every backend implements.
 
-use crate::{Code, Commission, Format, Image, Language, Offer, WorkerSpec};
+use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
 use tercet_core::{Element, Failure, Limits, Range, Scalar};
 use tercet_voter::{Digest, Float, Tolerance};
 
@@ -131,6 +131,10 @@ pub(crate) trait Lane: Send {
 
     /// Fills `bytes` from the buffer, once all queued work is done.
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
+
+    /// Says that the bytes of the coming writes or reads lie in the lane's dock, which a device
+    /// may be able to reach by itself.
+    fn pin(&mut self, _dock: Dock) {}
 
     /// Makes `memory` a copy of `from`, which has the same length, or all zeros.
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure>;

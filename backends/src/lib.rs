@@ -53,7 +53,7 @@ pub use health::{Monitor, MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use host::available_host_memory;
 pub use include::read_source;
 pub use lineage::Lineage;
-pub use link::{Bell, Bells, Incoming, Link, SharedBytes, Spinner};
+pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, SharedBytes, Spinner};
 pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
 pub use worker::{Commission, Footing, Worker, check_worker_program, find_wheels_in, probe};

@@ -54,6 +54,9 @@ pub enum Request {
     SelfTest,
     /// Forget a value. No reply.
     Drop(ValueId),
+    /// From now on, values of this size or more cross at the link's dock, and not in its stream.
+    /// No reply.
+    UseDock(u64),
     /// Spoil the next request that has a reply. No reply.
     #[cfg(feature = "inject")]
     Sabotage(crate::inject::Sabotage),
@@ -66,7 +69,7 @@ impl Request {
         if let Self::Sabotage(_) = self {
             return false;
         }
-        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..))
+        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..) | Self::UseDock(_))
     }
 }
 
@@ -77,6 +80,8 @@ pub enum Response {
     Reply(Reply),
     /// What it compiled a kernel to, for the parent to keep. The reply follows.
     Compiled(KernelId, Image),
+    /// It waits at its dock, for the value of its oldest request. The reply follows the last piece.
+    Docked,
     /// What came of a commission.
     Prebuilt(Box<Result<Prebuilt, tercet_core::Failure>>),
     /// A probe's findings.

@@ -6,6 +6,7 @@
 mod clerk;
 #[cfg(feature = "inject")]
 mod faults;
+mod haul;
 mod operation;
 mod port;
 mod shared;
@@ -19,14 +20,14 @@ pub(crate) use shared::{Handle, Owner, Setup, Shared};
 pub(crate) use supervisor::MOST_UNDEAD;
 
 use crate::event::{Event, Herald};
-use crate::host::{self, Bytes, HostBytes, QUICK};
+use crate::host::{self, Bytes, Hashed, HostBytes, QUICK};
 use crate::launch::{Check, Outputs};
 use crate::layout::Layout;
 use crate::monitoring::Metrics;
 use crate::receipt::RecordCell;
 use crate::spares::Spares;
 use crossbeam::channel::Sender;
-use port::Port;
+use port::{Cargo, Port};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
@@ -155,10 +156,7 @@ impl Driver {
                 }
             }
             Command::Send(lane, task) => self.send(lane, task, now),
-            Command::CheckHost(version) => match self.host.get(&version.value) {
-                Some(bytes) => self.verify(version, None, Arc::clone(bytes), now),
-                None => self.verified(version.value, None, None, now),
-            },
+            Command::CheckHost(version) => self.check_host(version, now),
             Command::ReleaseHost(value) => {
                 let copy = self.host.remove(&value);
                 self.retire(copy);
@@ -265,41 +263,36 @@ impl Driver {
         self.herald.announce(event);
     }
 
-    /// Hashes a host copy: here if that is quick, else on another thread.
-    fn verify(
-        &mut self,
-        version: Version,
-        from: Option<LaneId>,
-        bytes: Arc<HostBytes>,
-        now: Duration,
-    ) {
-        #[cfg(feature = "inject")]
-        if self.injector.unchecked {
-            return self.verified(version.value, from, Some(bytes), now);
+    /// Hashes a host copy again: here if that is quick, else on another thread.
+    fn check_host(&mut self, version: Version, now: Duration) {
+        match self.host.get(&version.value).cloned() {
+            Some(bytes) if (*bytes).as_ref().len() > QUICK => {
+                self.order(Order::Hash(version, bytes))
+            }
+            copy => self.judge(version, None, copy.map(host::hashed), now),
         }
-        if (*bytes).as_ref().len() > QUICK {
-            return self.order(Order::Verify(version, from, bytes));
-        }
-        let intact = host::digest((*bytes).as_ref()) == version.digest;
-        self.verified(version.value, from, intact.then_some(bytes), now);
     }
 
-    fn verified(
+    /// Keeps a private copy only if it has its value's digest. It has just come `from` a lane, or
+    /// else has lain on the host.
+    fn judge(
         &mut self,
-        value: ValueId,
+        Version { value, digest }: Version,
         from: Option<LaneId>,
-        intact: Option<Arc<HostBytes>>,
+        copy: Option<Hashed>,
         now: Duration,
     ) {
-        self.handle(core::Event::HostHashed { value, from, intact: intact.is_some() }, now);
-        match (from, intact) {
-            (Some(_), Some(bytes)) => {
-                let twin = self.host.insert(value, bytes);
-                self.retire(twin);
-            }
-            (None, None) => drop(self.host.remove(&value)),
-            _ => {}
-        }
+        let intact = copy.as_ref().is_some_and(|(_, found)| *found == digest);
+        #[cfg(feature = "inject")]
+        let intact = intact || (self.injector.unchecked && copy.is_some());
+        self.handle(core::Event::HostHashed { value, from, intact }, now);
+        let surplus = match (from, copy) {
+            (Some(_), Some((bytes, _))) if intact => self.host.insert(value, bytes),
+            (Some(_), Some((bytes, _))) => Some(bytes),
+            (None, _) if !intact => self.host.remove(&value),
+            _ => None,
+        };
+        self.retire(surplus);
     }
 
     /// Connects a worker that has just been started. False if it is no longer wanted.
@@ -337,20 +330,23 @@ impl Driver {
     }
 
     fn send(&mut self, lane: LaneId, task: Task, now: Duration) {
-        let (mut payload, mut fetch) = (None, None);
+        let mut cargo = Cargo::None;
         let request = match task {
             Task::Build(kernel) => match self.build_request(lane, kernel) {
                 Some(request) => request,
                 None => return self.give_up("a lane was asked to build a kernel that it cannot"),
             },
             Task::Load(version) => match self.host.get(&version.value) {
-                Some(bytes) => Request::Load(
-                    version,
-                    (**payload.insert(Arc::clone(bytes))).as_ref().len() as u64,
-                ),
+                Some(bytes) => {
+                    cargo = Cargo::Outgoing(Arc::clone(bytes));
+                    Request::Load(version, (**bytes).as_ref().len() as u64)
+                }
                 None => return self.give_up("a value was to be sent that the host does not hold"),
             },
-            Task::Fetch(version, len) => Request::Fetch(fetch.insert((version, len)).0.value),
+            Task::Fetch(version, len) => {
+                cargo = Cargo::Awaited(version, len);
+                Request::Fetch(version.value)
+            }
             Task::Unload(kernel) => Request::Unload(kernel),
             Task::Run(run) => Request::Run(run),
             Task::Hash(value) => Request::Hash(value),
@@ -360,8 +356,7 @@ impl Driver {
             Task::Drop(value) => Request::Drop(value),
         };
         if let Some(port) = self.request(lane, &request, now) {
-            payload.into_iter().for_each(|bytes| port.link.send_bytes(bytes));
-            port.expect(&request, fetch);
+            port.expect(&request, cargo);
         }
     }
 

@@ -1,24 +1,31 @@
 //! Listening to the lanes.
 
-use super::Driver;
-use crate::host::{HostBytes, LARGE};
+use super::haul::{Haul, Job};
+use super::{Driver, Order};
+use crate::host::{Hashed, HostBytes, LARGE, QUICK};
 use crate::spares::Spares;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Incoming, Link, Request, Response};
+use tercet_backends::{Dock, Incoming, Link, Request, Response};
 use tercet_core::{Event, Failure, Lane, Reply, Version};
+use tokio::sync::oneshot;
 
 /// The most frames taken from one lane in one pump.
 const MOST_FRAMES: usize = 64;
 
-/// A value on its way to the host.
-struct Arrival {
-    version: Version,
-    len: u64,
-    /// Made only when the lane turns to this request.
-    bytes: Option<Result<Arc<HostBytes>, Failure>>,
-    filled: usize,
+/// The value that moves before a reply, and how far it has come.
+pub(super) enum Cargo {
+    None,
+    Outgoing(Arc<HostBytes>),
+    /// Room for this many bytes is made only when the lane turns to the request.
+    Awaited(Version, u64),
+    /// It fills this copy, and has come this far in the stream.
+    Arriving(Version, Arc<HostBytes>, usize),
+    /// Other threads take it from the dock.
+    Landing(Version, oneshot::Receiver<Hashed>),
+    /// The host is out of memory. The lane is not at fault, so this many bytes are let pass.
+    Refused(Failure, u64),
 }
 
 /// The driver's side of one lane.
@@ -26,10 +33,13 @@ pub(super) struct Port {
     pub lane: Lane,
     pub link: Link,
     generation: u32,
-    /// One entry per reply that is owed, with the value that comes before it, if one does.
-    owed: VecDeque<Option<Arrival>>,
-    /// Takes in the private copy of a value that is not large, piece by piece as it arrives.
+    /// One entry per reply that is owed.
+    owed: VecDeque<Cargo>,
+    /// Takes in the private copy of a value, piece by piece as it arrives in the stream.
     hasher: blake3::Hasher,
+    dock: Option<Dock>,
+    /// Keeps the haul of the first cargo going.
+    hauling: Option<Arc<()>>,
 }
 
 /// What a lane's frames amount to.
@@ -37,71 +47,96 @@ enum News {
     Nothing,
     Piece,
     Response(Response),
-    Arrived(Version, Arc<HostBytes>),
+    Docked(Haul),
+    Arrived(Version, Hashed),
+    Landed(Version, oneshot::Receiver<Hashed>),
 }
 
 impl Port {
-    pub fn new(lane: Lane, generation: u32, link: Link) -> Self {
-        Self { lane, link, generation, owed: [None].into(), hasher: blake3::Hasher::new() }
+    pub fn new(lane: Lane, generation: u32, mut link: Link) -> Self {
+        let dock = link.dock().inspect(|_| link.send(&Request::UseDock(LARGE as u64)));
+        let (owed, hasher) = ([Cargo::None].into(), blake3::Hasher::new());
+        Self { lane, link, generation, owed, hasher, dock, hauling: None }
     }
 
-    pub fn expect(&mut self, request: &Request, fetch: Option<(Version, u64)>) {
-        if request.has_reply() {
-            self.owed.push_back(fetch.map(|(version, len)| Arrival {
-                version,
-                len,
-                bytes: None,
-                filled: 0,
-            }));
+    /// Notes a request that was just sent, and sends its value unless that waits for the dock.
+    pub fn expect(&mut self, request: &Request, cargo: Cargo) {
+        match cargo {
+            _ if !request.has_reply() => {}
+            Cargo::Outgoing(bytes) if self.dock.is_none() || (*bytes).as_ref().len() < LARGE => {
+                self.link.send_bytes(bytes);
+                self.owed.push_back(Cargo::None);
+            }
+            cargo => self.owed.push_back(cargo),
         }
     }
 
     fn receive(&mut self, spares: &Spares) -> Result<News, Failure> {
-        let mut nowhere = Vec::new();
-        let (sink, progress) = match self.owed.front_mut().and_then(Option::as_mut) {
-            Some(Arrival { len, bytes, filled, .. }) => {
-                let bytes = bytes.get_or_insert_with(|| {
-                    self.hasher.reset();
-                    spares.take(*len)
-                });
-                match bytes.as_mut().ok().and_then(Arc::get_mut) {
-                    Some(bytes) => (
-                        bytes.as_mut().get_mut(*filled..).unwrap_or_default(),
-                        Some((filled, *len)),
-                    ),
-                    // The host is out of memory. The lane is not at fault, so its bytes are let pass.
-                    None => {
-                        nowhere.resize(crate::host::QUICK, 0);
-                        (nowhere.as_mut_slice(), None)
-                    }
-                }
-            }
-            None => (&mut [][..], None),
-        };
-        Ok(match self.link.receive(sink)? {
-            None => News::Nothing,
-            Some(Incoming::Bytes(count)) => {
-                if let Some((filled, len)) = progress {
+        if let Some(cargo) = self.owed.front_mut()
+            && let Cargo::Awaited(version, len) = *cargo
+        {
+            self.hasher.reset();
+            *cargo = match spares.take(len) {
+                Ok(copy) => Cargo::Arriving(version, copy, 0),
+                Err(failure) => Cargo::Refused(failure, len),
+            };
+        }
+        let incoming = match self.owed.front_mut() {
+            Some(Cargo::Arriving(_, copy, filled)) => {
+                let rest = Arc::get_mut(copy).and_then(|copy| copy.as_mut().get_mut(*filled..));
+                let rest = rest.unwrap_or_default();
+                let incoming = self.link.receive(rest)?;
+                if let Some(Incoming::Bytes(count)) = incoming {
                     *filled += count;
-                    self.hasher.update(
-                        sink.get(..count).filter(|_| len < LARGE as u64).unwrap_or_default(),
-                    );
+                    self.hasher.update(rest.get(..count).unwrap_or_default());
                 }
-                News::Piece
+                incoming
             }
-            Some(Incoming::Response(Response::Reply(reply))) => {
-                match (reply, self.owed.pop_front().flatten()) {
-                    (Reply::Fetched, Some(Arrival { version, bytes: Some(Ok(bytes)), .. })) => {
-                        News::Arrived(version, bytes)
-                    }
-                    (Reply::Fetched, Some(Arrival { bytes: Some(Err(failure)), .. })) => {
-                        News::Response(Response::Reply(Reply::Failed(failure)))
-                    }
-                    (reply, _) => News::Response(Response::Reply(reply)),
-                }
+            Some(Cargo::Refused(..)) => self.link.receive(&mut vec![0; QUICK])?,
+            _ => self.link.receive(&mut [])?,
+        };
+        Ok(match incoming {
+            None => News::Nothing,
+            Some(Incoming::Bytes(_)) => News::Piece,
+            Some(Incoming::Response(Response::Reply(reply))) => self.settle(reply),
+            Some(Incoming::Response(Response::Docked)) => {
+                self.begin_haul().map_or(News::Nothing, News::Docked)
             }
             Some(Incoming::Response(other)) => News::Response(other),
         })
+    }
+
+    fn settle(&mut self, reply: Reply) -> News {
+        self.hauling = None;
+        match (reply, self.owed.pop_front()) {
+            (Reply::Fetched, Some(Cargo::Arriving(version, copy, _))) => {
+                News::Arrived(version, (copy, self.hasher.finalize().into()))
+            }
+            (Reply::Fetched, Some(Cargo::Landing(version, hashed))) => {
+                News::Landed(version, hashed)
+            }
+            (Reply::Fetched, Some(Cargo::Refused(failure, _))) => {
+                News::Response(Response::Reply(Reply::Failed(failure)))
+            }
+            (reply, _) => News::Response(Response::Reply(reply)),
+        }
+    }
+
+    /// `None` if the lane has no reason to be at its dock.
+    fn begin_haul(&mut self) -> Option<Haul> {
+        let dock = self.dock.clone().filter(|_| self.hauling.is_none())?;
+        let cargo = self.owed.front_mut()?;
+        let (job, next) = match std::mem::replace(cargo, Cargo::None) {
+            Cargo::Outgoing(bytes) => (Some(Job::Send(bytes)), Cargo::None),
+            Cargo::Arriving(version, copy, _) if (*copy).as_ref().len() >= LARGE => {
+                let (sender, hashed) = oneshot::channel();
+                (Some(Job::Receive(copy, sender)), Cargo::Landing(version, hashed))
+            }
+            Cargo::Refused(why, len) => (Some(Job::Discard(len)), Cargo::Refused(why, len)),
+            other => (None, other),
+        };
+        *cargo = next;
+        Some(Haul { dock, job: job?, awaited: Arc::downgrade(self.hauling.insert(Arc::new(()))) })
     }
 }
 
@@ -114,40 +149,33 @@ impl Driver {
                     break;
                 };
                 let (Lane { id: lane, worker, .. }, generation) = (port.lane, port.generation);
+                let replied = |reply| Event::Replied { lane, generation, reply };
                 match port.receive(&self.spares) {
                     Ok(News::Nothing | News::Piece) => break,
-                    Ok(News::Response(Response::Reply(reply))) => {
-                        self.handle(Event::Replied { lane, generation, reply }, now)
-                    }
+                    Ok(News::Response(Response::Reply(reply))) => self.handle(replied(reply), now),
                     Ok(News::Response(Response::Compiled(kernel, image))) => {
                         self.kernels
                             .entry(kernel)
                             .and_modify(|code| drop(code.images.insert(worker, Arc::new(image))));
                     }
                     Ok(News::Response(
-                        Response::Offers(_) | Response::Prebuilt(_) | Response::Sensed(_),
+                        Response::Offers(_)
+                        | Response::Prebuilt(_)
+                        | Response::Sensed(_)
+                        | Response::Docked,
                     )) => {}
                     #[cfg(feature = "inject")]
                     Ok(News::Response(Response::Spared(sabotage))) => {
                         self.injector.spared(sabotage)
                     }
-                    Ok(News::Arrived(version, bytes)) => {
-                        let intact = version.digest == port.hasher.finalize().into();
-                        #[cfg(feature = "inject")]
-                        let intact = intact || self.injector.unchecked;
-                        self.handle(
-                            Event::Replied { lane, generation, reply: Reply::Fetched },
-                            now,
-                        );
-                        match (*bytes).as_ref().len() < LARGE {
-                            true => self.verified(
-                                version.value,
-                                Some(lane),
-                                intact.then_some(bytes),
-                                now,
-                            ),
-                            false => self.verify(version, Some(lane), bytes, now),
-                        }
+                    Ok(News::Docked(haul)) => self.order(Order::Haul(haul)),
+                    Ok(News::Arrived(version, hashed)) => {
+                        self.handle(replied(Reply::Fetched), now);
+                        self.judge(version, Some(lane), Some(hashed), now);
+                    }
+                    Ok(News::Landed(version, hashed)) => {
+                        self.handle(replied(Reply::Fetched), now);
+                        self.order(Order::Judge(version, lane, hashed));
                     }
                     Err(failure) => {
                         self.handle(Event::WorkerEnded { worker, generation, failure }, now);

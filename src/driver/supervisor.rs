@@ -2,7 +2,8 @@
 //! does, and takes slow work off the lock.
 
 use super::Shared;
-use crate::host::{self, HostBytes};
+use super::haul::Haul;
+use crate::host::{self, Hashed, HostBytes};
 use crate::launch::{Check, Outputs};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -32,7 +33,11 @@ const SPARE_DELAY: Duration = Duration::from_millis(50);
 pub(super) enum Order {
     Start(WorkerId, u32),
     Kill(WorkerId),
-    Verify(Version, Option<LaneId>, Arc<HostBytes>),
+    Haul(Haul),
+    /// Judge the copy that a haul brings from this lane, once its last pieces are hashed.
+    Judge(Version, LaneId, oneshot::Receiver<Hashed>),
+    /// Hash the host's copy again, and judge it.
+    Hash(Version, Arc<HostBytes>),
     Review(Ticket, Check, Outputs),
     /// Answer whether the runtime is sound.
     Vouch(crossbeam::channel::Sender<bool>),
@@ -136,10 +141,14 @@ impl Supervisor {
                 }
             },
             Order::Kill(id) => drop(self.running.borrow_mut().remove(&id)),
-            Order::Verify(version, from, bytes) => drop(spawn_blocking(move || {
-                let intact = host::digest((*bytes).as_ref()) == version.digest;
-                let kept = intact.then(|| Arc::clone(&bytes));
-                shared.with(|driver, now| driver.verified(version.value, from, kept, now));
+            Order::Haul(haul) => drop(spawn_blocking(|| haul.run())),
+            Order::Judge(version, from, hashed) => drop(spawn_local(async move {
+                let copy = hashed.await.ok();
+                shared.with(|driver, now| driver.judge(version, Some(from), copy, now));
+            })),
+            Order::Hash(version, bytes) => drop(spawn_blocking(move || {
+                let copy = host::hashed(bytes);
+                shared.with(|driver, now| driver.judge(version, None, Some(copy.clone()), now));
             })),
             Order::Review(ticket, check, outputs) => drop(spawn_blocking(move || {
                 let verdict = catch_unwind(AssertUnwindSafe(|| check(&outputs)));

@@ -24,4 +24,5 @@ mod selection;
 mod sequences;
 mod storm;
 mod tolerance;
+mod transfers;
 mod unedited;

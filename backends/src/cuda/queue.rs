@@ -6,11 +6,11 @@ use super::driver::call;
 use super::heap::{Block, Heap};
 use super::kernel::{Function, Module};
 use super::launch::Launch;
-use super::pinned::Pinned;
+use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
 use crate::lane::{Binding, Memory, Program, Programs};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
-use crate::{Code, Image};
+use crate::{Code, Dock, Image};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -41,6 +41,7 @@ pub(super) struct CudaQueue {
     staging: Pinned,
     /// A queued copy may still read the staging memory.
     staging_busy: bool,
+    dock: Option<Registered>,
 }
 
 impl CudaQueue {
@@ -68,11 +69,16 @@ impl CudaQueue {
             board,
             staging: Pinned::new(STAGING_LEN)?,
             staging_busy: false,
+            dock: None,
         })
     }
 
     fn block(&self, memory: Memory) -> Result<&Block, Failure> {
         self.buffers.get(&memory.0).ok_or_else(|| Failure::invalid("the lane has no such buffer"))
+    }
+
+    fn reaches(&self, bytes: &[u8]) -> bool {
+        self.dock.as_ref().is_some_and(|dock| dock.holds(bytes))
     }
 
     fn push(&mut self, mut launch: Launch, args: &[Binding<'_>]) -> Result<(), Failure> {
@@ -152,6 +158,13 @@ impl Queue for CudaQueue {
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         let start = self.block(memory)?.writable + offset;
+        if self.reaches(bytes) {
+            self.stream.submit()?;
+            let (from, stream) = (bytes.as_ptr().cast(), self.stream.place.stream.0);
+            // SAFETY: the range is inside the buffer, and the copy is over before `bytes` is released.
+            unsafe { call!(cuMemcpyHtoDAsync_v2(start, from, bytes.len(), stream)) }?;
+            return Ok(self.stream.drain()?);
+        }
         for (to, piece) in (start..).step_by(STAGING_LEN).zip(bytes.chunks(STAGING_LEN)) {
             if self.staging_busy { self.stream.drain() } else { self.stream.submit() }?;
             self.staging_busy = true;
@@ -168,6 +181,12 @@ impl Queue for CudaQueue {
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
         let start = self.block(memory)?.writable + offset;
         self.stream.submit()?;
+        if self.reaches(bytes) {
+            let (to, stream) = (bytes.as_mut_ptr().cast(), self.stream.place.stream.0);
+            // SAFETY: as in `write`.
+            unsafe { call!(cuMemcpyDtoHAsync_v2(to, start, bytes.len(), stream)) }?;
+            return Ok(self.stream.drain()?);
+        }
         for (from, piece) in (start..).step_by(STAGING_LEN).zip(bytes.chunks_mut(STAGING_LEN)) {
             let (to, stream) = (self.staging.host.0, self.stream.place.stream.0);
             self.staging_busy = true;
@@ -180,6 +199,12 @@ impl Queue for CudaQueue {
             self.staging_busy = false;
         }
         Ok(())
+    }
+
+    fn pin(&mut self, dock: Dock) {
+        if self.dock.is_none() && self.stream.place.enter().is_ok() {
+            self.dock = Some(Registered::new(dock));
+        }
     }
 
     fn launch(

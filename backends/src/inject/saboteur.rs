@@ -260,6 +260,10 @@ impl Lane for Saboteur {
         Ok(())
     }
 
+    fn pin(&mut self, dock: crate::Dock) {
+        self.lane.pin(dock);
+    }
+
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
         if !self.armed.is_empty() {
             let source = from.map(|from| self.extent(from));

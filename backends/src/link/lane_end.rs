@@ -1,13 +1,14 @@
 //! A lane's end of a link. Its calls block until the parent acts or hangs up.
 
 use super::ring::{Corrupt, Direction, Region, Ring, View};
-use super::{Bell, Bells, LONGEST_MESSAGE, PIECE_FLAG, Spinner, encode};
+use super::{Bell, Bells, Dock, LONGEST_MESSAGE, PIECE, PIECE_FLAG, Spinner, encode, pieces};
 use crate::wire::Response;
 use rustix::thread::futex;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
+use tercet_core::Failure;
 
 /// The parent hung up, or the link is beyond use.
 #[derive(Debug)]
@@ -26,6 +27,9 @@ pub(crate) struct LaneEnd {
     up: Ring,
     bells: Arc<Bells>,
     frame: Vec<u8>,
+    piece: Vec<u8>,
+    /// Values of this size or more go through the dock.
+    pub dock_from: u64,
     /// The lane has a core to itself.
     pub spin: bool,
 }
@@ -38,6 +42,8 @@ impl LaneEnd {
             view,
             bells: Arc::clone(bells),
             frame: Vec::new(),
+            piece: vec![0; PIECE],
+            dock_from: u64::MAX,
             spin: false,
         };
         region.views().map(end).collect()
@@ -58,7 +64,7 @@ impl LaneEnd {
         message
     }
 
-    pub fn read(&mut self, mut bytes: &mut [u8]) -> Result<(), Closed> {
+    fn read(&mut self, mut bytes: &mut [u8]) -> Result<(), Closed> {
         while !bytes.is_empty() {
             self.wait(|end| end.down.readable().map_or(true, |len| len > 0))?;
             let read = self.down.read(bytes)?;
@@ -84,10 +90,67 @@ impl LaneEnd {
         self.write(&encode(response, Vec::new()).ok_or(Closed)?.repeat(copies))
     }
 
-    /// Sends one piece of a buffer that is being fetched.
-    pub fn send_piece(&mut self, piece: &[u8]) -> Result<(), Closed> {
-        self.write(&(piece.len() as u32 | PIECE_FLAG).to_le_bytes())?;
-        self.write(piece)
+    /// The dock, if a value of this size goes through it.
+    pub fn dock_for(&self, len: u64) -> Option<Dock> {
+        (len >= self.dock_from).then(|| Dock::of(&self.view))?
+    }
+
+    /// Shows `take` each piece of the value that the parent sends, with its offset, until it fails.
+    /// Every byte is taken off the link all the same, or the next request would be lost.
+    pub fn receive_value(
+        &mut self,
+        len: u64,
+        mut take: impl FnMut(u64, &[u8]) -> Result<(), Failure>,
+    ) -> Result<Result<(), Failure>, Closed> {
+        let mut outcome = Ok(());
+        let mut take = |offset, piece: &mut [u8]| {
+            outcome = outcome.clone().and_then(|()| take(offset, piece));
+        };
+        if let Some(dock) = self.call_to_dock(len)? {
+            return dock.serve(len, true, take).map(|()| outcome).ok_or(Closed);
+        }
+        let mut room = std::mem::take(&mut self.piece);
+        for (offset, size) in pieces(len, PIECE) {
+            let piece = room.get_mut(..size).unwrap_or_default();
+            self.read(piece)?;
+            take(offset, piece);
+        }
+        self.piece = room;
+        Ok(outcome)
+    }
+
+    /// Sends the parent a value, each piece of which `fill` makes, given its offset, until it fails.
+    pub fn send_value(
+        &mut self,
+        len: u64,
+        mut fill: impl FnMut(u64, &mut [u8]) -> Result<(), Failure>,
+    ) -> Result<Result<(), Failure>, Closed> {
+        let mut outcome = Ok(());
+        if let Some(dock) = self.call_to_dock(len)? {
+            // The parent's threads leave the dock only after the last piece.
+            let fill = |offset, piece: &mut [u8]| {
+                outcome = outcome.clone().and_then(|()| fill(offset, piece));
+            };
+            return dock.serve(len, false, fill).map(|()| outcome).ok_or(Closed);
+        }
+        let mut room = std::mem::take(&mut self.piece);
+        for (offset, size) in pieces(len, PIECE) {
+            let piece = room.get_mut(..size).unwrap_or_default();
+            outcome = fill(offset, piece);
+            if outcome.is_err() {
+                break;
+            }
+            self.write(&(size as u32 | PIECE_FLAG).to_le_bytes())?;
+            self.write(piece)?;
+        }
+        self.piece = room;
+        Ok(outcome)
+    }
+
+    fn call_to_dock(&mut self, len: u64) -> Result<Option<Dock>, Closed> {
+        let Some(dock) = self.dock_for(len) else { return Ok(None) };
+        dock.clear();
+        self.send(&Response::Docked).map(|()| Some(dock))
     }
 
     fn write(&mut self, mut bytes: &[u8]) -> Result<(), Closed> {

@@ -1,12 +1,15 @@
-//! The connection between the parent and one lane: two byte rings in shared memory.
+//! The connection between the parent and one lane: two byte rings in shared memory, and a
+//! [`Dock`] for large values.
 //!
 //! A launch crosses it with no system call while both sides are awake. Each side sleeps only after
 //! saying so, and the other then wakes it: a futex for the lane, a [`Bells`] eventfd for the parent.
 
+mod dock;
 mod lane_end;
 mod parent_end;
 mod ring;
 
+pub use dock::{Dock, GivenUp};
 pub(crate) use lane_end::{Closed, LaneEnd};
 pub use parent_end::{Incoming, Link, SharedBytes};
 pub(crate) use ring::Region;
@@ -16,7 +19,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-/// The most bytes of a buffer that move in one piece.
+/// The most bytes of a buffer that move through a ring in one piece.
 pub(crate) const PIECE: usize = 256 << 10;
 
 /// A frame from a lane starts with its length. This bit marks a piece of a buffer, not a message.
@@ -24,6 +27,11 @@ const PIECE_FLAG: u32 = 1 << 31;
 
 /// The longest message. Only a kernel's image comes near it.
 const LONGEST_MESSAGE: usize = 256 << 20;
+
+/// The offset and size of each piece of a buffer.
+pub(crate) fn pieces(len: u64, piece: usize) -> impl Iterator<Item = (u64, usize)> {
+    (0..len).step_by(piece).map(move |offset| (offset, (len - offset).min(piece as u64) as usize))
+}
 
 /// A message behind its length, in the space of `frame`. `None` if it is too long.
 fn encode(message: &impl serde::Serialize, mut frame: Vec<u8>) -> Option<Vec<u8>> {
@@ -117,7 +125,7 @@ impl Spinner {
 /// Has a lane write `bytes`, `step` at a time, and the parent receive them.
 #[cfg(fuzzing)]
 pub(crate) fn fuzz(bytes: &[u8], step: usize) -> Option<()> {
-    let (region, _) = Region::create(1).ok()?;
+    let (region, _) = Region::create(1, false).ok()?;
     let mut lane = ring::Ring::new(region.views().next()?, ring::Direction::Up);
     let mut link = Link::all(&region).pop()?;
     for bytes in bytes.chunks(step) {
@@ -134,7 +142,7 @@ mod tests {
 
     /// What the parent makes of these bytes from a lane.
     fn heard(bytes: &[u8]) -> Result<bool, String> {
-        let (region, _) = Region::create(1).unwrap();
+        let (region, _) = Region::create(1, false).unwrap();
         let mut link = Link::all(&region).remove(0);
         Ring::new(region.views().next().unwrap(), Direction::Up).write(bytes).unwrap();
         link.receive(&mut [0; 8]).map(|heard| heard.is_some()).map_err(|failure| failure.message)
@@ -156,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_cursor_that_no_honest_lane_could_set_is_refused() {
-        let (region, fd) = Region::create(1).unwrap();
+        let (region, [fd, _]) = Region::create(1, false).unwrap();
         let mut link = Link::all(&region).remove(0);
         rustix::io::pwrite(&fd, &[0x55; 512], 0).unwrap();
         assert!(link.is_stirring());

@@ -1,7 +1,7 @@
 //! The parent's end of a link. No call blocks, and each does a bounded amount of copying.
 
 use super::ring::{Corrupt, Direction, Region, Ring, View};
-use super::{Bell, LONGEST_MESSAGE, PIECE, PIECE_FLAG, encode};
+use super::{Bell, Dock, LONGEST_MESSAGE, PIECE, PIECE_FLAG, encode};
 use crate::wire::Response;
 use rustix::thread::futex;
 use serde::Serialize;
@@ -81,6 +81,11 @@ impl Link {
             scratch: Vec::new(),
         };
         region.views().map(link).collect()
+    }
+
+    /// The lane's dock, if it has one. [`Request::UseDock`](crate::Request::UseDock) opens it.
+    pub fn dock(&self) -> Option<Dock> {
+        Dock::of(&self.view)
     }
 
     /// Queues a message. The lane is woken by the next [`flush`](Self::flush).

@@ -1,8 +1,10 @@
 //! The shared memory itself. Only integers and bytes live in it, and neither side trusts the
 //! other's cursor: a worker runs foreign code, which may scribble anywhere.
 
+use super::dock::{BERTHS, DOCK_LEN};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, ftruncate, memfd_create};
+use rustix::process::{Resource, getrlimit};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -35,33 +37,54 @@ pub(super) struct Header {
     pub parent_blocked: AtomicU32,
     /// 1 once the parent has hung up.
     pub closed: AtomicU32,
+    /// Futexes that say whose turn it is at each berth of the dock.
+    pub berths: [Apart<AtomicU32>; BERTHS],
 }
 
 const _: () = assert!(size_of::<Header>() <= HEADER_LEN);
 
 /// The memory of all the links of one worker.
 #[derive(Debug)]
-pub(crate) struct Region(MmapRaw);
+pub(crate) struct Region {
+    links: MmapRaw,
+    /// Empty if there are none. Their pages are made only when they are first used.
+    docks: MmapRaw,
+}
+
+fn shared_file(name: &str, len: usize) -> io::Result<OwnedFd> {
+    let fd = memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    // Going past this limit would raise a signal.
+    if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
+        let why = format!("it needs a limit on file size (ulimit -f) of {len} bytes or more");
+        return Err(io::Error::other(why));
+    }
+    ftruncate(&fd, len as u64)?;
+    // A worker that could shrink it would kill the parent with SIGBUS.
+    fcntl_add_seals(&fd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(fd)
+}
 
 impl Region {
-    /// A zeroed region, with the descriptor by which a worker can map it.
-    pub fn create(lanes: usize) -> io::Result<(Arc<Self>, OwnedFd)> {
-        let fd = memfd_create("tercet-link", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        ftruncate(&fd, lanes.saturating_mul(LANE_LEN) as u64)?;
-        // A worker that could shrink it would kill the parent with SIGBUS.
-        fcntl_add_seals(&fd, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::open(&fd)?, fd))
+    /// A zeroed region, with the descriptors by which a worker can map it. It has docks if they
+    /// are wanted and can be had.
+    pub fn create(lanes: usize, docks: bool) -> io::Result<(Arc<Self>, [OwnedFd; 2])> {
+        let links = shared_file("tercet-link", lanes.saturating_mul(LANE_LEN))?;
+        let docks = shared_file("tercet-dock", lanes.saturating_mul(DOCK_LEN * usize::from(docks)));
+        let files = [links, docks.or_else(|_| shared_file("tercet-dock", 0))?];
+        Ok((Self::open(&files)?, files))
     }
 
-    pub fn open(fd: &OwnedFd) -> io::Result<Arc<Self>> {
-        let len = usize::try_from(fstat(fd)?.st_size).map_err(io::Error::other)?;
-        Ok(Arc::new(Self(memmap2::MmapOptions::new().len(len).map_raw(fd)?)))
+    pub fn open([links, docks]: &[OwnedFd; 2]) -> io::Result<Arc<Self>> {
+        let map = |fd| {
+            let len = usize::try_from(fstat(fd)?.st_size).map_err(io::Error::other)?;
+            memmap2::MmapOptions::new().len(len).map_raw(fd)
+        };
+        Ok(Arc::new(Self { links: map(links)?, docks: map(docks)? }))
     }
 
     /// One view for each lane.
     pub(super) fn views(self: &Arc<Self>) -> impl Iterator<Item = View> {
-        (0..self.0.len() / LANE_LEN)
-            .map(|lane| View { region: Arc::clone(self), start: lane * LANE_LEN })
+        (0..self.links.len() / LANE_LEN).map(|lane| View { region: Arc::clone(self), lane })
     }
 }
 
@@ -69,7 +92,7 @@ impl Region {
 #[derive(Clone, Debug)]
 pub(super) struct View {
     region: Arc<Region>,
-    start: usize,
+    lane: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,9 +108,19 @@ impl View {
     }
 
     pub fn header(&self) -> &Header {
-        // SAFETY: `start` is page-aligned, and `LANE_LEN` bytes from it stay mapped while `region`
+        // SAFETY: the start is page-aligned, and `LANE_LEN` bytes from it stay mapped while `region`
         // lives. A header holds only atomics, for which any bits are valid and sharing is allowed.
-        unsafe { &*self.region.0.as_ptr().add(self.start).cast() }
+        unsafe { &*self.start().cast() }
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.region.links.as_mut_ptr().wrapping_add(self.lane * LANE_LEN)
+    }
+
+    /// The start of the lane's dock, if it has one.
+    pub fn dock(&self) -> Option<*mut u8> {
+        let (docks, offset) = (&self.region.docks, self.lane * DOCK_LEN);
+        (offset + DOCK_LEN <= docks.len()).then(|| docks.as_mut_ptr().wrapping_add(offset))
     }
 }
 
@@ -118,12 +151,9 @@ impl Ring {
 
     /// The ring's next `len` bytes, at most a ring's worth, as up to two runs.
     fn runs(&self, len: usize) -> [(*mut u8, usize); 2] {
-        let offset =
-            self.view.start + HEADER_LEN + RING_LEN * usize::from(self.direction == Direction::Up);
-        let (base, at) = (
-            self.view.region.0.as_mut_ptr().wrapping_add(offset),
-            self.position as usize % RING_LEN,
-        );
+        let offset = HEADER_LEN + RING_LEN * usize::from(self.direction == Direction::Up);
+        let (base, at) =
+            (self.view.start().wrapping_add(offset), self.position as usize % RING_LEN);
         let first = len.min(RING_LEN - at);
         [(base.wrapping_add(at), first), (base, len - first)]
     }

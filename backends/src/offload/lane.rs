@@ -3,6 +3,7 @@
 use super::helpers::RESET_QUADS;
 use super::plan::{JOBS, Job, MOST_LEN, Plan};
 use super::{GROUP, Helper, Queue};
+use crate::Dock;
 use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
 use smallvec::{SmallVec, smallvec};
 use std::collections::HashMap;
@@ -133,6 +134,10 @@ impl<Q: Queue> Lane for Offload<Q> {
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
         self.check_span(memory, offset, bytes.len())?;
         if bytes.is_empty() { Ok(()) } else { self.queue.read(memory, offset, bytes) }
+    }
+
+    fn pin(&mut self, dock: Dock) {
+        self.queue.pin(dock);
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {

@@ -9,6 +9,7 @@ pub(crate) use helpers::{GROUP, Helper, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
 
+use crate::Dock;
 use crate::lane::{Binding, Memory, Program, Programs};
 use tercet_core::{Failure, Range};
 
@@ -30,6 +31,8 @@ pub(crate) trait Queue: Send {
 
     /// `bytes` is never empty.
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
+
+    fn pin(&mut self, _dock: Dock) {}
 
     fn launch(
         &mut self,

@@ -84,9 +84,9 @@ fn work(parent: Pid) -> io::Result<()> {
     // The parent learns of this process's end when the socket closes, so no child may inherit it.
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    let [region, caller, supervisor] = receive_descriptors(&socket)?;
-    let mut ends = LaneEnd::all(&Region::open(&region)?, &Arc::new(Bells([caller, supervisor])));
-    drop(region);
+    let [links, docks, caller, supervisor] = receive_descriptors(&socket)?;
+    let region = Region::open(&[links, docks])?;
+    let mut ends = LaneEnd::all(&region, &Arc::new(Bells([caller, supervisor])));
 
     let closed = |_| io::Error::other("the parent hung up");
     let first = ends.first_mut().ok_or_else(|| io::Error::other("there is no link"))?;
@@ -107,8 +107,8 @@ fn work(parent: Pid) -> io::Result<()> {
     }
 }
 
-fn receive_descriptors(socket: &OwnedFd) -> io::Result<[OwnedFd; 3]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+fn receive_descriptors(socket: &OwnedFd) -> io::Result<[OwnedFd; 4]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
     let descriptors: Vec<_> = match control.drain().next() {

@@ -77,14 +77,15 @@ impl Worker {
         environment: Vec<(&str, String)>,
         bells: &Bells,
     ) -> io::Result<(Self, Vec<Link>)> {
-        let (region, region_fd) = Region::create(lanes as usize)?;
+        let serves = matches!(mission, Mission::Serve(_));
+        let (region, [links_fd, docks_fd]) = Region::create(lanes as usize, serves)?;
         let mut links = Link::all(&region);
         links.iter_mut().take(1).for_each(|first| first.send(mission));
 
         let (lifeline, far_end) = UnixStream::pair()?;
         let [caller, supervisor] = &bells.0;
-        let descriptors = [region_fd.as_fd(), caller.as_fd(), supervisor.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let descriptors = [&links_fd, &docks_fd, caller, supervisor].map(AsFd::as_fd);
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
         sendmsg(&lifeline, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
@@ -106,7 +107,7 @@ impl Worker {
     }
 
     fn thread(spec: WorkerSpec, bells: &Arc<Bells>) -> io::Result<(Self, Vec<Link>)> {
-        let (region, _) = Region::create(spec.lanes as usize)?;
+        let (region, _) = Region::create(spec.lanes as usize, true)?;
         let (links, ends) = (Link::all(&region), LaneEnd::all(&region, bells));
         let (lifeline, far_end) = UnixStream::pair()?;
         lifeline.set_nonblocking(true)?;

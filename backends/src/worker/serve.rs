@@ -5,7 +5,7 @@ use super::run::{Kernel, Runner};
 use super::shelf::{Held, Shelf};
 use crate::forms::Loaded;
 use crate::lane::{Hashing, Lane, Memory, Seal};
-use crate::link::{Closed, LaneEnd, PIECE};
+use crate::link::{Closed, LaneEnd};
 use crate::wire::{Request, Response};
 use crate::{Form, Image, WorkerSpec, known_answer};
 use std::collections::BTreeMap;
@@ -64,7 +64,6 @@ struct Station {
     generation: u32,
     kernels: BTreeMap<KernelId, Kernel>,
     shelf: Shelf,
-    piece: Vec<u8>,
 }
 
 impl Station {
@@ -72,14 +71,7 @@ impl Station {
     fn new(lane: Box<dyn Lane>, end: LaneEnd, own_process: bool) -> Self {
         #[cfg(feature = "inject")]
         let lane = Device::new(lane, own_process, end.hang_up_watch());
-        Self {
-            lane,
-            end,
-            generation: 0,
-            kernels: BTreeMap::new(),
-            shelf: Shelf::default(),
-            piece: vec![0; PIECE],
-        }
+        Self { lane, end, generation: 0, kernels: BTreeMap::new(), shelf: Shelf::default() }
     }
 
     fn serve(mut self) -> Result<(), Closed> {
@@ -120,6 +112,10 @@ impl Station {
                 Request::SelfTest => self.self_test(),
                 Request::Drop(value) => {
                     self.shelf.discard(lane, value);
+                    continue;
+                }
+                Request::UseDock(least) => {
+                    self.end.dock_from = least;
                     continue;
                 }
                 Request::Unload(kernel) => {
@@ -191,22 +187,18 @@ impl Station {
         let lane = self.lane.as_mut();
         let old = self.shelf.take(version.value);
         let memory = old.map_or_else(|| self.shelf.borrow(lane, len), |held| Ok(held.memory));
-        let (mut written, mut differences, mut old_piece) =
-            (memory.clone(), ByteRanges::default(), Vec::new());
-        // Every byte is taken off the link, whatever goes wrong, or the next request would be lost.
-        for (offset, size) in pieces(len) {
-            let piece = self.piece.get_mut(..size).unwrap_or_default();
-            self.end.read(piece)?;
-            written = written.and_then(|memory| {
-                if old.is_some() {
-                    old_piece.resize(size, 0);
-                    lane.read(memory, offset, &mut old_piece)?;
-                    differences.compare(offset, &old_piece, piece);
-                }
-                lane.write(memory, offset, piece).map(|()| memory)
-            });
-        }
-        let digest = written.and_then(|memory| hash(lane, memory));
+        let (mut differences, mut old_piece) = (ByteRanges::default(), Vec::new());
+        self.end.dock_for(len).into_iter().for_each(|dock| lane.pin(dock));
+        let written = self.end.receive_value(len, |offset, piece| {
+            let memory = memory.clone()?;
+            if old.is_some() {
+                old_piece.resize(piece.len(), 0);
+                lane.read(memory, offset, &mut old_piece)?;
+                differences.compare(offset, &old_piece, piece);
+            }
+            lane.write(memory, offset, piece)
+        })?;
+        let digest = written.and(memory.clone()).and_then(|memory| hash(lane, memory));
         Ok(match (memory, digest) {
             (Ok(memory), Ok(digest)) if digest == version.digest => {
                 self.shelf.put(lane, version.value, Held { memory, len, digest });
@@ -221,23 +213,14 @@ impl Station {
 
     fn fetch(&mut self, value: ValueId) -> Result<Outcome, Closed> {
         let Some(held) = self.shelf.get(value) else { return Ok(Ok(Reply::Missing)) };
-        for (offset, size) in pieces(held.len) {
-            let piece = self.piece.get_mut(..size).unwrap_or_default();
-            if let Err(failure) = self.lane.as_mut().read(held.memory, offset, piece) {
-                return Ok(Err(failure));
-            }
-            self.end.send_piece(piece)?;
-        }
-        Ok(Ok(Reply::Fetched))
+        let lane = self.lane.as_mut();
+        self.end.dock_for(held.len).into_iter().for_each(|dock| lane.pin(dock));
+        let sent = self.end.send_value(held.len, |at, piece| lane.read(held.memory, at, piece))?;
+        Ok(sent.map(|()| Reply::Fetched))
     }
 }
 
 type Outcome = Result<Reply, Failure>;
-
-/// The offset and size of each piece of a buffer.
-fn pieces(len: u64) -> impl Iterator<Item = (u64, usize)> {
-    (0..len).step_by(PIECE).map(move |offset| (offset, (len - offset).min(PIECE as u64) as usize))
-}
 
 /// A buffer's digest. A broken guard found here was broken by some kernel that ran before.
 pub(super) fn hash(lane: &mut dyn Lane, memory: Memory) -> Result<Digest, Failure> {

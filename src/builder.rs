@@ -166,7 +166,8 @@ impl Builder {
             |p| probes.push(p),
         );
         let cache = self.cache.unwrap_or_else(Cache::usual);
-        let mut layout = Layout::new(findings, &filter, virtual_devices, split, &cores, cache)?;
+        let mut layout = Layout::new(findings, &filter, virtual_devices, split, &cores, cache);
+        layout.check_not_empty()?;
         layout.selection = Arc::new(Selection::new(self.selector.transpose()?));
         let spin = cores.usable > split.max(virtual_devices.unwrap_or(0));
         let runtime = Runtime(Arc::new(Owner::start(Setup {

@@ -52,6 +52,8 @@ pub enum Event {
     Stale { id: String, reason: String },
     /// Beats cannot be written to the policy's path.
     HeartbeatFailed { message: String },
+    /// An agent joined, or came back, after the runtime had opened.
+    AgentJoined { name: String },
     /// The listener fell behind, and missed this many events.
     Missed { count: u64 },
 }

@@ -1,6 +1,6 @@
 //! The device filter: backends and device ids, separated by commas; `!x` excludes.
 
-use crate::{Error, Result};
+use crate::{Error, Result, split_id};
 
 /// Every backend that a filter or a policy may name, whether or not this build has it.
 pub const BACKENDS: &[&str] = &["cuda", "native", "opencl", "rust"];
@@ -21,10 +21,12 @@ impl Filter {
                 None => (&mut filter.wanted, term),
             };
             let name = name.to_lowercase();
-            if !BACKENDS.contains(&name.as_str()) && name != "cpu" && !name.contains(':') {
+            let (agent, own) = split_id(&name);
+            let is_device = own == "cpu" || own.contains(':') || (agent.is_some() && own == "*");
+            if !BACKENDS.contains(&name.as_str()) && !is_device {
                 return Err(Error::invalid(format!(
                     "`{name}` in the device filter is neither a backend ({}) nor a device id (`cpu`, \
-                     `gpu:UUID`, `virtual:N`)",
+                     `gpu:UUID`, `virtual:N`, `AGENT/ID`, `AGENT/*`)",
                     BACKENDS.join(", ")
                 )));
             }
@@ -34,7 +36,13 @@ impl Filter {
     }
 
     pub fn admits(&self, backend: &str, device: &str) -> bool {
-        let names = |name: &String| name == backend || name.eq_ignore_ascii_case(device);
+        let (host, own) = split_id(device);
+        // An id with no agent before it means that device on any host.
+        let names = |name: &String| {
+            let (agent, id) = split_id(name);
+            agent.is_none_or(|agent| host.is_some_and(|host| host.eq_ignore_ascii_case(agent)))
+                && (id == backend || id == "*" || id.eq_ignore_ascii_case(own))
+        };
         (self.wanted.is_empty() || self.wanted.iter().any(names))
             && !self.excluded.iter().any(names)
     }
@@ -60,5 +68,16 @@ mod tests {
         assert!(filter.may_admit("cuda") && !Filter::parse("native").unwrap().may_admit("cuda"));
         assert!(!Filter::parse("cpu,!opencl").unwrap().may_admit("opencl"));
         assert!(Filter::parse("cudda").unwrap_err().message().contains("`cudda`"));
+    }
+
+    #[test]
+    fn a_term_names_one_agents_device_all_of_them_or_one_on_every_host() {
+        let admitted = |filter: &str| {
+            let filter = Filter::parse(filter).unwrap();
+            ["cpu", "A/cpu", "A/gpu:1-2", "b/cpu"].map(|id| filter.admits("opencl", id))
+        };
+        assert_eq!(admitted("a/cpu"), [false, true, false, false]);
+        assert_eq!(admitted("!a/*"), [true, false, false, true]);
+        assert_eq!(admitted("!cpu"), [false, false, true, false]);
     }
 }

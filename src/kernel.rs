@@ -40,13 +40,15 @@ impl Kernel {
         let digests: Vec<_> = forms.iter().map(|form| (form.name(), form.digest())).collect();
         let digest = Digest::of(&digests.iter().flat_map(|(_, it)| it.0).collect::<Vec<_>>());
         let name: Arc<str> = source.name.as_str().into();
+        let layout = owner.shared.layout();
         let ranking = runtime.rank_forms(&name, &forms, false);
-        let prospects = crate::selection::prospects(&ranking, &owner.shared.layout);
+        let prospects = crate::selection::prospects(&ranking, &layout);
         let code = KernelCode { digest, forms, _closure: source.closure, images: BTreeMap::new() };
         let id = owner.shared.with(|driver, _| {
             let id = driver.engine.add_kernel(Arc::clone(&name), digest, prospects);
             driver.engine.set_numerics(id, source.numerics);
             driver.kernels.insert(id, code);
+            driver.catch_up_from(&layout);
             id
         });
         let launch_limit = owner.shared.policy.rules_for(&name).deadline.limit();

@@ -1,6 +1,8 @@
 //! From the devices that the backends offer to the lanes that the scheduler may use.
 
+use crate::driver::Remote;
 use crate::filter::Filter;
+use crate::hosts::Host;
 use crate::selection::Selection;
 use crate::{Error, Result};
 use tercet_backends::{Cache, DeviceKind, Division, Footing, NativeIds, Offer, WorkerSpec};
@@ -56,6 +58,12 @@ pub(crate) struct Layout {
     pub unavailable: Vec<(&'static str, String)>,
     cache: Cache,
     pub selection: std::sync::Arc<Selection>,
+    pub filter: Filter,
+    pub home: Host,
+    /// The other hosts. Lanes number them from 1.
+    pub agents: Vec<Host>,
+    /// Each open runtime that has this layout keeps it alive.
+    pub remote: Option<std::sync::Weak<dyn Remote>>,
     compilers: Vec<String>,
     models: Vec<String>,
 }
@@ -92,9 +100,9 @@ impl Layout {
         split: usize,
         cores: &Cores,
         cache: Cache,
-    ) -> Result<Self> {
+    ) -> Self {
         unify(&mut findings);
-        let mut layout = Self { cache, ..Self::default() };
+        let mut layout = Self { cache, filter: filter.clone(), ..Self::default() };
         let mut offers = Vec::new();
         for (backend, found) in findings {
             let found = found.unwrap_or_else(|reason| {
@@ -125,21 +133,26 @@ impl Layout {
         offers.retain(|(backend, offer, ..)| filter.admits(backend, &offer.id));
         offers.sort_by_key(|(_, offer, ..)| offer.kind);
 
-        let filtered =
-            (!filter.text.is_empty()).then(|| format!("the device filter is `{}`", filter.text));
-        let absent =
-            layout.unavailable.iter().map(|(backend, reason)| format!("{backend}: {reason}"));
-        layout.topology.exclusions =
-            filtered.into_iter().chain(absent).collect::<Vec<_>>().join("; ");
-        if offers.is_empty() {
-            let message = format!("no device is left ({})", layout.topology.exclusions);
-            return Err(Error::of(ErrorKind::NoDevice, Blame::Caller, message));
-        }
         for (backend, offer, cores, peers) in offers {
             layout.add(backend, &offer, split, &cores, peers);
             layout.offers.push((backend, offer));
         }
-        Ok(layout)
+        layout
+    }
+
+    /// Notes what was left out, for errors that find no device, and fails if that is everything.
+    pub fn check_not_empty(&mut self) -> Result<()> {
+        let filter = &self.filter.text;
+        let filtered = (!filter.is_empty()).then(|| format!("the device filter is `{filter}`"));
+        let absent =
+            self.unavailable.iter().map(|(backend, reason)| format!("{backend}: {reason}"));
+        self.topology.exclusions =
+            filtered.into_iter().chain(absent).collect::<Vec<_>>().join("; ");
+        if self.offers.is_empty() {
+            let message = format!("no device is left ({})", self.topology.exclusions);
+            return Err(Error::of(ErrorKind::NoDevice, Blame::Caller, message));
+        }
+        Ok(())
     }
 
     /// How each backend sees the device with this id, the preferred first.
@@ -183,33 +196,37 @@ impl Layout {
                 };
                 self.add_worker(
                     spec(1, false, own, split.max(peers)),
-                    Share::Whole,
-                    [prefix.clone()],
+                    0,
+                    [(prefix.clone(), Share::Whole)],
                 );
                 for at in 0..split {
                     let own = cores.share(at, split);
                     let share = if own.is_empty() { Share::Shared } else { Share::Partition };
-                    self.add_worker(spec(1, false, own, split * peers), share, [numbered(at)]);
+                    self.add_worker(spec(1, false, own, split * peers), 0, [(numbered(at), share)]);
                 }
             }
             Division::Queues { most_partitions } => {
-                self.add_worker(spec(1, false, Vec::new(), split), Share::Whole, [prefix.clone()]);
+                self.add_worker(
+                    spec(1, false, Vec::new(), split),
+                    0,
+                    [(prefix.clone(), Share::Whole)],
+                );
                 let partitioned = most_partitions as usize >= split;
                 let share = if partitioned { Share::Partition } else { Share::Shared };
                 self.add_worker(
                     spec(split, partitioned, Vec::new(), split),
-                    share,
-                    (0..split).map(numbered),
+                    0,
+                    (0..split).map(|at| (numbered(at), share)),
                 );
             }
         }
     }
 
-    fn add_worker(
+    pub fn add_worker(
         &mut self,
         spec: WorkerSpec,
-        share: Share,
-        names: impl IntoIterator<Item = String>,
+        host: u32,
+        lanes: impl IntoIterator<Item = (String, Share)>,
     ) {
         let (topology, offer) = (&mut self.topology, &spec.offer);
         let known = topology.devices.iter().position(|device| device.name == offer.id);
@@ -218,12 +235,12 @@ impl Layout {
             Some(known) => known.memory = known.memory.max(offer.memory),
             None => topology.devices.push(Device { name: offer.id.clone(), memory: offer.memory }),
         }
-        for name in names {
+        for (name, share) in lanes {
             topology.lanes.push(Lane {
                 id: LaneId(topology.lanes.len() as u32),
                 worker: WorkerId(self.workers.len() as u32),
                 device: DeviceId(device as u32),
-                host: 0,
+                host,
                 backend: intern(&mut topology.backends, spec.backend.clone()),
                 share,
 

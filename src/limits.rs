@@ -41,7 +41,7 @@ impl Kernel {
     /// to run it.
     pub fn limits(&self) -> Vec<LaneLimits> {
         let shared = &self.0.owner.shared;
-        let topology = &shared.layout.topology;
+        let topology = &shared.layout().topology;
         let nothing = Limits { group_size: 0, local_memory: 0, ..Limits::NONE };
         shared.with(|driver, _| {
             let describe = |lane: &tercet_core::Lane| {

@@ -91,7 +91,7 @@ impl Receipt {
         self.wait();
         // It is missing only if the scheduler panicked, and then nothing is known.
         let blank = Record::default();
-        report(self.record.get().unwrap_or(&blank), &self.shared.layout)
+        report(self.record.get().unwrap_or(&blank), &self.shared.layout())
     }
 }
 
@@ -122,24 +122,36 @@ impl Outcome {
 
 /// What could have made the lanes that agreed all wrong in one way.
 fn shared_by_winners(record: &Record, layout: &Layout) -> Vec<SharedReport> {
-    let mut groups = BTreeMap::<_, Vec<String>>::new();
-    for Entry { lane, .. } in record.last_attempt().filter(|entry| record.agreed(entry)) {
+    let winners = || record.last_attempt().filter(|entry| record.agreed(entry));
+    let mut groups = BTreeMap::<_, (&str, Vec<String>)>::new();
+    for Entry { lane, .. } in winners() {
         let Some(WorkerSpec { offer, .. }) = layout.workers.get(lane.worker.0 as usize) else {
             continue;
         };
+        let machine = &layout.host_of(lane).machine;
+        let has_neighbour = winners().any(|Entry { lane: other, .. }| {
+            other.host != lane.host && layout.host_of(other).machine.id == machine.id
+        });
+        let by_name = |what, name| (what, str::as_bytes(name), name);
         let parts = [
-            Some((Dependency::Driver, offer.driver.as_str())),
-            offer.compiler.as_deref().ok().map(|compiler| (Dependency::Compiler, compiler)),
-            offer.host_memory.then_some((Dependency::HostMemory, "the host's memory")),
+            Some(by_name(Dependency::Driver, &offer.driver)),
+            offer.compiler.as_deref().ok().map(|compiler| by_name(Dependency::Compiler, compiler)),
+            offer.host_memory.then_some((Dependency::HostMemory, &machine.id, "the host's memory")),
+            has_neighbour.then_some((Dependency::Machine, &machine.id, &machine.name)),
         ];
-        for part in parts.into_iter().flatten() {
-            groups.entry(part).or_default().push(layout.topology.name(Unit::Lane(lane.id)).into());
+        for (what, key, name) in parts.into_iter().flatten() {
+            let (_, lanes) = groups.entry((what, key)).or_insert((name, Vec::new()));
+            lanes.push(layout.topology.name(Unit::Lane(lane.id)).into());
         }
     }
-    // One lane in the host's memory already shares it, with the voter and the checkpoint.
-    groups.retain(|(what, _), lanes| lanes.len() > 1 || *what == Dependency::HostMemory);
-    let report =
-        |((what, name), lanes): ((_, &str), _)| SharedReport { what, name: name.into(), lanes };
+    // One lane in this host's memory already shares it, with the voter and the checkpoint.
+    let home = (Dependency::HostMemory, &layout.home.machine.id[..]);
+    groups.retain(|key, (_, lanes)| lanes.len() > 1 || *key == home);
+    let report = |((what, _), (name, lanes)): (_, (&str, _))| SharedReport {
+        what,
+        name: name.into(),
+        lanes,
+    };
     groups.into_iter().map(report).collect()
 }
 
@@ -168,7 +180,12 @@ fn report(record: &Record, layout: &Layout) -> Report {
             lane: lane.into(),
             device: device.into(),
             backend: topology.backend(&entry.lane).into(),
-            member: if record.separation >= Separation::Device { device } else { lane }.into(),
+            member: match record.separation {
+                Separation::Host => &layout.host_of(&entry.lane).name,
+                Separation::Device => device,
+                Separation::Partition | Separation::Shared => lane,
+            }
+            .into(),
             generation: entry.generation,
             outcome: Outcome::of(record, entry),
             digests: by_name(entry.digests()),

@@ -41,6 +41,8 @@ named_enum! {
         Compiler = "compiler",
         /// The host's memory, which a CPU and an integrated GPU work in.
         HostMemory = "host_memory",
+        /// One machine, on which lanes count as being on different hosts.
+        Machine = "machine",
     }
 }
 

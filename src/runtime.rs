@@ -125,7 +125,8 @@ impl Runtime {
         let Owner { shared, sensors, .. } = &*self.0;
         let sensors = sensors.as_ref().filter(|_| !shared.has_forked());
         sensors.iter().for_each(|sensors| sensors.await_first(|_| true));
-        let mut inventory = shared.with(|driver, _| Inventory::new(&shared.layout, &driver.engine));
+        let mut inventory =
+            shared.with(|driver, _| Inventory::new(&shared.layout(), &driver.engine));
         for device in &mut inventory.devices {
             if let (Some(sensors), Ok(Unit::Device(id))) = (sensors, self.unit(&device.id)) {
                 sensors.describe(id, &mut device.health, shared.now());
@@ -144,7 +145,7 @@ impl Runtime {
     }
 
     pub(crate) fn unit(&self, id: &str) -> Result<Unit> {
-        let topology = &self.0.shared.layout.topology;
+        let topology = &self.0.shared.layout().topology;
         topology.unit(id).ok_or_else(|| {
             let devices: Vec<_> =
                 topology.devices.iter().map(|device| device.name.as_str()).collect();

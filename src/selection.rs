@@ -152,7 +152,7 @@ impl Runtime {
     }
 
     pub(crate) fn rank_forms(&self, kernel: &str, forms: &[Form], to_explain: bool) -> Vec<Rank> {
-        let layout = &self.0.shared.layout;
+        let layout = &self.0.shared.layout();
         let has_closure = forms.iter().any(Form::is_closure);
         let mut ranks = Vec::new();
         for (backend, offer) in
@@ -191,7 +191,7 @@ impl Runtime {
 
     fn add_health(&self, ranks: &mut [Rank]) {
         let devices = self.inventory().devices;
-        let loads = &self.0.shared.layout.selection.loads;
+        let loads = &self.0.shared.layout().selection.loads;
         let mut loads = loads.lock().unwrap_or_else(PoisonError::into_inner);
         for device in devices {
             let Health { state, reading, .. } = device.health;
@@ -240,7 +240,7 @@ impl Kernel {
     /// How the devices rank for it, less those that turned out to be unable to build it.
     pub fn ranking(&self) -> Vec<Rank> {
         let (shared, mut ranks) = (&self.0.owner.shared, self.0.ranking.clone());
-        let topology = &shared.layout.topology;
+        let topology = &shared.layout().topology;
         if !has_choice(&ranks) {
             Runtime(Arc::clone(&self.0.owner)).add_health(&mut ranks);
         }

@@ -12,7 +12,7 @@ impl Runtime {
     /// The ids of the lanes that a vote could use: one per device and backend if there are enough
     /// devices to outvote one, and else the parts of each.
     pub fn lanes(&self) -> Vec<String> {
-        let topology = &self.0.shared.layout.topology;
+        let topology = &self.0.shared.layout().topology;
         let whole = topology.devices.len() >= self.policy().rules.redundancy.lanes_wanted();
         let lanes = topology.lanes.iter().filter(|lane| (lane.share == Share::Whole) == whole);
         lanes.map(|lane| topology.name(Unit::Lane(lane.id)).to_owned()).collect()
@@ -22,7 +22,7 @@ impl Runtime {
     /// **Its results are not verified:** there is no vote, no second try and no checkpoint.
     pub fn solo(&self, lane: &str) -> Result<Self> {
         match self.unit(lane)? {
-            Unit::Lane(lane) => alone(&self.0.shared.layout, lane, self.policy().rules.deadline),
+            Unit::Lane(lane) => alone(&self.0.shared.layout(), lane, self.policy().rules.deadline),
             Unit::Device(_) => Err(Error::invalid(format!("`{lane}` is a device, not a lane"))),
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::report::{BallotReport, Outcome, Report, Verdict};
 use std::collections::BTreeMap;
+use tercet_policies::LOCAL_HOST;
 use tercet_policies::MAX_LANES;
 use tercet_voter::{self as voter, Ballot, Digest, Seat, Separation, Subject, Vote};
 
@@ -108,7 +109,7 @@ impl Report {
     fn flaw(&self, ballot: &BallotReport, winner: Option<&Answer>) -> Option<&'static str> {
         let won = winner == Some(self.choice(ballot));
         let member = match self.separation {
-            Separation::Host => &ballot.member,
+            Separation::Host => crate::split_id(&ballot.device).0.unwrap_or(LOCAL_HOST),
             Separation::Device => &ballot.device,
             Separation::Partition | Separation::Shared => &ballot.lane,
         };
@@ -121,7 +122,7 @@ impl Report {
             outcome if (outcome == Outcome::Failed) != ballot.failure.is_some() => {
                 Some("has an outcome that does not go with its `failure`")
             }
-            _ if *member != ballot.member => Some("counts as a member that it is not"),
+            _ if member != ballot.member => Some("counts as a member that it is not"),
             _ => None,
         }
     }

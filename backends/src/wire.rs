@@ -1,5 +1,5 @@
-//! The messages between the parent and a lane. Both are of the same build, so they need no
-//! version.
+//! The messages between the parent and a lane. Variants that a feature adds stand last, so
+//! that builds with other features agree on the rest.
 
 use crate::{Commission, Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,8 @@ pub enum Request {
     Unload(KernelId),
     /// Take a value. This many bytes follow.
     Load(Version, u64),
+    /// Make a value from this other one, which has the same digest. The reply is that of a load.
+    Copy(ValueId, Version),
     /// Send a value's bytes.
     Fetch(ValueId),
     /// Run a sequence.

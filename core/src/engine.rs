@@ -61,6 +61,29 @@ impl Engine {
         }
     }
 
+    /// Takes a topology that begins with the lanes and devices of the one before. Launches from now
+    /// on may use its lanes from the `first` on, for the kernels that they `suit`.
+    pub fn grow(
+        &mut self,
+        topology: Topology,
+        first: usize,
+        suit: impl Fn(KernelId, &Lane) -> bool,
+    ) {
+        let site = &mut self.site;
+        site.lanes.grow(&topology);
+        for (&id, kernel) in &mut site.kernels {
+            kernel.grow(topology.lanes.get(first..).unwrap_or_default(), |lane| suit(id, lane));
+        }
+        site.topology = topology;
+        site.plan_anew();
+    }
+
+    /// Cuts short the pause before a worker's next start, since what kept it from starting is over.
+    pub fn restart_soon(&mut self, worker: crate::WorkerId) {
+        let due = self.site.lanes.restarts.iter_mut().filter(|(other, _)| *other == worker);
+        due.for_each(|(_, at)| *at = Duration::ZERO);
+    }
+
     /// Registers a kernel. Load it before use.
     pub fn add_kernel(&mut self, name: Arc<str>, digest: Digest, prospects: Prospects) -> KernelId {
         let id = KernelId(self.next_kernel);

@@ -93,6 +93,17 @@ impl Kernel {
         }
     }
 
+    /// Ranks `new` lanes below all others, if they `suit` it.
+    pub fn grow(&mut self, new: &[Lane], suit: impl Fn(&Lane) -> bool) {
+        for lane in new {
+            let at = lane.id.0 as usize;
+            self.ranks.resize(self.ranks.len().max(at + 1), None);
+            if let Some(rank @ None) = self.ranks.get_mut(at) {
+                *rank = suit(lane).then_some(lane.id.0);
+            }
+        }
+    }
+
     pub fn rank(&self, lane: &Lane) -> Option<u32> {
         *self.ranks.get(lane.id.0 as usize)?
     }

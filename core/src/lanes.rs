@@ -95,9 +95,15 @@ pub(crate) struct LaneTable {
 impl LaneTable {
     pub fn new(topology: &Topology) -> Self {
         let mut table = Self::default();
-        for &lane in &topology.lanes {
-            table.workers.entry(lane.worker).or_default().lanes.push(lane.id);
-            table.lanes.push(LaneState {
+        table.grow(topology);
+        table
+    }
+
+    /// Adds the lanes that it does not have yet.
+    pub fn grow(&mut self, topology: &Topology) {
+        for &lane in topology.lanes.iter().skip(self.lanes.len()) {
+            self.workers.entry(lane.worker).or_default().lanes.push(lane.id);
+            self.lanes.push(LaneState {
                 lane,
                 queue: VecDeque::new(),
                 since: Duration::ZERO,
@@ -111,7 +117,6 @@ impl LaneTable {
                 },
             });
         }
-        table
     }
 
     pub fn get(&self, lane: LaneId) -> Option<&LaneState> {

@@ -19,12 +19,14 @@ const MOST_REASONS: usize = 8;
 pub(crate) struct Loading {
     kernel: KernelId,
     terms: Option<Arc<Terms>>,
+    /// How many lanes there were to plan with.
+    lanes: usize,
     crashed_builds: u32,
 }
 
 impl Loading {
     pub fn new(kernel: KernelId) -> Self {
-        Self { kernel, terms: None, crashed_builds: 0 }
+        Self { kernel, terms: None, lanes: 0, crashed_builds: 0 }
     }
 
     pub fn poll(&mut self, site: &mut Site) -> Option<Result<(), Error>> {
@@ -42,6 +44,10 @@ impl Loading {
 
     /// Whether every lane is ready; `None` if the lanes must be chosen again.
     fn step(&mut self, site: &mut Site) -> Result<Option<bool>, Error> {
+        let lanes = site.topology.lanes.len();
+        if core::mem::replace(&mut self.lanes, lanes) != lanes {
+            self.terms = None;
+        }
         let terms = match &self.terms {
             Some(terms) => Arc::clone(terms),
             None => Arc::clone(self.terms.insert(site.plan(&[self.kernel])?)),
@@ -102,6 +108,17 @@ impl Site {
             return Ok(Arc::new(Terms { kernels: kernels.into(), rules, plan }));
         }
         self.plan(kernels)
+    }
+
+    /// Plans each loaded kernel again, since there are more lanes. No separation is lowered.
+    pub fn plan_anew(&mut self) {
+        for id in self.kernels.keys().copied().collect::<Vec<_>>() {
+            let Ok(new) = self.plan(&[id]) else { continue };
+            let old = self.kernels.get_mut(&id).and_then(|kernel| kernel.terms.as_mut());
+            if let Some(old) = old.filter(|old| old.plan.separation <= new.plan.separation) {
+                *old = new;
+            }
+        }
     }
 
     fn plan(&self, ids: &[KernelId]) -> Result<Arc<Terms>, Error> {

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use tercet_voter::Separation;
 
 /// How much of its device a lane has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Share {
     /// All of it. Such lanes vote against other devices.
     Whole,

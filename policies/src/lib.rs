@@ -16,6 +16,8 @@ mod category;
 mod file;
 mod health;
 #[cfg(feature = "alloc")]
+mod nats;
+#[cfg(feature = "alloc")]
 mod policy;
 mod reading;
 mod recovery;
@@ -33,6 +35,10 @@ pub use category::{Blame, ErrorKind, Guarantee};
 #[cfg(feature = "toml")]
 pub use file::PolicyFile;
 pub use health::{Breaker, HealthState, Recent, Standing};
+#[cfg(feature = "alloc")]
+pub use nats::{
+    LEAST_SILENCE, LOCAL_HOST, MOST_SILENCE, Nats, check_agent_name, check_name, without_secrets,
+};
 #[cfg(feature = "alloc")]
 pub use policy::{Checkpoint, Heartbeat, Policy, Queue, Scrub, WhenFull, Workers};
 pub use reading::{Availability, Reading, RemappedRows, Throttling, Xids};

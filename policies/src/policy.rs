@@ -1,4 +1,4 @@
-use crate::{HealthRules, Rules, named_enum};
+use crate::{HealthRules, Nats, Rules, named_enum};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use core::time::Duration;
@@ -22,6 +22,8 @@ pub struct Policy {
     pub health: HealthRules,
     /// The sign of life for an outside watchdog.
     pub heartbeat: Heartbeat,
+    /// How lanes on other hosts are reached.
+    pub nats: Nats,
 }
 
 impl Policy {

@@ -89,7 +89,7 @@ impl Golden {
         let own = runtime.policy().all_rules().map(|rules| rules.deadline.attempt).max();
         let own = own.unwrap_or_default();
         let attempt = campaign.attempt.unwrap_or(derived.max(LEAST_ATTEMPT)).min(own);
-        let topology = &runtime.0.shared.layout.topology;
+        let topology = &runtime.0.shared.layout().topology;
         let name = |&lane| topology.name(tercet_core::Unit::Lane(lane)).to_owned();
         Ok(Self {
             blake3: Digest::of(&bytes),
@@ -205,7 +205,7 @@ impl<'a, W: Workload> Rig<'a, W> {
         runtime.inject(Fault::clone(&fault))?;
         let right = run().map(|bytes| bytes == self.golden.bytes).map_err(|e| e.to_string());
         let ended = runtime.0.shared.now();
-        let (evidence, topology) = (runtime.wind_down(), &runtime.0.shared.layout.topology);
+        let (evidence, topology) = (runtime.wind_down(), &runtime.0.shared.layout().topology);
         let fired = evidence.strikes.count > 0;
         let judge = || Trial::judge((number, row, fault), right, ended, &evidence, topology);
         Ok(fired.then(judge).map(|trial| if self.protected { trial } else { trial.unguarded() }))

@@ -128,7 +128,7 @@ impl Runtime {
         if request.memory.is_some_and(|bytes| !(1..=1 << 40).contains(&bytes)) {
             return Err(Error::invalid("the memory test takes from 1 byte to 1 TiB"));
         }
-        let layout = &*self.0.shared.layout;
+        let layout = &*self.0.shared.layout();
         let only = request.only.as_deref().map(|id| self.unit(id)).transpose()?;
         let wanted = |lane: &&Lane| only.is_none_or(|unit| unit.covers(lane));
         let lanes: Vec<Lane> = layout.topology.lanes.iter().filter(wanted).copied().collect();

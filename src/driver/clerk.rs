@@ -1,6 +1,7 @@
 //! Keeps the engine and the ledger in step, on a thread of its own, since a disk can stall.
 
 use super::Shared;
+use super::growth::Ruling;
 use crate::event::{Event, Herald};
 use crate::ledger::{Contents, Entry, Ledger};
 use crate::{Error, Result};
@@ -8,7 +9,6 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded}
 use std::io;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
-use tercet_core as core;
 use tercet_policies::{Blame, ErrorKind};
 
 /// How often it looks for what operators and other runtimes have written.
@@ -43,9 +43,7 @@ impl Clerk {
             for strike in &self.known.strikes {
                 let age =
                     jiff::Timestamp::now().duration_since(strike.at).try_into().unwrap_or_default();
-                if let Some(unit) = shared.layout.topology.unit(&strike.id) {
-                    driver.handle(core::Event::PastStrike { unit, age }, now);
-                }
+                driver.rule(&strike.id, Ruling::Struck(age), now);
             }
         });
         let ((errands, inbox), shared) = (unbounded(), Arc::downgrade(shared));
@@ -116,9 +114,7 @@ fn tell(shared: &Shared, old: &Contents, new: &Contents) {
         for (here, not_here, quarantined) in [(new, old, true), (old, new, false)] {
             let changed =
                 here.quarantined.iter().filter(|entry| not_here.entry(&entry.id).is_none());
-            for unit in changed.filter_map(|entry| shared.layout.topology.unit(&entry.id)) {
-                driver.handle(core::Event::Ruled { unit, quarantined }, now);
-            }
+            changed.for_each(|entry| driver.rule(&entry.id, Ruling::Quarantined(quarantined), now));
         }
     });
 }

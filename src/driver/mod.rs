@@ -6,7 +6,9 @@
 mod clerk;
 #[cfg(feature = "inject")]
 mod faults;
+mod growth;
 mod haul;
+mod line;
 mod operation;
 mod port;
 mod shared;
@@ -15,6 +17,7 @@ mod supervisor;
 pub(crate) use clerk::Clerk;
 #[cfg(feature = "inject")]
 pub(crate) use faults::Witness;
+pub(crate) use line::{Errand, Lines, Remote, boxed};
 pub(crate) use operation::{Operation, Outcome, Submission};
 pub(crate) use shared::{Handle, Owner, Setup, Shared};
 pub(crate) use supervisor::MOST_UNDEAD;
@@ -33,7 +36,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 use supervisor::Order;
-use tercet_backends::{Closure, Form, Image, Link, Request};
+use tercet_backends::{Closure, Form, Image, Request};
 use tercet_core::{
     self as core, Command, Done, Engine, Failure, KernelId, Lane, LaneId, Task, Ticket, ValueId,
     Version, WorkerId,
@@ -72,6 +75,8 @@ pub(crate) struct Driver {
     #[cfg(feature = "inject")]
     pub witness: Option<Witness>,
     layout: Arc<Layout>,
+    /// What the ledger says of ids that are not in the layout, and may join it.
+    rulings_on_absent: Vec<(String, growth::Ruling)>,
     ports: Vec<Port>,
     /// The generation of each worker that should be running, and its process once it is.
     posts: BTreeMap<WorkerId, (u32, Option<u32>)>,
@@ -301,7 +306,7 @@ impl Driver {
         worker: WorkerId,
         generation: u32,
         pid: Option<u32>,
-        links: Vec<Link>,
+        links: Lines,
         now: Duration,
     ) -> bool {
         let Some(post) = self.posts.get_mut(&worker).filter(|post| post.0 == generation) else {

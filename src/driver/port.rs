@@ -1,13 +1,14 @@
 //! Listening to the lanes.
 
 use super::haul::{Haul, Job};
+use super::line::Line;
 use super::{Driver, Order};
 use crate::host::{Hashed, HostBytes, LARGE, QUICK};
 use crate::spares::Spares;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Dock, Incoming, Link, Request, Response};
+use tercet_backends::{Dock, Incoming, Request, Response};
 use tercet_core::{Event, Failure, Lane, Reply, Version};
 use tokio::sync::oneshot;
 
@@ -31,7 +32,7 @@ pub(super) enum Cargo {
 /// The driver's side of one lane.
 pub(super) struct Port {
     pub lane: Lane,
-    pub link: Link,
+    pub link: Box<dyn Line>,
     generation: u32,
     /// One entry per reply that is owed.
     owed: VecDeque<Cargo>,
@@ -53,7 +54,7 @@ enum News {
 }
 
 impl Port {
-    pub fn new(lane: Lane, generation: u32, mut link: Link) -> Self {
+    pub fn new(lane: Lane, generation: u32, mut link: Box<dyn Line>) -> Self {
         let dock = link.dock().inspect(|_| link.send(&Request::UseDock(LARGE as u64)));
         let (owed, hasher) = ([Cargo::None].into(), blake3::Hasher::new());
         Self { lane, link, generation, owed, hasher, dock, hauling: None }

@@ -14,7 +14,7 @@ use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 use tercet_backends::{Bell, Bells, Lineage, Spinner};
@@ -51,7 +51,8 @@ pub(crate) enum Handle {
 
 pub(crate) struct Shared {
     pub policy: Policy,
-    pub layout: Arc<Layout>,
+    /// It only grows, so the numbers of lanes and devices keep their meaning.
+    layout: RwLock<Arc<Layout>>,
     pub spares: Arc<Spares>,
     pub(super) bells: Arc<Bells>,
     driver: Mutex<Driver>,
@@ -86,6 +87,14 @@ impl Shared {
         self.epoch.elapsed()
     }
 
+    pub fn layout(&self) -> Arc<Layout> {
+        Arc::clone(&self.layout.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn set_layout(&self, layout: &Arc<Layout>) {
+        *self.layout.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(layout);
+    }
+
     pub fn moment(&self, instant: Instant) -> Duration {
         instant.saturating_duration_since(self.epoch)
     }
@@ -105,7 +114,7 @@ impl Shared {
             let why = "the runtime belongs to the process that this one was forked from; open \
                        another one here";
             let driver =
-                Driver::new(&self.policy, &self.layout, unbounded_channel().0, Herald::mute());
+                Driver::new(&self.policy, &self.layout(), unbounded_channel().0, Herald::mute());
             Mutex::new(Driver { closed: Some(core::Failure::invalid(why).into()), ..driver })
         })
     }
@@ -282,6 +291,7 @@ impl Driver {
             #[cfg(feature = "inject")]
             witness: None,
             layout: Arc::clone(layout),
+            rulings_on_absent: Vec::new(),
             ports: Vec::new(),
             posts: BTreeMap::new(),
             host: HashMap::new(),

@@ -1,8 +1,8 @@
 //! The background thread. It starts, watches and reaps workers, drives the engine when no caller
 //! does, and takes slow work off the lock.
 
-use super::Shared;
 use super::haul::Haul;
+use super::{Shared, boxed};
 use crate::host::{self, Hashed, HostBytes};
 use crate::launch::{Check, Outputs};
 use std::cell::RefCell;
@@ -134,12 +134,19 @@ impl Supervisor {
     fn carry_out(self: &Rc<Self>, order: Order) {
         let shared = Arc::clone(&self.shared);
         match order {
-            Order::Start(id, generation) => match self.recruit(id) {
-                Ok((worker, links)) => self.employ(id, generation, worker, links),
-                Err(failure) => {
+            Order::Start(id, generation) => {
+                let started = match shared.layout().start_remote(id, &shared.bells) {
+                    Some(lines) => lines.map(|lines| {
+                        shared.with(|driver, now| driver.attach(id, generation, None, lines, now));
+                    }),
+                    None => self
+                        .recruit(id)
+                        .map(|(worker, links)| self.employ(id, generation, worker, links)),
+                };
+                if let Err(failure) = started {
                     shared.with(|driver, now| driver.worker_ended(id, generation, failure, now))
                 }
-            },
+            }
             Order::Kill(id) => drop(self.running.borrow_mut().remove(&id)),
             Order::Haul(haul) => drop(spawn_blocking(|| haul.run())),
             Order::Judge(version, from, hashed) => drop(spawn_local(async move {
@@ -176,12 +183,9 @@ impl Supervisor {
         {
             return Err(refusal("its earlier workers do not end, though they were killed"));
         }
-        let spec = self
-            .shared
-            .layout
-            .workers
-            .get(id.0 as usize)
-            .ok_or_else(|| refusal("there is no such worker"))?;
+        let layout = self.shared.layout();
+        let spec =
+            layout.workers.get(id.0 as usize).ok_or_else(|| refusal("there is no such worker"))?;
         Worker::start(spec, &self.shared.bells)
     }
 
@@ -194,7 +198,7 @@ impl Supervisor {
     ) {
         let (kill, killed) = oneshot::channel();
         let pid = worker.pid();
-        if self.shared.with(|driver, now| driver.attach(id, generation, pid, links, now)) {
+        if self.shared.with(|driver, now| driver.attach(id, generation, pid, boxed(links), now)) {
             self.running.borrow_mut().insert(id, kill);
         }
         let this = Rc::clone(self);

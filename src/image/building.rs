@@ -61,7 +61,7 @@ impl Image {
 impl Runtime {
     /// Builds a kernel's source for every device here, through each backend that can run it.
     pub fn prebuild(&self, source: &Source) -> Result<Prebuild> {
-        let (layout, forms) = (&self.0.shared.layout, source.source_forms()?);
+        let (layout, forms) = (&self.0.shared.layout(), source.source_forms()?);
         let limit = self.policy().rules_for(&source.name).deadline.build;
         let (mut parts, mut skipped, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         for lane in layout.topology.lanes.iter().filter(|lane| lane.share == Share::Whole) {

@@ -2,6 +2,7 @@
 
 mod heartbeat;
 mod metrics;
+mod monitor;
 mod post;
 mod watch;
 

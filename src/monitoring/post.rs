@@ -1,10 +1,12 @@
 //! One device's monitor: taking its readings, judging them, and replacing it when it is stuck.
 
+use super::monitor::{Monitor, Subject};
 use crate::Event;
 use crate::driver::{MOST_UNDEAD, Shared};
 use crate::inventory::Health;
+use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bells, Monitor, MonitorSpec, Sensed, Worker};
+use tercet_backends::{Bells, Sensed, Worker};
 use tercet_core::{self as core, DeviceId, Unit};
 use tercet_policies::{Advice, Assessment, Baseline, Reading};
 
@@ -56,7 +58,8 @@ impl Latest {
 pub(super) struct Post {
     pub device: DeviceId,
     pub latest: Latest,
-    spec: MonitorSpec,
+    subject: Subject,
+    interval: Duration,
     monitor: Option<Monitor>,
     /// Monitors that were killed, and have not ended.
     undead: Vec<Worker>,
@@ -66,13 +69,13 @@ pub(super) struct Post {
 }
 
 impl Post {
-    pub fn new(device: DeviceId, spec: MonitorSpec) -> Self {
+    pub fn new(device: DeviceId, subject: Subject, interval: Duration) -> Self {
         let (latest, baseline, due) = (Latest::NOTHING, Baseline::default(), Duration::ZERO);
-        Self { device, latest, spec, monitor: None, undead: Vec::new(), baseline, due }
+        Self { device, latest, subject, interval, monitor: None, undead: Vec::new(), baseline, due }
     }
 
     /// Does what is due, and gives the time until it must be called again.
-    pub fn tend(&mut self, shared: &Shared, bells: &Bells) -> Duration {
+    pub fn tend(&mut self, shared: &Shared, bells: &Arc<Bells>) -> Duration {
         let timeout = shared.policy.health.timeout;
         for taken in 1..=MOST_AT_ONCE {
             match self.monitor.as_mut().map_or(Ok(None), Monitor::receive) {
@@ -97,7 +100,7 @@ impl Post {
             self.give_up(shared, why.into(), timeout);
         } else {
             self.due = now + timeout;
-            match Monitor::start(&self.spec, bells) {
+            match Monitor::start(&self.subject, self.interval, shared, bells) {
                 Ok(monitor) => self.monitor = Some(monitor),
                 Err(why) => self.give_up(shared, why, timeout),
             }
@@ -106,7 +109,7 @@ impl Post {
     }
 
     pub fn dismiss(&mut self) {
-        self.undead.extend(self.monitor.take().map(Monitor::kill));
+        self.undead.extend(self.monitor.take().and_then(Monitor::kill));
     }
 
     /// How many of the killed monitors live on.
@@ -116,12 +119,12 @@ impl Post {
     }
 
     fn id(&self, shared: &Shared) -> String {
-        shared.layout.topology.name(Unit::Device(self.device)).into()
+        shared.layout().topology.name(Unit::Device(self.device)).into()
     }
 
     fn take(&mut self, shared: &Shared, mut sensed: Sensed) {
         let (rules, now) = (&shared.policy.health, shared.now());
-        self.due = now + self.spec.interval + rules.timeout;
+        self.due = now + self.interval + rules.timeout;
         let xids = sensed.reading.xids.clone().unwrap_or_default();
         // Xids come at once and alone. For the rest, the reading before still stands.
         if let Some((last, _)) = self.latest.sensed.as_ref().filter(|_| !xids.is_empty()) {

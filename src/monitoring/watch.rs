@@ -1,9 +1,11 @@
 //! The thread that keeps a monitor on each device, and what it has heard from them.
 
+use super::monitor::Subject;
 use super::post::{Latest, Post};
 use crate::driver::Shared;
 use crate::inventory::Health;
-use crate::layout::VIRTUAL;
+use crate::layout::{Layout, VIRTUAL};
+use crate::split_id;
 use crossbeam::channel::{Receiver, bounded};
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use tercet_backends::{Bell, Bells, DeviceKind, MonitorSpec, Sensors};
-use tercet_core::{DeviceId, Event};
+use tercet_core::{DeviceId, Event, Unit};
 use tercet_policies::Assessment;
 
 /// How often a monitor that has yet to answer is checked for having died.
@@ -27,11 +29,29 @@ pub(crate) struct Sources {
     pub root: Option<PathBuf>,
 }
 
+impl Sources {
+    /// A virtual device has no sensors, but borrows those of a card of an NVML that was named.
+    pub fn monitor(&self, layout: &Layout, id: &str, interval: Duration) -> Option<MonitorSpec> {
+        let sensors = match split_id(id).1.strip_prefix(VIRTUAL) {
+            Some(index) => Sensors::NvmlIndex(self.nvml.as_ref().and(index.parse().ok())?),
+            None if layout.offers_of(id).next()?.1.kind == DeviceKind::Cpu => Sensors::Host,
+            None => Sensors::Card(layout.native_ids(id)),
+        };
+        let (nvml, root) = (self.nvml.clone(), self.root.clone().unwrap_or("/".into()));
+        Some(MonitorSpec { sensors, interval, nvml, root })
+    }
+
+    fn is_card(&self, layout: &Layout, device: DeviceId) -> bool {
+        let spec = self.monitor(layout, layout.topology.name(Unit::Device(device)), Duration::ZERO);
+        spec.is_some_and(|spec| spec.sensors != Sensors::Host)
+    }
+}
+
 #[derive(Debug)]
 struct Board {
     latest: Mutex<BTreeMap<DeviceId, Latest>>,
     changed: Condvar,
-    bells: Bells,
+    bells: Arc<Bells>,
     stopping: AtomicBool,
 }
 
@@ -54,22 +74,17 @@ impl Watch {
     /// Starts the monitors, and waits for the cards' first readings, so that no launch is ever
     /// placed on one that is known to be broken. `None` if there is nothing to read.
     pub fn start(shared: &Arc<Shared>, sources: &Sources) -> io::Result<Option<Self>> {
-        let (rules, mut posts, mut cards) = (&shared.policy.health, Vec::new(), Vec::new());
-        for (device, sensors) in sensors(shared, sources) {
-            let assessment = Assessment::UNKNOWN;
-            shared.with(|driver, now| driver.handle(Event::Assessed { device, assessment }, now));
-            let Some(interval) = rules.interval else { continue };
-            cards.extend((sensors != Sensors::Host).then_some(device));
-            let (nvml, root) = (sources.nvml.clone(), sources.root.clone().unwrap_or("/".into()));
-            posts.push(Post::new(device, MonitorSpec { sensors, interval, nvml, root }));
-        }
-        if posts.is_empty() {
+        let (rules, layout, sources) = (&shared.policy.health, shared.layout(), sources.clone());
+        let posts = posts(shared, &layout, &sources, 0);
+        if rules.interval.is_none() || (posts.is_empty() && layout.remote.is_none()) {
             return Ok(None);
         }
+        let is_card = |post: &&Post| sources.is_card(&layout, post.device);
+        let cards: Vec<_> = posts.iter().filter(is_card).map(|post| post.device).collect();
         let board = Arc::new(Board {
             latest: Mutex::new(posts.iter().map(|post| (post.device, Latest::NOTHING)).collect()),
             changed: Condvar::new(),
-            bells: Bells::new()?,
+            bells: Arc::new(Bells::new()?),
             stopping: AtomicBool::new(false),
         });
         let (alive, ended) = bounded(0);
@@ -77,7 +92,7 @@ impl Watch {
         let (watch, shared) =
             (Self { board: Arc::clone(&board), ended, first_readings }, Arc::clone(shared));
         std::thread::Builder::new().name("tercet-health".into()).spawn(move || {
-            run(&shared, &board, posts);
+            run(&shared, &board, posts, &sources, layout.topology.devices.len());
             drop(alive);
         })?;
         watch.await_first(|device| cards.contains(&device));
@@ -105,23 +120,33 @@ impl Watch {
     }
 }
 
-/// A virtual device has no sensors, but borrows those of a card of an NVML that was named.
-fn sensors(shared: &Shared, sources: &Sources) -> Vec<(DeviceId, Sensors)> {
-    let of = |id: &str| match id.strip_prefix(VIRTUAL) {
-        Some(index) => sources.nvml.as_ref().and(index.parse().ok()).map(Sensors::NvmlIndex),
-        None if shared.layout.offers_of(id).next()?.1.kind == DeviceKind::Cpu => {
-            Some(Sensors::Host)
-        }
-        None => Some(Sensors::Card(shared.layout.native_ids(id))),
-    };
-    let devices = (0..).map(DeviceId).zip(&shared.layout.topology.devices);
-    devices.filter_map(|(at, device)| Some((at, of(&device.name)?))).collect()
+/// A post for each device from the `first` on that has sensors.
+fn posts(shared: &Shared, layout: &Layout, sources: &Sources, first: usize) -> Vec<Post> {
+    let mut posts = Vec::new();
+    for (device, id) in (0..).map(DeviceId).zip(&layout.topology.devices).skip(first) {
+        let interval = shared.policy.health.interval;
+        let Some(spec) = sources.monitor(layout, &id.name, interval.unwrap_or_default()) else {
+            continue;
+        };
+        let assessment = Assessment::UNKNOWN;
+        shared.with(|driver, now| driver.handle(Event::Assessed { device, assessment }, now));
+        let subject = match split_id(&id.name) {
+            (Some(host), own) => Subject::Remote(host.into(), own.into()),
+            (None, _) => Subject::Here(spec),
+        };
+        posts.extend(interval.map(|interval| Post::new(device, subject, interval)));
+    }
+    posts
 }
 
-fn run(shared: &Shared, board: &Board, mut posts: Vec<Post>) {
+/// `known` is how many devices have been given their posts.
+fn run(shared: &Shared, board: &Board, mut all: Vec<Post>, sources: &Sources, mut known: usize) {
     while !board.stopping.load(Ordering::Relaxed) {
+        let layout = shared.layout();
+        all.extend(posts(shared, &layout, sources, known));
+        known = layout.topology.devices.len();
         let mut pause = shared.policy.health.interval.unwrap_or(GLANCE).max(GLANCE);
-        for post in &mut posts {
+        for post in &mut all {
             pause = pause.min(post.tend(shared, &board.bells));
             pause = pause.min(if post.latest.is_awaited() { GLANCE } else { pause });
             board.lock().insert(post.device, post.latest.clone());
@@ -130,9 +155,9 @@ fn run(shared: &Shared, board: &Board, mut posts: Vec<Post>) {
         board.bells.wait(Bell::Caller, pause);
     }
     board.changed.notify_all();
-    posts.iter_mut().for_each(Post::dismiss);
+    all.iter_mut().for_each(Post::dismiss);
     let began = Instant::now();
-    while posts.iter_mut().map(Post::reap).sum::<usize>() > 0 && began.elapsed() < BURIAL_LIMIT {
+    while all.iter_mut().map(Post::reap).sum::<usize>() > 0 && began.elapsed() < BURIAL_LIMIT {
         std::thread::sleep(Duration::from_micros(200));
     }
 }

@@ -1,11 +1,8 @@
 //! Reading devices' sensors. Each device has a monitor process, which may hang or crash with its
 //! driver and harm nothing else. The sources only detect; the policy judges.
 
-mod monitor;
 mod nvml;
 mod sysfs;
-
-pub use monitor::Monitor;
 
 use crate::NativeIds;
 use crate::link::{Closed, LaneEnd};

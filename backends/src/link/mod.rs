@@ -20,7 +20,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 /// The most bytes of a buffer that move through a ring in one piece.
-pub(crate) const PIECE: usize = 256 << 10;
+pub const PIECE: usize = 256 << 10;
 
 /// A frame from a lane starts with its length. This bit marks a piece of a buffer, not a message.
 const PIECE_FLAG: u32 = 1 << 31;

@@ -141,6 +141,11 @@ impl Link {
         }
     }
 
+    /// Whether all that was queued has gone into the ring.
+    pub fn is_flushed(&self) -> bool {
+        self.backlog.is_empty()
+    }
+
     fn wake_lane(&self) {
         let asleep = &self.view.header().lane_asleep.0;
         fence(SeqCst);

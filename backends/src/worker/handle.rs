@@ -2,9 +2,9 @@
 
 use super::entry::PARENT_VARIABLE;
 use super::serve::serve;
-use crate::WorkerSpec;
 use crate::link::{Bells, LaneEnd, Link, Region};
 use crate::wire::Mission;
+use crate::{MonitorSpec, WorkerSpec};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::{self, IoSlice};
@@ -57,6 +57,11 @@ impl Worker {
             false => Self::thread(spec.clone(), bells),
         };
         started.map_err(cannot_start)
+    }
+
+    /// Starts a process that sends one device's readings on its one link.
+    pub fn monitor(spec: &MonitorSpec, bells: &Bells) -> Result<(Self, Vec<Link>), Failure> {
+        Self::start_errand(&Mission::Monitor(Box::new(spec.clone())), bells)
     }
 
     /// Starts a process that has one link and no lane.

@@ -90,6 +90,7 @@ impl Station {
                     self.build(kernel, digest, &forms, image)?
                 }
                 Request::Load(version, len) => self.load(version, len)?,
+                Request::Copy(from, version) => self.copy(from, version),
                 Request::Fetch(value) => self.fetch(value)?,
                 Request::Run(run) => {
                     Runner::new(lane, &mut self.shelf, &self.kernels, &run).run(self.generation)
@@ -198,17 +199,37 @@ impl Station {
             }
             lane.write(memory, offset, piece)
         })?;
-        let digest = written.and(memory.clone()).and_then(|memory| hash(lane, memory));
-        Ok(match (memory, digest) {
-            (Ok(memory), Ok(digest)) if digest == version.digest => {
+        Ok(memory.and_then(|memory| self.keep(version, memory, len, written.map(|()| differences))))
+    }
+
+    fn copy(&mut self, from: ValueId, version: Version) -> Outcome {
+        let missing = "the value that was to be copied did not arrive";
+        let missing = || Failure::new(ErrorKind::Mismatch, Blame::Unknown, missing);
+        let held = self.shelf.get(from).ok_or_else(missing)?;
+        let memory = self.shelf.borrow(self.lane.as_mut(), held.len)?;
+        let copied = self.lane.as_mut().reset(memory, Some(held.memory));
+        self.keep(version, memory, held.len, copied.map(|()| ByteRanges::default()))
+    }
+
+    /// Shelves memory that was to be filled with a value, if it has that value's digest.
+    fn keep(
+        &mut self,
+        version: Version,
+        memory: Memory,
+        len: u64,
+        filled: Result<ByteRanges, Failure>,
+    ) -> Outcome {
+        let lane = self.lane.as_mut();
+        match filled.and_then(|differences| Ok((differences, hash(lane, memory)?))) {
+            Ok((differences, digest)) if digest == version.digest => {
                 self.shelf.put(lane, version.value, Held { memory, len, digest });
                 Ok(Reply::Loaded(differences))
             }
-            (memory, digest) => {
-                memory.into_iter().for_each(|memory| self.shelf.give_back(lane, memory, len));
-                digest.map(|_| Reply::Damaged)
+            hashed => {
+                self.shelf.give_back(lane, memory, len);
+                hashed.map(|_| Reply::Damaged)
             }
-        })
+        }
     }
 
     fn fetch(&mut self, value: ValueId) -> Result<Outcome, Closed> {

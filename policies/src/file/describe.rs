@@ -47,6 +47,10 @@ impl Policy {
         let mut tables = show(&self.rules);
         tables.extend(by_table(&keys::of_runtime(), |key| (key.show)(self)));
         tables.insert("kernels".into(), kernels.collect());
+        // One machine's policy says nothing of brokers, and its digest does not depend on them.
+        if self.nats == crate::Nats::default() {
+            tables.remove("nats");
+        }
         let mut json = Json::Object(tables);
         json.sort_all_objects();
         json

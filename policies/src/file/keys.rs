@@ -1,7 +1,8 @@
 //! Every key of a policy file. Parsing, the schema and the digest all go through these lists.
 
 use super::value::{
-    Backend, Count, Derived, Flag, List, Path, Refusal, Size, Syntax, Time, TimeOrOff, Toml, Word,
+    Backend, Count, Derived, Flag, List, Path, Refusal, Size, Syntax, Text, Time, TimeOrOff, Toml,
+    Word,
 };
 use crate::validate::{KeyName, MAX_CORE, MAX_PRIORITY, MAX_QUEUE_DEPTH, MAX_TEMPERATURE};
 use crate::{Actions, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Rules};
@@ -138,5 +139,17 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         heartbeat.path: Derived<Path>,
             "The absolute path of a file, FIFO or watchdog device that each beat is written to.";
         heartbeat.interval: Time, "The time between beats.";
+        nats.servers: List<Text>,
+            "The brokers' addresses. If there are any, lanes are on the agents that they reach.";
+        nats.agents: List<Text>, "The only agents to use. If empty, all that answer.";
+        nats.local: Flag, "Use this host's devices as well as the agents'.";
+        nats.silence: Time, "How long an agent or a broker may take to answer.";
+        nats.user: Derived<Text>, "The user's name at the broker.";
+        nats.password_file: Derived<Path>, "A file that holds the user's password, or else a token.";
+        nats.creds: Derived<Path>, "A .creds file, with a JWT and its key.";
+        nats.ca: Derived<Path>,
+            "A PEM file of the authorities that vouch for brokers, in place of the system's.";
+        nats.cert: Derived<Path>, "A PEM file with the certificate to show to brokers.";
+        nats.key: Derived<Path>, "A PEM file with that certificate's key.";
     }
 }

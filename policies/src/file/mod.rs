@@ -30,9 +30,10 @@ impl PolicyFile {
     pub fn parse(text: &str, backends: Option<&[&str]>) -> Result<Self, PolicyError> {
         let text = text.trim_start_matches('\u{feff}');
         let parse::Parsed { policy, errors, warnings } = parse::parse(text, backends);
+        let text = crate::without_secrets(text);
         match errors.is_empty() {
-            true => Ok(Self { policy, text: text.into(), warnings }),
-            false => Err(PolicyError { file: None, text: text.into(), problems: errors }),
+            true => Ok(Self { policy, text, warnings }),
+            false => Err(PolicyError { file: None, text, problems: errors }),
         }
     }
 

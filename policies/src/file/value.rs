@@ -226,16 +226,32 @@ impl Syntax<BackendName> for Backend {
     }
 }
 
+pub(super) struct Text;
+
+impl Syntax<String> for Text {
+    fn read(toml: &Toml) -> Result<String, Refusal> {
+        let text = toml.get_ref().as_str();
+        text.map(String::from).ok_or_else(|| wrong_type(toml, "text", "write it in quotes"))
+    }
+
+    fn show(text: &String) -> Json {
+        json!(text)
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "string" })
+    }
+}
+
 pub(super) struct Path;
 
 impl Syntax<String> for Path {
     fn read(toml: &Toml) -> Result<String, Refusal> {
-        let text = toml.get_ref().as_str();
-        text.map(String::from).ok_or_else(|| wrong_type(toml, "a path", "write it in quotes"))
+        Text::read(toml)
     }
 
     fn show(path: &String) -> Json {
-        json!(path)
+        Text::show(path)
     }
 
     fn schema() -> Json {

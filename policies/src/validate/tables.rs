@@ -5,10 +5,11 @@ use super::{
 };
 use super::{Finding, KeyName, MAX_DURATION, MAX_QUEUE_DEPTH, MAX_TEMPERATURE, Severity};
 use super::{MAX_CORE, MAX_PRIORITY};
+use crate::nats::{LEAST_SILENCE, MOST_SILENCE};
 use crate::{Action, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Redundancy, Rules};
-use crate::{HealthRules, Heartbeat, Workers};
+use crate::{HealthRules, Heartbeat, Nats, Workers};
 use alloc::format;
-use alloc::string::ToString;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::time::Duration;
 
@@ -38,6 +39,7 @@ pub(super) fn check_shared(policy: &Policy) -> Vec<Finding> {
     found.workers(&policy.workers);
     found.health(&policy.health);
     found.heartbeat(&policy.heartbeat);
+    found.nats(&policy.nats);
     found.0
 }
 
@@ -248,9 +250,41 @@ impl Findings {
 
     fn heartbeat(&mut self, heartbeat: &Heartbeat) {
         self.interval(("heartbeat", "interval"), Some(heartbeat.interval));
-        if heartbeat.path.as_ref().is_some_and(|path| !path.starts_with('/')) {
-            let fix = "give the whole path, such as \"/run/tercet/heartbeat\"";
-            self.error(("heartbeat", "path"), &[], "the path is not absolute", fix);
+        self.path(("heartbeat", "path"), &heartbeat.path, "/run/tercet/heartbeat");
+    }
+
+    fn path(&mut self, key: KeyName, path: &Option<String>, example: &str) {
+        if path.as_ref().is_some_and(|path| !path.starts_with('/')) {
+            let fix = format!("give the whole path, such as {example:?}");
+            self.error(key, &[], "the path is not absolute", fix);
+        }
+    }
+
+    fn nats(&mut self, nats: &Nats) {
+        if nats.servers.iter().any(|server| server.contains('@')) {
+            let what = "an address holds a secret, and a policy is quoted in errors and receipts";
+            self.error(("nats", "servers"), &[], what, "use `user` and `password_file`");
+        }
+        for why in nats.agents.iter().filter_map(|name| crate::check_agent_name(name).err()) {
+            self.error(("nats", "agents"), &[], why, "give what the agent has as its `--name`");
+        }
+        if !(LEAST_SILENCE..=MOST_SILENCE).contains(&nats.silence) {
+            let fix = format!("use {LEAST_SILENCE:?} to {MOST_SILENCE:?}");
+            self.error(("nats", "silence"), &[], "the time is out of range", fix);
+        }
+        let Nats { password_file, creds, ca, cert, key, .. } = nats;
+        for (name, path) in [
+            ("password_file", password_file),
+            ("creds", creds),
+            ("ca", ca),
+            ("cert", cert),
+            ("key", key),
+        ] {
+            self.path(("nats", name), path, &format!("/etc/tercet/{name}"));
+        }
+        if cert.is_some() != key.is_some() {
+            let at = ("nats", if cert.is_some() { "cert" } else { "key" });
+            self.error(at, &[], "`cert` and `key` go together", "give both, or neither");
         }
     }
 

@@ -2,14 +2,14 @@
 
 use super::Shared;
 use crate::driver::clerk::{self, Clerk};
-use crate::driver::{Driver, supervisor};
+use crate::driver::{Driver, Remote, supervisor};
 use crate::event::{Herald, Listener};
 use crate::layout::Layout;
 use crate::monitoring::{self, OnBeat, Pulse, Sources};
 use crate::{Error, Result};
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock, Weak};
 use std::time::{Duration, Instant};
 use tercet_backends::{Bells, Lineage, Worker};
 use tercet_core as core;
@@ -41,6 +41,7 @@ pub(crate) struct Owner {
     pub shared: Arc<Shared>,
     pub sensors: Option<monitoring::Watch>,
     pulse: Option<Pulse>,
+    remote: Mutex<Option<Arc<dyn Remote>>>,
     /// Disconnects when the supervisor has ended.
     supervisor_ended: Receiver<()>,
 }
@@ -61,9 +62,10 @@ impl Owner {
         let driver = Driver::new(&policy, &layout, orders, herald.clone());
         let spares = Arc::clone(&driver.spares);
         let (bells, epoch) = (Arc::new(Bells::new().map_err(cannot)?), Instant::now());
+        let remote = Mutex::new(layout.remote.as_ref().and_then(Weak::upgrade));
         let shared = Arc::new(Shared {
             policy,
-            layout,
+            layout: RwLock::new(layout),
             spares,
             bells,
             driver: Mutex::new(driver),
@@ -76,7 +78,7 @@ impl Owner {
         });
         let (alive, supervisor_ended) = bounded(0);
         supervisor::start(Arc::clone(&shared), inbox, probes, alive).map_err(cannot)?;
-        let mut owner = Self { shared, sensors: None, pulse: None, supervisor_ended };
+        let mut owner = Self { shared, sensors: None, pulse: None, remote, supervisor_ended };
         if let Some(clerk) = clerk {
             let errands = clerk.start(&owner.shared, herald).map_err(cannot)?;
             owner.shared.lock().clerk = Some(errands);
@@ -113,6 +115,7 @@ impl Owner {
         // A failure has been announced to the listener, and there is nobody else to tell.
         let _ = self.flush_ledger();
         let _ = self.supervisor_ended.recv_timeout(SHUTDOWN_LIMIT);
+        drop(self.remote.lock().map(|mut remote| remote.take()));
         let herald = self.shared.lock().herald.clone();
         herald.flush();
     }
@@ -125,6 +128,7 @@ impl Drop for Owner {
             let channel = self.supervisor_ended.clone();
             let parents =
                 (Arc::clone(&self.shared), self.sensors.take(), self.pulse.take(), channel);
+            std::mem::forget(std::mem::take(&mut self.remote));
             return std::mem::forget(parents);
         }
         self.shut_down();

@@ -1,0 +1,63 @@
+//! The hold on one monitor, here or on another host. Nothing here waits for it.
+
+use crate::driver::{Errand, Lines, Shared, boxed};
+use std::sync::Arc;
+use std::time::Duration;
+use tercet_backends::{Bell, Bells, Incoming, MonitorSpec, Response, Sensed, Worker};
+
+/// What is to be read.
+pub(super) enum Subject {
+    Here(MonitorSpec),
+    /// A host, and its own id for the device.
+    Remote(String, String),
+}
+
+pub(super) struct Monitor {
+    /// It dies with the thread that started it.
+    process: Option<Worker>,
+    lines: Lines,
+}
+
+impl Monitor {
+    /// Starts one, or says why not. Its readings ring [`Bell::Caller`] of `bells`.
+    pub fn start(
+        subject: &Subject,
+        interval: Duration,
+        shared: &Shared,
+        bells: &Arc<Bells>,
+    ) -> Result<Self, String> {
+        let started = match subject {
+            Subject::Here(spec) => Worker::monitor(spec, bells)
+                .map(|(process, links)| Self { process: Some(process), lines: boxed(links) }),
+            Subject::Remote(host, device) => shared
+                .layout()
+                .start_on(host, Errand::Monitor(device.clone(), interval), 1, bells)
+                .map(|lines| Self { process: None, lines }),
+        };
+        started.map_err(|failure| failure.message)
+    }
+
+    /// The next reading if one has come, or why there will be no more.
+    pub fn receive(&mut self) -> Result<Option<Sensed>, String> {
+        // Asked first: a process that has ended has also said all that it will.
+        let running = self.process.as_mut().is_none_or(|process| process.ending().is_none());
+        let received = self.lines.first_mut().map(|line| {
+            line.arm(Bell::Caller);
+            let received = line.receive(&mut []);
+            line.flush();
+            received
+        });
+        match received {
+            Some(Ok(Some(Incoming::Response(Response::Sensed(sensed))))) => Ok(Some(*sensed)),
+            Some(Ok(None)) if running => Ok(None),
+            Some(Err(failure)) if self.process.is_none() => Err(failure.message),
+            _ => Err("its monitor crashed".into()),
+        }
+    }
+
+    /// Ends it, and gives the process if it is here, which a wedged driver may keep alive.
+    pub fn kill(mut self) -> Option<Worker> {
+        self.process.iter_mut().for_each(Worker::kill);
+        self.process
+    }
+}

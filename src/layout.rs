@@ -213,6 +213,8 @@ impl Layout {
                 );
                 let partitioned = most_partitions as usize >= split;
                 let share = if partitioned { Share::Partition } else { Share::Shared };
+                let first = self.topology.lanes.len() as u32;
+                self.topology.halves.extend(partitioned.then_some([first, first + 1].map(LaneId)));
                 self.add_worker(
                     spec(split, partitioned, Vec::new(), split),
                     0,

@@ -22,7 +22,8 @@ pub enum Division {
     /// One worker per lane, each confined to its own cores where there are enough.
     Workers,
     /// One worker for all lanes. Up to `most_partitions` of them get disjoint compute units;
-    /// more than that share the whole device.
+    /// more than that share the whole device. Of three or more partitions, the first two can also
+    /// run on a half of the device each.
     Queues {
         /// 1 if the driver has no partitions.
         most_partitions: u32,

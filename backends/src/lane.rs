@@ -110,6 +110,16 @@ pub(crate) trait Programs {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
 
     fn unload(&mut self, program: Program);
+
+    /// Moves all later work to this lane's half of the device, or back to its partition. The first
+    /// two lanes of a partitioned worker have halves, and those are disjoint.
+    fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {
+        if on_half { Err(no_half()) } else { Ok(()) }
+    }
+}
+
+pub(crate) fn no_half() -> Failure {
+    Failure::unsupported("this lane has no half of its device")
 }
 
 /// A device, or a part of one, with its own buffers.

@@ -45,6 +45,8 @@ pub(crate) struct Execution {
     pub altered_input: bool,
     /// Its failure says nothing against its lane.
     pub blameless: bool,
+    /// See [`Run::on_half`].
+    pub on_half: bool,
     attempt: u32,
     keep: bool,
     claim: Option<Claim>,
@@ -61,6 +63,7 @@ impl Execution {
             generation: 0,
             altered_input: false,
             blameless: false,
+            on_half: false,
             attempt,
             keep: true,
             claim: None,
@@ -110,12 +113,12 @@ impl Execution {
             }
         }
         let claim = Some(site.lanes.new_claim());
-        let (attempt, keep, work) = (self.attempt, self.keep, Arc::clone(&job.work));
+        let (&Self { attempt, keep, on_half, .. }, work) = (&*self, Arc::clone(&job.work));
         let pending =
             Pending { purpose: Purpose::Run, claim, limit: job.terms.rules.deadline.attempt };
         site.send(
             self.lane.id,
-            Task::Run(Run { launch: job.launch, attempt, keep, work }),
+            Task::Run(Run { launch: job.launch, attempt, keep, on_half, work }),
             pending,
         );
         (self.claim, self.generation) = (claim, site.lanes.generation(&self.lane));

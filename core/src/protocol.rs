@@ -17,6 +17,8 @@ pub struct Run {
     pub attempt: u32,
     /// Whether the lane keeps the outputs. A diagnostic rerun only hashes them.
     pub keep: bool,
+    /// Whether the lane runs on its half of the device, not on its own partition.
+    pub on_half: bool,
     /// The sequence.
     pub work: Arc<Work>,
 }

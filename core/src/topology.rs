@@ -84,6 +84,9 @@ pub struct Topology {
     pub lanes: Vec<Lane>,
     /// Each lane's stable id.
     pub lane_names: Vec<String>,
+    /// Partitions that can each take half of their device when the two vote alone. The halves are
+    /// disjoint, but overlap the device's other partitions.
+    pub halves: Vec<[LaneId; 2]>,
     /// Which filter was applied and which backends are absent, for errors that find no device.
     pub exclusions: String,
 }

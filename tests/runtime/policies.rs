@@ -28,6 +28,22 @@ fn a_pair_gets_a_third_only_when_it_needs_one() {
 }
 
 #[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_pair_on_halves_breaks_its_tie_on_three_partitions_needs_gpu() {
+    for (fault, outcome) in [("bitflip:lane=1", Dissented), ("oom:lane=1", Failed)] {
+        let mut chain = Chain::new(open("cuda", "[redundancy]\nreplicas = 2"));
+        assert_eq!(outcomes(&chain.step()), [Agreed; 2]);
+        inject(&chain.rt, &[fault]);
+        let report = chain.step();
+        let all: Vec<_> = report.ballots.iter().map(|it| (it.attempt, it.outcome)).collect();
+        assert_eq!(all, [(1, Agreed), (1, outcome), (2, Agreed), (2, Agreed), (2, Agreed)]);
+        assert_eq!((report.separation, actions(&report)), (Separation::Partition, vec![]));
+        assert_eq!(outcomes(&chain.step()), [Agreed; 2]);
+        chain.verify();
+    }
+}
+
+#[test]
 fn a_split_vote_widens_and_its_quorum_grows() {
     let mut chain = chain(5, "");
     inject(&chain.rt, &["bitflip:lane=0", "bitflip:lane=1"]);

@@ -101,16 +101,27 @@ impl Backend for Cuda {
         let (places, helpers) = std::thread::scope(|scope| {
             let compiling =
                 std::thread::Builder::new().spawn_scoped(scope, || compiler.helper_image());
-            let places = device.places(spec.lanes, spec.partitioned);
+            let places = device.places(spec.lanes, spec.partitioned).and_then(|own| {
+                let has_halves = spec.partitioned && spec.lanes > 2;
+                Ok((own, if has_halves { device.places(2, true)? } else { Vec::new() }))
+            });
             let helpers = compiling.ok().and_then(|thread| thread.join().ok());
             (places, helpers.unwrap_or_else(|| compiler.helper_image()))
         });
-        let helpers = helpers?;
+        let (helpers, (places, halves)) = (helpers?, places?);
+        let mut halves = halves.into_iter();
         let lane = |place| {
-            let queue = CudaQueue::new(device, place, compiler.clone(), &helpers, spec.spin)?;
+            let queue = CudaQueue::new(
+                device,
+                place,
+                halves.next(),
+                compiler.clone(),
+                &helpers,
+                spec.spin,
+            )?;
             Ok(Box::new(Offload::new(queue)?) as Box<dyn Lane>)
         };
-        places?.into_iter().map(lane).collect()
+        places.into_iter().map(lane).collect()
     }
 }
 

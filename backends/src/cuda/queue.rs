@@ -8,7 +8,7 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
-use crate::lane::{Binding, Memory, Program, Programs};
+use crate::lane::{Binding, Memory, Program, Programs, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
 use crate::{Code, Dock, Image};
 use std::collections::BTreeMap;
@@ -27,7 +27,11 @@ const BOARD: Memory = Memory(0);
 pub(super) struct CudaQueue {
     device: Device,
     compiler: Arc<Compiler>,
+    /// On the lane's half of the device if `on_half`, and else on its own part.
     stream: Stream,
+    /// The other of the two, if it has a half. It is idle.
+    other_stream: Option<Stream>,
+    on_half: bool,
     heap: Heap,
     buffers: BTreeMap<usize, Block>,
     /// Each with whether it is launched cooperatively.
@@ -48,10 +52,12 @@ impl CudaQueue {
     pub fn new(
         device: Device,
         place: Place,
+        half: Option<Place>,
         compiler: Arc<Compiler>,
         helper_image: &[u8],
         spin: bool,
     ) -> Result<Self, Failure> {
+        let other_stream = half.map(|half| Stream::new(half, spin)).transpose()?;
         let stream = Stream::new(place, spin)?;
         let helpers = Module::load(helper_image)?;
         let board = Pinned::new(BOARD_LEN)?;
@@ -59,6 +65,8 @@ impl CudaQueue {
             device,
             compiler,
             stream,
+            other_stream,
+            on_half: false,
             heap: Heap::new(device),
             buffers: BTreeMap::from([(BOARD.0, board.block)]),
             kernels: BTreeMap::new(),
@@ -105,7 +113,9 @@ impl Programs for CudaQueue {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
         self.stream.place.enter()?;
         let module = Module::load(&image.bytes)?;
-        let (function, multiprocessors) = (module.entry(image), self.stream.place.multiprocessors);
+        // The limits must hold on both streams.
+        let own = self.other_stream.as_ref().filter(|_| self.on_half).unwrap_or(&self.stream);
+        let (function, multiprocessors) = (module.entry(image), own.place.multiprocessors);
         match function
             .and_then(|function| Ok((function, function.prepare(self.device, multiprocessors)?)))
         {
@@ -127,9 +137,20 @@ impl Programs for CudaQueue {
             && self.stream.try_drain()
         {
             self.stream.forget_graphs();
-            // SAFETY: the stream is idle, no graph is left, and the function's name is gone.
+            self.other_stream.iter_mut().for_each(Stream::forget_graphs);
+            // SAFETY: the streams are idle, no graph is left, and the function's name is gone.
             unsafe { module.unload() };
         }
+    }
+
+    fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {
+        if on_half != self.on_half {
+            let other = self.other_stream.as_mut().ok_or_else(no_half)?;
+            self.stream.drain()?;
+            std::mem::swap(&mut self.stream, other);
+            self.on_half = on_half;
+        }
+        Ok(())
     }
 }
 

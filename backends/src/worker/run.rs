@@ -96,6 +96,7 @@ impl<'a> Runner<'a> {
             }
             kernel.limits.check_concurrency(step).map_err(|it| Failure::unsupported(it.message))?;
         }
+        self.lane.programs().run_on_half(self.run.on_half)?;
         for &operand in &work.operands {
             let base = operand.base.and_then(|version| {
                 self.shelf

@@ -156,6 +156,7 @@ pub(crate) fn bind(
         inquiries: Vec::new(),
         phase: Phase::Placing { not_before: Duration::ZERO, patient: false },
         pool: 0,
+        on_halves: false,
         avoided: SmallVec::new(),
         last_error: None,
         decided: false,

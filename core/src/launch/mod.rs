@@ -86,6 +86,8 @@ pub(crate) struct Launch {
     inquiries: Vec<Inquiry>,
     phase: Phase,
     pool: usize,
+    /// The latest attempt's two lanes each have half of their device.
+    on_halves: bool,
     /// Lanes that a failover wants replaced.
     avoided: Lanes,
     /// Why the latest attempt failed.

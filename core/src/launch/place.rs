@@ -7,7 +7,7 @@ use crate::site::Site;
 use crate::{Entry, Error, Failure, Lane, Part, Unit};
 use alloc::format;
 use core::time::Duration;
-use tercet_policies::{Action, Blame, ErrorKind};
+use tercet_policies::{Action, Blame, ErrorKind, HealthState};
 use tercet_voter::Separation;
 
 impl Launch {
@@ -28,16 +28,33 @@ impl Launch {
             self.avoided.extend(lanes);
             return self.recover(site, failure.into());
         }
+        self.begin_attempt(site, &lanes);
+        Next::Again
+    }
+
+    fn begin_attempt(&mut self, site: &mut Site, lanes: &[Lane]) {
+        self.on_halves = self.record.attempts == 0 && self.may_take_halves(site, lanes);
         self.record.attempts += 1;
         self.record.winner = None;
         self.reconciliation.begin_attempt();
         self.record.degraded = lanes.len() < self.job.terms.rules.redundancy.replicas;
         (self.phase, self.attempt_began) = (Phase::Voting, site.now);
-        self.seat(site, &lanes);
+        self.seat(site, lanes);
         if self.record.attempts == 1 && !self.job.tolerant && !site.health.cases.is_empty() {
             self.invite_probationers(site);
         }
-        Next::Again
+    }
+
+    /// The halves take in every partition's compute units, so none of those may be in doubt.
+    fn may_take_halves(&self, site: &Site, lanes: &[Lane]) -> bool {
+        let ([a, b], terms) = (lanes, &self.job.terms) else { return false };
+        let is_sound = |lane: &Lane| {
+            site.is_usable(lane, &terms.kernels)
+                && site.health.state(lane, site.now) == HealthState::Healthy
+        };
+        terms.rules.redundancy.replicas == 2
+            && site.topology.halves.contains(&[a.id, b.id])
+            && site.topology.lanes.iter().filter(|lane| lane.worker == a.worker).all(is_sound)
     }
 
     /// A device that should rest is used only if there is no quorum without it, and the policy
@@ -102,7 +119,8 @@ impl Launch {
                 state.unit =
                     if as_device { Unit::Device(lane.device) } else { Unit::Lane(lane.id) };
             }
-            let execution = Some(Execution::vote(lane, attempt));
+            let mut execution = Execution::vote(lane, attempt);
+            execution.on_half = self.on_halves;
             self.record.entries.push(Entry {
                 attempt,
                 lane,
@@ -112,7 +130,7 @@ impl Launch {
                 difference: None,
             });
             self.seats.push(Seat {
-                execution,
+                execution: Some(execution),
                 altered_input: false,
                 blameless: false,
                 judged: false,
@@ -151,6 +169,11 @@ impl Launch {
         self.job.terms.plan.top_up(self.pool, &mut lanes, total, usable);
         if lanes.len() < total {
             return false;
+        }
+        if self.on_halves {
+            // No third lane is apart from both halves, so all vote anew on their own partitions.
+            self.begin_attempt(site, &lanes);
+            return true;
         }
         self.record.degraded &= total < rules.replicas;
         self.seat(site, lanes.get(placed..).unwrap_or_default());

@@ -3,6 +3,7 @@
 
 mod client;
 mod fleet;
+mod halves;
 mod kernel;
 mod marks;
 mod model;

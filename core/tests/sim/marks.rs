@@ -8,7 +8,7 @@ use tercet_voter::Separation;
 type Mark = (&'static str, &'static str);
 
 const NAMED: &[(&str, &[&str])] = &[
-    ("task", &["rerun", "replay", "silent run"]),
+    ("task", &["rerun", "replay", "silent run", "on a half"]),
     ("damaged", &["upload", "read-back", "host copy"]),
     ("call", &["review"]),
     ("launch", &["endorsed"]),

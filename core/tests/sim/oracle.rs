@@ -64,6 +64,8 @@ pub struct Oracle {
     committed: BTreeMap<Ticket, Committed>,
     /// The latest launch and attempt that a lane was given, and the ballots on it.
     vote: (u64, u32),
+    /// The lanes that were given it, and whether each was to run on half of its device.
+    pub voters: BTreeMap<LaneId, bool>,
     ballots: Vec<(LaneId, Digests)>,
     /// Those voters that then found their bytes close to a nominee, whatever they hashed to.
     endorsers: Vec<LaneId>,
@@ -111,7 +113,7 @@ impl Oracle {
         self.pending.entry(ticket).and_modify(|pending| pending.cancelled = true);
     }
 
-    pub fn sent(&mut self, task: &Task) {
+    pub fn sent(&mut self, lane: LaneId, task: &Task) {
         let Task::Run(run) = task else { return };
         if run.attempt == 0 {
             let what = match run.keep {
@@ -125,6 +127,15 @@ impl Oracle {
             self.vote = (run.launch, run.attempt);
             self.ballots.clear();
             self.endorsers.clear();
+            self.voters.clear();
+        }
+        if (run.launch, run.attempt) == self.vote {
+            self.voters.insert(lane, run.on_half);
+            let halves = self.voters.values().filter(|on_half| **on_half).count();
+            assert!(halves == 0 || halves == self.voters.len() && halves <= 2, "quorum: overlap");
+            if run.on_half {
+                self.marks.hit("task", "on a half");
+            }
         }
     }
 

@@ -267,7 +267,7 @@ impl Rig {
     }
 
     fn send(&mut self, lane: LaneId, task: Task) {
-        self.oracle.sent(&task);
+        self.oracle.sent(lane, &task);
         let payload = if let Task::Load(version) = task { Some(self.read(version)) } else { None };
         let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_) | Task::Rename(..));
         let Some(station) = self.stations.get_mut(&lane).filter(|station| station.started) else {

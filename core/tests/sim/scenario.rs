@@ -77,6 +77,10 @@ impl Machine {
             devices: (0..=lane(count - 1).device.0).map(device).collect(),
             backends: BACKENDS.map(String::from).into(),
             lane_names: (0..count).map(|at| format!("lane{at}")).collect(),
+            halves: (lanes.chunks(members as usize))
+                .filter(|pool| pool[0].share == Share::Partition)
+                .map(|pool| [pool[0].id, pool[1].id])
+                .collect(),
             lanes,
             exclusions: String::new(),
         }

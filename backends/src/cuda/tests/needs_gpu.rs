@@ -33,29 +33,54 @@ fn build(rig: &mut Rig, text: &str) -> Program {
     rig.lane.programs().load(&image).unwrap().0
 }
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn partitions_are_disjoint_with_and_without_graphs() {
+/// The multiprocessors that a lane's launches reach.
+fn multiprocessors(rig: &mut Rig) -> BTreeSet<u32> {
     const GROUPS: usize = 4096;
     const TEXT: &str = r#"__global__ void k(unsigned* out, unsigned ticks) {
     for (long long start = clock64(); clock64() - start < ticks;) {}
     asm("mov.u32 %0, %%smid;" : "=r"(out[blockIdx.x]));
 }"#;
-    let taken = Mutex::new(BTreeSet::new());
-    subject().on_three_lanes(|_, rig| {
-        let (program, out) = (build(rig, TEXT), rig.zeros::<u32>(GROUPS));
-        let mut own = BTreeSet::new();
-        // Launched directly, then as a graph, then as a graph with a changed node.
-        for ticks in [9000_u32, 9000, 9000, 9000, 9001, 9002] {
-            rig.lane.reset(out, None).unwrap();
-            rig.launch(program, GROUPS * 256, &[output(out, U32), scalar(ticks)]);
-            rig.seal(out, Hashing::AsIs);
-            own.extend(rig.download::<u32>(out, GROUPS));
+    let (program, out) = (build(rig, TEXT), rig.zeros::<u32>(GROUPS));
+    let mut own = BTreeSet::new();
+    // Launched directly, then as a graph, then as a graph with a changed node.
+    for ticks in [9000_u32, 9000, 9000, 9000, 9001, 9002] {
+        rig.lane.reset(out, None).unwrap();
+        rig.launch(program, GROUPS * 256, &[output(out, U32), scalar(ticks)]);
+        rig.seal(out, Hashing::AsIs);
+        own.extend(rig.download::<u32>(out, GROUPS));
+    }
+    own
+}
+
+fn claim(taken: &Mutex<BTreeSet<u32>>, own: &BTreeSet<u32>) {
+    println!("{} multiprocessors", own.len());
+    let mut taken = taken.lock().unwrap();
+    assert!(taken.is_disjoint(own), "{own:?} and {taken:?}");
+    taken.extend(own);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn partitions_are_disjoint_with_and_without_graphs() {
+    let taken = Mutex::default();
+    subject().on_three_lanes(|_, rig| claim(&taken, &multiprocessors(rig)));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn halves_are_disjoint_and_lanes_return_to_their_partitions() {
+    let taken = Mutex::default();
+    subject().on_three_lanes(|lane, rig| {
+        let own = multiprocessors(rig);
+        let moved = rig.lane.programs().run_on_half(true);
+        assert_eq!(moved.is_ok(), lane < 2);
+        if moved.is_ok() {
+            let half = multiprocessors(rig);
+            assert!(half.len() > own.len(), "{half:?} and {own:?}");
+            claim(&taken, &half);
         }
-        println!("{} multiprocessors", own.len());
-        let mut taken = taken.lock().unwrap();
-        assert!(taken.is_disjoint(&own), "{own:?} and {taken:?}");
-        taken.extend(own);
+        rig.lane.programs().run_on_half(false).unwrap();
+        assert_eq!(multiprocessors(rig), own);
     });
 }
 
@@ -103,14 +128,18 @@ fn dynamic_shared_memory_and_deep_stacks_work() {
     __syncthreads();
     x[threadIdx.x] = shared[last - 63 + threadIdx.x];
 }";
-    let mut rig = subject().lane();
-    let image = rig.compile(&cuda("k", TEXT));
-    let (program, limits) = rig.lane.programs().load(&image).unwrap();
-    let (mut values, all) = (noise::<u32>(1, 64), limits.local_memory as u32);
-    let x = rig.upload(&values);
-    rig.launch(program, 64, &[output(x, U32), Binding::Local(all), scalar(all / 4 - 1)]);
-    values.reverse();
-    rig.expect(x, Hashing::AsIs, &values);
+    subject().on_three_lanes(|lane, rig| {
+        let image = rig.compile(&cuda("k", TEXT));
+        let (program, limits) = rig.lane.programs().load(&image).unwrap();
+        let (mut values, all) = (noise::<u32>(1, 64), limits.local_memory as u32);
+        let x = rig.upload(&values);
+        for on_half in [lane < 2, false] {
+            rig.lane.programs().run_on_half(on_half).unwrap();
+            rig.launch(program, 64, &[output(x, U32), Binding::Local(all), scalar(all / 4 - 1)]);
+            values.reverse();
+            rig.expect(x, Hashing::AsIs, &values);
+        }
+    });
 }
 
 #[test]

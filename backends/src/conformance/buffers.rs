@@ -2,6 +2,7 @@
 
 use super::rig::{Subject, noise};
 use crate::lane::Hashing;
+use tercet_core::Element;
 use tercet_policies::ErrorKind;
 
 /// Lengths that are empty, tiny, ragged and too large for any staging area.
@@ -47,6 +48,48 @@ pub(crate) fn reset_gives_a_copy(subject: &Subject) {
         rig.expect(from, Hashing::AsIs, &later);
         rig.lane.free(from);
         rig.lane.free(to);
+    }
+}
+
+/// A lane may prepare for the reset that it expects, whatever then happens to the source.
+pub(crate) fn resets_stay_right_when_they_repeat(subject: &Subject) {
+    const NAN: u32 = 0xffff_ffff;
+    let mut rig = subject.lane();
+    let ragged = [(32 << 10) + 4, (129 << 10) + 64, (1 << 20) + 1, (4 << 20) + 1000 + 15];
+    for len in LENGTHS.into_iter().chain(ragged) {
+        let mut pair = [rig.upload(&noise::<u8>(1, len)), rig.upload(&noise::<u8>(2, len))];
+        for _ in 0..4 {
+            rig.lane.reset(pair[0], None).unwrap();
+            assert!(rig.download::<u8>(pair[0], len) == vec![0; len], "{len} bytes");
+            rig.lane.write(pair[0], 0, &vec![0xff; len]).unwrap();
+            assert!(rig.seal(pair[0], Hashing::AsIs).guard_intact);
+            pair.reverse();
+        }
+        let mut model = vec![0xff; len];
+        for round in 0..9 {
+            let [shadow, base] = pair;
+            rig.lane.reset(shadow, Some(base)).unwrap();
+            assert!(rig.download::<u8>(shadow, len) == model, "{len} bytes, round {round}");
+            let mut fresh = noise::<u8>(round, len);
+            fresh.as_chunks_mut().0.iter_mut().step_by(999).for_each(|it| *it = NAN.to_le_bytes());
+            rig.lane.write(shadow, 0, &fresh).unwrap();
+            let mut seal = |hashing| assert!(rig.seal(shadow, hashing).guard_intact);
+            match round {
+                2 | 3 if len % 4 == 0 => seal(Hashing::Canonical(Element::F32)),
+                4 if len % 4 == 0 => {
+                    [Hashing::AsIs, Hashing::Canonical(Element::F32)].into_iter().for_each(seal);
+                }
+                _ => seal(Hashing::AsIs),
+            }
+            match round {
+                5 => rig.lane.write(shadow, len as u64 / 2, &vec![7; len.min(1)]).unwrap(),
+                6 => rig.lane.reset(shadow, None).unwrap(),
+                _ => {}
+            }
+            model = rig.download(shadow, len);
+            pair.reverse();
+        }
+        pair.into_iter().for_each(|memory| rig.lane.free(memory));
     }
 }
 

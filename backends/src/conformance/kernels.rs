@@ -178,6 +178,23 @@ pub(crate) fn queued_work_runs_in_order(subject: &Subject) {
     ping_pong(&mut subject.lane(), 1, 1500);
 }
 
+/// A lane may make the next shadow's copy while it hashes. That copy must not outlive a launch.
+pub(crate) fn a_copy_has_what_a_kernel_wrote_after_the_last_seal(subject: &Subject) {
+    let mut rig = subject.lane();
+    let (step, mut values) = (rig.build("step_on", STEP), noise::<u32>(1, 20_001));
+    let mut pair = [rig.upload(&values), rig.upload(&values)];
+    for round in 0..6 {
+        let [shadow, base] = pair;
+        rig.lane.reset(shadow, Some(base)).unwrap();
+        rig.expect(shadow, Hashing::AsIs, &values);
+        if round >= 3 {
+            rig.launch(step, values.len(), &[input(base, U32), output(shadow, U32), scalar(round)]);
+            values = stepped(&values, round);
+        }
+        pair.reverse();
+    }
+}
+
 pub(crate) fn three_lanes_run_at_once(subject: &Subject) {
     subject.on_three_lanes(|lane, rig| ping_pong(rig, lane, 200));
 }

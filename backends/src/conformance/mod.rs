@@ -47,6 +47,7 @@ macro_rules! suite {
                 round_trips_at_offsets
                 reset_gives_zeros
                 reset_gives_a_copy
+                resets_stay_right_when_they_repeat
                 freeing_one_buffer_leaves_the_others
                 an_absurd_allocation_is_resources
             ]
@@ -67,6 +68,7 @@ macro_rules! suite {
                 a_buffer_can_be_bound_twice
                 empty_buffers_can_be_bound
                 queued_work_runs_in_order
+                a_copy_has_what_a_kernel_wrote_after_the_last_seal
                 work_group_memory_is_shared_within_a_group
                 nothing_is_fused_field_case_8
                 f32_arithmetic_equals_the_hosts

@@ -119,7 +119,7 @@ impl Backend for Cuda {
                 &helpers,
                 spec.spin,
             )?;
-            Ok(Box::new(Offload::new(queue)?) as Box<dyn Lane>)
+            Ok(Box::new(Offload::new(queue, spec)?) as Box<dyn Lane>)
         };
         places.into_iter().map(lane).collect()
     }

@@ -177,6 +177,12 @@ impl Queue for CudaQueue {
         }
     }
 
+    fn exchange(&mut self, [a, b]: [Memory; 2]) -> Result<(), Failure> {
+        let exchanged = [(a.0, *self.block(b)?), (b.0, *self.block(a)?)];
+        self.buffers.extend(exchanged);
+        Ok(())
+    }
+
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         let start = self.block(memory)?.writable + offset;
         if self.reaches(bytes) {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 const BATCH: usize = 128;
 
 /// How long a lane with a core of its own spins, and one without yields, before it sleeps.
-const SPIN_FOR: Duration = Duration::from_millis(5);
+const SPIN_FOR: Duration = Duration::from_millis(50);
 const YIELD_FOR: Duration = Duration::from_micros(200);
 /// A sleep adds at most this fraction to the wait.
 const SLEEP_DIVISOR: u32 = 32;

@@ -1,4 +1,4 @@
-// BLAKE3 below the root: chunks and parents. The host merges the last few nodes.
+// BLAKE3's compression, for chunks and parents. The host merges the last few nodes.
 
 #define CHUNK_START 1u
 #define CHUNK_END 2u
@@ -46,37 +46,4 @@ FUNCTION void compress(uint *cv, const uint *m, uint chunk, uint len, uint flags
     ROUND(11, 15, 5, 0, 1, 9, 8, 6, 14, 10, 2, 12, 3, 4, 7, 13)
 #pragma unroll
     for (int i = 0; i < 8; i++) cv[i] = v[i] ^ v[i + 8];
-}
-
-FUNCTION void load_block(uint *words, GLOBAL const uint4 *from) {
-#pragma unroll
-    for (int i = 0; i < 4; i++) unpack(words + 4 * i, from[i]);
-}
-
-// Hashes one chunk, after rewriting its NaNs. Each block is hashed while the next is on its way;
-// a longer step costs more in registers and code than it saves. The last may reach into the guard.
-FUNCTION void hash_chunk(uint *cv, GLOBAL uint4 *data, ulong len, uint chunk, uint width, uint one) {
-    GLOBAL uint4 *at = data + (ulong)chunk * 64;
-    int left = (int)min(len - (ulong)chunk * 1024, (ulong)1024);
-    uint m[16], ahead[16];
-    start(cv);
-    load_block(ahead, at);
-#pragma unroll 1
-    for (uint first = CHUNK_START; left > 0; first = 0, left -= 64, at += 4) {
-#pragma unroll
-        for (int i = 0; i < 16; i++) m[i] = ahead[i];
-        if (left > 64) load_block(ahead, at + 4);
-        if (may_hold_nan(m, width)) {
-#pragma unroll 1
-            for (int i = 0; i < 4; i++) rewrite(at + i, width, left - 16 * i);
-            load_block(m, at);
-        }
-        if (left < 64) {
-#pragma unroll
-            for (int i = 0; i < 16; i++) {
-                if (left < 4 * i + 4) m[i] &= (1u << 8 * max(left - 4 * i, 0)) - 1;
-            }
-        }
-        compress(cv, m, chunk, min(left, 64), first | (left <= 64 ? CHUNK_END : 0), one);
-    }
 }

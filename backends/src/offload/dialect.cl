@@ -4,11 +4,12 @@
 typedef unsigned char uchar;
 typedef unsigned int uint;
 #define ulong unsigned long long
-// Room for seven work-groups on a multiprocessor hides the loads' latency.
-#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 7)
+// Room for five work-groups on a multiprocessor hides the loads' latency.
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 5)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
+#define LOCAL
 #define ITEM threadIdx.x
 #define GROUP_ID blockIdx.x
 #define BARRIER() __syncthreads()
@@ -23,6 +24,7 @@ typedef unsigned int uint;
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define SHARED __local
+#define LOCAL __local
 #define ITEM ((uint)get_local_id(0))
 #define GROUP_ID ((uint)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)

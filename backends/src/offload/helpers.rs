@@ -1,6 +1,6 @@
 //! The helper kernels' source, and the numbers that it shares with the host.
 
-use super::plan::{JOBS, MARK_AT, RECORD_LEN, Task};
+use super::plan::{Fill, JOBS, MARK_AT, RECORD_LEN, Task};
 use crate::lane::{GUARD_LEN, NAN_F16, NAN_F32, NAN_F64, guard_byte};
 
 /// Work-items in each work-group of a helper.
@@ -39,6 +39,8 @@ pub(crate) fn helper_source() -> String {
         ("MARK_AT", MARK_AT as u32),
         ("TASK_COPY", Task::Copy as u32),
         ("TASK_CHUNKS", Task::Chunks as u32),
+        ("FILL_ZEROS", Fill::Zeros as u32),
+        ("FILL_COPY", Fill::Copy as u32),
         ("GUARD_LEN", GUARD_LEN as u32),
         ("NAN_F16", NAN_F16.into()),
         ("NAN_F32", NAN_F32),
@@ -51,6 +53,7 @@ pub(crate) fn helper_source() -> String {
         + include_str!("dialect.cl")
         + include_str!("nan.cl")
         + include_str!("blake3.cl")
+        + include_str!("chunks.cl")
         + include_str!("kernels.cl")
         + include_str!("compare.cl")
 }

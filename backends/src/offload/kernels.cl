@@ -21,7 +21,7 @@ KERNEL void tercet_reset(GLOBAL uint4 *to, GLOBAL const uint4 *from, ulong len, 
 
 // `Job` in plan.rs explains the fields.
 typedef struct {
-    uint len_low, len_high, first_group, task, width, count, span, levels, from, to;
+    uint len_low, len_high, first_group, task, width, count, span, levels, from, to, fill;
 } Job;
 
 typedef struct {
@@ -29,22 +29,24 @@ typedef struct {
     uint mark, one;
 } Plan;
 
+#define BUFFERS(n) GLOBAL uint4 *data##n, GLOBAL uint4 *spare##n
 #define TAKE(n)                                                                                    \
-    if (GROUP_ID >= plan.jobs[n].first_group) job = plan.jobs[n], data = data##n;
+    if (GROUP_ID >= plan.jobs[n].first_group) job = plan.jobs[n], data = data##n, spare = spare##n;
 
 // Does one job for each of several buffers. With a mark, each work-group then checks in with a
 // record on the board; without, it leaves its nodes in `nodes` for the next pass.
-KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, GLOBAL uint4 *data0,
-                        GLOBAL uint4 *data1, GLOBAL uint4 *data2, GLOBAL uint4 *data3,
-                        GLOBAL uint4 *data4, GLOBAL uint4 *data5) {
-    // Each level of the tree lies after the one below it. A node is two quads.
-    SHARED uint4 tree[4 * GROUP];
+KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUFFERS(0), BUFFERS(1),
+                        BUFFERS(2), BUFFERS(3), BUFFERS(4), BUFFERS(5)) {
+    // First the stage. Then each level of the tree lies after the one below it; a node is two quads.
+    SHARED uint4 tree[STAGE_ROW * GROUP];
     SHARED uint damaged;
 
     Job job = plan.jobs[0];
-    GLOBAL uint4 *data = data0;
+    GLOBAL uint4 *data = data0, *spare = spare0;
     TAKE(1) TAKE(2) TAKE(3) TAKE(4) TAKE(5)
     uint item = ITEM, group = GROUP_ID - job.first_group;
+    // What a kernel wrote last is still in the cache, so a long buffer is hashed from its end.
+    if (plan.mark == 0) group = (job.count - 1) / job.span - group;
     ulong len = (ulong)job.len_high << 32 | job.len_low;
 
     uint wrong = 0;
@@ -58,12 +60,16 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, GLO
 
     uint count = min(job.count - group * job.span, job.span), input = group * job.span + item;
     uint cv[8];
-    if (item < count) {
+    if (job.task == TASK_CHUNKS) {
+        ulong first = (ulong)(group * job.span) * 64;
+        int own_len = (int)min(len - 16 * first, (ulong)count * 1024);
+        hash_chunks(cv, tree, data + first, spare + (job.fill != 0 ? first : 0), own_len,
+                    group * job.span, job.width, job.fill, plan.one);
+        tree[2 * item] = pack(cv), tree[2 * item + 1] = pack(cv + 4);
+    } else if (item < count) {
         if (job.task == TASK_COPY) {
-            board[job.to + input] = rewrite(data + input, job.width, (int)len - 16 * (int)input);
-        } else if (job.task == TASK_CHUNKS) {
-            hash_chunk(cv, data, len, input, job.width, plan.one);
-            tree[2 * item] = pack(cv), tree[2 * item + 1] = pack(cv + 4);
+            board[job.to + input] =
+                finish_quad(data, spare, input, data[input], (int)len, job.width, job.fill);
         } else {
             GLOBAL const uint4 *node = nodes + 2 * (ulong)(job.from + input);
             tree[2 * item] = node[0], tree[2 * item + 1] = node[1];

@@ -1,10 +1,11 @@
 //! A lane made of a device's queue and the helper kernels.
 
 use super::helpers::RESET_QUADS;
-use super::plan::{JOBS, Job, MOST_LEN, Plan};
+use super::plan::{Fill, JOBS, Job, MOST_LEN, Plan};
+use super::spares::Spares;
 use super::{GROUP, Helper, Queue};
-use crate::Dock;
 use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
+use crate::{Dock, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
 use std::collections::HashMap;
 use tercet_core::{Element, Failure, Range};
@@ -14,6 +15,12 @@ use tercet_voter::{Float, Tolerance};
 /// Enough to fill any device. Each work-item of a comparison then takes several numbers.
 const MOST_COMPARING_GROUPS: u64 = 1 << 14;
 
+/// All lanes' spares together take at most this fraction of the device's memory.
+const SPARES_DIVISOR: u64 = 20;
+
+/// A job, its buffer, and the spare that it fills.
+type Sealing = (Job, Memory, Option<Memory>);
+
 /// The lane that a [`Queue`] becomes.
 pub(crate) struct Offload<Q> {
     queue: Q,
@@ -22,6 +29,7 @@ pub(crate) struct Offload<Q> {
     /// Nodes of the tree between passes. It grows with the buffers, so sealing never allocates.
     scratch: Memory,
     scratch_len: u64,
+    spares: Spares,
 }
 
 fn bind(memory: Memory, writable: bool) -> Binding<'static> {
@@ -32,11 +40,54 @@ fn misuse(message: &str) -> Failure {
     Failure::new(ErrorKind::Internal, Blame::Runtime, message)
 }
 
+fn allocate_guarded(queue: &mut impl Queue, len: u64) -> Result<Memory, Failure> {
+    let memory = queue.allocate(len + GUARD_LEN as u64)?;
+    let guard: [u8; GUARD_LEN] = std::array::from_fn(guard_byte);
+    queue.write(memory, len, &guard).inspect_err(|_| queue.free(memory))?;
+    Ok(memory)
+}
+
+fn is_lack_of_room(failure: &Failure) -> bool {
+    failure.kind == ErrorKind::Resources && !failure.fatal
+}
+
 impl<Q: Queue> Offload<Q> {
-    pub fn new(mut queue: Q) -> Result<Self, Failure> {
+    pub fn new(mut queue: Q, spec: &WorkerSpec) -> Result<Self, Failure> {
         let scratch_len = GUARD_LEN as u64;
         let scratch = queue.allocate(scratch_len)?;
-        Ok(Self { queue, lens: HashMap::new(), scratch, scratch_len })
+        let spares = Spares::new(spec.offer.memory / SPARES_DIVISOR / u64::from(spec.lanes.max(1)));
+        Ok(Self { queue, lens: HashMap::new(), scratch, scratch_len, spares })
+    }
+
+    /// Makes a buffer, and the scratch memory that hashing it needs.
+    fn make(&mut self, len: u64) -> Result<Memory, Failure> {
+        let scratch_len = Job::scratch_len(len);
+        if scratch_len > self.scratch_len {
+            let larger = self.queue.allocate(scratch_len)?;
+            self.queue.free(std::mem::replace(&mut self.scratch, larger));
+            self.scratch_len = scratch_len;
+        }
+        allocate_guarded(&mut self.queue, len)
+    }
+
+    fn will_change(&mut self, memory: Memory) -> Result<(), Failure> {
+        self.len(memory).map(|len| self.spares.changed(memory, len))
+    }
+
+    /// The spare to fill while `seal`'s buffer is hashed, and with what.
+    fn spare_for(&mut self, seal: &Seal, len: u64) -> Result<Option<(Memory, Fill)>, Failure> {
+        match seal.hashing {
+            Hashing::Skip => return Ok(None),
+            Hashing::AsIs => {}
+            Hashing::Canonical(_) => self.spares.changed(seal.memory, len),
+        }
+        let Some(fill) = self.spares.hashing(seal.memory, len) else { return Ok(None) };
+        let spare =
+            self.spares.get_or_make(len, || match allocate_guarded(&mut self.queue, len) {
+                Err(failure) if is_lack_of_room(&failure) => Ok(None),
+                made => made.map(Some),
+            })?;
+        Ok(spare.map(|spare| (spare, fill)))
     }
 
     fn len(&self, memory: Memory) -> Result<u64, Failure> {
@@ -48,15 +99,15 @@ impl<Q: Queue> Offload<Q> {
         fits.then_some(()).ok_or_else(|| misuse("a transfer goes past the buffer's end"))
     }
 
-    fn queue_jobs(&mut self, jobs: &[(Memory, Job)], mark: u32) -> Result<Plan, Failure> {
-        let plan = Plan::new(jobs.iter().map(|(_, job)| *job).collect());
+    fn queue_jobs(&mut self, jobs: &[Sealing], mark: u32) -> Result<Plan, Failure> {
+        let plan = Plan::new(jobs.iter().map(|(job, ..)| *job).collect());
         let words = plan.words(mark);
-        let mut args = [bind(self.scratch, true); 3 + JOBS];
+        let mut args = [bind(self.scratch, true); 3 + 2 * JOBS];
         let [board, _, layout, buffers @ ..] = &mut args;
         *board = bind(self.queue.board(), true);
         *layout = Binding::Struct(bytemuck::cast_slice(&words));
-        for (arg, (memory, job)) in buffers.iter_mut().zip(jobs) {
-            *arg = bind(*memory, job.rewrites());
+        for (args, &(job, memory, spare)) in buffers.as_chunks_mut().0.iter_mut().zip(jobs) {
+            *args = [bind(memory, job.rewrites()), bind(spare.unwrap_or(self.scratch), true)];
         }
         self.queue.help(Helper::Seal, plan.groups, &args)?;
         Ok(plan)
@@ -67,19 +118,22 @@ impl<Q: Queue> Offload<Q> {
         let mut jobs: SmallVec<[_; JOBS]> = smallvec![];
         let mut scratch_taken = false;
         for seal in seals.iter().take(JOBS) {
-            let (passes, last) = Job::plan(self.len(seal.memory)?, seal.hashing);
-            if !passes.is_empty() && std::mem::replace(&mut scratch_taken, true) {
+            let len = self.len(seal.memory)?;
+            let needs_scratch = seal.hashing != Hashing::Skip && Job::scratch_len(len) > 0;
+            if needs_scratch && std::mem::replace(&mut scratch_taken, true) {
                 break;
             }
+            let (spare, fill) = self.spare_for(seal, len)?.unzip();
+            let (passes, last) = Job::plan(len, seal.hashing, fill);
             for pass in passes {
-                self.queue_jobs(&[(seal.memory, pass)], 0)?;
+                self.queue_jobs(&[(pass, seal.memory, spare)], 0)?;
             }
-            jobs.push((seal.memory, last));
+            jobs.push((last, seal.memory, spare));
         }
         let sealed = jobs.len();
         if jobs.is_empty() {
             // With nothing to seal there is still queued work to wait for.
-            jobs.push((self.scratch, Job::plan(0, Hashing::Skip).1));
+            jobs.push((Job::plan(0, Hashing::Skip, None).1, self.scratch, None));
         }
         let mark = self.queue.fresh_mark();
         let plan = self.queue_jobs(&jobs, mark)?;
@@ -94,6 +148,9 @@ impl<Q: Queue> Offload<Q> {
                 seal.digest = digest;
             }
         }
+        for (_, memory, _) in jobs.iter().filter(|(.., spare)| spare.is_some()) {
+            self.spares.filled(self.len(*memory)?);
+        }
         Ok(sealed)
     }
 }
@@ -107,27 +164,28 @@ impl<Q: Queue> Lane for Offload<Q> {
         if len > MOST_LEN {
             return Err(Failure::resources(format!("no device holds a buffer of {len} bytes")));
         }
-        let scratch_len = Job::scratch_len(len);
-        if scratch_len > self.scratch_len {
-            let larger = self.queue.allocate(scratch_len)?;
-            self.queue.free(std::mem::replace(&mut self.scratch, larger));
-            self.scratch_len = scratch_len;
-        }
-        let memory = self.queue.allocate(len + GUARD_LEN as u64)?;
-        let guard: [u8; GUARD_LEN] = std::array::from_fn(guard_byte);
-        self.queue.write(memory, len, &guard).inspect_err(|_| self.queue.free(memory))?;
+        let memory = match self.make(len) {
+            Err(failure) if is_lack_of_room(&failure) => {
+                self.spares.take_all().for_each(|spare| self.queue.free(spare));
+                self.make(len)
+            }
+            made => made,
+        }?;
         self.lens.insert(memory, len);
+        self.spares.allocated(len);
         Ok(memory)
     }
 
     fn free(&mut self, memory: Memory) {
-        if self.lens.remove(&memory).is_some() {
+        if let Some(len) = self.lens.remove(&memory) {
+            self.spares.freed(memory, len).into_iter().for_each(|spare| self.queue.free(spare));
             self.queue.free(memory);
         }
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         self.check_span(memory, offset, bytes.len())?;
+        self.will_change(memory)?;
         if bytes.is_empty() { Ok(()) } else { self.queue.write(memory, offset, bytes) }
     }
 
@@ -145,6 +203,9 @@ impl<Q: Queue> Lane for Offload<Q> {
         if from.is_some() && self.len(source)? != len {
             return Err(misuse("a copy between buffers of different lengths"));
         }
+        if let Some(spare) = self.spares.reset(memory, from, len) {
+            return self.queue.exchange([memory, spare]);
+        }
         let groups = len.div_ceil((GROUP * RESET_QUADS * 16).into()).max(1) as u32;
         let [len, copy] = [len.into(), u32::from(from.is_some()).into()].map(Binding::Scalar);
         self.queue.help(
@@ -160,6 +221,13 @@ impl<Q: Queue> Lane for Offload<Q> {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        for arg in args {
+            if let Binding::Buffer { memory, writable, .. } = *arg
+                && (writable || !self.queue.protects_inputs())
+            {
+                self.will_change(memory)?;
+            }
+        }
         self.queue.launch(program, range, args)
     }
 

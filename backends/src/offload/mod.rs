@@ -4,6 +4,7 @@
 mod helpers;
 mod lane;
 mod plan;
+mod spares;
 
 pub(crate) use helpers::{GROUP, Helper, helper_source};
 pub(crate) use lane::Offload;
@@ -25,6 +26,9 @@ pub(crate) trait Queue: Send {
 
     /// Queued work may still use the memory.
     fn free(&mut self, memory: Memory);
+
+    /// Makes each of two names stand for the other's memory. Work already queued is not affected.
+    fn exchange(&mut self, pair: [Memory; 2]) -> Result<(), Failure>;
 
     /// `bytes` is never empty.
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure>;

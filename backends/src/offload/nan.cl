@@ -12,9 +12,9 @@ FUNCTION uint canonical_word(uint bits, uint width, int left) {
 
 FUNCTION bool is_nan_f64(uint low, uint high) { return (high << 1 | (low != 0)) > 0xffe00000u; }
 
-// Rewrites the 16 bytes at `place`, and returns them.
-FUNCTION uint4 rewrite(GLOBAL uint4 *place, uint width, int left) {
-    uint4 was = *place, now = was;
+// Rewrites the 16 bytes at `place`, which are `was`, and returns them.
+FUNCTION uint4 rewrite(GLOBAL uint4 *place, uint4 was, uint width, int left) {
+    uint4 now = was;
     if (width == 8) {
         if (left >= 8 && is_nan_f64(was.x, was.y)) now.x = (uint)NAN_F64, now.y = NAN_F64 >> 32;
         if (left >= 16 && is_nan_f64(was.z, was.w)) now.z = (uint)NAN_F64, now.w = NAN_F64 >> 32;
@@ -26,22 +26,22 @@ FUNCTION uint4 rewrite(GLOBAL uint4 *place, uint width, int left) {
     return now;
 }
 
-// Whether a block may hold a NaN. It never misses one.
+// Whether 32 words may hold a NaN. It never misses one.
 FUNCTION bool may_hold_nan(const uint *words, uint width) {
     uint seen = 0;
     if (width == 4) {
 #pragma unroll
-        for (int i = 0; i < 16; i++) seen = max(seen, words[i] << 1);
+        for (int i = 0; i < 32; i++) seen = max(seen, words[i] << 1);
         return seen > 0xff000000u;
     }
     if (width == 8) {
 #pragma unroll
-        for (int i = 1; i < 16; i += 2) seen = max(seen, words[i] << 1);
+        for (int i = 1; i < 32; i += 2) seen = max(seen, words[i] << 1);
         return seen >= 0xffe00000u;
     }
     if (width == 2) {
 #pragma unroll
-        for (int i = 0; i < 16; i++) seen |= (words[i] & 0x7fff7fffu) + 0x03ff03ffu;
+        for (int i = 0; i < 32; i++) seen |= (words[i] & 0x7fff7fffu) + 0x03ff03ffu;
     }
     return (seen & 0x80008000u) != 0;
 }

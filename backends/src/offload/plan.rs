@@ -47,6 +47,14 @@ pub(super) enum Task {
     Nodes,
 }
 
+/// What a job that reads its buffer also writes to a spare of the same length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fill {
+    Zeros = 1,
+    /// The bytes as they are hashed.
+    Copy,
+}
+
 /// What one launch does for one buffer.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Job {
@@ -64,16 +72,17 @@ pub(super) struct Job {
     from: u32,
     /// The first node written; for a copy, its place on the board, in 16-byte units.
     to: u32,
+    fill: Option<Fill>,
 }
 
 impl Job {
     /// The passes that come first, one launch each, and the job that writes records.
-    pub fn plan(len: u64, hashing: Hashing) -> (SmallVec<[Self; 3]>, Self) {
+    pub fn plan(len: u64, hashing: Hashing, fill: Option<Fill>) -> (SmallVec<[Self; 3]>, Self) {
         let width = match hashing {
             Hashing::Canonical(element) => element.float().map_or(0, |float| float.size()),
             Hashing::Skip | Hashing::AsIs => 0,
         };
-        let mut job = Self { len, width, span: GROUP, ..Self::default() };
+        let mut job = Self { len, width, span: GROUP, fill, ..Self::default() };
         let mut passes = SmallVec::new();
         if hashing == Hashing::Skip {
             return (passes, job);
@@ -96,7 +105,7 @@ impl Job {
 
     /// Bytes of scratch memory that hashing `len` bytes needs.
     pub fn scratch_len(len: u64) -> u64 {
-        u64::from(Self::plan(len, Hashing::AsIs).1.to) * size_of::<ChainingValue>() as u64
+        u64::from(Self::plan(len, Hashing::AsIs, None).1.to) * size_of::<ChainingValue>() as u64
     }
 
     /// Whether it writes to its buffer.
@@ -153,16 +162,17 @@ impl Plan {
     }
 
     /// The kernel's `Plan`. With a `mark` of 0 it writes nodes, not records.
-    pub fn words(&self, mark: u32) -> SmallVec<[u32; 64]> {
+    pub fn words(&self, mark: u32) -> SmallVec<[u32; 96]> {
         let mut words = SmallVec::new();
         let mut first_group = 0;
         for at in 0..JOBS {
             // An unused job starts after the last work-group, so none takes it.
             let used = self.jobs.get(at);
-            let Job { len, task, width, count, span, levels, from, to } =
+            let Job { len, task, width, count, span, levels, from, to, fill } =
                 used.copied().unwrap_or_default();
             words.extend_from_slice(&[len as u32, (len >> 32) as u32, first_group, task as u32]);
             words.extend_from_slice(&[width, count, span, levels, from, to]);
+            words.push(fill.map_or(0, |fill| fill as u32));
             first_group += used.map_or(0, Job::groups);
         }
         words.extend_from_slice(&[mark, 1]);

@@ -92,7 +92,7 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
         let stream = Stream::new(shared.clone())?;
         Ok(match &helpers {
-            Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?)?),
+            Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
             None => Box::new(OnHost {
                 stream,
                 cores: Cores::new(spec.cores.len() / spec.lanes as usize)?,

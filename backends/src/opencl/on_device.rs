@@ -55,6 +55,10 @@ impl Queue for OnDevice {
         self.stream.free(memory);
     }
 
+    fn exchange(&mut self, pair: [Memory; 2]) -> Result<(), Failure> {
+        self.stream.exchange(pair)
+    }
+
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         self.stream.write(memory, offset, bytes)
     }

@@ -136,6 +136,15 @@ impl Stream {
         })
     }
 
+    /// `a` is not `b`.
+    pub fn exchange(&mut self, [a, b]: [Memory; 2]) -> Result<(), Failure> {
+        let [Some(a), Some(b)] = self.buffers.0.get_disjoint_mut([&a, &b]) else {
+            return Err(Failure::invalid("the lane has no such buffer"));
+        };
+        std::mem::swap(a, b);
+        Ok(())
+    }
+
     pub fn free(&mut self, memory: Memory) {
         self.buffers.0.remove(&memory);
     }

@@ -1,0 +1,90 @@
+// Hashes a work-group's chunks, one for each work-item, and rewrites their NaNs on the way.
+//
+// Memory is quick only for whole lines of 128 bytes. So in each of eight steps the work-group
+// fetches one line of every chunk, with eight neighbours sharing a line, and hands them out through
+// the stage. Each step is hashed while the next is on its way.
+
+// In quads. The ninth of each row keeps neighbours' rows in different banks.
+#define STAGE_ROW 9u
+// In quads, from one of a work-item's eight fetches to the next.
+#define FETCH_GAP (GROUP / 8 * 64)
+
+// Writes a quad, or as much of it as `left` allows.
+FUNCTION void put(GLOBAL uint4 *place, uint4 quad, int left) {
+    if (left >= 16) *place = quad;
+#pragma unroll 1
+    for (int i = 0; left < 16 && i < left; i++) {
+        uint word = i < 4 ? quad.x : i < 8 ? quad.y : i < 12 ? quad.z : quad.w;
+        ((GLOBAL uchar *)place)[i] = (uchar)(word >> 8 * (i & 3));
+    }
+}
+
+// Rewrites the quad at `at`, and fills the spare's. The last may reach into the guard.
+FUNCTION uint4 finish_quad(GLOBAL uint4 *data, GLOBAL uint4 *spare, uint at, uint4 was, int len,
+                           uint width, uint fill) {
+    int left = len - 16 * (int)at;
+    uint4 now = rewrite(data + at, was, width, left);
+    if (fill != 0) put(spare + at, fill == FILL_COPY ? now : QUAD(0u, 0u, 0u, 0u), left);
+    return now;
+}
+
+FUNCTION uint keep_bytes(uint word, int left) {
+    return left >= 4 ? word : word & ((1u << 8 * max(left, 0)) - 1);
+}
+
+FUNCTION void fetch(uint *words, GLOBAL const uint4 *data, int at, int len) {
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        if (len - 16 * at > 16 * i * (int)FETCH_GAP) unpack(words + 4 * i, (data + at)[i * FETCH_GAP]);
+    }
+}
+
+// `data` and `spare` point at the work-group's own `len` bytes, and `chunk` numbers its first.
+FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL uint4 *data, GLOBAL uint4 *spare,
+                          int len, uint chunk, uint width, uint fill, uint one) {
+    int item = ITEM, at = item / 8 * 64 + item % 8, left = min(len - 1024 * item, 1024);
+    int ragged_step = len % 64 != 0 ? len % 1024 / 128 : -1;
+    LOCAL uint4 *fetched = stage + item / 8 * STAGE_ROW + item % 8;
+    uint ahead[32] = {0};
+    start(cv);
+    fetch(ahead, data, at, len);
+#pragma unroll 1
+    for (int step = 0; step < 8; step++, at += 8) {
+#pragma unroll
+        for (int i = 0; i < 8; i++) fetched[i * GROUP / 8 * STAGE_ROW] = pack(ahead + 4 * i);
+        if (fill == FILL_COPY) {
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                if (len / 16 - at > i * (int)FETCH_GAP) (spare + at)[i * FETCH_GAP] = pack(ahead + 4 * i);
+            }
+        } else if (fill == FILL_ZEROS) {
+            // Zeros need not follow the lines, and go quicker in one run.
+            int to = step * 8 * GROUP + item;
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                if (len / 16 - to > i * (int)GROUP) (spare + to)[i * GROUP] = QUAD(0u, 0u, 0u, 0u);
+            }
+        }
+        bool is_unusual = may_hold_nan(ahead, width) || step == ragged_step;
+        if (step < 7) fetch(ahead, data, at + 8, len);
+        if (is_unusual) {
+#pragma unroll 1
+            for (int i = 0; i < 8; i++) {
+                LOCAL uint4 *own = fetched + i * GROUP / 8 * STAGE_ROW;
+                int quad = at + i * FETCH_GAP, rest = len - 16 * quad;
+                uint4 now = finish_quad(data, spare, quad, *own, len, width, fill);
+                *own = QUAD(keep_bytes(now.x, rest), keep_bytes(now.y, rest - 4),
+                            keep_bytes(now.z, rest - 8), keep_bytes(now.w, rest - 12));
+            }
+        }
+        BARRIER();
+#pragma unroll 1
+        for (int block = 0; block < 2 && left > 0; block++, left -= 64) {
+            uint m[16], flags = (step + block == 0 ? CHUNK_START : 0) | (left <= 64 ? CHUNK_END : 0);
+#pragma unroll
+            for (int i = 0; i < 4; i++) unpack(m + 4 * i, stage[item * STAGE_ROW + 4 * block + i]);
+            compress(cv, m, chunk + item, min(left, 64), flags, one);
+        }
+        BARRIER();
+    }
+}

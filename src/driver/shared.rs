@@ -187,7 +187,7 @@ impl Shared {
         until: Duration,
         mut step: impl FnMut(&mut Driver, Duration, Option<&Waker>) -> Option<T>,
     ) -> T {
-        let (mut leading, mut spinner, mut parker) = (false, Spinner::new(self.spin), None);
+        let (mut leading, mut spinner, mut parker) = (false, Spinner::expectant(self.spin), None);
         loop {
             let mut driver = self.lock();
             let now = self.now();
@@ -201,7 +201,7 @@ impl Shared {
             if result.is_none() && (driver.is_stirring(now) || !self.dropped.is_empty()) {
                 self.pump(&mut driver, now);
                 result = step(&mut driver, now, waker);
-                spinner = Spinner::new(self.spin);
+                spinner = Spinner::expectant(self.spin);
             }
             if let Some(result) = result {
                 driver.watch.has_leader &= !leading;

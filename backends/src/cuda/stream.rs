@@ -14,10 +14,10 @@ use std::time::{Duration, Instant};
 const BATCH: usize = 128;
 
 /// How long a lane with a core of its own spins, and one without yields, before it sleeps.
-const SPIN_FOR: Duration = Duration::from_millis(50);
+const SPIN_FOR: Duration = Duration::from_millis(20);
 const YIELD_FOR: Duration = Duration::from_micros(200);
 /// A sleep adds at most this fraction to the wait.
-const SLEEP_DIVISOR: u32 = 32;
+const SLEEP_DIVISOR: u32 = 128;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// How often the driver is asked for faults while the lane watches memory.
 const QUERY_EVERY: Duration = Duration::from_micros(250);

@@ -105,6 +105,13 @@ impl Spinner {
         }
     }
 
+    /// For a thread that is owed an answer. Being woken takes some 50 µs, so with a core to itself
+    /// it stays awake until that no longer matters.
+    pub fn expectant(own_core: bool) -> Self {
+        let spinner = Self::new(own_core);
+        if own_core { Self { yield_for: Duration::from_millis(20), ..spinner } } else { spinner }
+    }
+
     /// Whether it is still too early to sleep.
     pub fn is_patient(&self) -> bool {
         self.began.elapsed() < self.yield_for

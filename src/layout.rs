@@ -213,8 +213,6 @@ impl Layout {
                 );
                 let partitioned = most_partitions as usize >= split;
                 let share = if partitioned { Share::Partition } else { Share::Shared };
-                let first = self.topology.lanes.len() as u32;
-                self.topology.halves.extend(partitioned.then_some([first, first + 1].map(LaneId)));
                 self.add_worker(
                     spec(split, partitioned, Vec::new(), split),
                     0,
@@ -231,6 +229,8 @@ impl Layout {
         lanes: impl IntoIterator<Item = (String, Share)>,
     ) {
         let (topology, offer) = (&mut self.topology, &spec.offer);
+        let first = topology.lanes.len() as u32;
+        topology.halves.extend(spec.has_halves().then_some([first, first + 1].map(LaneId)));
         let known = topology.devices.iter().position(|device| device.name == offer.id);
         let device = known.unwrap_or(topology.devices.len());
         match topology.devices.get_mut(device) {

@@ -22,8 +22,7 @@ pub enum Division {
     /// One worker per lane, each confined to its own cores where there are enough.
     Workers,
     /// One worker for all lanes. Up to `most_partitions` of them get disjoint compute units;
-    /// more than that share the whole device. Of three or more partitions, the first two can also
-    /// run on a half of the device each.
+    /// more than that share the whole device.
     Queues {
         /// 1 if the driver has no partitions.
         most_partitions: u32,
@@ -117,4 +116,11 @@ pub struct WorkerSpec {
     pub spin: bool,
     /// Where it keeps what it compiles.
     pub cache: Cache,
+}
+
+impl WorkerSpec {
+    /// Whether its first two lanes can also run on half of the device each.
+    pub fn has_halves(&self) -> bool {
+        self.partitioned && self.lanes > 2
+    }
 }

@@ -102,8 +102,7 @@ impl Backend for Cuda {
             let compiling =
                 std::thread::Builder::new().spawn_scoped(scope, || compiler.helper_image());
             let places = device.places(spec.lanes, spec.partitioned).and_then(|own| {
-                let has_halves = spec.partitioned && spec.lanes > 2;
-                Ok((own, if has_halves { device.places(2, true)? } else { Vec::new() }))
+                Ok((own, if spec.has_halves() { device.places(2, true)? } else { Vec::new() }))
             });
             let helpers = compiling.ok().and_then(|thread| thread.join().ok());
             (places, helpers.unwrap_or_else(|| compiler.helper_image()))

@@ -4,8 +4,8 @@
 typedef unsigned char uchar;
 typedef unsigned int uint;
 #define ulong unsigned long long
-// Room for five work-groups on a multiprocessor hides the loads' latency.
-#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 5)
+// Room for four work-groups on a multiprocessor hides the loads' latency.
+#define KERNEL extern "C" __global__ __launch_bounds__(GROUP, 4)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__

@@ -1,14 +1,16 @@
 use crate::driver::{Clerk, Owner, Setup};
 use crate::event::{Event, Listener};
 use crate::filter::{BACKENDS, Filter};
-use crate::layout::{Cores, Layout};
+use crate::layout::Cores;
 use crate::monitoring::{OnBeat, Sources};
 use crate::selection::{self, Selection, Selector};
+use crate::survey::Survey;
 use crate::{Candidate, Error, Ledger, Result, Runtime};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tercet_backends::Cache;
-use tercet_policies::Policy;
+use tercet_backends::{Cache, Worker};
+use tercet_policies::{Blame, ErrorKind, Policy};
 
 /// The most virtual devices. Each may become a process.
 const MOST_VIRTUAL_DEVICES: usize = 64;
@@ -27,6 +29,7 @@ enum State {
 pub struct Builder {
     pub(crate) policy: Policy,
     devices: Option<String>,
+    nats: Option<String>,
     state: State,
     cache: Option<Cache>,
     selector: Option<Result<Selector>>,
@@ -49,6 +52,13 @@ impl Builder {
     /// `TERCET_DEVICES`, or else all.
     pub fn devices(self, filter: &str) -> Self {
         Self { devices: Some(filter.into()), ..self }
+    }
+
+    /// Uses the lanes of the agents at these NATS brokers, separated by commas, in place of this
+    /// host's. The default is `TERCET_NATS`, or else the policy's `[nats] servers`; `""` is none.
+    /// It needs the `nats` feature.
+    pub fn nats(self, addresses: &str) -> Self {
+        Self { nats: Some(addresses.into()), ..self }
     }
 
     /// Ranks the devices that pass the filter, for each kernel: the highest score first. Tercet's
@@ -131,58 +141,115 @@ impl Builder {
 
     /// Finds the devices, and reads the ledger and the cards' health.
     /// Workers start when a kernel is loaded.
-    pub fn open(self) -> Result<Runtime> {
-        let Self { policy, virtual_devices, listener, on_beat, .. } = self;
-        policy.validate_for(BACKENDS)?;
+    pub fn open(mut self) -> Result<Runtime> {
+        let brokers = self.brokers()?;
+        #[cfg(feature = "nats")]
+        let access = crate::remote::Access::new(&brokers, &self.policy.nats)?;
+        let is_local =
+            brokers.is_empty() || self.policy.nats.local || self.virtual_devices.is_some();
+        let clerk = self.ledger().map(|(ledger, named)| Clerk::open(ledger, named)).transpose()?;
+        let (survey, probes) = self.survey(|_| is_local)?;
+        let split = self.policy.lanes_per_device();
+        let mut layout = survey.layout(split);
+        #[cfg(feature = "nats")]
+        let joined = access.map(|access| crate::remote::join(access, &self.policy, &mut layout));
+        #[cfg(feature = "nats")]
+        let joined = joined.transpose()?;
+        layout.check_not_empty()?;
+        layout.selection = Arc::new(Selection::new(self.selector.take().transpose()?));
+        let spin = survey.cores.usable > split.max(self.virtual_devices.unwrap_or(0));
+        let sources = Some(self.sources());
+        let Self { policy, listener, on_beat, interrupt, .. } = self;
+        let setup =
+            Setup { policy, layout, spin, clerk, listener, on_beat, interrupt, sources, probes };
+        let runtime = Runtime(Arc::new(Owner::start(setup)?));
+        #[cfg(feature = "nats")]
+        joined.into_iter().try_for_each(|joined| joined.follow(&runtime.0.shared))?;
+        #[cfg(feature = "inject")]
+        self.faults.into_iter().try_for_each(|fault| runtime.inject(fault))?;
+        Ok(runtime)
+    }
+
+    /// Offers the devices to other hosts' runtimes, as the agent with this name. Of the policy it
+    /// takes `[nats]` and `[workers]`; clients bring their own.
+    #[cfg(feature = "nats")]
+    pub fn agent(mut self, name: &str, caps: crate::Caps) -> Result<crate::Agent> {
+        tercet_policies::check_agent_name(name).map_err(Error::invalid)?;
+        let access = crate::remote::Access::new(&self.brokers()?, &self.policy.nats)?;
+        let access = access.ok_or_else(|| Error::invalid("an agent needs a broker's address"))?;
+        // A closure cannot leave its program.
+        let (survey, probes) = self.survey(|backend| backend != "rust")?;
+        let (sources, ledger) = (self.sources(), self.ledger().map(|(ledger, _)| ledger));
+        crate::Agent::start(
+            name,
+            caps,
+            access,
+            crate::remote::Estate { survey, sources, ledger },
+            probes,
+        )
+    }
+
+    /// The brokers' addresses, once the policy has been found sound.
+    fn brokers(&self) -> Result<String> {
+        self.policy.validate_for(BACKENDS)?;
+        let brokers = self.nats.clone().or_else(|| text_from_environment("TERCET_NATS"));
+        let brokers =
+            brokers.unwrap_or_else(|| self.policy.nats.servers.join(",")).trim().to_owned();
+        if !brokers.is_empty() && !cfg!(feature = "nats") {
+            let message = "brokers are named, and this build lacks the `nats` feature";
+            return Err(Error::of(ErrorKind::Unsupported, Blame::Caller, message));
+        }
+        Ok(brokers)
+    }
+
+    /// With whether the user named it.
+    fn ledger(&self) -> Option<(Ledger, bool)> {
+        let (dir, named) = match &self.state {
+            State::Named(dir) => (dir.clone(), true),
+            State::Usual => Ledger::named_dir()
+                .map(|dir| (dir, true))
+                .or_else(|| Some((Ledger::default_dir()?, false)))?,
+            State::Nowhere => return None,
+        };
+        Some((Ledger::at(dir), named))
+    }
+
+    fn sources(&self) -> Sources {
+        let Sources { nvml, root } = self.sources.clone();
+        Sources {
+            nvml: nvml.or_else(|| from_environment("TERCET_NVML").map(Into::into)),
+            root: root.or_else(|| from_environment("TERCET_SYSROOT").map(Into::into)),
+        }
+    }
+
+    /// Asks the `wanted` backends for their devices. The probes have yet to be reaped.
+    fn survey(&mut self, wanted: impl Fn(&str) -> bool) -> Result<(Survey, Vec<Worker>)> {
+        let Self { policy, virtual_devices, .. } = &*self;
         tercet_backends::check_worker_program()?;
         if virtual_devices.is_some_and(|count| !(1..=MOST_VIRTUAL_DEVICES).contains(&count)) {
             return Err(Error::invalid(format!(
                 "there can be 1 to {MOST_VIRTUAL_DEVICES} virtual devices"
             )));
         }
-        let from_environment = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let filter = self
-            .devices
-            .or_else(|| Some(from_environment("TERCET_DEVICES")?.to_string_lossy().into()));
+        let filter = self.devices.clone().or_else(|| text_from_environment("TERCET_DEVICES"));
         let filter = Filter::parse(&filter.unwrap_or_default())?;
-        let sources = Some(Sources {
-            nvml: self.sources.nvml.or_else(|| from_environment("TERCET_NVML").map(Into::into)),
-            root: self.sources.root.or_else(|| from_environment("TERCET_SYSROOT").map(Into::into)),
-        });
-        let ledger = match self.state {
-            State::Named(dir) => Some((dir, true)),
-            State::Usual => Ledger::named_dir()
-                .map(|dir| (dir, true))
-                .or_else(|| Some((Ledger::default_dir()?, false))),
-            State::Nowhere => None,
-        };
-        let clerk = ledger.map(|(dir, named)| Clerk::open(Ledger::at(dir), named)).transpose()?;
-
         let cores = Cores::new(tercet_backends::Footing::secure(&policy.workers)?);
-        let (mut probes, split) = (Vec::new(), policy.lanes_per_device());
+        let mut probes = Vec::new();
         let findings = tercet_backends::probe(
-            |name| filter.may_admit(name),
+            |name| wanted(name) && filter.may_admit(name),
             policy.workers.start,
-            |p| probes.push(p),
+            |probe| probes.push(probe),
         );
-        let cache = self.cache.unwrap_or_else(Cache::usual);
-        let mut layout = Layout::new(findings, &filter, virtual_devices, split, &cores, cache);
-        layout.check_not_empty()?;
-        layout.selection = Arc::new(Selection::new(self.selector.transpose()?));
-        let spin = cores.usable > split.max(virtual_devices.unwrap_or(0));
-        let runtime = Runtime(Arc::new(Owner::start(Setup {
-            policy,
-            layout,
-            spin,
-            clerk,
-            listener,
-            on_beat,
-            interrupt: self.interrupt,
-            sources,
-            probes,
-        })?));
-        #[cfg(feature = "inject")]
-        self.faults.into_iter().try_for_each(|fault| runtime.inject(fault))?;
-        Ok(runtime)
+        let (virtual_devices, cache) =
+            (*virtual_devices, self.cache.take().unwrap_or_else(Cache::usual));
+        Ok((Survey { findings, filter, virtual_devices, cores, cache }, probes))
     }
+}
+
+fn from_environment(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn text_from_environment(name: &str) -> Option<String> {
+    from_environment(name).map(|value| value.to_string_lossy().into())
 }

@@ -54,6 +54,8 @@ pub enum Event {
     HeartbeatFailed { message: String },
     /// An agent joined, or came back, after the runtime had opened.
     AgentJoined { name: String },
+    /// Something is wrong with a broker or an agent. Each message is given once.
+    Network { message: String },
     /// The listener fell behind, and missed this many events.
     Missed { count: u64 },
 }

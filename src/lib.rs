@@ -46,12 +46,15 @@ mod limits;
 mod monitoring;
 mod pieces;
 mod receipt;
+#[cfg(feature = "nats")]
+mod remote;
 pub mod report;
 mod runtime;
 mod selection;
 mod solo;
 mod source;
 mod spares;
+mod survey;
 mod verify;
 
 pub use buffer::{Buffer, Operand, RawBuffer, Scratch};
@@ -69,6 +72,8 @@ pub use launch::{Launch, Outputs, Sequence};
 pub use ledger::{Ledger, LedgerError};
 pub use limits::LaneLimits;
 pub use receipt::Receipt;
+#[cfg(feature = "nats")]
+pub use remote::{Agent, Caps};
 pub use runtime::Runtime;
 pub use selection::{Candidate, Rank};
 pub use source::Source;

@@ -1,9 +1,12 @@
 //! Ids of devices and lanes, as a user types them.
 
-use tercet::BACKENDS;
+use tercet::policy::check_agent_name;
+use tercet::{BACKENDS, split_id};
 
 pub fn device_of(id: &str) -> &str {
-    id.split_once('/').map_or(id, |(device, _)| device)
+    let own = split_id(id).1;
+    let lane = own.find('/').map_or(0, |at| own.len() - at);
+    id.get(..id.len() - lane).unwrap_or(id)
 }
 
 pub fn virtual_index(device: &str) -> Option<u16> {
@@ -17,7 +20,19 @@ fn number(text: &str) -> Option<u16> {
 
 /// Also takes a UUID as `nvidia-smi` prints it.
 pub fn parse_id(text: &str) -> Result<String, String> {
-    let id = text.trim().to_lowercase();
+    match split_id(text.trim()) {
+        (Some(agent), own)
+            if check_agent_name(agent).is_ok()
+                && !BACKENDS.iter().any(|it| own.to_lowercase().starts_with(it)) =>
+        {
+            Ok(format!("{agent}/{}", parse_own_id(own)?))
+        }
+        _ => parse_own_id(text.trim()),
+    }
+}
+
+fn parse_own_id(text: &str) -> Result<String, String> {
+    let id = text.to_lowercase();
     let uuid = id.strip_prefix("gpu:").unwrap_or(&id).strip_prefix("gpu-");
     let id = uuid.map(|uuid| format!("gpu:{uuid}")).unwrap_or(id);
     // A bare index is refused, since it names another card after a reboot.
@@ -35,7 +50,7 @@ pub fn parse_id(text: &str) -> Result<String, String> {
         [backend, lane] => BACKENDS.contains(&backend) && number(lane).is_some(),
         _ => false,
     };
-    let forms = "an id is `cpu`, `gpu:UUID` or `virtual:N`, as `tercet devices` lists them, or a \
-                 lane's, such as `cpu/native/0`";
+    let forms = "an id is `cpu`, `gpu:UUID`, `virtual:N` or `AGENT/ID`, as `tercet devices` lists \
+                 them, or a lane's, such as `cpu/native/0`";
     (is_device && is_lane_or_none).then_some(id).ok_or_else(|| forms.into())
 }

@@ -9,6 +9,7 @@ mod execution;
 mod interrupt;
 mod job;
 mod monitoring;
+mod network;
 mod options;
 mod out_folder;
 mod output;

@@ -1,6 +1,7 @@
 //! The options that all commands share.
 
 use crate::monitoring::LogFormat;
+use crate::network::Network;
 use crate::problem::Problem;
 use clap::Args;
 use std::path::PathBuf;
@@ -32,6 +33,8 @@ pub struct Options {
     /// Log events, and any error, to standard error
     #[arg(long, global = true, value_name = "FORMAT")]
     pub log: Option<LogFormat>,
+    #[command(flatten)]
+    pub network: Network,
 }
 
 impl Options {
@@ -56,8 +59,11 @@ impl Options {
     }
 
     /// The same, with the policy's heartbeat.
-    pub fn beating_runtime(&self, policy: Policy) -> Builder {
+    pub fn beating_runtime(&self, mut policy: Policy) -> Builder {
+        self.network.apply(&mut policy.nats);
         let builder = Runtime::builder().policy(policy);
+        let brokers = &self.network.nats;
+        let builder = if brokers.is_empty() { builder } else { builder.nats(&brokers.join(",")) };
         let builder = self.devices.iter().map(String::as_str).fold(builder, Builder::devices);
         let builder = self.prefer.iter().map(String::as_str).fold(builder, Builder::prefer);
         let builder = self.state.iter().fold(builder, Builder::state);

@@ -1,12 +1,10 @@
-//! Taking in hosts that join, or come back, while the runtime is open.
+//! What the driver keeps for lanes that may join while the runtime is open.
 
-use super::{Driver, Shared};
-use crate::hosts::Arrival;
+use super::Driver;
 use crate::layout::Layout;
-use std::sync::Arc;
 use std::time::Duration;
 use tercet_backends::{Form, Offer};
-use tercet_core::{self as core, Lane, Unit, WorkerId};
+use tercet_core::{self as core, Unit, WorkerId};
 
 /// What the ledger says about a lane or device.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +23,7 @@ impl Ruling {
     }
 }
 
-fn offer(layout: &Layout, worker: WorkerId) -> Option<&Offer> {
+pub(super) fn offer(layout: &Layout, worker: WorkerId) -> Option<&Offer> {
     layout.workers.get(worker.0 as usize).map(|spec| &spec.offer)
 }
 
@@ -47,36 +45,5 @@ impl Driver {
                 found.is_some_and(|(code, offer)| Form::suiting(&code.forms, offer).is_ok())
             });
         }
-    }
-
-    fn grow(&mut self, layout: &Arc<Layout>, host: &str, now: Duration) {
-        let old = std::mem::replace(&mut self.layout, Arc::clone(layout));
-        for code in self.kernels.values_mut() {
-            // The host may have come back with another driver, or as another machine.
-            code.images.retain(|&worker, _| offer(&old, worker) == offer(layout, worker));
-        }
-        self.catch_up_from(&old);
-        for (id, ruling) in std::mem::take(&mut self.rulings_on_absent) {
-            self.rule(&id, ruling, now);
-        }
-        let is_there = |lane: &&Lane| layout.host_of(lane).name == host;
-        for lane in layout.topology.lanes.iter().filter(is_there) {
-            self.engine.restart_soon(lane.worker);
-        }
-        self.announce(crate::Event::AgentJoined { name: host.into() });
-        self.stale = true;
-    }
-}
-
-impl Shared {
-    /// Adds what a host offers. Only one thread may do this.
-    pub fn welcome(&self, arrival: Arrival) {
-        let (mut layout, host) = (Layout::clone(&self.layout()), arrival.host.name.clone());
-        layout.admit(arrival);
-        let layout = Arc::new(layout);
-        self.with(|driver, now| {
-            self.set_layout(&layout);
-            driver.grow(&layout, &host, now);
-        });
     }
 }

@@ -13,14 +13,20 @@ mod operation;
 mod port;
 mod shared;
 mod supervisor;
+#[cfg(feature = "nats")]
+mod welcome;
 
 pub(crate) use clerk::Clerk;
 #[cfg(feature = "inject")]
 pub(crate) use faults::Witness;
+#[cfg(feature = "nats")]
+pub(crate) use line::Line;
 pub(crate) use line::{Errand, Lines, Remote, boxed};
 pub(crate) use operation::{Operation, Outcome, Submission};
 pub(crate) use shared::{Handle, Owner, Setup, Shared};
 pub(crate) use supervisor::MOST_UNDEAD;
+#[cfg(feature = "nats")]
+pub(crate) use supervisor::{death_of, ending_of};
 
 use crate::event::{Event, Herald};
 use crate::host::{self, Bytes, Hashed, HostBytes, QUICK};

@@ -52,7 +52,7 @@ pub(crate) enum Handle {
 pub(crate) struct Shared {
     pub policy: Policy,
     /// It only grows, so the numbers of lanes and devices keep their meaning.
-    layout: RwLock<Arc<Layout>>,
+    pub(super) layout: RwLock<Arc<Layout>>,
     pub spares: Arc<Spares>,
     pub(super) bells: Arc<Bells>,
     driver: Mutex<Driver>,
@@ -89,10 +89,6 @@ impl Shared {
 
     pub fn layout(&self) -> Arc<Layout> {
         Arc::clone(&self.layout.read().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub(super) fn set_layout(&self, layout: &Arc<Layout>) {
-        *self.layout.write().unwrap_or_else(PoisonError::into_inner) = Arc::clone(layout);
     }
 
     pub fn moment(&self, instant: Instant) -> Duration {

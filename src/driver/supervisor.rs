@@ -243,7 +243,7 @@ impl Supervisor {
     }
 }
 
-async fn death_of(worker: &mut Worker) -> Failure {
+pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
     let watched = match worker.lifeline().try_clone().and_then(UnixStream::from_std) {
         Ok(lifeline) => lifeline.readable().await,
         Err(cause) => Err(cause),
@@ -257,7 +257,7 @@ async fn death_of(worker: &mut Worker) -> Failure {
     }
 }
 
-async fn ending_of(worker: &mut Worker) -> Failure {
+pub(crate) async fn ending_of(worker: &mut Worker) -> Failure {
     let mut pause = Duration::from_micros(500);
     loop {
         if let Some(ending) = worker.ending() {

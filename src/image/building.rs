@@ -66,6 +66,11 @@ impl Runtime {
         let (mut parts, mut skipped, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
         for lane in layout.topology.lanes.iter().filter(|lane| lane.share == Share::Whole) {
             let Some(spec) = layout.workers.get(lane.worker.0 as usize) else { continue };
+            if lane.host != 0 {
+                let why = "it is on another host; build there, or name its architecture";
+                skipped.push(layout.topology.refusal(lane, why));
+                continue;
+            }
             let device = &spec.offer.capabilities;
             if device.images.is_empty() || !seen.insert(&device.architecture) {
                 continue;

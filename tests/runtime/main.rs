@@ -13,6 +13,8 @@ mod embedded;
 mod examples;
 mod guarantees;
 mod health;
+#[cfg(feature = "nats")]
+mod hosts;
 mod images;
 mod masking;
 mod models;

@@ -14,6 +14,10 @@ macro_rules! on_every_backend {
         mod native {
             $(#[test] fn $test() { super::$test("native") })+
         }
+        #[cfg(feature = "nats")]
+        mod needs_nats {
+            $(#[test] #[ignore = "needs nats-server"] fn $test() { crate::hosts::on_an_agent("native", super::$test) })+
+        }
         on_cuda_and_opencl!($($test),+);
     };
 }
@@ -40,7 +44,13 @@ pub const POCL: &str = "cpu,!native,!rust";
 pub const QUICK: &str = "[deadline]\nattempt = '2s'\nlaunch = '60s'\n";
 
 pub fn builder(devices: &str, policy: &str) -> Builder {
-    Runtime::builder().policy(Policy::from_toml(policy).unwrap()).devices(devices).stateless()
+    let builder = Runtime::builder().devices(devices).stateless();
+    #[cfg(feature = "nats")]
+    if let Some(broker) = crate::hosts::BROKER.with_borrow(Clone::clone) {
+        let policy = format!("nats.agents = ['far']\nnats.silence = '20s'\n{policy}");
+        return builder.policy(Policy::from_toml(&policy).unwrap()).nats(&broker);
+    }
+    builder.policy(Policy::from_toml(policy).unwrap())
 }
 
 pub fn open(devices: &str, policy: &str) -> Runtime {

@@ -1,5 +1,6 @@
 //! One module per command. Each has its `Args`, and an `execute` that returns what to print.
 
+mod agent;
 mod build;
 mod campaign;
 mod devices;
@@ -41,6 +42,8 @@ pub enum Command {
     Campaign(campaign::Args),
     /// Vote again on a receipt's ballots, and check the files beside it
     Verify(verify::Args),
+    /// Offer this host's devices to other hosts, through a NATS broker
+    Agent(agent::Args),
     /// Print a completion script for a shell
     Completions(manual::Completions),
     /// Print the man page, or write one for each command
@@ -60,6 +63,7 @@ impl Command {
             Self::Quarantine(args) => quarantine::execute(args, options),
             Self::Campaign(args) => campaign::execute(&args, options),
             Self::Verify(args) => verify::execute(&args),
+            Self::Agent(args) => agent::execute(&args, options),
             Self::Completions(args) => manual::completions(&args),
             Self::Man(args) => manual::man(&args),
         }

@@ -15,7 +15,7 @@ pub enum Args {
     List,
     /// Take a device or lane out of service
     Add {
-        /// `cpu`, `gpu:UUID` or `virtual:N`, or a lane's id as receipts give it
+        /// `cpu`, `gpu:UUID`, `virtual:N` or `AGENT/ID`, or a lane's id as receipts give it
         #[arg(value_parser = parse_id)]
         id: String,
         /// Why, for the list

@@ -1,0 +1,47 @@
+//! `tercet agent`.
+
+use crate::interrupt::Interrupt;
+use crate::monitoring::LogFormat;
+use crate::options::Options;
+use crate::output::Output;
+use crate::problem::Problem;
+use bytesize::ByteSize;
+use serde_json::json;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+use tercet::Caps;
+
+const GLANCE: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What clients call this host: letters, digits, `-` and `_`
+    #[arg(long, value_name = "NAME")]
+    name: String,
+    /// The most that one client's buffers may take [default: half of the largest device's memory]
+    #[arg(long, value_name = "SIZE")]
+    client_memory: Option<ByteSize>,
+    /// How many clients may have workers at once [default: 16]
+    #[arg(long, value_name = "N")]
+    clients: Option<NonZeroUsize>,
+}
+
+pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
+    // A service has no other way to say who comes and goes.
+    options.log.unwrap_or(LogFormat::Text).start();
+    let interrupt = Interrupt::listen()?;
+    let mut caps = Caps::default();
+    caps.client_memory = args.client_memory.map(|size| size.0);
+    caps.clients = args.clients.map_or(caps.clients, NonZeroUsize::get);
+    let agent = options.runtime(options.load_policy()?).agent(&args.name, caps)?;
+    let (devices, brokers) = (agent.devices().join(", "), agent.brokers());
+    tracing::info!(event = "agent_ready", message = format!("offering {devices} at {brokers}"));
+    while interrupt.check().is_ok() {
+        if !agent.is_serving() {
+            return Err(Problem::host("the agent's connection has ended"));
+        }
+        std::thread::sleep(GLANCE);
+    }
+    let document = json!({ "ok": true, "name": args.name, "devices": agent.devices() });
+    Ok(Output::new(&document, format!("agent `{}` has stopped", args.name)))
+}

@@ -1,0 +1,208 @@
+//! Where the brokers are, and how to prove who is calling. No secret leaves this file but to them.
+
+use crate::{Error, Result};
+use async_nats::{ConnectOptions, ServerAddr};
+use percent_encoding::percent_decode_str;
+use std::net::IpAddr;
+use std::time::Duration;
+use tercet_policies::{Nats, without_secrets};
+
+/// What subjects call a client that has no user's name.
+const ANONYMOUS: &str = "anonymous";
+const LONGEST_SECRET_FILE: u64 = 64 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Access {
+    /// With no user or password in them.
+    pub(super) servers: Vec<ServerAddr>,
+    settings: Nats,
+    /// With a user it is a password, and without one a token.
+    secret: Option<String>,
+    creds: Option<String>,
+}
+
+fn read_secret(path: &str) -> Result<String> {
+    use std::io::Read;
+    let read = |file: std::fs::File| std::io::read_to_string(file.take(LONGEST_SECRET_FILE));
+    let text = std::fs::File::open(path).and_then(read);
+    let text = text.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")))?;
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(Error::invalid(format!("{path} is empty"))),
+        text => Ok(text.into()),
+    }
+}
+
+impl Access {
+    /// `None` if there are no `addresses`. Off loopback, it takes TLS and credentials.
+    pub fn new(addresses: &str, settings: &Nats) -> Result<Option<Self>> {
+        if addresses.is_empty() {
+            return Ok(None);
+        }
+        let mut access = Self {
+            servers: Vec::new(),
+            settings: settings.clone(),
+            secret: settings.password_file.as_deref().map(read_secret).transpose()?,
+            creds: settings.creds.as_deref().map(read_secret).transpose()?,
+        };
+        for address in addresses.split(',').map(str::trim).filter(|it| !it.is_empty()) {
+            access.add(address).ok_or_else(|| {
+                // A password with a comma in it is in several of the parts, so all are quoted.
+                Error::invalid(format!(
+                    "a broker's address is `nats://HOST:PORT` or `tls://HOST:PORT`, with any \
+                     password percent-encoded; got `{}`",
+                    without_secrets(&addresses.replace([' ', '"', '\''], "_"))
+                ))
+            })?;
+        }
+        if access.servers.is_empty() {
+            return Err(Error::invalid("no broker's address is among the commas"));
+        }
+        access.check_safety()?;
+        Ok(Some(access))
+    }
+
+    fn add(&mut self, address: &str) -> Option<()> {
+        let mut url = address.parse::<ServerAddr>().ok()?.into_inner();
+        let is_plain = url.has_host() && ["", "/"].contains(&url.path());
+        let has_more = url.query().is_some() || url.fragment().is_some();
+        (is_plain && !has_more && ["nats", "tls"].contains(&url.scheme())).then_some(())?;
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        match (url.username(), url.password()) {
+            ("", None) => {}
+            (token, None) if self.secret.is_none() => self.secret = Some(decode(token)),
+            (user, None) if self.settings.password_file.is_some() => {
+                self.settings.user = Some(decode(user));
+            }
+            (_, None) => {}
+            (user, Some(password)) => {
+                (self.settings.user, self.secret) = (Some(decode(user)), Some(decode(password)));
+            }
+        }
+        url.set_username("").and(url.set_password(None)).ok()?;
+        self.servers.push(ServerAddr::from_url(url).ok()?);
+        Some(())
+    }
+
+    fn check_safety(&self) -> Result<()> {
+        let has_credentials =
+            self.secret.is_some() || self.creds.is_some() || self.settings.cert.is_some();
+        let lacking = match (self.uses_tls(), has_credentials) {
+            (true, true) => return Ok(()),
+            _ if self.is_on_loopback() => return Ok(()),
+            (false, false) => "TLS (a `tls://` address) and credentials",
+            (false, true) => "TLS (a `tls://` address)",
+            (true, false) => "credentials (a password, a .creds file or a certificate)",
+        };
+        Err(Error::invalid(format!(
+            "a broker that is not on loopback needs {lacking}, since agents run the code that \
+             they are sent; the address is {self}"
+        )))
+    }
+
+    pub(super) fn is_on_loopback(&self) -> bool {
+        self.servers.iter().all(|server| is_loopback(server.host()))
+    }
+
+    fn uses_tls(&self) -> bool {
+        let Nats { ca, cert, .. } = &self.settings;
+        ca.is_some() || cert.is_some() || self.servers.iter().any(ServerAddr::tls_required)
+    }
+
+    /// What subjects call this client.
+    pub(super) fn user(&self) -> Result<&str> {
+        let user = self.settings.user.as_deref().unwrap_or(ANONYMOUS);
+        let refusal =
+            |why| Error::invalid(format!("the user's name stands in subjects, and {why}"));
+        tercet_policies::check_name(user).map(|()| user).map_err(refusal)
+    }
+
+    pub(super) fn settings(&self) -> &Nats {
+        &self.settings
+    }
+
+    pub(super) fn silence(&self) -> Duration {
+        self.settings.silence
+    }
+
+    /// How somebody with no credentials would connect.
+    pub(super) fn as_stranger(&self) -> ConnectOptions {
+        let options = ConnectOptions::new().connection_timeout(self.silence());
+        let options =
+            self.settings.ca.iter().fold(options, |it, ca| it.add_root_certificates(ca.into()));
+        match self.uses_tls() {
+            true => options.require_tls(true),
+            // A broker on loopback could otherwise pass the connection on to one that is not.
+            false => options.ignore_discovered_servers(),
+        }
+    }
+
+    pub(super) fn options(&self) -> Result<ConnectOptions> {
+        let (mut options, Nats { user, cert, key, .. }) = (self.as_stranger(), &self.settings);
+        if let Some((cert, key)) = cert.as_ref().zip(key.as_ref()) {
+            options = options.add_client_certificate(cert.into(), key.into());
+        }
+        options = match (user.clone(), self.secret.clone()) {
+            (Some(user), Some(password)) => options.user_and_password(user, password),
+            (None, Some(token)) => options.token(token),
+            (_, None) => options,
+        };
+        self.creds.iter().try_fold(options, |options, creds| options.credentials(creds)).map_err(
+            |_| {
+                Error::invalid("the .creds file does not hold a user's JWT and the seed of its key")
+            },
+        )
+    }
+}
+
+pub(super) fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// The addresses.
+impl std::fmt::Display for Access {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.servers.iter().map(ServerAddr::as_url_str).collect::<Vec<_>>().join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn access(addresses: &str) -> Result<Access> {
+        Access::new(addresses, &Nats::default()).map(Option::unwrap)
+    }
+
+    fn refusal(addresses: &str) -> String {
+        access(addresses).err().unwrap().message().into()
+    }
+
+    #[test]
+    fn only_loopback_does_without_tls_and_credentials() {
+        for safe in ["127.0.0.1:1", "nats://localhost, nats://[::1]:2,", "tls://a:b@broker.invalid"]
+        {
+            assert!(access(safe).is_ok(), "{safe}");
+        }
+        assert!(
+            refusal("nats://broker.invalid").contains("needs TLS (a `tls://` address) and cred")
+        );
+        assert!(refusal("nats://127.0.0.1,nats://a:b@192.0.2.1").contains("needs TLS"));
+        assert!(refusal("tls://localhost.invalid").contains("needs credentials"));
+        assert!(refusal("nats://127.0.0.1@192.0.2.1").contains("needs TLS"));
+        assert!(refusal("nats://0.0.0.0").contains("needs TLS"));
+    }
+
+    #[test]
+    fn a_password_is_taken_out_of_the_address_and_never_quoted() {
+        let parsed = access("tls://al:hun%40ter@broker.invalid:1").unwrap();
+        assert_eq!((parsed.user().unwrap(), parsed.secret.as_deref()), ("al", Some("hun@ter")));
+        assert_eq!(parsed.to_string(), "tls://broker.invalid:1");
+        assert_eq!(access("nats://hunter@localhost").unwrap().user().unwrap(), ANONYMOUS);
+        for bad in
+            ["al:hunter@h", "ws://al:hunter@h", "al:hun,ter@h", "al:hun ter@h:x", "al:1/hunter@h"]
+        {
+            let message = refusal(bad);
+            assert!(!message.contains("hun") && !message.contains("ter@"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! This host's devices, as an agent offers them. A client only ever names one of their lanes.
+
+use crate::Ledger;
+use crate::driver::Errand;
+use crate::layout::Layout;
+use crate::monitoring::Sources;
+use crate::survey::Survey;
+use std::sync::Arc;
+use std::time::Duration;
+use tercet_backends::{Bells, Link, Worker};
+use tercet_core::{Failure, Unit};
+use tercet_policies::{Blame, ErrorKind, MAX_LANES};
+
+/// No client has sensors read more often.
+const LEAST_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(crate) struct Estate {
+    pub survey: Survey,
+    pub sources: Sources,
+    pub ledger: Option<Ledger>,
+}
+
+impl Estate {
+    /// `None` if no policy divides a device into that many lanes.
+    pub(super) fn layout(&self, split: usize) -> Option<Layout> {
+        (1..=MAX_LANES).contains(&split).then(|| self.survey.layout(split))
+    }
+
+    pub(super) fn start(
+        &self,
+        layout: &Layout,
+        errand: &Errand,
+        bells: &Arc<Bells>,
+    ) -> Result<(Worker, Vec<Link>), Failure> {
+        let absent = |id: &str| {
+            let message = format!("the agent has no {id:?}");
+            Failure::fatal(ErrorKind::WorkerLost, Blame::Host, message)
+        };
+        match errand {
+            Errand::Monitor(id, interval) => {
+                let spec = self.sources.monitor(layout, id, (*interval).max(LEAST_INTERVAL));
+                Worker::monitor(&spec.ok_or_else(|| absent(id))?, bells)
+            }
+            Errand::Worker(id) => {
+                let Some(Unit::Lane(lane)) = layout.topology.unit(id) else {
+                    return Err(absent(id));
+                };
+                let lane = layout.topology.lane(lane).ok_or_else(|| absent(id))?;
+                let spec = layout.workers.get(lane.worker.0 as usize).ok_or_else(|| absent(id))?;
+                let lanes = layout.lanes_of(lane.worker).map(|(name, _)| name);
+                self.check_ledger(lanes.chain([&*spec.offer.id]))?;
+                Worker::start(spec, bells)
+            }
+        }
+    }
+
+    /// What is quarantined on this host is offered to nobody.
+    fn check_ledger<'a>(&self, mut ids: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
+        let Some(ledger) = &self.ledger else { return Ok(()) };
+        let refusal = |blame, why| Failure::fatal(ErrorKind::WorkerLost, blame, why);
+        let contents = ledger.read().map_err(|error| refusal(Blame::Host, error.to_string()))?;
+        ids.find_map(|id| contents.entry(id)).map_or(Ok(()), |entry| {
+            let why = format!("{} is quarantined on its own host: {}", entry.id, entry.reason);
+            Err(refusal(Blame::Hardware, why))
+        })
+    }
+}

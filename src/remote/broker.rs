@@ -1,0 +1,255 @@
+//! A connection to the brokers, on a thread of its own, and the packets that cross it.
+
+use super::access::{Access, is_loopback};
+use super::protocol::Packet;
+use super::stream::SEGMENT;
+use crate::hosts::Machine;
+use crate::{Error, Result};
+use async_nats::connection::State;
+use async_nats::{Client, ConnectErrorKind, Event, Subject, Subscriber};
+use bytes::Bytes;
+use crossbeam::channel::{Receiver, bounded};
+use futures_util::stream::{SelectAll, select_all};
+use futures_util::{FutureExt, StreamExt};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tercet_policies::{Blame, ErrorKind};
+use tokio::sync::oneshot;
+use tokio::task::{LocalSet, unconstrained};
+use tokio::time::{Interval, MissedTickBehavior, sleep, timeout};
+
+/// How many beats make up the policy's `silence`.
+pub(super) const BEATS: u32 = 12;
+/// For this long, nobody is taken for gone while it is the broker that cannot be reached.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
+const LAST_WORDS_LIMIT: Duration = Duration::from_millis(250);
+const CLOSING_LIMIT: Duration = Duration::from_secs(4);
+/// Messages that may wait to be sent, and to be looked at. What is dropped is sent again.
+const BACKLOG: usize = 1024;
+const SEAL: usize = 16;
+const LONGEST_PACKET: usize = SEGMENT + 128;
+
+/// Is told what is wrong with the connection, in words that hold no secret.
+pub(super) type Complaints = Arc<dyn Fn(String) + Send + Sync>;
+
+pub(super) enum Turn {
+    Heard(Subject, Packet, Bytes),
+    /// Time has passed. True if it counts against those who were silent.
+    Beat(bool),
+    Stop,
+}
+
+pub(super) struct Broker {
+    client: Client,
+    messages: SelectAll<Subscriber>,
+    /// Each packet is sealed with it.
+    key: [u8; 32],
+    beat: Interval,
+    last_connected: Instant,
+    stop: oneshot::Receiver<()>,
+}
+
+/// Dropping it stops the thread, and waits for a bounded time.
+#[derive(Debug)]
+pub(super) struct Connection {
+    stop: Option<oneshot::Sender<()>>,
+    ended: Receiver<()>,
+}
+
+impl Connection {
+    /// Connects, listens on `subjects`, and has `run` serve the connection.
+    pub fn open(
+        access: Access,
+        subjects: Vec<String>,
+        complain: Complaints,
+        run: impl AsyncFnOnce(&mut Broker) + Send + 'static,
+    ) -> Result<Self> {
+        let ((stop, stopped), (alive, ended)) = (oneshot::channel(), bounded(0));
+        let (connected, outcome) = bounded(1);
+        let cannot = |cause: &dyn std::fmt::Display| {
+            let message = format!("there is no thread for the connection to the brokers: {cause}");
+            Error::of(ErrorKind::Resources, Blame::Host, message)
+        };
+        let serve = move || {
+            // At its finest level, the client library logs the password that it sends.
+            let _muted = tracing::dispatcher::set_default(&tracing::Dispatch::none());
+            let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+                Ok(runtime) => runtime,
+                Err(cause) => return drop(connected.send(Err(cannot(&cause)))),
+            };
+            LocalSet::new().block_on(&runtime, async {
+                match Broker::connect(&access, subjects, complain, stopped).await {
+                    Ok(mut broker) => {
+                        let _ = connected.send(Ok(()));
+                        run(&mut broker).await;
+                        let _ = timeout(LAST_WORDS_LIMIT, broker.client.flush()).await;
+                    }
+                    Err(error) => drop(connected.send(Err(error))),
+                }
+            });
+            // A name lookup may be stuck on one of its threads.
+            runtime.shutdown_background();
+            drop(alive);
+        };
+        let thread = std::thread::Builder::new().name("tercet-nats".into());
+        thread.spawn(serve).map_err(|cause| cannot(&cause))?;
+        outcome.recv().map_err(|cause| cannot(&cause))??;
+        Ok(Self { stop: Some(stop), ended })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| !stop.is_closed())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.stop.take();
+        let _ = self.ended.recv_timeout(CLOSING_LIMIT);
+    }
+}
+
+/// Keeps trying for the policy's `silence`, unless a broker has said no.
+async fn connect(access: &Access, complain: &Complaints) -> Result<Client> {
+    let began = Instant::now();
+    loop {
+        let complain = Arc::clone(complain);
+        let options = access
+            .options()?
+            .name("tercet")
+            .client_capacity(BACKLOG)
+            .subscription_capacity(BACKLOG)
+            // Three unanswered pings end a connection, which leaves time to try another.
+            .ping_interval(access.silence() / 6)
+            .reconnect_delay_callback(|tries| {
+                RECONNECT_PAUSE * tries.saturating_sub(1).min(4) as u32
+            })
+            .event_callback(move |event| {
+                match event {
+                    Event::ServerError(error) => complain(format!("the broker says: {error}")),
+                    Event::Disconnected => complain("the connection to the broker broke".into()),
+                    _ => {}
+                }
+                async {}
+            });
+        let limit = access.silence() * (access.servers.len() as u32 + 1);
+        let (is_refusal, why) = match timeout(limit, options.connect(&access.servers)).await {
+            Ok(Ok(client)) => return Ok(client),
+            Ok(Err(error)) => {
+                use ConnectErrorKind::{Dns, Io, TimedOut};
+                (!matches!(error.kind(), Dns | Io | TimedOut), error.to_string())
+            }
+            Err(_) => (false, "timed out".into()),
+        };
+        if is_refusal || began.elapsed() >= access.silence() {
+            let blame = if is_refusal { Blame::Caller } else { Blame::Host };
+            let message = format!("cannot connect to {access}: {why}");
+            return Err(Error::of(ErrorKind::NoDevice, blame, message));
+        }
+        sleep(RECONNECT_PAUSE).await;
+    }
+}
+
+/// Credentials protect nothing on a broker that also lets in those who have none.
+async fn refuse_open_brokers(access: &Access) -> Result<()> {
+    let tries =
+        access.servers.iter().filter(|server| !is_loopback(server.host())).map(async |server| {
+            match timeout(access.silence(), access.as_stranger().connect(server)).await {
+                Ok(Ok(_)) => Err(Error::invalid(format!(
+                    "{} lets in clients that have no credentials, so anyone could run code on its \
+                 agents; give it an `authorization` block",
+                    server.as_url_str()
+                ))),
+                _ => Ok(()),
+            }
+        });
+    futures_util::future::try_join_all(tries).await.map(drop)
+}
+
+impl Broker {
+    async fn connect(
+        access: &Access,
+        subjects: Vec<String>,
+        complain: Complaints,
+        stop: oneshot::Receiver<()>,
+    ) -> Result<Self> {
+        let client = connect(access, &complain).await?;
+        refuse_open_brokers(access).await?;
+        let info = client.try_server_info().unwrap_or_default();
+        if info.max_payload < LONGEST_PACKET {
+            return Err(Error::invalid(format!(
+                "{access} takes messages of only {} bytes; raise its `max_payload` to 1MB",
+                info.max_payload
+            )));
+        }
+        // As it comes, a broker listens on every interface and asks nobody who they are.
+        let is_exposed = access.is_on_loopback() && !info.auth_required && !is_loopback(&info.host);
+        if is_exposed {
+            complain(format!(
+                "{access} is open to the network, so only programs of this machine are heeded; \
+                 start it with `-a 127.0.0.1`"
+            ));
+        }
+        let key = if is_exposed { Machine::secret("tercet packet seal") } else { [0; 32] };
+        let mut subscribers = Vec::new();
+        for subject in subjects {
+            let subscribed = client.subscribe(subject).await;
+            subscribers.push(subscribed.map_err(|cause| Error::invalid(cause.to_string()))?);
+        }
+        let mut beat = tokio::time::interval(access.silence() / BEATS);
+        // Beats that this process slept through do not count against anyone.
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (messages, last_connected) = (select_all(subscribers), Instant::now());
+        Ok(Self { client, messages, key, beat, last_connected, stop })
+    }
+
+    fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
+    }
+
+    /// Waits for the next thing to attend to.
+    pub async fn turn(&mut self) -> Turn {
+        loop {
+            tokio::select! {
+                biased;
+                _ = &mut self.stop => return Turn::Stop,
+                _ = self.beat.tick() => {
+                    if self.is_connected() {
+                        self.last_connected = Instant::now();
+                    }
+                    let is_over = self.last_connected.elapsed() > LONGEST_OUTAGE;
+                    return Turn::Beat(self.is_connected() || is_over);
+                }
+                message = self.messages.next() => {
+                    let Some(message) = message else { return Turn::Stop };
+                    if let Some((packet, bytes)) = self.unseal(&message.payload) {
+                        return Turn::Heard(message.subject, packet, bytes);
+                    }
+                }
+            }
+        }
+    }
+
+    fn unseal(&self, payload: &Bytes) -> Option<(Packet, Bytes)> {
+        let (seal, sealed) = payload.split_first_chunk::<SEAL>()?;
+        let wanted = blake3::keyed_hash(&self.key, sealed);
+        // As numbers they are compared in constant time.
+        let as_number = |bytes: &[u8; SEAL]| u128::from_ne_bytes(*bytes);
+        (as_number(seal) == as_number(wanted.as_bytes().first_chunk()?)).then_some(())?;
+        let (packet, bytes) = postcard::take_from_bytes(sealed).ok()?;
+        Some((packet, payload.slice_ref(bytes)))
+    }
+
+    /// Sends a packet, or loses it if it would have to wait.
+    pub fn send(&self, subject: &Subject, packet: &Packet, bytes: &[u8]) -> Option<()> {
+        self.is_connected().then_some(())?;
+        let mut payload = Vec::with_capacity(bytes.len() + LONGEST_PACKET - SEGMENT);
+        payload.extend([0; SEAL]);
+        let mut payload = postcard::to_extend(packet, payload).ok()?;
+        payload.extend_from_slice(bytes);
+        let (seal, sealed) = payload.split_first_chunk_mut::<SEAL>()?;
+        *seal = *blake3::keyed_hash(&self.key, sealed).as_bytes().first_chunk()?;
+        unconstrained(self.client.publish(subject.clone(), payload.into())).now_or_never()?.ok()
+    }
+}

@@ -1,0 +1,96 @@
+//! What an agent offers, and how that enters a client's layout.
+
+use crate::hosts::{Host, Machine};
+use crate::layout::Layout;
+use serde::{Deserialize, Serialize};
+use tercet_backends::{Cache, WorkerSpec};
+use tercet_core::{Share, Unit, WorkerId};
+use tercet_policies::MAX_LANES;
+
+/// The most workers taken from one agent.
+const MOST_BERTHS: usize = 1024;
+/// Bounds what agents that come and go can add to one runtime.
+const MOST_LANES: usize = 1 << 14;
+
+/// A worker that an agent can start, and its lanes, by the agent's own ids.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Berth {
+    pub spec: WorkerSpec,
+    pub lanes: Vec<(String, Share)>,
+}
+
+impl Berth {
+    /// Whether its ids are fit for receipts and the ledger, and its lanes all on its device.
+    fn is_proper(&self) -> bool {
+        let is_plain = |id: &str| id.len() <= 128 && id.chars().all(|c| c.is_ascii_graphic());
+        let device = &self.spec.offer.id;
+        let is_on_device = |lane: &str| lane.split_once('/').is_some_and(|(id, _)| id == device);
+        (1..=2 * MAX_LANES).contains(&self.lanes.len())
+            && self.lanes.iter().all(|(lane, _)| is_plain(lane) && is_on_device(lane))
+            && !self.spec.offer.runs_closures()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Catalogue {
+    pub machine: Machine,
+    pub berths: Vec<Berth>,
+}
+
+impl Catalogue {
+    /// What `layout` offers to a client that may hold `memory` bytes.
+    pub fn of(layout: &Layout, memory: u64) -> Self {
+        let berth = |(at, spec): (u32, &WorkerSpec)| {
+            let mut spec = WorkerSpec { cache: Cache::default(), ..spec.clone() };
+            spec.offer.memory = spec.offer.memory.min(memory);
+            let lanes = layout.lanes_of(WorkerId(at)).map(|(name, share)| (name.into(), share));
+            Berth { spec, lanes: lanes.collect() }
+        };
+        let berths = (0..).zip(&layout.workers).map(berth).collect();
+        Self { machine: layout.home.machine.clone(), berths }
+    }
+}
+
+/// An agent that has answered.
+#[derive(Debug)]
+pub(crate) struct Arrival {
+    pub name: String,
+    pub(super) catalogue: Catalogue,
+}
+
+impl Layout {
+    /// Adds an agent's lanes that pass the filter. Those that are known keep their numbers.
+    pub fn admit(&mut self, Arrival { name, catalogue }: Arrival) {
+        let known = self.agents.iter().position(|agent| agent.name == name);
+        let at = known.unwrap_or(self.agents.len());
+        for mut berth in catalogue.berths.into_iter().take(MOST_BERTHS).filter(Berth::is_proper) {
+            let ids = berth.lanes.iter_mut().map(|(id, _)| id).chain([&mut berth.spec.offer.id]);
+            ids.for_each(|id| *id = format!("{name}/{id}"));
+            self.admit_berth(berth, at as u32 + 1);
+        }
+        let host = Host { name, machine: catalogue.machine };
+        match self.agents.get_mut(at) {
+            Some(agent) => *agent = host,
+            None => self.agents.push(host),
+        }
+    }
+
+    fn admit_berth(&mut self, Berth { spec, lanes }: Berth, host: u32) -> Option<()> {
+        let backend = *crate::BACKENDS.iter().find(|&&name| name == spec.backend)?;
+        let worker = match self.topology.unit(&lanes.first()?.0) {
+            Some(Unit::Lane(lane)) => Some(self.topology.lane(lane)?.worker),
+            _ => None,
+        };
+        let fits = worker.is_some() || self.topology.lanes.len() + lanes.len() <= MOST_LANES;
+        (fits && self.filter.admits(backend, &spec.offer.id)).then_some(())?;
+        match self.offers.iter_mut().find(|it| it.0 == backend && it.1.id == spec.offer.id) {
+            Some((_, offer)) => offer.clone_from(&spec.offer),
+            None => self.offers.push((backend, spec.offer.clone())),
+        }
+        match worker {
+            Some(worker) => self.workers.get_mut(worker.0 as usize)?.offer = spec.offer,
+            None => self.add_worker(spec, host, lanes),
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,186 @@
+//! A remote lane as the driver sees it, and what it shares with the connection's thread.
+
+use crate::driver::Line;
+use crate::remote::holdings::Holdings;
+use crate::remote::stream::LONGEST_BODY;
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use tercet_backends::{Bell, Bells, Incoming, Request, Response, SharedBytes};
+use tercet_core::{Failure, Reply};
+use tercet_policies::{Blame, ErrorKind};
+use tokio::sync::Notify;
+
+/// Below this size, sending a value costs no more than having the lane copy it.
+const WORTH_COPYING: u64 = 16 << 10;
+
+pub(super) enum Outbound {
+    Request(Vec<u8>),
+    Value(SharedBytes),
+}
+
+pub(super) enum Inbound {
+    Response(Vec<u8>),
+    Piece(Vec<u8>),
+    Ended(Failure),
+}
+
+impl Inbound {
+    fn weight(&self) -> u64 {
+        match self {
+            Self::Response(bytes) | Self::Piece(bytes) => {
+                crate::remote::protocol::weight(bytes.len())
+            }
+            Self::Ended(_) => 0,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Trays {
+    pub outbound: VecDeque<Outbound>,
+    /// Something in `outbound` awaits a reply. The rest can wait to travel with such a request.
+    pub is_due: bool,
+    /// An upload arrived damaged, so the pieces that the agent keeps are not to be relied on.
+    pub was_damaged: bool,
+    pub is_closed: bool,
+    /// The weight of `inbound`.
+    pub unread: u64,
+    inbound: VecDeque<Inbound>,
+    bell: Option<Bell>,
+}
+
+pub(super) struct Mailbox {
+    trays: Mutex<Trays>,
+    /// Lets a caller spin without taking the lock.
+    has_inbound: AtomicBool,
+    bells: Arc<Bells>,
+}
+
+impl Mailbox {
+    pub fn new(bells: &Arc<Bells>) -> Arc<Self> {
+        let bells = Arc::clone(bells);
+        Arc::new(Self { trays: Mutex::default(), has_inbound: AtomicBool::new(false), bells })
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Trays> {
+        self.trays.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn deliver(&self, inbound: Inbound) {
+        let mut trays = self.lock();
+        trays.unread += inbound.weight();
+        trays.inbound.push_back(inbound);
+        self.has_inbound.store(true, Relaxed);
+        let bell = trays.bell.take();
+        drop(trays);
+        bell.into_iter().for_each(|bell| self.bells.ring(bell));
+    }
+}
+
+pub(super) struct RemoteLine {
+    mailbox: Arc<Mailbox>,
+    /// Wakes the connection's thread.
+    courier: Arc<Notify>,
+    holdings: Holdings,
+    /// The lane was told to copy the value whose bytes come next.
+    has_twin: bool,
+    must_wake: bool,
+}
+
+impl RemoteLine {
+    pub fn new(mailbox: &Arc<Mailbox>, courier: &Arc<Notify>) -> Self {
+        let (mailbox, courier) = (Arc::clone(mailbox), Arc::clone(courier));
+        Self { mailbox, courier, holdings: Holdings::default(), has_twin: false, must_wake: false }
+    }
+
+    fn post(&mut self, outbound: Outbound, is_due: bool) {
+        let mut trays = self.mailbox.lock();
+        trays.outbound.push_back(outbound);
+        trays.is_due |= is_due;
+        self.must_wake |= is_due;
+    }
+}
+
+pub(super) fn garbled(what: &str) -> Failure {
+    Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, format!("the agent sent {what}"))
+}
+
+impl Line for RemoteLine {
+    fn send(&mut self, request: &Request) {
+        let copy = match *request {
+            Request::Load(version, len) if len >= WORTH_COPYING => {
+                let twin = self.holdings.twin(version.value, version.digest);
+                twin.map(|twin| Request::Copy(twin, version))
+            }
+            _ => None,
+        };
+        self.has_twin = copy.is_some();
+        let request = copy.as_ref().unwrap_or(request);
+        self.holdings.note(request);
+        match postcard::to_stdvec(request).ok().filter(|bytes| bytes.len() <= LONGEST_BODY) {
+            Some(bytes) => self.post(Outbound::Request(bytes), request.has_reply()),
+            None => {
+                let why =
+                    format!("an agent takes no kernel or sequence of over {LONGEST_BODY} bytes");
+                let failure = Failure { fatal: true, ..Failure::resources(why) };
+                self.mailbox.deliver(Inbound::Ended(failure));
+            }
+        }
+    }
+
+    fn send_bytes(&mut self, bytes: SharedBytes) {
+        if !self.has_twin {
+            self.post(Outbound::Value(bytes), true);
+        }
+    }
+
+    fn flush(&mut self) {
+        if std::mem::take(&mut self.must_wake) {
+            self.courier.notify_one();
+        }
+    }
+
+    fn is_stirring(&self) -> bool {
+        self.mailbox.has_inbound.load(Relaxed)
+    }
+
+    fn arm(&self, bell: Bell) {
+        self.mailbox.lock().bell = Some(bell);
+    }
+
+    fn receive(&mut self, sink: &mut [u8]) -> Result<Option<Incoming>, Failure> {
+        let mut trays = self.mailbox.lock();
+        let Some(inbound) = trays.inbound.pop_front() else { return Ok(None) };
+        trays.unread -= inbound.weight();
+        self.mailbox.has_inbound.store(!trays.inbound.is_empty(), Relaxed);
+        drop(trays);
+        match inbound {
+            Inbound::Ended(failure) => Err(Failure { fatal: true, ..failure }),
+            Inbound::Piece(piece) => {
+                let sink = sink.get_mut(..piece.len());
+                sink.ok_or_else(|| garbled("bytes that nobody asked for"))?.copy_from_slice(&piece);
+                Ok(Some(Incoming::Bytes(piece.len())))
+            }
+            Inbound::Response(bytes) => {
+                let response = postcard::from_bytes(&bytes);
+                let response = response.map_err(|_| garbled("an unreadable message"))?;
+                if let Response::Reply(reply) = &response {
+                    self.holdings.settle(reply);
+                    if *reply == Reply::Damaged {
+                        self.mailbox.lock().was_damaged = true;
+                    }
+                }
+                Ok(Some(Incoming::Response(response)))
+            }
+        }
+    }
+}
+
+impl Drop for RemoteLine {
+    fn drop(&mut self) {
+        self.mailbox.lock().is_closed = true;
+        self.courier.notify_one();
+    }
+}

@@ -1,0 +1,211 @@
+//! Messages in order and exactly once, over packets that may be lost, doubled or late.
+//!
+//! Nothing is sent again on a guess, so a slow network is not made slower. Every segment says how
+//! much went before it, and only a receiver that sees a gap has the sender go back.
+
+use bytes::{Buf, BufMut, BytesMut};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The most bytes in one segment.
+pub(super) const SEGMENT: usize = 256 << 10;
+/// The most bytes that may be on their way.
+const WINDOW: usize = 4 << 20;
+/// The most bytes that may follow one message. Only a kernel comes near it.
+pub(super) const LONGEST_BODY: usize = 64 << 20;
+const LONGEST_MESSAGE: usize = LONGEST_BODY + (1 << 10);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Header {
+    /// Where the segment's bytes stand in its sender's stream.
+    offset: u64,
+    /// How often its sender has gone back.
+    round: u64,
+    /// How much its sender has received.
+    received: u64,
+    /// The other side's round in which its sender found a gap.
+    gap_in: Option<u64>,
+}
+
+/// The other side sent what no honest one would.
+#[derive(Debug)]
+pub(super) struct Garbled;
+
+/// One end of a stream in both directions.
+#[derive(Debug, Default)]
+pub(super) struct Stream {
+    /// All that was pushed after the `confirmed` bytes. The first `under_way` have been sent.
+    outgoing: BytesMut,
+    confirmed: u64,
+    under_way: usize,
+    round: u64,
+    incoming: BytesMut,
+    received: u64,
+    /// How much of that the other side has been told of.
+    told: u64,
+    gap_in: Option<u64>,
+    must_speak: bool,
+}
+
+impl Stream {
+    /// Queues a message, with a `body` of at most [`LONGEST_BODY`] bytes.
+    pub fn push(&mut self, message: &impl Serialize, body: &[u8]) {
+        let head = postcard::to_stdvec(message).unwrap_or_default();
+        self.outgoing.put_u32((head.len() + body.len()) as u32);
+        self.outgoing.put_slice(&head);
+        self.outgoing.put_slice(body);
+    }
+
+    /// Whether it would send a further message without delay.
+    pub fn has_room(&self) -> bool {
+        self.outgoing.len() < WINDOW && self.outgoing.len() - self.under_way < SEGMENT
+    }
+
+    /// Whether the other side has let more pile up than an honest one would.
+    pub fn is_clogged(&self) -> bool {
+        self.outgoing.len() > 2 * LONGEST_MESSAGE
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        self.under_way < self.outgoing.len()
+    }
+
+    /// The next message and its body, if they are all there.
+    pub fn next<T: DeserializeOwned>(&mut self) -> Result<Option<(T, Vec<u8>)>, Garbled> {
+        let Some((len, rest)) = self.incoming.split_first_chunk() else { return Ok(None) };
+        let len = u32::from_be_bytes(*len) as usize;
+        let Some(whole) = rest.get(..len) else {
+            return if len > LONGEST_MESSAGE { Err(Garbled) } else { Ok(None) };
+        };
+        let (message, body) = postcard::take_from_bytes(whole).map_err(|_| Garbled)?;
+        let body = body.to_vec();
+        self.incoming.advance(4 + len);
+        Ok(Some((message, body)))
+    }
+
+    /// Has a segment sent even if it is empty. That shows a life sign, and any gap.
+    pub fn probe(&mut self) {
+        self.must_speak = true;
+    }
+
+    /// The next segment to send.
+    pub fn segment(&mut self) -> Option<(Header, &[u8])> {
+        let start = self.under_way;
+        let end = self.outgoing.len().min(start + SEGMENT).min(WINDOW);
+        let owes_word = self.received - self.told >= SEGMENT as u64;
+        if !std::mem::take(&mut self.must_speak) && !owes_word && end == start {
+            return None;
+        }
+        (self.under_way, self.told) = (end, self.received);
+        let Self { round, received, gap_in, .. } = *self;
+        let header = Header { offset: self.confirmed + start as u64, round, received, gap_in };
+        Some((header, self.outgoing.get(start..end)?))
+    }
+
+    /// Takes in a segment.
+    pub fn take(&mut self, header: Header, bytes: &[u8]) {
+        let arrived = header.received.checked_sub(self.confirmed);
+        if let Some(arrived) = arrived.filter(|&count| count <= self.outgoing.len() as u64) {
+            self.outgoing.advance(arrived as usize);
+            self.under_way = self.under_way.saturating_sub(arrived as usize);
+            self.confirmed += arrived;
+        }
+        if header.gap_in == Some(self.round) {
+            (self.round, self.under_way) = (self.round + 1, 0);
+        }
+        match self.received.checked_sub(header.offset) {
+            None => self.must_speak |= self.gap_in.replace(header.round) != Some(header.round),
+            Some(known) => {
+                let fresh = bytes.get(known as usize..).unwrap_or_default();
+                self.incoming.put_slice(fresh);
+                self.received += fresh.len() as u64;
+                self.gap_in = self.gap_in.filter(|_| fresh.is_empty());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    type InFlight = Vec<(usize, Header, Vec<u8>)>;
+
+    fn speak(ends: &mut [Stream; 2], network: &mut InFlight) {
+        for (from, end) in ends.iter_mut().enumerate() {
+            while let Some((header, bytes)) = end.segment() {
+                network.push((1 - from, header, bytes.into()));
+            }
+        }
+    }
+
+    fn body(number: usize, len: usize) -> Vec<u8> {
+        vec![number as u8; len]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 200,
+            rng_seed: RngSeed::Fixed(8),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn each_message_comes_once_and_in_order_whatever_the_network_does(
+            sizes in prop::collection::vec(prop_oneof![0..50usize, 0..3 * SEGMENT], 1..30),
+            fates in prop::collection::vec((any::<prop::sample::Index>(), 0..5u8), 0..300),
+        ) {
+            let (mut ends, mut network) = (<[Stream; 2]>::default(), InFlight::new());
+            let mut unsent = sizes.iter().enumerate();
+            for (pick, fate) in fates {
+                if let Some((number, &len)) = unsent.next() {
+                    ends[number % 2].push(&number, &body(number, len));
+                }
+                if fate == 0 || network.is_empty() {
+                    ends.iter_mut().for_each(Stream::probe);
+                }
+                speak(&mut ends, &mut network);
+                let at = pick.index(network.len());
+                // It is lost, delivered, or delivered now and again later.
+                let (to, header, bytes) =
+                    if fate == 4 { network[at].clone() } else { network.remove(at) };
+                if fate != 1 {
+                    ends[to].take(header, &bytes);
+                }
+            }
+            unsent.for_each(|(number, &len)| ends[number % 2].push(&number, &body(number, len)));
+            for _beat in 0..3 {
+                ends.iter_mut().for_each(Stream::probe);
+                while { speak(&mut ends, &mut network); !network.is_empty() } {
+                    network.drain(..).for_each(|(to, header, bytes)| ends[to].take(header, &bytes));
+                }
+            }
+            for (number, &len) in sizes.iter().enumerate() {
+                let heard = ends[1 - number % 2].next::<usize>().unwrap();
+                prop_assert!(heard == Some((number, body(number, len))), "message {}", number);
+            }
+            for end in &mut ends {
+                prop_assert!(end.next::<usize>().unwrap().is_none() && end.outgoing.is_empty());
+            }
+        }
+    }
+
+    #[test]
+    fn no_more_than_a_window_is_ever_under_way() {
+        let mut stream = Stream::default();
+        stream.push(&(), &vec![0; 3 * WINDOW]);
+        let sent = std::iter::from_fn(|| stream.segment().map(|(_, bytes)| bytes.len()));
+        assert_eq!(sent.sum::<usize>(), WINDOW);
+        assert!(!stream.has_room());
+    }
+
+    #[test]
+    fn an_impossible_length_is_refused_at_once() {
+        let mut stream = Stream::default();
+        stream.take(Header { offset: 0, round: 0, received: u64::MAX, gap_in: None }, &[0xff; 4]);
+        assert!(stream.next::<()>().is_err());
+    }
+}

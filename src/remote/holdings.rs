@@ -56,7 +56,10 @@ impl Holdings {
     pub fn note(&mut self, request: &Request) {
         let digest = match *request {
             Request::Load(version, _) | Request::Copy(_, version) => Some(version.digest),
-            Request::Drop(value) => return _ = self.remove(value),
+            Request::Drop(value) => {
+                self.remove(value);
+                return;
+            }
             Request::Rename(old, new) => {
                 let held = self.remove(old);
                 return held.into_iter().for_each(|(len, digest)| self.insert(new, len, digest));

@@ -62,7 +62,10 @@ fn a_warm_or_damaged_cache_gives_the_same_results(devices: &str) {
     assert!(run().iter().all(|(_, path)| std::fs::read(path).unwrap() != b"damaged"));
 }
 
-on_every_backend!(an_image_runs_without_its_source, a_warm_or_damaged_cache_gives_the_same_results);
+on_every_local_backend!(
+    an_image_runs_without_its_source,
+    a_warm_or_damaged_cache_gives_the_same_results
+);
 
 #[test]
 fn every_damage_to_an_images_file_is_refused() {

@@ -8,15 +8,24 @@ use tercet::{
     Source,
 };
 
-/// Makes one test per backend of each function, which takes the device filter.
+/// Makes one test of each function per backend, and one on an agent. It takes the device filter.
 macro_rules! on_every_backend {
+    ($($test:ident),+ $(,)?) => {
+        #[cfg(feature = "nats")]
+        mod needs_nats {
+            $(#[test] #[ignore = "needs nats-server"] fn $test() {
+                crate::hosts::on_an_agent("native", super::$test)
+            })+
+        }
+        on_every_local_backend!($($test),+);
+    };
+}
+
+/// The same, for what is done on the caller's own host.
+macro_rules! on_every_local_backend {
     ($($test:ident),+ $(,)?) => {
         mod native {
             $(#[test] fn $test() { super::$test("native") })+
-        }
-        #[cfg(feature = "nats")]
-        mod needs_nats {
-            $(#[test] #[ignore = "needs nats-server"] fn $test() { crate::hosts::on_an_agent("native", super::$test) })+
         }
         on_cuda_and_opencl!($($test),+);
     };
@@ -43,14 +52,13 @@ pub const POCL: &str = "cpu,!native,!rust";
 /// Short enough to wait out a hang, and long enough for a busy machine.
 pub const QUICK: &str = "[deadline]\nattempt = '2s'\nlaunch = '60s'\n";
 
+/// `FILTER@BROKER` names the devices of the agent `far`.
 pub fn builder(devices: &str, policy: &str) -> Builder {
-    let builder = Runtime::builder().devices(devices).stateless();
-    #[cfg(feature = "nats")]
-    if let Some(broker) = crate::hosts::BROKER.with_borrow(Clone::clone) {
+    if let Some((devices, broker)) = devices.split_once('@') {
         let policy = format!("nats.agents = ['far']\nnats.silence = '20s'\n{policy}");
-        return builder.policy(Policy::from_toml(&policy).unwrap()).nats(&broker);
+        return builder(devices, &policy).nats(broker);
     }
-    builder.policy(Policy::from_toml(policy).unwrap())
+    Runtime::builder().policy(Policy::from_toml(policy).unwrap()).devices(devices).stateless()
 }
 
 pub fn open(devices: &str, policy: &str) -> Runtime {
@@ -180,11 +188,23 @@ pub fn signal(pid: u32, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal);
 }
 
-/// Kills this runtime's workers, and waits until it has noticed.
+/// This runtime's workers, or in a test of an agent's lanes, that agent's processes.
+pub fn worker_pids(rt: &Runtime) -> Vec<u32> {
+    if !rt.policy().nats.agents.iter().any(|name| name == "far") {
+        return rt.worker_pids();
+    }
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path());
+    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+    let agents = threads.filter(|thread| read(thread.join("comm")).trim() == "tercet-nats");
+    let children: String = agents.map(|thread| read(thread.join("children"))).collect();
+    children.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+}
+
+/// Kills this runtime's workers, and waits until that has been noticed.
 pub fn kill_workers(rt: &Runtime) {
-    let victims = rt.worker_pids();
+    let victims = worker_pids(rt);
     victims.iter().for_each(|&pid| signal(pid, rustix::process::Signal::KILL));
-    eventually("the workers' end", || rt.worker_pids().iter().all(|pid| !victims.contains(pid)));
+    eventually("the workers' end", || worker_pids(rt).iter().all(|pid| !victims.contains(pid)));
 }
 
 /// Runs the calling test again in a process of its own, and says whether this is that process.

@@ -38,7 +38,7 @@ fn a_worker_that_stops_or_dies_in_a_transfer_costs_nothing(devices: &str) {
     chain.step();
     for pause in [0, 2, 10] {
         chain.step();
-        let (pids, state) = (chain.rt.worker_pids(), chain.state.clone());
+        let (pids, state) = (worker_pids(&chain.rt), chain.state.clone());
         std::thread::scope(|scope| {
             let reading = scope.spawn(|| state.read().unwrap());
             std::thread::sleep(Duration::from_millis(pause));
@@ -47,7 +47,7 @@ fn a_worker_that_stops_or_dies_in_a_transfer_costs_nothing(devices: &str) {
         });
     }
     chain.step();
-    chain.rt.worker_pids().into_iter().for_each(|pid| signal(pid, Signal::STOP));
+    worker_pids(&chain.rt).into_iter().for_each(|pid| signal(pid, Signal::STOP));
     let cycle = Cycle::until(Instant::now() + Duration::from_millis(100));
     assert_eq!(cycle.read_bytes(&chain.state).unwrap_err().kind(), ErrorKind::Timeout);
     kill_workers(&chain.rt);

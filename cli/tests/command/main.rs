@@ -12,6 +12,7 @@ mod diagnose;
 mod examples;
 mod faults;
 mod health;
+mod hosts;
 mod images;
 mod jobs;
 mod outputs;

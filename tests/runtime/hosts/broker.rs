@@ -16,7 +16,7 @@ pub struct Broker {
     route: Option<String>,
 }
 
-fn spawn(folder: &TempDir, more: &[&str]) -> Child {
+fn spawn(folder: &TempDir, more: &[String]) -> Child {
     let mut command = Command::new("nats-server");
     command.args(["-c", "nats.conf", "--ports_file_dir", ".", "-l", "log"]).args(more);
     command.current_dir(folder).stdin(Stdio::null()).spawn().expect("nats-server is not on PATH")
@@ -81,9 +81,12 @@ impl Broker {
         _ = self.process.wait();
     }
 
-    /// On the port that it had.
+    /// On the ports that it had.
     pub fn start_again(&mut self) {
-        self.process = spawn(&self.folder, &["-p", self.port()]);
+        fs::remove_file(self.folder.path().join("log")).unwrap();
+        let route = self.route.iter().flat_map(|at| ["--cluster".into(), format!("nats://{at}")]);
+        let ports: Vec<String> = route.chain(["-p".into(), self.port().into()]).collect();
+        self.process = spawn(&self.folder, &ports);
         until(&self.folder, || TcpStream::connect(&self.address).ok());
     }
 }

@@ -7,13 +7,7 @@ mod needs_nats;
 
 use crate::support::*;
 use broker::Broker;
-use std::cell::RefCell;
 use tercet::{Agent, Builder, Caps};
-
-thread_local! {
-    /// Where [`builder`] finds the agents, while a test of the shared suite runs.
-    pub static BROKER: RefCell<Option<String>> = const { RefCell::new(None) };
-}
 
 /// Patient enough for a busy machine.
 const PATIENT: &str = "nats.silence = '20s'\n";
@@ -32,10 +26,13 @@ fn client(url: &str, policy: &str) -> Builder {
 }
 
 /// Runs a test of the suite that every backend passes, on the lanes of an agent.
-pub fn on_an_agent(devices: &str, test: fn(&str)) {
+pub fn on_an_agent(devices: &str, test: fn(&'static str)) {
+    // Alone, so that its agent's workers can be told from those of other tests.
+    if !in_own_process(&[]) {
+        return;
+    }
     let broker = Broker::on_loopback();
-    let _agent = builder(devices, PATIENT).nats(&broker.url()).agent("far", Caps::default());
-    BROKER.set(Some(broker.url()));
-    test(devices);
-    BROKER.take();
+    let agent = builder(devices, PATIENT).nats(&broker.url()).agent("far", Caps::default());
+    let _agent = agent.unwrap();
+    test(format!("{devices}@{}", broker.url()).leak());
 }

@@ -79,6 +79,9 @@ impl Options {
 }
 
 fn main() -> Result<ExitCode> {
+    if let Ok(role) = std::env::var(rows::hosts::ROLE_VARIABLE) {
+        return rows::hosts::play(&role).map(|()| ExitCode::SUCCESS);
+    }
     let (options, mut rows) = (Options::given()?, rows::all());
     rows.retain(|row| options.wants(&row.name));
     if rows.is_empty() {

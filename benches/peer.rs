@@ -22,7 +22,7 @@ use std::rc::Rc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
-const SOURCES: [(&str, &str); 13] = [
+const SOURCES: [(&str, &str); 14] = [
     ("gpu.cu", GPU_KERNELS),
     ("cpu.cl", CPU_KERNELS),
     ("sobel.cl", examples::SOBEL),
@@ -33,6 +33,7 @@ const SOURCES: [(&str, &str); 13] = [
     ("serve.hpp", include_str!("peers/serve.hpp")),
     ("serve.py", include_str!("peers/serve.py")),
     ("with_pocl.py", include_str!("peers/with_pocl.py")),
+    ("with_ray.py", include_str!("peers/with_ray.py")),
     ("with_tercet.cpp", include_str!("peers/with_tercet.cpp")),
     ("with_tercet.py", include_str!("peers/with_tercet.py")),
     ("with_torch.py", include_str!("peers/with_torch.py")),
@@ -46,6 +47,7 @@ pub const CUDA: Program = "[ -x cuda ] || nvcc -O3 -std=c++17 -arch=native --fma
 pub const HPX: Program = "flags=$(pkg-config --cflags --libs hpx_application) && \
     c++ -O3 -ffp-contract=off -o hpx hpx.cpp $flags -lhpx_init -lhpx -lhpx_core >&2 && exec ./hpx";
 pub const POCL: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl.py";
+pub const RAY: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_ray.py";
 pub const TERCET_C: Program = "flags=$(pkg-config --cflags --libs tercet-static) && \
     c++ -O2 -std=c++17 -o with_tercet with_tercet.cpp $flags >&2 && exec ./with_tercet";
 pub const TERCET_PYTHON: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_tercet.py";

@@ -10,18 +10,21 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use tercet::{Policy, Runtime};
 
-/// The sum, over this process and `workers`, of a number in one of their /proc files.
-fn total(workers: &[u32], file: &str, number: impl Fn(&str) -> Option<f64>) -> Result<f64> {
+/// The sum, over these processes, of a number in one of their /proc files.
+pub fn total(pids: &[u32], file: &str, number: impl Fn(&str) -> Option<f64>) -> Result<f64> {
     let of = |pid| {
         let found = std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
         found.and_then(|text| number(&text)).ok_or(Absent(format!("cannot read /proc/PID/{file}")))
     };
-    let pids = workers.iter().copied().chain([std::process::id()]);
-    Ok(pids.map(of).sum::<Result<_, _>>()?)
+    Ok(pids.iter().map(of).sum::<Result<_, _>>()?)
+}
+
+fn with_own(workers: &[u32]) -> Vec<u32> {
+    [workers, &[std::process::id()]].concat()
 }
 
 fn processor_seconds(runtime: &Runtime) -> Result<f64> {
-    let ticks = total(&runtime.worker_pids(), "stat", |stat| {
+    let ticks = total(&with_own(&runtime.worker_pids()), "stat", |stat| {
         let user_and_system = stat.rsplit(')').next()?.split_whitespace().skip(11).take(2);
         user_and_system.map(|ticks| ticks.parse::<f64>().ok()).sum()
     })?;
@@ -30,7 +33,7 @@ fn processor_seconds(runtime: &Runtime) -> Result<f64> {
 
 /// Lanes map a buffer twice, so the resident size would count it twice; the proportional does not.
 fn resident_bytes(workers: &[u32]) -> Result<f64> {
-    let kib = total(workers, "smaps_rollup", |rollup| {
+    let kib = total(&with_own(workers), "smaps_rollup", |rollup| {
         rollup.split_once("\nPss:")?.1.split_whitespace().next()?.parse().ok()
     })?;
     Ok(kib * 1024.0)

@@ -5,6 +5,7 @@ mod campaign;
 mod command;
 mod faults;
 mod footprint;
+pub mod hosts;
 mod scale;
 mod streams;
 
@@ -104,5 +105,8 @@ pub fn all() -> Vec<Row> {
         row("cpu/from-c", move |bench| bindings::added(bench, bindings::C, Native, saxpy(4 * KIB))),
         row("cpu/from-python", move |bench| bindings::added(bench, bindings::PYTHON, Native, saxpy(4 * KIB))),
         row("cpu/command", command::example),
+        row("hosts/launch", move |bench| hosts::launch(bench, saxpy(4 * KIB))),
+        row("hosts/wire", |bench| hosts::wire(bench, 4 * KIB, 64 * MIB)),
+        row("hosts/upload", |bench| hosts::upload(bench, 1024 * MIB)),
     ]
 }

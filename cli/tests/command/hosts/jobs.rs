@@ -8,16 +8,20 @@ use rustix::process::Signal;
 use serde_json::json;
 
 #[test]
-#[ignore = "needs nats-server"]
+#[ignore = "needs nats-server and PoCL"]
 fn three_agents_run_the_examples_needs_nats() {
     let broker = Broker::on_loopback();
-    let (_agents, url) = (Agent::three(&broker.url()), broker.url());
+    let url = broker.url();
+    // One example is CUDA and OpenCL alone, so the agents offer PoCL too.
+    let offer =
+        |name| Agent::with(Scratch::new(), &["--nats", &url, "--name", name, "--devices", "cpu"]);
+    let _agents = ["a", "b", "c"].map(offer);
     let examples = std::fs::read_dir(in_repository("examples")).unwrap().map(Result::unwrap);
     let examples: Vec<_> = examples.filter(|it| it.path().join("job.toml").exists()).collect();
     assert!(examples.len() >= 7);
     for example in examples {
         let (name, scratch) = (example.file_name().into_string().unwrap(), Scratch::new());
-        run_example(&scratch, &name, &["--devices", "native"]);
+        run_example(&scratch, &name, &["--devices", "cpu"]);
         let here = scratch.json("out/receipt.json");
         scratch.write("policy.toml", THREE);
         let ballots = run_example(&scratch, &name, &["--nats", &url, "--policy", "policy.toml"]);

@@ -1,0 +1,185 @@
+//! Rows about lanes on three agents. Broker, agents and responders are processes on this machine.
+
+#[path = "../../tests/runtime/hosts/broker.rs"]
+#[expect(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing)]
+mod broker;
+#[path = "../../tests/runtime/hosts/cable.rs"]
+#[expect(clippy::unwrap_used)]
+mod cable;
+
+use super::footprint::total;
+use crate::bench::{Bench, ROUND};
+use crate::job::{Job, On};
+use crate::measure::{Contender, Round, interleave, timed};
+use crate::peer::{self, Data, Peer};
+use crate::table::{Line, Target, Unit};
+use crate::work::{Task, Work};
+use crate::{Absent, Result};
+use broker::Broker;
+use futures_util::StreamExt;
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use tercet::{Caps, Policy, Runtime};
+
+const NAMES: [&str; 3] = ["a", "b", "c"];
+/// Has this program be an agent or a responder, with the broker's address and a name as arguments.
+pub const ROLE_VARIABLE: &str = "TERCET_BENCH_ROLE";
+/// About the size of a launch's request, and of its ballot.
+const MESSAGE: [u8; 200] = [7; 200];
+
+fn single_threaded() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+/// Prints a line once it is ready, and goes on until it is killed.
+pub fn play(role: &str) -> Result<()> {
+    let (url, name) = std::env::args().nth(1).zip(std::env::args().nth(2)).ok_or("no arguments")?;
+    if role == "agent" {
+        let builder = Runtime::builder().devices("native").stateless().nats(&url);
+        let _agent = builder.agent(&name, Caps::default())?;
+        println!();
+        return Ok(std::io::stdin().read(&mut [0]).map(drop)?);
+    }
+    single_threaded()?.block_on(async {
+        let client = async_nats::connect(url).await?;
+        let mut requests = client.subscribe(name).await?;
+        client.flush().await?;
+        println!();
+        while let Some(request) = requests.next().await {
+            client.publish(request.reply.ok_or("it was no request")?, request.payload).await?;
+        }
+        Ok(())
+    })
+}
+
+struct Trio(Vec<Child>);
+
+impl Trio {
+    fn start(role: &str, broker: &Broker) -> Result<Self> {
+        let mut trio = Self(Vec::new());
+        for name in NAMES {
+            let mut command = Command::new(std::env::current_exe()?);
+            command.env(ROLE_VARIABLE, role).args([&broker.url(), name]);
+            let child =
+                trio.0.push_mut(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+            BufReader::new(child.stdout.as_mut().ok_or("no pipe")?).read_line(&mut String::new())?;
+        }
+        Ok(trio)
+    }
+}
+
+impl Drop for Trio {
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(|child| drop(child.kill().and_then(|()| child.wait())));
+    }
+}
+
+fn agents() -> Result<(Trio, Broker)> {
+    let found = Command::new("nats-server").arg("--version").output();
+    found.map_err(|why| Absent(format!("nats-server: {why}")))?;
+    let broker = Broker::on_loopback();
+    Ok((Trio::start("agent", &broker)?, broker))
+}
+
+fn client(url: &str, policy: &str) -> Result<Runtime> {
+    let policy = Policy::from_toml(&format!("nats.agents = {NAMES:?}\n{policy}"))?;
+    Ok(Runtime::builder().policy(policy).nats(url).stateless().open()?)
+}
+
+/// A request to each of three responders at once, and their replies.
+struct Bare(async_nats::Client, tokio::runtime::Runtime);
+
+impl Contender for Bare {
+    fn round(&mut self, length: Duration) -> Result<Round> {
+        let Self(client, runtime) = self;
+        let ask = |name| client.request(name, MESSAGE.as_slice().into());
+        let [a, b, c] = NAMES;
+        let operate = async || match tokio::try_join!(ask(a), ask(b), ask(c))? {
+            (a, b, c) if a.payload == b.payload && b.payload == c.payload => Ok(()),
+            _ => Err("the replies differ".into()),
+        };
+        Round::of(length, || timed(|| runtime.block_on(operate())))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub fn launch(bench: &mut Bench, work: Work) -> Result<()> {
+    let (_agents, broker) = agents()?;
+    let (_responders, runtime) = (Trio::start("responder", &broker)?, single_threaded()?);
+    let bare = Bare(runtime.block_on(async_nats::connect(broker.url()))?, runtime);
+    let job = Job::new(&client(&broker.url(), "")?, On::Native, work)?;
+    let mut contenders: Vec<(Box<dyn Contender>, _)> =
+        vec![(Box::new(job), ROUND), (Box::new(bare), ROUND)];
+    let data = Data::new(work)?;
+    // Not shared with other rows, since its processes would go on using the cores.
+    let ray = peer::Process::start(peer::RAY, bench.folder.path());
+    let ray = ray.and_then(|process| Peer::open(process, "three", &data));
+    let absence = ray.map(|ray| contenders.push((Box::new(ray), 5 * ROUND)));
+    let figures = interleave(&mut contenders, bench.times(21))?;
+    let (own, others) = figures.split_first().ok_or("no figures")?;
+    let peers =
+        [("NATS, 3 requests", Target::AtMost(2.0)), ("Ray, 3 and compare", Target::Faster(2.0))];
+    for (figure, (peer, target)) in others.iter().zip(peers) {
+        let line = Line::new("three agents", Unit::Seconds, *own);
+        bench.report(line.against(peer, *figure).target(target));
+    }
+    absence
+}
+
+/// All that crosses the client's connection, in both directions, for one launch.
+pub fn wire(bench: &mut Bench, small: usize, large: usize) -> Result<()> {
+    let (_agents, broker) = agents()?;
+    let cable = cable::Cable::to(&broker.address);
+    // Heartbeats cost by the second, and would be counted against the slower launch.
+    let runtime = client(&cable.url, "nats.silence = '5m'")?;
+    let per_launch = |bytes| -> Result<f64> {
+        let (mut job, mut outcome) =
+            (Job::new(&runtime, On::Native, Work::new(Task::Saxpy, bytes))?, Ok(()));
+        let launch = |_| job.run_routine().and_then(|()| job.settle());
+        let crossed = cable.bytes_during(|| outcome = (0..20).try_for_each(launch));
+        outcome.and_then(|()| job.finish()).map(|()| crossed as f64 / 20.0)
+    };
+    let (small, large) = (per_launch(small)?, per_launch(large)?);
+    let line = Line::new("64 MiB buffers", Unit::Bytes, large).against("4 KiB buffers", small);
+    bench.report(line.target(Target::AtMost(1.1)));
+    Ok(())
+}
+
+pub fn upload(bench: &mut Bench, bytes: usize) -> Result<()> {
+    bench.end_runtimes();
+    let (agents, broker) = agents()?;
+    let runtime = client(&broker.url(), "")?;
+    // A launch, so that the upload has lanes to go to.
+    Job::new(&runtime, On::Native, Work::new(Task::Saxpy, 4))?.round(Duration::ZERO)?;
+    let (mut values, mut kept) = (vec![0u8; bytes], None);
+    fastrand::Rng::with_seed(1).fill(&mut values);
+    let peak = |pid| {
+        total(&[pid], "status", |status| {
+            let kib: f64 =
+                status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+            Some(kib * 1024.0)
+        })
+    };
+    // This starts the peak afresh.
+    std::fs::write("/proc/self/clear_refs", "5")?;
+    let before = peak(std::process::id())?;
+    let seconds = timed(|| {
+        kept = Some(runtime.upload(&values)?);
+        Ok(runtime.settle()?)
+    })?;
+    let growth = peak(std::process::id())? - before;
+    let peaks = agents.0.iter().map(|agent| peak(agent.id())).collect::<Result<Vec<_>>>()?;
+    let line = Line::new("the client's growth", Unit::Bytes, growth);
+    bench.report(line.against("one host copy", bytes as f64).target(Target::AtMost(1.1)));
+    bench.report(Line::new(
+        "an agent, less its lane",
+        Unit::Bytes,
+        peaks.into_iter().fold(0.0, f64::max),
+    ));
+    bench.report(Line::new("to each of three", Unit::BytesPerSecond, bytes as f64 / seconds));
+    Ok(())
+}

@@ -121,6 +121,7 @@ impl Unit {
         let (value, unit) = match self {
             Self::Seconds if value < 1e-2 => (value * 1e6, "µs"),
             Self::Seconds => (value * 1e3, "ms"),
+            Self::Bytes if value < 1e5 => (value, "B"),
             Self::Bytes => (value / f64::from(1 << 20), "MiB"),
             Self::BytesPerSecond => (value / 1e9, "GB/s"),
             Self::PercentOfCore => (value, "%"),

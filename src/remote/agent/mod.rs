@@ -34,6 +34,20 @@ impl Default for Caps {
     }
 }
 
+/// The logger of whoever started the agent. The connection's thread has none of its own.
+#[derive(Clone)]
+struct Log(tracing::Dispatch);
+
+impl Log {
+    fn note(&self, event: &str, message: &str) {
+        tracing::dispatcher::with_default(&self.0, || tracing::info!(event, message));
+    }
+
+    fn warn(&self, event: &str, message: &str) {
+        tracing::dispatcher::with_default(&self.0, || tracing::warn!(event, message));
+    }
+}
+
 /// Runs other hosts' kernels on this host's devices, until it is dropped. See
 /// [`Builder::agent`](crate::Builder::agent).
 #[derive(Debug)]
@@ -63,16 +77,12 @@ impl Agent {
         };
         let (bells, next_ticket) =
             (Arc::new(Bells::new().map_err(cannot)?), random().map_err(cannot)?);
-        // The connection's thread has no logger of its own.
-        let logger = tracing::dispatcher::get_default(Clone::clone);
-        let log = move |event: &str, message: &str| {
-            tracing::dispatcher::with_default(&logger, || tracing::warn!(event, message));
-        };
+        let log = Log(tracing::dispatcher::get_default(Clone::clone));
         let (anyone, brokers, beat) = (Caller::any(), access.to_string(), access.silence() / BEATS);
         let (subjects, name) = (vec![anyone.to_all(), anyone.to_agent(name)], name.to_owned());
         let complain = Arc::new({
             let log = log.clone();
-            move |why: String| log("network", &why)
+            move |why: String| log.warn("network", &why)
         });
         let run = async move |broker: &mut _| {
             for mut probe in probes {
@@ -80,10 +90,11 @@ impl Agent {
             }
             let memory_cap = caps.client_memory.unwrap_or(largest / 2);
             let house = House { estate, bells, memory_cap, processes: Default::default() };
-            let (most_clients, logged) = (caps.clients, Box::new(log.clone()));
-            let reception = Reception { name, house, most_clients, beat, next_ticket, log: logged };
+            let most_clients = caps.clients;
+            let reception =
+                Reception { name, house, most_clients, beat, next_ticket, log: log.clone() };
             if let Err(cause) = reception.run(broker).await {
-                log("agent_failed", &cause.to_string());
+                log.warn("agent_failed", &cause.to_string());
             }
         };
         Ok(Self {

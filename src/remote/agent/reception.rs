@@ -1,5 +1,6 @@
 //! The agent's loop: it answers clients, and frees what those that have vanished held.
 
+use super::Log;
 use super::guest::{Guest, House};
 use crate::remote::broker::{Broker, Turn};
 use crate::remote::protocol::{Caller, DIALECT, Packet};
@@ -36,7 +37,7 @@ pub(super) struct Reception {
     pub most_clients: usize,
     pub beat: Duration,
     pub next_ticket: u64,
-    pub log: Box<dyn Fn(&str, &str)>,
+    pub log: Log,
 }
 
 type Visits = BTreeMap<Caller, Visit>;
@@ -82,7 +83,7 @@ impl Reception {
 
     fn dismiss(&self, (caller, visit): (Caller, Visit), how: &str, broker: &Broker) {
         broker.send(&visit.subject, &Packet::Dismissed { ticket: visit.ticket }, &[]);
-        (self.log)("client_gone", &format!("{} {how}", caller.name()));
+        self.log.note("client_gone", &format!("{} {how}", caller.name()));
     }
 
     fn expire(&self, visits: &mut Visits, broker: &Broker) {
@@ -124,7 +125,7 @@ impl Reception {
             return;
         }
         let visit = visits.entry(caller).or_insert_with_key(|caller| {
-            (self.log)("client_joined", &format!("{} joined", caller.name()));
+            self.log.note("client_joined", &format!("{} joined", caller.name()));
             self.next_ticket = self.next_ticket.wrapping_add(1);
             Visit {
                 subject: caller.heard_from(&self.name).into(),

@@ -105,6 +105,10 @@ pub mod inject {
 #[doc = include_str!("../docs/selection.md")]
 struct ManualExamples;
 
+#[cfg(all(doctest, feature = "nats"))]
+#[doc = include_str!("../docs/hosts.md")]
+struct HostsExample;
+
 #[cfg(all(doctest, feature = "inject"))]
 #[doc = include_str!("../docs/campaigns.md")]
 struct CampaignExample;

@@ -23,6 +23,7 @@ pub struct Options {
     stateless: bool,
     cache: Option<PathBuf>,
     virtual_devices: Option<usize>,
+    nats: Option<String>,
 }
 
 impl Options {
@@ -38,6 +39,7 @@ impl Options {
         builder = self.state.iter().fold(builder, Builder::state);
         builder = self.cache.iter().fold(builder, Builder::cache);
         builder = self.virtual_devices.into_iter().fold(builder, Builder::virtual_devices);
+        builder = self.nats.as_deref().into_iter().fold(builder, Builder::nats);
         if self.stateless { builder.stateless() } else { builder }
     }
 }

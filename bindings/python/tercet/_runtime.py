@@ -46,6 +46,7 @@ class Choices(TypedDict, total=False):
     stateless: bool
     cache: File | None
     virtual_devices: int | None
+    nats: str | None
 
 
 def options(policy: File | None, choices: Choices) -> dict[str, object]:
@@ -126,7 +127,7 @@ class Runtime:
 
     def __init__(self, policy: File | None = None, **choices: Unpack[Choices]) -> None:
         """Takes the policy's file, and as keywords `policy_toml` (its text), `devices`, `prefer`,
-        `state`, `stateless`, `cache` and `virtual_devices`."""
+        `state`, `stateless`, `cache`, `virtual_devices` and `nats`."""
         self._native = _native.Runtime(options(policy, choices))
 
     @classmethod

@@ -78,6 +78,10 @@ impl Value {
         self.holders.iter().filter(|(_, holding)| *holding == Holding::Verified).map(|(l, _)| *l)
     }
 
+    pub fn is_pinned(&self) -> bool {
+        self.pins > 0
+    }
+
     /// Whether its bytes exist somewhere.
     pub fn is_available(&self) -> bool {
         self.host != HostCopy::Absent

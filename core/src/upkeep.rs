@@ -23,7 +23,8 @@ enum Chore {
 
 #[derive(Debug, Default)]
 pub(crate) struct Upkeep {
-    /// The values of the checkpoint under way, pinned until the host has them.
+    /// The values of the checkpoint under way. It pins none, or each lane would need room for a
+    /// third version of a buffer that launches go on changing.
     saving: Vec<ValueId>,
     checkpoint_not_before: Duration,
     buffers_scrubbed: Duration,
@@ -71,19 +72,25 @@ impl Upkeep {
         if idle && log_reaches(site, 2) && site.reached(self.checkpoint_not_before) {
             let unsaved = site.store.pinned().filter(|(_, value)| value.producer.is_some());
             self.saving.extend(unsaved.map(|(id, _)| id));
-            self.saving.iter().for_each(|&id| site.store.pin(id));
         }
         self.saving.retain(|&id| {
-            let saved = site.bring_to_host(id);
-            if saved == Ok(false) {
-                return true;
+            let goes_on = match site.store.get(id) {
+                Some(value) if value.is_pinned() => {
+                    let saved = site.bring_to_host(id);
+                    if saved.is_err() {
+                        self.checkpoint_not_before = site.after(Duration::from_millis(100));
+                    }
+                    saved == Ok(false)
+                }
+                // Launches have replaced it, so only a copy that is on its way can still come. Once
+                // they must wait, what they left is saved instead, from any lane.
+                Some(value) => !value.fetches.is_empty() && !log_is_full(site),
+                None => false,
+            };
+            if !goes_on {
+                site.wake = site.now;
             }
-            if saved.is_err() {
-                self.checkpoint_not_before = site.after(Duration::from_millis(100));
-            }
-            site.store.unpin(id, &mut site.out);
-            site.wake = site.now;
-            false
+            goes_on
         });
     }
 

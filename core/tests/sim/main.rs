@@ -1,6 +1,7 @@
 //! The real scheduler among modelled lanes. `docs/verification.md` says what is checked.
 #![cfg(test)]
 
+mod checkpoints;
 mod client;
 mod fleet;
 mod halves;

@@ -297,7 +297,7 @@ fn a_late_wrong_vote_that_overwrites_the_only_copy_brings_another_replay() {
 }
 
 #[test]
-fn a_replaced_value_that_is_being_saved_makes_no_room_in_the_log() {
+fn a_replaced_value_that_is_being_saved_takes_its_log_with_it() {
     const LEN: u64 = 1 << 20;
     let mut script = Script::new(Machine::Devices, 3, |policy| {
         policy.checkpoint.log_memory = LEN / 2;
@@ -315,7 +315,7 @@ fn a_replaced_value_that_is_being_saved_makes_no_room_in_the_log() {
     let rig = &mut script.rig;
     rig.write(script.buffer, 3, false, AMPLE);
     rig.pump();
-    assert!(rig.engine.usage().log_memory > LEN, "the first contents are kept for the log alone");
+    assert_eq!(rig.engine.usage().log_memory, 0, "nothing needs the first contents any more");
     script.call(launch, no_faults).unwrap();
 }
 

@@ -1,0 +1,50 @@
+//! Checkpoints of a buffer that launches go on changing.
+
+use crate::client::in_place;
+use crate::scenario::{Machine, ms};
+use crate::script::{Faults, Script, no_faults};
+use crate::station::Fault;
+use std::cell::Cell;
+use tercet_core::{Call, Task};
+
+/// Launches in place, with a log that holds about ten. Gives the most values that a lane held.
+fn run_chain(hashing_takes: u32, faults: impl Faults) -> usize {
+    let mut script =
+        Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 16_000);
+    script.rig.hashes_later = true;
+    let mut most_held = 0;
+    for round in 1..=100 {
+        // The host is slow to check what it has fetched, so launches overtake the checkpoint.
+        let waiting = match round % hashing_takes {
+            0 => Vec::new(),
+            _ => std::mem::take(&mut script.rig.errands),
+        };
+        script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
+        script.rig.errands.extend(waiting);
+        script.rig.pump();
+        script.rig.stations.values_mut().for_each(|station| station.tidy());
+        most_held =
+            script.rig.stations.values().map(|it| it.shelf.len()).fold(most_held, usize::max);
+    }
+    assert!(script.rig.now < ms(1000), "launches waited until {:?}", script.rig.now);
+    script.crash_all();
+    script.read(no_faults).unwrap();
+    most_held
+}
+
+#[test]
+fn a_checkpoint_keeps_no_version_on_the_lanes() {
+    assert_eq!(run_chain(3, no_faults), 1);
+}
+
+#[test]
+fn a_checkpoint_whose_copy_is_damaged_or_never_checked_is_taken_again() {
+    let fetches = Cell::new(0);
+    let every_other = |_, task: &Task| {
+        let is_fetch = matches!(task, Task::Fetch(..));
+        (is_fetch && fetches.replace(fetches.get() + 1) % 4 == 0).then_some(Fault::ReadBack)
+    };
+    run_chain(3, every_other);
+    assert!(fetches.get() > 4);
+    run_chain(1000, no_faults);
+}

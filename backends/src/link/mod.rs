@@ -8,16 +8,18 @@ mod dock;
 mod lane_end;
 mod parent_end;
 mod ring;
+mod spinner;
 
 pub use dock::{Dock, GivenUp};
 pub(crate) use lane_end::{Closed, LaneEnd};
 pub use parent_end::{Incoming, Link, SharedBytes};
 pub(crate) use ring::Region;
+pub use spinner::Spinner;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The most bytes of a buffer that move through a ring in one piece.
 pub const PIECE: usize = 256 << 10;
@@ -82,50 +84,6 @@ impl Bells {
         if poll(&mut fds, Some(&limit)).is_ok_and(|ready| ready > 0) {
             let _ = rustix::io::read(self.fd(bell), &mut [0; 8]);
         }
-    }
-}
-
-/// Waiting without sleeping, for as long as that is cheaper than being woken.
-#[derive(Debug)]
-pub struct Spinner {
-    began: Instant,
-    busy_for: Duration,
-    yield_for: Duration,
-}
-
-impl Spinner {
-    /// With a core to itself a thread spins through one period of a 1 kHz loop. Without, it only
-    /// offers its core to the thread that it waits for, a few times.
-    pub fn new(own_core: bool) -> Self {
-        let (busy_for, yield_for) = if own_core { (100, 2500) } else { (0, 50) };
-        Self {
-            began: Instant::now(),
-            busy_for: Duration::from_micros(busy_for),
-            yield_for: Duration::from_micros(yield_for),
-        }
-    }
-
-    /// For a thread that is owed an answer. Being woken takes some 50 µs, so with a core to itself
-    /// it stays awake until that no longer matters.
-    pub fn expectant(own_core: bool) -> Self {
-        let spinner = Self::new(own_core);
-        if own_core { Self { yield_for: Duration::from_millis(20), ..spinner } } else { spinner }
-    }
-
-    /// Whether it is still too early to sleep.
-    pub fn is_patient(&self) -> bool {
-        self.began.elapsed() < self.yield_for
-    }
-
-    /// Lets a moment pass. False once it is time to sleep instead.
-    pub fn pause(&self) -> bool {
-        let waited = self.began.elapsed();
-        if waited < self.busy_for {
-            std::hint::spin_loop();
-        } else if waited < self.yield_for {
-            std::thread::yield_now();
-        }
-        waited < self.yield_for
     }
 }
 

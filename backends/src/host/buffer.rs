@@ -13,14 +13,18 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
+use std::error::Error;
+use std::fs::read_to_string;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::sync::LazyLock;
 use std::{ptr, slice};
 use tercet_core::Failure;
 
 /// Memory that buffers leave to everything else.
 const HEADROOM: u64 = 32 << 20;
 /// Other lanes allocate at the same time, so what is available is read again after this much.
-const STEP: u64 = 8 << 20;
+const STEP: usize = 8 << 20;
 
 /// The guard runs to the end of its page, as this pattern repeated.
 const GUARD: [u8; GUARD_LEN] = {
@@ -38,27 +42,24 @@ pub(crate) struct Buffer {
     len: usize,
     /// The length of one mapping.
     mapped: usize,
+    /// What the address of each mapping is a multiple of.
+    alignment: usize,
 }
 
 // SAFETY: the buffer owns its mappings, which belong to no thread.
 unsafe impl Send for Buffer {}
+// SAFETY: through a shared reference, only unsafe code writes.
+unsafe impl Sync for Buffer {}
 
-/// A file in memory with all its pages in place, so that touching one later cannot fail.
-fn backing(size: u64) -> Result<OwnedFd, String> {
-    // Going past this limit would raise a signal.
-    if getrlimit(Resource::Fsize).current.is_some_and(|most| size > most) {
-        return Err("that is more than the limit on file size (ulimit -f)".into());
-    }
-    let file = memfd_create("tercet-buffer", MemfdFlags::CLOEXEC).map_err(|e| e.to_string())?;
-    for done in (0..size).step_by(STEP as usize) {
-        let available = available_host_memory().saturating_sub(HEADROOM);
-        if size - done > available {
-            return Err(format!("only {} are available", available + done));
-        }
-        retry_on_intr(|| fallocate(&file, FallocateFlags::empty(), done, STEP.min(size - done)))
-            .map_err(|error| error.to_string())?;
-    }
-    Ok(file)
+/// The size of a huge page, unless the system has none or has turned them off.
+fn huge_page() -> Option<usize> {
+    static SIZE: LazyLock<Option<usize>> = LazyLock::new(|| {
+        let read =
+            |name| read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}")).ok();
+        read("enabled").filter(|setting| !setting.contains("[never]"))?;
+        read("hpage_pmd_size")?.trim().parse().ok().filter(|size| STEP.is_multiple_of(*size))
+    });
+    *SIZE
 }
 
 impl Buffer {
@@ -68,34 +69,79 @@ impl Buffer {
         };
         let sizes = usize::try_from(len).ok().filter(|len| *len < usize::MAX / 8);
         let len = sizes.ok_or_else(|| refuse("that is more than the address space".into()))?;
-        let mapped = (len + GUARD_LEN).next_multiple_of(page_size());
-        let file = backing(mapped as u64).map_err(refuse)?;
-        let buffer = Self::map(&file, len, mapped).map_err(|error| refuse(error.to_string()))?;
+        let buffer = Self::backed(len).map_err(|error| refuse(error.to_string()))?;
         // SAFETY: these bytes are the rest of the writable mapping, which nothing else refers to.
-        let guard =
-            unsafe { slice::from_raw_parts_mut(buffer.address(true).add(len), mapped - len) };
+        let guard = unsafe {
+            slice::from_raw_parts_mut(buffer.address(true).add(len), buffer.mapped - len)
+        };
         guard.iter_mut().zip(GUARD.iter().cycle()).for_each(|(byte, pattern)| *byte = *pattern);
         Ok(buffer)
     }
 
-    fn map(file: &OwnedFd, len: usize, mapped: usize) -> Result<Self, Errno> {
-        let (size, flags) = (region_len(mapped), MapFlags::PRIVATE | MapFlags::NORESERVE);
-        // SAFETY: the kernel chooses an address that is not in use.
-        let region = unsafe { mmap_anonymous(ptr::null_mut(), size, ProtFlags::empty(), flags)? };
-        let buffer = Self { region: region.cast(), len, mapped };
-        for (writable, access) in [(true, ProtFlags::WRITE), (false, ProtFlags::empty())] {
-            let flags = MapFlags::SHARED | MapFlags::FIXED | MapFlags::POPULATE;
-            let at = buffer.address(writable).cast();
-            // SAFETY: this replaces a part of the region that was reserved above.
-            unsafe { mmap(at, mapped, ProtFlags::READ | access, flags, file, 0)? };
+    /// A file in memory, mapped, with all its pages in place so that touching one cannot fail.
+    fn backed(len: usize) -> Result<Self, Box<dyn Error>> {
+        let mapped = (len + GUARD_LEN).next_multiple_of(page_size());
+        // Going past this limit would raise a signal.
+        if getrlimit(Resource::Fsize).current.is_some_and(|most| mapped as u64 > most) {
+            return Err("that is more than the limit on file size (ulimit -f)".into());
+        }
+        check_room(0, mapped)?;
+        let mut huge = huge_page().filter(|&size| size <= mapped);
+        let buffer = Self::reserve(len, mapped, huge.unwrap_or(page_size()))?;
+        let file = memfd_create("tercet-buffer", MemfdFlags::CLOEXEC)?;
+        if huge.is_some() {
+            buffer.map(&file, true, MapFlags::empty())?;
+        }
+        for done in (0..mapped).step_by(STEP) {
+            let step = done..mapped.min(done + STEP);
+            if done > 0 {
+                check_room(done, mapped)?;
+            }
+            huge = huge.filter(|&size| buffer.take_huge_pages(&file, step.clone(), size));
+            extend(&file, step)?;
+        }
+        for writable in [true, false] {
+            buffer.map(&file, writable, MapFlags::POPULATE)?;
         }
         Ok(buffer)
     }
 
+    fn reserve(len: usize, mapped: usize, alignment: usize) -> Result<Self, Errno> {
+        let (size, flags) =
+            (region_len(mapped, alignment), MapFlags::PRIVATE | MapFlags::NORESERVE);
+        // SAFETY: the kernel chooses an address that is not in use.
+        let region = unsafe { mmap_anonymous(ptr::null_mut(), size, ProtFlags::empty(), flags)? };
+        Ok(Self { region: region.cast(), len, mapped, alignment })
+    }
+
+    fn map(&self, file: &OwnedFd, writable: bool, flags: MapFlags) -> Result<(), Errno> {
+        let access = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
+        let (at, flags) =
+            (self.address(writable).cast(), flags | MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: this replaces a part of the buffer's own region, to which nothing refers yet.
+        unsafe { mmap(at, self.mapped, access, flags, file, 0) }.map(drop)
+    }
+
+    /// Backs what it can of these bytes with huge pages, which are many times quicker to make and
+    /// to free. False if Linux gives none, as before 6.1.
+    fn take_huge_pages(&self, file: &OwnedFd, bytes: Range<usize>, size: usize) -> bool {
+        /// Of the ways to ask, only this one works on a file in memory as Linux is usually set up.
+        const MADV_COLLAPSE: i32 = 25;
+        (bytes.start + size..=bytes.end).step_by(size).all(|end| {
+            let page = self.address(true).wrapping_add(end - size).cast();
+            // SAFETY: the page lies in the writable mapping, and the advice changes no byte.
+            extend(file, end - 1..end).is_ok()
+                && unsafe { libc::madvise(page, size, MADV_COLLAPSE) } == 0
+        })
+    }
+
     /// The start of the data, on a page boundary.
     pub fn address(&self, writable: bool) -> *mut u8 {
-        let offset = if writable { page_size() } else { 2 * page_size() + self.mapped };
-        self.region.wrapping_add(offset)
+        let after = |end: usize| (end + page_size()).next_multiple_of(self.alignment);
+        self.region.map_addr(|region| match writable {
+            true => after(region),
+            false => after(after(region) + self.mapped),
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -103,14 +149,25 @@ impl Buffer {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the mapping lives as long as `self`, and only a launch or `bytes_mut` writes to
-        // it, both of which borrow the lane's buffers exclusively.
+        // SAFETY: the mapping lives as long as `self`, and only a launch, a sweep or `bytes_mut`
+        // writes to it, all of which borrow the lane's buffers exclusively.
         unsafe { slice::from_raw_parts(self.address(true), self.len) }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `bytes`, and `self` is borrowed exclusively.
         unsafe { slice::from_raw_parts_mut(self.address(true), self.len) }
+    }
+
+    /// Those of these bytes that it has.
+    ///
+    /// # Safety
+    /// Nothing else touches them while the slice lives.
+    #[expect(clippy::mut_from_ref, reason = "threads take disjoint stretches")]
+    pub unsafe fn stretch(&self, bytes: Range<usize>) -> &mut [u8] {
+        let bytes = bytes.start.min(self.len)..bytes.end.min(self.len);
+        // SAFETY: they lie in the mapping, and the rest is as required.
+        unsafe { slice::from_raw_parts_mut(self.address(true).add(bytes.start), bytes.len()) }
     }
 
     pub fn guard_intact(&self) -> bool {
@@ -122,14 +179,28 @@ impl Buffer {
     }
 }
 
-fn region_len(mapped: usize) -> usize {
-    2 * mapped + 3 * page_size()
+fn region_len(mapped: usize, alignment: usize) -> usize {
+    2 * (mapped + alignment) + page_size()
+}
+
+/// Refuses a buffer of `size` bytes, of which it has `done`, unless the machine has the rest.
+fn check_room(done: usize, size: usize) -> Result<(), String> {
+    let available = available_host_memory().saturating_sub(HEADROOM).saturating_add(done as u64);
+    (size as u64 <= available)
+        .then_some(())
+        .ok_or_else(|| format!("only {available} are available"))
+}
+
+fn extend(file: &OwnedFd, bytes: Range<usize>) -> Result<(), Errno> {
+    retry_on_intr(|| {
+        fallocate(file, FallocateFlags::empty(), bytes.start as u64, bytes.len() as u64)
+    })
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the region is this buffer's own, and no borrow of it is left. A failure would
         // only leak it.
-        let _ = unsafe { munmap(self.region.cast(), region_len(self.mapped)) };
+        let _ = unsafe { munmap(self.region.cast(), region_len(self.mapped, self.alignment)) };
     }
 }

@@ -33,6 +33,10 @@ impl Cores {
         self.0.as_ref()
     }
 
+    pub fn count(&self) -> usize {
+        self.pool().map_or(1, ThreadPool::current_num_threads)
+    }
+
     fn pool_for(&self, bytes: &[u8]) -> Option<&ThreadPool> {
         self.pool().filter(|_| bytes.len() >= LEAST_SPREAD)
     }
@@ -70,7 +74,7 @@ impl Cores {
     }
 }
 
-fn absorb(bytes: &mut [u8], offset: u64, float: Option<Element>) -> Hasher {
+pub(super) fn absorb(bytes: &mut [u8], offset: u64, float: Option<Element>) -> Hasher {
     let mut hasher = Hasher::new();
     hasher.set_input_offset(offset);
     for block in bytes.chunks_mut(BLOCK) {
@@ -80,6 +84,27 @@ fn absorb(bytes: &mut [u8], offset: u64, float: Option<Element>) -> Hasher {
         hasher.update(block);
     }
     hasher
+}
+
+/// The digest of two or more pieces, from the hash of each. All but the last have one length,
+/// which is a power of two and at least a chunk of BLAKE3's.
+pub(super) fn root(pieces: usize, hash: &impl Fn(usize) -> ChainingValue) -> Digest {
+    fn halves(
+        first: usize,
+        count: usize,
+        hash: &impl Fn(usize) -> ChainingValue,
+    ) -> [ChainingValue; 2] {
+        let left = count.next_power_of_two() / 2;
+        [(first, left), (first + left, count - left)].map(|(first, count)| match count {
+            0 | 1 => hash(first),
+            _ => {
+                let [left, right] = halves(first, count, hash);
+                merge_subtrees_non_root(&left, &right, Mode::Hash)
+            }
+        })
+    }
+    let [left, right] = halves(0, pieces, hash);
+    merge_subtrees_root(&left, &right, Mode::Hash).into()
 }
 
 /// The two halves of BLAKE3's tree over `bytes`, which lie at `offset` in the buffer.

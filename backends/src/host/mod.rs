@@ -6,6 +6,7 @@ mod buffer;
 mod cores;
 mod floats;
 mod nan;
+mod sweep;
 
 pub(crate) use architecture::architecture;
 pub use available::available_host_memory;
@@ -20,11 +21,12 @@ use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
 use std::io::{BufRead, BufReader};
+use sweep::Sweep;
 use tercet_core::{Failure, Limits, Range};
 use tercet_policies::{Blame, ErrorKind};
 
 /// A loaded kernel of one of the host's backends.
-pub(crate) trait HostKernel: Send + Sized + 'static {
+pub(crate) trait HostKernel: Send + Sync + Sized + 'static {
     fn compile(code: &Code, spec: &WorkerSpec) -> Result<Image, Failure>;
 
     fn load(image: &Image) -> Result<Self, Failure>;
@@ -36,6 +38,23 @@ pub(crate) trait HostKernel: Send + Sized + 'static {
         buffers: &mut Buffers,
         cores: &Cores,
     ) -> Result<(), Failure>;
+
+    /// The size of the items of the buffer at this position among the arguments, which is a power
+    /// of two, if a work-item of a 1-D range touches only the item with its own id.
+    fn own_item_size(&self, _position: usize) -> Option<usize> {
+        None
+    }
+
+    /// Runs some of the work-items on this thread. Only a kernel with such a buffer is asked to.
+    fn run_items(
+        &self,
+        _range: &Range,
+        _args: &[Binding<'_>],
+        _buffers: &Buffers,
+        _items: std::ops::Range<u64>,
+    ) -> Result<(), Failure> {
+        Err(misused("a part of a launch"))
+    }
 }
 
 /// The lines of `/proc/cpuinfo` that say which processor this is, and what instructions it has.
@@ -84,7 +103,8 @@ pub(crate) fn open<K: HostKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
         let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
         let (buffers, kernels) = (Buffers(Slab::new()), Slab::new());
-        Ok(Box::new(HostLane::<K> { buffers, kernels, cores, spec: spec.clone() }))
+        let (sweep, spec) = (Sweep::default(), spec.clone());
+        Ok(Box::new(HostLane::<K> { buffers, kernels, cores, sweep, spec }))
     };
     (0..spec.lanes).map(lane).collect()
 }
@@ -101,6 +121,25 @@ impl Buffers {
         self.0.get_mut(memory.0).ok_or_else(|| misused("a buffer that it does not have"))
     }
 
+    pub fn shared(&self, memory: Memory) -> Result<&Buffer, Failure> {
+        self.0.get(memory.0).ok_or_else(|| misused("a buffer that it does not have"))
+    }
+
+    fn reset(
+        &mut self,
+        memory: Memory,
+        from: Option<Memory>,
+        cores: &Cores,
+    ) -> Result<(), Failure> {
+        let Some(from) = from else {
+            cores.zero(self.get(memory)?.bytes_mut());
+            return Ok(());
+        };
+        let pair = (memory != from).then(|| self.0.get2_mut(memory.0, from.0)).flatten();
+        let (to, from) = pair.ok_or_else(|| misused("a copy that lacks one of its two buffers"))?;
+        cores.copy(to.bytes_mut(), from.bytes())
+    }
+
     fn part(&mut self, memory: Memory, offset: u64, len: usize) -> Result<&mut [u8], Failure> {
         let rest = self.get(memory)?.bytes_mut().get_mut(offset as usize..);
         rest.and_then(|rest| rest.get_mut(..len))
@@ -112,7 +151,15 @@ struct HostLane<K> {
     buffers: Buffers,
     kernels: Slab<K>,
     cores: Cores,
+    sweep: Sweep,
     spec: WorkerSpec,
+}
+
+impl<K: HostKernel> HostLane<K> {
+    /// Does the work that was put off.
+    fn catch_up(&mut self) -> Result<(), Failure> {
+        self.sweep.finish(&self.kernels, &mut self.buffers, &self.cores, &mut []).map(drop)
+    }
 }
 
 impl<K: HostKernel> Programs for HostLane<K> {
@@ -127,6 +174,7 @@ impl<K: HostKernel> Programs for HostLane<K> {
     }
 
     fn unload(&mut self, program: Program) {
+        let _ = self.catch_up();
         self.kernels.try_remove(program.0);
     }
 }
@@ -141,25 +189,33 @@ impl<K: HostKernel> Lane for HostLane<K> {
     }
 
     fn free(&mut self, memory: Memory) {
+        let _ = self.catch_up();
         self.buffers.0.try_remove(memory.0);
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        self.catch_up()?;
         self.cores.copy(self.buffers.part(memory, offset, bytes.len())?, bytes)
     }
 
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        self.catch_up()?;
         self.cores.copy(bytes, self.buffers.part(memory, offset, bytes.len())?)
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
-        let Some(from) = from else {
-            self.cores.zero(self.buffers.get(memory)?.bytes_mut());
+        let len = self.buffers.shared(memory)?.len();
+        let fits =
+            |from| from != memory && self.buffers.shared(from).is_ok_and(|it| it.len() == len);
+        let is_sound = from.is_none_or(fits);
+        if self.sweep.has_launch() {
+            self.catch_up()?;
+        }
+        if is_sound && self.sweep.takes_reset(memory, from, len) {
             return Ok(());
-        };
-        let pair = (memory != from).then(|| self.buffers.0.get2_mut(memory.0, from.0)).flatten();
-        let (to, from) = pair.ok_or_else(|| misused("a copy that lacks one of its two buffers"))?;
-        self.cores.copy(to.bytes_mut(), from.bytes())
+        }
+        self.catch_up()?;
+        self.buffers.reset(memory, from, &self.cores)
     }
 
     fn launch(
@@ -168,6 +224,16 @@ impl<K: HostKernel> Lane for HostLane<K> {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        if self.sweep.has_launch() {
+            self.catch_up()?;
+        }
+        let takes = |kernel| {
+            self.sweep.takes_launch((program, kernel), range, args, &self.buffers, &self.cores)
+        };
+        if self.kernels.get(program.0).is_some_and(takes) {
+            return Ok(());
+        }
+        self.catch_up()?;
         let kernel = self.kernels.get_mut(program.0);
         let kernel = kernel.ok_or_else(|| misused("a kernel that it does not have"))?;
         kernel.run(range, args, &mut self.buffers, &self.cores)
@@ -178,10 +244,12 @@ impl<K: HostKernel> Lane for HostLane<K> {
     }
 
     fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+        let hashed = self.sweep.finish(&self.kernels, &mut self.buffers, &self.cores, seals)?;
         for seal in seals {
             let buffer = self.buffers.get(seal.memory)?;
             seal.guard_intact = buffer.guard_intact();
             seal.digest = match seal.hashing {
+                _ if hashed.contains(&seal.memory) => continue,
                 Hashing::Skip => continue,
                 Hashing::AsIs => self.cores.hash(buffer.bytes_mut(), None),
                 Hashing::Canonical(float) => self.cores.hash(buffer.bytes_mut(), Some(float)),

@@ -2,6 +2,8 @@
 
 mod compiler;
 #[cfg(test)]
+mod sweep_tests;
+#[cfg(test)]
 mod tests;
 
 use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
@@ -28,6 +30,8 @@ const LEAST_SPREAD_SECONDS: f64 = 100e-6;
 const FIRST_GUESS_SECONDS: f64 = 10e-9;
 /// Several pieces for each thread even out work-items of unequal cost.
 const PIECES_PER_THREAD: u64 = 8;
+/// Before the kernel's symbol, this names its [`OwnItemSize`].
+const OWN: &str = "tercet_own_items_of_";
 
 pub(crate) struct Native;
 
@@ -72,8 +76,12 @@ fn option_for(architecture: &str) -> Option<&'static str> {
 /// first work-item to run, and that of the one after the last.
 type Entry = unsafe extern "C" fn(*const usize, *const [[u64; 3]; 3], u64, u64);
 
+/// The other function of run.c, which an image may lack.
+type OwnItemSize = unsafe extern "C" fn(usize) -> usize;
+
 struct SharedObject {
     entry: Entry,
+    own_item_size: Option<OwnItemSize>,
     seconds_per_item: f64,
     /// The loader knows a library by its path, so the descriptor in that path must stay taken
     /// until the library is closed. A tuple's fields drop in order.
@@ -91,8 +99,8 @@ impl SharedObject {
         let translation = portable::translate_as(code, Dialect::C, "tc0_kernel")?;
         // With a symbol of its own, no image can be mistaken for another.
         let symbol = format!("tercet_{:.32}", code.digest());
-        let source =
-            format!("{}#define TC_SYMBOL {symbol}\n{}", translation.text, include_str!("run.c"));
+        let names = format!("#define TC_SYMBOL {symbol}\n#define TC_OWN_SYMBOL {OWN}{symbol}\n");
+        let source = translation.text + &names + include_str!("run.c");
         let bytes = build(&source)?;
         Ok(Image { symbol, signature: Some(translation.signature), bytes, ..Image::default() })
     }
@@ -102,12 +110,18 @@ impl SharedObject {
         file.write_all(&image.bytes)?;
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
         // SAFETY: an image comes from `compile`, and then runs nothing when it is loaded, or from a
-        // user who vouches for it as for any kernel. Its symbol has the type of run.c's function.
-        let (entry, library) = unsafe {
+        // user who vouches for it as for any kernel. Its symbols have the types of run.c's.
+        let (entry, own_item_size, library) = unsafe {
             let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL)?;
-            (*library.get::<Entry>(image.symbol.as_bytes())?, library)
+            let own = library.get::<OwnItemSize>(format!("{OWN}{}", image.symbol).as_bytes());
+            (*library.get::<Entry>(image.symbol.as_bytes())?, own.ok().map(|own| *own), library)
         };
-        Ok(Self { entry, seconds_per_item: FIRST_GUESS_SECONDS, _loaded: (library, file) })
+        Ok(Self {
+            entry,
+            own_item_size,
+            seconds_per_item: FIRST_GUESS_SECONDS,
+            _loaded: (library, file),
+        })
     }
 }
 
@@ -139,12 +153,43 @@ impl HostKernel for SharedObject {
         buffers: &mut Buffers,
         cores: &Cores,
     ) -> Result<(), Failure> {
+        let items: u64 = range.global.iter().product();
+        let run = |part| self.run_items(range, args, buffers, part);
+        let Some(pool) = cores.pool() else { return run(0..items) };
+        let (started, mut threads) = (Instant::now(), 1);
+        if self.seconds_per_item * (items as f64) < LEAST_SPREAD_SECONDS {
+            run(0..items)?;
+        } else {
+            threads = items.min(pool.current_num_threads() as u64);
+            let piece = items.div_ceil(threads * PIECES_PER_THREAD);
+            let pieces = (0..items.div_ceil(piece)).into_par_iter();
+            pool.install(|| {
+                pieces.try_for_each(|at| run(at * piece..items.min((at + 1) * piece)))
+            })?;
+        }
+        self.seconds_per_item = started.elapsed().as_secs_f64() * threads as f64 / items as f64;
+        Ok(())
+    }
+
+    fn own_item_size(&self, position: usize) -> Option<usize> {
+        // SAFETY: it only looks in a table.
+        let size = unsafe { self.own_item_size?(position) };
+        (size.is_power_of_two() && size <= size_of::<u64>()).then_some(size)
+    }
+
+    fn run_items(
+        &self,
+        range: &Range,
+        args: &[Binding<'_>],
+        buffers: &Buffers,
+        items: std::ops::Range<u64>,
+    ) -> Result<(), Failure> {
         let mut pointers = SmallVec::<[*mut u8; 16]>::from_elem(std::ptr::null_mut(), args.len());
         let mut addresses = SmallVec::<[usize; 16]>::new();
         for (arg, pointer) in args.iter().zip(&mut pointers) {
             let value: *const u8 = match arg {
                 &Binding::Buffer { memory, writable, .. } => {
-                    *pointer = buffers.get(memory)?.address(writable);
+                    *pointer = buffers.shared(memory)?.address(writable);
                     std::ptr::from_ref(pointer).cast()
                 }
                 Binding::Scalar(scalar) => scalar.bytes().as_ptr(),
@@ -156,29 +201,12 @@ impl HostKernel for SharedObject {
             };
             addresses.push(value.expose_provenance());
         }
-        let (entry, sizes) =
-            (self.entry, [range.global, range.local.map(u64::from), range.groups()]);
-        let run = |first, last| {
-            // SAFETY: the arguments match the kernel's signature and outlive the call. The kernel
-            // itself may do anything, which is why it only runs in a worker process.
-            with_strict_floats(|| unsafe { entry(addresses.as_ptr(), &sizes, first, last) });
-        };
-
-        let items: u64 = range.global.iter().product();
-        let Some(pool) = cores.pool() else {
-            run(0, items);
-            return Ok(());
-        };
-        let (started, mut threads) = (Instant::now(), 1);
-        if self.seconds_per_item * (items as f64) < LEAST_SPREAD_SECONDS {
-            run(0, items);
-        } else {
-            threads = items.min(pool.current_num_threads() as u64);
-            let piece = items.div_ceil(threads * PIECES_PER_THREAD);
-            let pieces = (0..items.div_ceil(piece)).into_par_iter();
-            pool.install(|| pieces.for_each(|at| run(at * piece, items.min((at + 1) * piece))));
-        }
-        self.seconds_per_item = started.elapsed().as_secs_f64() * threads as f64 / items as f64;
+        let sizes = [range.global, range.local.map(u64::from), range.groups()];
+        // SAFETY: the arguments match the kernel's signature and outlive the call. The kernel
+        // itself may do anything, which is why it only runs in a worker process.
+        with_strict_floats(|| unsafe {
+            (self.entry)(addresses.as_ptr(), &sizes, items.start, items.end)
+        });
         Ok(())
     }
 }

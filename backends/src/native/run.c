@@ -57,3 +57,9 @@ void TC_SYMBOL(const void *const *args, const tc_range *given, tc_size next, tc_
         }
     }
 }
+
+/* The size of that argument's items if a work-item touches only the one with its id, else 0. */
+tc_size TC_OWN_SYMBOL(tc_size position) {
+    static const unsigned char sizes[] = {TC_OWN_ITEM_SIZES 0};
+    return position < sizeof sizes ? sizes[position] : 0;
+}

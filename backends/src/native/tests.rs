@@ -47,19 +47,25 @@ fn writes_to_an_input_or_far_outside_a_buffer_fault() {
         for (role, signal) in
             [("fair", None), ("input", Some(11)), ("before", Some(11)), ("after", Some(11))]
         {
-            let status = again(role).status().unwrap();
-            assert_eq!((status.signal(), status.success()), (signal, signal.is_none()), "{role}");
+            // The second size is mapped in huge pages, where there are any.
+            for pages in [0, 1024] {
+                let status = again(&format!("{role} {pages}")).status().unwrap();
+                let found = (status.signal(), status.success());
+                assert_eq!(found, (signal, signal.is_none()), "{role} {pages}");
+            }
         }
         return;
     };
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).unwrap();
     let mut rig = subject().lane();
-    let (poke, x) = (rig.build("poke", POKE), rig.zeros::<u32>(4));
-    let args = match role.as_str() {
+    let (role, pages) = role.split_once(' ').unwrap();
+    let whole = page * pages.parse::<i64>().unwrap();
+    let (poke, x) = (rig.build("poke", POKE), rig.zeros::<u32>(whole as usize + 4));
+    let args = match role {
         "input" => [input(x, U32), scalar(0_i64)],
         "before" => [output(x, U32), scalar(-1_i64)],
-        "after" => [output(x, U32), scalar(page)],
-        _ => [output(x, U32), scalar(page - 1)],
+        "after" => [output(x, U32), scalar(whole + page)],
+        _ => [output(x, U32), scalar(whole + page - 1)],
     };
     rig.launch(poke, 1, &args);
     assert!(!rig.seal(x, Hashing::Skip).guard_intact, "the guard reaches the end of its page");
@@ -145,7 +151,7 @@ fn ids_go_past_32_bits() {
     }
 }
 
-fn on_several_cores() -> Subject {
+pub(super) fn on_several_cores() -> Subject {
     let mut subject = Subject::new(&Native, DeviceKind::Cpu);
     subject.cores = vec![0, 1, 2];
     subject

@@ -156,6 +156,9 @@ impl Parser {
             }
 
             self.feed_parameter(&emitted, function, at);
+            if function.is_kernel && !self.interior.is_off {
+                self.footprint.add_parameter(&emitted, param);
+            }
             self.bind(name, Symbol::Variable(param.clone(), emitted))?;
         }
         let params = if params.is_empty() { "void".into() } else { params.join(", ") };

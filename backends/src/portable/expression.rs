@@ -177,12 +177,14 @@ impl Parser {
         Ok(operand)
     }
 
-    fn subscript(&self, mut array: Expr, index: &Expr) -> Result<Expr> {
+    fn subscript(&mut self, mut array: Expr, index: &Expr) -> Result<Expr> {
         let item = self.target_of(&array)?;
         if index.of_type.integer().is_none() {
             return self.refuse(format!("an index must be an integer, not {}", index.of_type));
         }
         self.check_order([&array, index])?;
+        let form = index.of_type.integer().and_then(|number| self.form_as(index, number));
+        self.footprint.subscript(&array.text, form);
         array.is_stateful |= index.is_stateful;
         Ok(Expr { is_place: true, ..array.derived(|text| text + "[" + &index.text + "]", item) })
     }
@@ -219,14 +221,16 @@ impl Parser {
         if self.eat("(") { self.nested(|parser| parser.call(&name)) } else { self.named(&name) }
     }
 
-    fn named(&self, name: &Token) -> Result<Expr> {
+    fn named(&mut self, name: &Token) -> Result<Expr> {
         if self.being_declared.contains(&name.text) {
             return self.refuse(format!("`{}` is used in its own initialiser", name.text));
         }
         match self.lookup(&name.text) {
             Some(Symbol::Variable(of_type, emitted)) => {
-                let form = self.interior.variable(emitted);
-                Ok(Expr { is_place: true, form, ..Expr::new(emitted.clone(), of_type.clone()) })
+                let (form, variable) =
+                    (self.interior.variable(emitted), Expr::new(emitted.clone(), of_type.clone()));
+                self.footprint.mention(&variable.text);
+                Ok(Expr { is_place: true, form, ..variable })
             }
             Some(&Symbol::Enumerator(value)) => Ok(self.integer(value, I32)),
             Some(_) => self.refuse(format!("`{}` is no value", name.text)),

@@ -151,6 +151,15 @@ impl Interior {
         format!("{orders}#define TC_BOUND_INTERIOR {bounds}\n")
     }
 
+    /// Whether each is the first global id itself, for every id up to `INT_MAX`.
+    pub fn are_the_id(&self, forms: &[Option<Form>]) -> bool {
+        let mut spans = HashMap::new();
+        let is_id = |span: Span| span.base == Base::Id && span.reach == 0;
+        forms
+            .iter()
+            .all(|form| form.and_then(|form| self.span(form, &mut spans, 0)).is_some_and(is_id))
+    }
+
     fn span(
         &self,
         form: Form,

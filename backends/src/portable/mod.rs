@@ -9,6 +9,7 @@ mod builtins;
 mod call;
 mod declaration;
 mod expression;
+mod footprint;
 mod interior;
 mod lines;
 mod literal;
@@ -44,6 +45,8 @@ pub(crate) enum Dialect {
     /// runs one `tc_item`, and `TC_USES_GROUPS` says whether its local and group ids are read.
     /// `TC_BOUND_INTERIOR` limits the ids for which `tc_item::interior` may be set, by calls of
     /// `TC_FROM(id)`, `TC_BEFORE(id)` and `TC_BEFORE_VALUE(value, offset, reach)`.
+    /// `TC_OWN_ITEM_SIZES` has a number and a comma for each parameter: the size of its items if a
+    /// work-item touches only the one with its first global id, else 0.
     C,
     OpenCl,
     Cuda,

@@ -5,7 +5,7 @@ use super::expression::Expr;
 use super::literal::wrapped;
 use super::parser::Parser;
 use super::token::Result;
-use super::types::{Kind, Type, common, is_float, promoted};
+use super::types::{Kind, Space, Type, common, is_float, promoted};
 use tercet_core::Element::{self, *};
 
 /// The value of an operator on two constants that have been converted to one type.
@@ -154,6 +154,8 @@ impl Parser {
             }
             ("&", _) if operand.is_place => {
                 self.interior.write(operand.form);
+                self.footprint.takes_address |=
+                    !self.interior.is_off && operand.of_type.qualifiers.space != Space::Private;
                 (operand.of_type.clone().pointer(), None)
             }
             ("++" | "--", _) => {

@@ -1,5 +1,6 @@
 //! The state of a translation: the tokens, the names in scope, and what has been written so far.
 
+use super::footprint::Footprint;
 use super::interior::Interior;
 use super::token::{Place, Result, Token};
 use super::types::{Type, number_named};
@@ -72,6 +73,7 @@ pub(super) struct Parser {
     /// The function being read.
     pub body: Body,
     pub interior: Interior,
+    pub footprint: Footprint,
 }
 
 const KEYWORDS: &str = "break case continue default do else false for if return sizeof switch true \
@@ -116,6 +118,7 @@ impl Parser {
             maths: HashMap::new(),
             body: Body::default(),
             interior: Interior::default(),
+            footprint: Footprint::default(),
         }
     }
 

@@ -67,7 +67,8 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
             let always =
                 if inlined_len <= MOST_INLINED { "__attribute__((always_inline))" } else { "" };
             let (prelude, interior) = (include_str!("prelude.h"), parser.interior.macros());
-            format!("{prelude}{interior}#define TC_INLINE static inline {always}\n")
+            let footprint = parser.footprint.macros(&parser.interior);
+            format!("{prelude}{interior}{footprint}#define TC_INLINE static inline {always}\n")
         }
         // Without the extension a compiler would quietly read `0.1` as a float.
         Dialect::OpenCl if parser.uses_double => {

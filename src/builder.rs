@@ -157,11 +157,21 @@ impl Builder {
         let joined = joined.transpose()?;
         layout.check_not_empty()?;
         layout.selection = Arc::new(Selection::new(self.selector.take().transpose()?));
-        let spin = survey.cores.usable > split.max(self.virtual_devices.unwrap_or(0));
+        let spare_cores =
+            survey.cores.usable.saturating_sub(split.max(self.virtual_devices.unwrap_or(0)));
         let sources = Some(self.sources());
         let Self { policy, listener, on_beat, interrupt, .. } = self;
-        let setup =
-            Setup { policy, layout, spin, clerk, listener, on_beat, interrupt, sources, probes };
+        let setup = Setup {
+            policy,
+            layout,
+            spare_cores,
+            clerk,
+            listener,
+            on_beat,
+            interrupt,
+            sources,
+            probes,
+        };
         let runtime = Runtime(Arc::new(Owner::start(setup)?));
         #[cfg(feature = "nats")]
         joined.into_iter().try_for_each(|joined| joined.follow(&runtime.0.shared))?;
@@ -233,7 +243,8 @@ impl Builder {
         }
         let filter = self.devices.clone().or_else(|| text_from_environment("TERCET_DEVICES"));
         let filter = Filter::parse(&filter.unwrap_or_default())?;
-        let cores = Cores::new(tercet_backends::Footing::secure(&policy.workers)?);
+        let mut cores = Cores::new(tercet_backends::Footing::secure(&policy.workers)?);
+        cores.replicas = policy.rules.redundancy.replicas;
         let mut probes = Vec::new();
         let findings = tercet_backends::probe(
             |name| wanted(name) && filter.may_admit(name),

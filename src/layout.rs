@@ -22,6 +22,8 @@ pub(crate) struct Cores {
     /// How many can be busy at once, which a container's quota may make fewer.
     pub usable: usize,
     footing: Footing,
+    /// How many lanes run a launch at first.
+    pub replicas: usize,
 }
 
 impl Cores {
@@ -31,11 +33,16 @@ impl Cores {
         let allowed: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(is_allowed).collect();
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
         if footing.cores.is_empty() {
-            return Self { allowed, usable, footing };
+            return Self { allowed, usable, footing, replicas: 0 };
         }
         let with_callers = footing.cores.len() + usize::from(footing.spares_a_core());
         let quota = if usable < allowed.len() { usable } else { usize::MAX };
-        Self { allowed: footing.cores.clone(), usable: with_callers.min(quota), footing }
+        Self {
+            allowed: footing.cores.clone(),
+            usable: with_callers.min(quota),
+            footing,
+            replicas: 0,
+        }
     }
 
     /// The `part`th of `parts` disjoint sets, or none if there are too few cores. The first core
@@ -44,6 +51,13 @@ impl Cores {
         let spare = usize::from(self.footing.cores.is_empty() && self.allowed.len() > parts);
         let each = (self.allowed.len() - spare) / parts.max(1);
         self.allowed.iter().copied().skip(spare + part * each).take(each).collect()
+    }
+
+    /// With a core for each replica but none for the lanes in reserve, the replicas get one each.
+    /// Left to itself, Linux often runs them in turn on one.
+    fn home(&self, part: usize) -> Vec<usize> {
+        let fits = self.footing.cores.is_empty() && self.allowed.len() == self.replicas;
+        self.allowed.get(part).filter(|_| fits).into_iter().copied().collect()
     }
 }
 
@@ -202,6 +216,7 @@ impl Layout {
                 for at in 0..split {
                     let own = cores.share(at, split);
                     let share = if own.is_empty() { Share::Shared } else { Share::Partition };
+                    let own = if own.is_empty() && peers == 1 { cores.home(at) } else { own };
                     self.add_worker(spec(1, false, own, split * peers), 0, [(numbered(at), share)]);
                 }
             }

@@ -1,6 +1,7 @@
 //! The lock around the driver, and the rules for who watches the lanes.
 
 mod owner;
+mod sleeper;
 
 pub(crate) use owner::{Owner, Setup};
 
@@ -12,10 +13,12 @@ use crate::monitoring::Metrics;
 use crate::spares::Spares;
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
+use sleeper::Sleeper;
+use smallvec::SmallVec;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
-use std::task::{Wake, Waker};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 use tercet_backends::{Bell, Bells, Lineage, Spinner};
 use tercet_core::{self as core, BufferId, Engine, KernelId};
@@ -31,6 +34,8 @@ const BUSY_FOR: Duration = Duration::from_millis(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A caller that can be interrupted asks this often whether it is.
 const GLANCE: Duration = Duration::from_millis(50);
+/// The lock is usually held for less time than this, and waking a thread takes longer.
+const BRIEF_HOLD: Duration = Duration::from_micros(30);
 
 /// Who is watching the lanes.
 #[derive(Debug, Default)]
@@ -38,6 +43,8 @@ pub(super) struct Watch {
     /// A blocking caller is.
     has_leader: bool,
     leader_asleep: bool,
+    /// The other blocking callers, the latest last. While none leads, one has been woken to.
+    followers: Vec<Waker>,
     supervisor_wakes_at: Duration,
     last_call: Duration,
 }
@@ -59,8 +66,8 @@ pub(crate) struct Shared {
     /// A drop never waits for the lock, since it may happen under it.
     dropped: SegQueue<Handle>,
     epoch: Instant,
-    /// There are cores enough for a caller to spin on one.
-    spin: bool,
+    /// How many callers can spin, each on a core that no lane needs.
+    spare_cores: usize,
     interrupt: Option<fn() -> bool>,
     lineage: Lineage,
     /// Takes the driver's place in a forked child. The real one's links are the parent's, and its
@@ -71,14 +78,6 @@ pub(crate) struct Shared {
 impl std::fmt::Debug for Shared {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Runtime")
-    }
-}
-
-struct Unpark(std::thread::Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
     }
 }
 
@@ -97,7 +96,20 @@ impl Shared {
 
     fn lock(&self) -> MutexGuard<'_, Driver> {
         let driver = if self.has_forked() { self.orphan() } else { &self.driver };
-        driver.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut first_refused = None;
+        loop {
+            match driver.try_lock() {
+                Ok(driver) => return driver,
+                Err(TryLockError::WouldBlock)
+                    if self.spare_cores > 1
+                        && first_refused.get_or_insert_with(Instant::now).elapsed()
+                            < BRIEF_HOLD =>
+                {
+                    std::hint::spin_loop();
+                }
+                Err(_) => return driver.lock().unwrap_or_else(PoisonError::into_inner),
+            }
+        }
     }
 
     pub fn has_forked(&self) -> bool {
@@ -137,6 +149,9 @@ impl Shared {
             if std::mem::take(&mut driver.watch.leader_asleep) {
                 self.bells.ring(Bell::Caller);
             }
+        } else if let Some(heir) = driver.watch.followers.last().cloned() {
+            // The latest to call is served last, so it will lead longest.
+            driver.to_wake.push(heir);
         } else if driver.closed.is_none() {
             let due = driver.watch_in_background(now).min(now + TICK);
             if due + Duration::from_millis(1) < driver.watch.supervisor_wakes_at || due <= now {
@@ -177,27 +192,35 @@ impl Shared {
     }
 
     /// Drives until `step` gives a result, which it must by `until`. The first thread to wait
-    /// watches the lanes for all; the others park.
+    /// watches the lanes for all; the others wait to be woken.
     pub fn block_on<T>(
         &self,
         until: Duration,
         mut step: impl FnMut(&mut Driver, Duration, Option<&Waker>) -> Option<T>,
     ) -> T {
-        let (mut leading, mut spinner, mut parker) = (false, Spinner::expectant(self.spin), None);
+        let new_spinner = || Spinner::expectant(self.spare_cores > 0);
+        let (mut leading, mut spinner, mut sleeper) = (false, new_spinner(), None::<Sleeper>);
         loop {
             let mut driver = self.lock();
             let now = self.now();
+            if let Some(own) = sleeper.take() {
+                driver.watch.followers.retain(|other| !other.will_wake(&own.waker));
+                spinner = new_spinner();
+            }
             leading |= !std::mem::replace(&mut driver.watch.has_leader, true);
             if leading {
                 driver.watch.leader_asleep = false;
+            } else {
+                sleeper = Some(Sleeper::of_this_thread());
             }
-            let unpark = || Waker::from(Arc::new(Unpark(std::thread::current())));
-            let waker = (!leading).then(|| &*parker.get_or_insert_with(unpark));
+            let waker = sleeper.as_ref().map(|sleeper| &sleeper.waker);
             let mut result = step(&mut driver, now, waker);
-            if result.is_none() && (driver.is_stirring(now) || !self.dropped.is_empty()) {
+            // The scheduler's state is in the leader's cache, and slow to move to another.
+            let pumps = leading || driver.watch.leader_asleep || now >= until;
+            if result.is_none() && pumps && (driver.is_stirring(now) || !self.dropped.is_empty()) {
                 self.pump(&mut driver, now);
                 result = step(&mut driver, now, waker);
-                spinner = Spinner::expectant(self.spin);
+                spinner = new_spinner();
             }
             if let Some(result) = result {
                 driver.watch.has_leader &= !leading;
@@ -206,11 +229,11 @@ impl Shared {
                 return result;
             }
             let limit = driver.next_wake().min(until).saturating_sub(now).min(LONGEST_SLEEP);
-            if !leading {
+            if let Some(sleeper) = &sleeper {
+                driver.watch.followers.push(sleeper.waker.clone());
+                let spins = driver.watch.followers.len() < self.spare_cores;
                 self.hand_over(driver, now);
-                std::thread::park_timeout(
-                    until.checked_sub(now).unwrap_or(TICK).min(LONGEST_SLEEP),
-                );
+                sleeper.wait(until.checked_sub(now).unwrap_or(TICK).min(LONGEST_SLEEP), spins);
             } else if spinner.is_patient() || !driver.arm(Bell::Caller, now) {
                 release(driver);
                 spinner.pause();
@@ -265,7 +288,10 @@ impl Shared {
 }
 
 fn release(mut driver: MutexGuard<'_, Driver>) {
-    let wakers = std::mem::take(&mut driver.to_wake);
+    if driver.to_wake.is_empty() {
+        return;
+    }
+    let wakers: SmallVec<[Waker; 8]> = driver.to_wake.drain(..).collect();
     drop(driver);
     wakers.into_iter().for_each(Waker::wake);
 }

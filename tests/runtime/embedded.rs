@@ -55,6 +55,23 @@ fn workers_and_their_replacements_stay_on_the_policys_cores() {
 }
 
 #[test]
+fn on_two_cores_a_pair_gets_one_each() {
+    let (mut own, mut set) = (cores_of(None), CpuSet::new());
+    own.truncate(2);
+    own.iter().for_each(|&core| set.set(core));
+    rustix::thread::sched_setaffinity(None, &set).unwrap();
+    let mut chain = Chain::new(open("native", "redundancy.replicas = 2"));
+    inject(&chain.rt, &["bitflip:lane=0"]);
+    chain.step();
+    let lanes = lane_threads(&chain.rt).into_iter();
+    let mut found: Vec<_> = lanes.map(|(thread, _)| cores_of(Some(thread))).collect();
+    found.sort();
+    // The lane that breaks a tie may use either.
+    assert_eq!(found, [vec![own[0]], own.clone(), vec![last_core()]]);
+    chain.verify();
+}
+
+#[test]
 fn a_core_that_is_not_there_is_refused() {
     for cores in ["1023".into(), format!("{}, 1023", last_core())] {
         let opened = builder("native", &format!("workers.cores = [{cores}]")).open();

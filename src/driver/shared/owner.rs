@@ -24,7 +24,7 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) struct Setup {
     pub policy: Policy,
     pub layout: Layout,
-    pub spin: bool,
+    pub spare_cores: usize,
     pub clerk: Option<Clerk>,
     pub listener: Option<Listener>,
     pub on_beat: Option<OnBeat>,
@@ -48,8 +48,17 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub fn start(setup: Setup) -> Result<Self> {
-        let Setup { policy, layout, spin, clerk, listener, on_beat, sources, probes, interrupt } =
-            setup;
+        let Setup {
+            policy,
+            layout,
+            spare_cores,
+            clerk,
+            listener,
+            on_beat,
+            sources,
+            probes,
+            interrupt,
+        } = setup;
         let cannot = |cause| {
             Error::of(
                 ErrorKind::Resources,
@@ -71,7 +80,7 @@ impl Owner {
             driver: Mutex::new(driver),
             dropped: SegQueue::new(),
             epoch,
-            spin,
+            spare_cores,
             interrupt,
             lineage: Lineage::here(),
             orphan: OnceLock::new(),

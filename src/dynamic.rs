@@ -4,7 +4,7 @@ use crate::buffer::Identity;
 use crate::{Error, Image, Kernel, Launch, Operand, RawBuffer, Result, Scratch, Source};
 use std::path::Path;
 use tercet_backends::{Format, Language};
-use tercet_core::{Element, ParamKind, Scalar, Shape, Signature, Type};
+use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, Type};
 
 /// The element with a job file's name for it, or `structN` for a struct of N bytes.
 pub fn element(name: &str) -> Result<Element> {
@@ -137,17 +137,29 @@ impl Argument {
 impl<'a> Launch<'a> {
     /// Adds the next argument, by name if it has one.
     pub fn argument(self, name: Option<&str>, argument: &'a Argument) -> Self {
-        let launch = name.into_iter().fold(self, Self::param);
-        match argument {
-            Argument::Scalar(scalar) => launch.scalar(*scalar),
-            Argument::Input(buffer) => launch.input(buffer),
-            Argument::Output(buffer) => launch.output(buffer),
-            Argument::InOut(buffer) => launch.in_out(buffer),
-            Argument::Local(bytes) => launch.local_memory(*bytes),
-            Argument::Struct(bytes) => launch.struct_bytes(bytes),
-            Argument::Status => launch.status(),
-            Argument::Iteration(element) => launch.iteration(*element),
+        self.arguments([(name, argument)])
+    }
+
+    /// Adds these arguments, each by name if it has one.
+    pub fn arguments<'n>(
+        mut self,
+        arguments: impl IntoIterator<Item = (Option<&'n str>, &'a Argument)>,
+    ) -> Self {
+        for (name, argument) in arguments {
+            name.into_iter().for_each(|name| self.name_next(name));
+            let arg = match argument {
+                Argument::Scalar(scalar) => Arg::Scalar(*scalar),
+                Argument::Input(buffer) => self.buffer_arg(buffer, Access::In),
+                Argument::Output(buffer) => self.buffer_arg(buffer, Access::Out),
+                Argument::InOut(buffer) => self.buffer_arg(buffer, Access::InOut),
+                Argument::Local(bytes) => Arg::Local(*bytes),
+                Argument::Struct(bytes) => Arg::Struct(bytes.clone()),
+                Argument::Status => self.status_arg(),
+                Argument::Iteration(element) => Arg::Iteration(*element),
+            };
+            self.push(arg);
         }
+        self
     }
 }
 

@@ -68,27 +68,51 @@ impl<'a> Launch<'a> {
         Self(sequence)
     }
 
-    fn arg(mut self, arg: Arg) -> Self {
+    // A launch is large, so these change it in place, and what passes it on by value is inlined.
+    pub(crate) fn push(&mut self, arg: Arg) {
         if let Some(request) = self.0.sequence.requests.last_mut() {
             request.args.push(arg);
         }
+    }
+
+    pub(crate) fn name_next(&mut self, name: &str) {
+        if let Some(request) = self.0.sequence.requests.last_mut() {
+            request.names.resize(request.args.len(), String::new());
+            request.names.push(name.into());
+        }
+    }
+
+    pub(crate) fn buffer_arg(
+        &mut self,
+        buffer: &'a (impl Operand + ?Sized),
+        access: Access,
+    ) -> Arg {
+        let buffer = buffer.identity().0;
+        self.0.check_owner(&buffer.owner, "buffer");
+        Arg::Buffer { operand: self.0.operand(Some(buffer.id)), access }
+    }
+
+    pub(crate) fn status_arg(&mut self) -> Arg {
+        Arg::Buffer { operand: self.0.operand(None), access: Access::InOut }
+    }
+
+    #[inline]
+    fn arg(mut self, arg: Arg) -> Self {
+        self.push(arg);
         self
     }
 
+    #[inline]
     fn buffer(mut self, buffer: &'a (impl Operand + ?Sized), access: Access) -> Self {
-        let buffer = buffer.identity().0;
-        self.0.check_owner(&buffer.owner, "buffer");
-        let operand = self.0.operand(Some(buffer.id));
-        self.arg(Arg::Buffer { operand, access })
+        let arg = self.buffer_arg(buffer, access);
+        self.push(arg);
+        self
     }
 
     /// Names the parameter that the next argument is for. If one argument is named, all must be,
     /// and each form of the kernel may then order its parameters as it likes.
     pub fn param(mut self, name: &str) -> Self {
-        if let Some(request) = self.0.sequence.requests.last_mut() {
-            request.names.resize(request.args.len(), String::new());
-            request.names.push(name.into());
-        }
+        self.name_next(name);
         self
     }
 
@@ -125,8 +149,8 @@ impl<'a> Launch<'a> {
     /// A `uint` in global memory that starts as 0. A kernel that writes a code there fails the
     /// launch with `kernel_reported`, and every buffer stays as it was.
     pub fn status(mut self) -> Self {
-        let operand = self.0.operand(None);
-        self.arg(Arg::Buffer { operand, access: Access::InOut })
+        let arg = self.status_arg();
+        self.arg(arg)
     }
 
     /// The number of the current iteration, as this integer type.

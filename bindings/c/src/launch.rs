@@ -104,8 +104,8 @@ impl tercet_launch {
 
 impl Held<'_> {
     fn launch(&self) -> Launch<'_> {
-        let launch = self.kernel.launch_shape(self.shape);
-        self.args.iter().fold(launch, |launch, (name, argument)| launch.argument(*name, argument))
+        let arguments = self.args.iter().map(|(name, argument)| (*name, argument));
+        self.kernel.launch_shape(self.shape).arguments(arguments)
     }
 }
 

@@ -129,10 +129,8 @@ pub struct Launch {
 impl Launch {
     pub fn begin(&self) -> tercet::Launch<'_> {
         let mut names = self.names.iter().map(String::as_str);
-        let launch = self.kernel.launch_shape(self.shape);
-        self.arguments
-            .iter()
-            .fold(launch, |launch, argument| launch.argument(names.next(), argument))
+        let arguments = self.arguments.iter().map(|argument| (names.next(), argument));
+        self.kernel.launch_shape(self.shape).arguments(arguments)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The workloads, their data, and their results as the host computes them.
 
 use crate::{Result, examples};
+use std::hint::black_box;
+use std::time::{Duration, Instant};
 
 /// The inputs repeat after this many values, so a reference result is cheap at any size.
 pub const PERIOD: usize = 1021;
@@ -50,6 +52,18 @@ pub struct Work {
 
 pub fn churn(x: f32, y: f32, depth: u32) -> f32 {
     (0..depth).fold(y, |value, _| value * 0.99999 + x)
+}
+
+/// The depth at which one value's churn takes that long on this processor.
+pub fn depth_lasting(time: Duration) -> u32 {
+    const TRIAL: u32 = 100_000;
+    let trial = |_| {
+        let start = Instant::now();
+        black_box(churn(black_box(1.0), 1.0, TRIAL));
+        start.elapsed()
+    };
+    let quickest = (0..20).map(trial).min().unwrap_or(time);
+    (f64::from(TRIAL) * time.div_duration_f64(quickest)) as u32
 }
 
 /// One period of the inputs `x` and `y`: noise between 1 and 2.

@@ -15,7 +15,8 @@ use crate::bench::{Bench, Side};
 use crate::job::On::{Cuda, Native, Rust};
 use crate::table::Target::{self, AtMost, Faster};
 use crate::work::Task::{Chain, Churn, Diagonal, Heat, Matmul, Saxpy, Sobel, Stencil};
-use crate::work::{MATRIX_SIDE, PERIOD, STENCIL_WIDTH, Work};
+use crate::work::{MATRIX_SIDE, PERIOD, STENCIL_WIDTH, Work, depth_lasting};
+use std::time::Duration;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -42,9 +43,9 @@ pub fn all() -> Vec<Row> {
     let (gpu, gpu_pair, cpu) = (Three(Cuda), Pair(Cuda), Three(Native));
     let saxpy = |bytes| Work::new(Saxpy, bytes);
     let chain = |bytes| Work::new(Chain, bytes);
-    // The depths give the named times on a GPU at 2 GHz and a CPU at 3 GHz.
+    // The depths give the named times on a GPU at 2 GHz.
     let blocks_32 = |depth| Work::new(Churn, 16 * KIB).depth(depth);
-    let task = |depth| Work::new(Churn, 4).depth(depth);
+    let task = |micros| Work::new(Churn, 4).depth(depth_lasting(Duration::from_micros(micros)));
     let stencil = Work::new(Stencil, 4 * STENCIL_WIDTH * 4 * PERIOD).depth(1000);
     let diagonal = Work::new(Diagonal, 4 * MATRIX_SIDE * MATRIX_SIDE).depth(1000);
 
@@ -93,11 +94,11 @@ pub fn all() -> Vec<Row> {
         race("cpu/edges/512x512", Work::plane(Sobel, 512, 512), &example),
         race("cpu/edges/1921x1081", Work::plane(Sobel, 1921, 1081), &example),
         race("cpu/heat/251x189", Work::plane(Heat, 251, 189).depth(1000), &example),
-        race("cpu/rust/200us", task(80_000), &hpx),
-        race("cpu/rust/2ms", task(800_000), &hpx),
+        race("cpu/rust/200us", task(200), &hpx),
+        race("cpu/rust/2ms", task(2000), &hpx),
         row("cpu/transfer", move |bench| streams::transfer(bench, Native, saxpy(64 * MIB))),
         row("cpu/scale", |bench| scale::tenfold(bench, Native, 8 * MIB)),
-        row("cpu/faulty-lane", move |bench| faults::faulty_lane(bench, Native, task(400_000))),
+        row("cpu/faulty-lane", move |bench| faults::faulty_lane(bench, Native, task(1000))),
         row("cpu/deadline", |bench| faults::deadline(bench, Native, 40)),
         row("cpu/campaign", move |bench| campaign::data_faults(bench, saxpy(4 * KIB))),
         row("cpu/idle", |bench| footprint::idle(bench, Native)),

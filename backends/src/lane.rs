@@ -1,6 +1,8 @@
 //! The one interface that every backend implements.
 
+use crate::worker::Locker;
 use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
+use std::os::fd::BorrowedFd;
 use tercet_core::{Element, Failure, Limits, Range, Scalar};
 use tercet_voter::{Digest, Float, Tolerance};
 
@@ -135,6 +137,14 @@ pub(crate) trait Lane: Send {
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;
 
     fn free(&mut self, memory: Memory);
+
+    /// From now on, deposits those of its buffers that can outlive this process, until they are freed.
+    fn deposit_in(&mut self, _locker: Locker) {}
+
+    /// Makes `memory` a copy of a buffer of the same length that another worker deposited.
+    fn import(&mut self, _memory: Memory, _from: BorrowedFd<'_>) -> Result<(), Failure> {
+        Err(Failure::unsupported("the lane shares no memory"))
+    }
 
     /// Copies `bytes` into the buffer. They may be reused as soon as this returns.
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure>;

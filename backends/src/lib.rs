@@ -56,7 +56,7 @@ pub use lineage::Lineage;
 pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner};
 pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
-pub use worker::{Commission, Footing, Worker, check_worker_program, find_wheels_in, probe};
+pub use worker::{Commission, Footing, Vault, Worker, check_worker_program, find_wheels_in, probe};
 
 use lane::Backend;
 use tercet_core::Failure;

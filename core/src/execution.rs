@@ -134,9 +134,11 @@ impl Execution {
         let up = site.lanes.is_ready(self.lane.id);
         let queued = site.lanes.queue_len(self.lane.id);
         for input in job.work.inputs() {
-            // While the worker starts, its inputs can already travel as far as the host.
+            // While the worker starts, its inputs can already travel as far as the host. Once one
+            // of its lanes is up, this one is about to say what it has salvaged.
             let brought = match up {
                 true => site.bring_to_lane(&self.lane, input),
+                false if site.lanes.has_ready_sibling(&self.lane) => Ok(false),
                 false => site.bring_to_host(input.value),
             };
             // Either can fail only on the way to the host, in which this lane has no part.

@@ -147,6 +147,11 @@ impl LaneTable {
         self.get(lane).is_some_and(|state| state.ready)
     }
 
+    pub fn has_ready_sibling(&self, lane: &Lane) -> bool {
+        self.worker(lane.worker)
+            .is_some_and(|worker| worker.lanes.iter().any(|&l| self.is_ready(l)))
+    }
+
     pub fn is_behind(&self, lane: LaneId) -> bool {
         self.behind.contains(&lane)
     }

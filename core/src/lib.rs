@@ -48,7 +48,7 @@ pub use error::Error;
 pub use failure::Failure;
 pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
 pub use kernels::{Numerics, Prospects};
-pub use protocol::{Answer, Built, ByteRanges, Comparison, Field, Reply, Run};
+pub use protocol::{Answer, Built, ByteRanges, Comparison, Field, MOST_SALVAGED, Reply, Run};
 pub use range::{Ceiling, Limits, Range, Shape};
 pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use signature::{Param, ParamKind, Signature, Type};

@@ -1,6 +1,6 @@
 //! What the scheduler and a lane say to each other, whatever carries it.
 
-use crate::{Element, Failure, Limits, Signature, Work};
+use crate::{Element, Failure, Limits, Signature, ValueId, Work};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -128,11 +128,24 @@ impl ByteRanges {
     }
 }
 
+/// The most buffers that a lane takes over from its last worker.
+pub const MOST_SALVAGED: usize = 16;
+
+impl ValueId {
+    /// A name that no value has, for the buffer at this place in [`Reply::Salvaged`].
+    pub fn salvaged(place: usize) -> Self {
+        Self(u64::MAX - place as u64)
+    }
+}
+
 /// A lane's reply. Every task gets exactly one, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
     /// The lane started, or passed its known-answer test.
     Passed,
+    /// The lane started, and has copied buffers that its last worker left on the device. These are
+    /// the copies' digests. It holds each under the name that [`ValueId::salvaged`] gives its place.
+    Salvaged(Vec<Digest>),
     /// The kernel is ready to launch.
     Built(Built),
     /// The value arrived and has its digest. If the lane already held other bytes under that

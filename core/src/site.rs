@@ -5,7 +5,8 @@ use crate::kernels::{Build, Kernel};
 use crate::lanes::{Claim, LaneTable, Pending, Purpose};
 use crate::store::{Holding, Store};
 use crate::{
-    Command, Failure, KernelId, Lane, LaneId, Notice, Reply, Task, Topology, Unit, WorkerId,
+    Command, Failure, KernelId, Lane, LaneId, MOST_SALVAGED, Notice, Reply, Task, Topology, Unit,
+    WorkerId,
 };
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
@@ -227,6 +228,7 @@ impl Site {
             {
                 Some(failure.clone())
             }
+            (Some(Purpose::Start), Reply::Salvaged(found)) if found.len() <= MOST_SALVAGED => None,
             (Some(purpose), reply) if answers(purpose, reply) => None,
             _ => Some(self.nonsense(&lane, "a reply that fits no task")),
         };
@@ -250,6 +252,7 @@ impl Site {
             (Purpose::Start | Purpose::SelfTest, _) if wrong_answers && task.claim.is_none() => {
                 self.incident(lane, Finding::PERSISTENT);
             }
+            (Purpose::Start, Reply::Salvaged(digests)) => self.take_salvage(lane.id, digests),
             (Purpose::Run, Reply::Ran(_)) => self.lanes.note_run(lane.worker),
             (Purpose::Build(kernel), _) => self.built(lane, kernel, &reply),
             (Purpose::Load(value), Reply::Loaded(_)) => {
@@ -268,7 +271,8 @@ impl Site {
             }
             _ => {}
         }
-        if task.purpose == Purpose::Start && (wrong_answers || reply == Reply::Passed) {
+        let passed = matches!(reply, Reply::Passed | Reply::Salvaged(_));
+        if task.purpose == Purpose::Start && (wrong_answers || passed) {
             self.lane_started(lane);
         }
         if let Some(claim) = task.claim {

@@ -8,6 +8,7 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind, Finding};
+use tercet_voter::Digest;
 
 /// Fetches in a row that may bring damaged bytes before those who wait are told.
 const MOST_FAILED_FETCHES: u32 = 9;
@@ -48,6 +49,24 @@ impl Site {
             if self.store.get(new).is_some_and(|value| !value.fetches.is_empty()) {
                 self.wake = self.now;
             }
+        }
+    }
+
+    /// Has a new lane keep what it salvaged as the wanted values that have those digests, and drop
+    /// the rest. A value that counts as lost stays so, since a caller may have been told.
+    pub fn take_salvage(&mut self, lane: LaneId, digests: &[Digest]) {
+        for (place, &digest) in digests.iter().enumerate() {
+            let wanted = self.store.pinned().find(|(_, value)| {
+                value.digest == Some(digest) && value.holding(lane).is_none() && !value.is_lost()
+            });
+            let name = ValueId::salvaged(place);
+            let task = wanted.map_or(Task::Drop(name), |(id, _)| Task::Rename(name, id));
+            if let Task::Rename(_, id) = task {
+                self.store.update(id, |value| value.set_holding(lane, Some(Holding::Verified)));
+                // The replay may have less to do.
+                self.store.copies_lost = true;
+            }
+            self.out.push_back(Command::Send(lane, task));
         }
     }
 

@@ -12,7 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bell, Link, Worker};
+use tercet_backends::{Bell, Link, Vault, Worker};
 use tercet_core::{Event, Failure, LaneId, Ticket, Version, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 use tokio::net::UnixStream;
@@ -51,6 +51,8 @@ struct Supervisor {
     /// Dropping a sender kills its worker.
     running: RefCell<BTreeMap<WorkerId, oneshot::Sender<()>>>,
     spares: RefCell<BTreeMap<WorkerId, (Worker, Vec<Link>)>>,
+    /// What the latest worker of each post leaves on its device.
+    vaults: RefCell<BTreeMap<WorkerId, Vault>>,
     /// Each worker that has not been reaped: its post, and whether it is a process.
     unburied: RefCell<Vec<(Option<WorkerId>, bool)>>,
 }
@@ -76,6 +78,7 @@ pub(super) fn start(
             shared,
             running: RefCell::default(),
             spares: RefCell::default(),
+            vaults: RefCell::default(),
             unburied: RefCell::default(),
         });
         LocalSet::new().block_on(&runtime, async {
@@ -127,8 +130,11 @@ impl Supervisor {
             while self.unburied.borrow().iter().any(|&(_, is_process)| is_process) {
                 sleep(Duration::from_millis(1)).await;
             }
+            let vaults = self.vaults.take();
+            let _ = spawn_blocking(|| vaults.into_values().for_each(Vault::clear)).await;
         };
         let _ = timeout(BURIAL_LIMIT, all_gone).await;
+        self.carry_out(Order::Discard(Box::new(self.vaults.take())));
     }
 
     fn carry_out(self: &Rc<Self>, order: Order) {
@@ -196,6 +202,11 @@ impl Supervisor {
         mut worker: Worker,
         links: Vec<Link>,
     ) {
+        let left = worker.take_vault().and_then(|own| self.vaults.borrow_mut().insert(id, own));
+        if let Some(vault) = left {
+            worker.inherit(&vault);
+            self.carry_out(Order::Discard(Box::new(vault)));
+        }
         let (kill, killed) = oneshot::channel();
         let pid = worker.pid();
         if self.shared.with(|driver, now| driver.attach(id, generation, pid, boxed(links), now)) {
@@ -250,6 +261,7 @@ pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
     };
     let lost = |why: String| Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, why);
     match watched {
+        Ok(()) if let Some(cause) = worker.dying() => cause,
         Ok(()) => timeout(DYING_LIMIT, ending_of(worker))
             .await
             .unwrap_or_else(|_| lost("the worker closed its connection".into())),

@@ -21,6 +21,7 @@ mod models;
 mod monitoring;
 mod policies;
 mod quarantine;
+mod salvage;
 mod scenarios;
 mod selection;
 mod sequences;

@@ -1,16 +1,23 @@
 //! A lane's device memory. Where the driver allows, each slab is mapped twice, and a kernel gets
-//! its inputs at the read-only address.
+//! its inputs at the read-only address. A slab that one buffer has to itself can outlive the process.
 
 use super::device::Device;
 use super::driver::{Error, call, fetch};
 use super::free_list::FreeList;
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUmemAccess_flags as Access};
+use cudarc::driver::sys::{
+    self, CUdevice_attribute as Attribute, CUmemAccess_flags as Access,
+    CUmemAllocationHandleType as HandleType,
+};
 use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 /// As `cuMemAlloc` aligns, which kernels may count on.
 const ALIGNMENT: u64 = 256;
 /// The size of a slab that buffers share. One of over half this gets a slab to itself.
 const SHARED_SLAB: u64 = 8 << 20;
+
+const DESCRIPTOR: HandleType = HandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 /// A buffer's two addresses. They are equal where there is no read-only mapping.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +31,8 @@ pub(super) struct Block {
 struct Mapper {
     location: sys::CUmemLocation,
     granule: u64,
+    /// What its memory can be exported as, if anything.
+    exports: HandleType,
 }
 
 fn properties(location: sys::CUmemLocation) -> sys::CUmemAllocationProp {
@@ -42,7 +51,14 @@ impl Mapper {
         // SAFETY: the call only reads the properties.
         let granule =
             unsafe { fetch!(cuMemGetAllocationGranularity(&properties(location), least)) };
-        Some(Self { location, granule: granule.ok().filter(|granule| *granule != 0)? as u64 })
+        let granule = granule.ok().filter(|granule| *granule != 0)? as u64;
+        let exports = match device
+            .attribute(Attribute::CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED)
+        {
+            Ok(1..) => DESCRIPTOR,
+            _ => HandleType::CU_MEM_HANDLE_TYPE_NONE,
+        };
+        Some(Self { location, granule, exports })
     }
 
     /// Addresses for two mappings of `len` bytes, each followed by a hole that faults.
@@ -50,13 +66,27 @@ impl Mapper {
         2 * (len + self.granule)
     }
 
-    fn map(&self, len: u64) -> Result<Block, Error> {
+    fn create(&self, len: u64) -> Result<Block, Error> {
         let len = len.next_multiple_of(self.granule);
+        let properties = sys::CUmemAllocationProp {
+            requestedHandleTypes: self.exports,
+            ..properties(self.location)
+        };
+        // SAFETY: the call only reads the properties.
+        self.map(unsafe { fetch!(cuMemCreate(len as usize, &properties, 0)) }?, len, true)
+    }
+
+    /// Makes a slab of the memory, whose handle it uses up.
+    fn map(
+        &self,
+        memory: sys::CUmemGenericAllocationHandle,
+        len: u64,
+        writable: bool,
+    ) -> Result<Block, Error> {
         let (size, reserved) = (len as usize, self.reserved(len));
-        // SAFETY: fresh memory goes to fresh addresses. The mappings keep it alive once the handle
+        // SAFETY: the memory goes to fresh addresses. The mappings keep it alive once the handle
         // is released, and a slab that is half made is undone before anything can use it.
         unsafe {
-            let memory = fetch!(cuMemCreate(size, &properties(self.location), 0))?;
             let map = |at, flags| {
                 call!(cuMemMap(at, size, 0, memory, 0))?;
                 let access = sys::CUmemAccessDesc { location: self.location, flags };
@@ -64,8 +94,9 @@ impl Mapper {
             };
             let slab = fetch!(cuMemAddressReserve(reserved as usize, 0, 0, 0)).and_then(|start| {
                 let slab = Block { writable: start, readable: start + reserved / 2, len };
-                map(slab.writable, Access::CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
-                    .and_then(|()| map(slab.readable, Access::CU_MEM_ACCESS_FLAGS_PROT_READ))
+                let read_write = || map(slab.writable, Access::CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+                map(slab.readable, Access::CU_MEM_ACCESS_FLAGS_PROT_READ)
+                    .and_then(|()| if writable { read_write() } else { Ok(()) })
                     .inspect_err(|_| self.unmap(slab))?;
                 Ok(slab)
             });
@@ -76,8 +107,8 @@ impl Mapper {
     /// # Safety
     /// No queued work may use the slab.
     unsafe fn unmap(&self, slab: Block) {
-        // SAFETY: these are the ranges that `map` made. After a fault the calls fail, and the
-        // process's exit frees the memory.
+        // SAFETY: these are the ranges that `map` reserved. A call fails for one that is not mapped,
+        // and after a fault, when the process's exit frees the memory.
         unsafe {
             for at in [slab.writable, slab.readable] {
                 let _ = call!(cuMemUnmap(at, slab.len as usize));
@@ -105,7 +136,7 @@ impl Heap {
 
     fn add_slab(&mut self, len: u64) -> Result<Block, Error> {
         let slab = match &self.mapper {
-            Some(mapper) => mapper.map(len)?,
+            Some(mapper) => mapper.create(len)?,
             None => {
                 // The extra bytes keep slabs from touching, as the holes do between mapped ones.
                 // SAFETY: the call takes and gives plain numbers.
@@ -142,8 +173,33 @@ impl Heap {
         self.slabs.remove(&start)
     }
 
+    /// A descriptor of the block's slab, if it has one to itself.
+    pub fn export(&self, block: Block) -> Option<OwnedFd> {
+        self.mapper
+            .as_ref()
+            .filter(|it| it.exports == DESCRIPTOR && block.len > SHARED_SLAB / 2)?;
+        let mut descriptor: c_int = -1;
+        // SAFETY: the block is mapped, the driver writes one `int`, and that is a new descriptor.
+        unsafe {
+            let memory = fetch!(cuMemRetainAllocationHandle(block.writable as *mut _)).ok()?;
+            let out = (&raw mut descriptor).cast();
+            let exported = call!(cuMemExportToShareableHandle(out, memory, DESCRIPTOR, 0));
+            let _ = call!(cuMemRelease(memory));
+            exported.ok().map(|()| OwnedFd::from_raw_fd(descriptor))
+        }
+    }
+
+    /// Maps, to be read only, an exported slab that is as long as `like`.
+    pub fn import(&self, descriptor: BorrowedFd<'_>, like: Block) -> Option<Block> {
+        let (mapper, number) = (self.mapper.as_ref()?, descriptor.as_raw_fd() as usize);
+        // SAFETY: the driver takes the descriptor's number in a pointer's place, and leaves it open.
+        let memory =
+            unsafe { fetch!(cuMemImportFromShareableHandle(number as *mut _, DESCRIPTOR)) };
+        mapper.map(memory.ok()?, like.len, false).ok()
+    }
+
     /// # Safety
-    /// The slab must come from [`Self::free`], and no queued work may use it.
+    /// The slab must come from [`Self::free`] or [`Self::import`], and no queued work may use it.
     pub unsafe fn release(&self, slab: Block) {
         // SAFETY: the caller's promise.
         unsafe {

@@ -8,10 +8,12 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
-use crate::lane::{Binding, Memory, Program, Programs, no_half};
+use crate::lane::{Binding, GUARD_LEN, Memory, Program, Programs, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
+use crate::worker::Locker;
 use crate::{Code, Dock, Image};
 use std::collections::BTreeMap;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tercet_core::{Failure, Limits, Range};
@@ -46,6 +48,8 @@ pub(super) struct CudaQueue {
     /// A queued copy may still read the staging memory.
     staging_busy: bool,
     dock: Option<Registered>,
+    /// It knows slabs by their addresses, since names change hands.
+    locker: Option<Locker>,
 }
 
 impl CudaQueue {
@@ -78,6 +82,7 @@ impl CudaQueue {
             staging: Pinned::new(STAGING_LEN)?,
             staging_busy: false,
             dock: None,
+            locker: None,
         })
     }
 
@@ -162,6 +167,11 @@ impl Queue for CudaQueue {
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
         self.stream.place.enter()?;
         let block = self.heap.allocate(len)?;
+        if let Some(locker) = &self.locker
+            && let Some(descriptor) = self.heap.export(block)
+        {
+            locker.deposit(block.writable, len - GUARD_LEN as u64, descriptor);
+        }
         self.last_name += 1;
         self.buffers.insert(self.last_name, block);
         Ok(Memory(self.last_name))
@@ -172,6 +182,7 @@ impl Queue for CudaQueue {
         if let Some(slab) = self.buffers.remove(&memory.0).and_then(|block| self.heap.free(block))
             && self.stream.try_drain()
         {
+            self.locker.iter().for_each(|locker| locker.withdraw(slab.writable));
             // SAFETY: the slab is empty and the stream is idle.
             unsafe { self.heap.release(slab) };
         }
@@ -181,6 +192,25 @@ impl Queue for CudaQueue {
         let exchanged = [(a.0, *self.block(b)?), (b.0, *self.block(a)?)];
         self.buffers.extend(exchanged);
         Ok(())
+    }
+
+    fn deposit_in(&mut self, locker: Locker) {
+        self.locker = Some(locker);
+    }
+
+    fn import(&mut self, memory: Memory, len: u64, from: BorrowedFd<'_>) -> Result<(), Failure> {
+        let to = *self.block(memory)?;
+        self.stream.submit()?;
+        // Whatever the driver calls a descriptor that it cannot use, this worker is unharmed.
+        let from = self.heap.import(from, to).ok_or_else(|| Failure::unsupported("it is gone"))?;
+        let (len, stream) = (len as usize, self.stream.place.stream.0);
+        // SAFETY: both slabs hold `len` bytes, and the imported one goes once the stream is idle.
+        unsafe {
+            let copied = call!(cuMemcpyDtoDAsync_v2(to.writable, from.readable, len, stream));
+            self.stream.drain()?;
+            self.heap.release(from);
+            Ok(copied?)
+        }
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {

@@ -5,7 +5,9 @@ use super::{FaultKind, Sabotage, Victim};
 use crate::Response;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::link::{Closed, LaneEnd};
+use crate::worker::Locker;
 use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use tercet_core::{Failure, Range, Reply};
 use tercet_policies::{Blame, ErrorKind};
@@ -239,6 +241,14 @@ impl Lane for Saboteur {
     fn free(&mut self, memory: Memory) {
         self.lens.remove(&memory);
         self.lane.free(memory);
+    }
+
+    fn deposit_in(&mut self, locker: Locker) {
+        self.lane.deposit_in(locker);
+    }
+
+    fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
+        self.lane.import(memory, from)
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {

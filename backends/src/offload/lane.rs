@@ -5,9 +5,11 @@ use super::plan::{Fill, JOBS, Job, MOST_LEN, Plan};
 use super::spares::Spares;
 use super::{GROUP, Helper, Queue};
 use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
+use crate::worker::Locker;
 use crate::{Dock, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
 use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 use tercet_core::{Element, Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Float, Tolerance};
@@ -181,6 +183,15 @@ impl<Q: Queue> Lane for Offload<Q> {
             self.spares.freed(memory, len).into_iter().for_each(|spare| self.queue.free(spare));
             self.queue.free(memory);
         }
+    }
+
+    fn deposit_in(&mut self, locker: Locker) {
+        self.queue.deposit_in(locker);
+    }
+
+    fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
+        self.will_change(memory)?;
+        self.queue.import(memory, self.len(memory)?, from)
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {

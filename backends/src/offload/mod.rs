@@ -12,6 +12,8 @@ pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
 
 use crate::Dock;
 use crate::lane::{Binding, Memory, Program, Programs};
+use crate::worker::Locker;
+use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
 
 /// An in-order queue on a device that has the kernels of [`helper_source`] loaded.
@@ -29,6 +31,14 @@ pub(crate) trait Queue: Send {
 
     /// Makes each of two names stand for the other's memory. Work already queued is not affected.
     fn exchange(&mut self, pair: [Memory; 2]) -> Result<(), Failure>;
+
+    /// Deposits bear their lengths without a guard.
+    fn deposit_in(&mut self, _locker: Locker) {}
+
+    /// Copies the first `len` bytes.
+    fn import(&mut self, _memory: Memory, _len: u64, _from: BorrowedFd<'_>) -> Result<(), Failure> {
+        Err(Failure::unsupported("the lane shares no memory"))
+    }
 
     /// `bytes` is never empty.
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure>;

@@ -5,12 +5,12 @@
 
 use super::program::{WHICH_BUILD, build};
 use super::serve::serve;
+use super::vault::{Locker, Vault};
 use crate::link::{Bells, LaneEnd, Region};
 use crate::wire::{Mission, Response};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use std::ffi::{CStr, OsStr};
-use std::io::{self, IoSliceMut};
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -84,7 +84,9 @@ fn work(parent: Pid) -> io::Result<()> {
     // The parent learns of this process's end when the socket closes, so no child may inherit it.
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-    let [links, docks, caller, supervisor] = receive_descriptors(&socket)?;
+    let sent = super::descriptors::receive(&socket, &mut [0])?.try_into();
+    let [links, docks, caller, supervisor, vault, inlet] =
+        sent.map_err(|_| io::Error::other("the parent sent no link"))?;
     let region = Region::open(&[links, docks])?;
     let mut ends = LaneEnd::all(&region, &Arc::new(Bells([caller, supervisor])));
 
@@ -101,19 +103,17 @@ fn work(parent: Pid) -> io::Result<()> {
             first.send(&Response::Prebuilt(Box::new(commission.compile()))).map_err(closed)
         }
         Mission::Serve(spec) => {
-            serve(&spec, ends, true);
+            // The host's memory must be free again before the next worker asks for it.
+            let lifeline = if spec.offer.host_memory { socket } else { raised(socket) };
+            let lockers = Locker::all(Vault(vault), inlet, lifeline).take(ends.len());
+            serve(&spec, ends, &lockers.collect::<Vec<_>>());
             Ok(())
         }
     }
 }
 
-fn receive_descriptors(socket: &OwnedFd) -> io::Result<[OwnedFd; 4]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    let descriptors: Vec<_> = match control.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
-        _ => Vec::new(),
-    };
-    descriptors.try_into().map_err(|_| io::Error::other("the parent sent no link"))
+/// Linux closes a dying process's descriptors from the highest down, and a device's driver takes
+/// tens of milliseconds over its own. Above those, the lifeline tells of the end at once.
+fn raised(lifeline: OwnedFd) -> OwnedFd {
+    rustix::io::fcntl_dupfd_cloexec(&lifeline, 512).unwrap_or(lifeline)
 }

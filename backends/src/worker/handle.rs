@@ -2,13 +2,12 @@
 
 use super::entry::PARENT_VARIABLE;
 use super::serve::serve;
+use super::{Vault, descriptors};
 use crate::link::{Bells, LaneEnd, Link, Region};
 use crate::wire::Mission;
 use crate::{MonitorSpec, WorkerSpec};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, Signal, kill_process_group};
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -33,6 +32,7 @@ enum Body {
 pub struct Worker {
     body: Body,
     lifeline: UnixStream,
+    vault: Option<Vault>,
     ended: Option<Failure>,
 }
 
@@ -89,11 +89,9 @@ impl Worker {
 
         let (lifeline, far_end) = UnixStream::pair()?;
         let [caller, supervisor] = &bells.0;
-        let descriptors = [&links_fd, &docks_fd, caller, supervisor].map(AsFd::as_fd);
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        sendmsg(&lifeline, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+        let (vault, inlet) = Vault::new()?;
+        let all = [&links_fd, &docks_fd, caller, supervisor, &vault.0, &inlet];
+        descriptors::send(&lifeline, &[0], &all.map(AsFd::as_fd))?;
         lifeline.set_nonblocking(true)?;
 
         let shown = std::env::var_os(OUTPUT_VARIABLE).is_some();
@@ -108,7 +106,7 @@ impl Worker {
             // Ctrl-C is the parent's to handle, and a kill must reach the worker's compilers too.
             .process_group(0)
             .spawn()?;
-        Ok((Self { body: Body::Process(child), lifeline, ended: None }, links))
+        Ok((Self { body: Body::Process(child), lifeline, vault: Some(vault), ended: None }, links))
     }
 
     fn thread(spec: WorkerSpec, bells: &Arc<Bells>) -> io::Result<(Self, Vec<Link>)> {
@@ -118,14 +116,25 @@ impl Worker {
         lifeline.set_nonblocking(true)?;
         let thread = std::thread::Builder::new().name("tercet-lane".into()).spawn(move || {
             let _held_until_the_end = far_end;
-            serve(&spec, ends, false);
+            serve(&spec, ends, &[]);
         })?;
-        Ok((Self { body: Body::Thread(thread), lifeline, ended: None }, links))
+        Ok((Self { body: Body::Thread(thread), lifeline, vault: None, ended: None }, links))
     }
 
     /// A socket that becomes readable when the worker ends.
     pub fn lifeline(&self) -> &UnixStream {
         &self.lifeline
+    }
+
+    /// Where the worker leaves its device memory, for [`inherit`](Self::inherit).
+    pub fn take_vault(&mut self) -> Option<Vault> {
+        self.vault.take()
+    }
+
+    /// Offers it what its predecessor left. Call this before [`Request::Begin`](crate::Request).
+    pub fn inherit(&self, vault: &Vault) {
+        // Without it, its lanes are sent their values anew.
+        let _ = descriptors::send(&self.lifeline, &[0], &[vault.0.as_fd()]);
     }
 
     /// The process's id, if it is one.
@@ -144,18 +153,25 @@ impl Worker {
         }
     }
 
+    /// Why a process whose lifeline has closed is ending, if the system says so already. Its
+    /// driver may take long to let it finish.
+    pub fn dying(&self) -> Option<Failure> {
+        /// Of the fields after the name, in `proc_pid_stat(5)`.
+        const EXIT_CODE: usize = 49;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid()?)).ok()?;
+        let code = stat.rsplit(')').next()?.split_whitespace().nth(EXIT_CODE)?.parse().ok()?;
+        (code != 0).then(|| explain(ExitStatus::from_raw(code)))
+    }
+
     /// How the worker ended, once it has. This reaps it.
     pub fn ending(&mut self) -> Option<Failure> {
-        let lost = |how: String| Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, how);
         if self.ended.is_none() {
             self.ended = match &mut self.body {
                 Body::Thread(thread) => {
                     thread.is_finished().then(|| lost("the lane's thread ended".into()))
                 }
                 Body::Process(child) => match child.try_wait() {
-                    Ok(status) => status.map(|status| {
-                        trap(status).unwrap_or_else(|| lost(format!("the worker ended ({status})")))
-                    }),
+                    Ok(status) => status.map(explain),
                     // The program reaps its children itself, or ignores SIGCHLD.
                     Err(_) => Some(lost("the worker ended".into())),
                 },
@@ -165,21 +181,21 @@ impl Worker {
     }
 }
 
-/// The signals by which a processor reports bad code, as opposed to a kill from outside.
-fn trap(status: ExitStatus) -> Option<Failure> {
-    let what = match status.signal()? {
+fn lost(how: String) -> Failure {
+    Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, how)
+}
+
+/// Tells the signals by which a processor reports bad code from a kill from outside.
+fn explain(status: ExitStatus) -> Failure {
+    let what = match status.signal().unwrap_or(0) {
         libc::SIGSEGV | libc::SIGBUS => {
             "touched memory outside its buffers, or wrote to an `in` buffer"
         }
         libc::SIGFPE => "divided an integer by zero",
         libc::SIGILL | libc::SIGTRAP => "trapped",
-        _ => return None,
+        _ => return lost(format!("the worker ended ({status})")),
     };
-    Some(Failure::fatal(
-        ErrorKind::KernelFault,
-        Blame::Unknown,
-        format!("the kernel {what} ({status})"),
-    ))
+    Failure::fatal(ErrorKind::KernelFault, Blame::Unknown, format!("the kernel {what} ({status})"))
 }
 
 impl Drop for Worker {

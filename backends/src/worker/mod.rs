@@ -1,6 +1,7 @@
 //! Workers: the processes and threads that hold lanes, seen from both sides.
 
 mod compare;
+mod descriptors;
 mod entry;
 mod footing;
 mod handle;
@@ -8,8 +9,10 @@ mod prebuild;
 mod probe;
 mod program;
 mod run;
+mod salvage;
 mod serve;
 mod shelf;
+mod vault;
 
 pub use footing::Footing;
 pub use handle::Worker;
@@ -18,3 +21,5 @@ pub use probe::probe;
 #[cfg(feature = "cuda")]
 pub(crate) use program::WHEELS_VARIABLE;
 pub use program::{check_worker_program, find_wheels_in};
+pub(crate) use vault::Locker;
+pub use vault::Vault;

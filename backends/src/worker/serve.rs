@@ -2,7 +2,9 @@
 
 use super::compare::compare;
 use super::run::{Kernel, Runner};
+use super::salvage::salvage;
 use super::shelf::{Held, Shelf};
+use super::vault::Locker;
 use crate::forms::Loaded;
 use crate::lane::{Hashing, Lane, Memory, Seal};
 use crate::link::{Closed, LaneEnd};
@@ -22,8 +24,10 @@ type Device = Box<dyn Lane>;
 /// Kernels keep their private arrays on the stack of their lane's thread.
 const LANE_STACK: usize = 64 << 20;
 
-/// Opens the lanes and serves each on its link, until the parent hangs up.
-pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, own_process: bool) {
+/// Opens the lanes and serves each on its link, until the parent hangs up. In a process of
+/// their own they have lockers.
+pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, lockers: &[Locker]) {
+    let own_process = !lockers.is_empty();
     let backend = spec.footing.take(&spec.cores).and_then(|()| crate::backend(&spec.backend));
     let lanes = match backend.and_then(|backend| backend.open(spec)) {
         Ok(lanes) => lanes,
@@ -38,11 +42,12 @@ pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, own_process: bool) {
         }
     };
     std::thread::scope(|scope| {
-        for (lane, mut end) in lanes.into_iter().zip(ends) {
+        for (at, (lane, mut end)) in lanes.into_iter().zip(ends).enumerate() {
             end.spin = spec.spin;
             let serve = move || {
-                let station =
-                    std::panic::AssertUnwindSafe(|| Station::new(lane, end, own_process).serve());
+                let station = std::panic::AssertUnwindSafe(|| {
+                    Station::new(lane, end, lockers.get(at).cloned()).serve()
+                });
                 let _ = std::panic::catch_unwind(station);
                 // One lane's end is the whole worker's, so that the parent hears of it at once.
                 if own_process {
@@ -64,14 +69,15 @@ struct Station {
     generation: u32,
     kernels: BTreeMap<KernelId, Kernel>,
     shelf: Shelf,
+    /// A lane on a thread has none.
+    locker: Option<Locker>,
 }
 
 impl Station {
-    #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
-    fn new(lane: Box<dyn Lane>, end: LaneEnd, own_process: bool) -> Self {
+    fn new(lane: Box<dyn Lane>, end: LaneEnd, locker: Option<Locker>) -> Self {
         #[cfg(feature = "inject")]
-        let lane = Device::new(lane, own_process, end.hang_up_watch());
-        Self { lane, end, generation: 0, kernels: BTreeMap::new(), shelf: Shelf::default() }
+        let lane = Device::new(lane, locker.is_some(), end.hang_up_watch());
+        Self { lane, end, generation: 0, kernels: BTreeMap::new(), shelf: Shelf::default(), locker }
     }
 
     fn serve(mut self) -> Result<(), Closed> {
@@ -84,7 +90,14 @@ impl Station {
                     self.generation = generation;
                     #[cfg(feature = "inject")]
                     let at_start = self.lane.disrupt().and(at_start.clone());
-                    at_start.clone()
+                    let left = self.locker.take().map(|locker| {
+                        self.lane.as_mut().deposit_in(locker.clone());
+                        locker.inheritance()
+                    });
+                    let left = left.unwrap_or_default();
+                    at_start
+                        .clone()
+                        .and_then(|_| salvage(self.lane.as_mut(), &mut self.shelf, left))
                 }
                 Request::Build { kernel, digest, forms, image } => {
                     self.build(kernel, digest, &forms, image)?

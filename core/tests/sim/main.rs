@@ -11,6 +11,7 @@ mod model;
 mod oracle;
 mod regressions;
 mod rig;
+mod salvage;
 mod scenario;
 mod script;
 mod seeds;

@@ -10,6 +10,7 @@ type Mark = (&'static str, &'static str);
 const NAMED: &[(&str, &[&str])] = &[
     ("task", &["rerun", "replay", "silent run", "on a half"]),
     ("damaged", &["upload", "read-back", "host copy"]),
+    ("salvage", &["kept", "dropped"]),
     ("call", &["review"]),
     ("launch", &["endorsed"]),
     ("guarantee", &["strong", "basic"]),

@@ -6,8 +6,8 @@ use crate::marks::Marks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tercet_core::{
-    Access, Arg, BufferId, Call, Digests, Error, Event, Lane, LaneId, Notice, Record, Reply,
-    Sequence, Task, Ticket, Unit, Usage,
+    Access, Arg, BufferId, Call, Digests, Error, Event, Lane, LaneId, MOST_SALVAGED, Notice,
+    Record, Reply, Sequence, Task, Ticket, Unit, Usage, ValueId,
 };
 use tercet_policies::{ErrorKind, Guarantee, Policy};
 use tercet_voter::Separation;
@@ -114,7 +114,13 @@ impl Oracle {
     }
 
     pub fn sent(&mut self, lane: LaneId, task: &Task) {
-        let Task::Run(run) = task else { return };
+        let is_salvage = |name: ValueId| name > ValueId::salvaged(MOST_SALVAGED);
+        let run = match *task {
+            Task::Rename(name, _) if is_salvage(name) => return self.marks.hit("salvage", "kept"),
+            Task::Drop(name) if is_salvage(name) => return self.marks.hit("salvage", "dropped"),
+            Task::Run(ref run) => run,
+            _ => return,
+        };
         if run.attempt == 0 {
             let what = match run.keep {
                 false => "rerun",

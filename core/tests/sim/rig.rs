@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
-    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, Numerics, Prospects,
-    Reply, Task, Ticket, Topology, ValueId, Version, WorkerId,
+    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, MOST_SALVAGED,
+    Numerics, Prospects, Reply, Task, Ticket, Topology, ValueId, Version, WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Tolerance;
@@ -36,6 +36,8 @@ pub struct Rig {
     pub errands: Vec<Errand>,
     /// Host copies are hashed on another thread, as large ones are.
     pub hashes_later: bool,
+    /// What each lane's last worker left on the device, where memory outlives workers.
+    pub vaults: Option<BTreeMap<LaneId, Vec<u64>>>,
     /// The engine has news that it has not acted on.
     pub stale: bool,
     pub trace: bool,
@@ -55,6 +57,7 @@ impl Rig {
             kernels: BTreeSet::new(),
             errands: Vec::new(),
             hashes_later: false,
+            vaults: None,
             stale: true,
             trace: false,
             commands: 0,
@@ -232,11 +235,20 @@ impl Rig {
         match command {
             Command::Start { worker, generation } => {
                 for &lane in self.oracle.lanes.iter().filter(|lane| lane.worker == worker) {
-                    let old = self.stations.insert(lane.id, Station::new(lane, generation));
+                    let mut station = Station::new(lane, generation);
+                    let left = self.vaults.as_mut().and_then(|vaults| vaults.remove(&lane.id));
+                    station.inheritance = left.unwrap_or_default();
+                    let old = self.stations.insert(lane.id, station);
                     assert!(old.is_none(), "impossible: a running worker is started");
                 }
             }
-            Command::Kill(worker) => self.stations.retain(|_, s| s.lane.worker != worker),
+            Command::Kill(worker) => {
+                for (lane, station) in self.stations.extract_if(.., |_, s| s.lane.worker == worker)
+                {
+                    let left = station.shelf.values().map(|held| held.contents).take(MOST_SALVAGED);
+                    self.vaults.as_mut().map(|vaults| vaults.insert(lane, left.collect()));
+                }
+            }
             #[cfg(feature = "inject")]
             Command::Seated(..) => {}
             Command::Send(lane, task) => self.send(lane, task),

@@ -63,6 +63,8 @@ pub struct Station {
     /// It has misreported what it did, so the engine cannot know what it holds.
     pub garbled: bool,
     pub shelf: BTreeMap<ValueId, Held>,
+    /// The contents of the buffers that its last worker left.
+    pub inheritance: Vec<u64>,
     pub kernels: BTreeSet<KernelId>,
     /// When it will be done with its first task, and how long that takes.
     pub due: Option<(Duration, Duration)>,
@@ -85,6 +87,7 @@ impl Station {
             stuck: false,
             garbled: false,
             shelf: BTreeMap::new(),
+            inheritance: Vec::new(),
             kernels: BTreeSet::new(),
             due: None,
             runs: 0,
@@ -116,6 +119,7 @@ impl Station {
         let elapsed = self.due.take().map_or(Duration::from_micros(1), |(_, takes)| takes);
         let is_load = matches!(task, Task::Load(_));
         let mut bytes = self.payloads.pop_front_if(|_| is_load).unwrap_or(0);
+        let inheritance = std::mem::take(&mut self.inheritance);
         let reply = match (task, fault) {
             (_, Some(Fault::Crash)) => return Outcome::Death,
             (_, Some(Fault::Hang)) => return self.hang(),
@@ -134,6 +138,7 @@ impl Station {
                 Task::SelfTest,
                 Some(Fault::KnownAnswers | Fault::LyingHasher(_) | Fault::StuckHasher(_)),
             ) => Reply::Failed(Failure::new(ErrorKind::Mismatch, Blame::Hardware, "known answers")),
+            (Task::SelfTest, _) if !inheritance.is_empty() => self.salvage(&inheritance),
             (Task::SelfTest, _) => Reply::Passed,
             (Task::Build(kernel), _) if natures[kernel.0 as usize] == Nature::Unbuildable => {
                 Reply::Failed(Failure::build("syntax error"))
@@ -193,6 +198,12 @@ impl Station {
     fn hang(&mut self) -> Outcome {
         self.stuck = true;
         Outcome::Silence
+    }
+
+    fn salvage(&mut self, inheritance: &[u64]) -> Reply {
+        let held = |&contents| Held { contents, digest: digest(contents) };
+        self.shelf.extend((0..).map(ValueId::salvaged).zip(inheritance.iter().map(held)));
+        Reply::Salvaged(inheritance.iter().copied().map(digest).collect())
     }
 
     fn load(&mut self, version: Version, sent: u64, fault: Option<Fault>) -> Reply {
@@ -283,7 +294,9 @@ impl Station {
 
 fn garble(reply: Reply, how: u64) -> Reply {
     let Reply::Ran(mut answer) = reply else {
-        let others = [Reply::Passed, Reply::Missing, Reply::Damaged, Reply::Hashed(digest(how))];
+        let salvaged = Reply::Salvaged(vec![digest(how); (how >> 8) as usize % 20]);
+        let others =
+            [Reply::Passed, Reply::Missing, Reply::Damaged, Reply::Hashed(digest(how)), salvaged];
         return others[how as usize % others.len()].clone();
     };
     match how % 9 {

@@ -40,6 +40,7 @@ pub fn play(seed: u64, trace: bool) -> Marks {
     let (policy, members) = scenario::policy(&mut rng, machine);
     let mut rig = Rig::new(policy, machine.topology(members));
     (rig.trace, rig.hashes_later) = (trace, one_in(&mut rng, 3));
+    rig.vaults = seed.is_multiple_of(2).then(Default::default);
     let calls = pick(&mut rng, &[10, 16, 16, 40]);
     let weather = Weather::new(&mut rng, machine, &mut rig, calls);
     rig.note(format_args!("{machine:?} of {members}\n{:?}\n{weather:?}", rig.oracle.policy));

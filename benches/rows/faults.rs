@@ -65,30 +65,51 @@ pub fn deadline(bench: &mut Bench, on: On, samples: usize) -> Result<()> {
     job.finish()
 }
 
+/// Seconds from the news of a fault on the device until the next launch returns.
+fn launch_after(job: &mut Job, wild: &tercet::Kernel) -> Result<f64> {
+    match wild.launch([1]).output(&job.runtime.zeros::<u32>(1)?).run() {
+        Err(error) if error.kind() == tercet::ErrorKind::KernelFault => timed(|| job.run()),
+        other => Err(format!("a launch that must fault gave {other:?}").into()),
+    }
+}
+
 /// From the death of the GPU's worker to the next verified result.
 pub fn recovery(bench: &mut Bench, work: Work) -> Result<()> {
-    let mut jobs = Vec::new();
-    for (what, keys) in [("default", ""), ("with a spare", "workers.spare = true")] {
-        let runtime = On::Cuda.open(&format!("{FORGIVING}\n{keys}"))?;
-        jobs.push((what, Job::new(&runtime, On::Cuda, work)?, Vec::new()));
-    }
+    const WILD: &str = "__global__ void wild(unsigned* out) { out[1ull << 38] = 1; }";
+    // No side is timed while another's process ends, or its spare starts.
+    let rest = || std::thread::sleep(Duration::from_millis(700));
+    let open = |keys| Job::new(&On::Cuda.open(&format!("{FORGIVING}\n{keys}"))?, On::Cuda, work);
+    let (mut cold, mut warm) =
+        (open("")?, open("workers.spare = true\nrecovery.kernel_fault = []")?);
+    let wild = warm.runtime.kernel(tercet::Source::cuda("wild", WILD))?;
     // This builds the peer, which must not be timed.
     bench.process(peer::CUDA)?;
-    let (data, mut restarts) = (Data::new(work)?, Vec::new());
+    let (data, mut restarts, mut samples) = (Data::new(work)?, Vec::new(), Vec::new());
     for _ in 0..bench.times(3) {
+        rest();
         let start = Instant::now();
         let mut peer = Peer::open(Process::start(peer::CUDA, bench.folder.path())?, "once", &data)?;
         peer.round(Duration::ZERO)?;
         restarts.push(start.elapsed().as_secs_f64());
         peer.finish()?;
-        for (_, job, times) in &mut jobs {
-            job.round(Duration::ZERO)?;
-            times.push(launch_with(job, "crash:lane=all")?);
-        }
+        drop(peer);
+        let sample = |job: &mut Job, fault: &dyn Fn(&mut Job) -> Result<f64>| {
+            rest();
+            job.round(Duration::ZERO).and_then(|_| fault(job))
+        };
+        let kill = |job: &mut Job| launch_with(job, "crash:lane=all");
+        samples.push([
+            sample(&mut cold, &kill)?,
+            sample(&mut warm, &kill)?,
+            sample(&mut warm, &|job| launch_after(job, &wild))?,
+        ]);
     }
+    cold.finish().and_then(|()| warm.finish())?;
     let restart = Figure::of(restarts);
-    for (what, mut job, times) in jobs {
-        job.finish()?;
+    for (at, what) in
+        ["default", "with a spare", "with a spare, a wild write"].into_iter().enumerate()
+    {
+        let times = samples.iter().filter_map(|sample| sample.get(at).copied()).collect();
         let line = Line::new(what, Unit::Seconds, Figure::of(times));
         bench.report(line.against("new process, upload", restart).target(Target::Faster(10.0)));
     }

@@ -23,15 +23,18 @@ pub fn hash_rate(bench: &mut Bench, backend: &str, least: f64) -> Result<()> {
 /// A write until every lane has checked it, and a read of a result that only the lanes hold.
 pub fn transfer(bench: &mut Bench, on: On, work: Work) -> Result<()> {
     let (mut job, [x, _]) = (bench.job(on, work)?, work.inputs());
-    let (mut writes, mut reads) = (Vec::new(), Vec::new());
+    let (mut writes, mut reads, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..bench.times(5) {
         writes.push(timed(|| Ok(job.x.write(&x).and_then(|()| job.runtime.settle())?))?);
         job.run_routine()?;
         job.settle()?;
         reads.push(timed(|| Ok(job.out.read_bytes()?))?);
+        job.run_routine()?;
+        job.settle()?;
+        copies.push(timed(|| Ok(job.out.read()?))?);
     }
     crate::measure::Contender::finish(&mut job)?;
-    for (what, times) in [("write", writes), ("read", reads)] {
+    for (what, times) in [("write", writes), ("read", reads), ("read to a vector", copies)] {
         let rate = work.bytes() as f64 / Figure::of(times).median;
         bench.report(Line::new(what, Unit::BytesPerSecond, rate));
     }

@@ -1,12 +1,15 @@
 //! Buffers, which stay on the lanes between launches.
 
 use crate::driver::{Handle, Operation, Outcome, Owner, Submission};
-use crate::host::{self, Bytes, HostBytes};
+use crate::host::{self, Bytes, Hashed, HostBytes};
+use crate::pieces::{PIECE, gather};
 use crate::{Digest, Error, Result};
+use std::fs::File;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tercet_backends::Number;
 use tercet_core::{BufferId, Call, Description, Element, Failure, Field};
 
@@ -99,25 +102,52 @@ impl RawBuffer {
         produced: Option<Digest>,
         by: Option<Instant>,
     ) -> Result<Operation<'_>> {
-        let (shared, eager) = (&self.0.owner.shared, bytes.is_some());
-        let called = shared.now();
-        let (bytes, digest) = match bytes {
+        let called = self.0.owner.shared.now();
+        let (copy, digest) = match bytes {
             Some(bytes) => {
-                self.check_len(bytes)?;
-                // In a forked child the spares' lock may be held for ever. The call is refused below.
-                let mut copy = match shared.has_forked() {
-                    true => Arc::new(HostBytes::zeroed(self.0.len)?),
-                    false => shared.spares.take(self.0.len)?,
-                };
-                let in_use = || tercet_core::Error::internal("a spare copy was still in use");
-                let digest = Arc::get_mut(&mut copy).ok_or_else(in_use)?.fill(bytes);
-                (copy, digest)
+                host::check_len(bytes, self.0.len)?;
+                self.new_copy(|copy| Ok(copy.fill(bytes)))?
             }
             None => host::hashed(Arc::new(HostBytes::zeroed(self.0.len)?)),
         };
         produced.map_or(Ok(()), |produced| crate::checked::compare(digest, produced))?;
+        Ok(self.submit_write((copy, digest), bytes.is_some(), called, by))
+    }
+
+    /// Makes it hold the bytes of `file` from `offset` on, and gives their digest.
+    pub(crate) fn write_from_file(&self, file: &File, offset: u64) -> Result<Digest> {
+        let read = |number: usize, piece: &mut [u8]| {
+            file.read_exact_at(piece, offset.saturating_add(number as u64 * PIECE as u64))
+        };
+        let unreadable = |cause| Error::invalid(format!("the file cannot be read: {cause}"));
+        let (copy, digest) =
+            self.new_copy(|copy| gather(copy.as_mut(), read).map_err(unreadable))?;
+        let called = self.0.owner.shared.now();
+        self.submit_write((copy, digest), true, called, None).wait().map(|_| digest)
+    }
+
+    fn new_copy(&self, fill: impl FnOnce(&mut HostBytes) -> Result<Digest>) -> Result<Hashed> {
+        let shared = &self.0.owner.shared;
+        // In a forked child the spares' lock may be held for ever. The call is refused later.
+        let mut copy = match shared.has_forked() {
+            true => Arc::new(HostBytes::zeroed(self.0.len)?),
+            false => shared.spares.take(self.0.len)?,
+        };
+        let in_use = || tercet_core::Error::internal("a spare copy was still in use");
+        let digest = fill(Arc::get_mut(&mut copy).ok_or_else(in_use)?)?;
+        Ok((copy, digest))
+    }
+
+    fn submit_write(
+        &self,
+        (bytes, digest): Hashed,
+        eager: bool,
+        called: Duration,
+        by: Option<Instant>,
+    ) -> Operation<'_> {
+        let shared = &self.0.owner.shared;
         let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };
-        Ok(Operation::new(shared, write, called, shared.policy.rules.deadline.launch, by))
+        Operation::new(shared, write, called, shared.policy.rules.deadline.launch, by)
     }
 
     pub(crate) fn reading(&self, by: Option<Instant>) -> Operation<'_> {
@@ -129,13 +159,6 @@ impl RawBuffer {
             shared.policy.rules.deadline.launch,
             by,
         )
-    }
-
-    fn check_len(&self, bytes: &[u8]) -> Result<()> {
-        let (given, held) = (bytes.len(), self.0.len);
-        let mismatch =
-            || Error::invalid(format!("the slice has {given} bytes, and the buffer {held}"));
-        (given as u64 == held).then_some(()).ok_or_else(mismatch)
     }
 }
 
@@ -251,17 +274,19 @@ impl<T: Number> Buffer<T> {
 
     pub(crate) fn fill(&self, values: &mut [T], read: Result<Outcome>) -> Result<()> {
         let values = bytemuck::cast_slice_mut(values);
-        self.raw.check_len(values)?;
-        values.copy_from_slice(&contents(read)?);
-        Ok(())
+        host::check_len(values, self.raw.byte_len())?;
+        contents(read)?.copy_to(values)
     }
 }
 
 fn to_vec<T: Number>(bytes: &Bytes) -> Result<Vec<T>> {
-    let (values, mut copy) = (bytemuck::cast_slice(bytes), Vec::new());
-    copy.try_reserve_exact(values.len()).map_err(|cause| Failure::resources(cause.to_string()))?;
-    copy.extend_from_slice(values);
-    Ok(copy)
+    let no_room = |()| Failure::resources(format!("there is no room for {} bytes", bytes.len()));
+    let mut copy = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>()).map_err(no_room)?;
+    let room = bytemuck::cast_slice_mut(&mut copy);
+    if room.len() >= host::LARGE {
+        tercet_backends::prefer_huge_pages(room);
+    }
+    bytes.copy_to(room).map(|()| copy)
 }
 
 impl<T> Deref for Buffer<T> {

@@ -115,6 +115,13 @@ fn digest(bytes: &[u8]) -> Digest {
     }
 }
 
+pub(crate) fn check_len(slice: &[u8], held: u64) -> crate::Result<()> {
+    let given = slice.len();
+    let mismatch =
+        || crate::Error::invalid(format!("the slice has {given} bytes, and the buffer {held}"));
+    (given as u64 == held).then_some(()).ok_or_else(mismatch)
+}
+
 /// A private copy, and the digest that it really has.
 pub(crate) type Hashed = (Arc<HostBytes>, Digest);
 
@@ -134,6 +141,19 @@ impl Bytes {
     /// The digest that was voted on, or that was taken at the upload.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// Fills a slice of the same length, with several threads if it is large.
+    pub fn copy_to(&self, to: &mut [u8]) -> crate::Result<()> {
+        check_len(to, self.len() as u64)?;
+        match pool(to.len()) {
+            Some(pool) => pool.install(|| {
+                let pieces = to.par_chunks_mut(PIECE).zip(self.par_chunks(PIECE));
+                pieces.for_each(|(to, from)| to.copy_from_slice(from));
+            }),
+            None => to.copy_from_slice(self),
+        }
+        Ok(())
     }
 }
 

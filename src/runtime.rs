@@ -76,6 +76,20 @@ impl Runtime {
         buffer.write_bytes(bytes).map(|()| buffer)
     }
 
+    /// A buffer of the `count` little-endian elements that lie in `file` from `offset` on, and their
+    /// digest. Several threads read a large file, straight into the runtime's own copy.
+    pub fn upload_file(
+        &self,
+        name: &str,
+        element: Element,
+        count: u64,
+        file: &std::fs::File,
+        offset: u64,
+    ) -> Result<(RawBuffer, crate::Digest)> {
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.write_from_file(file, offset).map(|digest| (buffer, digest))
+    }
+
     /// A buffer of `count` zeroed elements of any type.
     pub fn zero_bytes(&self, name: &str, element: Element, count: u64) -> Result<RawBuffer> {
         let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;

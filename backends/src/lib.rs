@@ -50,7 +50,7 @@ pub use device::{DeviceKind, Division, NativeIds, Offer, WorkerSpec};
 pub use forms::Form;
 pub use hash_rate::{HashRate, hash_rate};
 pub use health::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
-pub use host::available_host_memory;
+pub use host::{available_host_memory, prefer_huge_pages};
 pub use include::read_source;
 pub use lineage::Lineage;
 pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner};

@@ -2,9 +2,10 @@
 
 use crate::support::*;
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
+use std::io::Write;
 use std::time::{Duration, Instant};
 use tercet::report::Verdict;
-use tercet::{Cycle, ErrorKind, Event, Source};
+use tercet::{Cycle, Digest, Element, ErrorKind, Event, Source};
 
 on_every_backend!(
     damage_on_the_way_is_caught_and_a_repair_names_the_place,
@@ -74,4 +75,18 @@ fn needs_pocl_large_values_are_streamed_where_no_dock_can_be_had() {
         setrlimit(Resource::Fsize, Rlimit { current: Some(8 << 20), maximum: None }).unwrap();
         damage_on_the_way_is_caught_and_a_repair_names_the_place(POCL);
     }
+}
+
+#[test]
+fn a_file_is_read_straight_into_a_buffer() {
+    let (rt, mut file) = (open("rust", ""), tempfile::tempfile().unwrap());
+    let values: Vec<u32> = (0..LARGE).collect();
+    let bytes: &[u8] = bytemuck::cast_slice(&values);
+    file.write_all(bytes).unwrap();
+    let upload = |count: u32| rt.upload_file("x", Element::U32, count.into(), &file, 4);
+    for count in [0, 1, 1 << 19, (1 << 19) + 1, LARGE - 1] {
+        let ((buffer, digest), right) = (upload(count).unwrap(), &bytes[4..][..4 * count as usize]);
+        assert!(digest == Digest::of(right) && *buffer.read_bytes().unwrap() == *right, "{count}");
+    }
+    refused(upload(LARGE), ErrorKind::InvalidInput, &["the file cannot be read"]);
 }

@@ -6,6 +6,7 @@ mod buffer;
 mod cores;
 mod floats;
 mod nan;
+mod pages;
 mod sweep;
 
 pub(crate) use architecture::architecture;
@@ -15,6 +16,7 @@ pub(crate) use available::available_under;
 pub(crate) use buffer::Buffer;
 pub(crate) use cores::Cores;
 pub(crate) use floats::with_strict_floats;
+pub use pages::prefer_huge_pages;
 
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::{Capabilities, Feature, Progress, ProgressGuarantee};

@@ -238,8 +238,7 @@ impl Cycle {
         }
         // SAFETY: as in `bytes`, and the array is writable.
         let into = unsafe { memory(&into)?.as_mut() };
-        py.detach(|| into.copy_from_slice(&read));
-        Ok(())
+        waiting(py, || read.copy_to(into))
     }
 
     fn run(

@@ -15,6 +15,7 @@ use byte_order::Swap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use tercet::{Digest, ErrorKind, RawBuffer, Runtime};
 
 /// A file format, as a file's name tells it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,6 +95,26 @@ impl ArrayFile {
 
     pub fn layout(&self) -> &Layout {
         &self.stored.layout
+    }
+
+    /// A buffer that holds the array, and its digest.
+    pub fn upload(&self, runtime: &Runtime, name: &str) -> Result<(RawBuffer, Digest), Problem> {
+        let Stored { layout, entry: None, offset, fortran: false, swap: None } = &self.stored
+        else {
+            let bytes = self.read()?;
+            return Ok((
+                runtime.upload_bytes(name, self.layout().element(), &bytes)?,
+                Digest::of(&bytes),
+            ));
+        };
+        let uploaded =
+            runtime.upload_file(name, layout.element(), layout.count(), &self.file, *offset);
+        uploaded.map_err(|error| match error.kind() {
+            ErrorKind::InvalidInput => {
+                Problem::invalid(format!("{}: {}", self.path.display(), error.message()))
+            }
+            _ => error.into(),
+        })
     }
 
     /// The array's bytes.

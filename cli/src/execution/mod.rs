@@ -163,18 +163,18 @@ fn upload(
     name: &str,
 ) -> Result<(RawBuffer, Option<Digest>), Problem> {
     let job::Buffer { span, layout, start, .. } = named(&job.buffers, name)?;
-    let upload = || {
-        let bytes = match start {
-            Start::Zeros | Start::Scratch => {
-                return Ok((runtime.zero_bytes(name, layout.element(), layout.count())?, None));
-            }
-            Start::Fill(element) => repeated(element, layout.len()).map_err(Problem::host)?,
-            Start::File(array) => array
-                .get_ref()
-                .read()
-                .map_err(|problem| problem.at(job.file.place(array.span())))?,
-        };
-        Ok((runtime.upload_bytes(name, layout.element(), &bytes)?, Some(Digest::of(&bytes))))
+    let upload = || match start {
+        Start::Zeros | Start::Scratch => {
+            Ok((runtime.zero_bytes(name, layout.element(), layout.count())?, None))
+        }
+        Start::Fill(element) => {
+            let bytes = repeated(element, layout.len()).map_err(Problem::host)?;
+            Ok((runtime.upload_bytes(name, layout.element(), &bytes)?, Some(Digest::of(&bytes))))
+        }
+        Start::File(array) => match array.get_ref().upload(runtime, name) {
+            Ok((buffer, digest)) => Ok((buffer, Some(digest))),
+            Err(problem) => Err(problem.at(job.file.place(array.span()))),
+        },
     };
     upload().map_err(|problem: Problem| problem.at(job.file.place(span.clone())))
 }

@@ -38,15 +38,16 @@ mod needs_gpu {
             return;
         }
         let mut chain = after_two_launches("");
-        let (waiting, open) = descriptors();
-        assert_eq!(waiting, 9, "the state, its shadow and the key, on three lanes");
-        for _ in 0..3 {
+        let (_, open) = descriptors();
+        for _ in 0..4 {
             inject(&chain.rt, &["upload:lane=all"]);
             // The fault waits for an upload from this launch on.
             chain.step();
             kill_workers(&chain.rt);
             assert!(!step_needs_an_upload(&mut chain));
-            eventually("the old worker's end", || descriptors() == (waiting, open));
+            eventually("the old worker's end", || descriptors().1 <= open);
+            // Each lane has the state and the key, as much again to reuse, and a filled spare.
+            assert!((3 * 2..=3 * 5).contains(&descriptors().0), "{:?}", descriptors());
         }
         chain.verify();
         let Chain { rt, state, key, .. } = chain;

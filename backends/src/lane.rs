@@ -53,7 +53,7 @@ pub(crate) trait Backend: Sync {
 }
 
 /// A lane's name for one of its buffers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Memory(pub usize);
 
 /// A lane's name for one of its loaded kernels.

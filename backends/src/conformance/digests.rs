@@ -122,6 +122,23 @@ pub(crate) fn nans_get_one_encoding(subject: &Subject) {
     }
 }
 
+/// A lane may look for NaNs in many numbers at once. One among ordinary numbers must still show.
+pub(crate) fn a_lone_nan_is_found_wherever_it_is(subject: &Subject) {
+    const LEN: usize = 40 * KIB;
+    let mut rig = subject.lane();
+    for format in [F16, F32, F64] {
+        let (size, memory) = (format.size(), rig.zeros::<u8>(LEN));
+        // The step is one number past a multiple of every block and line.
+        for at in (0..LEN).step_by(128 + size) {
+            let mut bytes = vec![0; LEN];
+            bytes[at..][..size].copy_from_slice(&(format.infinity + 1).to_le_bytes()[..size]);
+            rig.lane.write(memory, 0, &bytes).unwrap();
+            bytes[at..][..size].copy_from_slice(&format.nan.to_le_bytes()[..size]);
+            rig.expect(memory, Hashing::Canonical(format.element), &bytes);
+        }
+    }
+}
+
 pub(crate) fn nans_agree_as_floats_only_field_case_10(subject: &Subject) {
     let mut rig = subject.lane();
     for count in [1, 300_000] {

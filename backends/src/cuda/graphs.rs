@@ -1,4 +1,4 @@
-//! Submits a batch that recurs as one CUDA graph, which costs about as much as one launch.
+//! Submits a batch that recurs as one CUDA graph, which costs less than one plain launch.
 
 use super::device::Place;
 use super::driver::{Error, Handle, call, fetch};
@@ -74,7 +74,7 @@ impl Graphs {
     /// Puts `batch` on the stream.
     pub fn start(&mut self, batch: &[Launch], place: &Place) -> Result<(), Error> {
         // As a plain node of a graph, a cooperative launch would lose its guarantee.
-        if batch.len() > 1
+        if !batch.is_empty()
             && !batch.iter().any(|launch| launch.cooperative)
             && let Some(graph) = self.graph_for(batch, place)
         {

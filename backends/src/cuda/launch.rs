@@ -19,7 +19,7 @@ pub(super) struct Launch {
     /// The arguments, each padded to whole words.
     words: SmallVec<[u64; 64]>,
     /// The word at which each argument starts.
-    starts: SmallVec<[u32; 12]>,
+    starts: SmallVec<[u32; 16]>,
     /// A hash of the buffers' addresses.
     pub buffers: u64,
 }
@@ -36,12 +36,12 @@ impl Launch {
     }
 
     pub fn push_value(&mut self, bytes: &[u8]) {
-        self.starts.push(self.words.len() as u32);
-        self.words.extend(bytes.chunks(8).map(|piece| {
-            let mut word = [0; 8];
-            word.iter_mut().zip(piece).for_each(|(to, from)| *to = *from);
-            u64::from_ne_bytes(word)
-        }));
+        let start = self.words.len();
+        self.starts.push(start as u32);
+        self.words.resize(start + bytes.len().div_ceil(8), 0);
+        let room: &mut [u8] =
+            bytemuck::cast_slice_mut(self.words.get_mut(start..).unwrap_or_default());
+        room.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
     }
 
     pub fn push_buffer(&mut self, address: u64) {

@@ -1,13 +1,13 @@
 // Hashes a work-group's chunks, one for each work-item, and rewrites their NaNs on the way.
 //
-// Memory is quick only for whole lines of 128 bytes. So in each of eight steps the work-group
-// fetches one line of every chunk, with eight neighbours sharing a line, and hands them out through
-// the stage. Each step is hashed while the next is on its way.
+// Memory is quick only for whole lines of 128 bytes. So in each of eight steps a team of 32
+// work-items fetches one line of each of its chunks, with eight neighbours sharing a line, and hands
+// them out through the stage. Each step is hashed while the next is on its way.
 
 // In quads. The ninth of each row keeps neighbours' rows in different banks.
 #define STAGE_ROW 9u
 // In quads, from one of a work-item's eight fetches to the next.
-#define FETCH_GAP (GROUP / 8 * 64)
+#define FETCH_GAP (4u * 64)
 
 // Writes a quad, or as much of it as `left` allows.
 FUNCTION void put(GLOBAL uint4 *place, uint4 quad, int left) {
@@ -42,16 +42,17 @@ FUNCTION void fetch(uint *words, GLOBAL const uint4 *data, int at, int len) {
 // `data` and `spare` point at the work-group's own `len` bytes, and `chunk` numbers its first.
 FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL uint4 *data, GLOBAL uint4 *spare,
                           int len, uint chunk, uint width, uint fill, uint one) {
-    int item = ITEM, at = item / 8 * 64 + item % 8, left = min(len - 1024 * item, 1024);
+    int item = ITEM, row = item / 32 * 32 + item % 32 / 8, at = row * 64 + item % 8;
+    int left = min(len - 1024 * item, 1024);
     int ragged_step = len % 64 != 0 ? len % 1024 / 128 : -1;
-    LOCAL uint4 *fetched = stage + item / 8 * STAGE_ROW + item % 8;
+    LOCAL uint4 *fetched = stage + row * STAGE_ROW + item % 8;
     uint ahead[32] = {0};
     start(cv);
     fetch(ahead, data, at, len);
 #pragma unroll 1
     for (int step = 0; step < 8; step++, at += 8) {
 #pragma unroll
-        for (int i = 0; i < 8; i++) fetched[i * GROUP / 8 * STAGE_ROW] = pack(ahead + 4 * i);
+        for (int i = 0; i < 8; i++) fetched[4 * i * STAGE_ROW] = pack(ahead + 4 * i);
         if (fill == FILL_COPY) {
 #pragma unroll
             for (int i = 0; i < 8; i++) {
@@ -70,14 +71,14 @@ FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL uint4 *data, GLOB
         if (is_unusual) {
 #pragma unroll 1
             for (int i = 0; i < 8; i++) {
-                LOCAL uint4 *own = fetched + i * GROUP / 8 * STAGE_ROW;
+                LOCAL uint4 *own = fetched + 4 * i * STAGE_ROW;
                 int quad = at + i * FETCH_GAP, rest = len - 16 * quad;
                 uint4 now = finish_quad(data, spare, quad, *own, len, width, fill);
                 *own = QUAD(keep_bytes(now.x, rest), keep_bytes(now.y, rest - 4),
                             keep_bytes(now.z, rest - 8), keep_bytes(now.w, rest - 12));
             }
         }
-        BARRIER();
+        TEAM_BARRIER();
 #pragma unroll 1
         for (int block = 0; block < 2 && left > 0; block++, left -= 64) {
             uint m[16], flags = (step + block == 0 ? CHUNK_START : 0) | (left <= 64 ? CHUNK_END : 0);
@@ -85,6 +86,7 @@ FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL uint4 *data, GLOB
             for (int i = 0; i < 4; i++) unpack(m + 4 * i, stage[item * STAGE_ROW + 4 * block + i]);
             compress(cv, m, chunk + item, min(left, 64), flags, one);
         }
-        BARRIER();
+        TEAM_BARRIER();
     }
+    BARRIER();
 }

@@ -8,7 +8,7 @@ use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, 
 use crate::worker::Locker;
 use crate::{Dock, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use tercet_core::{Element, Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -27,7 +27,7 @@ type Sealing = (Job, Memory, Option<Memory>);
 pub(crate) struct Offload<Q> {
     queue: Q,
     /// Each buffer's length, without its guard.
-    lens: HashMap<Memory, u64>,
+    lens: BTreeMap<Memory, u64>,
     /// Nodes of the tree between passes. It grows with the buffers, so sealing never allocates.
     scratch: Memory,
     scratch_len: u64,
@@ -58,7 +58,7 @@ impl<Q: Queue> Offload<Q> {
         let scratch_len = GUARD_LEN as u64;
         let scratch = queue.allocate(scratch_len)?;
         let spares = Spares::new(spec.offer.memory / SPARES_DIVISOR / u64::from(spec.lanes.max(1)));
-        Ok(Self { queue, lens: HashMap::new(), scratch, scratch_len, spares })
+        Ok(Self { queue, lens: BTreeMap::new(), scratch, scratch_len, spares })
     }
 
     /// Makes a buffer, and the scratch memory that hashing it needs.

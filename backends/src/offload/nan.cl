@@ -1,5 +1,5 @@
 // Rewrites NaNs to the one encoding. `width` is a float's size in bytes, or 0 to rewrite nothing.
-// Only integer arithmetic is used, so a device's float support does not matter.
+// OpenCL gets only integer arithmetic, so a device's float support does not matter.
 
 FUNCTION uint canonical_half(uint bits) { return (bits & 0x7fffu) > 0x7c00u ? NAN_F16 : bits; }
 
@@ -30,9 +30,19 @@ FUNCTION uint4 rewrite(GLOBAL uint4 *place, uint4 was, uint width, int left) {
 FUNCTION bool may_hold_nan(const uint *words, uint width) {
     uint seen = 0;
     if (width == 4) {
+#ifdef __CUDACC_RTC__
+        // These chips' floats carry NaNs, and their float unit is idle while they hash.
+        float sum = 0;
+#pragma unroll
+        for (int i = 0; i < 32; i += 2) {
+            sum = __fmaf_rn(AS_FLOAT(words[i]), AS_FLOAT(words[i + 1]), sum);
+        }
+        return sum != sum;
+#else
 #pragma unroll
         for (int i = 0; i < 32; i++) seen = max(seen, words[i] << 1);
         return seen > 0xff000000u;
+#endif
     }
     if (width == 8) {
 #pragma unroll

@@ -75,19 +75,27 @@ fn every_fault_of_the_usual_mix_is_caught_and_blamed_rightly(devices: &'static s
     }
 }
 
+fn corrects_every_data_fault_and_nothing_piles_up(workload: Stirring) {
+    let mix = Mix::named("data").unwrap();
+    let campaign = Campaign { mix, control: Some(0), ..campaign(120, &[]) };
+    let summary = campaign.run(&workload).unwrap();
+    assert_flawless(&summary);
+    assert!(summary.protected.counts.corrected > 100, "{:?}", summary.protected.counts);
+    let held = workload.held.into_inner().unwrap();
+    assert!(held.iter().all(|held| held.values <= 2 && held.logged_launches == 0), "{held:?}");
+}
+
 #[test]
 fn a_pair_and_separate_devices_correct_every_data_fault_and_nothing_piles_up() {
     let pair = stirring("native", "[redundancy]\nreplicas = 2");
     let apart = Stirring { virtual_devices: Some(4), ..stirring("native", "") };
-    for workload in [pair, apart] {
-        let mix = Mix::named("data").unwrap();
-        let campaign = Campaign { mix, control: Some(0), ..campaign(120, &[]) };
-        let summary = campaign.run(&workload).unwrap();
-        assert_flawless(&summary);
-        assert!(summary.protected.counts.corrected > 100, "{:?}", summary.protected.counts);
-        let held = workload.held.into_inner().unwrap();
-        assert!(held.iter().all(|held| held.values <= 2 && held.logged_launches == 0), "{held:?}");
-    }
+    [pair, apart].into_iter().for_each(corrects_every_data_fault_and_nothing_piles_up);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_pair_on_halves_corrects_every_data_fault_needs_gpu() {
+    corrects_every_data_fault_and_nothing_piles_up(stirring("cuda", "[redundancy]\nreplicas = 2"));
 }
 
 #[test]

@@ -139,7 +139,9 @@ pub fn wire(bench: &mut Bench, small: usize, large: usize) -> Result<()> {
     let per_launch = |bytes| -> Result<f64> {
         let (mut job, mut outcome) =
             (Job::new(&runtime, On::Native, Work::new(Task::Saxpy, bytes))?, Ok(()));
-        let launch = |_| job.run_routine().and_then(|()| job.settle());
+        let mut launch = |_| job.run_routine().and_then(|()| job.settle());
+        // The first brings the buffers to the lanes.
+        launch(0)?;
         let crossed = cable.bytes_during(|| outcome = (0..20).try_for_each(launch));
         outcome.and_then(|()| job.finish()).map(|()| crossed as f64 / 20.0)
     };

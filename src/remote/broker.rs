@@ -11,6 +11,7 @@ use bytes::Bytes;
 use crossbeam::channel::{Receiver, bounded};
 use futures_util::stream::{SelectAll, select_all};
 use futures_util::{FutureExt, StreamExt};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_policies::{Blame, ErrorKind};
@@ -27,6 +28,10 @@ const LAST_WORDS_LIMIT: Duration = Duration::from_millis(250);
 const CLOSING_LIMIT: Duration = Duration::from_secs(4);
 /// Messages that may wait to be sent, and to be looked at. What is dropped is sent again.
 const BACKLOG: usize = 1024;
+/// Being woken costs about as much as a trip to the broker. So where there are cores for it, beside
+/// the lanes, the caller and perhaps a broker, the thread stays awake this long after any traffic.
+const VIGIL: Duration = Duration::from_micros(500);
+const CORES_FOR_A_VIGIL: usize = 8;
 const SEAL: usize = 16;
 const LONGEST_PACKET: usize = SEGMENT + 128;
 
@@ -37,6 +42,8 @@ pub(super) enum Turn {
     Heard(Subject, Packet, Bytes),
     /// Time has passed. True if it counts against those who were silent.
     Beat(bool),
+    /// Nothing has happened that the connection knows of.
+    Glance,
     Stop,
 }
 
@@ -47,6 +54,8 @@ pub(super) struct Broker {
     key: [u8; 32],
     beat: Interval,
     last_connected: Instant,
+    vigil: Duration,
+    awake_until: Cell<Instant>,
     stop: oneshot::Receiver<()>,
 }
 
@@ -201,15 +210,25 @@ impl Broker {
         // Beats that this process slept through do not count against anyone.
         beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (messages, last_connected) = (select_all(subscribers), Instant::now());
-        Ok(Self { client, messages, key, beat, last_connected, stop })
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let vigil = if cores >= CORES_FOR_A_VIGIL { VIGIL } else { Duration::ZERO };
+        let awake_until = Cell::new(last_connected);
+        Ok(Self { client, messages, key, beat, last_connected, vigil, awake_until, stop })
     }
 
     fn is_connected(&self) -> bool {
         self.client.connection_state() == State::Connected
     }
 
-    /// Waits for the next thing to attend to.
-    pub async fn turn(&mut self) -> Turn {
+    fn note_traffic(&self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.awake_until.set(Instant::now() + self.vigil);
+        }
+    }
+
+    /// The next thing to attend to. It waits for one unless the caller `has_work`.
+    pub async fn turn(&mut self, has_work: bool) -> Turn {
+        let keeps_vigil = !has_work && Instant::now() < self.awake_until.get();
         loop {
             tokio::select! {
                 biased;
@@ -224,8 +243,15 @@ impl Broker {
                 message = self.messages.next() => {
                     let Some(message) = message else { return Turn::Stop };
                     if let Some((packet, bytes)) = self.unseal(&message.payload) {
+                        self.note_traffic(&bytes);
                         return Turn::Heard(message.subject, packet, bytes);
                     }
+                }
+                () = tokio::task::yield_now(), if has_work || keeps_vigil => {
+                    if keeps_vigil {
+                        std::thread::yield_now();
+                    }
+                    return Turn::Glance;
                 }
             }
         }
@@ -244,6 +270,7 @@ impl Broker {
     /// Sends a packet, or loses it if it would have to wait.
     pub fn send(&self, subject: &Subject, packet: &Packet, bytes: &[u8]) -> Option<()> {
         self.is_connected().then_some(())?;
+        self.note_traffic(bytes);
         let mut payload = Vec::with_capacity(bytes.len() + LONGEST_PACKET - SEGMENT);
         payload.extend([0; SEAL]);
         let mut payload = postcard::to_extend(packet, payload).ok()?;

@@ -52,18 +52,17 @@ impl Reception {
         loop {
             tokio::select! {
                 biased;
-                turn = broker.turn() => match turn {
+                turn = broker.turn(!may_sleep) => match turn {
                     Turn::Heard(subject, packet, bytes) => {
                         if let Some(caller) = Caller::of(&subject) {
                             self.hear(&mut visits, caller, (packet, &bytes), broker);
                         }
                     }
                     Turn::Beat(true) => self.expire(&mut visits, broker),
-                    Turn::Beat(false) => {}
+                    Turn::Beat(false) | Turn::Glance => {}
                     Turn::Stop => break,
                 },
                 Ok(()) = bell.readable() => while bell.try_read(&mut [0; 8]).is_ok() {},
-                () = tokio::task::yield_now(), if !may_sleep => {}
             }
             may_sleep = true;
             for Visit { subject, ticket, guest, .. } in visits.values_mut() {

@@ -45,7 +45,7 @@ impl Courier {
             let mut is_beat = false;
             tokio::select! {
                 biased;
-                turn = broker.turn() => match turn {
+                turn = broker.turn(has_more) => match turn {
                     Turn::Heard(subject, packet, bytes) => {
                         if let Some(agent) = agent_of(&subject) {
                             self.hear(agent, packet, &bytes);
@@ -56,10 +56,10 @@ impl Courier {
                         self.beat(counts);
                         is_beat = true;
                     }
+                    Turn::Glance => {}
                     Turn::Stop => break,
                 },
                 () = wake.notified() => {}
-                () = tokio::task::yield_now(), if has_more => {}
             }
             // First, so that an agent ends a worker before it starts its successor.
             self.contacts.values_mut().for_each(|contact| contact.collect(is_beat));

@@ -36,3 +36,25 @@ pub fn on_an_agent(devices: &str, test: fn(&'static str)) {
     let _agent = agent.unwrap();
     test(format!("{devices}@{}", broker.url()).leak());
 }
+
+#[test]
+#[ignore = "needs a GPU and nats-server"]
+fn an_agents_card_is_divided_watched_and_replaced_like_a_local_one_needs_gpu() {
+    on_an_agent("cuda", |devices| {
+        let mut chain = Chain::of(open(devices, ""), 5 << 20);
+        inject(&chain.rt, &["bitflip:lane=1"]);
+        let report = chain.step();
+        assert_eq!(report.separation, tercet::Separation::Partition);
+        assert!(report.ballots.iter().all(|ballot| ballot.device.starts_with("far/gpu:")));
+        assert_eq!(findings(&report), ["transient/strike"]);
+        assert_eq!(chain.rt.inventory().devices[0].health.source.as_deref(), Some("nvml"));
+        chain.run(5);
+        kill_workers(&chain.rt);
+        chain.run(5);
+        chain.verify();
+
+        let mut pair = Chain::new(open(devices, "redundancy.replicas = 2"));
+        assert_eq!(pair.step().ballots.len(), 2);
+        pair.verify();
+    });
+}

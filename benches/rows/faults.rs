@@ -66,7 +66,9 @@ pub fn deadline(bench: &mut Bench, on: On, samples: usize) -> Result<()> {
 }
 
 /// Seconds from the news of a fault on the device until the next launch returns.
-fn launch_after(job: &mut Job, wild: &tercet::Kernel) -> Result<f64> {
+fn launch_after_wild_write(job: &mut Job) -> Result<f64> {
+    const WILD: &str = "__global__ void wild(unsigned* out) { out[1ull << 38] = 1; }";
+    let wild = job.runtime.kernel(tercet::Source::cuda("wild", WILD))?;
     match wild.launch([1]).output(&job.runtime.zeros::<u32>(1)?).run() {
         Err(error) if error.kind() == tercet::ErrorKind::KernelFault => timed(|| job.run()),
         other => Err(format!("a launch that must fault gave {other:?}").into()),
@@ -75,13 +77,11 @@ fn launch_after(job: &mut Job, wild: &tercet::Kernel) -> Result<f64> {
 
 /// From the death of the GPU's worker to the next verified result.
 pub fn recovery(bench: &mut Bench, work: Work) -> Result<()> {
-    const WILD: &str = "__global__ void wild(unsigned* out) { out[1ull << 38] = 1; }";
     // No side is timed while another's process ends, or its spare starts.
     let rest = || std::thread::sleep(Duration::from_millis(700));
     let open = |keys| Job::new(&On::Cuda.open(&format!("{FORGIVING}\n{keys}"))?, On::Cuda, work);
     let (mut cold, mut warm) =
         (open("")?, open("workers.spare = true\nrecovery.kernel_fault = []")?);
-    let wild = warm.runtime.kernel(tercet::Source::cuda("wild", WILD))?;
     // This builds the peer, which must not be timed.
     bench.process(peer::CUDA)?;
     let (data, mut restarts, mut samples) = (Data::new(work)?, Vec::new(), Vec::new());
@@ -101,7 +101,7 @@ pub fn recovery(bench: &mut Bench, work: Work) -> Result<()> {
         samples.push([
             sample(&mut cold, &kill)?,
             sample(&mut warm, &kill)?,
-            sample(&mut warm, &|job| launch_after(job, &wild))?,
+            sample(&mut warm, &launch_after_wild_write)?,
         ]);
     }
     cold.finish().and_then(|()| warm.finish())?;

@@ -157,8 +157,7 @@ impl Driver {
                 self.posts.remove(&worker);
                 let ports: Vec<Port> =
                     self.ports.extract_if(.., |port| port.lane.worker == worker).collect();
-                self.order(Order::Kill(worker));
-                self.order(Order::Discard(Box::new(ports)));
+                self.order(Order::Kill(worker, ports));
             }
             #[cfg(feature = "inject")]
             Command::Seated(launch, lanes) => {

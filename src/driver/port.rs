@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tercet_backends::{Dock, Incoming, Request, Response};
 use tercet_core::{Event, Failure, Lane, Reply, Version};
+use tercet_policies::ErrorKind;
 use tokio::sync::oneshot;
 
 /// The most frames taken from one lane in one pump.
@@ -33,6 +34,8 @@ pub(super) enum Cargo {
 pub(super) struct Port {
     pub lane: Lane,
     pub link: Box<dyn Line>,
+    /// It has reported a fault of its kernel, and does nothing more.
+    pub has_faulted: bool,
     generation: u32,
     /// One entry per reply that is owed.
     owed: VecDeque<Cargo>,
@@ -57,7 +60,7 @@ impl Port {
     pub fn new(lane: Lane, generation: u32, mut link: Box<dyn Line>) -> Self {
         let dock = link.dock().inspect(|_| link.send(&Request::UseDock(LARGE as u64)));
         let (owed, hasher) = ([Cargo::None].into(), blake3::Hasher::new());
-        Self { lane, link, generation, owed, hasher, dock, hauling: None }
+        Self { lane, link, has_faulted: false, generation, owed, hasher, dock, hauling: None }
     }
 
     /// Notes a request that was just sent, and sends its value unless that waits for the dock.
@@ -109,6 +112,9 @@ impl Port {
 
     fn settle(&mut self, reply: Reply) -> News {
         self.hauling = None;
+        if let Reply::Failed(failure) = &reply {
+            self.has_faulted = failure.fatal && failure.kind == ErrorKind::KernelFault;
+        }
         match (reply, self.owed.pop_front()) {
             (Reply::Fetched, Some(Cargo::Arriving(version, copy, _))) => {
                 News::Arrived(version, (copy, self.hasher.finalize().into()))

@@ -2,6 +2,7 @@
 //! does, and takes slow work off the lock.
 
 use super::haul::Haul;
+use super::port::Port;
 use super::{Shared, boxed};
 use crate::host::{self, Hashed, HostBytes};
 use crate::launch::{Check, Outputs};
@@ -29,10 +30,12 @@ const DYING_LIMIT: Duration = Duration::from_secs(1);
 const BURIAL_LIMIT: Duration = Duration::from_secs(2);
 /// A spare is started this long after its worker, so as not to compete with it.
 const SPARE_DELAY: Duration = Duration::from_millis(50);
+/// The head start that a spare gets on the end of a device's worker, which keeps the driver busy.
+const HEAD_START: Duration = Duration::from_millis(40);
 
 pub(super) enum Order {
     Start(WorkerId, u32),
-    Kill(WorkerId),
+    Kill(WorkerId, Vec<Port>),
     Haul(Haul),
     /// Judge the copy that a haul brings from this lane, once its last pieces are hashed.
     Judge(Version, LaneId, oneshot::Receiver<Hashed>),
@@ -153,7 +156,7 @@ impl Supervisor {
                     shared.with(|driver, now| driver.worker_ended(id, generation, failure, now))
                 }
             }
-            Order::Kill(id) => drop(self.running.borrow_mut().remove(&id)),
+            Order::Kill(id, ports) => self.dismiss(id, ports),
             Order::Haul(haul) => drop(spawn_blocking(|| haul.run())),
             Order::Judge(version, from, hashed) => drop(spawn_local(async move {
                 let copy = hashed.await.ok();
@@ -173,6 +176,25 @@ impl Supervisor {
             }
             Order::Discard(remains) => drop(spawn_blocking(move || drop(remains))),
             Order::Shutdown => {}
+        }
+    }
+
+    /// Kills a worker and hangs up on it, at once unless a fault has already stopped its device.
+    fn dismiss(&self, id: WorkerId, ports: Vec<Port>) {
+        let (kill, layout) = (self.running.borrow_mut().remove(&id), self.shared.layout());
+        let can_wait = ports.iter().any(|port| port.has_faulted)
+            && self.spares.borrow().contains_key(&id)
+            && layout.workers.get(id.0 as usize).is_some_and(|spec| !spec.offer.host_memory);
+        let end = || {
+            drop(kill);
+            spawn_blocking(|| drop(ports));
+        };
+        match can_wait {
+            true => drop(spawn_local(async {
+                sleep(HEAD_START).await;
+                end();
+            })),
+            false => end(),
         }
     }
 

@@ -138,8 +138,11 @@ pub(crate) trait Lane: Send {
 
     fn free(&mut self, memory: Memory);
 
-    /// From now on, deposits those of its buffers that can outlive this process, until they are freed.
+    /// Says where to keep buffers that can outlive this process, until they are freed.
     fn deposit_in(&mut self, _locker: Locker) {}
+
+    /// Says whether a buffer holds a value, which the next worker would like to have.
+    fn mark(&mut self, _memory: Memory, _holds_value: bool) {}
 
     /// Makes `memory` a copy of a buffer of the same length that another worker deposited.
     fn import(&mut self, _memory: Memory, _from: BorrowedFd<'_>) -> Result<(), Failure> {

@@ -46,14 +46,14 @@ mod needs_gpu {
             kill_workers(&chain.rt);
             assert!(!step_needs_an_upload(&mut chain));
             eventually("the old worker's end", || descriptors().1 <= open);
-            // Each lane has the state and the key, as much again to reuse, and a filled spare.
-            assert!((3 * 2..=3 * 5).contains(&descriptors().0), "{:?}", descriptors());
+            // The labels, and for each lane the key and up to three buffers that have held the state.
+            assert!((1 + 3 * 2..=1 + 3 * 4).contains(&descriptors().0), "{:?}", descriptors());
         }
         chain.verify();
         let Chain { rt, state, key, .. } = chain;
         drop((state, key));
         rt.settle().unwrap();
-        eventually("the memory's release", || descriptors().0 == 0);
+        eventually("the memory's release", || descriptors().0 == 1);
     }
 
     #[test]

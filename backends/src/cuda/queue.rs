@@ -8,7 +8,7 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
-use crate::lane::{Binding, GUARD_LEN, Memory, Program, Programs, no_half};
+use crate::lane::{Binding, Memory, Program, Programs, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
 use crate::worker::Locker;
 use crate::{Code, Dock, Image};
@@ -167,11 +167,6 @@ impl Queue for CudaQueue {
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
         self.stream.place.enter()?;
         let block = self.heap.allocate(len)?;
-        if let Some(locker) = &self.locker
-            && let Some(descriptor) = self.heap.export(block)
-        {
-            locker.deposit(block.writable, len - GUARD_LEN as u64, descriptor);
-        }
         self.last_name += 1;
         self.buffers.insert(self.last_name, block);
         Ok(Memory(self.last_name))
@@ -196,6 +191,12 @@ impl Queue for CudaQueue {
 
     fn deposit_in(&mut self, locker: Locker) {
         self.locker = Some(locker);
+    }
+
+    fn mark(&mut self, memory: Memory, len: u64, holds_value: bool) {
+        if let (Some(locker), Ok(&block)) = (&self.locker, self.block(memory)) {
+            locker.mark(block.writable, len, holds_value, || self.heap.export(block));
+        }
     }
 
     fn import(&mut self, memory: Memory, len: u64, from: BorrowedFd<'_>) -> Result<(), Failure> {

@@ -247,6 +247,10 @@ impl Lane for Saboteur {
         self.lane.deposit_in(locker);
     }
 
+    fn mark(&mut self, memory: Memory, holds_value: bool) {
+        self.lane.mark(memory, holds_value);
+    }
+
     fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
         self.lane.import(memory, from)
     }

@@ -189,6 +189,13 @@ impl<Q: Queue> Lane for Offload<Q> {
         self.queue.deposit_in(locker);
     }
 
+    fn mark(&mut self, memory: Memory, holds_value: bool) {
+        self.lens
+            .get(&memory)
+            .into_iter()
+            .for_each(|&len| self.queue.mark(memory, len, holds_value));
+    }
+
     fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
         self.will_change(memory)?;
         self.queue.import(memory, self.len(memory)?, from)

@@ -32,8 +32,10 @@ pub(crate) trait Queue: Send {
     /// Makes each of two names stand for the other's memory. Work already queued is not affected.
     fn exchange(&mut self, pair: [Memory; 2]) -> Result<(), Failure>;
 
-    /// Deposits bear their lengths without a guard.
     fn deposit_in(&mut self, _locker: Locker) {}
+
+    /// The value is the first `len` bytes.
+    fn mark(&mut self, _memory: Memory, _len: u64, _holds_value: bool) {}
 
     /// Copies the first `len` bytes.
     fn import(&mut self, _memory: Memory, _len: u64, _from: BorrowedFd<'_>) -> Result<(), Failure> {

@@ -119,11 +119,12 @@ mod tests {
     #[test]
     fn survivors_are_told_by_their_digests_now_and_are_out_of_the_old_workers_reach() {
         let (vault, [locker, _]) = worker(None);
-        locker.deposit(9, 13, tempfile::tempfile().unwrap().into());
+        locker.mark(9, 13, true, || Some(tempfile::tempfile().unwrap().into()));
         let mut old = Files::default();
         let [sound, damaged] = [b"one", b"two"].map(|bytes| {
             let memory = old.allocate(3).unwrap();
-            locker.deposit(memory.0 as u64, 3, old.0[memory.0].try_clone().unwrap().into());
+            locker
+                .mark(memory.0 as u64, 3, true, || Some(old.0[memory.0].try_clone().ok()?.into()));
             old.write(memory, 0, bytes).map(|()| memory).unwrap()
         });
         old.write(damaged, 1, b"o").unwrap();

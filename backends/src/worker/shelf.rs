@@ -6,6 +6,8 @@ use tercet_core::{Failure, ValueId};
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
+/// A smaller value is not kept for the next worker: it is loaded in no time.
+const LEAST_KEPT: u64 = 4 << 20;
 const MOST_SPARES: usize = 256;
 /// Spares may take as much as the values held, so that each can have a shadow, and this much more.
 const SPARE_ALLOWANCE: u64 = 32 << 20;
@@ -27,6 +29,12 @@ pub(super) struct Shelf {
     spare_bytes: u64,
 }
 
+fn mark(lane: &mut dyn Lane, memory: Memory, len: u64, holds_value: bool) {
+    if len >= LEAST_KEPT {
+        lane.mark(memory, holds_value);
+    }
+}
+
 impl Shelf {
     pub fn get(&self, value: ValueId) -> Option<Held> {
         self.values.get(&value).copied()
@@ -36,6 +44,7 @@ impl Shelf {
         self.held_bytes += held.len;
         self.discard(lane, value);
         self.values.insert(value, held);
+        mark(lane, held.memory, held.len, true);
     }
 
     /// Takes a value off the shelf. Its memory is the caller's to give back.
@@ -68,6 +77,7 @@ impl Shelf {
     }
 
     pub fn give_back(&mut self, lane: &mut dyn Lane, memory: Memory, len: u64) {
+        mark(lane, memory, len, false);
         self.spares.push((memory, len));
         self.spare_bytes += len;
         self.trim(lane, MOST_SPARES, self.held_bytes + SPARE_ALLOWANCE);

@@ -3,16 +3,24 @@
 //! A worker keeps the descriptors of its largest buffers in flight, in one message on a socket whose
 //! receiving end the parent holds too. The parent never reads that message: it hands the socket to
 //! the next worker, or closes it, and then the memory is freed.
+//!
+//! Buffers take turns at holding values, with every launch. So the message starts with a file of
+//! labels, which the worker changes in place. They are only hints: what is salvaged is hashed.
 
 use super::descriptors;
+use memmap2::MmapMut;
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixDatagram;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tercet_core::MOST_SALVAGED;
 
-/// A lane's place in its worker, and a buffer's length.
+/// A lane's place in its worker, and the length of the value that a buffer holds, or 0.
 type Label = [u64; 2];
+type Labels = [Label; descriptors::MOST];
 
 /// The parent's hold on the memory that a worker leaves. Dropping it may free that memory, and so
 /// wait for a driver.
@@ -31,13 +39,26 @@ impl Vault {
         self.contents();
     }
 
-    /// Takes out everything. A worker that ended while it changed the contents left two versions.
+    /// Takes out everything, and gives what held a value. A worker that ended while it changed
+    /// the message left two.
     fn contents(&self) -> Vec<(Label, OwnedFd)> {
-        let mut labels = [Label::default(); descriptors::MOST];
-        let next = || descriptors::receive(&self.0, bytemuck::cast_slice_mut(&mut labels)).ok();
-        let latest = std::iter::from_fn(next).take(2).last();
-        labels.into_iter().zip(latest.unwrap_or_default()).collect()
+        let messages = std::iter::from_fn(|| descriptors::receive(&self.0, &mut []).ok());
+        let mut all = messages.take(2).last().unwrap_or_default().into_iter();
+        let mut labels: Labels = [Label::default(); _];
+        if let Some(file) = all.next().map(File::from) {
+            let _ = file.read_exact_at(bytemuck::cast_slice_mut(&mut labels), 0);
+        }
+        labels.into_iter().zip(all).filter(|([_, len], _)| *len > 0).collect()
     }
+}
+
+#[derive(Debug)]
+struct Entry {
+    lane: u64,
+    key: u64,
+    len: u64,
+    holds_value: bool,
+    descriptor: OwnedFd,
 }
 
 /// What a worker's lanes have put in its vault, and what its predecessor left them.
@@ -45,26 +66,43 @@ impl Vault {
 struct Deposits {
     vault: Vault,
     inlet: OwnedFd,
-    entries: Vec<(Label, u64, OwnedFd)>,
-    is_posted: bool,
+    entries: Vec<Entry>,
+    /// The labels of the message that is in the vault, if one is.
+    labels: Option<MmapMut>,
     /// The socket on which the parent sends the predecessor's vault, before any request.
     lifeline: OwnedFd,
     inherited: Vec<(Label, OwnedFd)>,
 }
 
 impl Deposits {
-    /// Replaces the vault's contents. If that is refused, the next worker finds nothing and loads.
+    /// Replaces the vault's message. If that is refused, the next worker finds nothing and loads.
     fn post(&mut self) {
-        let labels: Vec<_> = self.entries.iter().map(|(label, ..)| *label).collect();
-        let all: Vec<_> = self.entries.iter().map(|(.., descriptor)| descriptor.as_fd()).collect();
-        let posted = descriptors::send(&self.inlet, bytemuck::cast_slice(&labels), &all).is_ok();
-        if std::mem::replace(&mut self.is_posted, posted) {
+        let labels = self.send().ok();
+        if std::mem::replace(&mut self.labels, labels).is_some() {
             let _ = descriptors::receive(&self.vault.0, &mut []);
         }
     }
+
+    fn send(&self) -> io::Result<MmapMut> {
+        let file = File::from(memfd_create("tercet-labels", MemfdFlags::CLOEXEC)?);
+        file.write_all_at(&[0; size_of::<Labels>()], 0)?;
+        // SAFETY: nothing else writes to the file, or changes its length.
+        let mut labels = unsafe { MmapMut::map_mut(&file) }?;
+        write_labels(&mut labels, &self.entries);
+        let memory = self.entries.iter().map(|entry| entry.descriptor.as_fd());
+        let all: Vec<_> = [file.as_fd()].into_iter().chain(memory).collect();
+        descriptors::send(&self.inlet, &[], &all).map(|()| labels)
+    }
 }
 
-/// One lane's access to its worker's vault.
+fn write_labels(file: &mut [u8], entries: &[Entry]) {
+    let labels: &mut [Label] = bytemuck::try_cast_slice_mut(file).unwrap_or_default();
+    for (label, entry) in labels.iter_mut().zip(entries) {
+        *label = [entry.lane, if entry.holds_value { entry.len } else { 0 }];
+    }
+}
+
+/// One lane's access to its worker's vault. The lane chooses the keys of its buffers.
 #[derive(Clone, Debug)]
 pub(crate) struct Locker {
     deposits: Arc<Mutex<Deposits>>,
@@ -74,8 +112,8 @@ pub(crate) struct Locker {
 impl Locker {
     /// One for each lane, in their order.
     pub fn all(vault: Vault, inlet: OwnedFd, lifeline: OwnedFd) -> impl Iterator<Item = Self> {
-        let (entries, inherited, is_posted) = Default::default();
-        let deposits = Deposits { vault, inlet, entries, is_posted, lifeline, inherited };
+        let (entries, inherited, labels) = Default::default();
+        let deposits = Deposits { vault, inlet, entries, labels, lifeline, inherited };
         let deposits = Arc::new(Mutex::new(deposits));
         (0..).map(move |lane| Self { deposits: Arc::clone(&deposits), lane })
     }
@@ -84,29 +122,46 @@ impl Locker {
         self.deposits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Keeps a buffer for the next worker, if it is among the lane's largest. `key` names it.
-    pub fn deposit(&self, key: u64, len: u64, descriptor: OwnedFd) {
-        let mut deposits = self.open();
-        deposits.entries.push(([self.lane, len], key, descriptor));
-        let own = deposits.entries.iter().enumerate();
-        let own = own.filter(|(_, ([lane, _], ..))| *lane == self.lane);
-        let smallest = own.clone().min_by_key(|(_, ([_, len], ..))| *len).map(|(at, _)| at);
-        if let Some(at) = smallest.filter(|_| own.count() > MOST_SALVAGED) {
-            deposits.entries.remove(at);
+    /// Notes whether a buffer holds a value. The first time that it does, it is deposited, if it is
+    /// among the lane's largest and can be exported. After that this makes no system call.
+    pub fn mark(
+        &self,
+        key: u64,
+        len: u64,
+        holds_value: bool,
+        export: impl Fn() -> Option<OwnedFd>,
+    ) {
+        let lane = self.lane;
+        let mut guard = self.open();
+        let Deposits { entries, labels, .. } = &mut *guard;
+        if let Some(entry) = entries.iter_mut().find(|it| (it.lane, it.key) == (lane, key)) {
+            entry.holds_value = holds_value;
+            return labels.iter_mut().for_each(|labels| write_labels(labels, entries));
         }
-        deposits.post();
+        let own = entries.iter().filter(|entry| entry.lane == lane);
+        let smallest = own.clone().map(|entry| (entry.len, entry.key)).min();
+        let rival = smallest.filter(|_| own.count() >= MOST_SALVAGED);
+        // The driver is not called while other lanes are kept out.
+        drop(guard);
+        let wanted = holds_value && rival.is_none_or(|(least, _)| len > least);
+        if let Some(descriptor) = wanted.then(export).flatten() {
+            rival.into_iter().for_each(|(_, key)| self.withdraw(key));
+            let mut deposits = self.open();
+            deposits.entries.push(Entry { lane, key, len, holds_value, descriptor });
+            deposits.post();
+        }
     }
 
     pub fn withdraw(&self, key: u64) {
         let mut deposits = self.open();
-        let is_it = |([lane, _], other, _): &(Label, u64, _)| (*lane, *other) == (self.lane, key);
-        if let Some(at) = deposits.entries.iter().position(is_it) {
+        let found = deposits.entries.iter().position(|it| (it.lane, it.key) == (self.lane, key));
+        if let Some(at) = found {
             deposits.entries.remove(at);
             deposits.post();
         }
     }
 
-    /// The length and descriptor of each buffer that this lane's predecessor left.
+    /// The length and descriptor of each value that this lane's predecessor left.
     pub fn inheritance(&self) -> Vec<(u64, OwnedFd)> {
         let mut deposits = self.open();
         for vault in descriptors::receive(&deposits.lifeline, &mut [0]).unwrap_or_default() {
@@ -136,7 +191,7 @@ pub(super) mod tests {
     /// Deposits a stand-in for memory, and gives what tells whether anything still holds that.
     fn deposit(locker: &Locker, len: u64) -> impl Fn() -> bool + use<> {
         let (memory, watch) = UnixStream::pair().unwrap();
-        locker.deposit(len, len, memory.into());
+        locker.mark(len, len, true, || Some(memory.try_clone().unwrap().into()));
         // Another test's child may hold a copy for a moment, between its fork and its exec.
         watch.set_read_timeout(Some(std::time::Duration::from_millis(200))).unwrap();
         move || (&watch).read(&mut [0]).is_err()
@@ -147,11 +202,15 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn each_lane_inherits_the_largest_of_what_it_had_and_only_once() {
+    fn each_lane_inherits_the_largest_values_that_it_had_and_only_once() {
         let (vault, [first, second]) = worker(None);
         let most = MOST_SALVAGED as u64;
         (1..=most + 2).for_each(|len| _ = deposit(&first, len));
-        (3..=4).for_each(|len| _ = deposit(&second, len));
+        first.mark(1, 1, true, || panic!("it is too small to be exported again"));
+        (3..=5).for_each(|len| _ = deposit(&second, len));
+        for (len, holds_value) in [(4, false), (5, false), (4, true)] {
+            second.mark(len, len, holds_value, || panic!("it was exported before"));
+        }
         second.withdraw(3);
         drop((first, second));
         let (_, [first, second]) = worker(Some(vault));

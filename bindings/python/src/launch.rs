@@ -150,10 +150,23 @@ pub struct Receipt(pub tercet::Receipt);
 
 #[pymethods]
 impl Receipt {
-    /// The record as JSON, and whether it is routine.
-    fn report(&self, py: Python<'_>) -> PyResult<(String, bool)> {
-        // If the wait is cut short, the signal's exception is raised in place of a result.
-        let report = || (json(self.0.report()), self.0.is_routine());
-        waiting(py, || Ok(self.0.wait_unless_interrupted().then(report).unwrap_or_default()))
+    /// The record as JSON.
+    fn report(&self, py: Python<'_>) -> PyResult<String> {
+        self.once_settled(py, || json(self.0.report()))
+    }
+
+    fn is_routine(&self, py: Python<'_>) -> PyResult<bool> {
+        self.once_settled(py, || self.0.is_routine())
+    }
+}
+
+impl Receipt {
+    /// If the wait is cut short, the signal's exception is raised in place of a result.
+    fn once_settled<T: Default + Send>(
+        &self,
+        py: Python<'_>,
+        look: impl FnOnce() -> T + Send,
+    ) -> PyResult<T> {
+        waiting(py, || Ok(self.0.wait_unless_interrupted().then(look).unwrap_or_default()))
     }
 }

@@ -43,7 +43,8 @@ class Buffer:
 
 @final
 class Receipt:
-    def report(self) -> tuple[str, bool]: ...
+    def report(self) -> str: ...
+    def is_routine(self) -> bool: ...
 
 @final
 class Launch:

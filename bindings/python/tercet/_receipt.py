@@ -18,19 +18,15 @@ class Receipt:
         self._native = native
 
     @cached_property
-    def _record(self) -> tuple[dict[str, Any], bool]:
-        text, is_routine = self._native.report()
-        return json.loads(text), is_routine
-
-    @property
     def report(self) -> dict[str, Any]:
         """All of it, as one of a receipt file's `launches`."""
-        return self._record[0]
+        report: dict[str, Any] = json.loads(self._native.report())
+        return report
 
-    @property
+    @cached_property
     def is_routine(self) -> bool:
         """Whether a full set of lanes agreed at the first attempt, with nothing else to report."""
-        return self._record[1]
+        return self._native.is_routine()
 
     @property
     def verdict(self) -> Literal["unanimous", "majority", "none"]:
@@ -43,7 +39,7 @@ class Receipt:
         return self.report["ballots"]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_record": self._record}
+        return {"report": self.report, "is_routine": self.is_routine}
 
     def __repr__(self) -> str:
         outcomes = ", ".join(ballot["outcome"] for ballot in self.ballots)

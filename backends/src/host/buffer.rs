@@ -18,6 +18,7 @@ use std::fs::read_to_string;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{ptr, slice};
 use tercet_core::Failure;
 
@@ -85,7 +86,12 @@ impl Buffer {
         if getrlimit(Resource::Fsize).current.is_some_and(|most| mapped as u64 > most) {
             return Err("that is more than the limit on file size (ulimit -f)".into());
         }
-        check_room(0, mapped)?;
+        // Reading what is available takes longer than making a small buffer.
+        static UNCHECKED: AtomicUsize = AtomicUsize::new(STEP);
+        if UNCHECKED.fetch_add(mapped.min(STEP), Relaxed) + mapped >= STEP {
+            check_room(0, mapped)?;
+            UNCHECKED.store(0, Relaxed);
+        }
         let mut huge = huge_page().filter(|&size| size <= mapped);
         let buffer = Self::reserve(len, mapped, huge.unwrap_or(page_size()))?;
         let file = memfd_create("tercet-buffer", MemfdFlags::CLOEXEC)?;

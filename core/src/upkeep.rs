@@ -11,6 +11,8 @@ use core::time::Duration;
 const MOST_LOGGED: usize = 4096;
 /// Obsolete launches freed in one pass.
 const FREED_PER_PASS: usize = 8;
+/// Values of a checkpoint that are looked after in one pass, so that no call pays for all.
+const WATCHED_PER_PASS: usize = 4;
 /// The pause between scrubbing chores, so that launches never queue behind more than one.
 const SCRUB_PAUSE: Duration = Duration::from_millis(1);
 
@@ -68,12 +70,18 @@ impl Upkeep {
 
     /// A checkpoint begins at half the limit, so that launches need not wait for it.
     fn checkpoint(&mut self, site: &mut Site) {
+        let mut to_watch = WATCHED_PER_PASS;
         let idle = self.saving.is_empty() && !site.store.has_obsolete();
         if idle && log_reaches(site, 2) && site.reached(self.checkpoint_not_before) {
             let unsaved = site.store.pinned().filter(|(_, value)| value.producer.is_some());
             self.saving.extend(unsaved.map(|(id, _)| id));
+            // All are asked for at once, before any is replaced.
+            to_watch = self.saving.len();
         }
         self.saving.retain(|&id| {
+            if to_watch == 0 {
+                return true;
+            }
             let goes_on = match site.store.get(id) {
                 Some(value) if value.is_pinned() => {
                     let saved = site.bring_to_host(id);
@@ -87,8 +95,9 @@ impl Upkeep {
                 Some(value) => !value.fetches.is_empty() && !log_is_full(site),
                 None => false,
             };
-            if !goes_on {
-                site.wake = site.now;
+            match goes_on {
+                true => to_watch -= 1,
+                false => site.wake = site.now,
             }
             goes_on
         });

@@ -2,7 +2,7 @@
 
 use crate::client::in_place;
 use crate::scenario::{Machine, ms};
-use crate::script::{Faults, Script, no_faults};
+use crate::script::{AMPLE, Faults, Script, no_faults};
 use crate::station::Fault;
 use std::cell::Cell;
 use tercet_core::{Call, Task};
@@ -47,4 +47,23 @@ fn a_checkpoint_whose_copy_is_damaged_or_never_checked_is_taken_again() {
     run_chain(3, every_other);
     assert!(fetches.get() > 4);
     run_chain(1000, no_faults);
+}
+
+#[test]
+fn a_checkpoint_of_many_buffers_saves_them_all_though_copies_are_damaged() {
+    let mut script =
+        Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 96_000);
+    let buffers: Vec<_> = (0..40).map(|_| script.rig.add_buffer(8)).collect();
+    let first_lane_damages = |lane, task: &Task| {
+        (lane == 0 && matches!(task, Task::Fetch(..))).then_some(Fault::ReadBack)
+    };
+    for &buffer in &buffers {
+        script.rig.write(buffer, 1, false, AMPLE);
+    }
+    // The log is half full at the 31st.
+    for &buffer in &buffers[..31] {
+        script.call(Call::Launch(in_place(script.kernel, buffer)), first_lane_damages).unwrap();
+    }
+    (0..200).for_each(|_| script.step(&first_lane_damages));
+    assert_eq!(script.rig.engine.usage().logged_launches, 0);
 }

@@ -66,7 +66,8 @@ impl Graph {
     }
 }
 
-/// Recent batches by their kernels and buffers, the latest first. One seen only once has no graph.
+/// Recent batches by their kernels and buffers, and by their kernels alone, the latest first. One
+/// seen only once has no graph.
 #[derive(Default)]
 pub(super) struct Graphs(VecDeque<(u64, Option<Graph>)>);
 
@@ -84,9 +85,13 @@ impl Graphs {
     }
 
     fn graph_for(&mut self, batch: &[Launch], place: &Place) -> Option<&mut Graph> {
-        let key = batch.iter().fold(0, |key, launch| {
-            stir(stir(key, launch.function.raw().addr() as u64), launch.buffers)
-        });
+        let kernels = batch.iter().fold(0, |key, it| stir(key, it.function.raw().addr() as u64));
+        let mut key = batch.iter().fold(kernels, |key, launch| stir(key, launch.buffers));
+        // Many buffers give more combinations than are remembered, so new ones share a graph.
+        if self.0.iter().all(|entry| entry.0 != key) {
+            self.0.push_front((key, None));
+            key = kernels;
+        }
         let seen = self.0.iter().position(|entry| entry.0 == key).and_then(|at| self.0.remove(at));
         let graph = match seen {
             // Without a graph the batch still runs, and its launches report what is wrong.

@@ -17,6 +17,7 @@ use sleeper::Sleeper;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -36,12 +37,12 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const GLANCE: Duration = Duration::from_millis(50);
 /// The lock is usually held for less time than this, and waking a thread takes longer.
 const BRIEF_HOLD: Duration = Duration::from_micros(30);
+/// A leader that calls again within this time leads on, with the scheduler's state in its cache.
+const INTERREGNUM: Duration = Duration::from_micros(10);
 
 /// Who is watching the lanes.
 #[derive(Debug, Default)]
 pub(super) struct Watch {
-    /// A blocking caller is.
-    has_leader: bool,
     leader_asleep: bool,
     /// The other blocking callers, the latest last. While none leads, one has been woken to.
     followers: Vec<Waker>,
@@ -63,6 +64,8 @@ pub(crate) struct Shared {
     pub spares: Arc<Spares>,
     pub(super) bells: Arc<Bells>,
     driver: Mutex<Driver>,
+    /// A blocking caller watches the lanes. It changes only under the lock.
+    has_leader: AtomicBool,
     /// A drop never waits for the lock, since it may happen under it.
     dropped: SegQueue<Handle>,
     epoch: Instant,
@@ -145,7 +148,7 @@ impl Shared {
 
     /// Leaves the lanes to whoever else is watching, and releases the lock.
     fn hand_over(&self, mut driver: MutexGuard<'_, Driver>, now: Duration) {
-        if driver.watch.has_leader {
+        if self.has_leader.load(Relaxed) {
             if std::mem::take(&mut driver.watch.leader_asleep) {
                 self.bells.ring(Bell::Caller);
             }
@@ -207,7 +210,10 @@ impl Shared {
                 driver.watch.followers.retain(|other| !other.will_wake(&own.waker));
                 spinner = new_spinner();
             }
-            leading |= !std::mem::replace(&mut driver.watch.has_leader, true);
+            if !self.has_leader.load(Relaxed) {
+                self.has_leader.store(true, Relaxed);
+                leading = true;
+            }
             if leading {
                 driver.watch.leader_asleep = false;
             } else {
@@ -223,7 +229,9 @@ impl Shared {
                 spinner = new_spinner();
             }
             if let Some(result) = result {
-                driver.watch.has_leader &= !leading;
+                if leading {
+                    self.has_leader.store(false, Relaxed);
+                }
                 driver.watch.last_call = now;
                 self.hand_over(driver, now);
                 return result;
@@ -234,6 +242,10 @@ impl Shared {
                 let spins = driver.watch.followers.len() < self.spare_cores;
                 self.hand_over(driver, now);
                 sleeper.wait(until.checked_sub(now).unwrap_or(TICK).min(LONGEST_SLEEP), spins);
+                let woken = Instant::now();
+                while spins && !self.has_leader.load(Relaxed) && woken.elapsed() < INTERREGNUM {
+                    std::hint::spin_loop();
+                }
             } else if spinner.is_patient() || !driver.arm(Bell::Caller, now) {
                 release(driver);
                 spinner.pause();
@@ -271,7 +283,7 @@ impl Shared {
         let mut driver = self.lock();
         let now = self.now();
         let mut due = now + TICK;
-        if !driver.watch.has_leader {
+        if !self.has_leader.load(Relaxed) {
             self.pump(&mut driver, now);
             let is_quiet =
                 now > driver.watch.last_call + BUSY_FOR && driver.arm(Bell::Supervisor, now);

@@ -78,6 +78,7 @@ impl Owner {
             spares,
             bells,
             driver: Mutex::new(driver),
+            has_leader: false.into(),
             dropped: SegQueue::new(),
             epoch,
             spare_cores,

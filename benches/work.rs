@@ -139,7 +139,11 @@ impl Work {
         let period = match self.task {
             Task::Saxpy => repeat(1, &saxpy),
             Task::Chain => repeat(operations, &saxpy),
-            Task::Churn => with(y.clone(), &|x, y| churn(x, y, self.depth)),
+            Task::Churn => (0..self.depth).fold(y.clone(), |mut y, _| {
+                // A step for all values at once, which is many times quicker than value by value.
+                y.iter_mut().zip(&x).take(self.count).for_each(|(y, &x)| *y = churn(x, *y, 1));
+                y
+            }),
             Task::Stencil => repeat(operations * self.depth as usize, &stencil_step),
             Task::Diagonal => repeat(operations, &|y| with(y, &|_, y| y + 1.0)),
             Task::Sobel => return checksum(&examples::sobel(self)),

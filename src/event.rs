@@ -26,6 +26,8 @@ pub enum Event {
     Finding { lane: String, blame: Blame, cause: Cause, sanction: Sanction },
     /// The worker that held these lanes died or was killed.
     WorkerLost { lanes: Vec<String>, kind: ErrorKind, message: String },
+    /// This lane cannot build a kernel that another host has built, and is left out of its votes.
+    BuildFailed { lane: String, message: String },
     /// A strike was given.
     Strike { id: String },
     /// A strike was withdrawn, because the kernel proved to be at fault.
@@ -94,6 +96,9 @@ impl Event {
                 let held = topology.lanes.iter().filter(|lane| lane.worker == worker);
                 let lanes = held.map(|lane| id(Unit::Lane(lane.id))).collect();
                 Self::WorkerLost { lanes, kind: failure.kind, message: failure.message }
+            }
+            Notice::BuildFailed(lane, message) => {
+                Self::BuildFailed { lane: id(Unit::Lane(lane)), message }
             }
             Notice::Strike(unit) => Self::Strike { id: id(unit) },
             Notice::StrikeTakenBack(unit) => Self::StrikeTakenBack { id: id(unit) },

@@ -209,6 +209,8 @@ pub enum Notice {
     Found(LaneId, Finding),
     /// A worker died or was killed.
     WorkerLost(WorkerId, Failure),
+    /// A lane's compiler refused a kernel that another host has built, in these words.
+    BuildFailed(LaneId, String),
     /// A strike was given.
     Strike(Unit),
     /// A strike was withdrawn.

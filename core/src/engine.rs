@@ -78,8 +78,10 @@ impl Engine {
         site.plan_anew();
     }
 
-    /// Cuts short the pause before a worker's next start, since what kept it from starting is over.
+    /// Cuts short the pause before a worker's next start, since its host is back. It may then build
+    /// again what it alone could not.
     pub fn restart_soon(&mut self, worker: crate::WorkerId) {
+        self.site.forgive_host(worker);
         let due = self.site.lanes.restarts.iter_mut().filter(|(other, _)| *other == worker);
         due.for_each(|(_, at)| *at = Duration::ZERO);
     }

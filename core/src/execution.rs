@@ -129,7 +129,9 @@ impl Execution {
     fn prepare(&mut self, site: &mut Site, job: &Job) -> Result<bool, Failure> {
         let mut ready = true;
         for &kernel in &job.terms.kernels {
-            ready &= site.bring_kernel(&self.lane, kernel)?;
+            let built = site.bring_kernel(&self.lane, kernel);
+            ready &=
+                built.map_err(|why| site.blame_host(&self.lane, kernel, &why).unwrap_or(why))?;
         }
         let up = site.lanes.is_ready(self.lane.id);
         let queued = site.lanes.queue_len(self.lane.id);

@@ -7,7 +7,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
-use tercet_policies::{Recent, Rules};
+use tercet_policies::{Blame, Recent, Rules};
 use tercet_voter::{Digest, Tolerance};
 
 /// What one kernel, or the kernels of one sequence, run under.
@@ -110,6 +110,12 @@ impl Kernel {
 
     pub fn runs_on(&self, lane: &Lane) -> bool {
         self.rank(lane).is_some() && self.bar(lane.id).is_none()
+    }
+
+    /// Whether plans count the lane. One whose host is at fault stays in them, as if it were
+    /// quarantined, so that no separation is lowered.
+    pub fn suits(&self, lane: &Lane) -> bool {
+        self.rank(lane).is_some() && self.bar(lane.id).is_none_or(|bar| bar.blame == Blame::Host)
     }
 
     pub fn bar(&self, lane: LaneId) -> Option<&Failure> {

@@ -1,9 +1,9 @@
 //! Loading a kernel: planning where it runs, and building it there before any launch waits.
 
-use crate::kernels::{Terms, strictest};
+use crate::kernels::{Build, Terms, strictest};
 use crate::placement::{Lanes, Plan};
 use crate::site::Site;
-use crate::{Error, Failure, KernelId, Lane, Unit};
+use crate::{Error, Failure, KernelId, Lane, Notice, Unit, WorkerId};
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -22,11 +22,16 @@ pub(crate) struct Loading {
     /// How many lanes there were to plan with.
     lanes: usize,
     crashed_builds: u32,
+    /// Lanes that failed to build it. Their hosts are passed over, to see what the others do.
+    doubted: Vec<(Lane, Failure)>,
+    /// The load's error, if too few hosts are left.
+    first_failure: Option<Failure>,
 }
 
 impl Loading {
     pub fn new(kernel: KernelId) -> Self {
-        Self { kernel, terms: None, lanes: 0, crashed_builds: 0 }
+        let (doubted, first_failure) = Default::default();
+        Self { kernel, terms: None, lanes: 0, crashed_builds: 0, doubted, first_failure }
     }
 
     pub fn poll(&mut self, site: &mut Site) -> Option<Result<(), Error>> {
@@ -53,15 +58,20 @@ impl Loading {
             None => Arc::clone(self.terms.insert(site.plan(&[self.kernel])?)),
         };
         let (plan, rules) = (&terms.plan, &terms.rules.redundancy);
-        let barred = |lane| site.kernels.get(&self.kernel).is_some_and(|k| !k.runs_on(lane));
+        let barred = |lane| site.kernels.get(&self.kernel).is_some_and(|k| !k.suits(lane));
         if plan.lanes().any(barred) {
             self.terms = None;
             return Ok(None);
         }
-        let usable = |lane: &Lane| site.is_usable(lane, &terms.kernels);
+        self.doubted
+            .retain(|(lane, failure)| site.blame_host(lane, self.kernel, failure).is_none());
+        let doubted = |lane: &Lane| self.doubted.iter().any(|(other, _)| other.host == lane.host);
+        let usable = |lane: &Lane| site.is_usable(lane, &terms.kernels) && !doubted(lane);
         let rested = |lane: &Lane| usable(lane) && site.resting(lane).is_none();
         let pool = plan.pool(rules.quorum(), rested).or_else(|| plan.pool(rules.quorum(), usable));
-        let pool = pool.ok_or_else(|| site.shortage(&terms))?;
+        let shortage = || site.shortage(&terms);
+        let pool =
+            pool.ok_or_else(|| self.first_failure.take().map_or_else(shortage, Error::from))?;
         // The third lane of a pair is made ready too, so that a tie does not wait for a compiler.
         let wanted = if rules.replicas == 2 { rules.max_replicas().min(3) } else { rules.replicas };
         let mut lanes = Lanes::new();
@@ -70,8 +80,11 @@ impl Loading {
 
         let mut ready = true;
         for lane in &lanes {
-            match site.bring_kernel(lane, self.kernel) {
-                Ok(built) => ready &= built,
+            let failure = match site.bring_kernel(lane, self.kernel) {
+                Ok(built) => {
+                    ready &= built;
+                    continue;
+                }
                 Err(failure) if failure.kind == ErrorKind::Unsupported => return Ok(None),
                 Err(failure)
                     if matches!(failure.kind, ErrorKind::WorkerLost | ErrorKind::KernelFault)
@@ -83,11 +96,18 @@ impl Loading {
                 Err(failure) if failure.kind == ErrorKind::DeviceLost => return Ok(None),
                 Err(failure) if failure.kind == ErrorKind::KernelFault => {
                     let why = "it crashed while loading the kernel; an image from another tool may be damaged";
-                    let message = site.topology.refusal(lane, why);
-                    return Err(Failure { message, ..failure }.into());
+                    Failure { message: site.topology.refusal(lane, why), ..failure }
                 }
-                Err(failure) => return Err(failure.into()),
+                Err(failure) => failure,
+            };
+            let mut told = failure.clone();
+            if plan.lanes().any(|other| other.host != lane.host) {
+                told.message =
+                    format!("{}\n(on {})", told.message.trim_end(), site.lane_name(lane));
             }
+            self.first_failure.get_or_insert(told);
+            self.doubted.push((*lane, failure));
+            return Ok(None);
         }
         Ok(Some(ready))
     }
@@ -110,6 +130,45 @@ impl Site {
         self.plan(kernels)
     }
 
+    /// Bars a kernel from a compiler that refused it, if another host has built it. Gives the bar.
+    pub fn blame_host(&mut self, lane: &Lane, id: KernelId, failure: &Failure) -> Option<Failure> {
+        let is_refusal = matches!(failure.kind, ErrorKind::Build | ErrorKind::Resources)
+            && !failure.fatal
+            && self.lanes.lost(lane).is_none();
+        let kernel = self.kernels.get(&id).filter(|_| is_refusal)?;
+        let mut others = self.topology.lanes.iter().filter(|other| other.host != lane.host);
+        others.find(|other| kernel.lane_limits.contains_key(&other.id))?;
+        let why = format!(
+            "it cannot build `{}`, though another host can: {}",
+            kernel.name,
+            failure.message.trim_end()
+        );
+        let why = self.topology.refusal(lane, &why);
+        self.notify(Notice::BuildFailed(lane.id, why.clone()));
+        let bar = Failure::new(ErrorKind::Unsupported, Blame::Host, why);
+        self.bar_alike(lane, id, &bar);
+        Some(bar)
+    }
+
+    /// Bars a kernel from all lanes of one device and backend.
+    pub fn bar_alike(&mut self, lane: &Lane, id: KernelId, bar: &Failure) {
+        let Some(kernel) = self.kernels.get_mut(&id) else { return };
+        let alike = |other: &&Lane| (other.device, other.backend) == (lane.device, lane.backend);
+        let barred = self.topology.lanes.iter().filter(alike);
+        kernel.builds.extend(barred.map(|lane| (lane.id, Build::Barred(bar.clone()))));
+    }
+
+    /// Lets a worker try again what its host was blamed for.
+    pub fn forgive_host(&mut self, worker: WorkerId) {
+        for lane in self.topology.lanes.iter().filter(|lane| lane.worker == worker) {
+            for kernel in self.kernels.values_mut() {
+                if kernel.suits(lane) && !kernel.runs_on(lane) {
+                    kernel.builds.insert(lane.id, Build::Due);
+                }
+            }
+        }
+    }
+
     /// Plans each loaded kernel again, since there are more lanes. No separation is lowered.
     pub fn plan_anew(&mut self) {
         for id in self.kernels.keys().copied().collect::<Vec<_>>() {
@@ -127,7 +186,7 @@ impl Site {
         let rules = rules.ok_or_else(|| Failure::invalid("the kernel was dropped"))?;
         let lanes = || self.topology.lanes.iter();
         let mut able: Vec<Lane> =
-            lanes().filter(|lane| kernels().all(|kernel| kernel.runs_on(lane))).copied().collect();
+            lanes().filter(|lane| kernels().all(|kernel| kernel.suits(lane))).copied().collect();
         able.sort_by_key(|lane| kernels().filter_map(|kernel| kernel.rank(lane)).sum::<u32>());
         let planned = match kernels().any(|kernel| kernel.numerics.fast) {
             true => Plan::among_like_lanes(&self.topology, &rules.redundancy, &able),

@@ -317,9 +317,7 @@ impl Site {
             Reply::Built(built) => kernel.learn(lane.id, built.clone()),
             Reply::Failed(failure) if failure.kind == ErrorKind::Unsupported => {
                 let failure = Failure::unsupported(self.topology.refusal(lane, &failure.message));
-                let alike = |l: &&Lane| (l.device, l.backend) == (lane.device, lane.backend);
-                let barred = self.topology.lanes.iter().filter(alike);
-                kernel.builds.extend(barred.map(|l| (l.id, Build::Barred(failure.clone()))));
+                self.bar_alike(lane, id, &failure);
             }
             Reply::Failed(failure) => {
                 drop(kernel.builds.insert(lane.id, Build::Failed(failure.clone())))

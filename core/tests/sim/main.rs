@@ -5,6 +5,7 @@ mod checkpoints;
 mod client;
 mod fleet;
 mod halves;
+mod hosts;
 mod kernel;
 mod marks;
 mod model;

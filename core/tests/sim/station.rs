@@ -23,6 +23,7 @@ pub enum Fault {
     ReadBack,
     OutOfMemory,
     Unsupported,
+    BrokenCompiler,
     Trap,
     Crash,
     Hang,
@@ -130,6 +131,9 @@ impl Station {
                     self.shelf.remove(&version.value);
                 }
                 Reply::Failed(Failure::resources("out of memory"))
+            }
+            (Task::Build(_), Some(Fault::BrokenCompiler)) => {
+                Reply::Failed(Failure::build("no cc1"))
             }
             (Task::Build(_), Some(Fault::Unsupported)) => {
                 Reply::Failed(Failure::unsupported("no such type here"))

@@ -3,8 +3,9 @@
 use super::broker::Broker;
 use super::cable::Cable;
 use super::{Agent, THREE};
-use crate::support::{Scratch, wait_until};
+use crate::support::{Scratch, column, wait_until};
 use rustix::process::Signal;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tercet::report::Report;
@@ -159,4 +160,28 @@ fn an_agent_passes_a_large_buffer_through_without_holding_it_needs_nats() {
     let status = std::fs::read_to_string(format!("/proc/{}/status", agent.process.id())).unwrap();
     let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
     assert!(peak.parse::<u64>().unwrap() < 160 << 10, "{peak} KiB for a buffer of 320 MiB");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_agent_with_a_broken_compiler_is_left_out_and_named_needs_nats() {
+    let (broker, home) = (Broker::on_loopback(), Scratch::new());
+    let url = broker.url();
+    let cc =
+        "#!/bin/sh\n[ -e broken ] && echo 'cannot execute cc1' >&2 && exit 1\nexec cc \"$@\"\n";
+    home.write("cc", cc.replace("broken", home.path("broken").to_str().unwrap()));
+    std::fs::set_permissions(home.path("cc"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = home.command(&["agent", "--nats", &url, "--name", "a"]);
+    command.env("TERCET_CC", home.path("cc")).env("TERCET_CACHE", home.path("cache"));
+    let a = Agent::ready(command.spawn().unwrap(), home);
+    a.scratch.write("broken", "");
+    let _others = (Agent::start(&url, "b"), Agent::start(&url, "c"));
+
+    let scratch = Scratch::with_job(&[]);
+    scratch.write("policy.toml", THREE);
+    let ran = scratch.run(&["--nats", &url, "--policy", "policy.toml", "--log", "text"]);
+    let launch = &ran.ok()["launches"][0];
+    assert_eq!(column(&launch["ballots"], "member"), ["b", "c"]);
+    let told = ran.stderr.lines().find(|line| line.contains("build_failed")).unwrap();
+    assert!(told.contains("a/cpu") && told.contains("cannot execute cc1"), "{told}");
 }

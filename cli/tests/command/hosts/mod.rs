@@ -29,6 +29,10 @@ impl Agent {
 
     fn with(scratch: Scratch, args: &[&str]) -> Self {
         let process = scratch.command(&[&["agent"], args].concat()).spawn().unwrap();
+        Self::ready(process, scratch)
+    }
+
+    fn ready(process: Child, scratch: Scratch) -> Self {
         let mut agent = Self { process, scratch };
         wait_until("the agent is ready", || {
             assert_eq!(agent.process.try_wait().unwrap(), None, "{}", agent.log());

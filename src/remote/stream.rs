@@ -1,7 +1,8 @@
 //! Messages in order and exactly once, over packets that may be lost, doubled or late.
 //!
 //! Nothing is sent again on a guess, so a slow network is not made slower. Every segment says how
-//! much went before it, and only a receiver that sees a gap has the sender go back.
+//! much went before it, and only a receiver that sees a gap has the sender go back. No more is on
+//! its way than two beats carry, since life signs wait in the same queues.
 
 use bytes::{Buf, BufMut, BytesMut};
 use serde::de::DeserializeOwned;
@@ -11,9 +12,13 @@ use serde::{Deserialize, Serialize};
 pub(super) const SEGMENT: usize = 256 << 10;
 /// The most bytes that may be on their way.
 const WINDOW: usize = 4 << 20;
+/// This many may be, however slow the network.
+const LEAST_WINDOW: usize = 64 << 10;
 /// The most bytes that may follow one message. Only a kernel comes near it.
 pub(super) const LONGEST_BODY: usize = 64 << 20;
-const LONGEST_MESSAGE: usize = LONGEST_BODY + (1 << 10);
+/// The most bytes in the message itself. Only a catalogue is more than a few.
+const LONGEST_HEAD: usize = 1 << 20;
+const LONGEST_MESSAGE: usize = LONGEST_HEAD + LONGEST_BODY;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Header {
@@ -39,6 +44,8 @@ pub(super) struct Stream {
     confirmed: u64,
     under_way: usize,
     round: u64,
+    /// How much was confirmed in the last beat, and so far in this one.
+    pace: [usize; 2],
     incoming: BytesMut,
     received: u64,
     /// How much of that the other side has been told of.
@@ -78,21 +85,26 @@ impl Stream {
             return if len > LONGEST_MESSAGE { Err(Garbled) } else { Ok(None) };
         };
         let (message, body) = postcard::take_from_bytes(whole).map_err(|_| Garbled)?;
+        if len - body.len() > LONGEST_HEAD {
+            return Err(Garbled);
+        }
         let body = body.to_vec();
         self.incoming.advance(4 + len);
         Ok(Some((message, body)))
     }
 
-    /// Has a segment sent even if it is empty. That shows a life sign, and any gap.
+    /// Begins a beat, and has a segment sent even if it is empty. That shows a life sign, and any gap.
     pub fn probe(&mut self) {
-        self.must_speak = true;
+        (self.must_speak, self.pace) = (true, [self.pace[1], 0]);
     }
 
     /// The next segment to send.
     pub fn segment(&mut self) -> Option<(Header, &[u8])> {
         let start = self.under_way;
-        let end = self.outgoing.len().min(start + SEGMENT).min(WINDOW);
-        let owes_word = self.received - self.told >= SEGMENT as u64;
+        let window = (2 * self.pace[0].max(self.pace[1])).clamp(LEAST_WINDOW, WINDOW);
+        let most = SEGMENT.min(window / 2);
+        let end = self.outgoing.len().min(start + most).min(window).max(start);
+        let owes_word = self.received - self.told >= LEAST_WINDOW as u64 / 2;
         if !std::mem::take(&mut self.must_speak) && !owes_word && end == start {
             return None;
         }
@@ -109,6 +121,7 @@ impl Stream {
             self.outgoing.advance(arrived as usize);
             self.under_way = self.under_way.saturating_sub(arrived as usize);
             self.confirmed += arrived;
+            self.pace[1] = WINDOW.min(self.pace[1] + arrived as usize);
         }
         if header.gap_in == Some(self.round) {
             (self.round, self.under_way) = (self.round + 1, 0);
@@ -116,7 +129,8 @@ impl Stream {
         match self.received.checked_sub(header.offset) {
             None => self.must_speak |= self.gap_in.replace(header.round) != Some(header.round),
             Some(known) => {
-                let fresh = bytes.get(known as usize..).unwrap_or_default();
+                let known = usize::try_from(known).unwrap_or(usize::MAX);
+                let fresh = bytes.get(known..).unwrap_or_default();
                 self.incoming.put_slice(fresh);
                 self.received += fresh.len() as u64;
                 self.gap_in = self.gap_in.filter(|_| fresh.is_empty());
@@ -193,13 +207,36 @@ mod tests {
         }
     }
 
+    /// The most bytes that are under way, in some beats on a network that carries `per_beat`.
+    fn most_under_way(ends: &mut [Stream; 2], network: &mut InFlight, per_beat: usize) -> usize {
+        let mut most = 0;
+        for _beat in 0..4 {
+            ends.iter_mut().for_each(Stream::probe);
+            let mut carried = 0;
+            while carried < per_beat {
+                while ends[0].outgoing.len() < 2 * WINDOW {
+                    ends[0].push(&(), &[0; SEGMENT]);
+                }
+                speak(ends, network);
+                most = most.max(ends[0].under_way);
+                // What confirms does not wait behind data.
+                let at = network.iter().position(|(to, ..)| *to == 0).unwrap_or(0);
+                let (to, header, bytes) = network.remove(at);
+                ends[to].take(header, &bytes);
+                carried += bytes.len();
+            }
+        }
+        most
+    }
+
     #[test]
-    fn no_more_than_a_window_is_ever_under_way() {
-        let mut stream = Stream::default();
-        stream.push(&(), &vec![0; 3 * WINDOW]);
-        let sent = std::iter::from_fn(|| stream.segment().map(|(_, bytes)| bytes.len()));
-        assert_eq!(sent.sum::<usize>(), WINDOW);
-        assert!(!stream.has_room());
+    fn what_is_under_way_follows_the_networks_pace_up_to_a_window() {
+        let (mut ends, mut network) = (<[Stream; 2]>::default(), InFlight::new());
+        let mut most = |per_beat| most_under_way(&mut ends, &mut network, per_beat);
+        assert!(most(128 << 10) <= 512 << 10);
+        assert_eq!(most(WINDOW), WINDOW);
+        (0..8).for_each(|_| _ = most(128 << 10));
+        assert!(most(128 << 10) <= 1 << 20);
     }
 
     #[test]
@@ -207,5 +244,10 @@ mod tests {
         let mut stream = Stream::default();
         stream.take(Header { offset: 0, round: 0, received: u64::MAX, gap_in: None }, &[0xff; 4]);
         assert!(stream.next::<()>().is_err());
+
+        let mut stream = Stream::default();
+        stream.push(&"x".repeat(LONGEST_HEAD), &[]);
+        stream.incoming = stream.outgoing.split();
+        assert!(stream.next::<String>().is_err());
     }
 }

@@ -141,9 +141,15 @@ impl Guest {
         let relays = self.seats.values().flat_map(|seat| &seat.relays);
         let mut budget = Budget { held: relays.map(|relay| relay.holdings.bytes).sum(), cap };
         let mut ended = Vec::new();
+        // Each lane has a turn or none has, so that one which sends a buffer starves no other.
+        speak(&mut self.stream, broker, to, self.epoch, false);
+        let has_turn = self.stream.has_room();
         for (&number, seat) in &mut self.seats {
             // Asked first: its last words may be a ballot, or the true cause.
             let ending = seat.ended.try_recv().ok();
+            if !has_turn && ending.is_none() {
+                continue;
+            }
             let relayed = seat.relays.iter_mut().try_for_each(|relay| {
                 relay.listen(&mut self.stream, &mut budget, sink, ending.is_some())?;
                 relay.feed(&mut self.stream, &mut budget)?;

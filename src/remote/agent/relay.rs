@@ -70,7 +70,8 @@ impl Relay {
         Ok(())
     }
 
-    /// Passes on what the lane has said, while `stream` has room or the lane `has_ended`.
+    /// Passes on what the lane has said: one message, and more while `stream` has room or the lane
+    /// `has_ended`.
     pub fn listen(
         &mut self,
         stream: &mut Stream,
@@ -78,9 +79,7 @@ impl Relay {
         sink: &mut [u8],
         has_ended: bool,
     ) -> Result<(), Failure> {
-        while (has_ended || stream.has_room())
-            && let Some(incoming) = self.link.receive(sink)?
-        {
+        while let Some(incoming) = self.link.receive(sink)? {
             match incoming {
                 Incoming::Bytes(len) => {
                     stream.push(&News::Piece(self.address), sink.get(..len).unwrap_or_default());
@@ -91,6 +90,9 @@ impl Relay {
                     }
                     self.respond(stream, &response);
                 }
+            }
+            if !has_ended && !stream.has_room() {
+                break;
             }
         }
         Ok(())
@@ -115,7 +117,6 @@ impl Relay {
     pub fn feed(&mut self, stream: &mut Stream, budget: &mut Budget) -> Result<(), Failure> {
         self.link.flush();
         while self.link.is_flushed()
-            && stream.has_room()
             && let Some(parcel) = self.queue.pop_front()
         {
             self.is_held_up = !self.pass(&parcel, stream, budget)?;

@@ -14,6 +14,8 @@ pub struct State {
     pub bytes: AtomicU64,
     /// Nothing crosses, and no connection is told.
     pub is_pulled: AtomicBool,
+    /// If not 0, each connection carries this many bytes a second.
+    pub rate: AtomicU64,
     /// Messages are lost, damaged, doubled, and sent again much later.
     pub is_faulty: AtomicBool,
     /// How many it has done that to.
@@ -87,6 +89,8 @@ fn carry(from: &TcpStream, mut to: &TcpStream, state: &State, seed: u64) -> io::
         while state.is_pulled.load(Relaxed) {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
+        let micros = (command.len() as u64 * 1_000_000).checked_div(state.rate.load(Relaxed));
+        micros.into_iter().for_each(|it| std::thread::sleep(std::time::Duration::from_micros(it)));
         state.bytes.fetch_add(command.len() as u64, Relaxed);
         let fate = if is_message && state.is_faulty.load(Relaxed) { dice.u8(..40) } else { 99 };
         state.spoiled.fetch_add(u64::from(fate < 14), Relaxed);

@@ -96,6 +96,26 @@ fn a_launch_moves_the_same_few_bytes_whatever_its_buffers() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn over_a_slow_network_a_transfer_holds_up_no_life_sign_and_no_reading() {
+    let broker = Broker::on_loopback();
+    let (_agent, cable) = (agent(&broker.url(), "a", Caps::default()), Cable::to(&broker.address));
+    let policy = "nats.agents = ['a']\nnats.silence = '6s'\nredundancy.replicas = 1";
+    let (rt, events) = listening(builder("", policy).nats(&cable.url));
+    // Each way takes longer than `silence`, and than a reading may.
+    cable.rate.store(400 << 10, Relaxed);
+    let source = "kernel void flip(global uint *x) { x[get_global_id(0)] ^= 1; }";
+    let kernel = rt.kernel(tercet::Source::portable("flip", source)).unwrap();
+    let mut values = noise(3 << 18, 4);
+    let buffer = rt.upload(&values).unwrap();
+    kernel.launch([1]).in_out(&buffer).run().unwrap();
+    values[0] ^= 1;
+    assert!(buffer.read().unwrap() == values);
+    let is_alarm = |event: &&Event| !matches!(event, Event::Advised { .. });
+    assert_eq!(events.lock().unwrap().iter().find(is_alarm), None);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn content_that_an_agent_holds_is_not_sent_again() {
     let broker = Broker::on_loopback();
     let (_agent, cable) = (agent(&broker.url(), "a", Caps::default()), Cable::to(&broker.address));

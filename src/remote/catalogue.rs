@@ -1,9 +1,10 @@
 //! What an agent offers, and how that enters a client's layout.
 
+use super::protocol::tame;
 use crate::hosts::{Host, Machine};
 use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
-use tercet_backends::{Cache, WorkerSpec};
+use tercet_backends::{Cache, Offer, WorkerSpec};
 use tercet_core::{Share, Unit, WorkerId};
 use tercet_policies::MAX_LANES;
 
@@ -28,6 +29,15 @@ impl Berth {
         (1..=2 * MAX_LANES).contains(&self.lanes.len())
             && self.lanes.iter().all(|(lane, _)| is_plain(lane) && is_on_device(lane))
             && !self.spec.offer.runs_closures()
+            && (self.lanes.len() > 1 || !self.spec.has_halves())
+    }
+
+    fn tame(&mut self) {
+        let Offer { native, name, driver, compiler, capabilities, locator, .. } =
+            &mut self.spec.offer;
+        let (Ok(compiler) | Err(compiler)) = compiler;
+        let texts = [name, driver, compiler, &mut capabilities.architecture, locator];
+        texts.into_iter().chain(&mut native.uuid).chain(&mut native.pci).for_each(tame);
     }
 }
 
@@ -60,18 +70,20 @@ pub(crate) struct Arrival {
 
 impl Layout {
     /// Adds an agent's lanes that pass the filter. Those that are known keep their numbers.
-    pub fn admit(&mut self, Arrival { name, catalogue }: Arrival) {
+    pub fn admit(&mut self, Arrival { name, mut catalogue }: Arrival) {
         let known = self.agents.iter().position(|agent| agent.name == name);
-        let at = known.unwrap_or(self.agents.len());
+        let (at, mut is_used) = (known.unwrap_or(self.agents.len()), false);
         for mut berth in catalogue.berths.into_iter().take(MOST_BERTHS).filter(Berth::is_proper) {
             let ids = berth.lanes.iter_mut().map(|(id, _)| id).chain([&mut berth.spec.offer.id]);
             ids.for_each(|id| *id = format!("{name}/{id}"));
-            self.admit_berth(berth, at as u32 + 1);
+            berth.tame();
+            is_used |= self.admit_berth(berth, at as u32 + 1).is_some();
         }
+        tame(&mut catalogue.machine.name);
         let host = Host { name, machine: catalogue.machine };
         match self.agents.get_mut(at) {
             Some(agent) => *agent = host,
-            None => self.agents.push(host),
+            None => self.agents.extend(is_used.then_some(host)),
         }
     }
 
@@ -92,5 +104,31 @@ impl Layout {
             None => self.add_worker(spec, host, lanes),
         }
         Some(())
+    }
+}
+
+#[cfg(all(test, feature = "native"))]
+mod tests {
+    use super::*;
+    use crate::Runtime;
+
+    #[test]
+    fn a_catalogue_is_not_taken_at_its_word() {
+        let rt = Runtime::builder().devices("native").stateless().nats("").open().unwrap();
+        let mut layout = Layout::clone(&rt.0.shared.layout());
+        let honest = Catalogue::of(&layout, u64::MAX);
+        let mut admit = |name: &str, spoil: fn(&mut Berth)| {
+            let mut catalogue = honest.clone();
+            catalogue.machine.name = "\x1b[2J".into();
+            catalogue.berths.truncate(1);
+            catalogue.berths.iter_mut().for_each(spoil);
+            layout.admit(Arrival { name: name.into(), catalogue });
+        };
+        admit("stray", |berth| berth.lanes[0].0 = "gpu:1/native".into());
+        admit("halved", |berth| (berth.spec.partitioned, berth.spec.lanes) = (true, 3));
+        admit("wild", |berth| berth.spec.offer.name = "\x1b[2J".into());
+        let [host] = &layout.agents[..] else { panic!("{:?}", layout.agents) };
+        let offer = &layout.workers.last().unwrap().offer;
+        assert_eq!([&host.name, &host.machine.name, &offer.name], ["wild", "?[2J", "?[2J"]);
     }
 }

@@ -20,6 +20,9 @@ pub(super) const KEPT_PIECES: usize = 256;
 /// A client sends a lane more only while less than this is waiting for it on the agent.
 pub(super) const LANE_QUEUE: u64 = 8 << 20;
 
+/// The most characters of a text that are kept. Only a compiler's log comes near it.
+const LONGEST_TEXT: usize = 1 << 16;
+
 /// What a request or a piece of this length counts for in a lane's queue.
 pub(super) fn weight(len: usize) -> u64 {
     len as u64 + 64
@@ -117,6 +120,13 @@ impl Caller {
 /// Who sent a message to a client on this subject.
 pub(super) fn agent_of(subject: &str) -> Option<&str> {
     subject.rsplit('.').next().filter(|name| tercet_policies::check_agent_name(name).is_ok())
+}
+
+/// Makes text from another host fit for a terminal, a log and a receipt.
+pub(super) fn tame(text: &mut String) {
+    let is_plain = |c: char| !c.is_control() || c == '\n' || c == '\t';
+    let plain = text.chars().filter(|&c| c != '\r').map(|c| if is_plain(c) { c } else { '?' });
+    *text = plain.take(LONGEST_TEXT).collect();
 }
 
 pub(super) fn random() -> std::io::Result<u64> {

@@ -88,6 +88,8 @@ pub(super) struct Contact {
     seats: BTreeMap<u64, Vec<Outlet>>,
     next_seat: u64,
     kept: KeptPieces,
+    /// It has sent the one catalogue that it was asked for.
+    is_described: bool,
 }
 
 impl Contact {
@@ -96,7 +98,17 @@ impl Contact {
         let (subject, mut stream) = (subject.into(), Stream::default());
         stream.push(&Order::Describe(split), &[]);
         let (seats, kept) = Default::default();
-        Self { subject, ticket, epoch, silent_for: 0, stream, seats, next_seat: 0, kept }
+        Self {
+            subject,
+            ticket,
+            epoch,
+            silent_for: 0,
+            stream,
+            seats,
+            next_seat: 0,
+            kept,
+            is_described: false,
+        }
     }
 
     pub fn start(&mut self, errand: Errand, mailboxes: Vec<Arc<Mailbox>>) {
@@ -121,7 +133,10 @@ impl Contact {
         let mut catalogue = None;
         while let Some((news, body)) = self.stream.next().map_err(|Garbled| garbled("nonsense"))? {
             match news {
-                News::Catalogue(offered) => catalogue = Some(offered),
+                News::Catalogue(_) if self.is_described => {
+                    return Err(garbled("a second catalogue"));
+                }
+                News::Catalogue(offered) => (catalogue, self.is_described) = (Some(offered), true),
                 News::Response(from) => self.deliver(from, Inbound::Response(body)),
                 News::Piece(from) => self.deliver(from, Inbound::Piece(body)),
                 News::Room(at, freed) => {

@@ -2,6 +2,7 @@
 
 use crate::driver::Line;
 use crate::remote::holdings::Holdings;
+use crate::remote::protocol::{tame, weight};
 use crate::remote::stream::LONGEST_BODY;
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
@@ -29,9 +30,7 @@ pub(super) enum Inbound {
 impl Inbound {
     fn weight(&self) -> u64 {
         match self {
-            Self::Response(bytes) | Self::Piece(bytes) => {
-                crate::remote::protocol::weight(bytes.len())
-            }
+            Self::Response(bytes) | Self::Piece(bytes) => weight(bytes.len()),
             Self::Ended(_) => 0,
         }
     }
@@ -107,6 +106,20 @@ pub(super) fn garbled(what: &str) -> Failure {
     Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, format!("the agent sent {what}"))
 }
 
+fn tame_response(response: &mut Response) {
+    match response {
+        Response::Reply(Reply::Failed(failure)) => tame(&mut failure.message),
+        Response::Reply(Reply::Built(built)) => {
+            let params = built.signature.iter_mut().flat_map(|signature| &mut signature.params);
+            params.for_each(|param| tame(&mut param.name));
+        }
+        Response::Sensed(sensed) => {
+            sensed.obstacle.iter_mut().chain([&mut sensed.source]).for_each(tame)
+        }
+        _ => {}
+    }
+}
+
 impl Line for RemoteLine {
     fn send(&mut self, request: &Request) {
         let copy = match *request {
@@ -157,7 +170,10 @@ impl Line for RemoteLine {
         self.mailbox.has_inbound.store(!trays.inbound.is_empty(), Relaxed);
         drop(trays);
         match inbound {
-            Inbound::Ended(failure) => Err(Failure { fatal: true, ..failure }),
+            Inbound::Ended(mut failure) => {
+                tame(&mut failure.message);
+                Err(Failure { fatal: true, ..failure })
+            }
             Inbound::Piece(piece) => {
                 let sink = sink.get_mut(..piece.len());
                 sink.ok_or_else(|| garbled("bytes that nobody asked for"))?.copy_from_slice(&piece);
@@ -165,7 +181,8 @@ impl Line for RemoteLine {
             }
             Inbound::Response(bytes) => {
                 let response = postcard::from_bytes(&bytes);
-                let response = response.map_err(|_| garbled("an unreadable message"))?;
+                let mut response = response.map_err(|_| garbled("an unreadable message"))?;
+                tame_response(&mut response);
                 if let Response::Reply(reply) = &response {
                     self.holdings.settle(reply);
                     if *reply == Reply::Damaged {
@@ -182,5 +199,25 @@ impl Drop for RemoteLine {
     fn drop(&mut self) {
         self.mailbox.lock().is_closed = true;
         self.courier.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agents_words_cannot_steer_a_terminal_or_fill_it() {
+        let mailbox = Mailbox::new(&Arc::new(Bells::new().unwrap()));
+        let mut line = RemoteLine::new(&mailbox, &Arc::default());
+        let reply = |log: &str| Response::Reply(Reply::Failed(Failure::build(log)));
+        let wild = postcard::to_stdvec(&reply("a\x1b[2J\u{9b}\r\n\té")).unwrap();
+        mailbox.deliver(Inbound::Response(wild));
+        let Ok(Some(Incoming::Response(Response::Reply(heard)))) = line.receive(&mut []) else {
+            panic!("no reply");
+        };
+        assert_eq!(heard, Reply::Failed(Failure::build("a?[2J?\n\té")));
+        mailbox.deliver(Inbound::Ended(Failure::build("\x07".repeat(1 << 20))));
+        assert!(line.receive(&mut []).err().unwrap().message == "?".repeat(1 << 16));
     }
 }

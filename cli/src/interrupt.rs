@@ -23,10 +23,12 @@ impl Interrupt {
     pub fn listen() -> Result<Self, Problem> {
         let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).map_err(Problem::host)?;
         let interrupt = Self::default();
-        let state = Arc::clone(&interrupt.0);
+        // The thread must not keep runtimes open: agents would wait for them to vanish.
+        let state = Arc::downgrade(&interrupt.0);
         spawn(move || {
             // Caught and dropped, SIGXFSZ leaves the write that passed a file size limit to fail.
             for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+                let Some(state) = state.upgrade() else { continue };
                 _ = state.signal.set(signal);
                 state.runtimes.lock().iter().for_each(|all| all.iter().for_each(Runtime::shutdown));
             }

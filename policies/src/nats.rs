@@ -78,9 +78,10 @@ pub fn check_agent_name(name: &str) -> Result<(), String> {
     }
 }
 
-/// `text` with whatever stands before the `@` of an address starred out, byte for byte, so that it
-/// can be quoted.
+/// `text` with whatever stands before the `@` of an address, or is given for a key such as
+/// `password`, starred out byte for byte, so that it can be quoted.
 pub fn without_secrets(text: &str) -> String {
+    let text: String = text.split_inclusive('\n').map(without_secret_value).collect();
     let ends_address = |c: char| c.is_whitespace() || "\"'".contains(c);
     let starred = text.split_inclusive(ends_address).map(|word| {
         let Some((before, after)) = word.rsplit_once('@') else { return word.into() };
@@ -88,6 +89,19 @@ pub fn without_secrets(text: &str) -> String {
         format!("{scheme}{}@{after}", "*".repeat(secret.len()))
     });
     starred.collect()
+}
+
+/// A policy has no such key, but people try them.
+fn without_secret_value(line: &str) -> String {
+    let is_secret = |key: &str| {
+        let key = key.strip_suffix('=').unwrap_or(key).trim_end_matches([' ', '\t', '"', '\'']);
+        let word = key.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or(key);
+        ["pass", "password", "secret", "token"].iter().any(|it| word.eq_ignore_ascii_case(it))
+    };
+    let mut keys = line.match_indices('=').map(|(at, _)| line.split_at(at + 1));
+    let Some((key, rest)) = keys.find(|(key, _)| is_secret(key)) else { return line.into() };
+    let value = rest.trim();
+    format!("{key}{}", rest.replacen(value, &"*".repeat(value.len()), 1))
 }
 
 #[cfg(test)]
@@ -111,6 +125,10 @@ mod tests {
         assert_eq!(
             without_secrets(text),
             "servers = [\"tls://*******@h:1\", '***@h', \"nats://h\"]"
+        );
+        assert_eq!(
+            without_secrets("password = 'é'\r\nnats = { Token=1 }\npassword_file = '/p'\npass="),
+            "password = ****\r\nnats = { Token=***\npassword_file = '/p'\npass="
         );
     }
 }

@@ -33,7 +33,8 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     let mut caps = Caps::default();
     caps.client_memory = args.client_memory.map(|size| size.0);
     caps.clients = args.clients.map_or(caps.clients, NonZeroUsize::get);
-    let agent = options.runtime(options.load_policy()?).agent(&args.name, caps)?;
+    let (builder, name) = (options.runtime(options.load_policy()?), args.name.clone());
+    let agent = interrupt.unless(move || Ok(builder.agent(&name, caps)?))?;
     let (devices, brokers) = (agent.devices().join(", "), agent.brokers());
     tracing::info!(event = "agent_ready", message = format!("offering {devices} at {brokers}"));
     while interrupt.check().is_ok() {

@@ -3,7 +3,7 @@
 use super::broker::Broker;
 use super::{Agent, THREE};
 use crate::examples::run_example;
-use crate::support::{ADD_RESULT, Scratch, column, in_repository, load};
+use crate::support::{ADD_RESULT, Scratch, column, in_repository, load, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -90,7 +90,7 @@ fn an_agent_that_is_stopped_ends_its_workers_and_exits_cleanly_needs_nats() {
     assert_eq!(agents[0].process.wait().unwrap().code(), Some(0));
     assert!(children.iter().all(|child| !std::fs::exists(format!("/proc/{child}")).unwrap()));
     let is_lost = || rt.health("a/cpu").unwrap() == tercet::HealthState::Lost;
-    crate::support::wait_until("the client knows", is_lost);
+    wait_until("the client knows", is_lost);
 }
 
 #[test]
@@ -113,13 +113,43 @@ fn a_name_or_an_address_that_will_not_do_is_refused_before_any_connection() {
 #[test]
 fn a_password_in_a_policy_is_refused_and_not_quoted() {
     let scratch = Scratch::with_job(&[]);
-    for (policy, says) in
-        [("'tls://a:hunter2@h']", "holds a secret"), ("tls://a:hunter2@h]", "TOML")]
-    {
+    for (policy, says) in [
+        ("'tls://a:hunter2@h']", "holds a secret"),
+        ("tls://a:hunter2@h]", "TOML"),
+        ("]\npassword = 'hunter2'", "`password_file`"),
+    ] {
         scratch.write("policy.toml", format!("[nats]\nservers = [{policy}"));
         let ran = scratch.run(&["--policy", "policy.toml"]);
         let receipt = String::from_utf8(scratch.read("out/receipt.failed.json")).unwrap();
         let said = ran.expect_status(2).stdout.clone() + &ran.stderr + &receipt;
         assert!(said.contains(says) && !said.contains("hunter2"), "{said}");
     }
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_command_that_ends_takes_its_leave_of_the_agents_needs_nats() {
+    let (broker, scratch) = (Broker::on_loopback(), Scratch::with_job(&[]));
+    let agent = Agent::start(&broker.url(), "a");
+    // An agent would wait a quarter of an hour for it.
+    scratch.write("policy.toml", "nats.agents = ['a']\nnats.silence = '5m'");
+    let on_agents = ["--nats", &broker.url(), "--policy", "policy.toml"];
+    let commands = [&["run", "job.toml"][..], &["qualify", "job.toml"], &["devices"]];
+    for (count, command) in (1..).zip(commands) {
+        scratch.tercet(&[command, &on_agents].concat()).expect_status(0);
+        wait_until(command[0], || agent.log().matches(" left").count() == count);
+    }
+}
+
+#[test]
+fn an_agent_that_waits_for_its_broker_can_be_interrupted() {
+    let (mute, scratch) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
+    scratch.write("policy.toml", "nats.silence = '5m'");
+    let url = mute.local_addr().unwrap().to_string();
+    let args = ["agent", "--name", "a", "--nats", &url, "--policy", "policy.toml"];
+    let mut agent = Agent { process: scratch.command(&args).spawn().unwrap(), scratch };
+    let _connection = mute.accept().unwrap();
+    agent.signal(Signal::INT);
+    wait_until("it ends", || agent.process.try_wait().unwrap().is_some());
+    assert!(agent.log().contains("interrupted by SIGINT"), "{}", agent.log());
 }

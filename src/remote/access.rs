@@ -9,7 +9,7 @@ use tercet_policies::{Nats, without_secrets};
 
 /// What subjects call a client that has no user's name.
 const ANONYMOUS: &str = "anonymous";
-const LONGEST_SECRET_FILE: u64 = 64 << 10;
+const LONGEST_FILE: u64 = 4 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Access {
@@ -21,15 +21,28 @@ pub(crate) struct Access {
     creds: Option<String>,
 }
 
-fn read_secret(path: &str) -> Result<String> {
+fn read(path: &str) -> Result<String> {
     use std::io::Read;
-    let read = |file: std::fs::File| std::io::read_to_string(file.take(LONGEST_SECRET_FILE));
+    let read = |file: std::fs::File| std::io::read_to_string(file.take(LONGEST_FILE));
     let text = std::fs::File::open(path).and_then(read);
-    let text = text.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")))?;
-    match text.trim_start_matches('\u{feff}').trim() {
+    text.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")))
+}
+
+fn read_secret(path: &str) -> Result<String> {
+    match read(path)?.trim_start_matches('\u{feff}').trim() {
         "" => Err(Error::invalid(format!("{path} is empty"))),
         text => Ok(text.into()),
     }
+}
+
+/// The client library reads these anew for each connection, and does not say which was at fault.
+fn check_pem(path: &str) -> Result<()> {
+    let why = match read(path)? {
+        text if text.starts_with("\u{feff}-----BEGIN") => "it begins with a byte order mark",
+        text if !text.contains("-----BEGIN") => "it has no `-----BEGIN` line",
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("{path} is not in PEM form: {why}")))
 }
 
 impl Access {
@@ -38,6 +51,8 @@ impl Access {
         if addresses.is_empty() {
             return Ok(None);
         }
+        let pems = [&settings.ca, &settings.cert, &settings.key];
+        pems.into_iter().flatten().try_for_each(|path| check_pem(path))?;
         let mut access = Self {
             servers: Vec::new(),
             settings: settings.clone(),
@@ -99,7 +114,12 @@ impl Access {
         )))
     }
 
-    pub(super) fn is_on_loopback(&self) -> bool {
+    /// Whether only credentials keep others out. A broker does not say if it wants a certificate.
+    pub(super) fn relies_on_credentials(&self) -> bool {
+        !self.is_on_loopback() || self.settings.cert.is_some()
+    }
+
+    fn is_on_loopback(&self) -> bool {
         self.servers.iter().all(|server| is_loopback(server.host()))
     }
 
@@ -146,11 +166,13 @@ impl Access {
             (None, Some(token)) => options.token(token),
             (_, None) => options,
         };
-        self.creds.iter().try_fold(options, |options, creds| options.credentials(creds)).map_err(
-            |_| {
+        // Its last line must be ended too.
+        self.creds
+            .iter()
+            .try_fold(options, |it, creds| it.credentials(&format!("{creds}\n")))
+            .map_err(|_| {
                 Error::invalid("the .creds file does not hold a user's JWT and the seed of its key")
-            },
-        )
+            })
     }
 }
 
@@ -190,6 +212,20 @@ mod tests {
         assert!(refusal("tls://localhost.invalid").contains("needs credentials"));
         assert!(refusal("nats://127.0.0.1@192.0.2.1").contains("needs TLS"));
         assert!(refusal("nats://0.0.0.0").contains("needs TLS"));
+    }
+
+    #[test]
+    fn a_certificate_that_will_not_do_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("ca.pem").display().to_string();
+        let settings = Nats { ca: Some(path.clone()), ..Nats::default() };
+        let refusal = || Access::new("localhost", &settings).err().unwrap().message().to_owned();
+        assert!(refusal().starts_with(&format!("cannot read {path}")));
+        for (text, why) in [("MIIB", "no `-----BEGIN`"), ("\u{feff}-----BEGIN", "byte order mark")]
+        {
+            std::fs::write(&path, text).unwrap();
+            assert!(refusal().contains(&path) && refusal().contains(why), "{}", refusal());
+        }
     }
 
     #[test]

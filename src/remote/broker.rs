@@ -6,13 +6,14 @@ use super::stream::SEGMENT;
 use crate::hosts::Machine;
 use crate::{Error, Result};
 use async_nats::connection::State;
-use async_nats::{Client, ConnectErrorKind, Event, Subject, Subscriber};
+use async_nats::{Client, ConnectErrorKind, Event, Statistics, Subject, Subscriber};
 use bytes::Bytes;
 use crossbeam::channel::{Receiver, bounded};
 use futures_util::stream::{SelectAll, select_all};
 use futures_util::{FutureExt, StreamExt};
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use tercet_policies::{Blame, ErrorKind};
 use tokio::sync::oneshot;
@@ -50,8 +51,11 @@ pub(super) enum Turn {
 pub(super) struct Broker {
     client: Client,
     messages: SelectAll<Subscriber>,
-    /// Each packet is sealed with it.
-    key: [u8; 32],
+    /// Each packet is sealed with it. It is chosen for each connection, and this is their count.
+    key: Cell<([u8; 32], u64)>,
+    statistics: Arc<Statistics>,
+    has_certificate: bool,
+    complain: Complaints,
     beat: Interval,
     last_connected: Instant,
     vigil: Duration,
@@ -145,6 +149,10 @@ async fn connect(access: &Access, complain: &Complaints) -> Result<Client> {
         let limit = access.silence() * (access.servers.len() as u32 + 1);
         let (is_refusal, why) = match timeout(limit, options.connect(&access.servers)).await {
             Ok(Ok(client)) => return Ok(client),
+            // The library's words for this are about its own functions.
+            Ok(Err(error)) if error.to_string().contains("require_tls") => {
+                (true, "it does not offer TLS".into())
+            }
             Ok(Err(error)) => {
                 use ConnectErrorKind::{Dns, Io, TimedOut};
                 (!matches!(error.kind(), Dns | Io | TimedOut), error.to_string())
@@ -163,11 +171,11 @@ async fn connect(access: &Access, complain: &Complaints) -> Result<Client> {
 /// Credentials protect nothing on a broker that also lets in those who have none.
 async fn refuse_open_brokers(access: &Access) -> Result<()> {
     let tries =
-        access.servers.iter().filter(|server| !is_loopback(server.host())).map(async |server| {
+        access.servers.iter().filter(|_| access.relies_on_credentials()).map(async |server| {
             match timeout(access.silence(), access.as_stranger().connect(server)).await {
                 Ok(Ok(_)) => Err(Error::invalid(format!(
                     "{} lets in clients that have no credentials, so anyone could run code on its \
-                 agents; give it an `authorization` block",
+                     agents; give it an `authorization` block, or `verify` for certificates",
                     server.as_url_str()
                 ))),
                 _ => Ok(()),
@@ -192,15 +200,6 @@ impl Broker {
                 info.max_payload
             )));
         }
-        // As it comes, a broker listens on every interface and asks nobody who they are.
-        let is_exposed = access.is_on_loopback() && !info.auth_required && !is_loopback(&info.host);
-        if is_exposed {
-            complain(format!(
-                "{access} is open to the network, so only programs of this machine are heeded; \
-                 start it with `-a 127.0.0.1`"
-            ));
-        }
-        let key = if is_exposed { Machine::secret("tercet packet seal") } else { [0; 32] };
         let mut subscribers = Vec::new();
         for subject in subjects {
             let subscribed = client.subscribe(subject).await;
@@ -213,7 +212,44 @@ impl Broker {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let vigil = if cores >= CORES_FOR_A_VIGIL { VIGIL } else { Duration::ZERO };
         let awake_until = Cell::new(last_connected);
-        Ok(Self { client, messages, key, beat, last_connected, vigil, awake_until, stop })
+        let (key, statistics) = (Cell::default(), client.statistics());
+        let has_certificate = access.settings().cert.is_some();
+        let broker = Self {
+            client,
+            messages,
+            key,
+            statistics,
+            has_certificate,
+            complain,
+            beat,
+            last_connected,
+            vigil,
+            awake_until,
+            stop,
+        };
+        broker.key();
+        Ok(broker)
+    }
+
+    /// As it comes, a broker listens on every interface and asks nobody who they are. It may also
+    /// come back like that, so each new connection is looked at.
+    fn key(&self) -> [u8; 32] {
+        let connects = self.statistics.connects.load(Relaxed);
+        if self.key.get().1 != connects {
+            let info = self.client.try_server_info().unwrap_or_default();
+            let is_exposed =
+                !info.auth_required && !self.has_certificate && !is_loopback(&info.host);
+            if is_exposed {
+                (self.complain)(format!(
+                    "the broker on port {} is open to the network, so only programs of this machine \
+                     are heeded; start it with `-a 127.0.0.1`, or give it an `authorization` block",
+                    info.port
+                ));
+            }
+            let key = if is_exposed { Machine::secret("tercet packet seal") } else { [0; 32] };
+            self.key.set((key, connects));
+        }
+        self.key.get().0
     }
 
     fn is_connected(&self) -> bool {
@@ -235,6 +271,8 @@ impl Broker {
                 _ = &mut self.stop => return Turn::Stop,
                 _ = self.beat.tick() => {
                     if self.is_connected() {
+                        // So that an open broker is reported before anyone uses it.
+                        self.key();
                         self.last_connected = Instant::now();
                     }
                     let is_over = self.last_connected.elapsed() > LONGEST_OUTAGE;
@@ -259,7 +297,7 @@ impl Broker {
 
     fn unseal(&self, payload: &Bytes) -> Option<(Packet, Bytes)> {
         let (seal, sealed) = payload.split_first_chunk::<SEAL>()?;
-        let wanted = blake3::keyed_hash(&self.key, sealed);
+        let wanted = blake3::keyed_hash(&self.key(), sealed);
         // As numbers they are compared in constant time.
         let as_number = |bytes: &[u8; SEAL]| u128::from_ne_bytes(*bytes);
         (as_number(seal) == as_number(wanted.as_bytes().first_chunk()?)).then_some(())?;
@@ -276,7 +314,7 @@ impl Broker {
         let mut payload = postcard::to_extend(packet, payload).ok()?;
         payload.extend_from_slice(bytes);
         let (seal, sealed) = payload.split_first_chunk_mut::<SEAL>()?;
-        *seal = *blake3::keyed_hash(&self.key, sealed).as_bytes().first_chunk()?;
+        *seal = *blake3::keyed_hash(&self.key(), sealed).as_bytes().first_chunk()?;
         unconstrained(self.client.publish(subject.clone(), payload.into())).now_or_never()?.ok()
     }
 }

@@ -6,6 +6,7 @@ mod broker;
 mod cable;
 mod failures;
 mod jobs;
+mod logins;
 mod security;
 
 use crate::support::{Scratch, wait_until};

@@ -7,10 +7,10 @@ use async_nats::ConnectOptions;
 use std::process::Command;
 
 /// Not a loopback address. It exists only in the test's own network, which reaches no other.
-const HOST: &str = "192.0.2.1";
+pub const HOST: &str = "192.0.2.1";
 
 /// Runs the calling test again in a new network namespace, and says whether this is that run.
-fn in_own_network() -> bool {
+pub fn in_own_network() -> bool {
     if std::env::var_os("TERCET_TEST_ALONE").is_some() {
         return true;
     }
@@ -26,10 +26,10 @@ fn in_own_network() -> bool {
 }
 
 /// What the manual's script makes, with each host's folder left where it was written.
-struct Site(Scratch);
+pub struct Site(pub Scratch);
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let scratch = Scratch::with_job(&[]);
         let mut setup = scratch.program(in_repository("examples/hosts/setup"));
         scratch.start(setup.args([HOST, "alice,bob", "a,b,c"])).finish().expect_status(0);
@@ -41,7 +41,7 @@ impl Site {
         site
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.0.path(name).to_str().unwrap().into()
     }
 
@@ -166,7 +166,7 @@ fn an_agent_refuses_a_broker_that_is_open_unencrypted_or_not_vouched_for_needs_n
             "have no credentials",
         ),
         (whole.clone() + "no_auth_user: bob", 2, "invalid_input", "have no credentials"),
-        (without_tls.collect::<Vec<_>>().join("\n"), 1, "no_device", "TLS"),
+        (without_tls.collect::<Vec<_>>().join("\n"), 1, "no_device", "it does not offer TLS"),
     ] {
         let _broker = Broker::with(&configuration);
         agent().failed(status, kind, &[says]);
@@ -182,16 +182,31 @@ fn through_a_broker_that_is_open_to_the_network_only_this_machine_is_heeded_need
     if !in_own_network() {
         return;
     }
-    let broker = Broker::with("listen: \"0.0.0.0:4222\"");
-    let agent = Agent::start("nats://127.0.0.1:4222", "a");
-    assert!(agent.log().contains("open to the network"), "{}", agent.log());
+    let _broker = Broker::with("listen: \"0.0.0.0:4222\"");
+    heeds_only_this_machine(&Agent::start("nats://127.0.0.1:4222", "a"));
+}
 
+fn heeds_only_this_machine(agent: &Agent) {
+    wait_until("it warns", || agent.log().contains("open to the network"));
     // Through a tunnel that shows it a broker on loopback, a client seals as any outsider would.
-    let tunnel = super::cable::Cable::to(&format!("{HOST}:{}", broker.port()));
+    let tunnel = super::cable::Cable::to(&format!("{HOST}:4222"));
     tunnel.hides_listener.store(true, std::sync::atomic::Ordering::Relaxed);
     let scratch = Scratch::with_job(&[]);
     scratch.run(&["--nats", &tunnel.url]).failed(1, "no_device", &["no agent answers"]);
     assert!(!agent.log().contains("client_joined"));
     scratch.write("policy.toml", "nats.agents = ['a']\nnats.silence = '20s'");
     scratch.run(&["--nats", "nats://127.0.0.1:4222", "--policy", "policy.toml"]).ok();
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_broker_that_comes_back_open_to_the_network_is_noticed_needs_nats() {
+    if !in_own_network() {
+        return;
+    }
+    let closed = Broker::with("listen: \"127.0.0.1:4222\"");
+    let agent = Agent::start("nats://127.0.0.1:4222", "a");
+    drop(closed);
+    let _open = Broker::with("listen: \"0.0.0.0:4222\"");
+    heeds_only_this_machine(&agent);
 }

@@ -11,7 +11,7 @@ use tercet_core::Failure;
 
 /// Both sides must have the same. Raise the number with any change to what they exchange, the
 /// worker protocol included.
-pub(super) const DIALECT: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 1");
+pub(super) const DIALECT: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 2");
 
 /// The most bytes of a buffer in one order.
 pub(super) const PIECE: usize = 256 << 10;
@@ -38,9 +38,30 @@ pub(super) enum Packet {
     /// From a client that is closing.
     Leaving,
     /// From an agent that has forgotten the client.
-    Dismissed { ticket: u64 },
+    Dismissed { ticket: u64, why: Parting },
     /// A part of a stream, whose bytes follow. A client raises `epoch` to begin a new one.
     Segment { ticket: u64, epoch: u64, header: Header },
+}
+
+/// Why an agent has forgotten a client.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Parting {
+    Left,
+    Vanished,
+    Garbled,
+    AgentStops,
+}
+
+impl Parting {
+    /// What is said of the client, and of the agent.
+    pub fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Left => ("left", "saw this client leave"),
+            Self::Vanished => ("vanished", "gave this client up, which was silent for too long"),
+            Self::Garbled => ("sent nonsense", "could not make sense of this client"),
+            Self::AgentStops => ("was sent away", "has left"),
+        }
+    }
 }
 
 /// One lane of one process on an agent. No client uses a `seat` twice.

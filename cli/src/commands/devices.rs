@@ -75,7 +75,9 @@ fn describe(inventory: &Inventory) -> String {
         }
     }
     for Unavailable { backend, reason } in &inventory.unavailable {
-        text += &format!("\n{backend} is unavailable: {reason}");
+        // Trouble with one agent leaves the others in use.
+        let state = if backend == "nats" { "" } else { " is unavailable" };
+        text += &format!("\n{backend}{state}: {reason}");
     }
     text
 }

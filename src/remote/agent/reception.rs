@@ -3,7 +3,7 @@
 use super::Log;
 use super::guest::{Guest, House};
 use crate::remote::broker::{Broker, Turn};
-use crate::remote::protocol::{Caller, DIALECT, Packet};
+use crate::remote::protocol::{Caller, DIALECT, Packet, Parting};
 use crate::remote::stream::Header;
 use async_nats::Subject;
 use std::collections::BTreeMap;
@@ -70,7 +70,7 @@ impl Reception {
                 may_sleep &= guest.arm();
             }
         }
-        visits.into_iter().for_each(|visit| self.dismiss(visit, "was sent away", broker));
+        visits.into_iter().for_each(|visit| self.dismiss(visit, Parting::AgentStops, broker));
         let all_gone = async {
             while Rc::strong_count(&self.house.processes) > 1 {
                 tokio::time::sleep(Duration::from_millis(1)).await;
@@ -80,9 +80,9 @@ impl Reception {
         Ok(())
     }
 
-    fn dismiss(&self, (caller, visit): (Caller, Visit), how: &str, broker: &Broker) {
-        broker.send(&visit.subject, &Packet::Dismissed { ticket: visit.ticket }, &[]);
-        self.log.note("client_gone", &format!("{} {how}", caller.name()));
+    fn dismiss(&self, (caller, visit): (Caller, Visit), why: Parting, broker: &Broker) {
+        broker.send(&visit.subject, &Packet::Dismissed { ticket: visit.ticket, why }, &[]);
+        self.log.note("client_gone", &format!("{} {}", caller.name(), why.words().0));
     }
 
     fn expire(&self, visits: &mut Visits, broker: &Broker) {
@@ -91,7 +91,7 @@ impl Reception {
             visit.silent_for > visit.lease.max(self.beat)
         };
         let vanished = visits.extract_if(.., has_vanished);
-        vanished.for_each(|visit| self.dismiss(visit, "vanished", broker));
+        vanished.for_each(|visit| self.dismiss(visit, Parting::Vanished, broker));
     }
 
     fn hear(
@@ -105,7 +105,7 @@ impl Reception {
             (Packet::Hail { silence, .. }, _) => {
                 return self.greet(visits, caller, silence, broker);
             }
-            (Packet::Leaving, _) => Some("left"),
+            (Packet::Leaving, _) => Some(Parting::Left),
             (Packet::Segment { ticket, epoch, header }, bytes) => {
                 self.take(visits, &caller, (ticket, epoch), (header, bytes))
             }
@@ -147,7 +147,7 @@ impl Reception {
         caller: &Caller,
         (ticket, epoch): (u64, u64),
         segment: (Header, &[u8]),
-    ) -> Option<&'static str> {
+    ) -> Option<Parting> {
         let is_other =
             |(other, visit): &(&Caller, &Visit)| *other != caller && visit.guest.is_working();
         let is_full = visits.iter().filter(is_other).count() >= self.most_clients;
@@ -161,6 +161,6 @@ impl Reception {
             visit.guest = Guest::new(epoch);
         }
         visit.silent_for = Duration::ZERO;
-        visit.guest.hear(segment, &self.house, &refusal).err().map(|_| "sent nonsense")
+        visit.guest.hear(segment, &self.house, &refusal).err().map(|_| Parting::Garbled)
     }
 }

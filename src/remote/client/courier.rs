@@ -110,8 +110,8 @@ impl Courier {
     fn hear(&mut self, agent: &str, packet: Packet, bytes: &[u8]) {
         match (packet, self.contacts.get_mut(agent)) {
             (Packet::Here { dialect, ticket }, _) => self.greet(agent, &dialect, ticket),
-            (Packet::Dismissed { ticket }, Some(contact)) if contact.ticket == ticket => {
-                self.drop_contact(agent, &gone(agent, "has left"));
+            (Packet::Dismissed { ticket, why }, Some(contact)) if contact.ticket == ticket => {
+                self.drop_contact(agent, &gone(agent, why.words().1));
             }
             (Packet::Segment { ticket, epoch, header }, Some(contact))
                 if (contact.ticket, contact.epoch) == (ticket, epoch) =>

@@ -293,6 +293,21 @@ fn a_remote_lane_can_be_diagnosed_and_used_alone() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn of_two_agents_with_one_name_one_is_used_and_that_is_reported() {
+    let broker = Broker::on_loopback();
+    let _agents = (three_agents(&broker.url()), agent(&broker.url(), "c", Caps::default()));
+    let (rt, events) = listening(client(&broker.url(), THREE));
+    let mut chain = Chain::new(rt);
+    assert_eq!(members(&chain.step()), ["a", "b", "c"]);
+    eventually("a report", || {
+        let told = format!("{:?} {:?}", chain.rt.inventory().unavailable, events.lock().unwrap());
+        told.contains("several agents are called `c`")
+    });
+    chain.verify();
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn what_keeps_a_client_from_its_agents_is_named() {
     let mut broker = Broker::on_loopback();
     let open = |url: &str, more: &str| {

@@ -138,13 +138,16 @@ fn an_agent_frees_what_a_vanished_client_held_needs_nats() {
     let scratch = Scratch::with_job_and("[run]\nrepeat = 1000000000\n");
     scratch.write("policy.toml", THREE.replace("20s", "2s"));
     let args = ["run", "job.toml", "--nats", &broker.url(), "--policy", "policy.toml"];
-    let client = scratch.start(&mut scratch.command(&args));
+    let process = scratch.command(&args).args(["--log", "text"]).spawn().unwrap();
+    let client = Agent { process, scratch };
     wait_until("each has a monitor and a worker", || {
         agents.iter().all(|it| it.children().len() == 2)
     });
-    drop(client);
+    client.signal(Signal::STOP);
     wait_until("none has either", || agents.iter().all(|it| it.children().is_empty()));
     assert!(agents[0].log().contains("vanished"), "{}", agents[0].log());
+    client.signal(Signal::CONT);
+    wait_until("it learns why", || client.log().contains("gave this client up"));
 }
 
 #[test]

@@ -1,0 +1,39 @@
+//! One story for each fault that the simulator has found.
+
+mod blame;
+mod replay;
+mod transfers;
+mod workers;
+
+use crate::client::{in_place, sequence};
+use crate::kernel::Nature;
+use crate::rig::Rig;
+use crate::scenario::{Machine, ms};
+use crate::script::{AMPLE, Script, no_faults};
+use crate::station::Fault;
+use std::cell::Cell;
+use std::time::Duration;
+use tercet_core::{Access, Call, LaneId, Task, WorkerId};
+use tercet_policies::{Action, ErrorKind, Guarantee};
+
+/// Three devices, and a buffer whose contents are on the lanes alone.
+fn after_one_launch() -> Script {
+    let mut script = Script::new(Machine::Devices, 3, |_| {});
+    script.launch(no_faults).unwrap();
+    script
+}
+
+fn on_runs(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault> {
+    move |lane, task| (lanes.contains(&lane) && matches!(task, Task::Run(_))).then_some(fault)
+}
+
+/// Lets these lanes work until they have nothing to do.
+fn drain(rig: &mut Rig, lanes: &[u32]) {
+    rig.pump();
+    while let Some(lane) =
+        lanes.iter().copied().map(LaneId).find(|lane| rig.stations[lane].next_task().is_some())
+    {
+        rig.serve(lane, None);
+        rig.pump();
+    }
+}

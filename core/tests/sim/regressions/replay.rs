@@ -1,0 +1,226 @@
+//! The log, and rebuilding what was lost.
+
+use super::*;
+
+#[test]
+fn a_launch_that_waits_for_a_full_log_begins_once_it_is_freed() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 1);
+    let launch = Call::Launch(in_place(script.kernel, script.buffer));
+    script.rig.submit(launch.clone(), AMPLE);
+    script.rig.write(script.buffer, 2, false, AMPLE);
+    script.call(launch, no_faults).unwrap();
+    assert!(script.rig.now < ms(1));
+}
+
+#[test]
+fn one_wrong_lane_cannot_make_a_replay_give_up() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let faults = |lane, task: &Task| {
+        on_runs(&[0], Fault::Wrong(0))(lane, task)
+            .or(on_runs(&[1, 2], Fault::OutOfMemory)(lane, task))
+    };
+    for _ in 0..20 {
+        assert!(script.read(faults).is_err());
+    }
+    script.read(no_faults).unwrap();
+}
+
+#[test]
+fn a_replay_leaves_a_lane_that_takes_its_worker_down() {
+    let mut script = Script::new(Machine::OneWorker, 3, |_| {});
+    script.launch(no_faults).unwrap();
+    script.crash_all();
+    script.read(on_runs(&[0], Fault::Crash)).unwrap();
+}
+
+#[test]
+fn a_launch_that_no_lane_can_repeat_is_named_lost() {
+    let mut script = after_one_launch();
+    script.rig.oracle.may_lose = true;
+    script.crash_all();
+    let error = script.read(on_runs(&[0, 1, 2], Fault::Wrong(0))).unwrap_err();
+    assert_eq!(error.lost, ["buffer0".into()]);
+}
+
+#[test]
+fn a_commit_whose_voters_have_just_died_is_planned_for_at_once() {
+    let mut script = Script::new(Machine::Devices, 9, |_| {});
+    script.launch(no_faults).unwrap();
+    let (kept, other) = (script.buffer, script.rig.add_buffer(8));
+    script.rig.write(other, 2, false, AMPLE);
+    let launch = sequence(&[other], &[(script.kernel, &[(0, Access::Out)])]);
+    let ticket = script.rig.submit(Call::Launch(launch), AMPLE);
+    script.step(&no_faults);
+    script.crash_all();
+    script.rig.pump();
+    script.rig.probe_if_asleep();
+    script.wait(ticket, no_faults).unwrap();
+    for buffer in [kept, other] {
+        script.call(Call::Read(buffer), no_faults).unwrap();
+    }
+    assert_eq!(script.rig.stations.len(), 3, "spare devices were started for the replay");
+}
+
+#[test]
+fn a_buffer_that_was_named_lost_stays_lost_when_a_late_lane_answers() {
+    let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.enabled = false);
+    script.launch(no_faults).unwrap();
+    let rig = &mut script.rig;
+    rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
+    rig.pump();
+    for lane in 0..2 {
+        rig.serve(LaneId(lane), None);
+        rig.crash(WorkerId(lane));
+    }
+    rig.submit(Call::Read(script.buffer), AMPLE);
+    rig.pump();
+    script.call(Call::Settle, no_faults).unwrap();
+    assert_eq!(script.read(no_faults).unwrap_err().lost, ["buffer0".into()]);
+}
+
+#[test]
+fn a_replay_whose_result_keeps_being_lost_moves_on_and_then_rests() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let error = script.read(on_runs(&[0, 1, 2], Fault::DoubledReply)).unwrap_err();
+    assert_eq!(error.kind, ErrorKind::WorkerLost);
+    script.read(on_runs(&[0], Fault::DoubledReply)).unwrap();
+}
+
+#[test]
+fn a_replay_that_is_planned_anew_keeps_what_it_has_made() {
+    let mut script = after_one_launch();
+    (0..20).for_each(|_| script.launch(no_faults).unwrap());
+    script.crash_all();
+    let first_steps = Cell::new(0);
+    let faults = |lane, task: &Task| {
+        let Task::Run(run) = task else { return None };
+        first_steps.set(first_steps.get() + u32::from(run.launch == 0));
+        (lane == 0 && run.launch == 20).then_some(Fault::Wrong(0))
+    };
+    script.read(faults).unwrap();
+    assert_eq!(first_steps.get(), 1);
+}
+
+#[test]
+fn a_replay_does_not_wait_for_a_worker_in_a_crash_loop() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let failed = [Cell::new(false), Cell::new(false)];
+    let faults = |lane: u32, task: &Task| match failed.get(lane as usize) {
+        Some(failed) => {
+            (matches!(task, Task::Run(_)) && !failed.replace(true)).then_some(Fault::OutOfMemory)
+        }
+        None => Some(Fault::DoubledReply),
+    };
+    script.read(faults).unwrap();
+}
+
+#[test]
+fn the_outputs_of_a_wrong_replay_are_dropped() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    script.read(on_runs(&[0, 1], Fault::Wrong(0))).unwrap();
+    let holders = script.rig.stations.values().filter(|station| !station.shelf.is_empty());
+    assert_eq!(holders.count(), 1);
+}
+
+#[test]
+fn a_late_wrong_vote_that_overwrites_the_only_copy_brings_another_replay() {
+    let mut script = Script::new(Machine::Devices, 3, |_| {});
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    // The third lane still owes a cancelled launch, so its vote on the next is held back.
+    let cancelled = rig.submit(launch.clone(), AMPLE);
+    rig.pump();
+    rig.cancel(cancelled);
+    let ticket = rig.submit(launch, AMPLE);
+    drain(rig, &[0, 1]);
+    assert!(rig.oracle.results[&ticket].is_ok());
+    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    let voted_late = Cell::new(false);
+    let faults = |_, task: &Task| {
+        let is_late_vote = matches!(task, Task::Run(run) if (run.launch, run.attempt) == (1, 1));
+        voted_late.set(voted_late.get() || is_late_vote);
+        is_late_vote.then_some(Fault::Wrong(0))
+    };
+    script.call(Call::Settle, faults).unwrap();
+    assert!(voted_late.get());
+    script.read(no_faults).unwrap();
+}
+
+#[test]
+fn a_replaced_value_that_is_being_saved_takes_its_log_with_it() {
+    const LEN: u64 = 1 << 20;
+    let mut script = Script::new(Machine::Devices, 3, |policy| {
+        policy.checkpoint.log_memory = LEN / 2;
+        policy.checkpoint.replay_time = Duration::from_micros(2);
+    });
+    script.buffer = script.rig.add_buffer(LEN);
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    rig.hashes_later = true;
+    rig.write(script.buffer, 2, false, AMPLE);
+    rig.submit(launch.clone(), AMPLE);
+    // The checkpoint's copy has arrived, and the host has yet to hash it.
+    while script.rig.errands.is_empty() {
+        script.step(&no_faults);
+    }
+    let rig = &mut script.rig;
+    rig.write(script.buffer, 3, false, AMPLE);
+    rig.pump();
+    assert_eq!(rig.engine.usage().log_memory, 0, "nothing needs the first contents any more");
+    script.call(launch, no_faults).unwrap();
+}
+
+#[test]
+fn a_resting_replay_lets_go_of_what_nobody_wants() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    script.read(on_runs(&[0, 1, 2], Fault::OutOfMemory)).unwrap_err();
+    // No call follows, since one would end the rest.
+    script.rig.engine.drop_buffer(script.buffer);
+    script.rig.engine.drop_kernel(script.kernel);
+    (0..10).for_each(|_| script.step(&no_faults));
+    assert_eq!(script.rig.leftovers(), None);
+}
+
+#[test]
+fn a_replay_goes_on_once_a_late_ballot_proves_its_input() {
+    let mut script = Script::new(Machine::Devices, 3, |_| {});
+    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
+    rig.hashes_later = true;
+    // The read leaves the first result on its way to the host, so that the replay waits for it.
+    for call in [launch.clone(), Call::Read(script.buffer), launch] {
+        let ticket = rig.submit(call, AMPLE);
+        drain(rig, &[0, 1]);
+        rig.cancel(ticket);
+    }
+    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    rig.pump();
+    for _load_and_vote in 0..2 {
+        rig.serve(LaneId(2), None);
+        rig.pump();
+        rig.probe_if_asleep();
+    }
+    script.read(no_faults).unwrap();
+}
+
+#[test]
+fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for() {
+    let mut script = Script::new(Machine::Mixed, 3, |_| {});
+    let faults = on_runs(&[0], Fault::Wrong(0));
+    script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
+    while script.rig.stations[&LaneId(0)].next_task() != Some(&Task::SelfTest) {
+        assert!(script.rig.passes < 100, "the dissenter is never tested");
+        if let Some(task) = script.rig.stations[&LaneId(0)].next_task() {
+            let fault = faults(0, task);
+            script.rig.serve(LaneId(0), fault);
+        }
+        script.rig.pump();
+    }
+    script.rig.serve(LaneId(0), None);
+    script.crash_all();
+    script.rig.pump();
+    assert!(script.rig.engine.next_wake() <= script.rig.now);
+    script.read(no_faults).unwrap();
+}

@@ -8,6 +8,7 @@ mod clerk;
 mod faults;
 mod growth;
 mod haul;
+mod latch;
 mod line;
 mod operation;
 mod port;
@@ -108,8 +109,7 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub fn handle(&mut self, event: core::Event, now: Duration) {
-        self.engine.handle(event, now);
-        self.stale = true;
+        self.tell(|engine| engine.handle(event, now));
     }
 
     /// Whether [`pump`](Self::pump) would do anything.
@@ -368,11 +368,6 @@ impl Driver {
         if let Some(port) = self.request(lane, &request, now) {
             port.expect(&request, cargo);
         }
-    }
-
-    fn give_up(&mut self, why: &str) {
-        self.engine.latch(why.into());
-        self.stale = true;
     }
 
     fn build_request(&self, lane: LaneId, kernel: KernelId) -> Option<Request> {

@@ -67,10 +67,7 @@ impl<'a> Operation<'a> {
         let Some(ticket) = self.ticket else {
             return Err(tercet_core::Error::cancelled("the call was cancelled").into());
         };
-        self.shared.with(|driver, _| {
-            driver.engine.cancel(ticket);
-            driver.stale = true;
-        });
+        self.shared.with(|driver, _| driver.tell(|engine| engine.cancel(ticket)));
         self.shared.block_on(self.deadline, |driver, now, waker| self.step(driver, now, waker))
     }
 
@@ -169,8 +166,7 @@ impl Drop for Operation<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
             self.shared.with(|driver, _| {
-                driver.engine.cancel(ticket);
-                driver.stale = true;
+                driver.tell(|engine| engine.cancel(ticket));
                 self.forget(driver);
             });
         }

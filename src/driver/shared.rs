@@ -16,7 +16,6 @@ use crossbeam::queue::SegQueue;
 use sleeper::Sleeper;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError};
 use std::task::Waker;
@@ -130,20 +129,14 @@ impl Shared {
         })
     }
 
-    /// Pumps. Should Tercet itself panic, the runtime latches and the caller lives on.
     fn pump(&self, driver: &mut Driver, now: Duration) {
         while let Some(handle) = self.dropped.pop() {
-            match handle {
-                Handle::Buffer(buffer) => driver.engine.drop_buffer(buffer),
-                Handle::Kernel(kernel) => driver.engine.drop_kernel(kernel),
-            }
-            driver.stale = true;
+            driver.tell(|engine| match handle {
+                Handle::Buffer(buffer) => engine.drop_buffer(buffer),
+                Handle::Kernel(kernel) => engine.drop_kernel(kernel),
+            });
         }
-        if catch_unwind(AssertUnwindSafe(|| driver.pump(now))).is_err() {
-            driver.close(core::Error::internal(
-                "the runtime has stopped for good: its scheduler panicked",
-            ));
-        }
+        driver.pump_or_close(now);
     }
 
     /// Leaves the lanes to whoever else is watching, and releases the lock.
@@ -360,7 +353,7 @@ impl Driver {
     }
 
     /// Refuses every call from now on, those under way too.
-    fn close(&mut self, error: core::Error) {
+    pub(super) fn close(&mut self, error: core::Error) {
         for slot in self.slots.values_mut() {
             slot.result.get_or_insert_with(|| Err(Box::new(error.clone())));
             self.to_wake.extend(slot.waker.take());

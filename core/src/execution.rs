@@ -241,6 +241,8 @@ impl Site {
         match kernel.builds.get(&lane.id).cloned() {
             Some(Build::Ready) => return Ok(up),
             Some(Build::Barred(why)) => return Err(Failure { fatal: false, ..why }),
+            // The worker that it ended has been replaced since.
+            Some(Build::Failed(why)) if why.fatal && up => self.build(lane, id),
             Some(Build::Failed(why)) => {
                 kernel.builds.remove(&lane.id);
                 return Err(why);

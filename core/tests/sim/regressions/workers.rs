@@ -26,3 +26,23 @@ fn a_build_that_another_kernels_trap_cut_short_fails_no_launch() {
     script.call(Call::Settle, traps_once).unwrap();
     script.launch(no_faults).unwrap();
 }
+
+#[test]
+fn a_build_that_was_cut_short_is_not_held_against_the_next_worker() {
+    for fault in [Fault::DeviceLost, Fault::Crash] {
+        let mut script = after_one_launch();
+        script.rig.crash(WorkerId(0));
+        let struck = Cell::new(false);
+        let once = |_, task: &Task| {
+            (matches!(task, Task::Build(_)) && !struck.replace(true)).then_some(fault)
+        };
+        for _ in 0..10 {
+            script.rig.now += ms(10);
+            script.step(&once);
+        }
+        assert!(struck.get());
+        script.launch(no_faults).unwrap();
+        let record = script.rig.oracle.records.values().last().unwrap();
+        assert!(record.is_unanimous() && !record.degraded, "{fault:?}: {record:#?}");
+    }
+}

@@ -68,6 +68,21 @@ mod tests {
         assert_latches(|driver| driver.tell(|_| panic!("planted")));
     }
 
+    #[test]
+    fn a_worker_that_ends_after_shutdown_is_not_reported_lost() {
+        let (rt, events) = listening();
+        rt.kernel(Source::rust("k", |_| Ok(()))).unwrap();
+        let posts = rt.0.shared.with(|driver, _| driver.posts.clone());
+        assert!(!posts.is_empty());
+        rt.shutdown();
+        for (worker, (generation, _)) in posts {
+            let ending = tercet_core::Failure::invalid("it ended");
+            rt.0.shared.with(|driver, now| driver.worker_ended(worker, generation, ending, now));
+        }
+        drop(rt);
+        assert_eq!(events.try_iter().collect::<Vec<_>>(), []);
+    }
+
     /// The count overflows when the launch's record closes.
     #[test]
     #[cfg(debug_assertions)]

@@ -334,6 +334,10 @@ impl Driver {
     }
 
     fn worker_ended(&mut self, worker: WorkerId, generation: u32, failure: Failure, now: Duration) {
+        // Closing hangs up on the workers, which then end by themselves.
+        if self.is_closed() {
+            return;
+        }
         // Its last words come first: they may be a ballot, or the true cause.
         self.listen(now);
         self.handle(core::Event::WorkerEnded { worker, generation, failure }, now);

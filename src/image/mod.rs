@@ -155,6 +155,7 @@ impl Image {
             let differs = match source.map(Provenance::of) {
                 Some(now) if now.text != made_from.text => "from other source",
                 Some(now) if now.entry != made_from.entry => "for another entry point",
+                Some(now) if now.fast != made_from.fast => "with other float settings",
                 None if entry.is_some_and(|it| it != made_from.entry) => "for another entry point",
                 now if (now.is_some() || !defines.is_empty()) && defines != made_from.defines => {
                     "with other defines"

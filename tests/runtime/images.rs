@@ -91,6 +91,7 @@ fn an_image_of_other_source_is_not_run_in_its_place() {
         (scale().define("OFFSET", 2), "with other defines"),
         (Source::named("scale").define("OFFSET", 2), "with other defines"),
         (Source::named("scale").entry("other"), "another entry point"),
+        (scale().fast_floats(), "with other float settings"),
     ] {
         refused(rt.kernel(source.image(image.clone())), ErrorKind::InvalidInput, &[says]);
     }

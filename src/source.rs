@@ -14,7 +14,7 @@ const LONGEST_SOURCE: usize = 16 << 20;
 
 /// A kernel's name and its forms. With several forms, each lane takes an image that fits it, or
 /// else the source nearest to its backend, which gives diverse redundancy.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Source {
     pub(crate) name: String,
     entry: Option<String>,

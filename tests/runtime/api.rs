@@ -49,6 +49,8 @@ fn everything_can_be_awaited_from_spawned_tasks() {
             assert!(receipt.is_settled() && receipt.is_routine());
         }
         assert_eq!(sum.read_async().await.unwrap(), [211; 4]);
+        let zeros = rt.zeros_async::<u8>(3).await.unwrap();
+        assert_eq!(zeros.read_async().await.unwrap(), [0; 3]);
     });
 }
 

@@ -159,19 +159,23 @@ fn compile(
         Err(failure) if failure.kind == ErrorKind::Build => (build_source(source)?, true),
         careful => (careful?, false),
     };
-    let signature = match checked {
+    let (symbol, signature) = match checked {
         // The compiler has just confirmed the translation's layouts.
-        Some(signature) => signature,
-        None => signature::read(&entry(&program, code)?, |probe, answers| {
-            let (program, _) = build_source(&format!("{source}{probe}"))?;
-            ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
-        })?,
+        Some(signature) => (symbol.into(), signature),
+        None => {
+            let (symbol, kernel) = entry(&program, code)?;
+            let signature = signature::read(&kernel, |probe, answers| {
+                let (program, _) = build_source(&format!("{source}{probe}"))?;
+                ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
+            })?;
+            (symbol, signature)
+        }
     };
     let is_const = |kind| matches!(kind, ParamKind::Buffer { constant: true, .. });
     // A compiler that ignores the pragmas can only warn.
     let warned = ["qualifier", "pointer"].iter().any(|word| log.contains(word));
     Ok(Image {
-        symbol: symbol.into(),
+        symbol,
         may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
             && (converts || warned || may_discard_const(&portable::with_defines(code))),
         signature: Some(signature),
@@ -230,16 +234,18 @@ fn quietly<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn entry(program: &Program, code: &Code) -> Result<Kernel, Failure> {
-    program.kernel(&code.entry).or_else(|error| {
-        if error.code != CL_INVALID_KERNEL_NAME {
-            return Err(error.into());
+/// The kernel, with its symbol. PoCL's headers rename one that is named like a built-in function.
+fn entry(program: &Program, code: &Code) -> Result<(String, Kernel), Failure> {
+    let Code { origin, entry, .. } = code;
+    for symbol in [entry.clone(), format!("_cl_{entry}")] {
+        match program.kernel(&symbol) {
+            Err(error) if error.code == CL_INVALID_KERNEL_NAME => {}
+            found => return Ok((symbol, found?)),
         }
-        let names = program.kernel_names()?.replace(';', ", ");
-        let names = if names.is_empty() { "none" } else { &names };
-        let Code { origin, entry, .. } = code;
-        Err(Failure::build(format!("{origin} has no kernel `{entry}`; its kernels: {names}")))
-    })
+    }
+    let names = program.kernel_names()?.replace(';', ", ");
+    let names = if names.is_empty() { "none" } else { &names };
+    Err(Failure::build(format!("{origin} has no kernel `{entry}`; its kernels: {names}")))
 }
 
 /// Runs one work-item of `kernel`, and reads what it wrote.

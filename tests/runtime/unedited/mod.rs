@@ -163,6 +163,17 @@ on_cuda_and_opencl!(
     a_write_to_an_input_without_const_is_caught,
 );
 
+#[test]
+#[ignore = "needs PoCL"]
+fn a_kernel_may_be_named_like_a_built_in_needs_pocl() {
+    let rt = open("cpu,!native,!rust", "");
+    let source = "kernel void step(global int *x) { x[get_global_id(0)] = 7; }";
+    let (step, x) =
+        (rt.kernel(Source::opencl("step", source)).unwrap(), rt.zeros::<i32>(2).unwrap());
+    agree(step.launch([2]).output(&x));
+    assert_eq!(x.read().unwrap(), [7, 7]);
+}
+
 fn sample(entry: &str) -> (Runtime, Kernel) {
     let rt = open("cuda", "");
     let kernel =

@@ -60,3 +60,11 @@ fn a_job_is_measured_even_if_the_policy_is_too_tight_for_it_and_leaves_nothing_b
     );
     assert!(!scratch.path("state").exists() && !scratch.path("out").exists());
 }
+
+#[test]
+fn a_job_with_a_scratch_buffer_is_measured() {
+    let scratch =
+        Scratch::with_job(&[("[buffers]", "[buffers]\nt = { like = 'a', scratch = true }")]);
+    let check = ["policy", "check", "p.toml", "--job", "job.toml", "--json"];
+    assert_eq!(scratch.write("p.toml", "").tercet(&check).ok()["job"]["launches"], 1);
+}

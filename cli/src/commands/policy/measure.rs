@@ -2,7 +2,7 @@
 
 use crate::execution::Execution;
 use crate::interrupt::Interrupt;
-use crate::job::{Job, Vote};
+use crate::job::{Buffer, Job, Start, Vote};
 use crate::options::Options;
 use crate::problem::Problem;
 use crate::receipt::Log;
@@ -98,7 +98,8 @@ impl Bench<'_> {
         fault.into_iter().try_for_each(|fault| runtime.inject(fault))?;
         let (mut log, mut hash) = (Log::default(), Duration::ZERO);
         execution.run(&mut log)?;
-        for name in self.job.buffers.keys() {
+        let is_voted = |(_, buffer): &(_, &Buffer)| !matches!(buffer.start, Start::Scratch);
+        for (name, _) in self.job.buffers.iter().filter(is_voted) {
             let (bytes, began) = (execution.read(name)?, Instant::now());
             std::hint::black_box(Digest::of(&bytes));
             hash += began.elapsed();

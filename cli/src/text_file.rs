@@ -1,13 +1,15 @@
-//! A job or policy file, kept so that problems can point into it.
+//! A job, claim or receipt file, kept so that problems can point into it.
 
 use crate::problem::{Place, Problem};
 use miette::NamedSource;
+use serde::de::DeserializeOwned;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use tercet::Digest;
+use tercet::policy::pasted_character;
 
 const MOST_BYTES: u64 = 16 << 20;
 
@@ -38,6 +40,16 @@ impl TextFile {
             str::from_utf8(&bytes).map_err(|error| refuse(&error).help("save it as UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}').into();
         Ok(Self { path: path.into(), text, digest: Digest::of(&bytes) })
+    }
+
+    /// Reads the text as TOML.
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        let span = |error: &toml::de::Error| error.span().unwrap_or_default();
+        let document = toml::Deserializer::parse(&self.text).map_err(|error| {
+            let advice = pasted_character(&self.text, span(&error).start);
+            advice.into_iter().fold(self.invalid(span(&error), error.message()), Problem::help)
+        })?;
+        T::deserialize(document).map_err(|error| self.invalid(span(&error), error.message()))
     }
 
     /// Where a path that this file gives leads.

@@ -33,7 +33,7 @@ pub use analysis::{Basis, Coverage, Fault, Handling, Term};
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
 #[cfg(feature = "toml")]
-pub use file::PolicyFile;
+pub use file::{PolicyFile, pasted_character};
 pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
 pub use nats::{

@@ -72,9 +72,7 @@ impl Job {
 
 fn parse(path: &Path) -> Result<(TextFile, Document), Problem> {
     let file = TextFile::read(path)?;
-    let document = toml::from_str(&file.text)
-        .map_err(|error| file.invalid(error.span().unwrap_or_default(), error.message()))?;
-    Ok((file, document))
+    file.toml().map(|document| (file, document))
 }
 
 /// Says that the table `[table]` has no `name`.

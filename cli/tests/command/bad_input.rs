@@ -161,3 +161,10 @@ fn a_wrong_call_gets_json_if_it_asked() {
     scratch.tercet(&["--json"]).failed(2, "invalid_input", &["subcommand"]);
     assert_eq!(scratch.tercet(&["run"]).expect_status(2).stdout, "");
 }
+
+#[test]
+fn a_pasted_space_is_named() {
+    let scratch = Scratch::with_job(&[("portable = ", "portable =\u{a0}")]);
+    let ran = scratch.tercet(&["run", "job.toml", "--json"]);
+    ran.failed(2, "invalid_input", &["job.toml:2:", "U+00A0"]);
+}

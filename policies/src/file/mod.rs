@@ -6,6 +6,8 @@ mod keys;
 mod parse;
 mod value;
 
+pub use parse::pasted_character;
+
 use crate::{Policy, PolicyError, Problem};
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;

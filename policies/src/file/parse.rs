@@ -27,7 +27,8 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
         Ok(root) => Reader::default().read(root.get_ref(), backends),
         Err(error) => {
             let span = error.span().unwrap_or_default();
-            let fix = syntax_advice(text.get(span.start..).unwrap_or_default());
+            let usual = "a policy is TOML, in which names, times and sizes go in quotes";
+            let fix = pasted_character(text, span.start).unwrap_or(usual.into());
             let errors = [at(span, Problem::new(&[], error.message(), fix))].into();
             Parsed { errors, ..Parsed::default() }
         }
@@ -37,13 +38,12 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
     parsed
 }
 
-/// Names a pasted space or quote in the rest of the line, since it looks just like the right one.
-fn syntax_advice(rest: &str) -> String {
-    let mut line = rest.chars().take_while(|c| !['\n', '#'].contains(c));
-    match line.find(|c| !c.is_ascii()) {
-        Some(odd) => format!("retype the character U+{:04X} as plain ASCII", u32::from(odd)),
-        None => "a policy is TOML, in which names, times and sizes go in quotes".into(),
-    }
+/// Advice for a syntax error at byte `from` of some TOML, if the rest of its line holds a pasted
+/// space or quote, which looks just like the right one.
+pub fn pasted_character(text: &str, from: usize) -> Option<String> {
+    let mut line = text.get(from..)?.chars().take_while(|c| !['\n', '#'].contains(c));
+    let odd = line.find(|c| !c.is_ascii())?;
+    Some(format!("retype the character U+{:04X} as plain ASCII", u32::from(odd)))
 }
 
 fn at(span: Range<usize>, problem: Problem) -> Problem {

@@ -28,8 +28,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn load(path: &Path) -> Result<(Claim, Mix), Problem> {
     let file = TextFile::read(path)?;
-    let Document { coverage, confidence, time_limit, mix, faults } = toml::from_str(&file.text)
-        .map_err(|error| file.invalid(error.span().unwrap_or_default(), error.message()))?;
+    let Document { coverage, confidence, time_limit, mix, faults } = file.toml()?;
     let time_limit = time_limit
         .map(|text| duration(text.get_ref()).map_err(|why| file.invalid(text.span(), why)))
         .transpose()?;

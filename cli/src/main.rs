@@ -5,6 +5,8 @@ mod array;
 mod commands;
 mod compiler_log;
 mod device_id;
+mod draft;
+mod duration;
 mod execution;
 mod interrupt;
 mod job;

@@ -1,9 +1,8 @@
 //! The command's logs and its metrics file.
 
+use crate::draft::Draft;
 use crate::problem::Problem;
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -41,7 +40,8 @@ pub fn with_metrics<T>(
     let Some(path) = path else { return work() };
     let write = || {
         let cannot = |error| format!("cannot write the metrics to {}: {error}", path.display());
-        replace(path, &runtime.metrics()).map_err(cannot)
+        let draft = Draft::over_file(path).map_err(cannot)?;
+        draft.publish(runtime.metrics().as_bytes()).map_err(cannot)
     };
     write().map_err(Problem::invalid)?;
     std::thread::scope(|scope| {
@@ -56,17 +56,4 @@ pub fn with_metrics<T>(
         std::thread::Builder::new().spawn_scoped(scope, refresh).map_err(Problem::host)?;
         work()
     })
-}
-
-/// By a rename, so that a collector never reads half a file.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let path = std::path::absolute(path)?;
-    let mut builder = tempfile::Builder::new();
-    builder.permissions(Permissions::from_mode(0o666));
-    let mut next = builder.tempfile_in(path.parent().unwrap_or(&path))?;
-    next.write_all(text.as_bytes())?;
-    next.persist(&path).map(drop).map_err(Into::into)
 }

@@ -4,6 +4,7 @@
 //! first, and the new ones move in, the receipt last. So old and new never lie side by side, and
 //! where there is a `receipt.json`, all that it lists is there and whole.
 
+use crate::draft::Draft;
 use crate::problem::Problem;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -115,12 +116,7 @@ impl OutFolder {
 
     /// Writes the receipt of a failed run, and touches nothing else.
     pub fn publish_failure(&self, receipt: &[u8]) -> io::Result<()> {
-        let create = |path: &Path| File::create_new(path);
-        let mut file = tempfile::Builder::new().prefix(".receipt").make_in(&self.0, create)?;
-        file.write_all(&[receipt, b"\n"].concat())?;
-        file.as_file().sync_all()?;
-        file.persist(self.0.join(FAILED_RECEIPT))?;
-        File::open(&self.0)?.sync_all()
+        Draft::over(&self.0.join(FAILED_RECEIPT))?.publish_durably(&[receipt, b"\n"].concat())
     }
 
     /// Waits until no other run is publishing here.

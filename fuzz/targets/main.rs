@@ -16,6 +16,10 @@ mod claim;
 mod compiler_log;
 #[path = "../../cli/src/device_id.rs"]
 mod device_id;
+#[path = "../../cli/src/draft.rs"]
+mod draft;
+#[path = "../../cli/src/duration.rs"]
+mod duration;
 #[path = "../../cli/src/job/mod.rs"]
 mod job;
 #[path = "../../cli/src/out_folder.rs"]

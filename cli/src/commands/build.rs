@@ -1,5 +1,6 @@
 //! `tercet build`.
 
+use crate::draft::Draft;
 use crate::execution::build::{locate, source};
 use crate::job::{self, Job};
 use crate::options::Options;
@@ -9,7 +10,7 @@ use crate::text_file::TextFile;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use tercet::{Format, Image, Prebuild};
 
@@ -105,12 +106,6 @@ fn destination(
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+    Draft::over(path)?.publish_durably(bytes)
 }

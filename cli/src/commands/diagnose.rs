@@ -5,7 +5,6 @@ use crate::options::Options;
 use crate::output::{Output, table};
 use crate::problem::Problem;
 use bytesize::ByteSize;
-use jiff::fmt::friendly::SpanParser;
 use serde_json::json;
 use std::time::Duration;
 use tercet::diagnose::{Check, Diagnosis, Outcome, Request, Test};
@@ -21,7 +20,7 @@ pub struct Args {
     #[arg(value_parser = parse_id)]
     device: Option<String>,
     /// Give up whatever has not finished after this long [default: 1m]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
     budget: Option<Duration>,
     /// The size of each lane's memory test [default: 256MiB on a card, 16MiB on the host]
     #[arg(long, value_name = "SIZE")]
@@ -29,10 +28,6 @@ pub struct Args {
     /// Plant a fault, such as `bitflip`; may be given several times
     #[arg(long, value_name = "FAULT")]
     inject: Vec<Fault>,
-}
-
-fn parse_time(text: &str) -> Result<Duration, &'static str> {
-    SpanParser::new().parse_unsigned_duration(text).map_err(|_| "write a time such as 30s or 5m")
 }
 
 pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {

@@ -1,11 +1,11 @@
 //! The claim file.
 
+use crate::duration;
 use crate::problem::Problem;
 use crate::text_file::TextFile;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 use tercet::campaign::{Claim, Mix};
 use tercet::inject::Fault;
 use toml::Spanned;
@@ -20,17 +20,11 @@ struct Document {
     faults: Option<Spanned<BTreeMap<Spanned<String>, u32>>>,
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
-    time.map(|time| time.unsigned_abs())
-        .ok_or_else(|| format!("`{text}` is no time above 0, such as `250ms` or `2s`"))
-}
-
 pub fn load(path: &Path) -> Result<(Claim, Mix), Problem> {
     let file = TextFile::read(path)?;
     let Document { coverage, confidence, time_limit, mix, faults } = file.toml()?;
     let time_limit = time_limit
-        .map(|text| duration(text.get_ref()).map_err(|why| file.invalid(text.span(), why)))
+        .map(|text| duration::parse(text.get_ref()).map_err(|why| file.invalid(text.span(), why)))
         .transpose()?;
     let claim =
         Claim { coverage: *coverage.get_ref(), confidence: *confidence.get_ref(), time_limit };

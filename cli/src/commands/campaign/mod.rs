@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
     /// How long a hang is waited out, such as `2s` [default: from the golden run]
-    #[arg(long, value_name = "TIME", value_parser = claim::duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
     attempt: Option<Duration>,
     /// Write a report for a browser
     #[arg(long, value_name = "FILE.html")]
@@ -98,7 +98,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
         return Ok(Output::new(&document, text));
     }
     // A report that cannot be written is better refused before the trials than after them.
-    let draft = args.report.as_deref().map(report::Draft::begin).transpose()?;
+    let report = args.report.as_deref().map(report::Destination::open).transpose()?;
     let summary = campaign.run(&workload)?;
     drop(workload);
 
@@ -114,7 +114,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
         policy: options.policy.as_ref().map(|path| path.display().to_string()),
         summary,
     };
-    let unwritten = draft.and_then(|draft| draft.publish(&document).err());
+    let unwritten = report.and_then(|report| report.publish(&document).err());
     let mut text = text::summary(&document.summary);
     if let Some(path) = args.report.as_ref().filter(|_| unwritten.is_none()) {
         text += &format!("\nwrote {}", path.display());

@@ -33,7 +33,8 @@ impl Driver {
     }
 }
 
-#[cfg(all(test, feature = "inject", feature = "rust"))]
+#[cfg(test)]
+#[cfg(all(feature = "inject", feature = "rust"))]
 mod tests {
     use super::*;
     use crate::driver::Witness;

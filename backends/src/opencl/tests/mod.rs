@@ -5,22 +5,39 @@ use super::OpenCl;
 use crate::conformance::rig::portable;
 use crate::lane::{Backend, Lane};
 use crate::{Code, Language, Offer, WorkerSpec};
+use std::env::var_os;
+use std::ffi::OsString;
 use std::process::Command;
+use std::sync::LazyLock;
 use tercet_core::Failure;
 
 fn unedited(entry: &str, text: &str) -> Code {
     Code { language: Language::OpenCl, ..portable(entry, text) }
 }
 
+/// The list of drivers, from before Khronos's loader cuts it up where it lies in the environment.
+static DRIVERS: LazyLock<Option<OsString>> = LazyLock::new(|| var_os("OCL_ICD_FILENAMES"));
+
+#[used]
+// SAFETY: the C runtime calls it once, before `main`, and it ignores any arguments.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_ANY_TEST: extern "C" fn() = {
+    extern "C" fn note_drivers() {
+        LazyLock::force(&DRIVERS);
+    }
+    note_drivers
+};
+
 /// Runs the calling test again, alone in a process that `prepare` has set up, and only there runs
 /// `body`. A loader reads its settings once, and a fault spoils its whole process.
 fn in_child(prepare: impl FnOnce(&mut Command), body: impl FnOnce()) {
     const MARK: &str = "TERCET_TEST_CHILD";
-    if std::env::var_os(MARK).is_some() {
+    if var_os(MARK).is_some() {
         return body();
     }
     let mut child = Command::new(std::env::current_exe().unwrap());
     child.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"]);
+    child.envs(DRIVERS.iter().map(|list| ("OCL_ICD_FILENAMES", list)));
     prepare(child.env(MARK, "1"));
     let output = child.output().unwrap();
     let [out, errors] =

@@ -18,7 +18,9 @@ class Side:
         self.x, self.y, self.out = ray.put(work.x), ray.put(work.y), work.y
 
     def operate(self) -> None:
-        self.out, *others = ray.get([self.task.remote(self.x, self.y) for _ in range(3)])
+        self.out, *others = ray.get(
+            [self.task.remote(self.x, self.y) for _ in range(3)]
+        )
         if not all(np.array_equal(self.out, other) for other in others):
             raise RuntimeError("the three outputs differ")
 

@@ -24,11 +24,12 @@ class Replica:
             cl.Buffer(context, flags, hostbuf=data) for data in (work.x, work.y, work.y)
         ]
         width, height, rate = work.width, work.x.size // work.width, np.float32(0.2)
-        file, launches = {
+        kinds: dict[str, tuple[str, list[tuple[object, ...]]]] = {
             "saxpy": ("cpu.cl", [(x, y, out)]),
             "sobel": ("sobel.cl", [(x, out, np.int32(width), np.int32(height))]),
             "heat": ("heat.cl", [(out, x, rate), (x, out, rate)]),
-        }[work.kernel]
+        }
+        file, launches = kinds[work.kernel]
         program = cl.Program(context, STRICT + Path(file).read_text())
         program.build("-cl-fp32-correctly-rounded-divide-sqrt")
         kernels = [cl.Kernel(program, work.kernel) for _ in launches]

@@ -34,7 +34,7 @@ mod receipt;
 mod text_file;
 
 use std::sync::LazyLock;
-use tercet::{Error, Result};
+use tercet::{Error, Result, split_id};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match &*std::env::var("TERCET_FUZZ_TARGET").unwrap_or_default() {

@@ -12,6 +12,7 @@ use crate::job::{CPU_KERNELS, GPU_KERNELS};
 use crate::measure::{Contender, Round, timed};
 use crate::work::Work;
 use crate::{Absent, Result, examples};
+use rustix::process::{Pid, Signal, kill_process};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
@@ -66,6 +67,8 @@ pub struct Process {
     answers: BufReader<ChildStdout>,
     log: NamedTempFile,
     opened: usize,
+    /// Its idle threads spin, so it is stopped between requests, to leave others the cores.
+    spins: bool,
 }
 
 impl Process {
@@ -74,7 +77,8 @@ impl Process {
         shell.args(["-c", program]).current_dir(folder).stderr(log.reopen()?);
         let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (requests, answers) = child.stdin.take().zip(child.stdout.take()).ok_or("no pipes")?;
-        let mut this = Self { child, requests, answers: BufReader::new(answers), log, opened: 0 };
+        let (answers, spins) = (BufReader::new(answers), program == HPX);
+        let mut this = Self { child, requests, answers, log, opened: 0, spins };
         this.answer().map_err(|why| Absent(why.to_string()))?;
         Ok(Rc::new(RefCell::new(this)))
     }
@@ -94,8 +98,12 @@ impl Process {
     }
 
     fn ask(&mut self, request: String) -> Result<String> {
-        self.send(request)?;
-        self.answer()
+        let child = self.spins.then(|| Pid::from_child(&self.child));
+        let signal = |signal| child.map_or(Ok(()), |child| kill_process(child, signal));
+        signal(Signal::CONT)?;
+        let answer = self.send(request).and_then(|()| self.answer())?;
+        signal(Signal::STOP)?;
+        Ok(answer)
     }
 }
 

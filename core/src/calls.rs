@@ -114,11 +114,13 @@ impl Calls {
                 !done
             });
             site.lanes.catch_up(&owing);
-            let Some(mut call) = self.queue.pop_front() else { return };
-            match self.serve(site, &mut call, &owing, replaying) {
-                Some(result) => self.finish(site, call, result),
-                None => return self.queue.push_front(call),
-            }
+            // A call is large, so it is served where it lies.
+            let mut queue = core::mem::take(&mut self.queue);
+            let served = queue.front_mut().and_then(|it| self.serve(site, it, &owing, replaying));
+            self.queue = queue;
+            let Some(result) = served else { return };
+            let Some(call) = self.queue.pop_front() else { return };
+            self.finish(site, call, result);
             if site.latched.is_some() {
                 return;
             }

@@ -1,8 +1,8 @@
 //! What goes into the engine and what comes out.
 
 use crate::{
-    Arg, BufferId, Comparison, DeviceId, Error, Failure, KernelId, LaneId, Record, Reply, Run,
-    Shape, Ticket, Unit, ValueId, Version, WorkerId,
+    Arg, BufferId, Comparison, DeviceId, Error, Failure, KernelId, LaneId, Reply, Run, Shape,
+    Ticket, Unit, ValueId, Version, WorkerId,
 };
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -160,7 +160,6 @@ pub enum Done {
 
 /// What the driver must do, in this order.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every launch")]
 pub enum Command {
     /// Start a worker. Each of its lanes replies once, with the result of its known-answer test.
     Start {
@@ -186,9 +185,9 @@ pub enum Command {
     Review(Ticket, Vec<(BufferId, Version)>),
     /// A call is over.
     Finish(Ticket, Result<Done, Box<Error>>),
-    /// The record of a launch is complete. For a launch that failed it comes before `Finish`;
-    /// a launch that was refused before it began has none.
-    Close(Ticket, Record),
+    /// The record of a launch is complete, and [`take_record`](crate::Engine::take_record) gives
+    /// it. For a launch that failed it comes before `Finish`; one that was refused has none.
+    Close(Ticket),
     /// Tell listeners, and the ledger.
     Notify(Notice),
 }

@@ -230,6 +230,11 @@ impl Engine {
         self.site.out.pop_front()
     }
 
+    /// The record that goes with a [`Command::Close`]. Call it once for each.
+    pub fn take_record(&mut self) -> Option<crate::Record> {
+        self.site.records.pop_front()
+    }
+
     /// When to advance again if nothing happens before. [`Duration::MAX`] means never.
     pub fn next_wake(&self) -> Duration {
         self.site.wake

@@ -30,6 +30,8 @@ pub(crate) struct Site {
     pub kernels: BTreeMap<KernelId, Kernel>,
     pub health: Health,
     pub out: VecDeque<Command>,
+    /// One for each `Close` in `out`. Inside it, they would make every command slow to move.
+    pub records: VecDeque<crate::Record>,
     /// Never more than were once in use together.
     pub spare_work: Vec<Arc<crate::Work>>,
     /// What records call the status word.
@@ -62,6 +64,7 @@ impl Site {
             kernels: BTreeMap::new(),
             health: Health::default(),
             out: VecDeque::new(),
+            records: VecDeque::new(),
             spare_work: Vec::new(),
             status_name: "status".into(),
             now: Duration::ZERO,

@@ -185,7 +185,10 @@ impl Driver {
                 }
             }
             Command::Finish(ticket, result) => self.finish(ticket, result),
-            Command::Close(ticket, record) => {
+            Command::Close(ticket) => {
+                let Some(record) = self.engine.take_record() else {
+                    return self.give_up("a launch was closed that has no record");
+                };
                 self.metrics.launch(&record, &self.layout.topology);
                 #[cfg(feature = "inject")]
                 self.testify(|witness, now| witness.record(&record, now));

@@ -82,7 +82,8 @@ impl Launch {
     pub fn close(&mut self, site: &mut Site) {
         if !core::mem::replace(&mut self.closed, true) {
             self.withdraw_unsent();
-            site.out.push_back(Command::Close(self.ticket, self.record.clone()));
+            site.records.push_back(self.record.clone());
+            site.out.push_back(Command::Close(self.ticket));
         }
     }
 

@@ -269,7 +269,9 @@ impl Rig {
                 let read = if let Ok(Done::Read(v)) = result { Some(self.read(v)) } else { None };
                 self.oracle.finished(ticket, result.map(|_| read), self.now);
             }
-            Command::Close(ticket, record) => self.oracle.closed(ticket, record),
+            Command::Close(ticket) => {
+                self.oracle.closed(ticket, self.engine.take_record().unwrap())
+            }
             Command::Notify(notice) => self.oracle.notified(&notice),
         }
     }

@@ -85,7 +85,7 @@ pub fn tenfold(bench: &mut Bench, on: On, usual_bytes: usize) -> Result<()> {
     }
     bench.end_runtimes();
     // It takes this many launches to touch every page of the links.
-    for (what, sizes, _, memory_due) in cases(10_000) {
+    for (what, sizes, _, memory_due) in cases(20_000) {
         let [large, usual] = sizes.map(|size| {
             footprint::peak(on, |runtime| {
                 let mut crowd = Crowd::new(runtime, on, size)?;

@@ -124,3 +124,8 @@ def test_the_manuals_examples_run():
     examples = re.findall("```python\n(.*?)```", manual, re.DOTALL)
     assert examples
     exec("\n".join(examples), {})  # noqa: S102
+
+
+def test_a_broker_elsewhere_is_refused_without_tls_before_any_connection():
+    with pytest.raises(tercet.InvalidInputError, match="needs TLS"):
+        tercet.Runtime(nats="nats://broker.invalid:4222", stateless=True)

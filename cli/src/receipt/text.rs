@@ -3,7 +3,7 @@
 use super::{RunReceipt, Summary};
 use crate::output::table;
 use std::path::Path;
-use tercet::report::{BallotReport, Report, SharedReport, Verdict};
+use tercet::report::{BallotReport, Dependency, Report, SharedReport, Verdict};
 
 /// The most launches whose votes are shown.
 const MOST_SHOWN: usize = 3;
@@ -50,9 +50,12 @@ fn votes(report: &Report) -> String {
     let rows =
         table(["ATTEMPT", "LANE", "BACKEND", "VOTE", "ANSWER"], report.ballots.iter().map(row));
     let rows: String = rows.lines().map(|row| format!("  {row}\n")).collect();
-    let shared = report.shared.iter().map(|SharedReport { name, lanes, .. }| match lanes.len() {
-        1 => format!("{name} (1 lane)"),
-        count => format!("{name} ({count} lanes)"),
+    let shared = report.shared.iter().map(|SharedReport { what, name, lanes, .. }| {
+        let kind = if *what == Dependency::Machine { "the machine " } else { "" };
+        match lanes.len() {
+            1 => format!("{kind}{name} (1 lane)"),
+            count => format!("{kind}{name} ({count} lanes)"),
+        }
     });
     let shared = shared.collect::<Vec<_>>().join(", ");
     let rows = if shared.is_empty() { rows } else { format!("{rows}  in common: {shared}\n") };

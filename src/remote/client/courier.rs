@@ -124,7 +124,11 @@ impl Courier {
                             self.drop_contact(agent, &gone(agent, "came too soon after others"));
                         }
                     }
-                    Err(failure) => self.drop_contact(agent, &failure),
+                    Err(failure) => {
+                        let why = &failure.message;
+                        self.complain(format!("`{agent}` may be another build of Tercet: {why}"));
+                        self.drop_contact(agent, &failure);
+                    }
                 }
             }
             _ => {}
@@ -156,5 +160,38 @@ impl Courier {
         self.epoch += 1;
         let contact = Contact::new(self.caller.to_agent(agent), ticket, self.epoch, self.split);
         self.contacts.insert(agent.into(), contact);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::remote::stream::Stream;
+    use crossbeam::channel::{never, unbounded};
+
+    #[test]
+    fn an_agent_that_cannot_be_understood_is_named_with_the_reason() {
+        let (notices, heard) = unbounded();
+        let mut courier = Courier {
+            caller: Caller::new("alice", 1),
+            settings: Nats::default(),
+            split: 3,
+            starts: never(),
+            notices,
+            wake: Arc::default(),
+            contacts: BTreeMap::new(),
+            epoch: 0,
+        };
+        courier.greet("old", "0.0.1", 7);
+        courier.greet("odd", DIALECT, 7);
+        let mut stream = Stream::default();
+        stream.push(&u32::MAX, &[]);
+        let (header, bytes) = stream.segment().unwrap();
+        courier.hear("odd", Packet::Segment { ticket: 7, epoch: 1, header }, bytes);
+        assert!(courier.contacts.is_empty());
+        for reason in ["agent `old` is Tercet 0.0.1", "`odd` may be another build"] {
+            let Ok(Notice::Trouble(why)) = heard.try_recv() else { panic!("no complaint") };
+            assert!(why.starts_with(reason), "{why}");
+        }
     }
 }

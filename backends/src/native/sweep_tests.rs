@@ -29,6 +29,7 @@ fn only_a_buffer_that_is_subscripted_with_the_id_alone_counts_as_own() {
         ("int t = 0; put(&t); a[i] = t; b[i]++;", [4, 1]),
         ("a[i] = 1; a[0] = 2; *b = 3;", [0, 0]),
         ("a[(short)i] = 1; b[get_global_id(1)] = 1;", [0, 0]),
+        ("uchar c = i; a[c] = 1; b[i] = 1;", [0, 1]),
         ("a[i] = 1; i++; b[i] = 1;", [0, 0]),
         ("put(&i); a[i] = b[i];", [0, 0]),
         ("a++; a[i] = 1; b = b + n; b[i] = 1;", [0, 0]),

@@ -7,6 +7,7 @@
 //! A kernel gets the read-only mapping of its inputs, so protecting them costs no system call.
 
 use super::available_host_memory;
+use super::ration::Ration;
 use crate::lane::{GUARD_LEN, guard_byte};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
@@ -45,6 +46,7 @@ pub(crate) struct Buffer {
     mapped: usize,
     /// What the address of each mapping is a multiple of.
     alignment: usize,
+    _ration: Ration,
 }
 
 // SAFETY: the buffer owns its mappings, which belong to no thread.
@@ -112,12 +114,13 @@ impl Buffer {
         Ok(buffer)
     }
 
-    fn reserve(len: usize, mapped: usize, alignment: usize) -> Result<Self, Errno> {
+    fn reserve(len: usize, mapped: usize, alignment: usize) -> Result<Self, Box<dyn Error>> {
+        let _ration = Ration::take()?;
         let (size, flags) =
             (region_len(mapped, alignment), MapFlags::PRIVATE | MapFlags::NORESERVE);
         // SAFETY: the kernel chooses an address that is not in use.
         let region = unsafe { mmap_anonymous(ptr::null_mut(), size, ProtFlags::empty(), flags)? };
-        Ok(Self { region: region.cast(), len, mapped, alignment })
+        Ok(Self { region: region.cast(), len, mapped, alignment, _ration })
     }
 
     fn map(&self, file: &OwnedFd, writable: bool, flags: MapFlags) -> Result<(), Errno> {

@@ -7,6 +7,7 @@ mod cores;
 mod floats;
 mod nan;
 mod pages;
+mod ration;
 mod sweep;
 
 pub(crate) use architecture::architecture;

@@ -1,0 +1,52 @@
+//! Keeps buffers from using up a process's memory mappings, without which its allocator aborts.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// Its two views, and the gap after each.
+const MAPPINGS_OF_A_BUFFER: usize = 4;
+/// The mappings that are left to everything else.
+const HEADROOM: usize = 2048;
+
+static BUFFERS_LEFT: LazyLock<AtomicUsize> = LazyLock::new(|| {
+    let setting = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+    let most = setting.and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
+    AtomicUsize::new(most.saturating_sub(HEADROOM) / MAPPINGS_OF_A_BUFFER)
+});
+
+/// The right to map one buffer.
+pub(super) struct Ration(&'static AtomicUsize);
+
+impl Ration {
+    pub fn take() -> Result<Self, &'static str> {
+        Self::out_of(&BUFFERS_LEFT)
+    }
+
+    fn out_of(left: &'static AtomicUsize) -> Result<Self, &'static str> {
+        let taken = left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        taken.map(|_| Self(left)).map_err(|_| {
+            "the lane holds as many buffers as Linux lets a process map; use fewer, or raise \
+             vm.max_map_count"
+        })
+    }
+}
+
+impl Drop for Ration {
+    fn drop(&mut self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_one_is_followed_by_a_refusal_until_one_is_given_back() {
+        static LEFT: AtomicUsize = AtomicUsize::new(1);
+        let only = Ration::out_of(&LEFT).unwrap();
+        assert!(Ration::out_of(&LEFT).is_err_and(|why| why.contains("vm.max_map_count")));
+        drop(only);
+        assert!(Ration::out_of(&LEFT).is_ok());
+    }
+}

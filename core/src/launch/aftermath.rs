@@ -66,6 +66,10 @@ impl Launch {
                 || site.reached(late_at.saturating_add(self.job.terms.rules.deadline.launch)))
         {
             self.close(site);
+            if !answered {
+                // The lanes that were just given up on can now be judged.
+                site.wake = site.now;
+            }
         }
         let done = self.closed && self.owing().next().is_none();
         if done {

@@ -73,3 +73,25 @@ fn a_lane_is_not_quarantined_for_a_sibling_that_hung_on_an_earlier_launch() {
     script.wait(ticket, no_faults).unwrap();
     assert_eq!(script.rig.oracle.quarantined.len(), 0);
 }
+
+#[test]
+fn a_lane_that_is_given_up_on_when_the_record_closes_is_judged_at_once() {
+    let mut script = Script::new(Machine::Devices, 5, |it| it.rules.redundancy.replicas = 5);
+    let crashed = Cell::new(false);
+    // In the second attempt one lane never answers, and another never gets the work.
+    let faults = |lane, task: &Task| match task {
+        Task::Run(run) if run.attempt == 1 && lane >= 2 => {
+            crashed.set(true);
+            Some(Fault::Crash)
+        }
+        Task::Run(_) if lane == 3 => Some(Fault::LostReply),
+        Task::Build(_) if lane == 4 && crashed.get() => Some(Fault::Hang),
+        _ => None,
+    };
+    script.call(Call::Launch(in_place(script.kernel, script.buffer)), faults).unwrap();
+    while script.rig.oracle.records.is_empty() {
+        script.rig.now = script.rig.engine.next_wake();
+        script.rig.pump();
+        script.rig.probe_if_asleep();
+    }
+}

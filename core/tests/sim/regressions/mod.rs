@@ -13,7 +13,7 @@ use crate::script::{AMPLE, Script, no_faults};
 use crate::station::Fault;
 use std::cell::Cell;
 use std::time::Duration;
-use tercet_core::{Access, Call, LaneId, Task, WorkerId};
+use tercet_core::{Access, Call, LaneId, Sequence, Task, WorkerId};
 use tercet_policies::{Action, ErrorKind, Guarantee};
 
 /// Three devices, and a buffer whose contents are on the lanes alone.

@@ -224,3 +224,31 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
     assert!(script.rig.engine.next_wake() <= script.rig.now);
     script.read(no_faults).unwrap();
 }
+
+#[test]
+fn a_ballot_does_not_vouch_for_a_wrong_replay_that_was_no_longer_needed() {
+    let mut script = after_one_launch();
+    let (rig, launch) = (&mut script.rig, in_place(script.kernel, script.buffer));
+    rig.vaults = Some(Default::default());
+    // Ballots are judged only after the review, for which the output must reach the host.
+    rig.submit(Call::Launch(Sequence { review: true, ..launch.clone() }), AMPLE);
+    rig.pump();
+    (0..3).for_each(|lane| rig.serve(LaneId(lane), None));
+    rig.pump();
+    rig.stations.get_mut(&LaneId(0)).unwrap().shelf.pop_last();
+    (0..3).for_each(|worker| rig.crash(WorkerId(worker)));
+    rig.pump();
+    rig.now += ms(100);
+    rig.pump();
+    while !matches!(rig.stations[&LaneId(0)].next_task(), Some(Task::Run(_))) {
+        rig.serve(LaneId(0), None);
+        rig.pump();
+    }
+    // Another lane has salvaged the output.
+    drain(rig, &[1]);
+    rig.serve(LaneId(0), Some(Fault::Wrong(0)));
+    rig.pump();
+    rig.run_errand(0, true);
+    rig.pump();
+    script.call(Call::Launch(launch), no_faults).unwrap();
+}

@@ -3,7 +3,7 @@
 use crate::kernels::{Build, Terms};
 use crate::lanes::{Claim, Pending, Purpose};
 use crate::site::Site;
-use crate::{Answer, Failure, KernelId, Lane, Reply, Run, Task, Work};
+use crate::{Answer, Failure, KernelId, Lane, Reply, Run, Task, Version, Work};
 use alloc::format;
 use alloc::sync::Arc;
 use tercet_policies::{Blame, ErrorKind};
@@ -180,8 +180,9 @@ impl Execution {
                 return Err(failure);
             }
             Reply::Ran(answer) if self.is_proper(job, &answer) => {
-                for (output, _) in job.work.outputs().filter(|_| self.keep && same_worker) {
-                    site.store.written(output, self.lane.id, &mut site.out);
+                let kept = job.work.outputs().filter(|_| self.keep && same_worker);
+                for ((value, _), &digest) in kept.zip(&answer.digests) {
+                    site.store.written(Version { value, digest }, self.lane.id, &mut site.out);
                 }
                 return Ok(answer);
             }

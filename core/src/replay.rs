@@ -187,8 +187,7 @@ impl Replay {
                 job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
                 self.last = Some((job.launch, lane));
             }
-            (Ok(_), None) => discard_outputs(site, job, &lane),
-            (Err(_), None) => {}
+            (_, None) => {}
             (result, Some(_)) => {
                 // A step that went wrong may have overwritten a good copy of one of its outputs.
                 site.store.copies_lost = true;
@@ -216,7 +215,9 @@ impl Replay {
         *self.bad_runs.entry(lane.id).or_default() += 1;
         if failure.is_none() {
             site.doubt_inputs(lane.id, job);
-            discard_outputs(site, job, &lane);
+            for (output, _) in job.work.outputs() {
+                site.store.discard(output, lane.id, &mut site.out);
+            }
             self.wrong_answers += 1;
             self.dissenters.insert(lane.member(job.terms.plan.separation));
             if self.wrong_answers < MOST_WRONG_ANSWERS {
@@ -241,11 +242,6 @@ impl Replay {
         site.replay_stalled = Some(Failure::new(why.kind, why.blame, message));
         self.failures = MOST_FAILURES;
     }
-}
-
-/// The lane's ballot may yet be judged right, which must not vouch for what it has made since.
-fn discard_outputs(site: &mut Site, job: &Job, lane: &Lane) {
-    job.work.outputs().for_each(|(output, _)| site.store.discard(output, lane.id, &mut site.out));
 }
 
 fn give_up(site: &mut Site, job: &Job) {

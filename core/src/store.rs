@@ -23,8 +23,8 @@ pub(crate) enum Holding {
     Loading,
     /// Bytes that had the value's digest.
     Verified,
-    /// An output that has not won a vote.
-    Unproven,
+    /// An output that has not won a vote, with the digest that the lane gave for it.
+    Unproven(Digest),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -189,21 +189,25 @@ impl Store {
         self.tidy(id, out);
     }
 
-    /// Notes that a lane has written `id`, or has it dropped again if nobody wants it.
-    pub fn written(&mut self, id: ValueId, lane: LaneId, out: &mut VecDeque<Command>) {
+    /// Notes that a lane has written a value, or has it dropped again if nobody wants it.
+    pub fn written(&mut self, version: Version, lane: LaneId, out: &mut VecDeque<Command>) {
+        let Version { value: id, digest } = version;
         match self.values.get_mut(&id).filter(|value| value.pins > 0) {
             Some(value) => {
                 // A late vote may overwrite what a replay made on the same lane.
                 self.copies_lost |= value.holding(lane) == Some(Holding::Verified);
-                value.set_holding(lane, Some(Holding::Unproven));
+                value.set_holding(lane, Some(Holding::Unproven(digest)));
             }
             None => out.push_back(Command::Send(lane, Task::Drop(id))),
         }
     }
 
-    /// What the lane wrote under this name has the right digest.
+    /// Trusts what the lane last wrote under this name, if it gave the digest that won. A replay
+    /// or a shadow run may have overwritten what it voted for.
     pub fn prove(&mut self, id: ValueId, lane: LaneId) {
-        self.promote(id, lane, Holding::Unproven);
+        if let Some(Version { digest, .. }) = self.version(id) {
+            self.promote(id, lane, Holding::Unproven(digest));
+        }
         self.copies_proven = true;
     }
 

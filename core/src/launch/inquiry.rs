@@ -99,8 +99,8 @@ impl Inquiry {
         // After a vote with a tolerance, the lane got the winner in order to compare it.
         let outputs = || job.work.outputs().zip(winner).filter(|_| !job.tolerant);
         while let Some(((value, _), &digest)) = outputs().nth(*output) {
-            let still_held = site.store.get(value).and_then(|v| v.holding(self.lane.id))
-                == Some(Holding::Unproven);
+            let holding = site.store.get(value).and_then(|v| v.holding(self.lane.id));
+            let still_held = matches!(holding, Some(Holding::Unproven(_)));
             if let Some(sent) = *claim {
                 if let Reply::Loaded(ranges) = site.lanes.collect(sent)? {
                     self.differences.push((*output, ranges));

@@ -85,8 +85,9 @@ pub fn tenfold(bench: &mut Bench, on: On, usual_bytes: usize) -> Result<()> {
     }
     bench.end_runtimes();
     // It takes this many launches to touch every page of the links.
-    for (what, sizes, _, memory_due) in cases(20_000) {
-        let [large, usual] = sizes.map(|size| {
+    for (what, [large, usual], _, memory_due) in cases(20_000) {
+        // The allocator keeps part of the first run's heap, which would count for that one alone.
+        let [_, usual, large] = [usual, usual, large].map(|size| {
             footprint::peak(on, |runtime| {
                 let mut crowd = Crowd::new(runtime, on, size)?;
                 crowd.operate().map(|()| crowd)

@@ -35,6 +35,7 @@ mod replay;
 mod signature;
 mod site;
 mod store;
+mod table;
 mod topology;
 mod transfer;
 mod upkeep;
@@ -52,5 +53,6 @@ pub use protocol::{Answer, Built, ByteRanges, Comparison, Field, MOST_SALVAGED, 
 pub use range::{Ceiling, Limits, Range, Shape};
 pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use signature::{Param, ParamKind, Signature, Type};
+pub use table::Table;
 pub use topology::{Device, Lane, Share, Topology, Unit};
 pub use work::{Access, Arg, Operand, Step, Version, Work};

@@ -6,15 +6,12 @@
 
 use crate::execution::Job;
 use crate::record::Digests;
-use crate::{Command, LaneId, Task, ValueId, Version};
+use crate::{Command, LaneId, Table, Task, ValueId, Version};
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
 use tercet_voter::Digest;
-
-/// Unlike a tree it stops allocating once it has grown, and with a fixed seed its order repeats.
-type Table<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
 
 /// What a lane has under a value's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,15 +38,15 @@ use crate::receipt::RecordCell;
 use crate::spares::Spares;
 use crossbeam::channel::Sender;
 use port::{Cargo, Port};
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 use supervisor::Order;
 use tercet_backends::{Closure, Form, Image, Request};
 use tercet_core::{
-    self as core, Command, Done, Engine, Failure, KernelId, Lane, LaneId, Task, Ticket, ValueId,
-    Version, WorkerId,
+    self as core, Command, Done, Engine, Failure, KernelId, Lane, LaneId, Table, Task, Ticket,
+    ValueId, Version, WorkerId,
 };
 use tercet_voter::Digest;
 use tokio::sync::mpsc::UnboundedSender;
@@ -87,9 +87,9 @@ pub(crate) struct Driver {
     ports: Vec<Port>,
     /// The generation of each worker that should be running, and its process once it is.
     posts: BTreeMap<WorkerId, (u32, Option<u32>)>,
-    host: HashMap<ValueId, Arc<HostBytes>>,
-    slots: HashMap<Ticket, Slot>,
-    records: HashMap<Ticket, Arc<RecordCell>>,
+    host: Table<ValueId, Arc<HostBytes>>,
+    slots: Table<Ticket, Slot>,
+    records: Table<Ticket, Arc<RecordCell>>,
     /// The latest records, whose places are used again once their receipts are dropped.
     closed_records: VecDeque<Arc<RecordCell>>,
     spares: Arc<Spares>,

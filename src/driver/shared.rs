@@ -15,13 +15,13 @@ use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
 use sleeper::Sleeper;
 use smallvec::SmallVec;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 use tercet_backends::{Bell, Bells, Lineage, Spinner};
-use tercet_core::{self as core, BufferId, Engine, KernelId};
+use tercet_core::{self as core, BufferId, Engine, KernelId, Table};
 use tercet_policies::Policy;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
@@ -321,9 +321,9 @@ impl Driver {
             rulings_on_absent: Vec::new(),
             ports: Vec::new(),
             posts: BTreeMap::new(),
-            host: HashMap::new(),
-            slots: HashMap::new(),
-            records: HashMap::new(),
+            host: Table::default(),
+            slots: Table::default(),
+            records: Table::default(),
             closed_records: VecDeque::new(),
             spares: Arc::new(Spares::new(policy.checkpoint.log_memory)),
             onlookers: Vec::new(),

@@ -28,7 +28,7 @@ def listed(*options: str) -> set[str]:
 def suites_of_tests() -> dict[str, str]:
     """The suite of scripts/test in which each test runs, if there is one."""
     script = (ROOT / "scripts/test").read_text().replace("\\\n", "")
-    marks = re.findall(r"\bsuite (\w+) .*needing (\w+)", script)
+    marks = re.findall(r"\bsuite (\w+) .*needing\w* (\w+)", script)
     suites = dict.fromkeys(listed(), "cpu")
     for test in listed("--ignored"):
         suites[test] = next((suite for suite, mark in marks if mark in test), "none")

@@ -1,11 +1,9 @@
 //! Hosts that join, come back, or cannot build what the others can.
 
-use crate::kernel::Nature;
-use crate::rig::Rig;
 use crate::scenario::{Machine, ms};
-use crate::script::{AMPLE, Faults, Script, no_faults};
+use crate::script::{Faults, Script, no_faults};
 use crate::station::Fault;
-use tercet_core::{Call, Error, LaneId, Task, Topology, WorkerId};
+use tercet_core::{Error, LaneId, Task, Topology, WorkerId};
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Separation;
 
@@ -17,14 +15,10 @@ fn hosts(count: u32) -> Topology {
 }
 
 fn load(count: u32, replicas: usize, faults: impl Faults) -> Result<Script, Box<Error>> {
-    let mut policy = Policy::default();
-    (policy.scrub.buffers, policy.scrub.hasher) = (None, None);
-    (policy.rules.redundancy.replicas, policy.rules.deadline.build) = (replicas, ms(1000));
-    let mut rig = Rig::new(policy, hosts(count));
-    let (kernel, buffer) = (rig.add_kernel("plain", Nature::Good), rig.add_buffer(8));
-    rig.write(buffer, 1, false, AMPLE);
-    let mut script = Script { rig, kernel, buffer };
-    script.call(Call::Load(kernel), faults).map(|()| script)
+    let edit = |policy: &mut Policy| {
+        (policy.rules.redundancy.replicas, policy.rules.deadline.build) = (replicas, ms(1000));
+    };
+    Script::load(hosts(count), edit, faults)
 }
 
 fn on_builds(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault> {

@@ -6,7 +6,7 @@ use crate::rig::Rig;
 use crate::scenario::{Machine, ms};
 use crate::station::Fault;
 use std::time::Duration;
-use tercet_core::{BufferId, Call, Error, KernelId, LaneId, Task, Ticket};
+use tercet_core::{BufferId, Call, Error, KernelId, LaneId, Task, Ticket, Topology};
 use tercet_policies::Policy;
 
 pub const AMPLE: Duration = ms(20_000);
@@ -28,15 +28,23 @@ pub struct Script {
 
 impl Script {
     pub fn new(machine: Machine, members: u32, edit: impl FnOnce(&mut Policy)) -> Self {
+        Self::load(machine.topology(members), edit, no_faults).unwrap()
+    }
+
+    /// As `new`, with faults while the kernel loads.
+    pub fn load(
+        topology: Topology,
+        edit: impl FnOnce(&mut Policy),
+        faults: impl Faults,
+    ) -> Result<Self, Box<Error>> {
         let mut policy = Policy::default();
         (policy.scrub.buffers, policy.scrub.hasher) = (None, None);
         edit(&mut policy);
-        let mut rig = Rig::new(policy, machine.topology(members));
+        let mut rig = Rig::new(policy, topology);
         let (kernel, buffer) = (rig.add_kernel("plain", Nature::Good), rig.add_buffer(8));
         rig.write(buffer, 1, false, AMPLE);
         let mut script = Self { rig, kernel, buffer };
-        script.call(Call::Load(kernel), no_faults).unwrap();
-        script
+        script.call(Call::Load(kernel), faults).map(|()| script)
     }
 
     /// One task for each lane that has one, or else the wait for the engine's next timer.

@@ -43,37 +43,23 @@ impl Cache {
         named("TERCET_CACHE").or_else(users).map(Self::at).unwrap_or_default()
     }
 
-    /// What `build` gave before, or gives now. `source` and `setting` together must hold
-    /// everything that its result depends on.
+    /// What `build` gave before, or gives now. `key` must cover everything that its result depends
+    /// on.
     pub(crate) fn get_or_build<T: Serialize + DeserializeOwned>(
         &self,
-        source: &str,
-        setting: impl Serialize,
+        key: &blake3::Hash,
         build: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let key = postcard::to_stdvec(&(env!("CARGO_PKG_VERSION"), source, setting));
-        let (Some(folder), Ok(key), false) = (&self.folder, key, reads_own_headers(source)) else {
-            return build();
-        };
-        let (folder, key) = (Path::new(folder), blake3::hash(&key));
-        if let Some(found) = read(folder, &key).and_then(|body| postcard::from_bytes(&body).ok()) {
+        let Some(folder) = self.folder.as_ref().map(Path::new) else { return build() };
+        if let Some(found) = read(folder, key).and_then(|body| postcard::from_bytes(&body).ok()) {
             return Ok(found);
         }
         let built = build()?;
         if let Ok(body) = postcard::to_stdvec(&built) {
-            let _ = write(folder, &key, &body).and_then(|()| trim(folder, MOST_BYTES));
+            let _ = write(folder, key, &body).and_then(|()| trim(folder, MOST_BYTES));
         }
         Ok(built)
     }
-}
-
-/// Whether the compiler will read a header that may be the user's, which no key covers.
-fn reads_own_headers(source: &str) -> bool {
-    source.lines().any(|line| {
-        let directive = line.trim_start().strip_prefix('#').map(str::trim_start);
-        let header = directive.and_then(|text| text.strip_prefix("include")).map(str::trim_start);
-        header.is_some_and(|header| !header.starts_with('<') || header.starts_with("</"))
-    })
 }
 
 fn path(folder: &Path, key: &blake3::Hash) -> PathBuf {
@@ -133,7 +119,7 @@ mod tests {
 
     /// `fresh` if it had to be built.
     fn get(cache: &Cache, source: &str, fresh: u32) -> u32 {
-        cache.get_or_build(source, "setting", || Ok(fresh)).unwrap()
+        cache.get_or_build(&blake3::hash(source.as_bytes()), || Ok(fresh)).unwrap()
     }
 
     fn files(folder: &Path) -> Vec<PathBuf> {
@@ -141,18 +127,16 @@ mod tests {
     }
 
     #[test]
-    fn only_the_same_source_and_setting_are_found() {
+    fn only_the_same_key_is_found() {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache::at(folder.path().join("made/here"));
         assert_eq!([get(&cache, "a", 1), get(&cache, "a", 2), get(&cache, "b", 3)], [1, 1, 3]);
-        assert_eq!(cache.get_or_build("a", "other", || Ok(4_u32)), Ok(4));
         assert_eq!(folder.path().join("made/here").metadata().unwrap().mode() & 0o777, 0o700);
 
-        assert!(cache.get_or_build::<u32>("c", "setting", || Err(Failure::build("no"))).is_err());
+        assert!(
+            cache.get_or_build::<u32>(&blake3::hash(b"c"), || Err(Failure::build("no"))).is_err()
+        );
         assert_eq!(get(&cache, "c", 5), 5);
-        let (own, system) = (" # include \"mine.h\"", "#include <cuda_fp16.h>");
-        assert_eq!([get(&cache, own, 6), get(&cache, own, 7)], [6, 7]);
-        assert_eq!([get(&cache, system, 6), get(&cache, system, 7)], [6, 6]);
     }
 
     #[test]
@@ -212,7 +196,10 @@ mod tests {
         let churn = || {
             for round in 0..50_u8 {
                 let wanted = vec![round % 3; 10_000];
-                assert_eq!(cache.get_or_build("", round % 3, || Ok(wanted.clone())), Ok(wanted));
+                assert_eq!(
+                    cache.get_or_build(&blake3::hash(&[round % 3]), || Ok(wanted.clone())),
+                    Ok(wanted)
+                );
                 trim(folder.path(), LEAST_CHARGE).unwrap();
             }
         };

@@ -1,5 +1,6 @@
 //! All the forms of one kernel, and which of them a device takes.
 
+use crate::compiles::User;
 use crate::lack::Lack;
 use crate::lane::{Lane, Program};
 use crate::{Code, Image, Language, Need, Offer, Prebuilt};
@@ -69,10 +70,10 @@ impl Form {
         matches!(self, Self::Source(code) if code.language == Language::Rust)
     }
 
-    fn load(&self, lane: &mut dyn Lane) -> Result<Loaded, Failure> {
+    fn load(&self, lane: &mut dyn Lane, id: &str) -> Result<Loaded, Failure> {
         let (mut image, needs) = match self {
             Self::Image(prebuilt) => (prebuilt.image.clone(), &prebuilt.needs),
-            Self::Source(code) => (lane.programs().compile(code)?, &code.needs),
+            Self::Source(code) => (lane.programs().compile(code, User::Lane(id))?, &code.needs),
         };
         image.cooperative = needs.iter().any(Need::is_cooperative);
         Loaded::new(lane, image)
@@ -92,11 +93,11 @@ impl Loaded {
         Ok(Self { image, program, limits })
     }
 
-    /// The first of `forms` that the lane turns out to support.
-    pub fn first_of(lane: &mut dyn Lane, forms: &[Form]) -> Result<Self, Failure> {
+    /// The first of `forms` that the lane with this id turns out to support.
+    pub fn first_of(lane: &mut dyn Lane, id: &str, forms: &[Form]) -> Result<Self, Failure> {
         let mut refusal = None;
         for form in forms {
-            match form.load(lane) {
+            match form.load(lane, id) {
                 Err(failure) if failure.kind == ErrorKind::Unsupported && !failure.fatal => {
                     refusal.get_or_insert(failure);
                 }

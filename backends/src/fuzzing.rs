@@ -42,7 +42,7 @@ pub fn sensors(root: &Path, pci: &str) {
 
 /// What the cache in `folder` gives for one fixed source, which builds to an empty image.
 pub fn cached(folder: &Path) -> Option<Image> {
-    Cache::at(folder).get_or_build("", (), || Ok(Image::default())).ok()
+    Cache::at(folder).get_or_build(&blake3::hash(b""), || Ok(Image::default())).ok()
 }
 
 /// Receives `bytes` from a lane, `step` at a time.

@@ -1,7 +1,7 @@
 //! A quick test of a lane against answers that the host knows.
 
-use crate::lane::{Hashing, Lane, Memory, NAN_F16, NAN_F32, NAN_F64, Seal};
-use tercet_core::{Element, Failure};
+use crate::lane::{Hashing, Lane, Memory, Seal};
+use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
@@ -9,7 +9,7 @@ use tercet_voter::Digest;
 /// Both end inside a block, and the second's last work-group has an odd number of chunks.
 const LENGTHS: [usize; 2] = [1000, (162 << 10) + 72];
 
-/// Tests copies, resets, hashing and NaN rewriting. A wrong answer blames the hardware.
+/// Tests copies, resets and hashing. A wrong answer blames the hardware.
 pub(crate) fn test(lane: &mut dyn Lane) -> Result<(), Failure> {
     for len in LENGTHS {
         let original = lane.allocate(len as u64)?;
@@ -34,7 +34,7 @@ impl Trial<'_> {
         let mut bytes = pattern(self.len);
         self.lane.write(original, 0, &bytes)?;
         self.holds("round trip", original, &bytes)?;
-        self.hashes("digest", original, Hashing::AsIs, &bytes)?;
+        self.hashes("digest", original, &bytes)?;
 
         self.lane.reset(copy, Some(original))?;
         self.holds("copy", copy, &bytes)?;
@@ -45,21 +45,7 @@ impl Trial<'_> {
         let flipped = [bytes.get(at).map_or(0, |byte| byte ^ 0x10)];
         self.lane.write(copy, at as u64, &flipped)?;
         bytes.splice(at..=at, flipped);
-        self.hashes("planted flip", copy, Hashing::AsIs, &bytes)?;
-
-        for (element, nan) in [
-            (Element::F16, NAN_F16.into()),
-            (Element::F32, NAN_F32.into()),
-            (Element::F64, NAN_F64),
-        ] {
-            // With all its bits set the last number is a NaN, but not the one encoding.
-            let size = element.size() as usize;
-            let at = self.len - size;
-            self.lane.write(copy, at as u64, &vec![0xff; size])?;
-            bytes.splice(at.., nan.to_le_bytes().into_iter().take(size));
-            self.hashes("NaN rewriting", copy, Hashing::Canonical(element), &bytes)?;
-        }
-        self.holds("NaN rewriting", copy, &bytes)
+        self.hashes("planted flip", copy, &bytes)
     }
 
     fn holds(&mut self, test: &str, memory: Memory, expected: &[u8]) -> Result<(), Failure> {
@@ -68,14 +54,8 @@ impl Trial<'_> {
         self.check(test, found == expected, "wrong bytes")
     }
 
-    fn hashes(
-        &mut self,
-        test: &str,
-        memory: Memory,
-        hashing: Hashing,
-        expected: &[u8],
-    ) -> Result<(), Failure> {
-        let mut seals = [Seal::new(memory, hashing)];
+    fn hashes(&mut self, test: &str, memory: Memory, expected: &[u8]) -> Result<(), Failure> {
+        let mut seals = [Seal::new(memory, Hashing::AsIs)];
         self.lane.seal(&mut seals)?;
         let [seal] = seals;
         self.check(test, seal.digest == Digest::of(expected), "a wrong digest")?;
@@ -91,15 +71,10 @@ impl Trial<'_> {
     }
 }
 
-/// Random bytes that hold no NaN of any width, since one bit of every exponent is clear.
 fn pattern(len: usize) -> Vec<u8> {
-    let mut words = vec![0_u64; len / 8];
-    blake3::Hasher::new().finalize_xof().fill(bytemuck::cast_slice_mut(&mut words));
-    // Two bits take turns, or a line that is stuck at 0 could hide behind the one.
-    for (at, word) in words.iter_mut().enumerate() {
-        *word &= !(0x0800_0800_0800_0800_u64 << (at % 2)).to_le();
-    }
-    bytemuck::cast_slice(&words).to_vec()
+    let mut bytes = vec![0; len];
+    blake3::Hasher::new().finalize_xof().fill(&mut bytes);
+    bytes
 }
 
 #[cfg(test)]
@@ -116,7 +91,6 @@ mod tests {
         CopiesNothing,
         ZeroesNothing,
         RemembersDigests,
-        LeavesNans,
         DamagesGuards,
     }
 
@@ -181,17 +155,6 @@ mod tests {
             for seal in seals {
                 let bytes = self.buffers.get_mut(&seal.memory).unwrap();
                 let len = bytes.len();
-                if let Hashing::Canonical(element) = seal.hashing
-                    && self.defect != Some(Defect::LeavesNans)
-                {
-                    // The test plants its one NaN at the end.
-                    let nan: &[u8] = match element {
-                        Element::F16 => &NAN_F16.to_le_bytes(),
-                        Element::F32 => &NAN_F32.to_le_bytes(),
-                        _ => &NAN_F64.to_le_bytes(),
-                    };
-                    bytes[len - nan.len()..].copy_from_slice(nan);
-                }
                 seal.digest = match self.defect {
                     Some(Defect::HashesOnlyTheStart) => Digest::of(&bytes[..len.min(128 << 10)]),
                     Some(Defect::RemembersDigests) => {
@@ -223,7 +186,6 @@ mod tests {
             (Defect::CopiesNothing, "`copy`"),
             (Defect::ZeroesNothing, "`zeroing`"),
             (Defect::RemembersDigests, "`planted flip`"),
-            (Defect::LeavesNans, "`NaN rewriting`"),
             (Defect::DamagesGuards, "guard"),
         ] {
             let mut lane = Model { defect: Some(defect), ..Model::default() };

@@ -1,22 +1,22 @@
 //! The one interface that every backend implements.
 
+use crate::compiles::User;
 use crate::worker::Locker;
 use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
 use std::os::fd::BorrowedFd;
-use tercet_core::{Element, Failure, Limits, Range, Scalar};
+use tercet_core::{Element, Failure, Limits, Padding, Range, Scalar};
 use tercet_voter::{Digest, Float, Tolerance};
 
-/// Bytes after each buffer's end that hold a known pattern, to catch small overruns.
+/// The bytes of padding after a buffer's end that are checked at each launch, at the least.
 pub(crate) const GUARD_LEN: usize = 256;
 
-/// The one NaN that a launch leaves in float buffers: positive and quiet, with no payload.
-pub(crate) const NAN_F16: u16 = 0x7e00;
-pub(crate) const NAN_F32: u32 = 0x7fc0_0000;
-pub(crate) const NAN_F64: u64 = 0x7ff8_0000_0000_0000;
+/// What lies around a buffer until a launch asks for another byte.
+pub(crate) const FIRST_PADDING: u8 = Padding::nth_byte(0);
 
-/// The guard byte that lies `at` bytes past a buffer's end. No run of equal bytes matches it.
-pub(crate) const fn guard_byte(at: usize) -> u8 {
-    (at as u8).wrapping_mul(29) ^ 0xa5
+/// Whether `guard` holds nothing but `padding`.
+pub(crate) fn is_intact(guard: &[u8], padding: u8) -> bool {
+    // Comparing it with itself, one byte on, is one call of `memcmp`.
+    guard.split_first().is_none_or(|(&first, rest)| first == padding && guard.starts_with(rest))
 }
 
 /// A way to reach devices.
@@ -68,6 +68,10 @@ pub(crate) enum Binding<'a> {
         memory: Memory,
         element: Element,
         writable: bool,
+        /// Its place among the operands, by which a fault names it.
+        operand: u32,
+        /// What the kernel finds for 16 KiB or more on each side of it, unless that faults.
+        padding: u8,
     },
     Scalar(Scalar),
     Struct(&'a [u8]),
@@ -81,8 +85,6 @@ pub(crate) enum Hashing {
     Skip,
     /// Hash the bytes as they are.
     AsIs,
-    /// Rewrite every NaN of this float type, in the buffer itself, to the one encoding; then hash.
-    Canonical(Element),
 }
 
 /// One buffer to be sealed, and what was found.
@@ -106,7 +108,7 @@ impl Seal {
 pub(crate) trait Programs {
     /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded
     /// divide and square root, and no flush to zero.
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure>;
+    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure>;
 
     /// Loads an image, and does now whatever would make its first launch slow.
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
@@ -127,7 +129,8 @@ pub(crate) fn no_half() -> Failure {
 /// A device, or a part of one, with its own buffers.
 ///
 /// Calls take effect in order. [`reset`](Self::reset) and [`launch`](Self::launch) may only queue
-/// their work, within a bound, and a later call may report their failure. No call panics, and none
+/// their work, within a bound, and a later call may report their failure. No buffer lies within a
+/// megabyte of one that a kernel is given. No call panics, and none
 /// has a time limit: the parent enforces deadlines by killing the worker.
 pub(crate) trait Lane: Send {
     fn programs(&mut self) -> &mut dyn Programs;

@@ -9,6 +9,7 @@ mod cache;
 mod capability;
 mod closure;
 mod code;
+mod compiles;
 #[cfg(test)]
 mod conformance;
 #[cfg(feature = "cuda")]

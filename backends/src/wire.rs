@@ -33,7 +33,9 @@ pub enum Request {
         digest: Digest,
         /// The forms that may suit the lane, the best first.
         forms: Vec<Form>,
-        /// What an earlier worker made of them, which spares the compiler.
+        /// The lane's own id.
+        lane: String,
+        /// What the lane made of them in an earlier worker, which spares the compiler.
         image: Option<Arc<Image>>,
     },
     /// Forget a kernel. No reply.

@@ -139,7 +139,11 @@ void *clCreateCommandQueue(void *context, void *device, uint64_t properties, int
 }
 
 void *clCreateBuffer(void *context, uint64_t flags, size_t len, void *host, int *status) {
-    return made(faulted ? NULL : malloc(len), status);
+    return made(faulted ? NULL : host ? host : malloc(len), status);
+}
+
+void *clCreateSubBuffer(char *buffer, uint64_t flags, uint32_t kind, size_t *region, int *status) {
+    return made(buffer + region[0], status);
 }
 
 void *clCreateProgramWithSource(void *context, uint32_t count, char **texts, size_t *lens,
@@ -249,11 +253,7 @@ int clFinish(void) { return faulted && !is("late") ? INVALID_QUEUE : 0; }
 
 int clGetEventInfo(int *event, uint32_t name, QUERY) { return BYTES(*event); }
 
-int clReleaseMemObject(void *buffer) {
-    if (!faulted) free(buffer);
-    return state();
-}
-
+int clReleaseMemObject(void) { return state(); }
 int clReleaseEvent(void) { return state(); }
 int clReleaseKernel(void) { return state(); }
 int clReleaseProgram(void) { return state(); }

@@ -20,6 +20,8 @@ pub struct Error {
     pub code: Option<u32>,
     /// The step of the sequence that was refused, and the argument if one is at fault.
     pub place: Option<(usize, Option<usize>)>,
+    /// The operand that a kernel misused, until the message names it.
+    pub operand: Option<u32>,
     /// The names of the buffers that were lost, under the `basic` guarantee.
     pub lost: Vec<Arc<str>>,
 }
@@ -34,6 +36,7 @@ impl Error {
             message: message.into(),
             code: None,
             place: None,
+            operand: None,
             lost: Vec::new(),
         }
     }

@@ -2,10 +2,11 @@
 
 use crate::kernels::{Build, Terms};
 use crate::lanes::{Claim, Pending, Purpose};
-use crate::site::Site;
-use crate::{Answer, Failure, KernelId, Lane, Reply, Run, Task, Version, Work};
+use crate::site::{LEAST_CHORE_TIME, Site};
+use crate::{Answer, Failure, KernelId, Lane, Padding, Reply, Run, Task, Version, Work};
 use alloc::format;
 use alloc::sync::Arc;
+use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Digest, Subject};
 
@@ -47,6 +48,8 @@ pub(crate) struct Execution {
     pub blameless: bool,
     /// See [`Run::on_half`].
     pub on_half: bool,
+    /// `None` for the one that the lane has when the run is sent.
+    pub padding: Option<Padding>,
     attempt: u32,
     keep: bool,
     claim: Option<Claim>,
@@ -64,6 +67,7 @@ impl Execution {
             altered_input: false,
             blameless: false,
             on_half: false,
+            padding: None,
             attempt,
             keep: true,
             claim: None,
@@ -78,8 +82,8 @@ impl Execution {
     }
 
     /// A run that is wanted only for its digests.
-    pub fn probe(lane: Lane) -> Self {
-        Self { keep: false, ..Self::silent(lane) }
+    pub fn probe(lane: Lane, padding: Option<Padding>) -> Self {
+        Self { keep: false, padding, ..Self::silent(lane) }
     }
 
     /// Whether the lane has the work. Until then the execution may simply be dropped.
@@ -114,11 +118,15 @@ impl Execution {
         }
         let claim = Some(site.lanes.new_claim());
         let (&Self { attempt, keep, on_half, .. }, work) = (&*self, Arc::clone(&job.work));
-        let pending =
-            Pending { purpose: Purpose::Run, claim, limit: job.terms.rules.deadline.attempt };
+        let padding =
+            self.padding.clone().unwrap_or_else(|| site.lanes.padding(self.lane.id).into());
+        // Filling memory takes time that the policy does not reckon with.
+        let extra = if padding.probe.is_some() { LEAST_CHORE_TIME } else { Duration::ZERO };
+        let limit = job.terms.rules.deadline.attempt.saturating_add(extra);
+        let pending = Pending { purpose: Purpose::Run, claim, limit };
         site.send(
             self.lane.id,
-            Task::Run(Run { launch: job.launch, attempt, keep, on_half, work }),
+            Task::Run(Run { launch: job.launch, attempt, keep, on_half, padding, work }),
             pending,
         );
         (self.claim, self.generation) = (claim, site.lanes.generation(&self.lane));
@@ -195,7 +203,8 @@ impl Execution {
                 self.altered_input = true;
                 let message =
                     format!("an `in` buffer was changed on {}", site.lane_name(&self.lane));
-                return Err(Failure::new(ErrorKind::KernelFault, Blame::Unknown, message));
+                let failure = Failure::new(ErrorKind::KernelFault, Blame::Unknown, message);
+                return Err(Failure { operand: operands.first().copied(), ..failure });
             }
             _ => {}
         }

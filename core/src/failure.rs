@@ -14,12 +14,14 @@ pub struct Failure {
     pub fatal: bool,
     /// What happened, for a person, with the driver's code if there is one.
     pub message: String,
+    /// The operand that a kernel misused, where that is known.
+    pub operand: Option<u32>,
 }
 
 impl Failure {
     /// A failure that leaves the worker usable.
     pub fn new(kind: ErrorKind, blame: Blame, message: impl Into<String>) -> Self {
-        Self { kind, blame, fatal: false, message: message.into() }
+        Self { kind, blame, fatal: false, message: message.into(), operand: None }
     }
 
     /// A failure after which the worker must be replaced.

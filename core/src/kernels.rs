@@ -67,6 +67,10 @@ pub(crate) struct Kernel {
     pub numerics: Numerics,
     /// The lanes that were outvoted on it.
     pub dissent: Recent<LaneId>,
+    /// See [`Built::uncleared_local`].
+    pub uncleared_local: bool,
+    /// One of its answers was shown to depend on memory that nothing wrote.
+    pub reads_undefined: bool,
     /// The caller's handle, open launches and logged ones.
     pub users: u32,
 }
@@ -89,6 +93,8 @@ impl Kernel {
             terms: None,
             numerics: Numerics::default(),
             dissent: Recent::default(),
+            uncleared_local: false,
+            reads_undefined: false,
             users: 1,
         }
     }
@@ -134,6 +140,7 @@ impl Kernel {
     pub fn learn(&mut self, lane: LaneId, built: Built) {
         self.limits = self.limits.and(&built.limits);
         self.lane_limits.insert(lane, built.limits);
+        self.uncleared_local |= built.uncleared_local;
         self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
         self.builds.insert(lane, Build::Ready);
     }

@@ -1,9 +1,12 @@
 //! Each lane's queue of unanswered tasks, and the life cycle of the workers that hold the lanes.
 
-use crate::{Failure, KernelId, Lane, LaneId, Reply, Share, Topology, Unit, ValueId, WorkerId};
+use crate::{
+    Failure, KernelId, Lane, LaneId, Padding, Reply, Share, Topology, Unit, ValueId, WorkerId,
+};
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::time::Duration;
+use tercet_policies::MAX_LANES;
 
 /// Failed starts in a row after which a worker's lanes count as lost.
 const STARTS_BEFORE_LOST: u32 = 5;
@@ -52,6 +55,8 @@ pub(crate) struct LaneState {
     pub failed_fetches: u32,
     /// What its faults count against: its device, when it last voted as one.
     pub unit: Unit,
+    /// The byte around its buffers.
+    pub padding: u8,
 }
 
 impl LaneState {
@@ -110,6 +115,7 @@ impl LaneTable {
                 ready: false,
                 setback: None,
                 failed_fetches: 0,
+                padding: Padding::nth_byte(0),
                 unit: if lane.share == Share::Whole {
                     Unit::Device(lane.device)
                 } else {
@@ -141,6 +147,22 @@ impl LaneTable {
 
     pub fn lost(&self, lane: &Lane) -> Option<&Failure> {
         self.worker(lane.worker)?.lost.as_ref()
+    }
+
+    pub fn padding(&self, lane: LaneId) -> u8 {
+        self.get(lane).map_or(0, |state| state.padding)
+    }
+
+    /// Gives `lane` a padding that is none of `others`. It keeps its own if it can, since a
+    /// change costs a pass over the surroundings of each buffer.
+    pub fn pad_apart(&mut self, lane: LaneId, others: impl Iterator<Item = u8> + Clone) -> u8 {
+        let is_free = |byte: &u8| others.clone().all(|other| other != *byte);
+        let all = (0..=MAX_LANES as u8).map(Padding::nth_byte);
+        let free = core::iter::once(self.padding(lane)).chain(all).find(is_free);
+        if let Some((state, byte)) = self.get_mut(lane).zip(free) {
+            state.padding = byte;
+        }
+        self.padding(lane)
     }
 
     pub fn is_ready(&self, lane: LaneId) -> bool {

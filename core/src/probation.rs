@@ -43,6 +43,7 @@ impl KnownAnswers {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each lane on trial")]
 enum Stage {
     KnownAnswers(KnownAnswers),
     Replay(Execution, Exhibit),
@@ -92,7 +93,7 @@ impl Stage {
                     return Some(Ok(()));
                 };
                 site.pin_job(&exhibit.0);
-                *self = Self::Replay(Execution::probe(test.lane), exhibit);
+                *self = Self::Replay(Execution::probe(test.lane, None), exhibit);
                 self.poll(site, unit)
             }
             Self::Replay(execution, (job, right)) => {

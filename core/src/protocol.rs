@@ -1,6 +1,6 @@
 //! What the scheduler and a lane say to each other, whatever carries it.
 
-use crate::{Element, Failure, Limits, Signature, ValueId, Work};
+use crate::{Element, Failure, Limits, Padding, Signature, ValueId, Work};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -19,6 +19,8 @@ pub struct Run {
     pub keep: bool,
     /// Whether the lane runs on its half of the device, not on its own partition.
     pub on_half: bool,
+    /// What lies around its buffers.
+    pub padding: Padding,
     /// The sequence.
     pub work: Arc<Work>,
 }
@@ -45,6 +47,8 @@ pub struct Built {
     pub signature: Option<Signature>,
     /// What launches of it may ask for.
     pub limits: Limits,
+    /// It may have work-group memory that does not start as zeros.
+    pub uncleared_local: bool,
 }
 
 /// A run of numbers of one type inside a struct.
@@ -73,23 +77,25 @@ pub struct Comparison {
     pub element: Element,
     /// For structs, their fields. Bytes between those are padding, and may differ.
     pub fields: Option<Arc<[Field]>>,
-    /// How far floats may differ.
-    pub tolerance: Tolerance,
+    /// How far floats may differ. With `None`, only in the NaNs that unlike devices make.
+    pub tolerance: Option<Tolerance>,
 }
 
 impl Comparison {
     /// Adds to `difference` how two runs of whole elements differ.
     pub fn apply(&self, difference: &mut Difference, a: &[u8], b: &[u8]) {
-        let Some(fields) = &self.fields else {
-            return difference.compare(self.tolerance, self.element.format(), a, b);
+        let compare = |difference: &mut Difference, element: Element, a: &[u8], b: &[u8]| match self
+            .tolerance
+        {
+            Some(tolerance) => difference.compare(tolerance, element.format(), a, b),
+            None => difference.compare_but_for_nans(element.format(), a, b),
         };
+        let Some(fields) = &self.fields else { return compare(difference, self.element, a, b) };
         let size = (self.element.size() as usize).max(1);
         for (a, b) in a.chunks(size).zip(b.chunks(size)) {
             for field in fields.iter() {
                 match a.get(field.bytes()).zip(b.get(field.bytes())) {
-                    Some((a, b)) => {
-                        difference.compare(self.tolerance, field.element.format(), a, b)
-                    }
+                    Some((a, b)) => compare(difference, field.element, a, b),
                     None => difference.unbridgeable += 1,
                 }
             }

@@ -32,6 +32,8 @@ pub struct Entry {
     pub lane: Lane,
     /// The generation of the worker that was given the work; 0 if none was.
     pub generation: u32,
+    /// The byte around its buffers.
+    pub padding: u8,
     /// What it did.
     pub part: Part,
     /// Another lane's answer, which it found within the tolerance of its own and so voted for.

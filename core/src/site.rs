@@ -17,7 +17,7 @@ use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind, Finding, Policy};
 
 /// Tasks other than runs get at least this long, however short the policy's attempts are.
-const LEAST_CHORE_TIME: Duration = Duration::from_secs(1);
+pub(crate) const LEAST_CHORE_TIME: Duration = Duration::from_secs(1);
 /// A lane that moves or hashes fewer bytes a second than this counts as hung.
 const SLOWEST_RATE: u64 = 20_000_000;
 

@@ -38,6 +38,11 @@ pub struct Lane {
 }
 
 impl Lane {
+    /// Whether the two have one model and one compiler, and so should give the same bits.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.model, self.compiler) == (other.model, other.compiler)
+    }
+
     /// What the lane counts as in a vote at `separation`.
     pub fn member(&self, separation: Separation) -> u32 {
         match separation {

@@ -21,6 +21,9 @@ named_enum! {
         WorkerLost = "worker_lost",
         /// The experiments did not settle it.
         Unexplained = "unexplained",
+        /// The kernel's answer depends on memory outside its buffers, or on work-group memory that
+        /// it had not written.
+        UndefinedRead = "undefined_read",
     }
 }
 
@@ -63,6 +66,10 @@ impl Finding {
     pub const NONDETERMINISTIC: Self =
         Self::new(Blame::Kernel, Cause::Nondeterministic, Sanction::TakeBackStrikes);
 
+    /// The kernel read memory that nothing wrote.
+    pub const UNDEFINED_READ: Self =
+        Self::new(Blame::Kernel, Cause::UndefinedRead, Sanction::TakeBackStrikes);
+
     const fn new(blame: Blame, cause: Cause, sanction: Sanction) -> Self {
         Self { blame, cause, sanction }
     }
@@ -102,6 +109,8 @@ pub struct Dissent {
     /// Several lanes differ from their own reruns, or this kernel's dissent keeps moving between
     /// lanes with none standing out.
     pub kernel_unsteady: bool,
+    /// The answer of a lane that won changes with what lies in memory that nothing wrote.
+    pub reads_undefined: bool,
     /// It keeps being outvoted on this kernel, and other lanes do not.
     pub stands_out: bool,
 }
@@ -114,6 +123,7 @@ impl Dissent {
         match self.rerun {
             _ if self.input_damaged => Finding::MEMORY,
             _ if self.failed_known_answers => Finding::PERSISTENT,
+            _ if self.reads_undefined => Finding::UNDEFINED_READ,
             _ if self.kernel_unsteady => Finding::NONDETERMINISTIC,
             Rerun::Agreed => hardware(Cause::Transient),
             Rerun::OtherWrong => hardware(Cause::DataDependent),
@@ -167,6 +177,10 @@ mod tests {
         assert_eq!(row(once), ("hardware", "transient", "strike"));
         assert_eq!(row(again), ("unknown", "unexplained", "bar_kernel"));
         assert_eq!(row(unsteady), ("kernel", "nondeterministic", "take_back_strikes"));
+        assert_eq!(
+            row(Dissent { reads_undefined: true, twin_was_right: true, ..again }),
+            ("kernel", "undefined_read", "take_back_strikes")
+        );
         assert_eq!(row(Dissent::default()), ("unknown", "unexplained", "none"));
         assert_eq!(
             row(Dissent { input_damaged: true, ..unsteady }),

@@ -54,13 +54,13 @@ use tokio::sync::mpsc::UnboundedSender;
 /// How many closed records are watched for reuse.
 const REUSED_RECORDS: usize = 8;
 
-/// A kernel's forms, and what each worker compiled them to.
+/// A kernel's forms, and what each lane compiled them to.
 pub(crate) struct KernelCode {
     pub digest: Digest,
     pub forms: Vec<Form>,
     /// Held so that it stays registered.
     pub _closure: Option<Closure>,
-    pub images: BTreeMap<WorkerId, Arc<Image>>,
+    pub images: BTreeMap<LaneId, Arc<Image>>,
 }
 
 /// A call whose caller has not yet taken its result.
@@ -381,8 +381,9 @@ impl Driver {
         let (lane, code) = (self.layout.topology.lane(lane)?, self.kernels.get(&kernel)?);
         let offer = &self.layout.workers.get(lane.worker.0 as usize)?.offer;
         let forms = Form::suiting(&code.forms, offer).ok()?;
-        let image = code.images.get(&lane.worker).cloned();
-        Some(Request::Build { kernel, digest: code.digest, forms, image })
+        let image = code.images.get(&lane.id).cloned();
+        let lane = self.layout.topology.name(core::Unit::Lane(lane.id)).into();
+        Some(Request::Build { kernel, digest: code.digest, forms, lane, image })
     }
 
     #[cfg_attr(not(feature = "inject"), expect(unused_variables))]

@@ -163,7 +163,7 @@ impl Driver {
                     Ok(News::Response(Response::Compiled(kernel, image))) => {
                         self.kernels
                             .entry(kernel)
-                            .and_modify(|code| drop(code.images.insert(worker, Arc::new(image))));
+                            .and_modify(|code| drop(code.images.insert(lane, Arc::new(image))));
                     }
                     Ok(News::Response(
                         Response::Offers(_)

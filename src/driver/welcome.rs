@@ -13,7 +13,9 @@ impl Driver {
         let old = std::mem::replace(&mut self.layout, Arc::clone(layout));
         for code in self.kernels.values_mut() {
             // The host may have come back with another driver, or as another machine.
-            code.images.retain(|&worker, _| offer(&old, worker) == offer(layout, worker));
+            let worker = |lane| old.topology.lane(lane).map(|lane| lane.worker);
+            let is_same = |worker| offer(&old, worker) == offer(layout, worker);
+            code.images.retain(|&lane, _| worker(lane).is_some_and(is_same));
         }
         self.catch_up_from(&old);
         for (id, ruling) in std::mem::take(&mut self.rulings_on_absent) {

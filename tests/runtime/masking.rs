@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use tercet::report::{Outcome, Verdict};
-use tercet::{Blame, ErrorKind, Source};
+use tercet::{ErrorKind, Source};
 
 on_every_backend!(
     a_clean_chain_is_unanimous,
@@ -12,7 +12,6 @@ on_every_backend!(
     field_case_2_failed_lanes_cast_no_ballot,
     field_case_7_damaged_copies_are_caught_and_repaired,
     field_case_8_multiply_and_add_round_twice,
-    field_case_10_nans_agree_as_floats,
     a_damaged_resident_input_is_found_and_repaired,
     large_buffers_survive_the_loss_of_every_worker,
 );
@@ -108,38 +107,6 @@ fn field_case_8_multiply_and_add_round_twice(devices: &str) {
     let y = rt.upload(&[1.0f32]).unwrap();
     assert!(kernel.launch([1]).input(&v).output(&y).run().unwrap().is_routine());
     assert_eq!(y.read().unwrap()[0].to_bits(), 0);
-}
-
-fn field_case_10_nans_agree_as_floats(devices: &str) {
-    let rt = open(devices, "");
-    let source = "kernel void copy(global const float *x, global float *y) { y[get_global_id(0)] = x[get_global_id(0)]; }";
-    let kernel = rt.kernel(Source::portable("copy", source)).unwrap();
-    let nans = [0x7fff_ffff, 0xffc0_0000, 0x7fc0_0000];
-    let (x, y) = (rt.upload(&nans.map(f32::from_bits)).unwrap(), rt.zeros::<f32>(3).unwrap());
-    kernel.launch([3]).input(&x).output(&y).run().unwrap();
-    let bits = |buffer: &tercet::Buffer<f32>| {
-        buffer.read().unwrap().into_iter().map(f32::to_bits).collect::<Vec<_>>()
-    };
-    assert_eq!((bits(&x), bits(&y)), (nans.into(), vec![0x7fc0_0000; 3]));
-}
-
-#[test]
-fn field_case_10_lanes_with_different_nans_agree_as_f32_and_differ_as_u32() {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-    let next_nan = || {
-        static CALLS: AtomicUsize = AtomicUsize::new(0);
-        [0x7fff_ffff, 0xffc0_0000, 0x7fc0_0000][CALLS.fetch_add(1, Ordering::Relaxed) % 3]
-    };
-    let rt = open("rust", "[recovery]\nmismatch = []");
-    let as_float = Source::rust("as_float", move |call| {
-        call.output(0).map(|y| y[0] = f32::from_bits(next_nan()))
-    });
-    let as_bits =
-        Source::rust("as_bits", move |call| call.output::<u32>(0).map(|y| y[0] = next_nan()));
-    let (floats, bits) = (rt.zeros::<f32>(1).unwrap(), rt.zeros::<u32>(1).unwrap());
-    assert!(rt.kernel(as_float).unwrap().launch([1]).output(&floats).run().unwrap().is_routine());
-    let error = rt.kernel(as_bits).unwrap().launch([1]).output(&bits).run().unwrap_err();
-    assert_blames(&error, ErrorKind::Mismatch, Blame::Unknown);
 }
 
 fn a_damaged_resident_input_is_found_and_repaired(devices: &str) {

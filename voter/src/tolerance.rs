@@ -69,8 +69,7 @@ impl Float {
 
     /// A number's value, and its place in the order of all the format's numbers.
     fn read(self, bytes: &[u8]) -> (f64, i64) {
-        let bits = bytes.iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
-        let sign_bit = 1 << (8 * self.size() - 1);
+        let (bits, sign_bit) = (bits_of(bytes), 1 << (8 * self.size() - 1));
         let (magnitude, sign) = (bits & (sign_bit - 1), if bits & sign_bit == 0 { 1 } else { -1 });
         let value = match self {
             Self::F64 => f64::from_bits(magnitude),
@@ -84,6 +83,31 @@ impl Float {
         };
         (value * sign as f64, magnitude as i64 * sign)
     }
+
+    /// Whether hardware makes this NaN from nothing: Arm's, x86's or NVIDIA's.
+    fn is_default_nan(self, bits: u64) -> bool {
+        let (quiet, sign) = self.quiet_nan_and_sign();
+        [quiet, quiet | sign, sign - 1].contains(&bits)
+    }
+
+    /// Whether `dropped` is what NVIDIA's arithmetic makes of a NaN that others hand on as `kept`.
+    /// One bit's difference is likelier a fault.
+    fn drops_payload(self, kept: u64, dropped: u64) -> bool {
+        let (quiet, sign) = self.quiet_nan_and_sign();
+        dropped == sign - 1 && kept & quiet == quiet && (kept ^ dropped).count_ones() > 1
+    }
+
+    fn quiet_nan_and_sign(self) -> (u64, u64) {
+        match self {
+            Self::F16 => (0x7e00, 1 << 15),
+            Self::F32 => (0x7fc0_0000, 1 << 31),
+            Self::F64 => (0x7ff8 << 48, 1 << 63),
+        }
+    }
+}
+
+fn bits_of(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 /// How two answers differ.
@@ -131,6 +155,27 @@ impl Difference {
                     Tolerance::Within { rel, abs } => gap > abs + rel * size,
                     Tolerance::Ulp(count) => a_place.abs_diff(b_place) > count.into(),
                 });
+            }
+        }
+    }
+
+    /// Takes in two runs that may differ only in the NaNs that unlike devices make.
+    ///
+    /// A place where `b` has a payload that `a`'s device dropped counts as `beyond`. So `b` is
+    /// close only if no fault can hide in its NaNs, and may win a vote that rests on this.
+    pub fn compare_but_for_nans(&mut self, float: Option<Float>, a: &[u8], b: &[u8]) {
+        let Some(float) = float else { return self.compare(Tolerance::Ulp(0), None, a, b) };
+        self.unbridgeable += a.len().abs_diff(b.len()) as u64;
+        // Most of a buffer is equal, and whole blocks compare many times quicker than numbers.
+        let blocks = a.chunks(1024).zip(b.chunks(1024)).filter(|(a, b)| a != b);
+        for (a, b) in blocks.flat_map(|(a, b)| a.chunks(float.size()).zip(b.chunks(float.size()))) {
+            let (a, b) = (bits_of(a), bits_of(b));
+            let both_default = float.is_default_nan(a) && float.is_default_nan(b);
+            if a != b && !both_default && !float.drops_payload(a, b) {
+                match float.drops_payload(b, a) {
+                    true => self.beyond += 1,
+                    false => self.unbridgeable += 1,
+                }
             }
         }
     }
@@ -216,6 +261,34 @@ mod tests {
         let mut widest = Difference::default();
         widest.compare(LOOSE, Some(Float::F64), &f64::MAX.to_le_bytes(), &f64::MIN.to_le_bytes());
         assert!(!widest.is_close());
+    }
+
+    #[test]
+    fn only_the_nans_that_devices_make_are_let_pass() {
+        let found = |a: u32, b: u32| {
+            let mut it = Difference::default();
+            it.compare_but_for_nans(Some(Float::F32), &a.to_le_bytes(), &b.to_le_bytes());
+            (it.beyond, it.unbridgeable)
+        };
+        let made = [0x7fc0_0000, 0xffc0_0000, 0x7fff_ffff];
+        for (a, b) in made.into_iter().flat_map(|a| made.map(|b| (a, b))) {
+            assert_eq!(found(a, b), (0, 0));
+        }
+        let (marker, nvidias) = (0x7fc0_0123, 0x7fff_ffff);
+        assert_eq!([found(marker, nvidias), found(nvidias, marker)], [(0, 0), (1, 0)]);
+        for (a, b) in [(marker, 0x7fc0_0000), (0x7f80_0123, nvidias), (0, 1 << 31), (1, nvidias)] {
+            assert_eq!([found(a, b), found(b, a)], [(0, 1); 2], "{a:x} {b:x}");
+        }
+        for nan in [marker, nvidias, 0xffff_0000, u32::MAX] {
+            assert!((0..32).all(|bit| found(nan ^ 1 << bit, nan) == (0, 1)), "{nan:x}");
+        }
+        for (float, a, b) in
+            [(Float::F16, 0xfe00, 0x7fff), (Float::F64, 0xfff8 << 48, 0x7ff8 << 48)]
+        {
+            let ([a, b], mut it) = ([a, b].map(u64::to_le_bytes), Difference::default());
+            it.compare_but_for_nans(Some(float), &a[..float.size()], &b[..float.size()]);
+            assert!(it.is_close());
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod tests;
 pub use invocation::{ArgumentError, Invocation};
 pub use number::Number;
 
+use crate::compiles::User;
 use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
 use crate::lane::{Backend, Binding, Lane};
 use crate::{Code, Image, Language, Offer, WorkerSpec};
@@ -95,7 +96,7 @@ impl Backend for Rust {
 }
 
 impl HostKernel for Arc<Function> {
-    fn compile(code: &Code, _: &WorkerSpec) -> Result<Image, Failure> {
+    fn compile(code: &Code, _: User<'_>, _: &WorkerSpec) -> Result<Image, Failure> {
         if code.language != Language::Rust {
             return Err(crate::lack::Lack::Language(code.language).into());
         }

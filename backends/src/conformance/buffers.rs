@@ -2,7 +2,6 @@
 
 use super::rig::{Subject, noise};
 use crate::lane::Hashing;
-use tercet_core::Element;
 use tercet_policies::ErrorKind;
 
 /// Lengths that are empty, tiny, ragged and too large for any staging area.
@@ -53,7 +52,6 @@ pub(crate) fn reset_gives_a_copy(subject: &Subject) {
 
 /// A lane may prepare for the reset that it expects, whatever then happens to the source.
 pub(crate) fn resets_stay_right_when_they_repeat(subject: &Subject) {
-    const NAN: u32 = 0xffff_ffff;
     let mut rig = subject.lane();
     let ragged = [(32 << 10) + 4, (129 << 10) + 64, (1 << 20) + 1, (4 << 20) + 1000 + 15];
     for len in LENGTHS.into_iter().chain(ragged) {
@@ -70,16 +68,9 @@ pub(crate) fn resets_stay_right_when_they_repeat(subject: &Subject) {
             let [shadow, base] = pair;
             rig.lane.reset(shadow, Some(base)).unwrap();
             assert!(rig.download::<u8>(shadow, len) == model, "{len} bytes, round {round}");
-            let mut fresh = noise::<u8>(round, len);
-            fresh.as_chunks_mut().0.iter_mut().step_by(999).for_each(|it| *it = NAN.to_le_bytes());
-            rig.lane.write(shadow, 0, &fresh).unwrap();
-            let mut seal = |hashing| assert!(rig.seal(shadow, hashing).guard_intact);
-            match round {
-                2 | 3 if len % 4 == 0 => seal(Hashing::Canonical(Element::F32)),
-                4 if len % 4 == 0 => {
-                    [Hashing::AsIs, Hashing::Canonical(Element::F32)].into_iter().for_each(seal);
-                }
-                _ => seal(Hashing::AsIs),
+            rig.lane.write(shadow, 0, &noise::<u8>(round, len)).unwrap();
+            for _ in 0..if round == 4 { 2 } else { 1 } {
+                assert!(rig.seal(shadow, Hashing::AsIs).guard_intact);
             }
             match round {
                 5 => rig.lane.write(shadow, len as u64 / 2, &vec![7; len.min(1)]).unwrap(),

@@ -1,9 +1,8 @@
-//! Sealing: digests against the `blake3` crate's, and the one NaN encoding.
+//! Sealing: digests against the `blake3` crate's.
 
 use super::rig::{Rig, Subject, noise};
-use crate::lane::{Hashing, NAN_F16, NAN_F32, NAN_F64, Seal};
+use crate::lane::{Hashing, Seal};
 use std::collections::BTreeSet;
-use tercet_core::Element;
 use tercet_voter::Digest;
 
 const KIB: usize = 1024;
@@ -36,14 +35,12 @@ pub(crate) fn many_buffers_in_one_seal(subject: &Subject) {
     let (mut seals, mut digests) = (Vec::new(), Vec::new());
     for seed in 0..70 {
         let len = [0, 4, 1000, 5000, 70_000, 300_000, 1_200_000][seed as usize % 7];
-        let hashing = [Hashing::AsIs, Hashing::Skip, Hashing::Canonical(Element::F32)];
-        let hashing = hashing[seed as usize % 3];
+        let hashing = if seed % 3 == 1 { Hashing::Skip } else { Hashing::AsIs };
         let bytes = noise::<u8>(seed, len);
         seals.push(Seal::new(rig.upload(&bytes), hashing));
         digests.push(match hashing {
             Hashing::Skip => None,
             Hashing::AsIs => Some(Digest::of(&bytes)),
-            Hashing::Canonical(_) => Some(Digest::of(&F32.canonical(&bytes))),
         });
     }
     // Twice, since a backend may reuse its scratch space and its recorded launches.
@@ -57,95 +54,12 @@ pub(crate) fn many_buffers_in_one_seal(subject: &Subject) {
     }
 }
 
-/// A float format, by its bits.
-struct Format {
-    element: Element,
-    infinity: u64,
-    nan: u64,
-}
-
-const F16: Format = Format { element: Element::F16, infinity: 0x7c00, nan: NAN_F16 as u64 };
-const F32: Format = Format { element: Element::F32, infinity: 0xff << 23, nan: NAN_F32 as u64 };
-const F64: Format = Format { element: Element::F64, infinity: 0x7ff << 52, nan: NAN_F64 };
-
-impl Format {
-    fn size(&self) -> usize {
-        self.element.size() as usize
-    }
-
-    fn sign(&self) -> u64 {
-        1 << (self.size() * 8 - 1)
-    }
-
-    /// `count` random numbers. The first and last few are NaNs and their nearest neighbours.
-    fn sample(&self, count: usize) -> Vec<u8> {
-        let (infinity, sign) = (self.infinity, self.sign());
-        let odd = [infinity + 1, infinity, sign - 1, infinity - 1, self.nan + 1, 0, self.nan, 1];
-        let odd = odd.into_iter().flat_map(|bits| [bits | sign, bits]);
-        let mut bytes = noise::<u8>(count as u32, count * self.size());
-        for (at, bits) in odd.take(count.div_ceil(2)).enumerate() {
-            for at in [at, count / 2, count - 1 - at] {
-                let number = &mut bytes[at * self.size()..][..self.size()];
-                number.copy_from_slice(&bits.to_le_bytes()[..self.size()]);
-            }
-        }
-        bytes
-    }
-
-    fn canonical(&self, bytes: &[u8]) -> Vec<u8> {
-        let mut bytes = bytes.to_vec();
-        for number in bytes.chunks_exact_mut(self.size()) {
-            let mut bits = [0; 8];
-            bits[..number.len()].copy_from_slice(number);
-            if u64::from_le_bytes(bits) & !self.sign() > self.infinity {
-                number.copy_from_slice(&self.nan.to_le_bytes()[..self.size()]);
-            }
-        }
-        bytes
-    }
-}
-
-pub(crate) fn nans_get_one_encoding(subject: &Subject) {
-    let mut rig = subject.lane();
-    for format in [F16, F32, F64] {
-        for count in [0, 1, 2, 3, 7, 33, 256, 1025, 40_001, 1 << 18, (1 << 19) + 3] {
-            let bytes = format.sample(count);
-            let canonical = format.canonical(&bytes);
-            assert!(count == 0 || canonical != bytes);
-            let memory = rig.upload(&bytes);
-            assert!(rig.seal(memory, Hashing::Skip).guard_intact);
-            rig.expect(memory, Hashing::AsIs, &bytes);
-            rig.expect(memory, Hashing::Canonical(format.element), &canonical);
-            rig.expect(memory, Hashing::AsIs, &canonical);
-            rig.lane.free(memory);
-        }
-    }
-}
-
-/// A lane may look for NaNs in many numbers at once. One among ordinary numbers must still show.
-pub(crate) fn a_lone_nan_is_found_wherever_it_is(subject: &Subject) {
-    const LEN: usize = 40 * KIB;
-    let mut rig = subject.lane();
-    for format in [F16, F32, F64] {
-        let (size, memory) = (format.size(), rig.zeros::<u8>(LEN));
-        // The step is one number past a multiple of every block and line.
-        for at in (0..LEN).step_by(128 + size) {
-            let mut bytes = vec![0; LEN];
-            bytes[at..][..size].copy_from_slice(&(format.infinity + 1).to_le_bytes()[..size]);
-            rig.lane.write(memory, 0, &bytes).unwrap();
-            bytes[at..][..size].copy_from_slice(&format.nan.to_le_bytes()[..size]);
-            rig.expect(memory, Hashing::Canonical(format.element), &bytes);
-        }
-    }
-}
-
-pub(crate) fn nans_agree_as_floats_only_field_case_10(subject: &Subject) {
+pub(crate) fn nans_keep_their_bits(subject: &Subject) {
     let mut rig = subject.lane();
     for count in [1, 300_000] {
-        for bits in [0x7fff_ffff_u32, 0xffc0_0000, 0x7fc0_0000] {
+        for bits in [0x7fff_ffff_u32, 0xffc0_0000, 0x7fc0_0000, 0xff80_c040, u32::MAX] {
             let memory = rig.upload(&vec![bits; count]);
             rig.expect(memory, Hashing::AsIs, &vec![bits; count]);
-            rig.expect(memory, Hashing::Canonical(Element::F32), &vec![0x7fc0_0000_u32; count]);
         }
     }
 }

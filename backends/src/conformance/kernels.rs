@@ -1,7 +1,7 @@
 //! Launches: ranges, arguments, guards and strict floats.
 
 use super::rig::{Rig, Subject, input, noise, output, range, scalar};
-use crate::lane::{Binding, Hashing, NAN_F32, NAN_F64, Seal};
+use crate::lane::{Binding, Hashing, Seal};
 use bytemuck::Pod;
 use tercet_core::Element::{self, F32, F64, I64, U8, U32, U64};
 
@@ -241,6 +241,7 @@ fn arithmetic<T: Pod>(
     (name, element): (&str, Element),
     numbers: &[T],
     on_host: impl Fn(T, T) -> [T; 6],
+    is_same: impl Fn(T, T) -> bool,
 ) {
     let text = format!(
         "
@@ -260,11 +261,12 @@ __kernel void basics(__global const {name}* x, __global {name}* out) {{
     let expected: Vec<T> = numbers.chunks(2).flat_map(|pair| on_host(pair[0], pair[1])).collect();
     let (x, out) = (rig.upload(numbers), rig.zeros::<T>(expected.len()));
     rig.launch(basics, numbers.len() / 2, &[input(x, element), output(out, element)]);
-    rig.expect(out, Hashing::Canonical(element), &expected);
+    let found = rig.download::<T>(out, expected.len());
+    assert_eq!(found.into_iter().zip(expected).position(|(a, b)| !is_same(a, b)), None);
 }
 
 macro_rules! arithmetic_case {
-    ($case:ident, $float:ident, $bits:ty, $c_type:expr, $nan:expr) => {
+    ($case:ident, $float:ident, $bits:ty, $c_type:expr) => {
         pub(crate) fn $case(subject: &Subject) {
             let (tiny, one) = ($float::MIN_POSITIVE, (1.0 as $float).to_bits());
             let edges = [0.0, -0.0, 1.0, -3.0, tiny, tiny / 4.0, $float::MAX, $float::INFINITY];
@@ -276,14 +278,14 @@ macro_rules! arithmetic_case {
                 let bits = noise::<$bits>(1, 1 << 15).into_iter();
                 numbers.extend(bits.map(|bits| $float::from_bits(bits & keep | set)));
             }
-            arithmetic(subject, $c_type, &numbers, |a, b| {
-                // The optimiser takes all NaNs for equal, and would drop the rewriting.
-                std::hint::black_box([a + b, a - b, a * b, a / b, a.sqrt(), a * b + a])
-                    .map(|x| if x.is_nan() { $float::from_bits($nan) } else { x })
-            });
+            let on_host = |a: $float, b: $float| [a + b, a - b, a * b, a / b, a.sqrt(), a * b + a];
+            // Devices make different NaNs.
+            let is_same =
+                |a: $float, b: $float| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+            arithmetic(subject, $c_type, &numbers, on_host, is_same);
         }
     };
 }
 
-arithmetic_case!(f32_arithmetic_equals_the_hosts, f32, u32, ("float", F32), NAN_F32);
-arithmetic_case!(f64_arithmetic_equals_the_hosts, f64, u64, ("double", F64), NAN_F64);
+arithmetic_case!(f32_arithmetic_equals_the_hosts, f32, u32, ("float", F32));
+arithmetic_case!(f64_arithmetic_equals_the_hosts, f64, u64, ("double", F64));

@@ -54,9 +54,7 @@ macro_rules! suite {
             digests: [
                 equal_blake3_around_every_boundary
                 many_buffers_in_one_seal
-                nans_get_one_encoding
-                a_lone_nan_is_found_wherever_it_is
-                nans_agree_as_floats_only_field_case_10
+                nans_keep_their_bits
                 three_lanes_hash_at_once
                 the_device_never_finds_close_what_the_host_does_not
                 the_known_answer_test_passes

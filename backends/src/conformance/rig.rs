@@ -1,11 +1,14 @@
 //! Opens lanes for the cases, and turns their failures into panics.
 
-use crate::lane::{Backend, Binding, Hashing, Lane, Memory, Program, Seal};
+use crate::compiles::User;
+use crate::lane::{Backend, Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Seal};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use bytemuck::Pod;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tercet_core::{Element, Range, Shape};
 use tercet_voter::Digest;
+
+pub(crate) const TEST_USER: User<'_> = User::Lane("test");
 
 /// One device of one backend.
 pub(crate) struct Subject {
@@ -121,7 +124,7 @@ impl Rig {
     }
 
     pub fn compile(&mut self, code: &Code) -> Image {
-        self.lane.programs().compile(code).unwrap_or_else(|failure| panic!("{failure}"))
+        self.lane.programs().compile(code, TEST_USER).unwrap_or_else(|failure| panic!("{failure}"))
     }
 
     /// Compiles and loads the portable kernel `entry`.
@@ -153,11 +156,11 @@ pub(crate) fn portable(entry: &str, text: &str) -> Code {
 }
 
 pub(crate) fn input(memory: Memory, element: Element) -> Binding<'static> {
-    Binding::Buffer { memory, element, writable: false }
+    Binding::Buffer { memory, element, writable: false, operand: 0, padding: FIRST_PADDING }
 }
 
 pub(crate) fn output(memory: Memory, element: Element) -> Binding<'static> {
-    Binding::Buffer { memory, element, writable: true }
+    Binding::Buffer { memory, element, writable: true, operand: 0, padding: FIRST_PADDING }
 }
 
 pub(crate) fn scalar(value: impl Into<tercet_core::Scalar>) -> Binding<'static> {

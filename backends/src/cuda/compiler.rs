@@ -3,17 +3,13 @@
 use super::names;
 use super::nvcc::{Nvcc, host_code, unfilled_constant};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
+use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
-use crate::offload::helper_source;
+use crate::offload::{HELPERS_USER, helper_source};
 use crate::portable::{self, Dialect};
 use crate::{Cache, Code, Image, Language};
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use tercet_core::{Element, Failure, Param, ParamKind, Signature, Type};
 use tercet_policies::Blame;
-
-/// How many results are kept for the lanes that ask next.
-const REMEMBERED: usize = 16;
 
 /// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
 const PORTABLE_SYMBOL: &str = "tc0_kernel";
@@ -21,18 +17,15 @@ const PORTABLE_SYMBOL: &str = "tc0_kernel";
 /// Made from `helper_source`. A test fails, and says how to make it again, when that changes.
 pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 
-type Outcome = Arc<OnceLock<Result<Image, Failure>>>;
-
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
     nvrtc: Result<Nvrtc, String>,
-    cache: Cache,
-    recent: Mutex<VecDeque<(Code, Outcome)>>,
+    compiles: Compiles,
 }
 
 impl Compiler {
-    pub fn new(target: Target, cache: Cache) -> Self {
-        Self { nvrtc: Nvrtc::find(target), cache, recent: Mutex::default() }
+    pub fn new(target: Target, cache: Cache, lanes: u32) -> Self {
+        Self { nvrtc: Nvrtc::find(target), compiles: Compiles::new(cache, lanes) }
     }
 
     /// Its name and version, or why there is none.
@@ -57,38 +50,28 @@ impl Compiler {
         if self.nvrtc.is_err() {
             return Ok(HELPERS_PTX.into());
         }
-        self.plain(&helper_source(), false)
+        self.plain(&helper_source(), false, HELPERS_USER)
             .map_err(|failure| Failure { blame: Blame::Driver, ..failure })
     }
 
     /// Compiles source whose kernels are `extern "C"`.
-    fn plain(&self, source: &str, fast: bool) -> Result<Vec<u8>, Failure> {
+    fn plain(&self, source: &str, fast: bool, user: User<'_>) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
-        self.cache.get_or_build(source, nvrtc.setting(fast), || {
-            Ok(nvrtc.compile(source, fast, [])?.bytes)
-        })
+        let run = &|_: &str| Ok(nvrtc.compile(source, fast, [])?.bytes);
+        self.compiles
+            .get(user, Compile { source, setting: nvrtc.setting(fast), run, same: Vec::eq })
     }
 
-    /// Compiles `code`, or waits for the lane that is already doing so.
-    pub fn compile(&self, code: &Code) -> Result<Image, Failure> {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = recent.iter().find(|(known, _)| known == code).map(|entry| entry.1.clone());
-        let outcome = known.unwrap_or_else(|| {
-            let outcome = Outcome::default();
-            recent.truncate(REMEMBERED - 1);
-            recent.push_front((code.clone(), outcome.clone()));
-            outcome
-        });
-        drop(recent);
-        outcome.get_or_init(|| self.build(code)).clone()
-    }
-
-    fn build(&self, code: &Code) -> Result<Image, Failure> {
+    pub fn compile(&self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
         let (bytes, symbol, signature) = match code.language {
-            Language::Cuda => self.build_unedited(code)?,
+            Language::Cuda => self.build_unedited(code, user)?,
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
-                (self.plain(&portable.text, code.fast)?, PORTABLE_SYMBOL.into(), portable.signature)
+                (
+                    self.plain(&portable.text, code.fast, user)?,
+                    PORTABLE_SYMBOL.into(),
+                    portable.signature,
+                )
             }
             other => return Err(Lack::Language(other).into()),
         };
@@ -103,7 +86,11 @@ impl Compiler {
     }
 
     /// The machine code, symbol and signature of CUDA C++.
-    fn build_unedited(&self, code: &Code) -> Result<(Vec<u8>, String, Signature), Failure> {
+    fn build_unedited(
+        &self,
+        code: &Code,
+        user: User<'_>,
+    ) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
         if let Some(name) = unfilled_constant(&code.text) {
             return Err(Failure::build(format!(
@@ -118,9 +105,10 @@ impl Compiler {
         let params =
             format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
         let kernels = [&*kernel, &params];
-        let compile = || compile_entry(nvrtc, code, &source, kernels);
-        let compiled =
-            self.cache.get_or_build(&source, (kernels, nvrtc.setting(code.fast)), compile);
+        let (source, same) = (&*source, Compiled::eq);
+        let run = &|_: &str| compile_entry(nvrtc, code, source, kernels);
+        let setting = (kernels, nvrtc.setting(code.fast));
+        let compiled = self.compiles.get(user, Compile { source, setting, run, same });
         let Compiled { bytes, symbols: [symbol, params] } = compiled.or_else(|failure| {
             let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
             let Some(sign) = sign else { return Err(failure) };
@@ -132,9 +120,8 @@ impl Compiler {
                 ))
             })?;
             let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
-            self.cache.get_or_build(&source, setting, || {
-                nvcc.compile(&source, code.fast, kernels, &nvrtc.architecture)
-            })
+            let run = &|_: &str| nvcc.compile(source, code.fast, kernels, &nvrtc.architecture);
+            self.compiles.get(user, Compile { source, setting, run, same })
         })?;
         let mut params = decode(&params).ok_or_else(|| {
             let place = format!("`{entry}` in {origin}");

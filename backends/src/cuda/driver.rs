@@ -119,6 +119,8 @@ impl Error {
     }
 }
 
+const OUTSIDE: &str = "; the kernel read or wrote outside its buffers, or wrote to an `in` buffer";
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use {Blame::*, ErrorKind::*};
@@ -137,8 +139,9 @@ impl From<Error> for Failure {
             _ => (DeviceLost, Unknown, true),
         };
         let text = error.text().map(|text| format!(": {text}")).unwrap_or_default();
-        let message = format!("CUDA error {} in {}{text}", error.code, error.call);
-        Self { kind, blame, fatal, message }
+        let meaning = if error.code == 700 { OUTSIDE } else { "" };
+        let message = format!("CUDA error {} in {}{text}{meaning}", error.code, error.call);
+        Self { fatal, ..Self::new(kind, blame, message) }
     }
 }
 

@@ -1,9 +1,11 @@
 //! A lane's device memory. Where the driver allows, each slab is mapped twice, and a kernel gets
-//! its inputs at the read-only address. A slab that one buffer has to itself can outlive the process.
+//! its inputs at the read-only address. Wide gaps that fault lie around each mapping. A slab that
+//! one buffer has to itself can outlive the process.
 
 use super::device::Device;
 use super::driver::{Error, call, fetch};
 use super::free_list::FreeList;
+use crate::offload::{PADDED, wide_margin};
 use cudarc::driver::sys::{
     self, CUdevice_attribute as Attribute, CUmemAccess_flags as Access,
     CUmemAllocationHandleType as HandleType,
@@ -17,6 +19,9 @@ const ALIGNMENT: u64 = 256;
 /// The size of a slab that buffers share. One of over half this gets a slab to itself.
 const SHARED_SLAB: u64 = 8 << 20;
 
+/// The least gap beside a mapping.
+const GAP: u64 = 64 << 20;
+
 const DESCRIPTOR: HandleType = HandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 /// A buffer's two addresses. They are equal where there is no read-only mapping.
@@ -25,6 +30,14 @@ pub(super) struct Block {
     pub writable: u64,
     pub readable: u64,
     pub len: u64,
+    /// The bytes before it that are its own too. If there are any, it has its slab to itself.
+    pub lead: u64,
+}
+
+impl Block {
+    pub fn at(address: u64, len: u64) -> Self {
+        Self { writable: address, readable: address, len, lead: 0 }
+    }
 }
 
 /// What mapping needs to know about a device.
@@ -61,11 +74,6 @@ impl Mapper {
         Some(Self { location, granule, exports })
     }
 
-    /// Addresses for two mappings of `len` bytes, each followed by a hole that faults.
-    fn reserved(&self, len: u64) -> u64 {
-        2 * (len + self.granule)
-    }
-
     fn create(&self, len: u64) -> Result<Block, Error> {
         let len = len.next_multiple_of(self.granule);
         let properties = sys::CUmemAllocationProp {
@@ -83,7 +91,9 @@ impl Mapper {
         len: u64,
         writable: bool,
     ) -> Result<Block, Error> {
-        let (size, reserved) = (len as usize, self.reserved(len));
+        // Drawn anew each time, so that buffers lie at other distances on each lane.
+        let gap = (GAP + fastrand::u64(..GAP)).next_multiple_of(self.granule);
+        let (size, reserved) = (len as usize, 2 * len + 3 * gap);
         // SAFETY: the memory goes to fresh addresses. The mappings keep it alive once the handle
         // is released, and a slab that is half made is undone before anything can use it.
         unsafe {
@@ -93,7 +103,7 @@ impl Mapper {
                 call!(cuMemSetAccess(at, size, &access, 1))
             };
             let slab = fetch!(cuMemAddressReserve(reserved as usize, 0, 0, 0)).and_then(|start| {
-                let slab = Block { writable: start, readable: start + reserved / 2, len };
+                let slab = Block { readable: start + 2 * gap + len, ..Block::at(start + gap, len) };
                 let read_write = || map(slab.writable, Access::CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
                 map(slab.readable, Access::CU_MEM_ACCESS_FLAGS_PROT_READ)
                     .and_then(|()| if writable { read_write() } else { Ok(()) })
@@ -113,7 +123,8 @@ impl Mapper {
             for at in [slab.writable, slab.readable] {
                 let _ = call!(cuMemUnmap(at, slab.len as usize));
             }
-            let _ = call!(cuMemAddressFree(slab.writable, self.reserved(slab.len) as usize));
+            let gap = slab.readable - slab.writable - slab.len;
+            let _ = call!(cuMemAddressFree(slab.writable - gap, (2 * slab.len + 3 * gap) as usize));
         }
     }
 }
@@ -141,7 +152,7 @@ impl Heap {
                 // The extra bytes keep slabs from touching, as the holes do between mapped ones.
                 // SAFETY: the call takes and gives plain numbers.
                 let start = unsafe { fetch!(cuMemAlloc_v2((len + ALIGNMENT) as usize)) }?;
-                Block { writable: start, readable: start, len }
+                Block::at(start, len)
             }
         };
         self.slabs.insert(slab.writable, slab);
@@ -158,16 +169,23 @@ impl Heap {
                 && let Some((_, slab)) = self.slabs.range(..=start).next_back()
             {
                 let readable = slab.readable + (start - slab.writable);
-                return Ok(Block { writable: start, readable, len });
+                return Ok(Block { readable, ..Block::at(start, len) });
             }
             let slab = self.add_slab(SHARED_SLAB)?;
             self.unused.give(slab.writable, slab.len);
         }
     }
 
+    /// A block in the middle of a slab of its own.
+    pub fn allocate_apart(&mut self, len: u64) -> Result<Block, Error> {
+        let lead = if self.mapper.is_some() { PADDED } else { wide_margin() };
+        let Block { writable, readable, len, .. } = self.add_slab(len + 2 * lead)?;
+        Ok(Block { writable: writable + lead, readable: readable + lead, len: len - lead, lead })
+    }
+
     /// Takes a block back. Gives its slab if that is now empty, for [`Self::release`].
     pub fn free(&mut self, block: Block) -> Option<Block> {
-        let (start, len) = self.unused.give(block.writable, block.len);
+        let (start, len) = self.unused.give(block.writable - block.lead, block.lead + block.len);
         self.slabs.get(&start).filter(|slab| slab.len == len)?;
         self.unused.remove(start);
         self.slabs.remove(&start)
@@ -189,13 +207,13 @@ impl Heap {
         }
     }
 
-    /// Maps, to be read only, an exported slab that is as long as `like`.
+    /// Maps, to be read only, an exported slab that is as long as that of `like`.
     pub fn import(&self, descriptor: BorrowedFd<'_>, like: Block) -> Option<Block> {
         let (mapper, number) = (self.mapper.as_ref()?, descriptor.as_raw_fd() as usize);
         // SAFETY: the driver takes the descriptor's number in a pointer's place, and leaves it open.
         let memory =
             unsafe { fetch!(cuMemImportFromShareableHandle(number as *mut _, DESCRIPTOR)) };
-        mapper.map(memory.ok()?, like.len, false).ok()
+        mapper.map(memory.ok()?, like.lead + like.len, false).ok()
     }
 
     /// # Safety

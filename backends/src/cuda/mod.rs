@@ -21,6 +21,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+use crate::compiles::User;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
 use crate::prebuilt::compute_capability;
@@ -38,7 +39,7 @@ const LANGUAGES: &[Language] = &[Language::Cuda, Language::Portable];
 pub(crate) struct Cuda;
 
 fn offer(device: Device) -> Result<Offer, Failure> {
-    let compiler = Compiler::new(device.target()?, Cache::default()).version();
+    let compiler = Compiler::new(device.target()?, Cache::default(), 1).version();
     Ok(Offer {
         id: device.id()?,
         native: device.native_ids()?,
@@ -80,12 +81,15 @@ impl Backend for Cuda {
             .as_ref()
             .and_then(|it| it.offer.capabilities.versions.get(&crate::Standard::Cuda));
         let cuda_major = driver.map_or(i32::MAX, |driver| driver.major as i32);
-        let compiler =
-            Compiler::new(nvrtc::Target { capability: chip as i32, cuda_major }, Cache::default());
+        let compiler = Compiler::new(
+            nvrtc::Target { capability: chip as i32, cuda_major },
+            Cache::default(),
+            1,
+        );
         compiler.version().map_err(Failure::unsupported)?;
         Ok(match architecture.starts_with("sm_") {
-            true => (Format::Cubin, compiler.compile(code)?),
-            false => (Format::Ptx, compiler.for_ptx().compile(code)?),
+            true => (Format::Cubin, compiler.compile(code, User::Image)?),
+            false => (Format::Ptx, compiler.for_ptx().compile(code, User::Image)?),
         })
     }
 
@@ -96,7 +100,7 @@ impl Backend for Cuda {
             let message = format!("the driver no longer lists {id}");
             Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
         })?;
-        let compiler = Arc::new(Compiler::new(device.target()?, spec.cache.clone()));
+        let compiler = Arc::new(Compiler::new(device.target()?, spec.cache.clone(), spec.lanes));
         // Each takes some hundreds of milliseconds, so they overlap where a thread can be had.
         let (places, helpers) = std::thread::scope(|scope| {
             let compiling =

@@ -67,7 +67,7 @@ pub(super) struct Nvrtc {
 }
 
 /// A cubin or PTX, and the symbol of each name expression.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Compiled<Symbols> {
     pub bytes: Vec<u8>,
     pub symbols: Symbols,
@@ -171,6 +171,8 @@ impl Nvrtc {
 
         let rest = ["--std=c++17", "--device-as-default-execution-space", "--disable-warnings"];
         let mut options: Vec<_> = rest.into_iter().map(String::from).collect();
+        // From this version on, a second run could be answered from the driver's cache.
+        options.extend(((major, minor) >= (12, 9)).then(|| "--no-cache".into()));
         let includes = path.ancestors().nth(2).into_iter().chain(roots.iter().map(AsRef::as_ref));
         let mut includes = includes.map(|root| root.join("include"));
         if let Some(include) = includes.find(|include| include.join("cuda_fp16.h").exists()) {

@@ -47,7 +47,7 @@ impl Pinned {
             let host = fetch!(cuMemHostAlloc(len, flags))?;
             host.cast::<u8>().write_bytes(0, len);
             let address = fetch!(cuMemHostGetDevicePointer_v2(host, 0))?;
-            let block = Block { writable: address, readable: address, len: len as u64 };
+            let block = Block::at(address, len as u64);
             Ok(Self { host: Handle(host), block })
         }
     }

@@ -8,6 +8,7 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
+use crate::compiles::User;
 use crate::lane::{Binding, Memory, Program, Programs, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
 use crate::worker::Locker;
@@ -48,7 +49,7 @@ pub(super) struct CudaQueue {
     /// A queued copy may still read the staging memory.
     staging_busy: bool,
     dock: Option<Registered>,
-    /// It knows slabs by their addresses, since names change hands.
+    /// It knows blocks by their addresses, since names change hands.
     locker: Option<Locker>,
 }
 
@@ -90,6 +91,12 @@ impl CudaQueue {
         self.buffers.get(&memory.0).ok_or_else(|| Failure::invalid("the lane has no such buffer"))
     }
 
+    fn name(&mut self, block: Block) -> Memory {
+        self.last_name += 1;
+        self.buffers.insert(self.last_name, block);
+        Memory(self.last_name)
+    }
+
     fn reaches(&self, bytes: &[u8]) -> bool {
         self.dock.as_ref().is_some_and(|dock| dock.holds(bytes))
     }
@@ -111,8 +118,8 @@ impl CudaQueue {
 }
 
 impl Programs for CudaQueue {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.compiler.compile(code)
+    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+        self.compiler.compile(code, user)
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
@@ -166,18 +173,39 @@ impl Queue for CudaQueue {
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
         self.stream.place.enter()?;
-        let block = self.heap.allocate(len)?;
-        self.last_name += 1;
-        self.buffers.insert(self.last_name, block);
-        Ok(Memory(self.last_name))
+        Ok(self.heap.allocate(len).map(|block| self.name(block))?)
+    }
+
+    fn allocate_apart(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.stream.place.enter()?;
+        Ok(self.heap.allocate_apart(len).map(|block| self.name(block))?)
+    }
+
+    fn pad(&mut self, memory: Memory, len: u64, padding: u8) -> Result<(), Failure> {
+        let Block { writable, len: room, lead, .. } = *self.block(memory)?;
+        self.stream.submit()?;
+        for (start, len) in [(writable - lead, lead), (writable + len, room - len)] {
+            if len > 0 {
+                // SAFETY: the range is the block's own.
+                unsafe {
+                    call!(cuMemsetD8Async(start, padding, len as usize, self.stream.place.stream.0))
+                }?;
+            }
+        }
+        Ok(())
+    }
+
+    fn can_read_before(&self) -> bool {
+        true
     }
 
     fn free(&mut self, memory: Memory) {
+        let Some(block) = self.buffers.remove(&memory.0) else { return };
         // Within a slab, the stream's order keeps the next owner from queued work.
-        if let Some(slab) = self.buffers.remove(&memory.0).and_then(|block| self.heap.free(block))
+        if let Some(slab) = self.heap.free(block)
             && self.stream.try_drain()
         {
-            self.locker.iter().for_each(|locker| locker.withdraw(slab.writable));
+            self.locker.iter().for_each(|locker| locker.withdraw(block.writable));
             // SAFETY: the slab is empty and the stream is idle.
             unsafe { self.heap.release(slab) };
         }
@@ -207,7 +235,8 @@ impl Queue for CudaQueue {
         let (len, stream) = (len as usize, self.stream.place.stream.0);
         // SAFETY: both slabs hold `len` bytes, and the imported one goes once the stream is idle.
         unsafe {
-            let copied = call!(cuMemcpyDtoDAsync_v2(to.writable, from.readable, len, stream));
+            let copied =
+                call!(cuMemcpyDtoDAsync_v2(to.writable, from.readable + to.lead, len, stream));
             self.stream.drain()?;
             self.heap.release(from);
             Ok(copied?)

@@ -1,21 +1,18 @@
 //! The cores of one lane, and the copies and hashes that it spreads over them.
 
-use super::nan::unify_nans;
 use blake3::Hasher;
 use blake3::hazmat::{
     ChainingValue, HasherExt, Mode, left_subtree_len, merge_subtrees_non_root, merge_subtrees_root,
 };
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tercet_core::{Element, Failure};
+use tercet_core::Failure;
 use tercet_voter::Digest;
 
 /// Fewer bytes than this are done before another thread would wake.
 const LEAST_SPREAD: usize = 1 << 20;
 /// What one thread takes at a time.
 const PIECE: usize = 256 << 10;
-/// What is scanned for NaNs and then hashed while it is still in cache.
-const BLOCK: usize = 64 << 10;
 
 pub(crate) struct Cores(Option<ThreadPool>);
 
@@ -64,26 +61,16 @@ impl Cores {
         }
     }
 
-    /// The digest of `bytes`, after their NaNs are rewritten if they are of a `float` type.
-    pub fn hash(&self, bytes: &mut [u8], float: Option<Element>) -> Digest {
-        let Some(pool) = self.pool_for(bytes) else {
-            return absorb(bytes, 0, float).finalize().into();
-        };
-        let (left, right) = pool.install(|| children(bytes, 0, float));
+    pub fn hash(&self, bytes: &[u8]) -> Digest {
+        let Some(pool) = self.pool_for(bytes) else { return Digest::of(bytes) };
+        let (left, right) = pool.install(|| children(bytes, 0));
         merge_subtrees_root(&left, &right, Mode::Hash).into()
     }
 }
 
-pub(super) fn absorb(bytes: &mut [u8], offset: u64, float: Option<Element>) -> Hasher {
-    let mut hasher = Hasher::new();
-    hasher.set_input_offset(offset);
-    for block in bytes.chunks_mut(BLOCK) {
-        if let Some(float) = float {
-            unify_nans(block, float);
-        }
-        hasher.update(block);
-    }
-    hasher
+/// The hash of a piece that lies at `offset` in its buffer.
+pub(super) fn subtree(bytes: &[u8], offset: u64) -> ChainingValue {
+    Hasher::new().set_input_offset(offset).update(bytes).finalize_non_root()
 }
 
 /// The digest of two or more pieces, from the hash of each. All but the last have one length,
@@ -108,19 +95,15 @@ pub(super) fn root(pieces: usize, hash: &impl Fn(usize) -> ChainingValue) -> Dig
 }
 
 /// The two halves of BLAKE3's tree over `bytes`, which lie at `offset` in the buffer.
-fn children(
-    bytes: &mut [u8],
-    offset: u64,
-    float: Option<Element>,
-) -> (ChainingValue, ChainingValue) {
-    let subtree = |bytes: &mut [u8], offset| {
+fn children(bytes: &[u8], offset: u64) -> (ChainingValue, ChainingValue) {
+    let half = |bytes: &[u8], offset| {
         if bytes.len() <= PIECE {
-            return absorb(bytes, offset, float).finalize_non_root();
+            return subtree(bytes, offset);
         }
-        let (left, right) = children(bytes, offset, float);
+        let (left, right) = children(bytes, offset);
         merge_subtrees_non_root(&left, &right, Mode::Hash)
     };
     let middle = left_subtree_len(bytes.len() as u64);
-    let (left, right) = bytes.split_at_mut(middle as usize);
-    rayon::join(|| subtree(left, offset), || subtree(right, offset + middle))
+    let (left, right) = bytes.split_at(middle as usize);
+    rayon::join(|| half(left, offset), || half(right, offset + middle))
 }

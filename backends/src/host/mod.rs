@@ -5,9 +5,10 @@ mod available;
 mod buffer;
 mod cores;
 mod floats;
-mod nan;
+mod mapping;
 mod pages;
 mod ration;
+pub(crate) mod segfault;
 mod sweep;
 
 pub(crate) use architecture::architecture;
@@ -19,6 +20,7 @@ pub(crate) use cores::Cores;
 pub(crate) use floats::with_strict_floats;
 pub use pages::prefer_huge_pages;
 
+use crate::compiles::User;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
@@ -30,7 +32,7 @@ use tercet_policies::{Blame, ErrorKind};
 
 /// A loaded kernel of one of the host's backends.
 pub(crate) trait HostKernel: Send + Sync + Sized + 'static {
-    fn compile(code: &Code, spec: &WorkerSpec) -> Result<Image, Failure>;
+    fn compile(code: &Code, user: User<'_>, spec: &WorkerSpec) -> Result<Image, Failure>;
 
     fn load(image: &Image) -> Result<Self, Failure>;
 
@@ -166,8 +168,8 @@ impl<K: HostKernel> HostLane<K> {
 }
 
 impl<K: HostKernel> Programs for HostLane<K> {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        K::compile(code, &self.spec)
+    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+        K::compile(code, user, &self.spec)
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
@@ -188,7 +190,7 @@ impl<K: HostKernel> Lane for HostLane<K> {
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        Ok(Memory(self.buffers.0.insert(Buffer::new(len)?)))
+        Ok(Memory(self.buffers.0.insert(Buffer::new(len, true)?)))
     }
 
     fn free(&mut self, memory: Memory) {
@@ -230,6 +232,13 @@ impl<K: HostKernel> Lane for HostLane<K> {
         if self.sweep.has_launch() {
             self.catch_up()?;
         }
+        for arg in args {
+            if let &Binding::Buffer { memory, writable, operand, padding, .. } = arg {
+                let buffer = self.buffers.get(memory)?;
+                buffer.pad(padding);
+                segfault::note_binding(buffer.address(writable), buffer.len(), operand);
+            }
+        }
         let takes = |kernel| {
             self.sweep.takes_launch((program, kernel), range, args, &self.buffers, &self.cores)
         };
@@ -251,12 +260,9 @@ impl<K: HostKernel> Lane for HostLane<K> {
         for seal in seals {
             let buffer = self.buffers.get(seal.memory)?;
             seal.guard_intact = buffer.guard_intact();
-            seal.digest = match seal.hashing {
-                _ if hashed.contains(&seal.memory) => continue,
-                Hashing::Skip => continue,
-                Hashing::AsIs => self.cores.hash(buffer.bytes_mut(), None),
-                Hashing::Canonical(float) => self.cores.hash(buffer.bytes_mut(), Some(float)),
-            };
+            if seal.hashing != Hashing::Skip && !hashed.contains(&seal.memory) {
+                seal.digest = self.cores.hash(buffer.bytes());
+            }
         }
         Ok(())
     }

@@ -3,23 +3,23 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Its two views, and the gap after each.
-const MAPPINGS_OF_A_BUFFER: usize = 4;
+/// A view of a buffer, and the margin that it keeps if it could not be placed apart.
+const MAPPINGS_OF_A_VIEW: usize = 2;
 /// The mappings that are left to everything else.
 const HEADROOM: usize = 2048;
 
-static BUFFERS_LEFT: LazyLock<AtomicUsize> = LazyLock::new(|| {
+static VIEWS_LEFT: LazyLock<AtomicUsize> = LazyLock::new(|| {
     let setting = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
     let most = setting.and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
-    AtomicUsize::new(most.saturating_sub(HEADROOM) / MAPPINGS_OF_A_BUFFER)
+    AtomicUsize::new(most.saturating_sub(HEADROOM) / MAPPINGS_OF_A_VIEW)
 });
 
-/// The right to map one buffer.
+/// The right to map one view of a buffer.
 pub(super) struct Ration(&'static AtomicUsize);
 
 impl Ration {
     pub fn take() -> Result<Self, &'static str> {
-        Self::out_of(&BUFFERS_LEFT)
+        Self::out_of(&VIEWS_LEFT)
     }
 
     fn out_of(left: &'static AtomicUsize) -> Result<Self, &'static str> {

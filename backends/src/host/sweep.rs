@@ -3,10 +3,10 @@
 //! That gives what the three passes would only if each work-item keeps to its own item of every
 //! buffer that is written. So resets and such a launch wait here until it is known what follows.
 
-use super::cores::{absorb, root};
+use super::cores::{root, subtree};
 use super::{Buffer, Buffers, Cores, HostKernel, misused};
 use crate::lane::{Binding, Hashing, Memory, Program, Seal};
-use blake3::hazmat::{ChainingValue, HasherExt};
+use blake3::hazmat::ChainingValue;
 use rayon::prelude::*;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -44,12 +44,12 @@ impl Launch {
         let (mut kept, mut written) = (SmallVec::new(), SmallVec::<[_; MOST_WRITTEN]>::new());
         for (at, arg) in args.iter().enumerate() {
             kept.push(match *arg {
-                Binding::Buffer { memory, element, writable } => {
+                Binding::Buffer { memory, element, writable, operand, padding } => {
                     if writable {
                         written.iter().all(|&(other, _)| other != memory).then_some(())?;
                         written.push((memory, kernel.own_item_size(at)?));
                     }
-                    Binding::Buffer { memory, element, writable }
+                    Binding::Buffer { memory, element, writable, operand, padding }
                 }
                 Binding::Scalar(scalar) => Binding::Scalar(scalar),
                 Binding::Struct(_) | Binding::Local(_) => return None,
@@ -207,15 +207,12 @@ unsafe fn visit(
         }
     }
     run()?;
-    for (course, hash) in courses.iter().zip(hashes).filter(|(course, _)| at < course.pieces()) {
-        let float = match course.hashing {
-            Hashing::Skip => continue,
-            Hashing::AsIs => None,
-            Hashing::Canonical(float) => Some(float),
-        };
-        // SAFETY: as required.
-        let bytes = unsafe { course.buffer.stretch(course.stretch(at)) };
-        *hash = absorb(bytes, (at * course.piece) as u64, float).finalize_non_root();
+    for (course, hash) in courses.iter().zip(hashes) {
+        if at < course.pieces() && course.hashing != Hashing::Skip {
+            // SAFETY: as required.
+            let bytes = unsafe { course.buffer.stretch(course.stretch(at)) };
+            *hash = subtree(bytes, (at * course.piece) as u64);
+        }
     }
     Ok(())
 }

@@ -6,12 +6,13 @@ mod sweep_tests;
 #[cfg(test)]
 mod tests;
 
+use crate::compiles::{Compile, Compiles, User};
 use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
 use crate::lack::Lack;
 use crate::lane::{Backend, Binding, Lane};
 use crate::portable::{self, Dialect};
 use crate::prebuilt::PROCESSORS;
-use crate::{Code, Commission, Feature, Format, Image, Language, Offer, WorkerSpec};
+use crate::{Cache, Code, Commission, Feature, Format, Image, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
@@ -57,7 +58,9 @@ impl Backend for Native {
         let option = option_for(wanted)
             .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
         let image = SharedObject::compile_with(&commission.code, |source| {
-            compiler.build_for(source, commission.code.fast, option)
+            let run = &|_: &str| compiler.build_for(source, commission.code.fast, option);
+            let compile = Compile { source, setting: (), run, same: Vec::eq };
+            Compiles::new(Cache::default(), 1).get(User::Image, compile)
         })?;
         Ok((Format::Native, image))
     }
@@ -126,12 +129,14 @@ impl SharedObject {
 }
 
 impl HostKernel for SharedObject {
-    fn compile(code: &Code, spec: &WorkerSpec) -> Result<Image, Failure> {
+    fn compile(code: &Code, user: User<'_>, spec: &WorkerSpec) -> Result<Image, Failure> {
         let compiler = Compiler::system();
         let setting =
             (&compiler.0, &spec.offer.compiler, compiler::FLAGS, code.fast, host::processor());
         Self::compile_with(code, |source| {
-            spec.cache.get_or_build(source, setting, || compiler.build(source, code.fast))
+            let run = &|_: &str| compiler.build(source, code.fast);
+            let compile = Compile { source, setting, run, same: Vec::eq };
+            Compiles::new(spec.cache.clone(), spec.lanes).get(user, compile)
         })
     }
 

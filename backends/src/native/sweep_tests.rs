@@ -4,7 +4,7 @@ use super::SharedObject;
 use super::tests::on_several_cores;
 use crate::conformance::rig::{Rig, input, noise, output, portable, scalar};
 use crate::host::HostKernel;
-use crate::lane::{Hashing, NAN_F32, Seal};
+use crate::lane::{Hashing, Seal};
 use tercet_core::Element::{F32, U8, U32};
 use tercet_voter::Digest;
 
@@ -60,7 +60,6 @@ fn a_sweep_gives_what_three_passes_would() {
         sum[i] += i;
     }";
     let (bits, bytes) = (noise::<u32>(1, COUNT), noise::<u8>(2, 2 * COUNT));
-    let unified = |x: u32| if f32::from_bits(x).is_nan() { NAN_F32 } else { x };
     on_one_core_and_three(|rig| {
         let (kernel, x, before) = (rig.build("k", text), rig.upload(&bits), rig.upload(&bytes));
         // The range is as long as the floats, longer, and shorter.
@@ -74,11 +73,11 @@ fn a_sweep_gives_what_three_passes_would() {
             let mut seals = [
                 Seal::new(sum, Hashing::AsIs),
                 Seal::new(x, Hashing::AsIs),
-                Seal::new(some, Hashing::Canonical(F32)),
+                Seal::new(some, Hashing::AsIs),
             ];
             rig.lane.seal(&mut seals).unwrap();
 
-            let float = |at| if at % 3 > 0 && at < reached { unified(bits[at]) } else { 0 };
+            let float = |at| if at % 3 > 0 && at < reached { bits[at] } else { 0 };
             let byte = |at: usize| bytes[at].wrapping_add(if at < reached { at as u8 } else { 0 });
             let floats: Vec<_> = (0..COUNT).map(float).collect();
             let sums: Vec<_> = (0..2 * COUNT).map(byte).collect();

@@ -1,14 +1,14 @@
 use super::{Compiler, Native, SharedObject};
 use crate::conformance::rig::{Rig, Subject, input, noise, output, portable, range, scalar};
 use crate::conformance::{self, suite};
-use crate::lane::{Hashing, NAN_F32};
+use crate::lane::Hashing;
 use crate::{DeviceKind, Language};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use tercet_core::Element::{F32, I32, U32, U64};
+use tercet_core::Element::{I32, U32, U64};
 use tercet_policies::ErrorKind;
 
 suite! {
@@ -178,8 +178,7 @@ fn several_cores_give_the_same_results() {
         let bits = noise::<u32>(2, count);
         let (original, copy) = (rig.upload(&bits), rig.zeros::<u32>(count));
         rig.lane.reset(copy, Some(original)).unwrap();
-        let unified = |&x: &u32| if f32::from_bits(x).is_nan() { NAN_F32 } else { x };
-        rig.expect(copy, Hashing::Canonical(F32), &bits.iter().map(unified).collect::<Vec<_>>());
+        rig.expect(copy, Hashing::AsIs, &bits);
     }
 }
 

@@ -1,4 +1,4 @@
-// Hashes a work-group's chunks, one for each work-item, and rewrites their NaNs on the way.
+// Hashes a work-group's chunks, one for each work-item.
 //
 // Memory is quick only for whole lines of 128 bytes. So in each of eight steps a team of 32
 // work-items fetches one line of each of its chunks, with eight neighbours sharing a line, and hands
@@ -19,13 +19,9 @@ FUNCTION void put(GLOBAL uint4 *place, uint4 quad, int left) {
     }
 }
 
-// Rewrites the quad at `at`, and fills the spare's. The last may reach into the guard.
-FUNCTION uint4 finish_quad(GLOBAL uint4 *data, GLOBAL uint4 *spare, uint at, uint4 was, int len,
-                           uint width, uint fill) {
-    int left = len - 16 * (int)at;
-    uint4 now = rewrite(data + at, was, width, left);
-    if (fill != 0) put(spare + at, fill == FILL_COPY ? now : QUAD(0u, 0u, 0u, 0u), left);
-    return now;
+// Fills one quad of the spare. `left` counts the buffer's bytes from there on.
+FUNCTION void fill_quad(GLOBAL uint4 *place, uint4 quad, int left, uint fill) {
+    if (fill != 0) put(place, fill == FILL_COPY ? quad : QUAD(0u, 0u, 0u, 0u), left);
 }
 
 FUNCTION uint keep_bytes(uint word, int left) {
@@ -40,8 +36,8 @@ FUNCTION void fetch(uint *words, GLOBAL const uint4 *data, int at, int len) {
 }
 
 // `data` and `spare` point at the work-group's own `len` bytes, and `chunk` numbers its first.
-FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL uint4 *data, GLOBAL uint4 *spare,
-                          int len, uint chunk, uint width, uint fill, uint one) {
+FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL const uint4 *data, GLOBAL uint4 *spare,
+                          int len, uint chunk, uint fill, uint one) {
     int item = ITEM, row = item / 32 * 32 + item % 32 / 8, at = row * 64 + item % 8;
     int left = min(len - 1024 * item, 1024);
     int ragged_step = len % 64 != 0 ? len % 1024 / 128 : -1;
@@ -66,14 +62,14 @@ FUNCTION void hash_chunks(uint *cv, LOCAL uint4 *stage, GLOBAL uint4 *data, GLOB
                 if (len / 16 - to > i * (int)GROUP) (spare + to)[i * GROUP] = QUAD(0u, 0u, 0u, 0u);
             }
         }
-        bool is_unusual = may_hold_nan(ahead, width) || step == ragged_step;
         if (step < 7) fetch(ahead, data, at + 8, len);
-        if (is_unusual) {
+        if (step == ragged_step) {
 #pragma unroll 1
             for (int i = 0; i < 8; i++) {
                 LOCAL uint4 *own = fetched + 4 * i * STAGE_ROW;
                 int quad = at + i * FETCH_GAP, rest = len - 16 * quad;
-                uint4 now = finish_quad(data, spare, quad, *own, len, width, fill);
+                uint4 now = *own;
+                fill_quad(spare + quad, now, rest, fill);
                 *own = QUAD(keep_bytes(now.x, rest), keep_bytes(now.y, rest - 4),
                             keep_bytes(now.z, rest - 8), keep_bytes(now.w, rest - 12));
             }

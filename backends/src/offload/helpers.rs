@@ -1,13 +1,19 @@
-//! The helper kernels' source, and the numbers that it shares with the host.
+//! The helper kernels' source, and what the host must know to call them.
 
+use super::Queue;
 use super::plan::{Fill, JOBS, MARK_AT, RECORD_LEN, Task};
-use crate::lane::{GUARD_LEN, NAN_F16, NAN_F32, NAN_F64, guard_byte};
+use crate::compiles::User;
+use crate::lane::{Binding, FIRST_PADDING, GUARD_LEN, Memory};
+use tercet_core::{Element, Failure};
 
 /// Work-items in each work-group of a helper.
 pub(crate) const GROUP: u32 = 128;
 
 /// How many 16-byte pieces each work-item of [`Helper::Reset`] writes.
-pub(super) const RESET_QUADS: u32 = 4;
+const RESET_QUADS: u32 = 4;
+
+/// The helpers need no lane's own compile: each lane tests them against the host.
+pub(crate) const HELPERS_USER: User<'_> = User::Lane("helpers");
 
 /// One of the kernels in [`helper_source`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +35,24 @@ impl Helper {
     }
 }
 
+/// A buffer as a helper's argument.
+pub(super) fn bind(memory: Memory, writable: bool) -> Binding<'static> {
+    Binding::Buffer { memory, element: Element::U8, writable, operand: 0, padding: FIRST_PADDING }
+}
+
+/// Makes the first `len` bytes of `to` those of `from` if `copy`, and else zeros.
+pub(super) fn queue_reset(
+    queue: &mut impl Queue,
+    to: Memory,
+    from: Binding<'_>,
+    len: u64,
+    copy: bool,
+) -> Result<(), Failure> {
+    let groups = len.div_ceil((GROUP * RESET_QUADS * 16).into()).max(1) as u32;
+    let [len, copy] = [len.into(), u32::from(copy).into()].map(Binding::Scalar);
+    queue.help(Helper::Reset, groups, &[bind(to, true), from, len, copy])
+}
+
 /// Text that builds, with no options, as OpenCL C 1.2 and under NVRTC, for little-endian devices.
 pub(crate) fn helper_source() -> String {
     let numbers = [
@@ -42,16 +66,10 @@ pub(crate) fn helper_source() -> String {
         ("FILL_ZEROS", Fill::Zeros as u32),
         ("FILL_COPY", Fill::Copy as u32),
         ("GUARD_LEN", GUARD_LEN as u32),
-        ("NAN_F16", NAN_F16.into()),
-        ("NAN_F32", NAN_F32),
     ];
-    let (flip, step) = (guard_byte(0), guard_byte(1) ^ guard_byte(0));
-    let mut source = numbers.map(|(name, number)| format!("#define {name} {number}u\n")).concat();
-    source += &format!("#define NAN_F64 {NAN_F64}ul\n");
-    source += &format!("#define GUARD_BYTE(at) (((at) * {step}u ^ {flip}u) & 255u)\n");
+    let source = numbers.map(|(name, number)| format!("#define {name} {number}u\n")).concat();
     source
         + include_str!("dialect.cl")
-        + include_str!("nan.cl")
         + include_str!("blake3.cl")
         + include_str!("chunks.cl")
         + include_str!("kernels.cl")

@@ -19,9 +19,9 @@ KERNEL void tercet_reset(GLOBAL uint4 *to, GLOBAL const uint4 *from, ulong len, 
     }
 }
 
-// `Job` in plan.rs explains the fields.
+// `Job` in plan.rs explains the fields. `guard` holds the padding, and `guarded_before` above it.
 typedef struct {
-    uint len_low, len_high, first_group, task, width, count, span, levels, from, to, fill;
+    uint len_low, len_high, first_group, task, count, span, levels, from, to, fill, guard;
 } Job;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
     uint mark, one;
 } Plan;
 
-#define BUFFERS(n) GLOBAL uint4 *data##n, GLOBAL uint4 *spare##n
+#define BUFFERS(n) GLOBAL const uint4 *data##n, GLOBAL uint4 *spare##n
 #define TAKE(n)                                                                                    \
     if (GROUP_ID >= plan.jobs[n].first_group) job = plan.jobs[n], data = data##n, spare = spare##n;
 
@@ -42,7 +42,8 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUF
     SHARED uint damaged;
 
     Job job = plan.jobs[0];
-    GLOBAL uint4 *data = data0, *spare = spare0;
+    GLOBAL const uint4 *data = data0;
+    GLOBAL uint4 *spare = spare0;
     TAKE(1) TAKE(2) TAKE(3) TAKE(4) TAKE(5)
     uint item = ITEM, group = GROUP_ID - job.first_group;
     // What a kernel wrote last is still in the cache, so a long buffer is hashed from its end.
@@ -54,7 +55,9 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUF
     if (plan.mark != 0 && group == 0) {
 #pragma unroll
         for (uint i = 0; i < GUARD_LEN; i += GROUP) {
-            wrong |= ((GLOBAL const uchar *)data)[len + i + item] ^ GUARD_BYTE(i + item);
+            GLOBAL const uchar *bytes = (GLOBAL const uchar *)data + i + item;
+            wrong |= bytes[len] ^ (uchar)job.guard;
+            if (job.guard >> 8) wrong |= *(bytes - GUARD_LEN) ^ (uchar)job.guard;
         }
     }
 
@@ -64,12 +67,13 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUF
         ulong first = (ulong)(group * job.span) * 64;
         int own_len = (int)min(len - 16 * first, (ulong)count * 1024);
         hash_chunks(cv, tree, data + first, spare + (job.fill != 0 ? first : 0), own_len,
-                    group * job.span, job.width, job.fill, plan.one);
+                    group * job.span, job.fill, plan.one);
         tree[2 * item] = pack(cv), tree[2 * item + 1] = pack(cv + 4);
     } else if (item < count) {
         if (job.task == TASK_COPY) {
-            board[job.to + input] =
-                finish_quad(data, spare, input, data[input], (int)len, job.width, job.fill);
+            uint4 quad = data[input];
+            board[job.to + input] = quad;
+            fill_quad(spare + input, quad, (int)len - 16 * (int)input, job.fill);
         } else {
             GLOBAL const uint4 *node = nodes + 2 * (ulong)(job.from + input);
             tree[2 * item] = node[0], tree[2 * item + 1] = node[1];

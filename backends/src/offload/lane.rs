@@ -1,16 +1,16 @@
 //! A lane made of a device's queue and the helper kernels.
 
-use super::helpers::RESET_QUADS;
+use super::blocks::{Blocks, is_lack_of_room, misuse};
+use super::helpers::{bind, queue_reset};
 use super::plan::{Fill, JOBS, Job, MOST_LEN, Plan};
 use super::spares::Spares;
 use super::{GROUP, Helper, Queue};
-use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
+use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::worker::Locker;
 use crate::{Dock, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
-use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
-use tercet_core::{Element, Failure, Range};
+use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Float, Tolerance};
 
@@ -19,6 +19,8 @@ const MOST_COMPARING_GROUPS: u64 = 1 << 14;
 
 /// All lanes' spares together take at most this fraction of the device's memory.
 const SPARES_DIVISOR: u64 = 20;
+/// The same for their slots.
+const SLOTS_DIVISOR: u64 = 50;
 
 /// A job, its buffer, and the spare that it fills.
 type Sealing = (Job, Memory, Option<Memory>);
@@ -26,39 +28,21 @@ type Sealing = (Job, Memory, Option<Memory>);
 /// The lane that a [`Queue`] becomes.
 pub(crate) struct Offload<Q> {
     queue: Q,
-    /// Each buffer's length, without its guard.
-    lens: BTreeMap<Memory, u64>,
+    blocks: Blocks,
     /// Nodes of the tree between passes. It grows with the buffers, so sealing never allocates.
     scratch: Memory,
     scratch_len: u64,
     spares: Spares,
 }
 
-fn bind(memory: Memory, writable: bool) -> Binding<'static> {
-    Binding::Buffer { memory, element: Element::U8, writable }
-}
-
-fn misuse(message: &str) -> Failure {
-    Failure::new(ErrorKind::Internal, Blame::Runtime, message)
-}
-
-fn allocate_guarded(queue: &mut impl Queue, len: u64) -> Result<Memory, Failure> {
-    let memory = queue.allocate(len + GUARD_LEN as u64)?;
-    let guard: [u8; GUARD_LEN] = std::array::from_fn(guard_byte);
-    queue.write(memory, len, &guard).inspect_err(|_| queue.free(memory))?;
-    Ok(memory)
-}
-
-fn is_lack_of_room(failure: &Failure) -> bool {
-    failure.kind == ErrorKind::Resources && !failure.fatal
-}
-
 impl<Q: Queue> Offload<Q> {
     pub fn new(mut queue: Q, spec: &WorkerSpec) -> Result<Self, Failure> {
         let scratch_len = GUARD_LEN as u64;
         let scratch = queue.allocate(scratch_len)?;
-        let spares = Spares::new(spec.offer.memory / SPARES_DIVISOR / u64::from(spec.lanes.max(1)));
-        Ok(Self { queue, lens: BTreeMap::new(), scratch, scratch_len, spares })
+        let share = spec.offer.memory / u64::from(spec.lanes.max(1));
+        let (spares, blocks) =
+            (Spares::new(share / SPARES_DIVISOR), Blocks::new(share / SLOTS_DIVISOR));
+        Ok(Self { queue, blocks, scratch, scratch_len, spares })
     }
 
     /// Makes a buffer, and the scratch memory that hashing it needs.
@@ -69,7 +53,7 @@ impl<Q: Queue> Offload<Q> {
             self.queue.free(std::mem::replace(&mut self.scratch, larger));
             self.scratch_len = scratch_len;
         }
-        allocate_guarded(&mut self.queue, len)
+        self.blocks.allocate(&mut self.queue, len)
     }
 
     fn will_change(&mut self, memory: Memory) -> Result<(), Failure> {
@@ -78,14 +62,12 @@ impl<Q: Queue> Offload<Q> {
 
     /// The spare to fill while `seal`'s buffer is hashed, and with what.
     fn spare_for(&mut self, seal: &Seal, len: u64) -> Result<Option<(Memory, Fill)>, Failure> {
-        match seal.hashing {
-            Hashing::Skip => return Ok(None),
-            Hashing::AsIs => {}
-            Hashing::Canonical(_) => self.spares.changed(seal.memory, len),
+        if seal.hashing == Hashing::Skip {
+            return Ok(None);
         }
         let Some(fill) = self.spares.hashing(seal.memory, len) else { return Ok(None) };
         let spare =
-            self.spares.get_or_make(len, || match allocate_guarded(&mut self.queue, len) {
+            self.spares.get_or_make(len, || match self.blocks.allocate(&mut self.queue, len) {
                 Err(failure) if is_lack_of_room(&failure) => Ok(None),
                 made => made.map(Some),
             })?;
@@ -93,7 +75,7 @@ impl<Q: Queue> Offload<Q> {
     }
 
     fn len(&self, memory: Memory) -> Result<u64, Failure> {
-        self.lens.get(&memory).copied().ok_or_else(|| misuse("the lane has no such buffer"))
+        Ok(self.blocks.get(memory)?.len)
     }
 
     fn check_span(&self, memory: Memory, offset: u64, len: usize) -> Result<(), Failure> {
@@ -108,8 +90,8 @@ impl<Q: Queue> Offload<Q> {
         let [board, _, layout, buffers @ ..] = &mut args;
         *board = bind(self.queue.board(), true);
         *layout = Binding::Struct(bytemuck::cast_slice(&words));
-        for (args, &(job, memory, spare)) in buffers.as_chunks_mut().0.iter_mut().zip(jobs) {
-            *args = [bind(memory, job.rewrites()), bind(spare.unwrap_or(self.scratch), true)];
+        for (args, &(_, memory, spare)) in buffers.as_chunks_mut().0.iter_mut().zip(jobs) {
+            *args = [bind(memory, false), bind(spare.unwrap_or(self.scratch), true)];
         }
         self.queue.help(Helper::Seal, plan.groups, &args)?;
         Ok(plan)
@@ -120,13 +102,16 @@ impl<Q: Queue> Offload<Q> {
         let mut jobs: SmallVec<[_; JOBS]> = smallvec![];
         let mut scratch_taken = false;
         for seal in seals.iter().take(JOBS) {
-            let len = self.len(seal.memory)?;
+            let block = self.blocks.get(seal.memory)?;
+            let len = block.len;
             let needs_scratch = seal.hashing != Hashing::Skip && Job::scratch_len(len) > 0;
             if needs_scratch && std::mem::replace(&mut scratch_taken, true) {
                 break;
             }
             let (spare, fill) = self.spare_for(seal, len)?.unzip();
-            let (passes, last) = Job::plan(len, seal.hashing, fill);
+            let (passes, mut last) = Job::plan(len, seal.hashing, fill);
+            last.padding = block.padding;
+            last.guarded_before = block.has_padding_before() && self.queue.can_read_before();
             for pass in passes {
                 self.queue_jobs(&[(pass, seal.memory, spare)], 0)?;
             }
@@ -168,20 +153,20 @@ impl<Q: Queue> Lane for Offload<Q> {
         }
         let memory = match self.make(len) {
             Err(failure) if is_lack_of_room(&failure) => {
-                self.spares.take_all().for_each(|spare| self.queue.free(spare));
+                self.spares.take_all().for_each(|spare| self.blocks.free(&mut self.queue, spare));
+                self.blocks.free_vacant_slots(&mut self.queue);
                 self.make(len)
             }
             made => made,
         }?;
-        self.lens.insert(memory, len);
         self.spares.allocated(len);
         Ok(memory)
     }
 
     fn free(&mut self, memory: Memory) {
-        if let Some(len) = self.lens.remove(&memory) {
-            self.spares.freed(memory, len).into_iter().for_each(|spare| self.queue.free(spare));
-            self.queue.free(memory);
+        if let Ok(len) = self.len(memory) {
+            let unwanted = self.spares.freed(memory, len).into_iter().chain([memory]);
+            unwanted.for_each(|memory| self.blocks.free(&mut self.queue, memory));
         }
     }
 
@@ -190,10 +175,7 @@ impl<Q: Queue> Lane for Offload<Q> {
     }
 
     fn mark(&mut self, memory: Memory, holds_value: bool) {
-        self.lens
-            .get(&memory)
-            .into_iter()
-            .for_each(|&len| self.queue.mark(memory, len, holds_value));
+        self.len(memory).into_iter().for_each(|len| self.queue.mark(memory, len, holds_value));
     }
 
     fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
@@ -222,15 +204,9 @@ impl<Q: Queue> Lane for Offload<Q> {
             return Err(misuse("a copy between buffers of different lengths"));
         }
         if let Some(spare) = self.spares.reset(memory, from, len) {
-            return self.queue.exchange([memory, spare]);
+            return self.blocks.exchange(&mut self.queue, [memory, spare]);
         }
-        let groups = len.div_ceil((GROUP * RESET_QUADS * 16).into()).max(1) as u32;
-        let [len, copy] = [len.into(), u32::from(from.is_some()).into()].map(Binding::Scalar);
-        self.queue.help(
-            Helper::Reset,
-            groups,
-            &[bind(memory, true), bind(source, false), len, copy],
-        )
+        queue_reset(&mut self.queue, memory, bind(source, false), len, from.is_some())
     }
 
     fn launch(
@@ -239,10 +215,11 @@ impl<Q: Queue> Lane for Offload<Q> {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        self.blocks.begin_launch();
         for arg in args {
-            if let Binding::Buffer { memory, writable, .. } = *arg
-                && (writable || !self.queue.protects_inputs())
-            {
+            let Binding::Buffer { memory, writable, padding, .. } = *arg else { continue };
+            self.blocks.set_apart(&mut self.queue, memory, padding)?;
+            if writable || !self.queue.protects_inputs() {
                 self.will_change(memory)?;
             }
         }

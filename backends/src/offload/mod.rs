@@ -1,12 +1,13 @@
-//! What the CUDA and OpenCL backends share: guards, zeroing, copying, NaN rewriting and BLAKE3, all
-//! done on the device. A backend implements [`Queue`], and [`Offload`] makes a lane of it.
+//! What the CUDA and OpenCL backends share: padding, zeroing, copying and BLAKE3, all done on the
+//! device. A backend implements [`Queue`], and [`Offload`] makes a lane of it.
 
+mod blocks;
 mod helpers;
 mod lane;
 mod plan;
 mod spares;
 
-pub(crate) use helpers::{GROUP, Helper, helper_source};
+pub(crate) use helpers::{GROUP, HELPERS_USER, Helper, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
 
@@ -15,6 +16,15 @@ use crate::lane::{Binding, Memory, Program, Programs};
 use crate::worker::Locker;
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
+
+/// The least padding on each side of a buffer that a kernel gets.
+pub(crate) const PADDED: u64 = 16 << 10;
+
+/// The padding on each side where addresses cannot be left unmapped. It is drawn anew each time, so
+/// that buffers lie at other distances on each lane.
+pub(crate) fn wide_margin() -> u64 {
+    (1 << 20) + PADDED * fastrand::u64(1..=16)
+}
 
 /// An in-order queue on a device that has the kernels of [`helper_source`] loaded.
 ///
@@ -25,6 +35,17 @@ pub(crate) trait Queue: Send {
 
     /// `len` is never 0. The memory is aligned to 16 bytes or more.
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;
+
+    /// The same, with [`PADDED`] bytes or more on each side, and nothing else within a megabyte.
+    fn allocate_apart(&mut self, len: u64) -> Result<Memory, Failure>;
+
+    /// Queues the filling of all that was allocated with `memory`, but for its first `len` bytes.
+    fn pad(&mut self, memory: Memory, len: u64, padding: u8) -> Result<(), Failure>;
+
+    /// Whether helpers may read what lies before memory that is apart.
+    fn can_read_before(&self) -> bool {
+        false
+    }
 
     /// Queued work may still use the memory.
     fn free(&mut self, memory: Memory);

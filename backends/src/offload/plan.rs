@@ -60,8 +60,6 @@ pub(super) enum Fill {
 pub(super) struct Job {
     len: u64,
     task: Task,
-    /// The size of the floats whose NaNs are rewritten, or 0.
-    width: u32,
     /// How many inputs there are.
     count: u32,
     /// How many of them each work-group takes: a power of two.
@@ -73,16 +71,16 @@ pub(super) struct Job {
     /// The first node written; for a copy, its place on the board, in 16-byte units.
     to: u32,
     fill: Option<Fill>,
+    /// What its guard must hold.
+    pub padding: u8,
+    /// It has a guard before its start too.
+    pub guarded_before: bool,
 }
 
 impl Job {
     /// The passes that come first, one launch each, and the job that writes records.
     pub fn plan(len: u64, hashing: Hashing, fill: Option<Fill>) -> (SmallVec<[Self; 3]>, Self) {
-        let width = match hashing {
-            Hashing::Canonical(element) => element.float().map_or(0, |float| float.size()),
-            Hashing::Skip | Hashing::AsIs => 0,
-        };
-        let mut job = Self { len, width, span: GROUP, fill, ..Self::default() };
+        let mut job = Self { len, span: GROUP, fill, ..Self::default() };
         let mut passes = SmallVec::new();
         if hashing == Hashing::Skip {
             return (passes, job);
@@ -106,11 +104,6 @@ impl Job {
     /// Bytes of scratch memory that hashing `len` bytes needs.
     pub fn scratch_len(len: u64) -> u64 {
         u64::from(Self::plan(len, Hashing::AsIs, None).1.to) * size_of::<ChainingValue>() as u64
-    }
-
-    /// Whether it writes to its buffer.
-    pub fn rewrites(&self) -> bool {
-        self.width != 0
     }
 
     /// At least one, which checks the guard.
@@ -168,11 +161,12 @@ impl Plan {
         for at in 0..JOBS {
             // An unused job starts after the last work-group, so none takes it.
             let used = self.jobs.get(at);
-            let Job { len, task, width, count, span, levels, from, to, fill } =
+            let Job { len, task, count, span, levels, from, to, fill, padding, guarded_before } =
                 used.copied().unwrap_or_default();
             words.extend_from_slice(&[len as u32, (len >> 32) as u32, first_group, task as u32]);
-            words.extend_from_slice(&[width, count, span, levels, from, to]);
+            words.extend_from_slice(&[count, span, levels, from, to]);
             words.push(fill.map_or(0, |fill| fill as u32));
+            words.push(u32::from(padding) | u32::from(guarded_before) << 8);
             first_group += used.map_or(0, Job::groups);
         }
         words.extend_from_slice(&[mark, 1]);

@@ -7,7 +7,7 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use opencl3::{command_queue as cl, event, memory};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
-use std::slice::from_raw_parts_mut;
+use std::slice::from_raw_parts;
 use tercet_core::Range;
 
 /// Commands that may be queued before the host waits for them.
@@ -71,13 +71,18 @@ impl Commands {
         self.wait()
     }
 
-    /// Sets the first `len` bytes, of which there is at least one, to zero.
-    pub fn zero(&mut self, buffer: &Buffer, len: usize) -> Result<(), Error> {
-        static ZERO: u8 = 0;
-        let (queue, buffer) = (self.queue.raw(), buffer.object.raw());
-        // SAFETY: the pattern is static, and the driver checks the span.
+    /// Sets the bytes in `span`, which is not empty.
+    pub fn fill(
+        &mut self,
+        buffer: &Buffer,
+        span: std::ops::Range<usize>,
+        byte: u8,
+    ) -> Result<(), Error> {
+        let (queue, buffer, byte) =
+            (self.queue.raw(), buffer.object.raw(), (&raw const byte).cast());
+        // SAFETY: the driver copies the pattern before it returns, and checks the span.
         let event = unsafe {
-            cl::enqueue_fill_buffer(queue, buffer, (&raw const ZERO).cast(), 1, 0, len, 0, null())
+            cl::enqueue_fill_buffer(queue, buffer, byte, 1, span.start, span.len(), 0, null())
         };
         self.queued("clEnqueueFillBuffer", event)
     }
@@ -113,17 +118,16 @@ impl Commands {
         self.queued("clEnqueueNDRangeKernel", event)
     }
 
-    /// Shows `visit` the bytes of each buffer once all queued work is done. It may change only
-    /// those that are paired with `true`. On a CPU nothing is copied.
+    /// Shows `visit` the bytes of each buffer once all queued work is done. On a CPU nothing is
+    /// copied.
     pub fn map(
         &mut self,
-        buffers: &[(&Buffer, bool)],
-        visit: impl FnOnce(Vec<&mut [u8]>),
+        buffers: &[&Buffer],
+        visit: impl FnOnce(Vec<&[u8]>),
     ) -> Result<(), Error> {
         let queue = self.queue.raw();
         let mut maps: Vec<(*mut c_void, *mut c_void, usize)> = Vec::with_capacity(buffers.len());
-        let mapped = buffers.iter().try_for_each(|&(&Buffer { ref object, len }, writes)| {
-            let flags = memory::CL_MAP_READ | if writes { memory::CL_MAP_WRITE } else { 0 };
+        let mapped = buffers.iter().try_for_each(|&&Buffer { ref object, len, .. }| {
             let (raw, mut at) = (object.raw(), null_mut());
             let event = if maps.iter().any(|map| map.0 == raw) {
                 Err(CL_INVALID_VALUE)
@@ -134,7 +138,7 @@ impl Commands {
                         queue,
                         raw,
                         CL_NON_BLOCKING,
-                        flags,
+                        memory::CL_MAP_READ,
                         0,
                         len,
                         &mut at,
@@ -150,7 +154,7 @@ impl Commands {
             // SAFETY: the maps are complete and of distinct buffers, so these bytes are the host's
             // until they are unmapped. No other queue uses the buffers, and this one is idle.
             let bytes =
-                |&(_, at, len): &(_, *mut c_void, _)| unsafe { from_raw_parts_mut(at.cast(), len) };
+                |&(_, at, len): &(_, *mut c_void, _)| unsafe { from_raw_parts(at.cast(), len) };
             visit(maps.iter().map(bytes).collect());
         });
         visited.and(maps.into_iter().try_for_each(|(raw, at, _)| {

@@ -6,15 +6,14 @@ use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
 use super::turn;
+use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
-use crate::offload::helper_source;
+use crate::offload::{HELPERS_USER, helper_source};
 use crate::portable::{self, Dialect};
-use crate::{
-    Cache, Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version,
-};
+use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_KERNEL_NAME};
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -26,7 +25,7 @@ use tercet_voter::Digest;
 const OPTIONS: &CStr = c"-cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt";
 
 /// A portable kernel's own name may be one that OpenCL C has taken, such as `dot` or `step`.
-const PORTABLE_SYMBOL: &str = "tc0_kernel";
+pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
 
 /// What strict floats need of a device.
 const STRICT: [(u64, &str); 4] = [
@@ -36,21 +35,17 @@ const STRICT: [(u64, &str); 4] = [
     (CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, "correctly rounded f32 divide and square root"),
 ];
 
-/// Lanes ask for the same kernel at about the same time, so a short memory is enough.
-const REMEMBERED: usize = 16;
-
 pub(super) struct Compiler {
-    cache: Cache,
+    compiles: Compiles,
     /// Names the compiler and the device.
     setting: Vec<String>,
     /// The latest OpenCL C that it compiles.
     language: Option<Version>,
-    images: Mutex<VecDeque<(Code, Image)>>,
     programs: Mutex<HashMap<Digest, Weak<Program>>>,
 }
 
 impl Compiler {
-    pub fn new(offer: &Offer, cache: Cache) -> Self {
+    pub fn new(offer: &Offer, compiles: Compiles) -> Self {
         let mut setting = vec![offer.name.clone()];
         setting.extend(offer.compiler.clone());
         if offer.kind == DeviceKind::Cpu {
@@ -61,29 +56,20 @@ impl Compiler {
             ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
         setting.extend(options.map(|name| std::env::var(name).unwrap_or_default()));
         let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();
-        Self { cache, setting, language, images: Mutex::default(), programs: Mutex::default() }
+        Self { compiles, setting, language, programs: Mutex::default() }
     }
 
     /// Builds the helper kernels.
     pub fn helpers(&self, context: &Context) -> Result<Program, Failure> {
         let source = helper_source();
-        let binary = self.cache.get_or_build(&source, &self.setting, || {
+        let run = &|name: &str| {
             let _turn = turn::take(&source);
-            let program = build(context.source(&source)?, c"")?;
+            let program = build(context.source(&source)?, &for_run(c"", name))?;
             Ok(quietly(|| program.binary())?)
-        })?;
-        build(context.binary(&binary)?, c"")
-    }
-
-    pub fn compile(&self, context: &Context, code: &Code) -> Result<Image, Failure> {
-        let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, image)) = images.iter().find(|(known, _)| known == code) {
-            return Ok(image.clone());
-        }
-        let image = self.compile_anew(context, code)?;
-        images.truncate(REMEMBERED - 1);
-        images.push_front((code.clone(), image.clone()));
-        Ok(image)
+        };
+        let same = |a: &Vec<u8>, b: &Vec<u8>| machine_code(a) == machine_code(b);
+        let compile = Compile { source: &source, setting: &self.setting, run, same };
+        build(context.binary(&self.compiles.get(HELPERS_USER, compile)?)?, c"")
     }
 
     pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
@@ -106,7 +92,12 @@ impl Compiler {
         Ok(program)
     }
 
-    fn compile_anew(&self, context: &Context, code: &Code) -> Result<Image, Failure> {
+    pub fn compile(
+        &self,
+        context: &Context,
+        code: &Code,
+        user: User<'_>,
+    ) -> Result<Image, Failure> {
         check_strict(context)?;
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
@@ -123,9 +114,16 @@ impl Compiler {
             return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
         }
         let options = self.options(code);
-        self.cache.get_or_build(&source, (symbol, &checked, &options, &self.setting), || {
-            compile(context, code, &source, &options, symbol, checked.clone())
-        })
+        let run = &|name: &str| {
+            compile(context, code, &source, &for_run(&options, name), symbol, checked.clone())
+        };
+        let same = |a: &Image, b: &Image| {
+            let code =
+                |image: &Image| Image { bytes: machine_code(&image.bytes).into(), ..image.clone() };
+            code(a) == code(b)
+        };
+        let setting = (symbol, &checked, &options, &self.setting);
+        self.compiles.get(user, Compile { source: &source, setting, run, same })
     }
 
     /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.
@@ -140,6 +138,26 @@ impl Compiler {
         CString::new([OPTIONS.to_bytes(), later.unwrap_or_default().as_bytes()].concat())
             .unwrap_or_default()
     }
+}
+
+/// Options that keep a driver from answering one run of the compiler with its copy of another.
+fn for_run(options: &CStr, name: &str) -> CString {
+    let own = format!(" -DTERCET_RUN=0x{:.8}", Digest::of(name.as_bytes()));
+    CString::new([options.to_bytes(), own.as_bytes()].concat()).unwrap_or_default()
+}
+
+/// What two runs must have in common. A binary of PoCL's begins with a digest of the options, and
+/// with bitcode that names a temporary file. Its kernels' machine code and parameters follow.
+fn machine_code(binary: &[u8]) -> &[u8] {
+    /// Where the bitcode's length stands.
+    const LENGTH_AT: usize = 77;
+    let after_bitcode = || {
+        let (len, rest) = binary.get(LENGTH_AT..)?.split_first_chunk()?;
+        rest.get(usize::try_from(u64::from_le_bytes(*len)).ok()?..)
+    };
+    let is_pocls = binary.starts_with(b"poclbin");
+    let has_code = |rest: &&[u8]| is_pocls && rest.windows(4).any(|it| it == b"\x7fELF");
+    after_bitcode().filter(has_code).unwrap_or(binary)
 }
 
 /// Compiles the `source` that `code` became. The compiler is asked for a signature that is not

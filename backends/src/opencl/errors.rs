@@ -75,10 +75,12 @@ impl From<Error> for Failure {
             };
             return crate::lack::Lack::Refused(why.into()).into();
         }
-        let hint = if kind == KernelFault { "; a kernel probably used a bad address" } else { "" };
+        let hint = "; the kernel probably read or wrote outside its buffers";
+        let hint = if kind == KernelFault { hint } else { "" };
         let message = format!("{call} failed with {} ({code}){hint}", error_text(code));
         // Once a command has ended abnormally, nothing in its context can be relied on.
-        Self { kind, blame, fatal: late || matches!(kind, KernelFault | DeviceLost), message }
+        let fatal = late || matches!(kind, KernelFault | DeviceLost);
+        Self { fatal, ..Self::new(kind, blame, message) }
     }
 }
 

@@ -16,6 +16,7 @@ mod stream;
 mod tests;
 mod turn;
 
+use crate::compiles::{Compiles, User};
 use crate::host::Cores;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
@@ -57,7 +58,7 @@ impl Backend for OpenCl {
             commission.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
         let lane =
             lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
-        Ok((Format::OpenClBinary, lane.programs().compile(&commission.code)?))
+        Ok((Format::OpenClBinary, lane.programs().compile(&commission.code, User::Image)?))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
@@ -83,7 +84,10 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         Failure::fatal(ErrorKind::DeviceLost, Blame::Driver, format!("{id} is gone: {reason}"))
     })?;
     let shared = Arc::new(Shared {
-        compiler: compiler::Compiler::new(&found.offer, spec.cache.clone()),
+        compiler: compiler::Compiler::new(
+            &found.offer,
+            Compiles::new(spec.cache.clone(), spec.lanes),
+        ),
         context: Context::new(found.device)?,
         offer: found.offer,
         fault: Default::default(),
@@ -93,10 +97,10 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         let stream = Stream::new(shared.clone())?;
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
-            None => Box::new(OnHost {
-                stream,
-                cores: Cores::new(spec.cores.len() / spec.lanes as usize)?,
-            }),
+            None => {
+                let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
+                Box::new(OnHost::new(stream, cores, spec.offer.kind == DeviceKind::Cpu))
+            }
         })
     };
     (0..spec.lanes).map(lane).collect()

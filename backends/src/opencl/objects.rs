@@ -2,6 +2,7 @@
 //! release fails, and after a fault every release may.
 
 use super::errors::Error;
+use crate::host;
 use bytemuck::Pod;
 use opencl3::context::context;
 use opencl3::error_codes::CL_INVALID_BINARY;
@@ -118,13 +119,49 @@ impl Context {
     }
 
     pub fn buffer(&self, len: usize) -> Result<Buffer, Error> {
-        // SAFETY: there is no host pointer, and the buffer is new.
+        // SAFETY: there is no host pointer.
+        unsafe { self.create_buffer(0, len, null_mut()) }
+    }
+
+    /// A buffer in `memory`, with its padding.
+    pub fn buffer_in(&self, memory: host::Buffer) -> Result<Buffer, Error> {
+        let (start, len) = (memory.address(true).cast(), memory.padded_len());
+        // SAFETY: the result keeps the memory, and releases its object first.
+        let buffer = unsafe { self.create_buffer(memory::CL_MEM_USE_HOST_PTR, len, start) }?;
+        Ok(Buffer { host: Some(memory), ..buffer })
+    }
+
+    /// A buffer that starts `margin` bytes into another, and has as many more after `len`.
+    pub fn buffer_between(&self, len: usize, margin: usize) -> Result<Buffer, Error> {
+        let whole = self.buffer(len.saturating_add(2 * margin))?;
+        let (region, kind) = ([margin, len + margin], memory::CL_BUFFER_CREATE_TYPE_REGION);
+        // SAFETY: a region is an origin and a size, and the sub-buffer is new.
         let object = unsafe {
-            let flags = memory::CL_MEM_READ_WRITE;
-            let raw = memory::create_buffer(self.object.raw, flags, len, null_mut());
+            let raw = memory::create_sub_buffer(whole.object.raw, 0, kind, region.as_ptr().cast());
+            Owned::new(raw.map_err(Error::of("clCreateSubBuffer"))?, memory::release_mem_object)
+        };
+        Ok(Buffer { object, len: len + margin, parent: Some(Box::new(whole)), host: None })
+    }
+
+    /// # Safety
+    /// `host` must suit `flags`, and outlive the buffer.
+    unsafe fn create_buffer(
+        &self,
+        flags: u64,
+        len: usize,
+        host: *mut c_void,
+    ) -> Result<Buffer, Error> {
+        // SAFETY: as required, and the buffer is new.
+        let object = unsafe {
+            let raw = memory::create_buffer(
+                self.object.raw,
+                memory::CL_MEM_READ_WRITE | flags,
+                len,
+                host,
+            );
             Owned::new(raw.map_err(Error::of("clCreateBuffer"))?, memory::release_mem_object)
         };
-        Ok(Buffer { object, len })
+        Ok(Buffer { object, len, parent: None, host: None })
     }
 
     pub fn source(&self, text: &str) -> Result<Program, Error> {
@@ -155,6 +192,10 @@ impl Context {
 pub(super) struct Buffer {
     pub object: Owned,
     pub len: usize,
+    /// The buffer of which it is the end.
+    pub parent: Option<Box<Buffer>>,
+    /// Its memory, unless that is the driver's. No queued command may use it when it is dropped.
+    pub host: Option<host::Buffer>,
 }
 
 pub(super) struct Program {
@@ -191,7 +232,7 @@ impl Program {
         let raw = raw.map_err(Error::of("clCreateKernel"))?;
         // SAFETY: the kernel is new. It keeps its program alive.
         let object = unsafe { Owned::new(raw, kernel::release_kernel) };
-        Ok(Kernel { object, device: self.device })
+        Ok(Kernel { object, device: self.device, local_sizes: 0 })
     }
 }
 
@@ -205,6 +246,8 @@ pub(super) enum Argument<'a> {
 pub(super) struct Kernel {
     pub object: Owned,
     device: Device,
+    /// How many parameters follow the user's own: none, or the size of each `__local` one.
+    pub local_sizes: u32,
 }
 
 impl Kernel {

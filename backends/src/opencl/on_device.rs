@@ -3,7 +3,7 @@
 use super::objects;
 use super::stream::{Shared, Stream};
 use crate::lane::{Binding, Memory, Program, Programs};
-use crate::offload::{BOARD_LEN, GROUP, Helper, Queue};
+use crate::offload::{BOARD_LEN, GROUP, Helper, Queue, wide_margin};
 use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use std::sync::Arc;
 use tercet_core::{Failure, Range};
@@ -49,6 +49,14 @@ impl Queue for OnDevice {
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
         self.stream.allocate(len)
+    }
+
+    fn allocate_apart(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.stream.allocate_between(len, wide_margin())
+    }
+
+    fn pad(&mut self, memory: Memory, len: u64, padding: u8) -> Result<(), Failure> {
+        self.stream.pad(memory, len, padding)
     }
 
     fn free(&mut self, memory: Memory) {

@@ -4,19 +4,36 @@
 
 use super::stream::Stream;
 use crate::host::Cores;
-use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, guard_byte};
+use crate::lane::{
+    Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Programs, Seal, is_intact,
+};
+use crate::offload::PADDED;
+use std::collections::HashMap;
 use tercet_core::{Failure, Range};
 
 pub(super) struct OnHost {
-    pub stream: Stream,
-    pub cores: Cores,
+    stream: Stream,
+    cores: Cores,
+    is_cpu: bool,
+    /// Each buffer's length, and its padding.
+    buffers: HashMap<Memory, (usize, u8)>,
 }
 
 impl OnHost {
-    /// The driver would let a transfer run on into the guard.
+    pub fn new(stream: Stream, cores: Cores, is_cpu: bool) -> Self {
+        Self { stream, cores, is_cpu, buffers: HashMap::new() }
+    }
+
+    fn about(&self, memory: Memory) -> Result<(usize, u8), Failure> {
+        self.buffers
+            .get(&memory)
+            .copied()
+            .ok_or_else(|| Failure::invalid("the lane has no such buffer"))
+    }
+
+    /// The driver would let a transfer run on into the padding.
     fn check_span(&mut self, memory: Memory, offset: u64, len: usize) -> Result<(), Failure> {
-        let whole = self.stream.enqueue(|_, all| Ok(all.get(memory)?.len))?;
-        let fits = offset.saturating_add((len + GUARD_LEN) as u64) <= whole as u64;
+        let fits = offset.saturating_add(len as u64) <= self.about(memory)?.0 as u64;
         fits.then_some(()).ok_or_else(|| Failure::invalid("a transfer goes past the buffer's end"))
     }
 }
@@ -27,13 +44,18 @@ impl Lane for OnHost {
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        let memory = self.stream.allocate(len.saturating_add(GUARD_LEN as u64))?;
-        let guard: [u8; GUARD_LEN] = std::array::from_fn(guard_byte);
-        self.stream.write(memory, len, &guard).inspect_err(|_| self.stream.free(memory))?;
+        let memory = match self.is_cpu {
+            true => self.stream.allocate_on_host(len),
+            // Margins that differ put the buffers of each lane at other distances.
+            false => self.stream.allocate_between(len, PADDED * fastrand::u64(1..=4)),
+        }?;
+        self.stream.pad(memory, len, FIRST_PADDING).inspect_err(|_| self.stream.free(memory))?;
+        self.buffers.insert(memory, (len as usize, FIRST_PADDING));
         Ok(memory)
     }
 
     fn free(&mut self, memory: Memory) {
+        self.buffers.remove(&memory);
         self.stream.free(memory);
     }
 
@@ -48,12 +70,13 @@ impl Lane for OnHost {
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
+        let (len, _) = self.about(memory)?;
         self.stream.enqueue(|commands, all| {
             let to = all.get(memory)?;
-            match (to.len.saturating_sub(GUARD_LEN), from) {
+            match (len, from) {
                 (0, _) => Ok(()),
                 (len, Some(from)) => commands.copy(to, all.get(from)?, len),
-                (len, None) => commands.zero(to, len),
+                (len, None) => commands.fill(to, 0..len, 0),
             }
         })
     }
@@ -64,6 +87,14 @@ impl Lane for OnHost {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        for arg in args {
+            if let &Binding::Buffer { memory, padding, .. } = arg
+                && let Some((len, was)) = self.buffers.get_mut(&memory).filter(|it| it.1 != padding)
+            {
+                self.stream.pad(memory, *len as u64, padding)?;
+                *was = padding;
+            }
+        }
         self.stream.launch(program, range, args)
     }
 
@@ -73,19 +104,15 @@ impl Lane for OnHost {
 
     fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
         self.stream.enqueue(|commands, all| {
-            let mut wanted = Vec::with_capacity(seals.len());
-            for seal in &*seals {
-                wanted.push((all.get(seal.memory)?, matches!(seal.hashing, Hashing::Canonical(_))));
-            }
-            commands.map(&wanted, |mapped| {
+            let wanted = seals.iter().map(|seal| all.get(seal.memory));
+            commands.map(&wanted.collect::<Result<Vec<_>, _>>()?, |mapped| {
                 for (seal, whole) in seals.iter_mut().zip(mapped) {
-                    let (bytes, guard) = whole.split_at_mut(whole.len().saturating_sub(GUARD_LEN));
-                    seal.guard_intact = guard.iter().copied().eq((0..GUARD_LEN).map(guard_byte));
-                    seal.digest = match seal.hashing {
-                        Hashing::Skip => continue,
-                        Hashing::AsIs => self.cores.hash(bytes, None),
-                        Hashing::Canonical(float) => self.cores.hash(bytes, Some(float)),
-                    };
+                    let Some(&(len, padding)) = self.buffers.get(&seal.memory) else { continue };
+                    let Some((bytes, guard)) = whole.split_at_checked(len) else { continue };
+                    seal.guard_intact = is_intact(guard, padding);
+                    if seal.hashing != Hashing::Skip {
+                        seal.digest = self.cores.hash(bytes);
+                    }
                 }
             })
         })

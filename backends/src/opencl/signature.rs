@@ -91,22 +91,27 @@ fn not_passable(name: &str) -> Failure {
 
 /// Checks an image's signature against as much as the driver remembers of the source.
 pub(super) fn confirm(kernel: &Kernel, image: &Image) -> Result<(), Failure> {
-    image.confirm_signature(true, kernel.param_count()? as usize, |at, declared| {
-        let known = Declared::read(kernel, at as u32).ok().filter(|it| !it.spelling.is_empty())?;
-        let (declared_type, same_space, space) = match (known.space, declared) {
-            (CL_KERNEL_ARG_ADDRESS_PRIVATE, ParamKind::Value(it)) => (it, true, "a value"),
-            (CL_KERNEL_ARG_ADDRESS_PRIVATE, _) => (Type::Void, false, "a value"),
-            (CL_KERNEL_ARG_ADDRESS_LOCAL, it) => {
-                (Type::Void, it == ParamKind::Local, "work-group memory")
-            }
-            (_, ParamKind::Buffer { pointee, .. }) => (pointee, true, "a buffer"),
-            _ => (Type::Void, false, "a buffer"),
-        };
-        let differs =
-            |it: Type| it != declared_type && it != Type::Void && declared_type != Type::Void;
-        (!same_space || known.plain_type().is_some_and(differs))
-            .then(|| format!("{space} of `{}`", known.spelling))
-    })
+    image.confirm_signature(
+        true,
+        (kernel.param_count()? - kernel.local_sizes) as usize,
+        |at, declared| {
+            let known =
+                Declared::read(kernel, at as u32).ok().filter(|it| !it.spelling.is_empty())?;
+            let (declared_type, same_space, space) = match (known.space, declared) {
+                (CL_KERNEL_ARG_ADDRESS_PRIVATE, ParamKind::Value(it)) => (it, true, "a value"),
+                (CL_KERNEL_ARG_ADDRESS_PRIVATE, _) => (Type::Void, false, "a value"),
+                (CL_KERNEL_ARG_ADDRESS_LOCAL, it) => {
+                    (Type::Void, it == ParamKind::Local, "work-group memory")
+                }
+                (_, ParamKind::Buffer { pointee, .. }) => (pointee, true, "a buffer"),
+                _ => (Type::Void, false, "a buffer"),
+            };
+            let differs =
+                |it: Type| it != declared_type && it != Type::Void && declared_type != Type::Void;
+            (!same_space || known.plain_type().is_some_and(differs))
+                .then(|| format!("{space} of `{}`", known.spelling))
+        },
+    )
 }
 
 /// `ask` builds the kernel's source with the given text after it, runs [`PROBE`] once, and fills

@@ -1,10 +1,11 @@
 //! What every OpenCL lane has: a queue, buffers and kernels, in a context that its worker shares.
 
 use super::commands::Commands;
-use super::compiler::Compiler;
+use super::compiler::{Compiler, PORTABLE_SYMBOL};
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
-use crate::host::available_host_memory;
+use crate::compiles::User;
+use crate::host::{self, available_host_memory, segfault};
 use crate::lane::{Binding, Memory, Program, Programs};
 use crate::{Code, Feature, Image, Offer};
 use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
@@ -49,17 +50,23 @@ pub(super) struct Stream {
 }
 
 impl Programs for Stream {
-    fn compile(&mut self, code: &Code) -> Result<Image, Failure> {
-        self.attempt(|this| this.shared.compiler.compile(&this.shared.context, code))
+    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+        self.attempt(|this| this.shared.compiler.compile(&this.shared.context, code, user))
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
         self.attempt(|this| {
             let program = this.shared.compiler.load(&this.shared.context, image)?;
-            let kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
+            let mut kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
                 CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
                 _ => error.into(),
             })?;
+            if let Some(signature) =
+                image.signature.as_ref().filter(|_| image.symbol == PORTABLE_SYMBOL)
+            {
+                kernel.local_sizes =
+                    kernel.param_count()?.saturating_sub(signature.params.len() as u32);
+            }
             super::signature::confirm(&kernel, image)?;
             let limits = limits(&this.shared, &kernel, image)?;
             Ok((this.adopt(kernel, program), limits))
@@ -119,7 +126,12 @@ impl Stream {
         name
     }
 
-    pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+    /// Keeps the buffer that `make` gives for a length that the device can have.
+    fn allocate_by(
+        &mut self,
+        len: u64,
+        make: impl FnOnce(&Context, usize) -> Result<Buffer, Failure>,
+    ) -> Result<Memory, Failure> {
         self.attempt(|this| {
             let mut most = this.shared.offer.memory;
             // The system promises memory that it lacks, and kills the worker when that is touched.
@@ -131,8 +143,33 @@ impl Stream {
                 return Err(Failure::resources(message));
             };
             let memory = Memory(this.fresh_name());
-            this.buffers.0.insert(memory, this.shared.context.buffer(len)?);
+            this.buffers.0.insert(memory, make(&this.shared.context, len)?);
             Ok(memory)
+        })
+    }
+
+    pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.allocate_by(len, |context, len| Ok(context.buffer(len)?))
+    }
+
+    /// With `margin` bytes on each side, which is a multiple of a page.
+    pub fn allocate_between(&mut self, len: u64, margin: u64) -> Result<Memory, Failure> {
+        self.allocate_by(len, |context, len| Ok(context.buffer_between(len, margin as usize)?))
+    }
+
+    /// In the host's memory, far from all else.
+    pub fn allocate_on_host(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.allocate_by(len, |context, _| Ok(context.buffer_in(host::Buffer::new(len, false)?)?))
+    }
+
+    /// Fills all that belongs to the buffer, but for its first `len` bytes.
+    pub fn pad(&mut self, memory: Memory, len: u64, padding: u8) -> Result<(), Failure> {
+        self.enqueue(|commands, all| {
+            let buffer = all.get(memory)?;
+            if let Some(parent) = &buffer.parent {
+                commands.fill(parent, 0..parent.len - buffer.len, padding)?;
+            }
+            commands.fill(buffer, len as usize..buffer.len, padding)
         })
     }
 
@@ -146,7 +183,13 @@ impl Stream {
     }
 
     pub fn free(&mut self, memory: Memory) {
-        self.buffers.0.remove(&memory);
+        let buffer = self.buffers.0.remove(&memory);
+        // The driver keeps only its own memory for as long as queued commands need it.
+        if buffer.as_ref().is_some_and(|buffer| buffer.host.is_some())
+            && self.enqueue(|commands, _| commands.wait()).is_err()
+        {
+            std::mem::forget(buffer);
+        }
     }
 
     pub fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
@@ -168,12 +211,25 @@ impl Stream {
             let (kernel, _) = this.kernels.get_mut(&program).ok_or(unknown)?;
             for (at, arg) in (0..).zip(args) {
                 let argument = match arg {
-                    Binding::Buffer { memory, .. } => Argument::Buffer(this.buffers.get(*memory)?),
+                    &Binding::Buffer { memory, operand, .. } => {
+                        let buffer = this.buffers.get(memory)?;
+                        if let Some(host) = &buffer.host {
+                            segfault::note_binding(host.address(true), host.len(), operand);
+                        }
+                        Argument::Buffer(buffer)
+                    }
                     Binding::Scalar(scalar) => Argument::Value(scalar.bytes()),
                     Binding::Struct(bytes) => Argument::Value(bytes),
                     Binding::Local(len) => Argument::Local(*len as usize),
                 };
                 kernel.set(at, argument)?;
+            }
+            let sizes = args.iter().filter_map(|arg| match arg {
+                Binding::Local(len) => Some(len.to_ne_bytes()),
+                _ => None,
+            });
+            for (at, size) in (args.len() as u32..).zip(sizes).take(kernel.local_sizes as usize) {
+                kernel.set(at, Argument::Value(&size))?;
             }
             Ok(this.commands.launch(kernel, range)?)
         })

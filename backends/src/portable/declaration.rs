@@ -1,6 +1,7 @@
 //! Reads declarations of variables, tables and functions.
 
 use super::expression::Expr;
+use super::local_memory::{self, Local};
 use super::parser::{Function, Parser, Symbol};
 use super::specifier::Specifiers;
 use super::statement::Context;
@@ -134,32 +135,32 @@ impl Parser {
         if self.dialect == Dialect::C {
             params.push("const tc_item *tc_here".to_owned());
         }
-        let mut opening = String::new();
         for (at, (name, param)) in function.params.iter().enumerate() {
             let Some(name) = name else { return self.refuse("a parameter lacks its name") };
             let emitted = self.fresh_name(&name.text);
             let declaration = param.declare(&emitted, self.dialect);
             let is_local = param.pointee().is_some_and(|to| to.qualifiers.space == Space::Local);
-            if !(function.is_kernel && is_local) || self.dialect == Dialect::OpenCl {
+            let is_local = is_local && function.is_kernel;
+            if !is_local || self.dialect == Dialect::OpenCl {
                 params.push(declaration);
             } else if self.dialect == Dialect::C {
                 self.body.lacks.get_or_insert(uses(WorkGroupMemory, "`__local`", &name.place));
-            } else if opening.is_empty() {
-                // CUDA has one block of memory that is sized at launch, and no parameter for it.
-                let cast = param.decayed().declare("", self.dialect);
-                opening = format!(
-                    "extern __shared__ double tc_shared[]; {declaration} = ({cast})tc_shared;"
-                );
-            } else {
+            } else if !self.body.locals.is_empty() {
                 let (sort, place) = ("a second `__local` parameter", name.place.to_string());
                 self.body.lacks.get_or_insert(Lack::Parameter { sort, place });
             }
+            self.body
+                .locals
+                .extend(is_local.then(|| Local::parameter(&emitted, param, self.dialect)));
 
             self.feed_parameter(&emitted, function, at);
             if function.is_kernel && !self.interior.is_off {
                 self.footprint.add_parameter(&emitted, param);
             }
             self.bind(name, Symbol::Variable(param.clone(), emitted))?;
+        }
+        if self.dialect == Dialect::OpenCl {
+            params.extend(self.body.locals.iter().map(Local::size_parameter));
         }
         let params = if params.is_empty() { "void".into() } else { params.join(", ") };
         let head =
@@ -171,12 +172,14 @@ impl Parser {
             (dialect, false) => dialect.helper_linkage(),
         };
 
-        self.write(&function.name.place, &format!("{linkage} {head} {{ {opening}"));
+        self.write(&function.name.place, &format!("{linkage} {head} {{ "));
+        let start = self.body.text.len();
         self.expect("{")?;
         let context = Context::of(function);
         while !self.eat("}") {
             self.block_item(&context, function.is_kernel)?;
         }
+        self.body.text.insert_str(start, &local_memory::opening(&self.body.locals, self.dialect));
         if function.result.kind != Kind::Void {
             // Running off the end gives zero, where C would give anything.
             let zero = function.result.declare("tc_zero", self.dialect);
@@ -255,22 +258,22 @@ impl Parser {
     fn variable(&mut self, name: &Token, mut declared: Type, tops_kernel: bool) -> Result<()> {
         let emitted = self.fresh_name(&name.text);
         // C would let the initialiser read the variable itself; here it is plainly an error.
-        let (storage, value) = match declared.qualifiers.space {
+        let value = match declared.qualifiers.space {
             Space::Private if self.eat("=") => {
                 self.being_declared.push(name.text.clone());
                 let value = self.initialiser(&mut declared)?;
                 self.being_declared.pop();
                 self.feed(&emitted, &value);
-                ("", format!(" = {}", value.text))
+                format!(" = {}", value.text)
             }
-            Space::Private => ("", " = {0}".into()),
+            Space::Private => " = {0}".into(),
             Space::Local
                 if tops_kernel && !self.peek().is("=") && !declared.qualifiers.constant =>
             {
                 if self.dialect == Dialect::C {
                     self.body.lacks.get_or_insert(uses(WorkGroupMemory, "`__local`", &name.place));
                 }
-                (if self.dialect == Dialect::Cuda { "__shared__ " } else { "" }, String::new())
+                String::new()
             }
             Space::Local => {
                 return self.refuse(
@@ -286,8 +289,14 @@ impl Parser {
             let most = LARGEST_PRIVATE >> 10;
             return self.refuse(format!("a private variable may have at most {most} KiB"));
         }
-        let declaration = declared.declare(&emitted, self.dialect);
-        self.write(&name.place, &format!("{storage}{declaration}{value};"));
+        if declared.qualifiers.space == Space::Local {
+            self.body.locals.push(Local::variable(&emitted, &declared, self.dialect));
+        } else {
+            self.write(
+                &name.place,
+                &format!("{}{value};", declared.declare(&emitted, self.dialect)),
+            );
+        }
         self.bind(name, Symbol::Variable(declared, emitted))
     }
 

@@ -13,6 +13,7 @@ mod footprint;
 mod interior;
 mod lines;
 mod literal;
+mod local_memory;
 mod macros;
 mod operator;
 mod parser;

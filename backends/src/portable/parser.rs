@@ -42,6 +42,7 @@ pub(super) struct Body {
     pub lacks: Option<crate::lack::Lack>,
     /// It asks for its work-group, or its place in it.
     pub uses_groups: bool,
+    pub locals: Vec<super::local_memory::Local>,
 }
 
 pub(super) struct Parser {

@@ -220,7 +220,7 @@ impl Type {
         }
     }
 
-    fn align(&self) -> u64 {
+    pub fn align(&self) -> u64 {
         match &self.kind {
             Kind::Array(item, _) => item.align(),
             _ => self.layout().map_or(self.size().max(1), |layout| layout.align),

@@ -18,8 +18,8 @@ pub(super) fn compare(
     if a.len != b.len {
         return Err(Failure::invalid("values of different lengths cannot be compared"));
     }
-    if let Some(float) = element.format()
-        && lane.is_surely_close([a.memory, b.memory], float, *tolerance)?
+    if let Some((float, tolerance)) = element.format().zip(*tolerance)
+        && lane.is_surely_close([a.memory, b.memory], float, tolerance)?
     {
         return Ok(difference);
     }

@@ -105,6 +105,7 @@ fn work(parent: Pid) -> io::Result<()> {
         Mission::Serve(spec) => {
             // The host's memory must be free again before the next worker asks for it.
             let lifeline = if spec.offer.host_memory { socket } else { raised(socket) };
+            crate::host::segfault::report_segfaults(lifeline.as_fd());
             let lockers = Locker::all(Vault(vault), inlet, lifeline).take(ends.len());
             serve(&spec, ends, &lockers.collect::<Vec<_>>());
             Ok(())

@@ -160,7 +160,7 @@ impl Worker {
         const EXIT_CODE: usize = 49;
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid()?)).ok()?;
         let code = stat.rsplit(')').next()?.split_whitespace().nth(EXIT_CODE)?.parse().ok()?;
-        (code != 0).then(|| explain(ExitStatus::from_raw(code)))
+        (code != 0).then(|| explain(ExitStatus::from_raw(code), &self.lifeline))
     }
 
     /// How the worker ended, once it has. This reaps it.
@@ -171,7 +171,7 @@ impl Worker {
                     thread.is_finished().then(|| lost("the lane's thread ended".into()))
                 }
                 Body::Process(child) => match child.try_wait() {
-                    Ok(status) => status.map(explain),
+                    Ok(status) => status.map(|status| explain(status, &self.lifeline)),
                     // The program reaps its children itself, or ignores SIGCHLD.
                     Err(_) => Some(lost("the worker ended".into())),
                 },
@@ -186,8 +186,10 @@ fn lost(how: String) -> Failure {
 }
 
 /// Tells the signals by which a processor reports bad code from a kill from outside.
-fn explain(status: ExitStatus) -> Failure {
+fn explain(status: ExitStatus, lifeline: &UnixStream) -> Failure {
+    let note = crate::host::segfault::read_note(lifeline);
     let what = match status.signal().unwrap_or(0) {
+        libc::SIGSEGV if let Some((mistake, _)) = note => mistake,
         libc::SIGSEGV | libc::SIGBUS => {
             "touched memory outside its buffers, or wrote to an `in` buffer"
         }
@@ -195,7 +197,9 @@ fn explain(status: ExitStatus) -> Failure {
         libc::SIGILL | libc::SIGTRAP => "trapped",
         _ => return lost(format!("the worker ended ({status})")),
     };
-    Failure::fatal(ErrorKind::KernelFault, Blame::Unknown, format!("the kernel {what} ({status})"))
+    let message = format!("the kernel {what} ({status})");
+    let failure = Failure::fatal(ErrorKind::KernelFault, Blame::Unknown, message);
+    Failure { operand: note.map(|(_, operand)| operand), ..failure }
 }
 
 impl Drop for Worker {

@@ -5,6 +5,7 @@ mod descriptors;
 mod entry;
 mod footing;
 mod handle;
+mod local_memory;
 mod prebuild;
 mod probe;
 mod program;

@@ -1,5 +1,6 @@
 //! Running one sequence on a lane. Committed values are only read; all writes go to shadows.
 
+use super::local_memory::LocalFiller;
 use super::serve::{hash, overrun};
 use super::shelf::{Held, Shelf};
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
@@ -20,6 +21,7 @@ pub(super) struct Kernel {
     pub limits: Limits,
     pub signature: Option<Signature>,
     pub may_discard_const: bool,
+    pub uncleared_local: bool,
 }
 
 impl Kernel {
@@ -51,6 +53,7 @@ pub(super) struct Runner<'a> {
     lane: &'a mut dyn Lane,
     shelf: &'a mut Shelf,
     kernels: &'a BTreeMap<KernelId, Kernel>,
+    filler: Option<&'a LocalFiller>,
     run: &'a Run,
     places: SmallVec<[Place; 4]>,
 }
@@ -64,9 +67,10 @@ impl<'a> Runner<'a> {
         lane: &'a mut dyn Lane,
         shelf: &'a mut Shelf,
         kernels: &'a BTreeMap<KernelId, Kernel>,
+        filler: Option<&'a LocalFiller>,
         run: &'a Run,
     ) -> Self {
-        Self { lane, shelf, kernels, run, places: SmallVec::new() }
+        Self { lane, shelf, kernels, filler, run, places: SmallVec::new() }
     }
 
     pub fn run(mut self, generation: u32) -> Result<Reply, Failure> {
@@ -147,7 +151,7 @@ impl<'a> Runner<'a> {
         let kernel = self.kernels.get(&step.kernel).ok_or_else(malformed)?;
         let mut bindings = SmallVec::<[Binding<'_>; 8]>::new();
         // Shadows that this step should only read, and that nothing stops it from writing.
-        let mut watched = SmallVec::<[(Memory, Digest); 2]>::new();
+        let mut watched = SmallVec::<[(u32, Memory, Digest); 2]>::new();
         for (position, arg) in step.args.iter().enumerate() {
             bindings.push(match *arg {
                 Arg::Scalar(scalar) => Binding::Scalar(scalar),
@@ -165,7 +169,11 @@ impl<'a> Runner<'a> {
                         && !kernel.cannot_write(step, position)
                     {
                         match place.shadowed {
-                            true => watched.push((memory, hash(self.lane, memory)?)),
+                            true => watched.push((
+                                operand,
+                                memory,
+                                hash_operand(self.lane, operand, memory)?,
+                            )),
                             false => place.exposed = true,
                         }
                     }
@@ -173,6 +181,8 @@ impl<'a> Runner<'a> {
                         memory,
                         element: place.operand.element,
                         writable: access != Access::In,
+                        operand,
+                        padding: self.run.padding.of(operand),
                     }
                 }
             });
@@ -183,16 +193,20 @@ impl<'a> Runner<'a> {
             order.extend((0..bindings.len()).filter(|at| !order.contains(at)).collect::<Vec<_>>());
             bindings = order.into_iter().filter_map(|at| bindings.get(at).copied()).collect();
         }
+        // Later repeats find what the kernel itself left.
+        let is_probed =
+            self.run.padding.probe.is_some() && iteration == self.run.work.iterations.start;
+        if let Some(filler) = self.filler.filter(|_| is_probed && kernel.uncleared_local) {
+            filler.fill(self.lane, self.run.padding.of(self.places.len() as u32))?;
+        }
         if !step.range.is_empty() {
             self.lane.launch(kernel.program, &step.range, &bindings)?;
         }
-        for (memory, before) in watched {
-            if hash(self.lane, memory)? != before {
-                return Err(Failure::new(
-                    ErrorKind::KernelFault,
-                    Blame::Unknown,
-                    "the kernel wrote to an `in` buffer",
-                ));
+        for (operand, memory, before) in watched {
+            if hash_operand(self.lane, operand, memory)? != before {
+                let message = "the kernel wrote to an `in` buffer";
+                let failure = Failure::new(ErrorKind::KernelFault, Blame::Unknown, message);
+                return Err(Failure { operand: Some(operand), ..failure });
             }
         }
         Ok(())
@@ -201,10 +215,8 @@ impl<'a> Runner<'a> {
     /// The outputs' digests, or the operands whose committed values were changed.
     fn seal(&mut self) -> Result<Result<tercet_core::Digests, Vec<u32>>, Failure> {
         let mut seals = SmallVec::<[Seal; 8]>::new();
-        for place in &self.places {
-            let hashing = place.operand.element.float().map_or(Hashing::AsIs, Hashing::Canonical);
-            seals.extend(place.output().map(|memory| Seal::new(memory, hashing)));
-        }
+        let written = self.places.iter().filter_map(Place::output);
+        seals.extend(written.map(|memory| Seal::new(memory, Hashing::AsIs)));
         let outputs = seals.len();
         let inputs =
             || (0..).zip(&self.places).filter_map(|(at, place)| Some((at, place, place.base?)));
@@ -221,8 +233,12 @@ impl<'a> Runner<'a> {
             .filter_map(|place| place.shadow);
         seals.extend(scratch.map(|memory| Seal::new(memory, Hashing::Skip)));
         self.lane.seal(&mut seals)?;
-        if !seals.iter().all(|seal| seal.guard_intact) {
-            return Err(overrun());
+        if let Some(&Seal { memory, .. }) = seals.iter().find(|seal| !seal.guard_intact) {
+            let has = |place: &Place| {
+                [place.shadow, place.base.map(|it| it.memory)].contains(&Some(memory))
+            };
+            let operand = self.places.iter().position(has).map(|at| at as u32);
+            return Err(Failure { operand, ..overrun() });
         }
         let mut altered = Vec::new();
         for ((at, place, base), seal) in inputs().zip(seals.iter().skip(outputs)) {
@@ -249,6 +265,13 @@ impl<'a> Runner<'a> {
         }
         Ok(u32::from_le_bytes(code))
     }
+}
+
+fn hash_operand(lane: &mut dyn Lane, operand: u32, memory: Memory) -> Result<Digest, Failure> {
+    hash(lane, memory).map_err(|failure| Failure {
+        operand: (failure == overrun()).then_some(operand),
+        ..failure
+    })
 }
 
 impl Place {

@@ -1,6 +1,7 @@
 //! The loop that serves one lane, the same in a process and on a thread.
 
 use super::compare::compare;
+use super::local_memory::{LocalFiller, may_leave_uncleared};
 use super::run::{Kernel, Runner};
 use super::salvage::salvage;
 use super::shelf::{Held, Shelf};
@@ -46,7 +47,7 @@ pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, lockers: &[Locker]) {
             end.spin = spec.spin;
             let serve = move || {
                 let station = std::panic::AssertUnwindSafe(|| {
-                    Station::new(lane, end, lockers.get(at).cloned()).serve()
+                    Station::new(spec, lane, end, lockers.get(at).cloned()).serve()
                 });
                 let _ = std::panic::catch_unwind(station);
                 // One lane's end is the whole worker's, so that the parent hears of it at once.
@@ -69,15 +70,20 @@ struct Station {
     generation: u32,
     kernels: BTreeMap<KernelId, Kernel>,
     shelf: Shelf,
+    /// Built with the first kernel that may need it, since a run has no time to compile.
+    filler: Option<LocalFiller>,
+    filler_groups: u64,
     /// A lane on a thread has none.
     locker: Option<Locker>,
 }
 
 impl Station {
-    fn new(lane: Box<dyn Lane>, end: LaneEnd, locker: Option<Locker>) -> Self {
+    fn new(spec: &WorkerSpec, lane: Box<dyn Lane>, end: LaneEnd, locker: Option<Locker>) -> Self {
         #[cfg(feature = "inject")]
         let lane = Device::new(lane, locker.is_some(), end.hang_up_watch());
-        Self { lane, end, generation: 0, kernels: BTreeMap::new(), shelf: Shelf::default(), locker }
+        let (kernels, shelf, filler) = Default::default();
+        let filler_groups = LocalFiller::groups_for(spec);
+        Self { lane, end, generation: 0, kernels, shelf, filler, filler_groups, locker }
     }
 
     fn serve(mut self) -> Result<(), Closed> {
@@ -99,14 +105,15 @@ impl Station {
                         .clone()
                         .and_then(|_| salvage(self.lane.as_mut(), &mut self.shelf, left))
                 }
-                Request::Build { kernel, digest, forms, image } => {
-                    self.build(kernel, digest, &forms, image)?
+                Request::Build { kernel, digest, forms, lane, image } => {
+                    self.build(kernel, digest, &forms, &lane, image)?
                 }
                 Request::Load(version, len) => self.load(version, len)?,
                 Request::Copy(from, version) => self.copy(from, version),
                 Request::Fetch(value) => self.fetch(value)?,
                 Request::Run(run) => {
-                    Runner::new(lane, &mut self.shelf, &self.kernels, &run).run(self.generation)
+                    Runner::new(lane, &mut self.shelf, &self.kernels, self.filler.as_ref(), &run)
+                        .run(self.generation)
                 }
                 Request::Hash(value) => match self.shelf.get(value) {
                     Some(held) => hash(lane, held.memory).map(Reply::Hashed),
@@ -168,17 +175,23 @@ impl Station {
         id: KernelId,
         digest: Digest,
         forms: &[Form],
+        lane_id: &str,
         image: Option<Arc<Image>>,
     ) -> Result<Outcome, Closed> {
         let (lane, is_new) = (self.lane.as_mut(), image.is_none());
         let loaded = match image {
             Some(image) => Loaded::new(lane, Arc::unwrap_or_clone(image)),
-            None => Loaded::first_of(lane, forms),
+            None => Loaded::first_of(lane, lane_id, forms),
         };
         let Loaded { image, program, limits } = match loaded {
             Ok(loaded) => loaded,
             Err(failure) => return Ok(Err(failure)),
         };
+        let uncleared_local = forms.iter().any(may_leave_uncleared);
+        if uncleared_local && self.filler.is_none() {
+            // Without it, only the evidence against such kernels is weaker.
+            self.filler = LocalFiller::build(lane, lane_id, self.filler_groups).ok();
+        }
         let signature = image.signature.clone();
         let kernel = Kernel {
             program,
@@ -186,6 +199,7 @@ impl Station {
             limits: limits.clone(),
             signature: signature.clone(),
             may_discard_const: image.may_discard_const,
+            uncleared_local,
         };
         self.kernels
             .insert(id, kernel)
@@ -194,7 +208,7 @@ impl Station {
         if is_new {
             self.end.send(&Response::Compiled(id, image))?;
         }
-        Ok(Ok(Reply::Built(Built { signature, limits })))
+        Ok(Ok(Reply::Built(Built { signature, limits, uncleared_local })))
     }
 
     fn load(&mut self, version: Version, len: u64) -> Result<Outcome, Closed> {
@@ -264,11 +278,11 @@ pub(super) fn hash(lane: &mut dyn Lane, memory: Memory) -> Result<Digest, Failur
     seal.guard_intact.then_some(seal.digest).ok_or_else(overrun)
 }
 
-/// What else the write damaged is unknown, so the worker must go.
+/// What else the write damaged is unknown, so the worker must go. A fresh one also has whole guards.
 pub(super) fn overrun() -> Failure {
     Failure::fatal(
         ErrorKind::KernelFault,
         Blame::Unknown,
-        "the kernel wrote past the end of a buffer",
+        "the kernel wrote outside its buffers, past the end of one or just before it",
     )
 }

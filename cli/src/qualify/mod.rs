@@ -128,7 +128,7 @@ impl Trial<'_> {
         {
             let layout = &self.job.buffers.get(name)?.layout;
             let fields = Some(layout.numbers()).filter(|fields| !fields.is_empty()).map(Into::into);
-            Comparison { element: layout.element(), fields, tolerance }.apply(
+            Comparison { element: layout.element(), fields, tolerance: Some(tolerance) }.apply(
                 difference.get_or_insert_default(),
                 a,
                 b,

@@ -1,10 +1,11 @@
 //! After the caller has its result: late ballots, dissenters, and closing the record.
 
-use super::inquiry::Inquiry;
-use super::{Launch, Owing, Phase};
-use crate::execution::Execution;
+use super::experiment::Experiment;
+use super::inquiry::{Inquiry, Outcome};
+use super::nans::{Differs, NanCheck};
+use super::{Launch, Owing, Phase, Shadow, criteria};
 use crate::site::Site;
-use crate::{Command, Diagnosis, Entry, Lane};
+use crate::{Command, Diagnosis, Digests, Entry, Lane};
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
@@ -38,6 +39,7 @@ impl Launch {
         if self.closed {
             self.withdraw_unsent();
         }
+        self.experiment.iter_mut().for_each(|it| it.wind_up(site, &self.job));
         if !self.criteria.is_empty() {
             self.compare(site);
             if !self.decided {
@@ -48,11 +50,16 @@ impl Launch {
         self.judge_shadows(site);
         let Self { inquiries, record, job, .. } = self;
         inquiries.retain_mut(|inquiry| {
-            let diagnosis =
-                record.winner.as_ref().and_then(|winner| inquiry.poll(site, job, winner));
-            let ongoing = diagnosis.is_none();
-            record.diagnoses.extend(diagnosis);
-            ongoing
+            let Some(winner) = &record.winner else { return true };
+            match inquiry.poll(site, job, winner) {
+                None => return true,
+                Some(Outcome::Judged(diagnosis)) => record.diagnoses.push(diagnosis),
+                Some(Outcome::Cleared) => {
+                    let own = record.entries.iter_mut().rfind(|it| it.lane.id == inquiry.lane());
+                    own.into_iter().for_each(|entry| entry.endorsed = Some(winner[..].into()));
+                }
+            }
+            false
         });
 
         let late_at = self.late_at();
@@ -133,13 +140,15 @@ impl Launch {
                 || (entry.attempt == last.attempt && self.reconciliation.was_compared(at));
             known && !self.record.agreed(entry)
         };
-        let finding = if let Some(wrong) =
-            own().filter(is_wrong).filter_map(Entry::digests).next_back()
-        {
-            let wrong = wrong.into();
+        let wrong = own().filter(is_wrong).rfind(|entry| entry.digests().is_some());
+        let finding = if let Some(wrong) = wrong {
             let evidence = self.evidence_against(site, &lane);
             if !self.record.agreed(last) {
-                self.inquiries.push(Inquiry::new(lane, wrong, evidence, self.began));
+                let nans = last.digests().and_then(|own| self.nan_check(lane, &own.into()));
+                let won = self.record.last_attempt().find(|entry| self.record.agreed(entry));
+                let experiment = won.and_then(|won| Experiment::new(&self.job, won, wrong));
+                let inquiry = Inquiry::new(wrong, evidence, self.began, nans, experiment);
+                self.inquiries.push(inquiry);
                 return;
             }
             // Its next attempt was the rerun.
@@ -174,9 +183,6 @@ impl Launch {
             kernel.dissent.push(lane.id, expires);
             (kernel.dissent.keeps_moving(placed, now), kernel.dissent.stands_out(lane.id, now))
         });
-        let is_twin = |other: &Lane| {
-            other.id != lane.id && (other.model, other.compiler) == (lane.model, lane.compiler)
-        };
         let wrong = |entry: &&Entry| entry.digests().is_some() && !self.record.agreed(entry);
         let several_wrong = |attempt| {
             let entries =
@@ -184,11 +190,7 @@ impl Launch {
             2 * entries().filter(wrong).count() > entries().count()
         };
         Dissent {
-            twin_was_right: self
-                .record
-                .entries
-                .iter()
-                .any(|e| is_twin(&e.lane) && self.record.agreed(e)),
+            twin_was_right: self.twin_won(lane),
             kernel_unsteady: keeps_moving
                 || (!self.job.tolerant && (1..self.record.attempts).any(several_wrong)),
             stands_out,
@@ -196,20 +198,49 @@ impl Launch {
         }
     }
 
+    /// Whether another lane of the same model and compiler gave the very answer that won.
+    fn twin_won(&self, lane: &Lane) -> bool {
+        let twins = self.record.entries.iter().filter(|e| e.lane != *lane && e.lane.is_like(lane));
+        twins.filter_map(Entry::digests).any(|own| Some(own) == self.record.winner.as_deref())
+    }
+
+    /// The check that could clear a lane whose answer is not the winner of an exact vote.
+    fn nan_check(&self, lane: Lane, own: &Digests) -> Option<NanCheck> {
+        (!self.job.tolerant && !self.twin_won(&lane)).then_some(())?;
+        let criteria = criteria::for_nans(&self.job.work, &self.fields);
+        (!criteria.is_empty()).then(|| NanCheck::new(lane, own.clone(), criteria))
+    }
+
     fn judge_shadows(&mut self, site: &mut Site) {
-        let Self { shadows, record, job, decided, .. } = self;
-        shadows.retain(|shadow| {
-            let Execution { lane, .. } = shadow.execution;
-            match &shadow.result {
-                None => return true,
-                Some(_) if !*decided => {}
-                Some(Ok(answer)) if Some(&answer.digests) == record.winner.as_ref() => {
-                    job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
-                    site.shadow_agreed(shadow.unit);
-                }
-                Some(_) => site.relapse(shadow.unit, "a shadow run"),
+        let mut shadows = core::mem::take(&mut self.shadows);
+        shadows.retain_mut(|shadow| self.judge_shadow(site, shadow).is_none());
+        self.shadows = shadows;
+    }
+
+    /// Gives `Some` once it is done with the shadow.
+    fn judge_shadow(&self, site: &mut Site, shadow: &mut Shadow) -> Option<()> {
+        let (lane, result) = (shadow.execution.lane, shadow.result.as_ref()?);
+        // Lanes that had to compare their answers set no standard for one that did not.
+        let exact = self.record.winner.as_ref().filter(|_| self.decided && !self.job.tolerant);
+        let Some(winner) = exact else { return Some(()) };
+        let differs = match result {
+            Ok(answer) if answer.digests == *winner => {
+                self.job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
+                site.shadow_agreed(shadow.unit);
+                return Some(());
             }
-            false
-        });
+            Ok(answer) => {
+                shadow.nans = shadow.nans.take().or_else(|| self.nan_check(lane, &answer.digests));
+                let check = shadow.nans.as_mut();
+                check.map_or(Some(Differs::Otherwise), |it| it.poll(site, &self.job, winner))?
+            }
+            Err(_) => Differs::Otherwise,
+        };
+        match differs {
+            Differs::OnlyInNans => site.shadow_agreed(shadow.unit),
+            Differs::Otherwise => site.relapse(shadow.unit, "a shadow run"),
+            Differs::Unknown => {}
+        }
+        Some(())
     }
 }

@@ -35,23 +35,30 @@ pub(super) fn for_voting(site: &Site, work: &Work, fields: &Fields) -> Vec<Optio
             break;
         }
     }
-    comparisons(work, fields, tolerances.into_iter())
+    comparisons(work, fields, tolerances.into_iter().map(|own| own.map(Some)))
 }
 
 /// Comparisons that allow nothing, for finding out how far apart exact answers are.
 pub(super) fn for_measuring(work: &Work, fields: &Fields) -> Vec<Option<Comparison>> {
-    comparisons(work, fields, core::iter::repeat(Some(Tolerance::Ulp(0))))
+    comparisons(work, fields, core::iter::repeat(Some(Some(Tolerance::Ulp(0)))))
 }
 
-/// `tolerances` has one entry per operand. An output with no floats in it stays exact.
+/// Comparisons that allow only the NaNs of unlike devices. Empty if no output has floats.
+pub(super) fn for_nans(work: &Work, fields: &Fields) -> Vec<Option<Comparison>> {
+    let criteria = comparisons(work, fields, core::iter::repeat(Some(None)));
+    if criteria.iter().any(Option::is_some) { criteria } else { Vec::new() }
+}
+
+/// `tolerances` has one entry per operand: its [`Comparison::tolerance`], if it is to be compared.
+/// An output with no floats in it stays exact.
 fn comparisons(
     work: &Work,
     fields: &Fields,
-    tolerances: impl Iterator<Item = Option<Tolerance>>,
+    tolerances: impl Iterator<Item = Option<Option<Tolerance>>>,
 ) -> Vec<Option<Comparison>> {
     let outputs =
         work.operands.iter().zip(tolerances).filter(|(operand, _)| operand.shadow.is_some());
-    let comparison = |(at, (operand, tolerance)): (usize, (&crate::Operand, Option<Tolerance>))| {
+    let comparison = |(at, (operand, tolerance)): (usize, (&crate::Operand, Option<_>))| {
         let (element, fields) = (operand.element, fields.get(at).cloned().flatten());
         let has_floats = element.float().is_some() || fields.is_some();
         Some(Comparison { element, fields, tolerance: tolerance.filter(|_| has_floats)? })

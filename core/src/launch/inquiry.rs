@@ -1,12 +1,14 @@
 //! The experiments on a lane that was outvoted, and then its repair.
 
+use super::experiment::{Conclusion, Experiment};
+use super::nans::{Differs, NanCheck};
 use crate::execution::{Execution, Job};
 use crate::lanes::Claim;
 use crate::probation::KnownAnswers;
 use crate::record::Digests;
 use crate::site::Site;
 use crate::store::Holding;
-use crate::{ByteRanges, Diagnosis, Lane, LaneId, Reply, Task, Version};
+use crate::{ByteRanges, Diagnosis, Entry, Lane, LaneId, Reply, Task, Version};
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
@@ -17,7 +19,11 @@ enum Stage {
     /// Its inputs are being hashed again.
     Rehash(Vec<(Claim, Version)>),
     Rerun(Execution),
+    /// It is steady, and unlike the lanes that won.
+    Nans(NanCheck),
     KnownAnswers(KnownAnswers),
+    /// A lane that won runs the launch with this lane's padding.
+    Experiment(Experiment),
     /// Judged. Its outputs are put right one by one.
     Repair {
         finding: Finding,
@@ -26,27 +32,46 @@ enum Stage {
     },
 }
 
+pub(super) enum Outcome {
+    /// The lane was not wrong: its answer differs only in the NaNs that its device makes.
+    Cleared,
+    Judged(Diagnosis),
+}
+
 #[derive(Debug)]
 pub(super) struct Inquiry {
     lane: Lane,
+    padding: u8,
     wrong: Digests,
     evidence: Dissent,
     /// When the launch began.
     began: Duration,
     stage: Stage,
+    /// The stages of those names, until they begin.
+    nans: Option<NanCheck>,
+    experiment: Option<Experiment>,
     differences: Vec<(usize, ByteRanges)>,
 }
 
 impl Inquiry {
-    pub fn new(lane: Lane, wrong: Digests, evidence: Dissent, began: Duration) -> Self {
-        Self { lane, wrong, evidence, began, stage: Stage::Opening, differences: Vec::new() }
+    pub fn new(
+        entry: &Entry,
+        evidence: Dissent,
+        began: Duration,
+        nans: Option<NanCheck>,
+        experiment: Option<Experiment>,
+    ) -> Self {
+        let (stage, differences) = (Stage::Opening, Vec::new());
+        let (&Entry { lane, padding, .. }, wrong) =
+            (entry, entry.digests().unwrap_or_default().into());
+        Self { lane, padding, wrong, evidence, began, stage, nans, experiment, differences }
     }
 
     pub fn lane(&self) -> LaneId {
         self.lane.id
     }
 
-    pub fn poll(&mut self, site: &mut Site, job: &Job, winner: &Digests) -> Option<Diagnosis> {
+    pub fn poll(&mut self, site: &mut Site, job: &Job, winner: &Digests) -> Option<Outcome> {
         loop {
             let further = match &mut self.stage {
                 Stage::Opening => Some(Stage::Rehash(rehash_inputs(site, &self.lane, job))),
@@ -60,7 +85,9 @@ impl Inquiry {
                     asked.is_empty().then_some(())?;
                     (!self.evidence.input_damaged).then(|| match job.tolerant {
                         true => Stage::KnownAnswers(KnownAnswers::new(self.lane)),
-                        false => Stage::Rerun(Execution::probe(self.lane)),
+                        false => {
+                            Stage::Rerun(Execution::probe(self.lane, Some(self.padding.into())))
+                        }
                     })
                 }
                 Stage::Rerun(execution) => {
@@ -70,17 +97,50 @@ impl Inquiry {
                         Ok(_) => Rerun::OtherWrong,
                         Err(_) => Rerun::Unfinished,
                     };
-                    let repeats =
-                        matches!(self.evidence.rerun, Rerun::SameWrong | Rerun::OtherWrong);
-                    repeats.then(|| Stage::KnownAnswers(KnownAnswers::new(self.lane)))
+                    match (self.evidence.rerun, self.nans.take()) {
+                        (Rerun::SameWrong, Some(check)) => Some(Stage::Nans(check)),
+                        (Rerun::SameWrong | Rerun::OtherWrong, _) => {
+                            Some(Stage::KnownAnswers(KnownAnswers::new(self.lane)))
+                        }
+                        // What is left in work-group memory differs from run to run.
+                        _ if has_uncleared_local(site, job) => {
+                            self.experiment.take().map(Stage::Experiment)
+                        }
+                        _ => None,
+                    }
                 }
+                Stage::Nans(check) => match check.poll(site, job, winner)? {
+                    Differs::OnlyInNans => return Some(Outcome::Cleared),
+                    Differs::Otherwise => Some(Stage::KnownAnswers(KnownAnswers::new(self.lane))),
+                    Differs::Unknown => {
+                        self.leave_open();
+                        None
+                    }
+                },
                 Stage::KnownAnswers(test) => {
                     let failure = test.poll(site)?.err();
                     self.evidence.failed_known_answers =
                         failure.is_some_and(|f| f.kind == ErrorKind::Mismatch);
+                    let unexplained = !self.evidence.failed_known_answers;
+                    self.experiment.take().filter(|_| unexplained).map(Stage::Experiment)
+                }
+                Stage::Experiment(experiment) => {
+                    match experiment.poll(site, job)? {
+                        Conclusion::Follows(_) => self.evidence.reads_undefined = true,
+                        // With a tolerance, answers may vary.
+                        _ if job.tolerant => {}
+                        Conclusion::Unchanged => {}
+                        Conclusion::Changed | Conclusion::Unsteady
+                            if has_uncleared_local(site, job) =>
+                        {
+                            self.evidence.kernel_unsteady = true
+                        }
+                        Conclusion::Changed => {}
+                        Conclusion::Unsteady | Conclusion::Unfinished => self.leave_open(),
+                    }
                     None
                 }
-                Stage::Repair { .. } => return self.repair(site, job, winner),
+                Stage::Repair { .. } => return self.repair(site, job, winner).map(Outcome::Judged),
             };
             self.stage = further.unwrap_or_else(|| {
                 let explained = site.already_explained(&self.lane, job, self.began);
@@ -90,6 +150,11 @@ impl Inquiry {
                 Stage::Repair { finding, output: 0, claim: None }
             });
         }
+    }
+
+    /// What might have cleared the lane could not be done, so its rerun does not count against it.
+    fn leave_open(&mut self) {
+        (self.evidence.rerun, self.evidence.stands_out) = (Rerun::Unfinished, false);
     }
 
     /// Sends the lane the right bytes, which also shows where its own were wrong. A repair that
@@ -119,6 +184,10 @@ impl Inquiry {
         let differences = core::mem::take(&mut self.differences);
         Some(Diagnosis { lane: self.lane, finding: *finding, differences })
     }
+}
+
+fn has_uncleared_local(site: &Site, job: &Job) -> bool {
+    job.terms.kernels.iter().any(|id| site.kernels.get(id).is_some_and(|it| it.uncleared_local))
 }
 
 fn rehash_inputs(site: &mut Site, lane: &Lane, job: &Job) -> Vec<(Claim, Version)> {

@@ -6,7 +6,9 @@
 mod aftermath;
 mod bind;
 mod criteria;
+mod experiment;
 mod inquiry;
+mod nans;
 mod place;
 mod reconcile;
 mod recover;
@@ -19,12 +21,17 @@ use crate::execution::{Execution, Job};
 use crate::placement::Lanes;
 use crate::site::Site;
 use crate::{
-    Answer, BufferId, Comparison, Error, Failure, Lane, LaneId, Part, Record, Ticket, Unit, ValueId,
+    Answer, Arg, BufferId, Comparison, Error, Failure, Lane, LaneId, Part, Record, Ticket, Unit,
+    ValueId,
 };
+use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
+use experiment::Experiment;
 use inquiry::Inquiry;
+use nans::NanCheck;
 use reconcile::Reconciliation;
 use smallvec::SmallVec;
 
@@ -44,6 +51,9 @@ enum Phase {
         asked: bool,
         verdict: Option<Result<(), String>>,
     },
+    /// The lanes differ, and an experiment is to show whether the kernel is at fault. If it is
+    /// not, the launch fails with this error, or with none goes back to its vote.
+    Experimenting(Option<Error>),
     /// It will fail with this error, once that says how far apart the answers are.
     Measuring(Error),
     /// The caller has its result. Lanes count as late from this moment.
@@ -67,6 +77,7 @@ struct Shadow {
     unit: Unit,
     execution: Execution,
     result: Option<Result<Answer, Failure>>,
+    nans: Option<NanCheck>,
 }
 
 #[derive(Debug)]
@@ -75,6 +86,8 @@ pub(crate) struct Launch {
     job: Job,
     /// The buffers that a commit changes, and their new values.
     written: SmallVec<[(BufferId, ValueId); 3]>,
+    /// The buffer behind each operand.
+    operands: SmallVec<[Option<BufferId>; 6]>,
     review: bool,
     fields: criteria::Fields,
     /// For each output, how it may differ between lanes. Empty if none may.
@@ -84,6 +97,8 @@ pub(crate) struct Launch {
     seats: SmallVec<[Seat; 3]>,
     shadows: Vec<Shadow>,
     inquiries: Vec<Inquiry>,
+    /// The one that the launch itself waits for, or last did in this attempt.
+    experiment: Option<Box<Experiment>>,
     phase: Phase,
     pool: usize,
     /// The latest attempt's two lanes each have half of their device.
@@ -112,6 +127,7 @@ impl Launch {
             let next = match self.phase {
                 Phase::Placing { not_before, patient } => self.place(site, not_before, patient),
                 Phase::Voting if self.job.tolerant => self.reconcile(site),
+                Phase::Experimenting(_) => self.finish_experiment(site),
                 Phase::Measuring(_) => self.finish_measuring(site),
                 Phase::Voting if news => self.count_votes(site),
                 Phase::Reviewing { .. } => self.seek_approval(site),
@@ -126,9 +142,28 @@ impl Launch {
                         .for_each(|&(buffer, value)| buffers.commit(site, buffer, value));
                     return Some(Ok(()));
                 }
-                Next::Fail(error) => return Some(Err(error)),
+                Next::Fail(error) => return Some(Err(self.name_operand(site, buffers, error))),
             }
         }
+    }
+
+    /// Ends a message with the buffer that it is about, and the parameter that it was passed as.
+    fn name_operand(&self, site: &Site, buffers: &Buffers, mut error: Error) -> Error {
+        let Some(operand) = error.operand.take() else { return error };
+        let Some(id) = self.operands.get(operand as usize) else { return error };
+        let buffer = id.map(|id| buffers.get(id).map(|buffer| &buffer.about.name));
+        let Ok(name) = buffer.unwrap_or(Ok(&site.status_name)) else { return error };
+        error.message += &format!("; the buffer is `{name}`");
+        let param = self.job.work.steps.iter().find_map(|step| {
+            let signature = site.kernels.get(&step.kernel)?.signatures.first()?;
+            let is_it =
+                |arg: &Arg| matches!(*arg, Arg::Buffer { operand: it, .. } if it == operand);
+            signature.bound(step).zip(&signature.params).find(|((_, arg), _)| is_it(arg))
+        });
+        if let Some((_, param)) = param.filter(|(_, it)| !["", name].contains(&&*it.name)) {
+            error.message += &format!(", passed as {param}");
+        }
+        error
     }
 
     pub fn reviewed(&mut self, answer: Result<(), String>) {
@@ -166,7 +201,9 @@ impl Launch {
         let shadows = self.shadows.iter().map(|shadow| &shadow.execution);
         let comparing = self.reconciliation.unfinished().map(|(_, lane)| lane.id);
         let examined = self.inquiries.iter().map(Inquiry::lane);
-        seats.chain(shadows).map(|execution| execution.lane.id).chain(examined).chain(comparing)
+        let tested = self.experiment.as_ref().and_then(|it| it.lane_at_work()).map(|lane| lane.id);
+        let running = seats.chain(shadows).map(|execution| execution.lane.id);
+        running.chain(examined).chain(comparing).chain(tested)
     }
 
     pub fn has_lane(&self, lane: &Lane) -> bool {

@@ -37,6 +37,7 @@ impl Launch {
         self.record.attempts += 1;
         self.record.winner = None;
         self.reconciliation.begin_attempt();
+        self.experiment = None;
         self.record.degraded = lanes.len() < self.job.terms.rules.redundancy.replicas;
         (self.phase, self.attempt_began) = (Phase::Voting, site.now);
         self.seat(site, lanes);
@@ -119,12 +120,15 @@ impl Launch {
                 state.unit =
                     if as_device { Unit::Device(lane.device) } else { Unit::Lane(lane.id) };
             }
+            let padding =
+                site.lanes.pad_apart(lane.id, self.record.last_attempt().map(|it| it.padding));
             let mut execution = Execution::vote(lane, attempt);
-            execution.on_half = self.on_halves;
+            (execution.on_half, execution.padding) = (self.on_halves, Some(padding.into()));
             self.record.entries.push(Entry {
                 attempt,
                 lane,
                 generation: 0,
+                padding,
                 part: Part::Silent,
                 endorsed: None,
                 difference: None,
@@ -142,7 +146,7 @@ impl Launch {
         for (unit, lane) in site.health.probationers(site.now) {
             if !site.lanes.is_behind(lane.id) && self.job.terms.plan.lanes().any(|l| *l == lane) {
                 let execution = Execution::silent(lane);
-                self.shadows.push(Shadow { unit, execution, result: None });
+                self.shadows.push(Shadow { unit, execution, result: None, nans: None });
             }
         }
     }

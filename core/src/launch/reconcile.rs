@@ -1,4 +1,5 @@
-//! Voting with a tolerance, and measuring how far lanes differ where there is none.
+//! Voting with a tolerance, or on all but the NaNs of unlike devices, and measuring how far lanes
+//! differ where an exact vote has failed.
 //!
 //! One lane's answer is nominated. It goes to the host, which must have it anyway because such a
 //! result cannot be replayed, and from there to the other lanes, which must have it anyway if it
@@ -12,6 +13,7 @@ use crate::{Comparison, Error, Lane, Reply, Task, ValueId, Version};
 use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
+use tercet_policies::ErrorKind;
 use tercet_voter::Difference;
 
 /// One lane's answer, and its comparison with the nominee.
@@ -41,6 +43,8 @@ pub(super) struct Reconciliation {
     enough_at: Option<Duration>,
     /// Every nominee's values, pinned until the launch is wound up.
     pub pinned: Vec<ValueId>,
+    /// The attempt's answers have been compared for their NaNs.
+    tried_nans: bool,
     /// All the differences seen in this launch.
     largest: Difference,
 }
@@ -117,6 +121,29 @@ impl Launch {
         }
     }
 
+    /// Once in an attempt, lets unlike lanes that differ go on as if they had a tolerance for the
+    /// NaNs that their devices make.
+    pub(super) fn compare_nans(&mut self) -> bool {
+        let voters = || self.record.last_attempt().filter(|entry| entry.digests().is_some());
+        let split = voters()
+            .any(|a| voters().any(|b| a.digests() != b.digests() && !a.lane.is_like(&b.lane)));
+        if !split || self.job.tolerant || self.reconciliation.tried_nans {
+            return false;
+        }
+        self.criteria = criteria::for_nans(&self.job.work, &self.fields);
+        (self.job.tolerant, self.reconciliation.tried_nans) = (!self.criteria.is_empty(), true);
+        self.job.tolerant
+    }
+
+    /// Goes back to an exact vote, if NaNs were being compared.
+    pub(super) fn stop_comparing_nans(&mut self) {
+        if self.job.tolerant && !self.record.tolerant {
+            self.job.tolerant = false;
+            self.criteria.clear();
+            self.reconciliation.tried.clear();
+        }
+    }
+
     /// Equal digests are the better evidence, so the rest get as long again as a quorum's worth took.
     fn has_waited_for_stragglers(&mut self, site: &mut Site) -> bool {
         let needed = self.record.quorum.max(self.placed().count() / 2 + 1);
@@ -179,17 +206,26 @@ impl Launch {
             }
         }
         let Some(nominee) = nominee else { return };
+        let gave_it = |r: &&Replica| r.digests.iter().eq(nominee.iter().map(|it| &it.digest));
+        let nominator = replicas.iter().find(gave_it).map(|replica| replica.lane);
         for replica in replicas.iter_mut().filter(|r| !r.broken_off && r.compared < nominee.len()) {
             if replica.poll(site, nominee, &self.criteria).is_some() && !replica.broken_off {
-                largest.merge(&replica.difference);
+                // A comparison of NaNs measures nothing.
+                let of_nans = self.job.tolerant && !self.record.tolerant;
+                if !of_nans {
+                    largest.merge(&replica.difference);
+                }
                 let differs =
                     !replica.digests.iter().eq(nominee.iter().map(|version| &version.digest));
                 if let Some(entry) = self.record.entries.get_mut(replica.entry).filter(|_| differs)
                 {
-                    let endorses = self.job.tolerant && replica.difference.is_close();
+                    let has_twin = nominator.is_some_and(|lane| lane.is_like(&replica.lane));
+                    let endorses = self.job.tolerant
+                        && replica.difference.is_close()
+                        && !(of_nans && has_twin);
                     entry.endorsed =
                         endorses.then(|| nominee.iter().map(|version| version.digest).collect());
-                    entry.difference = Some(replica.difference.into());
+                    entry.difference = (!of_nans).then(|| replica.difference.into());
                 }
             }
         }
@@ -197,6 +233,9 @@ impl Launch {
 
     /// Before a split vote fails for good, finds out how far apart the answers are.
     pub(super) fn measure(&mut self, site: &mut Site, error: Error) -> Next {
+        if !matches!(error.kind, ErrorKind::Nondeterministic | ErrorKind::Numerics) {
+            return Next::Fail(error);
+        }
         if self.job.tolerant {
             return Next::Fail(self.with_differences(error));
         }

@@ -43,7 +43,8 @@ impl Launch {
         };
         let message =
             format!("{} failed on {failed} of {placed} lanes{verdict}: {failure}", self.title());
-        Error::new(failure.kind, blame, message)
+        let operand = failures().filter(|it| it.kind == failure.kind).find_map(|it| it.operand);
+        Error { operand, ..Error::new(failure.kind, blame, message) }
     }
 
     /// Whether an attempt met this failure on two workers, or on its only one.
@@ -102,7 +103,7 @@ impl Launch {
 
     /// The error for a launch that its deadline cut short.
     pub fn explain_deadline(&self, site: &Site) -> Error {
-        if let Phase::Measuring(error) = &self.phase {
+        if let Phase::Measuring(error) | Phase::Experimenting(Some(error)) = &self.phase {
             return error.clone();
         }
         let silent = self.record.last_attempt().filter(|entry| entry.part == Part::Silent);
@@ -110,6 +111,7 @@ impl Launch {
         let mut message = format!("{} did not finish by its deadline", self.title());
         match self.phase {
             Phase::Voting => message += &format!("; no answer yet from {}", names.join(", ")),
+            Phase::Experimenting(_) => message += "; its lanes differed, and were being tested",
             Phase::Reviewing { .. } => message += "; its acceptance check had not answered",
             _ => message += &format!("; {}", site.shortage(&self.job.terms)),
         }
@@ -129,7 +131,7 @@ impl Launch {
         Error::new(ErrorKind::Timeout, blame, message)
     }
 
-    fn title(&self) -> String {
+    pub(super) fn title(&self) -> String {
         format!("`{}`", self.record.kernels.join("+"))
     }
 
@@ -183,7 +185,11 @@ impl Launch {
                 {
                     error.message += &format!(". Before that, {earlier}");
                 }
-                return if explained { self.measure(site, error) } else { Next::Fail(error) };
+                let is_split = matches!(error.kind, ErrorKind::Mismatch | ErrorKind::Numerics);
+                return match is_split && self.begin_experiment(Some(&error)) {
+                    true => Next::Again,
+                    false => self.measure(site, error),
+                };
             }
         }
         self.phase =

@@ -1,10 +1,12 @@
 //! Counting an attempt's ballots, and what follows when an answer wins.
 
+use super::experiment::{Conclusion, Experiment, undefined_read};
 use super::{Launch, Next, Phase};
 use crate::record::Digests;
 use crate::site::Site;
 use crate::store::Logged;
 use crate::{Answer, Command, Entry, Error, Part, ValueId, Version};
+use alloc::boxed::Box;
 use alloc::format;
 use core::time::Duration;
 use smallvec::SmallVec;
@@ -13,17 +15,25 @@ use tercet_voter::{Ballot, Seat, Vote, confirm, tally};
 
 impl Launch {
     pub(super) fn count_votes(&mut self, site: &mut Site) -> Next {
+        let pending = self.seats.iter().any(|seat| seat.execution.is_some());
+        // Two lanes can make the same of different garbage, so a quorum is too little for a kernel
+        // that is known to read some.
+        let is_suspect = |id| site.kernels.get(id).is_some_and(|kernel| kernel.reads_undefined);
+        let suspect = self.experiment.is_none() && self.job.terms.kernels.iter().any(is_suspect);
         match self.winner(site) {
             Err(error) => Next::Fail(error),
+            Ok(Some(_)) if suspect && pending => Next::Wait,
+            Ok(Some(_)) if suspect && self.begin_experiment(None) => Next::Again,
             Ok(Some(winner)) => self.accept(site, winner, &[]),
-            Ok(None) if self.seats.iter().any(|seat| seat.execution.is_some()) => Next::Wait,
+            Ok(None) if pending => Next::Wait,
             Ok(None) => self.end_attempt(site),
         }
     }
 
     /// Every lane has had its say, and there is no quorum.
     pub(super) fn end_attempt(&mut self, site: &mut Site) -> Next {
-        if self.widen(site) {
+        self.stop_comparing_nans();
+        if self.widen(site) || self.compare_nans() {
             return Next::Again;
         }
         let error = self.explain_attempt(site);
@@ -33,6 +43,38 @@ impl Launch {
             voters.for_each(|entry| site.doubt_inputs(entry.lane.id, &self.job));
         }
         self.recover(site, error)
+    }
+
+    /// Starts an experiment on two lanes whose answers differ. False if there are none.
+    pub(super) fn begin_experiment(&mut self, otherwise: Option<&Error>) -> bool {
+        let (steady, _) = self.steadiness();
+        let voters = || self.record.last_attempt().filter(|entry| entry.digests().is_some());
+        let subject = voters().min_by_key(|entry| !steady.contains(&entry.lane));
+        let experiment = subject.and_then(|subject| {
+            let other = voters().find(|other| other.digests() != subject.digests())?;
+            Experiment::new(&self.job, subject, other)
+        });
+        self.experiment = experiment.map(Box::new);
+        if self.experiment.is_some() {
+            self.phase = Phase::Experimenting(otherwise.cloned());
+        }
+        self.experiment.is_some()
+    }
+
+    pub(super) fn finish_experiment(&mut self, site: &mut Site) -> Next {
+        let conclusion = self.experiment.as_mut().and_then(|it| it.poll(site, &self.job));
+        match (conclusion, &self.phase) {
+            (None, _) => Next::Wait,
+            (Some(Conclusion::Follows(region)), _) => {
+                site.take_back_strikes(&self.job.terms.kernels);
+                Next::Fail(undefined_read(&self.job, &self.title(), region))
+            }
+            (_, Phase::Experimenting(Some(error))) => self.measure(site, error.clone()),
+            _ => {
+                self.phase = Phase::Voting;
+                self.count_votes(site)
+            }
+        }
     }
 
     /// The answer that the voter finds and the checker confirms.

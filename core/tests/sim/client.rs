@@ -43,9 +43,13 @@ pub struct Client {
 impl Client {
     pub fn new(rng: &mut Rng, scratch: BufferId) -> Self {
         use Nature::*;
-        let mut natures = vec![Good, pick(rng, &[Good, Reports, Rounds])];
+        let mut natures =
+            vec![Good, pick(rng, &[Good, Reports, Rounds, MakesNans, OverreadsForAMinimum])];
         if one_in(rng, 3) {
-            natures.push(pick(rng, &[Traps, Crashes, Hangs, Racy, Drifts, Scribbles, Unbuildable]));
+            natures.push(pick(
+                rng,
+                &[Traps, Crashes, Hangs, Racy, Drifts, Overreads, Scribbles, Unbuildable],
+            ));
         }
         let (depth, variety) = (pick(rng, &[1, 1, 2, 5]), pick(rng, &[2, 4, 12]));
         let (kernels, buffers) = (Vec::new(), Vec::new());

@@ -19,6 +19,12 @@ pub enum Nature {
     Reports,
     /// Has a tolerance, and rounds as the lane likes.
     Rounds,
+    /// Has none, and rounds as the lane's compiler likes. The low bits stand for NaNs.
+    MakesNans,
+    /// Its answer follows the padding of its first buffer.
+    Overreads,
+    /// The same, but only where that is negative. So a quorum is right.
+    OverreadsForAMinimum,
     Traps,
     /// Takes its worker down without a word.
     Crashes,
@@ -35,7 +41,14 @@ pub enum Nature {
 impl Nature {
     /// Whether a launch of it has one right answer.
     pub fn is_sound(self) -> bool {
-        matches!(self, Self::Good | Self::Reports | Self::Rounds)
+        matches!(
+            self,
+            Self::Good
+                | Self::Reports
+                | Self::Rounds
+                | Self::MakesNans
+                | Self::OverreadsForAMinimum
+        )
     }
 }
 
@@ -61,7 +74,7 @@ pub fn run<'a>(
     iterations: Range<u64>,
     operands: &mut [u64],
     status: Option<usize>,
-    rounding: u64,
+    [rounding, nans]: [u64; 2],
 ) {
     for (iteration, (kernel, args)) in iterations.flat_map(|i| steps.clone().map(move |s| (i, s))) {
         let buffers = || {
@@ -75,8 +88,12 @@ pub fn run<'a>(
             read.fold(mix(kernel.0, iteration), |sum, (at, _)| mix(sum, operands[at] & !ROUNDING));
         for (at, _) in buffers().filter(|&(_, access)| access != Access::In) {
             if Some(at) != status {
-                let rounds = natures[kernel.0 as usize] == Nature::Rounds;
-                operands[at] = mix(sum, at as u64) & !ROUNDING | if rounds { rounding } else { 0 };
+                let low = match natures[kernel.0 as usize] {
+                    Nature::Rounds => rounding,
+                    Nature::MakesNans => nans,
+                    _ => 0,
+                };
+                operands[at] = mix(sum, at as u64) & !ROUNDING | low & ROUNDING;
             } else if natures[kernel.0 as usize] == Nature::Reports && sum % 2 == 0 {
                 operands[at] = CODE.into();
             }

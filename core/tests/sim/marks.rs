@@ -12,7 +12,7 @@ const NAMED: &[(&str, &[&str])] = &[
     ("damaged", &["upload", "read-back", "host copy"]),
     ("salvage", &["kept", "dropped"]),
     ("call", &["review"]),
-    ("launch", &["endorsed"]),
+    ("launch", &["endorsed", "other NaNs"]),
     ("guarantee", &["strong", "basic"]),
     ("blame", &["caller", "kernel", "hardware", "host", "unknown"]),
     ("launch", &["unanimous", "masked", "retried", "widened", "degraded", "late", "repaired"]),
@@ -62,6 +62,10 @@ impl Marks {
             ("late", record.last_attempt().any(|entry| entry.part == Part::Silent)),
             ("repaired", repaired),
             ("endorsed", record.last_attempt().any(|entry| entry.endorsed.is_some())),
+            (
+                "other NaNs",
+                !record.tolerant && record.last_attempt().any(|it| it.endorsed.is_some()),
+            ),
         ];
         facts.iter().filter(|(_, holds)| *holds).for_each(|(name, _)| self.hit("launch", name));
     }

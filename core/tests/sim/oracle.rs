@@ -208,7 +208,7 @@ impl Oracle {
         }
         let steps = sequence.requests.iter().map(|request| (request.kernel, &request.args[..]));
         let iterations = sequence.iterations.clone();
-        kernel::run(&self.natures, steps, iterations, &mut operands, status(sequence), 0);
+        kernel::run(&self.natures, steps, iterations, &mut operands, status(sequence), [0; 2]);
         let written = (0..operands.len()).filter(|&at| uses(at).any(|a| a != Access::In));
         let is_output = |&at: &usize| sequence.buffers[at].is_none_or(|b| Some(b) != self.scratch);
         let written = written.filter(is_output).collect();

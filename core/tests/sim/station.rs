@@ -149,7 +149,11 @@ impl Station {
             }
             (Task::Build(kernel), _) => {
                 self.kernels.insert(kernel);
-                Reply::Built(Built { signature: None, limits: Limits::NONE })
+                Reply::Built(Built {
+                    signature: None,
+                    limits: Limits::NONE,
+                    uncleared_local: false,
+                })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.shelf.get(&value) {
                 Some(held) => {
@@ -179,9 +183,11 @@ impl Station {
             }
             (Task::Compare(a, b, how), _) => match self.shelf.get(&a).zip(self.shelf.get(&b)) {
                 Some((a, b)) => {
-                    let allowed = if how.tolerance == Tolerance::Ulp(0) { 0 } else { ROUNDING };
-                    let beyond = u64::from(a.contents ^ b.contents > allowed);
-                    Reply::Compared(Difference { beyond, ..Difference::default() })
+                    let is_exact = how.tolerance == Some(Tolerance::Ulp(0));
+                    let beyond =
+                        u64::from(a.contents ^ b.contents > if is_exact { 0 } else { ROUNDING });
+                    let unbridgeable = beyond * u64::from(how.tolerance.is_none());
+                    Reply::Compared(Difference { beyond, unbridgeable, ..Difference::default() })
                 }
                 None => Reply::Missing,
             },
@@ -261,7 +267,7 @@ impl Station {
             work.iterations.clone(),
             &mut operands,
             status,
-            mix(self.lane.id.0.into(), run.launch) & ROUNDING,
+            [mix(self.lane.id.0.into(), run.launch), self.lane.compiler.into()],
         );
 
         let written = || (0..work.operands.len()).filter(|&at| work.operands[at].shadow.is_some());
@@ -271,8 +277,15 @@ impl Station {
         let wrong = if let Some(Fault::Wrong(salt)) = fault { Some(salt) } else { None };
         let flawed = flaw.map(|flaw| match flaw {
             Nature::Racy => mix(mix(own, self.generation.into()), self.runs),
+            Nature::Overreads => run.padding.of(0).into(),
             _ => own,
         });
+        let seeks_minimum = work
+            .steps
+            .iter()
+            .any(|it| natures[it.kernel.0 as usize] == Nature::OverreadsForAMinimum);
+        let padding = run.padding.of(0);
+        let flawed = flawed.or((seeks_minimum && padding >= 0x80).then_some(padding.into()));
         operands[last] = wrong.into_iter().chain(flawed).fold(operands[last], mix);
 
         let mut digests: Digests = written().map(|at| digest(operands[at])).collect();

@@ -5,6 +5,7 @@
 use super::setting;
 use super::statement::{COUNTERS, Generated, kernel};
 use crate::conformance::Subject;
+use crate::conformance::rig::TEST_USER;
 use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
 use crate::lane::{Binding, Hashing};
 use crate::{Code, DeviceKind, Language};
@@ -40,8 +41,11 @@ fn inputs(seed: u32) -> (Vec<u64>, Vec<f32>) {
 
 /// What the kernel records for each of the limits, and then its counters.
 fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64>, Vec<u32>) {
-    let image =
-        rig.lane.programs().compile(code).unwrap_or_else(|why| panic!("{why}\n{}", saved(code)));
+    let image = rig
+        .lane
+        .programs()
+        .compile(code, TEST_USER)
+        .unwrap_or_else(|why| panic!("{why}\n{}", saved(code)));
     let program = rig.lane.programs().load(&image).unwrap().0;
     let ((bits, floats), len) = (inputs(seed), generated.records * ITEMS);
     let (bits, floats) = (rig.upload(&bits), rig.upload(&floats));

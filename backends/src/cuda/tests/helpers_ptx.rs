@@ -29,7 +29,7 @@ fn it_was_made_from_the_present_source() {
 #[ignore = "needs NVRTC"]
 fn it_can_be_made_again_needs_nvrtc() {
     let compiler =
-        |capability| Compiler::new(Target { capability, cuda_major: 13 }, Cache::default());
+        |capability| Compiler::new(Target { capability, cuda_major: 13 }, Cache::default(), 1);
     let oldest = [50, 75].map(compiler).into_iter().find(|compiler| compiler.version().is_ok());
     let ptx = String::from_utf8(oldest.unwrap().for_ptx().helper_image().unwrap()).unwrap();
     let body = ptx.lines().skip_while(|line| !line.starts_with(".target")).map(str::trim);

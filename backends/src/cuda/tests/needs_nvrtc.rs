@@ -1,4 +1,5 @@
 use super::cuda;
+use crate::conformance::rig::TEST_USER;
 use crate::conformance::rig::portable;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
@@ -7,18 +8,18 @@ use tercet_core::{Element::*, ParamKind, ParamKind::Value, Type, Type::*};
 use tercet_policies::ErrorKind;
 
 fn compiler(capability: i32) -> Compiler {
-    let compiler = Compiler::new(Target { capability, cuda_major: 13 }, Cache::default());
+    let compiler = Compiler::new(Target { capability, cuda_major: 13 }, Cache::default(), 1);
     compiler.version().unwrap();
     compiler
 }
 
 fn params(code: &Code) -> Vec<ParamKind> {
-    let image = compiler(90).compile(code).unwrap_or_else(|failure| panic!("{failure}"));
+    let image = compiler(90).compile(code, TEST_USER).unwrap_or_else(|failure| panic!("{failure}"));
     image.signature.unwrap().params.into_iter().map(|param| param.kind).collect()
 }
 
 fn refusal(code: &Code) -> String {
-    let failure = compiler(90).compile(code).unwrap_err();
+    let failure = compiler(90).compile(code, TEST_USER).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
     failure.message
 }
@@ -39,7 +40,7 @@ fn the_helpers_compile_for_old_and_new_chips() {
 #[ignore = "needs NVRTC"]
 fn a_compiler_that_does_not_suit_says_why() {
     let reason = |capability, cuda_major| {
-        Compiler::new(Target { capability, cuda_major }, Cache::default()).version()
+        Compiler::new(Target { capability, cuda_major }, Cache::default(), 1).version()
     };
     assert!(reason(20, 13).unwrap_err().contains("sm_20"));
     assert!(reason(90, 11).unwrap_err().contains("too new"));
@@ -133,7 +134,8 @@ fn the_whole_portable_language_compiles() {
 #[ignore = "needs NVRTC"]
 fn parameters_have_their_names() {
     let text = "template <class T> __global__ void k(const T* in, T* __restrict__ out, int) {}";
-    let signature = compiler(90).compile(&cuda("k<float>", text)).unwrap().signature.unwrap();
+    let signature =
+        compiler(90).compile(&cuda("k<float>", text), TEST_USER).unwrap().signature.unwrap();
     assert!(signature.params.iter().map(|param| &param.name).eq(["in", "out", ""]));
 }
 

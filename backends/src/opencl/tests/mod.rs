@@ -2,6 +2,7 @@ mod on_any_driver;
 mod stand_in;
 
 use super::OpenCl;
+use crate::conformance::rig::TEST_USER;
 use crate::conformance::rig::portable;
 use crate::lane::{Backend, Lane};
 use crate::{Code, Language, Offer, WorkerSpec};
@@ -98,8 +99,12 @@ mod needs_pocl {
     #[ignore = "needs PoCL"]
     fn the_compiler_says_nothing_aloud() {
         let body = || {
-            let failure =
-                subject().lane().lane.programs().compile(&unedited("k", "nonsense")).unwrap_err();
+            let failure = subject()
+                .lane()
+                .lane
+                .programs()
+                .compile(&unedited("k", "nonsense"), TEST_USER)
+                .unwrap_err();
             assert!(failure.message.contains("nonsense"), "{failure}");
         };
         in_child(|_| {}, body);

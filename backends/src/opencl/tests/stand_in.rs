@@ -2,6 +2,7 @@
 
 use super::{OpenCl, in_child, unedited};
 use crate::conformance::Subject;
+use crate::conformance::rig::TEST_USER;
 use crate::conformance::rig::{output, range};
 use crate::lane::{Backend, Hashing, Seal};
 use crate::{DeviceKind, known_answer};
@@ -77,7 +78,8 @@ fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
 
 #[track_caller]
 fn assert_lacks(text: &str, feature: &str) {
-    let failure = cpu().lane().lane.programs().compile(&unedited("k", text)).unwrap_err();
+    let failure =
+        cpu().lane().lane.programs().compile(&unedited("k", text), TEST_USER).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Unsupported, false));
     assert!(failure.message.contains(feature), "{failure}");
 }
@@ -99,7 +101,7 @@ fn fp64_is_needed_only_by_kernels_that_use_it() {
 fn trap() -> Failure {
     let mut lanes = OpenCl.open(&cpu().spec(2, false)).unwrap();
     let lane = &mut lanes[0];
-    let image = lane.programs().compile(&unedited("trap", "")).unwrap();
+    let image = lane.programs().compile(&unedited("trap", ""), TEST_USER).unwrap();
     let (trap, out) = (lane.programs().load(&image).unwrap().0, lane.allocate(4).unwrap());
     lane.launch(trap, &range(&[1], None), &[output(out, Element::U32)]).unwrap();
 

@@ -208,9 +208,14 @@ fn a_replay_goes_on_once_a_late_ballot_proves_its_input() {
 #[test]
 fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for() {
     let mut script = Script::new(Machine::Mixed, 3, |_| {});
+    // Floats would be brought to the host, to see whether only their NaNs differ.
+    script.rig.oracle.add_buffer(8);
+    script.buffer = script.rig.engine.add_buffer(None, tercet_core::Element::U64, 8);
+    script.rig.write(script.buffer, 1, false, AMPLE);
     let faults = on_runs(&[0], Fault::Wrong(0));
     script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
-    while script.rig.stations[&LaneId(0)].next_task() != Some(&Task::SelfTest) {
+    // The last of the tests is a run on a lane that won.
+    while script.rig.stations[&LaneId(1)].next_task().is_none() {
         assert!(script.rig.passes < 100, "the dissenter is never tested");
         if let Some(task) = script.rig.stations[&LaneId(0)].next_task() {
             let fault = faults(0, task);
@@ -218,7 +223,7 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
         }
         script.rig.pump();
     }
-    script.rig.serve(LaneId(0), None);
+    script.rig.serve(LaneId(1), None);
     script.crash_all();
     script.rig.pump();
     assert!(script.rig.engine.next_wake() <= script.rig.now);

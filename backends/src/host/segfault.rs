@@ -1,0 +1,99 @@
+//! Tells which buffer a kernel overran, when that ends a worker.
+//!
+//! Buffers lie far apart, so the one that is nearest to the faulting address is the one. The signal
+//! handler sends a note about it down the lifeline, and then lets the signal end the process.
+
+use std::ffi::{c_int, c_void};
+use std::io::Read;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicUsize};
+
+/// An `int` subscript reaches this far, with elements of 8 bytes.
+const REACH: usize = 16 << 30;
+
+const MISTAKES: [&str; 4] = [
+    "read outside its buffers",
+    "wrote outside its buffers",
+    "read or wrote outside its buffers",
+    "wrote to an `in` buffer",
+];
+
+/// The address, length and operand of the buffers that were last given to kernels, in a ring.
+static BOUND: [[AtomicUsize; 3]; 64] = [const { [const { AtomicUsize::new(0) }; 3] }; 64];
+static NEXT: AtomicUsize = AtomicUsize::new(0);
+static LIFELINE: AtomicI32 = AtomicI32::new(-1);
+
+/// Notes that a kernel is about to get this buffer.
+pub(crate) fn note_binding(start: *mut u8, len: usize, operand: u32) {
+    let at = NEXT.load(Relaxed);
+    NEXT.store((at + 1) % BOUND.len(), Relaxed);
+    let values = [start.addr(), len, operand as usize];
+    BOUND
+        .get(at)
+        .into_iter()
+        .flatten()
+        .zip(values)
+        .for_each(|(to, value)| to.store(value, Relaxed));
+}
+
+/// Installs the handler. `lifeline` must stay open for as long as kernels run.
+pub(crate) fn report_segfaults(lifeline: BorrowedFd<'_>) {
+    LIFELINE.store(lifeline.as_raw_fd(), Relaxed);
+    // SAFETY: zeros are a valid `sigaction`, and the handler has the type that `SA_SIGINFO` needs.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO);
+        libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
+    }
+}
+
+/// What a dead worker's note says that its kernel did, and to which operand.
+pub(crate) fn read_note(mut lifeline: &UnixStream) -> Option<(&'static str, u32)> {
+    let mut note = [0_u32; 2];
+    lifeline.read_exact(bytemuck::cast_slice_mut(&mut note)).ok()?;
+    Some((MISTAKES.get(note[0] as usize)?, note[1]))
+}
+
+/// The distance to the nearest buffer, and its operand. Of equals, the latest counts.
+fn nearest(address: usize) -> Option<(usize, usize)> {
+    let (newer, older) = BOUND.split_at_checked(NEXT.load(Relaxed))?;
+    let distances = older.iter().chain(newer).rev().filter_map(|entry| {
+        let [start, len, operand] = entry.each_ref().map(|value| value.load(Relaxed));
+        let distance = start
+            .saturating_sub(address)
+            .max(address.saturating_add(1).saturating_sub(start + len));
+        (start != 0 && distance < REACH).then_some((distance, operand))
+    });
+    distances.min_by_key(|(distance, _)| *distance)
+}
+
+/// # Safety
+/// `context` must be a signal handler's.
+#[cfg(target_arch = "x86_64")]
+unsafe fn was_write(context: *const libc::ucontext_t) -> Option<bool> {
+    // SAFETY: as required. The second bit of a page fault's error code marks a write.
+    Some(unsafe { *(*context).uc_mcontext.gregs.get(libc::REG_ERR as usize)? } & 2 != 0)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn was_write(_: *const libc::ucontext_t) -> Option<bool> {
+    None
+}
+
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: Linux passes both pointers, and all three calls may be made in a handler. A signal
+    // that a process sent has a code of 0 or less, and no address.
+    unsafe {
+        let address = ((*info).si_code > 0).then(|| (*info).si_addr().addr());
+        if let Some((distance, operand)) = address.and_then(nearest) {
+            let mistake =
+                if distance == 0 { 3 } else { was_write(context.cast()).map_or(2, u32::from) };
+            let note = [mistake, operand as u32];
+            libc::write(LIFELINE.load(Relaxed), note.as_ptr().cast(), size_of_val(&note));
+        }
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

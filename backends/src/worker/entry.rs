@@ -10,7 +10,8 @@ use crate::link::{Bells, LaneEnd, Region};
 use crate::wire::{Mission, Response};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use std::ffi::{CStr, OsStr};
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -77,13 +78,12 @@ fn work(parent: Pid) -> io::Result<()> {
     if process::getppid() != Some(parent) {
         return Err(io::Error::other("the parent is gone"));
     }
-    // Dumping a core would delay the news of a crash, and put the user's data on disk.
-    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    let protected = keep_out_of_core_dumps();
     let _ = rustix::thread::set_name(c"tercet-worker");
 
     // The parent learns of this process's end when the socket closes, so no child may inherit it.
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
-    rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     let sent = super::descriptors::receive(&socket, &mut [0])?.try_into();
     let [links, docks, caller, supervisor, vault, inlet] =
         sent.map_err(|_| io::Error::other("the parent sent no link"))?;
@@ -92,7 +92,14 @@ fn work(parent: Pid) -> io::Result<()> {
 
     let closed = |_| io::Error::other("the parent hung up");
     let first = ends.first_mut().ok_or_else(|| io::Error::other("there is no link"))?;
-    match first.receive().map_err(closed)? {
+    let mission = first.receive().map_err(closed)?;
+    // A probe goes before every other worker, and can tell the user why there will be none.
+    if let (Mission::Probe(_), Err(cause)) = (&mission, &protected) {
+        let why = format!("a worker cannot set its /proc/self/coredump_filter: {cause}");
+        return first.send(&Response::Offers(Err(why))).map_err(closed);
+    }
+    protected?;
+    match mission {
         Mission::Probe(name) => {
             let offers =
                 crate::backend(&name).map_err(|f| f.message).and_then(|backend| backend.probe());
@@ -109,6 +116,18 @@ fn work(parent: Pid) -> io::Result<()> {
             serve(&spec, ends, &lockers.collect::<Vec<_>>());
             Ok(())
         }
+    }
+}
+
+/// Dumping a core would delay the news of a crash, and put the user's data on disk. The limit stops
+/// core files, but Linux ignores it for a piped handler, which the filter leaves with no memory to
+/// read. The compilers that a worker starts inherit both.
+fn keep_out_of_core_dumps() -> io::Result<()> {
+    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    match File::options().write(true).open("/proc/self/coredump_filter") {
+        // This kernel was built without core dumps.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        filter => filter?.write_all(b"0"),
     }
 }
 

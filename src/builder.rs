@@ -2,7 +2,7 @@ use crate::driver::{Clerk, Owner, Setup};
 use crate::event::{Event, Listener};
 use crate::filter::{BACKENDS, Filter};
 use crate::layout::Cores;
-use crate::monitoring::{OnBeat, Sources};
+use crate::monitoring::{OnBeat, Pulse, Sources};
 use crate::selection::{self, Selection, Selector};
 use crate::survey::Survey;
 use crate::{Candidate, Error, Ledger, Result, Runtime};
@@ -140,7 +140,7 @@ impl Builder {
     }
 
     /// Finds the devices, and reads the ledger and the cards' health.
-    /// Workers start when a kernel is loaded.
+    /// Workers start when a kernel is loaded. The policy's heartbeat path is opened last.
     pub fn open(mut self) -> Result<Runtime> {
         let brokers = self.brokers()?;
         #[cfg(feature = "nats")]
@@ -161,22 +161,17 @@ impl Builder {
             survey.cores.usable.saturating_sub(split.max(self.virtual_devices.unwrap_or(0)));
         let sources = Some(self.sources());
         let Self { policy, listener, on_beat, interrupt, .. } = self;
-        let setup = Setup {
-            policy,
-            layout,
-            spare_cores,
-            clerk,
-            listener,
-            on_beat,
-            interrupt,
-            sources,
-            probes,
-        };
+        let setup =
+            Setup { policy, layout, spare_cores, clerk, listener, interrupt, sources, probes };
         let runtime = Runtime(Arc::new(Owner::start(setup)?));
         #[cfg(feature = "nats")]
         joined.into_iter().try_for_each(|joined| joined.follow(&runtime.0.shared))?;
         #[cfg(feature = "inject")]
         self.faults.into_iter().try_for_each(|fault| runtime.inject(fault))?;
+        // Last, since it may arm a watchdog, which a failure would then leave to fire.
+        if let Some(pulse) = Pulse::start(&runtime.0.shared, on_beat)? {
+            runtime.0.pulse.get_or_init(|| pulse);
+        }
         Ok(runtime)
     }
 

@@ -122,3 +122,36 @@ fn beats_reach_a_file_and_a_fifo_whose_reader_comes_and_goes() {
         assert!(counts.len() == 3 && counts.is_sorted_by(|a, b| a < b), "{counts:?}");
     }
 }
+
+#[test]
+fn a_heartbeat_that_cannot_be_opened_stops_the_runtime_from_opening() {
+    let folder = tempfile::tempdir().unwrap();
+    let inside = |name: &str| folder.path().join(name).display().to_string();
+    // Opening a socket fails with the same code as opening a FIFO that has no reader.
+    let _socket = std::os::unix::net::UnixListener::bind(inside("socket")).unwrap();
+    let absent = format!("/dev/tercet-test-{}", std::process::id());
+    for (path, why) in [
+        (&absent, "No such file"),
+        (&inside("no/folder"), "No such file"),
+        (&inside(""), "Is a directory"),
+        (&inside("socket"), "No such device"),
+    ] {
+        let opened = virtual_devices(1, &format!("heartbeat.path = {path:?}")).open();
+        refused(opened, ErrorKind::InvalidInput, &["heartbeat", path, why]);
+    }
+    assert!(!std::fs::exists(absent).unwrap());
+}
+
+#[test]
+fn an_opening_that_fails_has_not_touched_the_heartbeat() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("beat");
+    let (beat, beats) = std::sync::mpsc::channel();
+    let builder = virtual_devices(3, &format!("heartbeat.path = {path:?}"));
+    // Faults are checked after all else, and the sound ones give a beat the time to come.
+    let faults = std::iter::repeat_n("bitflip:lane=1", 2000).chain(["bitflip:device=absent"]);
+    let builder = faults.map(|fault| fault.parse().unwrap()).fold(builder, Builder::inject);
+    let opened = builder.heartbeat(move |count| _ = beat.send(count)).open();
+    refused(opened, ErrorKind::InvalidInput, &["`absent`"]);
+    assert_eq!((beats.recv().ok(), path.exists()), (None, false));
+}

@@ -99,6 +99,24 @@ fn watching_prints_new_readings_and_gives_no_heartbeat_as_a_run_does() {
 }
 
 #[test]
+fn only_a_run_opens_the_heartbeat_and_it_fails_if_that_cannot_be_done() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.write("p.toml", format!("heartbeat.path = {:?}", scratch.path("absent/beat")));
+    scratch.run(&["--policy", "p.toml"]).failed(2, "invalid_input", &["heartbeat", "absent/beat"]);
+    assert_eq!(scratch.list("out"), ["receipt.failed.json"]);
+    for command in [
+        &["policy", "check", "p.toml", "--job", "job.toml"][..],
+        &["devices"],
+        &["qualify", "job.toml"],
+        &["diagnose", "--memory", "1MiB"],
+        &["build", "job.toml"],
+        &["campaign", "job.toml", "--trials", "2"],
+    ] {
+        scratch.tercet(&[command, &["--policy", "p.toml"]].concat()).expect_status(0);
+    }
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn the_card_is_listed_once_and_its_readings_agree_with_nvidia_smi_needs_gpu() {
     let scratch = Scratch::new();

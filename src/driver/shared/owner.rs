@@ -5,7 +5,7 @@ use crate::driver::clerk::{self, Clerk};
 use crate::driver::{Driver, Remote, supervisor};
 use crate::event::{Herald, Listener};
 use crate::layout::Layout;
-use crate::monitoring::{self, OnBeat, Pulse, Sources};
+use crate::monitoring::{self, Pulse, Sources};
 use crate::{Error, Result};
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
@@ -27,7 +27,6 @@ pub(crate) struct Setup {
     pub spare_cores: usize,
     pub clerk: Option<Clerk>,
     pub listener: Option<Listener>,
-    pub on_beat: Option<OnBeat>,
     pub interrupt: Option<fn() -> bool>,
     /// `None` reads no sensors.
     pub sources: Option<Sources>,
@@ -40,7 +39,7 @@ pub(crate) struct Setup {
 pub(crate) struct Owner {
     pub shared: Arc<Shared>,
     pub sensors: Option<monitoring::Watch>,
-    pulse: Option<Pulse>,
+    pub pulse: OnceLock<Pulse>,
     remote: Mutex<Option<Arc<dyn Remote>>>,
     /// Disconnects when the supervisor has ended.
     supervisor_ended: Receiver<()>,
@@ -48,17 +47,8 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub fn start(setup: Setup) -> Result<Self> {
-        let Setup {
-            policy,
-            layout,
-            spare_cores,
-            clerk,
-            listener,
-            on_beat,
-            sources,
-            probes,
-            interrupt,
-        } = setup;
+        let Setup { policy, layout, spare_cores, clerk, listener, sources, probes, interrupt } =
+            setup;
         let cannot = |cause| {
             Error::of(
                 ErrorKind::Resources,
@@ -88,7 +78,8 @@ impl Owner {
         });
         let (alive, supervisor_ended) = bounded(0);
         supervisor::start(Arc::clone(&shared), inbox, probes, alive).map_err(cannot)?;
-        let mut owner = Self { shared, sensors: None, pulse: None, remote, supervisor_ended };
+        let mut owner =
+            Self { shared, sensors: None, pulse: OnceLock::new(), remote, supervisor_ended };
         if let Some(clerk) = clerk {
             let errands = clerk.start(&owner.shared, herald).map_err(cannot)?;
             owner.shared.lock().clerk = Some(errands);
@@ -97,7 +88,6 @@ impl Owner {
         if let Some(sources) = sources {
             owner.sensors = monitoring::Watch::start(&owner.shared, &sources).map_err(cannot)?;
         }
-        owner.pulse = Pulse::start(&owner.shared, on_beat).map_err(cannot)?;
         Ok(owner)
     }
 

@@ -27,13 +27,8 @@ pub(crate) struct Machine {
 impl Machine {
     pub fn here() -> Self {
         let name = rustix::system::uname().nodename().to_string_lossy().into();
-        Self { id: Self::secret("tercet machine id"), name }
-    }
-
-    /// A key that only programs on this machine can work out.
-    pub fn secret(purpose: &str) -> [u8; 32] {
         let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        blake3::derive_key(purpose, &boot)
+        Self { id: blake3::derive_key("tercet machine id", &boot), name }
     }
 }
 

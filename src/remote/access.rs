@@ -99,9 +99,7 @@ impl Access {
     }
 
     fn check_safety(&self) -> Result<()> {
-        let has_credentials =
-            self.secret.is_some() || self.creds.is_some() || self.settings.cert.is_some();
-        let lacking = match (self.uses_tls(), has_credentials) {
+        let lacking = match (self.uses_tls(), self.has_credentials()) {
             (true, true) => return Ok(()),
             _ if self.is_on_loopback() => return Ok(()),
             (false, false) => "TLS (a `tls://` address) and credentials",
@@ -114,12 +112,11 @@ impl Access {
         )))
     }
 
-    /// Whether only credentials keep others out. A broker does not say if it wants a certificate.
-    pub(super) fn relies_on_credentials(&self) -> bool {
-        !self.is_on_loopback() || self.settings.cert.is_some()
+    pub(super) fn has_credentials(&self) -> bool {
+        self.secret.is_some() || self.creds.is_some() || self.settings.cert.is_some()
     }
 
-    fn is_on_loopback(&self) -> bool {
+    pub(super) fn is_on_loopback(&self) -> bool {
         self.servers.iter().all(|server| is_loopback(server.host()))
     }
 
@@ -144,20 +141,19 @@ impl Access {
         self.settings.silence
     }
 
-    /// How somebody with no credentials would connect.
-    pub(super) fn as_stranger(&self) -> ConnectOptions {
+    /// Options that hold nothing about who is calling.
+    pub(super) fn without_credentials(&self) -> ConnectOptions {
         let options = ConnectOptions::new().connection_timeout(self.silence());
-        let options =
-            self.settings.ca.iter().fold(options, |it, ca| it.add_root_certificates(ca.into()));
-        match self.uses_tls() {
-            true => options.require_tls(true),
-            // A broker on loopback could otherwise pass the connection on to one that is not.
-            false => options.ignore_discovered_servers(),
-        }
+        self.settings.ca.iter().fold(options, |it, ca| it.add_root_certificates(ca.into()))
     }
 
     pub(super) fn options(&self) -> Result<ConnectOptions> {
-        let (mut options, Nats { user, cert, key, .. }) = (self.as_stranger(), &self.settings);
+        let Nats { user, cert, key, .. } = &self.settings;
+        let mut options = match self.uses_tls() {
+            true => self.without_credentials().require_tls(true),
+            // A broker on loopback could otherwise pass the connection on to one that is not.
+            false => self.without_credentials().ignore_discovered_servers(),
+        };
         if let Some((cert, key)) = cert.as_ref().zip(key.as_ref()) {
             options = options.add_client_certificate(cert.into(), key.into());
         }

@@ -1,22 +1,23 @@
 //! A connection to the brokers, on a thread of its own, and the packets that cross it.
 
-use super::access::{Access, is_loopback};
+use super::access::Access;
 use super::protocol::Packet;
+use super::seal::{OVERHEAD, Sealer, Unsealed};
 use super::stream::SEGMENT;
-use crate::hosts::Machine;
+use super::user_key;
+use super::vetting::Vetting;
 use crate::{Error, Result};
 use async_nats::connection::State;
-use async_nats::{Client, ConnectErrorKind, Event, Statistics, Subject, Subscriber};
+use async_nats::{Client, ConnectErrorKind, Event, Subject, Subscriber};
 use bytes::Bytes;
 use crossbeam::channel::{Receiver, bounded};
 use futures_util::stream::{SelectAll, select_all};
 use futures_util::{FutureExt, StreamExt};
 use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tercet_policies::{Blame, ErrorKind};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::{LocalSet, unconstrained};
 use tokio::time::{Interval, MissedTickBehavior, sleep, timeout};
 
@@ -24,7 +25,7 @@ use tokio::time::{Interval, MissedTickBehavior, sleep, timeout};
 pub(super) const BEATS: u32 = 12;
 /// For this long, nobody is taken for gone while it is the broker that cannot be reached.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const LAST_WORDS_LIMIT: Duration = Duration::from_millis(250);
 const CLOSING_LIMIT: Duration = Duration::from_secs(4);
 /// Messages that may wait to be sent, and to be looked at. What is dropped is sent again.
@@ -33,14 +34,15 @@ const BACKLOG: usize = 1024;
 /// the lanes, the caller and perhaps a broker, the thread stays awake this long after any traffic.
 const VIGIL: Duration = Duration::from_micros(500);
 const CORES_FOR_A_VIGIL: usize = 8;
-const SEAL: usize = 16;
-const LONGEST_PACKET: usize = SEGMENT + 128;
+const LONGEST_PACKET: usize = SEGMENT + OVERHEAD;
 
 /// Is told what is wrong with the connection, in words that hold no secret.
 pub(super) type Complaints = Arc<dyn Fn(String) + Send + Sync>;
 
 pub(super) enum Turn {
     Heard(Subject, Packet, Bytes),
+    /// A packet that does not prove to come from this user. Anyone may have made it.
+    Foreign(Subject, Packet),
     /// Time has passed. True if it counts against those who were silent.
     Beat(bool),
     /// Nothing has happened that the connection knows of.
@@ -51,10 +53,10 @@ pub(super) enum Turn {
 pub(super) struct Broker {
     client: Client,
     messages: SelectAll<Subscriber>,
-    /// Each packet is sealed with it. It is chosen for each connection, and this is their count.
-    key: Cell<([u8; 32], u64)>,
-    statistics: Arc<Statistics>,
-    has_certificate: bool,
+    sealer: Sealer,
+    /// Says why, if a broker turns out to be open after the start.
+    refusals: mpsc::Receiver<Error>,
+    refusal: Arc<OnceLock<Error>>,
     complain: Complaints,
     beat: Interval,
     last_connected: Instant,
@@ -68,6 +70,7 @@ pub(super) struct Broker {
 pub(super) struct Connection {
     stop: Option<oneshot::Sender<()>>,
     ended: Receiver<()>,
+    refusal: Arc<OnceLock<Error>>,
 }
 
 impl Connection {
@@ -94,7 +97,7 @@ impl Connection {
             LocalSet::new().block_on(&runtime, async {
                 match Broker::connect(&access, subjects, complain, stopped).await {
                     Ok(mut broker) => {
-                        let _ = connected.send(Ok(()));
+                        let _ = connected.send(Ok(Arc::clone(&broker.refusal)));
                         run(&mut broker).await;
                         let _ = timeout(LAST_WORDS_LIMIT, broker.client.flush()).await;
                     }
@@ -107,8 +110,13 @@ impl Connection {
         };
         let thread = std::thread::Builder::new().name("tercet-nats".into());
         thread.spawn(serve).map_err(|cause| cannot(&cause))?;
-        outcome.recv().map_err(|cause| cannot(&cause))??;
-        Ok(Self { stop: Some(stop), ended })
+        let refusal = outcome.recv().map_err(|cause| cannot(&cause))??;
+        Ok(Self { stop: Some(stop), ended, refusal })
+    }
+
+    /// Why it has ended, if that was for an open broker.
+    pub fn refusal(&self) -> Option<&Error> {
+        self.refusal.get()
     }
 
     pub fn is_open(&self) -> bool {
@@ -124,10 +132,10 @@ impl Drop for Connection {
 }
 
 /// Keeps trying for the policy's `silence`, unless a broker has said no.
-async fn connect(access: &Access, complain: &Complaints) -> Result<Client> {
+async fn connect(access: &Access, vetting: &Arc<Vetting>, complain: &Complaints) -> Result<Client> {
     let began = Instant::now();
     loop {
-        let complain = Arc::clone(complain);
+        let (vetting, complain) = (Arc::clone(vetting), Arc::clone(complain));
         let options = access
             .options()?
             .name("tercet")
@@ -135,8 +143,10 @@ async fn connect(access: &Access, complain: &Complaints) -> Result<Client> {
             .subscription_capacity(BACKLOG)
             // Three unanswered pings end a connection, which leaves time to try another.
             .ping_interval(access.silence() / 6)
-            .reconnect_delay_callback(|tries| {
-                RECONNECT_PAUSE * tries.saturating_sub(1).min(4) as u32
+            .reconnect_delay_callback(|_| Duration::ZERO)
+            .reconnect_to_server_callback(move |pool, last| {
+                // As a task, since the library wants a future that is `Sync`.
+                tokio::spawn(Arc::clone(&vetting).choose(pool, last)).map(|it| it.ok().flatten())
             })
             .event_callback(move |event| {
                 match event {
@@ -164,24 +174,8 @@ async fn connect(access: &Access, complain: &Complaints) -> Result<Client> {
             let message = format!("cannot connect to {access}: {why}");
             return Err(Error::of(ErrorKind::NoDevice, blame, message));
         }
-        sleep(RECONNECT_PAUSE).await;
+        sleep(RETRY_PAUSE).await;
     }
-}
-
-/// Credentials protect nothing on a broker that also lets in those who have none.
-async fn refuse_open_brokers(access: &Access) -> Result<()> {
-    let tries =
-        access.servers.iter().filter(|_| access.relies_on_credentials()).map(async |server| {
-            match timeout(access.silence(), access.as_stranger().connect(server)).await {
-                Ok(Ok(_)) => Err(Error::invalid(format!(
-                    "{} lets in clients that have no credentials, so anyone could run code on its \
-                     agents; give it an `authorization` block, or `verify` for certificates",
-                    server.as_url_str()
-                ))),
-                _ => Ok(()),
-            }
-        });
-    futures_util::future::try_join_all(tries).await.map(drop)
 }
 
 impl Broker {
@@ -191,8 +185,10 @@ impl Broker {
         complain: Complaints,
         stop: oneshot::Receiver<()>,
     ) -> Result<Self> {
-        let client = connect(access, &complain).await?;
-        refuse_open_brokers(access).await?;
+        let (vetting, refusals) = Vetting::new(access);
+        let client = connect(access, &vetting, &complain).await?;
+        let needs_key = vetting.start(&client).await?;
+        let sealer = Sealer::new(needs_key.then(user_key::load).transpose()?);
         let info = client.try_server_info().unwrap_or_default();
         if info.max_payload < LONGEST_PACKET {
             return Err(Error::invalid(format!(
@@ -212,44 +208,24 @@ impl Broker {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let vigil = if cores >= CORES_FOR_A_VIGIL { VIGIL } else { Duration::ZERO };
         let awake_until = Cell::new(last_connected);
-        let (key, statistics) = (Cell::default(), client.statistics());
-        let has_certificate = access.settings().cert.is_some();
-        let broker = Self {
+        Ok(Self {
             client,
             messages,
-            key,
-            statistics,
-            has_certificate,
+            sealer,
+            refusals,
+            refusal: Arc::default(),
             complain,
             beat,
             last_connected,
             vigil,
             awake_until,
             stop,
-        };
-        broker.key();
-        Ok(broker)
+        })
     }
 
-    /// As it comes, a broker listens on every interface and asks nobody who they are. It may also
-    /// come back like that, so each new connection is looked at.
-    fn key(&self) -> [u8; 32] {
-        let connects = self.statistics.connects.load(Relaxed);
-        if self.key.get().1 != connects {
-            let info = self.client.try_server_info().unwrap_or_default();
-            let is_exposed =
-                !info.auth_required && !self.has_certificate && !is_loopback(&info.host);
-            if is_exposed {
-                (self.complain)(format!(
-                    "the broker on port {} is open to the network, so only programs of this machine \
-                     are heeded; start it with `-a 127.0.0.1`, or give it an `authorization` block",
-                    info.port
-                ));
-            }
-            let key = if is_exposed { Machine::secret("tercet packet seal") } else { [0; 32] };
-            self.key.set((key, connects));
-        }
-        self.key.get().0
+    /// Why it has stopped, if that was for an open broker.
+    pub fn refusal(&self) -> Option<&Error> {
+        self.refusal.get()
     }
 
     fn is_connected(&self) -> bool {
@@ -269,10 +245,12 @@ impl Broker {
             tokio::select! {
                 biased;
                 _ = &mut self.stop => return Turn::Stop,
+                Some(refusal) = self.refusals.recv() => {
+                    (self.complain)(self.refusal.get_or_init(|| refusal).message().into());
+                    return Turn::Stop;
+                }
                 _ = self.beat.tick() => {
                     if self.is_connected() {
-                        // So that an open broker is reported before anyone uses it.
-                        self.key();
                         self.last_connected = Instant::now();
                     }
                     let is_over = self.last_connected.elapsed() > LONGEST_OUTAGE;
@@ -280,9 +258,13 @@ impl Broker {
                 }
                 message = self.messages.next() => {
                     let Some(message) = message else { return Turn::Stop };
-                    if let Some((packet, bytes)) = self.unseal(&message.payload) {
-                        self.note_traffic(&bytes);
-                        return Turn::Heard(message.subject, packet, bytes);
+                    match self.sealer.unseal(&message.subject, &message.payload) {
+                        Some(Unsealed::Own(packet, bytes)) => {
+                            self.note_traffic(&bytes);
+                            return Turn::Heard(message.subject, packet, bytes);
+                        }
+                        Some(Unsealed::Foreign(it)) => return Turn::Foreign(message.subject, it),
+                        None => {}
                     }
                 }
                 () = tokio::task::yield_now(), if has_work || keeps_vigil => {
@@ -295,26 +277,11 @@ impl Broker {
         }
     }
 
-    fn unseal(&self, payload: &Bytes) -> Option<(Packet, Bytes)> {
-        let (seal, sealed) = payload.split_first_chunk::<SEAL>()?;
-        let wanted = blake3::keyed_hash(&self.key(), sealed);
-        // As numbers they are compared in constant time.
-        let as_number = |bytes: &[u8; SEAL]| u128::from_ne_bytes(*bytes);
-        (as_number(seal) == as_number(wanted.as_bytes().first_chunk()?)).then_some(())?;
-        let (packet, bytes) = postcard::take_from_bytes(sealed).ok()?;
-        Some((packet, payload.slice_ref(bytes)))
-    }
-
     /// Sends a packet, or loses it if it would have to wait.
     pub fn send(&self, subject: &Subject, packet: &Packet, bytes: &[u8]) -> Option<()> {
         self.is_connected().then_some(())?;
         self.note_traffic(bytes);
-        let mut payload = Vec::with_capacity(bytes.len() + LONGEST_PACKET - SEGMENT);
-        payload.extend([0; SEAL]);
-        let mut payload = postcard::to_extend(packet, payload).ok()?;
-        payload.extend_from_slice(bytes);
-        let (seal, sealed) = payload.split_first_chunk_mut::<SEAL>()?;
-        *seal = *blake3::keyed_hash(&self.key(), sealed).as_bytes().first_chunk()?;
+        let payload = self.sealer.seal(subject, packet, bytes)?;
         unconstrained(self.client.publish(subject.clone(), payload.into())).now_or_never()?.ok()
     }
 }

@@ -10,7 +10,10 @@ mod catalogue;
 mod client;
 mod holdings;
 mod protocol;
+mod seal;
 mod stream;
+mod user_key;
+mod vetting;
 
 pub(crate) use access::Access;
 pub(crate) use agent::Estate;

@@ -11,7 +11,10 @@ use tercet_core::Failure;
 
 /// Both sides must have the same. Raise the number with any change to what they exchange, the
 /// worker protocol included.
-pub(super) const DIALECT: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 2");
+pub(super) const DIALECT: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 3");
+
+/// What an agent answers with, in place of a ticket, to a client that it will not serve.
+pub(super) const NO_TICKET: u64 = 0;
 
 /// The most bytes of a buffer in one order.
 pub(super) const PIECE: usize = 256 << 10;
@@ -41,6 +44,17 @@ pub(super) enum Packet {
     Dismissed { ticket: u64, why: Parting },
     /// A part of a stream, whose bytes follow. A client raises `epoch` to begin a new one.
     Segment { ticket: u64, epoch: u64, header: Header },
+}
+
+impl Packet {
+    pub fn ticket(&self) -> u64 {
+        match *self {
+            Self::Hail { .. } | Self::Leaving => NO_TICKET,
+            Self::Here { ticket, .. }
+            | Self::Dismissed { ticket, .. }
+            | Self::Segment { ticket, .. } => ticket,
+        }
+    }
 }
 
 /// Why an agent has forgotten a client.

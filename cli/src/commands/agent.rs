@@ -39,7 +39,8 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     tracing::info!(event = "agent_ready", message = format!("offering {devices} at {brokers}"));
     while interrupt.check().is_ok() {
         if !agent.is_serving() {
-            return Err(Problem::host("the agent's connection has ended"));
+            let ended = || Problem::host("the agent's connection has ended");
+            return Err(agent.refusal().map_or_else(ended, Problem::from));
         }
         std::thread::sleep(GLANCE);
     }

@@ -118,4 +118,9 @@ impl Agent {
     pub fn is_serving(&self) -> bool {
         self.connection.is_open()
     }
+
+    /// Why it has stopped serving, if that was because a broker turned out to let in anyone.
+    pub fn refusal(&self) -> Option<Error> {
+        self.connection.refusal().cloned()
+    }
 }

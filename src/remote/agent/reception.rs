@@ -3,7 +3,7 @@
 use super::Log;
 use super::guest::{Guest, House};
 use crate::remote::broker::{Broker, Turn};
-use crate::remote::protocol::{Caller, DIALECT, Packet, Parting};
+use crate::remote::protocol::{Caller, DIALECT, NO_TICKET, Packet, Parting};
 use crate::remote::stream::Header;
 use async_nats::Subject;
 use std::collections::BTreeMap;
@@ -58,8 +58,9 @@ impl Reception {
                             self.hear(&mut visits, caller, (packet, &bytes), broker);
                         }
                     }
+                    Turn::Foreign(subject, Packet::Hail { .. }) => self.refuse(&subject, broker),
                     Turn::Beat(true) => self.expire(&mut visits, broker),
-                    Turn::Beat(false) | Turn::Glance => {}
+                    Turn::Foreign(..) | Turn::Beat(false) | Turn::Glance => {}
                     Turn::Stop => break,
                 },
                 Ok(()) = bell.readable() => while bell.try_read(&mut [0; 8]).is_ok() {},
@@ -78,6 +79,14 @@ impl Reception {
         };
         let _ = tokio::time::timeout(BURIAL_LIMIT, all_gone).await;
         Ok(())
+    }
+
+    /// Answers another user's client, so that it need not wait, and keeps nothing for it.
+    fn refuse(&self, subject: &str, broker: &Broker) {
+        if let Some(caller) = Caller::of(subject) {
+            let here = Packet::Here { dialect: DIALECT.into(), ticket: NO_TICKET };
+            broker.send(&caller.heard_from(&self.name).into(), &here, &[]);
+        }
     }
 
     fn dismiss(&self, (caller, visit): (Caller, Visit), why: Parting, broker: &Broker) {
@@ -125,7 +134,7 @@ impl Reception {
         }
         let visit = visits.entry(caller).or_insert_with_key(|caller| {
             self.log.note("client_joined", &format!("{} joined", caller.name()));
-            self.next_ticket = self.next_ticket.wrapping_add(1);
+            self.next_ticket = self.next_ticket.wrapping_add(1).max(NO_TICKET + 1);
             Visit {
                 subject: caller.heard_from(&self.name).into(),
                 ticket: self.next_ticket,

@@ -3,10 +3,11 @@
 use super::Notice;
 use super::contact::Contact;
 use super::mailbox::{Inbound, Mailbox};
+use crate::Error;
 use crate::driver::Errand;
 use crate::remote::broker::{BEATS, Broker, Turn};
 use crate::remote::catalogue::Arrival;
-use crate::remote::protocol::{Caller, DIALECT, Packet, agent_of};
+use crate::remote::protocol::{Caller, DIALECT, NO_TICKET, Packet, agent_of};
 use crossbeam::channel::{Receiver, Sender};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,6 +37,12 @@ fn gone(agent: &str, how: &str) -> Failure {
     Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, format!("agent `{agent}` {how}"))
 }
 
+/// What becomes of an agent's lanes once the connection has ended.
+pub(super) fn disconnected(agent: &str, refusal: Option<&Error>) -> Failure {
+    let why = refusal.map_or("the connection has ended", Error::message);
+    gone(agent, &format!("is out of reach: {why}"))
+}
+
 impl Courier {
     pub async fn run(mut self, broker: &mut Broker) {
         let (to_all, wake) = (self.caller.to_all().into(), Arc::clone(&self.wake));
@@ -51,12 +58,17 @@ impl Courier {
                             self.hear(agent, packet, &bytes);
                         }
                     }
+                    Turn::Foreign(subject, Packet::Here { dialect, .. }) => {
+                        if let Some(agent) = agent_of(&subject) {
+                            self.greet(agent, &dialect, NO_TICKET);
+                        }
+                    }
                     Turn::Beat(counts) => {
                         broker.send(&to_all, &hail, &[]);
                         self.beat(counts);
                         is_beat = true;
                     }
-                    Turn::Glance => {}
+                    Turn::Foreign(..) | Turn::Glance => {}
                     Turn::Stop => break,
                 },
                 () = wake.notified() => {}
@@ -73,6 +85,9 @@ impl Courier {
             }
         }
         broker.send(&to_all, &Packet::Leaving, &[]);
+        for (agent, contact) in self.contacts {
+            contact.fail(&disconnected(&agent, broker.refusal()));
+        }
     }
 
     fn start(&mut self, (agent, errand, mailboxes): Start) {
@@ -147,6 +162,11 @@ impl Courier {
         }
         match self.contacts.get(agent) {
             Some(contact) if contact.ticket == ticket => return,
+            // Anyone can forge a refusal, so none may end or replace a contact.
+            Some(_) if ticket == NO_TICKET => return,
+            None if ticket == NO_TICKET => {
+                return drop(self.notices.try_send(Notice::Refusal(agent.into())));
+            }
             Some(contact) if contact.silent_for >= BEATS_UNTIL_REPLACED => {
                 self.drop_contact(agent, &gone(agent, "was restarted, or gave this client up"));
             }

@@ -8,12 +8,13 @@ use super::access::Access;
 use super::broker::Connection;
 use super::catalogue::Arrival;
 use super::protocol::{Caller, random};
+use super::user_key;
 use crate::driver::{Errand, Lines, Remote, Shared, boxed};
 use crate::layout::Layout;
 use crate::{Error, Result};
-use courier::{Courier, Start};
-use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
-use mailbox::{Mailbox, RemoteLine};
+use courier::{Courier, Start, disconnected};
+use crossbeam::channel::{Receiver, SendError, Sender, bounded, unbounded};
+use mailbox::{Inbound, Mailbox, RemoteLine};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,26 +24,43 @@ use tokio::sync::Notify;
 
 /// With enough agents for a vote, opening waits this long after the latest for one more.
 const STRAGGLER: Duration = Duration::from_millis(50);
+/// While agents have only refused, opening waits this long for one that does not.
+const AFTER_REFUSAL: Duration = Duration::from_secs(1);
+/// The most refusals, and the most other troubles, that are kept while opening.
+const MOST_TROUBLES: usize = 16;
 const MOST_NOTICES: usize = 4096;
 
 enum Notice {
     Arrival(Arrival),
+    /// The agent of this name has not the same key.
+    Refusal(String),
     Trouble(String),
+}
+
+fn refused_by(agent: &str) -> String {
+    let place = user_key::path().map(|path| format!(" ({})", path.display())).unwrap_or_default();
+    format!(
+        "agent `{agent}` does not share this user's key{place}: on a broker that needs no \
+         credentials, an agent serves only the user that it runs as"
+    )
 }
 
 #[derive(Debug)]
 struct Fleet {
     starts: Sender<Start>,
     courier: Arc<Notify>,
-    _connection: Connection,
+    connection: Connection,
 }
 
 impl Remote for Fleet {
     fn start(&self, host: &str, errand: Errand, lanes: u32, bells: &Arc<Bells>) -> Lines {
         let mailboxes: Vec<_> = (0..lanes).map(|_| Mailbox::new(bells)).collect();
         let lines = boxed(mailboxes.iter().map(|it| RemoteLine::new(it, &self.courier)));
-        // If the thread is gone, the lanes do not answer, and their start times out.
-        let _ = self.starts.send((host.into(), errand, mailboxes));
+        if let Err(SendError((.., mailboxes))) = self.starts.send((host.into(), errand, mailboxes))
+        {
+            let ended = || Inbound::Ended(disconnected(host, self.connection.refusal()));
+            mailboxes.iter().for_each(|mailbox| mailbox.deliver(ended()));
+        }
         self.courier.notify_one();
         lines
     }
@@ -74,15 +92,19 @@ pub(crate) fn join(access: Access, policy: &Policy, layout: &mut Layout) -> Resu
     let (complain, brokers) =
         (move |why| _ = notify.try_send(Notice::Trouble(why)), access.to_string());
     let run = async move |broker: &mut _| courier.run(broker).await;
-    let _connection = Connection::open(access, subjects, Arc::new(complain), run)?;
-    let fleet: Arc<dyn Remote> = Arc::new(Fleet { starts, courier: wake, _connection });
+    let connection = Connection::open(access, subjects, Arc::new(complain), run)?;
+    let fleet: Arc<dyn Remote> = Arc::new(Fleet { starts, courier: wake, connection });
     layout.remote = Some(Arc::downgrade(&fleet));
 
-    let (mut arrivals, mut troubles) = gather(&notices, policy);
+    let (mut arrivals, refusers, mut troubles) = gather(&notices, policy);
     let is_absent = |name: &&String| arrivals.iter().all(|arrival| arrival.name != **name);
-    let absent = policy.nats.agents.iter().filter(is_absent);
-    troubles.extend(absent.map(|name| format!("agent `{name}` does not answer")));
-    troubles.extend(arrivals.is_empty().then(|| format!("no agent answers at {brokers}")));
+    troubles.extend(refusers.iter().filter(is_absent).map(|name| refused_by(name)));
+    let silent =
+        policy.nats.agents.iter().filter(|name| is_absent(name) && !refusers.contains(*name));
+    troubles.extend(silent.map(|name| format!("agent `{name}` does not answer")));
+    if arrivals.is_empty() && refusers.is_empty() {
+        troubles.insert(format!("no agent answers at {brokers}"));
+    }
     layout.unavailable.extend(troubles.iter().map(|why| ("nats", why.clone())));
     // Their order decides ties in placement, so it must not be that of a race.
     let listed = |name: &str| policy.nats.agents.iter().position(|other| other == name);
@@ -91,14 +113,27 @@ pub(crate) fn join(access: Access, policy: &Policy, layout: &mut Layout) -> Resu
     Ok(Joined { _fleet: fleet, notices, troubles })
 }
 
-/// Waits for the agents that the policy names, or else until no more seem to be coming.
-fn gather(notices: &Receiver<Notice>, policy: &Policy) -> (Vec<Arrival>, BTreeSet<String>) {
-    let (mut arrivals, mut troubles) = (Vec::<Arrival>::new(), BTreeSet::new());
+/// Waits for the agents that the policy names, or else until no more seem to be coming. Gives
+/// those that came, the names of those that refused, and the other troubles.
+fn gather(
+    notices: &Receiver<Notice>,
+    policy: &Policy,
+) -> (Vec<Arrival>, BTreeSet<String>, BTreeSet<String>) {
+    let mut arrivals = Vec::<Arrival>::new();
+    let (mut refusers, mut troubles) = (BTreeSet::new(), BTreeSet::new());
     let latest = Instant::now() + policy.nats.silence;
     let mut until = latest;
     while let Ok(notice) = notices.recv_deadline(until) {
         match notice {
-            Notice::Trouble(why) => troubles.extend((troubles.len() < 16).then_some(why)),
+            Notice::Trouble(why) => {
+                troubles.extend((troubles.len() < MOST_TROUBLES).then_some(why))
+            }
+            Notice::Refusal(agent) => {
+                refusers.extend((refusers.len() < MOST_TROUBLES).then_some(agent));
+                if arrivals.is_empty() {
+                    until = until.min(Instant::now() + AFTER_REFUSAL);
+                }
+            }
             Notice::Arrival(arrival) => {
                 arrivals.retain(|other| other.name != arrival.name);
                 arrivals.push(arrival);
@@ -116,7 +151,7 @@ fn gather(notices: &Receiver<Notice>, policy: &Policy) -> (Vec<Arrival>, BTreeSe
             break;
         }
     }
-    (arrivals, troubles)
+    (arrivals, refusers, troubles)
 }
 
 impl Joined {
@@ -127,15 +162,17 @@ impl Joined {
             for (notice, shared) in
                 notices.into_iter().map_while(|it| Some((it, shared.upgrade()?)))
             {
-                match notice {
-                    Notice::Arrival(arrival) => shared.welcome(arrival),
-                    // Most are made again at every beat.
-                    Notice::Trouble(message)
-                        if troubles.len() < MOST_NOTICES && troubles.insert(message.clone()) =>
-                    {
-                        shared.with(|driver, _| driver.announce(crate::Event::Network { message }));
+                let message = match notice {
+                    Notice::Arrival(arrival) => {
+                        shared.welcome(arrival);
+                        continue;
                     }
-                    Notice::Trouble(_) => {}
+                    Notice::Refusal(agent) => refused_by(&agent),
+                    Notice::Trouble(message) => message,
+                };
+                // Most are made again at every beat.
+                if troubles.len() < MOST_NOTICES && troubles.insert(message.clone()) {
+                    shared.with(|driver, _| driver.announce(crate::Event::Network { message }));
                 }
             }
         };

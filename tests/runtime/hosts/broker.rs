@@ -13,7 +13,8 @@ pub struct Broker {
     folder: TempDir,
     /// `HOST:PORT`.
     pub address: String,
-    route: Option<String>,
+    /// The same, for other brokers of its cluster.
+    pub route: Option<String>,
 }
 
 fn spawn(folder: &TempDir, more: &[String]) -> Child {

@@ -20,8 +20,6 @@ pub struct State {
     pub is_faulty: AtomicBool,
     /// How many it has done that to.
     pub spoiled: AtomicU64,
-    /// A broker that listens on every interface seems to listen on loopback.
-    pub hides_listener: AtomicBool,
 }
 
 pub struct Cable {
@@ -76,9 +74,6 @@ fn carry(from: &TcpStream, mut to: &TcpStream, state: &State, seed: u64) -> io::
         let mut line = String::new();
         if from.read_line(&mut line)? == 0 {
             return Ok(());
-        }
-        if state.hides_listener.load(Relaxed) {
-            line = line.replace("0.0.0.0", "127.0.0.1");
         }
         let is_message = line.starts_with("PUB ") || line.starts_with("MSG ");
         let len = line.split_whitespace().next_back().and_then(|len| len.parse::<u64>().ok());

@@ -7,7 +7,9 @@ mod cable;
 mod failures;
 mod jobs;
 mod logins;
+mod open_brokers;
 mod security;
+mod users;
 
 use crate::support::{Scratch, wait_until};
 use rustix::process::{Pid, Signal, kill_process};

@@ -45,7 +45,7 @@ impl Site {
         self.0.path(name).to_str().unwrap().into()
     }
 
-    fn installed(&self, user: &str, file: &str) -> String {
+    pub fn installed(&self, user: &str, file: &str) -> String {
         let text = String::from_utf8(self.0.read(&format!("{user}/{file}"))).unwrap();
         text.replace("/etc/tercet", &self.path(user))
     }
@@ -54,7 +54,7 @@ impl Site {
         self.installed(user, "password").trim().into()
     }
 
-    fn agent(&self, name: &str) -> Agent {
+    pub fn agent(&self, name: &str) -> Agent {
         let policy = self.path(&format!("{name}/policy.toml"));
         Agent::with(Scratch::new(), &["--name", name, "--policy", &policy])
     }
@@ -174,39 +174,4 @@ fn an_agent_refuses_a_broker_that_is_open_unencrypted_or_not_vouched_for_needs_n
     let other = Site::new();
     let _broker = Broker::with(&whole.replace(&site.path("broker"), &other.path("broker")));
     agent().failed(1, "no_device", &["certificate"]);
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn through_a_broker_that_is_open_to_the_network_only_this_machine_is_heeded_needs_nats() {
-    if !in_own_network() {
-        return;
-    }
-    let _broker = Broker::with("listen: \"0.0.0.0:4222\"");
-    heeds_only_this_machine(&Agent::start("nats://127.0.0.1:4222", "a"));
-}
-
-fn heeds_only_this_machine(agent: &Agent) {
-    wait_until("it warns", || agent.log().contains("open to the network"));
-    // Through a tunnel that shows it a broker on loopback, a client seals as any outsider would.
-    let tunnel = super::cable::Cable::to(&format!("{HOST}:4222"));
-    tunnel.hides_listener.store(true, std::sync::atomic::Ordering::Relaxed);
-    let scratch = Scratch::with_job(&[]);
-    scratch.run(&["--nats", &tunnel.url]).failed(1, "no_device", &["no agent answers"]);
-    assert!(!agent.log().contains("client_joined"));
-    scratch.write("policy.toml", "nats.agents = ['a']\nnats.silence = '20s'");
-    scratch.run(&["--nats", "nats://127.0.0.1:4222", "--policy", "policy.toml"]).ok();
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn a_broker_that_comes_back_open_to_the_network_is_noticed_needs_nats() {
-    if !in_own_network() {
-        return;
-    }
-    let closed = Broker::with("listen: \"127.0.0.1:4222\"");
-    let agent = Agent::start("nats://127.0.0.1:4222", "a");
-    drop(closed);
-    let _open = Broker::with("listen: \"0.0.0.0:4222\"");
-    heeds_only_this_machine(&agent);
 }

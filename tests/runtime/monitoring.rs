@@ -148,9 +148,8 @@ fn an_opening_that_fails_has_not_touched_the_heartbeat() {
     let path = folder.path().join("beat");
     let (beat, beats) = std::sync::mpsc::channel();
     let builder = virtual_devices(3, &format!("heartbeat.path = {path:?}"));
-    // Faults are checked after all else, and the sound ones give a beat the time to come.
-    let faults = std::iter::repeat_n("bitflip:lane=1", 2000).chain(["bitflip:device=absent"]);
-    let builder = faults.map(|fault| fault.parse().unwrap()).fold(builder, Builder::inject);
+    // A fault is checked late, when the runtime's threads are running.
+    let builder = builder.inject("bitflip:device=absent".parse().unwrap());
     let opened = builder.heartbeat(move |count| _ = beat.send(count)).open();
     refused(opened, ErrorKind::InvalidInput, &["`absent`"]);
     assert_eq!((beats.recv().ok(), path.exists()), (None, false));

@@ -9,6 +9,7 @@ mod api;
 mod blame;
 mod campaign;
 mod compiles;
+mod core_dumps;
 mod drivers;
 mod embedded;
 mod examples;

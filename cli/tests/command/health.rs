@@ -68,7 +68,9 @@ fn a_run_logs_json_lines_and_leaves_its_metrics() {
     ran.expect_status(1);
     let lines: Value =
         ran.stderr.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
-    assert_eq!((&lines[0]["event"], &lines[0]["launch"]), (&json!("recovering"), &json!(0)));
+    // Events are logged from a thread of their own, which the summary may overtake.
+    let first = lines.as_array().unwrap().iter().find(|line| line["event"] != "summary").unwrap();
+    assert_eq!((&first["event"], &first["launch"]), (&json!("recovering"), &json!(0)));
     assert_eq!(column(&lines, "event").last().unwrap().as_str(), Some("error"));
     let metrics = String::from_utf8(scratch.read("m.prom")).unwrap();
     assert!(

@@ -76,10 +76,13 @@ impl Experiment {
                 }
                 ([_, _, _, _], None) => Conclusion::Follows(None),
                 (_, None) => Conclusion::Unfinished,
-                ([], Some(other)) if other == self.ballot => Conclusion::Unchanged,
+                ([], Some(other)) if other == self.ballot && !has_uncleared_local(site, job) => {
+                    Conclusion::Unchanged
+                }
                 ([other, own, again], Some(last)) if other != again || *own != last => {
                     Conclusion::Unsteady
                 }
+                ([other, own, _], _) if other == own && *own == self.ballot => Conclusion::Unchanged,
                 ([other, own, _], _) if other == own => Conclusion::Changed,
                 (_, Some(answer)) => {
                     self.answers.push(answer);
@@ -104,6 +107,11 @@ impl Experiment {
     pub fn wind_up(&mut self, site: &mut Site, job: &Job) {
         self.run.take_if(|run| !run.is_sent() || run.poll(site, job).is_some());
     }
+}
+
+/// Work-group memory is shared with whatever else runs on the device, so one run proves little.
+pub(super) fn has_uncleared_local(site: &Site, job: &Job) -> bool {
+    job.terms.kernels.iter().any(|id| site.kernels.get(id).is_some_and(|it| it.uncleared_local))
 }
 
 fn local_region(job: &Job) -> u32 {

@@ -1,6 +1,6 @@
 //! The experiments on a lane that was outvoted, and then its repair.
 
-use super::experiment::{Conclusion, Experiment};
+use super::experiment::{Conclusion, Experiment, has_uncleared_local};
 use super::nans::{Differs, NanCheck};
 use crate::execution::{Execution, Job};
 use crate::lanes::Claim;
@@ -184,10 +184,6 @@ impl Inquiry {
         let differences = core::mem::take(&mut self.differences);
         Some(Diagnosis { lane: self.lane, finding: *finding, differences })
     }
-}
-
-fn has_uncleared_local(site: &Site, job: &Job) -> bool {
-    job.terms.kernels.iter().any(|id| site.kernels.get(id).is_some_and(|it| it.uncleared_local))
 }
 
 fn rehash_inputs(site: &mut Site, lane: &Lane, job: &Job) -> Vec<(Claim, Version)> {

@@ -74,8 +74,15 @@ impl Receipt {
         over.then_some(())
     }
 
-    /// Whether a full set of lanes agreed at the first attempt, with nothing else to report.
-    /// Waits for the record.
+    /// How the last vote ended. Waits for the record.
+    pub fn verdict(&self) -> Verdict {
+        self.wait();
+        self.record.get().map_or(Verdict::None, Verdict::of)
+    }
+
+    /// Whether all the lanes that the policy asks for gave one answer at the first attempt, with
+    /// nothing else to report. If it asks for one lane, that answer is still
+    /// [unchecked](Verdict::Unchecked). Waits for the record.
     pub fn is_routine(&self) -> bool {
         self.wait();
         self.record.get().is_some_and(|record| {
@@ -102,6 +109,7 @@ fn micros(time: Duration) -> f64 {
 impl Verdict {
     pub(crate) fn of(record: &Record) -> Self {
         match record.winner {
+            Some(_) if record.last_attempt().count() == 1 => Self::Unchecked,
             Some(_) if record.is_unanimous() => Self::Unanimous,
             Some(_) => Self::Majority,
             None => Self::None,
@@ -189,6 +197,9 @@ fn report(record: &Record, layout: &Layout) -> Report {
             generation: entry.generation,
             outcome: Outcome::of(record, entry),
             digests: by_name(entry.digests()),
+            other_nans: !record.tolerant
+                && record.agreed(entry)
+                && entry.choice() != entry.digests(),
             elapsed_us,
             difference: entry.difference.as_deref().copied(),
             failure: entry

@@ -6,13 +6,18 @@ use tercet_core::ByteRanges;
 use tercet_policies::{Action, Blame, ErrorKind, named_enum};
 use tercet_voter::{Difference, Digest, Separation};
 
+/// The version of receipts. It goes up when a field changes its meaning or goes away.
+pub const VERSION: u64 = 2;
+
 named_enum! {
     /// How a launch's last vote ended.
     pub enum Verdict {
-        /// Every placed lane agreed.
+        /// Two or more lanes were placed, and all agreed.
         Unanimous = "unanimous",
         /// A quorum agreed; some lane dissented, failed or was late.
         Majority = "majority",
+        /// One lane was placed and answered. Nothing was compared, so its answer may be wrong.
+        Unchecked = "unchecked",
         /// No answer reached the quorum.
         None = "none",
     }
@@ -21,7 +26,7 @@ named_enum! {
 named_enum! {
     /// What became of one lane's part in one attempt.
     pub enum Outcome {
-        /// It gave the answer that won, or one within the tolerance of it.
+        /// It gave the answer that won, one within the tolerance of it, or one with other NaNs.
         Agreed = "agreed",
         /// It gave another answer, or no answer won.
         Dissented = "dissented",
@@ -115,6 +120,10 @@ pub struct BallotReport {
     pub outcome: Outcome,
     /// Its answer, by buffer. Empty if it cast no ballot.
     pub digests: BTreeMap<String, Digest>,
+    /// It agreed with other digests and no tolerance: its answer differs from the winner's only in
+    /// NaNs that unlike devices make differently.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub other_nans: bool,
     /// Microseconds that the lane took, by its own clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elapsed_us: Option<f64>,

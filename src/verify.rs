@@ -1,6 +1,6 @@
 //! Checks the record of a launch against itself, with the voter and its checker.
 
-use crate::report::{BallotReport, Outcome, Report, Verdict};
+use crate::report::{BallotReport, Outcome, Report, VERSION, Verdict};
 use std::collections::BTreeMap;
 use tercet_policies::LOCAL_HOST;
 use tercet_policies::MAX_LANES;
@@ -12,7 +12,16 @@ impl Report {
     /// Votes again on each attempt's ballots, and lists all that the record says otherwise.
     /// The list is empty if the record is sound.
     pub fn discrepancies(&self) -> Vec<String> {
+        self.discrepancies_in_version(VERSION)
+    }
+
+    /// The same, for a record from a receipt of this version. Version 1 calls one lane unanimous,
+    /// and lets lanes agree with other digests only under a tolerance.
+    pub fn discrepancies_in_version(&self, version: u64) -> Vec<String> {
         let mut found = Vec::new();
+        if version == 1 && self.ballots.iter().any(|ballot| ballot.other_nans) {
+            found.push("version 1 has no `other_nans`".into());
+        }
         let attempts: Vec<_> = self.ballots.chunk_by(|a, b| a.attempt == b.attempt).collect();
         let numbers = attempts.iter().filter_map(|ballots| Some(ballots.first()?.attempt));
         if !numbers.eq(1..=self.attempts) {
@@ -30,7 +39,10 @@ impl Report {
             }
         }
 
-        let (verdict, winner) = last;
+        let (mut verdict, winner) = last;
+        if version == 1 && verdict == Verdict::Unchecked {
+            verdict = Verdict::Unanimous;
+        }
         if verdict != self.verdict {
             found.push(format!("the verdict is {}, but the ballots give {verdict}", self.verdict));
         }
@@ -47,10 +59,23 @@ impl Report {
     /// What a lane voted for. Its word that its own answer was close is taken, since the receipt
     /// holds no data to check it against.
     fn choice<'a>(&'a self, ballot: &'a BallotReport) -> &'a Answer {
-        let endorsed = self.tolerant
+        let is_close = ballot.difference.is_some_and(|difference| difference.is_close());
+        let endorsed = ballot.other_nans || (self.tolerant && is_close);
+        if endorsed && ballot.outcome == Outcome::Agreed { &self.outputs } else { &ballot.digests }
+    }
+
+    /// Whether the record leaves room for this lane to have agreed in all but its NaNs.
+    fn may_have_other_nans(&self, ballot: &BallotReport) -> bool {
+        let is_unlike_winner = |other: &BallotReport| {
+            other.digests == self.outputs
+                && (&other.device, &other.backend) != (&ballot.device, &ballot.backend)
+        };
+        !self.tolerant
             && ballot.outcome == Outcome::Agreed
-            && ballot.difference.is_some_and(|difference| difference.is_close());
-        if endorsed { &self.outputs } else { &ballot.digests }
+            && ballot.digests != self.outputs
+            && ballot.digests.keys().eq(self.outputs.keys())
+            && ballot.difference.is_none_or(|difference| difference.is_close())
+            && self.ballots.iter().any(is_unlike_winner)
     }
 
     /// One attempt's verdict, and the answer that won it.
@@ -98,6 +123,7 @@ impl Report {
         }
         let winner = cast.iter().find(|(_, _, digests)| tallied.winner() == Some(digests));
         let verdict = match tallied {
+            voter::Verdict::Unanimous(_) if lanes.len() == 1 => Verdict::Unchecked,
             voter::Verdict::Unanimous(_) => Verdict::Unanimous,
             voter::Verdict::Majority(_) => Verdict::Majority,
             voter::Verdict::None => Verdict::None,
@@ -121,6 +147,9 @@ impl Report {
             }
             outcome if (outcome == Outcome::Failed) != ballot.failure.is_some() => {
                 Some("has an outcome that does not go with its `failure`")
+            }
+            _ if ballot.other_nans && !self.may_have_other_nans(ballot) => {
+                Some("is marked with `other_nans`, which the rest of the record rules out")
             }
             _ if member != ballot.member => Some("counts as a member that it is not"),
             _ => None,

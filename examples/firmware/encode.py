@@ -12,7 +12,7 @@ from typing import Any
 from blake3 import blake3
 
 SEATS = 5
-VERDICTS = ["none", "majority", "unanimous"]
+VERDICTS = ["none", "majority", "unanimous", "unchecked"]
 
 
 def answer(digests: dict[str, str]) -> bytes:
@@ -24,7 +24,8 @@ def answer(digests: dict[str, str]) -> bytes:
 def record(launch: dict[str, Any]) -> bytes:
     """The vote of a launch's last attempt."""
     lanes = [it for it in launch["ballots"] if it["attempt"] == launch["attempts"]]
-    if launch.get("tolerant") or len(lanes) > SEATS:
+    inexact = launch.get("tolerant") or any(it.get("other_nans") for it in lanes)
+    if inexact or len(lanes) > SEATS:
         sys.exit(f"launch {launch['launch']} is no exact vote of at most {SEATS} lanes")
     verdict = VERDICTS.index(launch["verdict"])
     body = struct.pack(

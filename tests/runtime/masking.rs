@@ -6,6 +6,7 @@ use tercet::{Blame, ErrorKind, Source};
 
 on_every_backend!(
     a_clean_chain_is_unanimous,
+    one_lane_is_unchecked,
     a_flip_on_any_lane_is_outvoted_and_repaired,
     a_crash_or_a_hang_on_any_lane_is_masked,
     different_flips_everywhere_give_an_error,
@@ -16,6 +17,16 @@ on_every_backend!(
     a_damaged_resident_input_is_found_and_repaired,
     large_buffers_survive_the_loss_of_every_worker,
 );
+
+fn one_lane_is_unchecked(devices: &str) {
+    let mut chain = Chain::new(open(devices, "redundancy.replicas = 1"));
+    let receipt = chain.try_step().unwrap();
+    let report = receipt.report();
+    assert_eq!([receipt.verdict(), report.verdict], [Verdict::Unchecked; 2]);
+    assert_eq!((report.ballots.len(), report.discrepancies()), (1, vec![]));
+    assert!(receipt.is_routine());
+    chain.verify();
+}
 
 fn a_clean_chain_is_unanimous(devices: &str) {
     let mut chain = Chain::new(open(devices, ""));

@@ -309,8 +309,9 @@ enum tercet_status tercet_check(const struct tercet_launch *launch);
 enum tercet_status tercet_run_sequence(const struct tercet_sequence *sequence,
                                        struct tercet_receipt *receipt);
 
-// Whether a full set of lanes agreed at the first attempt, with nothing else to report. It waits
-// for late ballots.
+// Whether all the lanes that the policy asks for gave one answer at the first attempt, with
+// nothing else to report. If it asks for one lane, the verdict is still "unchecked". It waits for
+// late ballots.
 enum tercet_status tercet_receipt_is_routine(struct tercet_receipt receipt, bool *out);
 
 // The record, as one of a receipt file's `launches`. It waits for late ballots. `free` the text.

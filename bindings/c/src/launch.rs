@@ -166,8 +166,9 @@ pub unsafe extern "C" fn tercet_run_sequence(
     })
 }
 
-/// Whether a full set of lanes agreed at the first attempt, with nothing else to report. It waits
-/// for late ballots.
+/// Whether all the lanes that the policy asks for gave one answer at the first attempt, with
+/// nothing else to report. If it asks for one lane, the verdict is still "unchecked". It waits for
+/// late ballots.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_receipt_is_routine(
     receipt: tercet_receipt,

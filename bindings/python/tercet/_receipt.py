@@ -25,12 +25,15 @@ class Receipt:
 
     @cached_property
     def is_routine(self) -> bool:
-        """Whether a full set of lanes agreed at the first attempt, with nothing else to report."""
+        """Whether all the lanes that the policy asks for gave one answer at the first attempt.
+
+        There is then nothing else to report. If it asks for one lane, the answer is unchecked.
+        """
         return self._native.is_routine()
 
     @property
-    def verdict(self) -> Literal["unanimous", "majority", "none"]:
-        """How the last attempt's vote ended."""
+    def verdict(self) -> Literal["unanimous", "majority", "unchecked", "none"]:
+        """How the last attempt's vote ended. One lane's answer is "unchecked"."""
         return self.report["verdict"]
 
     @property

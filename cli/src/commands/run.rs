@@ -100,8 +100,8 @@ impl Run {
         // Taken again, so that it shows what was lost or quarantined on the way.
         self.receipt.inventory = serde_json::json!(runtime.inventory());
         self.receipt.faults_fired = runtime.faults_fired();
-        let Summary { launches, unanimous, masked, retried, .. } = self.receipt.summary;
-        tracing::info!(event = "summary", launches, unanimous, masked, retried);
+        let Summary { launches, unanimous, masked, retried, unchecked, .. } = self.receipt.summary;
+        tracing::info!(event = "summary", launches, unanimous, masked, retried, unchecked);
         let contents = contents?;
 
         let mut headers = Vec::new();

@@ -35,13 +35,17 @@ pub fn execute(args: &Args) -> Result<Output, Problem> {
             discrepancies.iter().take(MOST_SHOWN).map(|what| format!("\n- {what}")).collect();
         Problem::new(ErrorKind::Mismatch, Blame::Unknown, format!("{name} does not verify:{list}"))
     });
+    let unchecked = match receipt.summary.unchecked {
+        0 => String::new(),
+        count => format!("; unchecked, on one lane: {count}"),
+    };
     let text = match (&problem, &receipt.error) {
         (Some(_), _) => String::new(),
         (None, Some(error)) => {
             format!("{name} is the sound record of a run that failed: {}", error.kind)
         }
         (None, None) => format!(
-            "{name} verifies (launches recounted: {launches} of {}; files checked: {outputs})",
+            "{name} verifies (launches recounted: {launches} of {}; files checked: {outputs}{unchecked})",
             receipt.summary.launches
         ),
     };

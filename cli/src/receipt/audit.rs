@@ -1,6 +1,6 @@
 //! Checks a receipt against itself, and against the files beside it.
 
-use super::{FIRST_LISTED, RunReceipt, Saved, Summary, VERSION, seal};
+use super::{FIRST_LISTED, RunReceipt, Saved, Summary, seal};
 use crate::array::{ArrayFile, Format, Layout, Wanted};
 use crate::out_folder::SavedName;
 use crate::problem::Problem;
@@ -8,7 +8,7 @@ use crate::text_file::TextFile;
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::Path;
-use tercet::report::{Report, Verdict};
+use tercet::report::{Report, VERSION, Verdict};
 use tercet::{Blame, Digest, Element, ErrorKind};
 
 /// Room for every launch that can be listed, with all its attempts.
@@ -26,9 +26,9 @@ pub fn audit(path: &Path) -> Result<(RunReceipt, Vec<String>), Problem> {
     };
     let json: Value = serde_json::from_str(&file.text).map_err(damaged)?;
     let version = json.get("version").and_then(Value::as_u64);
-    if let Some(version) = version.filter(|&version| version != VERSION) {
+    if let Some(version) = version.filter(|version| !(1..=VERSION).contains(version)) {
         let message = format!(
-            "{name} is a receipt of version {version}; this Tercet reads version {VERSION}"
+            "{name} is a receipt of version {version}; this Tercet reads versions 1 to {VERSION}"
         );
         let problem = Problem::new(ErrorKind::Unsupported, Blame::Caller, message);
         return Err(problem.help("verify it with the Tercet that wrote it, or a newer one"));
@@ -37,7 +37,7 @@ pub fn audit(path: &Path) -> Result<(RunReceipt, Vec<String>), Problem> {
 
     let mut found = Vec::new();
     for report in &receipt.launches {
-        let flaws = report.discrepancies().into_iter();
+        let flaws = report.discrepancies_in_version(receipt.version).into_iter();
         found.extend(flaws.map(|what| format!("launch {}: {what}", report.launch)));
     }
     found.extend(receipt.outcome_flaws().chain(receipt.summary_flaws()));
@@ -73,13 +73,15 @@ impl RunReceipt {
 
     fn summary_flaws(&self) -> impl Iterator<Item = String> {
         let (all, mut listed) = (self.summary, Summary::default());
-        self.launches.iter().for_each(|report| listed.count(report));
+        self.launches.iter().for_each(|report| listed.count(report.attempts, report.verdict));
         let unlisted =
             |count: fn(&Summary) -> u64| i128::from(count(&all)) - i128::from(count(&listed));
         let (launches, unanimous) = (unlisted(|s| s.launches), unlisted(|s| s.unanimous));
         let (masked, retried) = (unlisted(|s| s.masked), unlisted(|s| s.retried));
-        let adds_up = unanimous.min(masked).min(retried) >= 0
-            && unanimous + masked + retried == launches
+        let unchecked = unlisted(|s| s.unchecked);
+        let adds_up = unanimous.min(masked).min(retried).min(unchecked) >= 0
+            && unanimous + masked + retried + unchecked == launches
+            && (self.version > 1 || all.unchecked == 0)
             && (masked + retried..=launches).contains(&all.omitted.into());
 
         let numbers = || self.launches.iter().map(|report| report.launch);

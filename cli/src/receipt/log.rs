@@ -42,12 +42,11 @@ impl Log {
         receipt.wait();
         let needed = needed || self.summary.launches < FIRST_LISTED;
         if !needed && receipt.is_routine() {
-            self.summary.launches += 1;
-            self.summary.unanimous += 1;
+            self.summary.count(1, receipt.verdict());
             return;
         }
         let report = receipt.report();
-        self.summary.count(&report);
+        self.summary.count(report.attempts, report.verdict);
         self.notable += u64::from(!needed);
         if needed || self.notable <= MOST_NOTABLE {
             self.listed.push(report);

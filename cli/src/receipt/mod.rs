@@ -14,10 +14,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
 use tercet::Digest;
-use tercet::report::{Report, Verdict};
+use tercet::report::{Report, VERSION, Verdict};
 
-/// Goes up when a field changes its meaning or goes away.
-const VERSION: u64 = 1;
 /// So many launches are listed whatever happened in them.
 const FIRST_LISTED: u64 = 100;
 /// So many later launches are listed for having something to report.
@@ -86,14 +84,18 @@ pub struct Summary {
     pub unanimous: u64,
     pub masked: u64,
     pub retried: u64,
+    /// Launches whose answer came from one lane, at any attempt. Version 1 has no such count.
+    #[serde(default)]
+    pub unchecked: u64,
     /// Launches with something to report that the list had no room for.
     pub omitted: u64,
 }
 
 impl Summary {
-    fn count(&mut self, report: &Report) {
+    fn count(&mut self, attempts: u32, verdict: Verdict) {
         self.launches += 1;
-        match (report.attempts, report.verdict) {
+        match (attempts, verdict) {
+            (_, Verdict::Unchecked) => self.unchecked += 1,
             (2.., _) => self.retried += 1,
             (_, Verdict::Unanimous) => self.unanimous += 1,
             (_, Verdict::Majority) => self.masked += 1,

@@ -12,18 +12,22 @@ impl RunReceipt {
     /// The votes that matter most, the counts, and the files written to `folder`.
     pub fn describe(&self, folder: &Path) -> String {
         let eventful = |report: &&Report| {
-            report.verdict != Verdict::Unanimous || report.attempts > 1 || report.degraded
+            matches!(report.verdict, Verdict::Majority | Verdict::None)
+                || report.attempts > 1
+                || report.degraded
         };
         let Some((last, earlier)) = self.launches.split_last() else { return String::new() };
         let shown = earlier.iter().filter(eventful).take(MOST_SHOWN - 1).chain([last]);
         let mut text: String = shown.map(votes).collect();
 
-        let Summary { launches, unanimous, masked, retried, .. } = self.summary;
+        let Summary { launches, unanimous, masked, retried, unchecked, .. } = self.summary;
         let noun = if launches == 1 { "launch" } else { "launches" };
         let milliseconds = self.times.launches_s * 1e3;
+        let unchecked =
+            if unchecked > 0 { format!(", {unchecked} unchecked") } else { String::new() };
         text += &format!(
             "{launches} {noun} in {milliseconds:.1} ms: {unanimous} unanimous, {masked} masked, \
-             {retried} retried\n"
+             {retried} retried{unchecked}\n"
         );
         for (fired, fault) in self.faults_fired.iter().zip(1..) {
             text += &match fired {
@@ -68,6 +72,7 @@ fn row(ballot: &BallotReport) -> [String; 5] {
         Some(failure) => {
             format!("{}: {:.80}", failure.kind, failure.message.lines().next().unwrap_or_default())
         }
+        None if ballot.other_nans => digests.join(" ") + " (other NaNs)",
         None => digests.join(" "),
     };
     let BallotReport { attempt, lane, backend, outcome, .. } = ballot;

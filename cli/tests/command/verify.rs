@@ -1,40 +1,108 @@
-//! `tercet verify`, on a committed receipt of version 1 and on edits of it.
+//! `tercet verify`, on committed receipts of each version and on edits of them.
 //!
-//! The receipt is that of the usual job with `repeat = 2` and a bit flipped on lane 1 of launch 0.
+//! Each is that of the usual job with `repeat = 2`. `receipt.json` has a bit flipped on lane 1 of
+//! launch 0, and `one-lane.json` has `replicas = 1`.
 
 use crate::support::{Scratch, in_repository};
 use serde_json::{Value, json};
 
 const VERIFY: [&str; 3] = ["verify", "receipt.json", "--json"];
 
-fn fixture() -> Scratch {
+const MASKED: [&str; 2] = ["version-1/receipt.json", "version-2/receipt.json"];
+const ONE_LANE: [&str; 2] = ["version-1/one-lane.json", "version-2/one-lane.json"];
+
+fn fixture(receipt: &str) -> Scratch {
     let scratch = Scratch::new();
-    for name in ["receipt.json", "b.npy"] {
-        let path = in_repository(&format!("cli/tests/fixtures/version-1/{name}"));
+    for (name, from) in [("receipt.json", receipt), ("b.npy", "version-1/b.npy")] {
+        let path = in_repository(&format!("cli/tests/fixtures/{from}"));
         scratch.write(name, std::fs::read(path).unwrap());
     }
     scratch
 }
 
-fn edited(edit: impl FnOnce(&mut Value)) -> Scratch {
-    let scratch = fixture();
+fn edited(receipt: &str, edit: impl FnOnce(&mut Value)) -> Scratch {
+    let scratch = fixture(receipt);
     let mut receipt = scratch.json("receipt.json");
     edit(&mut receipt);
     scratch.write("receipt.json", receipt.to_string());
     scratch
 }
 
+/// What is wrong with an edited receipt, besides its seal.
+fn flaws(receipt: &str, edit: impl FnOnce(&mut Value)) -> Vec<String> {
+    let document = edited(receipt, edit).tercet(&VERIFY).failed(1, "mismatch", &[]);
+    let mut all: Vec<String> = serde_json::from_value(document["discrepancies"].clone()).unwrap();
+    assert!(all.pop().unwrap().contains("seal"));
+    all
+}
+
 #[test]
-fn version_1_verifies_however_its_json_is_laid_out() {
-    for scratch in [fixture(), edited(|_| {})] {
-        let result = scratch.tercet(&VERIFY).ok();
-        assert_eq!([&result["launches"], &result["outputs"]], [2, 1]);
+fn each_version_verifies_however_its_json_is_laid_out() {
+    for receipt in [MASKED, ONE_LANE].concat() {
+        for scratch in [fixture(receipt), edited(receipt, |_| {})] {
+            let result = scratch.tercet(&VERIFY).ok();
+            assert_eq!([&result["launches"], &result["outputs"]], [2, 1]);
+        }
+    }
+}
+
+#[test]
+fn one_lane_is_unanimous_in_version_1_and_unchecked_in_version_2() {
+    let claim = |verdict, due| {
+        [0, 1]
+            .map(|at| format!("launch {at}: the verdict is {verdict}, but the ballots give {due}"))
+    };
+    let as_2 = flaws(ONE_LANE[0], |receipt| receipt["version"] = json!(2));
+    assert_eq!(as_2, claim("unanimous", "unchecked"));
+    let as_1 = flaws(ONE_LANE[1], |receipt| receipt["version"] = json!(1));
+    assert_eq!(as_1[..2], claim("unchecked", "unanimous"));
+
+    let recounted = flaws(ONE_LANE[1], |receipt| {
+        (receipt["summary"]["unanimous"], receipt["summary"]["unchecked"]) = (json!(2), json!(0));
+    });
+    assert_eq!(recounted, ["the summary does not add up to the launches listed"]);
+    let of_three =
+        flaws(MASKED[1], |receipt| receipt["launches"][1]["verdict"] = json!("unchecked"));
+    assert_eq!(of_three[0], claim("unchecked", "unanimous")[1]);
+}
+
+#[test]
+fn only_a_marked_lane_unlike_the_winner_may_agree_with_other_digests() {
+    let with_edit = |receipt, pointer: &str, value: Value| {
+        flaws(receipt, |receipt| {
+            let ballot = &mut receipt["launches"][1]["ballots"][2];
+            (ballot["backend"], ballot["other_nans"]) = (json!("opencl"), json!(true));
+            (ballot["digests"]["b"], ballot["difference"]) = (json!("0".repeat(64)), Value::Null);
+            *ballot.pointer_mut(pointer).unwrap() = value;
+        })
+        .join("\n")
+    };
+    let close = json!({ "beyond": 0, "unbridgeable": 0, "abs": 0, "rel": 0, "magnitude": 1 });
+    let far = json!({ "beyond": 1, "unbridgeable": 0, "abs": 1, "rel": 1, "magnitude": 1 });
+    let won = fixture(MASKED[1]).json("receipt.json")["launches"][1]["outputs"].clone();
+    assert_eq!(with_edit(MASKED[1], "/difference", Value::Null), "");
+    assert_eq!(with_edit(MASKED[1], "/difference", close.clone()), "");
+    for (receipt, pointer, value, words) in [
+        (MASKED[0], "/difference", close, "version 1 has no `other_nans`"),
+        (MASKED[1], "/other_nans", json!(false), "agreed, but its answer did not win"),
+        (MASKED[1], "/backend", json!("native"), "marked with `other_nans`"),
+        (MASKED[1], "/outcome", json!("dissented"), "marked with `other_nans`"),
+        (MASKED[1], "/difference", far, "marked with `other_nans`"),
+        (MASKED[1], "/digests", won, "marked with `other_nans`"),
+        (MASKED[1], "/digests", json!({}), "marked with `other_nans`"),
+    ] {
+        let found = with_edit(receipt, pointer, value);
+        assert!(found.contains(words), "{pointer}: {found}");
     }
 }
 
 #[test]
 fn each_edit_of_the_receipt_is_named() {
-    let (zeros, original) = (json!("0".repeat(64)), fixture().json("receipt.json"));
+    MASKED.into_iter().for_each(each_edit_is_named);
+}
+
+fn each_edit_is_named(name: &str) {
+    let (zeros, original) = (json!("0".repeat(64)), fixture(name).json("receipt.json"));
     let first_ballot = &original["launches"][0]["ballots"][0];
     let cases = [
         ("/launches/0/verdict", json!("unanimous"), "launch 0: the verdict is unanimous"),
@@ -63,14 +131,14 @@ fn each_edit_of_the_receipt_is_named() {
         ("/launches/0/verdict", json!("fine"), "damaged"),
     ];
     for (pointer, value, words) in cases {
-        let scratch = edited(|receipt| *receipt.pointer_mut(pointer).unwrap() = value);
+        let scratch = edited(name, |receipt| *receipt.pointer_mut(pointer).unwrap() = value);
         scratch.tercet(&VERIFY).failed(1, "mismatch", &[words]);
     }
 }
 
 #[test]
 fn each_change_to_an_output_is_named() {
-    let scratch = fixture();
+    let scratch = fixture(MASKED[1]);
     let whole = scratch.read("b.npy");
     let (last, rest) = whole.split_last().unwrap();
     let mut retyped = whole.clone();
@@ -89,9 +157,9 @@ fn each_change_to_an_output_is_named() {
 }
 
 #[test]
-fn what_is_not_a_receipt_of_this_version_is_refused() {
-    let scratch = edited(|receipt| *receipt = json!({ "version": 2, "all": "new" }));
-    scratch.tercet(&VERIFY).failed(1, "unsupported", &["version 2", "reads version 1"]);
+fn what_is_not_a_receipt_of_a_known_version_is_refused() {
+    let scratch = edited(MASKED[1], |receipt| *receipt = json!({ "version": 3, "all": "new" }));
+    scratch.tercet(&VERIFY).failed(1, "unsupported", &["version 3", "reads versions 1 to 2"]);
     scratch.write("receipt.json", "{ \"version\": 1,").tercet(&VERIFY).failed(1, "mismatch", &[]);
     scratch.write("receipt.json", "notes").tercet(&VERIFY).failed(2, "invalid_input", &["not a"]);
     Scratch::new().tercet(&VERIFY).failed(2, "invalid_input", &["No such file"]);

@@ -69,7 +69,7 @@ impl Record {
             return None;
         }
         let launch = u64::from_le_bytes(take(&mut body)?);
-        let [verdict @ 0..=2, quorum, placed, 0] = take(&mut body)? else { return None };
+        let [verdict @ 0..=3, quorum, placed, 0] = take(&mut body)? else { return None };
         let answer = [Digest(take(&mut body)?)];
         let mut lanes = [(0, None); SEATS];
         for lane in lanes.get_mut(..placed.into())? {
@@ -96,6 +96,7 @@ impl Record {
         let quorum = self.quorum.max(LEAST_QUORUM);
         let vote = Vote { subject, seats: &seats[..self.placed], quorum, outputs: 1 };
         let claimed = match self.verdict {
+            3 => return Err(Alarm(ErrorKind::NoDevice, "a launch ran unchecked, on one lane")),
             2 => Verdict::Unanimous(&self.answer),
             1 => Verdict::Majority(&self.answer),
             _ => Verdict::None,

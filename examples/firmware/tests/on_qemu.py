@@ -170,6 +170,18 @@ class Firmware(unittest.TestCase):
                 board.expect(WRONG_VERDICT, enabled=False)
                 self.doCleanups()
 
+    def test_a_launch_on_one_lane_is_rejected(self):
+        [alone] = launches_of(1, "redundancy.replicas = 1")
+        board = Board(self)
+        board.votes.send(record(alone))
+        line = "safe state: no_device: a launch ran unchecked, on one lane"
+        board.expect(line, enabled=False)
+
+    def test_a_vote_with_other_nans_has_no_record(self):
+        ballots = [it | {"other_nans": True} for it in self.masked["ballots"]]
+        with self.assertRaisesRegex(SystemExit, "no exact vote"):
+            record(self.masked | {"ballots": ballots})
+
     def test_a_damaged_record_is_rejected(self):
         board, damaged = Board(self), bytearray(record(self.masked))
         damaged[5] ^= 1

@@ -46,6 +46,10 @@ pub fn figures(summary: &Summary) -> Vec<(&'static str, String)> {
     let Summary { protected, golden, .. } = summary;
     let count = |flaw| summary.flaws.get(&flaw).copied().unwrap_or(0).to_string();
     let [attempt, own] = [golden.attempt_us, golden.policy_attempt_us].map(|us| time(us as f64));
+    let lanes = match golden.lanes.len() {
+        1 => "1, so its answers are unchecked".into(),
+        count => format!("{count} at {} separation", golden.separation),
+    };
     let mut figures = vec![
         ("Coverage", share(&protected.coverage)),
         ("Blame was right", share(&summary.blame)),
@@ -56,7 +60,7 @@ pub fn figures(summary: &Summary) -> Vec<(&'static str, String)> {
         ("Injection to detection", spread(&protected.detection)),
         ("Injection to result or error", spread(&protected.result)),
         ("A hang is waited out for", format!("{attempt}; the policy's own limit is {own}")),
-        ("Lanes", format!("{} at {} separation", golden.lanes.len(), golden.separation)),
+        ("Lanes", lanes),
     ];
     figures.extend(summary.claim.iter().map(|ruling| {
         let limit = ruling.time_limit_us.map(|us| format!(" within {}", time(us as f64)));

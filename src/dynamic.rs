@@ -53,13 +53,9 @@ impl Source {
     /// Adds the form that a job file calls `kind`.
     pub fn form(self, kind: &str, contents: Contents<'_>, foreign: Foreign<'_>) -> Result<Self> {
         if let Some(language) = Language::from_name(kind).filter(|&it| it != Language::Rust) {
-            let not_text =
-                |cause| Error::invalid(format!("the `{kind}` source is not UTF-8: {cause}"));
             return match contents {
                 Contents::File(path) => self.file(language, path),
-                Contents::Bytes(text) => {
-                    Ok(self.text(language, str::from_utf8(text).map_err(not_text)?))
-                }
+                Contents::Bytes(text) => Ok(self.text(language, String::from_utf8_lossy(text))),
             };
         }
         let image = match (Format::from_name(kind), contents) {

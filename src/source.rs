@@ -192,7 +192,8 @@ impl Source {
                     "{origin} must be text, with no NUL and at most {LONGEST_SOURCE} bytes"
                 ));
             }
-            let text = text.strip_prefix('\u{feff}').unwrap_or(text).into();
+            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+            let text = tercet_backends::without_false_continuations(text);
             let defines = self.defines.clone().into_iter().collect();
             codes.push(Code {
                 language,

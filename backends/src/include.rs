@@ -1,7 +1,7 @@
 //! Reads a kernel file and the headers beside it into one text, so that the kernel's digest covers
 //! them and workers read no files.
 
-use crate::portable::line_marker;
+use crate::portable::{line_marker, with_line_feeds};
 use rustix::fs::{Mode, OFlags};
 use std::fs::File;
 use std::io::{self, Read};
@@ -125,7 +125,7 @@ fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::Error::other("it holds NUL bytes; if it is UTF-16, save it as UTF-8"));
     }
     let text = String::from_utf8_lossy(&bytes);
-    let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut text = with_line_feeds(text.trim_start_matches('\u{feff}'));
     if !text.ends_with('\n') {
         text.push('\n');
     }

@@ -54,6 +54,7 @@ pub use host::{available_host_memory, prefer_huge_pages};
 pub use include::read_source;
 pub use lineage::Lineage;
 pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner};
+pub use portable::without_false_continuations;
 pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
 pub use worker::{Commission, Footing, Vault, Worker, check_worker_program, find_wheels_in, probe};

@@ -8,6 +8,7 @@ mod support;
 mod api;
 mod blame;
 mod campaign;
+mod comments;
 mod drivers;
 mod embedded;
 mod examples;

@@ -25,7 +25,8 @@ pub(crate) mod tests;
 mod token;
 mod types;
 
-pub(crate) use lines::{line_marker, logical_lines};
+pub use lines::without_false_continuations;
+pub(crate) use lines::{line_marker, logical_lines, with_line_feeds};
 
 use crate::lack::Lack;
 use crate::{Code, Feature};

@@ -1,6 +1,6 @@
 //! The preprocessor. No backend's own is used, since each predefines different macros.
 
-use super::lines::logical_lines;
+use super::lines::{logical_lines, with_line_feeds};
 use super::macros::Macros;
 use super::parser::Parser;
 use super::token::{Place, Result, Token, tokenize};
@@ -40,7 +40,7 @@ pub(super) fn preprocess(code: &Code) -> Result<Vec<Token>> {
     for (name, text) in &code.defines {
         preprocessor.read(&format!("#define {name} {text}"), "<defines>")?;
     }
-    let text = code.text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = with_line_feeds(code.text.trim_start_matches('\u{feff}'));
     preprocessor.read(&text, &code.origin)?;
     Ok(preprocessor.output)
 }

@@ -60,8 +60,8 @@ impl tercet_source {
             (Language::OpenCl, self.opencl),
             (Language::Cuda, self.cuda),
         ] {
-            if let Some(text) = text.optional(language.name())? {
-                source = source.text(language, text);
+            if let Some(text) = text.bytes() {
+                source = source.text(language, String::from_utf8_lossy(text));
             }
         }
         let signature = self.signature.all("signature")?;

@@ -17,7 +17,7 @@ pub fn given<T>(what: &str, value: Option<T>) -> Result<T> {
 pub struct tercet_text(*const c_char);
 
 impl tercet_text {
-    fn bytes(&self) -> Option<&[u8]> {
+    pub fn bytes(&self) -> Option<&[u8]> {
         // SAFETY: the caller's promise, above.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }

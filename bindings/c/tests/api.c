@@ -72,6 +72,21 @@ static void a_sequence_with_names_scratch_and_iterations(void) {
     OK(tercet_buffer_free(work));
 }
 
+static void a_comment_in_shift_jis_swallows_no_line(void) {
+    tercet_source source = {.name = "k", .portable = "kernel void k(global int *y) { // \x94\x5c\n y[0] = 7;\n}"};
+    tercet_buffer to;
+    int32_t found;
+    OK(tercet_buffer_new(rt, "to", "i32", 1, NULL, &to));
+    tercet_arg args[] = {tercet_out(to)};
+    tercet_launch launch = {.args = args, .arg_count = 1, .global = {1}};
+    OK(tercet_kernel_new(rt, &source, &launch.kernel));
+    OK(tercet_run(&launch, NULL));
+    OK(tercet_read(to, &found, sizeof found));
+    CHECK(found == 7);
+    OK(tercet_kernel_free(launch.kernel));
+    OK(tercet_buffer_free(to));
+}
+
 static void a_cycle_ends_a_slow_launch(void) {
     tercet_arg args[] = {tercet_in(x), tercet_inout(y), tercet_i32(0)};
     tercet_sequence sequence = {&(tercet_launch){add, args, 3, .global = {2}}, .launch_count = 1};
@@ -159,7 +174,7 @@ int main(void) {
     OK(tercet_buffer_new(rt, "y", "i32", 2, NULL, &y));
     void (*const tests[])(void) = {
         bad_handles_and_pointers_are_errors, a_sequence_with_names_scratch_and_iterations,
-        a_struct_a_file_and_a_tolerance, devices_and_health,
+        a_struct_a_file_and_a_tolerance, devices_and_health, a_comment_in_shift_jis_swallows_no_line,
         a_forked_child_is_refused_and_harms_nothing, a_cycle_ends_a_slow_launch};
     for (size_t i = 0; i < COUNT(tests); i++) {
         OK(tercet_write(y, (int[2]){0}, 8));

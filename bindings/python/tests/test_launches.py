@@ -12,6 +12,14 @@ KEEP = """kernel void keep(uchar small, float real, ulong large, global double *
     to[0] = small; to[1] = real; to[2] = large >> 60; }"""
 
 
+def test_a_comment_in_shift_jis_swallows_no_line(rt):
+    text = "kernel void k(global int *y) { // 機能\n y[0] = 7;\n}"
+    misread = text.encode("cp932").decode("latin-1")
+    y = rt.zeros(1, np.int32)
+    rt.kernel("k", portable=misread)(tercet.out(y), global_size=1)
+    assert y.numpy().tolist() == [7]
+
+
 def test_python_numbers_take_their_parameters_types(rt):
     keep, to = rt.kernel("keep", portable=KEEP), rt.zeros(3, np.float64)
     for real, expected in [

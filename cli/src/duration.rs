@@ -1,8 +1,10 @@
 //! A length of time, as a user types it.
 
 use std::time::Duration;
+use tercet::policy::ambiguous_comma;
 
 pub fn parse(text: &str) -> Result<Duration, String> {
+    ambiguous_comma(text).map_or(Ok(()), Err)?;
     let time = text.parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
     time.map(|time| time.unsigned_abs())
         .ok_or_else(|| format!("`{text}` is no time above 0, such as `250ms` or `2s`"))

@@ -22,11 +22,13 @@ mod receipt;
 mod text_file;
 
 use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
 use commands::Command;
 use options::Options;
 use output::Output;
 use problem::Problem;
 use std::process::ExitCode;
+use tercet::policy::ambiguous_comma;
 
 /// Runs compute kernels on several lanes, votes on the outputs, and gives a verified result or a
 /// typed error.
@@ -40,7 +42,7 @@ struct Call {
 }
 
 fn main() -> ExitCode {
-    match Call::try_parse() {
+    match Call::try_parse().map_err(name_readings) {
         Ok(Call { command, options }) => {
             options.log.into_iter().for_each(monitoring::LogFormat::start);
             command.execute(&options).unwrap_or_else(Output::from).print(options.json)
@@ -52,6 +54,17 @@ fn main() -> ExitCode {
         }
         Err(usage) => usage.exit(),
     }
+}
+
+/// Where an option's value was refused and has an ambiguous comma, gives that as the reason.
+fn name_readings(usage: clap::Error) -> clap::Error {
+    let explained = || {
+        let readings = ambiguous_comma(&usage.get(ContextKind::InvalidValue)?.to_string())?;
+        let option = usage.get(ContextKind::InvalidArg)?;
+        let message = format!("invalid value for '{option}': {readings}\n");
+        Some(clap::Error::raw(ErrorKind::ValueValidation, message))
+    };
+    explained().unwrap_or(usage)
 }
 
 /// A call that does not parse still owes a JSON document if it asked for one.

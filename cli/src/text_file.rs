@@ -9,7 +9,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use tercet::Digest;
-use tercet::policy::pasted_character;
+use tercet::policy::syntax_advice;
 
 const MOST_BYTES: u64 = 16 << 20;
 
@@ -46,7 +46,7 @@ impl TextFile {
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let span = |error: &toml::de::Error| error.span().unwrap_or_default();
         let document = toml::Deserializer::parse(&self.text).map_err(|error| {
-            let advice = pasted_character(&self.text, span(&error).start);
+            let advice = syntax_advice(&self.text, span(&error).start);
             advice.into_iter().fold(self.invalid(span(&error), error.message()), Problem::help)
         })?;
         T::deserialize(document).map_err(|error| self.invalid(span(&error), error.message()))

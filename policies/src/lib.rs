@@ -12,6 +12,8 @@ mod advice;
 mod analysis;
 mod blame;
 mod category;
+#[cfg(feature = "alloc")]
+mod comma;
 #[cfg(feature = "toml")]
 mod file;
 mod health;
@@ -32,8 +34,10 @@ pub use advice::{Advice, Assessment, Baseline, Concern, HealthRules};
 pub use analysis::{Basis, Coverage, Fault, Handling, Term};
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
+#[cfg(feature = "alloc")]
+pub use comma::ambiguous_comma;
 #[cfg(feature = "toml")]
-pub use file::{PolicyFile, pasted_character};
+pub use file::{PolicyFile, syntax_advice};
 pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
 pub use nats::{

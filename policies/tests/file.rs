@@ -111,6 +111,31 @@ fn values_of_the_wrong_form_get_the_right_one() {
 }
 
 #[test]
+fn a_comma_before_three_digits_is_refused_with_both_readings() {
+    for (key, value, readings) in [
+        ("deadline.attempt", "'1,500ms'", "`1500ms` or `1.5ms`"),
+        ("deadline.cycle", "'10,000 us'", "`10000 us` or `10 us`"),
+        ("kernels.k.deadline.launch", "'1,5m 2,250s'", "`1,5m 2250s` or `1,5m 2.25s`"),
+        ("checkpoint.log_memory", "'1,024MiB'", "`1024MiB` or `1.024MiB`"),
+        ("queue.depth", "'1,024'", "`1024` or `1.024`"),
+    ] {
+        refused(&format!("{key} = {value}"), value, readings);
+    }
+    for text in ["queue.depth = 1,024", "queue = { depth = 1,024 }", "workers.cores = [1,024]"] {
+        let message = Policy::from_toml(text).unwrap_err().to_string();
+        assert!(message.contains("`1024` or `1.024`"), "{message}");
+    }
+}
+
+#[test]
+fn a_comma_with_one_reading_is_accepted() {
+    for time in ["1,5s", "1,50s", "1,5000s", "1s, 500ms", "1.500s"] {
+        let policy = accepted(&format!("deadline.attempt = '{time}'"));
+        assert_eq!(policy.rules.deadline.attempt, Duration::from_millis(1500), "{time}");
+    }
+}
+
+#[test]
 fn a_pasted_space_or_quote_is_named() {
     for (text, code) in [("queue.depth\u{a0}= 1", "U+00A0"), ("deadline.launch = “1s”", "U+201C")]
     {

@@ -139,9 +139,10 @@ impl FromStr for Fault {
         })?;
         let mut seen = Vec::new();
         for pair in keys.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
-            let (key, value) = pair
-                .split_once('=')
-                .ok_or_else(|| FaultSyntax(format!("`{pair}` is not key=value")))?;
+            let (key, value) = pair.split_once('=').ok_or_else(|| {
+                let readings = tercet_policies::ambiguous_comma(text);
+                FaultSyntax(readings.unwrap_or(format!("`{pair}` is not key=value")))
+            })?;
             if seen.contains(&key.trim()) {
                 return Err(FaultSyntax(format!("`{key}` is given twice")));
             }
@@ -227,6 +228,7 @@ mod tests {
             ("hang:lane=x", "`lane` takes"),
             ("hang:lane=0+", "`lane` takes"),
             ("hang:lane", "not key=value"),
+            ("slow:ms=1,500,lane=0", "`slow:ms=1500,lane=0` or `slow:ms=1.5,lane=0`"),
             ("hang:lanes=1", "`lanes` is no key"),
             ("hang:ms=1", "`ms` is no key"),
             ("hang:rate=NaN", "from 0 to 1"),

@@ -7,6 +7,7 @@
 mod arrays;
 mod bad_input;
 mod campaign;
+mod commas;
 mod devices;
 mod diagnose;
 mod examples;

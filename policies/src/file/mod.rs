@@ -6,7 +6,7 @@ mod keys;
 mod parse;
 mod value;
 
-pub use parse::pasted_character;
+pub use parse::syntax_advice;
 
 use crate::{Policy, PolicyError, Problem};
 use alloc::string::{String, ToString};

@@ -3,6 +3,7 @@
 use super::derive::{self, Source};
 use super::keys::{self, Key};
 use super::value::{Refusal, Toml, wrong_type};
+use crate::comma::{ambiguous_comma, is_in_number};
 use crate::validate::{Finding, KeyName, Severity, dotted, path_of};
 use crate::{Place, Policy, Problem, Rules, suggest};
 use alloc::collections::{BTreeMap, BTreeSet};
@@ -28,7 +29,7 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
         Err(error) => {
             let span = error.span().unwrap_or_default();
             let usual = "a policy is TOML, in which names, times and sizes go in quotes";
-            let fix = pasted_character(text, span.start).unwrap_or(usual.into());
+            let fix = syntax_advice(text, span.start).unwrap_or(usual.into());
             let errors = [at(span, Problem::new(&[], error.message(), fix))].into();
             Parsed { errors, ..Parsed::default() }
         }
@@ -38,9 +39,20 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
     parsed
 }
 
-/// Advice for a syntax error at byte `from` of some TOML, if the rest of its line holds a pasted
-/// space or quote, which looks just like the right one.
-pub fn pasted_character(text: &str, from: usize) -> Option<String> {
+/// Advice for a syntax error at byte `from` of some TOML, if it is one of the usual slips.
+pub fn syntax_advice(text: &str, from: usize) -> Option<String> {
+    comma_in_number(text, from).or_else(|| pasted_character(text, from))
+}
+
+/// The parser stops inside such a number, or just after it.
+fn comma_in_number(text: &str, from: usize) -> Option<String> {
+    let rest = text.get(from..)?.trim_start_matches(is_in_number);
+    let before = text.strip_suffix(rest)?.trim_end_matches([' ', ',']);
+    ambiguous_comma(before.rsplit(|c| !is_in_number(c)).next()?)
+}
+
+/// A pasted space or quote looks just like the right one.
+fn pasted_character(text: &str, from: usize) -> Option<String> {
     let mut line = text.get(from..)?.chars().take_while(|c| !['\n', '#'].contains(c));
     let odd = line.find(|c| !c.is_ascii())?;
     Some(format!("retype the character U+{:04X} as plain ASCII", u32::from(odd)))

@@ -1,6 +1,6 @@
 //! How each type of value is read from TOML, shown as JSON and described in the schema.
 
-use crate::{Action, BackendName, WhenFull, suggest};
+use crate::{Action, BackendName, WhenFull, ambiguous_comma, suggest};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -30,6 +30,11 @@ pub(super) fn wrong_type(toml: &Toml, wanted: &str, fix: impl ToString) -> Refus
     let found = toml.get_ref().type_str();
     let article = if found.starts_with(['a', 'i']) { "an" } else { "a" };
     refuse(toml, format!("expected {wanted}, found {article} {found}"), fix)
+}
+
+fn refuse_ambiguous_comma(toml: &Toml) -> Result<(), Refusal> {
+    let readings = toml.get_ref().as_str().and_then(ambiguous_comma);
+    readings.map_or(Ok(()), |readings| Err(refuse(toml, readings, "write the one that you mean")))
 }
 
 /// One way of writing a `T` in a policy file.
@@ -65,6 +70,7 @@ where
     T: TryFrom<u32> + Into<Json> + Copy,
 {
     fn read(toml: &Toml) -> Result<T, Refusal> {
+        refuse_ambiguous_comma(toml)?;
         let Some(digits) = toml.get_ref().as_integer() else {
             return Err(wrong_type(toml, "a whole number", "write digits only, without quotes"));
         };
@@ -87,6 +93,7 @@ pub(super) struct Time;
 
 impl Syntax<Duration> for Time {
     fn read(toml: &Toml) -> Result<Duration, Refusal> {
+        refuse_ambiguous_comma(toml)?;
         let no_unit = |number: &str| {
             let fix = format!("write \"{number}s\" for seconds or \"{number}ms\" for milliseconds");
             refuse(toml, format!("{number} has no unit"), fix)
@@ -140,6 +147,7 @@ pub(super) struct Size;
 
 impl Syntax<u64> for Size {
     fn read(toml: &Toml) -> Result<u64, Refusal> {
+        refuse_ambiguous_comma(toml)?;
         let bytes = match toml.get_ref() {
             DeValue::Integer(digits) => u64::from_str_radix(digits.as_str(), digits.radix()).ok(),
             DeValue::String(text) => text.parse::<ByteSize>().ok().map(|size| size.0),

@@ -20,6 +20,7 @@ mod qualify;
 mod ranking;
 mod receipt;
 mod text_file;
+mod unused_tables;
 
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};

@@ -55,6 +55,15 @@ impl From<Problem> for Output {
     }
 }
 
+/// Says on standard error, or in the log if there is one, what does not stop the command.
+pub fn warn(message: &str) {
+    if tracing::enabled!(tracing::Level::WARN) {
+        tracing::warn!(event = "warning", message);
+    } else {
+        let _ = writeln!(io::stderr(), "warning: {message}");
+    }
+}
+
 /// Aligned columns under a heading, with a newline at the end.
 pub fn table<const N: usize>(
     heading: [&str; N],

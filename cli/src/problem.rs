@@ -7,6 +7,9 @@ use std::ops::Range;
 use std::process::ExitCode;
 use tercet::{Blame, ErrorKind, Guarantee};
 
+/// The most places that one problem points at. Each keeps a copy of its file.
+pub const MOST_SNIPPETS: usize = 20;
+
 /// Why a command failed, and the place in a file that caused it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.error.message)]

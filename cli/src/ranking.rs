@@ -4,6 +4,7 @@ use crate::execution::build::{locate, source_and_images};
 use crate::job::{Argument, Job, Launch};
 use crate::output::{Output, table};
 use crate::problem::Problem;
+use crate::unused_tables::warn_of_near_misses;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -47,7 +48,9 @@ pub fn with_job(
     mut text: String,
 ) -> Result<Output, Problem> {
     let Some(job) = job else { return Ok(Output::new(inventory, text)) };
-    let kernels = place(&Job::load(job)?, runtime)?;
+    let job = Job::load(job)?;
+    warn_of_near_misses(runtime.policy(), &job.kernels);
+    let kernels = place(&job, runtime)?;
     text.extend(kernels.iter().map(|(name, placement)| placement.describe(name)));
     Ok(Output::new(&Document { inventory, kernels }, text))
 }

@@ -49,6 +49,6 @@ pub use reading::{Availability, Reading, RemappedRows, Throttling, Xids};
 pub use recovery::{Action, Actions, MAX_ACTIONS, Recovery};
 pub use rules::{BackendName, Deadline, MAX_LANES, Quarantine, Redundancy, Rules};
 #[cfg(feature = "alloc")]
-pub use suggest::suggest;
+pub use suggest::{near_miss, suggest};
 #[cfg(feature = "alloc")]
 pub use validate::{MAX_DURATION, Place, PolicyError, Problem};

@@ -7,6 +7,7 @@ use crate::options::Options;
 use crate::output::Output;
 use crate::problem::Problem;
 use crate::text_file::TextFile;
+use crate::unused_tables::warn_of_near_misses;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -47,6 +48,7 @@ struct Target {
 
 pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     let ((file, kernels), policy) = (Job::load_kernels(&args.job)?, options.load_policy()?);
+    warn_of_near_misses(&policy, &kernels);
     let runtime =
         args.arch.is_empty().then(|| options.runtime(policy.clone()).open()).transpose()?;
     let mut built = BTreeMap::new();

@@ -7,6 +7,7 @@ use crate::options::Options;
 use crate::output::Output;
 use crate::problem::Problem;
 use crate::qualify::{Subject, qualify};
+use crate::unused_tables::warn_of_near_misses;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -35,6 +36,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     }
     let (job, interrupt) = (Arc::new(job), Interrupt::listen()?);
     let runtime = options.runtime(options.load_policy()?).open()?;
+    warn_of_near_misses(runtime.policy(), &job.kernels);
     let solos = runtime.lanes().into_iter().map(|lane| Ok((runtime.solo(&lane)?, lane)));
     let solos = solos.collect::<tercet::Result<Vec<_>>>()?;
 

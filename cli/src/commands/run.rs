@@ -10,6 +10,7 @@ use crate::out_folder::{FAILED_RECEIPT, OutFolder, RECEIPT};
 use crate::output::Output;
 use crate::problem::Problem;
 use crate::receipt::{Log, Origin, RunReceipt, Saved, Summary};
+use crate::unused_tables::warn_of_near_misses;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -65,6 +66,7 @@ impl Run {
         let (path, choices) = (args.job.clone(), options.clone());
         let (job, policy) =
             self.interrupt.unless(move || Ok((Job::load(&path)?, choices.load_policy()?)))?;
+        warn_of_near_misses(&policy, &job.kernels);
         self.receipt.job = Some(Origin::new(Some(&args.job), job.file.digest));
         self.receipt.policy = Some(Origin::new(options.policy.as_deref(), policy.digest()));
         let names = job.saved().map(|(_, _, name)| name.path()).chain([Path::new(RECEIPT)]);

@@ -68,3 +68,48 @@ fn a_job_with_a_scratch_buffer_is_measured() {
     let check = ["policy", "check", "p.toml", "--job", "job.toml", "--json"];
     assert_eq!(scratch.write("p.toml", "").tercet(&check).ok()["job"]["launches"], 1);
 }
+
+#[test]
+fn check_refuses_each_table_for_a_kernel_that_the_job_does_not_have() {
+    let scratch = Scratch::with_job(&[
+        ("[kernels.add]", "[kernels.Total]\nentry = 'add'\nportable = 'add.cl'\n[kernels.sum]"),
+        ("portable = \"add.cl\"", "portable = 'add.cl'\nentry = 'add'"),
+        ("kernel = \"add\"", "kernel = 'sum'"),
+    ]);
+    let check = ["policy", "check", "p.toml", "--job", "job.toml", "--json"];
+    for (table, help) in [
+        ("usm", "did you mean `sum`?"),
+        ("TOTAL", "did you mean `Total`?"),
+        ("add", "did you mean `Total`?"),
+        ("blur", "kernels are: Total, sum"),
+    ] {
+        scratch.write("p.toml", format!("[kernels.sum]\n[kernels.{table}.deadline]\n[kernels.z]"));
+        let words = ["p.toml:2:10", &format!("[kernels.{table}]"), help, "[kernels.z]"];
+        scratch.tercet(&check).failed(2, "invalid_input", &words);
+    }
+    scratch.tercet(&["policy", "check", "p.toml", "--json"]).ok();
+    scratch.write("p.toml", "[kernels.sum]\n[kernels.Total]").tercet(&check).ok();
+}
+
+#[test]
+fn other_commands_go_on_and_name_only_a_near_miss() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.write("p.toml", "[kernels.ad.redundancy]\nreplicas = 5\n[kernels.blur]");
+    let message = "the policy's [kernels.ad] does nothing, since the job has no kernel `ad`; did \
+                   you mean `add`?";
+    for call in [
+        "run job.toml",
+        "qualify job.toml",
+        "build job.toml",
+        "devices --job job.toml",
+        "campaign job.toml --trials 1 --control 0 --inject bitflip",
+    ] {
+        let words: Vec<_> = call.split(' ').chain(["--policy", "p.toml", "--json"]).collect();
+        let ran = scratch.tercet(&words);
+        assert!(ran.ok().is_object());
+        assert_eq!(ran.stderr, format!("warning: {message}\n"), "{call}");
+    }
+    let logged = scratch.run(&["--policy", "p.toml", "--log", "json"]).stderr;
+    let first: serde_json::Value = serde_json::from_str(logged.lines().next().unwrap()).unwrap();
+    assert_eq!([&first["event"], &first["message"]], ["warning", message]);
+}

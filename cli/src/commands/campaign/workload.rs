@@ -6,6 +6,7 @@ use crate::job::{Access, Job, Start};
 use crate::options::Options;
 use crate::problem::Problem;
 use crate::receipt::Log;
+use crate::unused_tables::warn_of_near_misses;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::path::Path;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub struct JobWorkload<'a> {
 impl<'a> JobWorkload<'a> {
     pub fn load(path: &Path, options: &'a Options) -> Result<Self, Problem> {
         let (job, policy) = (Job::load(path)?, options.load_policy()?);
+        warn_of_near_misses(&policy, &job.kernels);
         if job.saved().next().is_none() {
             let problem = job.file.invalid(0..0, "the job saves no buffer to judge trials by");
             return Err(problem.help("add `save = \"NAME.npy\"` to its outputs"));

@@ -6,7 +6,6 @@ use crate::job::{Buffer, Job, Start, Vote};
 use crate::options::Options;
 use crate::problem::Problem;
 use crate::receipt::Log;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet::inject::{Fault, FaultKind, Target};
@@ -30,8 +29,7 @@ struct Bench<'a> {
     interrupt: Interrupt,
 }
 
-pub fn measure(path: &Path, policy: &Policy, options: &Options) -> Result<Measurement, Problem> {
-    let mut job = Job::load(path)?;
+pub fn measure(mut job: Job, policy: &Policy, options: &Options) -> Result<Measurement, Problem> {
     if let Vote::Each = job.vote {
         job.repeat = job.repeat.min(MOST_LAUNCHES / job.launches.len().max(1) as u64).max(1);
     }

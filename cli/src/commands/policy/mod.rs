@@ -2,9 +2,11 @@
 
 mod measure;
 
+use crate::job::Job;
 use crate::options::Options;
 use crate::output::{Output, table};
-use crate::problem::{Place, Problem};
+use crate::problem::{MOST_SNIPPETS, Place, Problem};
+use crate::unused_tables;
 use clap::Subcommand;
 use miette::NamedSource;
 use serde_json::{Value, json};
@@ -13,16 +15,14 @@ use std::time::Duration;
 use tercet::policy::{self, PolicyError, PolicyFile, Rules, Term};
 use tercet::{BACKENDS, Policy};
 
-/// Each snippet keeps a copy of the file.
-const MOST_SNIPPETS: usize = 20;
-
 #[derive(Subcommand)]
 pub enum Args {
     /// Find a policy's mistakes, the faults that it masks, and its worst-case time
     Check {
         /// The policy file
         file: PathBuf,
-        /// Also time this job here, with and without a crash of all its workers
+        /// Also check the policy's kernel names against this job, and time the job here, with and
+        /// without a crash of all its workers
         #[arg(long, value_name = "JOB")]
         job: Option<PathBuf>,
     },
@@ -41,7 +41,9 @@ pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
 }
 
 fn check(path: &Path, job: Option<&Path>, options: &Options) -> Result<Output, Problem> {
-    let PolicyFile { policy, mut warnings, .. } = PolicyFile::load(path, Some(BACKENDS))?;
+    let (file, job) = (PolicyFile::load(path, Some(BACKENDS))?, job.map(Job::load).transpose()?);
+    job.iter().try_for_each(|job| unused_tables::refuse(path, &file, &job.kernels))?;
+    let PolicyFile { policy, mut warnings, .. } = file;
     let measured = job.map(|job| measure::measure(job, &policy, options)).transpose()?;
     warnings.extend(measured.iter().flat_map(|job| job.warnings.iter().cloned()));
     let digest = policy.digest();

@@ -1,6 +1,7 @@
 //! The device filter: backends and device ids, separated by commas; `!x` excludes.
 
 use crate::{Error, Result, split_id};
+use tercet_backends::Offer;
 
 /// Every backend that a filter or a policy may name, whether or not this build has it.
 pub const BACKENDS: &[&str] = &["cuda", "native", "opencl", "rust"];
@@ -35,13 +36,22 @@ impl Filter {
         Ok(filter)
     }
 
-    pub fn admits(&self, backend: &str, device: &str) -> bool {
-        let (host, own) = split_id(device);
+    pub fn admits_offer(&self, backend: &str, offer: &Offer) -> bool {
+        self.admits_instance(backend, offer.device_id(), &offer.id)
+    }
+
+    fn admits(&self, backend: &str, device: &str) -> bool {
+        self.admits_instance(backend, device, device)
+    }
+
+    /// A term may name the instance, or its card.
+    pub fn admits_instance(&self, backend: &str, card: &str, instance: &str) -> bool {
+        let ((host, own), (_, card)) = (split_id(instance), split_id(card));
         // An id with no agent before it means that device on any host.
         let names = |name: &String| {
             let (agent, id) = split_id(name);
             agent.is_none_or(|agent| host.is_some_and(|host| host.eq_ignore_ascii_case(agent)))
-                && (id == backend || id == "*" || id.eq_ignore_ascii_case(own))
+                && [backend, "*", own, card].iter().any(|it| id.eq_ignore_ascii_case(it))
         };
         (self.wanted.is_empty() || self.wanted.iter().any(names))
             && !self.excluded.iter().any(names)

@@ -2,7 +2,8 @@
 
 use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
-use tercet_backends::{Capabilities, DeviceKind, NativeIds};
+use std::collections::BTreeSet;
+use tercet_backends::{Capabilities, DeviceKind, NativeIds, Offer};
 use tercet_core::{DeviceId, Engine, Unit};
 use tercet_policies::{Advice, HealthState, Reading};
 
@@ -36,6 +37,22 @@ pub struct DeviceInfo {
     pub toolchains: Vec<Toolchain>,
     /// How it stands.
     pub health: Health,
+    /// What its drivers list under other ids than its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<Instance>,
+}
+
+/// A MIG instance of a card, or a driver's view that cannot be told apart from the card.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Instance {
+    /// Its stable id.
+    pub id: String,
+    /// Its model.
+    pub name: String,
+    /// Bytes of memory.
+    pub memory: u64,
+    /// How it stands.
+    pub state: HealthState,
 }
 
 /// What one backend uses for one device.
@@ -87,8 +104,15 @@ impl Inventory {
         let describe = |(at, device): (u32, &tercet_core::Device)| {
             let offers = || layout.offers_of(&device.name);
             let (_, first) = offers().next()?;
-            let listed = || offers().filter(|(_, offer)| !offer.runs_closures());
-            let toolchains = listed().map(|(backend, offer)| Toolchain {
+            let mut listed: Vec<_> = offers().filter(|(_, offer)| !offer.runs_closures()).collect();
+            listed.dedup_by_key(|(backend, _)| *backend);
+            let mut seen = BTreeSet::from([&device.name]);
+            let instances = offers().filter(|(_, offer)| seen.insert(&offer.id));
+            let instances = instances.filter_map(|(_, Offer { id, name, memory, .. })| {
+                let state = engine.health(layout.topology.unit(id)?);
+                Some(Instance { id: id.clone(), name: name.clone(), memory: *memory, state })
+            });
+            let toolchains = listed.iter().map(|(backend, offer)| Toolchain {
                 backend: (*backend).into(),
                 driver: offer.driver.clone(),
                 compiler: offer.compiler.clone().ok(),
@@ -101,7 +125,7 @@ impl Inventory {
                 kind: first.kind,
                 memory: device.memory,
                 host_memory: first.host_memory,
-                backends: listed().map(|(backend, _)| (*backend).into()).collect(),
+                backends: listed.iter().map(|(backend, _)| (*backend).into()).collect(),
                 toolchains: toolchains.collect(),
                 health: Health {
                     state: engine.health(Unit::Device(DeviceId(at))),
@@ -113,6 +137,7 @@ impl Inventory {
                     stale: false,
                     recent_xids: Vec::new(),
                 },
+                instances: instances.collect(),
             })
         };
         let unavailable = layout.unavailable.iter();

@@ -89,21 +89,6 @@ fn intern<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
     at as u32
 }
 
-/// Gives a card that one backend knows only by its address the id that another has from its UUID.
-fn unify(findings: &mut Findings) {
-    let mut offers: Vec<_> = findings.iter_mut().flat_map(|(_, found)| found).flatten().collect();
-    let identified = offers.iter().filter(|offer| offer.native.uuid.is_some());
-    let known: Vec<_> = identified
-        .filter_map(|offer| Some((offer.native.pci.clone()?, offer.id.clone())))
-        .collect();
-    for offer in offers.iter_mut().filter(|offer| offer.native.uuid.is_none()) {
-        if let Some((_, id)) = known.iter().find(|(pci, _)| Some(pci) == offer.native.pci.as_ref())
-        {
-            offer.id.clone_from(id);
-        }
-    }
-}
-
 impl Layout {
     /// Each device gets a whole lane through each backend, and beside it `split` lanes for when
     /// it must outvote itself. None costs anything until it is used.
@@ -115,8 +100,8 @@ impl Layout {
         cores: &Cores,
         cache: Cache,
     ) -> Self {
-        unify(&mut findings);
-        let mut layout = Self { cache, filter: filter.clone(), ..Self::default() };
+        let unavailable = crate::cards::identify(&mut findings);
+        let mut layout = Self { cache, filter: filter.clone(), unavailable, ..Self::default() };
         let mut offers = Vec::new();
         for (backend, found) in findings {
             let found = found.unwrap_or_else(|reason| {
@@ -144,7 +129,7 @@ impl Layout {
                 }
             }
         }
-        offers.retain(|(backend, offer, ..)| filter.admits(backend, &offer.id));
+        offers.retain(|(backend, offer, ..)| filter.admits_offer(backend, offer));
         offers.sort_by_key(|(_, offer, ..)| offer.kind);
 
         for (backend, offer, cores, peers) in offers {
@@ -171,16 +156,17 @@ impl Layout {
 
     /// How each backend sees the device with this id, the preferred first.
     pub fn offers_of(&self, id: &str) -> impl Iterator<Item = &(&'static str, Offer)> {
-        self.offers.iter().filter(move |(_, offer)| offer.id == id)
+        self.offers.iter().filter(move |(_, offer)| offer.device_id() == id)
     }
 
-    /// What any backend knows of its identifiers.
+    /// What any backend knows of its identifiers. An instance shares only its address.
     pub fn native_ids(&self, id: &str) -> NativeIds {
-        let all = || self.offers_of(id).map(|(_, offer)| &offer.native);
+        let all = || self.offers_of(id).map(|(_, offer)| offer);
+        let own = || all().filter(|offer| offer.id == id);
         NativeIds {
-            uuid: all().find_map(|ids| ids.uuid.clone()),
-            pci: all().find_map(|ids| ids.pci.clone()),
-            ordinal: all().find_map(|ids| ids.ordinal),
+            uuid: own().find_map(|offer| offer.native.uuid.clone()),
+            pci: all().find_map(|offer| offer.native.pci.clone()),
+            ordinal: own().find_map(|offer| offer.native.ordinal),
         }
     }
 
@@ -237,26 +223,39 @@ impl Layout {
         }
     }
 
+    /// The topology's device with this id, which is added if need be, and has at least `memory`.
+    fn device(&mut self, id: &str, memory: u64) -> DeviceId {
+        let devices = &mut self.topology.devices;
+        let at = devices.iter().position(|device| device.name == id).unwrap_or(devices.len());
+        match devices.get_mut(at) {
+            Some(known) => known.memory = known.memory.max(memory),
+            None => devices.push(Device { name: id.into(), memory }),
+        }
+        DeviceId(at as u32)
+    }
+
     pub fn add_worker(
         &mut self,
         spec: WorkerSpec,
         host: u32,
         lanes: impl IntoIterator<Item = (String, Share)>,
     ) {
-        let (topology, offer) = (&mut self.topology, &spec.offer);
+        let offer = &spec.offer;
+        let siblings = self.offers_of(offer.device_id());
+        let memory = siblings
+            .filter(|(backend, other)| *backend == spec.backend && other.id != offer.id)
+            .fold(offer.memory, |sum, (_, other)| sum.saturating_add(other.memory));
+        let device = self.device(offer.device_id(), memory);
+        let instance = self.device(&offer.id, offer.memory);
+        let topology = &mut self.topology;
         let first = topology.lanes.len() as u32;
         topology.halves.extend(spec.has_halves().then_some([first, first + 1].map(LaneId)));
-        let known = topology.devices.iter().position(|device| device.name == offer.id);
-        let device = known.unwrap_or(topology.devices.len());
-        match topology.devices.get_mut(device) {
-            Some(known) => known.memory = known.memory.max(offer.memory),
-            None => topology.devices.push(Device { name: offer.id.clone(), memory: offer.memory }),
-        }
         for (name, share) in lanes {
             topology.lanes.push(Lane {
                 id: LaneId(topology.lanes.len() as u32),
                 worker: WorkerId(self.workers.len() as u32),
-                device: DeviceId(device as u32),
+                device,
+                instance,
                 host,
                 backend: intern(&mut topology.backends, spec.backend.clone()),
                 share,

@@ -26,6 +26,7 @@ mod buffer;
 mod builder;
 #[cfg(feature = "inject")]
 pub mod campaign;
+mod cards;
 mod checked;
 mod cycle;
 pub mod diagnose;

@@ -23,8 +23,10 @@ const BUSY_PERCENT: u32 = 90;
 pub struct Candidate<'a> {
     /// The name of the kernel that is being placed.
     pub kernel: &'a str,
-    /// The device's id.
+    /// The device's id, or the instance's where a card has several.
     pub device: &'a str,
+    /// The physical device's id, which is `device` unless that is an instance.
+    pub card: &'a str,
     /// Its model.
     pub name: &'a str,
     /// Its sort.
@@ -44,7 +46,10 @@ pub(crate) fn in_order_of(list: &str) -> Result<Selector> {
     let terms = list.split(',').filter(|term| !term.trim().is_empty());
     let terms = terms.map(Filter::parse).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move |it| {
-        terms.iter().skip_while(|term| !term.admits(it.backend, it.device)).count() as i64
+        terms
+            .iter()
+            .skip_while(|term| !term.admits_instance(it.backend, it.card, it.device))
+            .count() as i64
     }))
 }
 
@@ -82,7 +87,7 @@ impl fmt::Debug for Selection {
 pub struct Rank {
     /// Its place, from 1. `None` if it cannot run the kernel.
     pub rank: Option<usize>,
-    /// The device's id.
+    /// The device's id, or the instance's where a card has several.
     pub device: String,
     /// What the user's selector gave it, if there is one.
     pub selector: Option<i64>,
@@ -122,7 +127,7 @@ impl Rank {
 
     fn lanes<'a>(&'a self, topology: &'a Topology) -> impl Iterator<Item = &'a Lane> {
         topology.lanes.iter().filter(|lane| {
-            topology.name(Unit::Device(lane.device)) == self.device
+            topology.name(Unit::Device(lane.instance)) == self.device
                 && topology.backend(lane) == self.backend
         })
     }
@@ -161,6 +166,7 @@ impl Runtime {
             let candidate = Candidate {
                 kernel,
                 device: &offer.id,
+                card: offer.device_id(),
                 name: &offer.name,
                 kind: offer.kind,
                 memory: offer.memory,
@@ -197,8 +203,11 @@ impl Runtime {
             let Health { state, reading, .. } = device.health;
             let load =
                 *loads.entry(device.id.clone()).or_insert(reading.and_then(|it| it.load_percent));
-            for rank in ranks.iter_mut().filter(|rank| rank.device == device.id) {
-                (rank.health, rank.load_percent) = (state, load);
+            let instances = device.instances.into_iter().map(|it| (it.id, it.state));
+            for (id, state) in [(device.id, state)].into_iter().chain(instances) {
+                for rank in ranks.iter_mut().filter(|rank| rank.device == id) {
+                    (rank.health, rank.load_percent) = (state, load);
+                }
             }
         }
     }

@@ -4,17 +4,26 @@ use crate::driver::{Owner, Setup};
 use crate::layout::Layout;
 use crate::selection::Selection;
 use crate::{Error, ErrorKind, Policy, Result, Runtime};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tercet_core::{LaneId, Share, Unit};
 use tercet_policies::{Actions, Deadline};
 
 impl Runtime {
     /// The ids of the lanes that a vote could use: one per device and backend if there are enough
-    /// devices to outvote one, and else the parts of each.
+    /// devices to outvote one, and else the parts of each. An instance counts as a device if its
+    /// card has enough of them.
     pub fn lanes(&self) -> Vec<String> {
         let topology = &self.0.shared.layout().topology;
-        let whole = topology.devices.len() >= self.policy().rules.redundancy.lanes_wanted();
-        let lanes = topology.lanes.iter().filter(|lane| (lane.share == Share::Whole) == whole);
+        let mut devices = BTreeMap::<_, BTreeSet<_>>::new();
+        for lane in &topology.lanes {
+            devices.entry(lane.device).or_default().insert(lane.instance);
+        }
+        let lanes = topology.lanes.iter().filter(|lane| {
+            let members = devices.len().max(devices.get(&lane.device).map_or(0, BTreeSet::len));
+            (lane.share == Share::Whole)
+                == (members >= self.policy().rules.redundancy.lanes_wanted())
+        });
         lanes.map(|lane| topology.name(Unit::Lane(lane.id)).to_owned()).collect()
     }
 

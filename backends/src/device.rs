@@ -1,6 +1,6 @@
 //! What a backend offers, and what a worker is asked to open.
 
-use crate::{Cache, Capabilities, Language};
+use crate::{Cache, Capabilities, Identity, Language};
 use serde::{Deserialize, Serialize};
 use tercet_policies::named_enum;
 
@@ -40,14 +40,16 @@ pub struct NativeIds {
     pub ordinal: Option<u32>,
 }
 
-/// One physical device as one backend sees it.
+/// One physical device, or one instance of it, as one backend sees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Offer {
-    /// The same through every backend: `cpu`, `gpu:UUID` (lower case, 8-4-4-4-12), or
-    /// `gpu:DDDD:BB:DD.F` where only the PCI address is known.
+    /// `cpu`, `gpu:UUID` (lower case, 8-4-4-4-12), or `gpu:DDDD:BB:DD.F` where only the PCI
+    /// address is known.
     pub id: String,
     /// What its driver calls it.
     pub native: NativeIds,
+    /// Which card it is on.
+    pub identity: Identity,
     /// The model's name.
     pub name: String,
     /// The sort of device.

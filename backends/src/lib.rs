@@ -20,6 +20,7 @@ pub mod fuzzing;
 mod hash_rate;
 mod health;
 mod host;
+mod identity;
 mod include;
 #[cfg(feature = "inject")]
 pub mod inject;
@@ -51,6 +52,7 @@ pub use forms::Form;
 pub use hash_rate::{HashRate, hash_rate};
 pub use health::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use host::{available_host_memory, prefer_huge_pages};
+pub use identity::{Identity, Slot};
 pub use include::read_source;
 pub use lineage::Lineage;
 pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner};

@@ -64,6 +64,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, int **card) {
 }
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *address, int **card) {
+    if (strcmp(address, "0000:3b:00.0") == 0) return nvmlDeviceGetHandleByIndex_v2(2, card);
     return strcmp(address, "0001:3b:00.0") ? NOT_FOUND : nvmlDeviceGetHandleByIndex_v2(1, card);
 }
 

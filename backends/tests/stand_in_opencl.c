@@ -16,9 +16,14 @@
 //     bare-10.0 one CPU of a far later OpenCL, with no optional feature but doubles
 //     rich      one CPU with SPIR-V, sub-groups, and collectives for source built as OpenCL C 3.0
 //     late      one CPU whose clFinish succeeds after the fault; only the event tells
+//
+// STAND_IN_GPUS lists GPUs instead, such as "10de,a1,3b,0 10de,a2,3b,0; 1002,0,0,c1". Each has its
+// vendor, the first byte of its UUID, its PCI bus, and its bus as ROCm gives it; 0 is not given.
+// A semicolon starts another platform. All these platforms have one name.
 
 #define _GNU_SOURCE
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +36,7 @@ typedef struct {
     const char *extensions;
     uint8_t uuid[16];
     uint32_t pci[4];
+    uint32_t amd_bus;
 } Device;
 
 typedef struct {
@@ -53,6 +59,28 @@ static Platform crowd[] = {
     {"Vendor", 4, {&by_uuid, &nameless, &nameless, &cpu}},
     {"Vendor", 4, {&by_uuid, &nameless, &nameless, &cpu}},
 };
+
+static Platform described[4];
+
+// Fills `described` from STAND_IN_GPUS, and counts its platforms.
+static uint32_t describe(const char *text) {
+    static Device gpus[4][4];
+    static const char *extensions[] = {"", "cl_khr_device_uuid", "cl_khr_pci_bus_info",
+                                       "cl_khr_device_uuid cl_khr_pci_bus_info"};
+    uint32_t all = 0, vendor, uuid, bus, amd_bus;
+    do {
+        Platform *platform = &described[all];
+        *platform = (Platform){"Described"};
+        for (int len; sscanf(text, "%x,%x,%x,%x%n", &vendor, &uuid, &bus, &amd_bus, &len) == 4; text += len) {
+            Device *gpu = platform->devices[platform->count] = &gpus[all][platform->count];
+            *gpu = (Device){GPU, vendor, extensions[!!uuid + 2 * !!bus], {0}, {0, bus}, amd_bus};
+            for (int at = 0; at < 16; at++) gpu->uuid[at] = at ? at : uuid;
+            platform->count++;
+        }
+        all++;
+    } while (*text++ == ';');
+    return all;
+}
 
 static _Atomic int faulted;
 static int context, queue, event_ok, event_failed = OUT_OF_RESOURCES, program_ok, program_fp64;
@@ -77,8 +105,10 @@ static int answer(const void *value, size_t len, QUERY) {
 
 int clGetPlatformIDs(uint32_t room, Platform **out, uint32_t *count) {
     if (is("no-icd")) return NO_PLATFORM;
-    uint32_t all = is("crowd") ? sizeof crowd / sizeof *crowd : 1;
-    for (uint32_t i = 0; i < all && i < room; i++) out[i] = (is("crowd") ? crowd : alone) + i;
+    const char *gpus = getenv("STAND_IN_GPUS");
+    uint32_t all = gpus ? describe(gpus) : is("crowd") ? sizeof crowd / sizeof *crowd : 1;
+    Platform *platforms = gpus ? described : is("crowd") ? crowd : alone;
+    for (uint32_t i = 0; i < all && i < room; i++) out[i] = platforms + i;
     if (count) *count = all;
     return 0;
 }
@@ -117,6 +147,8 @@ int clGetDeviceInfo(Device *device, uint32_t name, QUERY) {
     case 0x1068: /* collectives */ return NUMBERS(uint32_t, is("rich"));
     case 0x1066: /* all OpenCL C */ return NUMBERS(uint32_t, 1 << 22 | 2 << 12, [17] = 3 << 22, [33] = 0);
     case 0x106a: /* UUID */ return BYTES(device->uuid);
+    case 0x4037: /* AMD's topology */
+        return device->amd_bus ? NUMBERS(uint8_t, 1, [21] = device->amd_bus, 0, 0) : INVALID_VALUE;
     case 0x410f: /* PCI address */ return BYTES(device->pci);
     default: return INVALID_VALUE;
     }

@@ -33,7 +33,8 @@ pub fn parse_id(text: &str) -> Result<String, String> {
 
 fn parse_own_id(text: &str) -> Result<String, String> {
     let id = text.to_lowercase();
-    let uuid = id.strip_prefix("gpu:").unwrap_or(&id).strip_prefix("gpu-");
+    let uuid = id.strip_prefix("gpu:").unwrap_or(&id);
+    let uuid = uuid.strip_prefix("gpu-").or(uuid.strip_prefix("mig-"));
     let id = uuid.map(|uuid| format!("gpu:{uuid}")).unwrap_or(id);
     // A bare index is refused, since it names another card after a reboot.
     let is_gpu = |name: &str| {

@@ -42,8 +42,7 @@ pub(crate) struct Health {
 
 impl Health {
     fn cases_of(&self, lane: &Lane) -> impl Iterator<Item = (Unit, &Case)> {
-        let units = [Unit::Device(lane.device), Unit::Lane(lane.id)].into_iter();
-        units.filter_map(|unit| Some((unit, self.cases.get(&unit)?)))
+        lane.units().into_iter().filter_map(|unit| Some((unit, self.cases.get(&unit)?)))
     }
 
     pub fn is_serving(&self, lane: &Lane) -> bool {

@@ -111,7 +111,7 @@ impl LaneTable {
                 setback: None,
                 failed_fetches: 0,
                 unit: if lane.share == Share::Whole {
-                    Unit::Device(lane.device)
+                    Unit::Device(lane.instance)
                 } else {
                     Unit::Lane(lane.id)
                 },

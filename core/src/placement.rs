@@ -1,7 +1,7 @@
 //! Where a kernel may run. A plan fixes the separation once; each attempt then picks from it.
 
 use crate::{Lane, Share, Topology};
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -78,16 +78,25 @@ impl Plan {
             Some(Self { separation, pools: [whole.clone()].into() })
         };
         across(rules.lanes_wanted())
-            .or_else(|| Self::within_one_device(able, least))
+            .or_else(|| Self::within_one_device(able, least, rules.lanes_wanted()))
             .or_else(|| across(rules.replicas))
+            .or_else(|| Self::within_one_device(able, least, rules.replicas))
     }
 
     /// The best device sets the level. Others that reach it are kept for when that one is lost.
-    fn within_one_device(able: &[Lane], least: Separation) -> Option<Self> {
-        let level = |lane: &Lane| match lane.share {
-            Share::Whole => None,
-            Share::Partition => Some(Separation::Partition),
-            Share::Shared => Some(Separation::Shared),
+    fn within_one_device(able: &[Lane], least: Separation, wanted: usize) -> Option<Self> {
+        let mut instances = BTreeMap::<_, BTreeSet<_>>::new();
+        for lane in able {
+            instances.entry((lane.device, lane.backend)).or_default().insert(lane.instance);
+        }
+        // A device with enough instances has those as its partitions, and they are not divided.
+        let has_enough = |lane: &Lane| {
+            instances.get(&(lane.device, lane.backend)).is_some_and(|all| all.len() >= wanted)
+        };
+        let level = |lane: &Lane| match (lane.share, has_enough(lane)) {
+            (Share::Whole, true) | (Share::Partition, false) => Some(Separation::Partition),
+            (Share::Shared, false) => Some(Separation::Shared),
+            _ => None,
         };
         let separation = able.iter().filter_map(level).find(|&level| level >= least)?;
         let mut pools: Vec<Vec<Lane>> = Vec::new();

@@ -8,7 +8,7 @@ use tercet_voter::Separation;
 /// How much of its device a lane has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Share {
-    /// All of it. Such lanes vote against other devices.
+    /// All of it, or of one instance of it. Such lanes vote against other devices or instances.
     Whole,
     /// Compute units that its sibling lanes do not have.
     Partition,
@@ -25,6 +25,8 @@ pub struct Lane {
     pub worker: WorkerId,
     /// Its device.
     pub device: DeviceId,
+    /// The part of that device that its driver lists, such as a MIG instance; or the device again.
+    pub instance: DeviceId,
     /// Its host.
     pub host: u32,
     /// Its backend's place in [`Topology::backends`].
@@ -38,6 +40,11 @@ pub struct Lane {
 }
 
 impl Lane {
+    /// All that it is part of.
+    pub fn units(&self) -> [Unit; 3] {
+        [Unit::Device(self.device), Unit::Device(self.instance), Unit::Lane(self.id)]
+    }
+
     /// What the lane counts as in a vote at `separation`.
     pub fn member(&self, separation: Separation) -> u32 {
         match separation {
@@ -48,7 +55,7 @@ impl Lane {
     }
 }
 
-/// One physical device.
+/// One physical device, or an instance of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
     /// Its stable id.
@@ -60,7 +67,7 @@ pub struct Device {
 /// What can be quarantined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
-    /// A device, with all its lanes.
+    /// A device or an instance, with all its lanes.
     Device(DeviceId),
     /// One lane.
     Lane(LaneId),
@@ -69,7 +76,7 @@ pub enum Unit {
 impl Unit {
     /// Whether `lane` is part of it.
     pub fn covers(self, lane: &Lane) -> bool {
-        self == Self::Device(lane.device) || self == Self::Lane(lane.id)
+        lane.units().contains(&self)
     }
 }
 

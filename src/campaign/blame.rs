@@ -124,9 +124,7 @@ pub(super) fn quarantine_is_right(
     let of_device = fault.kind.victim() == Victim::Sensors;
     strikes.lanes.iter().any(|struck| match topology.unit(id) {
         Some(Unit::Lane(lane)) => lane == struck.id,
-        Some(Unit::Device(device)) => {
-            device == struck.device && (of_device || struck.share == Share::Whole)
-        }
+        Some(device) => device.covers(struck) && (of_device || struck.share == Share::Whole),
         None => false,
     })
 }

@@ -261,7 +261,7 @@ impl Round<'_> {
         match fault.target.as_ref().unwrap_or(&Target::Lanes(vec![0])) {
             Target::Lanes(wanted) => wanted.contains(&at),
             Target::All => true,
-            Target::Device(id) => self.layout.topology.name(Unit::Device(lane.device)) == id,
+            Target::Device(id) => self.layout.topology.unit(id).is_some_and(|it| it.covers(lane)),
         }
     }
 

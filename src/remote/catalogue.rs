@@ -28,6 +28,7 @@ impl Berth {
         let is_on_device = |lane: &str| lane.split_once('/').is_some_and(|(id, _)| id == device);
         (1..=2 * MAX_LANES).contains(&self.lanes.len())
             && self.lanes.iter().all(|(lane, _)| is_plain(lane) && is_on_device(lane))
+            && self.spec.offer.identity.card.iter().all(|id| is_plain(id) && !id.contains('/'))
             && !self.spec.offer.runs_closures()
             && (self.lanes.len() > 1 || !self.spec.has_halves())
     }
@@ -74,7 +75,9 @@ impl Layout {
         let known = self.agents.iter().position(|agent| agent.name == name);
         let (at, mut is_used) = (known.unwrap_or(self.agents.len()), false);
         for mut berth in catalogue.berths.into_iter().take(MOST_BERTHS).filter(Berth::is_proper) {
-            let ids = berth.lanes.iter_mut().map(|(id, _)| id).chain([&mut berth.spec.offer.id]);
+            let Offer { id, identity, .. } = &mut berth.spec.offer;
+            let ids =
+                berth.lanes.iter_mut().map(|(id, _)| id).chain([id]).chain(&mut identity.card);
             ids.for_each(|id| *id = format!("{name}/{id}"));
             berth.tame();
             is_used |= self.admit_berth(berth, at as u32 + 1).is_some();
@@ -94,7 +97,7 @@ impl Layout {
             _ => None,
         };
         let fits = worker.is_some() || self.topology.lanes.len() + lanes.len() <= MOST_LANES;
-        (fits && self.filter.admits(backend, &spec.offer.id)).then_some(())?;
+        (fits && self.filter.admits_offer(backend, &spec.offer)).then_some(())?;
         match self.offers.iter_mut().find(|it| it.0 == backend && it.1.id == spec.offer.id) {
             Some((_, offer)) => offer.clone_from(&spec.offer),
             None => self.offers.push((backend, spec.offer.clone())),
@@ -131,5 +134,20 @@ mod tests {
         let [host] = &layout.agents[..] else { panic!("{:?}", layout.agents) };
         let offer = &layout.workers.last().unwrap().offer;
         assert_eq!([&host.name, &host.machine.name, &offer.name], ["wild", "?[2J", "?[2J"]);
+    }
+
+    #[test]
+    fn an_instance_belongs_to_its_own_agents_card() {
+        let rt = Runtime::builder().devices("native").stateless().nats("").open().unwrap();
+        let mut layout = Layout::clone(&rt.0.shared.layout());
+        let mut catalogue = Catalogue::of(&layout, u64::MAX);
+        catalogue.berths.truncate(1);
+        for (name, card) in [("a", "gpu:3b"), ("b", "gpu:3b"), ("c", "a/gpu:3b")] {
+            catalogue.berths[0].spec.offer.identity.card = Some(card.into());
+            layout.admit(Arrival { name: name.into(), catalogue: catalogue.clone() });
+        }
+        let far = layout.topology.lanes.iter().filter(|lane| lane.host > 0);
+        let cards: Vec<_> = far.map(|it| layout.topology.name(Unit::Device(it.device))).collect();
+        assert_eq!(cards, ["a/gpu:3b", "b/gpu:3b"]);
     }
 }

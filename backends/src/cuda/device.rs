@@ -2,13 +2,15 @@
 
 use super::driver::{self, Error, Handle, call, fetch};
 use super::nvrtc::Target;
-use crate::{NativeIds, Version};
+use crate::{Identity, NativeIds, Slot, Version};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use std::ffi::{CStr, c_int};
 use std::ptr;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
+/// Its PCI vendor id, which OpenCL drivers give too.
+const NVIDIA: u32 = 0x10de;
 /// The oldest driver that is used, as `cuDriverGetVersion` counts.
 const OLDEST_DRIVER: c_int = 12_000;
 /// The first driver whose green contexts have streams of their own.
@@ -67,14 +69,19 @@ impl Device {
     pub fn native_ids(self) -> Result<NativeIds, Error> {
         // SAFETY: a UUID is plain bytes.
         let uuid = unsafe { fetch!(cuDeviceGetUuid_v2(self.ordinal)) }?;
-        let pci = || {
-            let domain = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID).ok()?;
-            let bus = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID).ok()?;
-            let slot = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID).ok()?;
-            // A GPU that is part of its processor has no address, and gives zeros.
-            Some([domain, bus, slot, 0]).filter(|&address| address != [0; 4])
-        };
-        Ok(NativeIds::new(Some(bytemuck::cast(uuid.bytes)), pci(), self.ordinal as u32))
+        Ok(NativeIds::new(Some(bytemuck::cast(uuid.bytes)), self.pci(), self.ordinal as u32))
+    }
+
+    pub fn identity(self) -> Identity {
+        Identity { vendor: NVIDIA, slot: self.pci().map(Slot::at), card: None }
+    }
+
+    fn pci(self) -> Option<[u32; 4]> {
+        let domain = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID).ok()?;
+        let bus = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID).ok()?;
+        let slot = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID).ok()?;
+        // A GPU that is part of its processor has no address, and gives zeros.
+        Some([domain, bus, slot, 0]).filter(|&address| address != [0; 4])
     }
 
     pub fn name(self) -> Result<String, Error> {

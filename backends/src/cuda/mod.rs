@@ -42,6 +42,7 @@ fn offer(device: Device) -> Result<Offer, Failure> {
     Ok(Offer {
         id: device.id()?,
         native: device.native_ids()?,
+        identity: device.identity(),
         name: device.name()?,
         kind: DeviceKind::Gpu,
         memory: device.memory()?,

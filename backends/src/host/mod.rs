@@ -79,6 +79,7 @@ pub(crate) fn offer(language: Language, compiler: Result<String, String>) -> Off
     Offer {
         id: "cpu".into(),
         native: crate::NativeIds::default(),
+        identity: crate::Identity::default(),
         name: model.map_or(&*machine, |(_, name)| name.trim()).into(),
         kind: DeviceKind::Cpu,
         memory: available::total_host_memory(),

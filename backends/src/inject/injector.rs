@@ -4,7 +4,7 @@ use super::{Fault, FaultKind, Recurrence, Sabotage, Target, Victim, random};
 use crate::Request;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tercet_core::{DeviceId, Lane, LaneId, Topology, Unit};
+use tercet_core::{DeviceId, Lane, LaneId, Topology};
 use tercet_policies::Reading;
 use tercet_voter::Digest;
 
@@ -139,7 +139,7 @@ impl Injector {
             let targeted = match &armed.fault.target {
                 Some(Target::All) => true,
                 Some(Target::Lanes(wanted)) => position.is_some_and(|at| wanted.contains(&at)),
-                Some(Target::Device(id)) => topology.name(Unit::Device(lane.device)) == id,
+                Some(Target::Device(id)) => topology.unit(id).is_some_and(|it| it.covers(lane)),
                 None if armed.fault.kind == FaultKind::Readback => {
                     let is_fetch = matches!(request, Request::Fetch(_));
                     armed.strikes.lanes.first().map_or(is_fetch, |first| first == lane)

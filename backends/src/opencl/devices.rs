@@ -2,7 +2,7 @@
 
 use super::errors::Error;
 use super::objects::{Device, Platform};
-use crate::{DeviceKind, Division, Language, NativeIds, Offer};
+use crate::{DeviceKind, Division, Identity, Language, NativeIds, Offer, Slot};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
@@ -13,21 +13,16 @@ use tercet_core::Failure;
 pub(super) struct Found {
     pub device: Device,
     pub offer: Offer,
-    /// Its UUID and PCI address, as far as they are known.
-    names: Vec<String>,
-    vendor: u32,
+    /// Its platform's place in the loader's list.
+    platform: usize,
 }
 
 impl Found {
-    /// Whether both may be one device. In doubt they are: two votes from one card would be worse
-    /// than one card unused.
-    fn may_be(&self, other: &Self) -> bool {
-        let is_gpu = |found: &Self| found.offer.kind != DeviceKind::Cpu;
-        let told_apart = self.offer.locator == other.offer.locator
-            || !(self.names.is_empty() || other.names.is_empty());
+    /// Whether it may be `other` again. One platform does not list a device twice under two ids.
+    /// Across platforms, two votes from one card would be worse than one card unused.
+    fn may_repeat(&self, other: &Self) -> bool {
         self.offer.id == other.offer.id
-            || self.names.iter().any(|name| other.names.contains(name))
-            || (is_gpu(self) && is_gpu(other) && self.vendor == other.vendor && !told_apart)
+            || (self.platform != other.platform && self.offer.may_be(&other.offer))
     }
 }
 
@@ -48,10 +43,10 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
         return Err("no OpenCL driver (ICD) is installed and registered".into());
     }
     let (mut listed, mut problems) = (Vec::new(), Vec::new());
-    for platform in platforms {
+    for (at, platform) in platforms.into_iter().enumerate() {
         let name = platform.info(CL_PLATFORM_NAME).map_or("?".into(), |name| name.text());
         if locator.is_none_or(|locator| locator == name) {
-            for found in list(platform, &name).unwrap_or_else(|failure| vec![Err(failure)]) {
+            for found in list(platform, at, &name).unwrap_or_else(|failure| vec![Err(failure)]) {
                 match found {
                     Ok(found) => listed.push(found),
                     Err(failure) => problems.push(format!("; {name}: {failure}")),
@@ -60,11 +55,12 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
         }
     }
     // Of several views of one device, keep the best identified, then one that can compile.
-    listed
-        .sort_by_key(|found| (std::cmp::Reverse(found.names.len()), found.offer.compiler.is_err()));
+    listed.sort_by_key(|Found { offer, .. }| {
+        (std::cmp::Reverse(offer.native.ids().count()), offer.compiler.is_err())
+    });
     let mut distinct = Vec::<Found>::new();
     for found in listed {
-        if !distinct.iter().any(|kept| kept.may_be(&found)) {
+        if !distinct.iter().any(|kept| found.may_repeat(kept)) {
             distinct.push(found);
         }
     }
@@ -74,7 +70,7 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
     Ok(distinct)
 }
 
-fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, Failure> {
+fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, Failure>>, Failure> {
     let version = platform.info(CL_PLATFORM_VERSION)?.text();
     let mut vendors = Vec::new();
     let describe = |(device, ordinal): (Device, u32)| {
@@ -95,12 +91,12 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
             bits if bits & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
             _ => DeviceKind::Accelerator,
         };
-        let (native, names, division) = match kind {
-            DeviceKind::Cpu => (NativeIds::default(), vec!["cpu".into()], Division::Workers),
+        let (id, (native, identity), division) = match kind {
+            DeviceKind::Cpu => ("cpu".into(), Default::default(), Division::Workers),
             _ => {
-                let native = native_ids(device, ordinal)?;
-                let names = native.ids().collect();
-                (native, names, Division::Queues { most_partitions: 1 })
+                let (native, identity) = identify(device, vendor, ordinal)?;
+                let id = native.ids().next().unwrap_or(format!("gpu:vendor-{vendor:04x}-{place}"));
+                (id, (native, identity), Division::Queues { most_partitions: 1 })
             }
         };
         let driver = format!("{name} {}", device.info(CL_DRIVER_VERSION)?.text());
@@ -114,8 +110,9 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
             _ => format!("{model}, {driver}"),
         };
         let offer = Offer {
-            id: names.first().cloned().unwrap_or(format!("gpu:vendor-{vendor:04x}-{place}")),
+            id,
             native,
+            identity,
             name: model,
             kind,
             memory: device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value(),
@@ -128,18 +125,28 @@ fn list(platform: Platform, name: &str) -> Result<Vec<Result<Found, Failure>>, F
             compiler,
             locator: name.into(),
         };
-        Ok(Found { device, offer, names, vendor })
+        Ok(Found { device, offer, platform: at })
     };
     Ok(platform.devices()?.into_iter().zip(0..).map(describe).collect())
 }
 
-fn native_ids(device: Device, ordinal: u32) -> Result<NativeIds, Error> {
+fn identify(device: Device, vendor: u32, ordinal: u32) -> Result<(NativeIds, Identity), Error> {
     let extensions = device.info(CL_DEVICE_EXTENSIONS)?.text();
     let given = |extension, property| {
         let has = extensions.split_whitespace().any(|other| other == extension);
         has.then(|| device.info(property)).transpose()
     };
-    let uuid = given("cl_khr_device_uuid", CL_DEVICE_UUID_KHR)?;
-    let pci = given("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR)?;
-    Ok(NativeIds::new(uuid.map(|uuid| uuid.value()), pci.map(|pci| pci.value()), ordinal))
+    let uuid = given("cl_khr_device_uuid", CL_DEVICE_UUID_KHR)?.map(|uuid| uuid.value());
+    let pci = given("cl_khr_pci_bus_info", CL_DEVICE_PCI_BUS_INFO_KHR)?.map(|pci| pci.value());
+    let slot = pci.map(Slot::at).or_else(|| amd_slot(device));
+    Ok((NativeIds::new(uuid, pci, ordinal), Identity { vendor, slot, card: None }))
+}
+
+/// ROCm gives only this part of the address, which is too little for an id or to find sensors by.
+fn amd_slot(device: Device) -> Option<Slot> {
+    const PCIE: u32 = 1;
+    let topology = device.info(CL_DEVICE_TOPOLOGY_AMD).ok()?;
+    let [a, b, c, d, .., bus, device, _function] = topology.value::<[u8; 24]>();
+    let slot = Slot { domain: None, bus: bus.into(), device: device.into() };
+    (u32::from_ne_bytes([a, b, c, d]) == PCIE).then_some(slot)
 }

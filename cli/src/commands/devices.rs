@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use tercet::inventory::{DeviceInfo, Health, Unavailable};
+use tercet::inventory::{DeviceInfo, Health, Instance, Unavailable};
 use tercet::{Inventory, Runtime};
 
 /// How often `--watch` prints.
@@ -65,7 +65,7 @@ fn describe(inventory: &Inventory) -> String {
         "ID", "NAME", "BACKENDS", "HEALTH", "ADVICE", "LOAD", "MEMORY", "TEMP", "POWER", "ECC",
         "AGE",
     ];
-    let mut text = table(heading, inventory.devices.iter().map(row));
+    let mut text = table(heading, inventory.devices.iter().flat_map(rows));
     for DeviceInfo { id, health, .. } in &inventory.devices {
         if let Some(reason) = &health.reason {
             text += &format!("\n{id}: {reason}");
@@ -80,6 +80,15 @@ fn describe(inventory: &Inventory) -> String {
         text += &format!("\n{backend}{state}: {reason}");
     }
     text
+}
+
+/// A device's row, and below it one for each instance.
+fn rows(device: &DeviceInfo) -> impl Iterator<Item = [String; 11]> {
+    let instances = device.instances.iter().map(|Instance { id, name, memory, state }| {
+        let (id, memory) = (format!("  {id}"), ByteSize(*memory).to_string());
+        [&id, name, "", state.name(), "", "", &memory, "", "", "", ""].map(String::from)
+    });
+    [row(device)].into_iter().chain(instances)
 }
 
 fn row(DeviceInfo { id, name, memory, backends, health, .. }: &DeviceInfo) -> [String; 11] {

@@ -1,6 +1,6 @@
 //! Identity and health in `tercet devices`, and the command's logs, metrics and heartbeat.
 
-use crate::support::{Scratch, column, in_repository, wait_until};
+use crate::support::{Scratch, column, wait_until};
 use serde_json::{Value, json};
 
 const UUID: &str = "ab010203-0405-0607-0809-0a0b0c0d0e0f";
@@ -8,13 +8,7 @@ const UUID: &str = "ab010203-0405-0607-0809-0a0b0c0d0e0f";
 /// `devices --json` on stand-ins for CUDA, a crowd of OpenCL platforms, and NVML.
 fn crowd(scratch: &Scratch) -> Value {
     let folder = scratch.path("");
-    for (name, library) in
-        [("cuda", "libcuda.so.1"), ("opencl", "libOpenCL.so.1"), ("nvml", "nvml.so")]
-    {
-        let source = in_repository(&format!("backends/tests/stand_in_{name}.c"));
-        let compile = ["-shared", "-fPIC", &format!("-DFOLDER={folder:?}"), "-o", library, &source];
-        scratch.start(scratch.program("cc").args(compile)).finish().expect_status(0);
-    }
+    scratch.build_stand_ins();
     let mut command = scratch.command(&["devices", "--json", "--devices", "!cpu"]);
     command.env("LD_LIBRARY_PATH", &folder).env("STAND_IN_OPENCL", "crowd");
     command.env("TERCET_NVML", scratch.path("nvml.so")).env("TERCET_SYSROOT", &folder);

@@ -7,6 +7,7 @@
 mod arrays;
 mod bad_input;
 mod campaign;
+mod cards;
 mod commas;
 mod devices;
 mod diagnose;

@@ -147,6 +147,18 @@ impl Scratch {
         self.tercet(&[&["run", "job.toml", "--json"], more].concat())
     }
 
+    /// Puts the stand-ins for CUDA, OpenCL and NVML in this folder.
+    pub fn build_stand_ins(&self) {
+        for (name, library) in
+            [("cuda", "libcuda.so.1"), ("opencl", "libOpenCL.so.1"), ("nvml", "nvml.so")]
+        {
+            let source = in_repository(&format!("backends/tests/stand_in_{name}.c"));
+            let folder = format!("-DFOLDER={:?}", self.path(""));
+            let compile = ["-shared", "-fPIC", &folder, "-o", library, &source];
+            self.start(self.program("cc").args(compile)).finish().expect_status(0);
+        }
+    }
+
     /// Runs a script in a Python that has NumPy and SciPy.
     pub fn python(&self, script: &str) {
         let python = std::env::var_os("TERCET_TEST_PYTHON").expect("TERCET_TEST_PYTHON is not set");

@@ -117,7 +117,7 @@ impl Launch {
         for &lane in lanes {
             if let Some(state) = site.lanes.get_mut(lane.id) {
                 state.unit =
-                    if as_device { Unit::Device(lane.device) } else { Unit::Lane(lane.id) };
+                    if as_device { Unit::Device(lane.instance) } else { Unit::Lane(lane.id) };
             }
             let mut execution = Execution::vote(lane, attempt);
             execution.on_half = self.on_halves;

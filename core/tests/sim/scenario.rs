@@ -63,6 +63,7 @@ impl Machine {
                 id: LaneId(at),
                 worker: WorkerId(worker),
                 device: DeviceId(device),
+                instance: DeviceId(device),
                 host: if self == Self::Hosts { at / 2 } else { 0 },
                 backend,
                 share,

@@ -48,7 +48,7 @@ impl Estate {
                 let lane = layout.topology.lane(lane).ok_or_else(|| absent(id))?;
                 let spec = layout.workers.get(lane.worker.0 as usize).ok_or_else(|| absent(id))?;
                 let lanes = layout.lanes_of(lane.worker).map(|(name, _)| name);
-                self.check_ledger(lanes.chain([&*spec.offer.id]))?;
+                self.check_ledger(lanes.chain([&spec.offer.id, spec.offer.device_id()]))?;
                 Worker::start(spec, bells)
             }
         }

@@ -1,0 +1,235 @@
+//! MIG instances, and cards that several drivers show, played by the stand-in drivers. Their
+//! sources say how a list of cards is written.
+
+use crate::support::{Ran, Scratch, column};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+const JOB: &str = r#"
+kernels.idle = { opencl_binary = "idle.bin", ptx = "idle.ptx", signature = ["u32* y"] }
+buffers.y = { dtype = "u32", shape = [4], fill = 7, save = "y.npy" }
+launch = [{ kernel = "idle", global = [4], args = [{ inout = "y" }] }]
+"#;
+
+const CARD: &str = "gpu:0000:3b:00.0";
+const MIG: &str = "10de,a1,3b,0 10de,a2,3b,0 10de,a3,3b,0 10de,a4,3b,0";
+const UUID_TAIL: &str = "010203-0405-0607-0809-0a0b0c0d0e0f";
+
+fn id(first_byte: &str) -> String {
+    format!("gpu:{first_byte}{UUID_TAIL}")
+}
+
+struct Machine {
+    scratch: Scratch,
+    cuda: &'static str,
+    opencl: &'static str,
+}
+
+impl Machine {
+    fn new(cuda: &'static str, opencl: &'static str) -> Self {
+        let scratch = Scratch::new();
+        scratch.write("job.toml", JOB).write("idle.bin", "1").write("idle.ptx", ".target sm_80");
+        scratch.build_stand_ins();
+        Self { scratch, cuda, opencl }
+    }
+
+    fn tercet(&self, args: &[&str]) -> Ran {
+        let (mut command, folder) = (self.scratch.command(args), self.scratch.path(""));
+        command.env("STAND_IN_CUDA", self.cuda).env("STAND_IN_GPUS", self.opencl);
+        command.env("LD_LIBRARY_PATH", &folder).env("TERCET_DEVICES", "!cpu");
+        command.env("TERCET_NVML", folder.join("nvml.so")).env("TERCET_SYSROOT", &folder);
+        self.scratch.start(&mut command).finish()
+    }
+
+    /// Each device's id, with its instances' after it in brackets, and each UUID cut short.
+    fn listed(&self, more: &[&str]) -> String {
+        let found = self.tercet(&[&["devices", "--json"], more].concat()).ok();
+        let one = |device: &Value| {
+            let instances = device.get("instances").map(|all| json!(column(all, "id")).to_string());
+            format!("{}{}", device["id"], instances.unwrap_or_default())
+        };
+        let all: Vec<_> = found["devices"].as_array().unwrap().iter().map(one).collect();
+        all.join(" ").replace(UUID_TAIL, "").replace("gpu:", "").replace('"', "")
+    }
+
+    fn run(&self, redundancy: &str, more: &[&str]) -> Ran {
+        self.scratch.write("p.toml", format!("[redundancy]\n{redundancy}"));
+        self.tercet(&[&["run", "job.toml", "--policy", "p.toml", "--json"], more].concat())
+    }
+
+    /// The record of the job's launch, from a receipt that verifies.
+    fn launch(&self, redundancy: &str, more: &[&str]) -> Value {
+        let launch = self.run(redundancy, more).ok()["launches"][0].take();
+        self.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+        launch
+    }
+}
+
+fn lanes<const N: usize>(instances: [&str; N]) -> Value {
+    json!(Vec::from(instances.map(|instance| id(instance) + "/opencl")))
+}
+
+fn voters(launch: &Value) -> Value {
+    json!(column(&launch["ballots"], "lane"))
+}
+
+#[test]
+fn a_card_is_listed_once_with_its_mig_instances() {
+    let machine = Machine::new("a1,3b a2,3b b1,5e a3,3b", "10de,a2,3b,0");
+    assert_eq!(machine.listed(&[]), "0000:3b:00.0[a1,a2,a3] b1");
+    machine.scratch.write("2.temperature", "55");
+    let card = &machine.tercet(&["devices", "--json"]).ok()["devices"][0];
+    assert_eq!(card["native"], json!({ "uuid": null, "pci": "0000:3b:00.0", "ordinal": null }));
+    assert_eq!(
+        (&card["memory"], &card["backends"]),
+        (&json!(3u64 << 30), &json!(["cuda", "opencl"]))
+    );
+    assert_eq!(card["health"]["reading"]["temperature_c"], 55);
+    assert!(machine.tercet(&["devices"]).stdout.contains(&format!("\n  {}", id("a3"))));
+
+    assert_eq!(machine.listed(&["--devices", &id("a3")]), "0000:3b:00.0[a3]");
+    assert_eq!(
+        machine.listed(&["--devices", &format!("{CARD},!{}", id("a2"))]),
+        "0000:3b:00.0[a1,a3]"
+    );
+    assert_eq!(machine.listed(&["--devices", &format!("!cpu,!{CARD}")]), "b1");
+}
+
+#[test]
+fn mig_instances_are_not_enough_for_device_separation() {
+    for (cuda, opencl) in [("a1,3b a2,3b a3,3b", ""), ("", MIG)] {
+        let ran = Machine::new(cuda, opencl).run("separation = 'device'", &[]);
+        ran.failed(1, "no_device", &["offer only `partition`"]);
+    }
+}
+
+#[test]
+fn mig_instances_vote_as_partitions() {
+    let machine = Machine::new("", MIG);
+    let launch = machine.launch("", &["--inject", &format!("bitflip:device={}", id("a2"))]);
+    assert_eq!(
+        (&launch["separation"], voters(&launch)),
+        (&json!("partition"), lanes(["a1", "a2", "a3"]))
+    );
+    assert_eq!(column(&launch["ballots"], "outcome"), ["agreed", "dissented", "agreed"]);
+    assert_eq!(column(&launch["ballots"], "device"), [CARD; 3]);
+    let qualified = machine.tercet(&["qualify", "job.toml", "--json"]).ok();
+    assert_eq!(qualified["lanes"], lanes(["a1", "a2", "a3", "a4"]));
+
+    let machine = Machine::new("", "10de,a1,3b,0 10de,a2,3b,0");
+    assert_eq!(machine.launch("", &[])["separation"], "shared");
+    let pair = machine.launch("replicas = 2\nseparation = 'partition'", &[]);
+    assert_eq!((&pair["separation"], voters(&pair)), (&json!("partition"), lanes(["a1", "a2"])));
+}
+
+#[test]
+fn mig_instances_are_one_member_among_other_cards() {
+    let machine = Machine::new("", "10de,a1,3b,0 10de,a2,3b,0 10de,b1,5e,0 10de,c1,86,0");
+    // The stand-in for NVML calls the first card busy, so it ranks last.
+    let launch = machine.launch("", &[]);
+    assert_eq!(
+        (&launch["separation"], voters(&launch)),
+        (&json!("device"), lanes(["b1", "c1", "a1"]))
+    );
+    assert_eq!(column(&launch["ballots"], "member"), [&id("b1"), &id("c1"), CARD]);
+
+    let preferring = machine.launch("", &["--prefer", &format!("{},{CARD}", id("c1"))]);
+    assert_eq!(voters(&preferring), lanes(["c1", "a1", "b1"]));
+
+    let broken = ["--inject", "stuck:lane=2,persistent=true"];
+    assert_eq!(
+        machine.run("[quarantine]\nstrikes = 1", &broken).ok()["quarantined"],
+        json!([id("a1")])
+    );
+    assert_eq!(voters(&machine.launch("", &[])), lanes(["b1", "c1", "a2"]));
+}
+
+#[test]
+fn a_quarantine_takes_out_the_instance_or_the_card_that_it_names() {
+    let machine = Machine::new("", MIG);
+    for entry in [id("a2"), id("a2") + "/opencl", format!("MIG-a2{UUID_TAIL}")] {
+        assert_eq!(machine.tercet(&["quarantine", "add", &entry, "--json"]).ok()["present"], true);
+        assert_eq!(voters(&machine.launch("", &[])), lanes(["a1", "a3", "a4"]), "{entry}");
+        let found = machine.tercet(&["devices", "--json"]).ok();
+        assert_ne!(found["devices"][0]["health"]["state"], "quarantined");
+        machine.tercet(&["quarantine", "release", &entry]).expect_status(0);
+        assert_eq!(voters(&machine.launch("", &[])), lanes(["a1", "a2", "a3"]), "{entry}");
+    }
+    machine.tercet(&["quarantine", "add", CARD]).expect_status(0);
+    machine.run("", &[]).failed(1, "no_device", &[]);
+    let found = machine.tercet(&["devices", "--json"]).ok();
+    assert_eq!(column(&found["devices"][0]["instances"], "state"), ["quarantined"; 4]);
+}
+
+#[test]
+fn a_card_that_cuda_and_opencl_both_show_has_one_vote() {
+    let mut machine = Machine::new("", "");
+    for (cuda, opencl, listed) in [
+        ("a1,3b", "10de,a1,0,0", "a1"),
+        ("a1,3b", "10de,0,3b,0", "a1"),
+        ("a1,3b a1,3b", "10de,a1,3b,0; 10de,a1,3b,0", "a1"),
+        ("a1,3b", "10de,b1,3b,0", "a1[b1]"),
+        ("a1,3b", "10de,b1,0,0", "a1[b1]"),
+        ("a1,0", "10de,0,3b,0", "a1[0000:3b:00.0]"),
+        ("a1,3b", "10de,0,0,0", "a1[vendor-10de-0]"),
+        ("a1,3b", "0,0,0,0", "a1[vendor-0000-0]"),
+        ("a1,3b a2,3b", "10de,b1,3b,0", "0000:3b:00.0[a1,a2,b1]"),
+    ] {
+        (machine.cuda, machine.opencl) = (cuda, opencl);
+        assert_eq!(machine.listed(&[]), listed, "{cuda} and {opencl}");
+        let ran = machine.run("backends = ['cuda', 'opencl']\nseparation = 'device'", &[]);
+        ran.failed(1, "no_device", &["offer only `shared`"]);
+    }
+}
+
+#[test]
+fn a_view_that_may_be_any_of_several_cards_is_left_out_with_the_reason() {
+    let machine = Machine::new("a1,3b b1,5e", "10de,0,0,0 10de,0,0,0");
+    assert_eq!(machine.listed(&[]), "a1 b1");
+    let reason = format!(
+        "gpu:vendor-10de-1 is left out, since its driver does not tell whether it is {}",
+        id("a1")
+    );
+    assert!(machine.tercet(&["devices"]).stdout.contains(&reason));
+    assert_eq!(machine.listed(&["--devices", "opencl"]), "vendor-10de-0 vendor-10de-1");
+}
+
+#[test]
+fn a_card_that_two_opencl_platforms_show_has_one_vote() {
+    let mut machine = Machine::new("", "");
+    for (opencl, listed) in [
+        ("10de,a1,0,0; 10de,0,3b,0", "a1"),
+        ("10de,a1,0,0; 10de,b1,0,0", "a1"),
+        ("10de,a1,3b,0; 10de,b1,3b,0", "a1"),
+        ("10de,0,0,0; 10de,a1,3b,0", "a1"),
+        ("1002,0,0,c1; 1002,a1,c1,0", "a1"),
+        ("1002,0,0,c1 1002,0,0,c1", "c1:00.0[vendor-1002-0,vendor-1002-1]"),
+    ] {
+        machine.opencl = opencl;
+        assert_eq!(machine.listed(&[]), listed, "{opencl}");
+        let ran = machine.run("replicas = 2\nseparation = 'device'", &[]);
+        ran.failed(1, "no_device", &["offer only"]);
+    }
+}
+
+#[test]
+fn cards_that_are_told_apart_keep_their_ids_and_their_votes() {
+    let mut machine = Machine::new("", "");
+    for (cuda, opencl, listed) in [
+        ("a1,3b b1,5e", "10de,b1,0,0 10de,a1,0,0", "a1 b1"),
+        (
+            "a1,3b",
+            "10de,0,5e,0; 1002,0,0,3b; 8086,0,0,0",
+            "a1 0000:5e:00.0 vendor-1002-0 vendor-8086-0",
+        ),
+    ] {
+        (machine.cuda, machine.opencl) = (cuda, opencl);
+        assert_eq!(machine.listed(&[]), listed, "{cuda} and {opencl}");
+    }
+    // ROCm shows three cards, and another driver shows the second of them.
+    (machine.cuda, machine.opencl) = ("", "1002,0,0,c1 1002,0,0,c2 1002,0,0,c3; 1002,a1,c2,0");
+    assert_eq!(machine.listed(&[]), "a1 vendor-1002-0 vendor-1002-2");
+    let launch = machine.launch("separation = 'device'", &[]);
+    let members = column(&launch["ballots"], "member").into_iter().map(Value::to_string);
+    assert_eq!(members.collect::<BTreeSet<_>>().len(), 3);
+}

@@ -52,7 +52,7 @@ fn the_next_line_runs(devices: &str) {
         for (comment, ending) in COMMENTS.into_iter().zip(ENDINGS) {
             for source in sources(language, BODY, comment, ending) {
                 let y = rt.zeros::<u32>(1).unwrap();
-                rt.kernel(source).unwrap().launch([1]).output(&y).run().unwrap();
+                rt.kernel(source).unwrap().launch_grid([1], [1]).output(&y).run().unwrap();
                 assert_eq!(y.read().unwrap(), [7], "{language}, {comment:x?}, {ending:?}");
             }
         }

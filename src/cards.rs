@@ -33,7 +33,9 @@ fn mark_instances(offers: &mut [Offer]) {
     let places: Vec<_> = offers.iter().map(|it| (it.identity.slot, it.id.clone())).collect();
     for Offer { id, identity, .. } in offers {
         let is_shared = places.iter().any(|(slot, other)| *slot == identity.slot && other != id);
-        identity.card = identity.slot.filter(|_| is_shared).map(|slot| slot.id());
+        if let Some(slot) = identity.slot.filter(|_| is_shared) {
+            identity.card = Some(slot.id());
+        }
     }
 }
 

@@ -24,7 +24,9 @@ mod tests;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
 use crate::prebuilt::compute_capability;
-use crate::{Cache, Commission, DeviceKind, Division, Format, Image, Language, Offer, WorkerSpec};
+use crate::{
+    Cache, Commission, DeviceKind, Division, Format, Image, Language, Offer, Slot, WorkerSpec,
+};
 use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
 use device::Device;
@@ -65,8 +67,13 @@ impl Backend for Cuda {
         let mut reason = String::from("the NVIDIA driver lists no device");
         // One card that does not answer must not hide the others.
         let offers = Device::all().map_err(|failure| failure.message)?.into_iter().map(offer);
-        let offers: Vec<_> =
+        let mut offers: Vec<_> =
             offers.filter_map(|offer| offer.map_err(|why| reason = why.message).ok()).collect();
+        // Only the processor's own GPU has no address, so several without one are its instances.
+        let built_in: Vec<_> = offers.iter_mut().filter(|it| it.identity.slot.is_none()).collect();
+        if built_in.len() > 1 {
+            built_in.into_iter().for_each(|it| it.identity.card = Some(Slot::at([0; 4]).id()));
+        }
         if offers.is_empty() { Err(reason) } else { Ok(offers) }
     }
 

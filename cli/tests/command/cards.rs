@@ -97,7 +97,7 @@ fn a_card_is_listed_once_with_its_mig_instances() {
 
 #[test]
 fn mig_instances_are_not_enough_for_device_separation() {
-    for (cuda, opencl) in [("a1,3b a2,3b a3,3b", ""), ("", MIG)] {
+    for (cuda, opencl) in [("a1,3b a2,3b a3,3b", ""), ("a1,0 a2,0 a3,0", ""), ("", MIG)] {
         let ran = Machine::new(cuda, opencl).run("separation = 'device'", &[]);
         ran.failed(1, "no_device", &["offer only `partition`"]);
     }

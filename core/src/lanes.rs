@@ -117,7 +117,7 @@ impl LaneTable {
                 failed_fetches: 0,
                 padding: Padding::nth_byte(0),
                 unit: if lane.share == Share::Whole {
-                    Unit::Device(lane.device)
+                    Unit::Device(lane.instance)
                 } else {
                     Unit::Lane(lane.id)
                 },

@@ -8,7 +8,7 @@ use tercet_voter::Separation;
 /// How much of its device a lane has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Share {
-    /// All of it. Such lanes vote against other devices.
+    /// All of it, or of one instance of it. Such lanes vote against other devices or instances.
     Whole,
     /// Compute units that its sibling lanes do not have.
     Partition,
@@ -25,6 +25,8 @@ pub struct Lane {
     pub worker: WorkerId,
     /// Its device.
     pub device: DeviceId,
+    /// The part of that device that its driver lists, such as a MIG instance; or the device again.
+    pub instance: DeviceId,
     /// Its host.
     pub host: u32,
     /// Its backend's place in [`Topology::backends`].
@@ -38,9 +40,15 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// Whether the two have one model and one compiler, and so should give the same bits.
+    /// Whether the two have one kind of hardware and one compiler, and so should give the same
+    /// bits. Instances of one card have the same hardware, though their sizes are in their names.
     pub fn is_like(&self, other: &Self) -> bool {
-        (self.model, self.compiler) == (other.model, other.compiler)
+        self.compiler == other.compiler && (self.model == other.model || self.device == other.device)
+    }
+
+    /// All that it is part of.
+    pub fn units(&self) -> [Unit; 3] {
+        [Unit::Device(self.device), Unit::Device(self.instance), Unit::Lane(self.id)]
     }
 
     /// What the lane counts as in a vote at `separation`.
@@ -53,7 +61,7 @@ impl Lane {
     }
 }
 
-/// One physical device.
+/// One physical device, or an instance of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
     /// Its stable id.
@@ -65,7 +73,7 @@ pub struct Device {
 /// What can be quarantined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
-    /// A device, with all its lanes.
+    /// A device or an instance, with all its lanes.
     Device(DeviceId),
     /// One lane.
     Lane(LaneId),
@@ -74,7 +82,7 @@ pub enum Unit {
 impl Unit {
     /// Whether `lane` is part of it.
     pub fn covers(self, lane: &Lane) -> bool {
-        self == Self::Device(lane.device) || self == Self::Lane(lane.id)
+        lane.units().contains(&self)
     }
 }
 

@@ -7,6 +7,8 @@
 mod arrays;
 mod bad_input;
 mod campaign;
+mod cards;
+mod commas;
 mod devices;
 mod diagnose;
 mod examples;
@@ -15,6 +17,7 @@ mod health;
 mod hosts;
 mod images;
 mod jobs;
+mod one_lane;
 mod outputs;
 mod policy;
 mod qualify;

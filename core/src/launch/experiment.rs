@@ -82,7 +82,9 @@ impl Experiment {
                 ([other, own, again], Some(last)) if other != again || *own != last => {
                     Conclusion::Unsteady
                 }
-                ([other, own, _], _) if other == own && *own == self.ballot => Conclusion::Unchanged,
+                ([other, own, _], _) if other == own && *own == self.ballot => {
+                    Conclusion::Unchanged
+                }
                 ([other, own, _], _) if other == own => Conclusion::Changed,
                 (_, Some(answer)) => {
                     self.answers.push(answer);

@@ -118,7 +118,7 @@ impl Launch {
         for &lane in lanes {
             if let Some(state) = site.lanes.get_mut(lane.id) {
                 state.unit =
-                    if as_device { Unit::Device(lane.device) } else { Unit::Lane(lane.id) };
+                    if as_device { Unit::Device(lane.instance) } else { Unit::Lane(lane.id) };
             }
             let padding =
                 site.lanes.pad_apart(lane.id, self.record.last_attempt().map(|it| it.padding));

@@ -54,20 +54,20 @@ impl HostBytes {
         Ok(Self { storage, len })
     }
 
-    /// Copies `bytes` in, and gives the digest of the original: a copy that went wrong then fails
-    /// its next check.
+    /// Copies `bytes` in, and gives the digest of the copy. The original is read only once, since
+    /// another thread of a C or Python caller may be changing it.
     pub fn fill(&mut self, bytes: &[u8]) -> Digest {
         if let Some(pool) = pool(bytes.len()) {
             let pieces = self.as_mut().par_chunks_mut(PIECE).zip(bytes.par_chunks(PIECE));
             let subtrees = pieces.enumerate().map(|(number, (to, from))| {
                 let mut hasher = hasher_of(number);
-                hash_and_copy(&mut hasher, to, from);
+                copy_and_hash(&mut hasher, to, from);
                 hasher.finalize_non_root()
             });
             return root(&pool.install(|| subtrees.collect::<Vec<_>>()));
         }
         let mut hasher = blake3::Hasher::new();
-        hash_and_copy(&mut hasher, self.as_mut(), bytes);
+        copy_and_hash(&mut hasher, self.as_mut(), bytes);
         hasher.finalize().into()
     }
 
@@ -100,11 +100,11 @@ fn pool(len: usize) -> Option<&'static rayon::ThreadPool> {
     (!made_in.has_forked()).then_some(pool)
 }
 
-/// A little at a time, so that the bytes are still in the cache when they are copied.
-fn hash_and_copy(hasher: &mut blake3::Hasher, to: &mut [u8], from: &[u8]) {
+/// A little at a time, so that the bytes are still in the cache when they are hashed.
+fn copy_and_hash(hasher: &mut blake3::Hasher, to: &mut [u8], from: &[u8]) {
     for (to, from) in to.chunks_mut(QUICK / 8).zip(from.chunks(QUICK / 8)) {
-        hasher.update(from);
         to.copy_from_slice(from);
+        hasher.update(to);
     }
 }
 

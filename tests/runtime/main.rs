@@ -8,6 +8,7 @@ mod support;
 mod api;
 mod blame;
 mod campaign;
+mod changing;
 mod drivers;
 mod embedded;
 mod examples;

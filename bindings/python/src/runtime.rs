@@ -97,8 +97,8 @@ fn memory(array: &PyBuffer<u8>) -> PyResult<std::ptr::NonNull<[u8]>> {
 }
 
 fn bytes(array: &PyBuffer<u8>) -> PyResult<&[u8]> {
-    // SAFETY: the memory outlives `array`. As with NumPy's own functions that release the GIL,
-    // other threads must leave it alone meanwhile.
+    // SAFETY: the memory outlives `array`. A write only copies it, once, so a thread that changes
+    // it meanwhile decides no more than which bytes are kept.
     Ok(unsafe { memory(array)?.as_ref() })
 }
 
@@ -236,7 +236,8 @@ impl Cycle {
         if into.readonly() || into.len_bytes() != read.len() {
             return Err(PyValueError::new_err("the array cannot take the buffer's contents"));
         }
-        // SAFETY: as in `bytes`, and the array is writable.
+        // SAFETY: the memory outlives `into`, and is writable. As with NumPy's own functions that
+        // release the GIL, other threads must leave it alone meanwhile.
         let into = unsafe { memory(&into)?.as_mut() };
         waiting(py, || read.copy_to(into))
     }

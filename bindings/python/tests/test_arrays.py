@@ -1,6 +1,7 @@
 """Arrays in and out."""
 
 import array
+import threading
 
 import numpy as np
 import pytest
@@ -84,3 +85,23 @@ def test_a_write_is_checked_against_its_producers_digest(rt, add):
     y.write(np.int32([5]), digest_of_five)
     pytest.raises(tercet.MismatchError, y.write, np.int32([6]), digest_of_five)
     assert y.numpy() == 5
+
+
+def test_an_array_that_changes_during_a_write_leaves_a_readable_buffer(rt):
+    changing, done = np.zeros(1 << 20, np.uint32), threading.Event()
+
+    def change():
+        while not done.is_set():
+            changing[:] += 1
+
+    thread, buffer = threading.Thread(target=change), rt.upload(changing)
+    thread.start()
+    try:
+        for _ in range(50):
+            before = changing.min()
+            buffer.write(changing)
+            for kept in buffer.numpy(), rt.upload(changing).numpy():
+                assert before <= kept.min() and kept.max() <= changing.max()
+    finally:
+        done.set()
+        thread.join()

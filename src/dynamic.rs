@@ -6,6 +6,8 @@ use std::path::Path;
 use tercet_backends::{Format, Language};
 use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, Type};
 
+pub use crate::literal::{Converted, Literal};
+
 /// The element with a job file's name for it, or `structN` for a struct of N bytes.
 pub fn element(name: &str) -> Result<Element> {
     let record = || name.strip_prefix("struct")?.parse().ok().filter(|&size| size > 0);
@@ -163,35 +165,6 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// A number that has no machine type yet.
-#[derive(Clone, Copy, Debug)]
-pub enum Literal {
-    /// It suits any type that holds it exactly.
-    Integer(i128),
-    /// It suits `f32`, to which it is rounded, and `f64`.
-    Float(f64),
-}
-
-impl Literal {
-    fn typed(self, element: Element) -> Option<Scalar> {
-        let exact = |value: i128, float: f64| float as i128 == value && value != i128::MAX;
-        match (self, element) {
-            (Self::Float(value), Element::F64) => Some(value.into()),
-            (Self::Float(value), Element::F32) => {
-                ((value as f32).is_finite() == value.is_finite()).then(|| (value as f32).into())
-            }
-            (Self::Float(_), _) => None,
-            (Self::Integer(value), Element::F64) => {
-                exact(value, value as f64).then(|| (value as f64).into())
-            }
-            (Self::Integer(value), Element::F32) => {
-                exact(value, (value as f32).into()).then(|| (value as f32).into())
-            }
-            (Self::Integer(value), _) => Scalar::integer(element, value),
-        }
-    }
-}
-
 /// A kernel's parameters, as each of its compilers reported them.
 #[derive(Clone, Debug)]
 pub struct Parameters(Vec<Signature>);
@@ -211,7 +184,7 @@ impl Parameters {
         literal: Literal,
         name: Option<&str>,
         earlier: &[Argument],
-    ) -> Result<Scalar> {
+    ) -> Result<Converted> {
         // CUDA has no parameter for work-group memory, so it is not counted on either side.
         let position = earlier.iter().filter(|it| !matches!(it, Argument::Local(_))).count();
         let mut kinds = self.0.iter().map(|signature| {
@@ -226,17 +199,13 @@ impl Parameters {
         let problem = match first.filter(|first| kinds.all(|other| other == *first)) {
             None => "needs a type, since the kernel's forms do not agree on one".into(),
             Some(None) => "is for no parameter of the kernel".into(),
-            Some(Some(kind)) => {
-                if let ParamKind::Value(Type::Number(element)) = kind
-                    && let Some(scalar) = literal.typed(element)
-                {
-                    return Ok(scalar);
-                }
-                match literal {
-                    Literal::Integer(value) => format!("must be {kind}, which {value} is not"),
-                    Literal::Float(value) => format!("must be {kind}, which {value:?} is not"),
+            Some(Some(kind @ ParamKind::Value(Type::Number(element)))) => {
+                match literal.convert(element) {
+                    Ok(converted) => return Ok(converted),
+                    Err(why) => format!("must be {kind}, which {literal} is not ({why})"),
                 }
             }
+            Some(Some(kind)) => format!("must be {kind}, which {literal} is not"),
         };
         let which =
             name.map_or_else(|| (earlier.len() + 1).to_string(), |name| format!("`{name}`"));

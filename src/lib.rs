@@ -43,6 +43,7 @@ mod launch;
 mod layout;
 pub mod ledger;
 mod limits;
+mod literal;
 mod monitoring;
 mod pieces;
 mod receipt;

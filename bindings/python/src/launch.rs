@@ -2,9 +2,11 @@
 
 use crate::json;
 use crate::wait::{exception, waiting};
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 use smallvec::SmallVec;
+use std::ffi::CString;
 use tercet::dynamic::{self, AnyBuffer, Literal, Parameters, element};
 use tercet::{Error, Shape};
 
@@ -104,9 +106,14 @@ impl Kernel {
                         exception(Error::invalid(format!("argument {} is too large", at + 1)))
                     })?),
                 };
-                let scalar =
-                    self.parameters.fit(literal, names.get(at).map(String::as_str), &arguments);
-                dynamic::Argument::Scalar(scalar.map_err(exception)?)
+                let name = names.get(at).map(String::as_str);
+                let converted = self.parameters.fit(literal, name, &arguments).map_err(exception)?;
+                if let Some(warning) = converted.warning {
+                    let category = arg.py().get_type::<PyRuntimeWarning>();
+                    // The user's line is three frames up, past `Kernel._bind` and its caller.
+                    PyErr::warn(arg.py(), &category, &CString::new(warning)?, 3)?;
+                }
+                dynamic::Argument::Scalar(converted.scalar)
             };
             arguments.push(argument);
         }

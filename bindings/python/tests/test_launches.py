@@ -22,11 +22,14 @@ def test_python_numbers_take_their_parameters_types(rt):
     ]:
         keep(255, real, 2**64 - 1, tercet.out(to), global_size=1)
         assert to.numpy().tolist() == [255, expected, 15]
+    with pytest.warns(RuntimeWarning, match="rounded to 16777216") as warned:
+        keep(True, 2**24 + 1, 0, tercet.out(to), global_size=1)
+    assert to.numpy().tolist() == [1, 2**24, 0] and warned[0].filename == __file__
     for args, words in [
         ((256, 0, 0), "argument 1 must be a value of type u8, which 256"),
         ((1.0, 0, 0), "which 1.0"),
         ((0, 1e39, 0), "argument 2"),
-        ((0, 2**24 + 1, 0), "argument 2"),
+        ((0, 1e-50, 0), "argument 2 .* would become 0"),
         ((0, np.float64(1), 0), "but got f64"),
         ((0, 0, -1), "argument 3"),
         ((0, 0, 2**200), "too large"),

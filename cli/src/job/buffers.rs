@@ -143,8 +143,8 @@ fn from_nothing(
     let Some(fill) = &given.fill else {
         return Ok((layout, if given.scratch { Start::Scratch } else { Start::Zeros }));
     };
-    let bytes = number::bytes(layout.element(), fill.get_ref());
-    Ok((layout, Start::Fill(bytes.map_err(|why| file.invalid(fill.span(), why))?)))
+    let bytes = number::bytes(file, fill.span(), layout.element(), fill.get_ref())?;
+    Ok((layout, Start::Fill(bytes)))
 }
 
 fn not_an_archive(file: &TextFile, array: &Name) -> Problem {

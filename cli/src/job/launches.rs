@@ -95,7 +95,7 @@ fn argument(
                 })
         }
         syntax::Argument::Number(element, literal) => {
-            number::scalar(*element, literal).map(Argument::Scalar)
+            Ok(Argument::Scalar(number::scalar(file, arg.span(), *element, literal)?))
         }
         syntax::Argument::Local(bytes) => Ok(Argument::Local(*bytes)),
         syntax::Argument::Struct(_) => Ok(Argument::Struct(lay_out(file, arg)?.0)),
@@ -115,7 +115,7 @@ fn lay_out(
     let refuse = |message: &str| file.invalid(value.span(), message);
     match value.get_ref() {
         syntax::Argument::Number(element, literal) => {
-            let bytes = number::bytes(*element, literal).map_err(|why| refuse(&why))?;
+            let bytes = number::bytes(file, value.span(), *element, literal)?;
             Ok((bytes, element.size() as usize))
         }
         syntax::Argument::Struct(fields) if fields.is_empty() => {

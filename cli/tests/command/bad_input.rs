@@ -90,10 +90,12 @@ fn numbers_that_do_not_fit_their_type() {
         scalar("f32 = \"iteration\"", "needs an integer type"),
         scalar("i32 = 10, u8 = 1", "one key"),
         scalar("struct = [{ u8 = 256 }]", "out of range for u8"),
+        scalar("struct = [{ f32 = 1e-50 }]", "would become 0"),
         scalar("struct = [{ in = \"a\" }]", "a struct's field"),
         scalar("status = false", "can only be true"),
         ("i32 = 10 }]", "u8 = \"iteration\" }]\n[run]\nrepeat = 257", "11:40", "holds 256"),
         ("10 }]", "10 }]\n[run]\nrepeat = 0", "13:10", "at least 1"),
+        ("\"i32\"", "\"f32\", fill = 1e-50", "6:29", "would become 0"),
         ("save", "fill = 0.5, save", "6:42", "needs an integer"),
     ]);
 }

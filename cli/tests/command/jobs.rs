@@ -95,6 +95,44 @@ __kernel void gather(__global double *v, __global ulong *words, __global double 
 }
 
 #[test]
+fn an_integer_that_a_float_cannot_hold_is_rounded_with_a_warning() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "job.toml",
+        "kernels.k.portable = 'k.cl'
+buffers.v = { dtype = 'f32', shape = [5], fill = 16777217, save = 'v.npy' }
+[[launch]]
+kernel = 'k'
+global = [1]
+args = [
+  { inout = 'v' }, { f32 = 0.1 }, { i32 = true },
+  { f32 = 16777219 },
+  { struct = [{ f32 = -16777217 }] },
+]",
+    );
+    scratch.write(
+        "k.cl",
+        "typedef struct { float x; } One;
+kernel void k(global float *v, float a, int b, float c, One d) {
+    v[0] = a; v[1] = b; v[2] = c; v[3] = d.x;
+}",
+    );
+    let ran = scratch.run(&[]);
+    ran.ok();
+    let expected = [0.1, 1.0, 16777220.0, -16777216.0, 16777216.0];
+    assert_eq!(load::<f32>(scratch.path("out/v.npy")), expected);
+    let warnings: Vec<_> = ran.stderr.lines().filter(|line| line.starts_with("warning")).collect();
+    assert_eq!(
+        warnings,
+        [
+            "warning: job.toml:8:3: f32 cannot hold 16777219, so it is rounded to 16777220",
+            "warning: job.toml:9:15: f32 cannot hold -16777217, so it is rounded to -16777216",
+            "warning: job.toml:2:50: f32 cannot hold 16777217, so it is rounded to 16777216",
+        ]
+    );
+}
+
+#[test]
 #[ignore = "needs PoCL"]
 fn work_group_memory_reaches_an_opencl_kernel_needs_pocl() {
     let edits =

@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_backends::Number;
-use tercet_core::{BufferId, Call, Description, Element, Failure, Field};
+use tercet_core::{BufferId, Call, Description, Element, Failure, Field, StructLayout};
 
 /// A buffer whose element type is known only at run time. Clones share it.
 #[derive(Clone, Debug)]
@@ -57,18 +57,36 @@ impl RawBuffer {
         self.describe(|about| about.name = name.into());
     }
 
-    /// Says what its structs are made of, so that a vote with a tolerance can compare them field
-    /// by field. Without this they must agree byte for byte.
+    /// Says what its structs are made of. Launches then check that against the kernel's struct,
+    /// and a vote with a tolerance compares them field by field. Without this only their size is
+    /// checked, and they must agree byte for byte.
     pub fn set_fields(&self, fields: &[Field]) -> Result<()> {
+        self.set_layout(&StructLayout::new(fields.iter().copied()))
+    }
+
+    /// [`set_fields`](Self::set_fields) with names, so that fields in another order are refused
+    /// even if they have one type.
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
         let Element::Record(size) = self.0.element else {
             return Err(Error::invalid("only a buffer of structs has fields"));
         };
-        if fields.is_empty() || fields.iter().any(|field| field.bytes().end > size as usize) {
+        layout.check_within(size as usize).map_err(Error::invalid)?;
+        let (fields, layout) = (Some(layout.fields()), Some(layout.clone()));
+        self.describe(|about| (about.fields, about.layout) = (fields, layout));
+        Ok(())
+    }
+
+    /// Gives its dimensions, the contiguous one last. Launches then check that its rows suit a
+    /// pointer to vectors or structs.
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        let Registered { element, len, .. } = *self.0;
+        let times = |bytes: u64, &size: &u64| bytes.saturating_mul(size);
+        if shape.iter().fold(element.size().into(), times) != len {
             return Err(Error::invalid(format!(
-                "give at least one field, and all within the struct's {size} bytes"
+                "the shape {shape:?} does not fit the buffer's {len} bytes of {element}"
             )));
         }
-        self.describe(|about| about.fields = Some(fields.into()));
+        self.describe(|about| about.shape = shape.into());
         Ok(())
     }
 
@@ -176,6 +194,18 @@ pub(crate) fn contents(read: Result<Outcome>) -> Result<Bytes> {
 /// read, and holds nothing when the next sequence begins: its first use must be as an output.
 #[derive(Clone, Debug)]
 pub struct Scratch(pub(crate) RawBuffer);
+
+impl Scratch {
+    /// As [`RawBuffer::set_layout`].
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
+        self.0.set_layout(layout)
+    }
+
+    /// As [`RawBuffer::set_shape`].
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        self.0.set_shape(shape)
+    }
+}
 
 /// A buffer that a kernel can be given.
 pub trait Operand {

@@ -4,7 +4,7 @@ use crate::buffer::Identity;
 use crate::{Error, Image, Kernel, Launch, Operand, RawBuffer, Result, Scratch, Source};
 use std::path::Path;
 use tercet_backends::{Format, Language};
-use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, Type};
+use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, StructLayout, Type};
 
 pub use crate::literal::{Converted, Literal};
 
@@ -97,6 +97,18 @@ impl AnyBuffer {
             Self::Scratch(_) => Err(Error::invalid("only kernels can use a scratch buffer")),
         }
     }
+
+    /// As [`RawBuffer::set_layout`].
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
+        let (Self::Voted(buffer) | Self::Scratch(Scratch(buffer))) = self;
+        buffer.set_layout(layout)
+    }
+
+    /// As [`RawBuffer::set_shape`].
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        let (Self::Voted(buffer) | Self::Scratch(Scratch(buffer))) = self;
+        buffer.set_shape(shape)
+    }
 }
 
 impl Operand for AnyBuffer {
@@ -123,6 +135,8 @@ pub enum Argument {
     Local(u32),
     /// As [`Launch::struct_bytes`].
     Struct(Vec<u8>),
+    /// As [`Launch::struct_with_layout`].
+    StructWithLayout(Vec<u8>, StructLayout),
     /// As [`Launch::status`].
     Status,
     /// As [`Launch::iteration`].
@@ -132,7 +146,13 @@ pub enum Argument {
 impl Argument {
     /// A value from its little-endian bytes. What is not one real number goes as a struct.
     pub fn value(element: Element, bytes: &[u8]) -> Self {
-        Scalar::from_bytes(element, bytes).map_or_else(|| Self::Struct(bytes.into()), Self::Scalar)
+        match Scalar::from_bytes(element, bytes) {
+            Some(scalar) => Self::Scalar(scalar),
+            None if matches!(element, Element::C64 | Element::C128) => {
+                Self::StructWithLayout(bytes.into(), StructLayout::vector(element, 1))
+            }
+            None => Self::Struct(bytes.into()),
+        }
     }
 }
 
@@ -155,7 +175,8 @@ impl<'a> Launch<'a> {
                 Argument::Output(buffer) => self.buffer_arg(buffer, Access::Out),
                 Argument::InOut(buffer) => self.buffer_arg(buffer, Access::InOut),
                 Argument::Local(bytes) => Arg::Local(*bytes),
-                Argument::Struct(bytes) => Arg::Struct(bytes.clone()),
+                Argument::Struct(bytes) => Arg::by_value(bytes, None),
+                Argument::StructWithLayout(bytes, layout) => Arg::by_value(bytes, Some(layout)),
                 Argument::Status => self.status_arg(),
                 Argument::Iteration(element) => Arg::Iteration(*element),
             };

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use tercet_backends::Number;
 use tercet_core::{
     self as core, Access, Arg, BufferId, Call, Element, Failure, Request, Scalar, Shape,
+    StructLayout,
 };
 use tracing::{Instrument, Span};
 
@@ -143,7 +144,12 @@ impl<'a> Launch<'a> {
 
     /// A struct by value, laid out as C does.
     pub fn struct_bytes(self, bytes: &[u8]) -> Self {
-        self.arg(Arg::Struct(bytes.to_vec()))
+        self.arg(Arg::by_value(bytes, None))
+    }
+
+    /// The same, with its fields to be checked against the kernel's.
+    pub fn struct_with_layout(self, bytes: &[u8], layout: &StructLayout) -> Self {
+        self.arg(Arg::by_value(bytes, Some(layout)))
     }
 
     /// A `uint` in global memory that starts as 0. A kernel that writes a code there fails the

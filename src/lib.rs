@@ -83,7 +83,9 @@ pub use tercet_backends::{
     ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
     Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,
 };
-pub use tercet_core::{ByteRanges, Comparison, Element, Field, Scalar, Shape, Usage};
+pub use tercet_core::{
+    ByteRanges, Comparison, Element, Field, Member, Scalar, Shape, StructLayout, Usage,
+};
 pub use tercet_policies as policy;
 pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Reading};
 pub use tercet_voter as voter;

@@ -32,8 +32,9 @@ impl Literal {
         let Self::Integer(value) = self else {
             return Err(format!("{element} needs an integer, not {self}"));
         };
-        let scalar = Scalar::integer(element, value)
-            .ok_or_else(|| format!("{self} is out of range for {element}: {least} to {greatest}"))?;
+        let scalar = Scalar::integer(element, value).ok_or_else(|| {
+            format!("{self} is out of range for {element}: {least} to {greatest}")
+        })?;
         Ok(Converted { scalar, warning: None })
     }
 

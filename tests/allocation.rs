@@ -13,10 +13,11 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 const POLICY: &str = "[health]\ninterval = 'off'\n[scrub]\nbuffers = 'off'";
 
 const FILTER: &str = "
-    kernel void filter(global const uint *frame, global uint *state, global uint *command,
+    typedef struct { uint level; } Pixel;
+    kernel void filter(global const Pixel *frame, global uint *state, global uint *command,
                        uint gain, global uint *status) {
         size_t i = get_global_id(0);
-        state[i] = state[i] / 2 + frame[i];
+        state[i] = state[i] / 2 + frame[i].level;
         command[i] = state[i] * gain;
     }";
 

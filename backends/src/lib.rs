@@ -28,6 +28,7 @@ mod lack;
 mod lane;
 mod lineage;
 mod link;
+mod members;
 #[cfg(feature = "native")]
 mod native;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
@@ -36,6 +37,8 @@ mod offload;
 mod opencl;
 mod portable;
 mod prebuilt;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+mod tokens;
 mod tool;
 mod wire;
 mod worker;

@@ -1,10 +1,12 @@
 //! The caller's buffers: a name for whichever value was committed last.
 
+use crate::layout::Matches;
 use crate::site::Site;
-use crate::{BufferId, Element, Error, Failure, Field, Notice, ValueId, Version};
+use crate::{BufferId, Element, Error, Failure, Field, Notice, StructLayout, ValueId, Version};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use tercet_policies::Guarantee;
 
 /// What the caller says about a buffer, besides its type and length.
@@ -14,6 +16,10 @@ pub struct Description {
     pub name: Arc<str>,
     /// The fields of its structs, for a vote with a tolerance.
     pub fields: Option<Arc<[Field]>>,
+    /// The same with their names, for the check against a kernel's structs.
+    pub layout: Option<StructLayout>,
+    /// Its dimensions, the contiguous one last. Empty if they are not known.
+    pub shape: Vec<u64>,
     /// It has contents only within a sequence, and is never voted on.
     pub scratch: bool,
 }
@@ -40,6 +46,7 @@ impl Buffer {
 pub(crate) struct Buffers {
     buffers: BTreeMap<BufferId, Buffer>,
     next: u64,
+    pub matches: Matches,
 }
 
 impl Buffers {
@@ -47,10 +54,11 @@ impl Buffers {
         let id = BufferId(self.next);
         self.next += 1;
         let name = name.unwrap_or_else(|| format!("buffer{}", id.0).into());
+        let layout = StructLayout::plain(element);
         self.buffers.insert(
             id,
             Buffer {
-                about: Description { name, ..Description::default() },
+                about: Description { name, layout, ..Description::default() },
                 len,
                 element,
                 value: None,

@@ -48,7 +48,7 @@ pub struct Built {
 }
 
 /// A run of numbers of one type inside a struct.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// Where it starts, in bytes.
     pub offset: u32,

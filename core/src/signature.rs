@@ -1,7 +1,7 @@
 //! A kernel's parameters as its compiler saw them, and the check of arguments against them.
 //! Voting cannot catch a wrong argument: every lane would agree on the wrong answer.
 
-use crate::{Access, Arg, Element, Failure, Scalar, Step, Work};
+use crate::{Access, Arg, Element, Failure, Scalar, Step, StructLayout, Work};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -70,6 +70,8 @@ pub struct Param {
     pub name: String,
     /// What it takes.
     pub kind: ParamKind,
+    /// The layout of its struct or its vector, or of the rows that it points to, if that is known.
+    pub layout: Option<StructLayout>,
 }
 
 /// A kernel's parameters.
@@ -129,14 +131,17 @@ impl Signature {
             return Err((None, Failure::invalid(message)));
         }
         for ((at, arg), param) in self.bound(step).zip(&self.params) {
-            if let Err(problem) = param.kind.accepts(arg, work) {
-                let name = if param.name.is_empty() { "".into() } else { format!(" ({param})") };
-                let message =
-                    format!("argument {}{name} must be {}, {problem}", at + 1, param.kind);
-                return Err((Some(at), Failure::invalid(message)));
-            }
+            param.kind.accepts(arg, work).map_err(|why| (Some(at), param.refusal(at, &why)))?;
         }
         Ok(())
+    }
+}
+
+impl Param {
+    /// Refuses the argument at this position.
+    pub(crate) fn refusal(&self, at: usize, problem: &str) -> Failure {
+        let name = if self.name.is_empty() { "".into() } else { format!(" ({self})") };
+        Failure::invalid(format!("argument {}{name} must be {}, {problem}", at + 1, self.kind))
     }
 }
 
@@ -147,6 +152,14 @@ impl fmt::Display for Param {
 }
 
 impl ParamKind {
+    /// The type of the value, or of what the buffer holds.
+    pub fn item(self) -> Option<Type> {
+        match self {
+            Self::Buffer { pointee: item, .. } | Self::Value(item) => Some(item),
+            Self::Local => None,
+        }
+    }
+
     fn accepts(self, arg: &Arg, work: &Work) -> Result<(), String> {
         let refuse = |got: fmt::Arguments<'_>| Err(format!("but got {got}"));
         match (self, arg) {

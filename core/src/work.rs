@@ -1,6 +1,7 @@
 //! The one unit of work: a sequence of launches that commits or rolls back as a whole.
 
-use crate::{Element, KernelId, Range, Scalar, ValueId};
+use crate::{Element, KernelId, Range, Scalar, StructLayout, ValueId};
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,32 @@ pub enum Arg {
     /// This many bytes of work-group memory.
     Local(u32),
     /// A struct by value, laid out as C does.
-    Struct(Vec<u8>),
+    Struct(Box<StructValue>),
+}
+
+/// The bytes of a struct that is passed by value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StructValue {
+    bytes: SmallVec<[u8; 64]>,
+    /// Only admission checks it, so no lane is sent it.
+    #[serde(skip)]
+    pub(crate) layout: Option<StructLayout>,
+}
+
+impl Arg {
+    /// A struct by value, with its layout if the caller gave one.
+    pub fn by_value(bytes: &[u8], layout: Option<&StructLayout>) -> Self {
+        let (bytes, layout) = (SmallVec::from_slice(bytes), layout.cloned());
+        Self::Struct(Box::new(StructValue { bytes, layout }))
+    }
+}
+
+impl core::ops::Deref for StructValue {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// One launch of a sequence.

@@ -3,7 +3,7 @@
 use super::Part;
 use crate::source::is_identifier;
 use tercet_backends::{Format, Image, Prebuilt};
-use tercet_core::{Element, Param, ParamKind, Signature, Type};
+use tercet_core::{Element, Param, ParamKind, Signature, StructLayout, Type};
 
 pub(super) fn part(
     format: Format,
@@ -44,11 +44,19 @@ fn param(text: &str) -> Option<Param> {
         [of, name @ ..] => (ParamKind::Value(type_named(of).filter(|of| *of != Type::Void)?), name),
         [] => return None,
     };
-    match *name {
-        [] => Some(Param { name: String::new(), kind }),
-        [name] if is_identifier(name) => Some(Param { name: name.into(), kind }),
-        _ => None,
-    }
+    let name = match *name {
+        [] => "",
+        [name] if is_identifier(name) => name,
+        _ => return None,
+    };
+    Some(Param { name: name.into(), kind, layout: vector_layout(kind) })
+}
+
+fn vector_layout(kind: ParamKind) -> Option<StructLayout> {
+    let Type::Vector { element, size } = kind.item()? else { return None };
+    // OpenCL's `float3` is declared as `f32x4`, so a fourth component may be padding.
+    let width = size / element.size();
+    Some(StructLayout::vector(element, if width == 4 { 3 } else { width }))
 }
 
 fn type_named(name: &str) -> Option<Type> {
@@ -81,7 +89,7 @@ mod tests {
             ("struct24 p", "p", ParamKind::Value(Type::Record(24))),
             ("local tile", "tile", ParamKind::Local),
         ] {
-            assert_eq!(param(text), Some(Param { name: name.into(), kind }));
+            assert_eq!(param(text).map(|it| (it.name, it.kind)), Some((name.into(), kind)));
         }
         for text in ["", "float x", "void x", "f32** x", "struct0 p", "f32x0", "u32 a b", "u32 a,"]
         {

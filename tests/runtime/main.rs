@@ -17,6 +17,7 @@ mod health;
 #[cfg(feature = "nats")]
 mod hosts;
 mod images;
+mod layouts;
 mod masking;
 mod models;
 mod monitoring;

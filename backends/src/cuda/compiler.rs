@@ -1,5 +1,6 @@
 //! From a kernel's source to its image and its signature. None of this needs a GPU.
 
+use super::layout::Probe;
 use super::names;
 use super::nvcc::{Nvcc, host_code, unfilled_constant};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
@@ -9,8 +10,8 @@ use crate::portable::{self, Dialect};
 use crate::{Cache, Code, Image, Language};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use tercet_core::{Element, Failure, Param, ParamKind, Signature, Type};
-use tercet_policies::Blame;
+use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, Type};
+use tercet_policies::{Blame, ErrorKind};
 
 /// How many results are kept for the lanes that ask next.
 const REMEMBERED: usize = 16;
@@ -117,33 +118,62 @@ impl Compiler {
         let kernel = format!("tercet_signature::kernel(&{entry})");
         let params =
             format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
-        let kernels = [&*kernel, &params];
-        let compile = || compile_entry(nvrtc, code, &source, kernels);
-        let compiled =
-            self.cache.get_or_build(&source, (kernels, nvrtc.setting(code.fast)), compile);
-        let Compiled { bytes, symbols: [symbol, params] } = compiled.or_else(|failure| {
-            let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
-            let Some(sign) = sign else { return Err(failure) };
-            let nvcc = Nvcc::find().ok_or_else(|| {
-                Failure::build(format!(
-                    "{origin} holds host code, such as `{sign}`, and nvcc was not found. Install \
-                     it or name it in TERCET_NVCC; or move the kernels and their device functions \
-                     to a file with no host headers, calls or launches.\n{failure}"
-                ))
-            })?;
-            let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
-            self.cache.get_or_build(&source, setting, || {
-                nvcc.compile(&source, code.fast, kernels, &nvrtc.architecture)
-            })
-        })?;
+        let Compiled { bytes, symbols: [symbol, params] } =
+            compile_unedited(nvrtc, &self.cache, code, &source, [&kernel, &params])?;
         let mut params = decode(&params).ok_or_else(|| {
             let place = format!("`{entry}` in {origin}");
             Lack::Parameter { sort: "a parameter of a type that it does not know", place }
         })?;
         let names = names::of(&written, entry, params.len()).unwrap_or_default();
         params.iter_mut().zip(names).for_each(|(param, name)| param.name = name);
+        if params.iter().any(|param| matches!(param.kind.item(), Some(Type::Record(_)))) {
+            let (probe, question) = (Probe::new(&written), Probe::question(entry));
+            let source = [include_str!("signature.cuh"), &probe.text(), &written].concat();
+            // Where the probe does not build, the structs are known by their sizes alone.
+            let ask = || match compile_unedited(
+                nvrtc,
+                &Cache::default(),
+                code,
+                &source,
+                [&kernel, &question],
+            ) {
+                Ok(Compiled { symbols: [_, answer], .. }) => Ok(answer),
+                Err(failure) if failure.kind == ErrorKind::Build => Ok(String::new()),
+                Err(failure) => Err(failure),
+            };
+            let setting = (&question, nvrtc.setting(code.fast));
+            probe.apply(&self.cache.get_or_build(&source, setting, ask)?, &mut params);
+        }
         Ok((bytes, symbol, Signature { params, implicit_local: true }))
     }
+}
+
+/// Compiles the `source` that `code` became with NVRTC, or with nvcc if it holds host code.
+fn compile_unedited(
+    nvrtc: &Nvrtc,
+    cache: &Cache,
+    code: &Code,
+    source: &str,
+    kernels: [&str; 2],
+) -> Result<Compiled<[String; 2]>, Failure> {
+    let origin = &code.origin;
+    let compile = || compile_entry(nvrtc, code, source, kernels);
+    let compiled = cache.get_or_build(source, (kernels, nvrtc.setting(code.fast)), compile);
+    compiled.or_else(|failure| {
+        let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
+        let Some(sign) = sign else { return Err(failure) };
+        let nvcc = Nvcc::find().ok_or_else(|| {
+            Failure::build(format!(
+                "{origin} holds host code, such as `{sign}`, and nvcc was not found. Install \
+                     it or name it in TERCET_NVCC; or move the kernels and their device functions \
+                     to a file with no host headers, calls or launches.\n{failure}"
+            ))
+        })?;
+        let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
+        cache.get_or_build(source, setting, || {
+            nvcc.compile(source, code.fast, kernels, &nvrtc.architecture)
+        })
+    })
 }
 
 /// Compiles the `source` that `code` became, and tells a wrong entry point from wrong source.
@@ -169,27 +199,40 @@ fn compile_entry(
     })
 }
 
-/// Reads the `List` of signature.cuh, in which each number is mangled as `Ly<digits>E`.
+/// Reads a `List` of signature.cuh, in which each number is mangled as `Ly<digits>E`.
+pub(super) fn codes(mangled: &str) -> Option<Vec<u64>> {
+    let code = |item: &str| item.split_once('E')?.0.parse().ok();
+    mangled.split_once("4ListI")?.1.split("Ly").skip(1).map(code).collect()
+}
+
+pub(super) fn decode_type(code: u64) -> Option<Type> {
+    let (size, number_size, sort) = ((code >> 32) as u32, (code >> 16) as u16, (code >> 8) as u8);
+    let bits = u32::from(number_size) * 8;
+    let number = || Element::from_name(&format!("{}{bits}", char::from(sort)));
+    Some(match sort {
+        0 if size == 0 => Type::Void,
+        0 => Type::Record(size),
+        b'b' => Type::Number(Element::Bool),
+        _ if code & 4 != 0 => Type::Vector { element: number()?, size },
+        _ => Type::Number(number()?),
+    })
+}
+
 pub(super) fn decode(mangled: &str) -> Option<Vec<Param>> {
-    let param = |item: &str| {
-        let code: u64 = item.split_once('E')?.0.parse().ok()?;
-        let [pointer, constant, vector] = [1, 2, 4].map(|flag| code & flag != 0);
-        let (size, number_size, sort) =
-            ((code >> 32) as u32, (code >> 16) as u16, (code >> 8) as u8);
-        let bits = u32::from(number_size) * 8;
-        let number = || Element::from_name(&format!("{}{bits}", char::from(sort)));
-        let found = match sort {
-            0 if size == 0 => Type::Void,
-            0 => Type::Record(size),
-            b'b' => Type::Number(Element::Bool),
-            _ if vector => Type::Vector { element: number()?, size },
-            _ => Type::Number(number()?),
+    let param = |code: u64| {
+        let [pointer, constant] = [1, 2].map(|flag| code & flag != 0);
+        let (found, size) = (decode_type(code)?, (code >> 32) as u32);
+        let layout = match found {
+            Type::Number(element) | Type::Vector { element, .. } if size > element.size() => {
+                Some(StructLayout::vector(element, size / element.size()))
+            }
+            _ => None,
         };
         let buffer = ParamKind::Buffer { pointee: found, constant };
         let kind = if pointer { buffer } else { ParamKind::Value(found) };
-        Some(Param { name: String::new(), kind })
+        Some(Param { name: String::new(), kind, layout })
     };
-    mangled.split_once("4ListI")?.1.split("Ly").skip(1).map(param).collect()
+    codes(mangled)?.into_iter().map(param).collect()
 }
 
 #[cfg(test)]

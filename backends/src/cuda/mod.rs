@@ -12,6 +12,7 @@ mod graphs;
 mod heap;
 mod kernel;
 mod launch;
+mod layout;
 mod names;
 mod nvcc;
 mod nvrtc;
@@ -128,5 +129,6 @@ impl Backend for Cuda {
 pub(crate) fn fuzz(text: &str, entry: &str) {
     (0..6).for_each(|count| _ = names::of(text, entry, count));
     let _ = (nvcc::host_code(text), nvcc::unfilled_constant(text));
-    let _ = compiler::decode(&format!("4ListI{text}"));
+    let answer = format!("4ListI{text}");
+    layout::Probe::new(text).apply(&answer, &mut compiler::decode(&answer).unwrap_or_default());
 }

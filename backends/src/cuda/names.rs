@@ -1,6 +1,7 @@
 //! The names of a CUDA kernel's parameters. The compiler gives only their types, so the names are
 //! read from the text, and in any doubt there are none: a wrong one would misplace an argument.
 
+use crate::tokens::{is_word, tokens};
 use std::collections::BTreeSet;
 
 /// Words of a declaration that neither name a type nor a parameter.
@@ -17,37 +18,6 @@ const QUALIFIERS: [&str; 10] = [
     "typename",
 ];
 const TYPE_WORDS: [&str; 7] = ["char", "short", "int", "long", "signed", "unsigned", "double"];
-
-fn is_word(token: &str) -> bool {
-    token.starts_with(|c: char| c.is_alphabetic() || c == '_')
-}
-
-/// Words and single marks, without comments and quoted text.
-pub(super) fn tokens(mut text: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    while let Some(first) = text.chars().next() {
-        let in_word = |c: char| c.is_alphanumeric() || c == '_';
-        let past =
-            |end: &str| text.get(2..).and_then(|rest| rest.find(end)).map(|at| at + 2 + end.len());
-        let (len, kept) = match first {
-            '/' if text.starts_with("//") => (past("\n"), false),
-            '/' if text.starts_with("/*") => (past("*/"), false),
-            '"' | '\'' => {
-                let mut escaped = false;
-                let end = text.char_indices().skip(1).find(|&(_, c)| {
-                    !std::mem::replace(&mut escaped, c == '\\') && (c == first || c == '\n')
-                });
-                (end.map(|(at, _)| at + 1), false)
-            }
-            _ if in_word(first) => (text.find(|c| !in_word(c)), true),
-            _ => (Some(first.len_utf8()), !first.is_whitespace()),
-        };
-        let (token, rest) = text.split_at(len.unwrap_or(text.len()));
-        tokens.extend(kept.then_some(token));
-        text = rest;
-    }
-    tokens
-}
 
 /// The `count` names that every definition of `entry` gives. An unnamed parameter's is empty.
 pub(super) fn of(source: &str, entry: &str, count: usize) -> Option<Vec<String>> {

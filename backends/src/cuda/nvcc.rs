@@ -1,8 +1,8 @@
 //! Builds a `.cu` file that also holds host code, which NVRTC cannot read. The host code is
 //! checked and then dropped: none of it is ever run.
 
-use super::names::tokens;
 use super::nvrtc::{Compiled, float_options, roots};
+use crate::tokens::tokens;
 use crate::tool::{self, in_folder};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;

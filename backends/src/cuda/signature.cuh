@@ -42,8 +42,11 @@ template <class T> struct Pointee : Type<T> {};
 template <class T> struct Pointee<const T> : Is<Pointee<T>::code | CONSTANT> {};
 template <class T> struct Pointee<volatile T> : Pointee<T> {};
 template <class T> struct Pointee<const volatile T> : Pointee<const T> {};
-template <class T, Code N> struct Pointee<T[N]> : Pointee<T> {};
-template <class T, Code N> struct Pointee<const T[N]> : Pointee<const T> {};
+// A row of plain numbers has their code, with its own size.
+template <Code C, Code Size>
+using Row = Is<(C & 0xff00) && !(C & VECTOR) ? Size << 32 | (unsigned)C : C>;
+template <class T, Code N> struct Pointee<T[N]> : Row<Pointee<T>::code, sizeof(T[N])> {};
+template <class T, Code N> struct Pointee<const T[N]> : Is<Pointee<T[N]>::code | CONSTANT> {};
 
 template <class T> struct Param : Type<T> {};
 template <class T> struct Param<T *> : Is<Pointee<T>::code | POINTER> {};

@@ -164,8 +164,8 @@ fn compile(
         Some(signature) => (symbol.into(), signature),
         None => {
             let (symbol, kernel) = entry(&program, code)?;
-            let signature = signature::read(&kernel, |probe, answers| {
-                let (program, _) = build_source(&format!("{source}{probe}"))?;
+            let signature = signature::read(&kernel, source, |probe, answers| {
+                let (program, _) = build_source(probe)?;
                 ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
             })?;
             (symbol, signature)

@@ -6,12 +6,14 @@ mod compiler;
 mod constness;
 mod devices;
 mod errors;
+mod layout;
 mod log;
 mod objects;
 mod on_device;
 mod on_host;
 mod signature;
 mod stream;
+mod structs;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -106,4 +108,5 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
 pub(crate) fn fuzz(first: &str, rest: &str) {
     let _ = (constness::may_discard_const(rest), log::relocate(first, rest));
     signature::fuzz(first);
+    layout::Probe::new(rest, &[first]).layouts();
 }

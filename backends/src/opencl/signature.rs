@@ -3,11 +3,13 @@
 //! The driver gives each type only as it is spelt. What a typedef or a struct stands for is asked
 //! of the compiler, by a kernel that is added to the source.
 
+use super::layout::Probe;
 use super::objects::Kernel;
 use crate::Image;
 use crate::lack::Lack;
 use opencl3::kernel::*;
-use tercet_core::{Element, Failure, Param, ParamKind, Signature, Type};
+use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, Type};
+use tercet_policies::ErrorKind;
 
 /// The name of the kernel that describes types.
 pub(super) const PROBE: &str = "tercet_describe_types";
@@ -26,17 +28,38 @@ const NUMBERS: [(&str, Element); 11] = [
     ("double", Element::F64),
 ];
 
-/// The types that OpenCL C itself names.
-fn built_in() -> impl Iterator<Item = (String, Type)> {
+/// A type that OpenCL C itself names.
+pub(super) struct BuiltIn {
+    pub name: String,
+    pub element: Element,
+    /// 1 unless it is a vector.
+    pub width: u32,
+}
+
+pub(super) fn built_in() -> impl Iterator<Item = BuiltIn> {
     let scalars =
         NUMBERS.into_iter().chain([("signed char", Element::I8), ("bool", Element::Bool)]);
     let vectors = NUMBERS.into_iter().flat_map(|(name, element)| {
-        [2, 3, 4, 8, 16_u32].map(|width| {
-            let size = element.size() * width.next_power_of_two();
-            (format!("{name}{width}"), Type::Vector { element, size })
-        })
+        [2, 3, 4, 8, 16].map(|width| BuiltIn { name: format!("{name}{width}"), element, width })
     });
-    scalars.map(|(name, element)| (name.into(), Type::Number(element))).chain(vectors)
+    scalars.map(|(name, element)| BuiltIn { name: name.into(), element, width: 1 }).chain(vectors)
+}
+
+impl BuiltIn {
+    fn passed(&self) -> Type {
+        let Self { element, width, .. } = *self;
+        let size = element.size() * width.next_power_of_two();
+        if width == 1 { Type::Number(element) } else { Type::Vector { element, size } }
+    }
+
+    /// What `#if` must find for the type to exist. A pointer to `half` needs no extension.
+    pub fn condition(&self, is_stored: bool) -> &'static str {
+        match self.element {
+            Element::F64 => "defined cl_khr_fp64",
+            Element::F16 if is_stored || self.width > 1 => "defined cl_khr_fp16",
+            _ => "1",
+        }
+    }
 }
 
 /// A parameter as the driver gives it.
@@ -46,6 +69,8 @@ struct Declared {
     constant: bool,
     /// The type of the value, or of what it points to.
     spelling: String,
+    /// The length of the rows that it points to, or 1.
+    row: u32,
 }
 
 impl Declared {
@@ -64,6 +89,8 @@ impl Declared {
         {
             return Err(not_passable(&name));
         }
+        let lengths = full.split('[').skip(1).filter_map(|it| it.split(']').next()?.parse().ok());
+        let row = lengths.fold(1, u32::saturating_mul);
         let spelling = match full.strip_suffix('*') {
             // A pointer to rows of an array reads the array's elements.
             Some(pointee) => pointee.split(['[', '(']).next().unwrap_or(pointee).trim().into(),
@@ -72,7 +99,7 @@ impl Declared {
         };
         let constant = space == CL_KERNEL_ARG_ADDRESS_CONSTANT
             || qualifiers & u64::from(CL_KERNEL_ARG_TYPE_CONST) != 0;
-        Ok(Self { name, space, constant, spelling })
+        Ok(Self { name, space, constant, spelling, row })
     }
 
     /// The type, if its spelling is enough to tell, or if it does not matter.
@@ -80,7 +107,11 @@ impl Declared {
         if self.spelling == "void" || self.space == CL_KERNEL_ARG_ADDRESS_LOCAL {
             return Some(Type::Void);
         }
-        built_in().find(|(name, _)| *name == self.spelling).map(|(_, known)| known)
+        self.built_in().as_ref().map(BuiltIn::passed)
+    }
+
+    fn built_in(&self) -> Option<BuiltIn> {
+        built_in().find(|known| known.name == self.spelling)
     }
 }
 
@@ -109,61 +140,84 @@ pub(super) fn confirm(kernel: &Kernel, image: &Image) -> Result<(), Failure> {
     })
 }
 
-/// `ask` builds the kernel's source with the given text after it, runs [`PROBE`] once, and fills
-/// the slice from its one argument.
+/// `ask` builds a text, runs [`PROBE`] once, and fills the slice from its one argument.
 pub(super) fn read(
     kernel: &Kernel,
-    ask: impl FnOnce(&str, &mut [[u32; 2]]) -> Result<(), Failure>,
+    source: &str,
+    ask: impl Fn(&str, &mut [u32]) -> Result<(), Failure>,
 ) -> Result<Signature, Failure> {
     let declared = (0..kernel.param_count()?).map(|at| Declared::read(kernel, at));
     let declared = declared.collect::<Result<Vec<_>, _>>()?;
     let mut answers = vec![[0; 2]; declared.len()];
     if declared.iter().any(|param| param.plain_type().is_none()) {
-        ask(&probe(&declared), &mut answers)?;
+        ask(&format!("{source}{}", probe(&declared)), answers.as_flattened_mut())?;
     }
-    let param = |(param, [size, number]): (Declared, [u32; 2])| {
-        let found = match (param.plain_type(), number.checked_sub(1)) {
-            (Some(plain), _) => plain,
-            (None, None) => Type::Record(size),
-            (None, Some(at)) => built_in().nth(at as usize).ok_or(not_passable(&param.name))?.1,
+    let param = |(param, [size, number]): (&Declared, [u32; 2])| {
+        // The probe leaves the answer for a plain type unwritten.
+        let known = match number.checked_sub(1).filter(|_| param.plain_type().is_none()) {
+            Some(at) => Some(built_in().nth(at as usize).ok_or(not_passable(&param.name))?),
+            None => param.built_in(),
         };
+        let found = param.plain_type().or(known.as_ref().map(BuiltIn::passed));
+        let found = found.unwrap_or(Type::Record(size));
+        let layout = known.and_then(|BuiltIn { element, width, .. }| {
+            let count = if width == 1 { param.row } else { width };
+            (count > 1).then(|| StructLayout::vector(element, count))
+        });
         let kind = match param.space {
             CL_KERNEL_ARG_ADDRESS_PRIVATE => ParamKind::Value(found),
             CL_KERNEL_ARG_ADDRESS_LOCAL => ParamKind::Local,
             _ => ParamKind::Buffer { pointee: found, constant: param.constant },
         };
-        Ok(Param { name: param.name, kind })
+        Ok(Param { name: param.name.clone(), kind, layout })
     };
-    let params = declared.into_iter().zip(answers).map(param).collect::<Result<_, Failure>>()?;
+    let mut params: Vec<_> =
+        declared.iter().zip(answers).map(param).collect::<Result<_, Failure>>()?;
+
+    let is_struct =
+        |(_, param): &(_, &mut Param)| matches!(param.kind.item(), Some(Type::Record(_)));
+    let structs = declared.iter().map(|it| &*it.spelling).zip(&mut params).filter(is_struct);
+    let (types, structs): (Vec<_>, Vec<_>) = structs.unzip();
+    if !types.is_empty() {
+        let mut probe = Probe::new(source, &types);
+        match ask(&probe.text, probe.answers.as_flattened_mut()) {
+            Ok(()) => structs.into_iter().zip(probe.layouts()).for_each(|(to, it)| to.layout = it),
+            // The members' names were misread, so the structs are known by their sizes alone.
+            Err(failure) if matches!(failure.kind, ErrorKind::Build | ErrorKind::Unsupported) => {}
+            Err(failure) => return Err(failure),
+        }
+    }
     Ok(Signature { params, implicit_local: false })
 }
 
-/// A kernel that writes, for each parameter, its type's size and its place in [`built_in`]: from
-/// 1, or 0 if it has none, or one past the end for a sampler.
-fn probe(declared: &[Declared]) -> String {
+/// What follows the source and precedes a probe of the types with these spellings.
+pub(super) fn preamble<'a>(spellings: impl Iterator<Item = &'a str>) -> String {
     let mut text = format!("\n#line 1 \"{PROBE}\"\n");
-    let names: Vec<_> = built_in().map(|(name, _)| name).chain(["sampler_t".into()]).collect();
+    let names = built_in().map(|known| known.name).chain(["sampler_t".into()]);
+    let spellings: Vec<_> = names.chain(spellings.map(String::from)).collect();
     // The source may have left macros behind that give these words another meaning.
-    let spellings = names.iter().chain(declared.iter().map(|param| &param.spelling));
-    for word in spellings.flat_map(|spelling| spelling.split(' ')) {
+    for word in spellings.iter().flat_map(|spelling| spelling.split(' ')) {
         if word.chars().all(|c| c.is_alphanumeric() || c == '_') && !word.starts_with("__") {
             text += &format!("#undef {word}\n");
         }
     }
     text += "#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n";
-    text += "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n";
+    text + "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
+}
+
+/// A kernel that writes, for each parameter, its type's size and its place in [`built_in`]: from
+/// 1, or 0 if it has none, or one past the end for a sampler.
+fn probe(declared: &[Declared]) -> String {
+    let mut text = preamble(declared.iter().map(|param| &*param.spelling));
+    let names = built_in().map(|known| (known.condition(false), known.name));
+    let names: Vec<_> = names.chain([("1", "sampler_t".into())]).collect();
     text += &format!("__kernel void {PROBE}(__global uint* tercet_out) {{\n");
     for (at, param) in declared.iter().enumerate().filter(|(_, param)| param.plain_type().is_none())
     {
         let (spelling, size_at, number_at) = (&param.spelling, 2 * at, 2 * at + 1);
         text +=
             &format!("tercet_out[{size_at}] = sizeof({spelling});\ntercet_out[{number_at}] =\n");
-        for (number, name) in (1..).zip(&names) {
-            let condition = match name.trim_end_matches(|c: char| c.is_ascii_digit()) {
-                "double" => "defined cl_khr_fp64",
-                "half" if name != "half" => "defined cl_khr_fp16",
-                _ => "1",
-            };
+        for (number, (condition, name)) in (1..).zip(&names) {
             let test = format!("__builtin_types_compatible_p({spelling}, {name})");
             text += &format!("#if {condition}\n{test} ? {number} :\n#endif\n");
         }

@@ -14,6 +14,7 @@ mod interior;
 mod lines;
 mod literal;
 mod macros;
+mod members;
 mod operator;
 mod parser;
 mod preprocess;

@@ -88,6 +88,7 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
     let params = kernel.params.iter().map(|(name, param)| Param {
         name: name.as_ref().map(|name| name.text.to_string()).unwrap_or_default(),
         kind: param_kind(param),
+        layout: super::members::layout(param),
     });
     Ok(Translation {
         text,

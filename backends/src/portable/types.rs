@@ -115,6 +115,7 @@ impl PartialEq for Record {
 #[derive(Debug)]
 pub(super) struct Layout {
     pub fields: Vec<(Rc<str>, Type)>,
+    pub offsets: Vec<u64>,
     pub size: u64,
     pub align: u64,
     pub depth: usize,
@@ -125,10 +126,15 @@ impl Layout {
     pub fn of(fields: Vec<(Rc<str>, Type)>) -> Self {
         let types = || fields.iter().map(|(_, field)| field);
         let align = types().map(Type::align).max().unwrap_or(1);
-        let end = types().fold(0u64, |at, field| at.next_multiple_of(field.align()) + field.size());
+        let mut end = 0u64;
+        let place = |field: &Type| {
+            end = end.next_multiple_of(field.align()) + field.size();
+            end - field.size()
+        };
+        let offsets = types().map(place).collect();
         let depth = 1 + types().map(Type::depth).max().unwrap_or(0);
         let has_pointer = types().any(Type::has_pointer);
-        Self { size: end.next_multiple_of(align), align, depth, has_pointer, fields }
+        Self { size: end.next_multiple_of(align), align, depth, has_pointer, offsets, fields }
     }
 }
 

@@ -79,9 +79,17 @@ pub struct Prebuilt {
 }
 
 impl Prebuilt {
-    /// Identifies it in ballots and receipts.
+    /// Identifies it in ballots and receipts. Layouts are left out, since they only describe the
+    /// code, and so an image that has none keeps the digest that stored receipts give it.
     pub fn digest(&self) -> Digest {
-        Digest::of(&postcard::to_stdvec(self).unwrap_or_default())
+        let Self { format, architecture, needs, image } = self;
+        let signature = image.signature.as_ref().map(|signature| {
+            let params = signature.params.iter().map(|param| (&param.name, param.kind));
+            (params.collect::<Vec<_>>(), signature.implicit_local)
+        });
+        let Image { symbol, may_discard_const, cooperative, bytes, .. } = image;
+        let image = (symbol, signature, may_discard_const, cooperative, bytes);
+        Digest::of(&postcard::to_stdvec(&(format, architecture, needs, image)).unwrap_or_default())
     }
 
     /// Says that a native library needs a later architecture of its family. False if that is none.

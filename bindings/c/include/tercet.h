@@ -252,10 +252,17 @@ enum tercet_status tercet_scratch_new(struct tercet_runtime runtime,
                                       size_t count,
                                       struct tercet_buffer *out);
 
-// Says what a buffer's structs are made of, so that a tolerance applies to their floats.
+// Says what a buffer's structs are made of, so that launches check them against the kernel's struct,
+// and a tolerance applies to their floats.
 enum tercet_status tercet_buffer_set_fields(struct tercet_buffer buffer,
                                             const struct tercet_field *fields,
                                             size_t count);
+
+// Gives a buffer's `dims` sizes, the contiguous one last, so that launches check that its rows suit
+// a pointer to vectors or structs.
+enum tercet_status tercet_buffer_set_shape(struct tercet_buffer buffer,
+                                           const uint64_t *shape,
+                                           size_t dims);
 
 // Replaces a buffer's contents. `size` must be its size in bytes.
 enum tercet_status tercet_write(struct tercet_buffer buffer, const void *data, size_t size);

@@ -5,7 +5,7 @@ use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_runtime};
 use crate::pointer::{slice, start, tercet_text};
 use std::ffi::c_void;
 use tercet::dynamic::{AnyBuffer, element};
-use tercet::{Digest, Error, Field};
+use tercet::{Digest, Error, Field, StructLayout};
 
 /// A run of numbers of one type inside a struct.
 #[repr(C)]
@@ -59,7 +59,8 @@ pub extern "C" fn tercet_scratch_new(
     guard(|| Handle::give(out, || make().map(AnyBuffer::Scratch)))
 }
 
-/// Says what a buffer's structs are made of, so that a tolerance applies to their floats.
+/// Says what a buffer's structs are made of, so that launches check them against the kernel's struct,
+/// and a tolerance applies to their floats.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tercet_buffer_set_fields(
     buffer: tercet_buffer,
@@ -76,8 +77,20 @@ pub unsafe extern "C" fn tercet_buffer_set_fields(
     guard(|| {
         // SAFETY: the caller's promise.
         let fields = unsafe { slice("fields", fields, count) }?.iter().map(field);
-        buffer.get()?.voted()?.set_fields(&fields.collect::<Result<Vec<_>, Error>>()?)
+        buffer.get()?.set_layout(&StructLayout::new(fields.collect::<Result<Vec<_>, Error>>()?))
     })
+}
+
+/// Gives a buffer's `dims` sizes, the contiguous one last, so that launches check that its rows suit
+/// a pointer to vectors or structs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tercet_buffer_set_shape(
+    buffer: tercet_buffer,
+    shape: *const u64,
+    dims: usize,
+) -> tercet_status {
+    // SAFETY: the caller's promise.
+    guard(|| buffer.get()?.set_shape(unsafe { slice("shape", shape, dims) }?))
 }
 
 /// Replaces a buffer's contents. `size` must be its size in bytes.

@@ -110,6 +110,16 @@ static void a_struct_a_file_and_a_tolerance(void) {
     CHECK(found.tag == 7 && found.value == 3 && strstr(json, "\"tolerant\":true"));
     free(json);
     OK(tercet_receipt_free(receipt));
+    OK(tercet_buffer_set_fields(to, (tercet_field[]){{"f32", 0, 1}, {"i32", 4, 1}}, 2));
+    INVALID(tercet_check(&launch), "`tag` as i32 at byte 0, and `to` has f32");
+    OK(tercet_buffer_free(to));
+    OK(tercet_buffer_new(rt, "to", "u8", 24, NULL, &to));
+    args[1] = tercet_out(to);
+    OK(tercet_buffer_set_shape(to, (uint64_t[]){3, 8}, 2));
+    OK(tercet_check(&launch));
+    OK(tercet_buffer_set_shape(to, (uint64_t[]){4, 6}, 2));
+    INVALID(tercet_check(&launch), "shape [4, 6]");
+    INVALID(tercet_buffer_set_shape(to, (uint64_t[]){5, 5}, 2), "24 bytes");
     OK(tercet_kernel_free(launch.kernel));
     OK(tercet_buffer_free(to));
     source.needs = (const char *[]){"barriers", NULL};

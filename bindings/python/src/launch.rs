@@ -8,13 +8,35 @@ use pyo3::types::PyFloat;
 use smallvec::SmallVec;
 use std::ffi::CString;
 use tercet::dynamic::{self, AnyBuffer, Literal, Parameters, element};
-use tercet::{Error, Shape};
+use tercet::{Error, Member, Shape, StructLayout};
+
+#[pyclass(frozen, module = "tercet._native")]
+pub struct Layout(StructLayout);
+
+#[pymethods]
+impl Layout {
+    /// Takes each member's name, offset, type and length.
+    #[new]
+    fn new(members: Vec<(String, u32, String, u32)>) -> PyResult<Self> {
+        let member = |(name, offset, element_type, count): (String, _, String, _)| {
+            Ok(Member::new(name, offset, element(&element_type).map_err(exception)?, count))
+        };
+        Ok(Self(StructLayout::new(members.into_iter().map(member).collect::<PyResult<Vec<_>>>()?)))
+    }
+}
 
 #[pyclass(frozen, module = "tercet._native")]
 pub struct Buffer(pub AnyBuffer);
 
 #[pymethods]
 impl Buffer {
+    fn describe(&self, py: Python<'_>, shape: Vec<u64>, layout: Option<&Layout>) -> PyResult<()> {
+        waiting(py, || {
+            self.0.set_shape(&shape)?;
+            layout.map_or(Ok(()), |layout| self.0.set_layout(&layout.0))
+        })
+    }
+
     /// It as an input, as an output, and as both.
     fn arguments(&self) -> (Argument, Argument, Argument) {
         use dynamic::Argument::{InOut, Input, Output};
@@ -30,6 +52,11 @@ impl Argument {
     #[staticmethod]
     fn value(element_type: &str, data: &[u8]) -> PyResult<Self> {
         Ok(Self(dynamic::Argument::value(element(element_type).map_err(exception)?, data)))
+    }
+
+    #[staticmethod]
+    fn record(data: Vec<u8>, layout: &Layout) -> Self {
+        Self(dynamic::Argument::StructWithLayout(data, layout.0.clone()))
     }
 
     #[staticmethod]
@@ -107,7 +134,8 @@ impl Kernel {
                     })?),
                 };
                 let name = names.get(at).map(String::as_str);
-                let converted = self.parameters.fit(literal, name, &arguments).map_err(exception)?;
+                let converted =
+                    self.parameters.fit(literal, name, &arguments).map_err(exception)?;
                 if let Some(warning) = converted.warning {
                     let category = arg.py().get_type::<PyRuntimeWarning>();
                     // The user's line is three frames up, past `Kernel._bind` and its caller.

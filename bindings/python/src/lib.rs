@@ -12,7 +12,7 @@ mod _native {
     #[pymodule_export]
     use crate::campaign::campaign;
     #[pymodule_export]
-    use crate::launch::{Argument, Buffer, Kernel, Launch, Receipt};
+    use crate::launch::{Argument, Buffer, Kernel, Launch, Layout, Receipt};
     #[pymodule_export]
     use crate::runtime::{Cycle, Runtime};
     use pyo3::prelude::*;

@@ -10,7 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use tercet::dynamic::{AnyBuffer, Contents, Foreign, element};
-use tercet::{Builder, Digest, Error, Field, Need, Policy, Sequence, Source, Tolerance};
+use tercet::{Builder, Digest, Error, Need, Policy, Sequence, Source, Tolerance};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -121,24 +121,15 @@ impl Runtime {
         py: Python<'_>,
         name: &str,
         element_type: &str,
-        fields: Vec<(u32, String, u32)>,
         count: u64,
         data: Option<PyBuffer<u8>>,
     ) -> PyResult<Buffer> {
         let data = data.as_ref().map(bytes).transpose()?;
-        let field = |(offset, name, count): (_, String, _)| {
-            Ok(Field { offset, element: element(&name)?, count })
-        };
         waiting(py, || {
             let buffer = match data {
                 Some(bytes) => self.0.upload_bytes(name, element(element_type)?, bytes),
                 None => self.0.zero_bytes(name, element(element_type)?, count),
             }?;
-            if !fields.is_empty() {
-                buffer.set_fields(
-                    &fields.into_iter().map(field).collect::<tercet::Result<Vec<_>>>()?,
-                )?;
-            }
             Ok(Buffer(AnyBuffer::Voted(buffer)))
         })
     }

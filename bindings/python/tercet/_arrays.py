@@ -1,5 +1,6 @@
 """From other libraries' arrays to the bytes that lanes hold. No value is ever converted."""
 
+import functools
 import math
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from . import _native
 from ._errors import InvalidInputError
 
 _ELEMENTS = {np.dtype(bool): "bool"} | {
@@ -36,15 +38,29 @@ def element(dtype: np.dtype[Any]) -> str:
     return _ELEMENTS[dtype]
 
 
-def fields(dtype: np.dtype[Any], start: int = 0) -> Iterator[tuple[int, str, int]]:
-    """The offset, type and length of each run of numbers in a struct."""
-    for member, offset, *_ in (dtype.fields or {}).values():
+@functools.lru_cache(maxsize=256)
+def layout(dtype: np.dtype[Any]) -> _native.Layout | None:
+    """Where a struct's members lie. Other types have no layout."""
+    members = list(_members(dtype, "", 0))
+    return _native.Layout(members) if members else None
+
+
+def _members(
+    dtype: np.dtype[Any], prefix: str, start: int
+) -> Iterator[tuple[str, int, str, int]]:
+    """The path, offset, type and length of each member. What is no number counts as bytes."""
+    for name, (member, offset, *title) in (dtype.fields or {}).items():
         base, count = member.base, math.prod(member.shape)
+        # A field with a title is listed a second time under that.
+        if title == [name] or not member.itemsize:
+            continue
         if base.names:
             for index in range(count):
-                yield from fields(base, start + offset + index * base.itemsize)
-        elif base in _ELEMENTS:
-            yield start + offset, _ELEMENTS[base], count
+                path = f"{prefix}{name}[{index}]." if count > 1 else f"{prefix}{name}."
+                yield from _members(base, path, start + offset + index * base.itemsize)
+        else:
+            kind = _ELEMENTS.get(base, f"struct{base.itemsize}")
+            yield prefix + name, start + offset, kind, count
 
 
 def on_host(data: object) -> NDArray[Any]:

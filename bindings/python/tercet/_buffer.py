@@ -23,6 +23,8 @@ class Operand:
         dtype: np.dtype[Any],
     ) -> None:
         self._native, self._name, self._shape, self._dtype = native, name, shape, dtype
+        if len(shape) > 1 or dtype.names:
+            native.describe(shape, _arrays.layout(dtype))
         self._in, self._out, self._inout = native.arguments()
 
     @property

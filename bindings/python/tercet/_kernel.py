@@ -146,6 +146,8 @@ class Kernel:
             return Argument.value(element, bytes(arg.data))
         if isinstance(arg, np.generic):
             value = _arrays.packed(np.asarray(arg))
+            if layout := _arrays.layout(value.dtype):
+                return Argument.record(value.tobytes(), layout)
             return Argument.value(_arrays.element(value.dtype), value.tobytes())
         return arg if isinstance(arg, int | float) else self._upload(arg)._in
 

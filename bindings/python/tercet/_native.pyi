@@ -10,6 +10,7 @@ __all__ = [
     "Cycle",
     "Kernel",
     "Launch",
+    "Layout",
     "Receipt",
     "Runtime",
     "campaign",
@@ -27,9 +28,15 @@ def campaign(
 def find_wheels_in(folders: Sequence[str]) -> None: ...
 
 @final
+class Layout:
+    def __new__(cls, members: Sequence[tuple[str, int, str, int]]) -> Self: ...
+
+@final
 class Argument:
     @staticmethod
     def value(element_type: str, data: bytes) -> Argument: ...
+    @staticmethod
+    def record(data: bytes, layout: Layout) -> Argument: ...
     @staticmethod
     def local(size: int) -> Argument: ...
     @staticmethod
@@ -39,6 +46,7 @@ class Argument:
 
 @final
 class Buffer:
+    def describe(self, shape: Sequence[int], layout: Layout | None) -> None: ...
     def arguments(self) -> tuple[Argument, Argument, Argument]: ...
 
 @final
@@ -78,7 +86,6 @@ class Runtime:
         self,
         name: str,
         element_type: str,
-        fields: Sequence[tuple[int, str, int]],
         count: int,
         data: NDArray[Any] | None,
     ) -> Buffer: ...

@@ -227,14 +227,8 @@ class Runtime:
         dtype: np.dtype[Any],
         data: NDArray[np.uint8] | None,
     ) -> Buffer:
-        name, element, fields = (
-            self._named(name),
-            _arrays.element(dtype),
-            _arrays.fields(dtype),
-        )
-        native = self._native.buffer(
-            name, element, list(fields), math.prod(shape), data
-        )
+        name, element = self._named(name), _arrays.element(dtype)
+        native = self._native.buffer(name, element, math.prod(shape), data)
         return Buffer(native, name, shape, dtype)
 
     def run(self, *launches: Launch, iterations: int | range = 1) -> Receipt:

@@ -2,8 +2,9 @@
 
 use super::malformed;
 use npyz::DType;
+use std::iter::repeat;
 use std::{fmt, io};
-use tercet::{Element, Field};
+use tercet::{Element, Member, StructLayout};
 
 /// The most dimensions, as in NumPy.
 const MOST_DIMENSIONS: usize = 64;
@@ -35,8 +36,8 @@ pub struct Layout {
     element: Element,
     /// A record's fields, as NumPy describes them.
     fields: Option<String>,
-    /// The same, as a vote with a tolerance needs them. Empty if there are too many.
-    numbers: Vec<Field>,
+    /// The same, as the runtime needs them. `None` if there are too many.
+    members: Option<StructLayout>,
     shape: Vec<u64>,
 }
 
@@ -50,7 +51,7 @@ impl Layout {
         if shape.iter().try_fold(element.size().into(), times).is_none() {
             return Err(malformed(format!("the size of {element} {shape:?} overflows 63 bits")));
         }
-        Ok(Self { element, fields: None, numbers: Vec::new(), shape: shape.into() })
+        Ok(Self { element, fields: None, members: None, shape: shape.into() })
     }
 
     /// The layout of a NumPy array whose `dtype` is little-endian.
@@ -65,19 +66,18 @@ impl Layout {
         let size = dtype.num_bytes().and_then(|size| u32::try_from(size).ok());
         let size = size.filter(|&size| size > 0);
         let size = size.ok_or_else(|| malformed("its records must have 1 byte to 4 GiB each"))?;
-        let mut numbers = Vec::new();
-        if list_numbers(dtype, 0, 1, &mut numbers).is_none() {
-            numbers.clear();
-        }
-        Ok(Self { fields: Some(descr), numbers, ..Self::new(Element::Record(size), shape)? })
+        let mut members = Vec::new();
+        let listed = list_members(dtype, "", 0, 1, &mut members).filter(|()| !members.is_empty());
+        let members = listed.map(|()| StructLayout::new(members));
+        Ok(Self { fields: Some(descr), members, ..Self::new(Element::Record(size), shape)? })
     }
 
     pub fn element(&self) -> Element {
         self.element
     }
 
-    pub fn numbers(&self) -> &[Field] {
-        &self.numbers
+    pub fn members(&self) -> Option<&StructLayout> {
+        self.members.as_ref()
     }
 
     pub fn shape(&self) -> &[u64] {
@@ -123,29 +123,36 @@ fn element_of(plain: &npyz::TypeStr) -> Option<Element> {
 }
 
 /// Adds `count` values of `dtype` that lie at `offset`. Whatever is no number counts as bytes.
-fn list_numbers(dtype: &DType, offset: u32, count: u32, numbers: &mut Vec<Field>) -> Option<()> {
+fn list_members(
+    dtype: &DType,
+    name: &str,
+    offset: u32,
+    count: u32,
+    members: &mut Vec<Member>,
+) -> Option<()> {
     let size = |dtype: &DType| u32::try_from(dtype.num_bytes()?).ok();
     match dtype {
-        DType::Plain(plain) => numbers.push(match element_of(plain) {
-            Some(element) => Field { offset, element, count },
-            None => Field { offset, element: Element::U8, count: count.checked_mul(size(dtype)?)? },
-        }),
+        DType::Plain(plain) => {
+            let element = element_of(plain).unwrap_or(Element::Record(size(dtype)?));
+            members.push(Member::new(name, offset, element, count));
+        }
         DType::Array(len, inner) => {
-            list_numbers(inner, offset, count.checked_mul((*len).try_into().ok()?)?, numbers)?
+            list_members(inner, name, offset, count.checked_mul((*len).try_into().ok()?)?, members)?
         }
         DType::Record(_) if count as usize > MOST_FIELDS => return None,
         DType::Record(fields) => {
             let mut at = offset;
-            for field in (0..count).flat_map(|_| fields) {
+            for (index, field) in (0..count).flat_map(|index| repeat(index).zip(fields)) {
                 // NumPy writes padding as a field with no name.
                 if !field.name.is_empty() {
-                    list_numbers(&field.dtype, at, 1, numbers)?;
+                    let path = Member::path(name, index, count, &field.name);
+                    list_members(&field.dtype, &path, at, 1, members)?;
                 }
                 at = at.checked_add(size(&field.dtype)?)?;
             }
         }
     }
-    (numbers.len() <= MOST_FIELDS).then_some(())
+    (members.len() <= MOST_FIELDS).then_some(())
 }
 
 impl fmt::Display for Layout {

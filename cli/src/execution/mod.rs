@@ -9,15 +9,15 @@ use crate::problem::Problem;
 use crate::receipt::Log;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tercet::{Bytes, Digest, Kernel, Launch, Operand, RawBuffer, Runtime, Scratch, Sequence};
+use tercet::dynamic::AnyBuffer;
+use tercet::{Bytes, Digest, Kernel, Launch, RawBuffer, Runtime, Sequence};
 
 /// A job that is ready to run.
 pub struct Execution<'a> {
     job: &'a Job,
     runtime: &'a Runtime,
     pub kernels: BTreeMap<String, Kernel>,
-    buffers: BTreeMap<String, RawBuffer>,
-    scratch: BTreeMap<String, Scratch>,
+    buffers: BTreeMap<String, AnyBuffer>,
     /// The digests of the buffers that do not start as zeros.
     pub inputs: BTreeMap<String, Digest>,
 }
@@ -34,22 +34,20 @@ impl<'a> Execution<'a> {
             kernels.insert(name.clone(), build::kernel(runtime, &job.file, name, kernel)?);
         }
         let (mut buffers, mut inputs) = (BTreeMap::new(), BTreeMap::new());
-        let mut scratch = BTreeMap::new();
         for (name, job::Buffer { layout, start, .. }) in &job.buffers {
-            if let Start::Scratch = start {
-                scratch
-                    .insert(name.clone(), runtime.scratch(name, layout.element(), layout.count())?);
-                continue;
-            }
-            let (job, runtime, key) = (Arc::clone(job), runtime.clone(), name.clone());
-            let (buffer, digest) = interrupt.unless(move || upload(&runtime, &job, &key))?;
-            if !layout.numbers().is_empty() {
-                buffer.set_fields(layout.numbers())?;
-            }
+            let buffer = if let Start::Scratch = start {
+                AnyBuffer::Scratch(runtime.scratch(name, layout.element(), layout.count())?)
+            } else {
+                let (job, runtime, key) = (Arc::clone(job), runtime.clone(), name.clone());
+                let (buffer, digest) = interrupt.unless(move || upload(&runtime, &job, &key))?;
+                inputs.extend(digest.map(|digest| (name.clone(), digest)));
+                AnyBuffer::Voted(buffer)
+            };
+            buffer.set_shape(layout.shape())?;
+            layout.members().map_or(Ok(()), |members| buffer.set_layout(members))?;
             buffers.insert(name.clone(), buffer);
-            inputs.extend(digest.map(|digest| (name.clone(), digest)));
         }
-        let execution = Self { job, runtime, kernels, buffers, scratch, inputs };
+        let execution = Self { job, runtime, kernels, buffers, inputs };
         // A sequence is checked whole before any of it runs, so only single launches need this.
         for launch in job.launches.iter().filter(|_| matches!(job.vote, Vote::Each)) {
             let last = execution.launch(launch)?.at_iteration(job.repeat - 1);
@@ -79,16 +77,12 @@ impl<'a> Execution<'a> {
                         Access::Out => Launch::output,
                         Access::InOut => Launch::in_out,
                     };
-                    let buffer: &dyn Operand = match self.scratch.get(name) {
-                        Some(scratch) => scratch,
-                        None => named(&self.buffers, name)?,
-                    };
-                    pass(launch, buffer)
+                    pass(launch, named(&self.buffers, name)?)
                 }
                 Argument::Scalar(value) => launch.scalar(*value),
                 Argument::Iteration(element) => launch.iteration(*element),
                 Argument::Local(bytes) => launch.local_memory(*bytes),
-                Argument::Struct(bytes) => launch.struct_bytes(bytes),
+                Argument::Struct(bytes, layout) => launch.struct_with_layout(bytes, layout),
                 Argument::Status => launch.status(),
             })
         })
@@ -128,12 +122,12 @@ impl<'a> Execution<'a> {
     }
 
     pub fn buffer(&self, name: &str) -> Result<&RawBuffer, Problem> {
-        named(&self.buffers, name)
+        Ok(named(&self.buffers, name)?.voted()?)
     }
 
     /// Replaces a buffer's contents.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<(), Problem> {
-        Ok(named(&self.buffers, name)?.write_bytes(bytes)?)
+        Ok(self.buffer(name)?.write_bytes(bytes)?)
     }
 
     /// A buffer's verified contents.

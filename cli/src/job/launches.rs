@@ -5,7 +5,7 @@ use super::{number, undefined};
 use crate::problem::Problem;
 use crate::text_file::TextFile;
 use std::ops::Range;
-use tercet::{Element, Scalar, Shape};
+use tercet::{Element, Field, Scalar, Shape, StructLayout};
 use toml::Spanned;
 
 pub struct Launch {
@@ -21,7 +21,7 @@ pub enum Argument {
     Scalar(Scalar),
     Iteration(Element),
     Local(u32),
-    Struct(Vec<u8>),
+    Struct(Vec<u8>, StructLayout),
     Status,
 }
 
@@ -98,7 +98,10 @@ fn argument(
             Ok(Argument::Scalar(number::scalar(file, arg.span(), *element, literal)?))
         }
         syntax::Argument::Local(bytes) => Ok(Argument::Local(*bytes)),
-        syntax::Argument::Struct(_) => Ok(Argument::Struct(lay_out(file, arg)?.0)),
+        syntax::Argument::Struct(_) => {
+            let Placed { bytes, fields, .. } = lay_out(file, arg)?;
+            Ok(Argument::Struct(bytes, StructLayout::new(fields)))
+        }
         syntax::Argument::Status if document.buffers.contains_key("status") => {
             Err("receipts call this argument `status`, so rename the buffer of that name".into())
         }
@@ -107,30 +110,37 @@ fn argument(
     checked.map_err(|message| file.invalid(arg.span(), message))
 }
 
-/// The bytes of a struct or of one of its fields, as C lays them out, and their alignment.
-fn lay_out(
-    file: &TextFile,
-    value: &Spanned<syntax::Argument>,
-) -> Result<(Vec<u8>, usize), Problem> {
+/// A struct or one of its fields, as C lays it out.
+struct Placed {
+    bytes: Vec<u8>,
+    fields: Vec<Field>,
+    alignment: usize,
+}
+
+fn lay_out(file: &TextFile, value: &Spanned<syntax::Argument>) -> Result<Placed, Problem> {
     let refuse = |message: &str| file.invalid(value.span(), message);
     match value.get_ref() {
-        syntax::Argument::Number(element, literal) => {
-            let bytes = number::bytes(file, value.span(), *element, literal)?;
-            Ok((bytes, element.size() as usize))
-        }
-        syntax::Argument::Struct(fields) if fields.is_empty() => {
+        &syntax::Argument::Number(element, ref literal) => Ok(Placed {
+            bytes: number::bytes(file, value.span(), element, literal)?,
+            fields: vec![Field { offset: 0, element, count: 1 }],
+            alignment: element.size() as usize,
+        }),
+        syntax::Argument::Struct(members) if members.is_empty() => {
             Err(refuse("a struct needs at least one field"))
         }
-        syntax::Argument::Struct(fields) => {
-            let (mut bytes, mut widest) = (Vec::new(), 1);
-            for field in fields {
-                let (field, alignment) = lay_out(file, field)?;
-                bytes.resize(bytes.len().next_multiple_of(alignment), 0);
-                bytes.extend(field);
-                widest = widest.max(alignment);
+        syntax::Argument::Struct(members) => {
+            let (mut bytes, mut fields, mut alignment) = (Vec::new(), Vec::new(), 1);
+            for member in members {
+                let member = lay_out(file, member)?;
+                bytes.resize(bytes.len().next_multiple_of(member.alignment), 0);
+                let moved =
+                    |field: Field| Field { offset: field.offset + bytes.len() as u32, ..field };
+                fields.extend(member.fields.into_iter().map(moved));
+                bytes.extend(member.bytes);
+                alignment = alignment.max(member.alignment);
             }
-            bytes.resize(bytes.len().next_multiple_of(widest), 0);
-            Ok((bytes, widest))
+            bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+            Ok(Placed { bytes, fields, alignment })
         }
         _ => Err(refuse("a struct's field is a number or another struct")),
     }

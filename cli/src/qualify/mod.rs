@@ -127,7 +127,7 @@ impl Trial<'_> {
             a.iter().zip(b.values()).filter(|((_, a), b)| a.digest() != b.digest())
         {
             let layout = &self.job.buffers.get(name)?.layout;
-            let fields = Some(layout.numbers()).filter(|fields| !fields.is_empty()).map(Into::into);
+            let fields = layout.members().map(tercet::StructLayout::fields);
             Comparison { element: layout.element(), fields, tolerance }.apply(
                 difference.get_or_insert_default(),
                 a,

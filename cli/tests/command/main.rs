@@ -15,6 +15,7 @@ mod health;
 mod hosts;
 mod images;
 mod jobs;
+mod layouts;
 mod outputs;
 mod policy;
 mod qualify;

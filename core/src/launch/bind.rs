@@ -5,11 +5,12 @@ use super::{Launch, Phase, criteria};
 use crate::buffers::Buffers;
 use crate::execution::Job;
 use crate::kernels::{Kernel, Terms};
+use crate::layout::check_layouts;
 use crate::site::Site;
 use crate::transfer::contents_lost;
 use crate::{
-    Access, Arg, Element, Error, Failure, KernelId, Operand, Record, Request, Scalar, Sequence,
-    Step, Ticket, ValueId, Work,
+    Access, Arg, BufferId, Element, Error, Failure, KernelId, Operand, Record, Request, Scalar,
+    Sequence, Step, Ticket, ValueId, Work,
 };
 use alloc::format;
 use alloc::sync::Arc;
@@ -104,7 +105,7 @@ pub(crate) fn check_sequence(
     }
     for (at, step) in work.steps.iter().enumerate() {
         let kernel = kernel(site, step.kernel)?;
-        check(kernel, step, &work).map_err(|(arg, failure)| {
+        check(kernel, step, &work, &sequence.buffers, buffers).map_err(|(arg, failure)| {
             refusal(
                 at,
                 arg,
@@ -199,7 +200,13 @@ fn uses(work: &Work, operands: usize) -> SmallVec<[(Option<Access>, bool); 6]> {
     uses
 }
 
-fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>, Failure)> {
+fn check(
+    kernel: &Kernel,
+    step: &Step,
+    work: &Work,
+    ids: &[Option<BufferId>],
+    buffers: &Buffers,
+) -> Result<(), (Option<usize>, Failure)> {
     if !step.names.is_empty()
         && (step.names.len() != step.args.len() || step.names.iter().any(|name| name.is_empty()))
     {
@@ -213,6 +220,12 @@ fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>
             }
             Arg::Struct(bytes) if bytes.len() > LARGEST_STRUCT => {
                 format!("a struct argument has at most {LARGEST_STRUCT} bytes")
+            }
+            Arg::Struct(value) => {
+                match value.layout.as_ref().map(|it| it.check_within(value.len())) {
+                    Some(Err(problem)) => problem,
+                    _ => continue,
+                }
             }
             Arg::Local(0) => "work-group memory needs at least 1 byte".into(),
             Arg::Local(len) => {
@@ -230,7 +243,14 @@ fn check(kernel: &Kernel, step: &Step, work: &Work) -> Result<(), (Option<usize>
         return Err((Some(at), Failure::invalid(problem)));
     }
     kernel.limits.check_concurrency(step).map_err(|failure| (None, failure))?;
-    kernel.signatures.iter().try_for_each(|signature| signature.check(step, work))
+    kernel.signatures.iter().try_for_each(|signature| {
+        match (signature.check(step, work), check_layouts(signature, step, ids, buffers)) {
+            // Where both refuse one argument, the layout's message tells more.
+            (Err(refusal), Err((at, _))) if refusal.0 != Some(at) => Err(refusal),
+            (_, Err((at, failure))) => Err((Some(at), failure)),
+            (checked, Ok(())) => checked,
+        }
+    })
 }
 
 fn blank_record(

@@ -1,4 +1,5 @@
 mod helpers_ptx;
+mod layouts;
 mod needs_gpu;
 mod needs_nvrtc;
 

@@ -81,6 +81,8 @@ macro_rules! on_this_driver {
             the_drivers_own_errors_name_the_place,
             a_portable_kernel_may_have_a_built_ins_name,
             vectors_enums_and_pointer_typedefs_are_seen_through,
+            members_come_from_the_compiler,
+            a_struct_that_breaks_the_probe_still_builds,
             images_and_samplers_are_unsupported,
             only_source_that_can_drop_const_is_marked,
             the_limits_are_the_kernels_own_and_can_be_reached

@@ -4,6 +4,7 @@ use super::unedited;
 use crate::conformance::Subject;
 use crate::conformance::rig::{input, output, range};
 use crate::lane::{Binding, Hashing};
+use crate::members::listed;
 use tercet_core::Element::{F16, F32, F64, I16, U8, U32, U64};
 use tercet_core::{ParamKind, Type};
 use tercet_policies::ErrorKind;
@@ -77,6 +78,79 @@ __kernel void k(triple a, __global wide* b, view c, enum Mode d, __global struct
         buffer(Type::Number(U8), false),
     ];
     assert_eq!(signature.params.iter().map(|param| param.kind).collect::<Vec<_>>(), expected);
+}
+
+pub fn members_come_from_the_compiler(subject: &Subject) {
+    const TEXT: &str = r#"
+#ifdef __cplusplus
+extern "C" {
+#endif
+#define PACKED __attribute__((packed))
+#define ALIGN(n) __attribute__((aligned(n)))
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define POINT Alias
+#if 0
+typedef struct { int old; } Point;
+#else
+typedef struct { float x, y; /* float z; */ } Point, *PointPointer;
+#endif
+typedef Point Alias;
+typedef float Row[3];
+enum Mode { FAST };
+int helper(void) { struct Body { int inner; } own = { '}' }; return own.inner; }
+struct ALIGN(16) Body {
+    char tag;
+#ifdef WIDE
+    long wide;
+#elif 1
+    short narrow;
+#endif
+    float3 min, path[2];
+    POINT corners[2];
+    enum Mode mode;
+    Row row;
+    uchar grid[2][3] ALIGN(4);
+    struct { uchar4 colour; } looks[2];
+    struct Tagged { uint id; } tagged;
+    struct { int lifted; };
+};
+typedef struct Body Body;
+typedef struct { union { float f; int i; } either; union { float g; int j; }; int known; } Odd;
+typedef union { float f; int i; } Either;
+typedef struct PACKED { char c; float f; } Packed;
+typedef __global const Packed* View;
+#ifdef __cplusplus
+}
+#endif
+__kernel void k(__global const Body* a, Alias b, __global Odd* c, Either d, View e,
+                __global float3* f, short4 g, __global float (*h)[2][3], __global Row* i,
+                __global void* j, float l, __local Body* m) {}"#;
+    let expected = [
+        "tag i8@0, narrow i16@2, min f32x3@16, path[0] f32x3@32, path[1] f32x3@48, \
+         corners[0].x f32@64, corners[0].y f32@68, corners[1].x f32@72, corners[1].y f32@76, \
+         mode enum u32@80, row f32x3@84, grid u8x6@96, looks[0].colour u8x4@104, \
+         looks[1].colour u8x4@108, tagged.id u32@112, lifted i32@116",
+        "x f32@0, y f32@4",
+        "known i32@8",
+        "",
+        "c i8@0, f f32@1",
+        "f32x3@0",
+        "i16x4@0",
+        "f32x6@0",
+        "f32x3@0",
+        "",
+        "",
+        "",
+    ];
+    assert_eq!(listed(&subject.lane().compile(&unedited("k", TEXT))), expected);
+}
+
+pub fn a_struct_that_breaks_the_probe_still_builds(subject: &Subject) {
+    let text = "#define NAME value\ntypedef struct { float NAME; } Box;
+__kernel void k(__global Box* box, float2 pair) {}";
+    let image = subject.lane().compile(&unedited("k", text));
+    assert_eq!(listed(&image), ["", "f32x2@0"]);
+    assert_eq!(image.signature.unwrap().params[0].kind.item(), Some(Type::Record(4)));
 }
 
 pub fn images_and_samplers_are_unsupported(subject: &Subject) {

@@ -1,0 +1,53 @@
+// Turns the members of a kernel's structs into integers, which layout.rs reads from a mangled name.
+// C++ cannot list members, so the words of the source are tried as their names.
+namespace tercet_signature {
+enum : Code { ENUM = 8, END = ~0ull };
+
+// A list that is long enough takes no further member, so that no struct makes the compile slow.
+template <bool Full, class Kept, class Joined> struct Join { typedef Joined list; };
+template <class Kept, class Joined> struct Join<true, Kept, Joined> { typedef Kept list; };
+template <Code... A, Code... B> __device__
+typename Join<(sizeof...(A) > 4096), List<A...>, List<A..., B...>>::list operator+(List<A...>, List<B...>);
+
+template <class T> struct Item { typedef T type; };
+template <class T> struct Item<const T> : Item<T> {};
+template <class T> struct Item<volatile T> : Item<T> {};
+template <class T> struct Item<const volatile T> : Item<T> {};
+template <class T, Code N> struct Item<T[N]> : Item<T> {};
+template <class T, Code N> struct Item<const T[N]> : Item<T> {};
+template <class T, Code N> struct Item<volatile T[N]> : Item<T> {};
+template <> struct Item<void> : Item<char> {};
+
+// A union, a vector and a number have no members here.
+template <class T, bool = __is_class(T) && !(unsigned)Type<T>::code> struct Members {
+    typedef List<> list;
+};
+
+// The word that names it, its offset, its size, the code of its items, their members, and END.
+template <Code Word, Code Offset, class M, class T = typename Item<M>::type, Code... Inner>
+__device__ List<Word, Offset, sizeof(M), Type<T>::code | (__is_enum(T) ? ENUM : 0), Inner..., END>
+member(List<Inner...>);
+template <Code Word, Code Offset, class M> struct Member {
+    typedef decltype(member<Word, Offset, M>(typename Members<typename Item<M>::type>::list())) list;
+};
+
+// Only a data member has a `type`: no function, static member or array of unknown length does.
+template <class Pointer, class = void> struct Data {};
+template <class M, class C> struct Data<M C::*, decltype(void(sizeof(M)))> { typedef M type; };
+
+#ifdef __CUDACC_RTC__
+#define TERCET_OFFSET(T, word) (Code)__INTADDR__(&((T *)0)->word)
+#else
+#define TERCET_OFFSET(T, word) __builtin_offsetof(T, word)
+#endif
+#define TERCET_WORD(N, word)                                                                       \
+    template <class __T, class __M = typename Data<decltype(&__T::word)>::type>                    \
+    __device__ typename Member<N, TERCET_OFFSET(__T, word), __M>::list word##_tercet(int);
+
+template <class T> struct Passed : Item<T> {};
+template <class T> struct Passed<T *> : Item<T> {};
+template <class T> struct Passed<T *__restrict__> : Item<T> {};
+template <class... P>
+__device__ decltype((List<>() + ... + typename Member<0, 0, typename Passed<P>::type>::list()))
+tercet_layouts(void (*)(P...));
+} // namespace tercet_signature

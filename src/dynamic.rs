@@ -4,7 +4,9 @@ use crate::buffer::Identity;
 use crate::{Error, Image, Kernel, Launch, Operand, RawBuffer, Result, Scratch, Source};
 use std::path::Path;
 use tercet_backends::{Format, Language};
-use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, Type};
+use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, StructLayout, Type};
+
+pub use crate::literal::{Converted, Literal};
 
 /// The element with a job file's name for it, or `structN` for a struct of N bytes.
 pub fn element(name: &str) -> Result<Element> {
@@ -91,6 +93,18 @@ impl AnyBuffer {
             Self::Scratch(_) => Err(Error::invalid("only kernels can use a scratch buffer")),
         }
     }
+
+    /// As [`RawBuffer::set_layout`].
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
+        let (Self::Voted(buffer) | Self::Scratch(Scratch(buffer))) = self;
+        buffer.set_layout(layout)
+    }
+
+    /// As [`RawBuffer::set_shape`].
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        let (Self::Voted(buffer) | Self::Scratch(Scratch(buffer))) = self;
+        buffer.set_shape(shape)
+    }
 }
 
 impl Operand for AnyBuffer {
@@ -117,6 +131,8 @@ pub enum Argument {
     Local(u32),
     /// As [`Launch::struct_bytes`].
     Struct(Vec<u8>),
+    /// As [`Launch::struct_with_layout`].
+    StructWithLayout(Vec<u8>, StructLayout),
     /// As [`Launch::status`].
     Status,
     /// As [`Launch::iteration`].
@@ -126,7 +142,13 @@ pub enum Argument {
 impl Argument {
     /// A value from its little-endian bytes. What is not one real number goes as a struct.
     pub fn value(element: Element, bytes: &[u8]) -> Self {
-        Scalar::from_bytes(element, bytes).map_or_else(|| Self::Struct(bytes.into()), Self::Scalar)
+        match Scalar::from_bytes(element, bytes) {
+            Some(scalar) => Self::Scalar(scalar),
+            None if matches!(element, Element::C64 | Element::C128) => {
+                Self::StructWithLayout(bytes.into(), StructLayout::vector(element, 1))
+            }
+            None => Self::Struct(bytes.into()),
+        }
     }
 }
 
@@ -149,42 +171,14 @@ impl<'a> Launch<'a> {
                 Argument::Output(buffer) => self.buffer_arg(buffer, Access::Out),
                 Argument::InOut(buffer) => self.buffer_arg(buffer, Access::InOut),
                 Argument::Local(bytes) => Arg::Local(*bytes),
-                Argument::Struct(bytes) => Arg::Struct(bytes.clone()),
+                Argument::Struct(bytes) => Arg::by_value(bytes, None),
+                Argument::StructWithLayout(bytes, layout) => Arg::by_value(bytes, Some(layout)),
                 Argument::Status => self.status_arg(),
                 Argument::Iteration(element) => Arg::Iteration(*element),
             };
             self.push(arg);
         }
         self
-    }
-}
-
-/// A number that has no machine type yet.
-#[derive(Clone, Copy, Debug)]
-pub enum Literal {
-    /// It suits any type that holds it exactly.
-    Integer(i128),
-    /// It suits `f32`, to which it is rounded, and `f64`.
-    Float(f64),
-}
-
-impl Literal {
-    fn typed(self, element: Element) -> Option<Scalar> {
-        let exact = |value: i128, float: f64| float as i128 == value && value != i128::MAX;
-        match (self, element) {
-            (Self::Float(value), Element::F64) => Some(value.into()),
-            (Self::Float(value), Element::F32) => {
-                ((value as f32).is_finite() == value.is_finite()).then(|| (value as f32).into())
-            }
-            (Self::Float(_), _) => None,
-            (Self::Integer(value), Element::F64) => {
-                exact(value, value as f64).then(|| (value as f64).into())
-            }
-            (Self::Integer(value), Element::F32) => {
-                exact(value, (value as f32).into()).then(|| (value as f32).into())
-            }
-            (Self::Integer(value), _) => Scalar::integer(element, value),
-        }
     }
 }
 
@@ -207,7 +201,7 @@ impl Parameters {
         literal: Literal,
         name: Option<&str>,
         earlier: &[Argument],
-    ) -> Result<Scalar> {
+    ) -> Result<Converted> {
         // CUDA has no parameter for work-group memory, so it is not counted on either side.
         let position = earlier.iter().filter(|it| !matches!(it, Argument::Local(_))).count();
         let mut kinds = self.0.iter().map(|signature| {
@@ -222,17 +216,13 @@ impl Parameters {
         let problem = match first.filter(|first| kinds.all(|other| other == *first)) {
             None => "needs a type, since the kernel's forms do not agree on one".into(),
             Some(None) => "is for no parameter of the kernel".into(),
-            Some(Some(kind)) => {
-                if let ParamKind::Value(Type::Number(element)) = kind
-                    && let Some(scalar) = literal.typed(element)
-                {
-                    return Ok(scalar);
-                }
-                match literal {
-                    Literal::Integer(value) => format!("must be {kind}, which {value} is not"),
-                    Literal::Float(value) => format!("must be {kind}, which {value:?} is not"),
+            Some(Some(kind @ ParamKind::Value(Type::Number(element)))) => {
+                match literal.convert(element) {
+                    Ok(converted) => return Ok(converted),
+                    Err(why) => format!("must be {kind}, which {literal} is not ({why})"),
                 }
             }
+            Some(Some(kind)) => format!("must be {kind}, which {literal} is not"),
         };
         let which =
             name.map_or_else(|| (earlier.len() + 1).to_string(), |name| format!("`{name}`"));

@@ -43,7 +43,8 @@ impl Lane {
     /// Whether the two have one kind of hardware and one compiler, and so should give the same
     /// bits. Instances of one card have the same hardware, though their sizes are in their names.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.compiler == other.compiler && (self.model == other.model || self.device == other.device)
+        self.compiler == other.compiler
+            && (self.model == other.model || self.device == other.device)
     }
 
     /// All that it is part of.

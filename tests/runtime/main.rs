@@ -8,6 +8,7 @@ mod support;
 mod api;
 mod blame;
 mod campaign;
+mod changing;
 mod comments;
 mod compiles;
 mod core_dumps;
@@ -19,6 +20,7 @@ mod health;
 #[cfg(feature = "nats")]
 mod hosts;
 mod images;
+mod layouts;
 mod masking;
 mod memory_errors;
 mod memory_trials;

@@ -15,6 +15,7 @@ mod lines;
 mod literal;
 mod local_memory;
 mod macros;
+mod members;
 mod operator;
 mod parser;
 mod preprocess;

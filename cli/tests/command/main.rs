@@ -17,6 +17,7 @@ mod health;
 mod hosts;
 mod images;
 mod jobs;
+mod layouts;
 mod one_lane;
 mod outputs;
 mod policy;

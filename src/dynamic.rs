@@ -158,6 +158,11 @@ impl<'a> Launch<'a> {
         self.arguments([(name, argument)])
     }
 
+    /// Binds each of these variables, as [`Launch::symbol`] does.
+    pub fn symbols<'n>(self, symbols: impl IntoIterator<Item = (&'n str, &'a Argument)>) -> Self {
+        symbols.into_iter().fold(self, |launch, (name, to)| launch.symbol(name).argument(None, to))
+    }
+
     /// Adds these arguments, each by name if it has one.
     pub fn arguments<'n>(
         mut self,

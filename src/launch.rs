@@ -61,6 +61,7 @@ impl<'a> Launch<'a> {
                 shape,
                 args: SmallVec::new(),
                 names: Vec::new(),
+                symbols: Vec::new(),
             }),
             Err(failure) => {
                 sequence.mistake = Some(core::Error { place: Some((0, None)), ..failure.into() })
@@ -114,6 +115,15 @@ impl<'a> Launch<'a> {
     /// and each form of the kernel may then order its parameters as it likes.
     pub fn param(mut self, name: &str) -> Self {
         self.name_next(name);
+        self
+    }
+
+    /// Binds the next argument, a buffer, to the kernel's `__constant__`, `__device__` or
+    /// program-scope variable of this name. It is then no argument for a parameter.
+    pub fn symbol(mut self, name: &str) -> Self {
+        if let Some(request) = self.0.sequence.requests.last_mut() {
+            request.symbols.push((request.args.len(), name.into()));
+        }
         self
     }
 

@@ -59,6 +59,12 @@ impl Code {
     }
 }
 
+/// Why a kernel that only reads such a variable must bind it.
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) fn written_by_another_kernel(name: &str) -> String {
+    format!("another kernel of the file writes `{name}`, and each kernel has its own copy")
+}
+
 /// A compiled kernel. A fresh worker on the same device can load it without a compiler.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {

@@ -75,6 +75,13 @@ impl Form {
             Self::Image(prebuilt) => (prebuilt.image.clone(), &prebuilt.needs),
             Self::Source(code) => (lane.programs().compile(code, User::Lane(id))?, &code.needs),
         };
+        #[cfg(feature = "cuda")]
+        if let Self::Image(prebuilt) = self
+            && let Some(signature) = &mut image.signature
+        {
+            let variables = || crate::cuda::variables::of_image(prebuilt.format, &prebuilt.image);
+            signature.variables.get_or_insert_with(variables);
+        }
         image.cooperative = needs.iter().any(Need::is_cooperative);
         Loaded::new(lane, image)
     }

@@ -4,7 +4,7 @@ use crate::compiles::User;
 use crate::worker::Locker;
 use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
 use std::os::fd::BorrowedFd;
-use tercet_core::{Element, Failure, Limits, Padding, Range, Scalar};
+use tercet_core::{Element, Failure, Limits, Padding, Range, Scalar, Variable};
 use tercet_voter::{Digest, Float, Tolerance};
 
 /// The bytes of padding after a buffer's end that are checked at each launch, at the least.
@@ -104,6 +104,22 @@ impl Seal {
     }
 }
 
+/// Which way [`Lane::copy_variable`] copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Way {
+    ToVariable,
+    ToBuffer,
+}
+
+/// A copy between a kernel's variable and a buffer of the same size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct VariableCopy<'a> {
+    pub program: Program,
+    pub variable: &'a Variable,
+    pub memory: Memory,
+    pub way: Way,
+}
+
 /// The kernels of one lane.
 pub(crate) trait Programs {
     /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded
@@ -114,6 +130,11 @@ pub(crate) trait Programs {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
 
     fn unload(&mut self, program: Program);
+
+    /// Does [`Lane::copy_variable`]. A variable that the code does not have is `invalid_input`.
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        Err(Failure::invalid(format!("the code has no variable {}", copy.variable.param)))
+    }
 
     /// Moves all later work to this lane's half of the device, or back to its partition. The first
     /// two lanes of a partitioned worker have halves, and those are disjoint.
@@ -173,6 +194,11 @@ pub(crate) trait Lane: Send {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure>;
+
+    /// Queues the copy. No other lane, and no other loaded kernel, shares the variable.
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        self.programs().copy_variable(copy)
+    }
 
     /// Whether a write to a buffer that was bound as not writable faults and changes nothing.
     /// If not, the worker hashes inputs again after a launch.

@@ -23,6 +23,8 @@ pub struct Request {
     pub args: SmallVec<[Arg; 10]>,
     /// Empty, or the name of each argument's parameter.
     pub names: Vec<String>,
+    /// The positions of the arguments that are bound to variables, with the variables' names.
+    pub symbols: Vec<(usize, String)>,
 }
 
 /// Launches that commit or roll back together.

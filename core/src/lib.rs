@@ -41,6 +41,7 @@ mod table;
 mod topology;
 mod transfer;
 mod upkeep;
+mod variable;
 mod work;
 
 pub use buffers::Description;
@@ -59,4 +60,5 @@ pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use signature::{Param, ParamKind, Signature, Type};
 pub use table::Table;
 pub use topology::{Device, Lane, Share, Topology, Unit};
+pub use variable::{Variable, VariableUse};
 pub use work::{Access, Arg, Operand, Step, StructValue, Version, Work};

@@ -1,7 +1,7 @@
 //! A kernel's parameters as its compiler saw them, and the check of arguments against them.
 //! Voting cannot catch a wrong argument: every lane would agree on the wrong answer.
 
-use crate::{Access, Arg, Element, Failure, Scalar, Step, StructLayout, Work};
+use crate::{Access, Arg, Element, Failure, Scalar, Step, StructLayout, Variable, Work};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -82,6 +82,8 @@ pub struct Signature {
     /// Work-group memory is sized at launch and has no parameter, as with `extern __shared__`.
     /// [`Arg::Local`] arguments then add to that size and match no parameter.
     pub implicit_local: bool,
+    /// `None` if no compiler has listed them, as for code from another tool.
+    pub variables: Option<Vec<Variable>>,
 }
 
 impl Signature {
@@ -93,8 +95,7 @@ impl Signature {
             let at = step.names.iter().position(|name| *name == param.name)?;
             Some((at, step.args.get(at)?))
         });
-        let in_order =
-            step.args.iter().enumerate().filter(move |(_, arg)| !by_name && self.needs_param(arg));
+        let in_order = step.passed().filter(move |(_, arg)| !by_name && self.needs_param(arg));
         named.chain(in_order)
     }
 
@@ -103,7 +104,8 @@ impl Signature {
     }
 
     fn check_names(&self, step: &Step) -> Result<(), (Option<usize>, Failure)> {
-        for (at, (name, arg)) in step.names.iter().zip(&step.args).enumerate() {
+        for (at, arg) in step.passed() {
+            let Some(name) = step.names.get(at) else { break };
             let problem = if step.names.iter().take(at).any(|earlier| earlier == name) {
                 format!("the argument `{name}` is given twice")
             } else if self.needs_param(arg) && self.params.iter().all(|param| param.name != *name) {
@@ -130,8 +132,10 @@ impl Signature {
             let message = format!("the kernel takes {wanted} arguments ({names}), but got {given}");
             return Err((None, Failure::invalid(message)));
         }
-        for ((at, arg), param) in self.bound(step).zip(&self.params) {
-            param.kind.accepts(arg, work).map_err(|why| (Some(at), param.refusal(at, &why)))?;
+        self.check_symbols(step, work)?;
+        for ((at, arg), param) in self.matched(step) {
+            let refusal = |why: String| (Some(at), param.refusal(step, at, &why));
+            param.kind.accepts(arg, work).map_err(refusal)?;
         }
         Ok(())
     }
@@ -139,9 +143,13 @@ impl Signature {
 
 impl Param {
     /// Refuses the argument at this position.
-    pub(crate) fn refusal(&self, at: usize, problem: &str) -> Failure {
-        let name = if self.name.is_empty() { "".into() } else { format!(" ({self})") };
-        Failure::invalid(format!("argument {}{name} must be {}, {problem}", at + 1, self.kind))
+    pub(crate) fn refusal(&self, step: &Step, at: usize, problem: &str) -> Failure {
+        let which = match (step.is_symbol(at), self.name.is_empty()) {
+            (true, _) => format!("the variable {self}"),
+            (_, true) => format!("argument {}", at + 1),
+            _ => format!("argument {} ({self})", at + 1),
+        };
+        Failure::invalid(format!("{which} must be {}, {problem}", self.kind))
     }
 }
 

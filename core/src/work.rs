@@ -75,9 +75,21 @@ pub struct Step {
     pub args: SmallVec<[Arg; 10]>,
     /// Empty, or each argument's parameter by name, in which case their order is free.
     pub names: Vec<String>,
+    /// The positions of the arguments that are bound to variables, with the variables' names.
+    pub symbols: Vec<(usize, String)>,
 }
 
 impl Step {
+    /// Whether the argument at this position is bound to a variable.
+    pub fn is_symbol(&self, position: usize) -> bool {
+        self.symbols.iter().any(|(at, _)| *at == position)
+    }
+
+    /// The other arguments, which are passed to the kernel, with their positions.
+    pub fn passed(&self) -> impl Iterator<Item = (usize, &Arg)> {
+        self.args.iter().enumerate().filter(|(at, _)| !self.is_symbol(*at))
+    }
+
     /// What this step does to `operand`. A buffer passed twice and written is `InOut`.
     pub fn access(&self, operand: u32) -> Option<Access> {
         let uses = self.args.iter().filter_map(|arg| match *arg {
@@ -164,6 +176,11 @@ impl Work {
             step.range.local.iter().for_each(|size| field(&size.to_le_bytes()));
             field(&(step.args.len() as u32).to_le_bytes());
             step.names.iter().for_each(|name| field(name.as_bytes()));
+            for (at, name) in &step.symbols {
+                field(b"#symbol");
+                field(&(*at as u64).to_le_bytes());
+                field(name.as_bytes());
+            }
             for arg in &step.args {
                 let (tag, value): (&[u8], &[u8]) = match arg {
                     Arg::Buffer { operand, access } => (&[*access as u8], &operand.to_le_bytes()),

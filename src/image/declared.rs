@@ -24,7 +24,7 @@ pub(super) fn part(
         params.extend((!implicit_local || param.kind != ParamKind::Local).then_some(param));
     }
     let image = Image {
-        signature: Some(Signature { params, implicit_local }),
+        signature: Some(Signature { params, implicit_local, variables: None }),
         may_discard_const: true,
         bytes: bytes.into(),
         ..Image::default()

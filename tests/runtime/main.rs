@@ -34,6 +34,7 @@ mod scenarios;
 mod selection;
 mod sequences;
 mod storm;
+mod symbols;
 mod tolerance;
 mod transfers;
 mod unedited;

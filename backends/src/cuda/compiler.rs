@@ -1,9 +1,9 @@
 //! From a kernel's source to its image and its signature. None of this needs a GPU.
 
 use super::layout::Probe;
-use super::names;
-use super::nvcc::{Nvcc, host_code, unfilled_constant};
+use super::nvcc::{Nvcc, host_code};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
+use super::{names, variables};
 use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
@@ -13,10 +13,12 @@ use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, T
 use tercet_policies::{Blame, ErrorKind};
 
 /// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
-const PORTABLE_SYMBOL: &str = "tc0_kernel";
+pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
 
 /// Made from `helper_source`. A test fails, and says how to make it again, when that changes.
 pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
+
+const SIGNATURE: &str = include_str!("signature.cuh");
 
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
@@ -93,19 +95,10 @@ impl Compiler {
         user: User<'_>,
     ) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
-        if let Some(name) = unfilled_constant(&code.text) {
-            return Err(Failure::build(format!(
-                "{origin}: the __constant__ `{name}` has no initialiser, and no host code runs to \
-                 fill it, so every lane would read zeros. Give it one, or make it a `const` \
-                 pointer parameter"
-            )));
-        }
         let written = portable::with_defines(code);
-        let source = [include_str!("signature.cuh"), &written].concat();
-        let kernel = format!("tercet_signature::kernel(&{entry})");
-        let params =
-            format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>");
-        let Compiled { bytes, symbols: [symbol, params] } =
+        let source = [SIGNATURE, &written].concat();
+        let [kernel, params] = [kernel_expression(entry), params_question(entry)];
+        let Compiled { bytes, symbols: [symbol, params], variables } =
             compile_unedited(nvrtc, &self.compiles, user, code, &source, [&kernel, &params])?;
         let mut params = decode(&params).ok_or_else(|| {
             let place = format!("`{entry}` in {origin}");
@@ -113,24 +106,79 @@ impl Compiler {
         })?;
         let names = names::of(&written, entry, params.len()).unwrap_or_default();
         params.iter_mut().zip(names).for_each(|(param, name)| param.name = name);
-        if params.iter().any(|param| matches!(param.kind.item(), Some(Type::Record(_)))) {
-            let (probe, question) = (Probe::new(&written), Probe::question(entry));
-            let source = [include_str!("signature.cuh"), &probe.text(), &written].concat();
-            // Where the probe does not build, the structs are known by their sizes alone.
-            let run = &|name: &str| {
-                let (once, kernels) = (Compiles::new(Cache::default(), 1), [&*kernel, &question]);
-                match compile_unedited(nvrtc, &once, User::Lane(name), code, &source, kernels) {
-                    Ok(Compiled { symbols: [_, answer], .. }) => Ok(answer),
-                    Err(failure) if failure.kind == ErrorKind::Build => Ok(String::new()),
-                    Err(failure) => Err(failure),
-                }
-            };
-            let setting = (&question, nvrtc.setting(code.fast));
-            let compile = Compile { source: &source, setting, run, same: String::eq };
-            probe.apply(&self.compiles.get(user, compile)?, &mut params);
-        }
-        Ok((bytes, symbol, Signature { params, implicit_local: true }))
+        self.add_layouts(code, user, &written, entry, &mut params)?;
+        let variables = variables::of_source(&variables, &written, |types| {
+            let entry = "tercet_variables";
+            let written = format!("{written}\n__global__ void {entry}({types}) {{}}\n");
+            let source = [SIGNATURE, &written].concat();
+            let mut params =
+                decode(&self.ask(code, user, &source, entry, &params_question(entry))?);
+            self.add_layouts(
+                code,
+                user,
+                &written,
+                entry,
+                params.as_deref_mut().unwrap_or_default(),
+            )?;
+            Ok::<_, Failure>(params)
+        })?;
+        Ok((bytes, symbol, Signature { params, implicit_local: true, variables: Some(variables) }))
     }
+
+    /// Where the probe does not build, the structs stay known by their sizes alone.
+    fn add_layouts(
+        &self,
+        code: &Code,
+        user: User<'_>,
+        written: &str,
+        entry: &str,
+        params: &mut [Param],
+    ) -> Result<(), Failure> {
+        if params.iter().any(|param| matches!(param.kind.item(), Some(Type::Record(_)))) {
+            let probe = Probe::new(written);
+            let source = [SIGNATURE, &probe.text(), written].concat();
+            probe.apply(&self.ask(code, user, &source, entry, &Probe::question(entry))?, params);
+        }
+        Ok(())
+    }
+
+    /// The mangled form of a name expression, or nothing if the source does not build with it.
+    fn ask(
+        &self,
+        code: &Code,
+        user: User<'_>,
+        source: &str,
+        entry: &str,
+        question: &str,
+    ) -> Result<String, Failure> {
+        let (nvrtc, kernel) = (self.nvrtc()?, kernel_expression(entry));
+        let run = &|name: &str| {
+            let once = Compiles::new(Cache::default(), 1);
+            match compile_unedited(
+                nvrtc,
+                &once,
+                User::Lane(name),
+                code,
+                source,
+                [&kernel, question],
+            ) {
+                Ok(Compiled { symbols: [_, answer], .. }) => Ok(answer),
+                Err(failure) if failure.kind == ErrorKind::Build => Ok(String::new()),
+                Err(failure) => Err(failure),
+            }
+        };
+        let setting = (question, nvrtc.setting(code.fast));
+        self.compiles.get(user, Compile { source, setting, run, same: String::eq })
+    }
+}
+
+fn kernel_expression(entry: &str) -> String {
+    format!("tercet_signature::kernel(&{entry})")
+}
+
+/// The name expression whose mangled form [`decode`] reads.
+fn params_question(entry: &str) -> String {
+    format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>")
 }
 
 /// Compiles the `source` that `code` became with NVRTC, or with nvcc if it holds host code.

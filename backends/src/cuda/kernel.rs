@@ -6,7 +6,7 @@ use crate::lack::Lack;
 use crate::{Format, Image};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use std::ffi::CString;
-use tercet_core::{Failure, Limits, ParamKind, Type};
+use tercet_core::{Failure, Limits, ParamKind, Type, Variable};
 
 pub(super) struct Module(Handle<sys::CUmod_st>);
 
@@ -54,6 +54,22 @@ impl Module {
         // SAFETY: the module is loaded, and the name ends in a NUL.
         let function = unsafe { fetch!(cuModuleGetFunction(self.0.0, symbol.as_ptr())) }?;
         Ok(Function(function.expose_provenance()))
+    }
+
+    /// Where a variable is, if the module has it with that size.
+    pub fn address(&self, variable: &Variable) -> Result<sys::CUdeviceptr, Failure> {
+        let symbol = CString::new(&*variable.symbol).unwrap_or_default();
+        let (mut address, mut size) = (0, 0);
+        // SAFETY: the module is loaded, the name ends in a NUL, and the call writes two numbers.
+        let found = unsafe {
+            call!(cuModuleGetGlobal_v2(&raw mut address, &raw mut size, self.0.0, symbol.as_ptr()))
+        };
+        let Variable { param, size: expected, .. } = variable;
+        match found {
+            Err(error) if error.code != NOT_FOUND => Err(error.into()),
+            Ok(()) if size as u64 == *expected => Ok(address),
+            _ => Err(Failure::invalid(format!("the code has no {param} of {expected} bytes"))),
+        }
     }
 
     /// # Safety

@@ -21,6 +21,7 @@ mod queue;
 mod stream;
 #[cfg(test)]
 mod tests;
+pub(crate) mod variables;
 
 use crate::compiles::User;
 use crate::lane::{Backend, Lane};
@@ -140,7 +141,8 @@ impl Backend for Cuda {
 #[cfg(fuzzing)]
 pub(crate) fn fuzz(text: &str, entry: &str) {
     (0..6).for_each(|count| _ = names::of(text, entry, count));
-    let _ = (nvcc::host_code(text), nvcc::unfilled_constant(text));
+    let _ = nvcc::host_code(text);
+    variables::fuzz(text, entry);
     let answer = format!("4ListI{text}");
     layout::Probe::new(text).apply(&answer, &mut compiler::decode(&answer).unwrap_or_default());
 }

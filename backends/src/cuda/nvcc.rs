@@ -2,6 +2,7 @@
 //! checked and then dropped: none of it is ever run.
 
 use super::nvrtc::{Compiled, float_options, roots};
+use super::variables::ptx::variables;
 use crate::tokens::tokens;
 use crate::tool::{self, in_folder};
 use std::ffi::{OsStr, OsString};
@@ -32,16 +33,14 @@ pub(super) fn host_code(text: &str) -> Option<String> {
     sign.or_else(|| in_quotes.into_iter().find(|line| text.contains(line)))
 }
 
-/// The first `__constant__` in `text` that has no initialiser, and so waits for host code.
-pub(super) fn unfilled_constant(text: &str) -> Option<&str> {
-    tokens(text).split(|token| *token == ";").find_map(|statement| {
-        let declaration =
-            statement.get(statement.iter().position(|it| *it == "__constant__")?..)?;
-        // A macro that only spells the keyword declares nothing.
-        let is_filled = declaration.iter().any(|token| matches!(*token, "=" | "{" | "#"));
-        let name = declaration.split(|token| *token == "[").next()?.last()?;
-        (!is_filled).then_some(*name)
-    })
+/// Names in anonymous namespaces hold a hash of the temporary folder, which no two runs share.
+fn without_folder_hash(ptx: &str) -> String {
+    const FILE: &str = "_9_kernel_cu";
+    let hash = ptx.split_once(FILE).and_then(|(before, _)| before.rsplit('_').next());
+    match hash.filter(|hash| hash.len() == 8) {
+        Some(hash) => ptx.replace(&format!("{hash}{FILE}"), &format!("00000000{FILE}")),
+        None => ptx.into(),
+    }
 }
 
 pub(super) struct Nvcc {
@@ -81,7 +80,7 @@ impl Nvcc {
             source += &format!("__device__ auto {marker} = {kernel};\n");
         }
         let ptx = self.translate("kernel.cu", source.as_bytes(), "-ptx", fast, architecture)?;
-        let text = String::from_utf8_lossy(&ptx).into_owned();
+        let text = without_folder_hash(&String::from_utf8_lossy(&ptx));
         let symbol = |marker| {
             let (_, rest) = text.split_once(&format!(" {marker} = "))?;
             Some(rest.split_once(';')?.0.to_owned())
@@ -89,11 +88,12 @@ impl Nvcc {
         let [Some(first), Some(second)] = markers.map(symbol) else {
             return Err(Failure::build("nvcc's output does not name the kernel"));
         };
+        let variables = variables(&text, &first);
         let bytes = match architecture.starts_with("sm_") {
-            true => self.translate("kernel.ptx", &ptx, "-cubin", fast, architecture)?,
-            false => ptx,
+            true => self.translate("kernel.ptx", text.as_bytes(), "-cubin", fast, architecture)?,
+            false => text.into(),
         };
-        Ok(Compiled { bytes, symbols: [first, second] })
+        Ok(Compiled { bytes, symbols: [first, second], variables })
     }
 
     fn translate(

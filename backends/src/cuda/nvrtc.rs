@@ -1,6 +1,7 @@
 //! Finds NVIDIA's run-time compiler, and runs it.
 
 use super::driver::why_not_loaded;
+use super::variables::ptx::{self, Declared};
 use libloading::Library;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -71,6 +72,8 @@ pub(super) struct Nvrtc {
 pub(super) struct Compiled<Symbols> {
     pub bytes: Vec<u8>,
     pub symbols: Symbols,
+    /// With what the first name, a kernel, does to them.
+    pub variables: Vec<Declared>,
 }
 
 /// Folders that may hold `lib` and `include`: toolkits, then NVIDIA's Python wheels.
@@ -261,16 +264,17 @@ impl Nvrtc {
                 }
                 return Err(failure);
             }
+            nvrtc!(library, nvrtcGetPTXSize(unit => Unit, &mut len => &mut usize))?;
+            let mut ptx = vec![0; len];
+            nvrtc!(library, nvrtcGetPTX(unit => Unit, ptx.as_mut_ptr() => *mut u8))?;
+            ptx.pop_if(|last| *last == 0);
             let mut bytes = Vec::new();
             if self.architecture.starts_with("sm_") {
                 nvrtc!(library, nvrtcGetCUBINSize(unit => Unit, &mut len => &mut usize))?;
                 bytes.resize(len, 0);
                 nvrtc!(library, nvrtcGetCUBIN(unit => Unit, bytes.as_mut_ptr() => *mut u8))?;
             } else {
-                nvrtc!(library, nvrtcGetPTXSize(unit => Unit, &mut len => &mut usize))?;
-                bytes.resize(len, 0);
-                nvrtc!(library, nvrtcGetPTX(unit => Unit, bytes.as_mut_ptr() => *mut u8))?;
-                bytes.pop_if(|last| *last == 0);
+                bytes.clone_from(&ptx);
             }
             let mut symbols = [const { String::new() }; NAMES];
             for (name, symbol) in names.iter().zip(&mut symbols) {
@@ -282,7 +286,12 @@ impl Nvrtc {
                 ))?;
                 *symbol = CStr::from_ptr(lowered).to_string_lossy().into_owned();
             }
-            Ok(Compiled { bytes, symbols })
+            let variables = |entry: &String| ptx::variables(&String::from_utf8_lossy(&ptx), entry);
+            Ok(Compiled {
+                bytes,
+                variables: symbols.first().map(variables).unwrap_or_default(),
+                symbols,
+            })
         }
     }
 }

@@ -9,7 +9,7 @@ use super::launch::Launch;
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
 use crate::compiles::User;
-use crate::lane::{Binding, Memory, Program, Programs, no_half};
+use crate::lane::{Binding, Memory, Program, Programs, VariableCopy, Way, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
 use crate::worker::Locker;
 use crate::{Code, Dock, Image};
@@ -51,6 +51,10 @@ pub(super) struct CudaQueue {
     dock: Option<Registered>,
     /// It knows blocks by their addresses, since names change hands.
     locker: Option<Locker>,
+}
+
+fn no_kernel() -> Failure {
+    Failure::invalid("the lane has no such kernel")
 }
 
 impl CudaQueue {
@@ -153,6 +157,20 @@ impl Programs for CudaQueue {
             // SAFETY: the streams are idle, no graph is left, and the function's name is gone.
             unsafe { module.unload() };
         }
+    }
+
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        self.stream.submit()?;
+        let (module, ..) = self.kernels.get(&copy.program.0).ok_or_else(no_kernel)?;
+        let (variable, buffer) =
+            (module.address(copy.variable)?, self.block(copy.memory)?.writable);
+        let (to, from) = match copy.way {
+            Way::ToVariable => (variable, buffer),
+            Way::ToBuffer => (buffer, variable),
+        };
+        let (len, stream) = (copy.variable.size as usize, self.stream.place.stream.0);
+        // SAFETY: the variable and the buffer were both checked to have that many bytes.
+        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, len, stream)) }?)
     }
 
     fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {
@@ -300,9 +318,7 @@ impl Queue for CudaQueue {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
-        let kernel = self.kernels.get(&program.0);
-        let &(_, function, cooperative) =
-            kernel.ok_or_else(|| Failure::invalid("the lane has no such kernel"))?;
+        let &(_, function, cooperative) = self.kernels.get(&program.0).ok_or_else(no_kernel)?;
         // Too many groups stay too many, so the driver refuses them.
         let grid = range.groups().map(|groups| groups.try_into().unwrap_or(u32::MAX));
         let mut launch = Launch::new(function, grid, range.local);

@@ -3,7 +3,7 @@
 use super::damage::{Extent, locate};
 use super::{FaultKind, Sabotage, Victim};
 use crate::Response;
-use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy};
 use crate::link::{Closed, LaneEnd};
 use crate::worker::Locker;
 use std::collections::HashMap;
@@ -311,6 +311,10 @@ impl Lane for Saboteur {
             Some(sabotage) => self.launch_without_group(sabotage, program, range, args),
             None => self.lane.launch(program, range, args),
         }
+    }
+
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        self.lane.copy_variable(copy)
     }
 
     fn is_surely_close(

@@ -5,7 +5,9 @@ use super::helpers::{bind, queue_reset};
 use super::plan::{Fill, JOBS, Job, MOST_LEN, Plan};
 use super::spares::Spares;
 use super::{GROUP, Helper, Queue};
-use crate::lane::{Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal};
+use crate::lane::{
+    Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy, Way,
+};
 use crate::worker::Locker;
 use crate::{Dock, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
@@ -224,6 +226,16 @@ impl<Q: Queue> Lane for Offload<Q> {
             }
         }
         self.queue.launch(program, range, args)
+    }
+
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        if self.len(copy.memory)? != copy.variable.size {
+            return Err(misuse("a copy between a variable and a buffer of another length"));
+        }
+        if copy.way == Way::ToBuffer {
+            self.will_change(copy.memory)?;
+        }
+        self.queue.programs().copy_variable(copy)
     }
 
     fn is_surely_close(

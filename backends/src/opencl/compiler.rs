@@ -6,6 +6,7 @@ use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
 use super::turn;
+use super::variables::Candidates;
 use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
@@ -75,7 +76,9 @@ impl Compiler {
     pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
         let digest = Digest::of(&image.bytes);
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(program) = programs.get(&digest).and_then(Weak::upgrade) {
+        // Variables belong to a program, so one that has any is not shared.
+        let is_shared = image.signature.as_ref().is_none_or(|it| it.variables().is_empty());
+        if let Some(program) = programs.get(&digest).and_then(Weak::upgrade).filter(|_| is_shared) {
             return Ok(program);
         }
         check_strict(context)?;
@@ -177,18 +180,39 @@ fn compile(
         Err(failure) if failure.kind == ErrorKind::Build => (build_source(source)?, true),
         careful => (careful?, false),
     };
-    let (symbol, signature) = match checked {
+    let ask_probe = |probe: &str, answers: &mut [u32]| {
+        ask(context, build_source(probe)?.0.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
+    };
+    let is_unedited = checked.is_none();
+    let (symbol, mut signature) = match checked {
         // The compiler has just confirmed the translation's layouts.
         Some(signature) => (symbol.into(), signature),
         None => {
             let (symbol, kernel) = entry(&program, code)?;
-            let signature = signature::read(&kernel, source, |probe, answers| {
-                let (program, _) = build_source(probe)?;
-                ask(context, program.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
-            })?;
-            (symbol, signature)
+            (symbol, signature::read(&kernel, source, ask_probe)?)
         }
     };
+    let mut bytes = quietly(|| program.binary())?;
+    if let Some(candidates) = is_unedited.then(|| Candidates::find(source, &code.entry)).flatten() {
+        match build_source(&candidates.text) {
+            Ok((program, _)) => {
+                let found = candidates.in_force(&program)?;
+                if !found.is_empty() {
+                    // Taken before any kernel runs, since PoCL adds what it compiles for a launch.
+                    bytes = quietly(|| program.binary())?;
+                }
+                let params = signature::of_variables(&found, source, ask_probe)?;
+                let confirmed = found
+                    .into_iter()
+                    .zip(params)
+                    .map(|(it, param)| it.confirm(context, &program, param));
+                signature.variables = Some(confirmed.collect::<Result<_, _>>()?);
+            }
+            // What looked like a variable was something else.
+            Err(failure) if failure.kind == ErrorKind::Build && !candidates.is_certain => {}
+            Err(failure) => return Err(failure),
+        }
+    }
     let is_const = |kind| matches!(kind, ParamKind::Buffer { constant: true, .. });
     // A compiler that ignores the pragmas can only warn.
     let warned = ["qualifier", "pointer"].iter().any(|word| log.contains(word));
@@ -198,7 +222,7 @@ fn compile(
             && (converts || warned || may_discard_const(&portable::with_defines(code))),
         signature: Some(signature),
         cooperative: false,
-        bytes: quietly(|| program.binary())?,
+        bytes,
     })
 }
 
@@ -267,7 +291,11 @@ fn entry(program: &Program, code: &Code) -> Result<(String, Kernel), Failure> {
 }
 
 /// Runs one work-item of `kernel`, and reads what it wrote.
-fn ask(context: &Context, mut kernel: Kernel, answers: &mut [u8]) -> Result<(), Failure> {
+pub(super) fn ask(
+    context: &Context,
+    mut kernel: Kernel,
+    answers: &mut [u8],
+) -> Result<(), Failure> {
     let (mut commands, buffer) = (Commands::new(context)?, context.buffer(answers.len())?);
     kernel.set(0, Argument::Buffer(&buffer))?;
     commands.launch(&kernel, &Range { dims: 1, global: [1; 3], local: [1; 3] })?;

@@ -1,7 +1,8 @@
 //! Asks the compiler where the members of an OpenCL kernel's structs lie, and what they hold.
 
+use super::declarations::BRANCH;
 use super::signature::{BuiltIn, PROBE, built_in, preamble};
-use super::structs::{self, BRANCH, Struct};
+use super::structs::{self, Struct};
 use crate::members::{Nested, flatten};
 use tercet_core::{Element, Member, StructLayout};
 

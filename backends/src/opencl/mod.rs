@@ -4,6 +4,7 @@ mod capabilities;
 mod commands;
 mod compiler;
 mod constness;
+mod declarations;
 mod devices;
 mod errors;
 mod layout;
@@ -17,6 +18,7 @@ mod structs;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod variables;
 
 use crate::compiles::{Compiles, User};
 use crate::host::Cores;
@@ -112,5 +114,6 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
 pub(crate) fn fuzz(first: &str, rest: &str) {
     let _ = (constness::may_discard_const(rest), log::relocate(first, rest));
     signature::fuzz(first);
+    variables::Candidates::find(rest, first);
     layout::Probe::new(rest, &[first]).layouts();
 }

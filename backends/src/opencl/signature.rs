@@ -5,6 +5,7 @@
 
 use super::layout::Probe;
 use super::objects::Kernel;
+use super::variables::Candidate;
 use crate::Image;
 use crate::lack::Lack;
 use opencl3::kernel::*;
@@ -152,10 +153,34 @@ pub(super) fn read(
     ask: impl Fn(&str, &mut [u32]) -> Result<(), Failure>,
 ) -> Result<Signature, Failure> {
     let declared = (0..kernel.param_count()?).map(|at| Declared::read(kernel, at));
-    let declared = declared.collect::<Result<Vec<_>, _>>()?;
+    let params = describe(&declared.collect::<Result<Vec<_>, _>>()?, source, ask)?;
+    Ok(Signature { params, implicit_local: false, variables: Some(Vec::new()) })
+}
+
+/// Each variable as the parameter that would point to it.
+pub(super) fn of_variables(
+    variables: &[Candidate],
+    source: &str,
+    ask: impl Fn(&str, &mut [u32]) -> Result<(), Failure>,
+) -> Result<Vec<Param>, Failure> {
+    let declared = variables.iter().map(|Candidate { name, spelling, .. }| Declared {
+        name: name.clone(),
+        space: CL_KERNEL_ARG_ADDRESS_GLOBAL,
+        constant: false,
+        spelling: spelling.clone(),
+        row: 1,
+    });
+    describe(&declared.collect::<Vec<_>>(), source, ask)
+}
+
+fn describe(
+    declared: &[Declared],
+    source: &str,
+    ask: impl Fn(&str, &mut [u32]) -> Result<(), Failure>,
+) -> Result<Vec<Param>, Failure> {
     let mut answers = vec![[0; 2]; declared.len()];
     if declared.iter().any(|param| param.plain_type().is_none()) {
-        ask(&format!("{source}{}", probe(&declared)), answers.as_flattened_mut())?;
+        ask(&format!("{source}{}", probe(declared)), answers.as_flattened_mut())?;
     }
     let param = |(param, [size, number]): (&Declared, [u32; 2])| {
         // The probe leaves the answer for a plain type unwritten.
@@ -192,7 +217,7 @@ pub(super) fn read(
             Err(failure) => return Err(failure),
         }
     }
-    Ok(Signature { params, implicit_local: false })
+    Ok(params)
 }
 
 /// What follows the source and precedes a probe of the types with these spellings.

@@ -6,7 +6,7 @@ use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use crate::compiles::User;
 use crate::host::{self, available_host_memory, segfault};
-use crate::lane::{Binding, Memory, Program, Programs};
+use crate::lane::{Binding, Memory, Program, Programs, VariableCopy};
 use crate::{Code, Feature, Image, Offer};
 use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
@@ -75,6 +75,15 @@ impl Programs for Stream {
 
     fn unload(&mut self, program: Program) {
         self.kernels.remove(&program);
+    }
+
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        self.attempt(|this| {
+            let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
+            let (_, program) = this.kernels.get(&copy.program).ok_or(unknown)?;
+            let buffer = this.buffers.get(copy.memory)?;
+            super::variables::copy(&mut this.commands, program, copy.variable, buffer, copy.way)
+        })
     }
 }
 

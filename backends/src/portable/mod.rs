@@ -28,7 +28,7 @@ mod token;
 mod types;
 
 pub use lines::without_false_continuations;
-pub(crate) use lines::{line_marker, logical_lines, with_line_feeds};
+pub(crate) use lines::{LogicalLine, line_marker, logical_lines, with_line_feeds};
 
 use crate::lack::Lack;
 use crate::{Code, Feature};

@@ -92,7 +92,11 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
     });
     Ok(Translation {
         text,
-        signature: Signature { params: params.collect(), implicit_local: false },
+        signature: Signature {
+            params: params.collect(),
+            implicit_local: false,
+            variables: Some(Vec::new()),
+        },
     })
 }
 

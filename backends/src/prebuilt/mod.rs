@@ -79,8 +79,8 @@ pub struct Prebuilt {
 }
 
 impl Prebuilt {
-    /// Identifies it in ballots and receipts. Layouts are left out, since they only describe the
-    /// code, and so an image that has none keeps the digest that stored receipts give it.
+    /// Identifies it in ballots and receipts. Layouts and variables only describe the
+    /// code. They are left out, so an image that has none keeps the digest that stored receipts give it.
     pub fn digest(&self) -> Digest {
         let Self { format, architecture, needs, image } = self;
         let signature = image.signature.as_ref().map(|signature| {

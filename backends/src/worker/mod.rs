@@ -13,6 +13,7 @@ mod run;
 mod salvage;
 mod serve;
 mod shelf;
+mod variables;
 mod vault;
 
 pub use footing::Footing;

@@ -3,7 +3,8 @@
 use super::local_memory::LocalFiller;
 use super::serve::{hash, overrun};
 use super::shelf::{Held, Shelf};
-use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal};
+use super::variables::{self, Contents, Unchanging};
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Seal, Way};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -22,9 +23,15 @@ pub(super) struct Kernel {
     pub signature: Option<Signature>,
     pub may_discard_const: bool,
     pub uncleared_local: bool,
+    pub variables: Vec<variables::Loaded>,
 }
 
 impl Kernel {
+    pub fn unload(self, lane: &mut dyn Lane) {
+        variables::unload(lane, &self.variables);
+        lane.programs().unload(self.program);
+    }
+
     /// Whether the compiler vouches that nothing is written through the argument at `position`.
     fn cannot_write(&self, step: &Step, position: usize) -> bool {
         let Some(signature) = self.signature.as_ref().filter(|_| !self.may_discard_const) else {
@@ -56,6 +63,7 @@ pub(super) struct Runner<'a> {
     filler: Option<&'a LocalFiller>,
     run: &'a Run,
     places: SmallVec<[Place; 4]>,
+    unchanging: Unchanging<'a>,
 }
 
 fn malformed() -> Failure {
@@ -70,12 +78,21 @@ impl<'a> Runner<'a> {
         filler: Option<&'a LocalFiller>,
         run: &'a Run,
     ) -> Self {
-        Self { lane, shelf, kernels, filler, run, places: SmallVec::new() }
+        Self {
+            lane,
+            shelf,
+            kernels,
+            filler,
+            run,
+            places: SmallVec::new(),
+            unchanging: Unchanging::default(),
+        }
     }
 
     pub fn run(mut self, generation: u32) -> Result<Reply, Failure> {
         let reply = self.attempt(generation);
         if !reply.as_ref().is_err_and(|failure| failure.fatal) {
+            self.unchanging.give_back(self.lane, self.shelf);
             for Place { operand, shadow, .. } in &self.places {
                 shadow
                     .iter()
@@ -90,11 +107,11 @@ impl<'a> Runner<'a> {
         for step in &work.steps {
             let Some(kernel) = self.kernels.get(&step.kernel) else { return Ok(Reply::Missing) };
             // The parent checked too, but perhaps not against this lane's compiler.
-            kernel
-                .signature
-                .iter()
-                .try_for_each(|s| s.check(step, work))
-                .map_err(|(_, failure)| failure)?;
+            match &kernel.signature {
+                Some(signature) => signature.check(step, work).map_err(|(_, failure)| failure)?,
+                None if step.symbols.is_empty() => {}
+                None => return Err(Failure::invalid("a closure has no variables to bind")),
+            }
             if !step.range.is_empty() && !step.range.fits(&kernel.limits) {
                 return Err(Failure::unsupported("the range is beyond this lane's limits"));
             }
@@ -165,6 +182,7 @@ impl<'a> Runner<'a> {
                     let place = self.places.get_mut(operand as usize).ok_or_else(malformed)?;
                     let memory = place.prepare(self.lane, access)?;
                     if access == Access::In
+                        && !step.is_symbol(position)
                         && !self.lane.protects_inputs()
                         && !kernel.cannot_write(step, position)
                     {
@@ -187,10 +205,13 @@ impl<'a> Runner<'a> {
                 }
             });
         }
-        if let Some(signature) = kernel.signature.as_ref().filter(|_| !step.names.is_empty()) {
+        let written = self.fill_variables(kernel, step, &bindings)?;
+        let is_in_order = step.names.is_empty() && step.symbols.is_empty();
+        if let Some(signature) = kernel.signature.as_ref().filter(|_| !is_in_order) {
             let mut order: Vec<_> = signature.bound(step).map(|(at, _)| at).collect();
             // Work-group memory that has no parameter comes last.
-            order.extend((0..bindings.len()).filter(|at| !order.contains(at)).collect::<Vec<_>>());
+            let rest = step.passed().map(|(at, _)| at).filter(|at| !order.contains(at));
+            order.extend(rest.collect::<Vec<_>>());
             bindings = order.into_iter().filter_map(|at| bindings.get(at).copied()).collect();
         }
         // Later repeats find what the kernel itself left.
@@ -202,6 +223,9 @@ impl<'a> Runner<'a> {
         if !step.range.is_empty() {
             self.lane.launch(kernel.program, &step.range, &bindings)?;
         }
+        for (variable, memory) in written {
+            variable.copy(self.lane, memory, Way::ToBuffer)?;
+        }
         for (operand, memory, before) in watched {
             if hash_operand(self.lane, operand, memory)? != before {
                 let message = "the kernel wrote to an `in` buffer";
@@ -210,6 +234,40 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives the kernel's variables their contents, and lists those that are to be copied back.
+    fn fill_variables(
+        &mut self,
+        kernel: &'a Kernel,
+        step: &Step,
+        bindings: &[Binding<'_>],
+    ) -> Result<Vec<(&'a variables::Loaded, Memory)>, Failure> {
+        let mut written = Vec::new();
+        for variable in &kernel.variables {
+            let at = kernel.signature.as_ref().and_then(|it| it.binding_of(variable.place, step));
+            let contents = match at.and_then(|at| bindings.get(at)) {
+                Some(&Binding::Buffer { memory, writable, operand, .. }) => {
+                    let place = self.places.get(operand as usize).ok_or_else(malformed)?;
+                    match place.base.filter(|_| !place.shadowed) {
+                        Some(base) => Contents::Input(operand, memory, base.digest),
+                        None if !variable.may_change() => Contents::Unchecked(memory),
+                        None if writable => {
+                            written.push((variable, memory));
+                            Contents::Unchecked(memory)
+                        }
+                        None => Contents::Input(
+                            operand,
+                            memory,
+                            hash_operand(self.lane, operand, memory)?,
+                        ),
+                    }
+                }
+                _ => Contents::Initial,
+            };
+            self.unchanging.fill(self.lane, self.shelf, variable, contents)?;
+        }
+        Ok(written)
     }
 
     /// The outputs' digests, or the operands whose committed values were changed.
@@ -232,6 +290,8 @@ impl<'a> Runner<'a> {
             .filter(|place| place.operand.scratch)
             .filter_map(|place| place.shadow);
         seals.extend(scratch.map(|memory| Seal::new(memory, Hashing::Skip)));
+        let buffers = seals.len();
+        seals.extend(self.unchanging.copy_out(self.lane, self.shelf)?);
         self.lane.seal(&mut seals)?;
         if let Some(&Seal { memory, .. }) = seals.iter().find(|seal| !seal.guard_intact) {
             let has = |place: &Place| {
@@ -252,6 +312,7 @@ impl<'a> Runner<'a> {
         if !altered.is_empty() {
             return Ok(Err(altered));
         }
+        self.unchanging.check(seals.get(buffers..).unwrap_or_default())?;
         Ok(Ok(seals.iter().take(outputs).map(|seal| seal.digest).collect()))
     }
 

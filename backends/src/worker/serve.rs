@@ -5,6 +5,7 @@ use super::local_memory::{LocalFiller, may_leave_uncleared};
 use super::run::{Kernel, Runner};
 use super::salvage::salvage;
 use super::shelf::{Held, Shelf};
+use super::variables;
 use super::vault::Locker;
 use crate::forms::Loaded;
 use crate::lane::{Hashing, Lane, Memory, Seal};
@@ -140,10 +141,7 @@ impl Station {
                     continue;
                 }
                 Request::Unload(kernel) => {
-                    self.kernels
-                        .remove(&kernel)
-                        .into_iter()
-                        .for_each(|k| lane.programs().unload(k.program));
+                    self.kernels.remove(&kernel).into_iter().for_each(|it| it.unload(lane));
                     continue;
                 }
                 #[cfg(feature = "inject")]
@@ -192,7 +190,16 @@ impl Station {
             // Without it, only the evidence against such kernels is weaker.
             self.filler = LocalFiller::build(lane, lane_id, self.filler_groups).ok();
         }
-        let signature = image.signature.clone();
+        let mut signature = image.signature.clone();
+        let declared = signature.as_mut().and_then(|it| it.variables.as_mut());
+        let variables =
+            match declared.map_or(Ok(Vec::new()), |it| variables::load(lane, program, it)) {
+                Ok(variables) => variables,
+                Err(failure) => {
+                    lane.programs().unload(program);
+                    return Ok(Err(failure));
+                }
+            };
         let kernel = Kernel {
             program,
             digest,
@@ -200,11 +207,9 @@ impl Station {
             signature: signature.clone(),
             may_discard_const: image.may_discard_const,
             uncleared_local,
+            variables,
         };
-        self.kernels
-            .insert(id, kernel)
-            .into_iter()
-            .for_each(|old| lane.programs().unload(old.program));
+        self.kernels.insert(id, kernel).into_iter().for_each(|old| old.unload(lane));
         if is_new {
             self.end.send(&Response::Compiled(id, image))?;
         }

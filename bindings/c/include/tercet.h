@@ -31,6 +31,9 @@
 
 #define TERCET_ARG_ITERATION 8
 
+// Added to a kind, it makes the argument's name that of a variable.
+#define TERCET_ARG_SYMBOL 256
+
 // Success, or the kind of error. `tercet_last_error` has the rest.
 typedef enum tercet_status {
   TERCET_OK = 0,
@@ -443,4 +446,11 @@ static inline tercet_arg tercet_iteration(tercet_text element) {
 static inline tercet_arg tercet_named(tercet_text name, tercet_arg arg) {
   arg.name = name;
   return arg;
+}
+
+// Binds a `__constant__`, `__device__` or program-scope variable to the buffer that `arg` passes.
+// It may stand anywhere among a launch's arguments, and is for no parameter.
+static inline tercet_arg tercet_symbol(tercet_text name, tercet_arg arg) {
+  arg.kind |= TERCET_ARG_SYMBOL;
+  return tercet_named(name, arg);
 }

@@ -17,6 +17,8 @@ pub const TERCET_ARG_LOCAL: u32 = 5;
 pub const TERCET_ARG_STRUCT: u32 = 6;
 pub const TERCET_ARG_STATUS: u32 = 7;
 pub const TERCET_ARG_ITERATION: u32 = 8;
+/// Added to a kind, it makes the argument's name that of a variable.
+pub const TERCET_ARG_SYMBOL: u32 = 256;
 
 /// One argument. Make it with `tercet_in`, `tercet_f32` or another function at the end of this file.
 #[repr(C)]
@@ -36,7 +38,7 @@ impl tercet_arg {
     unsafe fn argument(&self) -> Result<Argument> {
         let element = || element(self.element.required("element")?);
         let too_large = || Error::invalid(format!("an argument cannot have {} bytes", self.size));
-        Ok(match self.kind {
+        Ok(match self.kind & !TERCET_ARG_SYMBOL {
             TERCET_ARG_SCALAR => {
                 Argument::value(element()?, self.value.get(..self.size).ok_or_else(too_large)?)
             }
@@ -75,6 +77,7 @@ struct Held<'a> {
     kernel: Kernel,
     shape: Shape,
     args: SmallVec<[(Option<&'a str>, Argument); 8]>,
+    symbols: Vec<(&'a str, Argument)>,
 }
 
 impl tercet_launch {
@@ -91,12 +94,16 @@ impl tercet_launch {
     /// # Safety
     /// Its pointers are null or valid.
     unsafe fn hold(&self) -> Result<Held<'_>> {
-        let mut held =
-            Held { kernel: self.kernel.get()?, shape: self.shape()?, args: SmallVec::new() };
+        let (kernel, shape) = (self.kernel.get()?, self.shape()?);
+        let mut held = Held { kernel, shape, args: SmallVec::new(), symbols: Vec::new() };
         // SAFETY: as required.
         for arg in unsafe { slice("args", self.args, self.arg_count) }? {
             // SAFETY: as required.
-            held.args.push((arg.name.optional("name")?, unsafe { arg.argument() }?));
+            let argument = unsafe { arg.argument() }?;
+            match arg.kind & TERCET_ARG_SYMBOL {
+                0 => held.args.push((arg.name.optional("name")?, argument)),
+                _ => held.symbols.push((arg.name.required("name")?, argument)),
+            }
         }
         Ok(held)
     }
@@ -105,7 +112,8 @@ impl tercet_launch {
 impl Held<'_> {
     fn launch(&self) -> Launch<'_> {
         let arguments = self.args.iter().map(|(name, argument)| (*name, argument));
-        self.kernel.launch_shape(self.shape).arguments(arguments)
+        let symbols = self.symbols.iter().map(|(name, argument)| (*name, argument));
+        self.kernel.launch_shape(self.shape).arguments(arguments).symbols(symbols)
     }
 }
 

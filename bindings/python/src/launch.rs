@@ -145,7 +145,7 @@ impl Kernel {
             };
             arguments.push(argument);
         }
-        Ok(Launch { kernel: self.kernel.clone(), shape, arguments, names })
+        Ok(Launch { kernel: self.kernel.clone(), shape, arguments, names, symbols: Vec::new() })
     }
 
     fn concurrent_groups(&self, size: u64, local_memory: u64) -> u64 {
@@ -153,24 +153,33 @@ impl Kernel {
     }
 }
 
+#[derive(Clone)]
 #[pyclass(frozen, module = "tercet._native")]
 pub struct Launch {
     kernel: tercet::Kernel,
     shape: Shape,
     arguments: SmallVec<[dynamic::Argument; 8]>,
     names: Vec<String>,
+    symbols: Vec<(String, dynamic::Argument)>,
 }
 
 impl Launch {
     pub fn begin(&self) -> tercet::Launch<'_> {
         let mut names = self.names.iter().map(String::as_str);
         let arguments = self.arguments.iter().map(|argument| (names.next(), argument));
-        self.kernel.launch_shape(self.shape).arguments(arguments)
+        let symbols = self.symbols.iter().map(|(name, argument)| (name.as_str(), argument));
+        self.kernel.launch_shape(self.shape).arguments(arguments).symbols(symbols)
     }
 }
 
 #[pymethods]
 impl Launch {
+    /// The same launch, with these variables bound.
+    fn with_symbols(&self, symbols: Vec<(String, Bound<'_, Argument>)>) -> Self {
+        let symbols = symbols.into_iter().map(|(name, it)| (name, it.get().0.clone())).collect();
+        Self { symbols, ..self.clone() }
+    }
+
     fn run(&self, py: Python<'_>) -> PyResult<Receipt> {
         waiting(py, || self.begin().run().map(Receipt))
     }

@@ -1,6 +1,6 @@
 """Kernels, their arguments, and launches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -13,6 +13,7 @@ from ._native import Argument
 from ._receipt import Receipt
 
 Sizes = SupportsIndex | Sequence[SupportsIndex] | None
+Symbols = Mapping[str, object] | None
 
 # Looking these up by type keeps NumPy's slower calls off a launch's path.
 _AS_GIVEN = frozenset({Argument, int, float, bool})
@@ -91,16 +92,17 @@ class Kernel:
         local_size: Sizes = None,
         grid: Sizes = None,
         block: Sizes = None,
+        symbols: Symbols = None,
         **named: object,
     ) -> Receipt:
         """Runs it, and returns as soon as a quorum agrees.
 
         The range is `global_size` work-items, in work-groups of `local_size` if that is given; or
         `grid` work-groups of `block`. The arguments come in order, by name, or as one dict.
+        `symbols` gives buffers for the kernel's `__constant__` and `__device__` variables.
         """
-        return Receipt(
-            self._bind(args, named, (global_size, local_size, grid, block)).run()
-        )
+        sizes = global_size, local_size, grid, block
+        return Receipt(self._bind(args, named, sizes, symbols).run())
 
     def launch(
         self,
@@ -110,17 +112,23 @@ class Kernel:
         local_size: Sizes = None,
         grid: Sizes = None,
         block: Sizes = None,
+        symbols: Symbols = None,
         **named: object,
     ) -> Launch:
         """Takes what a call takes, and runs nothing yet."""
-        return Launch(self._bind(args, named, (global_size, local_size, grid, block)))
+        sizes = global_size, local_size, grid, block
+        return Launch(self._bind(args, named, sizes, symbols))
 
     def concurrent_groups(self, size: int, local_memory: int = 0) -> int:
         """The most work-groups of this size that are sure to run at once on every lane."""
         return self._native.concurrent_groups(size, local_memory)
 
     def _bind(
-        self, args: Sequence[Any], named: dict[str, Any], sizes: Sequence[Sizes]
+        self,
+        args: Sequence[Any],
+        named: dict[str, Any],
+        sizes: Sequence[Sizes],
+        symbols: Symbols,
     ) -> _native.Launch:
         if not named and len(args) == 1 and isinstance(args[0], dict):
             named = args[0]
@@ -137,7 +145,22 @@ class Kernel:
                 given.append(arg._in)
             else:
                 given.append(arg if kind in _AS_GIVEN else self._argument(arg))
-        return self._native.launch(given, tuple(named), sizes)
+        launch = self._native.launch(given, tuple(named), sizes)
+        return launch if symbols is None else launch.with_symbols(self._symbols(symbols))
+
+    def _symbols(self, symbols: object) -> list[tuple[str, Argument]]:
+        if not isinstance(symbols, Mapping):
+            raise InvalidInputError(
+                "`symbols` is a dict of buffers by their variables' names; if a parameter has "
+                "that name, give the arguments as one dict"
+            )
+        bound = []
+        for name, given in symbols.items():
+            if not isinstance(given, Argument | Operand):
+                # An array or a NumPy scalar. A plain number has no type, and is refused.
+                given = self._upload(given)
+            bound.append((name, given._in if isinstance(given, Operand) else given))
+        return bound
 
     def _argument(self, arg: Any) -> Argument | float:
         if isinstance(arg, Operand):

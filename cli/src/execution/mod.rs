@@ -68,7 +68,10 @@ impl<'a> Execution<'a> {
     ) -> Result<Launch<'_>, Problem> {
         let begun = named(&self.kernels, launch.kernel.get_ref())?.launch_shape(launch.shape);
         let mut names = launch.names.iter();
-        launch.args.iter().try_fold(begun, |launch, arg| {
+        let passed = launch.args.len() - launch.symbols.len();
+        let symbols = std::iter::repeat_n(None, passed).chain(launch.symbols.iter().map(Some));
+        launch.args.iter().zip(symbols).try_fold(begun, |launch, (arg, symbol)| {
+            let launch = symbol.into_iter().fold(launch, |launch, name| launch.symbol(name));
             let launch = names.next().into_iter().fold(launch, |launch, name| launch.param(name));
             Ok(match arg.get_ref() {
                 Argument::Buffer(access, name) => {

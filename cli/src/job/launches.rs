@@ -11,9 +11,12 @@ use toml::Spanned;
 pub struct Launch {
     pub kernel: Spanned<String>,
     pub shape: Shape,
+    /// Those for parameters, and then those for `symbols`.
     pub args: Vec<Spanned<Argument>>,
     /// Each argument's parameter, or none if they go by position.
     pub names: Vec<String>,
+    /// The variables that the last arguments are bound to.
+    pub symbols: Vec<String>,
 }
 
 pub enum Argument {
@@ -37,17 +40,28 @@ impl Launch {
 
 pub fn check(file: &TextFile, document: &Document, repeat: u64) -> Result<Vec<Launch>, Problem> {
     let one = |launch: &Spanned<syntax::Launch>| {
-        let syntax::Launch { kernel, args, .. } = launch.get_ref();
+        let syntax::Launch { kernel, args, symbols, .. } = launch.get_ref();
         if !document.kernels.contains_key(kernel) {
             let message = undefined("kernels", kernel.get_ref(), &document.kernels);
             return Err(file.invalid(kernel.span(), message));
         }
+        let is_buffer = |arg: &syntax::Argument| matches!(arg, syntax::Argument::Buffer(..));
+        if let Some(other) = symbols.values().find(|arg| !is_buffer(arg.get_ref())) {
+            let message = "a variable is bound to a buffer, with `in`, `out` or `inout`";
+            return Err(file.invalid(other.span(), message));
+        }
         let names = args.names.clone();
-        let args = args.values.iter().map(|arg| {
+        let args = args.values.iter().chain(symbols.values()).map(|arg| {
             argument(file, document, repeat, arg).map(|checked| Spanned::new(arg.span(), checked))
         });
         let (shape, args) = (shape(file, launch)?, args.collect::<Result<_, _>>()?);
-        Ok(Launch { kernel: kernel.clone(), shape, args, names })
+        Ok(Launch {
+            kernel: kernel.clone(),
+            shape,
+            args,
+            names,
+            symbols: symbols.keys().cloned().collect(),
+        })
     };
     document.launch.iter().map(one).collect()
 }

@@ -86,6 +86,8 @@ pub struct Launch {
     pub grid: Option<Sizes>,
     pub block: Option<Sizes>,
     pub args: Arguments,
+    #[serde(default)]
+    pub symbols: BTreeMap<String, Spanned<Argument>>,
 }
 
 /// A launch's arguments: an array, or a table by parameter name.

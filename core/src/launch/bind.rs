@@ -183,6 +183,7 @@ fn fit(kernel: &Kernel, request: Request) -> Result<Step, Failure> {
         range: request.shape.fit(&kernel.limits)?,
         args: request.args,
         names: request.names,
+        symbols: request.symbols,
     })
 }
 
@@ -209,8 +210,9 @@ fn check(
     ids: &[Option<BufferId>],
     buffers: &Buffers,
 ) -> Result<(), (Option<usize>, Failure)> {
+    let is_unnamed = |(at, _)| step.names.get::<usize>(at).is_none_or(|name| name.is_empty());
     if !step.names.is_empty()
-        && (step.names.len() != step.args.len() || step.names.iter().any(|name| name.is_empty()))
+        && (step.names.len() > step.args.len() || step.passed().any(is_unnamed))
     {
         return Err((None, Failure::invalid("give every argument by name, or none")));
     }

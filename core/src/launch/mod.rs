@@ -158,7 +158,7 @@ impl Launch {
             let signature = site.kernels.get(&step.kernel)?.signatures.first()?;
             let is_it =
                 |arg: &Arg| matches!(*arg, Arg::Buffer { operand: it, .. } if it == operand);
-            signature.bound(step).zip(&signature.params).find(|((_, arg), _)| is_it(arg))
+            signature.matched(step).find(|((_, arg), _)| is_it(arg))
         });
         if let Some((_, param)) = param.filter(|(_, it)| !["", name].contains(&&*it.name)) {
             error.message += &format!(", passed as {param}");

@@ -47,7 +47,7 @@ pub(crate) fn check_layouts(
     ids: &[Option<BufferId>],
     buffers: &Buffers,
 ) -> Result<(), (usize, Failure)> {
-    for ((at, arg), param) in signature.bound(step).zip(&signature.params) {
+    for ((at, arg), param) in signature.matched(step) {
         let Some(size) = param.item_size() else { continue };
         let check = Check { param, size, matches: &buffers.matches };
         let checked = match (param.kind, arg) {
@@ -61,7 +61,7 @@ pub(crate) fn check_layouts(
             }
             _ => Ok(()),
         };
-        checked.map_err(|problem| (at, param.refusal(at, &problem)))?;
+        checked.map_err(|problem| (at, param.refusal(step, at, &problem)))?;
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) ->
         shape: Shape::items(&[1], None).unwrap(),
         args: uses.iter().map(|&(operand, access)| Arg::Buffer { operand, access }).collect(),
         names: Vec::new(),
+        symbols: Vec::new(),
     };
     Sequence {
         requests: steps.iter().map(request).collect(),

@@ -80,8 +80,8 @@ fn members_come_from_the_compiler_needs_nvrtc() {
 }
 
 #[test]
-#[ignore = "needs a GPU and nvcc"]
-fn members_come_from_nvcc_too_needs_gpu() {
+#[ignore = "needs nvcc"]
+fn members_come_from_nvcc_too_needs_nvcc() {
     assert_structs_are_described("#include <stdio.h>\nint main() { return 0; }");
 }
 

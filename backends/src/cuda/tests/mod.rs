@@ -2,6 +2,7 @@ mod helpers_ptx;
 mod layouts;
 mod needs_gpu;
 mod needs_nvrtc;
+mod variables;
 
 use crate::conformance::rig::portable;
 use crate::{Code, Language};

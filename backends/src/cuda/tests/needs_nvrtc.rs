@@ -147,18 +147,3 @@ fn generated_kernels_compile() {
         assert!(params(&code).len() >= 6);
     }
 }
-
-#[test]
-#[ignore = "needs NVRTC"]
-fn a_constant_that_only_host_code_would_fill_is_refused() {
-    let with = |top| cuda("k", &format!("{top}\n__global__ void k(float* x) {{ *x = taps[1]; }}"));
-    assert!(
-        refusal(&with("__constant__ float taps[2 * 4];")).contains("`taps` has no initialiser")
-    );
-    for top in [
-        "// __constant__ int old;\n__constant__ float taps[2]{1, 2};",
-        "#define FIXED __constant__\nFIXED float taps[2] = {0};",
-    ] {
-        assert_eq!(params(&with(top)).len(), 1);
-    }
-}

@@ -1,0 +1,171 @@
+//! A CUDA kernel's `__device__` and `__constant__` variables, and which of them need a binding.
+
+pub(super) mod ptx;
+mod source;
+
+use crate::{Format, Image};
+use object::LittleEndian as LE;
+use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
+use object::read::elf::{FileHeader, Sym};
+use ptx::{Declared, Use};
+use tercet_core::{Param, ParamKind, Type, Variable, VariableUse};
+
+/// How the names of the compiler's own data begin, and those of the toolkit's libraries.
+const NOT_THE_USERS: [&str; 13] = [
+    "$",
+    "{",
+    ".",
+    "__cudart",
+    "__const",
+    "__unnamed",
+    "__nv",
+    "__T",
+    "tercet_",
+    "cuda::",
+    "cub::",
+    "thrust::",
+    "cooperative_groups::",
+];
+
+/// The name as the source has it, such as `filter::taps`, or `step::calls` for a function's own.
+fn source_name(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    let demangled = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+    let demangled = demangled.and_then(|it| it.demangle_with_options(&options).ok());
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        depth += i64::from(*c == '(') - i64::from(*c == ')');
+        depth == 0 && *c != ')'
+    };
+    let bare: String = demangled.as_deref().unwrap_or(symbol).chars().filter(is_outside).collect();
+    let is_written = |part: &&str| !part.is_empty() && !part.starts_with("_INTERNAL_");
+    bare.split("::").filter(is_written).collect::<Vec<_>>().join("::")
+}
+
+/// The variable as one of any type, unless it is not the user's.
+fn untyped(declared: &Declared) -> Option<Variable> {
+    let name = source_name(&declared.symbol);
+    let is_users = declared.size > 0 && !NOT_THE_USERS.iter().any(|it| name.starts_with(it));
+    let kind = ParamKind::Buffer { pointee: Type::Void, constant: declared.is_constant };
+    is_users.then(|| Variable {
+        param: Param { name, kind, layout: None },
+        symbol: declared.symbol.clone(),
+        size: declared.size,
+        usage: match declared.own_use {
+            Use::None => VariableUse::Unused,
+            Use::Load => VariableUse::Read,
+            Use::Escape | Use::Store => VariableUse::Written,
+        },
+        needs_binding: None,
+    })
+}
+
+fn last_name(variable: &Variable) -> &str {
+    variable.param.name.rsplit("::").next().unwrap_or_default()
+}
+
+fn why_bind(
+    declared: &Declared,
+    name: &str,
+    found: &source::Findings,
+    has_host: bool,
+) -> Option<String> {
+    let is_blank = !declared.has_value && !found.initialised.contains(name);
+    let is_read = declared.own_use == Use::Load;
+    Some(if declared.own_use == Use::None {
+        return None;
+    } else if found.written.contains(name) {
+        format!("the file's host code writes `{name}`, and host code is never run")
+    } else if (declared.is_managed && has_host) || (found.writes_indirectly && is_blank && is_read)
+    {
+        format!("the file's host code may write `{name}`, and host code is never run")
+    } else if declared.is_constant && is_blank {
+        format!("the __constant__ `{name}` has no initialiser, so the kernel would read zeros")
+    } else if is_read && declared.any_use == Use::Store {
+        crate::code::written_by_another_kernel(name)
+    } else {
+        return None;
+    })
+}
+
+/// The variables of a kernel that was built from `text`. `describe` gives the parameters of a
+/// kernel with these parameter types, if that builds.
+pub(super) fn of_source<E>(
+    declared: &[Declared],
+    text: &str,
+    describe: impl FnOnce(&str) -> Result<Option<Vec<Param>>, E>,
+) -> Result<Vec<Variable>, E> {
+    let (declared, mut variables): (Vec<_>, Vec<_>) =
+        declared.iter().filter_map(|it| Some((it, untyped(it)?))).unzip();
+    if variables.is_empty() {
+        return Ok(variables);
+    }
+    let found = source::read(text, &variables.iter().map(last_name).collect());
+    let has_host = super::nvcc::host_code(text).is_some();
+    for (declared, variable) in declared.iter().zip(&mut variables) {
+        variable.needs_binding = why_bind(declared, last_name(variable), &found, has_host);
+    }
+
+    // What a function declares cannot be named outside it.
+    let is_nameable = |variable: &Variable| !variable.symbol.starts_with("_ZZ");
+    let nameable = variables.iter().filter(|it| is_nameable(it));
+    let types: Vec<_> = nameable.map(|it| format!("decltype(&{})", it.param.name)).collect();
+    let described = if types.is_empty() { None } else { describe(&types.join(", "))? };
+    let mut described = described.into_iter().flatten();
+    variables.retain_mut(|variable| {
+        let param = is_nameable(variable).then(|| described.next()).flatten();
+        let is_surely_not_const = match (param, &mut variable.param.kind) {
+            (
+                Some(Param { kind: ParamKind::Buffer { pointee, constant }, layout, .. }),
+                ParamKind::Buffer { pointee: untyped, .. },
+            ) => {
+                (*untyped, variable.param.layout) = (pointee, layout);
+                !constant
+            }
+            _ => variable.usage == VariableUse::Written,
+        };
+        // The compiler may have copied a `const` one into the code, out of a binding's reach.
+        is_surely_not_const || variable.needs_binding.is_some()
+    });
+    Ok(variables)
+}
+
+/// The variables of code whose source is not known. None needs a binding.
+pub(crate) fn of_image(format: Format, image: &Image) -> Vec<Variable> {
+    let declared = match format {
+        _ if image.symbol == super::compiler::PORTABLE_SYMBOL => Vec::new(),
+        Format::Ptx => ptx::variables(&String::from_utf8_lossy(&image.bytes), &image.symbol),
+        Format::Cubin => in_cubin(&image.bytes).unwrap_or_default(),
+        _ => Vec::new(),
+    };
+    declared.iter().filter_map(untyped).collect()
+}
+
+/// Machine code does not tell what a kernel does, so it is taken to use all of them.
+fn in_cubin(bytes: &[u8]) -> Option<Vec<Declared>> {
+    let sections = FileHeader64::<LE>::parse(bytes).ok()?.sections(LE, bytes).ok()?;
+    let symbols = sections.symbols(LE, bytes, SHT_SYMTAB).ok()?;
+    let objects = symbols.enumerate().filter(|(_, symbol)| symbol.st_type() == STT_OBJECT);
+    let declared = objects.filter_map(|(at, symbol)| {
+        let section = sections.section(symbols.symbol_section(LE, symbol, at).ok()??).ok()?;
+        let is_constant = match sections.section_name(LE, section).ok()? {
+            b".nv.global" | b".nv.global.init" => false,
+            b".nv.constant3" => true,
+            _ => return None,
+        };
+        Some(Declared {
+            symbol: String::from_utf8_lossy(symbols.symbol_name(LE, symbol).ok()?).into(),
+            size: symbol.st_size(LE),
+            is_constant,
+            own_use: if is_constant { Use::Load } else { Use::Escape },
+            ..Declared::default()
+        })
+    });
+    Some(declared.collect())
+}
+
+#[cfg(fuzzing)]
+pub(super) fn fuzz(text: &str, entry: &str) {
+    let _ = of_source(&ptx::variables(text, entry), text, |_| Ok::<_, ()>(None));
+    let _ = (source::read(text, &[entry].into()), source_name(text), in_cubin(text.as_bytes()));
+}

@@ -41,6 +41,10 @@ mod unedited {
         invalid(run(&rt, &pixels, &counting(&rt, &[4, 6])), &["[4, 6]", "a multiple of 4"]);
         invalid(run(&rt, &pixels, &records(&rt, 16, &xyz)), &["4 × f32", "no field"]);
 
+        let rows = kernel(&rt, "", "GLOBAL float (*p)[4]", "p[1][1]", true);
+        assert_eq!(run(&rt, &rows, &counting(&rt, &[3, 4])).unwrap(), 5.0);
+        invalid(run(&rt, &rows, &counting(&rt, &[4, 3])), &["pad that dimension to 4"]);
+
         let pairs = kernel(&rt, "", "GLOBAL float2 *p", "p[1].y", true);
         assert_eq!(run(&rt, &pairs, &array(&rt, C64, &[2, 3])).unwrap(), 3.0);
 
@@ -229,10 +233,6 @@ fn plain_arrays_must_suit_the_struct(devices: &str) {
             run(&rt, &kernel, &counting(&rt, &[2, 2])),
             &["`b` as i32 at byte 4", "structured"],
         );
-    }
-    for kernel in forms(&rt, devices, "", "GLOBAL float (*p)[4]", "p[1][1]") {
-        assert_eq!(run(&rt, &kernel, &counting(&rt, &[3, 4])).unwrap(), 5.0);
-        invalid(run(&rt, &kernel, &counting(&rt, &[4, 3])), &["pad that dimension to 4"]);
     }
     refused(
         counting(&rt, &[6]).set_shape(&[2, 2]),

@@ -165,8 +165,8 @@ fn compile_unedited(
         let nvcc = Nvcc::find().ok_or_else(|| {
             Failure::build(format!(
                 "{origin} holds host code, such as `{sign}`, and nvcc was not found. Install \
-                     it or name it in TERCET_NVCC; or move the kernels and their device functions \
-                     to a file with no host headers, calls or launches.\n{failure}"
+                 it or name it in TERCET_NVCC; or move the kernels and their device functions \
+                 to a file with no host headers, calls or launches.\n{failure}"
             ))
         })?;
         let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);

@@ -3,11 +3,14 @@
 namespace tercet_signature {
 enum : Code { ENUM = 8, END = ~0ull };
 
-// A list that is long enough takes no further member, so that no struct makes the compile slow.
-template <bool Full, class Kept, class Joined> struct Join { typedef Joined list; };
-template <class Kept, class Joined> struct Join<true, Kept, Joined> { typedef Kept list; };
-template <Code... A, Code... B> __device__
-typename Join<(sizeof...(A) > 4096), List<A...>, List<A..., B...>>::list operator+(List<A...>, List<B...>);
+// NVRTC 12.4 crashes on a mangled name of some 32 KiB, so members that would make a list longer
+// than this are left out. Each takes five codes.
+constexpr Code MOST_CODES = 1500;
+template <bool, class Then, class Else> struct If { typedef Then list; };
+template <class Then, class Else> struct If<false, Then, Else> { typedef Else list; };
+template <Code... A, Code... B>
+__device__ typename If<sizeof...(A) + sizeof...(B) + 5 <= MOST_CODES, List<A..., B...>, List<A...>>::list
+operator+(List<A...>, List<B...>);
 
 template <class T> struct Item { typedef T type; };
 template <class T> struct Item<const T> : Item<T> {};
@@ -47,7 +50,14 @@ template <class M, class C> struct Data<M C::*, decltype(void(sizeof(M)))> { typ
 template <class T> struct Passed : Item<T> {};
 template <class T> struct Passed<T *> : Item<T> {};
 template <class T> struct Passed<T *__restrict__> : Item<T> {};
+
+// Joins the parameters' lists. NVRTC 12.4 cannot do that with a fold expression.
+template <class... Lists> struct All { typedef List<> list; };
+template <class Only> struct All<Only> { typedef Only list; };
+template <Code... A, Code... B, class... Rest>
+struct All<List<A...>, List<B...>, Rest...>
+    : If<sizeof...(A) + sizeof...(B) <= MOST_CODES, All<List<A..., B...>, Rest...>, All<List<A...>>>::list {};
 template <class... P>
-__device__ decltype((List<>() + ... + typename Member<0, 0, typename Passed<P>::type>::list()))
+__device__ typename All<typename Member<0, 0, typename Passed<P>::type>::list...>::list
 tercet_layouts(void (*)(P...));
 } // namespace tercet_signature

@@ -63,14 +63,18 @@ impl<'a> Probe<'a> {
     /// What goes between signature.cuh and the source.
     pub fn text(&self) -> String {
         let mut text = format!("{}namespace tercet_signature {{\n", include_str!("layout.cuh"));
-        let mut sum = String::from("List<>()");
         for (at, word) in self.words.iter().enumerate() {
             text += &format!("#ifndef {word}\nTERCET_WORD({at}, {word})\n#endif\n");
             text += &format!("template <class> __device__ List<> {word}_tercet(...);\n");
-            sum += &format!("\n+ {word}_tercet<T>(0)");
         }
+        // Adding to a long list is slow, so the words are summed in groups first.
+        let group = |words: &[&str]| {
+            let terms: Vec<_> = words.iter().map(|word| format!("{word}_tercet<T>(0)")).collect();
+            format!("\n+ ({})", terms.join(" + "))
+        };
+        let sum: String = self.words.chunks(32).map(group).collect();
         text + &format!(
-            "template <class T> struct Members<T, true> {{ typedef decltype({sum}) list; }};\n}}\n"
+            "template <class T> struct Members<T, true> {{ typedef decltype(List<>(){sum}) list; }};\n}}\n"
         )
     }
 

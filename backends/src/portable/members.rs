@@ -1,14 +1,11 @@
 //! The layout of a parameter's struct, as the signature reports it.
 
-use super::types::{Kind, Layout, Type};
+use super::types::{Layout, Type};
 use crate::members::{Nested, flatten};
 use tercet_core::{Element, Member, StructLayout};
 
 pub(super) fn layout(param: &Type) -> Option<StructLayout> {
-    let item = param.pointee().unwrap_or(param);
-    if !matches!(item.kind, Kind::Struct(_) | Kind::Array(..)) {
-        return None;
-    }
+    let item = Some(param.pointee().unwrap_or(param)).filter(|item| item.layout().is_some())?;
     flatten(member("", 0, item), |layout| {
         let fields = layout.fields.iter().zip(&layout.offsets);
         fields.map(|((name, of_type), &offset)| member(name, offset, of_type)).collect()

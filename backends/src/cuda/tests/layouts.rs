@@ -102,13 +102,14 @@ __global__ void k(Box<float> *box, float2 get) {}";
 
 #[test]
 #[ignore = "needs NVRTC"]
-fn a_struct_of_a_million_members_is_described_in_part_needs_nvrtc() {
+fn a_struct_of_very_many_members_is_described_in_part_needs_nvrtc() {
     let level = |n| format!("struct S{n} {{ S{0} left, right; }};\n", n - 1);
-    let text = (1..=20).fold("struct S0 { int leaf; };\n".to_owned(), |text, n| text + &level(n));
-    let found = layouts("k", &(text + "__global__ void k(S20 *) {}"));
-    assert!(
-        found[0].starts_with(&format!("{}leaf i32@0, ", "left.".repeat(20))),
-        "{:.200}",
-        found[0]
+    let levels: String = (1..=20).map(level).collect();
+    let members: String = (0..1500).map(|n| format!("int m{n};\n")).collect();
+    let text = format!(
+        "struct S0 {{ int leaf; }};\n{levels}struct Wide {{ {members} }};
+__global__ void deep(S20 *, S0) {{}} __global__ void wide(Wide *, S0) {{}}"
     );
+    assert_eq!(layouts("deep", &text)[1], "leaf i32@0");
+    assert!(layouts("wide", &text)[0].starts_with("m0 i32@0, m1 i32@4, "));
 }

@@ -68,7 +68,7 @@ fn bound_variables_are_voted_rolled_back_and_replayed(devices: &str) {
     taps.write(&[5, 0, 5]).unwrap();
     Sequence::from(launch()).iterations(0..200).run().unwrap();
     assert_eq!([&calls, &y].map(|it| it.read().unwrap()), [[206], [2060]]);
-    assert_eq!(quarantined(&rt), [""; 0]);
+    assert!(rt.quarantined_now().is_empty());
 }
 
 fn a_launch_that_leaves_a_variable_changed_fails(devices: &str) {
@@ -90,7 +90,7 @@ fn a_launch_that_leaves_a_variable_changed_fails(devices: &str) {
 
     launch().symbol("calls").output(&calls).run().unwrap();
     assert_eq!([&calls, &y].map(|it| it.read().unwrap()), [[1], [2]]);
-    assert_eq!(quarantined(&rt), [""; 0]);
+    assert!(rt.quarantined_now().is_empty());
 }
 
 fn a_counter_that_resets_itself_needs_no_binding(devices: &str) {

@@ -71,7 +71,7 @@ fn changes(body: &[&str], name: &str) -> bool {
         let mut depth = 0;
         let mut after = after.iter().copied().skip_while(|token| {
             depth += i64::from(*token == "[") - i64::from(*token == "]");
-            depth > 0 || matches!(*token, "]" | ".") || is_word(token)
+            depth > 0 || (depth == 0 && (matches!(*token, "]" | ".") || is_word(token)))
         });
         matches!(before, [.., "(" | ",", "&"] | [.., "+", "+"] | [.., "-", "-"])
             || match [after.next(), after.next()].map(Option::unwrap_or_default) {

@@ -1,7 +1,7 @@
 //! Building a launch, or a sequence of them, and running it.
 
 use crate::driver::{Operation, Outcome, Owner, Submission};
-use crate::{Buffer, Bytes, Error, Kernel, Operand, RawBuffer, Receipt, Result};
+use crate::{Buffer, Bytes, Error, Kernel, Operand, Probe, RawBuffer, Receipt, Result};
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::pin::Pin;
@@ -192,6 +192,24 @@ impl<'a> Launch<'a> {
         Self(self.0.accept(check))
     }
 
+    /// Makes it an experiment, on a [solo](crate::Runtime::solo) runtime. Give the arguments first.
+    pub fn probe(mut self, probe: Probe<'a>) -> Self {
+        let operands = self.0.sequence.buffers.len() as u32;
+        let (byte, regions) = match probe {
+            Probe::Everywhere(byte) => (byte, 0..operands + 1),
+            Probe::LocalMemory(byte) => (byte, operands..operands + 1),
+            Probe::Around(buffer, byte) => {
+                let id = Some(buffer.identity().0.id);
+                let at = self.0.sequence.buffers.iter().position(|it| *it == id);
+                (byte, at.map_or(0..0, |at| at as u32..at as u32 + 1))
+            }
+            Probe::State => (0, 0..0),
+        };
+        let checks_state = matches!(probe, Probe::State);
+        self.0.sequence.probe = Some(core::Probe { byte, regions, checks_state });
+        self
+    }
+
     /// Checks its range and arguments as [`run`](Self::run) would, and runs nothing.
     pub fn check(self) -> Result<()> {
         let Sequence { owner, sequence, mistake, .. } = self.0;
@@ -218,6 +236,7 @@ impl<'a> Sequence<'a> {
             buffers: SmallVec::new(),
             iterations: 0..1,
             review: false,
+            probe: None,
         };
         Self {
             owner,
@@ -257,7 +276,8 @@ impl<'a> Sequence<'a> {
         let Sequence { owner, sequence, name, allowed, by, check, mistake } = launch.0;
         self.check_owner(owner, "kernel");
         let step = self.sequence.requests.len();
-        let has_own_terms = check.is_some() || sequence.iterations != (0..1);
+        let has_own_terms =
+            check.is_some() || sequence.probe.is_some() || sequence.iterations != (0..1);
         let misplaced = || {
             Failure::invalid("give the acceptance check and the iterations to the sequence, not to one of its launches").into()
         };

@@ -78,6 +78,7 @@ pub use receipt::Receipt;
 pub use remote::{Agent, Caps};
 pub use runtime::Runtime;
 pub use selection::{Candidate, Rank};
+pub use solo::Probe;
 pub use source::Source;
 pub use tercet_backends::find_wheels_in;
 pub use tercet_backends::{

@@ -3,11 +3,25 @@
 use crate::driver::{Owner, Setup};
 use crate::layout::Layout;
 use crate::selection::Selection;
-use crate::{Error, ErrorKind, Policy, Result, Runtime};
+use crate::{Error, ErrorKind, Operand, Policy, Result, Runtime};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tercet_core::{LaneId, Share, Unit};
 use tercet_policies::{Actions, Deadline};
+
+/// What [`Launch::probe`](crate::Launch::probe) does. A sound kernel gives its usual answer.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Probe<'a> {
+    /// Fills work-group memory, and what lies around every buffer, with this byte.
+    Everywhere(u8),
+    /// Fills work-group memory alone.
+    LocalMemory(u8),
+    /// Fills what lies around this buffer alone.
+    Around(&'a dyn Operand, u8),
+    /// Fails the launch with `kernel_fault` if it changes a native library's static memory.
+    State,
+}
 
 impl Runtime {
     /// The ids of the lanes that a vote could use: one per device and backend if there are enough

@@ -131,6 +131,11 @@ pub(crate) trait Programs {
 
     fn unload(&mut self, program: Program);
 
+    /// The digest of a kernel's static memory, where that is known and is no listed variable.
+    fn state(&mut self, _program: Program) -> Option<Digest> {
+        None
+    }
+
     /// Does [`Lane::copy_variable`]. A variable that the code does not have is `invalid_input`.
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
         Err(Failure::invalid(format!("the code has no variable {}", copy.variable.param)))

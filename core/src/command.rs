@@ -38,6 +38,8 @@ pub struct Sequence {
     pub iterations: Range<u64>,
     /// The caller inspects the outputs before they commit.
     pub review: bool,
+    /// Only for a launch on one lane, since it would make the lanes of a vote err alike.
+    pub probe: Option<crate::Probe>,
 }
 
 /// What a caller can ask for. Calls take effect one at a time, in the order of their admission.

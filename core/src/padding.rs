@@ -22,6 +22,8 @@ pub struct Probe {
     /// Where it goes. Each operand's number stands for what lies around that buffer, and the
     /// number after the last operand's for work-group memory.
     pub regions: Range<u32>,
+    /// The run fails if it changes the static memory of a native library.
+    pub checks_state: bool,
 }
 
 impl From<u8> for Padding {

@@ -29,6 +29,7 @@ use std::io::{BufRead, BufReader};
 use sweep::Sweep;
 use tercet_core::{Failure, Limits, Range};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::Digest;
 
 /// A loaded kernel of one of the host's backends.
 pub(crate) trait HostKernel: Send + Sync + Sized + 'static {
@@ -43,6 +44,11 @@ pub(crate) trait HostKernel: Send + Sync + Sized + 'static {
         buffers: &mut Buffers,
         cores: &Cores,
     ) -> Result<(), Failure>;
+
+    /// The digest of its static memory, if that is known.
+    fn state(&self) -> Option<Digest> {
+        None
+    }
 
     /// The size of the items of the buffer at this position among the arguments, which is a power
     /// of two, if a work-item of a 1-D range touches only the item with its own id.
@@ -182,6 +188,10 @@ impl<K: HostKernel> Programs for HostLane<K> {
     fn unload(&mut self, program: Program) {
         let _ = self.catch_up();
         self.kernels.try_remove(program.0);
+    }
+
+    fn state(&mut self, program: Program) -> Option<Digest> {
+        self.kernels.get(program.0)?.state()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `native` backend: portable kernels on the host's processor, built by its C compiler.
 
 mod compiler;
+mod statics;
 #[cfg(test)]
 mod sweep_tests;
 #[cfg(test)]
@@ -18,12 +19,14 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
 use rustix::fs::{MemfdFlags, memfd_create};
 use smallvec::SmallVec;
+use statics::Statics;
 use std::error::Error;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 use tercet_core::{Failure, Range};
+use tercet_voter::Digest;
 
 /// A launch that one core ends sooner than this is not worth waking others for.
 const LEAST_SPREAD_SECONDS: f64 = 100e-6;
@@ -33,6 +36,9 @@ const FIRST_GUESS_SECONDS: f64 = 10e-9;
 const PIECES_PER_THREAD: u64 = 8;
 /// Before the kernel's symbol, this names its [`OwnItemSize`].
 const OWN: &str = "tercet_own_items_of_";
+
+/// Libraries are loaded from files in memory, by their descriptors.
+const FOLDER: &str = "/proc/self/fd/";
 
 pub(crate) struct Native;
 
@@ -86,6 +92,7 @@ struct SharedObject {
     entry: Entry,
     own_item_size: Option<OwnItemSize>,
     seconds_per_item: f64,
+    statics: Option<Statics>,
     /// The loader knows a library by its path, so the descriptor in that path must stay taken
     /// until the library is closed. A tuple's fields drop in order.
     _loaded: (Library, File),
@@ -111,7 +118,7 @@ impl SharedObject {
     fn open(image: &Image) -> Result<Self, Box<dyn Error>> {
         let mut file = File::from(memfd_create("tercet-kernel", MemfdFlags::CLOEXEC)?);
         file.write_all(&image.bytes)?;
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let path = format!("{FOLDER}{}", file.as_raw_fd());
         // SAFETY: an image comes from `compile`, and then runs nothing when it is loaded, or from a
         // user who vouches for it as for any kernel. Its symbols have the types of run.c's.
         let (entry, own_item_size, library) = unsafe {
@@ -123,6 +130,7 @@ impl SharedObject {
             entry,
             own_item_size,
             seconds_per_item: FIRST_GUESS_SECONDS,
+            statics: Statics::find(&image.bytes, entry as *const _),
             _loaded: (library, file),
         })
     }
@@ -174,6 +182,11 @@ impl HostKernel for SharedObject {
         }
         self.seconds_per_item = started.elapsed().as_secs_f64() * threads as f64 / items as f64;
         Ok(())
+    }
+
+    fn state(&self) -> Option<Digest> {
+        // SAFETY: the library lives as long as `self`, and its lane is not running it.
+        self.statics.as_ref().map(|statics| unsafe { statics.digest() })
     }
 
     fn own_item_size(&self, position: usize) -> Option<usize> {

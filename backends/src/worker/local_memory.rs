@@ -1,22 +1,33 @@
 //! Fills a device's work-group memory, to show whether a kernel reads what it has not written.
 
 use crate::forms::Loaded;
-use crate::lane::{Binding, Lane};
+use crate::lane::{Binding, Lane, Memory};
 use crate::{Code, Form, Language, WorkerSpec};
-use tercet_core::{Failure, Range};
+use tercet_core::{Element, Failure, Range};
 
+/// Each thread of a CPU's driver has memory of its own. So that every one takes a work-group, the
+/// first groups wait a while for each other.
 const SOURCE: &str = "
-kernel void fill(volatile local uint *memory, uint words, uint value) {
+kernel void fill(volatile local uint *memory, uint words, uint value,
+                 volatile global uint *arrived, uint threads) {
     for (uint at = get_local_id(0); at < words; at += get_local_size(0)) memory[at] = value;
+    if (get_local_id(0) == 0) {
+        atomic_inc(arrived);
+        for (uint spins = 0; *arrived < threads && spins < 100000000; spins++) {}
+        atomic_add(arrived, threads);
+    }
 }";
 
 /// More than any GPU has. A CPU's driver offers more, and hands it out from the start.
 const MOST_BYTES: u64 = 256 << 10;
 const GROUP: u32 = 32;
+/// Enough that each compute unit of a GPU runs some.
+const GPU_GROUPS: u32 = 2048;
 
 pub(super) struct LocalFiller {
     kernel: Loaded,
-    groups: u64,
+    threads: u32,
+    arrived: Memory,
 }
 
 /// Whether it is source that may have work-group memory which Tercet does not clear.
@@ -32,13 +43,18 @@ pub(super) fn may_leave_uncleared(form: &Form) -> bool {
 }
 
 impl LocalFiller {
-    /// Enough work-groups that each compute unit of the lane runs some.
-    pub fn groups_for(spec: &WorkerSpec) -> u64 {
-        let threads = std::thread::available_parallelism().map_or(1, |count| count.get() as u64);
-        if spec.offer.kind == crate::DeviceKind::Cpu { 8 * threads } else { 2048 }
+    /// How many threads run a lane's work-groups. 0 on a GPU.
+    pub fn threads_of(spec: &WorkerSpec) -> u32 {
+        match (spec.offer.kind, spec.cores.len()) {
+            (crate::DeviceKind::Cpu, 0) => {
+                std::thread::available_parallelism().map_or(1, usize::from) as u32
+            }
+            (crate::DeviceKind::Cpu, cores) => cores as u32,
+            _ => 0,
+        }
     }
 
-    pub fn build(lane: &mut dyn Lane, lane_id: &str, groups: u64) -> Result<Self, Failure> {
+    pub fn build(lane: &mut dyn Lane, lane_id: &str, threads: u32) -> Result<Self, Failure> {
         let code = Code {
             language: Language::Portable,
             entry: "fill".into(),
@@ -48,16 +64,25 @@ impl LocalFiller {
             needs: Vec::new(),
             fast: false,
         };
-        Ok(Self { kernel: Loaded::first_of(lane, lane_id, &[Form::Source(code.into())])?, groups })
+        let kernel = Loaded::first_of(lane, lane_id, &[Form::Source(code.into())])?;
+        Ok(Self { kernel, threads, arrived: lane.allocate(4)? })
     }
 
     pub fn fill(&self, lane: &mut dyn Lane, byte: u8) -> Result<(), Failure> {
         let words = (self.kernel.limits.local_memory.min(MOST_BYTES) / 4) as u32;
         let group = GROUP.min(self.kernel.limits.group_size);
+        let groups = if self.threads == 0 { GPU_GROUPS } else { 8 * self.threads };
         let range =
-            Range { dims: 1, global: [self.groups * u64::from(group), 1, 1], local: [group, 1, 1] };
-        let [count, value] =
-            [words, u32::from_le_bytes([byte; 4])].map(|it| Binding::Scalar(it.into()));
-        lane.launch(self.kernel.program, &range, &[Binding::Local(4 * words), count, value])
+            Range { dims: 1, global: [(groups * group).into(), 1, 1], local: [group, 1, 1] };
+        let [count, value, threads] = [words, u32::from_le_bytes([byte; 4]), self.threads]
+            .map(|it| Binding::Scalar(it.into()));
+        let (memory, element, operand) = (self.arrived, Element::U32, u32::MAX);
+        let arrived = Binding::Buffer { memory, element, writable: true, operand, padding: byte };
+        lane.reset(memory, None)?;
+        lane.launch(
+            self.kernel.program,
+            &range,
+            &[Binding::Local(4 * words), count, value, arrived, threads],
+        )
     }
 }

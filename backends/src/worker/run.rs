@@ -142,6 +142,7 @@ impl<'a> Runner<'a> {
         {
             place.shadow = Some(self.shelf.borrow(self.lane, place.operand.len)?);
         }
+        let state = self.state();
         for iteration in work.iterations.clone() {
             work.steps.iter().try_for_each(|step| self.launch(step, iteration))?;
         }
@@ -149,6 +150,10 @@ impl<'a> Runner<'a> {
             Ok(digests) => digests,
             Err(altered) => return Ok(Reply::Altered(altered)),
         };
+        if self.state() != state {
+            let message = "the library changed its static memory";
+            return Err(Failure::new(ErrorKind::KernelFault, Blame::Kernel, message));
+        }
         let status = self.status(&digests)?;
         let outputs =
             self.places.iter_mut().filter(|place| self.run.keep && place.output().is_some());
@@ -162,6 +167,14 @@ impl<'a> Runner<'a> {
             work.digest(|id| self.kernels.get(&id).map(|kernel| kernel.digest).unwrap_or_default());
         let subject = Subject { launch: self.run.launch, attempt: self.run.attempt, work };
         Ok(Reply::Ran(Answer { subject, generation, digests, status, elapsed: began.elapsed() }))
+    }
+
+    /// The static memory of each step's kernel, if a probe asks for that.
+    fn state(&mut self) -> Option<Vec<Option<Digest>>> {
+        self.run.padding.probe.as_ref().filter(|probe| probe.checks_state)?;
+        let state =
+            |step: &Step| self.lane.programs().state(self.kernels.get(&step.kernel)?.program);
+        Some(self.run.work.steps.iter().map(state).collect())
     }
 
     fn launch(&mut self, step: &Step, iteration: u64) -> Result<(), Failure> {

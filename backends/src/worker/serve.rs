@@ -73,7 +73,7 @@ struct Station {
     shelf: Shelf,
     /// Built with the first kernel that may need it, since a run has no time to compile.
     filler: Option<LocalFiller>,
-    filler_groups: u64,
+    filler_threads: u32,
     /// A lane on a thread has none.
     locker: Option<Locker>,
 }
@@ -83,8 +83,8 @@ impl Station {
         #[cfg(feature = "inject")]
         let lane = Device::new(lane, locker.is_some(), end.hang_up_watch());
         let (kernels, shelf, filler) = Default::default();
-        let filler_groups = LocalFiller::groups_for(spec);
-        Self { lane, end, generation: 0, kernels, shelf, filler, filler_groups, locker }
+        let filler_threads = LocalFiller::threads_of(spec);
+        Self { lane, end, generation: 0, kernels, shelf, filler, filler_threads, locker }
     }
 
     fn serve(mut self) -> Result<(), Closed> {
@@ -188,7 +188,7 @@ impl Station {
         let uncleared_local = forms.iter().any(may_leave_uncleared);
         if uncleared_local && self.filler.is_none() {
             // Without it, only the evidence against such kernels is weaker.
-            self.filler = LocalFiller::build(lane, lane_id, self.filler_groups).ok();
+            self.filler = LocalFiller::build(lane, lane_id, self.filler_threads).ok();
         }
         let mut signature = image.signature.clone();
         let declared = signature.as_mut().and_then(|it| it.variables.as_mut());

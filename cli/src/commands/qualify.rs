@@ -58,8 +58,11 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     let findings = interrupt.check().and(findings)?;
 
     let lanes: Vec<_> = subjects.iter().map(|subject| subject.lane).collect();
-    let mut text =
-        format!("{} runs and 2 fills of each launch, on {}\n", args.runs, lanes.join(", "));
+    let mut text = format!(
+        "{} runs of each launch, and more with other fills, on {}\n",
+        args.runs,
+        lanes.join(", ")
+    );
     for (name, findings) in &findings {
         text += &format!("\n{name}\n");
         text.extend(

@@ -97,7 +97,8 @@ impl Run {
         self.receipt.times.launches_s = launched.elapsed().as_secs_f64();
         let contents: Result<Vec<_>, _> =
             result.and_then(|()| job.saved().map(|(name, ..)| execution.read(name)).collect());
-        (self.receipt.summary, self.receipt.launches) = log.finish();
+        let distrust;
+        (self.receipt.summary, self.receipt.launches, distrust) = log.finish();
         self.receipt.quarantined = runtime.quarantined_now();
         // Taken again, so that it shows what was lost or quarantined on the way.
         self.receipt.inventory = serde_json::json!(runtime.inventory());
@@ -105,6 +106,7 @@ impl Run {
         let Summary { launches, unanimous, masked, retried, unchecked, .. } = self.receipt.summary;
         tracing::info!(event = "summary", launches, unanimous, masked, retried, unchecked);
         let contents = contents?;
+        distrust.map_or(Ok(()), Err)?;
 
         let mut headers = Vec::new();
         for ((name, layout, file), bytes) in job.saved().zip(&contents) {

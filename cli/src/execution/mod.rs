@@ -57,16 +57,27 @@ impl<'a> Execution<'a> {
     }
 
     fn launch(&self, launch: &job::Launch) -> Result<Launch<'_>, Problem> {
-        self.launch_as(launch, &|access, _| access)
+        self.launch_as(self.kernel(launch)?, launch, &|access, _| access)
     }
 
-    /// The launch, with each buffer passed as `pass` says.
-    pub fn launch_as(
-        &self,
+    pub fn kernel(&self, launch: &job::Launch) -> Result<&Kernel, Problem> {
+        named(&self.kernels, launch.kernel.get_ref())
+    }
+
+    /// The launch's kernel, loaded once more.
+    pub fn fresh_kernel(&self, launch: &job::Launch) -> Result<Kernel, Problem> {
+        let name = launch.kernel.get_ref();
+        build::kernel(self.runtime, &self.job.file, name, named(&self.job.kernels, name)?)
+    }
+
+    /// The launch on `kernel`, with each buffer passed as `pass` says.
+    pub fn launch_as<'k>(
+        &'k self,
+        kernel: &'k Kernel,
         launch: &job::Launch,
         pass: &dyn Fn(Access, &str) -> Access,
-    ) -> Result<Launch<'_>, Problem> {
-        let begun = named(&self.kernels, launch.kernel.get_ref())?.launch_shape(launch.shape);
+    ) -> Result<Launch<'k>, Problem> {
+        let begun = kernel.launch_shape(launch.shape);
         let mut names = launch.names.iter();
         let passed = launch.args.len() - launch.symbols.len();
         let symbols = std::iter::repeat_n(None, passed).chain(launch.symbols.iter().map(Some));

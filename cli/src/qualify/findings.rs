@@ -43,8 +43,21 @@ pub struct Findings {
     pub reads_outputs: BTreeSet<String>,
     pub writes_inputs: BTreeSet<String>,
     pub out_of_bounds: bool,
+    /// The buffers outside which it reads.
+    pub reads_outside: BTreeSet<String>,
+    /// It reads work-group memory that it has not written.
+    pub reads_local_memory: bool,
+    pub keeps_state: bool,
     pub failures: Vec<(ErrorKind, String)>,
     pub slowest_us: f64,
+}
+
+fn listed(names: Vec<String>, none: &str) -> String {
+    if names.is_empty() { none.into() } else { names.join(", ") }
+}
+
+fn quoted(names: &BTreeSet<String>) -> Vec<String> {
+    names.iter().map(|name| format!("`{name}`")).collect()
 }
 
 impl Findings {
@@ -56,7 +69,7 @@ impl Findings {
         self.unwritten.entry(buffer.into()).or_insert(Unwritten { count, of, first });
     }
 
-    fn is_covered(&self, spread: &Spread) -> bool {
+    pub fn is_covered(&self, spread: &Spread) -> bool {
         spread.0.is_none_or(|difference| self.tolerance.is_some() && difference.is_close())
     }
 
@@ -66,19 +79,39 @@ impl Findings {
         all.0?.suggested_tolerance()
     }
 
-    /// Why a vote on this kernel would fail, if it would.
+    /// What its answer depends on, besides its arguments.
+    fn hidden_input(&self) -> Option<String> {
+        Some(if self.reads_local_memory {
+            "it reads work-group (local) memory that it has not written; clear that first".into()
+        } else if self.keeps_state {
+            "it keeps state that outlives a call, which no vote or rollback covers; keep that in \
+             an `inout` buffer"
+                .into()
+        } else if self.out_of_bounds {
+            format!("it reads outside {}", listed(quoted(&self.reads_outside), "its buffers"))
+        } else {
+            return None;
+        })
+    }
+
+    /// Why a vote on this kernel cannot be trusted, if it cannot.
     pub fn objection(&self) -> Option<(ErrorKind, String)> {
         let advice = match self.advised_tolerance() {
             Some(tolerance) => format!("give it `tolerance = {tolerance}`"),
-            None => "that is more than rounding explains".into(),
+            None => "that is more than rounding explains, so look for a race, or for work-group \
+                     memory that is read before it is written"
+                .into(),
         };
-        self.failures.first().cloned().or_else(|| match self.is_covered(&self.between_runs) {
-            false => Some((
-                ErrorKind::Nondeterministic,
-                format!("its answer changes from run to run; {advice}"),
-            )),
-            true if self.is_covered(&self.between_lanes) => None,
-            true => Some((ErrorKind::Numerics, format!("the lanes' answers differ; {advice}"))),
+        let fault = self.hidden_input().map(|why| (ErrorKind::KernelFault, why));
+        self.failures.first().cloned().or(fault).or_else(|| {
+            match self.is_covered(&self.between_runs) {
+                false => Some((
+                    ErrorKind::Nondeterministic,
+                    format!("its answer changes from run to run; {advice}"),
+                )),
+                true if self.is_covered(&self.between_lanes) => None,
+                true => Some((ErrorKind::Numerics, format!("the lanes' answers differ; {advice}"))),
+            }
         })
     }
 
@@ -101,6 +134,9 @@ impl Findings {
             "reads_outputs": self.reads_outputs,
             "writes_inputs": self.writes_inputs,
             "out_of_bounds": self.out_of_bounds,
+            "reads_outside": self.reads_outside,
+            "reads_local_memory": self.reads_local_memory,
+            "keeps_state": self.keeps_state,
             "failures": self.failures.iter().map(|(_, message)| message).collect::<Vec<_>>(),
             "slowest_us": self.slowest_us,
             "tolerance": self.advised_tolerance().map(|tolerance| tolerance.to_string()),
@@ -110,11 +146,7 @@ impl Findings {
 
     /// Questions and answers, for a person.
     pub fn rows(&self, runs: u64) -> Vec<(&'static str, String)> {
-        let listed = |names: Vec<String>, none: &str| {
-            if names.is_empty() { none.into() } else { names.join(", ") }
-        };
-        let quoted =
-            |names: &BTreeSet<String>| names.iter().map(|name| format!("`{name}`")).collect();
+        let seen = |is_seen: bool| String::from(if is_seen { "yes" } else { "not seen" });
         let unwritten = self.unwritten.iter().map(|(name, Unwritten { count, of, first })| {
             format!("{count} of {of} in `{name}`, from element {first}")
         });
@@ -139,6 +171,9 @@ impl Findings {
                         .describe()
                         .map_or("no".into(), |by| format!("{by}, on {lanes}")),
                 ),
+                ("reads outside", listed(quoted(&self.reads_outside), "not seen")),
+                ("uncleared local", seen(self.reads_local_memory)),
+                ("keeps state", seen(self.keeps_state)),
                 ("left unwritten", listed(unwritten.collect(), "nothing")),
                 ("relies on zeros in", listed(quoted(&self.reads_outputs), "nothing")),
                 ("slowest run", format!("{:.0} µs", self.slowest_us)),

@@ -4,6 +4,7 @@
 //! lane's results led to. So a difference always belongs to the kernel that made it.
 
 mod findings;
+mod hidden_inputs;
 
 pub use findings::Findings;
 
@@ -11,7 +12,7 @@ use crate::execution::Execution;
 use crate::job::{self, Access, Job};
 use crate::problem::Problem;
 use std::collections::BTreeMap;
-use tercet::{Bytes, Comparison, Difference, ErrorKind, Tolerance};
+use tercet::{Bytes, Comparison, Difference, ErrorKind, Kernel, Probe, Tolerance};
 
 /// What outputs are filled with, in turn. Each makes an ordinary number of every float type.
 const FILLS: [u8; 2] = [0xa5, 0x5a];
@@ -48,6 +49,26 @@ pub fn qualify(
     Ok(all)
 }
 
+/// How a run differs from the job's own launch.
+#[derive(Clone, Copy, Default)]
+struct Change<'a> {
+    /// What `out` buffers start with.
+    outputs: Option<u8>,
+    /// What all other buffers hold.
+    inputs: Option<u8>,
+    /// These buffers are passed as `inout`.
+    opened: &'a [&'a str],
+    kernel: Option<&'a Kernel>,
+    probe: Option<Probe<'a>>,
+}
+
+impl Change<'_> {
+    fn access(&self, given: Access, buffer: &str) -> Access {
+        let is_kept = given == Access::Out && self.outputs.is_some();
+        if is_kept || self.opened.contains(&buffer) { Access::InOut } else { given }
+    }
+}
+
 /// One launch, on one lane after another.
 struct Trial<'a> {
     job: &'a Job,
@@ -62,7 +83,7 @@ impl Trial<'_> {
     fn on(&mut self, subject: &Subject<'_>, runs: u32) -> Result<(), Problem> {
         let mut first = None;
         for _ in 0..runs {
-            let outputs = match self.run(subject, None, &|access, _| access)? {
+            let outputs = match self.run(subject, Change::default())? {
                 Ok(outputs) => outputs,
                 Err(error) => return self.explain(subject, &error),
             };
@@ -72,36 +93,44 @@ impl Trial<'_> {
         }
         let Some(first) = first else { return Ok(()) };
         let reference = self.reference.get_or_insert_with(|| first.clone()).clone();
-        let difference = self.difference(&reference, &first);
+        let difference = self.difference(&reference, &first).filter(|_| {
+            // A vote excuses the NaNs that unlike devices make.
+            self.compare(None, &reference, &first).is_some_and(|it| !it.is_close())
+        });
         self.findings.between_lanes.add(difference);
         if difference.is_some()
             && !self.findings.differing_lanes.iter().any(|lane| lane == subject.lane)
         {
             self.findings.differing_lanes.push(subject.lane.into());
         }
+        self.try_unwritten_memory(subject)?;
+        self.try_state(subject, &first)?;
         self.try_fills(subject)
     }
 
-    /// Runs the launch from the common contents, passing each buffer as `pass` says.
+    /// Runs the launch from the common contents.
     fn run(
         &mut self,
         Subject { execution, .. }: &Subject<'_>,
-        fill: Option<u8>,
-        pass: &dyn Fn(Access, &str) -> Access,
+        change: Change<'_>,
     ) -> Result<tercet::Result<Contents>, Problem> {
         for (name, bytes) in
             self.contents.iter().filter(|(name, _)| self.uses(name).next().is_some())
         {
-            match fill.filter(|_| self.is_plain_output(name)) {
+            match if self.is_plain_output(name) { change.outputs } else { change.inputs } {
                 Some(fill) => execution.buffer(name)?.write_bytes(&vec![fill; bytes.len()])?,
                 None => execution.buffer(name)?.write_bytes(bytes)?,
             }
         }
-        let report = match execution.launch_as(self.launch, pass)?.run() {
+        let pass = &|access, name: &str| change.access(access, name);
+        let kernel = change.kernel.map_or_else(|| execution.kernel(self.launch), Ok)?;
+        let launch = execution.launch_as(kernel, self.launch, pass)?;
+        let report = match change.probe.into_iter().fold(launch, tercet::Launch::probe).run() {
             Ok(receipt) => receipt.report(),
             Err(error) => return Ok(Err(error)),
         };
-        let times = report.ballots.iter().filter_map(|ballot| ballot.elapsed_us);
+        let is_usual = change.probe.is_none() && change.inputs.is_none();
+        let times = report.ballots.iter().filter_map(|it| it.elapsed_us).filter(|_| is_usual);
         self.findings.slowest_us = times.fold(self.findings.slowest_us, f64::max);
         let written =
             self.launch.buffers().filter(|&(access, name, _)| pass(access, name) != Access::In);
@@ -121,14 +150,22 @@ impl Trial<'_> {
 
     /// How two answers differ under the kernel's tolerance. `None` if they are the same bytes.
     fn difference(&self, a: &Contents, b: &Contents) -> Option<Difference> {
-        let tolerance = self.findings.tolerance.unwrap_or(Tolerance::Ulp(0));
+        self.compare(Some(self.findings.tolerance.unwrap_or(Tolerance::Ulp(0))), a, b)
+    }
+
+    fn compare(
+        &self,
+        tolerance: Option<Tolerance>,
+        a: &Contents,
+        b: &Contents,
+    ) -> Option<Difference> {
         let mut difference = None;
         for ((name, a), b) in
             a.iter().zip(b.values()).filter(|((_, a), b)| a.digest() != b.digest())
         {
             let layout = &self.job.buffers.get(name)?.layout;
             let fields = layout.members().map(tercet::StructLayout::fields);
-            Comparison { element: layout.element(), fields, tolerance: Some(tolerance) }.apply(
+            Comparison { element: layout.element(), fields, tolerance }.apply(
                 difference.get_or_insert_default(),
                 a,
                 b,
@@ -140,10 +177,10 @@ impl Trial<'_> {
     /// An element that still holds its fill, whichever that was, is never written. One that is
     /// written and yet follows the fill was read first.
     fn try_fills(&mut self, subject: &Subject<'_>) -> Result<(), Problem> {
-        let keep = |access, _: &str| if access == Access::Out { Access::InOut } else { access };
+        let filled = |fill| Change { outputs: Some(fill), ..Change::default() };
         let [first, second] = FILLS;
         let (Ok(a), Ok(b)) =
-            (self.run(subject, Some(first), &keep)?, self.run(subject, Some(second), &keep)?)
+            (self.run(subject, filled(first))?, self.run(subject, filled(second))?)
         else {
             // It cannot even finish from other contents than zeros.
             let outputs = self
@@ -195,17 +232,14 @@ impl Trial<'_> {
             self.findings.failures.push((error.kind(), format!("{}: {error}", subject.lane)));
             return Ok(());
         }
-        let opening = |opened: &[&str], access, name: &str| {
-            if opened.contains(&name) { Access::InOut } else { access }
-        };
-        let mut writable = Vec::new();
+        let (mut writable, execution) = (Vec::new(), &subject.execution);
         for (_, input, _) in self.launch.buffers().filter(|(access, ..)| *access == Access::In) {
-            let launch = subject
-                .execution
-                .launch_as(self.launch, &|access, name| opening(&[input], access, name))?;
+            let change = Change { opened: &[input], ..Change::default() };
+            let pass = &|access, name: &str| change.access(access, name);
+            let launch = execution.launch_as(execution.kernel(self.launch)?, self.launch, pass)?;
             writable.extend(launch.check().is_ok().then_some(input));
         }
-        let outputs = self.run(subject, None, &|access, name| opening(&writable, access, name))?;
+        let outputs = self.run(subject, Change { opened: &writable, ..Change::default() })?;
         let digest = |contents: &Contents, name| contents.get(name).map(Bytes::digest);
         match outputs {
             Ok(outputs) => {
@@ -219,6 +253,9 @@ impl Trial<'_> {
                     writable.iter().collect()
                 };
                 self.findings.writes_inputs.extend(named.into_iter().map(ToString::to_string));
+            }
+            Err(error) if error.message().contains("left its variable") => {
+                self.findings.keeps_state = true
             }
             Err(_) => self.findings.out_of_bounds = true,
         }

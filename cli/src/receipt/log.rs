@@ -1,9 +1,10 @@
 //! Gathers a run's launches in bounded memory.
 
 use super::{FIRST_LISTED, MOST_NOTABLE, Summary};
+use crate::problem::Problem;
 use std::collections::VecDeque;
-use tercet::Receipt;
 use tercet::report::Report;
+use tercet::{Blame, ErrorKind, Receipt};
 
 /// With so many receipts behind one that has not settled, the run waits for it.
 const MOST_UNSETTLED: usize = 16_384;
@@ -15,6 +16,7 @@ pub struct Log {
     listed: Vec<Report>,
     notable: u64,
     summary: Summary,
+    undefined_read: Option<Problem>,
 }
 
 impl Log {
@@ -30,12 +32,12 @@ impl Log {
         }
     }
 
-    /// Waits for late ballots, and gives the counts and the list.
-    pub fn finish(mut self) -> (Summary, Vec<Report>) {
+    /// Waits for late ballots, and gives the counts, the list, and any reason to distrust the run.
+    pub fn finish(mut self) -> (Summary, Vec<Report>, Option<Problem>) {
         while let Some((receipt, needed)) = self.unsettled.pop_front() {
             self.enter(&receipt, needed);
         }
-        (self.summary, self.listed)
+        (self.summary, self.listed, self.undefined_read)
     }
 
     fn enter(&mut self, receipt: &Receipt, needed: bool) {
@@ -47,6 +49,15 @@ impl Log {
         }
         let report = receipt.report();
         self.summary.count(report.attempts, report.verdict);
+        if report.findings.iter().any(|finding| finding.cause == "undefined_read") {
+            let message = format!(
+                "in launch {}, `{}` read outside its buffers, or read work-group memory that it had \
+                 not written, so the lanes that won agreed by chance; `tercet qualify` tells where",
+                report.launch, report.kernel,
+            );
+            let problem = || Problem::new(ErrorKind::KernelFault, Blame::Kernel, message);
+            self.undefined_read.get_or_insert_with(problem);
+        }
         self.notable += u64::from(!needed);
         if needed || self.notable <= MOST_NOTABLE {
             self.listed.push(report);

@@ -14,6 +14,7 @@ mod diagnose;
 mod examples;
 mod faults;
 mod health;
+mod hidden_inputs;
 mod hosts;
 mod images;
 mod jobs;

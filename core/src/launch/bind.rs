@@ -54,6 +54,9 @@ pub(crate) fn check_sequence(
         }
     }
     let terms = site.terms(&kernels)?;
+    if sequence.probe.is_some() && terms.rules.redundancy.max_replicas != Some(1) {
+        return Err(Failure::invalid("only a runtime of one lane alone takes a probe").into());
+    }
 
     let mut work = Work {
         steps: SmallVec::new(),
@@ -150,6 +153,7 @@ pub(crate) fn bind(
         written,
         operands: sequence.buffers,
         review: sequence.review,
+        probe: sequence.probe,
         fields,
         criteria,
         reconciliation: Reconciliation::default(),

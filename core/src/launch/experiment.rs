@@ -61,7 +61,8 @@ impl Experiment {
                 _ => start..start + (end - start).div_ceil(2),
             };
             let run = self.run.get_or_insert_with(|| {
-                let probe = Some(Probe { byte: self.other_byte, regions: regions.clone() });
+                let (byte, regions) = (self.other_byte, regions.clone());
+                let probe = Some(Probe { byte, regions, checks_state: false });
                 Execution::probe(self.lane, Some(Padding { byte: self.own_byte, probe }))
             });
             let answer = run.poll(site, job)?.ok().map(|answer| answer.digests);

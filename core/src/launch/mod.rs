@@ -89,6 +89,7 @@ pub(crate) struct Launch {
     /// The buffer behind each operand.
     operands: SmallVec<[Option<BufferId>; 6]>,
     review: bool,
+    probe: Option<crate::Probe>,
     fields: criteria::Fields,
     /// For each output, how it may differ between lanes. Empty if none may.
     criteria: Vec<Option<Comparison>>,

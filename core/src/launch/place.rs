@@ -123,7 +123,8 @@ impl Launch {
             let padding =
                 site.lanes.pad_apart(lane.id, self.record.last_attempt().map(|it| it.padding));
             let mut execution = Execution::vote(lane, attempt);
-            (execution.on_half, execution.padding) = (self.on_halves, Some(padding.into()));
+            execution.on_half = self.on_halves;
+            execution.padding = Some(crate::Padding { byte: padding, probe: self.probe.clone() });
             self.record.entries.push(Entry {
                 attempt,
                 lane,

@@ -21,6 +21,7 @@ pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) ->
         buffers: buffers.iter().copied().map(Some).collect(),
         iterations: 0..1,
         review: false,
+        probe: None,
     }
 }
 

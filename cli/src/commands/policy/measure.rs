@@ -102,7 +102,7 @@ impl Bench<'_> {
             std::hint::black_box(Digest::of(&bytes));
             hash += began.elapsed();
         }
-        let (_, reports) = log.finish();
+        let (_, reports, _) = log.finish();
         runtime.shutdown();
         Ok((reports, hash))
     }

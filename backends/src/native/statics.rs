@@ -1,0 +1,51 @@
+//! The static memory of a loaded library.
+
+use object::LittleEndian as LE;
+use object::elf::{FileHeader64, PF_W, PT_LOAD};
+use object::read::elf::{FileHeader, ProgramHeader};
+use std::ffi::c_void;
+use std::ops::Range;
+use tercet_voter::Digest;
+
+/// The addresses of the segments that a library can write.
+pub(super) struct Statics(Vec<Range<usize>>);
+
+impl Statics {
+    /// `image` is the library's file, and `symbol` the address of something in it.
+    pub fn find(image: &[u8], symbol: *const c_void) -> Option<Self> {
+        let mut about = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: `dladdr` writes only to `about`, for which all zeros are valid too.
+        let about = unsafe {
+            (libc::dladdr(symbol, about.as_mut_ptr()) != 0).then(|| about.assume_init())
+        }?;
+        // SAFETY: on success it names a file that stays loaded.
+        let file = unsafe { std::ffi::CStr::from_ptr(about.dli_fname) };
+        // The symbol may be that of another library, which this one only links to.
+        file.to_bytes().starts_with(super::FOLDER.as_bytes()).then_some(())?;
+        let segments = FileHeader64::<LE>::parse(image).ok()?.program_headers(LE, image).ok()?;
+        let loaded = segments.iter().filter(|segment| segment.p_type(LE) == PT_LOAD);
+        // The loader's base is where the first segment's page went.
+        let first = loaded.clone().next()?.p_vaddr(LE) as usize;
+        let offset = about
+            .dli_fbase
+            .expose_provenance()
+            .checked_sub(first - first % rustix::param::page_size())?;
+        let writable = loaded.filter(|segment| segment.p_flags(LE) & PF_W != 0).map(|segment| {
+            let start = offset.checked_add(segment.p_vaddr(LE) as usize)?;
+            Some(start..start.checked_add(segment.p_memsz(LE) as usize)?)
+        });
+        writable.collect::<Option<_>>().map(Self)
+    }
+
+    /// # Safety
+    /// The library is loaded, and none of its code is running.
+    pub unsafe fn digest(&self) -> Digest {
+        let mut hasher = blake3::Hasher::new();
+        for range in &self.0 {
+            let start = std::ptr::with_exposed_provenance(range.start);
+            // SAFETY: the loader mapped the segment, and by the caller's promise nothing writes it.
+            hasher.update(unsafe { std::slice::from_raw_parts(start, range.len()) });
+        }
+        hasher.finalize().into()
+    }
+}

@@ -50,6 +50,9 @@ static void bad_handles_and_pointers_are_errors(void) {
     INVALID(run_add(x, (tercet_arg){0}), "no kind of argument");
     INVALID(run_add(x, tercet_f32(1)), "but got f32");
     CHECK(tercet_last_error()->step == 0 && tercet_last_error()->argument == 2);
+    tercet_arg bound[] = {tercet_symbol("gain", tercet_in(x)), tercet_in(x), tercet_inout(y), tercet_i32(1)};
+    INVALID(tercet_run(&(tercet_launch){.kernel = add, .args = bound, .arg_count = 4, .global = {2}}, NULL),
+            "`gain` is not one of the kernel's variables");
     CHECK(y_is(0, 0));
 }
 

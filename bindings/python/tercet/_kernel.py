@@ -145,8 +145,9 @@ class Kernel:
                 given.append(arg._in)
             else:
                 given.append(arg if kind in _AS_GIVEN else self._argument(arg))
+        bound = None if symbols is None else self._symbols(symbols)
         launch = self._native.launch(given, tuple(named), sizes)
-        return launch if symbols is None else launch.with_symbols(self._symbols(symbols))
+        return launch.with_symbols(bound) if bound else launch
 
     def _symbols(self, symbols: object) -> list[tuple[str, Argument]]:
         if not isinstance(symbols, Mapping):

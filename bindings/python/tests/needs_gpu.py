@@ -30,3 +30,19 @@ def test_a_process_that_uses_cuda_survives_its_lanes_faults():
         np.testing.assert_array_equal(result.numpy(), expected)
         with pytest.raises(tercet.InvalidInputError, match="dtype"):
             rt.upload(x.to(torch.bfloat16))
+
+
+def test_symbols_bind_a_kernels_variables():
+    text = """__constant__ float taps[2]; __constant__ float gain; __device__ int calls;
+        __global__ void k(float *y) { *y = taps[1] * gain * ++calls; }"""
+    with tercet.Runtime(devices="cuda", stateless=True) as rt:
+        kernel = rt.kernel("k", cuda=text)
+        y, calls = rt.zeros(1, np.float32), rt.zeros(1, np.int32)
+        symbols = {
+            "taps": np.float32([0, 1.5]),
+            "gain": np.float32(2),
+            "calls": tercet.inout(calls),
+        }
+        for _ in range(3):
+            kernel(tercet.out(y), global_size=1, symbols=symbols)
+        assert (y.numpy()[0], calls.numpy()[0]) == (9, 3)

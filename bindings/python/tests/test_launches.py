@@ -162,3 +162,15 @@ def test_devices_health_and_quarantine():
         )
         rt.release("virtual:1")
         assert not rt.quarantined() and "tercet_launches" in rt.metrics()
+
+
+def test_symbols_reach_the_check_and_a_parameter_may_have_their_name(rt):
+    text = "kernel void k(global int *y, int symbols) { *y = symbols; }"
+    kernel, y = rt.kernel("k", portable=text), rt.zeros(1, np.int32)
+    for given in [y, tercet.inout(y), np.int32([1]), np.int32(1)]:
+        with pytest.raises(tercet.InvalidInputError, match="`gain` is not one of"):
+            kernel(tercet.out(y), 1, global_size=1, symbols={"gain": given})
+    with pytest.raises(tercet.InvalidInputError, match="as one dict"):
+        kernel(y=tercet.out(y), symbols=4, global_size=1)
+    kernel({"y": tercet.out(y), "symbols": 4}, global_size=1)
+    assert y.numpy()[0] == 4

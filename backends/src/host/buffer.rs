@@ -61,13 +61,9 @@ impl Buffer {
         Ok(buffer)
     }
 
-    /// A file in memory, mapped, with all its pages in place so that touching one cannot fail.
+    /// Memory with all its pages in place, so that touching one cannot fail.
     fn backed(len: usize, has_read_only_view: bool) -> Result<Self, Box<dyn Error>> {
         let mapped = (len + GUARD_LEN).next_multiple_of(page_size());
-        // Going past this limit would raise a signal.
-        if getrlimit(Resource::Fsize).current.is_some_and(|most| mapped as u64 > most) {
-            return Err("that is more than the limit on file size (ulimit -f)".into());
-        }
         // Reading what is available takes longer than making a small buffer.
         static UNCHECKED: AtomicUsize = AtomicUsize::new(STEP);
         if UNCHECKED.fetch_add(mapped.min(STEP), Relaxed) + mapped >= STEP {
@@ -76,8 +72,24 @@ impl Buffer {
         }
         let mut huge = huge_page().filter(|&size| size <= mapped);
         let reserve = || Mapping::reserve(mapped, huge.unwrap_or(page_size()));
-        let (mut writable, mut read_only) =
-            (reserve()?, has_read_only_view.then(reserve).transpose()?);
+        let mut writable = reserve()?;
+        if !has_read_only_view {
+            let bytes = writable.map_private()?;
+            super::prefer_huge_pages(bytes);
+            for (done, step) in (0..).step_by(STEP).zip(bytes.chunks_mut(STEP)) {
+                if done > 0 {
+                    check_room(done, mapped)?;
+                }
+                step.iter_mut().step_by(page_size()).for_each(|byte| *byte = FIRST_PADDING);
+            }
+            return Ok(Self { writable, read_only: None, len, padding: 0 });
+        }
+        // Going past this limit would raise a signal.
+        if getrlimit(Resource::Fsize).current.is_some_and(|most| mapped as u64 > most) {
+            return Err("that is more than the limit on file size (ulimit -f)".into());
+        }
+        // Only a file can be mapped twice.
+        let mut view = reserve()?;
         let file = memfd_create("tercet-buffer", MemfdFlags::CLOEXEC)?;
         let read_write = ProtFlags::READ | ProtFlags::WRITE;
         if huge.is_some() {
@@ -92,10 +104,8 @@ impl Buffer {
             extend(&file, step)?;
         }
         writable.map(&file, read_write, MapFlags::POPULATE)?;
-        if let Some(view) = &mut read_only {
-            view.map(&file, ProtFlags::READ, MapFlags::POPULATE)?;
-        }
-        Ok(Self { writable, read_only, len, padding: 0 })
+        view.map(&file, ProtFlags::READ, MapFlags::POPULATE)?;
+        Ok(Self { writable, read_only: Some(view), len, padding: 0 })
     }
 
     /// The start of the data, on a page boundary.

@@ -60,6 +60,17 @@ impl Mapping {
         unsafe { mmap(self.start.cast(), self.len, access, flags, file, 0) }.map(drop)
     }
 
+    /// Puts zeros there that are the process's own, and gives them.
+    pub fn map_private(&mut self) -> Result<&mut [u8], Errno> {
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
+        // SAFETY: as for `map`, and the slice keeps that borrow.
+        unsafe {
+            mmap_anonymous(self.start.cast(), self.len, access, flags)?;
+            Ok(std::slice::from_raw_parts_mut(self.start, self.len))
+        }
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start
     }

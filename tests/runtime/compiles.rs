@@ -91,7 +91,8 @@ fn a_real_compiler_repeats_itself(devices: &str) {
         .text(tercet::Language::OpenCl, "kernel void k(global int *y) { y[0] = sin((float)y[1]); }")
         .text(tercet::Language::Cuda, cuda);
     rt.kernel(other.clone()).unwrap();
-    assert_eq!(entries(), before + 1);
+    // CUDA has one more, for the type of the table.
+    assert_eq!(entries(), before + 1 + usize::from(devices == "cuda"));
     rt.prebuild(&other).unwrap();
 }
 

@@ -173,12 +173,12 @@ impl Compiler {
 }
 
 fn kernel_expression(entry: &str) -> String {
-    format!("tercet_signature::kernel(&{entry})")
+    format!("tercet_signature::tercet_kernel(&{entry})")
 }
 
 /// The name expression whose mangled form [`decode`] reads.
 fn params_question(entry: &str) -> String {
-    format!("tercet_signature::name<decltype(tercet_signature::describe(&{entry}))>")
+    format!("tercet_signature::tercet_name<decltype(tercet_signature::tercet_describe(&{entry}))>")
 }
 
 /// Compiles the `source` that `code` became with NVRTC, or with nvcc if it holds host code.

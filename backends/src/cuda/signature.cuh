@@ -53,9 +53,9 @@ template <class T> struct Param<T *> : Is<Pointee<T>::code | POINTER> {};
 template <class T> struct Param<T *__restrict__> : Param<T *> {};
 
 // Picks the kernel where a built-in function has the same name.
-template <class... P> __device__ constexpr auto kernel(void (*entry)(P...)) { return entry; }
+template <class... P> __device__ constexpr auto tercet_kernel(void (*entry)(P...)) { return entry; }
 
 template <Code...> struct List {};
-template <class... P> __device__ List<Param<P>::code...> describe(void (*)(P...));
-template <class> __global__ void name() {}
+template <class... P> __device__ List<Param<P>::code...> tercet_describe(void (*)(P...));
+template <class> __global__ void tercet_name() {}
 } // namespace tercet_signature

@@ -164,6 +164,17 @@ mod work_group_memory {
         assert_no_strike(&rt);
     }
 
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn needs_pocl_the_first_launch_finds_other_bytes_on_each_lane() {
+        let rt = open(POCL, "");
+        let text = "kernel void k(global uint *y) { volatile local uint t[8]; y[0] = ++t[5]; }";
+        let (kernel, y) =
+            (rt.kernel(Source::opencl("k", text)).unwrap(), rt.zeros::<u32>(1).unwrap());
+        assert_eq!(kernel.launch([1]).output(&y).run().unwrap_err().blame(), Blame::Kernel);
+        assert_no_strike(&rt);
+    }
+
     on_cuda_and_opencl!(
         a_portable_kernels_starts_as_zeros,
         an_unedited_kernel_that_reads_it_unwritten_costs_no_strike

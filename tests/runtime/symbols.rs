@@ -29,10 +29,13 @@ with_variables!(
 
 /// Builds OpenCL C, or the same as CUDA C++.
 fn build(rt: &Runtime, devices: &str, entry: &str, text: &str) -> tercet::Result<Kernel> {
-    let cuda = "#define kernel __global__\n#define VARIABLE __device__
+    let cuda = "#define VARIABLE __device__
         #define atomic_inc(p) atomicAdd(p, 1)\ntypedef unsigned uint;\n";
     rt.kernel(match devices {
-        "cuda" => Source::cuda(entry, cuda.to_owned() + &text.replace("global ", "")),
+        "cuda" => Source::cuda(
+            entry,
+            cuda.to_owned() + &text.replace("global ", "").replace("kernel", "__global__"),
+        ),
         _ => Source::opencl(entry, text.replace("VARIABLE", "global")),
     })
 }

@@ -80,7 +80,9 @@ impl<'a> Probe<'a> {
 
     /// The name expression whose mangled form is the answer.
     pub fn question(entry: &str) -> String {
-        format!("tercet_signature::tercet_name<decltype(tercet_signature::tercet_layouts(&{entry}))>")
+        format!(
+            "tercet_signature::tercet_name<decltype(tercet_signature::tercet_layouts(&{entry}))>"
+        )
     }
 
     /// Gives each struct among `params` the layout that `answer` tells.

@@ -53,11 +53,12 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUF
     uint wrong = 0;
     if (item == 0) damaged = 0;
     if (plan.mark != 0 && group == 0) {
+        // With no branch among them, all the loads are under way at once.
+        GLOBAL const uchar *after = (GLOBAL const uchar *)data + len + item;
+        GLOBAL const uchar *before = job.guard >> 8 ? after - len - GUARD_LEN : after;
 #pragma unroll
         for (uint i = 0; i < GUARD_LEN; i += GROUP) {
-            GLOBAL const uchar *bytes = (GLOBAL const uchar *)data + i + item;
-            wrong |= bytes[len] ^ (uchar)job.guard;
-            if (job.guard >> 8) wrong |= *(bytes - GUARD_LEN) ^ (uchar)job.guard;
+            wrong |= (after[i] ^ (uchar)job.guard) | (before[i] ^ (uchar)job.guard);
         }
     }
 

@@ -14,7 +14,7 @@ use crate::wire::{Request, Response};
 use crate::{Form, Image, WorkerSpec, known_answer};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tercet_core::{Built, ByteRanges, Failure, KernelId, Reply, ValueId, Version};
+use tercet_core::{Built, ByteRanges, Failure, KernelId, Padding, Reply, ValueId, Version};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
@@ -189,6 +189,14 @@ impl Station {
         if uncleared_local && self.filler.is_none() {
             // Without it, only the evidence against such kernels is weaker.
             self.filler = LocalFiller::build(lane, lane_id, self.filler_threads).ok();
+        }
+        if let Some(filler) = self.filler.as_ref().filter(|_| uncleared_local) {
+            // Lanes would all start with zeros there, and agree on what a kernel makes of those.
+            let byte = Padding::nth_byte(lane_id.bytes().fold(0, u8::wrapping_add) % 32);
+            if let Err(failure) = filler.fill(lane, byte).and_then(|()| lane.seal(&mut [])) {
+                lane.programs().unload(program);
+                return Ok(Err(failure));
+            }
         }
         let mut signature = image.signature.clone();
         let declared = signature.as_mut().and_then(|it| it.variables.as_mut());

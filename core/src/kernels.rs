@@ -71,6 +71,7 @@ pub(crate) struct Kernel {
     pub uncleared_local: bool,
     /// One of its answers was shown to depend on memory that nothing wrote.
     pub reads_undefined: bool,
+    pub has_won_a_vote: bool,
     /// The caller's handle, open launches and logged ones.
     pub users: u32,
 }
@@ -95,6 +96,7 @@ impl Kernel {
             dissent: Recent::default(),
             uncleared_local: false,
             reads_undefined: false,
+            has_won_a_vote: false,
             users: 1,
         }
     }

@@ -155,10 +155,19 @@ impl LaneTable {
 
     /// Gives `lane` a padding that is none of `others`. It keeps its own if it can, since a
     /// change costs a pass over the surroundings of each buffer.
-    pub fn pad_apart(&mut self, lane: LaneId, others: impl Iterator<Item = u8> + Clone) -> u8 {
+    pub fn pad_apart(
+        &mut self,
+        lane: LaneId,
+        others: impl Iterator<Item = u8> + Clone,
+        is_first_launch: bool,
+    ) -> u8 {
         let is_free = |byte: &u8| others.clone().all(|other| other != *byte);
+        let thirds = [Padding::LATER_THIRD, Padding::nth_byte(2)];
+        let third = if is_first_launch { Padding::nth_byte(2) } else { Padding::LATER_THIRD };
         let all = (0..=MAX_LANES as u8).map(Padding::nth_byte);
-        let free = core::iter::once(self.padding(lane)).chain(all).find(is_free);
+        let bytes = core::iter::once(self.padding(lane)).chain(all);
+        let free =
+            bytes.map(|byte| if thirds.contains(&byte) { third } else { byte }).find(is_free);
         if let Some((state, byte)) = self.get_mut(lane).zip(free) {
             state.padding = byte;
         }

@@ -39,6 +39,11 @@ impl Padding {
         probe.map_or(self.byte, |probe| probe.byte)
     }
 
+    /// What the third lane has in place of its byte, once a kernel has run without a fault. A test
+    /// against zero takes all other bytes alike. Zeros do not come first, since a kernel such as
+    /// `max(x, 0)` takes them as it does the second byte, and would then win its first vote.
+    pub const LATER_THIRD: u8 = 0;
+
     /// The bytes that lanes get, the first of them by default. Repeated, the first three make a
     /// large, a large negative and a small float of any width, so few kernels map two of them to
     /// one result. None makes a NaN or an infinity, which would swallow the difference.

@@ -40,7 +40,9 @@ fn build(rt: &Runtime, devices: &str, entry: &str, text: &str) -> tercet::Result
     })
 }
 
-const COUNTER: &str = "VARIABLE uint taps[3] = {1, 1, 1};\nVARIABLE uint calls;
+const COUNTER: &str = "#pragma OPENCL EXTENSION all : disable
+    #define COUNT(what) VARIABLE uint what##s
+    VARIABLE uint taps[3] = {1, 1, 1}; COUNT(call);
     kernel void k(global uint *y, global uint *status) {
         y[0] = ++calls * (taps[0] + taps[2]);
         *status = taps[1] == 99;

@@ -193,7 +193,9 @@ fn compile(
         }
     };
     let mut bytes = quietly(|| program.binary())?;
-    if let Some(candidates) = is_unedited.then(|| Candidates::find(source, &code.entry)).flatten() {
+    let find =
+        || Candidates::find(source, &portable::expanded(code).unwrap_or_default(), &code.entry);
+    if let Some(candidates) = is_unedited.then(find).flatten() {
         match build_source(&candidates.text) {
             Ok((program, _)) => {
                 let found = candidates.in_force(&program)?;

@@ -82,36 +82,52 @@ fn changes(body: &[&str], name: &str) -> bool {
     })
 }
 
+type Functions<'a> = HashMap<&'a str, Vec<&'a str>>;
+
+/// What is declared, each with whether a function hides it; whether any is `global`; and the
+/// tokens of each function.
+fn read<'a>(scan: &'a Scan<'a>) -> (Vec<(Declarator, bool)>, bool, Functions<'a>) {
+    let (mut found, mut is_certain, mut functions) = (Vec::new(), false, HashMap::new());
+    let items = items(&scan.code);
+    let mut start = 0;
+    for (at, (token, inside)) in items.iter().enumerate() {
+        let head = items.get(start..at).unwrap_or_default();
+        if token.text == ";" {
+            let named = declared(scan, head);
+            let is_global = |item: &Item<'_>| item.0.text.trim_start_matches('_') == "global";
+            is_certain |= !named.is_empty() && head.iter().any(is_global);
+            found.extend(named.into_iter().map(|it| (it, false)));
+        } else if let ("{", [.., (name, _), (Token { text: "(", .. }, _)]) =
+            (token.text, &*scan.without_macros(if token.text == "{" { head } else { &[] }))
+        {
+            let body: &mut Vec<_> = functions.entry(name.text).or_default();
+            body.extend(inside.iter().map(|token| token.text));
+            for statement in inside.split(|token| token.text == ";") {
+                let own = statement.iter().position(|token| token.text == "static");
+                let own = own.and_then(|at| statement.get(at..)).unwrap_or_default();
+                let named = declared(scan, &super::declarations::items(own));
+                found.extend(named.into_iter().map(|it| (it, true)));
+            }
+        } else {
+            continue;
+        }
+        start = at + 1;
+    }
+    (found, is_certain, functions)
+}
+
 impl Candidates {
-    pub fn find(source: &str, entry: &str) -> Option<Self> {
+    /// `expanded` is the source after a preprocessor, or empty.
+    pub fn find(source: &str, expanded: &str, entry: &str) -> Option<Self> {
         let lines: Vec<_> = logical_lines(source).collect();
         let scan = Scan::new(&lines);
-        let (mut found, mut is_certain, mut functions) = (Vec::new(), false, HashMap::new());
-        let items = items(&scan.code);
-        let mut start = 0;
-        for (at, (token, inside)) in items.iter().enumerate() {
-            let head = items.get(start..at).unwrap_or_default();
-            if token.text == ";" {
-                let named = declared(&scan, head);
-                let is_global = |item: &Item<'_>| item.0.text.trim_start_matches('_') == "global";
-                is_certain |= !named.is_empty() && head.iter().any(is_global);
-                found.extend(named.into_iter().map(|it| (it, false)));
-            } else if let ("{", [.., (name, _), (Token { text: "(", .. }, _)]) =
-                (token.text, &*scan.without_macros(if token.text == "{" { head } else { &[] }))
-            {
-                let body: &mut Vec<_> = functions.entry(name.text).or_default();
-                body.extend(inside.iter().map(|token| token.text));
-                for statement in inside.split(|token| token.text == ";") {
-                    let own = statement.iter().position(|token| token.text == "static");
-                    let own = own.and_then(|at| statement.get(at..)).unwrap_or_default();
-                    let named = declared(&scan, &super::declarations::items(own));
-                    found.extend(named.into_iter().map(|it| (it, true)));
-                }
-            } else {
-                continue;
-            }
-            start = at + 1;
-        }
+        let (mut found, is_certain, mut functions) = read(&scan);
+        // A macro may declare one too.
+        let expanded: Vec<_> = logical_lines(expanded).collect();
+        let known: HashSet<_> = found.iter().map(|(it, _)| it.name.clone()).collect();
+        found.extend(
+            read(&Scan::new(&expanded)).0.into_iter().filter(|(it, _)| !known.contains(&it.name)),
+        );
         (!found.is_empty()).then_some(())?;
 
         functions.extend(scan.bodies.clone());
@@ -225,7 +241,7 @@ impl Candidate {
 #[cfg(test)]
 mod tests {
     fn found(source: &str) -> Vec<(String, bool, bool)> {
-        let list = super::Candidates::find(source, "k").map(|it| it.list).unwrap_or_default();
+        let list = super::Candidates::find(source, "", "k").map(|it| it.list).unwrap_or_default();
         list.into_iter().map(|it| (it.name, it.is_hidden, it.needs_binding.is_some())).collect()
     }
 

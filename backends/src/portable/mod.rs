@@ -89,6 +89,17 @@ pub(crate) fn with_defines(code: &Code) -> String {
     defines.chain([line_marker(1, &code.origin), code.text.clone(), "\n".into()]).collect()
 }
 
+/// Unedited source with its macros expanded, if this preprocessor can read it.
+#[cfg(feature = "opencl")]
+pub(crate) fn expanded(code: &Code) -> Option<String> {
+    let is_pragma =
+        |line: &LogicalLine<'_>| crate::tokens::tokens(&line.code).starts_with(&["#", "pragma"]);
+    let text =
+        logical_lines(&code.text).filter(|line| !is_pragma(line)).map(|line| line.text).collect();
+    let tokens = preprocess::preprocess(&Code { text, ..code.clone() }).ok()?;
+    Some(tokens.iter().flat_map(|token| [&*token.text, " "]).collect())
+}
+
 /// Translates a portable kernel, and names it `symbol`.
 pub(crate) fn translate_as(
     code: &Code,

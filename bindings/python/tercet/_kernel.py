@@ -157,8 +157,11 @@ class Kernel:
             )
         bound = []
         for name, given in symbols.items():
+            if type(given) in (int, float, bool):
+                raise InvalidInputError(
+                    f"`{name}` needs a value with a type, such as `np.int32(3)`"
+                )
             if not isinstance(given, Argument | Operand):
-                # An array or a NumPy scalar. A plain number has no type, and is refused.
                 given = self._upload(given)
             bound.append((name, given._in if isinstance(given, Operand) else given))
         return bound

@@ -21,6 +21,8 @@ struct Document {
     ok: bool,
     run_ok: bool,
     launches: usize,
+    /// Launches on one lane.
+    unchecked: u64,
     outputs: usize,
     discrepancies: Vec<String>,
     error: Option<ErrorReport>,
@@ -50,6 +52,7 @@ pub fn execute(args: &Args) -> Result<Output, Problem> {
         ),
     };
     let (ok, error) = (problem.is_none(), problem.as_ref().map(Problem::report));
-    let document = Document { ok, run_ok: receipt.ok, launches, outputs, discrepancies, error };
+    let (run_ok, unchecked) = (receipt.ok, receipt.summary.unchecked);
+    let document = Document { ok, run_ok, launches, unchecked, outputs, discrepancies, error };
     Ok(Output::new(&document, text).failing(problem))
 }

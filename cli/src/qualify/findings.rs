@@ -20,6 +20,9 @@ impl Spread {
 
     fn describe(&self) -> Option<String> {
         let Difference { abs, rel, unbridgeable, .. } = self.0?;
+        if abs == 0.0 && unbridgeable > 0 {
+            return Some("in integers, NaNs or infinities".into());
+        }
         let exact = if unbridgeable > 0 { ", and in integers, NaNs or infinities" } else { "" };
         Some(format!("up to {abs:.1e} ({rel:.1e} relative){exact}"))
     }

@@ -4,8 +4,8 @@ use super::{Change, Contents, Subject, Trial};
 use crate::problem::Problem;
 use tercet::{ErrorKind, Format, Probe};
 
-/// Repeated, they make a large, a large negative and a small float of any width.
-const BYTES: [u8; 3] = [0x47, 0xc9, 0x3e];
+/// Repeated, they make a large, a large negative and a small float of any width, and zero.
+const BYTES: [u8; 4] = [0x47, 0xc9, 0x3e, 0];
 
 impl Trial<'_> {
     /// Whether two runs gave one answer, up to the tolerance, or both failed.
@@ -49,13 +49,18 @@ impl Trial<'_> {
             self.findings.reads_local_memory = true;
             return Ok(());
         }
-        self.findings.out_of_bounds = true;
         for (_, name, _) in self.launch.buffers() {
             let buffer = subject.execution.buffer(name)?;
             if self.follows(subject, |byte| Probe::Around(buffer, byte))? {
                 self.findings.reads_outside.insert(name.into());
             }
         }
+        // It may take several buffers' surroundings to change the answer.
+        let is_steady = self.findings.is_covered(&self.findings.between_runs);
+        self.findings.out_of_bounds |= !self.findings.reads_outside.is_empty()
+            || (is_steady
+                && !self.findings.reads_local_memory
+                && self.follows(subject, Probe::Everywhere)?);
         Ok(())
     }
 

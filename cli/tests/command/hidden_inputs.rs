@@ -40,10 +40,13 @@ fn qualify(scratch: &Scratch, devices: &str) -> Ran {
 }
 
 fn a_read_outside_a_buffer_is_found(form: &str, devices: &str) {
-    let scratch = with_kernel(form, "", "y[i] = x[i] + at[0];", "");
-    let document = qualify(&scratch, devices).failed(1, "kernel_fault", &["reads outside `x`"]);
-    let found = ["reads_outside", "reads_local_memory"].map(|key| &document["kernels"]["k"][key]);
-    assert_eq!(json!(found), json!([["x"], false]));
+    for body in ["y[i] = x[i] + at[0];", "y[i] = x[i] != 0;"] {
+        let scratch = with_kernel(form, "", body, "");
+        let document = qualify(&scratch, devices).failed(1, "kernel_fault", &["reads outside `x`"]);
+        let found =
+            ["reads_outside", "reads_local_memory"].map(|key| &document["kernels"]["k"][key]);
+        assert_eq!(json!(found), json!([["x"], false]));
+    }
 }
 
 fn uncleared_local_memory_is_found(form: &str, devices: &str) {
@@ -83,10 +86,13 @@ fn needs_gpu_qualify_finds_reads_of_unwritten_memory() {
 
 #[test]
 fn a_run_fails_if_its_lanes_agreed_by_chance() {
-    // Two of the three lanes' paddings are positive.
-    let scratch = with_kernel("portable", "", "y[i] = x[i] > 0;", "");
-    scratch.run(&["--devices", "native"]).failed(1, "kernel_fault", &["read outside its buffers"]);
-    assert!(!scratch.path("out/y.npy").exists());
+    // Two lanes' paddings are positive. One is zero from the second launch on.
+    for (body, more) in [("y[i] = x[i] > 0;", ""), ("y[i] = x[i] != 0;", "[run]\nrepeat = 2")] {
+        let scratch = with_kernel("portable", "", body, more);
+        let words = ["read outside its buffers"];
+        scratch.run(&["--devices", "native"]).failed(1, "kernel_fault", &words);
+        assert!(!scratch.path("out/y.npy").exists());
+    }
 }
 
 #[test]

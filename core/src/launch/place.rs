@@ -115,13 +115,15 @@ impl Launch {
             self.job.launch,
             lanes.iter().map(|l| l.id).collect(),
         ));
+        let is_new = |id| site.kernels.get(id).is_some_and(|kernel| !kernel.has_won_a_vote);
+        let is_first_launch = self.job.terms.kernels.iter().any(is_new);
         for &lane in lanes {
             if let Some(state) = site.lanes.get_mut(lane.id) {
                 state.unit =
                     if as_device { Unit::Device(lane.instance) } else { Unit::Lane(lane.id) };
             }
-            let padding =
-                site.lanes.pad_apart(lane.id, self.record.last_attempt().map(|it| it.padding));
+            let others = self.record.last_attempt().map(|it| it.padding);
+            let padding = site.lanes.pad_apart(lane.id, others, is_first_launch);
             let mut execution = Execution::vote(lane, attempt);
             execution.on_half = self.on_halves;
             execution.padding = Some(crate::Padding { byte: padding, probe: self.probe.clone() });

@@ -153,6 +153,9 @@ impl Launch {
             self.prove_and_log(site, winner, elapsed);
         }
         self.decided = true;
+        for id in &self.job.terms.kernels {
+            site.kernels.get_mut(id).into_iter().for_each(|kernel| kernel.has_won_a_vote = true);
+        }
         if !self.review {
             return Next::Commit;
         }

@@ -74,6 +74,8 @@ pub struct Image {
     pub signature: Option<Signature>,
     /// The code could write through a `const` parameter, by a cast for instance.
     pub may_discard_const: bool,
+    /// It was built ahead of time from source whose work-group memory Tercet does not clear.
+    pub uncleared_local: bool,
     /// All work-groups of a launch must run at once.
     pub cooperative: bool,
     /// Machine code in the backend's own format.

@@ -26,6 +26,8 @@ struct Entry {
     symbol: String,
     signature: Signature,
     may_discard_const: bool,
+    #[serde(default)]
+    uncleared_local: bool,
     source: Option<Provenance>,
     len: usize,
 }
@@ -40,6 +42,7 @@ pub(super) fn encode(parts: &[Part]) -> Vec<u8> {
                 symbol: image.symbol.clone(),
                 signature: image.signature.clone().unwrap_or_default(),
                 may_discard_const: image.may_discard_const,
+                uncleared_local: image.uncleared_local,
                 source: made_from.clone(),
                 len: image.bytes.len(),
             }
@@ -86,6 +89,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Part>, String> {
             symbol,
             signature,
             may_discard_const,
+            uncleared_local: entry.uncleared_local,
             cooperative: false,
             bytes,
         };

@@ -4,13 +4,17 @@ use crate::support::*;
 use tercet::report::Verdict;
 use tercet::{Blame, Buffer, Error, ErrorKind, HealthState, Kernel, Language, Runtime, Source};
 
-fn kernel(rt: &Runtime, body: &str) -> Kernel {
+fn source(body: &str) -> Source {
     let text = format!(
         "kernel void k(global const float *a, global const float *b, global float *y, long at) {{
             long i = get_global_id(0); {body}
         }}"
     );
-    rt.kernel(Source::portable("k", text)).unwrap()
+    Source::portable("k", text)
+}
+
+fn kernel(rt: &Runtime, body: &str) -> Kernel {
+    rt.kernel(source(body)).unwrap()
 }
 
 fn ones(rt: &Runtime, name: &str, count: usize) -> Buffer<f32> {
@@ -78,6 +82,21 @@ fn a_read_that_only_splits_the_vote_is_blamed_on_the_kernel(devices: &str) {
     // A real fault is still masked.
     inject(&rt, &["bitflip:lane=1"]);
     assert_eq!(findings(&launch(1000).unwrap().report()), ["transient/strike"]);
+}
+
+#[test]
+fn with_a_tolerance_too_such_a_read_fails_from_the_second_launch_on() {
+    let rt = open("native", "");
+    let test = rt.kernel(source("y[i] = b[i] > 0;").tolerance(tercet::Tolerance::Ulp(4))).unwrap();
+    let (x, y) = (ones(&rt, "x", 1000), ones(&rt, "y", 1001));
+    let launch =
+        |items: usize| test.launch([items]).input(&x).input(&x).output(&y).scalar(0_i64).run();
+    assert_eq!(findings(&launch(1001).unwrap().report()), ["undefined_read/take_back_strikes"]);
+    (0..5).for_each(|_| {
+        assert_says(&launch(1001).unwrap_err(), &["read outside its buffers", "`x`"])
+    });
+    inject(&rt, &["skip:lane=1"]);
+    assert_eq!(launch(1000).unwrap().report().verdict, Verdict::Majority);
 }
 
 /// With more buffers than a GPU has slots.

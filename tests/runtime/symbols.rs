@@ -30,7 +30,7 @@ with_variables!(
 /// Builds OpenCL C, or the same as CUDA C++.
 fn build(rt: &Runtime, devices: &str, entry: &str, text: &str) -> tercet::Result<Kernel> {
     let cuda = "#define VARIABLE __device__
-        #define atomic_inc(p) atomicAdd(p, 1)\ntypedef unsigned uint;\n";
+        #define atomic_inc(p) atomicAdd(p, 1)\ntypedef unsigned uint;\n#line 1\n";
     rt.kernel(match devices {
         "cuda" => Source::cuda(
             entry,
@@ -112,8 +112,8 @@ fn a_counter_that_resets_itself_needs_no_binding(devices: &str) {
 
 fn a_binding_lasts_for_its_own_launch(devices: &str) {
     let rt = open(devices, "");
-    let text =
-        "VARIABLE uint gain = 7;\nkernel void k(global uint *y) { y[0] = y[0] * 10 + gain; }";
+    let text = "#ifndef OTHER\nVARIABLE uint gain = 7;\n#endif\n#define LINE __LINE__
+        kernel void k(global uint *y) { y[0] = y[0] * 10 + gain * (LINE == 5); }";
     let kernel = build(&rt, devices, "k", text).unwrap();
     let [y, gain] = [0_u32, 3].map(|it| rt.upload(&[it]).unwrap());
     let plain = || kernel.launch([1]).in_out(&y);

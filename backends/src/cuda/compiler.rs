@@ -83,6 +83,7 @@ impl Compiler {
             symbol,
             signature: Some(signature),
             may_discard_const,
+            uncleared_local: false,
             cooperative: false,
             bytes,
         })

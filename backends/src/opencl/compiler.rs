@@ -6,7 +6,7 @@ use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
 use super::turn;
-use super::variables::Candidates;
+use super::variables;
 use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
@@ -192,29 +192,15 @@ fn compile(
             (symbol, signature::read(&kernel, source, ask_probe)?)
         }
     };
-    let mut bytes = quietly(|| program.binary())?;
-    let find =
-        || Candidates::find(source, &portable::expanded(code).unwrap_or_default(), &code.entry);
-    if let Some(candidates) = is_unedited.then(find).flatten() {
-        match build_source(&candidates.text) {
-            Ok((program, _)) => {
-                let found = candidates.in_force(&program)?;
-                if !found.is_empty() {
-                    // Taken before any kernel runs, since PoCL adds what it compiles for a launch.
-                    bytes = quietly(|| program.binary())?;
-                }
-                let params = signature::of_variables(&found, source, ask_probe)?;
-                let confirmed = found
-                    .into_iter()
-                    .zip(params)
-                    .map(|(it, param)| it.confirm(context, &program, param));
-                signature.variables = Some(confirmed.collect::<Result<_, _>>()?);
-            }
-            // What looked like a variable was something else.
-            Err(failure) if failure.kind == ErrorKind::Build && !candidates.is_certain => {}
-            Err(failure) => return Err(failure),
-        }
-    }
+    let find = || variables::find(code, source, |text| Ok(build_source(text)?.0));
+    let found = is_unedited.then(find).transpose()?.flatten();
+    let (found, program) = found.unwrap_or((Vec::new(), program));
+    // Taken before any of its kernels runs, since PoCL adds what it compiles for a launch.
+    let bytes = quietly(|| program.binary())?;
+    let params = signature::of_variables(&found, source, ask_probe)?;
+    let confirmed =
+        found.into_iter().zip(params).map(|(it, param)| it.confirm(context, &program, param));
+    signature.variables = Some(confirmed.collect::<Result<_, _>>()?);
     let is_const = |kind| matches!(kind, ParamKind::Buffer { constant: true, .. });
     // A compiler that ignores the pragmas can only warn.
     let warned = ["qualifier", "pointer"].iter().any(|word| log.contains(word));
@@ -223,6 +209,7 @@ fn compile(
         may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
             && (converts || warned || may_discard_const(&portable::with_defines(code))),
         signature: Some(signature),
+        uncleared_local: false,
         cooperative: false,
         bytes,
     })

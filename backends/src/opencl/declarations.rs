@@ -40,12 +40,22 @@ impl<'a> Scan<'a> {
         let mut bodies = HashMap::<_, Vec<_>>::new();
         let (mut marked, mut code, mut branches) =
             (format!("#define {BRANCH}0\n"), Vec::new(), vec![]);
+        // The depth of braces at each open `#if`. Where its branches each open or close a brace, as
+        // with two heads of one function, only the first is read.
+        let (mut depth, mut depths, mut left_out_from) = (0, Vec::new(), None);
         for line in lines {
             marked += line.text;
             match *tokens(&line.code) {
-                ["#", "endif", ..] => _ = branches.pop(),
+                ["#", "endif", ..] => {
+                    left_out_from.take_if(|level| *level == branches.len());
+                    _ = (branches.pop(), depths.pop());
+                }
                 ["#", word @ ("if" | "ifdef" | "ifndef" | "elif" | "else"), ..] => {
-                    branches.pop_if(|_| word.starts_with("el"));
+                    if branches.pop_if(|_| word.starts_with("el")).is_none() {
+                        depths.push(depth);
+                    } else if depths.last() != Some(&depth) {
+                        left_out_from.get_or_insert(depths.len());
+                    }
                     branches.push(line.number);
                     marked += &format!("#define {BRANCH}{}\n", line.number);
                 }
@@ -54,13 +64,20 @@ impl<'a> Scan<'a> {
                     bodies.entry(name).or_default().extend(body);
                 }
                 ["#", ..] => {}
+                _ if left_out_from.is_some() => {}
                 ref texts => {
+                    let nesting = |text: &&str| i64::from(*text == "{") - i64::from(*text == "}");
+                    depth += texts.iter().map(nesting).sum::<i64>();
                     let branch = branches.last().copied().unwrap_or(0);
                     code.extend(texts.iter().map(|&text| Token { text, branch }));
                 }
             }
         }
         Self { marked, code, macros, bodies }
+    }
+
+    pub fn takes_arguments(&self, name: &str) -> bool {
+        self.macros.get(name) == Some(&true)
     }
 
     /// Macros and attributes may stand anywhere in a declaration, and name nothing.

@@ -114,6 +114,6 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
 pub(crate) fn fuzz(first: &str, rest: &str) {
     let _ = (constness::may_discard_const(rest), log::relocate(first, rest));
     signature::fuzz(first);
-    variables::Candidates::find(rest, rest, first);
+    variables::source::candidates(rest, rest, first);
     layout::Probe::new(rest, &[first]).layouts();
 }

@@ -5,7 +5,7 @@
 
 use super::layout::Probe;
 use super::objects::Kernel;
-use super::variables::Candidate;
+use super::variables::source::Candidate;
 use crate::Image;
 use crate::lack::Lack;
 use opencl3::kernel::*;
@@ -163,11 +163,11 @@ pub(super) fn of_variables(
     source: &str,
     ask: impl Fn(&str, &mut [u32]) -> Result<(), Failure>,
 ) -> Result<Vec<Param>, Failure> {
-    let declared = variables.iter().map(|Candidate { name, spelling, .. }| Declared {
-        name: name.clone(),
+    let declared = variables.iter().map(|Candidate { declarator, .. }| Declared {
+        name: declarator.name.clone(),
         space: CL_KERNEL_ARG_ADDRESS_GLOBAL,
         constant: false,
-        spelling: spelling.clone(),
+        spelling: format!("__typeof__({}{})", declarator.name, declarator.subscripts),
         row: 1,
     });
     describe(&declared.collect::<Vec<_>>(), source, ask)

@@ -30,9 +30,12 @@ pub(super) struct LocalFiller {
     arrived: Memory,
 }
 
-/// Whether it is source that may have work-group memory which Tercet does not clear.
+/// Whether it may have work-group memory which Tercet does not clear.
 pub(super) fn may_leave_uncleared(form: &Form) -> bool {
-    let Form::Source(code) = form else { return false };
+    let code = match form {
+        Form::Source(code) => code,
+        Form::Image(prebuilt) => return prebuilt.image.uncleared_local,
+    };
     let texts = code.defines.iter().map(|(_, text)| text).chain([&code.text]);
     let mut words = texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
     match code.language {

@@ -1,6 +1,7 @@
 //! Compiles a kernel for later use, in a process of its own like all foreign code.
 
 use super::Worker;
+use super::local_memory::may_leave_uncleared;
 use super::probe::listen;
 use crate::link::Bells;
 use crate::wire::{Mission, Response};
@@ -95,7 +96,8 @@ impl Commission {
 
     /// The worker's side of [`carry_out`](Self::carry_out).
     pub(super) fn compile(&self) -> Result<Prebuilt, Failure> {
-        let (format, image) = crate::backend(&self.backend)?.prebuild(self)?;
+        let (format, mut image) = crate::backend(&self.backend)?.prebuild(self)?;
+        image.uncleared_local = may_leave_uncleared(&Form::Source(Arc::clone(&self.code)));
         let named = format.architecture_of(&image.bytes).map_err(Failure::build)?;
         // A compiler may settle for an older GPU than it was asked for, and its output says so.
         let architecture = match format {

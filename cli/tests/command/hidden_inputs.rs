@@ -60,6 +60,9 @@ fn uncleared_local_memory_is_found(form: &str, devices: &str) {
     let uncleared = with_kernel(form, "", &body(""), "");
     let document = qualify(&uncleared, devices).failed(1, "kernel_fault", &words);
     assert_eq!(document["kernels"]["k"]["reads_local_memory"], true);
+    uncleared.tercet(&["build", "job.toml", "--json", "--devices", devices]).ok();
+    uncleared.write("job.toml", job("image = 'k.image'", ""));
+    qualify(&uncleared, devices).failed(1, "kernel_fault", &words);
     qualify(&with_kernel(form, "", &body("sum[i % 64] = 0;"), ""), devices).ok();
 }
 

@@ -105,14 +105,21 @@ impl Launch {
             on_host = on_host.and_then(|all| Ok(all && there?));
         }
         let is_nominee = |winner: &Digests| winner.iter().eq(nominee.iter().map(|v| &v.digest));
+        let (suspect, comparing) =
+            (self.is_suspect(site), self.reconciliation.unfinished().next().is_some());
+        let is_far =
+            |entry: &crate::Entry| entry.choice().is_some_and(|it| Some(it) != winner.as_deref());
+        let has_dissent = self.record.last_attempt().any(is_far);
         match (winner.filter(is_nominee), on_host) {
+            (Some(_), _) if suspect && (pending || comparing) => Next::Wait,
+            (Some(_), _) if suspect && has_dissent && self.begin_experiment(None) => Next::Again,
             (Some(winner), Ok(true)) => {
                 let shadows = self.job.work.outputs().map(|(shadow, _)| shadow);
                 let renamed: Vec<_> = shadows.zip(nominee).collect();
                 self.accept(site, winner, &renamed)
             }
             (Some(_), Ok(false)) => Next::Wait,
-            _ if self.reconciliation.unfinished().next().is_some() => Next::Wait,
+            _ if comparing => Next::Wait,
             _ => {
                 self.reconciliation.nominee = None;
                 self.record.entries.iter_mut().for_each(|entry| entry.endorsed = None);

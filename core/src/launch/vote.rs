@@ -16,10 +16,7 @@ use tercet_voter::{Ballot, Seat, Vote, confirm, tally};
 impl Launch {
     pub(super) fn count_votes(&mut self, site: &mut Site) -> Next {
         let pending = self.seats.iter().any(|seat| seat.execution.is_some());
-        // Two lanes can make the same of different garbage, so a quorum is too little for a kernel
-        // that is known to read some.
-        let is_suspect = |id| site.kernels.get(id).is_some_and(|kernel| kernel.reads_undefined);
-        let suspect = self.experiment.is_none() && self.job.terms.kernels.iter().any(is_suspect);
+        let suspect = self.is_suspect(site);
         match self.winner(site) {
             Err(error) => Next::Fail(error),
             Ok(Some(_)) if suspect && pending => Next::Wait,
@@ -28,6 +25,13 @@ impl Launch {
             Ok(None) if pending => Next::Wait,
             Ok(None) => self.end_attempt(site),
         }
+    }
+
+    /// Two lanes can make the same of different garbage. So for a kernel that is known to read
+    /// some, a quorum is too little, until an experiment has shown that it did not this time.
+    pub(super) fn is_suspect(&self, site: &Site) -> bool {
+        let reads = |id| site.kernels.get(id).is_some_and(|kernel| kernel.reads_undefined);
+        self.experiment.is_none() && self.job.terms.kernels.iter().any(reads)
     }
 
     /// Every lane has had its say, and there is no quorum.
@@ -72,7 +76,7 @@ impl Launch {
             (_, Phase::Experimenting(Some(error))) => self.measure(site, error.clone()),
             _ => {
                 self.phase = Phase::Voting;
-                self.count_votes(site)
+                if self.job.tolerant { Next::Again } else { self.count_votes(site) }
             }
         }
     }

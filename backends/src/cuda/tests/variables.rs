@@ -93,6 +93,12 @@ fn needs_nvrtc_a_table_that_nothing_fills_needs_a_binding() {
     let blank = Some("`t` has no initialiser");
     assert_reasons(&[
         ("__constant__ float t[2 * 4];", "", blank),
+        ("namespace n { __constant__ float t[2] = {1}; } __constant__ float t[2];", "", blank),
+        (
+            "__device__ float t[2]; __device__ __noinline__ void put(float *p) { p[1] = 2; }",
+            "__global__ void init(float *y) { put(t); put(y); }",
+            Some("another kernel"),
+        ),
         ("#define FIXED __constant__\nFIXED float u = 1, t[2];", "", blank),
         (
             "#if 0\n__constant__ float t[2] = {0};\n#else\n__constant__ float t[2];\n#endif",
@@ -124,6 +130,11 @@ fn needs_nvcc_a_table_that_host_code_writes_needs_a_binding() {
             writes,
         ),
         ("__device__ float t[2];", "int main() { auto &s = t; cudaMemcpyToSymbol(s, 0, 4); }", may),
+        (
+            "__constant__ float t[2] = {0};",
+            "int main() { void *p = t; cudaMemcpyToSymbol(p, 0, 4); }",
+            may,
+        ),
         ("__managed__ float t[2];", "int main() { t[1] = 2; }", may),
         (table, "int main() { float v; cudaMemcpyFromSymbol(&v, t, 4); }", None),
         (table, "__constant__ int u; int main() { int t; cudaMemcpyToSymbol(u, &t, 4); }", None),

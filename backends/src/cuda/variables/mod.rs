@@ -8,6 +8,7 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
 use object::read::elf::{FileHeader, Sym};
 use ptx::{Declared, Use};
+use std::collections::HashSet;
 use tercet_core::{Param, ParamKind, Type, Variable, VariableUse};
 
 /// How the names of the compiler's own data begin, and those of the toolkit's libraries.
@@ -26,6 +27,9 @@ const NOT_THE_USERS: [&str; 13] = [
     "thrust::",
     "cooperative_groups::",
 ];
+
+/// How the symbol of a function's own variable begins. Nothing outside can name that.
+const IN_FUNCTION: &str = "_ZZ";
 
 /// The name as the source has it, such as `filter::taps`, or `step::calls` for a function's own.
 fn source_name(symbol: &str) -> String {
@@ -71,17 +75,20 @@ fn why_bind(
     has_host: bool,
 ) -> Option<String> {
     let is_blank = !declared.has_value && !found.initialised.contains(name);
-    let is_read = declared.own_use == Use::Load;
+    let only_reads = declared.own_use != Use::Store;
+    // An address that escapes is most likely written through if nothing else gives it a value.
+    let others_write = declared.other_use >= if is_blank { Use::Escape } else { Use::Store };
     Some(if declared.own_use == Use::None {
         return None;
     } else if found.written.contains(name) {
         format!("the file's host code writes `{name}`, and host code is never run")
-    } else if (declared.is_managed && has_host) || (found.writes_indirectly && is_blank && is_read)
-    {
+    } else if declared.symbol.starts_with(IN_FUNCTION) {
+        return (only_reads && others_write).then(|| crate::code::written_by_another_kernel(name));
+    } else if (declared.is_managed && has_host) || (found.writes_unnamed && only_reads) {
         format!("the file's host code may write `{name}`, and host code is never run")
     } else if declared.is_constant && is_blank {
         format!("the __constant__ `{name}` has no initialiser, so the kernel would read zeros")
-    } else if is_read && declared.any_use == Use::Store {
+    } else if only_reads && others_write {
         crate::code::written_by_another_kernel(name)
     } else {
         return None;
@@ -100,21 +107,26 @@ pub(super) fn of_source<E>(
     if variables.is_empty() {
         return Ok(variables);
     }
-    let found = source::read(text, &variables.iter().map(last_name).collect());
+    let mut found = source::read(text, &variables.iter().map(last_name).collect());
+    // Where two share a name, the text does not tell which has the initialiser.
+    let mut seen = HashSet::new();
+    for name in variables.iter().map(last_name).filter(|name| !seen.insert(*name)) {
+        found.initialised.remove(name);
+    }
     let has_host = super::nvcc::host_code(text).is_some();
     for (declared, variable) in declared.iter().zip(&mut variables) {
         variable.needs_binding = why_bind(declared, last_name(variable), &found, has_host);
     }
 
-    // What a function declares cannot be named outside it.
-    let is_nameable = |variable: &Variable| !variable.symbol.starts_with("_ZZ");
+    let is_nameable = |variable: &Variable| !variable.symbol.starts_with(IN_FUNCTION);
     let nameable = variables.iter().filter(|it| is_nameable(it));
     let types: Vec<_> = nameable.map(|it| format!("decltype(&{})", it.param.name)).collect();
     let described = if types.is_empty() { None } else { describe(&types.join(", "))? };
     let mut described = described.into_iter().flatten();
     variables.retain_mut(|variable| {
         let param = is_nameable(variable).then(|| described.next()).flatten();
-        let is_surely_not_const = match (param, &mut variable.param.kind) {
+        // The compiler may have copied a `const` one into the code, out of a binding's reach.
+        match (param, &mut variable.param.kind) {
             (
                 Some(Param { kind: ParamKind::Buffer { pointee, constant }, layout, .. }),
                 ParamKind::Buffer { pointee: untyped, .. },
@@ -122,10 +134,8 @@ pub(super) fn of_source<E>(
                 (*untyped, variable.param.layout) = (pointee, layout);
                 !constant
             }
-            _ => variable.usage == VariableUse::Written,
-        };
-        // The compiler may have copied a `const` one into the code, out of a binding's reach.
-        is_surely_not_const || variable.needs_binding.is_some()
+            _ => variable.usage == VariableUse::Written || variable.needs_binding.is_some(),
+        }
     });
     Ok(variables)
 }

@@ -24,8 +24,8 @@ pub(in crate::cuda) struct Declared {
     pub has_value: bool,
     /// By the kernel, and by all that it may call.
     pub own_use: Use,
-    /// By any function of the module.
-    pub any_use: Use,
+    /// By the module's other functions.
+    pub other_use: Use,
 }
 
 /// Instructions whose result may be an address into what an operand points to.
@@ -166,10 +166,9 @@ pub(in crate::cuda) fn variables(ptx: &str, entry: &str) -> Vec<Declared> {
             let Some(variable) = found else { continue };
             let made = use_of(word, &flows);
             let made = if variable.is_constant { made.min(Use::Load) } else { made };
-            variable.any_use = variable.any_use.max(made);
-            if !unreached.contains_key(owner) {
-                variable.own_use = variable.own_use.max(made);
-            }
+            let is_own = !unreached.contains_key(owner);
+            let so_far = if is_own { &mut variable.own_use } else { &mut variable.other_use };
+            *so_far = made.max(*so_far);
         }
     }
     variables
@@ -209,14 +208,14 @@ $L1: @!%p1 ld.global.nc.L1::evict_last.u32 %r1, [%rd2+4];
 .entry other() { st.global.u32 [others], 1; st.global.u32 [loaded], 1; }";
         let found = super::variables(ptx, "k");
         let found: Vec<_> =
-            found.iter().map(|it| (&*it.symbol, it.size, it.own_use, it.any_use)).collect();
+            found.iter().map(|it| (&*it.symbol, it.size, it.own_use, it.other_use)).collect();
         let expected = [
             ("loaded", 4, Load, Store),
-            ("stored", 8, Store, Store),
-            ("passed", 8, Escape, Escape),
-            ("pointed_to", 2, Escape, Escape),
-            ("pointer", 8, Load, Load),
-            ("table", 12, Load, Load),
+            ("stored", 8, Store, None),
+            ("passed", 8, Escape, None),
+            ("pointed_to", 2, Escape, None),
+            ("pointer", 8, Load, None),
+            ("table", 12, Load, None),
             ("others", 4, None, Store),
         ];
         assert_eq!(found, expected);

@@ -20,8 +20,8 @@ const LONGEST_CALL: usize = 256;
 #[derive(Debug, Default)]
 pub(super) struct Findings {
     pub written: HashSet<String>,
-    /// Host code writes a variable that is not named at the call.
-    pub writes_indirectly: bool,
+    /// Host code writes a variable whose name could not be followed to the call.
+    pub writes_unnamed: bool,
     pub initialised: HashSet<String>,
 }
 
@@ -36,7 +36,12 @@ fn active_lines(source: &str) -> Vec<String> {
         let words = tokens(&line.code);
         let value = |name: &str| match macros.get(name) {
             // The compiler and its headers define such names.
-            None if name.starts_with(['_', 'C']) && name.contains(['_']) => None,
+            None if ["_", "CUDA", "CU_", "CUB_", "CCCL", "THRUST"]
+                .iter()
+                .any(|it| name.starts_with(it)) =>
+            {
+                None
+            }
             None => Some(None),
             Some(value) => value.as_deref().map(Some),
         };
@@ -105,31 +110,37 @@ fn arguments<'a, 'b>(rest: &'a [&'b str]) -> impl Iterator<Item = &'a [&'b str]>
     })
 }
 
-/// Splits code into what stands outside functions, and the functions' bodies with their names.
-fn split_functions<'a, 'b>(
-    mut rest: &'a [&'b str],
-) -> (Vec<&'b str>, Vec<(&'b str, &'a [&'b str])>) {
-    let (mut outside, mut functions, mut name, mut depth) = (Vec::new(), Vec::new(), None, 0_u32);
+/// A function or a macro.
+struct Definition<'a, 'b> {
+    name: &'b str,
+    params: &'a [&'b str],
+    body: &'a [&'b str],
+}
+
+/// Takes the tokens up to the bracket that closes the one before them.
+fn enclosed<'a, 'b>(rest: &mut &'a [&'b str], [open, close]: [&str; 2]) -> &'a [&'b str] {
+    let mut depth = 1;
+    let inside = rest.iter().take_while(|token| {
+        depth += i64::from(**token == open) - i64::from(**token == close);
+        depth > 0
+    });
+    rest.split_off(..inside.count()).unwrap_or_default()
+}
+
+/// Splits code into what stands outside functions and round brackets, and the functions.
+fn split_functions<'a, 'b>(mut rest: &'a [&'b str]) -> (Vec<&'b str>, Vec<Definition<'a, 'b>>) {
+    let (mut outside, mut functions, mut head) = (Vec::new(), Vec::new(), None);
     while let Some(&token) = rest.split_off_first() {
-        match (token, name) {
-            ("(", _) => {
-                name = if depth == 0 { outside.last().copied() } else { name };
-                depth += 1;
-            }
-            (")", _) => depth = depth.saturating_sub(1),
-            (";" | "=" | "]" | "struct" | "namespace", _) if depth == 0 => name = None,
-            ("{", Some(function)) if depth == 0 => {
-                let mut open = 1;
-                let body = rest.iter().take_while(|token| {
-                    open += i64::from(**token == "{") - i64::from(**token == "}");
-                    open > 0
-                });
-                functions.push((function, rest.split_off(..body.count()).unwrap_or_default()));
-                name = None;
+        match (token, head) {
+            ("(", _) => head = outside.last().copied().zip(Some(enclosed(&mut rest, ["(", ")"]))),
+            (";" | "=" | "]" | "struct" | "namespace", _) => head = None,
+            ("{", Some((name, params))) => {
+                functions.push(Definition { name, params, body: enclosed(&mut rest, ["{", "}"]) });
+                head = None;
             }
             _ => {}
         }
-        outside.extend((depth == 0 && token != ")").then_some(token));
+        outside.push(token);
     }
     (outside, functions)
 }
@@ -140,14 +151,24 @@ pub(super) fn read(source: &str, names: &HashSet<&str>) -> Findings {
     let (macros, code): (Vec<_>, Vec<_>) =
         lines.iter().map(|line| tokens(line)).partition(|line| line.first() == Some(&"#"));
     let code = code.concat();
-    let (outside, mut bodies) = split_functions(&code);
-    bodies.extend(macros.iter().filter_map(|line| Some((*line.get(2)?, line.get(3..)?))));
+    let (outside, mut definitions) = split_functions(&code);
+    let mut aliases: HashMap<_, _> = names.iter().map(|name| (*name, *name)).collect();
+    for line in &macros {
+        let [_, _, name, ref body @ ..] = **line else { continue };
+        if let [other] = body
+            && let Some(variable) = aliases.get(other).copied()
+        {
+            aliases.insert(name, variable);
+        }
+        let params = body.strip_prefix(&["("]).map(|mut rest| enclosed(&mut rest, ["(", ")"]));
+        definitions.push(Definition { name, params: params.unwrap_or_default(), body });
+    }
 
     let mut found = Findings::default();
     let mut writers: HashMap<_, _> = WRITERS.map(|(name, at)| (name, Some(at))).into();
     for _ in 0..MOST_WRAPPERS {
         let calls = std::mem::take(&mut writers);
-        for (owner, body) in &bodies {
+        for Definition { name, params, body } in &definitions {
             for (at, word) in body.iter().enumerate() {
                 let Some(position) = calls.get(word) else { continue };
                 let mut after = body.get(at + 1..).unwrap_or_default().iter();
@@ -155,13 +176,15 @@ pub(super) fn read(source: &str, names: &HashSet<&str>) -> Findings {
                 after.by_ref().take(LONGEST_CALL).find(|token| **token == "(");
                 let given = arguments(after.as_slice()).enumerate();
                 let given = given.filter(|(at, _)| position.is_none_or(|wanted| wanted == *at));
-                let mut named =
-                    given.flat_map(|(_, it)| it).filter(|it| names.contains(*it)).peekable();
-                if named.peek().is_none() {
-                    found.writes_indirectly = true;
-                    writers.insert(*owner, None);
+                let words: Vec<_> = given.flat_map(|(_, it)| it).filter(|it| is_word(it)).collect();
+                let named: Vec<_> = words.iter().filter_map(|word| aliases.get(*word)).collect();
+                if named.is_empty() && *name != "main" && words.iter().any(|it| params.contains(it))
+                {
+                    writers.insert(*name, None);
+                } else {
+                    found.writes_unnamed |= named.is_empty();
+                    found.written.extend(named.into_iter().map(|name| String::from(*name)));
                 }
-                found.written.extend(named.map(|name| String::from(*name)));
             }
         }
     }
@@ -203,17 +226,20 @@ mod tests {
                  template <class T> void all(T &to) { s.up<T>(to); } int main() { all(b); }",
                 "b",
             ),
+            ("#define TAPS b\nvoid f() { cudaMemcpyToSymbol(TAPS, p); }", "b"),
             ("void f() { // cudaMemcpyToSymbol(a, p);\n puts(\"cudaMemcpyToSymbol(b)\"); }", ""),
         ] {
             assert_eq!(sorted(read(source).written), written, "{source}");
+            assert!(!read(source).writes_unnamed, "{source}");
         }
+        assert!(read("void f() { void *p = &a; cudaMemcpyToSymbol(p); }").writes_unnamed);
     }
 
     #[test]
     fn only_branches_that_are_surely_not_in_force_are_left_out() {
         for (condition, written) in [
             ("#if 0", "b"),
-            ("#ifdef TUNE", "b"),
+            ("#ifdef CUSTOM_TUNE", "b"),
             ("#define TUNE 0\n#if TUNE", "b"),
             ("#define TUNE\n#undef TUNE\n#if defined(TUNE)", "b"),
             ("#if 0\n#define TUNE\n#endif\n#ifdef TUNE", "b"),

@@ -18,7 +18,7 @@ const RUNS: [&str; 3] = ["first", "second", "third"];
 const REMEMBERED: usize = 16;
 
 /// Raise it when the meaning or the encoding of what is kept changes.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 /// Who will run the code.
 #[derive(Clone, Copy, Debug)]

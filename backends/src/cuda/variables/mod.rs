@@ -28,6 +28,9 @@ const NOT_THE_USERS: [&str; 13] = [
     "cooperative_groups::",
 ];
 
+/// In one compile. A kernel's parameters have at most 4 KiB on older GPUs.
+const MOST_DESCRIBED: usize = 500;
+
 /// How the symbol of a function's own variable begins. Nothing outside can name that.
 const IN_FUNCTION: &str = "_ZZ";
 
@@ -100,7 +103,7 @@ fn why_bind(
 pub(super) fn of_source<E>(
     declared: &[Declared],
     text: &str,
-    describe: impl FnOnce(&str) -> Result<Option<Vec<Param>>, E>,
+    describe: impl Fn(&str) -> Result<Option<Vec<Param>>, E>,
 ) -> Result<Vec<Variable>, E> {
     let (declared, mut variables): (Vec<_>, Vec<_>) =
         declared.iter().filter_map(|it| Some((it, untyped(it)?))).unzip();
@@ -121,10 +124,14 @@ pub(super) fn of_source<E>(
     let is_nameable = |variable: &Variable| !variable.symbol.starts_with(IN_FUNCTION);
     let nameable = variables.iter().filter(|it| is_nameable(it));
     let types: Vec<_> = nameable.map(|it| format!("decltype(&{})", it.param.name)).collect();
-    let described = if types.is_empty() { None } else { describe(&types.join(", "))? };
-    let mut described = described.into_iter().flatten();
+    let mut described = Vec::new();
+    for types in types.chunks(MOST_DESCRIBED) {
+        let mut params = describe(&types.join(", "))?.unwrap_or_default().into_iter();
+        described.extend(types.iter().map(|_| params.next()));
+    }
+    let mut described = described.into_iter();
     variables.retain_mut(|variable| {
-        let param = is_nameable(variable).then(|| described.next()).flatten();
+        let param = is_nameable(variable).then(|| described.next()?).flatten();
         // The compiler may have copied a `const` one into the code, out of a binding's reach.
         match (param, &mut variable.param.kind) {
             (

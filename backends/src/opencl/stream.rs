@@ -178,7 +178,12 @@ impl Stream {
             if let Some(parent) = &buffer.parent {
                 commands.fill(parent, 0..parent.len - buffer.len, padding)?;
             }
-            commands.fill(buffer, len as usize..buffer.len, padding)
+            let after = len as usize..buffer.len;
+            // NVIDIA's driver fills the wrong bytes where an offset needs more than 32 bits.
+            match i32::try_from(after.end) {
+                Ok(_) => commands.fill(buffer, after, padding),
+                Err(_) => commands.write(buffer, after.start, &vec![padding; after.len()]),
+            }
         })
     }
 

@@ -7,7 +7,7 @@
 //     N.temperature  degrees; 40 without the file, and the limit is 90
 //     N.load         percent; 100 without the file
 //     N.uncorrected  its count of uncorrected memory errors
-//     N.recovery     the driver's own advice: 1 reset, 4 drain
+//     N.recovery     the driver's own advice: 0 none, 1 reset, 4 drain, 6 bus reset, 7 reboot
 //     N.xid          an Xid to raise; the file is removed as it is
 //     N.stuck        1: queries never return. 2: and the process outlives its kill. 3: they crash
 // Each process that looks card N up adds a line to N.starts.

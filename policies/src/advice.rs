@@ -6,8 +6,8 @@ use core::time::Duration;
 /// How many degrees below its limit a hot device must be before it is used again.
 const COOLING: i32 = 5;
 
-const XIDS_THAT_RESTART: &[u32] = &[8, 32, 69, 94];
-const XIDS_THAT_REMOVE: &[u32] = &[46, 48, 62, 64, 79, 95, 109, 119, 120, 140, 143];
+const XIDS_THAT_RESTART: &[u32] = &[8, 32, 69, 94, 109];
+const XIDS_THAT_REMOVE: &[u32] = &[46, 48, 62, 64, 79, 95, 119, 120, 140, 143];
 
 named_enum! {
     /// What to do with a device, the mildest first.

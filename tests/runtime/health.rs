@@ -148,6 +148,35 @@ fn field_case_14_an_unreadable_card_works_as_unknown_and_a_wedged_one_gets_no_wo
 }
 
 #[test]
+fn no_recovery_action_reads_as_healthy_be_it_unknown() {
+    use Advice::{Remove, Use, Wait};
+    use HealthState::{Healthy, Quarantined, Suspect};
+    let (nvml, actions) = (Nvml::new(), [0, 2, 3, 5, 6, 7, 8, u32::MAX]);
+    for (card, action) in actions.into_iter().enumerate() {
+        nvml.set(&format!("{card}.recovery"), action);
+    }
+    let rt = nvml.cards(actions.len(), "health.timeout = '60s'").open().unwrap();
+    let found = [0, 1, 2, 3, 4, 5, 6, 7].map(|card| health(&rt, card));
+    let (waits, removed) = ((Wait, Suspect), (Remove, Quarantined));
+    assert_eq!(
+        found.map(|health| (health.advice, health.state)),
+        [(Use, Healthy), removed, waits, waits, removed, removed, waits, waits]
+    );
+}
+
+#[test]
+fn an_injected_xid_109_replaces_the_worker_and_quarantines_nothing() {
+    let mut chain = Chain::new(virtual_devices(3, "").open().unwrap());
+    inject(&chain.rt, &["xid:code=109,lane=1"]);
+    chain.step();
+    chain.rt.settle().unwrap();
+    let report = chain.step();
+    let generations: Vec<_> = report.ballots.iter().map(|ballot| ballot.generation).collect();
+    assert_eq!((generations, chain.rt.quarantined_now()), (vec![1, 2, 1], vec![]));
+    chain.verify();
+}
+
+#[test]
 fn hot_cards_rest_for_as_long_as_the_others_make_a_quorum() {
     let nvml = Nvml::new();
     let mut chain = Chain::new(nvml.cards(3, PROMPT).open().unwrap());

@@ -142,13 +142,13 @@ fn read(device: &Device<'_>) -> Reading {
         let (pending, failed) = (pending? != 0, failed? != 0);
         Some(RemappedRows { corrected: corrected?, uncorrected: uncorrected?, pending, failed })
     };
-    let advised = recovery.and_then(|action| match action {
-        0 => Some(Availability::Available),
-        // Reset the card; restart the machine.
-        1 | 2 => Some(Availability::NeedsReset),
-        // Drain its peer-to-peer traffic; drain it, and then reset it.
-        3 | 4 => Some(Availability::Draining),
-        _ => None,
+    let advised = recovery.map(|action| match action {
+        0 => Availability::Available,
+        // Reset the card (1) or its bus (6); restart the node (2) or the system (7).
+        1 | 2 | 6 | 7 => Availability::NeedsReset,
+        // Drain it (3, 4), or recover its IMEX domain (5). An action that a later driver adds
+        // means trouble too, but is no proof against the card.
+        _ => Availability::Draining,
     });
     let memory = answers.of(device.memory_info());
     let ecc = |kind| device.total_ecc_errors(kind, EccCounter::Volatile);

@@ -1,6 +1,8 @@
 //! Restarts, and the builds that follow them.
 
 use super::*;
+use tercet_core::{DeviceId, Event, Unit};
+use tercet_policies::{Baseline, HealthRules, HealthState, Reading};
 
 #[test]
 fn a_worker_that_dies_after_each_start_is_restarted_ever_more_slowly() {
@@ -44,5 +46,24 @@ fn a_build_that_was_cut_short_is_not_held_against_the_next_worker() {
         script.launch(no_faults).unwrap();
         let record = script.rig.oracle.records.values().last().unwrap();
         assert!(record.is_unanimous() && !record.degraded, "{fault:?}: {record:#?}");
+    }
+}
+
+#[test]
+fn after_xid_109_a_new_worker_is_tested_and_only_a_failure_quarantines() {
+    let reading = Reading { xids: Some([109].into()), ..Reading::default() };
+    let (assessment, _) = HealthRules::default().assess(&reading, Baseline::default(), ms(0));
+    for fault in [None, Some(Fault::KnownAnswers)] {
+        let (mut script, device, tests) = (after_one_launch(), DeviceId(1), Cell::new(0));
+        script.rig.handle(Event::Assessed { device, assessment });
+        let in_the_test = |lane, task: &Task| {
+            let is_test = lane == 1 && matches!(task, Task::SelfTest);
+            tests.set(tests.get() + u32::from(is_test));
+            fault.filter(|_| is_test)
+        };
+        script.call(Call::Settle, in_the_test).unwrap();
+        assert_eq!((script.rig.stations[&LaneId(1)].generation, tests.get()), (2, 1));
+        let state = script.rig.engine.health(Unit::Device(device));
+        assert_eq!(state == HealthState::Quarantined, fault.is_some(), "{state}");
     }
 }

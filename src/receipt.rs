@@ -121,11 +121,24 @@ impl Outcome {
     pub(crate) fn of(record: &Record, entry: &Entry) -> Self {
         match entry.part {
             Part::Voted(_) if record.agreed(entry) => Self::Agreed,
-            Part::Voted(_) => Self::Dissented,
+            Part::Voted(_) if is_contradicted(record, entry) => Self::Dissented,
+            Part::Voted(_) => Self::Unconfirmed,
             Part::Failed(_) => Self::Failed,
             Part::Silent => Self::Late,
         }
     }
+}
+
+/// Whether anything speaks against a ballot that did not win.
+fn is_contradicted(record: &Record, entry: &Entry) -> bool {
+    let attempt = || record.entries.iter().filter(|other| other.attempt == entry.attempt);
+    let mut answers = attempt().filter_map(Entry::digests).chain(record.winner.as_deref());
+    let is_outvoted = record.winner.is_some() && entry.attempt == record.attempts;
+    // Under a tolerance, other digests mean nothing until a comparison says so.
+    let is_far = |other: &Entry| other.difference.as_ref().is_some_and(|it| !it.is_close());
+    is_outvoted
+        || (answers.any(|answer| Some(answer) != entry.digests())
+            && (!record.tolerant || attempt().any(is_far)))
 }
 
 /// What could have made the lanes that agreed all wrong in one way.

@@ -28,12 +28,14 @@ named_enum! {
     pub enum Outcome {
         /// It gave the answer that won, one within the tolerance of it, or one with other NaNs.
         Agreed = "agreed",
-        /// It gave another answer, or no answer won.
+        /// Its answer differs from the one that won, or from another ballot of its attempt.
         Dissented = "dissented",
         /// It failed, and so cast no ballot.
         Failed = "failed",
         /// It was still silent when the record was closed.
         Late = "late",
+        /// Too few lanes answered to confirm its answer, and none was found to differ from it.
+        Unconfirmed = "unconfirmed",
     }
 }
 

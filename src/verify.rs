@@ -16,7 +16,8 @@ impl Report {
     }
 
     /// The same, for a record from a receipt of this version. Version 1 calls one lane unanimous,
-    /// and lets lanes agree with other digests only under a tolerance.
+    /// lets lanes agree with other digests only under a tolerance, and calls every ballot that did
+    /// not win a dissent.
     pub fn discrepancies_in_version(&self, version: u64) -> Vec<String> {
         let mut found = Vec::new();
         if version == 1 && self.ballots.iter().any(|ballot| ballot.other_nans) {
@@ -50,7 +51,7 @@ impl Report {
             found.push("its outputs are not the digests that won the vote".into());
         }
         found.extend(self.ballots.iter().filter_map(|ballot| {
-            let what = self.flaw(ballot, winner)?;
+            let what = self.flaw(ballot, winner, version)?;
             Some(format!("attempt {}: lane {} {what}", ballot.attempt, ballot.lane))
         }));
         found
@@ -97,7 +98,7 @@ impl Report {
         }
 
         let cast: Vec<(_, &Answer, Vec<_>)> = (seats.iter().zip(lanes))
-            .filter(|(_, record)| matches!(record.outcome, Outcome::Agreed | Outcome::Dissented))
+            .filter(|(_, record)| !matches!(record.outcome, Outcome::Failed | Outcome::Late))
             .map(|(seat, lane)| {
                 (seat, self.choice(lane), self.choice(lane).values().copied().collect())
             })
@@ -131,8 +132,23 @@ impl Report {
         Ok((verdict, winner.map(|&(_, answer, _)| answer)))
     }
 
+    /// Whether anything speaks against a ballot that did not win.
+    fn is_contradicted(&self, ballot: &BallotReport, winner: Option<&Answer>) -> bool {
+        let attempt = || self.ballots.iter().filter(|other| other.attempt == ballot.attempt);
+        let cast = attempt().map(|other| &other.digests).filter(|digests| !digests.is_empty());
+        let is_far = |other: &BallotReport| other.difference.is_some_and(|it| !it.is_close());
+        (winner.is_some() && ballot.attempt == self.attempts)
+            || (cast.chain(winner).any(|answer| *answer != ballot.digests)
+                && (!self.tolerant || attempt().any(is_far)))
+    }
+
     /// What is wrong with one lane's entry, given the answer that won the launch.
-    fn flaw(&self, ballot: &BallotReport, winner: Option<&Answer>) -> Option<&'static str> {
+    fn flaw(
+        &self,
+        ballot: &BallotReport,
+        winner: Option<&Answer>,
+        version: u64,
+    ) -> Option<&'static str> {
         let won = winner == Some(self.choice(ballot));
         let member = match self.separation {
             Separation::Host => crate::split_id(&ballot.device).0.unwrap_or(LOCAL_HOST),
@@ -142,6 +158,13 @@ impl Report {
         match ballot.outcome {
             Outcome::Agreed if !won => Some("is marked as agreed, but its answer did not win"),
             Outcome::Dissented if won => Some("is marked as dissented, but its answer won"),
+            Outcome::Dissented if version > 1 && !self.is_contradicted(ballot, winner) => {
+                Some("is marked as dissented, but no answer differs from it")
+            }
+            Outcome::Unconfirmed if version == 1 => Some("has an outcome that version 1 lacks"),
+            Outcome::Unconfirmed if won || self.is_contradicted(ballot, winner) => {
+                Some("is marked as unconfirmed, but it agreed or dissented")
+            }
             Outcome::Failed | Outcome::Late if !ballot.digests.is_empty() => {
                 Some("has digests, but is marked as having cast no ballot")
             }

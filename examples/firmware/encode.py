@@ -34,7 +34,7 @@ def record(launch: dict[str, Any]) -> bytes:
     body += answer(launch["outputs"])
     members = [lane["member"] for lane in lanes]
     for lane in lanes:
-        cast = lane["outcome"] in ("agreed", "dissented")
+        cast = lane["outcome"] in ("agreed", "dissented", "unconfirmed")
         body += bytes([members.index(lane["member"]), cast]) + answer(lane["digests"])
     body += bytes(34 * (SEATS - len(lanes)))
     return body + blake3(body).digest()

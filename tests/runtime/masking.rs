@@ -90,7 +90,7 @@ fn field_case_2_failed_lanes_cast_no_ballot(devices: &str) {
     let (fill, y) = (rt.kernel(fill).unwrap(), rt.upload(&[1; 64]).unwrap());
     inject(&rt, &["oom:lane=0", "oom:lane=1"]);
     let report = fill.launch([64]).output(&y).run().unwrap_err().receipt().unwrap().report();
-    assert_eq!(outcomes(&report), [Outcome::Failed, Outcome::Failed, Outcome::Dissented]);
+    assert_eq!(outcomes(&report), [Outcome::Failed, Outcome::Failed, Outcome::Unconfirmed]);
     assert!(report.ballots[0].digests.is_empty() && report.ballots[1].digests.is_empty());
     assert_eq!(y.read().unwrap(), [1; 64]);
 

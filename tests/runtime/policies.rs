@@ -28,6 +28,19 @@ fn a_pair_gets_a_third_only_when_it_needs_one() {
 }
 
 #[test]
+fn a_lane_whose_partner_times_out_is_unconfirmed_but_two_that_differ_both_dissent() {
+    let pair = "redundancy = { replicas = 2, max_replicas = 2 }\nrecovery = { timeout = [], mismatch = [] }";
+    let chain = chain(3, &format!("{pair}\n{QUICK}"));
+    for (fault, expected) in
+        [("bitflip:lane=1", [Dissented; 2]), ("hang:lane=1", [Unconfirmed, Failed])]
+    {
+        inject(&chain.rt, &[fault]);
+        let report = chain.launch().run().unwrap_err().receipt().unwrap().report();
+        assert_eq!((outcomes(&report), report.discrepancies()), (expected.into(), vec![]));
+    }
+}
+
+#[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_pair_on_halves_breaks_its_tie_on_three_partitions_needs_gpu() {
     for (fault, outcome) in [("bitflip:lane=1", Dissented), ("oom:lane=1", Failed)] {

@@ -45,6 +45,18 @@ fn assert_near(got: &[f32], sum: f64) {
 }
 
 #[test]
+fn an_answer_that_was_never_compared_is_no_dissent() {
+    let rt = open("rust", "redundancy = { replicas = 2, max_replicas = 2 }");
+    let (x, y) = (rt.upload(&terms()).unwrap(), rt.zeros::<f32>(16).unwrap());
+    let sum = rt.kernel(wandering_sum().tolerance(LOOSE)).unwrap();
+    inject(&rt, &["oom:lane=1"]);
+    let report = sum.launch([1]).input(&x).in_out(&y).run().unwrap().report();
+    assert_ne!(report.ballots[0].digests, report.outputs);
+    assert_eq!(outcomes(&report), [Unconfirmed, Failed, Agreed, Agreed]);
+    assert_eq!(report.discrepancies(), [""; 0]);
+}
+
+#[test]
 fn field_case_9_a_sum_in_changing_order_is_told_which_line_to_add() {
     let rt = open("rust", "");
     let (x, y) = (rt.upload(&terms()).unwrap(), rt.zeros::<f32>(16).unwrap());

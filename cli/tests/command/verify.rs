@@ -3,8 +3,9 @@
 //! Each is that of the usual job with `repeat = 2`. `receipt.json` has a bit flipped on lane 1 of
 //! launch 0, and `one-lane.json` has `replicas = 1`.
 
-use crate::support::{Scratch, in_repository};
+use crate::support::{Scratch, column, in_repository};
 use serde_json::{Value, json};
+use tercet::report::{Outcome, Report};
 
 const VERIFY: [&str; 3] = ["verify", "receipt.json", "--json"];
 
@@ -93,6 +94,34 @@ fn only_a_marked_lane_unlike_the_winner_may_agree_with_other_digests() {
     ] {
         let found = with_edit(receipt, pointer, value);
         assert!(found.contains(words), "{pointer}: {found}");
+    }
+}
+
+#[test]
+fn a_ballot_that_nothing_contradicts_is_unconfirmed_and_in_version_1_dissented() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.write(
+        "p.toml",
+        "redundancy = { replicas = 2, max_replicas = 2 }\nrecovery.resources = []",
+    );
+    let alone = ["--policy", "p.toml", "--inject", "oom:lane=1", "--metrics", "m.prom"];
+    let receipt = scratch.run(&alone).failed(1, "resources", &[]);
+    assert_eq!(column(&receipt["launches"][0]["ballots"], "outcome"), ["unconfirmed", "failed"]);
+    let metrics = String::from_utf8(scratch.read("m.prom")).unwrap();
+    assert!(metrics.contains("\"unconfirmed\"} 1") && !metrics.contains("dissented"), "{metrics}");
+    scratch.tercet(&["verify", "out/receipt.failed.json"]).expect_status(0);
+
+    let mut report: Report = serde_json::from_value(receipt["launches"][0].clone()).unwrap();
+    assert!(report.discrepancies_in_version(1)[0].contains("version 1 lacks"));
+    report.ballots[0].outcome = Outcome::Dissented;
+    assert!(report.discrepancies()[0].contains("no answer differs"));
+    assert_eq!(report.discrepancies_in_version(1), [""; 0]);
+
+    for lane in [0, 1] {
+        let found = flaws(MASKED[1], |receipt| {
+            receipt["launches"][0]["ballots"][lane]["outcome"] = json!("unconfirmed");
+        });
+        assert!(found[0].contains("unconfirmed, but it agreed or dissented"), "{found:?}");
     }
 }
 

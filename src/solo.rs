@@ -3,11 +3,11 @@
 use crate::driver::{Owner, Setup};
 use crate::layout::Layout;
 use crate::selection::Selection;
-use crate::{Error, ErrorKind, Operand, Policy, Result, Runtime};
+use crate::{Error, ErrorKind, Kernel, Operand, Policy, Result, Runtime};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tercet_core::{LaneId, Share, Unit};
-use tercet_policies::{Actions, Deadline};
+use tercet_policies::{Actions, Deadline, Rules};
 
 /// What [`Launch::probe`](crate::Launch::probe) does. A sound kernel gives its usual answer.
 #[derive(Clone, Copy)]
@@ -24,9 +24,25 @@ pub enum Probe<'a> {
 }
 
 impl Runtime {
-    /// The ids of the lanes that a vote could use: one per device and backend if there are enough
-    /// devices to outvote one, and else the parts of each. An instance counts as a device if its
-    /// card has enough of them.
+    /// The ids of the lanes that a vote on these kernels could use now, the best first: those of a
+    /// first attempt, and all that it could fail over or widen to. Give one kernel for a launch, and
+    /// all of them in their order for a sequence, which has one placement.
+    pub fn lanes_for(&self, kernels: &[&Kernel]) -> Result<Vec<String>> {
+        if kernels.is_empty() || kernels.iter().any(|it| !Arc::ptr_eq(&it.0.owner, &self.0)) {
+            return Err(Error::invalid("`lanes_for` needs one or more kernels of this runtime"));
+        }
+        let mut ids = Vec::new();
+        for kernel in kernels {
+            ids.extend(Some(kernel.0.id).filter(|id| !ids.contains(id)));
+        }
+        let lanes = self.0.shared.with(|driver, _| driver.engine.candidates(&ids))?;
+        let topology = &self.0.shared.layout().topology;
+        Ok(lanes.iter().map(|lane| topology.name(Unit::Lane(lane.id)).to_owned()).collect())
+    }
+
+    /// The ids of lanes that cover every device, whatever its health: one per device and backend if
+    /// there are enough devices to outvote one, and else the parts of each. An instance counts as a
+    /// device if its card has enough of them. [`lanes_for`](Self::lanes_for) says where a kernel runs.
     pub fn lanes(&self) -> Vec<String> {
         let topology = &self.0.shared.layout().topology;
         let mut devices = BTreeMap::<_, BTreeSet<_>>::new();
@@ -45,22 +61,29 @@ impl Runtime {
     /// **Its results are not verified:** there is no vote, no second try and no checkpoint.
     pub fn solo(&self, lane: &str) -> Result<Self> {
         match self.unit(lane)? {
-            Unit::Lane(lane) => alone(&self.0.shared.layout(), lane, self.policy().rules.deadline),
+            Unit::Lane(lane) => with_deadlines_of(self.policy(), &self.0.shared.layout(), lane),
             Unit::Device(_) => Err(Error::invalid(format!("`{lane}` is a device, not a lane"))),
         }
     }
 }
 
 pub(crate) fn alone(layout: &Layout, lane: LaneId, deadline: Deadline) -> Result<Runtime> {
+    let rules = Rules { deadline, ..Rules::default() };
+    with_deadlines_of(&Policy { rules, ..Policy::default() }, layout, lane)
+}
+
+fn with_deadlines_of(given: &Policy, layout: &Layout, lane: LaneId) -> Result<Runtime> {
     let mut layout = layout.clone();
     layout.topology.exclusions.clear();
     layout.selection = Arc::new(Selection::only(lane));
 
-    let mut policy = Policy::default();
-    let rules = &mut policy.rules;
-    (rules.redundancy.replicas, rules.redundancy.max_replicas) = (1, Some(1));
-    ErrorKind::ALL.iter().for_each(|&kind| rules.recovery.set(kind, Actions::new()));
-    rules.deadline = deadline;
+    let mut policy =
+        Policy { rules: given.rules.clone(), kernels: given.kernels.clone(), ..Policy::default() };
+    for rules in [&mut policy.rules].into_iter().chain(policy.kernels.values_mut()) {
+        *rules = Rules { deadline: rules.deadline, ..Rules::default() };
+        (rules.redundancy.replicas, rules.redundancy.max_replicas) = (1, Some(1));
+        ErrorKind::ALL.iter().for_each(|&kind| rules.recovery.set(kind, Actions::new()));
+    }
     (policy.checkpoint.enabled, policy.scrub.buffers, policy.scrub.hasher) = (false, None, None);
     Ok(Runtime(Arc::new(Owner::start(Setup { policy, layout, ..Setup::default() })?)))
 }

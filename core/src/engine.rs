@@ -108,6 +108,14 @@ impl Engine {
         refusal.map(Err).or_else(|| kernel.lane_limits.get(&lane).map(Ok))
     }
 
+    /// The lanes that a vote on these loaded kernels could use now, the best first.
+    pub fn candidates(&self, kernels: &[KernelId]) -> Result<alloc::vec::Vec<Lane>, Error> {
+        let terms = self.site.terms(kernels)?;
+        let usable = |lane: &Lane| self.site.is_usable(lane, kernels);
+        let lanes = terms.plan.candidates(terms.rules.redundancy.quorum(), usable);
+        if lanes.is_empty() { Err(self.site.shortage(&terms)) } else { Ok(lanes) }
+    }
+
     /// Each distinct signature that a kernel's compilers have reported.
     pub fn signatures(&self, kernel: KernelId) -> &[crate::Signature] {
         self.site.kernels.get(&kernel).map_or(&[], |kernel| &kernel.signatures)

@@ -146,11 +146,20 @@ impl Plan {
 
     /// The first pool in which `least` distinct members are usable.
     pub fn pool(&self, least: usize, usable: impl Fn(&Lane) -> bool) -> Option<usize> {
-        (0..self.pools.len()).find(|&pool| {
-            let mut lanes = Lanes::new();
-            self.top_up(pool, &mut lanes, least, &usable);
-            lanes.len() >= least
-        })
+        (0..self.pools.len()).find(|&pool| self.offers(pool, least, &usable))
+    }
+
+    /// The usable lanes of all such pools: those that some attempt could be placed on.
+    pub fn candidates(&self, least: usize, usable: impl Fn(&Lane) -> bool) -> Vec<Lane> {
+        let pools =
+            self.pools.iter().enumerate().filter(|(at, _)| self.offers(*at, least, &usable));
+        pools.flat_map(|(_, lanes)| lanes).copied().filter(&usable).collect()
+    }
+
+    fn offers(&self, pool: usize, least: usize, usable: impl Fn(&Lane) -> bool) -> bool {
+        let mut lanes = Lanes::new();
+        self.top_up(pool, &mut lanes, least, usable);
+        lanes.len() >= least
     }
 
     /// Adds the pool's best usable lanes, each a new member, until there are `wanted`.

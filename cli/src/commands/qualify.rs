@@ -1,18 +1,17 @@
 //! `tercet qualify`.
 
-use crate::execution::Execution;
 use crate::interrupt::Interrupt;
 use crate::job::{Job, Start, Vote};
 use crate::options::Options;
 use crate::output::Output;
 use crate::problem::Problem;
-use crate::qualify::{Subject, qualify};
+use crate::qualify::{qualify, solo_lanes};
 use crate::unused_tables::warn_of_near_misses;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tercet::{Blame, ErrorKind};
+use tercet::Blame;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,31 +28,24 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
         Vote::Each => 1,
         Vote::End => job.repeat.saturating_mul(job.launches.len() as u64),
     };
+    let interrupt = Interrupt::listen()?;
+    let runtime = options.runtime(options.load_policy()?).open()?;
+    warn_of_near_misses(runtime.policy(), &job.kernels);
+    interrupt.cancels(&runtime)?;
+    let solos = solo_lanes(&job, &runtime);
+    let solos = interrupt.check().and(solos)?;
+    // Its workers would hold memory on the devices.
+    runtime.shutdown();
+
     // Each launch is looked at alone, so what passes between launches must be readable.
     job.vote = Vote::Each;
     for buffer in job.buffers.values_mut().filter(|buffer| matches!(buffer.start, Start::Scratch)) {
         buffer.start = Start::Zeros;
     }
-    let (job, interrupt) = (Arc::new(job), Interrupt::listen()?);
-    let runtime = options.runtime(options.load_policy()?).open()?;
-    warn_of_near_misses(runtime.policy(), &job.kernels);
-    let solos = runtime.lanes().into_iter().map(|lane| Ok((runtime.solo(&lane)?, lane)));
-    let solos = solos.collect::<tercet::Result<Vec<_>>>()?;
-
-    let (mut subjects, mut skipped) = (Vec::new(), Vec::new());
-    for (solo, lane) in &solos {
-        interrupt.cancels(solo)?;
-        match Execution::prepare(&job, solo, &interrupt) {
-            Ok(execution) => subjects.push(Subject { lane, execution }),
-            Err(problem) if problem.report().kind == ErrorKind::Unsupported => {
-                skipped.push(problem)
-            }
-            Err(problem) => return Err(problem),
-        }
-    }
-    if let Some(why) = skipped.into_iter().next().filter(|_| subjects.is_empty()) {
-        return Err(why);
-    }
+    let job = Arc::new(job);
+    let subjects = solos.iter().map(|solo| solo.prepare(&job, &interrupt));
+    let mut subjects = subjects.collect::<Result<Vec<_>, _>>()?;
+    subjects.retain(|subject| !subject.execution.kernels.is_empty());
     let findings = qualify(&job, &subjects, args.runs);
     let findings = interrupt.check().and(findings)?;
 

@@ -4,7 +4,13 @@ use crate::compiler_log::first_error;
 use crate::job;
 use crate::problem::Problem;
 use crate::text_file::TextFile;
+use std::collections::BTreeMap;
 use tercet::{Format, Image, Kernel, Runtime, Source};
+
+pub fn kernels(runtime: &Runtime, job: &job::Job) -> Result<BTreeMap<String, Kernel>, Problem> {
+    let all = job.kernels.iter();
+    all.map(|(name, it)| Ok((name.clone(), kernel(runtime, &job.file, name, it)?))).collect()
+}
 
 pub fn kernel(
     runtime: &Runtime,

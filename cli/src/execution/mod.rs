@@ -29,10 +29,16 @@ impl<'a> Execution<'a> {
         runtime: &'a Runtime,
         interrupt: &Interrupt,
     ) -> Result<Self, Problem> {
-        let mut kernels = BTreeMap::new();
-        for (name, kernel) in &job.kernels {
-            kernels.insert(name.clone(), build::kernel(runtime, &job.file, name, kernel)?);
-        }
+        Self::with_kernels(job, runtime, interrupt, build::kernels(runtime, job)?)
+    }
+
+    /// The same with kernels that are built already. Only their launches can be run.
+    pub fn with_kernels(
+        job: &'a Arc<Job>,
+        runtime: &'a Runtime,
+        interrupt: &Interrupt,
+        kernels: BTreeMap<String, Kernel>,
+    ) -> Result<Self, Problem> {
         let (mut buffers, mut inputs) = (BTreeMap::new(), BTreeMap::new());
         for (name, job::Buffer { layout, start, .. }) in &job.buffers {
             let buffer = if let Start::Scratch = start {
@@ -49,11 +55,16 @@ impl<'a> Execution<'a> {
         }
         let execution = Self { job, runtime, kernels, buffers, inputs };
         // A sequence is checked whole before any of it runs, so only single launches need this.
-        for launch in job.launches.iter().filter(|_| matches!(job.vote, Vote::Each)) {
+        let launches = job.launches.iter().filter(|launch| execution.can_run(launch));
+        for launch in launches.filter(|_| matches!(job.vote, Vote::Each)) {
             let last = execution.launch(launch)?.at_iteration(job.repeat - 1);
             last.check().map_err(|error| execution.locate(error, Some(launch)))?;
         }
         Ok(execution)
+    }
+
+    pub fn can_run(&self, launch: &job::Launch) -> bool {
+        self.kernels.contains_key(launch.kernel.get_ref())
     }
 
     fn launch(&self, launch: &job::Launch) -> Result<Launch<'_>, Problem> {
@@ -160,7 +171,7 @@ impl<'a> Execution<'a> {
     }
 }
 
-fn named<'a, T>(table: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, Problem> {
+pub fn named<'a, T>(table: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, Problem> {
     table.get(name).ok_or_else(|| Problem::internal(format!("the job lost `{name}`")))
 }
 

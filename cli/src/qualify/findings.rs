@@ -39,6 +39,8 @@ struct Unwritten {
 pub struct Findings {
     /// The one that the job gives it.
     pub tolerance: Option<Tolerance>,
+    /// Those that it was tried on.
+    pub lanes: Vec<String>,
     pub between_runs: Spread,
     pub between_lanes: Spread,
     pub differing_lanes: Vec<String>,
@@ -129,6 +131,7 @@ impl Findings {
     pub fn document(&self, runs: u64) -> Value {
         json!({
             "ok": self.objection().is_none(),
+            "lanes": self.lanes,
             "deterministic": self.between_runs.0.is_none(),
             "between_runs": self.between_runs,
             "between_lanes": self.between_lanes,
@@ -154,6 +157,7 @@ impl Findings {
             format!("{count} of {of} in `{name}`, from element {first}")
         });
         let mut rows = vec![
+            ("lanes", listed(self.lanes.clone(), "none")),
             ("writes to inputs", listed(quoted(&self.writes_inputs), "no")),
             (
                 "out of bounds",

@@ -1,12 +1,14 @@
 //! Experiments that show whether a job's kernels can be voted on.
 //!
-//! Each launch runs on each lane alone, several times, from the same contents: those that the first
-//! lane's results led to. So a difference always belongs to the kernel that made it.
+//! Each launch runs on each of its lanes alone, several times, from the same contents: those that
+//! the first lane's results led to. So a difference always belongs to the kernel that made it.
 
 mod findings;
 mod hidden_inputs;
+mod lanes;
 
 pub use findings::Findings;
+pub use lanes::solo_lanes;
 
 use crate::execution::Execution;
 use crate::job::{self, Access, Job};
@@ -41,8 +43,13 @@ pub fn qualify(
         let name = launch.kernel.get_ref();
         let tolerance = job.kernels.get(name).and_then(|kernel| kernel.tolerance);
         let findings = all.entry(name.clone()).or_insert_with(|| Findings::new(tolerance));
+        let mut able = subjects.iter().filter(|subject| subject.execution.can_run(launch));
+        findings.lanes = able.clone().map(|subject| subject.lane.into()).collect();
+        if findings.lanes.is_empty() {
+            findings.failures.push((ErrorKind::Unsupported, "no lane could load it".into()));
+        }
         let mut trial = Trial { job, launch, contents: &contents, findings, reference: None };
-        subjects.iter().try_for_each(|subject| trial.on(subject, runs))?;
+        able.try_for_each(|subject| trial.on(subject, runs))?;
         let Some(outputs) = trial.reference else { break };
         contents.extend(outputs);
     }

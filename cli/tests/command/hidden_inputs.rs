@@ -182,5 +182,7 @@ fn needs_pocl_unlike_nans_qualify_and_their_receipt_verifies() {
     let marked = column(&document["launches"][0]["ballots"], "other_nans");
     assert_eq!(marked.iter().filter(|it| ***it == true).count(), 1, "{document}");
     scratch.tercet(&["verify", "out/receipt.json", "--json"]).ok();
-    qualify(&scratch, "cpu").ok();
+    scratch
+        .tercet(&["qualify", "job.toml", "--devices", "cpu", "--policy", "policy.toml"])
+        .expect_status(0);
 }

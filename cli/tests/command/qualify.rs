@@ -97,3 +97,70 @@ fn scratch_passes_between_launches_only_within_one_vote() {
     assert_eq!(load::<i32>(scratch.path("out/c.npy")), [12, 13, 14, 15]);
     scratch.tercet(&["qualify", "job.toml", "--json"]).ok();
 }
+
+/// A job of two kernels, `add` and `again`, under this policy.
+fn two_kernels(policy: &str, more: &str) -> Scratch {
+    let scratch = Scratch::with_job_and(&format!(
+        "[[launch]]\nkernel = 'again'\nglobal = [4]\nargs = [{{ in = 'a' }}, {{ inout = 'b' }}, {{ i32 = 1 }}]
+        [kernels.again]\nportable = 'add.cl'\nentry = 'add'\n{more}"
+    ));
+    scratch.write("p.toml", policy);
+    scratch
+}
+
+/// The lanes that each kernel is tried on.
+fn tried(scratch: &Scratch, options: &[&str]) -> [Value; 2] {
+    let call = ["qualify", "job.toml", "--json", "--runs", "2", "--policy", "p.toml"];
+    let document = scratch.tercet(&[&call, options].concat()).ok();
+    ["add", "again"].map(|name| document["kernels"][name]["lanes"].clone())
+}
+
+/// The lanes of each launch of a run.
+fn placed(scratch: &Scratch, options: &[&str]) -> Vec<Value> {
+    let receipt = scratch.run(&[&["--policy", "p.toml"], options].concat()).ok();
+    let ballots = column(&receipt["launches"], "ballots");
+    ballots.into_iter().map(|ballots| json!(column(ballots, "lane"))).collect()
+}
+
+#[test]
+fn each_kernel_is_tried_where_its_rules_place_it_and_a_sequence_where_the_strictest_do() {
+    let policy = "kernels.again.redundancy = { replicas = 2, separation = 'device' }";
+    let (scratch, two) = (two_kernels(policy, ""), ["--virtual-devices", "2"]);
+    let lanes = tried(&scratch, &two);
+    assert_eq!(lanes[1], json!(["virtual:0/native", "virtual:1/native"]));
+    assert_eq!(placed(&scratch, &two)[1], lanes[1]);
+    // If the first device is lost, `add` moves to the parts of the second.
+    let parts = [0, 1].map(|device| [0, 1, 2].map(|at| format!("virtual:{device}/native/{at}")));
+    assert_eq!(lanes[0], json!(parts.concat()));
+
+    let sequence =
+        two_kernels(&format!("redundancy.replicas = 2\n{policy}"), "[run]\nvote = 'end'");
+    assert_eq!(tried(&sequence, &two), [lanes[1].clone(), lanes[1].clone()]);
+    assert_eq!(placed(&sequence, &two), lanes[1..]);
+}
+
+#[test]
+fn spare_lanes_are_tried_in_the_preferred_order_and_quarantined_ones_are_not() {
+    let scratch = two_kernels("redundancy.replicas = 2", "");
+    let options = ["--virtual-devices", "4", "--prefer", "virtual:3"];
+    scratch.tercet(&["quarantine", "add", "virtual:0"]).expect_status(0);
+    let lanes = [3, 1, 2].map(|device| format!("virtual:{device}/native"));
+    assert_eq!(tried(&scratch, &options)[0], json!(lanes));
+    let tie = [&options[..], &["--inject", "bitflip:lane=1"]].concat();
+    assert_eq!(placed(&scratch, &tie)[0], json!(lanes));
+}
+
+#[test]
+fn a_job_that_cannot_be_placed_does_not_qualify() {
+    let scratch = two_kernels("kernels.again.redundancy.separation = 'device'", "");
+    let ran = scratch.tercet(&["qualify", "job.toml", "--json", "--policy", "p.toml"]);
+    ran.failed(1, "no_device", &["`again` cannot be placed"]);
+}
+
+#[test]
+fn each_kernel_has_its_own_deadline() {
+    let scratch = two_kernels("kernels.again.deadline.launch = '3ns'", "");
+    let call = ["qualify", "job.toml", "--json", "--runs", "2", "--policy", "p.toml"];
+    let document = scratch.tercet(&call).failed(1, "timeout", &["`again` does not qualify"]);
+    assert_eq!(add(&document)["ok"], true);
+}

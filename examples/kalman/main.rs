@@ -11,7 +11,11 @@ use tracker::{PERIOD, TARGETS, Tracker, sense, true_position};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     // This policy allows a cycle 10 ms.
-    let policy = Policy::from_toml(include_str!("../../policies/presets/control-loop.toml"))?;
+    let mut policy = Policy::from_toml(include_str!("../../policies/presets/control-loop.toml"))?;
+    if std::thread::available_parallelism()?.get() < 3 {
+        println!("with under three cores, lanes may share one; a real controller would refuse");
+        policy.rules.redundancy.separation = None;
+    }
     let rt = Runtime::open(policy)?;
     let mut tracker = Tracker::new(&rt)?;
 

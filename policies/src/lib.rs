@@ -31,7 +31,7 @@ mod validate;
 
 pub use advice::{Advice, Assessment, Baseline, Concern, HealthRules};
 #[cfg(feature = "alloc")]
-pub use analysis::{Basis, Coverage, Fault, Handling, Term};
+pub use analysis::{Basis, Coverage, Fault, Handling, OpenAssumption, Term};
 pub use blame::{Cause, Dissent, Finding, Rerun, Sanction, Split};
 pub use category::{Blame, ErrorKind, Guarantee};
 #[cfg(feature = "alloc")]

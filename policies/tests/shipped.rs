@@ -24,11 +24,30 @@ fn keys() -> BTreeMap<String, Value> {
 }
 
 #[test]
-fn the_presets_load_with_no_warning() {
-    for name in ["control-loop", "batch", "single-gpu"] {
-        let file = PolicyFile::load(repository(&format!("policies/presets/{name}.toml")), None);
-        assert_eq!(file.unwrap().warnings, [], "{name}");
+fn the_presets_load_with_no_warning_and_leave_open_what_the_manual_says() {
+    let manual = std::fs::read_to_string(repository("docs/policy.md")).unwrap();
+    for (name, open) in [("control-loop", ""), ("batch", "A3, A4, A5"), ("single-gpu", "A3")] {
+        let path = format!("policies/presets/{name}.toml");
+        let file = PolicyFile::load(repository(&path), None).unwrap();
+        assert_eq!(file.warnings, [], "{name}");
+        let ids: Vec<_> = file.policy.open_assumptions(None).iter().map(|it| it.id).collect();
+        let row = manual.lines().find(|line| line.contains(&path)).unwrap();
+        assert_eq!([&ids.join(", "), row.split('|').nth(3).unwrap().trim()], [open; 2], "{name}");
     }
+}
+
+#[test]
+fn open_assumptions_have_the_ids_and_keys_of_the_safety_manuals_table() {
+    let manual = std::fs::read_to_string(repository("docs/safety-manual.md")).unwrap();
+    let rows = manual.lines().skip_while(|line| !line.starts_with("| A1 |"));
+    let mut documented = Vec::new();
+    for row in rows.take_while(|row| !row.is_empty()) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        documented.extend(cells[3].split('`').skip(1).step_by(2).map(|key| (cells[1], key)));
+    }
+    let open = Policy::from_toml("redundancy.replicas = 1").unwrap().open_assumptions(None);
+    assert_eq!(open.iter().map(|it| (it.id, &*it.key)).collect::<Vec<_>>(), documented);
+    assert!(open.iter().all(|it| keys().contains_key(&it.key)));
 }
 
 #[test]

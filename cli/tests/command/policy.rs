@@ -21,6 +21,23 @@ fn check_says_what_each_kernels_rules_mask_and_how_long_they_may_take() {
 }
 
 #[test]
+fn check_lists_open_assumptions_and_repeats_them_only_for_a_kernel_that_differs() {
+    let scratch = Scratch::new();
+    let policy = "kernels.alike.quarantine.strikes = 2
+        kernels.alone = { redundancy.replicas = 1, deadline.cycle = '1s' }";
+    let document =
+        scratch.write("p.toml", policy).tercet(&["policy", "check", "p.toml", "--json"]).ok();
+    let open = |at: usize, field| column(&document["analysis"][at]["open_assumptions"], field);
+    assert_eq!([open(0, "id"), open(1, "id")], [["A3", "A4", "A5"]; 2]);
+    assert_eq!(open(2, "id"), ["A3", "A5", "A5"]);
+    assert_eq!(open(2, "key")[..2], ["heartbeat.path", "kernels.alone.redundancy.replicas"]);
+
+    let text = scratch.tercet(&["policy", "check", "p.toml"]).expect_status(0).stdout.clone();
+    assert_eq!(text.matches("heartbeat.path").count(), 2, "{text}");
+    assert!(text.contains("kernels.alone.redundancy") && !text.contains("kernels.alike"), "{text}");
+}
+
+#[test]
 fn check_points_at_every_mistake() {
     let scratch = Scratch::new();
     scratch.write("p.toml", "[redundancy]\nquorum = 1\nbackends = ['natve', 'cuda']\n[deadlin]\n");
@@ -59,6 +76,21 @@ fn a_job_is_measured_even_if_the_policy_is_too_tight_for_it_and_leaves_nothing_b
         "{warnings}"
     );
     assert!(!scratch.path("state").exists() && !scratch.path("out").exists());
+}
+
+#[test]
+fn a_job_is_measured_on_the_lanes_that_strikes_and_quarantines_leave_to_a_run() {
+    let scratch = Scratch::with_job(&[]);
+    let ledger = tercet::Ledger::at(scratch.path("state"));
+    ledger.strike("virtual:0").unwrap();
+    ledger.quarantine("virtual:1", "a test").unwrap();
+    let check =
+        ["policy", "check", "p.toml", "--job", "job.toml", "--json", "--virtual-devices", "5"];
+    let document = scratch.write("p.toml", "").tercet(&check).ok();
+    let measured: Vec<_> = document["job"]["lanes"].as_array().unwrap().iter().collect();
+    assert_eq!(measured, ["virtual:2/native", "virtual:3/native", "virtual:4/native"]);
+    let receipt = scratch.run(&["--virtual-devices", "5"]).ok();
+    assert_eq!(column(&receipt["launches"][0]["ballots"], "lane"), measured);
 }
 
 #[test]

@@ -3,7 +3,6 @@
 mod problem;
 mod tables;
 
-#[cfg(feature = "toml")]
 pub(crate) use problem::dotted;
 pub use problem::{Place, PolicyError, Problem};
 

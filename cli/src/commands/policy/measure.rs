@@ -6,6 +6,7 @@ use crate::job::{Buffer, Job, Start, Vote};
 use crate::options::Options;
 use crate::problem::Problem;
 use crate::receipt::Log;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet::inject::{Fault, FaultKind, Target};
@@ -18,6 +19,7 @@ const MOST_LAUNCHES: u64 = 100;
 
 pub struct Measurement {
     pub launches: usize,
+    pub lanes: BTreeSet<String>,
     pub terms: Vec<Term>,
     pub warnings: Vec<policy::Problem>,
 }
@@ -63,6 +65,7 @@ pub fn measure(mut job: Job, policy: &Policy, options: &Options) -> Result<Measu
     });
     Ok(Measurement {
         launches: reports.len(),
+        lanes: reports.iter().flat_map(|it| &it.ballots).map(|it| it.lane.clone()).collect(),
         terms: terms.into_iter().filter_map(term).collect(),
         warnings: too_slow.into_iter().chain(too_late).collect(),
     })
@@ -84,10 +87,15 @@ fn patient(policy: &Policy) -> Policy {
 impl Bench<'_> {
     /// The job's launches, and the time that hashing its buffers takes.
     fn run(&self, fault: Option<Fault>) -> Result<(Vec<Report>, Duration), Problem> {
-        // A copy of the ledger keeps quarantined devices out, and these crashes off the record.
-        let scratch = tempfile::tempdir().map_err(Problem::host)?;
-        for entry in self.options.ledger()?.read()?.quarantined {
-            Ledger::at(scratch.path()).quarantine(&entry.id, &entry.reason)?;
+        // With a copy of the ledger, quarantines and strikes move the job to the lanes that `run`
+        // would use, and these crashes stay off the record.
+        let (scratch, ledger) =
+            (tempfile::tempdir().map_err(Problem::host)?, self.options.ledger()?);
+        // Read first, so that an error names the user's own file.
+        ledger.read()?;
+        if ledger.path().exists() {
+            std::fs::copy(ledger.path(), Ledger::at(scratch.path()).path())
+                .map_err(Problem::host)?;
         }
         let runtime = self.options.runtime(self.policy.clone()).state(scratch.path()).open()?;
         self.interrupt.cancels(&runtime)?;

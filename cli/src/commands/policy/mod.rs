@@ -17,7 +17,8 @@ use tercet::{BACKENDS, Policy};
 
 #[derive(Subcommand)]
 pub enum Args {
-    /// Find a policy's mistakes, the faults that it masks, and its worst-case time
+    /// Find a policy's mistakes, the faults that it masks, its worst-case time, and the safety
+    /// manual's assumptions that it leaves open
     Check {
         /// The policy file
         file: PathBuf,
@@ -59,12 +60,12 @@ fn check(path: &Path, job: Option<&Path>, options: &Options) -> Result<Output, P
         .unzip();
     text += &sections;
     if let Some(job) = &measured {
-        let terms = terms_table(&job.terms);
-        text +=
-            &format!("\nThe job on this machine (launches timed: {}).\n\n{terms}", job.launches);
+        let (terms, lanes) =
+            (terms_table(&job.terms), Vec::from_iter(job.lanes.clone()).join(", "));
+        text += &format!("\nThe job on {lanes} (launches timed: {}).\n\n{terms}", job.launches);
     }
     let job =
-        measured.map(|job| json!({ "launches": job.launches, "terms": terms_json(&job.terms) }));
+        measured.map(|job| json!({ "launches": job.launches, "lanes": job.lanes, "terms": terms_json(&job.terms) }));
     let document = json!({
         "ok": true,
         "digest": digest,
@@ -82,20 +83,40 @@ fn analyse(policy: &Policy, kernel: Option<&str>, rules: &Rules) -> (Value, Stri
     let rows =
         faults.iter().map(|f| [f.fault.to_string(), f.handling.to_string(), f.detail.clone()]);
     let text = format!(
-        "\n{}: {} of {} lanes must agree. In the worst case a launch takes {worst:?}.\n\n{}\n{}",
+        "\n{}: {} of {} lanes must agree. In the worst case a launch takes {worst:?}.\n\n{}\n{}{}",
         kernel.map_or("General rules".into(), |name| format!("Kernel {name:?}")),
         redundancy.quorum(),
         redundancy.replicas,
         table(["FAULT", "IS", "HOW"], rows),
         terms_table(&terms),
+        assumptions_text(policy, kernel),
     );
     let document = json!({
         "kernel": kernel,
         "faults": faults,
         "worst_case_us": us(worst),
         "terms": terms_json(&terms),
+        "open_assumptions": policy.open_assumptions(kernel),
     });
     (document, text)
+}
+
+/// Empty for a kernel that leaves open just what the general rules do.
+fn assumptions_text(policy: &Policy, kernel: Option<&str>) -> String {
+    let (open, general) = (policy.open_assumptions(kernel), policy.open_assumptions(None));
+    if kernel.is_some() && open.iter().map(|it| it.reason).eq(general.iter().map(|it| it.reason)) {
+        return String::new();
+    }
+    if open.is_empty() {
+        return "\nThese rules do their part for the safety manual's assumptions. The rest is the \
+                integrator's.\n"
+            .into();
+    }
+    let rows = open.into_iter().map(|it| [it.id.into(), it.reason.into(), it.key]);
+    format!(
+        "\nThese rules leave assumptions of the safety manual open.\n\n{}",
+        table(["ASSUMPTION", "WHY", "CLOSED BY"], rows)
+    )
 }
 
 fn terms_table(terms: &[Term]) -> String {

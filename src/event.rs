@@ -26,6 +26,8 @@ pub enum Event {
     Finding { lane: String, blame: Blame, cause: Cause, sanction: Sanction },
     /// The worker that held these lanes died or was killed.
     WorkerLost { lanes: Vec<String>, kind: ErrorKind, message: String },
+    /// The worker that held these lanes was replaced, to try one of them in a fresh worker.
+    WorkerReplaced { lanes: Vec<String> },
     /// This lane cannot build a kernel that another host has built, and is left out of its votes.
     BuildFailed { lane: String, message: String },
     /// A strike was given.
@@ -44,7 +46,7 @@ pub enum Event {
     BufferLost { name: String },
     /// An internal check failed, and the runtime refuses all work.
     Latched { reason: String },
-    /// The ledger could not be read or written.
+    /// The ledger cannot be read or written. What it lacks stays in force, and is tried again.
     LedgerFailed { message: String },
     /// A device's sensors call for something new.
     Advised { id: String, advice: Advice, reason: Option<String> },
@@ -73,8 +75,12 @@ impl Event {
         let json = serde_json::json!(self);
         let text = |field| json.get(field).and_then(|value| value.as_str());
         let number = |field| json.get(field).and_then(|value| value.as_u64());
-        let lanes =
-            if let Self::WorkerLost { lanes, .. } = self { Some(lanes.join(",")) } else { None };
+        let lanes = match self {
+            Self::WorkerLost { lanes, .. } | Self::WorkerReplaced { lanes } => {
+                Some(lanes.join(","))
+            }
+            _ => None,
+        };
         macro_rules! log {
             ($($text:ident)*; $($number:ident)*) => {
                 tracing::warn!($($text = text(stringify!($text)),)* $($number = number(stringify!($number)),)* lanes)
@@ -85,6 +91,10 @@ impl Event {
 
     pub(crate) fn new(notice: Notice, topology: &Topology) -> Self {
         let id = |unit| topology.name(unit).to_owned();
+        let lanes_of = |worker| {
+            let held = topology.lanes.iter().filter(|lane| lane.worker == worker);
+            held.map(|lane| id(Unit::Lane(lane.id))).collect()
+        };
         match notice {
             Notice::Recovering { launch, kind, action } => {
                 Self::Recovering { launch, kind, action }
@@ -92,11 +102,12 @@ impl Event {
             Notice::Found(lane, Finding { blame, cause, sanction }) => {
                 Self::Finding { lane: id(Unit::Lane(lane)), blame, cause, sanction }
             }
-            Notice::WorkerLost(worker, failure) => {
-                let held = topology.lanes.iter().filter(|lane| lane.worker == worker);
-                let lanes = held.map(|lane| id(Unit::Lane(lane.id))).collect();
-                Self::WorkerLost { lanes, kind: failure.kind, message: failure.message }
-            }
+            Notice::WorkerLost(worker, failure) => Self::WorkerLost {
+                lanes: lanes_of(worker),
+                kind: failure.kind,
+                message: failure.message,
+            },
+            Notice::WorkerReplaced(worker) => Self::WorkerReplaced { lanes: lanes_of(worker) },
             Notice::BuildFailed(lane, message) => {
                 Self::BuildFailed { lane: id(Unit::Lane(lane)), message }
             }

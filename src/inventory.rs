@@ -14,6 +14,10 @@ pub struct Inventory {
     pub devices: Vec<DeviceInfo>,
     /// Each such backend, with the reason.
     pub unavailable: Vec<Unavailable>,
+    /// Why the quarantine ledger cannot be read or written just now. A quarantine that is not in
+    /// it ends with this runtime.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger_error: Option<String>,
 }
 
 /// One physical device.
@@ -149,6 +153,7 @@ impl Inventory {
                     reason: reason.clone(),
                 })
                 .collect(),
+            ledger_error: None,
         }
     }
 }

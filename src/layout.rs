@@ -66,6 +66,8 @@ pub(crate) struct Layout {
     pub topology: Topology,
     /// What each worker opens.
     pub workers: Vec<WorkerSpec>,
+    /// Where a worker with no cores of its own may run.
+    pub cores: Vec<usize>,
     /// Each device as each backend sees it, the best first.
     pub offers: Vec<(&'static str, Offer)>,
     /// Backends that cannot run kernels, and why.
@@ -102,6 +104,7 @@ impl Layout {
     ) -> Self {
         let unavailable = crate::cards::identify(&mut findings);
         let mut layout = Self { cache, filter: filter.clone(), unavailable, ..Self::default() };
+        layout.cores.clone_from(&cores.allowed);
         let mut offers = Vec::new();
         for (backend, found) in findings {
             let found = found.unwrap_or_else(|reason| {

@@ -28,6 +28,7 @@ mod builder;
 pub mod campaign;
 mod cards;
 mod checked;
+mod cores;
 mod cycle;
 pub mod diagnose;
 mod driver;

@@ -10,22 +10,34 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tercet_backends::WorkerSpec;
-use tercet_core::{Diagnosis, Entry, Part, Record, Unit};
+use tercet_core::{Diagnosis, Entry, Part, Record, Ticket, Unit};
 use tercet_voter::{Digest, Separation};
 
 pub(crate) type RecordCell = OnceLock<Record>;
 
 /// What a launch gives. A launch returns as soon as a quorum agrees, so its record may still be
 /// waiting for a late ballot, or for the examination of a lane that dissented.
+///
+/// A look at it waits for the complete record, but never past the launch's deadline, and in a
+/// cycle for at most a quarter of the time that the launch left. It then sees the record as it
+/// stands, with each silent lane as `late`. [`wait`](Self::wait) first to see all of it.
 #[derive(Clone, Debug)]
 pub struct Receipt {
     shared: Arc<Shared>,
     record: Arc<RecordCell>,
+    ticket: Ticket,
+    /// Until when a look waits for the complete record.
+    patient_until: Duration,
 }
 
 impl Receipt {
-    pub(crate) fn new(shared: Arc<Shared>, record: Arc<RecordCell>) -> Self {
-        Self { shared, record }
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        record: Arc<RecordCell>,
+        ticket: Ticket,
+        patient_until: Duration,
+    ) -> Self {
+        Self { shared, record, ticket, patient_until }
     }
 
     /// Whether the record is complete.
@@ -36,27 +48,32 @@ impl Receipt {
     /// Waits until the record is complete. A silent lane is waited for ten times as long as the
     /// quorum took, and at least a second.
     pub fn wait(&self) {
+        self.wait_until(Duration::MAX);
+    }
+
+    fn wait_until(&self, until: Duration) {
         if !self.is_settled() {
-            self.shared.block_on(Duration::MAX, |driver, _, waker| self.settled_by(driver, waker));
+            self.shared
+                .block_on(until, |driver, now, waker| self.settled_by(driver, now, until, waker));
         }
     }
 
-    /// [`wait`](Self::wait), but false if the runtime's [`interrupt`](crate::Builder::interrupt)
-    /// cuts it short.
+    /// Waits as long as a look at the record would, but gives false if the runtime's
+    /// [`interrupt`](crate::Builder::interrupt) cuts that short.
     pub fn wait_unless_interrupted(&self) -> bool {
-        let step = |driver: &mut _, _, waker: Option<&_>| self.settled_by(driver, waker);
+        let until = self.patient_until;
+        let step =
+            |driver: &mut _, now, waker: Option<&_>| self.settled_by(driver, now, until, waker);
         self.is_settled()
-            || self
-                .shared
-                .block_unless_interrupted(self.shared.now(), Duration::MAX, step)
-                .is_some()
+            || self.shared.block_unless_interrupted(self.shared.now(), until, step).is_some()
     }
 
     /// [`wait`](Self::wait), for async code.
     pub async fn settled(&self) {
         std::future::poll_fn(|context| {
-            let settled =
-                self.shared.with(|driver, _| self.settled_by(driver, Some(context.waker())));
+            let settled = self.shared.with(|driver, now| {
+                self.settled_by(driver, now, Duration::MAX, Some(context.waker()))
+            });
             settled.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
         })
         .await;
@@ -65,27 +82,39 @@ impl Receipt {
     fn settled_by(
         &self,
         driver: &mut crate::driver::Driver,
+        now: Duration,
+        until: Duration,
         waker: Option<&std::task::Waker>,
     ) -> Option<()> {
-        let over = self.is_settled() || driver.is_closed();
+        let over = self.is_settled() || driver.is_closed() || now >= until;
         if !over {
-            driver.look_on(waker, Duration::MAX);
+            driver.look_on(waker, until);
         }
         over.then_some(())
     }
 
-    /// How the last vote ended. Waits for the record.
+    fn look<T>(&self, at: impl FnOnce(&Record) -> T) -> T {
+        self.wait_until(self.patient_until);
+        if let Some(record) = self.record.get() {
+            return at(record);
+        }
+        // Ballots that have arrived are taken in first.
+        self.shared.with(|_, _| ());
+        let open = self.shared.with(|driver, _| driver.engine.open_record(self.ticket).cloned());
+        // Both are missing only if the scheduler panicked, and then nothing is known.
+        at(self.record.get().unwrap_or(&open.unwrap_or_default()))
+    }
+
+    /// How the last vote ended.
     pub fn verdict(&self) -> Verdict {
-        self.wait();
-        self.record.get().map_or(Verdict::None, Verdict::of)
+        self.look(Verdict::of)
     }
 
     /// Whether all the lanes that the policy asks for gave one answer at the first attempt, with
     /// nothing else to report. If it asks for one lane, that answer is still
-    /// [unchecked](Verdict::Unchecked). Waits for the record.
+    /// [unchecked](Verdict::Unchecked).
     pub fn is_routine(&self) -> bool {
-        self.wait();
-        self.record.get().is_some_and(|record| {
+        self.look(|record| {
             record.is_unanimous()
                 && !record.degraded
                 && record.recovery.is_empty()
@@ -93,12 +122,9 @@ impl Receipt {
         })
     }
 
-    /// The record. Waits for it.
+    /// The record.
     pub fn report(&self) -> Report {
-        self.wait();
-        // It is missing only if the scheduler panicked, and then nothing is known.
-        let blank = Record::default();
-        report(self.record.get().unwrap_or(&blank), &self.shared.layout())
+        self.look(|record| report(record, &self.shared.layout()))
     }
 }
 

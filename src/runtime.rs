@@ -122,15 +122,23 @@ impl Runtime {
     }
 
     fn call(&self, call: Call, allowed: Duration) -> Result<()> {
-        Operation::new(&self.0.shared, call.into(), self.0.shared.now(), allowed, None).wait()?;
-        self.0.flush_ledger()
+        Operation::new(&self.0.shared, call.into(), self.0.shared.now(), allowed, None)
+            .wait()
+            .map(drop)
     }
 
     /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the
     /// ledger's writes.
     pub fn settle(&self) -> Result<()> {
         let deadline = self.policy().rules.deadline;
-        self.call(Call::Settle, deadline.launch.max(deadline.build))
+        self.call(Call::Settle, deadline.launch.max(deadline.build))?;
+        self.flush_ledger()
+    }
+
+    /// Waits until the ledger holds all that this runtime has decided. After an error that stays
+    /// in force here, and the runtime keeps trying to write it.
+    pub fn flush_ledger(&self) -> Result<()> {
+        self.0.flush_ledger()
     }
 
     /// The devices that passed the filter, and how each stands. Just after opening, it waits for
@@ -139,8 +147,10 @@ impl Runtime {
         let Owner { shared, sensors, .. } = &*self.0;
         let sensors = sensors.as_ref().filter(|_| !shared.has_forked());
         sensors.iter().for_each(|sensors| sensors.await_first(|_| true));
-        let mut inventory =
-            shared.with(|driver, _| Inventory::new(&shared.layout(), &driver.engine));
+        let mut inventory = shared.with(|driver, _| Inventory {
+            ledger_error: driver.ledger.failure.clone(),
+            ..Inventory::new(&shared.layout(), &driver.engine)
+        });
         for device in &mut inventory.devices {
             if let (Some(sensors), Ok(Unit::Device(id))) = (sensors, self.unit(&device.id)) {
                 sensors.describe(id, &mut device.health, shared.now());
@@ -183,14 +193,24 @@ impl Runtime {
     }
 
     /// Ends a device's or a lane's quarantine, in the ledger too, if it passes its known-answer
-    /// test and its sensors do not call for its removal.
+    /// test in a fresh worker and its sensors do not call for its removal.
     pub fn release(&self, id: &str) -> Result<()> {
         let mut devices = self.inventory().devices.into_iter();
         if let Some(device) = devices.find(|d| d.id == id && d.health.advice == Advice::Remove) {
             let message = format!("{id} is unfit: {}", device.health.reason.unwrap_or_default());
             return Err(Error::of(ErrorKind::DeviceLost, Blame::Hardware, message));
         }
-        self.call(Call::Release(self.unit(id)?), self.policy().rules.deadline.build)
+        let (shared, named) = (&self.0.shared, self.unit(id));
+        let units = shared.with(|driver, _| driver.units_to_release(id, named))?;
+        self.call(Call::Release(units.clone()), self.policy().rules.deadline.build)?;
+        shared.with(|driver, now| driver.remove_from_ledger(id, &units, now));
+        self.flush_ledger()
+    }
+
+    /// The CPU cores that the lane with this id has to itself, and that its quarantine would name.
+    /// None if it shares them with the other lanes of its votes, or is no lane of this processor.
+    pub fn cores(&self, id: &str) -> Result<Vec<usize>> {
+        Ok(self.0.shared.layout().own_place(self.unit(id)?).cores)
     }
 
     /// The size of the replay log, and what else the scheduler holds.

@@ -40,6 +40,12 @@ pub struct Code {
 }
 
 impl Code {
+    /// The names and numbers in its text and its defines.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
+        let texts = self.defines.iter().map(|(_, text)| text).chain([&self.text]);
+        texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'))
+    }
+
     /// The first line of what an OpenCL compiler is given.
     pub(crate) fn contraction_pragma(&self) -> String {
         format!("#pragma OPENCL FP_CONTRACT {}\n", if self.fast { "ON" } else { "OFF" })

@@ -1,7 +1,7 @@
 //! Acts on what a device's own sensors say.
 
 use crate::site::Site;
-use crate::{DeviceId, Failure, Lane, Notice, Unit};
+use crate::{DeviceId, Evidence, Failure, Grounds, Lane, Notice, Unit};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -36,11 +36,13 @@ impl Site {
     fn remove(&mut self, unit: Unit, reason: String) {
         let case = self.health.cases.entry(unit).or_default();
         let was_serving = case.standing.is_serving();
-        if case.accused.take().is_none() && !was_serving {
+        let grounds = core::mem::take(&mut case.grounds);
+        if case.accused.take().is_none() && grounds == Grounds::default() && !was_serving {
             return;
         }
         case.standing.quarantine(None, self.now);
-        self.notify(Notice::Quarantined(unit, reason));
+        self.notify(Notice::Quarantined(unit, reason.clone()));
+        self.record(Evidence::Quarantine(unit, reason, Grounds::default()));
         if was_serving && !self.health.breaker.admit(&self.policy.rules.quarantine, self.now) {
             self.notify(Notice::CommonCause);
         }

@@ -4,19 +4,18 @@ use crate::health::Health;
 use crate::kernels::Build;
 use crate::site::Site;
 use alloc::vec::Vec;
-use tercet_policies::{Assessment, Recent};
+use tercet_policies::Assessment;
 
 impl Site {
     /// Drops strikes, quarantines, advice and bars, and has lost workers started at once.
     pub fn forgive(&mut self) {
-        let Health { cases, mut assessments, .. } = core::mem::take(&mut self.health);
+        let Health { cases, mut assessments, retests, .. } = core::mem::take(&mut self.health);
         for (job, _) in cases.into_values().filter_map(|case| case.exhibit) {
             self.unpin_job(&job);
         }
         assessments.values_mut().for_each(|assessment| *assessment = Assessment::UNKNOWN);
-        self.health.assessments = assessments;
+        (self.health.assessments, self.health.retests) = (assessments, retests);
         for kernel in self.kernels.values_mut() {
-            kernel.dissent = Recent::default();
             // A build that a fault cut short would fail the next launch that asks for it.
             let failed = kernel.builds.values_mut().filter(|b| matches!(b, Build::Failed(_)));
             failed.for_each(|build| *build = Build::Due);

@@ -1,10 +1,10 @@
 //! The queue of calls. One is served at a time, so each sees all that was admitted before it.
 
 use crate::buffers::Buffers;
-use crate::launch::{Launch, Owing, bind};
+use crate::launch::{LEAST_LATE, Launch, Owing, bind};
 use crate::loading::Loading;
 use crate::placement::Lanes;
-use crate::probation::KnownAnswers;
+use crate::retest::KnownAnswers;
 use crate::site::Site;
 use crate::store::HostCopy;
 use crate::transfer::contents_lost;
@@ -32,7 +32,7 @@ enum Stage {
     Loading(Loading),
     Launching(Launch),
     Reading(Version),
-    Releasing(Unit, Vec<KnownAnswers>),
+    Releasing(Vec<Unit>, Vec<KnownAnswers>),
 }
 
 #[derive(Debug)]
@@ -97,6 +97,10 @@ impl Calls {
         }
     }
 
+    pub fn open_record(&self, ticket: Ticket) -> Option<&crate::Record> {
+        self.open.iter().find(|launch| launch.ticket == ticket).map(Launch::record)
+    }
+
     pub fn advance(&mut self, site: &mut Site, replaying: bool) {
         self.file_incidents(site);
         self.orphans.retain_mut(|test| test.is_sent() && test.poll(site).is_none());
@@ -107,7 +111,7 @@ impl Calls {
             self.finish(site, call, Err(error));
         }
         loop {
-            let mut owing = Owing::new();
+            let mut owing: Owing = site.retested().map(|(lane, _)| lane).collect();
             self.open.retain_mut(|launch| {
                 let done = launch.wind_up(site, &owing);
                 owing.extend(launch.owing());
@@ -157,9 +161,7 @@ impl Calls {
             let may_begin = match queued {
                 Call::Launch(_) => self.may_launch(site, call.deadline.saturating_sub(call.called)),
                 Call::Settle => {
-                    !replaying
-                        && self.open.iter().all(|l| l.is_closed())
-                        && site.lanes.is_settled(owing)
+                    !replaying && self.open.iter().all(|l| l.is_closed()) && site.is_settled(owing)
                 }
                 _ => true,
             };
@@ -181,7 +183,7 @@ impl Calls {
                 let on_host = site.bring_to_host(version.value).map_err(Error::from);
                 return on_host.map(|there| there.then_some(Done::Read(*version))).transpose();
             }
-            Stage::Releasing(unit, tests) => {
+            Stage::Releasing(units, tests) => {
                 let mut failure = None;
                 tests.retain_mut(|test| {
                     test.poll(site)
@@ -189,7 +191,12 @@ impl Calls {
                         .is_none()
                 });
                 failure.map_or_else(
-                    || tests.is_empty().then(|| site.release(*unit)).map(Ok),
+                    || {
+                        tests
+                            .is_empty()
+                            .then(|| units.iter().for_each(|&it| _ = site.reinstate(it)))
+                            .map(Ok)
+                    },
                     |f| Some(Err(f.into())),
                 )?
             }
@@ -210,7 +217,7 @@ impl Calls {
                 self.write(site, buffer, version, eager);
                 return Ok(None);
             }
-            Call::Load(kernel) => Stage::Loading(Loading::new(kernel)),
+            Call::Load(kernel) => Stage::Loading(Loading::new(kernel, site.now, admitted.deadline)),
             Call::Launch(sequence) => {
                 let launch = bind(
                     site,
@@ -230,12 +237,17 @@ impl Calls {
                 site.check_host(version.value);
                 Stage::Reading(version)
             }
-            Call::Release(unit) => {
+            Call::Release(units) => {
                 let tested = |lane: &&crate::Lane| {
-                    unit == Unit::Lane(lane.id) || (unit.covers(lane) && lane.share == Share::Whole)
+                    let is_whole = |unit: &Unit| unit.covers(lane) && lane.share == Share::Whole;
+                    units.contains(&Unit::Lane(lane.id)) || units.iter().any(is_whole)
                 };
-                let lanes = site.topology.lanes.iter().filter(tested);
-                Stage::Releasing(unit, lanes.map(|&lane| KnownAnswers::new(lane)).collect())
+                let test = |lane: &crate::Lane| match site.health.is_serving(lane) {
+                    true => KnownAnswers::new(*lane),
+                    false => KnownAnswers::in_fresh_worker(*lane, true),
+                };
+                let tests = site.topology.lanes.iter().filter(tested).map(test).collect();
+                Stage::Releasing(units, tests)
             }
         }))
     }
@@ -268,6 +280,10 @@ impl Calls {
                 late_at = late_at.max(launch.late_at());
             }
         }
+        for (lane, began) in site.retested().filter(|&(lane, _)| !site.lanes.is_behind(lane)) {
+            stragglers.push(lane);
+            late_at = late_at.max(began.saturating_add(LEAST_LATE));
+        }
         if !stragglers.is_empty() {
             let since = *self.waiting_since.get_or_insert(site.now);
             if !site.reached(late_at.min(since.saturating_add(time_allowed / PATIENCE_DIVISOR))) {
@@ -276,7 +292,7 @@ impl Calls {
             site.lanes.behind.extend(stragglers);
         }
         self.waiting_since = None;
-        !log_is_full(site)
+        !log_is_full(site) && !site.is_replacing_shared_worker()
     }
 
     /// Fails the chosen calls. None of them has changed anything yet.

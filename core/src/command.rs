@@ -1,8 +1,8 @@
 //! What goes into the engine and what comes out.
 
 use crate::{
-    Arg, BufferId, Comparison, DeviceId, Error, Failure, KernelId, LaneId, Reply, Run, Shape,
-    Ticket, Unit, ValueId, Version, WorkerId,
+    Arg, BufferId, Comparison, DeviceId, Error, Evidence, Failure, KernelId, LaneId, Reply, Run,
+    Shape, Ticket, Unit, ValueId, Version, WorkerId,
 };
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -63,8 +63,9 @@ pub enum Call {
     Read(BufferId),
     /// Wait for late ballots, repairs, restarts and transfers.
     Settle,
-    /// End a quarantine, if the known-answer test passes.
-    Release(Unit),
+    /// End the quarantine of these units, if each passes the known-answer test in a fresh worker.
+    /// The ledger is left to the caller.
+    Release(Vec<Unit>),
 }
 
 /// Something that happened outside the engine.
@@ -104,12 +105,12 @@ pub enum Event {
         /// Why the outputs were refused, if they were.
         verdict: Result<(), String>,
     },
-    /// An operator, or another process, quarantined or released a unit.
-    Ruled {
-        /// The lane or device.
-        unit: Unit,
-        /// Whether it is now quarantined.
-        quarantined: bool,
+    /// The ledger holds something that an operator or another runtime put there.
+    Inherited {
+        /// What it holds.
+        evidence: Evidence,
+        /// For how long it has.
+        age: core::time::Duration,
     },
     /// A device's sensors were read, or could not be. Until its first such event, a device is
     /// judged by its answers alone.
@@ -118,13 +119,6 @@ pub enum Event {
         device: DeviceId,
         /// What they call for.
         assessment: Assessment,
-    },
-    /// A strike from before this runtime began.
-    PastStrike {
-        /// The lane or device.
-        unit: Unit,
-        /// How long ago it was given.
-        age: core::time::Duration,
     },
 }
 
@@ -192,8 +186,12 @@ pub enum Command {
     /// The record of a launch is complete, and [`take_record`](crate::Engine::take_record) gives
     /// it. For a launch that failed it comes before `Finish`; one that was refused has none.
     Close(Ticket),
-    /// Tell listeners, and the ledger.
+    /// Forget what this lane compiled, so that its next builds start from the cache or the source.
+    ForgetCode(LaneId),
+    /// Tell listeners.
     Notify(Notice),
+    /// Keep this for later runtimes.
+    Record(Box<Evidence>),
 }
 
 /// Something that a listener may want to know.
@@ -212,6 +210,8 @@ pub enum Notice {
     Found(LaneId, Finding),
     /// A worker died or was killed.
     WorkerLost(WorkerId, Failure),
+    /// A worker that still ran was replaced, to try one of its lanes in a fresh one.
+    WorkerReplaced(WorkerId),
     /// A lane's compiler refused a kernel that another host has built, in these words.
     BuildFailed(LaneId, String),
     /// A strike was given.

@@ -10,7 +10,7 @@ use crate::upkeep::Upkeep;
 use crate::{
     BufferId, Call, Command, Element, Error, Event, KernelId, Lane, Ticket, Topology, Unit, ValueId,
 };
-use crate::{LaneId, Limits};
+use crate::{Evidence, LaneId, Limits, Record};
 use alloc::string::String;
 use alloc::sync::Arc;
 use core::time::Duration;
@@ -84,6 +84,11 @@ impl Engine {
         self.site.forgive_host(worker);
         let due = self.site.lanes.restarts.iter_mut().filter(|(other, _)| *other == worker);
         due.for_each(|(_, at)| *at = Duration::ZERO);
+    }
+
+    /// Gives a lane that is in service a fresh worker, since its worker's settings have changed.
+    pub fn replace_worker(&mut self, lane: &Lane) {
+        self.site.retest(lane, false);
     }
 
     /// Registers a kernel. Load it before use.
@@ -167,6 +172,10 @@ impl Engine {
     /// Queues a call that was made at `called`. It ends, with [`Command::Finish`], by `deadline`.
     pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {
         self.replay.resume(&mut self.site);
+        if matches!(call, Call::Launch(_) | Call::Read(_)) {
+            let queued = if self.calls.len() > 0 { self.site.time_allowed } else { Duration::MAX };
+            self.site.time_allowed = queued.min(deadline.saturating_sub(called));
+        }
         self.calls.submit(call, called, deadline)
     }
 
@@ -202,12 +211,21 @@ impl Engine {
             }
             Event::HostHashed { value, from, intact } => site.host_hashed(value, from, intact),
             Event::Reviewed { ticket, verdict } => self.calls.reviewed(ticket, verdict),
-            Event::Ruled { unit, quarantined } => site.obey_ruling(unit, quarantined),
-            Event::Assessed { device, assessment } => site.follow_advice(device, assessment),
-            Event::PastStrike { unit, age } => {
+            Event::Inherited { evidence, age } => {
                 let expires = site.after(site.policy.rules.quarantine.window.saturating_sub(age));
-                site.health.cases.entry(unit).or_default().standing.strike(None, expires);
+                match evidence {
+                    Evidence::Strike(unit, offence) => site.inherit_strike(unit, offence, expires),
+                    Evidence::Quarantine(unit, _, grounds) => {
+                        site.inherit_quarantine(unit, grounds, age);
+                    }
+                    Evidence::Release(unit) => _ = site.reinstate(unit),
+                    Evidence::FlawedKernel(kernel, unit) if expires > site.now => {
+                        site.note_flaw(kernel, unit, expires);
+                    }
+                    Evidence::FlawedKernel(..) | Evidence::Probation(..) => {}
+                }
             }
+            Event::Assessed { device, assessment } => site.follow_advice(device, assessment),
         }
     }
 
@@ -217,10 +235,12 @@ impl Engine {
         (site.now, site.wake) = (site.now.max(now), Duration::MAX);
         if site.latched.is_none() {
             site.supervise();
+            site.advance_retests();
             self.replay.advance(site);
             self.calls.advance(site, self.replay.is_active(site));
             self.probation.advance(site);
             self.upkeep.advance(site);
+            site.replace_workers();
             // Those steps may have sent tasks, ended workers, or lost or proven copies.
             let restarts = site.lanes.restarts.iter().map(|(_, at)| *at);
             let timers = restarts.chain(site.lanes.next_expiry().map(|(at, ..)| at));
@@ -239,8 +259,13 @@ impl Engine {
     }
 
     /// The record that goes with a [`Command::Close`]. Call it once for each.
-    pub fn take_record(&mut self) -> Option<crate::Record> {
+    pub fn take_record(&mut self) -> Option<Record> {
         self.site.records.pop_front()
+    }
+
+    /// The record of a committed launch as it stands, while it is still open.
+    pub fn open_record(&self, ticket: Ticket) -> Option<&Record> {
+        self.calls.open_record(ticket)
     }
 
     /// When to advance again if nothing happens before. [`Duration::MAX`] means never.
@@ -309,7 +334,7 @@ impl Engine {
     /// Whether nothing is under way, a late ballot included, but the restarts of lost workers.
     pub fn is_at_rest(&self) -> bool {
         let Self { site, calls, replay, .. } = self;
-        calls.is_idle() && !replay.is_active(site) && site.lanes.is_settled(&[])
+        calls.is_idle() && !replay.is_active(site) && site.is_settled(&[])
     }
 
     /// Whether it refuses all work for good.

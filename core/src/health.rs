@@ -1,41 +1,66 @@
 //! Carries out what findings call for: strikes, quarantine and their withdrawal.
 
 use crate::execution::Job;
+use crate::flaws::Flaws;
 use crate::kernels::Build;
 use crate::lanes::{LaneState, Pending, Purpose};
 use crate::record::Digests;
+use crate::retest::Retest;
 use crate::site::Site;
-use crate::{DeviceId, Failure, KernelId, Lane, LaneId, Notice, Task, Unit, ValueId, WorkerId};
+use crate::{
+    DeviceId, Evidence, Failure, Grounds, Lane, LaneId, Notice, Offence, Progress, Task, Unit,
+    ValueId, WorkerId,
+};
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::{
-    Assessment, Breaker, Finding, HealthState, Quarantine, Recent, Sanction, Standing,
+    Assessment, Breaker, Cause, Finding, HealthState, Quarantine, Recent, Sanction, Standing,
 };
 
 /// A launch that a lane got wrong, with the right answer.
 pub(crate) type Exhibit = (Job, Digests);
 
+/// The launch that a finding arose from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Occasion<'a> {
+    pub job: &'a Job,
+    pub winner: &'a Digests,
+    /// See [`Offence::repeatable`].
+    pub repeatable: bool,
+    /// The kernel may yet prove to be at fault, so a strike is no reason to quarantine.
+    pub inconclusive: bool,
+}
+
 /// What is on file about one lane or device.
 #[derive(Debug, Default)]
 pub(crate) struct Case {
-    pub standing: Standing<KernelId>,
-    /// The lane that was at fault, and the rules that its probation follows.
-    pub accused: Option<(Lane, Quarantine)>,
+    pub standing: Standing<Offence>,
+    /// What its quarantine rests on, and the rules that its probation follows.
+    pub grounds: Grounds,
+    pub rules: Quarantine,
+    /// The lane that serves its probation.
+    pub accused: Option<Lane>,
     /// Kept, with its inputs pinned, for the replay that probation asks for.
     pub exhibit: Option<Exhibit>,
-    by_strikes: bool,
+    /// Another runtime imposed the quarantine, so the launch that it failed is gone.
+    pub inherited: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Health {
     pub cases: BTreeMap<Unit, Case>,
+    pub flaws: Flaws,
     pub breaker: Breaker,
     /// The latest word from each device that has sensors.
     pub assessments: BTreeMap<DeviceId, Assessment>,
+    /// Lanes that are being tried in a fresh worker, apart from any launch.
+    pub retests: Vec<Retest>,
     losses: Recent<WorkerId>,
+    /// Lanes that a fresh worker put right.
+    cures: Recent<LaneId>,
     /// Read-backs that arrived damaged, whose source is being hashed again.
     pub doubted_fetches: Vec<(LaneId, ValueId)>,
 }
@@ -57,7 +82,7 @@ impl Health {
     /// The units on probation, each with the lane whose shadow runs count towards it.
     pub fn probationers(&self, now: Duration) -> impl Iterator<Item = (Unit, Lane)> {
         self.cases.iter().filter_map(move |(&unit, case)| {
-            let (lane, _) = case.accused.filter(|_| !case.standing.is_serving())?;
+            let lane = case.accused.filter(|_| !case.standing.is_serving())?;
             (self.state(&lane, now) == HealthState::Probation).then_some((unit, lane))
         })
     }
@@ -97,45 +122,35 @@ impl Site {
         charged.then_some(Finding { sanction: Sanction::None, ..Finding::MEMORY })
     }
 
-    /// Acts on a finding. `launch` is the one that it arose from, with the answer that won.
-    pub fn sanction(&mut self, lane: &Lane, finding: Finding, launch: Option<(&Job, &Digests)>) {
+    /// The finding for a lane that a fresh worker has just put right.
+    pub fn note_cure(&mut self, lane: &Lane) -> Finding {
+        self.health.cures.push(lane.id, self.after(self.policy.rules.quarantine.window));
+        Finding::of_worker_state(self.health.cures.stands_out(lane.id, self.now))
+    }
+
+    pub fn strikes(&self, lane: &Lane) -> usize {
+        self.health.cases.get(&self.unit_of(lane)).map_or(0, |it| it.standing.strikes(self.now))
+    }
+
+    /// Whether the lane has a strike for a fault that a fresh worker did not cure.
+    pub fn has_repeatable_fault(&self, lane: &Lane) -> bool {
+        let case = self.health.cases.get(&self.unit_of(lane));
+        case.is_some_and(|it| it.standing.has_strike(|offence| offence.repeatable, self.now))
+    }
+
+    pub fn sanction(&mut self, lane: &Lane, finding: Finding, occasion: Option<Occasion<'_>>) {
         self.notify(Notice::Found(lane.id, finding));
-        let kernels = launch.map_or(&[][..], |(job, _)| &job.terms.kernels);
-        let rules = launch.map_or(&self.policy.rules, |(job, _)| &job.terms.rules).quarantine;
-        let (unit, now) = (self.unit_of(lane), self.now);
-        match finding.sanction {
-            Sanction::None => {}
-            Sanction::Strike => {
-                // Damaged memory and transfers are the lane's doing, whichever kernel ran.
-                let by_kernel = ![Finding::MEMORY, Finding::TRANSFER].contains(&finding);
-                let standing = &mut self.health.cases.entry(unit).or_default().standing;
-                standing.strike(
-                    kernels.first().copied().filter(|_| by_kernel),
-                    now.saturating_add(rules.window),
-                );
-                let strikes = standing.strikes(now);
-                self.notify(Notice::Strike(unit));
-                if strikes >= rules.strikes {
-                    let reason = format!(
-                        "{strikes} strikes within {:?}; the last cause: {}",
-                        rules.window, finding.cause
-                    );
-                    if let Some(case) = self.quarantine(lane, rules, reason, launch) {
-                        case.by_strikes = true;
-                    }
-                } else if !by_kernel {
-                    self.call_for_known_answers(lane);
-                }
+        let job = occasion.map(|it| it.job);
+        let rules = job.map_or(&self.policy.rules, |job| &job.terms.rules).quarantine;
+        match (finding.sanction, job) {
+            (Sanction::Strike, _) => self.strike(lane, finding, rules, occasion),
+            (Sanction::Quarantine, _) => {
+                let reason = "it failed its known-answer test".into();
+                self.quarantine(lane, rules, reason, false, occasion);
             }
-            Sanction::Quarantine => {
-                self.quarantine(lane, rules, "it failed its known-answer test".into(), launch);
-            }
-            Sanction::BarKernel => {
-                let why = format!(
-                    "{} keeps giving an answer of its own to this kernel",
-                    self.lane_name(lane)
-                );
-                for id in kernels {
+            (Sanction::BarKernel, Some(job)) => {
+                let why = format!("this kernel keeps going wrong on {}", self.lane_name(lane));
+                for id in &job.terms.kernels {
                     if let Some(kernel) = self.kernels.get_mut(id) {
                         kernel
                             .builds
@@ -145,7 +160,39 @@ impl Site {
                 // A replay that waits for this lane has had its turn, and must choose another.
                 self.wake = self.now;
             }
-            Sanction::TakeBackStrikes => self.take_back_strikes(kernels),
+            (Sanction::TakeBackStrikes, Some(job)) => self.blame_kernel(job, Some(lane)),
+            _ => {}
+        }
+    }
+
+    fn strike(
+        &mut self,
+        lane: &Lane,
+        finding: Finding,
+        rules: Quarantine,
+        occasion: Option<Occasion<'_>>,
+    ) {
+        let (unit, expires) = (self.unit_of(lane), self.after(rules.window));
+        let of_kernel = occasion.filter(|_| could_be_the_kernel(finding));
+        let offence = Offence {
+            cause: Some(finding.cause),
+            kernel: of_kernel.map(|it| self.kernel_digest(it.job)),
+            repeatable: of_kernel.is_some_and(|it| it.repeatable),
+        };
+        self.health.cases.entry(unit).or_default().standing.strike(offence, expires);
+        self.notify(Notice::Strike(unit));
+        self.record(Evidence::Strike(unit, offence));
+        let strikes = self.strikes(lane);
+        let is_open = self.is_retesting(lane) || occasion.is_some_and(|it| it.inconclusive);
+        if strikes >= rules.strikes && !is_open {
+            let (window, cause) = (rules.window, finding.cause);
+            let reason = format!("{strikes} strikes within {window:?}; the last cause: {cause}");
+            self.quarantine(lane, rules, reason, true, occasion);
+        } else if strikes + 1 == rules.strikes && !self.has_repeatable_fault(lane) {
+            // The strike that quarantines it must be earned in a fresh worker.
+            self.retest(lane, false);
+        } else if of_kernel.is_none() {
+            self.call_for_known_answers(lane);
         }
     }
 
@@ -159,7 +206,7 @@ impl Site {
         }
     }
 
-    fn unit_of(&self, lane: &Lane) -> Unit {
+    pub fn unit_of(&self, lane: &Lane) -> Unit {
         self.lanes.get(lane.id).map_or(Unit::Lane(lane.id), |state| state.unit)
     }
 
@@ -169,73 +216,76 @@ impl Site {
         lane: &Lane,
         rules: Quarantine,
         reason: String,
-        launch: Option<(&Job, &Digests)>,
-    ) -> Option<&mut Case> {
+        by_strikes: bool,
+        occasion: Option<Occasion<'_>>,
+    ) {
         if !self.health.is_serving(lane) {
-            return None;
+            return;
         }
         if !self.health.breaker.admit(&rules, self.now) {
-            self.notify(Notice::CommonCause);
-            return None;
+            return self.notify(Notice::CommonCause);
         }
-        let unit = self.unit_of(lane);
-        self.notify(Notice::Quarantined(unit, reason));
-        let launch = launch.filter(|(job, _)| rules.probation_after.is_some() && !job.tolerant);
-        let exhibit = launch.map(|(job, winner)| (job.clone(), winner.clone()));
+        let replayable = occasion.filter(|it| rules.probation_after.is_some() && !it.job.tolerant);
+        let exhibit = replayable.map(|it| (it.job.clone(), it.winner.clone()));
         exhibit.iter().for_each(|(job, _)| self.pin_job(job));
+        let (unit, kernel) = (self.unit_of(lane), occasion.map(|it| self.kernel_digest(it.job)));
+        // Without the data that it fails on, shadow runs would show nothing.
+        let needs_its_data = by_strikes && self.has_repeatable_fault(lane);
         let case = self.health.cases.entry(unit).or_default();
         case.standing.quarantine(rules.probation_after, self.now);
-        (case.accused, case.exhibit, case.by_strikes) = (Some((*lane, rules)), exhibit, false);
-        Some(case)
+        let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
+        let probation = rules.probation_after.filter(|_| !needs_its_data).map(|_| progress);
+        let grounds = Grounds { kernel, by_strikes, probation };
+        (case.grounds, case.rules, case.inherited) = (grounds, rules, false);
+        (case.accused, case.exhibit) = (Some(*lane), exhibit);
+        self.notify(Notice::Quarantined(unit, reason.clone()));
+        self.record(Evidence::Quarantine(unit, reason, grounds));
     }
 
-    /// Sends a probationer back to quarantine, for twice as long.
-    pub fn relapse(&mut self, unit: Unit, failed: &str) {
-        let Some(case) = self.health.cases.get_mut(&unit).filter(|c| !c.standing.is_serving())
-        else {
-            return;
-        };
-        case.standing
-            .quarantine(case.accused.and_then(|(_, rules)| rules.probation_after), self.now);
-        self.notify(Notice::Quarantined(unit, format!("on probation, it failed {failed}")));
-    }
-
+    /// Ends a quarantine on this runtime's own evidence.
     pub fn release(&mut self, unit: Unit) {
+        if self.reinstate(unit) {
+            self.record(Evidence::Release(unit));
+        }
+    }
+
+    /// Puts a unit back in service. False if it already was.
+    pub fn reinstate(&mut self, unit: Unit) -> bool {
         let Some(case) = self.health.cases.get_mut(&unit).filter(|c| !c.standing.is_serving())
         else {
-            return;
+            return false;
         };
         case.standing.release();
-        case.accused = None;
+        (case.accused, case.grounds) = Default::default();
         if let Some((job, _)) = case.exhibit.take() {
             self.unpin_job(&job);
         }
         self.notify(Notice::Released(unit));
+        true
     }
 
-    /// Clears the lanes of what a kernel did, and frees any that it alone put in quarantine.
-    pub fn take_back_strikes(&mut self, kernels: &[KernelId]) {
-        let Some(&kernel) = kernels.first() else { return };
-        for unit in self.health.cases.keys().copied().collect::<Vec<_>>() {
-            let Some(case) = self.health.cases.get_mut(&unit) else { continue };
-            let taken = case.standing.take_back(kernel);
-            let left = case.standing.strikes(self.now);
-            let cleared =
-                case.by_strikes && case.accused.is_some_and(|(_, rules)| left < rules.strikes);
-            (0..taken).for_each(|_| self.notify(Notice::StrikeTakenBack(unit)));
-            if taken > 0 && cleared {
-                self.release(unit);
-            }
+    /// Follows a quarantine that an operator or another runtime imposed, `age` ago.
+    pub fn inherit_quarantine(&mut self, unit: Unit, grounds: Grounds, age: Duration) {
+        let (rules, case) =
+            (self.policy.rules.quarantine, self.health.cases.entry(unit).or_default());
+        if case.standing.is_serving() || grounds.probation.is_none() {
+            let wait = grounds.probation.and(rules.probation_after);
+            let relapses = grounds.probation.unwrap_or_default().relapses;
+            case.standing.resume(wait, relapses, age, self.now);
+            (case.grounds, case.rules, case.accused, case.inherited) = (grounds, rules, None, true);
         }
     }
 
-    /// Follows the ledger. What an operator put in quarantine, only an operator lets out.
-    pub fn obey_ruling(&mut self, unit: Unit, quarantined: bool) {
-        let standing = &mut self.health.cases.entry(unit).or_default().standing;
-        match quarantined {
-            true if standing.is_serving() => standing.quarantine(None, self.now),
-            true => {}
-            false => self.release(unit),
+    pub fn inherit_strike(&mut self, unit: Unit, offence: Offence, expires: Duration) {
+        self.health.cases.entry(unit).or_default().standing.strike(offence, expires);
+        if let Some(kernel) = offence.kernel.filter(|_| offence.cause != Some(Cause::WorkerLost)) {
+            self.health.flaws.note_dissent(kernel, unit, expires, self.now);
         }
     }
+}
+
+/// Damaged memory and transfers are the lane's doing, whichever kernel ran.
+pub(crate) fn could_be_the_kernel(finding: Finding) -> bool {
+    finding.sanction == Sanction::Strike
+        && !matches!(finding.cause, Cause::Memory | Cause::Transfer)
 }

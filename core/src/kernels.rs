@@ -7,7 +7,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
-use tercet_policies::{Blame, Recent, Rules};
+use tercet_policies::{Blame, Rules};
 use tercet_voter::{Digest, Tolerance};
 
 /// What one kernel, or the kernels of one sequence, run under.
@@ -65,13 +65,15 @@ pub(crate) struct Kernel {
     /// `None` until it is loaded.
     pub terms: Option<Arc<Terms>>,
     pub numerics: Numerics,
-    /// The lanes that were outvoted on it.
-    pub dissent: Recent<LaneId>,
+    /// See [`Built::uses_atomics`].
+    pub uses_atomics: bool,
     /// See [`Built::uncleared_local`].
     pub uncleared_local: bool,
     /// One of its answers was shown to depend on memory that nothing wrote.
     pub reads_undefined: bool,
     pub has_won_a_vote: bool,
+    /// Its lanes were given fresh workers for a split vote, and it has won none since.
+    pub has_had_fresh_workers: bool,
     /// The caller's handle, open launches and logged ones.
     pub users: u32,
 }
@@ -93,10 +95,11 @@ impl Kernel {
             lane_limits: BTreeMap::new(),
             terms: None,
             numerics: Numerics::default(),
-            dissent: Recent::default(),
+            uses_atomics: false,
             uncleared_local: false,
             reads_undefined: false,
             has_won_a_vote: false,
+            has_had_fresh_workers: false,
             users: 1,
         }
     }
@@ -143,6 +146,7 @@ impl Kernel {
         self.limits = self.limits.and(&built.limits);
         self.lane_limits.insert(lane, built.limits);
         self.uncleared_local |= built.uncleared_local;
+        self.uses_atomics |= built.uses_atomics;
         self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
         self.builds.insert(lane, Build::Ready);
     }

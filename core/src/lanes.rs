@@ -77,6 +77,8 @@ pub(crate) struct Worker {
     /// When it was started, until it begins a run. What ends it after that may be the kernel.
     pub untried_since: Option<Duration>,
     pub short_lives: u32,
+    /// How long its latest start took.
+    pub start_took: Duration,
     /// Several of its lanes were at work when it last ended, so any may have been the cause.
     pub ended_crowded: bool,
     /// Why its lanes count as lost. It is started again now and then all the same.
@@ -201,6 +203,14 @@ impl LaneTable {
         Some(self.get(lane)?.queue.front()?.purpose)
     }
 
+    pub fn note_start(&mut self, lane: &Lane, now: Duration) {
+        self.get_mut(lane.id).into_iter().for_each(|state| state.ready = true);
+        if let Some(worker) = self.workers.get_mut(&lane.worker) {
+            worker.start_took =
+                worker.untried_since.map_or(worker.start_took, |at| now.saturating_sub(at));
+        }
+    }
+
     pub fn note_run(&mut self, worker: WorkerId) {
         self.workers.entry(worker).and_modify(|worker| worker.untried_since = None);
     }
@@ -259,9 +269,21 @@ impl LaneTable {
         self.replies.len()
     }
 
-    /// Lets the lanes that no longer owe anything take part again.
+    /// Lets the lanes that are up, idle and no longer owe anything take part again.
     pub fn catch_up(&mut self, still_owing: &[LaneId]) {
-        self.behind.retain(|lane| still_owing.contains(lane));
+        let is_held_up = |state: &LaneState| !state.ready || !state.queue.is_empty();
+        let Self { behind, lanes, .. } = self;
+        behind.retain(|id| {
+            still_owing.contains(id) || lanes.get(id.0 as usize).is_some_and(is_held_up)
+        });
+    }
+
+    /// Shortens the time that the lane has for the build that it is doing.
+    pub fn limit_build(&mut self, lane: LaneId, limit: Duration) {
+        let task = self.get_mut(lane).and_then(|state| state.queue.front_mut());
+        if let Some(task) = task.filter(|task| matches!(task.purpose, Purpose::Build(_))) {
+            task.limit = task.limit.min(limit);
+        }
     }
 
     /// The running task whose time runs out first, and when.
@@ -278,12 +300,13 @@ impl LaneTable {
     pub fn schedule_restart(
         &mut self,
         id: WorkerId,
-        failure: &Failure,
+        failure: Option<&Failure>,
         never_ready: bool,
         now: Duration,
     ) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
         worker.running = false;
+        let Some(failure) = failure else { return self.restarts.push((id, now)) };
         worker.failed_starts = if never_ready { worker.failed_starts.saturating_add(1) } else { 0 };
         if worker.failed_starts >= STARTS_BEFORE_LOST {
             worker.lost.get_or_insert_with(|| failure.clone());

@@ -1,6 +1,7 @@
 //! Loading a kernel: planning where it runs, and building it there before any launch waits.
 
 use crate::kernels::{Build, Terms, strictest};
+use crate::launch::{LATE_FACTOR, LEAST_LATE};
 use crate::placement::{Lanes, Plan};
 use crate::site::Site;
 use crate::{Error, Failure, KernelId, Lane, Notice, Unit, WorkerId};
@@ -8,10 +9,13 @@ use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind, HealthState};
 
 /// Builds that may die with their workers before the kernel's load fails.
 const MOST_CRASHED_BUILDS: u32 = 6;
+/// Once a quorum has built it, a load waits for the other lanes for at most this part of its time.
+const PATIENCE_DIVISOR: u32 = 4;
 /// The most lanes or devices that one error explains.
 const MOST_REASONS: usize = 8;
 
@@ -26,12 +30,26 @@ pub(crate) struct Loading {
     doubted: Vec<(Lane, Failure)>,
     /// The load's error, if too few hosts are left.
     first_failure: Option<Failure>,
+    began: Duration,
+    deadline: Duration,
+    /// When enough lanes for a quorum had built it.
+    quorum_at: Option<Duration>,
 }
 
 impl Loading {
-    pub fn new(kernel: KernelId) -> Self {
-        let (doubted, first_failure) = Default::default();
-        Self { kernel, terms: None, lanes: 0, crashed_builds: 0, doubted, first_failure }
+    pub fn new(kernel: KernelId, began: Duration, deadline: Duration) -> Self {
+        let (terms, lanes, crashed_builds, doubted, first_failure, quorum_at) = Default::default();
+        Self {
+            kernel,
+            terms,
+            lanes,
+            crashed_builds,
+            doubted,
+            first_failure,
+            began,
+            deadline,
+            quorum_at,
+        }
     }
 
     pub fn poll(&mut self, site: &mut Site) -> Option<Result<(), Error>> {
@@ -47,7 +65,7 @@ impl Loading {
         Some(Ok(()))
     }
 
-    /// Whether every lane is ready; `None` if the lanes must be chosen again.
+    /// Whether the load is done; `None` if the lanes must be chosen again.
     fn step(&mut self, site: &mut Site) -> Result<Option<bool>, Error> {
         let lanes = site.topology.lanes.len();
         if core::mem::replace(&mut self.lanes, lanes) != lanes {
@@ -78,11 +96,11 @@ impl Loading {
         plan.top_up(pool, &mut lanes, wanted, rested);
         plan.top_up(pool, &mut lanes, wanted, usable);
 
-        let mut ready = true;
+        let mut building = Lanes::new();
         for lane in &lanes {
             let failure = match site.bring_kernel(lane, self.kernel) {
                 Ok(built) => {
-                    ready &= built;
+                    building.extend((!built).then_some(*lane));
                     continue;
                 }
                 Err(failure) if failure.kind == ErrorKind::Unsupported => return Ok(None),
@@ -109,7 +127,38 @@ impl Loading {
             self.doubted.push((*lane, failure));
             return Ok(None);
         }
-        Ok(Some(ready))
+        // A short program would end before a lane on probation could join any of its launches.
+        let mut on_trial = false;
+        for lane in plan.lanes() {
+            if site.enlist(lane) {
+                on_trial |=
+                    site.bring_kernel(lane, self.kernel) == Ok(false) || site.is_on_trial(lane);
+            }
+        }
+        if lanes.len() - building.len() < rules.quorum() {
+            self.quorum_at = None;
+            return Ok(Some(false));
+        }
+        let is_awaited = building.iter().any(|lane| !site.lanes.is_behind(lane.id));
+        Ok(Some(!(is_awaited || on_trial) || self.gives_up_on(site, &building, &terms)))
+    }
+
+    /// True once the lanes that are still building have had twice the time of a quorum again.
+    /// Launches then go on without them until they have caught up.
+    fn gives_up_on(&mut self, site: &mut Site, building: &Lanes, terms: &Terms) -> bool {
+        let quorum_at = *self.quorum_at.get_or_insert(site.now);
+        let took = quorum_at.saturating_sub(self.began);
+        let patience = took.saturating_mul(2).max(LEAST_LATE);
+        let patience = patience.min(self.deadline.saturating_sub(quorum_at) / PATIENCE_DIVISOR);
+        if !site.reached(quorum_at.saturating_add(patience)) {
+            return false;
+        }
+        let hung_after = took.saturating_mul(LATE_FACTOR).max(LEAST_LATE);
+        for lane in building {
+            site.lanes.behind.push(lane.id);
+            site.lanes.limit_build(lane.id, hung_after.max(terms.rules.deadline.attempt));
+        }
+        true
     }
 }
 

@@ -1,46 +1,14 @@
-//! The way back from quarantine: known answers, then the launch that the lane got wrong.
-//! The shadow runs that follow belong to the launches that they accompany.
+//! The way back from quarantine: known answers in a fresh worker, then the launch that the lane got
+//! wrong. The shadow runs that follow belong to the launches that they accompany.
 
-use crate::execution::Execution;
-use crate::health::Exhibit;
-use crate::lanes::Claim;
+use crate::execution::{Execution, Job};
+use crate::health::{Case, Exhibit};
+use crate::retest::KnownAnswers;
 use crate::site::Site;
-use crate::{Failure, Lane, Notice, Reply, Task, Unit};
+use crate::{Evidence, Lane, Notice, Progress, Share, Unit};
+use alloc::format;
 use alloc::vec::Vec;
-
-/// One known-answer test, on a lane that may have to start first.
-#[derive(Debug)]
-pub(crate) struct KnownAnswers {
-    lane: Lane,
-    claim: Option<Claim>,
-}
-
-impl KnownAnswers {
-    pub fn new(lane: Lane) -> Self {
-        Self { lane, claim: None }
-    }
-
-    pub fn is_sent(&self) -> bool {
-        self.claim.is_some()
-    }
-
-    pub fn poll(&mut self, site: &mut Site) -> Option<Result<(), Failure>> {
-        let Some(claim) = self.claim else {
-            match site.bring_up(&self.lane) {
-                Ok(up) => self.claim = up.then(|| site.ask(self.lane.id, Task::SelfTest)),
-                Err(failure) => return Some(Err(failure)),
-            }
-            return None;
-        };
-        let reply = site.lanes.collect(claim)?;
-        self.claim = None;
-        Some(match reply {
-            Reply::Passed => Ok(()),
-            Reply::Failed(failure) => Err(failure),
-            _ => Err(site.nonsense(&self.lane, "no result of its known-answer test")),
-        })
-    }
-}
+use tercet_policies::HealthState;
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each lane on trial")]
@@ -56,15 +24,17 @@ pub(crate) struct Probation {
 
 impl Probation {
     pub fn advance(&mut self, site: &mut Site) {
-        if site.health.cases.is_empty() {
+        if site.health.cases.is_empty() && self.trials.is_empty() {
             return;
         }
-        let waiting = site.health.cases.iter().filter_map(|(&unit, case)| {
-            Some((unit, case.standing.probation_at()?, case.accused?.0))
-        });
+        let waiting =
+            site.health.cases.iter().filter_map(|(&unit, case)| {
+                Some((unit, case.standing.probation_at()?, case.accused?))
+            });
         for (unit, due, lane) in waiting.collect::<Vec<_>>() {
             if self.trials.iter().all(|(other, _)| *other != unit) && site.reached(due) {
-                self.trials.push((unit, Stage::KnownAnswers(KnownAnswers::new(lane))));
+                let test = KnownAnswers::in_fresh_worker(lane, false);
+                self.trials.push((unit, Stage::KnownAnswers(test)));
             }
         }
         self.trials.retain_mut(|(unit, stage)| {
@@ -107,17 +77,80 @@ impl Stage {
 }
 
 impl Site {
+    /// Lets a lane that a kernel could use serve the probation of an inherited quarantine. Until
+    /// then no worker is started for it. True if the lane's tests or shadow runs are due.
+    pub fn enlist(&mut self, lane: &Lane) -> bool {
+        for unit in lane.units() {
+            let is_all_of_it = unit == Unit::Lane(lane.id) || lane.share == Share::Whole;
+            if let Some(case) = self.health.cases.get_mut(&unit)
+                && case.standing.probation_at().is_some()
+                && is_all_of_it
+            {
+                case.accused.get_or_insert(*lane);
+            }
+        }
+        self.is_on_trial(lane) || self.health.state(lane, self.now) == HealthState::Probation
+    }
+
+    /// Whether the lane is taking the tests that come before its shadow runs.
+    pub fn is_on_trial(&self, lane: &Lane) -> bool {
+        lane.units().iter().filter_map(|unit| self.health.cases.get(unit)).any(|case| {
+            case.accused == Some(*lane)
+                && case.standing.probation_at().is_some_and(|at| at <= self.now)
+        })
+    }
+
+    /// Whether a shadow run of this job tells anything about the unit.
+    pub fn may_shadow(&self, unit: Unit, job: &Job) -> bool {
+        let is_fit = |case: &Case| !case.inherited || self.is_what_it_failed(case, job);
+        self.health.cases.get(&unit).is_some_and(is_fit) && !self.is_flawed(job)
+    }
+
+    fn is_what_it_failed(&self, case: &Case, job: &Job) -> bool {
+        case.grounds.kernel.is_none_or(|kernel| kernel == self.kernel_digest(job))
+    }
+
+    /// The unit's case, unless it was released meanwhile or an operator has taken it over.
+    fn open_case(&mut self, unit: Unit) -> Option<&mut Case> {
+        self.health.cases.get_mut(&unit).filter(|case| case.accused.is_some())
+    }
+
     fn begin_shadowing(&mut self, unit: Unit) {
-        let Some(case) = self.health.cases.get_mut(&unit) else { return };
-        let Some((_, rules)) = case.accused else { return };
-        case.standing.begin_shadowing(&rules);
+        let Some(case) = self.open_case(unit) else { return };
+        let left = case
+            .rules
+            .shadow_runs
+            .saturating_sub(case.grounds.probation.unwrap_or_default().agreed);
+        // No replay has shown that it gets its kernel right.
+        let least = u32::from(case.inherited && case.grounds.kernel.is_some());
+        case.standing.begin_shadowing(left.max(least));
         self.notify(Notice::Probation(unit));
         self.release_if_served(unit);
     }
 
-    pub fn shadow_agreed(&mut self, unit: Unit) {
-        self.health.cases.entry(unit).and_modify(|case| case.standing.shadow_agreed());
+    pub fn shadow_agreed(&mut self, unit: Unit, job: &Job) {
+        let lasts = self.health.cases.get(&unit).is_some_and(|it| self.is_what_it_failed(it, job));
+        let now = self.now;
+        let is_shadowing = |case: &&mut Case| case.standing.state(now) == HealthState::Probation;
+        let Some(case) = self.open_case(unit).filter(is_shadowing) else { return };
+        case.standing.shadow_agreed();
+        if let Some(progress) = case.grounds.probation.as_mut().filter(|_| lasts) {
+            progress.agreed = progress.agreed.saturating_add(1);
+            let evidence = Evidence::Probation(unit, *progress);
+            self.record(evidence);
+        }
         self.release_if_served(unit);
+    }
+
+    /// Sends a probationer back to quarantine, for twice as long.
+    pub fn relapse(&mut self, unit: Unit, failed: &str) {
+        let now = self.now;
+        let Some(case) = self.open_case(unit) else { return };
+        case.standing.quarantine(case.rules.probation_after, now);
+        let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
+        case.grounds.probation = case.grounds.probation.map(|_| progress);
+        self.notify(Notice::Quarantined(unit, format!("on probation, it failed {failed}")));
+        self.record(Evidence::Probation(unit, progress));
     }
 
     fn release_if_served(&mut self, unit: Unit) {

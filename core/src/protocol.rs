@@ -49,6 +49,8 @@ pub struct Built {
     pub limits: Limits,
     /// It may have work-group memory that does not start as zeros.
     pub uncleared_local: bool,
+    /// Its source names an atomic operation, so its answer may depend on the order of work-items.
+    pub uses_atomics: bool,
 }
 
 /// A run of numbers of one type inside a struct.

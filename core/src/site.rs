@@ -3,10 +3,11 @@
 use crate::health::Health;
 use crate::kernels::{Build, Kernel};
 use crate::lanes::{Claim, LaneTable, Pending, Purpose};
+use crate::replacement::Replacement;
 use crate::store::{Holding, Store};
 use crate::{
-    Command, Failure, KernelId, Lane, LaneId, MOST_SALVAGED, Notice, Reply, Task, Topology, Unit,
-    WorkerId,
+    Command, Evidence, Failure, KernelId, Lane, LaneId, MOST_SALVAGED, Notice, Reply, Task,
+    Topology, Unit, WorkerId,
 };
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::format;
@@ -41,6 +42,9 @@ pub(crate) struct Site {
     pub wake: Duration,
     /// Findings that no launch asked for. They go into the record of an open one.
     pub incidents: Vec<(Lane, Finding)>,
+    pub replacements: Vec<Replacement>,
+    /// The least time that any of the latest launches and reads was allowed. Waits fit into it.
+    pub time_allowed: Duration,
     /// Why lost values cannot be rebuilt at the moment.
     pub replay_stalled: Option<Failure>,
     /// Set when an internal check fails; never cleared.
@@ -58,6 +62,8 @@ impl Site {
     pub fn new(policy: Policy, topology: Topology) -> Self {
         Self {
             lanes: LaneTable::new(&topology),
+            replacements: Vec::new(),
+            time_allowed: policy.rules.deadline.limit(),
             policy,
             topology,
             store: Store::default(),
@@ -93,11 +99,22 @@ impl Site {
         self.out.push_back(Command::Notify(notice));
     }
 
+    pub fn record(&mut self, evidence: Evidence) {
+        self.out.push_back(Command::Record(evidence.into()));
+    }
+
     pub fn latch(&mut self, why: String) {
         if self.latched.is_none() {
             self.notify(Notice::Latched(why.clone()));
             self.latched = Some(why);
         }
+    }
+
+    /// Whether every lane is idle and in no test, but for the lost ones and those that are `late`.
+    pub fn is_settled(&self, late: &[LaneId]) -> bool {
+        self.health.retests.is_empty()
+            && self.replacements.is_empty()
+            && self.lanes.is_settled(late)
     }
 
     pub fn lane_name(&self, lane: &Lane) -> &str {
@@ -174,7 +191,24 @@ impl Site {
 
     /// Takes a worker out: its lanes lose what they held, and each of their tasks ends.
     pub fn end_worker(&mut self, id: WorkerId, failure: Failure) {
-        let Some(worker) = self.lanes.worker(id).filter(|worker| worker.running) else { return };
+        if !self.stop_worker(id, Some(&failure)) {
+            return;
+        }
+        self.notify(Notice::WorkerLost(id, failure.clone()));
+        let lane = self.topology.lanes.iter().find(|lane| lane.worker == id).copied();
+        if let Some(lane) = lane.filter(|_| failure.kind == ErrorKind::DeviceLost) {
+            for sibling in self.workers_beside(&lane) {
+                if let Some(worker) = self.lanes.worker_mut(sibling) {
+                    worker.lost = Some(failure.clone());
+                }
+                self.end_worker(sibling, failure.clone());
+            }
+        }
+    }
+
+    /// With no failure, nothing is held against the worker. False if it was not running.
+    pub fn stop_worker(&mut self, id: WorkerId, failure: Option<&Failure>) -> bool {
+        let Some(worker) = self.lanes.worker(id).filter(|it| it.running) else { return false };
         let lanes: Vec<Lane> =
             worker.lanes.iter().filter_map(|&l| self.topology.lane(l)).copied().collect();
         let never_ready = !lanes.iter().all(|lane| self.lanes.is_ready(lane.id));
@@ -184,11 +218,11 @@ impl Site {
         }
         let at_work = lanes.iter().filter(|lane| self.lanes.current(lane.id).is_some()).count();
         self.lanes.worker_mut(id).into_iter().for_each(|w| w.ended_crowded = at_work > 1);
-        self.lanes.schedule_restart(id, &failure, never_ready, self.now);
+        self.lanes.schedule_restart(id, failure, never_ready, self.now);
         self.out.push_back(Command::Kill(id));
         for lane in &lanes {
             // Only the first task had begun. The others may simply be sent again.
-            let mut reply = Reply::Failed(failure.clone());
+            let mut reply = failure.cloned().map_or(Reply::Missing, Reply::Failed);
             while let Some(task) = self.lanes.pop(lane.id, self.now) {
                 self.settle(lane, task, core::mem::replace(&mut reply, Reply::Missing));
             }
@@ -196,21 +230,12 @@ impl Site {
                 (state.ready, state.setback) = (false, None);
             }
             self.store.forget_lane(lane.id);
-            let builds = self.kernels.values_mut().filter_map(|k| k.builds.get_mut(&lane.id));
-            builds.filter(|build| **build == Build::Ready).for_each(|build| *build = Build::Due);
+            self.reload_code(lane.id);
         }
-        if !never_ready {
+        if !never_ready && failure.is_some() {
             self.health.note_loss(id, self.after(self.policy.rules.quarantine.window));
         }
-        self.notify(Notice::WorkerLost(id, failure.clone()));
-        if let Some(lane) = lanes.first().filter(|_| failure.kind == ErrorKind::DeviceLost) {
-            for sibling in self.workers_beside(lane) {
-                if let Some(worker) = self.lanes.worker_mut(sibling) {
-                    worker.lost = Some(failure.clone());
-                }
-                self.end_worker(sibling, failure.clone());
-            }
-        }
+        true
     }
 
     fn workers_beside(&self, lane: &Lane) -> Vec<WorkerId> {
@@ -252,8 +277,9 @@ impl Site {
         let wrong_answers =
             matches!(&reply, Reply::Failed(f) if f.kind == ErrorKind::Mismatch && !f.fatal);
         match (task.purpose, &reply) {
-            (Purpose::Start | Purpose::SelfTest, _) if wrong_answers && task.claim.is_none() => {
-                self.incident(lane, Finding::PERSISTENT);
+            (Purpose::Start, _) if wrong_answers => self.incident(lane, Finding::PERSISTENT),
+            (Purpose::SelfTest, _) if wrong_answers && task.claim.is_none() => {
+                self.retest(lane, true);
             }
             (Purpose::Start, Reply::Salvaged(digests)) => self.take_salvage(lane.id, digests),
             (Purpose::Run, Reply::Ran(_)) => self.lanes.note_run(lane.worker),
@@ -284,9 +310,7 @@ impl Site {
     }
 
     fn lane_started(&mut self, lane: &Lane) {
-        if let Some(state) = self.lanes.get_mut(lane.id) {
-            state.ready = true;
-        }
+        self.lanes.note_start(lane, self.now);
         for sibling in self.workers_beside(lane) {
             let back = self.lanes.worker_mut(sibling).filter(|worker| {
                 let device_lost =

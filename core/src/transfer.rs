@@ -14,8 +14,10 @@ use tercet_voter::Digest;
 const MOST_FAILED_FETCHES: u32 = 9;
 /// How long they are then told so, before fetching is tried again.
 const FETCH_REST: Duration = Duration::from_millis(20);
-/// A second lane is asked when the first takes this long, plus the time at `HEDGE_RATE`.
+/// A second lane is asked when the first takes this long, plus the time at `HEDGE_RATE`, or else
+/// this part of the time that calls are allowed.
 const HEDGE_AFTER: Duration = Duration::from_millis(50);
+const HEDGE_DIVISOR: u32 = 8;
 const HEDGE_RATE: u64 = 200_000_000;
 
 pub(crate) fn contents_lost() -> Failure {
@@ -105,7 +107,7 @@ impl Site {
                 (at + failed) % count,
             )
         });
-        let patience = HEDGE_AFTER.saturating_add(time_for(value.len, HEDGE_RATE));
+        let patience = self.patience_for_fetch(value.len);
         let due =
             value.fetches.last().map_or(Duration::ZERO, |(_, at)| at.saturating_add(patience));
         let (len, now) = (value.len, self.now);
@@ -117,9 +119,24 @@ impl Site {
                 value.failed_fetches %= MOST_FAILED_FETCHES;
             });
             self.send_chore(lane, Task::Fetch(version, len), None);
-            self.reached(self.after(patience));
+            self.wake = self.wake.min(self.after(patience));
         }
         Ok(false)
+    }
+
+    fn patience_for_fetch(&self, len: u64) -> Duration {
+        HEDGE_AFTER.saturating_add(time_for(len, HEDGE_RATE)).min(self.time_allowed / HEDGE_DIVISOR)
+    }
+
+    /// Whether every lane that holds a value has been asked for it, and has taken too long.
+    pub fn is_fetch_overdue(&mut self, id: ValueId) -> bool {
+        let due = self.store.get(id).filter(|it| it.host == HostCopy::Absent).and_then(|value| {
+            let is_asked = |lane| value.fetches.iter().any(|(other, _)| *other == lane);
+            let (_, asked_at) =
+                value.fetches.last().filter(|_| value.verified_holders().all(is_asked))?;
+            Some(asked_at.saturating_add(self.patience_for_fetch(value.len)))
+        });
+        due.is_some_and(|due| self.reached(due))
     }
 
     /// Has the host hash its copy again, unless it is already doing so.

@@ -13,6 +13,8 @@ const MOST_LOGGED: usize = 4096;
 const FREED_PER_PASS: usize = 8;
 /// Values of a checkpoint that are looked after in one pass, so that no call pays for all.
 const WATCHED_PER_PASS: usize = 4;
+/// The longest pause after a checkpoint that failed.
+const CHECKPOINT_PAUSE: Duration = Duration::from_millis(100);
 /// The pause between scrubbing chores, so that launches never queue behind more than one.
 const SCRUB_PAUSE: Duration = Duration::from_millis(1);
 
@@ -86,7 +88,8 @@ impl Upkeep {
                 Some(value) if value.is_pinned() => {
                     let saved = site.bring_to_host(id);
                     if saved.is_err() {
-                        self.checkpoint_not_before = site.after(Duration::from_millis(100));
+                        self.checkpoint_not_before = site
+                            .after(CHECKPOINT_PAUSE.min(site.policy.rules.deadline.limit() / 10));
                     }
                     saved == Ok(false)
                 }
@@ -130,7 +133,10 @@ impl Upkeep {
 
         let has_chore =
             |lane| site.lanes.get(lane).is_some_and(|state| state.has_unclaimed_check());
-        if self.chores.is_empty() || self.occupied.is_some_and(has_chore) {
+        // While launches do without one lane, a chore on another would hold up their quorum.
+        let is_one_out =
+            || site.lanes.busy().any(|state| state.ready && site.lanes.is_behind(state.lane.id));
+        if self.chores.is_empty() || self.occupied.is_some_and(has_chore) || is_one_out() {
             return;
         }
         self.occupied = None;

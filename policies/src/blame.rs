@@ -24,6 +24,8 @@ named_enum! {
         /// The kernel's answer depends on memory outside its buffers, or on work-group memory that
         /// it had not written.
         UndefinedRead = "undefined_read",
+        /// The lane was steadily wrong, and right in a fresh worker or with its code loaded anew.
+        WorkerState = "worker_state",
     }
 }
 
@@ -70,6 +72,9 @@ impl Finding {
     pub const UNDEFINED_READ: Self =
         Self::new(Blame::Kernel, Cause::UndefinedRead, Sanction::TakeBackStrikes);
 
+    /// The lane may be sound, but this kernel keeps going wrong on it.
+    pub const BAD_MATCH: Self = Self::new(Blame::Unknown, Cause::Unexplained, Sanction::BarKernel);
+
     const fn new(blame: Blame, cause: Cause, sanction: Sanction) -> Self {
         Self { blame, cause, sanction }
     }
@@ -78,6 +83,11 @@ impl Finding {
     pub fn of_loss(keeps_happening_to_it_alone: bool) -> Self {
         let sanction = if keeps_happening_to_it_alone { Sanction::Strike } else { Sanction::None };
         Self::new(Blame::Unknown, Cause::WorkerLost, sanction)
+    }
+
+    /// For a lane that a fresh worker put right.
+    pub fn of_worker_state(keeps_happening_to_it_alone: bool) -> Self {
+        Self { cause: Cause::WorkerState, ..Self::of_loss(keeps_happening_to_it_alone) }
     }
 }
 
@@ -119,7 +129,6 @@ impl Dissent {
     /// Direct evidence against the hardware outranks suspicion of the kernel.
     pub fn judge(&self) -> Finding {
         let hardware = |cause| Finding::new(Blame::Hardware, cause, Sanction::Strike);
-        let unknown = |sanction| Finding::new(Blame::Unknown, Cause::Unexplained, sanction);
         match self.rerun {
             _ if self.input_damaged => Finding::MEMORY,
             _ if self.failed_known_answers => Finding::PERSISTENT,
@@ -128,9 +137,9 @@ impl Dissent {
             Rerun::Agreed => hardware(Cause::Transient),
             Rerun::OtherWrong => hardware(Cause::DataDependent),
             Rerun::SameWrong if self.twin_was_right => hardware(Cause::DataDependent),
-            Rerun::SameWrong => unknown(Sanction::BarKernel),
+            Rerun::SameWrong => Finding::BAD_MATCH,
             Rerun::Unfinished if self.stands_out => hardware(Cause::DataDependent),
-            Rerun::Unfinished => unknown(Sanction::None),
+            Rerun::Unfinished => Finding { sanction: Sanction::None, ..Finding::BAD_MATCH },
         }
     }
 }

@@ -47,10 +47,10 @@ impl<T: Copy + PartialEq> Recent<T> {
         self.events.iter().filter(move |(_, expires)| *expires > now).map(|(event, _)| *event)
     }
 
-    /// Forgets every event equal to `event`, and says how many there were.
-    pub fn forget(&mut self, event: T) -> usize {
+    /// Forgets the chosen events, and says how many there were.
+    pub fn forget(&mut self, chosen: impl Fn(&T) -> bool) -> usize {
         let before = self.events.len();
-        self.events.retain(|(other, _)| *other != event);
+        self.events.retain(|(event, _)| !chosen(event));
         before - self.events.len()
     }
 
@@ -60,14 +60,19 @@ impl<T: Copy + PartialEq> Recent<T> {
         own >= 3 && own > 3 * (self.live(now).count() - own)
     }
 
+    /// Whether most of `candidates` have an event.
+    pub fn is_spread(&self, candidates: usize, now: Duration) -> bool {
+        let live = self.live(now);
+        let is_first = |&(at, event): &(usize, T)| live.clone().take(at).all(|e| e != event);
+        2 * live.clone().enumerate().filter(is_first).count() > candidates.max(2)
+    }
+
     /// Whether the events are spread over most of `candidates`, with none holding two thirds.
     pub fn keeps_moving(&self, candidates: usize, now: Duration) -> bool {
         let live = self.live(now);
         let total = live.clone().count();
-        let is_first = |&(at, event): &(usize, T)| live.clone().take(at).all(|e| e != event);
-        let distinct = live.clone().enumerate().filter(is_first).count();
         let most = live.clone().map(|event| live.clone().filter(|e| *e == event).count()).max();
-        total >= 4 && 2 * distinct > candidates && 3 * most.unwrap_or(0) <= 2 * total
+        total >= 4 && self.is_spread(candidates, now) && 3 * most.unwrap_or(0) <= 2 * total
     }
 }
 
@@ -83,10 +88,10 @@ enum Phase {
     },
 }
 
-/// The standing of one lane or device. `K` names what was running when a strike was given.
+/// The standing of one lane or device. `K` says what a strike was for.
 #[derive(Clone, Debug)]
 pub struct Standing<K> {
-    strikes: Recent<Option<K>>,
+    strikes: Recent<K>,
     phase: Phase,
     quarantines: u32,
 }
@@ -118,14 +123,33 @@ impl<K: Copy + PartialEq> Standing<K> {
         self.strikes.live(now).count()
     }
 
-    /// Adds a strike that counts until `expires`.
-    pub fn strike(&mut self, kernel: Option<K>, expires: Duration) {
-        self.strikes.push(kernel, expires);
+    /// Whether one of them is `chosen`.
+    pub fn has_strike(&self, chosen: impl Fn(K) -> bool, now: Duration) -> bool {
+        self.strikes.live(now).any(chosen)
     }
 
-    /// Withdraws the strikes given while `kernel` ran, and says how many there were.
-    pub fn take_back(&mut self, kernel: K) -> usize {
-        self.strikes.forget(Some(kernel))
+    /// Adds a strike that counts until `expires`.
+    pub fn strike(&mut self, strike: K, expires: Duration) {
+        self.strikes.push(strike, expires);
+    }
+
+    /// Withdraws the chosen strikes, and says how many there were.
+    pub fn take_back(&mut self, chosen: impl Fn(&K) -> bool) -> usize {
+        self.strikes.forget(chosen)
+    }
+
+    /// How often it was quarantined before its latest quarantine, or has failed probation.
+    pub fn relapses(&self) -> u32 {
+        self.quarantines.saturating_sub(1)
+    }
+
+    /// Takes up a quarantine of an earlier runtime, which began or last relapsed `age` ago.
+    pub fn resume(&mut self, wait: Option<Duration>, relapses: u32, age: Duration, now: Duration) {
+        self.quarantines = relapses;
+        self.quarantine(wait, now);
+        if let Phase::Quarantined { probation_at: Some(due) } = &mut self.phase {
+            *due = due.saturating_sub(age);
+        }
     }
 
     /// Takes it out of service. With a `wait`, probation is due after it, doubled for each
@@ -145,8 +169,8 @@ impl<K: Copy + PartialEq> Standing<K> {
     }
 
     /// It passed the known answers and the replay; shadow runs come next.
-    pub fn begin_shadowing(&mut self, rules: &Quarantine) {
-        self.phase = Phase::Probation { runs_left: rules.shadow_runs };
+    pub fn begin_shadowing(&mut self, runs: u32) {
+        self.phase = Phase::Probation { runs_left: runs };
     }
 
     /// Counts a shadow run that agreed.
@@ -210,21 +234,20 @@ mod tests {
     #[test]
     fn strikes_decay_and_can_be_taken_back() {
         let mut standing = Standing::default();
-        standing.strike(Some('a'), secs(10));
-        standing.strike(Some('b'), secs(20));
+        standing.strike('a', secs(10));
+        standing.strike('b', secs(20));
         assert_eq!((standing.strikes(secs(9)), standing.strikes(secs(10))), (2, 1));
         assert_eq!(standing.state(secs(10)), HealthState::Suspect);
-        assert_eq!(standing.take_back('b'), 1);
+        assert_eq!(standing.take_back(|&it| it == 'b'), 1);
         assert_eq!(standing.state(secs(10)), HealthState::Healthy);
     }
 
     #[test]
     fn probation_takes_every_shadow_run_and_a_relapse_doubles_the_wait() {
-        let rules = Quarantine { shadow_runs: 2, ..Quarantine::default() };
         let mut standing = Standing::<()>::default();
         standing.quarantine(Some(secs(60)), secs(0));
         assert_eq!(standing.probation_at(), Some(secs(60)));
-        standing.begin_shadowing(&rules);
+        standing.begin_shadowing(2);
         standing.shadow_agreed();
         assert!(!standing.has_served_probation() && !standing.is_serving());
         standing.shadow_agreed();
@@ -232,6 +255,8 @@ mod tests {
         standing.release();
         standing.quarantine(Some(secs(60)), secs(100));
         assert_eq!(standing.probation_at(), Some(secs(220)));
+        standing.resume(Some(secs(60)), 2, secs(200), secs(1));
+        assert_eq!((standing.probation_at(), standing.relapses()), (Some(secs(41)), 2));
     }
 
     #[test]

@@ -1,122 +1,90 @@
-//! Keeps the engine and the ledger in step, on a thread of its own, since a disk can stall.
+//! Reads and writes the ledger's file, on a thread of its own, since a disk can stall.
 
 use super::Shared;
-use super::growth::Ruling;
-use crate::event::{Event, Herald};
-use crate::ledger::{Contents, Entry, Ledger};
+use super::ledger_view::Unwritten;
+use crate::event::Event;
+use crate::ledger::{Contents, Ledger};
 use crate::{Error, Result};
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use std::io;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tercet_core::Topology;
 use tercet_policies::{Blame, ErrorKind};
 
-/// How often it looks for what operators and other runtimes have written.
+/// How often it looks for what others have written, and tries again what it could not write.
 const POLL: Duration = Duration::from_millis(500);
 
 pub(super) enum Errand {
-    Record {
-        event: Event,
-        injected: bool,
-    },
-    /// Answer once all earlier errands are done, with the first failure since the last flush.
+    Write,
+    /// Write, and answer whether the file is then up to date.
     Flush(Sender<Result<()>>),
 }
 
 pub(crate) struct Clerk {
     ledger: Ledger,
-    /// The user named this ledger, so that even what injected faults lead to belongs in it.
     named: bool,
-    /// What the engine has been told.
-    known: Contents,
-    failure: Option<Error>,
+    at_first: Contents,
+    unwritten: Unwritten,
+    has_failed: bool,
 }
 
 impl Clerk {
     pub fn open(ledger: Ledger, named: bool) -> Result<Self> {
-        Ok(Self { known: ledger.read()?, ledger, named, failure: None })
+        let unwritten = Unwritten::default();
+        Ok(Self { at_first: ledger.read()?, ledger, named, unwritten, has_failed: false })
     }
 
-    pub(super) fn start(self, shared: &Arc<Shared>, herald: Herald) -> io::Result<Sender<Errand>> {
-        tell(shared, &Contents::default(), &self.known);
+    pub(super) fn start(mut self, shared: &Arc<Shared>) -> io::Result<()> {
+        let (errands, inbox) = unbounded();
         shared.with(|driver, now| {
-            for strike in &self.known.strikes {
-                let age =
-                    jiff::Timestamp::now().duration_since(strike.at).try_into().unwrap_or_default();
-                driver.rule(&strike.id, Ruling::Struck(age), now);
-            }
+            (driver.clerk, driver.ledger.is_named) = (Some(errands), self.named);
+            driver.ledger.unwritten = self.unwritten.clone();
+            driver.ledger_was_read(std::mem::take(&mut self.at_first), now);
+            driver.inherit_evidence(&Topology::default(), now);
         });
-        let ((errands, inbox), shared) = (unbounded(), Arc::downgrade(shared));
-        std::thread::Builder::new()
-            .name("tercet-ledger".into())
-            .spawn(move || self.run(&inbox, &shared, &herald))?;
-        Ok(errands)
+        let (shared, thread) = (Arc::downgrade(shared), std::thread::Builder::new());
+        thread.name("tercet-ledger".into()).spawn(move || self.run(&inbox, &shared)).map(drop)
     }
 
-    fn run(mut self, inbox: &Receiver<Errand>, shared: &Weak<Shared>, herald: &Herald) {
-        let mut next_poll = Instant::now() + POLL;
+    fn run(mut self, inbox: &Receiver<Errand>, shared: &Weak<Shared>) {
         loop {
-            let done = match inbox.recv_deadline(next_poll) {
-                Ok(Errand::Record { event, injected }) => self.record(&event, injected),
-                Ok(Errand::Flush(answer)) => {
-                    let _ = answer.send(self.failure.take().map_or(Ok(()), Err));
-                    Ok(())
-                }
-                Err(RecvTimeoutError::Timeout) => {
-                    next_poll = Instant::now() + POLL;
-                    shared.upgrade().map_or(Ok(()), |shared| self.catch_up(&shared))
-                }
+            let errand = match inbox.recv_timeout(POLL) {
                 Err(RecvTimeoutError::Disconnected) => return,
+                errand => errand.unwrap_or(Errand::Write),
             };
-            if let Err(error) = done {
-                herald.announce(Event::LedgerFailed { message: error.to_string() });
-                self.failure.get_or_insert(error);
+            let errands: Vec<_> = [errand].into_iter().chain(inbox.try_iter()).collect();
+            let Some(shared) = shared.upgrade() else { return };
+            let result = self.catch_up(&shared);
+            for errand in errands {
+                if let Errand::Flush(answer) = errand {
+                    let _ = answer.send(result.clone());
+                }
             }
         }
-    }
-
-    fn record(&mut self, event: &Event, injected: bool) -> Result<()> {
-        match event {
-            _ if injected && !self.named => {}
-            Event::Quarantined { id, reason } => {
-                self.ledger.quarantine(id, reason)?;
-                // Noted as known, so that an operator's prompt release shows as a change.
-                let entry =
-                    Entry { id: id.clone(), reason: reason.clone(), since: jiff::Timestamp::now() };
-                self.known.quarantined.retain(|known| known.id != *id);
-                self.known.quarantined.push(entry);
-            }
-            Event::Released { id } => {
-                self.ledger.release(id)?;
-                self.known.quarantined.retain(|entry| entry.id != *id);
-            }
-            // An injected fault is no evidence against the hardware in any later run.
-            Event::Strike { id } if !injected => self.ledger.strike(id)?,
-            Event::StrikeTakenBack { id } if !injected => self.ledger.take_back_strike(id)?,
-            _ => {}
-        }
-        Ok(())
     }
 
     fn catch_up(&mut self, shared: &Shared) -> Result<()> {
-        if self.ledger.changed() {
-            let contents = self.ledger.read()?;
-            tell(shared, &self.known, &contents);
-            self.known = contents;
+        let edits = self.unwritten.lock().clone();
+        if edits.is_empty() && !self.has_failed && !self.ledger.changed() {
+            return Ok(());
         }
-        Ok(())
+        // A full disk can still be read, so an operator's changes are followed meanwhile.
+        let (written, read) = (self.ledger.apply(&edits), self.ledger.read());
+        self.unwritten.lock().drain(..if written.is_ok() { edits.len() } else { 0 });
+        let result = shared.with(|driver, now| {
+            let read = read.map(|contents| driver.ledger_was_read(contents, now));
+            let result = written.and(read).map_err(Error::from);
+            let message = result.as_ref().err().map(|error| error.message().to_owned());
+            if let Some(message) = message.clone().filter(|_| message != driver.ledger.failure) {
+                driver.announce(Event::LedgerFailed { message });
+            }
+            driver.ledger.failure = message;
+            result
+        });
+        self.has_failed = result.is_err();
+        result
     }
-}
-
-/// Tells the engine how `new` differs from `old`.
-fn tell(shared: &Shared, old: &Contents, new: &Contents) {
-    shared.with(|driver, now| {
-        for (here, not_here, quarantined) in [(new, old, true), (old, new, false)] {
-            let changed =
-                here.quarantined.iter().filter(|entry| not_here.entry(&entry.id).is_none());
-            changed.for_each(|entry| driver.rule(&entry.id, Ruling::Quarantined(quarantined), now));
-        }
-    });
 }
 
 pub(super) fn flush(errands: &Sender<Errand>, limit: Duration) -> Result<()> {

@@ -9,6 +9,7 @@ mod faults;
 mod growth;
 mod haul;
 mod latch;
+mod ledger_view;
 mod line;
 mod operation;
 mod port;
@@ -82,8 +83,7 @@ pub(crate) struct Driver {
     #[cfg(feature = "inject")]
     pub witness: Option<Witness>,
     layout: Arc<Layout>,
-    /// What the ledger says of ids that are not in the layout, and may join it.
-    rulings_on_absent: Vec<(String, growth::Ruling)>,
+    pub ledger: ledger_view::LedgerView,
     ports: Vec<Port>,
     /// The generation of each worker that should be running, and its process once it is.
     posts: BTreeMap<WorkerId, (u32, Option<u32>)>,
@@ -199,6 +199,10 @@ impl Driver {
                 }
                 self.wake_onlookers();
             }
+            Command::ForgetCode(lane) => {
+                self.kernels.values_mut().for_each(|code| drop(code.images.remove(&lane)));
+            }
+            Command::Record(evidence) => self.record(*evidence, now),
             Command::Notify(notice) => self.announce(Event::new(notice, &self.layout.topology)),
         }
     }
@@ -265,13 +269,6 @@ impl Driver {
             }
             Event::Released { id } => self.quarantined.retain(|other| other != id),
             _ => {}
-        }
-        #[cfg(feature = "inject")]
-        let injected = self.injector.was_used();
-        #[cfg(not(feature = "inject"))]
-        let injected = false;
-        if let Some(clerk) = &self.clerk {
-            let _ = clerk.send(clerk::Errand::Record { event: event.clone(), injected });
         }
         self.herald.announce(event);
     }

@@ -40,6 +40,8 @@ pub(crate) struct Operation<'a> {
     record: Option<Arc<RecordCell>>,
     called: Duration,
     deadline: Duration,
+    /// Other calls must fit before the same deadline.
+    is_in_cycle: bool,
 }
 
 impl<'a> Operation<'a> {
@@ -53,7 +55,8 @@ impl<'a> Operation<'a> {
     ) -> Self {
         let deadline =
             by.map_or(Duration::MAX, |by| shared.moment(by)).min(called.saturating_add(allowed));
-        Self { shared, unsent: Some(submission), ticket: None, record: None, called, deadline }
+        let (unsent, is_in_cycle) = (Some(submission), by.is_some());
+        Self { shared, unsent, ticket: None, record: None, called, deadline, is_in_cycle }
     }
 
     pub fn wait(mut self) -> Result<Outcome> {
@@ -91,11 +94,9 @@ impl<'a> Operation<'a> {
         };
         self.forget(driver);
         let began = |cell: &Arc<RecordCell>| result.is_ok() || cell.get().is_some();
-        let receipt = self
-            .record
-            .take()
-            .filter(began)
-            .map(|cell| Receipt::new(Arc::clone(self.shared), cell));
+        let patience = self.deadline.saturating_sub(now) / if self.is_in_cycle { 4 } else { 1 };
+        let receipt = |cell| Receipt::new(Arc::clone(self.shared), cell, ticket, now + patience);
+        let receipt = self.record.take().filter(began).map(receipt);
         Some(match result {
             Ok(bytes) => Ok(Outcome { bytes, receipt }),
             Err(detail) => Err(Error::new(detail, receipt)),

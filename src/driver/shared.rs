@@ -318,7 +318,7 @@ impl Driver {
             #[cfg(feature = "inject")]
             witness: None,
             layout: Arc::clone(layout),
-            rulings_on_absent: Vec::new(),
+            ledger: Default::default(),
             ports: Vec::new(),
             posts: BTreeMap::new(),
             host: Table::default(),

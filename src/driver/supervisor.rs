@@ -49,11 +49,14 @@ pub(super) enum Order {
     Shutdown,
 }
 
+/// A worker that has yet to be given work, its links, and the cores that it was started on.
+type Recruit = (Worker, Vec<Link>, Vec<usize>);
+
 struct Supervisor {
     shared: Arc<Shared>,
     /// Dropping a sender kills its worker.
     running: RefCell<BTreeMap<WorkerId, oneshot::Sender<()>>>,
-    spares: RefCell<BTreeMap<WorkerId, (Worker, Vec<Link>)>>,
+    spares: RefCell<BTreeMap<WorkerId, Recruit>>,
     /// What the latest worker of each post leaves on its device.
     vaults: RefCell<BTreeMap<WorkerId, Vault>>,
     /// Each worker that has not been reaped: its post, and whether it is a process.
@@ -127,7 +130,7 @@ impl Supervisor {
             }
         }
         self.running.take();
-        self.spares.take().into_iter().for_each(|(id, (spare, _))| self.bury(Some(id), spare));
+        self.spares.take().into_iter().for_each(|(id, (spare, ..))| self.bury(Some(id), spare));
         let all_gone = async {
             // A thread that is stuck in a closure cannot be made to end, so none is waited for.
             while self.unburied.borrow().iter().any(|&(_, is_process)| is_process) {
@@ -150,7 +153,7 @@ impl Supervisor {
                     }),
                     None => self
                         .recruit(id)
-                        .map(|(worker, links)| self.employ(id, generation, worker, links)),
+                        .map(|(worker, links, _)| self.employ(id, generation, worker, links)),
                 };
                 if let Err(failure) = started {
                     shared.with(|driver, now| driver.worker_ended(id, generation, failure, now))
@@ -198,23 +201,24 @@ impl Supervisor {
         }
     }
 
-    /// The spare if there is a live one, else a new worker.
-    fn recruit(&self, id: WorkerId) -> Result<(Worker, Vec<Link>), Failure> {
-        let spare = self.spares.borrow_mut().remove(&id);
-        if let Some((mut spare, links)) = spare
-            && spare.ending().is_none()
-        {
-            return Ok((spare, links));
-        }
+    /// The spare if there is a live one on the right cores, else a new worker.
+    fn recruit(self: &Rc<Self>, id: WorkerId) -> Result<Recruit, Failure> {
         let refusal = |why: &str| Failure::fatal(ErrorKind::WorkerLost, Blame::Driver, why);
+        let quarantined = self.shared.with(|driver, _| driver.ledger.quarantined_cores.clone());
+        let spec = self.shared.layout().spec_without(id, &quarantined);
+        let spec = spec.ok_or_else(|| refusal("there is no such worker"))?;
+        let spare = self.spares.borrow_mut().remove(&id);
+        if let Some((mut spare, links, cores)) = spare {
+            if spare.ending().is_none() && cores == spec.cores {
+                return Ok((spare, links, cores));
+            }
+            self.bury(Some(id), spare);
+        }
         if self.unburied.borrow().iter().filter(|(post, _)| *post == Some(id)).count() > MOST_UNDEAD
         {
             return Err(refusal("its earlier workers do not end, though they were killed"));
         }
-        let layout = self.shared.layout();
-        let spec =
-            layout.workers.get(id.0 as usize).ok_or_else(|| refusal("there is no such worker"))?;
-        Worker::start(spec, &self.shared.bells)
+        Worker::start(&spec, &self.shared.bells).map(|(worker, links)| (worker, links, spec.cores))
     }
 
     fn employ(

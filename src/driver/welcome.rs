@@ -18,9 +18,7 @@ impl Driver {
             code.images.retain(|&lane, _| worker(lane).is_some_and(is_same));
         }
         self.catch_up_from(&old);
-        for (id, ruling) in std::mem::take(&mut self.rulings_on_absent) {
-            self.rule(&id, ruling, now);
-        }
+        self.inherit_evidence(&old.topology, now);
         let is_there = |lane: &&Lane| layout.host_of(lane).name == host;
         for lane in layout.topology.lanes.iter().filter(is_there) {
             self.engine.restart_soon(lane.worker);

@@ -2,17 +2,18 @@
 
 use super::LedgerError;
 use crate::Digest;
-use crate::policy::{MAX_DURATION, Quarantine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::ops::Not;
 use std::path::Path;
+use tercet_policies::Cause;
 
-pub(super) const VERSION: u64 = 1;
+/// Version 2 only adds fields. They are left out when empty, so version 1 keeps its checksum.
+pub(super) const VERSION: u64 = 2;
 pub(super) const MAX_ENTRIES: usize = 1024;
-const MAX_STRIKES: usize = 1024;
 
 /// A device or lane that is out of service.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     /// The device's or lane's id.
@@ -21,16 +22,68 @@ pub struct Entry {
     pub reason: String,
     /// When it was taken out.
     pub since: Timestamp,
+    /// The CPU cores that the lane had to itself. These are what is out of service, whichever lane
+    /// has them later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<usize>,
+    /// An operator took it out. The entry then holds for its id as well as for its cores.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub by_operator: bool,
+    /// It rests on strikes alone, and ends if those prove to be a kernel's doing.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub by_strikes: bool,
+    /// The digest of the kernel or sequence that it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<Digest>,
+    /// `None` if it waits for an operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probation: Option<Probation>,
+}
+
+/// How far a device or lane has come on its way back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Probation {
+    /// When its latest wait began.
+    pub since: Timestamp,
+    /// Each one doubles that wait.
+    pub relapses: u32,
+    /// Shadow runs that have agreed since.
+    pub agreed: u32,
 }
 
 /// One fault that was blamed on a device or lane.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Strike {
     /// The device's or lane's id.
     pub id: String,
     /// When it happened.
     pub at: Timestamp,
+    /// As [`Entry::cores`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<usize>,
+    /// What was found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The digest of the kernel or sequence that went wrong, if that might be at fault instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<Digest>,
+    /// It gave one wrong answer to the same data again and again.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub repeatable: bool,
+}
+
+/// A kernel or sequence that goes wrong on sound lanes, and so earns them no strikes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlawedKernel {
+    /// Its digest.
+    pub kernel: Digest,
+    /// When that was last shown.
+    pub at: Timestamp,
+    /// The device or lane that it went wrong on then, if there was just one.
+    pub id: Option<String>,
 }
 
 /// Everything in a ledger, in the order in which it was recorded.
@@ -41,6 +94,9 @@ pub struct Contents {
     pub quarantined: Vec<Entry>,
     /// Recent strikes. Which of them still count is for each reader's policy to say.
     pub strikes: Vec<Strike>,
+    /// Kernels that were lately found to be flawed. The same holds for these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flawed_kernels: Vec<FlawedKernel>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,23 +108,6 @@ struct Document<C> {
 }
 
 impl Contents {
-    /// The entry for `id`, if it is quarantined.
-    pub fn entry(&self, id: &str) -> Option<&Entry> {
-        self.quarantined.iter().find(|entry| entry.id == id)
-    }
-
-    /// Adds a strike, and drops those that no policy could count.
-    pub(super) fn add_strike(&mut self, new: Strike) {
-        let strikes = &mut self.strikes;
-        strikes.retain(|old| new.at.duration_since(old.at).unsigned_abs() <= MAX_DURATION);
-        let own: Vec<_> = (0..).zip(&*strikes).filter(|(_, old)| old.id == new.id).collect();
-        if let Some(&(oldest, _)) = own.first().filter(|_| own.len() >= Quarantine::MAX_STRIKES) {
-            strikes.remove(oldest);
-        }
-        strikes.push(new);
-        strikes.drain(..strikes.len().saturating_sub(MAX_STRIKES));
-    }
-
     fn checksum(&self) -> serde_json::Result<Digest> {
         serde_json::to_vec(self).map(|compact| Digest::of(&compact))
     }
@@ -90,37 +129,9 @@ impl Contents {
             return Err(LedgerError::Newer { path: path.into(), version });
         }
         let document: Document<Self> = serde_json::from_slice(bytes).map_err(damaged)?;
-        if version != VERSION || document.contents.checksum().map_err(damaged)? != document.blake3 {
+        if version == 0 || document.contents.checksum().map_err(damaged)? != document.blake3 {
             return Err(LedgerError::damaged(path, "its checksum or version is wrong"));
         }
         Ok(document.contents)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn strike(id: impl ToString, second: i64) -> Strike {
-        Strike { id: id.to_string(), at: Timestamp::from_second(second).unwrap() }
-    }
-
-    #[test]
-    fn one_noisy_lane_does_not_push_out_the_strikes_of_others() {
-        let mut contents = Contents::default();
-        contents.add_strike(strike("quiet", 0));
-        (1..=2000).for_each(|second| contents.add_strike(strike("noisy", second)));
-        assert_eq!(contents.strikes.len(), 1 + Quarantine::MAX_STRIKES);
-        assert_eq!(contents.strikes[..2], [strike("quiet", 0), strike("noisy", 1969)]);
-    }
-
-    #[test]
-    fn strikes_are_bounded_in_number_and_age() {
-        let mut contents = Contents::default();
-        (0..2000).for_each(|id| contents.add_strike(strike(id, id)));
-        assert_eq!(contents.strikes.len(), MAX_STRIKES);
-        let next_year = strike("cpu", 2000 + MAX_DURATION.as_secs() as i64);
-        contents.add_strike(next_year.clone());
-        assert_eq!(contents.strikes, [next_year]);
     }
 }

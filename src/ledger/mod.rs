@@ -3,9 +3,11 @@
 //! It is one small file. A writer takes a lock, writes the next version beside it and renames
 //! that into place, so readers need no lock and a crash leaves the old version or the new.
 
+mod contents;
 mod format;
 
-pub use format::{Contents, Entry, Strike};
+pub(crate) use contents::{Edit, Place};
+pub use format::{Contents, Entry, FlawedKernel, Probation, Strike};
 
 use format::{MAX_ENTRIES, VERSION};
 use jiff::Timestamp;
@@ -127,14 +129,36 @@ impl Ledger {
         stamp != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes `id` out of service. Gives `false`, and keeps the first reason, if it already was.
+    /// Takes `id` out of service until an operator releases it. Gives `false`, and keeps the first
+    /// reason, if it already was out.
     pub fn quarantine(&self, id: &str, reason: &str) -> Result<bool, LedgerError> {
+        self.quarantine_cores(id, &[], reason)
+    }
+
+    /// The same for a CPU lane, and with it the cores that it has to itself.
+    pub fn quarantine_cores(
+        &self,
+        id: &str,
+        cores: &[usize],
+        reason: &str,
+    ) -> Result<bool, LedgerError> {
         let reason = reason.get(..reason.floor_char_boundary(MAX_REASON_BYTES)).unwrap_or_default();
-        self.update(id, |contents| {
+        self.update(|contents| {
             let is_new = contents.entry(id).is_none();
             if is_new {
-                let entry = Entry { id: id.into(), reason: reason.into(), since: now() };
+                let entry = Entry {
+                    id: id.into(),
+                    reason: reason.into(),
+                    since: now(),
+                    ..Entry::default()
+                };
                 contents.quarantined.push(entry);
+            }
+            for entry in contents.quarantined.iter_mut().filter(|entry| entry.id == id) {
+                (entry.by_operator, entry.by_strikes, entry.probation) = (true, false, None);
+                if entry.cores.is_empty() {
+                    entry.cores = cores.into();
+                }
             }
             is_new
         })
@@ -142,34 +166,40 @@ impl Ledger {
 
     /// Returns `id` to service and clears its strikes. Gives whether it was quarantined.
     pub fn release(&self, id: &str) -> Result<bool, LedgerError> {
-        self.update(id, |contents| {
+        self.update(|contents| {
             let was_out = contents.entry(id).is_some();
-            contents.quarantined.retain(|entry| entry.id != id);
-            contents.strikes.retain(|strike| strike.id != id);
+            contents.apply(&Edit::Remove(id.into()));
             was_out
         })
     }
 
     /// Records a strike against `id`.
     pub fn strike(&self, id: &str) -> Result<(), LedgerError> {
-        self.update(id, |contents| contents.add_strike(Strike { id: id.into(), at: now() }))
+        self.apply(&[Edit::Strike(Strike { id: id.into(), at: now(), ..Strike::default() })])
+    }
+
+    /// Makes all these changes in one write.
+    pub(crate) fn apply(&self, edits: &[Edit]) -> Result<(), LedgerError> {
+        self.update(|contents| edits.iter().for_each(|edit| contents.apply(edit)))
     }
 
     /// Removes the latest strike against `id`, if it has any.
     pub fn take_back_strike(&self, id: &str) -> Result<(), LedgerError> {
-        self.update(id, |contents| {
+        self.update(|contents| {
             if let Some(latest) = contents.strikes.iter().rposition(|strike| strike.id == id) {
                 contents.strikes.remove(latest);
             }
         })
     }
 
-    fn update<T>(&self, id: &str, edit: impl Fn(&mut Contents) -> T) -> Result<T, LedgerError> {
+    fn update<T>(&self, edit: impl Fn(&mut Contents) -> T) -> Result<T, LedgerError> {
         let edited = || {
             let old = self.load()?;
             let mut new = old.clone();
             let answer = edit(&mut new);
-            if id.len() > MAX_ID_BYTES || new.quarantined.len() > MAX_ENTRIES {
+            let entries = new.quarantined.iter().map(|entry| &entry.id);
+            let mut ids = entries.chain(new.strikes.iter().map(|strike| &strike.id));
+            if ids.any(|id| id.len() > MAX_ID_BYTES) || new.quarantined.len() > MAX_ENTRIES {
                 return Err(LedgerError::Limit);
             }
             Ok((answer, (new != old).then_some(new)))
@@ -228,7 +258,7 @@ impl Ledger {
     }
 }
 
-fn now() -> Timestamp {
+pub(crate) fn now() -> Timestamp {
     // `Timestamp::now` would panic on a wildly wrong clock.
     SystemTime::now().try_into().unwrap_or_default()
 }

@@ -36,8 +36,7 @@ pub(super) fn may_leave_uncleared(form: &Form) -> bool {
         Form::Source(code) => code,
         Form::Image(prebuilt) => return prebuilt.image.uncleared_local,
     };
-    let texts = code.defines.iter().map(|(_, text)| text).chain([&code.text]);
-    let mut words = texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let mut words = code.words();
     match code.language {
         Language::Cuda => words.any(|word| word == "__shared__"),
         Language::OpenCl => words.any(|word| word == "local" || word == "__local"),

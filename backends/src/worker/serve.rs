@@ -218,10 +218,13 @@ impl Station {
             variables,
         };
         self.kernels.insert(id, kernel).into_iter().for_each(|old| old.unload(lane));
+        let is_atomic = |word: &str| word.starts_with("atomic") || word.starts_with("atom_");
+        let uses_atomics =
+            forms.iter().any(|it| matches!(it, Form::Source(code) if code.words().any(is_atomic)));
         if is_new {
             self.end.send(&Response::Compiled(id, image))?;
         }
-        Ok(Ok(Reply::Built(Built { signature, limits, uncleared_local })))
+        Ok(Ok(Reply::Built(Built { signature, limits, uncleared_local, uses_atomics })))
     }
 
     fn load(&mut self, version: Version, len: u64) -> Result<Outcome, Closed> {

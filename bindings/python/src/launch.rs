@@ -195,22 +195,26 @@ pub struct Receipt(pub tercet::Receipt);
 #[pymethods]
 impl Receipt {
     /// The record as JSON.
-    fn report(&self, py: Python<'_>) -> PyResult<String> {
+    fn report(&self, py: Python<'_>) -> PyResult<(String, bool)> {
         self.once_settled(py, || json(self.0.report()))
     }
 
-    fn is_routine(&self, py: Python<'_>) -> PyResult<bool> {
+    fn is_routine(&self, py: Python<'_>) -> PyResult<(bool, bool)> {
         self.once_settled(py, || self.0.is_routine())
     }
 }
 
 impl Receipt {
-    /// If the wait is cut short, the signal's exception is raised in place of a result.
+    /// Gives what `look` finds, and whether the record was complete. If the wait is cut short, the
+    /// signal's exception is raised instead.
     fn once_settled<T: Default + Send>(
         &self,
         py: Python<'_>,
         look: impl FnOnce() -> T + Send,
-    ) -> PyResult<T> {
-        waiting(py, || Ok(self.0.wait_unless_interrupted().then(look).unwrap_or_default()))
+    ) -> PyResult<(T, bool)> {
+        waiting(py, || {
+            let (waited, is_complete) = (self.0.wait_unless_interrupted(), self.0.is_settled());
+            Ok((waited.then(look).unwrap_or_default(), is_complete))
+        })
     }
 }

@@ -1,7 +1,7 @@
 """The record of a launch."""
 
 import json
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any, Literal
 
 from . import _native
@@ -10,26 +10,40 @@ from . import _native
 class Receipt:
     """What a launch gives.
 
-    A launch returns as soon as a quorum agrees, so the first look at its receipt may wait for a
-    late ballot, or for the examination of a lane that dissented.
+    A launch returns as soon as a quorum agrees, so a look at its receipt may wait for a late
+    ballot, or for the examination of a lane that dissented. It never waits past the launch's
+    deadline, and in a cycle for at most a quarter of the time that the launch left. It then sees
+    the record as it stands, and a later look may see more.
     """
 
     def __init__(self, native: _native.Receipt) -> None:
         self._native = native
+        self._complete: dict[str, Any] = {}
 
-    @cached_property
+    def _look(self, part: str, look: Callable[[], Any]) -> Any:
+        if part in self._complete:
+            return self._complete[part]
+        found, is_complete = look()
+        return self._complete.setdefault(part, found) if is_complete else found
+
+    @property
     def report(self) -> dict[str, Any]:
         """All of it, as one of a receipt file's `launches`."""
-        report: dict[str, Any] = json.loads(self._native.report())
+
+        def look() -> tuple[Any, bool]:
+            text, is_complete = self._native.report()
+            return json.loads(text), is_complete
+
+        report: dict[str, Any] = self._look("report", look)
         return report
 
-    @cached_property
+    @property
     def is_routine(self) -> bool:
         """Whether all the lanes that the policy asks for gave one answer at the first attempt.
 
         There is then nothing else to report. If it asks for one lane, the answer is unchecked.
         """
-        return self._native.is_routine()
+        return bool(self._look("is_routine", lambda: self._native.is_routine()))
 
     @property
     def verdict(self) -> Literal["unanimous", "majority", "unchecked", "none"]:
@@ -42,7 +56,7 @@ class Receipt:
         return self.report["ballots"]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"report": self.report, "is_routine": self.is_routine}
+        return {"_complete": {"report": self.report, "is_routine": self.is_routine}}
 
     def __repr__(self) -> str:
         outcomes = ", ".join(ballot["outcome"] for ballot in self.ballots)

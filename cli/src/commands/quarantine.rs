@@ -6,6 +6,7 @@ use crate::output::{Output, table};
 use crate::problem::Problem;
 use clap::Subcommand;
 use serde_json::json;
+use std::collections::BTreeSet;
 use tercet::ledger::Entry;
 use tercet::{ErrorKind, Ledger, Runtime};
 
@@ -44,11 +45,18 @@ pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
 
 fn list(ledger: &Ledger) -> Result<Output, Problem> {
     let contents = ledger.read()?;
-    let row =
-        |entry: &Entry| [entry.id.clone(), format!("{:.0}", entry.since), entry.reason.clone()];
+    let row = |Entry { id, since, reason, cores, probation, .. }: &Entry| {
+        let cores: Vec<_> = cores.iter().map(usize::to_string).collect();
+        let cores = if cores.is_empty() { "-".into() } else { cores.join(",") };
+        let way_back = if probation.is_some() { "probation" } else { "an operator" };
+        [id.clone(), cores, format!("{since:.0}"), way_back.into(), reason.clone()]
+    };
     let text = match contents.quarantined.is_empty() {
         true => format!("nothing is quarantined in {}", ledger.path().display()),
-        false => table(["ID", "SINCE", "REASON"], contents.quarantined.iter().map(row)),
+        false => table(
+            ["ID", "CORES", "SINCE", "WAITS FOR", "REASON"],
+            contents.quarantined.iter().map(row),
+        ),
     };
     Ok(Output::new(&contents, text))
 }
@@ -57,7 +65,12 @@ fn add(ledger: &Ledger, id: &str, reason: &str, options: &Options) -> Result<Out
     // Written first: the device may be so broken that looking for it takes long, or fails.
     let added = ledger.quarantine(id, reason)?;
     let mut text = format!("{id} {} quarantined", if added { "is now" } else { "was already" });
-    let missing = open(id, options).and_then(|runtime| Ok(runtime.health(id)?)).err();
+    let cores = open(id, &[], options).and_then(|runtime| Ok(runtime.cores(id)?));
+    if let Some(cores) = cores.as_ref().ok().filter(|cores| added && !cores.is_empty()) {
+        ledger.quarantine_cores(id, cores, reason)?;
+        text += &format!(", with the cores {cores:?}");
+    }
+    let missing = cores.err();
     if let Some(why) = &missing {
         text += &format!("\nnote: it is not present now: {why}");
     }
@@ -66,21 +79,30 @@ fn add(ledger: &Ledger, id: &str, reason: &str, options: &Options) -> Result<Out
 }
 
 fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result<Output, Problem> {
-    if ledger.read()?.entry(id).is_none() {
+    let contents = ledger.read()?;
+    if contents.entry(id).is_none() {
         let problem = format!("{id} is not quarantined in {}", ledger.path().display());
         return Err(Problem::invalid(problem).help("`tercet quarantine list` shows what is"));
     }
+    let entries = contents.quarantined.iter().filter(|entry| entry.id == id);
+    let cores: BTreeSet<_> = entries.flat_map(|entry| &entry.cores).copied().collect();
+    let cores: Vec<_> = cores.into_iter().filter_map(|core| core.try_into().ok()).collect();
     let text = if absent {
         // With no filter, so that a device cannot skip its test by being left out.
         let unfiltered = Options { devices: Some(String::new()), ..options.clone() };
-        if open(id, &unfiltered)?.health(device_of(id)).is_ok() {
+        let is_present = match open(id, &cores, &unfiltered) {
+            // The machine no longer has those cores.
+            Err(why) if !cores.is_empty() && why.report().kind == ErrorKind::Resources => false,
+            opened => opened?.health(device_of(id)).is_ok(),
+        };
+        if is_present {
             let problem = Problem::invalid(format!("{} is present", device_of(id)));
             return Err(problem.help("leave `--absent` out, so that it is tested"));
         }
         ledger.release(id)?;
         format!("{id} is absent, and its entry is dropped")
     } else {
-        open(id, options)?.release(id).map_err(|error| match error.kind() {
+        open(id, &cores, options)?.release(id).map_err(|error| match error.kind() {
             ErrorKind::NoDevice => Problem::from(error)
                 .help("it stays quarantined; `--absent` drops the entry of a device that is gone"),
             _ => Problem::from(error).help("it stays quarantined"),
@@ -91,9 +113,15 @@ fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result
 }
 
 /// A runtime that has `id`, if the machine does. A virtual device needs no option to exist.
-fn open(id: &str, options: &Options) -> Result<Runtime, Problem> {
+/// Its workers run on `cores`, if there are any, whatever this process's own affinity.
+fn open(id: &str, cores: &[u16], options: &Options) -> Result<Runtime, Problem> {
     let implied = virtual_index(device_of(id)).map(|index| usize::from(index) + 1);
     let options =
         Options { virtual_devices: options.virtual_devices.or(implied), ..options.clone() };
-    Ok(options.runtime(options.load_policy()?).open()?)
+    let mut policy = options.load_policy()?;
+    if !cores.is_empty() {
+        policy.workers.cores =
+            cores.iter().copied().take(policy.workers.cores.capacity()).collect();
+    }
+    Ok(options.runtime(policy).open()?)
 }

@@ -7,7 +7,7 @@ use crate::job::Job;
 use crate::monitoring::with_metrics;
 use crate::options::Options;
 use crate::out_folder::{FAILED_RECEIPT, OutFolder, RECEIPT};
-use crate::output::Output;
+use crate::output::{Output, warn};
 use crate::problem::Problem;
 use crate::receipt::{Log, Origin, RunReceipt, Saved, Summary};
 use crate::unused_tables::warn_of_near_misses;
@@ -100,6 +100,13 @@ impl Run {
         let distrust;
         (self.receipt.summary, self.receipt.launches, distrust) = log.finish();
         self.receipt.quarantined = runtime.quarantined_now();
+        // The results stand all the same. The inventory has the reason, for the receipt.
+        if let Err(error) = runtime.flush_ledger() {
+            warn(&format!(
+                "what this run found out about its lanes is not on record: {}",
+                error.message()
+            ));
+        }
         // Taken again, so that it shows what was lost or quarantined on the way.
         self.receipt.inventory = serde_json::json!(runtime.inventory());
         self.receipt.faults_fired = runtime.faults_fired();

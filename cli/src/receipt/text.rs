@@ -36,8 +36,11 @@ impl RunReceipt {
                 _ => format!("injected fault {fault} fired {fired} times\n"),
             };
         }
+        let is_on_record = self.inventory.get("ledger_error").is_none();
+        let until =
+            if is_on_record { "" } else { " for this run only: the ledger was not written" };
         for id in &self.quarantined {
-            text += &format!("quarantined {id}\n");
+            text += &format!("quarantined {id}{until}\n");
         }
         for saved in self.outputs.values() {
             let path = folder.join(&saved.file);

@@ -5,14 +5,13 @@ use super::inquiry::{Inquiry, Outcome};
 use super::nans::{Differs, NanCheck};
 use super::{Launch, Owing, Phase, Shadow, criteria};
 use crate::site::Site;
-use crate::{Command, Diagnosis, Digests, Entry, Lane};
-use alloc::vec::Vec;
+use crate::{Command, Digests, Entry, Lane};
 use core::time::Duration;
 use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
 
 /// A lane is late after this many times the time to quorum, and at least `LEAST_LATE`.
-const LATE_FACTOR: u32 = 10;
-const LEAST_LATE: Duration = Duration::from_secs(1);
+pub(crate) const LATE_FACTOR: u32 = 10;
+pub(crate) const LEAST_LATE: Duration = Duration::from_secs(1);
 
 impl Launch {
     /// Notes that the caller has its result. A failed launch waits for nobody.
@@ -63,8 +62,9 @@ impl Launch {
         });
 
         let late_at = self.late_at();
-        let examined =
-            self.inquiries.is_empty() && self.reconciliation.unfinished().next().is_none();
+        let examined = self.inquiries.is_empty()
+            && self.reconciliation.unfinished().next().is_none()
+            && !site.retested().any(|(lane, _)| self.placed().any(|own| own.id == lane));
         let answered =
             self.seats.iter().all(|seat| seat.execution.is_none()) && self.shadows.is_empty();
         if !self.closed
@@ -141,13 +141,16 @@ impl Launch {
             known && !self.record.agreed(entry)
         };
         let wrong = own().filter(is_wrong).rfind(|entry| entry.digests().is_some());
+        let lost = own().find(|entry| {
+            entry.failure().is_some_and(|f| f.fatal && f.kind != ErrorKind::DeviceLost)
+        });
         let finding = if let Some(wrong) = wrong {
             let evidence = self.evidence_against(site, &lane);
             if !self.record.agreed(last) {
-                let nans = last.digests().and_then(|own| self.nan_check(lane, &own.into()));
+                let mut inquiry = Inquiry::new(&self.record, wrong, evidence, self.began);
+                inquiry.nans = last.digests().and_then(|own| self.nan_check(lane, &own.into()));
                 let won = self.record.last_attempt().find(|entry| self.record.agreed(entry));
-                let experiment = won.and_then(|won| Experiment::new(&self.job, won, wrong));
-                let inquiry = Inquiry::new(wrong, evidence, self.began, nans, experiment);
+                inquiry.experiment = won.and_then(|won| Experiment::new(&self.job, won, wrong));
                 self.inquiries.push(inquiry);
                 return;
             }
@@ -157,32 +160,21 @@ impl Launch {
         } else if altered_input {
             // The other lanes ran the same kernel and left the input alone.
             Finding::MEMORY
-        } else if own()
-            .filter_map(Entry::failure)
-            .any(|f| f.fatal && f.kind != ErrorKind::DeviceLost)
-        {
+        } else if lost.is_some() {
             let has_siblings = site.lanes.worker(lane.worker).is_some_and(|w| w.lanes.len() > 1);
             Finding::of_loss(!has_siblings && site.health.keeps_being_lost(lane.worker, site.now))
         } else {
             return;
         };
-        site.sanction(
-            &lane,
-            finding,
-            self.record.winner.as_ref().map(|winner| (&self.job, winner)),
-        );
-        self.record.diagnoses.push(Diagnosis { lane, finding, differences: Vec::new() });
+        let entry = wrong.or(lost).unwrap_or(last);
+        self.inquiries.push(Inquiry::with_finding(&self.record, entry, finding));
     }
 
     /// What the vote itself says about a lane that was wrong.
     fn evidence_against(&self, site: &mut Site, lane: &Lane) -> Dissent {
-        let expires = site.after(self.job.terms.rules.quarantine.window);
-        let (now, placed) = (site.now, self.placed().count());
-        let kernel = self.job.terms.kernels.first().and_then(|id| site.kernels.get_mut(id));
-        let (keeps_moving, stands_out) = kernel.map_or((false, false), |kernel| {
-            kernel.dissent.push(lane.id, expires);
-            (kernel.dissent.keeps_moving(placed, now), kernel.dissent.stands_out(lane.id, now))
-        });
+        site.note_dissent(&self.job, lane);
+        let dissents = site.dissents(&self.job);
+        let keeps_moving = dissents.keeps_moving(self.placed().count(), site.now);
         let wrong = |entry: &&Entry| entry.digests().is_some() && !self.record.agreed(entry);
         let several_wrong = |attempt| {
             let entries =
@@ -192,8 +184,9 @@ impl Launch {
         Dissent {
             twin_was_right: self.twin_won(lane),
             kernel_unsteady: keeps_moving
+                || site.is_flawed(&self.job)
                 || (!self.job.tolerant && (1..self.record.attempts).any(several_wrong)),
-            stands_out,
+            stands_out: dissents.stands_out(site.unit_of(lane), site.now),
             ..Dissent::default()
         }
     }
@@ -220,15 +213,17 @@ impl Launch {
     /// Gives `Some` once it is done with the shadow.
     fn judge_shadow(&self, site: &mut Site, shadow: &mut Shadow) -> Option<()> {
         let (lane, result) = (shadow.execution.lane, shadow.result.as_ref()?);
-        // Lanes that had to compare their answers set no standard for one that did not.
-        let exact = self.record.winner.as_ref().filter(|_| self.decided && !self.job.tolerant);
-        let Some(winner) = exact else { return Some(()) };
+        let Some(winner) = self.record.winner.as_ref().filter(|_| self.decided) else {
+            return Some(());
+        };
         let differs = match result {
             Ok(answer) if answer.digests == *winner => {
                 self.job.work.outputs().for_each(|(output, _)| site.store.prove(output, lane.id));
-                site.shadow_agreed(shadow.unit);
+                site.shadow_agreed(shadow.unit, &self.job);
                 return Some(());
             }
+            // Where answers may differ, or the kernel is at fault, another answer shows nothing.
+            Ok(_) if self.job.tolerant || site.is_flawed(&self.job) => Differs::Unknown,
             Ok(answer) => {
                 shadow.nans = shadow.nans.take().or_else(|| self.nan_check(lane, &answer.digests));
                 let check = shadow.nans.as_mut();
@@ -237,7 +232,7 @@ impl Launch {
             Err(_) => Differs::Otherwise,
         };
         match differs {
-            Differs::OnlyInNans => site.shadow_agreed(shadow.unit),
+            Differs::OnlyInNans => site.shadow_agreed(shadow.unit, &self.job),
             Differs::Otherwise => site.relapse(shadow.unit, "a shadow run"),
             Differs::Unknown => {}
         }

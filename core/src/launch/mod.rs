@@ -5,6 +5,7 @@
 
 mod aftermath;
 mod bind;
+mod controls;
 mod criteria;
 mod experiment;
 mod inquiry;
@@ -14,6 +15,7 @@ mod reconcile;
 mod recover;
 mod vote;
 
+pub(crate) use aftermath::{LATE_FACTOR, LEAST_LATE};
 pub(crate) use bind::{bind, check_sequence};
 
 use crate::buffers::Buffers;
@@ -135,6 +137,7 @@ impl Launch {
                 Phase::Voting | Phase::Over { .. } => Next::Wait,
             };
             match next {
+                Next::Wait if self.widen_past_straggler(site) => {}
                 Next::Wait => return None,
                 Next::Again => {}
                 Next::Commit => {
@@ -143,7 +146,10 @@ impl Launch {
                         .for_each(|&(buffer, value)| buffers.commit(site, buffer, value));
                     return Some(Ok(()));
                 }
-                Next::Fail(error) => return Some(Err(self.name_operand(site, buffers, error))),
+                Next::Fail(error) => {
+                    self.retest_after_split(site, &error);
+                    return Some(Err(self.name_operand(site, buffers, error)));
+                }
             }
         }
     }
@@ -209,6 +215,10 @@ impl Launch {
 
     pub fn has_lane(&self, lane: &Lane) -> bool {
         !self.closed && self.record.entries.iter().any(|entry| entry.lane.id == lane.id)
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
     }
 
     pub fn record_mut(&mut self) -> &mut Record {

@@ -41,7 +41,7 @@ impl Launch {
         self.record.degraded = lanes.len() < self.job.terms.rules.redundancy.replicas;
         (self.phase, self.attempt_began) = (Phase::Voting, site.now);
         self.seat(site, lanes);
-        if self.record.attempts == 1 && !self.job.tolerant && !site.health.cases.is_empty() {
+        if self.record.attempts == 1 && !site.health.cases.is_empty() {
             self.invite_probationers(site);
         }
     }
@@ -147,11 +147,31 @@ impl Launch {
 
     fn invite_probationers(&mut self, site: &Site) {
         for (unit, lane) in site.health.probationers(site.now) {
-            if !site.lanes.is_behind(lane.id) && self.job.terms.plan.lanes().any(|l| *l == lane) {
-                let execution = Execution::silent(lane);
+            let is_planned = self.job.terms.plan.lanes().any(|l| *l == lane);
+            if is_planned && !site.lanes.is_behind(lane.id) && site.may_shadow(unit, &self.job) {
+                // Under a tolerance its outputs are never proven, so it need not keep them.
+                let execution = match self.job.tolerant {
+                    true => Execution::probe(lane, None),
+                    false => Execution::silent(lane),
+                };
                 self.shadows.push(Shadow { unit, execution, result: None, nans: None });
             }
         }
+    }
+
+    /// A pair has no lane to spare. When one has answered and the other takes too long, with what
+    /// it must do before the kernel too, a third joins them. True if one did.
+    pub(super) fn widen_past_straggler(&mut self, site: &mut Site) -> bool {
+        let parts = || self.record.last_attempt().map(|entry| &entry.part);
+        let is_stalled = matches!(self.phase, Phase::Voting)
+            && parts().count() == 2
+            && parts().any(|part| matches!(part, Part::Voted(_)))
+            && parts().any(|part| *part == Part::Silent);
+        let patience = self.job.terms.rules.deadline.attempt.min(site.time_allowed / 2);
+        is_stalled
+            && !self.on_halves
+            && site.reached(self.attempt_began.saturating_add(patience))
+            && self.widen(site)
     }
 
     /// Adds the fewest lanes that could still give the leading answer a quorum. True if it did.

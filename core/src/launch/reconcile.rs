@@ -39,6 +39,8 @@ pub(super) struct Reconciliation {
     nominee: Option<Vec<Version>>,
     /// Answers that were nominated, each with the number of ballots cast by then.
     tried: Vec<(Digests, usize)>,
+    /// Answers whose lanes were too slow to send them. They are nominated again only after all others.
+    withheld: Vec<Digests>,
     /// When enough ballots for a quorum were first in.
     enough_at: Option<Duration>,
     /// Every nominee's values, pinned until the launch is wound up.
@@ -110,6 +112,9 @@ impl Launch {
         let is_far =
             |entry: &crate::Entry| entry.choice().is_some_and(|it| Some(it) != winner.as_deref());
         let has_dissent = self.record.last_attempt().any(is_far);
+        if self.withdraw_if_overdue(site, &nominee) {
+            return Next::Again;
+        }
         match (winner.filter(is_nominee), on_host) {
             (Some(_), _) if suspect && (pending || comparing) => Next::Wait,
             (Some(_), _) if suspect && has_dissent && self.begin_experiment(None) => Next::Again,
@@ -121,11 +126,32 @@ impl Launch {
             (Some(_), Ok(false)) => Next::Wait,
             _ if comparing => Next::Wait,
             _ => {
-                self.reconciliation.nominee = None;
-                self.record.entries.iter_mut().for_each(|entry| entry.endorsed = None);
+                self.withdraw_nominee();
                 Next::Again
             }
         }
+    }
+
+    fn withdraw_nominee(&mut self) {
+        self.reconciliation.nominee = None;
+        self.record.entries.iter_mut().for_each(|entry| entry.endorsed = None);
+    }
+
+    /// A lane that stops between its ballot and sending its answer must not hold up the others.
+    fn withdraw_if_overdue(&mut self, site: &mut Site, nominee: &[Version]) -> bool {
+        let Reconciliation { replicas, tried, withheld, .. } = &mut self.reconciliation;
+        let answer: Digests = nominee.iter().map(|version| version.digest).collect();
+        let others = replicas.iter().filter(|replica| replica.digests != answer).count();
+        let is_overdue = others >= self.record.quorum
+            && !withheld.contains(&answer)
+            && replicas.iter().all(|replica| replica.claim.is_none())
+            && nominee.iter().any(|version| site.is_fetch_overdue(version.value));
+        if is_overdue {
+            tried.retain(|(other, _)| *other != answer);
+            withheld.push(answer);
+            self.withdraw_nominee();
+        }
+        is_overdue
     }
 
     /// Once in an attempt, lets unlike lanes that differ go on as if they had a tolerance for the
@@ -163,12 +189,13 @@ impl Launch {
 
     /// Puts an answer forward that has not been tried against these ballots. False if none is left.
     fn nominate(&mut self, site: &mut Site, preferred: Option<Digests>) -> bool {
-        let Reconciliation { replicas, nominee, tried, pinned, .. } = &mut self.reconciliation;
+        let Reconciliation { replicas, nominee, tried, withheld, pinned, .. } =
+            &mut self.reconciliation;
         let cast = replicas.len();
         let untried = replicas.iter_mut().filter(|r| !tried.contains(&(r.digests.clone(), cast)));
-        let Some(chosen) =
-            untried.min_by_key(|r| (Some(&r.digests) != preferred.as_ref(), r.entry))
-        else {
+        let Some(chosen) = untried.min_by_key(|r| {
+            (withheld.contains(&r.digests), Some(&r.digests) != preferred.as_ref(), r.entry)
+        }) else {
             return false;
         };
         tried.push((chosen.digests.clone(), cast));

@@ -9,6 +9,12 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use tercet_policies::{Action, Blame, ErrorKind, Split};
 
+const UNSTEADY_KERNELS: &str = "The likely causes are the order of atomics, as in a queue that they \
+    fill (give each item a fixed place, or sort the items in the same sequence); work-items that \
+    update one place without atomics (use atomics, or a barrier); float atomics (sum in a fixed \
+    order, or give the kernel a tolerance); and memory that nothing wrote (clear it first). \
+    `tercet qualify` shows which outputs vary";
+
 impl Launch {
     /// Why the latest attempt failed, in the light of the earlier ones.
     pub(super) fn explain_attempt(&self, site: &Site) -> Error {
@@ -80,15 +86,19 @@ impl Launch {
         });
         let split =
             Split { steady_lanes: steady.len(), unsteady_lanes: unsteady.len(), follows_compilers };
-        let (kind, blame) = split.judge();
+        let (kind, blame) = match split.judge() {
+            (ErrorKind::Mismatch, _) if !unsteady.is_empty() && site.is_flawed(&self.job) => {
+                (ErrorKind::Nondeterministic, Blame::Kernel)
+            }
+            verdict => verdict,
+        };
         let why = match (kind, unsteady.first()) {
             _ if self.job.tolerant => {
                 String::from("the lanes' answers differ by more than its tolerance")
             }
-            (ErrorKind::Nondeterministic, _) => String::from(
-                "its answer changes from run to run on the same lane, as with a race, a read of \
-                 memory that nothing wrote, or float atomics with no tolerance",
-            ),
+            (ErrorKind::Nondeterministic, _) => {
+                format!("its answer changes from run to run on the same lane. {UNSTEADY_KERNELS}")
+            }
             (ErrorKind::Numerics, _) => String::from(
                 "each compiler gives its own steady answer, as with library maths and no tolerance",
             ),
@@ -98,7 +108,13 @@ impl Launch {
             ),
             (_, None) => String::from("the lanes' answers differ"),
         };
-        Error::new(kind, blame, format!("{} reached no quorum: {why}", self.title()))
+        let mut message = format!("{} reached no quorum: {why}", self.title());
+        if kind != ErrorKind::Nondeterministic && !self.job.tolerant && site.uses_atomics(&self.job)
+        {
+            message +=
+                &format!(". The kernel uses atomics, and may be at fault. {UNSTEADY_KERNELS}");
+        }
+        Error::new(kind, blame, message)
     }
 
     /// The error for a launch that its deadline cut short.
@@ -173,12 +189,12 @@ impl Launch {
                 let stand_out = suspects.len() < self.placed().count();
                 for lane in suspects.iter().filter(|lane| stand_out && !self.is_blameless(lane)) {
                     let reason = format!("the policy quarantines a lane after `{kind}`");
-                    site.quarantine(lane, rules.quarantine, reason, None);
+                    site.quarantine(lane, rules.quarantine, reason, false, None);
                 }
             }
             Action::Fail => {
                 if error.kind == ErrorKind::Nondeterministic {
-                    site.take_back_strikes(&self.job.terms.kernels);
+                    site.blame_kernel(&self.job, None);
                 }
                 if let Some(earlier) =
                     self.last_error.take().filter(|_| error.kind == ErrorKind::NoDevice)
@@ -196,6 +212,19 @@ impl Launch {
             Phase::Placing { not_before: site.after(pause), patient: action == Action::Wait };
         self.last_error = Some(error);
         Next::Again
+    }
+
+    /// With no winner no lane is examined, so one damaged worker would fail every later launch.
+    pub(super) fn retest_after_split(&self, site: &mut Site, error: &Error) {
+        let voters = || self.record.last_attempt().filter(|entry| entry.digests().is_some());
+        let is_split = matches!(error.kind, ErrorKind::Mismatch | ErrorKind::Numerics)
+            && voters().any(|a| voters().any(|b| a.digests() != b.digests()));
+        let kernel = self.job.terms.kernels.first().and_then(|id| site.kernels.get_mut(id));
+        if kernel
+            .is_some_and(|it| is_split && !core::mem::replace(&mut it.has_had_fresh_workers, true))
+        {
+            voters().for_each(|entry| site.retest(&entry.lane, false));
+        }
     }
 
     /// Whether the lane's latest failure says nothing against it.

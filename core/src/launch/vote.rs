@@ -70,7 +70,7 @@ impl Launch {
         match (conclusion, &self.phase) {
             (None, _) => Next::Wait,
             (Some(Conclusion::Follows(region)), _) => {
-                site.take_back_strikes(&self.job.terms.kernels);
+                site.blame_kernel(&self.job, None);
                 Next::Fail(undefined_read(&self.job, &self.title(), region))
             }
             (_, Phase::Experimenting(Some(error))) => self.measure(site, error.clone()),
@@ -158,7 +158,9 @@ impl Launch {
         }
         self.decided = true;
         for id in &self.job.terms.kernels {
-            site.kernels.get_mut(id).into_iter().for_each(|kernel| kernel.has_won_a_vote = true);
+            if let Some(kernel) = site.kernels.get_mut(id) {
+                (kernel.has_won_a_vote, kernel.has_had_fresh_workers) = (true, false);
+            }
         }
         if !self.review {
             return Next::Commit;

@@ -43,16 +43,23 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(rng: &mut Rng, scratch: BufferId) -> Self {
+    /// The kernels of one seed.
+    pub fn natures(rng: &mut Rng) -> Vec<Nature> {
         use Nature::*;
-        let mut natures =
-            vec![Good, pick(rng, &[Good, Reports, Rounds, MakesNans, OverreadsForAMinimum])];
+        let mut natures = vec![
+            Good,
+            pick(rng, &[Good, Reports, Rounds, MakesNans, OverreadsForAMinimum, SeldomRaces]),
+        ];
         if one_in(rng, 3) {
             natures.push(pick(
                 rng,
                 &[Traps, Crashes, Hangs, Racy, Drifts, Overreads, Scribbles, Unbuildable],
             ));
         }
+        natures
+    }
+
+    pub fn new(rng: &mut Rng, natures: Vec<Nature>, scratch: BufferId) -> Self {
         let (depth, variety) = (pick(rng, &[1, 1, 2, 5]), pick(rng, &[2, 4, 12]));
         let (kernels, buffers) = (Vec::new(), Vec::new());
         Self { kernels, buffers, scratch, depth, natures, variety, hasty: one_in(rng, 4) }
@@ -90,7 +97,7 @@ impl Client {
                 rig.tell(format_args!("drop {kernel:?}"), |engine| engine.drop_kernel(kernel));
             }
             10 if let Some(&unit) = rng.choice(&rig.oracle.quarantined) => {
-                rig.submit(Call::Release(unit), allowed);
+                rig.submit(Call::Release(vec![unit]), allowed);
             }
             _ => drop(rig.submit(Call::Launch(self.launch(rng)), allowed)),
         }

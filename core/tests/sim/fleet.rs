@@ -4,7 +4,7 @@ use crate::scenario::Machine;
 use crate::script::{Script, no_faults};
 use crate::station::Fault;
 use std::time::Instant;
-use tercet_core::{DeviceId, Event, Task, Unit};
+use tercet_core::{DeviceId, Task, Unit};
 
 const LAUNCHES: u32 = 300;
 
@@ -48,7 +48,7 @@ fn launches_go_on_while_the_fleet_is_quarantined_device_by_device() {
     let script = &mut fleet(1000);
     let (commands, _) = work(script, "three fewer each time", |script, at| {
         for device in (3 * at..3 * at + 3).map(DeviceId) {
-            script.rig.handle(Event::Ruled { unit: Unit::Device(device), quarantined: true });
+            script.rig.rule(Unit::Device(device), true);
         }
         healthy(script, at);
     });

@@ -3,7 +3,7 @@
 use crate::scenario::{Machine, ms};
 use crate::script::{Script, no_faults};
 use crate::station::Fault;
-use tercet_core::{Event, LaneId, Task, Unit};
+use tercet_core::{LaneId, Task, Unit};
 use tercet_policies::Cause;
 
 const HALVES: &[(u32, bool)] = &[(0, true), (1, true)];
@@ -46,7 +46,7 @@ fn a_tie_is_broken_on_the_partitions_which_are_kept_until_the_strike_lapses() {
 #[test]
 fn the_compute_units_of_a_quarantined_lane_are_left_alone() {
     let mut script = pair();
-    script.rig.handle(Event::Ruled { unit: Unit::Lane(LaneId(2)), quarantined: true });
+    script.rig.rule(Unit::Lane(LaneId(2)), true);
     script.launch(no_faults).unwrap();
     assert_eq!(voters(&script), THIRDS[..2]);
 }

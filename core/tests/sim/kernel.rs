@@ -25,6 +25,8 @@ pub enum Nature {
     Overreads,
     /// The same, but only where that is negative. So a quorum is right.
     OverreadsForAMinimum,
+    /// One run in four on each lane has an answer of its own. So a quorum is right.
+    SeldomRaces,
     Traps,
     /// Takes its worker down without a word.
     Crashes,
@@ -48,6 +50,7 @@ impl Nature {
                 | Self::Rounds
                 | Self::MakesNans
                 | Self::OverreadsForAMinimum
+                | Self::SeldomRaces
         )
     }
 }

@@ -7,6 +7,7 @@ mod fleet;
 mod halves;
 mod hosts;
 mod kernel;
+mod ledger;
 mod marks;
 mod model;
 mod oracle;

@@ -12,6 +12,8 @@ const NAMED: &[(&str, &[&str])] = &[
     ("damaged", &["upload", "read-back", "host copy"]),
     ("salvage", &["kept", "dropped"]),
     ("call", &["review"]),
+    ("restart", &["released"]),
+    ("notice", &["worker replaced"]),
     ("launch", &["endorsed", "other NaNs"]),
     ("guarantee", &["strong", "basic"]),
     ("blame", &["caller", "kernel", "hardware", "host", "unknown"]),
@@ -42,6 +44,7 @@ impl Marks {
             Notice::Quarantined(..) => self.hit("notice", "quarantined"),
             Notice::Probation(_) => self.hit("notice", "probation"),
             Notice::Released(_) => self.hit("notice", "released"),
+            Notice::WorkerReplaced(_) => self.hit("notice", "worker replaced"),
             Notice::CommonCause => self.hit("notice", "common cause"),
             _ => {}
         }

@@ -2,12 +2,13 @@
 //! lanes and no faults. A broken promise panics, and the first word names the check.
 
 use crate::kernel::{self, CODE, Nature, ROUNDING};
+use crate::ledger::Ledger;
 use crate::marks::Marks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tercet_core::{
-    Access, Arg, BufferId, Call, Digests, Error, Event, Lane, LaneId, MOST_SALVAGED, Notice,
-    Record, Reply, Sequence, Task, Ticket, Unit, Usage, ValueId,
+    Access, Arg, BufferId, Call, Digests, Error, Event, Evidence, Lane, LaneId, MOST_SALVAGED,
+    Notice, Record, Reply, Sequence, Task, Ticket, Unit, Usage, ValueId,
 };
 use tercet_policies::{ErrorKind, Guarantee, Policy};
 use tercet_voter::Separation;
@@ -51,6 +52,7 @@ pub struct Oracle {
     pub results: BTreeMap<Ticket, Result<Option<u64>, Box<Error>>>,
     pub records: BTreeMap<Ticket, Record>,
     pub quarantined: BTreeSet<Unit>,
+    pub ledger: Ledger,
     /// The lanes that some fault has touched.
     pub tainted: BTreeSet<LaneId>,
     /// Something has happened that checkpoints do not cover.
@@ -121,6 +123,7 @@ impl Oracle {
             Task::Run(ref run) => run,
             _ => return,
         };
+        self.ledger.sent(&self.lanes[lane.0 as usize], run);
         if run.attempt == 0 {
             let what = match run.keep {
                 false => "rerun",
@@ -160,7 +163,9 @@ impl Oracle {
             Event::Reviewed { ticket, verdict: Ok(()) } => {
                 self.pending.entry(*ticket).and_modify(|pending| pending.approved = true);
             }
-            Event::Ruled { unit, quarantined: true } => drop(self.quarantined.insert(*unit)),
+            Event::Inherited { evidence: Evidence::Quarantine(unit, ..), .. } => {
+                self.quarantined.insert(*unit);
+            }
             Event::HostHashed { from, intact: false, .. } => {
                 self.marks.hit("damaged", if from.is_some() { "read-back" } else { "host copy" });
             }
@@ -250,6 +255,9 @@ impl Oracle {
                 assert!(pending.approved || !sequence.review, "wrong: committed with no approval");
                 self.launched(ticket, sequence);
             }
+            (Ok(_), Call::Release(units)) => {
+                units.iter().for_each(|&unit| self.ledger.write(Evidence::Release(unit), now));
+            }
             (Ok(_), _) => {}
         }
         self.results.insert(ticket, result);
@@ -326,6 +334,13 @@ impl Oracle {
             None => assert!(self.pending.contains_key(&ticket), "record: late, or a second one"),
         }
         assert!(self.records.insert(ticket, record).is_none(), "record: a second one");
+    }
+
+    pub fn recorded(&mut self, evidence: Evidence, now: Duration) {
+        if matches!(evidence, Evidence::Release(unit) if self.ledger.is_inherited(unit)) {
+            self.marks.hit("restart", "released");
+        }
+        self.ledger.record(evidence, now);
     }
 
     pub fn notified(&mut self, notice: &Notice) {

@@ -2,6 +2,7 @@
 //! nothing: the simulator, the model checker or a test says what happens next.
 
 use crate::kernel::{self, Nature, ROUNDING, digest};
+use crate::ledger;
 use crate::oracle::Oracle;
 use crate::station::{Fault, Outcome, Station, fatal};
 use std::cell::Cell;
@@ -10,7 +11,7 @@ use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
     BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, MOST_SALVAGED,
-    Numerics, Prospects, Reply, Task, Ticket, Topology, ValueId, Version, WorkerId,
+    Numerics, Prospects, Reply, Task, Ticket, Topology, Unit, ValueId, Version, WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Tolerance;
@@ -64,6 +65,33 @@ impl Rig {
             passes: 0,
             idle_passes: 0,
         }
+    }
+
+    /// A runtime that opens the same ledger, `pause` after this one has stopped dead.
+    pub fn restart(mut self, pause: Duration) -> Self {
+        self.pump();
+        let Oracle { policy, mut ledger, quarantined, tainted, marks, .. } = self.oracle;
+        assert_eq!(
+            ledger.quarantined().collect::<BTreeSet<_>>(),
+            quarantined,
+            "ledger: out of step"
+        );
+        let mut next = Self::new(policy, self.engine.topology().clone());
+        (next.now, next.trace, next.hashes_later) =
+            (self.now + pause, self.trace, self.hashes_later);
+        next.vaults = self.vaults.map(|_| BTreeMap::new());
+        next.note(format_args!("restart"));
+        let events = ledger.reopen(next.now);
+        (next.oracle.ledger, next.oracle.tainted, next.oracle.marks) = (ledger, tainted, marks);
+        events.into_iter().for_each(|event| next.handle(event));
+        next
+    }
+
+    /// An operator quarantines or releases a unit.
+    pub fn rule(&mut self, unit: Unit, quarantined: bool) {
+        let evidence = ledger::ruling(unit, quarantined);
+        self.oracle.ledger.write(evidence.clone(), self.now);
+        self.handle(Event::Inherited { evidence, age: Duration::ZERO });
     }
 
     pub fn note(&self, what: std::fmt::Arguments<'_>) {
@@ -272,6 +300,8 @@ impl Rig {
             Command::Close(ticket) => {
                 self.oracle.closed(ticket, self.engine.take_record().unwrap())
             }
+            Command::ForgetCode(_) => {}
+            Command::Record(evidence) => self.oracle.recorded(*evidence, self.now),
             Command::Notify(notice) => self.oracle.notified(&notice),
         }
     }

@@ -33,6 +33,15 @@ pub enum Fault {
     Garbled(u64),
 }
 
+/// A flipped bit in a worker, which spoils each of a lane's runs in the same way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Damage {
+    /// Until a kernel is built.
+    KernelCode,
+    /// Until the worker ends. It spoils the known-answer test too.
+    Heap,
+}
+
 /// What comes of a task.
 #[derive(Debug)]
 pub enum Outcome {
@@ -69,7 +78,10 @@ pub struct Station {
     pub kernels: BTreeSet<KernelId>,
     /// When it will be done with its first task, and how long that takes.
     pub due: Option<(Duration, Duration)>,
+    pub damage: Option<Damage>,
     runs: u64,
+    /// Runs of a kernel that seldom races, by their padding, and whether they vote.
+    races: BTreeMap<(u8, bool), u32>,
 }
 
 pub fn fatal(kind: ErrorKind) -> Failure {
@@ -91,7 +103,9 @@ impl Station {
             inheritance: Vec::new(),
             kernels: BTreeSet::new(),
             due: None,
+            damage: None,
             runs: 0,
+            races: BTreeMap::new(),
         }
     }
 
@@ -121,6 +135,11 @@ impl Station {
         let is_load = matches!(task, Task::Load(_));
         let mut bytes = self.payloads.pop_front_if(|_| is_load).unwrap_or(0);
         let inheritance = std::mem::take(&mut self.inheritance);
+        let fault = match (&task, self.damage) {
+            (Task::SelfTest, Some(Damage::Heap)) => fault.or(Some(Fault::KnownAnswers)),
+            (Task::Run(_), Some(_)) => fault.or(Some(Fault::Wrong(mix(self.lane.id.0.into(), 9)))),
+            _ => fault,
+        };
         let reply = match (task, fault) {
             (_, Some(Fault::Crash)) => return Outcome::Death,
             (_, Some(Fault::Hang)) => return self.hang(),
@@ -148,11 +167,14 @@ impl Station {
                 Reply::Failed(Failure::build("syntax error"))
             }
             (Task::Build(kernel), _) => {
-                self.kernels.insert(kernel);
+                if !self.kernels.insert(kernel) {
+                    self.damage.take_if(|damage| *damage == Damage::KernelCode);
+                }
                 Reply::Built(Built {
                     signature: None,
                     limits: Limits::NONE,
                     uncleared_local: false,
+                    uses_atomics: false,
                 })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.shelf.get(&value) {
@@ -286,6 +308,11 @@ impl Station {
             .any(|it| natures[it.kernel.0 as usize] == Nature::OverreadsForAMinimum);
         let padding = run.padding.of(0);
         let flawed = flawed.or((seeks_minimum && padding >= 0x80).then_some(padding.into()));
+        let may_race =
+            work.steps.iter().any(|it| natures[it.kernel.0 as usize] == Nature::SeldomRaces);
+        let turn = self.races.entry((padding, run.attempt > 0)).or_insert(self.lane.id.0);
+        *turn += u32::from(may_race);
+        let flawed = flawed.or((may_race && turn.is_multiple_of(4)).then_some(mix(own, self.runs)));
         operands[last] = wrong.into_iter().chain(flawed).fold(operands[last], mix);
 
         let mut digests: Digests = written().map(|at| digest(operands[at])).collect();

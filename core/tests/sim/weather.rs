@@ -3,12 +3,12 @@
 use crate::kernel::mix;
 use crate::rig::Rig;
 use crate::scenario::{Machine, ms, one_in, pick};
-use crate::station::Fault;
+use crate::station::{Damage, Fault};
 use fastrand::Rng;
 use std::ops::Range;
 use std::time::Duration;
 use tercet_core::{Call, DeviceId, Event, KernelId, Lane, LaneId, Reply, Task, Unit};
-use tercet_policies::{Action, Advice, Assessment, Concern, ErrorKind};
+use tercet_policies::{Action, Advice, Assessment, Concern, ErrorKind, Rules};
 
 /// A fault that keeps coming to some lanes.
 #[derive(Debug)]
@@ -31,6 +31,7 @@ struct Ailment {
 enum Blow {
     Rot,
     HostRot,
+    WorkerFlip,
     Crash,
     CrashAll,
     Unplug,
@@ -111,6 +112,7 @@ impl Weather {
         let blows = [
             (Blow::Rot, 4),
             (Blow::HostRot, 10),
+            (Blow::WorkerFlip, 4),
             (Blow::Crash, 4),
             (Blow::CrashAll, 4),
             (Blow::Unplug, 8),
@@ -208,6 +210,23 @@ impl Weather {
                     rig.oracle.may_lose = true;
                 }
             }
+            Blow::WorkerFlip => {
+                // It is blameless only once, and if a fresh worker is sure to be tried in time.
+                self.blows.retain(|blow| !matches!(blow, Blow::WorkerFlip));
+                let is_harsh = |rules: &Rules| {
+                    let mut actions =
+                        ErrorKind::ALL.iter().flat_map(|&it| rules.recovery.actions(it));
+                    rules.quarantine.strikes < 3 || actions.any(|it| *it == Action::Quarantine)
+                };
+                let is_shared =
+                    rig.oracle.lanes.iter().any(|it| it.worker == lane.worker && *it != lane);
+                if is_shared || rig.oracle.policy.all_rules().any(is_harsh) {
+                    rig.oracle.tainted.insert(lane.id);
+                }
+                if let Some(station) = rig.stations.get_mut(&lane.id).filter(|it| it.started) {
+                    station.damage = Some(pick(rng, &[Damage::KernelCode, Damage::Heap]));
+                }
+            }
             Blow::Crash => {
                 taint(rig, |other| other.worker == lane.worker);
                 rig.crash(lane.worker);
@@ -242,7 +261,7 @@ impl Weather {
             Blow::Operator if rig.stale => {}
             Blow::Operator => {
                 let unit = pick(rng, &[Unit::Lane(lane.id), Unit::Device(lane.device)]);
-                rig.handle(Event::Ruled { unit, quarantined: one_in(rng, 3) });
+                rig.rule(unit, one_in(rng, 3));
             }
             Blow::Sensors => {
                 use Advice::{Remove, Restart, Use, Wait};

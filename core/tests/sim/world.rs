@@ -1,15 +1,16 @@
-//! One seed's run in virtual time: a storm of faults, a drizzle, a calm, and the end.
+//! One seed's run in virtual time: storms of faults with restarts of the runtime between them, then
+//! a drizzle, a calm, and the end.
 
 use crate::client::{Client, in_place};
 use crate::kernel::Nature;
 use crate::marks::Marks;
 use crate::rig::Rig;
 use crate::scenario::{self, Machine, ms, one_in, pick};
-use crate::station::Fault;
+use crate::station::{Damage, Fault};
 use crate::weather::{Weather, assess, taint};
 use fastrand::Rng;
 use std::time::Duration;
-use tercet_core::{Call, DeviceId, Error, Event, LaneId, Task, Ticket};
+use tercet_core::{Call, DeviceId, Error, LaneId, Task, Ticket};
 use tercet_policies::{Advice, Guarantee};
 
 const MOST_STEPS: u64 = 100_000;
@@ -41,29 +42,39 @@ pub fn play(seed: u64, trace: bool) -> Marks {
     let mut rig = Rig::new(policy, machine.topology(members));
     (rig.trace, rig.hashes_later) = (trace, one_in(&mut rng, 3));
     rig.vaults = seed.is_multiple_of(2).then(Default::default);
-    let calls = pick(&mut rng, &[10, 16, 16, 40]);
-    let weather = Weather::new(&mut rng, machine, &mut rig, calls);
-    rig.note(format_args!("{machine:?} of {members}\n{:?}\n{weather:?}", rig.oracle.policy));
-    let mut world = World {
-        client: Client::new(&mut rng, rig.add_scratch()),
-        pace: pick(&mut rng, &[2, 100, 1500]),
-        lag: pick(&mut rng, &[0, 0, 30, 400]),
-        rng,
-        rig,
-        weather,
-        calls: 0,
-        stormy: true,
-        pump_at: None,
-        errand_at: None,
-        steps: 0,
-    };
-    world.storm(calls);
-    if !world.rig.oracle.sabotaged {
-        world.drizzle(machine);
-        world.calm();
-        world.end();
+    let restarts = pick(&mut rng, &[0, 0, 1, 3]);
+    let natures = Client::natures(&mut rng);
+    for life in 0..=restarts {
+        let calls = pick(&mut rng, &[10, 16, 16, 40]);
+        let weather = Weather::new(&mut rng, machine, &mut rig, calls);
+        rig.note(format_args!("{machine:?} of {members}\n{:?}\n{weather:?}", rig.oracle.policy));
+        let mut world = World {
+            client: Client::new(&mut rng, natures.clone(), rig.add_scratch()),
+            pace: pick(&mut rng, &[2, 100, 1500]),
+            lag: pick(&mut rng, &[0, 0, 30, 400]),
+            rng: rng.fork(),
+            rig,
+            weather,
+            calls: 0,
+            stormy: true,
+            pump_at: None,
+            errand_at: None,
+            steps: 0,
+        };
+        world.storm(calls);
+        if world.rig.oracle.sabotaged {
+            return world.rig.oracle.marks;
+        }
+        rig = if life < restarts {
+            world.rig.restart(pick(&mut rng, &[ms(1), ms(100), ms(3000)]))
+        } else {
+            world.drizzle(machine);
+            world.calm();
+            world.end();
+            world.rig
+        };
     }
-    world.rig.oracle.marks
+    rig.oracle.marks
 }
 
 impl World {
@@ -98,6 +109,12 @@ impl World {
     fn calm(&mut self) {
         self.rig.note(format_args!("calm"));
         self.weather = Weather::default();
+        // A worker that holds several lanes is replaced only if the deadline has room for that.
+        let lanes = &self.rig.oracle.lanes;
+        for station in self.rig.stations.values_mut() {
+            let is_shared = lanes.iter().filter(|it| it.worker == station.lane.worker).count() > 1;
+            station.damage.take_if(|damage| is_shared && *damage == Damage::Heap);
+        }
         for device in 0..self.rig.engine.topology().devices.len() as u32 {
             assess(&mut self.rig, DeviceId(device), Advice::Use);
         }
@@ -148,7 +165,7 @@ impl World {
         let (until, mut pause) = (self.rig.now + TIME_TO_RECOVER, ms(30));
         loop {
             for unit in self.rig.oracle.quarantined.clone() {
-                self.rig.handle(Event::Ruled { unit, quarantined: false });
+                self.rig.rule(unit, false);
             }
             let Err(error) = attempt(self) else { return };
             assert!(self.rig.now < until, "progress: {what}: {error}");

@@ -58,7 +58,7 @@ impl Owner {
         };
         let (layout, herald) = (Arc::new(layout), Herald::start(listener).map_err(cannot)?);
         let (orders, inbox) = unbounded_channel();
-        let driver = Driver::new(&policy, &layout, orders, herald.clone());
+        let driver = Driver::new(&policy, &layout, orders, herald);
         let spares = Arc::clone(&driver.spares);
         let (bells, epoch) = (Arc::new(Bells::new().map_err(cannot)?), Instant::now());
         let remote = Mutex::new(layout.remote.as_ref().and_then(Weak::upgrade));
@@ -81,8 +81,7 @@ impl Owner {
         let mut owner =
             Self { shared, sensors: None, pulse: OnceLock::new(), remote, supervisor_ended };
         if let Some(clerk) = clerk {
-            let errands = clerk.start(&owner.shared, herald).map_err(cannot)?;
-            owner.shared.lock().clerk = Some(errands);
+            clerk.start(&owner.shared).map_err(cannot)?;
         }
         // After the clerk, who must record what the first readings lead to.
         if let Some(sources) = sources {
@@ -94,7 +93,11 @@ impl Owner {
     /// Waits until what this runtime has decided is in the ledger.
     pub fn flush_ledger(&self) -> Result<()> {
         let errands = self.shared.lock().clerk.clone();
-        errands.map_or(Ok(()), |errands| clerk::flush(&errands, SHUTDOWN_LIMIT))
+        let flushed = errands.map_or(Ok(()), |errands| clerk::flush(&errands, SHUTDOWN_LIMIT));
+        // A clerk that is stuck cannot say so itself.
+        flushed.inspect_err(|error| {
+            _ = self.shared.lock().ledger.failure.get_or_insert_with(|| error.message().into())
+        })
     }
 
     pub fn shut_down(&self) {

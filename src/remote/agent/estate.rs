@@ -5,10 +5,11 @@ use crate::driver::Errand;
 use crate::layout::Layout;
 use crate::monitoring::Sources;
 use crate::survey::Survey;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use tercet_backends::{Bells, Link, Worker};
-use tercet_core::{Failure, Unit};
+use tercet_core::{Failure, Lane, Unit, WorkerId};
 use tercet_policies::{Blame, ErrorKind, MAX_LANES};
 
 /// No client has sensors read more often.
@@ -46,22 +47,26 @@ impl Estate {
                     return Err(absent(id));
                 };
                 let lane = layout.topology.lane(lane).ok_or_else(|| absent(id))?;
-                let spec = layout.workers.get(lane.worker.0 as usize).ok_or_else(|| absent(id))?;
-                let lanes = layout.lanes_of(lane.worker).map(|(name, _)| name);
-                self.check_ledger(lanes.chain([&spec.offer.id, spec.offer.device_id()]))?;
-                Worker::start(spec, bells)
+                let quarantined_cores = self.check_ledger(layout, lane.worker)?;
+                let spec = layout.spec_without(lane.worker, &quarantined_cores);
+                Worker::start(&spec.ok_or_else(|| absent(id))?, bells)
             }
         }
     }
 
-    /// What is quarantined on this host is offered to nobody.
-    fn check_ledger<'a>(&self, mut ids: impl Iterator<Item = &'a str>) -> Result<(), Failure> {
-        let Some(ledger) = &self.ledger else { return Ok(()) };
+    /// What is quarantined on this host is offered to nobody. Gives the cores to keep off.
+    fn check_ledger(&self, layout: &Layout, worker: WorkerId) -> Result<BTreeSet<usize>, Failure> {
+        let Some(ledger) = &self.ledger else { return Ok(BTreeSet::new()) };
         let refusal = |blame, why| Failure::fatal(ErrorKind::WorkerLost, blame, why);
         let contents = ledger.read().map_err(|error| refusal(Blame::Host, error.to_string()))?;
-        ids.find_map(|id| contents.entry(id)).map_or(Ok(()), |entry| {
-            let why = format!("{} is quarantined on its own host: {}", entry.id, entry.reason);
-            Err(refusal(Blame::Hardware, why))
-        })
+        let cores = contents.quarantined_cores();
+        let lanes = layout.topology.lanes.iter().filter(|lane| lane.worker == worker);
+        for place in lanes.flat_map(Lane::units).map(|unit| layout.place_within(unit, &cores)) {
+            if let Some(entry) = contents.against(&place).next() {
+                let why = format!("{} is quarantined on its own host: {}", entry.id, entry.reason);
+                return Err(refusal(Blame::Hardware, why));
+            }
+        }
+        Ok(cores)
     }
 }

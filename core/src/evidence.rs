@@ -1,0 +1,53 @@
+//! What a runtime learns against lanes and kernels, and leaves to the runtimes that follow it.
+
+use crate::Unit;
+use alloc::string::String;
+use tercet_policies::Cause;
+use tercet_voter::Digest;
+
+/// What a strike was for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offence {
+    /// `None` if that was not recorded.
+    pub cause: Option<Cause>,
+    /// The kernel or sequence that went wrong, if that might be at fault instead of the lane.
+    pub kernel: Option<Digest>,
+    /// The lane gave one wrong answer to the same data again and again.
+    pub repeatable: bool,
+}
+
+/// What a quarantine rests on, and how it can end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Grounds {
+    /// The kernel or sequence that the lane failed.
+    pub kernel: Option<Digest>,
+    /// It rests on strikes alone, which may yet be taken back.
+    pub by_strikes: bool,
+    /// `None` if a later runtime must leave it to an operator.
+    pub probation: Option<Progress>,
+}
+
+/// How far a unit has come on its way back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// Each one doubles the wait for probation.
+    pub relapses: u32,
+    /// Shadow runs that have agreed since the last relapse.
+    pub agreed: u32,
+}
+
+/// One change to that knowledge.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// A strike was given.
+    Strike(Unit, Offence),
+    /// The unit was quarantined, for this reason.
+    Quarantine(Unit, String, Grounds),
+    /// It agreed in a shadow run, or failed its probation.
+    Probation(Unit, Progress),
+    /// It is back in service, with no strikes.
+    Release(Unit),
+    /// This kernel or sequence goes wrong on sound lanes, so the strikes for it are void. The unit
+    /// is the one that it went wrong on this time.
+    FlawedKernel(Digest, Option<Unit>),
+}

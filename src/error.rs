@@ -1,4 +1,5 @@
 use crate::{LedgerError, Rank, Receipt};
+use tercet_backends::{HostLimit, without_worker_output};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind, Guarantee, PolicyError};
 
@@ -15,7 +16,15 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn new(detail: Box<tercet_core::Error>, receipt: Option<Receipt>) -> Self {
+    pub(crate) fn new(mut detail: Box<tercet_core::Error>, receipt: Option<Receipt>) -> Self {
+        use ErrorKind::{InvalidInput, NoDevice, Resources, Unsupported, WorkerLost};
+        // A limit can strike in any system call, so it is told from other causes here, once.
+        if matches!(detail.kind, InvalidInput | NoDevice | Resources | Unsupported | WorkerLost)
+            && let Some(limit) = HostLimit::in_message(&without_worker_output(&detail.message))
+        {
+            let Failure { kind, blame, message, .. } = limit.failure(&detail.message);
+            (detail.kind, detail.blame, detail.message) = (kind, blame, message);
+        }
         Self { detail, receipt, ranking: None }
     }
 
@@ -27,9 +36,15 @@ impl Error {
         tercet_core::Error::new(kind, blame, message).into()
     }
 
-    /// An `invalid_input` error, for code that checks arguments on the runtime's behalf.
+    /// An `invalid_input` error, for code that checks arguments on the runtime's behalf. If it
+    /// quotes an `io::Error` that a limit of the host caused, it is a [`host`](Self::host) error.
     pub fn invalid(message: impl Into<String>) -> Self {
         Failure::invalid(message).into()
+    }
+
+    /// A `resources` error that blames the host. It names the limit behind a quoted `io::Error`.
+    pub fn host(message: impl Into<String>) -> Self {
+        Self::of(ErrorKind::Resources, Blame::Host, message)
     }
 
     /// An `internal` error, for code that catches a panic on the runtime's behalf.

@@ -5,6 +5,7 @@ use crate::filter::Filter;
 use crate::hosts::Host;
 use crate::selection::Selection;
 use crate::{Error, Result};
+use std::cell::Cell;
 use tercet_backends::{Cache, DeviceKind, Division, Footing, NativeIds, Offer, WorkerSpec};
 use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
@@ -21,9 +22,16 @@ pub(crate) struct Cores {
     pub allowed: Vec<usize>,
     /// How many can be busy at once, which a container's quota may make fewer.
     pub usable: usize,
+    /// That quota, if it binds.
+    quota: Option<usize>,
     footing: Footing,
     /// How many lanes run a launch at first.
     pub replicas: usize,
+}
+
+thread_local! {
+    /// The part of a container's quota that runtimes opened by this thread have, if not all of it.
+    pub(crate) static QUOTA_SHARE: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 impl Cores {
@@ -32,17 +40,14 @@ impl Cores {
         let is_allowed = |core: &usize| set.is_some_and(|set| set.is_set(*core));
         let allowed: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(is_allowed).collect();
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
+        let usable = usable.min(QUOTA_SHARE.get().unwrap_or(usize::MAX));
+        let quota = (usable < allowed.len()).then_some(usable);
         if footing.cores.is_empty() {
-            return Self { allowed, usable, footing, replicas: 0 };
+            return Self { allowed, usable, quota, footing, replicas: 0 };
         }
         let with_callers = footing.cores.len() + usize::from(footing.spares_a_core());
-        let quota = if usable < allowed.len() { usable } else { usize::MAX };
-        Self {
-            allowed: footing.cores.clone(),
-            usable: with_callers.min(quota),
-            footing,
-            replicas: 0,
-        }
+        let usable = with_callers.min(quota.unwrap_or(usize::MAX));
+        Self { allowed: footing.cores.clone(), usable, quota, footing, replicas: 0 }
     }
 
     /// The `part`th of `parts` disjoint sets, or none if there are too few cores. The first core
@@ -179,6 +184,7 @@ impl Layout {
             lanes: lanes as u32,
             partitioned,
             cores: on,
+            cpu_quota: cores.quota.map(|quota| (quota / busy_threads.max(1)).max(1)),
             footing: cores.footing.clone(),
             // Linux stops a real-time thread that never sleeps, for 50 ms in every second.
             spin: cores.usable > busy_threads && cores.footing.priority.is_none(),
@@ -194,11 +200,9 @@ impl Layout {
                 } else {
                     cores.allowed.iter().copied().skip(split).collect()
                 };
-                self.add_worker(
-                    spec(1, false, own, split.max(peers)),
-                    0,
-                    [(prefix.clone(), Share::Whole)],
-                );
+                let cpu_quota = cores.quota.map(|quota| (quota / peers).max(1));
+                let whole = WorkerSpec { cpu_quota, ..spec(1, false, own, split.max(peers)) };
+                self.add_worker(whole, 0, [(prefix.clone(), Share::Whole)]);
                 for at in 0..split {
                     let own = cores.share(at, split);
                     let share = if own.is_empty() { Share::Shared } else { Share::Partition };
@@ -269,5 +273,26 @@ impl Layout {
             topology.lane_names.push(name);
         }
         self.workers.push(spec);
+    }
+}
+
+#[cfg(all(test, feature = "rust"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workers_that_run_together_share_a_quota() {
+        let findings = tercet_backends::probe(|name| name == "rust", Default::default(), drop);
+        let (findings, filter) = (findings.unwrap(), Filter::default());
+        let shares = |quota, devices| {
+            let cores =
+                Cores { allowed: (0..64).collect(), quota, ..Cores::new(Footing::default()) };
+            let layout =
+                Layout::new(findings.clone(), &filter, devices, 3, &cores, Cache::default());
+            layout.workers.iter().take(4).map(|spec| spec.cpu_quota).collect::<Vec<_>>()
+        };
+        assert_eq!(shares(None, None), [None; 4]);
+        assert_eq!(shares(Some(7), None), [7, 2, 2, 2].map(Some));
+        assert_eq!(shares(Some(7), Some(3)), [2, 1, 1, 1].map(Some));
     }
 }

@@ -80,11 +80,11 @@ pub use runtime::Runtime;
 pub use selection::{Candidate, Rank};
 pub use solo::Probe;
 pub use source::Source;
-pub use tercet_backends::find_wheels_in;
 pub use tercet_backends::{
     ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
     Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,
 };
+pub use tercet_backends::{find_wheels_in, keep_exit_statuses, without_worker_output};
 pub use tercet_core::{
     ByteRanges, Comparison, Element, Field, Member, Scalar, Shape, StructLayout, Usage,
 };

@@ -202,9 +202,10 @@ fn report(record: &Record, layout: &Layout) -> Report {
                 && entry.choice() != entry.digests(),
             elapsed_us,
             difference: entry.difference.as_deref().copied(),
-            failure: entry
-                .failure()
-                .map(|f| FailureReport { kind: f.kind, message: f.message.clone() }),
+            failure: entry.failure().map(|f| FailureReport {
+                kind: f.kind,
+                message: crate::without_worker_output(&f.message),
+            }),
         }
     };
     let finding = |Diagnosis { lane, finding, differences }: &Diagnosis| FindingReport {

@@ -7,6 +7,14 @@ use tercet_core::Failure;
 
 /// What one copy is taken to cost besides its bytes.
 const OVERHEAD: u64 = 256;
+/// By default, the log and these copies each take at most one part in this many of the memory.
+const DEFAULT_SHARE: u64 = 8;
+
+/// The log's limit. Its default shrinks where a machine or a container has little memory.
+pub(crate) fn log_memory_within(host_memory: u64, wanted: u64) -> u64 {
+    let is_default = wanted == tercet_policies::Policy::default().checkpoint.log_memory;
+    if is_default { wanted.min(host_memory / DEFAULT_SHARE) } else { wanted }
+}
 
 #[derive(Debug, Default)]
 struct Stock {
@@ -22,8 +30,9 @@ pub(crate) struct Spares {
 
 impl Spares {
     /// A checkpoint frees up to `log_memory` at once, all of which the next launches want again.
-    pub fn new(log_memory: u64) -> Self {
-        Self { stock: Mutex::default(), most_bytes: log_memory.max(4 * LARGE as u64) }
+    pub fn new(log_memory: u64, host_memory: u64) -> Self {
+        let least = (4 * LARGE as u64).min(host_memory / DEFAULT_SHARE);
+        Self { stock: Mutex::default(), most_bytes: log_memory.max(least) }
     }
 
     /// A copy of `len` bytes, with any contents, that nobody else holds.
@@ -54,5 +63,20 @@ impl Spares {
 
     pub fn clear(&self) {
         *self.stock.lock().unwrap_or_else(PoisonError::into_inner) = Stock::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_defaults_shrink_in_a_small_container() {
+        let limits = |memory: u64, wanted: u64| {
+            let log = log_memory_within(memory << 20, wanted << 20);
+            [log >> 20, Spares::new(log, memory << 20).most_bytes >> 20]
+        };
+        assert_eq!([limits(4096, 64), limits(4096, 1)], [[64, 64], [1, 64]]);
+        assert_eq!([limits(128, 64), limits(128, 100)], [[16, 16], [100, 100]]);
     }
 }

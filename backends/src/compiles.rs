@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 use tercet_core::Failure;
-use tercet_policies::ErrorKind;
+use tercet_policies::Blame;
 
 /// One more than two, so that one faulty run is outvoted.
 const RUNS: [&str; 3] = ["first", "second", "third"];
@@ -18,7 +18,7 @@ const RUNS: [&str; 3] = ["first", "second", "third"];
 const REMEMBERED: usize = 16;
 
 /// Raise it when the meaning or the encoding of what is kept changes.
-const FORMAT: u32 = 5;
+const FORMAT: u32 = 6;
 
 /// Who will run the code.
 #[derive(Clone, Copy, Debug)]
@@ -99,8 +99,8 @@ impl Compiles {
         drop(recent);
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = slot.take().unwrap_or_else(make);
-        // A lack of memory, say, may pass.
-        let lasts = outcome.as_ref().err().is_none_or(|failure| failure.kind == ErrorKind::Build);
+        // Only a mistake in the source is sure to last. A lack of memory, say, may pass.
+        let lasts = outcome.as_ref().err().is_none_or(|failure| failure.blame == Blame::Kernel);
         *slot = lasts.then(|| outcome.clone());
         outcome
     }
@@ -171,6 +171,21 @@ mod tests {
             [Some(4), Some(5)]
         );
         assert_eq!(get(&worker(), "", User::Image, &[]), None);
+    }
+
+    #[test]
+    fn a_mistake_in_the_source_is_remembered_and_a_lack_of_memory_is_not() {
+        for (log, is_remembered) in [("error: no", true), ("error: out of memory", false)] {
+            let folder = tempfile::tempdir().unwrap();
+            let compiles = Compiles::new(Cache::at(folder.path()), 3);
+            let get = |run| {
+                compiles
+                    .get(User::Lane("a"), Compile { source: "", setting: (), run, same: u32::eq })
+            };
+            let fail = |_: &str| Err(crate::host_limit::build_failure(log));
+            assert!(get(&fail).is_err());
+            assert_eq!(get(&|_| Ok(1)).is_err(), is_remembered, "{log}");
+        }
     }
 
     #[test]

@@ -112,6 +112,8 @@ pub struct WorkerSpec {
     pub partitioned: bool,
     /// The cores that the worker is confined to before it opens anything. Empty for any.
     pub cores: Vec<usize>,
+    /// Its share of a container's CPU quota, in whole cores, if there is such a quota.
+    pub cpu_quota: Option<usize>,
     /// What the policy demands for it.
     pub footing: crate::Footing,
     /// Each lane has a core to itself, so it may wait by spinning.
@@ -121,6 +123,23 @@ pub struct WorkerSpec {
 }
 
 impl WorkerSpec {
+    /// How many threads a driver may run a CPU device's work-groups on.
+    pub(crate) fn driver_threads(&self) -> usize {
+        self.within_quota(match self.cores.len() {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            cores => cores,
+        })
+    }
+
+    /// How many threads each lane has for Tercet's own work on the host. 0 counts as 1.
+    pub(crate) fn threads_per_lane(&self) -> usize {
+        self.within_quota(self.cores.len()) / self.lanes.max(1) as usize
+    }
+
+    fn within_quota(&self, threads: usize) -> usize {
+        threads.min(self.cpu_quota.unwrap_or(usize::MAX))
+    }
+
     /// Whether its first two lanes can also run on half of the device each.
     pub fn has_halves(&self) -> bool {
         self.partitioned && self.lanes > 2

@@ -37,6 +37,7 @@ pub fn hash_rate(backend: &str, len: u64) -> Result<HashRate, Failure> {
         lanes: 1,
         partitioned: false,
         cores,
+        cpu_quota: None,
         footing: Default::default(),
         spin: true,
         cache,

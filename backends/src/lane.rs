@@ -32,6 +32,11 @@ pub(crate) trait Backend: Sync {
     /// Lists each physical device once, or says why there is none.
     fn probe(&self) -> Result<Vec<Offer>, String>;
 
+    /// What the process that calls [`probe`](Self::probe) needs in its environment.
+    fn probe_environment(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
     /// Variables that a worker process for `spec` must be started with, for its driver to read.
     fn environment(&self, _spec: &WorkerSpec) -> Vec<(&'static str, String)> {
         Vec::new()

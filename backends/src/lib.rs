@@ -21,6 +21,7 @@ pub mod fuzzing;
 mod hash_rate;
 mod health;
 mod host;
+mod host_limit;
 mod identity;
 mod include;
 #[cfg(feature = "inject")]
@@ -55,7 +56,8 @@ pub use device::{DeviceKind, Division, NativeIds, Offer, WorkerSpec};
 pub use forms::Form;
 pub use hash_rate::{HashRate, hash_rate};
 pub use health::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
-pub use host::{available_host_memory, prefer_huge_pages};
+pub use host::{available_host_memory, prefer_huge_pages, total_host_memory};
+pub use host_limit::HostLimit;
 pub use identity::{Identity, Slot};
 pub use include::read_source;
 pub use lineage::Lineage;
@@ -63,7 +65,10 @@ pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, S
 pub use portable::without_false_continuations;
 pub use prebuilt::{Format, Prebuilt};
 pub use wire::{Request, Response};
-pub use worker::{Commission, Footing, Vault, Worker, check_worker_program, find_wheels_in, probe};
+pub use worker::{
+    Commission, Footing, Vault, Worker, check_worker_program, find_wheels_in, keep_exit_statuses,
+    probe, without_worker_output,
+};
 
 use lane::Backend;
 use tercet_core::Failure;

@@ -1,7 +1,9 @@
 //! Runs a compiler that is a program.
 
+use crate::host_limit::{HostLimit, build_failure, folder_failure, or_host_limit};
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -20,31 +22,51 @@ pub(crate) fn translate<'a>(
     options: impl IntoIterator<Item = &'a OsStr>,
     libraries: &[&str],
 ) -> Result<Vec<u8>, Failure> {
-    let built = in_folder(|folder| {
-        let (from, to) = (folder.join(name), folder.join("output"));
-        std::fs::write(&from, input)?;
-        let mut args: Vec<&OsStr> = options.into_iter().collect();
-        args.extend([from.as_os_str(), "-o".as_ref(), to.as_os_str()]);
-        args.extend(libraries.iter().map(OsStr::new));
-        let output = run(program, folder, args)?;
-        let log = String::from_utf8_lossy(&output.stderr);
-        match output.status.code() {
-            Some(0) => std::fs::read(&to).map(Ok),
-            // Codes between these are the shell's: the compiler is missing, or was killed.
-            Some(1..126 | 255) => Ok(Err(Failure::build(log))),
-            _ => Err(io::Error::other(format!("{} {}", output.status, log.trim()))),
-        }
-    });
-    built.map_err(|error| {
-        Failure::resources(format!("cannot run the compiler `{}`: {error}", program.display()))
-    })?
+    let no_room = |cause| folder_failure(&std::env::temp_dir(), "TMPDIR", &cause);
+    let folder = tempfile::Builder::new().prefix("tercet-cc-").tempdir().map_err(no_room)?;
+    let (from, to) = (folder.path().join(name), folder.path().join("output"));
+    std::fs::write(&from, input).map_err(no_room)?;
+    let mut args: Vec<&OsStr> = options.into_iter().collect();
+    args.extend([from.as_os_str(), "-o".as_ref(), to.as_os_str()]);
+    args.extend(libraries.iter().map(OsStr::new));
+    let output = run(program, folder.path(), args)?;
+    match output.status.code() {
+        Some(0) => std::fs::read(&to).map_err(|cause| cannot_run(program, cause)),
+        _ => Err(explain(program, &output)),
+    }
 }
 
-pub(crate) fn run<'a>(
+/// What `program` says of its version. This needs no temporary folder, and nor does cached code.
+pub(crate) fn version(program: &OsStr) -> Result<String, Failure> {
+    let output = run(program, Path::new(""), ["--version".as_ref()])?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        false => Err(explain(program, &output)),
+    }
+}
+
+fn explain(program: &OsStr, output: &Output) -> Failure {
+    let log = String::from_utf8_lossy(&output.stderr);
+    let stopped = || cannot_run(program, format_args!("{} {}", output.status, log.trim()));
+    // Codes between these are the shell's: the compiler is missing, or was killed.
+    match (output.status.code(), HostLimit::in_log(&log)) {
+        (Some(1..126 | 255), _) => build_failure(&log),
+        (_, Some(limit)) => limit.failure(stopped()),
+        (Some(126 | 127), None) => stopped(),
+        (_, None) => HostLimit::SIGNAL.failure(stopped()),
+    }
+}
+
+fn cannot_run(program: &OsStr, why: impl Display) -> Failure {
+    let message = format!("cannot run the compiler `{}`: {why}", program.display());
+    or_host_limit(Failure::resources(message))
+}
+
+fn run<'a>(
     program: &OsStr,
     folder: &Path,
     args: impl IntoIterator<Item = &'a OsStr>,
-) -> io::Result<Output> {
+) -> Result<Output, Failure> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", SUPERVISOR, "sh"]).arg(program).args(args);
     command.env("TMPDIR", folder).env("LC_ALL", "C").stdin(Stdio::null()).process_group(0);
@@ -55,10 +77,5 @@ pub(crate) fn run<'a>(
     };
     // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(watch_worker) };
-    command.output()
-}
-
-/// Runs `work` with a private folder that lasts no longer.
-pub(crate) fn in_folder<T>(work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    work(tempfile::Builder::new().prefix("tercet-cc-").tempdir()?.path())
+    command.output().map_err(|cause| cannot_run(program, cause))
 }

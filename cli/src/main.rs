@@ -43,6 +43,7 @@ struct Call {
 }
 
 fn main() -> ExitCode {
+    tercet::keep_exit_statuses();
     match Call::try_parse().map_err(name_readings) {
         Ok(Call { command, options }) => {
             options.log.into_iter().for_each(monitoring::LogFormat::start);

@@ -51,12 +51,12 @@ impl Problem {
 
     /// The call or one of its files is wrong.
     pub fn invalid(message: impl Display) -> Self {
-        Self::new(ErrorKind::InvalidInput, Blame::Caller, message)
+        tercet::Error::invalid(message.to_string()).into()
     }
 
     /// The machine refused something, such as a write to a full disk.
     pub fn host(message: impl Display) -> Self {
-        Self::new(ErrorKind::Resources, Blame::Host, message)
+        tercet::Error::host(message.to_string()).into()
     }
 
     /// Something that should not be possible.

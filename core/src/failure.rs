@@ -48,4 +48,9 @@ impl Failure {
     pub fn resources(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Resources, Blame::Caller, message)
     }
+
+    /// Whether a limit of the host caused it, which says nothing against a lane or a kernel.
+    pub fn is_host_limit(&self) -> bool {
+        (self.kind, self.blame) == (ErrorKind::Resources, Blame::Host)
+    }
 }

@@ -134,6 +134,7 @@ impl Site {
     pub fn blame_host(&mut self, lane: &Lane, id: KernelId, failure: &Failure) -> Option<Failure> {
         let is_refusal = matches!(failure.kind, ErrorKind::Build | ErrorKind::Resources)
             && !failure.fatal
+            && !failure.is_host_limit()
             && self.lanes.lost(lane).is_none();
         let kernel = self.kernels.get(&id).filter(|_| is_refusal)?;
         let mut others = self.topology.lanes.iter().filter(|other| other.host != lane.host);

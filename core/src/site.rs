@@ -199,7 +199,7 @@ impl Site {
             let builds = self.kernels.values_mut().filter_map(|k| k.builds.get_mut(&lane.id));
             builds.filter(|build| **build == Build::Ready).for_each(|build| *build = Build::Due);
         }
-        if !never_ready {
+        if !never_ready && !failure.is_host_limit() {
             self.health.note_loss(id, self.after(self.policy.rules.quarantine.window));
         }
         self.notify(Notice::WorkerLost(id, failure.clone()));

@@ -4,14 +4,13 @@ use super::rig::Rig;
 use super::summary::Tally;
 use super::{Counts, Workload};
 use crate::Error;
-use crate::layout::Cores;
+use crate::layout::{Cores, QUOTA_SHARE};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use tercet_backends::Footing;
-use tercet_core::Failure;
 
 pub(super) struct Crew<'a, W> {
     rig: Rig<'a, W>,
@@ -62,9 +61,9 @@ pub(super) fn side_by_side<T: Send, E: From<Error> + Send>(
     shares: NonZeroUsize,
     job: impl Fn() -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
-    let cores = Cores::new(Footing::default()).allowed;
+    let Cores { allowed: cores, usable, .. } = Cores::new(Footing::default());
     let each = (cores.len() / shares).max(1);
-    let (job, refusal) = (&job, |why: String| E::from(Failure::resources(why).into()));
+    let (job, refusal) = (&job, |why: String| E::from(Error::host(why)));
     std::thread::scope(|scope| {
         let start = |at: usize| {
             let mut own = CpuSet::new();
@@ -74,6 +73,7 @@ pub(super) fn side_by_side<T: Send, E: From<Error> + Send>(
                 move || {
                     // Where this is refused, the jobs share all the cores and only run slower.
                     let _ = sched_setaffinity(None, &own);
+                    QUOTA_SHARE.set(Some((usable / shares).max(1)));
                     job()
                 },
             )

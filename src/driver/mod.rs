@@ -3,6 +3,7 @@
 //! Whoever holds the lock drives. A blocking caller does so itself, which keeps every other thread
 //! off a launch's path; the supervisor does when no caller is there.
 
+mod chores;
 mod clerk;
 #[cfg(feature = "inject")]
 mod faults;

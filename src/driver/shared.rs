@@ -10,7 +10,7 @@ use super::supervisor::Order;
 use crate::event::Herald;
 use crate::layout::Layout;
 use crate::monitoring::Metrics;
-use crate::spares::Spares;
+use crate::spares::{Spares, log_memory_within};
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
 use sleeper::Sleeper;
@@ -308,8 +308,11 @@ impl Driver {
         orders: UnboundedSender<Order>,
         herald: Herald,
     ) -> Self {
+        let (mut policy, memory) = (policy.clone(), tercet_backends::total_host_memory());
+        policy.checkpoint.log_memory = log_memory_within(memory, policy.checkpoint.log_memory);
+        let spares = Arc::new(Spares::new(policy.checkpoint.log_memory, memory));
         Self {
-            engine: Engine::new(policy.clone(), layout.topology.clone()),
+            engine: Engine::new(policy, layout.topology.clone()),
             kernels: BTreeMap::new(),
             quarantined: Vec::new(),
             metrics: Metrics::new(),
@@ -325,7 +328,7 @@ impl Driver {
             slots: Table::default(),
             records: Table::default(),
             closed_records: VecDeque::new(),
-            spares: Arc::new(Spares::new(policy.checkpoint.log_memory)),
+            spares,
             onlookers: Vec::new(),
             to_wake: Vec::new(),
             stale: true,

@@ -1,6 +1,7 @@
 //! The background thread. It starts, watches and reaps workers, drives the engine when no caller
 //! does, and takes slow work off the lock.
 
+use super::chores::Chores;
 use super::haul::Haul;
 use super::port::Port;
 use super::{Shared, boxed};
@@ -19,7 +20,7 @@ use tercet_policies::{Blame, ErrorKind};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::{LocalSet, spawn_blocking, spawn_local};
+use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
 /// Killed workers of one post that may live on before no more are started there.
@@ -51,6 +52,7 @@ pub(super) enum Order {
 
 struct Supervisor {
     shared: Arc<Shared>,
+    chores: Chores,
     /// Dropping a sender kills its worker.
     running: RefCell<BTreeMap<WorkerId, oneshot::Sender<()>>>,
     spares: RefCell<BTreeMap<WorkerId, (Worker, Vec<Link>)>>,
@@ -67,18 +69,17 @@ pub(super) fn start(
     probes: Vec<Worker>,
     alive: crossbeam::channel::Sender<()>,
 ) -> io::Result<()> {
+    let chores = Chores::start()?;
     let (started, outcome) = crossbeam::channel::bounded(1);
     std::thread::Builder::new().name("tercet-super".into()).spawn(move || {
-        let mut builder = tokio::runtime::Builder::new_current_thread();
-        let runtime =
-            match builder.enable_all().max_blocking_threads(64).thread_name("tercet-chore").build()
-            {
-                Ok(runtime) => runtime,
-                Err(cause) => return drop(started.send(Err(cause))),
-            };
+        let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime,
+            Err(cause) => return drop(started.send(Err(cause))),
+        };
 
         let supervisor = Rc::new(Supervisor {
             shared,
+            chores,
             running: RefCell::default(),
             spares: RefCell::default(),
             vaults: RefCell::default(),
@@ -134,7 +135,12 @@ impl Supervisor {
                 sleep(Duration::from_millis(1)).await;
             }
             let vaults = self.vaults.take();
-            let _ = spawn_blocking(|| vaults.into_values().for_each(Vault::clear)).await;
+            let (done, cleared) = oneshot::channel();
+            self.chores.run(|| {
+                vaults.into_values().for_each(Vault::clear);
+                let _ = done.send(());
+            });
+            let _ = cleared.await;
         };
         let _ = timeout(BURIAL_LIMIT, all_gone).await;
         self.carry_out(Order::Discard(Box::new(self.vaults.take())));
@@ -157,37 +163,38 @@ impl Supervisor {
                 }
             }
             Order::Kill(id, ports) => self.dismiss(id, ports),
-            Order::Haul(haul) => drop(spawn_blocking(|| haul.run())),
+            Order::Haul(haul) => self.chores.run(|| haul.run()),
             Order::Judge(version, from, hashed) => drop(spawn_local(async move {
                 let copy = hashed.await.ok();
                 shared.with(|driver, now| driver.judge(version, Some(from), copy, now));
             })),
-            Order::Hash(version, bytes) => drop(spawn_blocking(move || {
+            Order::Hash(version, bytes) => self.chores.run(move || {
                 let copy = host::hashed(bytes);
                 shared.with(|driver, now| driver.judge(version, None, Some(copy.clone()), now));
-            })),
-            Order::Review(ticket, check, outputs) => drop(spawn_blocking(move || {
+            }),
+            Order::Review(ticket, check, outputs) => self.chores.run(move || {
                 let verdict = catch_unwind(AssertUnwindSafe(|| check(&outputs)));
                 let verdict = verdict.unwrap_or_else(|_| Err("it panicked".into()));
                 shared.with(|driver, now| driver.handle(Event::Reviewed { ticket, verdict }, now));
-            })),
+            }),
             Order::Vouch(answer) => {
                 _ = answer.send(shared.with(|driver, now| driver.is_sound(now)))
             }
-            Order::Discard(remains) => drop(spawn_blocking(move || drop(remains))),
+            Order::Discard(remains) => self.chores.run(move || drop(remains)),
             Order::Shutdown => {}
         }
     }
 
     /// Kills a worker and hangs up on it, at once unless a fault has already stopped its device.
-    fn dismiss(&self, id: WorkerId, ports: Vec<Port>) {
+    fn dismiss(self: &Rc<Self>, id: WorkerId, ports: Vec<Port>) {
         let (kill, layout) = (self.running.borrow_mut().remove(&id), self.shared.layout());
         let can_wait = ports.iter().any(|port| port.has_faulted)
             && self.spares.borrow().contains_key(&id)
             && layout.workers.get(id.0 as usize).is_some_and(|spec| !spec.offer.host_memory);
-        let end = || {
+        let this = Rc::clone(self);
+        let end = move || {
             drop(kill);
-            spawn_blocking(|| drop(ports));
+            this.chores.run(|| drop(ports));
         };
         match can_wait {
             true => drop(spawn_local(async {
@@ -287,7 +294,8 @@ pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
         Ok(()) => timeout(DYING_LIMIT, ending_of(worker))
             .await
             .unwrap_or_else(|_| lost("the worker closed its connection".into())),
-        Err(cause) => lost(format!("the worker cannot be watched: {cause}")),
+        // With no descriptor to spare, asking now and then will do.
+        Err(_) => ending_of(worker).await,
     }
 }
 

@@ -4,6 +4,7 @@ use crate::driver::{Errand, Lines, Shared, boxed};
 use std::sync::Arc;
 use std::time::Duration;
 use tercet_backends::{Bell, Bells, Incoming, MonitorSpec, Response, Sensed, Worker};
+use tercet_core::Failure;
 
 /// What is to be read.
 pub(super) enum Subject {
@@ -40,7 +41,7 @@ impl Monitor {
     /// The next reading if one has come, or why there will be no more.
     pub fn receive(&mut self) -> Result<Option<Sensed>, String> {
         // Asked first: a process that has ended has also said all that it will.
-        let running = self.process.as_mut().is_none_or(|process| process.ending().is_none());
+        let ending = self.process.as_mut().and_then(Worker::ending);
         let received = self.lines.first_mut().map(|line| {
             line.arm(Bell::Caller);
             let received = line.receive(&mut []);
@@ -49,8 +50,9 @@ impl Monitor {
         });
         match received {
             Some(Ok(Some(Incoming::Response(Response::Sensed(sensed))))) => Ok(Some(*sensed)),
-            Some(Ok(None)) if running => Ok(None),
+            Some(Ok(None)) if ending.is_none() => Ok(None),
             Some(Err(failure)) if self.process.is_none() => Err(failure.message),
+            _ if let Some(limit) = ending.filter(Failure::is_host_limit) => Err(limit.message),
             _ => Err("its monitor crashed".into()),
         }
     }

@@ -14,6 +14,7 @@ use crossbeam::channel::{Receiver, bounded};
 use futures_util::stream::{SelectAll, select_all};
 use futures_util::{FutureExt, StreamExt};
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tercet_policies::{Blame, ErrorKind};
@@ -84,13 +85,13 @@ impl Connection {
         let ((stop, stopped), (alive, ended)) = (oneshot::channel(), bounded(0));
         let (connected, outcome) = bounded(1);
         let cannot = |cause: &dyn std::fmt::Display| {
-            let message = format!("there is no thread for the connection to the brokers: {cause}");
+            let message = format!("the connection to the brokers cannot start: {cause}");
             Error::of(ErrorKind::Resources, Blame::Host, message)
         };
         let serve = move || {
             // At its finest level, the client library logs the password that it sends.
             let _muted = tracing::dispatcher::set_default(&tracing::Dispatch::none());
-            let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            let runtime = match runtime() {
                 Ok(runtime) => runtime,
                 Err(cause) => return drop(connected.send(Err(cannot(&cause)))),
             };
@@ -129,6 +130,18 @@ impl Drop for Connection {
         self.stop.take();
         let _ = self.ended.recv_timeout(CLOSING_LIMIT);
     }
+}
+
+/// Tokio panics if it has no thread for a name lookup and can start none, so one is started now and
+/// kept.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().thread_keep_alive(Duration::from_secs(1 << 30)).build()?;
+    // A trial finds the limit without a panic. Linux counts a thread for a moment after its end.
+    let _ = std::thread::Builder::new().spawn(|| ())?.join();
+    std::thread::sleep(Duration::from_millis(1));
+    let started = catch_unwind(AssertUnwindSafe(|| drop(runtime.spawn_blocking(|| ()))));
+    started.map(|()| runtime).map_err(|_| rustix::io::Errno::AGAIN.into())
 }
 
 /// Keeps trying for the policy's `silence`, unless a broker has said no.

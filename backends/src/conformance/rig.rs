@@ -62,6 +62,7 @@ impl Subject {
             lanes,
             partitioned,
             cores: self.cores.clone(),
+            cpu_quota: None,
             footing: Default::default(),
             spin: false,
             cache: Default::default(),

@@ -53,8 +53,12 @@ impl Compiler {
         if self.nvrtc.is_err() {
             return Ok(HELPERS_PTX.into());
         }
-        self.plain(&helper_source(), false, HELPERS_USER)
-            .map_err(|failure| Failure { blame: Blame::Driver, ..failure })
+        self.plain(&helper_source(), false, HELPERS_USER).map_err(|failure| {
+            match failure.is_host_limit() {
+                true => failure,
+                false => Failure { blame: Blame::Driver, ..failure },
+            }
+        })
     }
 
     /// Compiles source whose kernels are `extern "C"`.
@@ -197,7 +201,7 @@ fn compile_unedited(
     compiles.get(user, Compile { source, setting, run, same }).or_else(|failure| {
         let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
         let Some(sign) = sign else { return Err(failure) };
-        let nvcc = Nvcc::find().ok_or_else(|| {
+        let nvcc = Nvcc::find()?.ok_or_else(|| {
             Failure::build(format!(
                 "{origin} holds host code, such as `{sign}`, and nvcc was not found. Install \
                  it or name it in TERCET_NVCC; or move the kernels and their device functions \

@@ -4,7 +4,7 @@
 use super::nvrtc::{Compiled, float_options, roots};
 use super::variables::ptx::variables;
 use crate::tokens::tokens;
-use crate::tool::{self, in_folder};
+use crate::tool;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use tercet_core::Failure;
@@ -50,7 +50,7 @@ pub(super) struct Nvcc {
 
 impl Nvcc {
     /// The one that `TERCET_NVCC` names; or else the one on the path, or in a toolkit.
-    pub fn find() -> Option<Self> {
+    pub fn find() -> Result<Option<Self>, Failure> {
         let candidates = match std::env::var_os("TERCET_NVCC").filter(|name| !name.is_empty()) {
             Some(named) => vec![named],
             None => {
@@ -58,11 +58,14 @@ impl Nvcc {
                 std::iter::once("nvcc".into()).chain(toolkits).collect()
             }
         };
-        candidates.into_iter().find_map(|program| {
-            let said = in_folder(|folder| tool::run(&program, folder, ["--version".as_ref()]));
-            let said = said.ok().filter(|said| said.status.success())?;
-            Some(Self { program, version: String::from_utf8_lossy(&said.stdout).into() })
-        })
+        for program in candidates {
+            match tool::version(&program) {
+                Ok(version) => return Ok(Some(Self { program, version })),
+                Err(failure) if failure.is_host_limit() => return Err(failure),
+                Err(_) => {}
+            }
+        }
+        Ok(None)
     }
 
     /// Compiles `source` for `sm_NN` or `compute_NN`, and finds the symbols of two kernels.

@@ -2,6 +2,7 @@
 
 use super::driver::why_not_loaded;
 use super::variables::ptx::{self, Declared};
+use crate::host_limit::HostLimit;
 use libloading::Library;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -40,9 +41,23 @@ fn check(call: &str, code: u32) -> Result<(), Failure> {
     let message = || format!("NVRTC error {code} in {call}");
     match code {
         0 => Ok(()),
-        OUT_OF_MEMORY => Err(Failure::resources(message())),
+        OUT_OF_MEMORY => Err(HostLimit::MEMORY.failure(message())),
         COMPILATION => Err(Failure::build(message())),
         _ => Err(Failure::new(ErrorKind::Build, Blame::Driver, message())),
+    }
+}
+
+/// NVRTC mostly reports a lack of memory as a mistake in the source. Its front end then says so in
+/// the log, and its assembler leaves the log empty.
+fn explain(failure: Failure, log: &str) -> Failure {
+    let log = log.trim_end_matches(['\0', '\n']);
+    match HostLimit::in_log(log) {
+        Some(limit) => limit.failure(format_args!("NVRTC could not finish: {log}")),
+        None if log.is_empty() && failure.blame == Blame::Kernel => {
+            HostLimit::MEMORY.failure("NVRTC failed, and found no mistake in the source")
+        }
+        None if log.is_empty() || failure.is_host_limit() => failure,
+        None => Failure { message: log.into(), ..failure },
     }
 }
 
@@ -249,7 +264,7 @@ impl Nvrtc {
             for name in names {
                 nvrtc!(library, nvrtcAddNameExpression(unit => Unit, name.as_ptr() => *const c_char))?;
             }
-            if let Err(mut failure) = nvrtc!(library, nvrtcCompileProgram(
+            if let Err(failure) = nvrtc!(library, nvrtcCompileProgram(
                 unit => Unit,
                 options.len() as c_int => c_int,
                 options.as_ptr() => *const *const c_char
@@ -257,12 +272,7 @@ impl Nvrtc {
                 nvrtc!(library, nvrtcGetProgramLogSize(unit => Unit, &mut len => &mut usize))?;
                 let mut log = vec![0; len];
                 nvrtc!(library, nvrtcGetProgramLog(unit => Unit, log.as_mut_ptr() => *mut u8))?;
-                let log = String::from_utf8_lossy(&log);
-                match log.trim_end_matches(['\0', '\n']) {
-                    "" => {}
-                    log => failure.message = log.into(),
-                }
-                return Err(failure);
+                return Err(explain(failure, &String::from_utf8_lossy(&log)));
             }
             nvrtc!(library, nvrtcGetPTXSize(unit => Unit, &mut len => &mut usize))?;
             let mut ptx = vec![0; len];

@@ -1,7 +1,7 @@
-//! How much memory the machine can still give.
+//! How much memory the machine has for this process, and can still give.
 
 use std::fs::read_to_string;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Where one version of cgroups keeps its figures.
 struct Hierarchy {
@@ -10,6 +10,8 @@ struct Hierarchy {
     root: &'static str,
     limit: &'static str,
     usage: &'static str,
+    /// The file that counts the processes killed for want of memory.
+    events: &'static str,
     /// The prefix of the keys in `memory.stat` that count the groups below too.
     total: &'static str,
 }
@@ -20,6 +22,7 @@ const HIERARCHIES: [Hierarchy; 2] = [
         root: "sys/fs/cgroup",
         limit: "memory.max",
         usage: "memory.current",
+        events: "memory.events",
         total: "",
     },
     Hierarchy {
@@ -27,6 +30,7 @@ const HIERARCHIES: [Hierarchy; 2] = [
         root: "sys/fs/cgroup/memory",
         limit: "memory.limit_in_bytes",
         usage: "memory.usage_in_bytes",
+        events: "memory.oom_control",
         total: "total_",
     },
 ];
@@ -36,36 +40,68 @@ pub fn available_host_memory() -> u64 {
     available_under(Path::new("/"))
 }
 
-pub(super) fn total_host_memory() -> u64 {
+/// Bytes of the machine's memory, or the lowest limit of this process's cgroups if that is less.
+pub fn total_host_memory() -> u64 {
+    total_under(Path::new("/"))
+}
+
+/// How many processes of this one's cgroup Linux has killed for want of memory.
+pub(crate) fn oom_kills() -> u64 {
+    oom_kills_under(Path::new("/"))
+}
+
+fn total_under(root: &Path) -> u64 {
     let info = rustix::system::sysinfo();
-    (info.totalram as u64).saturating_mul(info.mem_unit.into())
+    let machine = (info.totalram as u64).saturating_mul(info.mem_unit.into());
+    let limits = groups(root).into_iter().filter_map(|(kind, at)| number(&at.join(kind.limit)));
+    limits.fold(machine, u64::min)
+}
+
+fn oom_kills_under(root: &Path) -> u64 {
+    let count =
+        |(kind, at): (&Hierarchy, PathBuf)| figure(&read(&at.join(kind.events)), "oom_kill");
+    groups(root).into_iter().find_map(count).unwrap_or(0)
 }
 
 pub(crate) fn available_under(root: &Path) -> u64 {
-    let read = |path: &Path| read_to_string(path).unwrap_or_default();
     let machine = figure(&read(&root.join("proc/meminfo")), "MemAvailable:");
-    let mut least = machine.map_or_else(total_host_memory, |kib| kib.saturating_mul(1024));
+    let mut least = machine.map_or_else(|| total_under(root), |kib| kib.saturating_mul(1024));
+    for (kind, group) in groups(root) {
+        let Some(limit) = number(&group.join(kind.limit)) else { continue };
+        let usage = number(&group.join(kind.usage)).unwrap_or(0);
+        if limit.saturating_sub(usage) < least {
+            // The kernel drops cached files before it kills.
+            let stat = read(&group.join("memory.stat"));
+            let cached = ["active_file", "inactive_file"]
+                .map(|key| figure(&stat, &format!("{}{key}", kind.total)).unwrap_or(0));
+            let held = cached.into_iter().fold(usage, u64::saturating_sub);
+            least = least.min(limit.saturating_sub(held));
+        }
+    }
+    least
+}
+
+/// The folders of this process's cgroup and of each above it, all of which limit it. In a container
+/// only the top one may be visible.
+fn groups(root: &Path) -> Vec<(&'static Hierarchy, PathBuf)> {
+    let mut groups = Vec::new();
     for line in read(&root.join("proc/self/cgroup")).lines() {
         let mut fields = line.splitn(3, ':').skip(1);
         let (Some(controllers), Some(group)) = (fields.next(), fields.next()) else { continue };
         let is_listed = |kind: &&Hierarchy| controllers.split(',').any(|c| c == kind.controller);
         let Some(kind) = HIERARCHIES.iter().find(is_listed) else { continue };
-        // Every group above limits this one. In a container only the top one may be visible.
-        for group in Path::new(group.trim_start_matches('/')).ancestors() {
-            let file = |name| read(&root.join(kind.root).join(group).join(name));
-            let Ok(limit) = file(kind.limit).trim().parse::<u64>() else { continue };
-            let usage: u64 = file(kind.usage).trim().parse().unwrap_or(0);
-            if limit.saturating_sub(usage) < least {
-                // The kernel drops cached files before it kills.
-                let stat = file("memory.stat");
-                let cached = ["active_file", "inactive_file"]
-                    .map(|key| figure(&stat, &format!("{}{key}", kind.total)).unwrap_or(0));
-                let held = cached.into_iter().fold(usage, u64::saturating_sub);
-                least = least.min(limit.saturating_sub(held));
-            }
-        }
+        let above = Path::new(group.trim_start_matches('/')).ancestors();
+        groups.extend(above.map(|group| (kind, root.join(kind.root).join(group))));
     }
-    least
+    groups
+}
+
+fn read(file: &Path) -> String {
+    read_to_string(file).unwrap_or_default()
+}
+
+fn number(file: &Path) -> Option<u64> {
+    read(file).trim().parse().ok()
 }
 
 /// The number after `key` at the start of a line.
@@ -80,7 +116,8 @@ fn figure(text: &str, key: &str) -> Option<u64> {
 mod tests {
     use super::*;
 
-    fn available(files: &[(&str, &str)]) -> u64 {
+    /// What is available, the total, and the kills.
+    fn figures(files: &[(&str, &str)]) -> [u64; 3] {
         let root = tempfile::tempdir().unwrap();
         let meminfo = ("proc/meminfo", "MemTotal: 900 kB\nMemAvailable:   800 kB\n");
         for (name, text) in files.iter().chain([&meminfo]) {
@@ -88,25 +125,28 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        available_under(root.path())
+        [available_under, total_under, oom_kills_under].map(|figure| figure(root.path()))
     }
 
     #[test]
     fn the_tightest_of_the_machine_and_the_cgroups_counts() {
-        assert_eq!(available(&[]), 800 * 1024);
+        assert_eq!(figures(&[])[0], 800 * 1024);
         let second_version = [
             ("proc/self/cgroup", "0::/a/b\n"),
             ("sys/fs/cgroup/a/b/memory.max", "max\n"),
+            ("sys/fs/cgroup/a/b/memory.events", "oom 9\noom_kill 2\n"),
+            ("sys/fs/cgroup/a/memory.events", "oom_kill 7\n"),
             ("sys/fs/cgroup/a/memory.max", "5000\n"),
             ("sys/fs/cgroup/a/memory.current", "4000\n"),
             ("sys/fs/cgroup/a/memory.stat", "shmem 900\ninactive_file 300\nactive_file 20\n"),
         ];
-        assert_eq!(available(&second_version), 1320);
+        assert_eq!(figures(&second_version), [1320, 5000, 2]);
         let first_version_in_a_container = [
             ("proc/self/cgroup", "5:cpu:/x\n4:memory:/hidden\n"),
             ("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n"),
             ("sys/fs/cgroup/memory/memory.usage_in_bytes", "100\n"),
+            ("sys/fs/cgroup/memory/memory.oom_control", "oom_kill_disable 0\noom_kill 3\n"),
         ];
-        assert_eq!(available(&first_version_in_a_container), 600);
+        assert_eq!(figures(&first_version_in_a_container), [600, 700, 3]);
     }
 }

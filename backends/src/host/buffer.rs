@@ -5,6 +5,7 @@
 
 use super::available_host_memory;
 use super::mapping::Mapping;
+use crate::host_limit::{HostLimit, or_host_limit};
 use crate::lane::{FIRST_PADDING, GUARD_LEN, is_intact};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
@@ -51,7 +52,8 @@ fn huge_page() -> Option<usize> {
 impl Buffer {
     pub fn new(len: u64, has_read_only_view: bool) -> Result<Self, Failure> {
         let refuse = |reason: String| {
-            Failure::resources(format!("cannot allocate {len} bytes of host memory: {reason}"))
+            let message = format!("cannot allocate {len} bytes of host memory: {reason}");
+            or_host_limit(Failure::resources(message))
         };
         let sizes = usize::try_from(len).ok().filter(|len| *len < usize::MAX / 8);
         let len = sizes.ok_or_else(|| refuse("that is more than the address space".into()))?;
@@ -86,7 +88,7 @@ impl Buffer {
         }
         // Going past this limit would raise a signal.
         if getrlimit(Resource::Fsize).current.is_some_and(|most| mapped as u64 > most) {
-            return Err("that is more than the limit on file size (ulimit -f)".into());
+            return Err(HostLimit::FILE_SIZE.failure("it is kept in a file").into());
         }
         // Only a file can be mapped twice.
         let mut view = reserve()?;

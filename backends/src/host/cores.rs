@@ -1,5 +1,6 @@
 //! The cores of one lane, and the copies and hashes that it spreads over them.
 
+use crate::host_limit::thread_failure;
 use blake3::Hasher;
 use blake3::hazmat::{
     ChainingValue, HasherExt, Mode, left_subtree_len, merge_subtrees_non_root, merge_subtrees_root,
@@ -21,8 +22,7 @@ impl Cores {
         let builder =
             ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "tercet-core".into());
         let pool = (count > 1).then(|| builder.build()).transpose();
-        pool.map(Self)
-            .map_err(|error| Failure::resources(format!("cannot start a lane's threads: {error}")))
+        pool.map(Self).map_err(|cause| thread_failure("a lane's threads", &cause))
     }
 
     /// `None` if the lane has only its own thread.

@@ -12,9 +12,10 @@ pub(crate) mod segfault;
 mod sweep;
 
 pub(crate) use architecture::architecture;
-pub use available::available_host_memory;
 #[cfg(fuzzing)]
 pub(crate) use available::available_under;
+pub(crate) use available::oom_kills;
+pub use available::{available_host_memory, total_host_memory};
 pub(crate) use buffer::Buffer;
 pub(crate) use cores::Cores;
 pub(crate) use floats::with_strict_floats;
@@ -90,7 +91,7 @@ pub(crate) fn offer(language: Language, compiler: Result<String, String>) -> Off
         identity: crate::Identity::default(),
         name: model.map_or(&*machine, |(_, name)| name.trim()).into(),
         kind: DeviceKind::Cpu,
-        memory: available::total_host_memory(),
+        memory: total_host_memory(),
         host_memory: true,
         division: Division::Workers,
         languages: vec![language],
@@ -113,7 +114,7 @@ pub(crate) fn open<K: HostKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>
         ));
     }
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
+        let cores = Cores::new(spec.threads_per_lane())?;
         let (buffers, kernels) = (Buffers(Slab::new()), Slab::new());
         let (sweep, spec) = (Sweep::default(), spec.clone());
         Ok(Box::new(HostLane::<K> { buffers, kernels, cores, sweep, spec }))

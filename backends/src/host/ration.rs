@@ -1,7 +1,9 @@
 //! Keeps buffers from using up a process's memory mappings, without which its allocator aborts.
 
+use crate::HostLimit;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use tercet_core::Failure;
 
 /// A view of a buffer, and the margin that it keeps if it could not be placed apart.
 const MAPPINGS_OF_A_VIEW: usize = 2;
@@ -18,15 +20,14 @@ static VIEWS_LEFT: LazyLock<AtomicUsize> = LazyLock::new(|| {
 pub(super) struct Ration(&'static AtomicUsize);
 
 impl Ration {
-    pub fn take() -> Result<Self, &'static str> {
+    pub fn take() -> Result<Self, Failure> {
         Self::out_of(&VIEWS_LEFT)
     }
 
-    fn out_of(left: &'static AtomicUsize) -> Result<Self, &'static str> {
+    fn out_of(left: &'static AtomicUsize) -> Result<Self, Failure> {
         let taken = left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
         taken.map(|_| Self(left)).map_err(|_| {
-            "the lane holds as many buffers as Linux lets a process map; use fewer, or raise \
-             vm.max_map_count"
+            HostLimit::MAPPINGS.failure("the lane holds as many buffers as a process may map")
         })
     }
 }
@@ -45,7 +46,7 @@ mod tests {
     fn the_last_one_is_followed_by_a_refusal_until_one_is_given_back() {
         static LEFT: AtomicUsize = AtomicUsize::new(1);
         let only = Ration::out_of(&LEFT).unwrap();
-        assert!(Ration::out_of(&LEFT).is_err_and(|why| why.contains("vm.max_map_count")));
+        assert!(Ration::out_of(&LEFT).is_err_and(|why| why.message.contains("vm.max_map_count")));
         drop(only);
         assert!(Ration::out_of(&LEFT).is_ok());
     }

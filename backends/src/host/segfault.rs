@@ -1,7 +1,8 @@
-//! Tells which buffer a kernel overran, when that ends a worker.
+//! Tells which fault ends a worker, and which buffer its kernel overran.
 //!
 //! Buffers lie far apart, so the one that is nearest to the faulting address is the one. The signal
-//! handler sends a note about it down the lifeline, and then lets the signal end the process.
+//! handler sends a note about it down the lifeline, and then lets the signal end the process. The
+//! note has the signal too, for a parent that gets no exit status.
 
 use std::ffi::{c_int, c_void};
 use std::io::Read;
@@ -38,22 +39,34 @@ pub(crate) fn note_binding(start: *mut u8, len: usize, operand: u32) {
         .for_each(|(to, value)| to.store(value, Relaxed));
 }
 
-/// Installs the handler. `lifeline` must stay open for as long as kernels run.
+/// Installs the handler for each signal by which a processor reports bad code.
+/// `lifeline` must stay open for as long as kernels run.
 pub(crate) fn report_segfaults(lifeline: BorrowedFd<'_>) {
     LIFELINE.store(lifeline.as_raw_fd(), Relaxed);
     // SAFETY: zeros are a valid `sigaction`, and the handler has the type that `SA_SIGINFO` needs.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO);
-        libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
     }
 }
 
-/// What a dead worker's note says that its kernel did, and to which operand.
-pub(crate) fn read_note(mut lifeline: &UnixStream) -> Option<(&'static str, u32)> {
-    let mut note = [0_u32; 2];
+/// What a worker sent as it died.
+#[derive(Clone, Copy)]
+pub(crate) struct Note {
+    pub signal: c_int,
+    /// What its kernel did, and to which operand.
+    pub access: Option<(&'static str, u32)>,
+}
+
+pub(crate) fn read_note(mut lifeline: &UnixStream) -> Option<Note> {
+    let mut note = [0_u32; 3];
     lifeline.read_exact(bytemuck::cast_slice_mut(&mut note)).ok()?;
-    Some((MISTAKES.get(note[0] as usize)?, note[1]))
+    let [signal, mistake, operand] = note;
+    let access = MISTAKES.get(mistake as usize).map(|mistake| (*mistake, operand));
+    Some(Note { signal: signal as c_int, access })
 }
 
 /// The distance to the nearest buffer, and its operand. Of equals, the latest counts.
@@ -86,13 +99,16 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: Linux passes both pointers, and all three calls may be made in a handler. A signal
     // that a process sent has a code of 0 or less, and no address.
     unsafe {
-        let address = ((*info).si_code > 0).then(|| (*info).si_addr().addr());
-        if let Some((distance, operand)) = address.and_then(nearest) {
+        let has_address = signal == libc::SIGSEGV && (*info).si_code > 0;
+        let mut note = [signal as u32, u32::MAX, 0];
+        if let Some((distance, operand)) =
+            has_address.then(|| (*info).si_addr().addr()).and_then(nearest)
+        {
             let mistake =
                 if distance == 0 { 3 } else { was_write(context.cast()).map_or(2, u32::from) };
-            let note = [mistake, operand as u32];
-            libc::write(LIFELINE.load(Relaxed), note.as_ptr().cast(), size_of_val(&note));
+            note = [signal as u32, mistake, operand as u32];
         }
+        libc::write(LIFELINE.load(Relaxed), note.as_ptr().cast(), size_of_val(&note));
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }

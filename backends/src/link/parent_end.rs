@@ -3,13 +3,14 @@
 use super::ring::{Corrupt, Direction, Region, Ring, View};
 use super::{Bell, Dock, LONGEST_MESSAGE, PIECE, PIECE_FLAG, encode};
 use crate::wire::Response;
+use crate::worker::Output;
 use rustix::thread::futex;
 use serde::Serialize;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
-use tercet_core::Failure;
+use tercet_core::{Failure, Reply};
 use tercet_policies::{Blame, ErrorKind};
 
 /// A buffer's bytes, kept alive until they have been sent.
@@ -53,6 +54,8 @@ pub struct Link {
     expecting: Expecting,
     inbox: Vec<u8>,
     scratch: Vec<u8>,
+    /// What its worker prints, if that is a process.
+    pub(crate) output: Option<Arc<Output>>,
 }
 
 fn garbled(what: &str) -> Failure {
@@ -79,6 +82,7 @@ impl Link {
             expecting: Expecting::Length,
             inbox: Vec::new(),
             scratch: Vec::new(),
+            output: None,
         };
         region.views().map(link).collect()
     }
@@ -192,8 +196,13 @@ impl Link {
                     };
                 }
                 Expecting::Message(len) if self.gather(len)? => {
-                    let response = postcard::from_bytes(&self.inbox)
+                    let mut response = postcard::from_bytes(&self.inbox)
                         .map_err(|_| garbled("an unreadable message"))?;
+                    if let Response::Reply(Reply::Failed(failure)) = &mut response
+                        && let Some(output) = self.output.as_ref().filter(|_| failure.fatal)
+                    {
+                        *failure = output.quote_in(failure.clone());
+                    }
                     self.inbox.clear();
                     self.inbox.shrink_to(PIECE);
                     self.expecting = Expecting::Length;

@@ -55,8 +55,8 @@ fn shared_file(name: &str, len: usize) -> io::Result<OwnedFd> {
     let fd = memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     // Going past this limit would raise a signal.
     if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
-        let why = format!("it needs a limit on file size (ulimit -f) of {len} bytes or more");
-        return Err(io::Error::other(why));
+        let why = format!("it needs a file of {len} bytes in memory");
+        return Err(io::Error::other(crate::HostLimit::FILE_SIZE.failure(why)));
     }
     ftruncate(&fd, len as u64)?;
     // A worker that could shrink it would kill the parent with SIGBUS.

@@ -1,6 +1,6 @@
 //! Runs the system's C compiler.
 
-use crate::tool::{self, in_folder};
+use crate::tool;
 use std::ffi::{OsStr, OsString};
 use tercet_core::Failure;
 
@@ -20,16 +20,12 @@ impl Compiler {
 
     /// Its name and version, or why it cannot be used.
     pub fn version(&self) -> Result<String, String> {
-        let output = in_folder(|folder| tool::run(&self.0, folder, ["--version".as_ref()]));
-        let reason = match output {
-            Ok(output) if output.status.success() => return Ok(first_line(&output.stdout)),
-            Ok(output) => first_line(&output.stderr),
-            Err(error) => error.to_string(),
+        let reason = match tool::version(&self.0) {
+            Ok(version) => return Ok(first_line(&version)),
+            Err(failure) if failure.is_host_limit() => return Err(failure.message),
+            Err(failure) => first_line(&failure.message),
         };
-        Err(format!(
-            "cannot run the C compiler `{}` ({reason}); install gcc or clang, or set TERCET_CC",
-            self.0.display()
-        ))
+        Err(format!("no C compiler ({reason}); install gcc or clang, or set TERCET_CC"))
     }
 
     /// Builds `source` into a shared object for this processor.
@@ -45,6 +41,6 @@ impl Compiler {
     }
 }
 
-fn first_line(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().to_owned()
+fn first_line(text: &str) -> String {
+    text.lines().next().unwrap_or_default().to_owned()
 }

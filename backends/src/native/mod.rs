@@ -9,6 +9,7 @@ mod tests;
 
 use crate::compiles::{Compile, Compiles, User};
 use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
+use crate::host_limit::{HostLimit, or_host_limit};
 use crate::lack::Lack;
 use crate::lane::{Backend, Binding, Lane};
 use crate::portable::{self, Dialect};
@@ -60,7 +61,7 @@ impl Backend for Native {
 
     fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
         let (compiler, wanted) = (Compiler::system(), &commission.architecture);
-        compiler.version().map_err(Failure::unsupported)?;
+        compiler.version().map_err(|why| or_host_limit(Failure::unsupported(why)))?;
         let option = option_for(wanted)
             .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
         let image = SharedObject::compile_with(&commission.code, |source| {
@@ -151,10 +152,12 @@ impl HostKernel for SharedObject {
     fn load(image: &Image) -> Result<Self, Failure> {
         Self::open(image).map_err(|error| {
             let reason = error.source().unwrap_or(&*error);
+            let message = format!("cannot load the compiled kernel: {reason}");
             match error.downcast_ref() {
                 Some(libloading::Error::DlSym { .. }) => image.lacks_its_symbol(),
+                _ if let Some(limit) = HostLimit::in_log(&message) => limit.failure(message),
                 Some(_) => Lack::Refused(reason.to_string()).into(),
-                None => Failure::resources(format!("cannot load the compiled kernel: {reason}")),
+                None => Failure::resources(message),
             }
         })
     }

@@ -5,9 +5,9 @@ use super::constness::{FORBID_CONVERSIONS, may_discard_const};
 use super::log::relocate;
 use super::objects::{Argument, Context, Kernel, Program};
 use super::signature::{self, PROBE};
-use super::turn;
-use super::variables;
+use super::{pocl, turn, variables};
 use crate::compiles::{Compile, Compiles, User};
+use crate::host_limit::build_failure;
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
 use crate::portable::{self, Dialect};
@@ -16,8 +16,6 @@ use opencl3::device::*;
 use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_KERNEL_NAME};
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::fs::File;
-use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use tercet_core::{Failure, ParamKind, Range, Signature};
 use tercet_policies::ErrorKind;
@@ -40,6 +38,7 @@ pub(super) struct Compiler {
     compiles: Compiles,
     /// Names the compiler and the device.
     setting: Vec<String>,
+    platform: String,
     /// The latest OpenCL C that it compiles.
     language: Option<Version>,
     programs: Mutex<HashMap<Digest, Weak<Program>>>,
@@ -57,7 +56,19 @@ impl Compiler {
             ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
         setting.extend(options.map(|name| std::env::var(name).unwrap_or_default()));
         let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();
-        Self { compiles, setting, language, programs: Mutex::default() }
+        let platform = offer.locator.clone();
+        Self { compiles, setting, platform, language, programs: Mutex::default() }
+    }
+
+    /// `failure`, unless its log names no error in the source and the host lacks something.
+    fn explain(&self, failure: Failure) -> Failure {
+        let is_log = failure.kind == ErrorKind::Build;
+        let is_explained = is_log && failure.message.to_lowercase().contains("error");
+        if is_explained {
+            failure
+        } else {
+            pocl::check_host(&self.platform).err().unwrap_or(failure)
+        }
     }
 
     /// Builds the helper kernels.
@@ -66,7 +77,7 @@ impl Compiler {
         let run = &|name: &str| {
             let _turn = turn::take(&source);
             let program = build(context.source(&source)?, &for_run(c"", name))?;
-            Ok(quietly(|| program.binary())?)
+            Ok(one_at_a_time(|| program.binary())?)
         };
         let same = |a: &Vec<u8>, b: &Vec<u8>| machine_code(a) == machine_code(b);
         let compile = Compile { source: &source, setting: &self.setting, run, same };
@@ -85,6 +96,7 @@ impl Compiler {
         let is_il = Format::SpirV.architecture_of(&image.bytes).is_ok();
         let made = if is_il { context.il(&image.bytes) } else { context.binary(&image.bytes) };
         let built = made.map_err(Failure::from).and_then(|program| build(program, OPTIONS));
+        let built = built.map_err(|failure| self.explain(failure));
         let program = Arc::new(built.map_err(|failure| match failure.kind {
             ErrorKind::Build => Lack::Refused(failure.message).into(),
             ErrorKind::InvalidInput => Lack::Refused("it is malformed".into()).into(),
@@ -119,6 +131,7 @@ impl Compiler {
         let options = self.options(code);
         let run = &|name: &str| {
             compile(context, code, &source, &for_run(&options, name), symbol, checked.clone())
+                .map_err(|failure| self.explain(failure))
         };
         let same = |a: &Image, b: &Image| {
             let code =
@@ -196,7 +209,7 @@ fn compile(
     let found = is_unedited.then(find).transpose()?.flatten();
     let (found, program) = found.unwrap_or((Vec::new(), program));
     // Taken before any of its kernels runs, since PoCL adds what it compiles for a launch.
-    let bytes = quietly(|| program.binary())?;
+    let bytes = one_at_a_time(|| program.binary())?;
     let params = signature::of_variables(&found, source, ask_probe)?;
     let confirmed =
         found.into_iter().zip(params).map(|(it, param)| it.confirm(context, &program, param));
@@ -243,26 +256,18 @@ fn build_source(
 }
 
 fn build(program: Program, options: &CStr) -> Result<Program, Failure> {
-    match quietly(|| program.build(options)) {
+    match one_at_a_time(|| program.build(options)) {
         Ok(()) => Ok(program),
-        Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(Failure::build(program.log()?)),
+        Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(build_failure(&program.log()?)),
         Err(error) => Err(error.into()),
     }
 }
 
-/// Runs `work` with standard error shut, where compilers count their warnings out loud.
-fn quietly<T>(work: impl FnOnce() -> T) -> T {
-    static SHUT: Mutex<()> = Mutex::new(());
-    let _one_at_a_time = SHUT.lock().unwrap_or_else(PoisonError::into_inner);
-    let saved = std::io::stderr().as_fd().try_clone_to_owned().and_then(|saved| {
-        rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
-        Ok(saved)
-    });
-    let result = work();
-    if let Ok(saved) = saved {
-        let _ = rustix::stdio::dup2_stderr(saved);
-    }
-    result
+/// Lanes of one worker take turns at the driver's compiler.
+fn one_at_a_time<T>(work: impl FnOnce() -> T) -> T {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    work()
 }
 
 /// The kernel, with its symbol. PoCL's headers rename one that is named like a built-in function.

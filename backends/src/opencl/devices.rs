@@ -46,7 +46,9 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
     for (at, platform) in platforms.into_iter().enumerate() {
         let name = platform.info(CL_PLATFORM_NAME).map_or("?".into(), |name| name.text());
         if locator.is_none_or(|locator| locator == name) {
-            for found in list(platform, at, &name).unwrap_or_else(|failure| vec![Err(failure)]) {
+            let all = list(platform, at, &name).unwrap_or_else(|failure| vec![Err(failure)]);
+            let denial = all.is_empty().then(|| super::pocl::check_host(&name).err()).flatten();
+            for found in all.into_iter().chain(denial.map(Err)) {
                 match found {
                     Ok(found) => listed.push(found),
                     Err(failure) => problems.push(format!("; {name}: {failure}")),
@@ -109,13 +111,17 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
             DeviceKind::Cpu => format!("{model} ({}), {driver}", crate::host::architecture()),
             _ => format!("{model}, {driver}"),
         };
+        let mut memory: u64 = device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value();
+        if kind == DeviceKind::Cpu {
+            memory = memory.min(crate::total_host_memory());
+        }
         let offer = Offer {
             id,
             native,
             identity,
             name: model,
             kind,
-            memory: device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value(),
+            memory,
             // OpenCL 2.0 deprecates this query, so a driver may refuse it.
             host_memory: kind == DeviceKind::Cpu || is(CL_DEVICE_HOST_UNIFIED_MEMORY) == Ok(true),
             division,

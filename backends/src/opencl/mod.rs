@@ -12,6 +12,7 @@ mod log;
 mod objects;
 mod on_device;
 mod on_host;
+mod pocl;
 mod signature;
 mod stream;
 mod structs;
@@ -22,6 +23,7 @@ mod variables;
 
 use crate::compiles::{Compiles, User};
 use crate::host::Cores;
+use crate::host_limit::or_host_limit;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
 use crate::{Commission, DeviceKind, Format, Image, Offer, WorkerSpec};
@@ -44,16 +46,15 @@ impl Backend for OpenCl {
         Ok(devices::find(None)?.into_iter().map(|found| found.offer).collect())
     }
 
+    fn probe_environment(&self) -> Vec<(&'static str, String)> {
+        pocl::thread_settings(1).into()
+    }
+
     fn environment(&self, spec: &WorkerSpec) -> Vec<(&'static str, String)> {
         // Otherwise PoCL compiles a kernel again, inside a launch, for each work-group size.
         let mut settings = vec![("POCL_WORK_GROUP_SPECIALIZATION", "0".into())];
-        if !spec.cores.is_empty() {
-            // PoCL starts a thread for every core of the machine, whatever the worker may use.
-            // It renamed this setting in version 4.
-            let threads = ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"];
-            settings.extend(threads.map(|name| (name, spec.cores.len().to_string())));
-            settings.push(("POCL_AFFINITY", "0".into()));
-        }
+        settings.extend(pocl::thread_settings(spec.driver_threads()));
+        settings.extend((!spec.cores.is_empty()).then(|| ("POCL_AFFINITY", "0".into())));
         settings
     }
 
@@ -85,7 +86,8 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         found.ok_or_else(|| format!("{locator} no longer lists it"))
     });
     let found = found.map_err(|reason| {
-        Failure::fatal(ErrorKind::DeviceLost, Blame::Driver, format!("{id} is gone: {reason}"))
+        let message = format!("{id} is gone: {reason}");
+        or_host_limit(Failure::fatal(ErrorKind::DeviceLost, Blame::Driver, message))
     })?;
     let shared = Arc::new(Shared {
         compiler: compiler::Compiler::new(
@@ -102,7 +104,7 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
             None => {
-                let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
+                let cores = Cores::new(spec.threads_per_lane())?;
                 Box::new(OnHost::new(stream, cores, spec.offer.kind == DeviceKind::Cpu))
             }
         })

@@ -62,8 +62,11 @@ extern "C" fn take_over() {
     // A set-user-id program must not run code for whoever sets a variable.
     let parent =
         parent.to_str().and_then(|id| Pid::from_raw(id.parse().ok()?)).filter(|_| !privileged);
-    let served = parent
-        .is_some_and(|parent| std::panic::catch_unwind(|| work(parent).is_ok()).unwrap_or(false));
+    let served = parent.is_some_and(|parent| {
+        // The parent reads this, and learns from it if a limit of the host was the cause.
+        let report = |cause: &io::Error| _ = writeln!(io::stderr(), "{cause}");
+        std::panic::catch_unwind(|| work(parent).inspect_err(report).is_ok()).unwrap_or(false)
+    });
     exit(i32::from(!served));
 }
 
@@ -78,6 +81,9 @@ fn work(parent: Pid) -> io::Result<()> {
     if process::getppid() != Some(parent) {
         return Err(io::Error::other("the parent is gone"));
     }
+    super::keep_exit_statuses();
+    // SAFETY: ignoring a signal runs no code. A write past `ulimit -f` then fails, and kills nothing.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let protected = keep_out_of_core_dumps();
     let _ = rustix::thread::set_name(c"tercet-worker");
 

@@ -1,5 +1,6 @@
 //! The cores, priority and locked memory that a policy asks for.
 
+use crate::host_limit::thread_failure;
 use rustix::mm::{MapFlags, MlockAllFlags, ProtFlags, mlockall, mmap_anonymous, munmap};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -45,8 +46,8 @@ impl Footing {
         }
         std::thread::scope(|scope| {
             let trial = std::thread::Builder::new().spawn_scoped(scope, || footing.take(&[]));
-            let outcome = trial.ok().and_then(|trial| trial.join().ok());
-            outcome.unwrap_or_else(|| Err(Failure::resources("a thread cannot be started")))
+            let trial = trial.map_err(|cause| thread_failure("a thread", &cause))?;
+            trial.join().unwrap_or_else(|_| Err(Failure::resources("a thread panicked")))
         })?;
         Ok(footing)
     }

@@ -1,28 +1,30 @@
-//! The parent's hold on a worker. Nothing here waits for it.
+//! The parent's hold on a worker. Only `reap` waits for it.
 
+use super::ending::{Evidence, lost};
 use super::entry::PARENT_VARIABLE;
 use super::serve::serve;
-use super::{Vault, descriptors};
+use super::{Output, Vault, descriptors};
+use crate::host_limit::or_host_limit;
 use crate::link::{Bells, LaneEnd, Link, Region};
 use crate::wire::Mission;
 use crate::{MonitorSpec, WorkerSpec};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
-/// When set, what kernels and drivers print goes to the parent's standard error, not nowhere.
-const OUTPUT_VARIABLE: &str = "TERCET_WORKER_OUTPUT";
+const REAPING: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 enum Body {
-    Process(Child),
+    Process(Child, Evidence),
     /// A thread cannot be killed. It ends when it notices that its link is closed.
     Thread(JoinHandle<()>),
 }
@@ -37,11 +39,8 @@ pub struct Worker {
 }
 
 fn cannot_start(cause: io::Error) -> Failure {
-    Failure::fatal(
-        ErrorKind::WorkerLost,
-        Blame::Host,
-        format!("a worker cannot be started: {cause}"),
-    )
+    let message = format!("a worker cannot be started: {cause}");
+    or_host_limit(Failure::fatal(ErrorKind::WorkerLost, Blame::Host, message))
 }
 
 impl Worker {
@@ -71,6 +70,7 @@ impl Worker {
     ) -> Result<(Self, Vec<Link>), Failure> {
         let environment = match mission {
             Mission::Prebuild(commission) => commission.environment(),
+            Mission::Probe(name) => crate::backend(name)?.probe_environment(),
             _ => Vec::new(),
         };
         Self::process(mission, 1, environment, bells).map_err(cannot_start)
@@ -94,19 +94,21 @@ impl Worker {
         descriptors::send(&lifeline, &[0], &all.map(AsFd::as_fd))?;
         lifeline.set_nonblocking(true)?;
 
-        let shown = std::env::var_os(OUTPUT_VARIABLE).is_some();
-        let output = || if shown { io::stderr().into() } else { Stdio::null() };
+        let (output, printed) = Output::start()?;
+        links.iter_mut().for_each(|link| link.output = Some(Arc::clone(&output)));
+        let evidence = Evidence { output, oom_kills: crate::host::oom_kills() };
         let child = super::program::command()?
             .arg0("tercet-worker")
             .env(PARENT_VARIABLE, std::process::id().to_string())
             .envs(environment)
             .stdin(OwnedFd::from(far_end))
-            .stdout(output())
-            .stderr(output())
+            .stdout(printed.try_clone()?)
+            .stderr(printed)
             // Ctrl-C is the parent's to handle, and a kill must reach the worker's compilers too.
             .process_group(0)
             .spawn()?;
-        Ok((Self { body: Body::Process(child), lifeline, vault: Some(vault), ended: None }, links))
+        let body = Body::Process(child, evidence);
+        Ok((Self { body, lifeline, vault: Some(vault), ended: None }, links))
     }
 
     fn thread(spec: WorkerSpec, bells: &Arc<Bells>) -> io::Result<(Self, Vec<Link>)> {
@@ -140,16 +142,29 @@ impl Worker {
     /// The process's id, if it is one.
     pub fn pid(&self) -> Option<u32> {
         match &self.body {
-            Body::Process(child) => Some(child.id()),
+            Body::Process(child, _) => Some(child.id()),
             Body::Thread(_) => None,
         }
     }
 
     /// Sends the kill. With a wedged driver the process may live on all the same.
     pub fn kill(&mut self) {
-        // Until it is reaped its id cannot be reused, so the signal reaches nobody else.
-        if let (Body::Process(child), None) = (&self.body, &self.ended) {
-            let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
+        let (Body::Process(child, _), None) = (&self.body, &self.ended) else { return };
+        // Until it is reaped its id cannot be reused, so the signal reaches nobody else. Linux
+        // reaps it unasked if the program ignores `SIGCHLD`.
+        let pid = Pid::from_child(child);
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if waitid(WaitId::Pid(pid), peek).is_ok() {
+            let _ = kill_process_group(pid, Signal::KILL);
+        }
+    }
+
+    /// Kills it, and waits a short while for its end, so that it leaves no zombie.
+    pub fn reap(&mut self) {
+        self.kill();
+        let killed = Instant::now();
+        while self.ending().is_none() && killed.elapsed() < REAPING {
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
@@ -158,9 +173,10 @@ impl Worker {
     pub fn dying(&self) -> Option<Failure> {
         /// Of the fields after the name, in `proc_pid_stat(5)`.
         const EXIT_CODE: usize = 49;
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid()?)).ok()?;
+        let Body::Process(child, evidence) = &self.body else { return None };
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", child.id())).ok()?;
         let code = stat.rsplit(')').next()?.split_whitespace().nth(EXIT_CODE)?.parse().ok()?;
-        (code != 0).then(|| explain(ExitStatus::from_raw(code), &self.lifeline))
+        (code != 0).then(|| evidence.explain(Some(ExitStatus::from_raw(code)), &self.lifeline))
     }
 
     /// How the worker ended, once it has. This reaps it.
@@ -170,36 +186,14 @@ impl Worker {
                 Body::Thread(thread) => {
                     thread.is_finished().then(|| lost("the lane's thread ended".into()))
                 }
-                Body::Process(child) => match child.try_wait() {
-                    Ok(status) => status.map(|status| explain(status, &self.lifeline)),
-                    // The program reaps its children itself, or ignores SIGCHLD.
-                    Err(_) => Some(lost("the worker ended".into())),
-                },
+                Body::Process(child, evidence) => {
+                    let status = child.try_wait().transpose();
+                    status.map(|status| evidence.explain(status.ok(), &self.lifeline))
+                }
             };
         }
         self.ended.clone()
     }
-}
-
-fn lost(how: String) -> Failure {
-    Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, how)
-}
-
-/// Tells the signals by which a processor reports bad code from a kill from outside.
-fn explain(status: ExitStatus, lifeline: &UnixStream) -> Failure {
-    let note = crate::host::segfault::read_note(lifeline);
-    let what = match status.signal().unwrap_or(0) {
-        libc::SIGSEGV if let Some((mistake, _)) = note => mistake,
-        libc::SIGSEGV | libc::SIGBUS => {
-            "touched memory outside its buffers, or wrote to an `in` buffer"
-        }
-        libc::SIGFPE => "divided an integer by zero",
-        libc::SIGILL | libc::SIGTRAP => "trapped",
-        _ => return lost(format!("the worker ended ({status})")),
-    };
-    let message = format!("the kernel {what} ({status})");
-    let failure = Failure::fatal(ErrorKind::KernelFault, Blame::Unknown, message);
-    Failure { operand: note.map(|(_, operand)| operand), ..failure }
 }
 
 impl Drop for Worker {

@@ -48,13 +48,7 @@ pub(super) fn may_leave_uncleared(form: &Form) -> bool {
 impl LocalFiller {
     /// How many threads run a lane's work-groups. 0 on a GPU.
     pub fn threads_of(spec: &WorkerSpec) -> u32 {
-        match (spec.offer.kind, spec.cores.len()) {
-            (crate::DeviceKind::Cpu, 0) => {
-                std::thread::available_parallelism().map_or(1, usize::from) as u32
-            }
-            (crate::DeviceKind::Cpu, cores) => cores as u32,
-            _ => 0,
-        }
+        if spec.offer.kind == crate::DeviceKind::Cpu { spec.driver_threads() as u32 } else { 0 }
     }
 
     pub fn build(lane: &mut dyn Lane, lane_id: &str, threads: u32) -> Result<Self, Failure> {

@@ -2,10 +2,12 @@
 
 mod compare;
 mod descriptors;
+mod ending;
 mod entry;
 mod footing;
 mod handle;
 mod local_memory;
+mod output;
 mod prebuild;
 mod probe;
 mod program;
@@ -16,8 +18,11 @@ mod shelf;
 mod variables;
 mod vault;
 
+pub use ending::keep_exit_statuses;
 pub use footing::Footing;
 pub use handle::Worker;
+pub(crate) use output::Output;
+pub use output::without_worker_output;
 pub use prebuild::Commission;
 pub use probe::probe;
 #[cfg(feature = "cuda")]

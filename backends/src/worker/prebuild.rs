@@ -2,7 +2,7 @@
 
 use super::Worker;
 use super::local_memory::may_leave_uncleared;
-use super::probe::listen;
+use super::probe::{crashed, listen};
 use crate::link::Bells;
 use crate::wire::{Mission, Response};
 use crate::{BACKENDS, Code, Form, Prebuilt, WorkerSpec};
@@ -11,9 +11,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
-
-/// How long a killed compiler is waited for, so that it leaves no zombie.
-const REAPING: Duration = Duration::from_secs(1);
 
 /// What to compile, and for what.
 #[derive(Debug, Serialize, Deserialize)]
@@ -75,16 +72,18 @@ impl Commission {
             Worker::start_errand(&Mission::Prebuild(Box::new(self)), &bells)?;
         let deadline = Instant::now() + limit;
         let heard = links.first_mut().and_then(|link| listen(&mut worker, link, &bells, deadline));
-        worker.kill();
-        let killed = Instant::now();
-        while worker.ending().is_none() && killed.elapsed() < REAPING {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        let failed = |kind, message| Err(Failure::new(kind, Blame::Unknown, message));
+        worker.reap();
         match heard {
-            Some(Some(Response::Prebuilt(built))) => *built,
-            Some(_) => failed(ErrorKind::WorkerLost, "the compiler crashed".into()),
-            None => failed(ErrorKind::Timeout, format!("the compiler took more than {limit:?}")),
+            Some(Ok(Response::Prebuilt(built))) => *built,
+            Some(Err(failure)) if failure.is_host_limit() => Err(failure),
+            Some(other) => {
+                let message = crashed("the compiler crashed", other);
+                Err(Failure::new(ErrorKind::WorkerLost, Blame::Unknown, message))
+            }
+            None => {
+                let message = format!("the compiler took more than {limit:?}");
+                Err(Failure::new(ErrorKind::Timeout, Blame::Unknown, message))
+            }
         }
     }
 

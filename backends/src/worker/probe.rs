@@ -2,10 +2,12 @@
 //! driver that crashes or hangs costs only its own devices.
 
 use super::Worker;
+use super::ending::lost;
 use crate::link::{Bell, Bells, Incoming, Link};
 use crate::wire::{Mission, Response};
-use crate::{BACKENDS, Backend, Offer};
+use crate::{BACKENDS, Backend, HostLimit, Offer};
 use std::time::{Duration, Instant};
+use tercet_core::Failure;
 
 /// How often a silent probe is checked for having died.
 const GLANCE: Duration = Duration::from_millis(5);
@@ -14,18 +16,16 @@ type Findings = Result<Vec<Offer>, String>;
 
 /// Each wanted backend's name with its devices, or the reason why it has none. The preferred
 /// backend comes first. `keep` takes the probes, which are killed but may not have ended yet.
+///
+/// It fails if a limit of the host stopped a probe, which would hide devices or a compiler for as
+/// long as the runtime lasts.
 pub fn probe(
     wanted: impl Fn(&str) -> bool,
     limit: Duration,
     mut keep: impl FnMut(Worker),
-) -> Vec<(&'static str, Findings)> {
+) -> Result<Vec<(&'static str, Findings)>, Failure> {
     let backends = || BACKENDS.iter().filter(|backend| wanted(backend.name()));
-    let bells = match Bells::new() {
-        Ok(bells) => bells,
-        Err(cause) => {
-            return backends().map(|b| (b.name(), Err(format!("no eventfd: {cause}")))).collect();
-        }
-    };
+    let bells = Bells::new().map_err(|cause| Failure::resources(format!("no eventfd: {cause}")))?;
     let started = |backend: &&'static dyn Backend| {
         let mission = Mission::Probe(backend.name().into());
         (*backend, backend.is_foreign().then(|| Worker::start_errand(&mission, &bells)))
@@ -43,32 +43,48 @@ pub fn probe(
                 worker.kill();
                 keep(worker);
                 match heard {
-                    Some(Some(Response::Offers(findings))) => findings,
-                    Some(_) => Err("its driver crashed while listing devices".into()),
+                    Some(Ok(Response::Offers(findings))) => findings,
+                    Some(other) => Err(crashed("its driver crashed while listing devices", other)),
                     None => Err(format!("its driver did not answer within {limit:?}")),
                 }
             }
         };
         all.push((backend.name(), findings));
     }
-    all
+    let denial = all.iter().find_map(|(name, findings)| {
+        let compilers = findings.iter().flatten().filter_map(|offer| offer.compiler.as_ref().err());
+        compilers.chain(findings.as_ref().err()).find_map(|why| {
+            let limit = HostLimit::in_message(why).filter(|limit| limit.stops_any_process())?;
+            Some(limit.failure(format_args!("cannot list the `{name}` devices: {why}")))
+        })
+    });
+    denial.map_or(Ok(all), Err)
 }
 
-/// Waits for an errand's one response: `None` at the deadline, `Some(None)` if there will be none.
+/// `what` an errand did in place of answering, and how it ended if that is known.
+pub(super) fn crashed(what: &str, heard: Result<Response, Failure>) -> String {
+    match heard {
+        // No kernel has run, whatever the signal suggests.
+        Err(ending) => format!("{what}: {}", ending.message.replacen("the kernel", "it", 1)),
+        Ok(_) => what.into(),
+    }
+}
+
+/// Waits for an errand's one response: `None` at the deadline, or why there will be none.
 pub(super) fn listen(
     worker: &mut Worker,
     link: &mut Link,
     bells: &Bells,
     deadline: Instant,
-) -> Option<Option<Response>> {
+) -> Option<Result<Response, Failure>> {
     loop {
         link.arm(Bell::Caller);
         // Asked first: a worker that has ended has also said all that it will.
         let ending = worker.ending();
         match link.receive(&mut []) {
-            Ok(Some(Incoming::Response(response))) => return Some(Some(response)),
+            Ok(Some(Incoming::Response(response))) => return Some(Ok(response)),
             Ok(None) if ending.is_none() => link.flush(),
-            _ => return Some(None),
+            _ => return Some(Err(ending.unwrap_or_else(|| lost("it sent nonsense".into())))),
         }
         bells.wait(Bell::Caller, deadline.checked_duration_since(Instant::now())?.min(GLANCE));
     }

@@ -97,5 +97,7 @@ fn build_of(program: &File) -> io::Result<String> {
     let mut answer = Vec::new();
     let heard = answers.take(256).read_to_end(&mut answer);
     let _ = child.kill().and_then(|()| child.wait());
-    heard.map(|_| String::from_utf8_lossy(&answer).into())
+    // The code for a read that timed out is also that for too many processes.
+    heard.map_err(|_| io::Error::other("it does not answer"))?;
+    Ok(String::from_utf8_lossy(&answer).into())
 }

@@ -8,6 +8,7 @@ use super::shelf::{Held, Shelf};
 use super::variables;
 use super::vault::Locker;
 use crate::forms::Loaded;
+use crate::host_limit::thread_failure;
 use crate::lane::{Hashing, Lane, Memory, Seal};
 use crate::link::{Closed, LaneEnd};
 use crate::wire::{Request, Response};
@@ -33,20 +34,15 @@ pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, lockers: &[Locker]) {
     let backend = spec.footing.take(&spec.cores).and_then(|()| crate::backend(&spec.backend));
     let lanes = match backend.and_then(|backend| backend.open(spec)) {
         Ok(lanes) => lanes,
-        Err(failure) => {
-            // The parent ends the worker once it has read this.
-            let refusal = Response::Reply(Reply::Failed(Failure { fatal: true, ..failure }));
-            for mut end in ends.into_iter().take(1) {
-                let _ = end.send(&refusal);
-                end.wait_for_hang_up();
-            }
-            return;
-        }
+        Err(failure) => return ends.into_iter().take(1).for_each(|end| refuse(end, &failure)),
     };
     std::thread::scope(|scope| {
         for (at, (lane, mut end)) in lanes.into_iter().zip(ends).enumerate() {
             end.spin = spec.spin;
+            // The link is handed over last, since a thread that cannot start drops all that it has.
+            let (hand_over, handed) = std::sync::mpsc::channel();
             let serve = move || {
+                let Ok(end) = handed.recv() else { return };
                 let station = std::panic::AssertUnwindSafe(|| {
                     Station::new(spec, lane, end, lockers.get(at).cloned()).serve()
                 });
@@ -58,11 +54,18 @@ pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, lockers: &[Locker]) {
             };
             let thread =
                 std::thread::Builder::new().name("tercet-lane".into()).stack_size(LANE_STACK);
-            if thread.spawn_scoped(scope, serve).is_err() && own_process {
-                super::entry::exit(1);
+            match thread.spawn_scoped(scope, serve) {
+                Ok(_) => drop(hand_over.send(end)),
+                Err(cause) => return refuse(end, &thread_failure("a lane's thread", &cause)),
             }
         }
     });
+}
+
+/// Says why the worker cannot start. The parent ends it once it has read this.
+fn refuse(mut end: LaneEnd, why: &Failure) {
+    let _ = end.send(&Response::Reply(Reply::Failed(Failure { fatal: true, ..why.clone() })));
+    end.wait_for_hang_up();
 }
 
 struct Station {

@@ -140,6 +140,11 @@ impl RunReceipt {
         if error.is_some() {
             self.outputs.clear();
         }
+        // A receipt holds no data, and a kernel may print some.
+        let error = error.map(|error| ErrorReport {
+            message: tercet::without_worker_output(&error.message),
+            ..error
+        });
         (self.ok, self.error) = (error.is_none(), error);
         self.seal = seal::of(serde_json::to_value(&self)?);
         serde_json::to_vec_pretty(self)

@@ -159,7 +159,7 @@ impl Launch {
             Finding::MEMORY
         } else if own()
             .filter_map(Entry::failure)
-            .any(|f| f.fatal && f.kind != ErrorKind::DeviceLost)
+            .any(|f| f.fatal && f.kind != ErrorKind::DeviceLost && !f.is_host_limit())
         {
             let has_siblings = site.lanes.worker(lane.worker).is_some_and(|w| w.lanes.len() > 1);
             Finding::of_loss(!has_siblings && site.health.keeps_being_lost(lane.worker, site.now))
@@ -234,6 +234,7 @@ impl Launch {
                 let check = shadow.nans.as_mut();
                 check.map_or(Some(Differs::Otherwise), |it| it.poll(site, &self.job, winner))?
             }
+            Err(failure) if failure.is_host_limit() => Differs::Unknown,
             Err(_) => Differs::Otherwise,
         };
         match differs {

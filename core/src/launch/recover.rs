@@ -201,7 +201,9 @@ impl Launch {
     /// Whether the lane's latest failure says nothing against it.
     fn is_blameless(&self, lane: &Lane) -> bool {
         let mut seats = self.record.entries.iter().zip(&self.seats);
-        seats.rfind(|(entry, _)| entry.lane == *lane).is_some_and(|(_, seat)| seat.blameless)
+        seats.rfind(|(entry, _)| entry.lane == *lane).is_some_and(|(entry, seat)| {
+            seat.blameless || entry.failure().is_some_and(Failure::is_host_limit)
+        })
     }
 
     /// The lanes that the latest attempt singles out: those that failed, or the one that wavers

@@ -127,7 +127,18 @@ mod needs_pocl {
     #[test]
     #[ignore = "needs PoCL"]
     fn a_lane_has_a_thread_per_core_of_its_own() {
-        let spec = WorkerSpec { cores: vec![0], ..subject().spec(1, false) };
+        has_one_thread(WorkerSpec { cores: vec![0], ..subject().spec(1, false) });
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn a_lane_has_no_more_threads_than_its_quota() {
+        let spec = WorkerSpec { cores: vec![0, 1], cpu_quota: Some(1), ..subject().spec(1, false) };
+        assert_eq!(spec.threads_per_lane(), 1);
+        has_one_thread(spec);
+    }
+
+    fn has_one_thread(spec: WorkerSpec) {
         in_child(
             |child| _ = child.envs(OpenCl.environment(&spec)),
             || {

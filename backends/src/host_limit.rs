@@ -3,15 +3,13 @@
 //! This goes by text, since most limits strike in a compiler or a driver, which only prints.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
 /// Stands before a limit's name in a message.
 const LABEL: &str = "; host limit: ";
-/// More than a compiler writes for a kernel of the usual size.
-const TRIAL_BYTES: usize = 1 << 20;
 
 /// Something that the host may refuse a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +22,7 @@ pub struct HostLimit {
 
 impl HostLimit {
     pub(crate) const PROCESSES: Self = Self {
-        name: "processes and threads (ulimit -u, or the cgroup's pids.max)",
+        name: "processes and threads (ulimit -u, the cgroup's pids.max, or ulimit -v for stacks)",
         errno: Some(libc::EAGAIN),
         phrases: &["resource temporarily unavailable", "cannot fork", "can't fork"],
     };
@@ -147,21 +145,9 @@ pub(crate) fn folder_failure(folder: &Path, variable: &str, cause: &io::Error) -
     HostLimit::in_message(&message).unwrap_or(HostLimit::FOLDER).failure(message)
 }
 
-/// Tries what a compiler needs, for one that has failed without saying why.
-pub(crate) fn check_compiler_needs(folder: &Path, variable: &str) -> Result<(), Failure> {
-    std::fs::create_dir_all(folder)
-        .and_then(|()| tempfile::tempfile_in(folder)?.write_all(&vec![1; TRIAL_BYTES]))
-        .map_err(|cause| folder_failure(folder, variable, &cause))?;
-    let trial = std::thread::Builder::new().spawn(|| ());
-    trial.map(drop).map_err(|cause| thread_failure("a compiler's child", &cause))
-}
-
 /// Only a limit keeps a thread from starting.
 pub(crate) fn thread_failure(what: &str, cause: &dyn Display) -> Failure {
-    // The C library gives the same code when there is no room for the stack.
-    let is_capped = rustix::process::getrlimit(rustix::process::Resource::As).current.is_some();
-    let hint = if is_capped { ", perhaps for want of a stack under ulimit -v" } else { "" };
-    HostLimit::PROCESSES.failure(format_args!("cannot start {what}: {cause}{hint}"))
+    HostLimit::PROCESSES.failure(format_args!("cannot start {what}: {cause}"))
 }
 
 #[cfg(test)]

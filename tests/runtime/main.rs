@@ -17,6 +17,7 @@ mod embedded;
 mod examples;
 mod guarantees;
 mod health;
+mod host_limits;
 #[cfg(feature = "nats")]
 mod hosts;
 mod images;

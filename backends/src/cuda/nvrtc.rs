@@ -305,3 +305,21 @@ impl Nvrtc {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The logs are those of NVRTC 12 and 13 under `ulimit -v`.
+    #[test]
+    fn a_lack_of_memory_is_no_mistake_in_the_source() {
+        let failure = |code, log| explain(check("call", code).unwrap_err(), log);
+        let in_header = "builtin.h(1366): catastrophic error: out of memory\n  x = 29,\n\0";
+        for log in ["Catastrophic error: out of memory\n\0", in_header, "\0"] {
+            assert!(failure(COMPILATION, log).is_host_limit(), "{log}");
+        }
+        assert!(failure(OUT_OF_MEMORY, "k.cu(1): error: x").is_host_limit());
+        let mistake = "ptxas error   : Entry function 'k' uses too much shared data";
+        assert_eq!(failure(COMPILATION, mistake), Failure::build(mistake));
+    }
+}

@@ -80,6 +80,9 @@ impl From<Error> for Failure {
         let message = format!("{call} failed with {} ({code}){hint}", error_text(code));
         // Once a command has ended abnormally, nothing in its context can be relied on.
         let fatal = late || matches!(kind, KernelFault | DeviceLost);
+        if code == CL_OUT_OF_HOST_MEMORY {
+            return Self { fatal, ..crate::HostLimit::MEMORY.failure(message) };
+        }
         Self { fatal, ..Self::new(kind, blame, message) }
     }
 }

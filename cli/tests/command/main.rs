@@ -15,6 +15,7 @@ mod examples;
 mod faults;
 mod health;
 mod hidden_inputs;
+mod host_limits;
 mod hosts;
 mod images;
 mod jobs;

@@ -3,7 +3,7 @@
 use super::broker::Broker;
 use super::cable::Cable;
 use super::{Agent, THREE};
-use crate::support::{Scratch, column, wait_until};
+use crate::support::{Ran, Scratch, column, wait_until};
 use rustix::process::Signal;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -168,10 +168,26 @@ fn an_agent_passes_a_large_buffer_through_without_holding_it_needs_nats() {
 #[test]
 #[ignore = "needs nats-server"]
 fn an_agent_with_a_broken_compiler_is_left_out_and_named_needs_nats() {
+    let ran = run_while_a_compiler_says("cannot execute cc1");
+    let launch = &ran.ok()["launches"][0];
+    assert_eq!(column(&launch["ballots"], "member"), ["b", "c"]);
+    let told = ran.stderr.lines().find(|line| line.contains("build_failed")).unwrap();
+    assert!(told.contains("a/cpu") && told.contains("cannot execute cc1"), "{told}");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_agent_with_a_full_disk_is_not_barred_needs_nats() {
+    let ran = run_while_a_compiler_says("No space left on device");
+    assert_eq!(column(&ran.ok()["launches"][0]["ballots"], "member"), ["a", "b", "c"]);
+    assert!(!ran.stderr.contains("build_failed"), "{}", ran.stderr);
+}
+
+/// Runs a job on three agents, of which `a` has a compiler that fails with these words.
+fn run_while_a_compiler_says(words: &str) -> Ran {
     let (broker, home) = (Broker::on_loopback(), Scratch::new());
     let url = broker.url();
-    let cc =
-        "#!/bin/sh\n[ -e broken ] && echo 'cannot execute cc1' >&2 && exit 1\nexec cc \"$@\"\n";
+    let cc = format!("#!/bin/sh\n[ -e broken ] && echo '{words}' >&2 && exit 1\nexec cc \"$@\"\n");
     home.write("cc", cc.replace("broken", home.path("broken").to_str().unwrap()));
     std::fs::set_permissions(home.path("cc"), PermissionsExt::from_mode(0o755)).unwrap();
     let mut command = home.command(&["agent", "--nats", &url, "--name", "a"]);
@@ -182,9 +198,5 @@ fn an_agent_with_a_broken_compiler_is_left_out_and_named_needs_nats() {
 
     let scratch = Scratch::with_job(&[]);
     scratch.write("policy.toml", THREE);
-    let ran = scratch.run(&["--nats", &url, "--policy", "policy.toml", "--log", "text"]);
-    let launch = &ran.ok()["launches"][0];
-    assert_eq!(column(&launch["ballots"], "member"), ["b", "c"]);
-    let told = ran.stderr.lines().find(|line| line.contains("build_failed")).unwrap();
-    assert!(told.contains("a/cpu") && told.contains("cannot execute cc1"), "{told}");
+    scratch.run(&["--nats", &url, "--policy", "policy.toml", "--log", "text"])
 }

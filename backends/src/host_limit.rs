@@ -2,6 +2,7 @@
 //!
 //! This goes by text, since most limits strike in a compiler or a driver, which only prints.
 
+use rustix::process::{Resource, getrlimit};
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
@@ -46,7 +47,6 @@ impl HostLimit {
             "memory allocation failure",
             "memory allocation of",
             "std::bad_alloc",
-            "failed to map segment",
         ],
     };
     const DISK: Self = Self {
@@ -106,7 +106,11 @@ impl HostLimit {
         };
         let log = log.to_lowercase();
         let says = |phrase: &&str| log.lines().any(|it| it.contains(phrase) && !is_quotation(it));
-        Self::ALL.into_iter().find(|limit| limit.phrases.iter().any(says))
+        // These have other causes too, such as a `noexec` mount.
+        let hints = ["failed to map segment", "internal compiler error, please report"];
+        let is_capped = || getrlimit(Resource::As).current.is_some();
+        let named = Self::ALL.into_iter().find(|limit| limit.phrases.iter().any(says));
+        named.or_else(|| (hints.iter().any(says) && is_capped()).then_some(Self::MEMORY))
     }
 
     /// Whether any process may meet it, and not only one that writes files.

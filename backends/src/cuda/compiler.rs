@@ -5,12 +5,13 @@ use super::nvcc::{Nvcc, host_code};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
 use super::{names, variables};
 use crate::compiles::{Compile, Compiles, User};
+use crate::host_limit::or_host_limit;
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
 use crate::portable::{self, Dialect};
 use crate::{Cache, Code, Image, Language};
 use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, Type};
-use tercet_policies::{Blame, ErrorKind};
+use tercet_policies::Blame;
 
 /// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
 pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
@@ -45,12 +46,13 @@ impl Compiler {
     }
 
     fn nvrtc(&self) -> Result<&Nvrtc, Failure> {
-        self.nvrtc.as_ref().map_err(|why| Lack::Compiler(why.clone()).into())
+        self.nvrtc.as_ref().map_err(|why| or_host_limit(Lack::Compiler(why.clone()).into()))
     }
 
     /// Code for the helper kernels. With no compiler, that is PTX which the driver compiles.
     pub fn helper_image(&self) -> Result<Vec<u8>, Failure> {
-        if self.nvrtc.is_err() {
+        // A worker that a limit left without its compiler must not start.
+        if self.nvrtc().is_err_and(|failure| !failure.is_host_limit()) {
             return Ok(HELPERS_PTX.into());
         }
         self.plain(&helper_source(), false, HELPERS_USER).map_err(|failure| {
@@ -168,7 +170,7 @@ impl Compiler {
                 [&kernel, question],
             ) {
                 Ok(Compiled { symbols: [_, answer], .. }) => Ok(answer),
-                Err(failure) if failure.kind == ErrorKind::Build => Ok(String::new()),
+                Err(failure) if failure.blame == Blame::Kernel => Ok(String::new()),
                 Err(failure) => Err(failure),
             }
         };

@@ -47,16 +47,23 @@ fn check(call: &str, code: u32) -> Result<(), Failure> {
     }
 }
 
-/// NVRTC mostly reports a lack of memory as a mistake in the source. Its front end then says so in
-/// the log, and its assembler leaves the log empty.
+/// NVRTC mostly reports a lack of memory as a mistake in the source. The log then says so, or has
+/// no diagnostic at all.
 fn explain(failure: Failure, log: &str) -> Failure {
     let log = log.trim_end_matches(['\0', '\n']);
+    let is_summary = |line: &str| {
+        line.contains("detected in the compilation")
+            || ["", "Compilation terminated."].contains(&line)
+    };
     match HostLimit::in_log(log) {
         Some(limit) => limit.failure(format_args!("NVRTC could not finish: {log}")),
-        None if log.is_empty() && failure.blame == Blame::Kernel => {
+        None if log.lines().all(is_summary) && failure.blame == Blame::Kernel => {
             HostLimit::MEMORY.failure("NVRTC failed, and found no mistake in the source")
         }
         None if log.is_empty() || failure.is_host_limit() => failure,
+        None if log.contains(": Internal compiler error") => {
+            Failure::new(ErrorKind::Build, Blame::Driver, log)
+        }
         None => Failure { message: log.into(), ..failure },
     }
 }
@@ -144,6 +151,7 @@ impl Nvrtc {
                 match Self::open(&path, target, &roots) {
                     Ok(nvrtc) => return Ok(nvrtc),
                     Err(absent) if absent.kind == ErrorKind::NoDevice && path == name => {}
+                    Err(denial) if denial.is_host_limit() => return Err(denial.message),
                     Err(unusable) => reason = reason.or(Some(unusable.message)),
                 }
             }
@@ -158,11 +166,15 @@ impl Nvrtc {
     fn open(path: &Path, target: Target, roots: &[PathBuf]) -> Result<Self, Failure> {
         let load = |path: &Path| {
             // SAFETY: NVIDIA's libraries are meant to be loaded into any process.
-            unsafe { Library::new(path) }.map(ManuallyDrop::new)
+            unsafe { Library::new(path) }.map(ManuallyDrop::new).map_err(|error| {
+                let why = why_not_loaded(&error);
+                match HostLimit::in_log(&why) {
+                    Some(limit) => limit.failure(why),
+                    None => Failure::new(ErrorKind::NoDevice, Blame::Host, why),
+                }
+            })
         };
-        let library = load(path).map_err(|error| {
-            Failure::new(ErrorKind::NoDevice, Blame::Host, why_not_loaded(&error))
-        })?;
+        let library = load(path)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: the signatures are nvrtc.h's, and the list has the length that NVRTC asks for.
         let known = unsafe {
@@ -185,7 +197,8 @@ impl Nvrtc {
         })?;
         // NVRTC asks the loader for this by name, and only some builds look beside themselves.
         // If it is nowhere, the compiler's log says so.
-        let _ = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+        let builtins = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+        builtins.err().filter(Failure::is_host_limit).map_or(Ok(()), Err)?;
 
         let rest = ["--std=c++17", "--device-as-default-execution-space", "--disable-warnings"];
         let mut options: Vec<_> = rest.into_iter().map(String::from).collect();
@@ -315,7 +328,9 @@ mod tests {
     fn a_lack_of_memory_is_no_mistake_in_the_source() {
         let failure = |code, log| explain(check("call", code).unwrap_err(), log);
         let in_header = "builtin.h(1366): catastrophic error: out of memory\n  x = 29,\n\0";
-        for log in ["Catastrophic error: out of memory\n\0", in_header, "\0"] {
+        let summary =
+            "1 catastrophic error detected in the compilation of \"k\".\nCompilation terminated.";
+        for log in ["Catastrophic error: out of memory\n\0", in_header, summary, "\0"] {
             assert!(failure(COMPILATION, log).is_host_limit(), "{log}");
         }
         assert!(failure(OUT_OF_MEMORY, "k.cu(1): error: x").is_host_limit());

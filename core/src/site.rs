@@ -232,7 +232,7 @@ impl Site {
             self.store.forget_lane(lane.id);
             self.reload_code(lane.id);
         }
-        if !never_ready && failure.is_some() {
+        if !never_ready && failure.is_some_and(|it| !it.is_host_limit()) {
             self.health.note_loss(id, self.after(self.policy.rules.quarantine.window));
         }
         true

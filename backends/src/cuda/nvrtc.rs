@@ -2,6 +2,7 @@
 
 use super::driver::why_not_loaded;
 use super::variables::ptx::{self, Declared};
+use crate::host_limit::HostLimit;
 use libloading::Library;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -40,9 +41,30 @@ fn check(call: &str, code: u32) -> Result<(), Failure> {
     let message = || format!("NVRTC error {code} in {call}");
     match code {
         0 => Ok(()),
-        OUT_OF_MEMORY => Err(Failure::resources(message())),
+        OUT_OF_MEMORY => Err(HostLimit::MEMORY.failure(message())),
         COMPILATION => Err(Failure::build(message())),
         _ => Err(Failure::new(ErrorKind::Build, Blame::Driver, message())),
+    }
+}
+
+/// NVRTC mostly reports a lack of memory as a mistake in the source. The log then says so, or has
+/// no diagnostic at all.
+fn explain(failure: Failure, log: &str) -> Failure {
+    let log = log.trim_end_matches(['\0', '\n']);
+    let is_summary = |line: &str| {
+        line.contains("detected in the compilation")
+            || ["", "Compilation terminated."].contains(&line)
+    };
+    match HostLimit::in_log(log) {
+        Some(limit) => limit.failure(format_args!("NVRTC could not finish: {log}")),
+        None if log.lines().all(is_summary) && failure.blame == Blame::Kernel => {
+            HostLimit::MEMORY.failure("NVRTC failed, and found no mistake in the source")
+        }
+        None if log.is_empty() || failure.is_host_limit() => failure,
+        None if log.contains(": Internal compiler error") => {
+            Failure::new(ErrorKind::Build, Blame::Driver, log)
+        }
+        None => Failure { message: log.into(), ..failure },
     }
 }
 
@@ -129,6 +151,7 @@ impl Nvrtc {
                 match Self::open(&path, target, &roots) {
                     Ok(nvrtc) => return Ok(nvrtc),
                     Err(absent) if absent.kind == ErrorKind::NoDevice && path == name => {}
+                    Err(denial) if denial.is_host_limit() => return Err(denial.message),
                     Err(unusable) => reason = reason.or(Some(unusable.message)),
                 }
             }
@@ -143,11 +166,15 @@ impl Nvrtc {
     fn open(path: &Path, target: Target, roots: &[PathBuf]) -> Result<Self, Failure> {
         let load = |path: &Path| {
             // SAFETY: NVIDIA's libraries are meant to be loaded into any process.
-            unsafe { Library::new(path) }.map(ManuallyDrop::new)
+            unsafe { Library::new(path) }.map(ManuallyDrop::new).map_err(|error| {
+                let why = why_not_loaded(&error);
+                match HostLimit::in_log(&why) {
+                    Some(limit) => limit.failure(why),
+                    None => Failure::new(ErrorKind::NoDevice, Blame::Host, why),
+                }
+            })
         };
-        let library = load(path).map_err(|error| {
-            Failure::new(ErrorKind::NoDevice, Blame::Host, why_not_loaded(&error))
-        })?;
+        let library = load(path)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: the signatures are nvrtc.h's, and the list has the length that NVRTC asks for.
         let known = unsafe {
@@ -170,7 +197,8 @@ impl Nvrtc {
         })?;
         // NVRTC asks the loader for this by name, and only some builds look beside themselves.
         // If it is nowhere, the compiler's log says so.
-        let _ = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+        let builtins = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+        builtins.err().filter(Failure::is_host_limit).map_or(Ok(()), Err)?;
 
         let rest = ["--std=c++17", "--device-as-default-execution-space", "--disable-warnings"];
         let mut options: Vec<_> = rest.into_iter().map(String::from).collect();
@@ -249,7 +277,7 @@ impl Nvrtc {
             for name in names {
                 nvrtc!(library, nvrtcAddNameExpression(unit => Unit, name.as_ptr() => *const c_char))?;
             }
-            if let Err(mut failure) = nvrtc!(library, nvrtcCompileProgram(
+            if let Err(failure) = nvrtc!(library, nvrtcCompileProgram(
                 unit => Unit,
                 options.len() as c_int => c_int,
                 options.as_ptr() => *const *const c_char
@@ -257,12 +285,7 @@ impl Nvrtc {
                 nvrtc!(library, nvrtcGetProgramLogSize(unit => Unit, &mut len => &mut usize))?;
                 let mut log = vec![0; len];
                 nvrtc!(library, nvrtcGetProgramLog(unit => Unit, log.as_mut_ptr() => *mut u8))?;
-                let log = String::from_utf8_lossy(&log);
-                match log.trim_end_matches(['\0', '\n']) {
-                    "" => {}
-                    log => failure.message = log.into(),
-                }
-                return Err(failure);
+                return Err(explain(failure, &String::from_utf8_lossy(&log)));
             }
             nvrtc!(library, nvrtcGetPTXSize(unit => Unit, &mut len => &mut usize))?;
             let mut ptx = vec![0; len];
@@ -293,5 +316,25 @@ impl Nvrtc {
                 symbols,
             })
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The logs are those of NVRTC 12 and 13 under `ulimit -v`.
+    #[test]
+    fn a_lack_of_memory_is_no_mistake_in_the_source() {
+        let failure = |code, log| explain(check("call", code).unwrap_err(), log);
+        let in_header = "builtin.h(1366): catastrophic error: out of memory\n  x = 29,\n\0";
+        let summary =
+            "1 catastrophic error detected in the compilation of \"k\".\nCompilation terminated.";
+        for log in ["Catastrophic error: out of memory\n\0", in_header, summary, "\0"] {
+            assert!(failure(COMPILATION, log).is_host_limit(), "{log}");
+        }
+        assert!(failure(OUT_OF_MEMORY, "k.cu(1): error: x").is_host_limit());
+        let mistake = "ptxas error   : Entry function 'k' uses too much shared data";
+        assert_eq!(failure(COMPILATION, mistake), Failure::build(mistake));
     }
 }

@@ -142,7 +142,7 @@ impl Launch {
         };
         let wrong = own().filter(is_wrong).rfind(|entry| entry.digests().is_some());
         let lost = own().find(|entry| {
-            entry.failure().is_some_and(|f| f.fatal && f.kind != ErrorKind::DeviceLost)
+            entry.failure().is_some_and(|f| f.fatal && f.kind != ErrorKind::DeviceLost && !f.is_host_limit())
         });
         let finding = if let Some(wrong) = wrong {
             let evidence = self.evidence_against(site, &lane);
@@ -229,6 +229,7 @@ impl Launch {
                 let check = shadow.nans.as_mut();
                 check.map_or(Some(Differs::Otherwise), |it| it.poll(site, &self.job, winner))?
             }
+            Err(failure) if failure.is_host_limit() => Differs::Unknown,
             Err(_) => Differs::Otherwise,
         };
         match differs {

@@ -1,7 +1,8 @@
-//! A quick test of a lane against answers that the host knows.
+//! A quick test of a lane against answers that are known beforehand.
 
-use crate::lane::{Hashing, Lane, Memory, Seal};
-use tercet_core::Failure;
+use crate::lane::{Binding, FIRST_PADDING, Hashing, Lane, Memory, Seal};
+use crate::test_kernel::{ANSWERS, ITEMS, SUMS, TestKernel};
+use tercet_core::{Element, Failure};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
@@ -9,19 +10,58 @@ use tercet_voter::Digest;
 /// Both end inside a block, and the second's last work-group has an odd number of chunks.
 const LENGTHS: [usize; 2] = [1000, (162 << 10) + 72];
 
-/// Tests copies, resets and hashing. A wrong answer blames the hardware.
+/// Tests copies, resets, hashing and then a kernel. Only a wrong answer blames the hardware.
 pub(crate) fn test(lane: &mut dyn Lane) -> Result<(), Failure> {
+    // A half of the device overlaps other lanes, whose faults are not this one's.
+    lane.programs().run_on_half(false)?;
     for len in LENGTHS {
-        let original = lane.allocate(len as u64)?;
-        let outcome = lane.allocate(len as u64).and_then(|copy| {
-            let outcome = Trial { lane, len }.run(original, copy);
-            lane.free(copy);
-            outcome
-        });
-        lane.free(original);
-        outcome?;
+        with_buffers(lane, [len; 2], |lane, [original, copy]| {
+            Trial { lane, len }.run(original, copy)
+        })?;
     }
-    Ok(())
+    lane.programs().test_kernel().map_or(Ok(()), |kernel| test_arithmetic(lane, kernel))
+}
+
+pub(crate) fn test_arithmetic(lane: &mut dyn Lane, kernel: TestKernel) -> Result<(), Failure> {
+    let answers = ANSWERS.iter().take(kernel.parts);
+    let mut sums = vec![[0_u32; SUMS]; kernel.groups * kernel.parts];
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut sums);
+    with_buffers(lane, [4 * ITEMS, bytes.len()], |lane, [given, found]| {
+        let (element, operand, padding) = (Element::U32, u32::MAX, FIRST_PADDING);
+        let bind =
+            |memory, writable| Binding::Buffer { memory, element, writable, operand, padding };
+        lane.write(given, 0, &pattern(4 * ITEMS))?;
+        lane.reset(found, None)?;
+        lane.launch(kernel.program, &kernel.range(), &[bind(given, false), bind(found, true)])?;
+        let mut seals = [Seal::new(found, Hashing::Skip)];
+        lane.seal(&mut seals)?;
+        let [seal] = seals;
+        lane.read(found, 0, bytes)?;
+        Trial { lane, len: bytes.len() }.check("kernel", seal.guard_intact, "a damaged guard")
+    })?;
+    let wrong = sums.iter().zip(answers.cycle()).enumerate().find(|(_, (sums, it))| **sums != it.1);
+    wrong.map_or(Ok(()), |(at, (_, (part, _)))| {
+        Err(wrong_answer(&format!("`{part}` in group {} gave a wrong result", at / kernel.parts)))
+    })
+}
+
+fn with_buffers(
+    lane: &mut dyn Lane,
+    [first_len, second_len]: [usize; 2],
+    work: impl FnOnce(&mut dyn Lane, [Memory; 2]) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let first = lane.allocate(first_len as u64)?;
+    let outcome = lane.allocate(second_len as u64).and_then(|second| {
+        let outcome = work(lane, [first, second]);
+        lane.free(second);
+        outcome
+    });
+    lane.free(first);
+    outcome
+}
+
+fn wrong_answer(what: &str) -> Failure {
+    Failure::new(ErrorKind::Mismatch, Blame::Hardware, format!("the known-answer test {what}"))
 }
 
 struct Trial<'a> {
@@ -63,15 +103,12 @@ impl Trial<'_> {
     }
 
     fn check(&self, test: &str, passed: bool, wrong: &str) -> Result<(), Failure> {
-        passed.then_some(()).ok_or_else(|| {
-            let len = self.len;
-            let message = format!("the known-answer test `{test}` of {len} bytes gave {wrong}");
-            Failure::new(ErrorKind::Mismatch, Blame::Hardware, message)
-        })
+        let failure = || wrong_answer(&format!("`{test}` of {} bytes gave {wrong}", self.len));
+        passed.then_some(()).ok_or_else(failure)
     }
 }
 
-fn pattern(len: usize) -> Vec<u8> {
+pub(crate) fn pattern(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     blake3::Hasher::new().finalize_xof().fill(&mut bytes);
     bytes
@@ -80,9 +117,11 @@ fn pattern(len: usize) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lane::{Binding, Program, Programs};
+    use crate::compiles::User;
+    use crate::lane::{Program, Programs};
+    use crate::{Code, Image};
     use std::collections::HashMap;
-    use tercet_core::Range;
+    use tercet_core::{Limits, Range};
 
     #[derive(Clone, Copy, Debug, PartialEq)]
     enum Defect {
@@ -103,9 +142,25 @@ mod tests {
         digests: HashMap<usize, Digest>,
     }
 
+    impl Programs for Model {
+        fn compile(&mut self, _: &Code, _: User<'_>) -> Result<Image, Failure> {
+            panic!("the test must need no compiler")
+        }
+
+        fn load(&mut self, _: &Image) -> Result<(Program, Limits), Failure> {
+            panic!("the test must load nothing")
+        }
+
+        fn unload(&mut self, _: Program) {}
+
+        fn test_kernel(&self) -> Option<TestKernel> {
+            None
+        }
+    }
+
     impl Lane for Model {
         fn programs(&mut self) -> &mut dyn Programs {
-            panic!("the test must need no compiler and no kernel")
+            self
         }
 
         fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
@@ -144,7 +199,7 @@ mod tests {
         }
 
         fn launch(&mut self, _: Program, _: &Range, _: &[Binding<'_>]) -> Result<(), Failure> {
-            panic!("the test must need no kernel")
+            panic!("it has no kernel")
         }
 
         fn protects_inputs(&self) -> bool {

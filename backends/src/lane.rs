@@ -1,6 +1,7 @@
 //! The one interface that every backend implements.
 
 use crate::compiles::User;
+use crate::test_kernel::TestKernel;
 use crate::worker::Locker;
 use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
 use std::os::fd::BorrowedFd;
@@ -130,6 +131,9 @@ pub(crate) trait Programs {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
 
     fn unload(&mut self, program: Program);
+
+    /// The known-answer test's kernel, unless the lane could not build it when it was opened.
+    fn test_kernel(&self) -> Option<TestKernel>;
 
     /// The digest of a kernel's static memory, where that is known and is no listed variable.
     fn state(&mut self, _program: Program) -> Option<Digest> {

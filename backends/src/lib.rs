@@ -39,6 +39,7 @@ mod offload;
 mod opencl;
 mod portable;
 mod prebuilt;
+mod test_kernel;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod tokens;
 mod tool;
@@ -62,6 +63,7 @@ pub use lineage::Lineage;
 pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner};
 pub use portable::without_false_continuations;
 pub use prebuilt::{Format, Prebuilt};
+pub use test_kernel::arithmetic;
 pub use wire::{Request, Response};
 pub use worker::{Commission, Footing, Vault, Worker, check_worker_program, find_wheels_in, probe};
 

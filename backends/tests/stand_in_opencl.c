@@ -2,9 +2,9 @@
 //
 //     cc -shared -fPIC -o FOLDER/libOpenCL.so.1 stand_in_opencl.c
 //
-// Buffers are real. Any source builds, and every kernel takes one `__global uint*` and does nothing,
-// except that one named `trap` faults. As with a GPU, the fault shows only on a later call, and
-// from then on every call fails, each release too.
+// Buffers are real. Any source builds but the known-answer test's, and every kernel takes one
+// `__global uint*` and does nothing, except that one named `trap` faults. As with a GPU, the fault
+// shows only on a later call, and from then on every call fails, each release too.
 //
 // STAND_IN_OPENCL chooses what there is:
 //     (unset)   one CPU
@@ -180,6 +180,7 @@ void *clCreateSubBuffer(char *buffer, uint64_t flags, uint32_t kind, size_t *reg
 
 void *clCreateProgramWithSource(void *context, uint32_t count, char **texts, size_t *lens,
                                 int *status) {
+    if (memmem(*texts, *lens, "tercet_test", 11)) return made(NULL, status);
     const char *use = "double uses_fp64";
     if (is("no-fp64") && memmem(*texts, *lens, use, strlen(use))) return made(&program_fp64, status);
     return made(memmem(*texts, *lens, "work_group_", 11) ? &program_collective : &program_ok, status);

@@ -27,19 +27,20 @@ fn expected(fault: &Fault) -> (&'static [Sign], &'static [Sign]) {
     use Recurrence::Intermittent;
     use Sign::*;
     match (fault.kind.victim(), fault.kind, fault.recurrence) {
-        (
-            Victim::Output | Victim::Hasher | Victim::Memory | Victim::Transfer,
-            _,
-            Recurrence::Persistent,
-        ) => (&[Found(Persistent)], &[Found(Memory), Found(Transfer), Failed]),
+        (Victim::Output | Victim::Kernel, _, Recurrence::Persistent) => (&[Found(Persistent)], &[]),
+        (Victim::Hasher | Victim::Memory | Victim::Transfer, _, Recurrence::Persistent) => {
+            (&[Found(Persistent)], &[Found(Memory), Found(Transfer), Failed])
+        }
+        // An intermittent fault may strike the known-answer test too.
+        (Victim::Memory, _, Intermittent(_)) => (&[Found(Memory), Found(Persistent)], &[Failed]),
+        (Victim::Transfer, _, Intermittent(_)) => {
+            (&[Found(Transfer), Found(Persistent)], &[Failed])
+        }
         (Victim::Memory, ..) => (&[Found(Memory)], &[Failed]),
         (Victim::Transfer, ..) => (&[Found(Transfer)], &[Failed]),
-        (Victim::Hasher, _, Intermittent(_)) => {
-            (&[Found(Transient), Found(DataDependent), Found(Persistent)], &[])
-        }
         (Victim::Output | Victim::Kernel | Victim::Hasher, _, how) => match how {
             Recurrence::Transient => (&[Found(Transient)], &[]),
-            Intermittent(_) => (&[Found(Transient), Found(DataDependent)], &[]),
+            Intermittent(_) => (&[Found(Transient), Found(DataDependent), Found(Persistent)], &[]),
             _ => (&[Found(DataDependent)], &[]),
         },
         (_, Kind::GarbledBallot, _) => {

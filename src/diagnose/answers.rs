@@ -4,73 +4,62 @@ use crate::{Digest, Source};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
+use tercet_backends::arithmetic;
 
 /// What the kernel is told to do, in the order of its own numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Task {
     /// The first given word, mixed with each index times the second.
     Pattern,
-    Integers,
-    Floats,
     /// Flips the given bits in the words that are there.
     Flip,
+    Integers,
+    Floats,
+    Doubles,
 }
+
+impl Task {
+    /// How many of integers, f32 and f64 its kernel has. A device may lack the later ones.
+    pub fn parts(self) -> u32 {
+        match self {
+            Self::Doubles => 3,
+            Self::Floats => 2,
+            _ => 1,
+        }
+    }
+}
+
+const TURNS: u32 = 16;
 
 /// Fixed bits both ways, then each word's own address, then noise.
 pub(super) const PATTERNS: [[u32; 2]; 5] =
     [[0x5555_5555, 0], [0xaaaa_aaaa, 0], [u32::MAX, 0], [0, 1], [u32::MAX, 0x9e37_79b9]];
 
-/// The kernel, with f64 if it is `wide`. A `rust` lane runs the host's own code on its cores.
-pub(super) fn source(wide: bool) -> Source {
-    let source = Source::portable("examine", include_str!("examine.cl")).closure(move |call| {
-        let tasks = [Task::Pattern, Task::Integers, Task::Floats, Task::Flip];
+/// The kernel. A `rust` lane runs the host's own code on its cores.
+pub(super) fn source(parts: u32) -> Source {
+    let text = [arithmetic::SOURCE, include_str!("examine.cl")].concat();
+    let source = Source::portable("examine", text).closure(|call| {
+        let tasks = [Task::Pattern, Task::Flip, Task::Integers, Task::Floats, Task::Doubles];
         let task = tasks.get(call.scalar::<u32>(0)? as usize).copied().unwrap_or(Task::Flip);
         let given = call.input(1)?;
         for (at, word) in call.output(2)?.iter_mut().enumerate() {
-            *word = answer(task, wide, given, at, *word);
+            *word = answer(task, given, at, *word);
         }
         Ok(())
     });
-    if wide { source.define("WIDE", 1) } else { source }
-}
-
-macro_rules! floats {
-    ($real:ty, $x:expr) => {{
-        let (mut a, mut b) = ((($x >> 12) + 1) as $real, (($x & 4095) + 1) as $real / 7.0);
-        let bits = |x: $real| u64::from(x.to_bits());
-        let folded = |x| (bits(x) ^ bits(x) >> 32) as u32;
-        (0..16).fold(0_u32, |all, _| {
-            a = (a * b + a / b).sqrt();
-            b = a.mul_add(0.375, b) - b.floor();
-            all.wrapping_mul(31).wrapping_add(folded(a)).wrapping_add(folded(b))
-        })
-    }};
+    source.define("FUNCTION", "static").define("PARTS", parts).define("TURNS", TURNS)
 }
 
 /// The word that belongs at `at`, where `before` stood.
-pub(super) fn answer(task: Task, wide: bool, given: &[u32], at: usize, before: u32) -> u32 {
+pub(super) fn answer(task: Task, given: &[u32], at: usize, before: u32) -> u32 {
     let word = |at| given.get(at).copied().unwrap_or(0_u32);
     match task {
         Task::Pattern => word(0) ^ (at as u32).wrapping_mul(word(1)),
-        Task::Integers => integers(word(at)),
-        Task::Floats if wide => floats!(f64, word(at)),
-        Task::Floats => floats!(f32, word(at)),
         Task::Flip => before ^ word(at),
+        Task::Integers => arithmetic::integers(word(at), TURNS),
+        Task::Floats => arithmetic::floats(word(at), TURNS),
+        Task::Doubles => arithmetic::doubles(word(at), TURNS),
     }
-}
-
-fn integers(mut x: u32) -> u32 {
-    let mut wide = u64::from(x);
-    for turn in 1..=16 {
-        wide = wide.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(x.into());
-        let high = ((u64::from(x) * 2_654_435_769) >> 32) as u32;
-        x = (x ^ (wide >> 29) as u32)
-            .rotate_left(turn)
-            .wrapping_add(high)
-            .wrapping_add(x.count_ones());
-        x ^= x / (turn + 2) + x % 251;
-    }
-    x
 }
 
 pub(super) fn noise(seed: u8, count: usize) -> Vec<u32> {

@@ -4,6 +4,7 @@ use super::answers::{self, Digests, PATTERNS, Task};
 use super::{Outcome, Request, Test};
 use crate::layout::Layout;
 use crate::{DeviceKind, Error, ErrorKind, HealthState, Kernel, Runtime};
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::Instant;
 use tercet_core::{Lane, Unit};
 use tercet_policies::Deadline;
@@ -46,8 +47,8 @@ pub(super) struct Bench<'a> {
     arithmetic_items: usize,
     digests: &'a Digests,
     deadline: Instant,
-    /// With f32, and with f64.
-    kernels: [Option<Kernel>; 2],
+    /// By their parts.
+    kernels: BTreeMap<u32, Kernel>,
 }
 
 impl<'a> Bench<'a> {
@@ -74,7 +75,7 @@ impl<'a> Bench<'a> {
             arithmetic_items: if is_card { CARD_ITEMS } else { PROCESSOR_ITEMS },
             digests,
             deadline,
-            kernels: [None, None],
+            kernels: BTreeMap::new(),
         })
     }
 
@@ -87,25 +88,25 @@ impl<'a> Bench<'a> {
             Test::Memory => {
                 for given in PATTERNS {
                     let name = format!("the pattern {:08x} ^ {:x} * index", given[0], given[1]);
-                    self.ask(&name, Task::Pattern, false, &given, self.memory_words)?;
+                    self.ask(&name, Task::Pattern, &given, self.memory_words)?;
                 }
             }
             Test::Integer => {
-                self.ask("integers", Task::Integers, false, &answers::noise(0, items), items)?;
+                self.ask("integers", Task::Integers, &answers::noise(0, items), items)?;
             }
             Test::Float | Test::Double => {
-                let wide = test == Test::Double;
-                self.ask(test.name(), Task::Floats, wide, &answers::noise(0, items), items)?;
+                let task = if test == Test::Double { Task::Doubles } else { Task::Floats };
+                self.ask(test.name(), task, &answers::noise(0, items), items)?;
             }
             Test::Copy => {
                 let given = answers::noise(0, COPY_WORDS);
-                self.ask("a copy", Task::Flip, false, &given, COPY_WORDS)?.read_bytes()?;
+                self.ask("a copy", Task::Flip, &given, COPY_WORDS)?.read_bytes()?;
             }
             Test::Hasher => {
                 for count in HASH_WORDS {
                     let mut given = vec![0; count];
                     given.last_mut().into_iter().for_each(|word| *word = 1 << 31);
-                    self.ask("a planted flip", Task::Flip, false, &given, count)?;
+                    self.ask("a planted flip", Task::Flip, &given, count)?;
                 }
             }
         }
@@ -123,14 +124,12 @@ impl<'a> Bench<'a> {
         &mut self,
         name: &str,
         task: Task,
-        wide: bool,
         given: &[u32],
         count: usize,
     ) -> Result<crate::Buffer<u32>, Stop> {
-        let [narrow_kernel, wide_kernel] = &mut self.kernels;
-        let kernel = match if wide { wide_kernel } else { narrow_kernel } {
-            Some(kernel) => kernel,
-            empty => empty.insert(self.runtime.kernel(answers::source(wide))?),
+        let kernel = match self.kernels.entry(task.parts()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(self.runtime.kernel(answers::source(task.parts()))?),
         };
         let before = answers::noise(1, if task == Task::Flip { count } else { 0 });
         let input = self.runtime.upload(given)?;
@@ -144,7 +143,7 @@ impl<'a> Bench<'a> {
             receipt = launch.in_out(&found).run()?;
         }
 
-        let right = |at| answers::answer(task, wide, given, at, before.get(at).map_or(0, |w| *w));
+        let right = |at| answers::answer(task, given, at, before.get(at).map_or(0, |w| *w));
         let digest = self.digests.of(name, count, right, self.deadline);
         let (digest, report) = (digest.ok_or_else(Stop::out_of_time)?, receipt.report());
         let is_own = report.ballots.iter().all(|ballot| ballot.lane == self.lane);

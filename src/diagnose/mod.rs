@@ -107,9 +107,16 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// The tests that failed or did not finish.
+    /// The tests that failed or did not finish, and the first that was skipped on each lane that
+    /// could do no more than start.
     pub fn problems(&self) -> impl Iterator<Item = &Check> {
-        self.checks.iter().filter(|check| check.outcome > Outcome::Skipped)
+        self.checks.chunk_by(|a, b| a.id == b.id).flat_map(|checks| {
+            let is_skip = |it: &&Check| it.outcome == Outcome::Skipped && it.test != Test::Sensors;
+            let only_starts = |it: &Check| it.test == Test::Start && it.outcome == Outcome::Passed;
+            let is_untested = checks.iter().all(|it| is_skip(&it) || only_starts(it));
+            let untested = checks.iter().find(is_skip).filter(|_| is_untested);
+            checks.iter().filter(|check| check.outcome > Outcome::Skipped).chain(untested)
+        })
     }
 
     /// Whether there is none.
@@ -143,12 +150,8 @@ impl Runtime {
             if diagnosis.checks.iter().all(|check| check.device != device.id) {
                 continue;
             }
-            let own = || diagnosis.checks.iter().filter(|check| check.device == device.id);
             let (outcome, message) = match device.health.advice {
                 Advice::Remove => (Outcome::Failed, device.health.reason),
-                _ if own().all(|check| check.outcome == Outcome::Skipped) => {
-                    (Outcome::Unfinished, Some("none of its lanes can run a test".into()))
-                }
                 Advice::Use if device.health.reason.is_some() => {
                     (Outcome::Skipped, device.health.reason)
                 }

@@ -3,7 +3,10 @@
 use crate::support::*;
 use tercet::{Runtime, Source};
 
-on_every_backend!(damage_has_the_shape_of_its_model);
+on_every_backend!(
+    damage_has_the_shape_of_its_model,
+    a_lasting_fault_in_kernels_fails_the_known_answer_tests_kernel
+);
 
 const WORDS: usize = 1024;
 const RIGHT: u32 = 0x5555_aaaa;
@@ -37,6 +40,34 @@ fn damage_has_the_shape_of_its_model(devices: &str) {
         assert_eq!([of("skip").len(), of("stale").len()], [WORDS; 2]);
     }
     assert!(stuck_showed);
+}
+
+fn a_lasting_fault_in_kernels_fails_the_known_answer_tests_kernel(devices: &str) {
+    let mut chain = Chain::new(open(devices, ""));
+    let lane = chain.step().ballots.remove(0).lane;
+    let test_with = |fault: &str| {
+        chain.rt.clear_faults();
+        inject(&chain.rt, &[&format!("{fault},launch=0")]);
+        chain.rt.release(&lane)
+    };
+    for kind in ["bitflip", "bits", "word", "zero", "stuck", "stripe", "skip", "group", "stale"] {
+        let error = test_with(&format!("{kind}:persistent=true")).unwrap_err();
+        assert!(error.message().contains("in group"), "{kind}: {error}");
+        test_with(&format!("{kind}:data=1")).unwrap();
+    }
+    for kind in ["input", "decay", "upload", "readback", "hasher"] {
+        let error = test_with(&format!("{kind}:persistent=true")).unwrap_err();
+        assert!(error.message().contains("of 1000 bytes"), "{kind}: {error}");
+    }
+}
+
+#[test]
+fn an_intermittent_fault_fails_its_share_of_known_answer_tests() {
+    let mut chain = Chain::new(open("native", "[scrub]\nhasher = 'off'"));
+    inject(&chain.rt, &["bitflip:rate=0.25,seed=1"]);
+    let lane = chain.step().ballots.remove(0).lane;
+    let failed = (0..40).filter(|_| chain.rt.release(&lane).is_err()).count();
+    assert!((4..=16).contains(&failed), "{failed}");
 }
 
 #[test]

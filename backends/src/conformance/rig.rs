@@ -139,6 +139,22 @@ impl Rig {
     }
 }
 
+/// Runs the calling test again, alone, and expects it to pass. Gives `false` in that process.
+/// A fault poisons its whole process, and a stuck kernel holds up other tests' loading.
+pub(crate) fn passed_in_its_own_process() -> bool {
+    const ALONE: &str = "TERCET_TEST_ALONE";
+    if std::env::var_os(ALONE).is_some() {
+        return false;
+    }
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again
+        .args(["--include-ignored", "--exact", std::thread::current().name().unwrap()])
+        .env(ALONE, "1");
+    let said = String::from_utf8(again.output().unwrap().stdout).unwrap();
+    assert!(said.contains(" 1 passed"), "{said}");
+    true
+}
+
 pub(crate) fn range(global: &[u64], local: Option<&[u64]>) -> Range {
     Shape::items(global, local).unwrap().fit(&tercet_core::Limits::NONE).unwrap()
 }

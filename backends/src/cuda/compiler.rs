@@ -8,14 +8,19 @@ use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
 use crate::portable::{self, Dialect};
-use crate::{Cache, Code, Image, Language};
+use crate::{Cache, Code, Image, Language, test_kernel};
 use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, Type};
 use tercet_policies::{Blame, ErrorKind};
 
 /// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
 pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
 
-/// Made from `helper_source`. A test fails, and says how to make it again, when that changes.
+/// The helper kernels, and the known-answer test's. NVRTC's floats are strict for both.
+pub(super) fn own_source() -> String {
+    helper_source() + &test_kernel::source(test_kernel::PARTS)
+}
+
+/// Made from `own_source`. A test fails, and says how to make it again, when that changes.
 pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 
 const SIGNATURE: &str = include_str!("signature.cuh");
@@ -53,7 +58,7 @@ impl Compiler {
         if self.nvrtc.is_err() {
             return Ok(HELPERS_PTX.into());
         }
-        self.plain(&helper_source(), false, HELPERS_USER)
+        self.plain(&own_source(), false, HELPERS_USER)
             .map_err(|failure| Failure { blame: Blame::Driver, ..failure })
     }
 

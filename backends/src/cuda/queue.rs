@@ -11,6 +11,7 @@ use super::stream::Stream;
 use crate::compiles::User;
 use crate::lane::{Binding, Memory, Program, Programs, VariableCopy, Way, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
+use crate::test_kernel::{self, PARTS, TestKernel};
 use crate::worker::Locker;
 use crate::{Code, Dock, Image};
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ const STAGING_LEN: usize = 1 << 20;
 const MARK: u32 = 0x7e5c_e7d0;
 
 const BOARD: Memory = Memory(0);
+const TEST_KERNEL: Program = Program(0);
 
 pub(super) struct CudaQueue {
     device: Device,
@@ -69,6 +71,7 @@ impl CudaQueue {
         let other_stream = half.map(|half| Stream::new(half, spin)).transpose()?;
         let stream = Stream::new(place, spin)?;
         let helpers = Module::load(helper_image)?;
+        let test = helpers.function(test_kernel::SYMBOL)?;
         let board = Pinned::new(BOARD_LEN)?;
         Ok(Self {
             device,
@@ -78,11 +81,11 @@ impl CudaQueue {
             on_half: false,
             heap: Heap::new(device),
             buffers: BTreeMap::from([(BOARD.0, board.block)]),
-            kernels: BTreeMap::new(),
             last_name: BOARD.0,
             reset: helpers.function(Helper::Reset.symbol())?,
             compare: helpers.function(Helper::Compare.symbol())?,
             seal: helpers.function(Helper::Seal.symbol())?,
+            kernels: BTreeMap::from([(TEST_KERNEL.0, (helpers, test, false))]),
             board,
             staging: Pinned::new(STAGING_LEN)?,
             staging_busy: false,
@@ -157,6 +160,10 @@ impl Programs for CudaQueue {
             // SAFETY: the streams are idle, no graph is left, and the function's name is gone.
             unsafe { module.unload() };
         }
+    }
+
+    fn test_kernel(&self) -> Option<TestKernel> {
+        Some(TestKernel::for_units(TEST_KERNEL, PARTS, self.stream.place.multiprocessors))
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {

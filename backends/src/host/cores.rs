@@ -6,6 +6,7 @@ use blake3::hazmat::{
 };
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tercet_core::Failure;
 use tercet_voter::Digest;
 
@@ -32,6 +33,30 @@ impl Cores {
 
     pub fn count(&self) -> usize {
         self.pool().map_or(1, ThreadPool::current_num_threads)
+    }
+
+    /// Calls `work` with each position in `ids`, on that core. Otherwise Linux chooses the cores,
+    /// and may never choose a faulty one. With no `ids` it is called once, with 0.
+    pub fn on_each(&self, ids: &[usize], work: impl Fn(usize) + Sync) {
+        if ids.len() < 2 {
+            return work(0);
+        }
+        let visit = |thread| {
+            let home = sched_getaffinity(None);
+            for (at, &id) in ids.iter().enumerate().skip(thread).step_by(self.count()) {
+                if home.is_ok_and(|home| id < CpuSet::MAX_CPU && home.is_set(id)) {
+                    let mut only = CpuSet::new();
+                    only.set(id);
+                    let _ = sched_setaffinity(None, &only);
+                }
+                work(at);
+            }
+            let _ = home.and_then(|home| sched_setaffinity(None, &home));
+        };
+        match self.pool() {
+            Some(pool) => drop(pool.broadcast(|thread| visit(thread.index()))),
+            None => visit(0),
+        }
     }
 
     fn pool_for(&self, bytes: &[u8]) -> Option<&ThreadPool> {

@@ -4,6 +4,8 @@
 /// it. A thread inherits its environment, and a kernel or a library that it calls may change it.
 pub(crate) fn with_strict_floats<T>(kernel: impl FnOnce() -> T) -> T {
     reset();
+    #[cfg(test)]
+    super::tests::apply_stuck_bits();
     let result = kernel();
     reset();
     result

@@ -10,6 +10,9 @@ mod pages;
 mod ration;
 pub(crate) mod segfault;
 mod sweep;
+mod test_kernel;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use architecture::architecture;
 pub use available::available_host_memory;
@@ -22,6 +25,7 @@ pub use pages::prefer_huge_pages;
 
 use crate::compiles::User;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
+use crate::test_kernel::{PARTS, TestKernel};
 use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
@@ -190,6 +194,11 @@ impl<K: HostKernel> Programs for HostLane<K> {
         self.kernels.try_remove(program.0);
     }
 
+    fn test_kernel(&self) -> Option<TestKernel> {
+        let groups = self.spec.cores.len().max(1);
+        Some(TestKernel { program: test_kernel::PROGRAM, parts: PARTS, groups })
+    }
+
     fn state(&mut self, program: Program) -> Option<Digest> {
         self.kernels.get(program.0)?.state()
     }
@@ -240,6 +249,10 @@ impl<K: HostKernel> Lane for HostLane<K> {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        if program == test_kernel::PROGRAM {
+            self.catch_up()?;
+            return test_kernel::run(args, &mut self.buffers, &self.cores, &self.spec.cores);
+        }
         if self.sweep.has_launch() {
             self.catch_up()?;
         }

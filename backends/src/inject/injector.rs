@@ -32,6 +32,8 @@ struct Armed {
     first_launch: u64,
     /// For each lane, how often it could have fired there.
     chances: BTreeMap<LaneId, u64>,
+    /// The same in known-answer tests. A clock prompts those, so they must not shift the others.
+    tests: BTreeMap<LaneId, u64>,
     strikes: Strikes,
 }
 
@@ -60,8 +62,8 @@ impl Injector {
     /// Adds a fault.
     pub fn add(&mut self, fault: Fault) {
         let first_launch = fault.launch.unwrap_or(self.launches);
-        let (chances, strikes) = Default::default();
-        self.faults.push(Armed { id: self.added, fault, first_launch, chances, strikes });
+        let (chances, tests, strikes) = Default::default();
+        self.faults.push(Armed { id: self.added, fault, first_launch, chances, tests, strikes });
         self.added += 1;
     }
 
@@ -109,7 +111,7 @@ impl Injector {
         }
         let mut sabotaged = false;
         for armed in self.faults.iter_mut().filter(|armed| armed.fault.kind == FaultKind::Voter) {
-            sabotaged |= armed.covers(launch) && armed.fire(None, self.data, now).is_some();
+            sabotaged |= armed.covers(launch) && armed.fire(None, false, self.data, now).is_some();
         }
         sabotaged
     }
@@ -147,7 +149,8 @@ impl Injector {
                 None => position == Some(0),
             };
             if targeted && launch.is_some_and(|launch| armed.is_due(request, launch)) {
-                let draw = armed.fire(Some(lane), self.data, now);
+                let in_test = matches!(request, Request::SelfTest);
+                let draw = armed.fire(Some(lane), in_test, self.data, now);
                 fired.extend(draw.map(|draw| (armed.id, armed.fault.clone(), draw)));
             }
         }
@@ -226,15 +229,15 @@ impl Armed {
         let Fault { kind, recurrence, .. } = self.fault;
         let (begun, persistent) =
             (launch >= self.first_launch, recurrence == Recurrence::Persistent);
+        let intermittent = matches!(recurrence, Recurrence::Intermittent(_));
         match (kind.victim(), request) {
             (Victim::Transfer, Request::Load(..)) => begun && kind == FaultKind::Upload,
             (Victim::Transfer, Request::Fetch(_)) => begun && kind == FaultKind::Readback,
             (Victim::Hasher, Request::Load(..) | Request::Hash(_)) => begun && persistent,
-            (Victim::Hasher, Request::SelfTest) => {
-                begun && (persistent || matches!(recurrence, Recurrence::Intermittent(_)))
-            }
-            (Victim::Output | Victim::Memory | Victim::Transfer, Request::SelfTest) => {
-                begun && persistent
+            (Victim::Hasher, Request::SelfTest) => begun && (persistent || intermittent),
+            // An intermittent fault that names a launch keeps to that launch.
+            (_, Request::SelfTest) if kind.damages_data() => {
+                begun && (persistent || intermittent && self.fault.launch.is_none())
             }
             (Victim::Transfer | Victim::Voter, _) => false,
             (_, Request::Run(run)) => {
@@ -245,13 +248,24 @@ impl Armed {
     }
 
     /// Takes one chance. If it fires, gives the number that chooses the damage.
-    fn fire(&mut self, lane: Option<&Lane>, data: u64, now: Duration) -> Option<u64> {
+    fn fire(
+        &mut self,
+        lane: Option<&Lane>,
+        in_test: bool,
+        data: u64,
+        now: Duration,
+    ) -> Option<u64> {
         let Fault { kind, recurrence, after, seed, common, ref target, .. } = self.fault;
         // A read-back with no lane of its own counts the reads of them all.
         let roams = kind == FaultKind::Readback && target.is_none();
         let id = lane.filter(|_| !roams).map_or(LaneId(0), |lane| lane.id);
         let chance = self.chances.entry(id).or_default();
-        let turn = std::mem::replace(chance, *chance + 1).checked_sub(after)?;
+        let mut turn =
+            std::mem::replace(chance, *chance + u64::from(!in_test)).checked_sub(after)?;
+        if in_test {
+            let tests = self.tests.entry(id).or_default();
+            turn = u64::MAX - std::mem::replace(tests, *tests + 1);
+        }
         let own = if common { 0 } else { u64::from(id.0) + 1 };
         let falls_within = |share: f64, occasion| {
             (random([seed, occasion, own, 0]) >> 11) as f64 / ((1u64 << 53) as f64) < share

@@ -198,23 +198,19 @@ impl Saboteur {
         self.disrupt()?;
         let is_sealed = |memory| seals.iter().any(|seal| seal.memory == memory);
         let sealed: Vec<_> = seals.iter().map(|seal| self.extent(seal.memory)).collect();
-        // A known-answer test launches nothing, and what it hashes stands for the outputs. Within
-        // a sequence, only the last seal has all the shadows.
-        let outputs = match self.steps {
-            0 if self.shadows.is_empty() => sealed.clone(),
-            _ if self.shadows.iter().all(|&(shadow, _)| is_sealed(shadow)) => self.outputs(),
-            _ => Vec::new(),
-        };
-        if let Some(stale) = self.take_if(|s| s.kind == FaultKind::Stale && !outputs.is_empty()) {
-            let at = stale.draw.checked_rem(self.shadows.len() as u64).unwrap_or(0);
-            match self.shadows.get(at as usize) {
-                Some(&(memory, from)) => self.lane.reset(memory, from)?,
-                None => self.missed.push(stale),
-            }
+        // Within a sequence, only the last seal has all the shadows.
+        let is_last = self.steps > 0 && self.shadows.iter().all(|&(shadow, _)| is_sealed(shadow));
+        let outputs = if is_last { self.outputs() } else { Vec::new() };
+        if let Some(stale) = self.take_if(|s| s.kind == FaultKind::Stale && !outputs.is_empty())
+            && let Some(&(memory, from)) = self.shadows.get(stale.draw as usize % outputs.len())
+        {
+            self.lane.reset(memory, from)?;
         }
         self.damage(&outputs, |sabotage| sabotage.kind.victim() == Victim::Output)?;
         self.lane.seal(seals)?;
-        self.damage(&outputs, |sabotage| sabotage.kind == FaultKind::Decay)?;
+        // Memory decays with no kernel too, as in the copies of a known-answer test.
+        let resting = if self.steps == 0 { &sealed } else { &outputs };
+        self.damage(resting, |sabotage| sabotage.kind == FaultKind::Decay)?;
         self.damage(&sealed, |sabotage| sabotage.unchecked)?;
         let Some(first) = seals.iter_mut().find(|seal| seal.hashing != Hashing::Skip) else {
             return Ok(());
@@ -240,6 +236,7 @@ impl Lane for Saboteur {
 
     fn free(&mut self, memory: Memory) {
         self.lens.remove(&memory);
+        self.shadows.retain(|&(shadow, _)| shadow != memory);
         self.lane.free(memory);
     }
 

@@ -21,6 +21,15 @@ typedef unsigned int uint;
 #define ROTATE_RIGHT(x, bits) __funnelshift_r(x, x, bits)
 #define AS_FLOAT(bits) __uint_as_float(bits)
 #define AS_DOUBLE(bits) __longlong_as_double(bits)
+// OpenCL's functions, for the known-answer test's kernel.
+#define as_uint(x) __float_as_uint(x)
+#define as_ulong(x) ((ulong)__double_as_longlong(x))
+#define as_float(bits) AS_FLOAT(bits)
+#define as_double(bits) AS_DOUBLE(bits)
+#define rotate(x, bits) __funnelshift_l(x, x, bits)
+#define mul_hi(a, b) __umulhi(a, b)
+#define popcount(x) ((uint)__popc(x))
+#define atomic_add(to, x) atomicAdd(to, x)
 #else
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #define FUNCTION static inline __attribute__((always_inline))

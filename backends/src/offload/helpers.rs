@@ -53,10 +53,14 @@ pub(super) fn queue_reset(
     queue.help(Helper::Reset, groups, &[bind(to, true), from, len, copy])
 }
 
+/// The macros with which one source serves CUDA and OpenCL.
+pub(crate) fn dialect() -> String {
+    format!("#define GROUP {GROUP}u\n") + include_str!("dialect.cl")
+}
+
 /// Text that builds, with no options, as OpenCL C 1.2 and under NVRTC, for little-endian devices.
 pub(crate) fn helper_source() -> String {
     let numbers = [
-        ("GROUP", GROUP),
         ("RESET_QUADS", RESET_QUADS),
         ("JOBS", JOBS as u32),
         ("RECORD_LEN", RECORD_LEN as u32),
@@ -69,7 +73,7 @@ pub(crate) fn helper_source() -> String {
     ];
     let source = numbers.map(|(name, number)| format!("#define {name} {number}u\n")).concat();
     source
-        + include_str!("dialect.cl")
+        + &dialect()
         + include_str!("blake3.cl")
         + include_str!("chunks.cl")
         + include_str!("kernels.cl")

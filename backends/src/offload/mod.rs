@@ -7,7 +7,7 @@ mod lane;
 mod plan;
 mod spares;
 
-pub(crate) use helpers::{GROUP, HELPERS_USER, Helper, helper_source};
+pub(crate) use helpers::{GROUP, HELPERS_USER, Helper, dialect, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
 

@@ -9,7 +9,7 @@ use super::turn;
 use super::variables;
 use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
-use crate::offload::{HELPERS_USER, helper_source};
+use crate::offload::HELPERS_USER;
 use crate::portable::{self, Dialect};
 use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
 use opencl3::device::*;
@@ -23,7 +23,9 @@ use tercet_core::{Failure, ParamKind, Range, Signature};
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
-const OPTIONS: &CStr = c"-cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt";
+/// Drivers take further options from these variables.
+pub(super) const OPTION_VARIABLES: [&str; 3] =
+    ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
 
 /// A portable kernel's own name may be one that OpenCL C has taken, such as `dot` or `step`.
 pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
@@ -52,25 +54,21 @@ impl Compiler {
         if offer.kind == DeviceKind::Cpu {
             setting.extend(crate::host::processor());
         }
-        // Drivers take further options from these.
-        let options =
-            ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
-        setting.extend(options.map(|name| std::env::var(name).unwrap_or_default()));
+        setting.extend(OPTION_VARIABLES.map(|name| std::env::var(name).unwrap_or_default()));
         let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();
         Self { compiles, setting, language, programs: Mutex::default() }
     }
 
-    /// Builds the helper kernels.
-    pub fn helpers(&self, context: &Context) -> Result<Program, Failure> {
-        let source = helper_source();
+    /// Builds kernels of Tercet's own.
+    pub fn own(&self, context: &Context, source: &str, options: &CStr) -> Result<Program, Failure> {
         let run = &|name: &str| {
-            let _turn = turn::take(&source);
-            let program = build(context.source(&source)?, &for_run(c"", name))?;
+            let _turn = turn::take(source);
+            let program = build(context.source(source)?, &for_run(options, name))?;
             Ok(quietly(|| program.binary())?)
         };
         let same = |a: &Vec<u8>, b: &Vec<u8>| machine_code(a) == machine_code(b);
-        let compile = Compile { source: &source, setting: &self.setting, run, same };
-        build(context.binary(&self.compiles.get(HELPERS_USER, compile)?)?, c"")
+        let compile = Compile { source, setting: (options, &self.setting), run, same };
+        build(context.binary(&self.compiles.get(HELPERS_USER, compile)?)?, options)
     }
 
     pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
@@ -81,10 +79,14 @@ impl Compiler {
         if let Some(program) = programs.get(&digest).and_then(Weak::upgrade).filter(|_| is_shared) {
             return Ok(program);
         }
-        check_strict(context)?;
+        // A portable kernel was checked when it was compiled, for this model and driver.
+        if image.symbol != PORTABLE_SYMBOL {
+            check_strict(context)?;
+        }
         let is_il = Format::SpirV.architecture_of(&image.bytes).is_ok();
         let made = if is_il { context.il(&image.bytes) } else { context.binary(&image.bytes) };
-        let built = made.map_err(Failure::from).and_then(|program| build(program, OPTIONS));
+        let built =
+            made.map_err(Failure::from).and_then(|program| build(program, usual_options(context)));
         let program = Arc::new(built.map_err(|failure| match failure.kind {
             ErrorKind::Build => Lack::Refused(failure.message).into(),
             ErrorKind::InvalidInput => Lack::Refused("it is malformed".into()).into(),
@@ -101,14 +103,17 @@ impl Compiler {
         code: &Code,
         user: User<'_>,
     ) -> Result<Image, Failure> {
-        check_strict(context)?;
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
+                check_strict(context)?;
                 let written = portable::with_defines(code);
                 (code.contraction_pragma() + &written, &*code.entry, None)
             }
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;
+                if portable.uses_floats {
+                    check_strict(context)?;
+                }
                 (portable.text, PORTABLE_SYMBOL, Some(portable.signature))
             }
             other => return Err(Lack::Language(other).into()),
@@ -116,7 +121,7 @@ impl Compiler {
         if source.contains('\0') {
             return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
         }
-        let options = self.options(code);
+        let options = self.options(context, code);
         let run = &|name: &str| {
             compile(context, code, &source, &for_run(&options, name), symbol, checked.clone())
         };
@@ -130,7 +135,7 @@ impl Compiler {
     }
 
     /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.
-    fn options(&self, code: &Code) -> CString {
+    fn options(&self, context: &Context, code: &Code) -> CString {
         let is_later = |need: &Need| match *need {
             Need::Feature(it) => matches!(it, Feature::SubGroups | Feature::WorkGroupCollectives),
             Need::Version(of, least) => of == Standard::OpenClC && least.major > 1,
@@ -138,8 +143,10 @@ impl Compiler {
         };
         let wanted = code.language == Language::OpenCl && code.needs.iter().any(is_later);
         let later = self.language.filter(|_| wanted).map(|it| format!(" -cl-std=CL{it}"));
-        CString::new([OPTIONS.to_bytes(), later.unwrap_or_default().as_bytes()].concat())
-            .unwrap_or_default()
+        CString::new(
+            [usual_options(context).to_bytes(), later.unwrap_or_default().as_bytes()].concat(),
+        )
+        .unwrap_or_default()
     }
 }
 
@@ -215,7 +222,15 @@ fn compile(
     })
 }
 
-fn check_strict(context: &Context) -> Result<(), Failure> {
+/// A driver refuses the option for strict floats unless its device has them.
+pub(super) fn usual_options(context: &Context) -> &'static CStr {
+    match check_strict(context) {
+        Ok(()) => c"-cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt",
+        Err(_) => c"-cl-kernel-arg-info",
+    }
+}
+
+pub(super) fn check_strict(context: &Context) -> Result<(), Failure> {
     let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
     let lacking = STRICT.iter().find(|(bit, _)| floats & bit == 0);
     lacking.map_or(Ok(()), |(_, what)| Err(Lack::StrictFloats(what).into()))

@@ -15,6 +15,7 @@ mod on_host;
 mod signature;
 mod stream;
 mod structs;
+mod test_kernel;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -97,8 +98,14 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         fault: Default::default(),
     });
     let helpers = if hash_on_device { on_device::helpers(&shared)? } else { None };
+    // Without it the known-answer test is weaker, but the lane can still run images.
+    let test = match test_kernel::Built::new(&shared) {
+        Err(failure) if failure.fatal => return Err(failure),
+        built => built.ok(),
+    };
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let stream = Stream::new(shared.clone())?;
+        let mut stream = Stream::new(shared.clone())?;
+        stream.test_kernel = test.as_ref().map(|test| test.load(&mut stream)).transpose()?;
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
             None => {

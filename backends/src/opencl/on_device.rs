@@ -3,14 +3,14 @@
 use super::objects;
 use super::stream::{Shared, Stream};
 use crate::lane::{Binding, Memory, Program, Programs};
-use crate::offload::{BOARD_LEN, GROUP, Helper, Queue, wide_margin};
+use crate::offload::{BOARD_LEN, GROUP, Helper, Queue, helper_source, wide_margin};
 use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use std::sync::Arc;
 use tercet_core::{Failure, Range};
 
 /// Builds the helpers. `None` if the device's work-groups are too small for them.
 pub(super) fn helpers(shared: &Shared) -> Result<Option<Arc<objects::Program>>, Failure> {
-    let program = shared.compiler.helpers(&shared.context)?;
+    let program = shared.compiler.own(&shared.context, &helper_source(), c"")?;
     for helper in Helper::ALL {
         let most = program.kernel(helper.symbol())?.group_info(CL_KERNEL_WORK_GROUP_SIZE)?;
         if most.value::<usize>() < GROUP as usize {

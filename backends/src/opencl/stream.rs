@@ -7,6 +7,7 @@ use super::objects::{self, Argument, Buffer, Context, Kernel};
 use crate::compiles::User;
 use crate::host::{self, available_host_memory, segfault};
 use crate::lane::{Binding, Memory, Program, Programs, VariableCopy};
+use crate::test_kernel::TestKernel;
 use crate::{Code, Feature, Image, Offer};
 use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
@@ -45,6 +46,7 @@ pub(super) struct Stream {
     buffers: Buffers,
     /// Each with its program, which the other lanes can share for as long as one holds it.
     kernels: HashMap<Program, (Kernel, Arc<objects::Program>)>,
+    pub test_kernel: Option<TestKernel>,
     names_given: usize,
     shared: Arc<Shared>,
 }
@@ -77,6 +79,10 @@ impl Programs for Stream {
         self.kernels.remove(&program);
     }
 
+    fn test_kernel(&self) -> Option<TestKernel> {
+        self.test_kernel
+    }
+
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
         self.attempt(|this| {
             let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
@@ -94,6 +100,7 @@ impl Stream {
             commands,
             buffers: Buffers::default(),
             kernels: HashMap::new(),
+            test_kernel: None,
             names_given: 0,
             shared,
         })

@@ -289,7 +289,7 @@ impl Parser {
         else {
             return self.refuse(format!("`{}` takes a number", name.text));
         };
-        self.uses_double |= to == F64;
+        self.note_number(to);
         if name.text.starts_with("as_") && suffixes.is_empty() {
             return self.reinterpret(value, from, to);
         }

@@ -103,7 +103,7 @@ impl Parser {
             return self
                 .refuse(format!("`{text}` is no valid literal, or is too large for its type"));
         };
-        self.uses_double |= number == F64;
+        self.note_number(number);
         Ok(Expr { is_literal: true, ..Expr::new(text, number.into()) })
     }
 }

@@ -72,6 +72,9 @@ pub(crate) struct Translation {
     pub text: String,
     /// The text makes its compiler confirm the size of each struct.
     pub signature: Signature,
+    /// The source names a float type, or has a float literal.
+    #[cfg(feature = "opencl")]
+    pub uses_floats: bool,
 }
 
 fn uses(feature: Feature, written: &str, place: &Place) -> Lack {

@@ -3,7 +3,7 @@
 use super::footprint::Footprint;
 use super::interior::Interior;
 use super::token::{Place, Result, Token};
-use super::types::{Type, number_named};
+use super::types::{Type, is_float, number_named};
 use super::{Dialect, MOST_NESTING, outside};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -63,6 +63,7 @@ pub(super) struct Parser {
     pub in_table: bool,
     /// The variables whose initialisers are being read.
     pub being_declared: Vec<Rc<str>>,
+    pub uses_floats: bool,
     pub uses_double: bool,
     /// The structs, tables and built-in functions, each before its first use.
     pub preamble: String,
@@ -96,6 +97,12 @@ fn is_keyword(word: &str) -> bool {
 }
 
 impl Parser {
+    /// Notes a number type that the source names or writes.
+    pub fn note_number(&mut self, number: Element) {
+        self.uses_floats |= is_float(number);
+        self.uses_double |= number == Element::F64;
+    }
+
     pub fn new(mut tokens: Vec<Token>, dialect: Dialect, start: &Place) -> Self {
         let end = Token::new("", tokens.last().map_or(start, |last| &last.place));
         tokens.reverse();
@@ -112,6 +119,7 @@ impl Parser {
             in_directive: false,
             in_table: false,
             being_declared: Vec::new(),
+            uses_floats: false,
             uses_double: false,
             preamble: String::new(),
             instantiated: HashSet::new(),

@@ -92,6 +92,8 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
     });
     Ok(Translation {
         text,
+        #[cfg(feature = "opencl")]
+        uses_floats: parser.uses_floats,
         signature: Signature {
             params: params.collect(),
             implicit_local: false,

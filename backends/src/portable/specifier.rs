@@ -93,7 +93,7 @@ impl Parser {
             ([], _) => return self.refuse(outside(&format!("the type `{}`", words.join(" ")))),
             _ => return self.refuse("this declaration has two types; is a `;` missing?"),
         };
-        self.uses_double |= base.number() == Some(F64);
+        base.number().into_iter().for_each(|number| self.note_number(number));
         let base = qualifiers.into_iter().try_fold(base, |base, more| {
             let spaces = [base.qualifiers.space, more.space];
             if spaces.contains(&Space::Private) || spaces == [more.space; 2] {

@@ -61,6 +61,7 @@ fn problem(diagnosis: &Diagnosis) -> Option<Problem> {
     problems.sort_by_key(|check| std::cmp::Reverse(check.outcome));
     let (kind, blame) = match problems.first()?.outcome {
         Outcome::Failed => (ErrorKind::Mismatch, Blame::Hardware),
+        Outcome::Skipped => (ErrorKind::Unsupported, Blame::Caller),
         _ => (ErrorKind::Timeout, Blame::Unknown),
     };
     let mut lines: Vec<_> = problems.iter().copied().take(MOST_NAMED).map(line).collect();

@@ -97,3 +97,12 @@ fn what_the_budget_cuts_short_is_no_pass_and_a_wrong_request_is_refused() {
     diagnose(&scratch, &["--inject", "bitflip:lane=4"]).failed(2, "invalid_input", &["4 lanes"]);
     diagnose(&scratch, &["virtual:9"]).failed(1, "no_device", &["virtual:9"]);
 }
+
+#[test]
+fn a_lane_that_can_run_no_test_is_no_pass() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command(&["diagnose", "--json", "--devices", "native"]);
+    let ran = scratch.start(command.env("TERCET_CC", "no-such-compiler")).finish();
+    let found = ran.failed(1, "unsupported", &["cpu/native: `memory` skipped", "no compiler"]);
+    assert_eq!(with_outcome(&found, "failed"), [""; 0]);
+}

@@ -1,19 +1,15 @@
 //! Keeps the shipped PTX of the helper kernels in step with their source.
 
 use crate::Cache;
-use crate::cuda::compiler::{Compiler, HELPERS_PTX};
+use crate::cuda::compiler::{Compiler, HELPERS_PTX, own_source};
 use crate::cuda::nvrtc::Target;
-use crate::offload::helper_source;
 use tercet_voter::Digest;
 
 /// What the oldest driver in use, that of CUDA 12.0, reads.
 const VERSION: &str = ".version 8.0";
 
 fn heading() -> String {
-    format!(
-        "// Generated from the helper kernels' source {}.",
-        Digest::of(helper_source().as_bytes())
-    )
+    format!("// Generated from the helper kernels' source {}.", Digest::of(own_source().as_bytes()))
 }
 
 #[test]

@@ -1,7 +1,12 @@
-use super::cuda;
-use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
+use super::{cuda, rounding_down};
+use crate::Language;
+use crate::conformance::rig::{
+    Rig, input, noise, output, passed_in_its_own_process, range, scalar,
+};
 use crate::cuda::Cuda;
 use crate::lane::{Binding, Hashing, Program};
+use crate::test_kernel::defects::{each_defect_is_caught, test_with};
+use crate::test_kernel::tests::assert_wrong;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Barrier, Mutex};
@@ -12,20 +17,6 @@ crate::conformance::suite! {
     backend: &Cuda,
     device: Gpu,
     ignore: "needs an NVIDIA GPU",
-}
-
-/// Runs the calling test again, alone, and expects it to pass. Gives `false` in that process.
-/// A fault poisons its whole process, and a stuck kernel holds up other tests' loading.
-fn passed_in_its_own_process() -> bool {
-    const ALONE: &str = "TERCET_TEST_ALONE";
-    if std::env::var_os(ALONE).is_some() {
-        return false;
-    }
-    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-    again.args(["--ignored", "--exact", std::thread::current().name().unwrap()]).env(ALONE, "1");
-    let said = String::from_utf8(again.output().unwrap().stdout).unwrap();
-    assert!(said.contains(" 1 passed"), "{said}");
-    true
 }
 
 fn build(rig: &mut Rig, text: &str) -> Program {
@@ -64,6 +55,28 @@ fn claim(taken: &Mutex<BTreeSet<u32>>, own: &BTreeSet<u32>) {
 fn partitions_are_disjoint_with_and_without_graphs() {
     let taken = Mutex::default();
     subject().on_three_lanes(|_, rig| claim(&taken, &multiprocessors(rig)));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_broken_fpu_fails_the_known_answer_test() {
+    each_defect_is_caught(
+        &mut subject().lane(),
+        Language::Cuda,
+        &[(&rounding_down("true"), "`f32`")],
+    );
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_known_answer_test_finds_one_broken_multiprocessor_of_its_partition() {
+    subject().on_three_lanes(|_, rig| {
+        let own = multiprocessors(rig);
+        for id in own.iter().step_by(16).chain(own.last()) {
+            let defect = rounding_down(&format!("id == {id}"));
+            assert_wrong(test_with(rig, Language::Cuda, &defect), "`f32`");
+        }
+    });
 }
 
 #[test]

@@ -5,6 +5,7 @@ use super::OpenCl;
 use crate::conformance::rig::TEST_USER;
 use crate::conformance::rig::portable;
 use crate::lane::{Backend, Lane};
+use crate::test_kernel::defects::each_defect_is_caught;
 use crate::{Code, Language, Offer, WorkerSpec};
 use std::env::var_os;
 use std::ffi::OsString;
@@ -114,6 +115,32 @@ mod needs_pocl {
 
     #[test]
     #[ignore = "needs PoCL"]
+    #[cfg(target_arch = "x86_64")]
+    fn a_broken_fpu_fails_the_known_answer_test() {
+        // PoCL sets the control register before each launch, so the kernel itself spoils it.
+        let [round_up, flush_to_zero] = [0x5f80, 0x9f80].map(|bits| {
+            let spoil = format!("__builtin_ia32_ldmxcsr({bits})");
+            format!("#undef ITEM\n#define ITEM ({spoil}, (uint)get_local_id(0))")
+        });
+        let own = [(&*round_up, "`f32`"), (&*flush_to_zero, "`f32`")];
+        in_child(|_| {}, || each_defect_is_caught(&mut subject().lane(), Language::OpenCl, &own));
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn a_users_option_that_changes_floats_is_no_fault_of_the_hardware() {
+        in_child(
+            |child| _ = child.env("POCL_EXTRA_BUILD_FLAGS", "-cl-denorms-are-zero"),
+            || {
+                let mut lane = subject().lane().lane;
+                assert_eq!(lane.programs().test_kernel().unwrap().parts, 1);
+                crate::known_answer::test(&mut *lane).unwrap();
+            },
+        );
+    }
+
+    #[test]
+    #[ignore = "needs PoCL"]
     fn three_pocl_devices_are_one_cpu() {
         in_child(
             |child| _ = child.env("POCL_DEVICES", "pthread pthread pthread"),
@@ -162,6 +189,13 @@ mod needs_gpu {
 
     crate::conformance::suite! { backend: &OpenCl, device: Gpu, ignore: "needs a GPU" }
     on_this_driver!("needs a GPU");
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_broken_fpu_fails_the_known_answer_test() {
+        let own = [("#undef sqrt\n#define sqrt(x) sqrt((float)(x))", "`f64`")];
+        each_defect_is_caught(&mut subject().lane(), Language::OpenCl, &own);
+    }
 
     #[test]
     #[ignore = "needs a GPU"]

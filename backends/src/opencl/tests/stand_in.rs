@@ -3,7 +3,7 @@
 use super::{OpenCl, in_child, unedited};
 use crate::conformance::Subject;
 use crate::conformance::rig::TEST_USER;
-use crate::conformance::rig::{output, range};
+use crate::conformance::rig::{output, portable, range};
 use crate::lane::{Backend, Hashing, Seal};
 use crate::{DeviceKind, known_answer};
 use std::path::Path;
@@ -85,8 +85,18 @@ fn assert_lacks(text: &str, feature: &str) {
 }
 
 #[test]
-fn a_device_without_strict_floats_is_unsupported() {
-    with_stand_in("sloppy", || assert_lacks("", "denormals"));
+fn a_device_without_strict_floats_takes_only_portable_kernels_that_have_no_floats() {
+    with_stand_in("sloppy", || {
+        assert_lacks("", "denormals");
+        let compile = |value: &str| {
+            let text = format!("kernel void k(global uint *y) {{ y[0] = {value}; }}");
+            cpu().lane().lane.programs().compile(&portable("k", &text), TEST_USER)
+        };
+        for value in ["y[1] * 0.5f", "(float)y[1]", "as_float(y[1])", "convert_float(y[1])"] {
+            assert!(compile(value).unwrap_err().message.contains("denormals"), "{value}");
+        }
+        cpu().lane().lane.programs().load(&compile("y[1] / 2").unwrap()).unwrap();
+    });
 }
 
 #[test]

@@ -1,0 +1,44 @@
+//! Builds the known-answer test's kernel, with the parts whose results the device promises.
+
+use super::compiler::{OPTION_VARIABLES, check_strict, usual_options};
+use super::objects::Program;
+use super::stream::{Shared, Stream};
+use crate::Feature;
+use crate::lack::Lack;
+use crate::offload::dialect;
+use crate::test_kernel::{ITEMS, SYMBOL, TestKernel, source};
+use opencl3::device::CL_DEVICE_MAX_COMPUTE_UNITS;
+use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
+use std::sync::Arc;
+use tercet_core::Failure;
+
+/// What the lanes of one worker share of it.
+pub(super) struct Built {
+    program: Arc<Program>,
+    parts: usize,
+    units: u32,
+}
+
+impl Built {
+    pub fn new(Shared { compiler, context, offer, .. }: &Shared) -> Result<Self, Failure> {
+        offer.compiler.clone().map_err(Lack::Compiler)?;
+        // A user's option may change how floats round, which is no fault of the hardware.
+        let is_set = |name| std::env::var_os(name).is_some_and(|options| !options.is_empty());
+        let parts = match check_strict(context).is_ok() && !OPTION_VARIABLES.iter().any(is_set) {
+            true => 2 + usize::from(offer.capabilities.features.contains(&Feature::Fp64)),
+            false => 1,
+        };
+        let text = ["#pragma OPENCL FP_CONTRACT OFF\n", &dialect(), &source(parts)].concat();
+        let program = compiler.own(context, &text, usual_options(context))?;
+        if program.kernel(SYMBOL)?.group_info(CL_KERNEL_WORK_GROUP_SIZE)?.value::<usize>() < ITEMS {
+            return Err(Failure::unsupported("the device's work-groups are too small"));
+        }
+        let units = context.device.info(CL_DEVICE_MAX_COMPUTE_UNITS)?.value();
+        Ok(Self { program: Arc::new(program), parts, units })
+    }
+
+    pub fn load(&self, stream: &mut Stream) -> Result<TestKernel, Failure> {
+        let program = stream.adopt(self.program.kernel(SYMBOL)?, self.program.clone());
+        Ok(TestKernel::for_units(program, self.parts, self.units))
+    }
+}

@@ -47,7 +47,7 @@ fn a_lasting_fault_in_kernels_fails_the_known_answer_tests_kernel(devices: &str)
     let lane = chain.step().ballots.remove(0).lane;
     let test_with = |fault: &str| {
         chain.rt.clear_faults();
-        inject(&chain.rt, &[&format!("{fault},launch=0")]);
+        inject(&chain.rt, &[&format!("{fault},lane=0,launch=0")]);
         chain.rt.release(&lane)
     };
     for kind in ["bitflip", "bits", "word", "zero", "stuck", "stripe", "skip", "group", "stale"] {

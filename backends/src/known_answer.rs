@@ -19,7 +19,7 @@ pub(crate) fn test(lane: &mut dyn Lane) -> Result<(), Failure> {
             Trial { lane, len }.run(original, copy)
         })?;
     }
-    lane.programs().test_kernel().map_or(Ok(()), |kernel| test_arithmetic(lane, kernel))
+    lane.programs().test_kernels().into_iter().try_for_each(|kernel| test_arithmetic(lane, kernel))
 }
 
 pub(crate) fn test_arithmetic(lane: &mut dyn Lane, kernel: TestKernel) -> Result<(), Failure> {
@@ -153,8 +153,8 @@ mod tests {
 
         fn unload(&mut self, _: Program) {}
 
-        fn test_kernel(&self) -> Option<TestKernel> {
-            None
+        fn test_kernels(&self) -> Vec<TestKernel> {
+            Vec::new()
         }
     }
 

@@ -132,8 +132,8 @@ pub(crate) trait Programs {
 
     fn unload(&mut self, program: Program);
 
-    /// The known-answer test's kernel, unless the lane could not build it when it was opened.
-    fn test_kernel(&self) -> Option<TestKernel>;
+    /// The builds of the known-answer test's kernel that the lane got when it was opened.
+    fn test_kernels(&self) -> Vec<TestKernel>;
 
     /// The digest of a kernel's static memory, where that is known and is no listed variable.
     fn state(&mut self, _program: Program) -> Option<Digest> {

@@ -80,8 +80,7 @@ pub(crate) fn three_lanes_hash_at_once(subject: &Subject) {
 
 pub(crate) fn the_known_answer_test_passes(subject: &Subject) {
     subject.on_three_lanes(|_, rig| {
-        let parts = rig.lane.programs().test_kernel().unwrap().parts;
-        assert_eq!(parts, crate::test_kernel::PARTS);
+        assert_eq!(rig.lane.programs().test_kernels()[0].parts, crate::test_kernel::PARTS);
         // A CUDA lane runs work that repeats as a graph.
         (0..3).for_each(|_| crate::known_answer::test(&mut *rig.lane).unwrap());
     });

@@ -162,8 +162,8 @@ impl Programs for CudaQueue {
         }
     }
 
-    fn test_kernel(&self) -> Option<TestKernel> {
-        Some(TestKernel::for_units(TEST_KERNEL, PARTS, self.stream.place.multiprocessors))
+    fn test_kernels(&self) -> Vec<TestKernel> {
+        vec![TestKernel::for_units(TEST_KERNEL, PARTS, self.stream.place.multiprocessors)]
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {

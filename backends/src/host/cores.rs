@@ -1,5 +1,6 @@
 //! The cores of one lane, and the copies and hashes that it spreads over them.
 
+use crate::WorkerSpec;
 use blake3::Hasher;
 use blake3::hazmat::{
     ChainingValue, HasherExt, Mode, left_subtree_len, merge_subtrees_non_root, merge_subtrees_root,
@@ -15,35 +16,46 @@ const LEAST_SPREAD: usize = 1 << 20;
 /// What one thread takes at a time.
 const PIECE: usize = 256 << 10;
 
-pub(crate) struct Cores(Option<ThreadPool>);
+pub(crate) struct Cores {
+    pool: Option<ThreadPool>,
+    /// Empty if the lane has no cores of its own.
+    ids: Vec<usize>,
+}
 
 impl Cores {
-    pub fn new(count: usize) -> Result<Self, Failure> {
+    /// For one of a worker's lanes, which share its cores.
+    pub fn new(spec: &WorkerSpec) -> Result<Self, Failure> {
+        let count = spec.cores.len() / spec.lanes as usize;
         let builder =
             ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "tercet-core".into());
         let pool = (count > 1).then(|| builder.build()).transpose();
-        pool.map(Self)
+        pool.map(|pool| Self { pool, ids: spec.cores.clone() })
             .map_err(|error| Failure::resources(format!("cannot start a lane's threads: {error}")))
     }
 
     /// `None` if the lane has only its own thread.
     pub fn pool(&self) -> Option<&ThreadPool> {
-        self.0.as_ref()
+        self.pool.as_ref()
     }
 
     pub fn count(&self) -> usize {
         self.pool().map_or(1, ThreadPool::current_num_threads)
     }
 
-    /// Calls `work` with each position in `ids`, on that core. Otherwise Linux chooses the cores,
-    /// and may never choose a faulty one. With no `ids` it is called once, with 0.
-    pub fn on_each(&self, ids: &[usize], work: impl Fn(usize) + Sync) {
-        if ids.len() < 2 {
+    /// How often [`on_each`](Self::on_each) calls its work.
+    pub fn visits(&self) -> usize {
+        self.ids.len().max(1)
+    }
+
+    /// Calls `work` on each core, with the core's position. A thread is held to its core meanwhile,
+    /// since Linux might never choose the faulty one.
+    pub fn on_each(&self, work: impl Fn(usize) + Sync) {
+        if self.visits() == 1 {
             return work(0);
         }
         let visit = |thread| {
             let home = sched_getaffinity(None);
-            for (at, &id) in ids.iter().enumerate().skip(thread).step_by(self.count()) {
+            for (at, &id) in self.ids.iter().enumerate().skip(thread).step_by(self.count()) {
                 if home.is_ok_and(|home| id < CpuSet::MAX_CPU && home.is_set(id)) {
                     let mut only = CpuSet::new();
                     only.set(id);

@@ -10,9 +10,9 @@ mod pages;
 mod ration;
 pub(crate) mod segfault;
 mod sweep;
-mod test_kernel;
+pub(crate) mod test_kernel;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub(crate) use architecture::architecture;
 pub use available::available_host_memory;
@@ -25,7 +25,7 @@ pub use pages::prefer_huge_pages;
 
 use crate::compiles::User;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
-use crate::test_kernel::{PARTS, TestKernel};
+use crate::test_kernel::TestKernel;
 use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
@@ -117,7 +117,7 @@ pub(crate) fn open<K: HostKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>
         ));
     }
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
+        let cores = Cores::new(spec)?;
         let (buffers, kernels) = (Buffers(Slab::new()), Slab::new());
         let (sweep, spec) = (Sweep::default(), spec.clone());
         Ok(Box::new(HostLane::<K> { buffers, kernels, cores, sweep, spec }))
@@ -194,9 +194,8 @@ impl<K: HostKernel> Programs for HostLane<K> {
         self.kernels.try_remove(program.0);
     }
 
-    fn test_kernel(&self) -> Option<TestKernel> {
-        let groups = self.spec.cores.len().max(1);
-        Some(TestKernel { program: test_kernel::PROGRAM, parts: PARTS, groups })
+    fn test_kernels(&self) -> Vec<TestKernel> {
+        vec![test_kernel::on(&self.cores)]
     }
 
     fn state(&mut self, program: Program) -> Option<Digest> {
@@ -250,8 +249,7 @@ impl<K: HostKernel> Lane for HostLane<K> {
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
         if program == test_kernel::PROGRAM {
-            self.catch_up()?;
-            return test_kernel::run(args, &mut self.buffers, &self.cores, &self.spec.cores);
+            return test_kernel::launch(self, |lane| &lane.cores, args);
         }
         if self.sweep.has_launch() {
             self.catch_up()?;

@@ -1,39 +1,40 @@
 //! The known-answer test's kernel on a CPU lane. It is part of the program, and needs no compiler.
 
-use super::{Buffers, Cores, misused, with_strict_floats};
-use crate::lane::{Binding, Program};
-use crate::test_kernel::{ITEMS, PARTS, SUMS, sums};
+use super::{Cores, misused, with_strict_floats};
+use crate::lane::{Binding, Lane, Program};
+use crate::test_kernel::{ITEMS, PARTS, SUMS, TestKernel, sums};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tercet_core::Failure;
 
 /// No loaded kernel has this name.
-pub(super) const PROGRAM: Program = Program(usize::MAX);
+pub(crate) const PROGRAM: Program = Program(usize::MAX);
 
-/// Runs one group on each of the cores `ids`, or one anywhere if there are none.
-pub(super) fn run(
+/// It has one group for each core.
+pub(crate) fn on(cores: &Cores) -> TestKernel {
+    TestKernel { program: PROGRAM, parts: PARTS, groups: cores.visits() }
+}
+
+pub(crate) fn launch<L: Lane>(
+    lane: &mut L,
+    cores_of: fn(&L) -> &Cores,
     args: &[Binding<'_>],
-    buffers: &mut Buffers,
-    cores: &Cores,
-    ids: &[usize],
 ) -> Result<(), Failure> {
-    let misfit = || misused("a known-answer test with other arguments");
-    let &[Binding::Buffer { memory: given, .. }, Binding::Buffer { memory: found, .. }] = args
+    let &[Binding::Buffer { memory: input, .. }, Binding::Buffer { memory: output, .. }] = args
     else {
-        return Err(misfit());
+        return Err(misused("a known-answer test with other arguments"));
     };
-    let given: [u32; ITEMS] =
-        bytemuck::try_pod_read_unaligned(buffers.shared(given)?.bytes()).map_err(|_| misfit())?;
-    let found = buffers.get(found)?.bytes_mut();
-    // SAFETY: a buffer starts on a page boundary, and these bytes are borrowed exclusively.
-    let found: &[AtomicU32] =
-        unsafe { std::slice::from_raw_parts(found.as_mut_ptr().cast(), found.len() / 4) };
-    cores.on_each(ids, |group| {
+    let mut given = [0; ITEMS];
+    lane.read(input, 0, bytemuck::cast_slice_mut(&mut given))?;
+    let cores = cores_of(lane);
+    let found: Vec<_> = (0..cores.visits() * PARTS * SUMS).map(|_| AtomicU32::new(0)).collect();
+    cores.on_each(|group| {
         let sums = with_strict_floats(|| on_widest_vectors(&given));
         for (to, &sum) in found.iter().skip(group * PARTS * SUMS).zip(sums.as_flattened()) {
             to.fetch_add(sum, Relaxed);
         }
     });
-    Ok(())
+    let found: Vec<_> = found.into_iter().map(AtomicU32::into_inner).collect();
+    lane.write(output, 0, bytemuck::cast_slice(&found))
 }
 
 /// A kernel that is compiled here may use any of this processor's instructions.

@@ -1,8 +1,10 @@
 //! The known-answer test on a core whose FPU has a stuck bit in its control register.
 
 use crate::conformance::Subject;
+use crate::conformance::rig::passed_in_its_own_process;
+use crate::lane::Backend;
 use crate::test_kernel::tests::assert_wrong;
-use crate::{DeviceKind, known_answer};
+use crate::{DeviceKind, WorkerSpec, known_answer};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -33,29 +35,31 @@ fn allowed_cores() -> Vec<usize> {
 }
 
 fn subjects() -> impl Iterator<Item = Subject> {
-    let on_host = crate::BACKENDS.iter().filter(|it| ["native", "rust"].contains(&it.name()));
-    on_host.map(|&backend| {
-        let mut subject = Subject::new(backend, DeviceKind::Cpu);
-        subject.cores = allowed_cores();
-        subject
-    })
+    let on_host: &[&'static dyn Backend] = &[
+        &crate::closure::Rust,
+        #[cfg(feature = "native")]
+        &crate::native::Native,
+    ];
+    on_host.iter().map(|&backend| Subject::new(backend, DeviceKind::Cpu))
+}
+
+pub(crate) fn any_broken_core_is_found(mut subject: Subject) {
+    subject.cores = allowed_cores();
+    let mut lane = subject.lane().lane;
+    for (group, &core) in subject.cores.iter().enumerate() {
+        for bits in [ROUND_UP, FLUSH_TO_ZERO] {
+            STUCK[core].store(bits, Relaxed);
+            assert_wrong(known_answer::test(&mut *lane), &format!("`f32` in group {group}"));
+        }
+        STUCK[core].store(0, Relaxed);
+    }
+    known_answer::test(&mut *lane).unwrap();
 }
 
 #[test]
 fn a_broken_fpu_in_any_one_core_fails_the_known_answer_test() {
-    if crate::conformance::rig::passed_in_its_own_process() {
-        return;
-    }
-    for subject in subjects() {
-        let mut lane = subject.lane().lane;
-        for (group, &core) in subject.cores.iter().enumerate() {
-            for bits in [ROUND_UP, FLUSH_TO_ZERO] {
-                STUCK[core].store(bits, Relaxed);
-                assert_wrong(known_answer::test(&mut *lane), &format!("`f32` in group {group}"));
-            }
-            STUCK[core].store(0, Relaxed);
-        }
-        known_answer::test(&mut *lane).unwrap();
+    if !passed_in_its_own_process() {
+        subjects().for_each(any_broken_core_is_found);
     }
 }
 
@@ -68,9 +72,11 @@ fn a_rounding_mode_that_a_lane_inherits_is_no_fault() {
 }
 
 #[test]
-fn a_thread_may_use_all_its_cores_again_after_the_test() {
+fn a_thread_visits_each_core_and_may_then_use_them_all_again() {
     let (ids, visited) = (allowed_cores(), std::sync::Mutex::new(Vec::new()));
-    let visit = |_| visited.lock().unwrap().push(sched_getcpu());
-    super::Cores::new(1).unwrap().on_each(&ids, visit);
+    // With a lane for each core, this thread is the lane's only one.
+    let spec = subjects().next().unwrap().spec(ids.len() as u32, false);
+    let cores = super::Cores::new(&WorkerSpec { cores: ids.clone(), ..spec }).unwrap();
+    cores.on_each(|_| visited.lock().unwrap().push(sched_getcpu()));
     assert_eq!([visited.into_inner().unwrap(), allowed_cores()], [ids.clone(), ids]);
 }

@@ -25,7 +25,8 @@ pub enum Target {
 pub enum Recurrence {
     /// Once on each lane.
     Transient,
-    /// With this chance in each execution, reruns too, and with other damage each time.
+    /// With this chance in each execution, reruns and known-answer tests too, and with other damage
+    /// each time.
     Intermittent(f64),
     /// Always, with the same damage, and in known-answer tests too.
     Persistent,

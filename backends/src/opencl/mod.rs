@@ -105,11 +105,11 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     };
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
         let mut stream = Stream::new(shared.clone())?;
-        stream.test_kernel = test.as_ref().map(|test| test.load(&mut stream)).transpose()?;
+        test.iter().try_for_each(|test| test.add_to(&mut stream))?;
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
             None => {
-                let cores = Cores::new(spec.cores.len() / spec.lanes as usize)?;
+                let cores = Cores::new(spec)?;
                 Box::new(OnHost::new(stream, cores, spec.offer.kind == DeviceKind::Cpu))
             }
         })

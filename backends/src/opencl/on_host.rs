@@ -3,7 +3,7 @@
 //! cannot build the helpers.
 
 use super::stream::Stream;
-use crate::host::Cores;
+use crate::host::{Cores, test_kernel};
 use crate::lane::{
     Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Programs, Seal, is_intact,
 };
@@ -20,7 +20,9 @@ pub(super) struct OnHost {
 }
 
 impl OnHost {
-    pub fn new(stream: Stream, cores: Cores, is_cpu: bool) -> Self {
+    pub fn new(mut stream: Stream, cores: Cores, is_cpu: bool) -> Self {
+        // A driver gives its groups to whichever cores it likes. This one reaches them all.
+        stream.test_kernels.extend(is_cpu.then(|| test_kernel::on(&cores)));
         Self { stream, cores, is_cpu, buffers: HashMap::new() }
     }
 
@@ -87,6 +89,9 @@ impl Lane for OnHost {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        if program == test_kernel::PROGRAM {
+            return test_kernel::launch(self, |lane| &lane.cores, args);
+        }
         for arg in args {
             if let &Binding::Buffer { memory, padding, .. } = arg
                 && let Some((len, was)) = self.buffers.get_mut(&memory).filter(|it| it.1 != padding)

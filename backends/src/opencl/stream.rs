@@ -46,7 +46,7 @@ pub(super) struct Stream {
     buffers: Buffers,
     /// Each with its program, which the other lanes can share for as long as one holds it.
     kernels: HashMap<Program, (Kernel, Arc<objects::Program>)>,
-    pub test_kernel: Option<TestKernel>,
+    pub test_kernels: Vec<TestKernel>,
     names_given: usize,
     shared: Arc<Shared>,
 }
@@ -79,8 +79,8 @@ impl Programs for Stream {
         self.kernels.remove(&program);
     }
 
-    fn test_kernel(&self) -> Option<TestKernel> {
-        self.test_kernel
+    fn test_kernels(&self) -> Vec<TestKernel> {
+        self.test_kernels.clone()
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
@@ -100,7 +100,7 @@ impl Stream {
             commands,
             buffers: Buffers::default(),
             kernels: HashMap::new(),
-            test_kernel: None,
+            test_kernels: Vec::new(),
             names_given: 0,
             shared,
         })

@@ -37,8 +37,9 @@ impl Built {
         Ok(Self { program: Arc::new(program), parts, units })
     }
 
-    pub fn load(&self, stream: &mut Stream) -> Result<TestKernel, Failure> {
+    pub fn add_to(&self, stream: &mut Stream) -> Result<(), Failure> {
         let program = stream.adopt(self.program.kernel(SYMBOL)?, self.program.clone());
-        Ok(TestKernel::for_units(program, self.parts, self.units))
+        stream.test_kernels.push(TestKernel::for_units(program, self.parts, self.units));
+        Ok(())
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn test_with(rig: &mut Rig, language: Language, defect: &str) -> Resu
     let image = rig.compile(&code_with(language, defect));
     let programs = rig.lane.programs();
     let program = programs.load(&image).unwrap().0;
-    let kernel = TestKernel { program, ..programs.test_kernel().unwrap() };
+    let kernel = TestKernel { program, ..programs.test_kernels()[0] };
     test_arithmetic(&mut *rig.lane, kernel)
 }
 

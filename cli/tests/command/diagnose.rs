@@ -106,3 +106,28 @@ fn a_lane_that_can_run_no_test_is_no_pass() {
     let found = ran.failed(1, "unsupported", &["cpu/native: `memory` skipped", "no compiler"]);
     assert_eq!(with_outcome(&found, "failed"), [""; 0]);
 }
+
+/// The real OpenCL loader, but for `CL_DEVICE_SINGLE_FP_CONFIG`, which is the least allowed.
+const SLOPPY_LOADER: &str = r#"#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stddef.h>
+int clGetDeviceInfo(void *device, unsigned name, size_t room, long *out, size_t *size) {
+    __typeof__(clGetDeviceInfo) *real = dlsym(RTLD_NEXT, "clGetDeviceInfo");
+    int status = real(device, name, room, out, size);
+    if (name == 0x101b && out) *out = 6;
+    return status;
+}"#;
+
+#[test]
+#[ignore = "needs PoCL"]
+fn a_lane_without_strict_floats_takes_all_other_tests_needs_pocl() {
+    let scratch = Scratch::new();
+    scratch.write("loader.c", SLOPPY_LOADER);
+    let compile = "-shared -fPIC -o loader.so loader.c -Wl,--no-as-needed -ldl -l:libOpenCL.so.1";
+    scratch.start(scratch.program("cc").args(compile.split(' '))).finish().expect_status(0);
+    let mut command = scratch.command(&["diagnose", "cpu/opencl", "--json", "--memory", "1MiB"]);
+    command.env("TERCET_DEVICES", "opencl").env("OPENCL_DYLIB_PATH", scratch.path("loader.so"));
+    let passed = with_outcome(&scratch.start(&mut command).finish().ok(), "passed");
+    let passed: Vec<_> = passed.iter().filter_map(|it| it.strip_prefix("cpu/opencl ")).collect();
+    assert_eq!(passed, ["start", "memory", "integer", "copy", "hasher"]);
+}

@@ -133,7 +133,8 @@ mod needs_pocl {
             |child| _ = child.env("POCL_EXTRA_BUILD_FLAGS", "-cl-denorms-are-zero"),
             || {
                 let mut lane = subject().lane().lane;
-                assert_eq!(lane.programs().test_kernel().unwrap().parts, 1);
+                let kernels = lane.programs().test_kernels();
+                assert_eq!(kernels.iter().map(|it| it.parts).collect::<Vec<_>>(), [1, 3]);
                 crate::known_answer::test(&mut *lane).unwrap();
             },
         );

@@ -76,6 +76,11 @@ fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
     });
 }
 
+#[test]
+fn a_cpu_with_no_compiler_still_has_each_cores_fpu_tested() {
+    with_stand_in("no-compiler", || crate::host::tests::any_broken_core_is_found(cpu()));
+}
+
 #[track_caller]
 fn assert_lacks(text: &str, feature: &str) {
     let failure =

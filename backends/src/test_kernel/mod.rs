@@ -1,7 +1,8 @@
 //! The kernel of the known-answer test. A lane has it from its start, so no test compiles.
 
 pub mod arithmetic;
-#[cfg(all(test, any(feature = "cuda", feature = "opencl")))]
+#[cfg(test)]
+#[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) mod defects;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -24,12 +25,12 @@ pub(crate) const SYMBOL: &str = "tercet_test";
 /// lane's worker would compute them on the hardware that is in doubt.
 #[rustfmt::skip]
 pub(crate) const ANSWERS: [(&str, [u32; SUMS]); PARTS] = [
-    ("integers",
-     [0xc85515ec, 0x85b7b862, 0x640905f4, 0x6a30d8d7, 0x08b7f101, 0xfda5f619, 0x08455c45, 0x5f548d28]),
-    ("f32",
-     [0x286834e8, 0xf9d2ba75, 0xb572d112, 0x06ebaeb7, 0x0e95ffcd, 0xfe914e2c, 0xa499e697, 0x324ee107]),
-    ("f64",
-     [0x5091cbf3, 0xcee6963e, 0x18a5615f, 0xe007a1c7, 0x6f257a13, 0x48b0f1ab, 0xdc6abf25, 0x96599dad]),
+    ("integers", [0xc85515ec, 0x85b7b862, 0x640905f4, 0x6a30d8d7,
+                  0x08b7f101, 0xfda5f619, 0x08455c45, 0x5f548d28]),
+    ("f32", [0x286834e8, 0xf9d2ba75, 0xb572d112, 0x06ebaeb7,
+             0x0e95ffcd, 0xfe914e2c, 0xa499e697, 0x324ee107]),
+    ("f64", [0x5091cbf3, 0xcee6963e, 0x18a5615f, 0xe007a1c7,
+             0x6f257a13, 0x48b0f1ab, 0xdc6abf25, 0x96599dad]),
 ];
 
 /// The kernel on one lane. It takes the input, and zeros for each group's sums.

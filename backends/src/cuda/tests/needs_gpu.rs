@@ -70,6 +70,9 @@ fn a_broken_fpu_fails_the_known_answer_test() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn the_known_answer_test_finds_one_broken_multiprocessor_of_its_partition() {
+    if passed_in_its_own_process() {
+        return;
+    }
     subject().on_three_lanes(|_, rig| {
         let own = multiprocessors(rig);
         for id in own.iter().step_by(16).chain(own.last()) {

@@ -115,7 +115,7 @@ fn no_truncation_or_flipped_bit_changes_what_is_read() {
 fn a_damaged_or_newer_ledger_is_reported_and_kept() {
     let altered = VERSION_1.replace("virtual:2", "virtual:3");
     for (text, advice) in
-        [("", "move it aside"), (&altered, "checksum"), ("{\"version\":2}", "upgrade")]
+        [("", "move it aside"), (&altered, "checksum"), ("{\"version\":3}", "upgrade")]
     {
         let (_dir, ledger) = holding(text);
         let errors = [ledger.quarantine("cpu", "").err(), ledger.release("cpu").err()];

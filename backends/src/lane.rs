@@ -1,6 +1,7 @@
 //! The one interface that every backend implements.
 
 use crate::compiles::User;
+use crate::test_kernel::TestKernel;
 use crate::worker::Locker;
 use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
 use std::os::fd::BorrowedFd;
@@ -135,6 +136,9 @@ pub(crate) trait Programs {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
 
     fn unload(&mut self, program: Program);
+
+    /// The builds of the known-answer test's kernel that the lane got when it was opened.
+    fn test_kernels(&self) -> Vec<TestKernel>;
 
     /// The digest of a kernel's static memory, where that is known and is no listed variable.
     fn state(&mut self, _program: Program) -> Option<Digest> {

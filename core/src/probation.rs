@@ -8,6 +8,7 @@ use crate::site::Site;
 use crate::{Evidence, Lane, Notice, Progress, Share, Unit};
 use alloc::format;
 use alloc::vec::Vec;
+use core::time::Duration;
 use tercet_policies::HealthState;
 
 #[derive(Debug)]
@@ -41,7 +42,8 @@ impl Probation {
             let Some(result) = stage.poll(site, *unit) else { return true };
             match result {
                 Ok(()) => site.begin_shadowing(*unit),
-                Err(failed) => site.relapse(*unit, failed),
+                Err(Some(failed)) => site.relapse(*unit, failed),
+                Err(None) => site.postpone_probation(*unit),
             }
             // A relapse has set a new time, which the next pass must see.
             site.wake = site.now;
@@ -51,12 +53,13 @@ impl Probation {
 }
 
 impl Stage {
-    /// When the trial is over: whether it passed, or what it failed.
-    fn poll(&mut self, site: &mut Site, unit: Unit) -> Option<Result<(), &'static str>> {
+    /// When the trial is over: whether it passed, or what it failed. A limit of the host is no
+    /// failure of the lane's.
+    fn poll(&mut self, site: &mut Site, unit: Unit) -> Option<Result<(), Option<&'static str>>> {
         match self {
             Self::KnownAnswers(test) => {
-                if test.poll(site)?.is_err() {
-                    return Some(Err("its known-answer test"));
+                if let Err(why) = test.poll(site)? {
+                    return Some(Err((!why.is_host_limit()).then_some("its known-answer test")));
                 }
                 let Some(exhibit) = site.health.cases.get(&unit).and_then(|c| c.exhibit.clone())
                 else {
@@ -67,10 +70,13 @@ impl Stage {
                 self.poll(site, unit)
             }
             Self::Replay(execution, (job, right)) => {
-                let agreed =
-                    execution.poll(site, job)?.is_ok_and(|answer| answer.digests == *right);
+                let answer = execution.poll(site, job)?;
                 site.unpin_job(job);
-                Some(agreed.then_some(()).ok_or("the replay of the launch that it got wrong"))
+                Some(match answer {
+                    Ok(answer) if answer.digests == *right => Ok(()),
+                    Err(why) if why.is_host_limit() => Err(None),
+                    _ => Err(Some("the replay of the launch that it got wrong")),
+                })
             }
         }
     }
@@ -151,6 +157,12 @@ impl Site {
         case.grounds.probation = case.grounds.probation.map(|_| progress);
         self.notify(Notice::Quarantined(unit, format!("on probation, it failed {failed}")));
         self.record(Evidence::Probation(unit, progress));
+    }
+
+    fn postpone_probation(&mut self, unit: Unit) {
+        let now = self.now;
+        let Some(Case { standing, rules, .. }) = self.open_case(unit) else { return };
+        standing.resume(rules.probation_after, standing.relapses(), Duration::ZERO, now);
     }
 
     fn release_if_served(&mut self, unit: Unit) {

@@ -27,19 +27,20 @@ fn expected(fault: &Fault) -> (&'static [Sign], &'static [Sign]) {
     use Recurrence::Intermittent;
     use Sign::*;
     match (fault.kind.victim(), fault.kind, fault.recurrence) {
-        (
-            Victim::Output | Victim::Hasher | Victim::Memory | Victim::Transfer,
-            _,
-            Recurrence::Persistent,
-        ) => (&[Found(Persistent)], &[Found(Memory), Found(Transfer), Failed]),
+        (Victim::Output | Victim::Kernel, _, Recurrence::Persistent) => (&[Found(Persistent)], &[]),
+        (Victim::Hasher | Victim::Memory | Victim::Transfer, _, Recurrence::Persistent) => {
+            (&[Found(Persistent)], &[Found(Memory), Found(Transfer), Failed])
+        }
+        // An intermittent fault may strike the known-answer test too.
+        (Victim::Memory, _, Intermittent(_)) => (&[Found(Memory), Found(Persistent)], &[Failed]),
+        (Victim::Transfer, _, Intermittent(_)) => {
+            (&[Found(Transfer), Found(Persistent)], &[Failed])
+        }
         (Victim::Memory, ..) => (&[Found(Memory)], &[Failed]),
         (Victim::Transfer, ..) => (&[Found(Transfer)], &[Failed]),
-        (Victim::Hasher, _, Intermittent(_)) => {
-            (&[Found(Transient), Found(DataDependent), Found(Persistent)], &[])
-        }
         (Victim::Output | Victim::Kernel | Victim::Hasher, _, how) => match how {
             Recurrence::Transient => (&[Found(Transient)], &[]),
-            Intermittent(_) => (&[Found(Transient), Found(DataDependent)], &[]),
+            Intermittent(_) => (&[Found(Transient), Found(DataDependent), Found(Persistent)], &[]),
             _ => (&[Found(DataDependent)], &[]),
         },
         (_, Kind::GarbledBallot, _) => {
@@ -102,12 +103,16 @@ fn shares_its_fate(fault: &Fault, sign: Sign, struck: &Lane, other: &Lane) -> bo
 /// and none about a lane that the fault left alone; and that no error blamed the kernel.
 pub(super) fn blame_is_right(fault: &Fault, evidence: &Evidence, topology: &Topology) -> bool {
     let ((needed, allowed), signs) = (expected(fault), signs(evidence, topology));
+    // One that comes and goes may fail a test, and pass it in the fresh worker.
+    let may_pass = matches!(fault.recurrence, Recurrence::Intermittent(_));
     let is_fair = |&(sign, unit): &(Sign, Option<Unit>)| {
         let is_struck = |other: &Lane| {
             evidence.strikes.lanes.iter().any(|struck| shares_its_fate(fault, sign, struck, other))
         };
         let in_place = |unit: Unit| topology.lanes.iter().filter(|l| unit.covers(l)).all(is_struck);
-        (needed.contains(&sign) || allowed.contains(&sign)) && unit.is_none_or(in_place)
+        let is_allowed =
+            allowed.contains(&sign) || (may_pass && sign == Sign::Found(Cause::WorkerState));
+        (needed.contains(&sign) || is_allowed) && unit.is_none_or(in_place)
     };
     signs.iter().any(|(sign, _)| needed.contains(sign))
         && signs.iter().all(is_fair)

@@ -10,6 +10,9 @@ mod pages;
 mod ration;
 pub(crate) mod segfault;
 mod sweep;
+pub(crate) mod test_kernel;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub(crate) use architecture::architecture;
 #[cfg(fuzzing)]
@@ -23,6 +26,7 @@ pub use pages::prefer_huge_pages;
 
 use crate::compiles::User;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
+use crate::test_kernel::TestKernel;
 use crate::{Capabilities, Feature, Progress, ProgressGuarantee};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use slab::Slab;
@@ -114,7 +118,7 @@ pub(crate) fn open<K: HostKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>
         ));
     }
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let cores = Cores::new(spec.threads_per_lane())?;
+        let cores = Cores::new(spec)?;
         let (buffers, kernels) = (Buffers(Slab::new()), Slab::new());
         let (sweep, spec) = (Sweep::default(), spec.clone());
         Ok(Box::new(HostLane::<K> { buffers, kernels, cores, sweep, spec }))
@@ -191,6 +195,10 @@ impl<K: HostKernel> Programs for HostLane<K> {
         self.kernels.try_remove(program.0);
     }
 
+    fn test_kernels(&self) -> Vec<TestKernel> {
+        vec![test_kernel::on(&self.cores)]
+    }
+
     fn state(&mut self, program: Program) -> Option<Digest> {
         self.kernels.get(program.0)?.state()
     }
@@ -241,6 +249,9 @@ impl<K: HostKernel> Lane for HostLane<K> {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
+        if program == test_kernel::PROGRAM {
+            return test_kernel::launch(self, |lane| &lane.cores, args);
+        }
         if self.sweep.has_launch() {
             self.catch_up()?;
         }

@@ -16,6 +16,7 @@ mod pocl;
 mod signature;
 mod stream;
 mod structs;
+mod test_kernel;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -99,12 +100,18 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         fault: Default::default(),
     });
     let helpers = if hash_on_device { on_device::helpers(&shared)? } else { None };
+    // Without it the known-answer test is weaker, but the lane can still run images.
+    let test = match test_kernel::Built::new(&shared) {
+        Err(failure) if failure.fatal => return Err(failure),
+        built => built.ok(),
+    };
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let stream = Stream::new(shared.clone())?;
+        let mut stream = Stream::new(shared.clone())?;
+        test.iter().try_for_each(|test| test.add_to(&mut stream))?;
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
             None => {
-                let cores = Cores::new(spec.threads_per_lane())?;
+                let cores = Cores::new(spec)?;
                 Box::new(OnHost::new(stream, cores, spec.offer.kind == DeviceKind::Cpu))
             }
         })

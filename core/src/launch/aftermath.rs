@@ -142,7 +142,9 @@ impl Launch {
         };
         let wrong = own().filter(is_wrong).rfind(|entry| entry.digests().is_some());
         let lost = own().find(|entry| {
-            entry.failure().is_some_and(|f| f.fatal && f.kind != ErrorKind::DeviceLost && !f.is_host_limit())
+            entry
+                .failure()
+                .is_some_and(|f| f.fatal && f.kind != ErrorKind::DeviceLost && !f.is_host_limit())
         });
         let finding = if let Some(wrong) = wrong {
             let evidence = self.evidence_against(site, &lane);

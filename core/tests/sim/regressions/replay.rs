@@ -1,6 +1,7 @@
 //! The log, and rebuilding what was lost.
 
 use super::*;
+use crate::station::Station;
 
 #[test]
 fn a_launch_that_waits_for_a_full_log_begins_once_it_is_freed() {
@@ -214,16 +215,14 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
     script.rig.write(script.buffer, 1, false, AMPLE);
     let faults = on_runs(&[0], Fault::Wrong(0));
     script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
-    // The last of the tests is a run on a lane that won.
-    while script.rig.stations[&LaneId(1)].next_task().is_none() {
+    // The last of the tests is a run in a fresh worker.
+    let is_last = |it: &Station| it.generation == 2 && matches!(it.next_task(), Some(Task::Run(_)));
+    while !is_last(&script.rig.stations[&LaneId(0)]) {
         assert!(script.rig.passes < 100, "the dissenter is never tested");
-        if let Some(task) = script.rig.stations[&LaneId(0)].next_task() {
-            let fault = faults(0, task);
-            script.rig.serve(LaneId(0), fault);
-        }
+        script.step(&faults);
         script.rig.pump();
     }
-    script.rig.serve(LaneId(1), None);
+    script.rig.serve(LaneId(0), Some(Fault::Wrong(0)));
     script.crash_all();
     script.rig.pump();
     assert!(script.rig.engine.next_wake() <= script.rig.now);

@@ -101,6 +101,15 @@ impl Calls {
         self.open.iter().find(|launch| launch.ticket == ticket).map(Launch::record)
     }
 
+    /// Whether some launch may still want evidence from the lane's present worker.
+    pub fn may_examine(&self, lane: &crate::Lane) -> bool {
+        let active = self.queue.front().and_then(|call| match &call.stage {
+            Stage::Launching(launch) => Some(launch),
+            _ => None,
+        });
+        active.into_iter().chain(&self.open).any(|launch| launch.may_examine(lane))
+    }
+
     pub fn advance(&mut self, site: &mut Site, replaying: bool) {
         self.file_incidents(site);
         self.orphans.retain_mut(|test| test.is_sent() && test.poll(site).is_none());
@@ -289,7 +298,7 @@ impl Calls {
             if !site.reached(late_at.min(since.saturating_add(time_allowed / PATIENCE_DIVISOR))) {
                 return false;
             }
-            site.lanes.behind.extend(stragglers);
+            stragglers.into_iter().for_each(|lane| site.lanes.leave_behind(lane));
         }
         self.waiting_since = None;
         !log_is_full(site) && !site.is_replacing_shared_worker()

@@ -222,7 +222,9 @@ impl Engine {
                     Evidence::FlawedKernel(kernel, unit) if expires > site.now => {
                         site.note_flaw(kernel, unit, expires);
                     }
-                    Evidence::FlawedKernel(..) | Evidence::Probation(..) => {}
+                    Evidence::FlawedKernel(..)
+                    | Evidence::TakeBack(_)
+                    | Evidence::Probation(..) => {}
                 }
             }
             Event::Assessed { device, assessment } => site.follow_advice(device, assessment),
@@ -235,9 +237,9 @@ impl Engine {
         (site.now, site.wake) = (site.now.max(now), Duration::MAX);
         if site.latched.is_none() {
             site.supervise();
-            site.advance_retests();
             self.replay.advance(site);
             self.calls.advance(site, self.replay.is_active(site));
+            site.advance_retests(|lane| self.calls.may_examine(lane));
             self.probation.advance(site);
             self.upkeep.advance(site);
             site.replace_workers();

@@ -21,8 +21,8 @@ pub struct Offence {
 pub struct Grounds {
     /// The kernel or sequence that the lane failed.
     pub kernel: Option<Digest>,
-    /// It rests on strikes alone, which may yet be taken back.
-    pub by_strikes: bool,
+    /// It rests on no direct test of the hardware, and ends if a kernel proves to be at fault.
+    pub refutable: bool,
     /// `None` if a later runtime must leave it to an operator.
     pub probation: Option<Progress>,
 }
@@ -47,7 +47,9 @@ pub enum Evidence {
     Probation(Unit, Progress),
     /// It is back in service, with no strikes.
     Release(Unit),
-    /// This kernel or sequence goes wrong on sound lanes, so the strikes for it are void. The unit
-    /// is the one that it went wrong on this time.
+    /// This kernel or sequence has proved to be at fault, so the strikes for it are void.
+    TakeBack(Digest),
+    /// Its answers vary on sound lanes, so it earns them no strikes for now. The unit is the one
+    /// that dissented this time.
     FlawedKernel(Digest, Option<Unit>),
 }

@@ -1,4 +1,4 @@
-//! The evidence against kernels: which lanes dissented on each, and which are known to be flawed.
+//! The evidence against kernels: which lanes dissented on each, and whose answers are known to vary.
 //!
 //! Kernels are known by their digests here, so that the evidence outlives a handle and a runtime.
 
@@ -59,6 +59,11 @@ impl Site {
         self.flaw(job).is_some()
     }
 
+    /// Work-group memory is shared with whatever else runs on the device, so one run proves little.
+    pub fn has_uncleared_local(&self, job: &Job) -> bool {
+        job.terms.kernels.iter().any(|id| self.kernels.get(id).is_some_and(|it| it.uncleared_local))
+    }
+
     pub fn uses_atomics(&self, job: &Job) -> bool {
         job.terms.kernels.iter().any(|id| self.kernels.get(id).is_some_and(|it| it.uses_atomics))
     }
@@ -88,26 +93,45 @@ impl Site {
                 && expires.saturating_sub(flaw.expires) >= window / RENEWALS_PER_WINDOW
         });
         if is_news {
+            self.record(Evidence::TakeBack(kernel));
             self.record(Evidence::FlawedKernel(kernel, dissenter));
             self.note_flaw(kernel, dissenter, expires);
         }
     }
 
-    /// Takes back the strikes for a kernel, and ends the quarantines that rested on them.
+    /// Blames the job's kernel for reading memory that nothing wrote. An experiment shows that anew
+    /// for each dissent, except in work-group memory, whose contents change from run to run.
+    pub fn blame_undefined_read(&mut self, job: &Job, dissenter: Option<&Lane>) {
+        let kernel = self.kernel_digest(job);
+        if self.has_uncleared_local(job) {
+            self.blame_kernel(job, dissenter);
+        } else if self.take_back_strikes(kernel) {
+            self.record(Evidence::TakeBack(kernel));
+        }
+    }
+
     pub fn note_flaw(&mut self, kernel: Digest, dissenter: Option<Unit>, expires: Duration) {
         let (now, flaws) = (self.now, &mut self.health.flaws);
         flaws.known.retain(|_, flaw| flaw.expires > now);
         flaws.known.insert(kernel, Flaw { expires, dissenter });
+        self.take_back_strikes(kernel);
+    }
+
+    /// Also ends the quarantines that rested on the kernel. False if there was neither.
+    fn take_back_strikes(&mut self, kernel: Digest) -> bool {
+        let (now, mut any) = (self.now, false);
         for unit in self.health.cases.keys().copied().collect::<Vec<_>>() {
             let Some(case) = self.health.cases.get_mut(&unit) else { continue };
             let taken = case.standing.take_back(|offence| offence.kernel == Some(kernel));
-            let is_cleared = case.grounds.by_strikes
+            let is_cleared = case.grounds.refutable
                 && (taken > 0 || case.grounds.kernel == Some(kernel))
                 && case.standing.strikes(now) < case.rules.strikes;
+            any |= taken > 0 || is_cleared;
             (0..taken).for_each(|_| self.notify(Notice::StrikeTakenBack(unit)));
             if is_cleared {
                 self.release(unit);
             }
         }
+        any
     }
 }

@@ -27,7 +27,7 @@ pub(crate) type Exhibit = (Job, Digests);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Occasion<'a> {
     pub job: &'a Job,
-    pub winner: &'a Digests,
+    pub winner: Option<&'a Digests>,
     /// See [`Offence::repeatable`].
     pub repeatable: bool,
     /// The kernel may yet prove to be at fault, so a strike is no reason to quarantine.
@@ -160,6 +160,9 @@ impl Site {
                 // A replay that waits for this lane has had its turn, and must choose another.
                 self.wake = self.now;
             }
+            (_, Some(job)) if finding == Finding::UNDEFINED_READ => {
+                self.blame_undefined_read(job, Some(lane));
+            }
             (Sanction::TakeBackStrikes, Some(job)) => self.blame_kernel(job, Some(lane)),
             _ => {}
         }
@@ -187,7 +190,7 @@ impl Site {
         if strikes >= rules.strikes && !is_open {
             let (window, cause) = (rules.window, finding.cause);
             let reason = format!("{strikes} strikes within {window:?}; the last cause: {cause}");
-            self.quarantine(lane, rules, reason, true, occasion);
+            self.quarantine(lane, rules, reason, true, of_kernel);
         } else if strikes + 1 == rules.strikes && !self.has_repeatable_fault(lane) {
             // The strike that quarantines it must be earned in a fresh worker.
             self.retest(lane, false);
@@ -216,7 +219,7 @@ impl Site {
         lane: &Lane,
         rules: Quarantine,
         reason: String,
-        by_strikes: bool,
+        refutable: bool,
         occasion: Option<Occasion<'_>>,
     ) {
         if !self.health.is_serving(lane) {
@@ -226,16 +229,16 @@ impl Site {
             return self.notify(Notice::CommonCause);
         }
         let replayable = occasion.filter(|it| rules.probation_after.is_some() && !it.job.tolerant);
-        let exhibit = replayable.map(|it| (it.job.clone(), it.winner.clone()));
+        let exhibit = replayable.and_then(|it| Some((it.job.clone(), it.winner?.clone())));
         exhibit.iter().for_each(|(job, _)| self.pin_job(job));
         let (unit, kernel) = (self.unit_of(lane), occasion.map(|it| self.kernel_digest(it.job)));
         // Without the data that it fails on, shadow runs would show nothing.
-        let needs_its_data = by_strikes && self.has_repeatable_fault(lane);
+        let needs_its_data = refutable && self.has_repeatable_fault(lane);
         let case = self.health.cases.entry(unit).or_default();
         case.standing.quarantine(rules.probation_after, self.now);
         let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
         let probation = rules.probation_after.filter(|_| !needs_its_data).map(|_| progress);
-        let grounds = Grounds { kernel, by_strikes, probation };
+        let grounds = Grounds { kernel, refutable, probation };
         (case.grounds, case.rules, case.inherited) = (grounds, rules, false);
         (case.accused, case.exhibit) = (Some(*lane), exhibit);
         self.notify(Notice::Quarantined(unit, reason.clone()));

@@ -92,7 +92,7 @@ pub(crate) struct LaneTable {
     /// The lanes whose queues are not empty, so that a large fleet costs nothing while idle.
     busy: Vec<LaneId>,
     /// Lanes that launches stopped waiting for, and leave out until they have caught up.
-    pub behind: Vec<LaneId>,
+    behind: Vec<LaneId>,
     /// Workers that are due to be started again, and when.
     pub restarts: Vec<(WorkerId, Duration)>,
     replies: Vec<(Claim, Reply)>,
@@ -187,6 +187,10 @@ impl LaneTable {
 
     pub fn is_behind(&self, lane: LaneId) -> bool {
         self.behind.contains(&lane)
+    }
+
+    pub fn leave_behind(&mut self, lane: LaneId) {
+        self.behind.extend((!self.is_behind(lane)).then_some(lane));
     }
 
     pub fn queue_len(&self, lane: LaneId) -> usize {

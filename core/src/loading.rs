@@ -130,7 +130,8 @@ impl Loading {
         // A short program would end before a lane on probation could join any of its launches.
         let mut on_trial = false;
         for lane in plan.lanes() {
-            if site.enlist(lane) {
+            let build = site.kernels.get(&self.kernel).and_then(|it| it.builds.get(&lane.id));
+            if !matches!(build, Some(Build::Failed(_))) && site.enlist(lane) {
                 on_trial |=
                     site.bring_kernel(lane, self.kernel) == Ok(false) || site.is_on_trial(lane);
             }
@@ -155,7 +156,7 @@ impl Loading {
         }
         let hung_after = took.saturating_mul(LATE_FACTOR).max(LEAST_LATE);
         for lane in building {
-            site.lanes.behind.push(lane.id);
+            site.lanes.leave_behind(lane.id);
             site.lanes.limit_build(lane.id, hung_after.max(terms.rules.deadline.attempt));
         }
         true

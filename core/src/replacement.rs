@@ -50,6 +50,8 @@ impl FreshWorker {
         site.replacements.iter().all(|it| it.worker != worker).then_some(())?;
         if self.old == Some(site.lanes.generation(&self.lane)) {
             site.reload_code(id);
+            // A load that waits for this lane must ask for its kernel again.
+            site.wake = site.now;
         }
         Some(())
     }

@@ -55,7 +55,8 @@ impl KnownAnswers {
 #[derive(Debug)]
 pub(crate) struct Retest {
     test: KnownAnswers,
-    began: Duration,
+    asked_at: Duration,
+    has_begun: bool,
     /// It failed the test in its old worker.
     failed_before: bool,
 }
@@ -64,25 +65,33 @@ impl Site {
     pub fn retest(&mut self, lane: &Lane, failed_before: bool) {
         if self.health.is_serving(lane) && !self.is_retesting(lane) {
             let test = KnownAnswers::in_fresh_worker(*lane, false);
-            self.health.retests.push(Retest { test, began: self.now, failed_before });
+            self.health.retests.push(Retest {
+                test,
+                asked_at: self.now,
+                has_begun: false,
+                failed_before,
+            });
             self.wake = self.now;
         }
     }
 
     /// Each such lane, and since when.
     pub fn retested(&self) -> impl Iterator<Item = (LaneId, Duration)> {
-        self.health.retests.iter().map(|retest| (retest.test.lane.id, retest.began))
+        self.health.retests.iter().map(|retest| (retest.test.lane.id, retest.asked_at))
     }
 
     pub fn is_retesting(&self, lane: &Lane) -> bool {
         self.retested().any(|(other, _)| other == lane.id)
     }
 
-    pub fn advance_retests(&mut self) {
+    /// A lane keeps its worker for as long as it `is_examined`, since that holds the evidence.
+    pub fn advance_retests(&mut self, is_examined: impl Fn(&Lane) -> bool) {
         // One at a time, so that the others still count as under way.
         for at in (0..self.health.retests.len()).rev() {
             let mut retest = self.health.retests.swap_remove(at);
-            let (lane, result) = (retest.test.lane, retest.test.poll(self));
+            let lane = retest.test.lane;
+            retest.has_begun |= !is_examined(&lane);
+            let result = retest.has_begun.then(|| retest.test.poll(self)).flatten();
             let finding = match result {
                 None => {
                     self.health.retests.push(retest);
@@ -91,6 +100,8 @@ impl Site {
                 Some(Ok(())) => retest.failed_before.then(|| self.note_cure(&lane)),
                 Some(Err(why)) => (why.kind == ErrorKind::Mismatch).then_some(Finding::PERSISTENT),
             };
+            // Launches that wait for the lane have had their turn in this pass.
+            self.wake = self.now;
             finding.into_iter().for_each(|finding| self.incident(&lane, finding));
         }
     }

@@ -137,7 +137,7 @@ impl Driver {
                 let Place { id, cores } = struck(unit);
                 self.edit_ledger(Edit::Strike(Strike { id, at, cores, cause, kernel, repeatable }));
             }
-            Evidence::Quarantine(unit, reason, Grounds { kernel, by_strikes, probation }) => {
+            Evidence::Quarantine(unit, reason, Grounds { kernel, refutable, probation }) => {
                 let (Place { id, cores }, since, by_operator) = (struck(unit), at, false);
                 let probation = probation.map(|Progress { relapses, agreed }| Probation {
                     since,
@@ -145,7 +145,7 @@ impl Driver {
                     agreed,
                 });
                 let entry =
-                    Entry { id, reason, since, cores, by_operator, by_strikes, kernel, probation };
+                    Entry { id, reason, since, cores, by_operator, refutable, kernel, probation };
                 self.edit_ledger(Edit::Quarantine(entry));
                 self.obey_ledger(Some(unit), now);
             }
@@ -157,6 +157,7 @@ impl Driver {
                 self.ledger.told.remove(&unit);
                 self.obey_ledger(None, now);
             }
+            Evidence::TakeBack(kernel) => self.edit_ledger(Edit::TakeBack(kernel)),
             Evidence::FlawedKernel(kernel, unit) => {
                 let id = unit.map(|unit| layout.topology.name(unit).into());
                 self.edit_ledger(Edit::FlawedKernel(FlawedKernel { kernel, at, id }));
@@ -173,7 +174,7 @@ impl Driver {
         // An injected fault is no evidence against the hardware or a kernel in any later run.
         let lasts = match &edit {
             _ if !injected => true,
-            Edit::Strike(_) | Edit::FlawedKernel(_) => false,
+            Edit::Strike(_) | Edit::TakeBack(_) | Edit::FlawedKernel(_) => false,
             Edit::Quarantine(_) | Edit::Probation(..) => view.is_named,
             Edit::Release(place) => view.stored.against(place).next().is_some(),
             Edit::Remove(id) => view.stored.entry(id).is_some(),
@@ -229,12 +230,12 @@ impl Driver {
 }
 
 fn ruling(unit: Unit, entry: Option<Entry>) -> Event {
-    let Some(Entry { reason, kernel, by_strikes, probation, .. }) = entry else {
+    let Some(Entry { reason, kernel, refutable, probation, .. }) = entry else {
         return Event::Inherited { evidence: Evidence::Release(unit), age: Duration::ZERO };
     };
     let age = probation.map_or(Duration::ZERO, |it| age(it.since));
     let probation =
         probation.map(|Probation { relapses, agreed, .. }| Progress { relapses, agreed });
-    let evidence = Evidence::Quarantine(unit, reason, Grounds { kernel, by_strikes, probation });
+    let evidence = Evidence::Quarantine(unit, reason, Grounds { kernel, refutable, probation });
     Event::Inherited { evidence, age }
 }

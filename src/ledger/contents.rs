@@ -1,6 +1,7 @@
 //! Which lanes a ledger's entries hold for, and how the entries change.
 
 use super::{Contents, Entry, FlawedKernel, Probation, Strike};
+use crate::Digest;
 use crate::policy::{MAX_DURATION, Quarantine};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
@@ -26,6 +27,8 @@ pub(crate) enum Edit {
     Release(Place),
     /// An operator has released all that has this id.
     Remove(String),
+    /// The strikes for this kernel are void.
+    TakeBack(Digest),
     FlawedKernel(FlawedKernel),
 }
 
@@ -77,7 +80,7 @@ impl Contents {
                 let is_same = |old: &&mut Entry| old.id == new.id && old.cores == new.cores;
                 match self.quarantined.iter_mut().find(is_same) {
                     Some(old) => {
-                        old.by_strikes &= new.by_strikes;
+                        old.refutable &= new.refutable;
                         old.probation = old.probation.and(new.probation);
                     }
                     None => self.quarantined.push(new.clone()),
@@ -106,8 +109,8 @@ impl Contents {
                 self.quarantined.retain(|entry| entry.id != *id);
                 self.strikes.retain(|strike| strike.id != *id);
             }
+            Edit::TakeBack(kernel) => self.strikes.retain(|strike| strike.kernel != Some(*kernel)),
             Edit::FlawedKernel(new) => {
-                self.strikes.retain(|strike| strike.kernel != Some(new.kernel));
                 let known = &mut self.flawed_kernels;
                 known.retain(|old| old.kernel != new.kernel);
                 known.push(new.clone());

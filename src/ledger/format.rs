@@ -29,9 +29,9 @@ pub struct Entry {
     /// An operator took it out. The entry then holds for its id as well as for its cores.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub by_operator: bool,
-    /// It rests on strikes alone, and ends if those prove to be a kernel's doing.
+    /// It rests on no direct test of the hardware, and ends if a kernel proves to be at fault.
     #[serde(default, skip_serializing_if = "Not::not")]
-    pub by_strikes: bool,
+    pub refutable: bool,
     /// The digest of the kernel or sequence that it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<Digest>,
@@ -74,7 +74,7 @@ pub struct Strike {
     pub repeatable: bool,
 }
 
-/// A kernel or sequence that goes wrong on sound lanes, and so earns them no strikes.
+/// A kernel or sequence whose answers vary on sound lanes, and which so earns them no strikes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FlawedKernel {

@@ -155,7 +155,7 @@ impl Ledger {
                 contents.quarantined.push(entry);
             }
             for entry in contents.quarantined.iter_mut().filter(|entry| entry.id == id) {
-                (entry.by_operator, entry.by_strikes, entry.probation) = (true, false, None);
+                (entry.by_operator, entry.refutable, entry.probation) = (true, false, None);
                 if entry.cores.is_empty() {
                     entry.cores = cores.into();
                 }

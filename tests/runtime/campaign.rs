@@ -141,7 +141,7 @@ fn the_same_damage_on_two_lanes_is_reported_as_silent_and_replays() {
 #[test]
 fn an_outvoted_healthy_lane_that_is_quarantined_counts_as_a_false_quarantine() {
     let workload = stirring("native", "[quarantine]\nstrikes = 1");
-    let campaign = campaign(3, &["word:lane=0+1,common=true"]);
+    let campaign = campaign(3, &["word:lane=0+1,common=true,data=1"]);
     assert_eq!(campaign.run(&workload).unwrap().flaws[&Flaw::FalseQuarantine], 3);
 }
 

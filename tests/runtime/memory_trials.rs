@@ -12,10 +12,6 @@ use tercet::{Blame, Buffer, Event, Kernel, Language, Launch, Runtime, Source};
 const FARTHEST: f64 = (1 << 18) as f64;
 const OTHERS: usize = 6;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 fn kernel(rt: &Runtime, body: &str) -> Kernel {
     let params = "global const uint *x, global uint *y, long at";
     let text = format!("kernel void k({params}) {{ long i = get_global_id(0); {body} }}");

@@ -256,3 +256,8 @@ pub fn refused<T>(result: tercet::Result<T>, kind: ErrorKind, words: &[&str]) {
         "{error}"
     );
 }
+
+/// A number from the environment, for running a test at a larger scale.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}

@@ -76,3 +76,33 @@ fn a_damaged_ledger_stops_every_command_and_is_kept() {
     scratch.run(&[]).failed(2, "invalid_input", &["ledger.json is damaged"]);
     assert_eq!(scratch.read("state/ledger.json"), b"{\"version\": 1,");
 }
+
+#[test]
+fn a_run_says_that_its_quarantine_was_not_written() {
+    let scratch = Scratch::with_job(&[]);
+    scratch.write("state/ledger.next/in-the-way", "");
+    let ran = scratch.tercet(&["run", "job.toml", "--inject", "bitflip:lane=1,persistent=true"]);
+    assert!(ran.expect_status(0).stdout.contains("quarantined cpu/native/1 for this run only"));
+    assert!(ran.stderr.contains("ledger.json"), "{}", ran.stderr);
+    let receipt = scratch.json("out/receipt.json");
+    assert!(receipt["inventory"]["ledger_error"].as_str().unwrap().contains("ledger.json"));
+    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+}
+
+#[test]
+fn release_tests_the_cores_that_an_entry_names_whatever_its_own_lanes() {
+    let scratch = Scratch::new();
+    let ledger = tercet::Ledger::at(scratch.path("state"));
+    ledger.quarantine_cores("cpu/native/7", &[0], "hot").unwrap();
+    ledger.quarantine_cores("cpu/native/8", &[1000], "sold").unwrap();
+    assert!(scratch.tercet(&["quarantine", "list"]).stdout.contains(" 1000 "));
+    quarantine(&scratch, &["release", "cpu/native/7", "--absent"]).failed(
+        2,
+        "invalid_input",
+        &["present"],
+    );
+    quarantine(&scratch, &["release", "cpu/native/7"]).ok();
+    quarantine(&scratch, &["release", "cpu/native/8"]).failed(1, "resources", &["core 1000"]);
+    quarantine(&scratch, &["release", "cpu/native/8", "--absent"]).ok();
+    assert_listed(&scratch, &[]);
+}

@@ -72,6 +72,13 @@ impl Launch {
             && (examined
                 || site.reached(late_at.saturating_add(self.job.terms.rules.deadline.launch)))
         {
+            // A lane that never got as far as the run would hold up each later launch in turn.
+            let unsent = self
+                .seats
+                .iter()
+                .filter_map(|seat| seat.execution.as_ref())
+                .filter(|it| !it.is_sent());
+            unsent.for_each(|execution| site.lanes.leave_behind(execution.lane.id));
             self.close(site);
             if !answered {
                 // The lanes that were just given up on can now be judged.
@@ -225,7 +232,9 @@ impl Launch {
                 return Some(());
             }
             // Where answers may differ, or the kernel is at fault, another answer shows nothing.
-            Ok(_) if self.job.tolerant || site.is_flawed(&self.job) => Differs::Unknown,
+            Ok(_) if shadow.nans.is_none() && (self.job.tolerant || site.is_flawed(&self.job)) => {
+                Differs::Unknown
+            }
             Ok(answer) => {
                 shadow.nans = shadow.nans.take().or_else(|| self.nan_check(lane, &answer.digests));
                 let check = shadow.nans.as_mut();

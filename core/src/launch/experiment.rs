@@ -77,7 +77,7 @@ impl Experiment {
                 }
                 ([_, _, _, _], None) => Conclusion::Follows(None),
                 (_, None) => Conclusion::Unfinished,
-                ([], Some(other)) if other == self.ballot && !has_uncleared_local(site, job) => {
+                ([], Some(other)) if other == self.ballot && !site.has_uncleared_local(job) => {
                     Conclusion::Unchanged
                 }
                 ([other, own, again], Some(last)) if other != again || *own != last => {
@@ -110,11 +110,6 @@ impl Experiment {
     pub fn wind_up(&mut self, site: &mut Site, job: &Job) {
         self.run.take_if(|run| !run.is_sent() || run.poll(site, job).is_some());
     }
-}
-
-/// Work-group memory is shared with whatever else runs on the device, so one run proves little.
-pub(super) fn has_uncleared_local(site: &Site, job: &Job) -> bool {
-    job.terms.kernels.iter().any(|id| site.kernels.get(id).is_some_and(|it| it.uncleared_local))
 }
 
 fn local_region(job: &Job) -> u32 {

@@ -1,7 +1,7 @@
 //! The experiments on a lane that was outvoted, its repair, and the finding that follows.
 
 use super::controls::{Controls, Steadiness};
-use super::experiment::{Conclusion, Experiment, has_uncleared_local};
+use super::experiment::{Conclusion, Experiment};
 use super::nans::{Differs, NanCheck};
 use crate::execution::{Execution, Job};
 use crate::health::{Occasion, could_be_the_kernel};
@@ -125,7 +125,7 @@ impl Inquiry {
                             Some(Stage::KnownAnswers(KnownAnswers::new(self.lane)))
                         }
                         // What is left in work-group memory differs from run to run.
-                        _ if has_uncleared_local(site, job) => {
+                        _ if site.has_uncleared_local(job) => {
                             self.experiment.take().map(Stage::Experiment)
                         }
                         _ => None,
@@ -153,7 +153,7 @@ impl Inquiry {
                         _ if job.tolerant => {}
                         Conclusion::Unchanged => {}
                         Conclusion::Changed | Conclusion::Unsteady
-                            if has_uncleared_local(site, job) =>
+                            if site.has_uncleared_local(job) =>
                         {
                             self.evidence.kernel_unsteady = true
                         }
@@ -268,7 +268,10 @@ impl Inquiry {
         finding: Finding,
         steadiness: Steadiness,
     ) -> (Finding, bool) {
-        let (dissents, unit) = (site.dissents(job), site.unit_of(&self.lane));
+        let (mut dissents, unit) = (site.dissents(job), site.unit_of(&self.lane));
+        // A lane that is in quarantine has been taken to explain its own dissents.
+        dissents
+            .forget(|unit| site.health.cases.get(unit).is_some_and(|it| !it.standing.is_serving()));
         let enough = STRIKES_WITHOUT_CONTROLS * job.terms.rules.quarantine.strikes;
         let has_enough = site.strikes(&self.lane) + 1 >= enough.min(Quarantine::MAX_STRIKES);
         let others_dissent = dissents.is_spread(self.controls.placed, site.now)
@@ -296,7 +299,7 @@ impl Inquiry {
         site.sanction(
             &self.lane,
             finding,
-            Some(Occasion { job, winner, repeatable, inconclusive }),
+            Some(Occasion { job, winner: Some(winner), repeatable, inconclusive }),
         );
         let differences = core::mem::take(&mut self.differences);
         Outcome::Judged(Diagnosis { lane: self.lane, finding, differences })

@@ -23,8 +23,8 @@ use crate::execution::{Execution, Job};
 use crate::placement::Lanes;
 use crate::site::Site;
 use crate::{
-    Answer, Arg, BufferId, Comparison, Error, Failure, Lane, LaneId, Part, Record, Ticket, Unit,
-    ValueId,
+    Answer, Arg, BufferId, Comparison, Entry, Error, Failure, Lane, LaneId, Part, Record, Ticket,
+    Unit, ValueId,
 };
 use alloc::boxed::Box;
 use alloc::format;
@@ -211,6 +211,21 @@ impl Launch {
         let tested = self.experiment.as_ref().and_then(|it| it.lane_at_work()).map(|lane| lane.id);
         let running = seats.chain(shadows).map(|execution| execution.lane.id);
         running.chain(examined).chain(comparing).chain(tested)
+    }
+
+    /// Whether the lane has a ballot here that is yet to come, or to be judged by what it holds.
+    pub fn may_examine(&self, lane: &Lane) -> bool {
+        let will_be_judged = self.decided || matches!(self.phase, Phase::Voting);
+        let is_open = |(entry, seat): (&Entry, &Seat)| {
+            let has_begun =
+                seat.execution.as_ref().map_or(entry.digests().is_some(), Execution::is_sent);
+            entry.lane == *lane
+                && entry.attempt == self.record.attempts
+                && has_begun
+                && !seat.judged
+        };
+        self.inquiries.iter().any(|inquiry| inquiry.lane() == lane.id)
+            || (will_be_judged && self.record.entries.iter().zip(&self.seats).any(is_open))
     }
 
     pub fn has_lane(&self, lane: &Lane) -> bool {

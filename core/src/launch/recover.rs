@@ -1,6 +1,7 @@
 //! Explaining an attempt that reached no quorum, and doing what the policy says about it.
 
 use super::{Launch, Next, Phase};
+use crate::health::Occasion;
 use crate::placement::Lanes;
 use crate::site::Site;
 use crate::{Entry, Error, Failure, Lane, Notice, Part};
@@ -189,7 +190,14 @@ impl Launch {
                 let stand_out = suspects.len() < self.placed().count();
                 for lane in suspects.iter().filter(|lane| stand_out && !self.is_blameless(lane)) {
                     let reason = format!("the policy quarantines a lane after `{kind}`");
-                    site.quarantine(lane, rules.quarantine, reason, false, None);
+                    // A lane that only changed its answer may have been unlucky with a race.
+                    let is_own = |entry: &&Entry| entry.lane == *lane;
+                    let wavered =
+                        self.record.last_attempt().filter(is_own).all(|it| it.failure().is_none());
+                    let (job, repeatable, inconclusive) = (&self.job, false, false);
+                    let occasion =
+                        wavered.then_some(Occasion { job, winner: None, repeatable, inconclusive });
+                    site.quarantine(lane, rules.quarantine, reason, wavered, occasion);
                 }
             }
             Action::Fail => {

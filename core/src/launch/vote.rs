@@ -70,7 +70,7 @@ impl Launch {
         match (conclusion, &self.phase) {
             (None, _) => Next::Wait,
             (Some(Conclusion::Follows(region)), _) => {
-                site.blame_kernel(&self.job, None);
+                site.blame_undefined_read(&self.job, None);
                 Next::Fail(undefined_read(&self.job, &self.title(), region))
             }
             (_, Phase::Experimenting(Some(error))) => self.measure(site, error.clone()),

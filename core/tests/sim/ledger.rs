@@ -39,7 +39,7 @@ impl Ledger {
     pub fn record(&mut self, evidence: Evidence, now: Duration) {
         if let Evidence::Release(unit) = evidence
             && let Some(Inherited { grounds, has_run_its_kernel }) = self.inherited.get(&unit)
-            && !(grounds.by_strikes && self.has_flaw)
+            && !(grounds.refutable && self.has_flaw)
         {
             assert!(grounds.probation.is_some(), "ledger: released without its operator");
             let is_earned = grounds.kernel.is_none() || *has_run_its_kernel;
@@ -54,7 +54,7 @@ impl Ledger {
         self.records.retain_mut(|(old, at)| match (old, &new) {
             (Strike(a, _) | Quarantine(a, ..), Release(b))
             | (Quarantine(a, ..), Quarantine(b, ..)) => a != b,
-            (Strike(_, offence), FlawedKernel(kernel, _)) => offence.kernel != Some(*kernel),
+            (Strike(_, offence), TakeBack(kernel)) => offence.kernel != Some(*kernel),
             (Quarantine(a, _, Grounds { probation: Some(old), .. }), Probation(b, new))
                 if a == b =>
             {
@@ -64,10 +64,10 @@ impl Ledger {
             }
             _ => true,
         });
-        self.has_flaw |= matches!(new, FlawedKernel(..));
+        self.has_flaw |= matches!(new, TakeBack(_));
         match new {
             Release(unit) => drop(self.inherited.remove(&unit)),
-            Probation(..) => {}
+            Probation(..) | TakeBack(_) => {}
             _ => self.records.push((new, now)),
         }
     }

@@ -348,6 +348,10 @@ impl Oracle {
         match notice {
             Notice::Quarantined(unit, why) => {
                 let covered = |lane: &LaneId| unit.covers(&self.lanes[lane.0 as usize]);
+                // That action takes out a lane that changes its answer, with no control runs.
+                if why.starts_with("the policy") && self.natures.contains(&Nature::SeldomRaces) {
+                    self.tainted.extend(self.lanes.iter().map(|lane| lane.id).filter(covered));
+                }
                 assert!(self.tainted.iter().any(covered), "innocent: quarantined, since {why}");
                 self.quarantined.insert(*unit);
             }

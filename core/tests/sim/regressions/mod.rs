@@ -1,7 +1,9 @@
-//! One story for each fault that the simulator has found.
+//! One story for each rule, or for each fault that the simulator has found.
 
 mod blame;
+mod controls;
 mod replay;
+mod stragglers;
 mod transfers;
 mod workers;
 

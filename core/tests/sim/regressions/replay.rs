@@ -217,10 +217,10 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
     script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
     // The last of the tests is a run in a fresh worker.
     let is_last = |it: &Station| it.generation == 2 && matches!(it.next_task(), Some(Task::Run(_)));
-    while !is_last(&script.rig.stations[&LaneId(0)]) {
+    while !script.rig.stations.get(&LaneId(0)).is_some_and(is_last) {
         assert!(script.rig.passes < 100, "the dissenter is never tested");
         script.step(&faults);
-        script.rig.pump();
+        (0..2).for_each(|_| script.rig.pump());
     }
     script.rig.serve(LaneId(0), Some(Fault::Wrong(0)));
     script.crash_all();

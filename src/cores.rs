@@ -3,21 +3,26 @@
 use crate::layout::Layout;
 use crate::ledger::Place;
 use std::collections::BTreeSet;
-use tercet_backends::WorkerSpec;
+use tercet_backends::{DeviceKind, WorkerSpec};
 use tercet_core::{Share, Unit, WorkerId};
 
 impl Layout {
-    /// The worker and the cores of a lane on this host's processor. Virtual devices have none.
+    /// The worker and the cores of a lane on this host's processor.
     fn processor_lane(&self, unit: Unit) -> Option<(&WorkerSpec, &[usize], Share)> {
         let Unit::Lane(id) = unit else { return None };
         let lane = self.topology.lane(id).filter(|lane| lane.host == 0)?;
-        let spec = self.workers.get(lane.worker.0 as usize).filter(|it| it.offer.id == "cpu")?;
+        let spec = self
+            .workers
+            .get(lane.worker.0 as usize)
+            .filter(|it| it.offer.kind == DeviceKind::Cpu)?;
         Some((spec, if spec.cores.is_empty() { &self.cores } else { &spec.cores }, lane.share))
     }
 
-    /// The unit with the cores that the other lanes of its votes do not have.
+    /// The unit with the cores that the other lanes of its votes do not have. A virtual device has none.
     pub fn own_place(&self, unit: Unit) -> Place {
-        let own = self.processor_lane(unit).filter(|(.., share)| *share != Share::Whole);
+        let own = self
+            .processor_lane(unit)
+            .filter(|(spec, _, share)| *share != Share::Whole && spec.offer.id == "cpu");
         let cores = own.map(|(spec, ..)| spec.cores.clone()).unwrap_or_default();
         Place { id: self.topology.name(unit).into(), cores }
     }

@@ -18,8 +18,8 @@ pub(crate) type RecordCell = OnceLock<Record>;
 /// What a launch gives. A launch returns as soon as a quorum agrees, so its record may still be
 /// waiting for a late ballot, or for the examination of a lane that dissented.
 ///
-/// A look at it waits for the complete record, but never past the launch's deadline, and in a
-/// cycle for at most a quarter of the time that the launch left. It then sees the record as it
+/// A look at it waits for the complete record, but for at most half of the time that the launch
+/// left of its deadline, and in a cycle a quarter. It then sees the record as it
 /// stands, with each silent lane as `late`. [`wait`](Self::wait) first to see all of it.
 #[derive(Clone, Debug)]
 pub struct Receipt {

@@ -6,7 +6,7 @@ use crate::selection::Selection;
 use crate::{Error, ErrorKind, Kernel, Operand, Policy, Result, Runtime};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use tercet_core::{LaneId, Share, Unit};
+use tercet_core::{LaneId, Share, Unit, WorkerId};
 use tercet_policies::{Actions, Deadline, Rules};
 
 /// What [`Launch::probe`](crate::Launch::probe) does. A sound kernel gives its usual answer.
@@ -61,7 +61,14 @@ impl Runtime {
     /// **Its results are not verified:** there is no vote, no second try and no checkpoint.
     pub fn solo(&self, lane: &str) -> Result<Self> {
         match self.unit(lane)? {
-            Unit::Lane(lane) => with_deadlines_of(self.policy(), &self.0.shared.layout(), lane),
+            Unit::Lane(lane) => {
+                let quarantined =
+                    self.0.shared.with(|driver, _| driver.ledger.quarantined_cores.clone());
+                let mut layout = Layout::clone(&self.0.shared.layout());
+                let workers = (0..).map_while(|id| layout.spec_without(WorkerId(id), &quarantined));
+                layout.workers = workers.collect();
+                with_deadlines_of(self.policy(), &layout, lane)
+            }
             Unit::Device(_) => Err(Error::invalid(format!("`{lane}` is a device, not a lane"))),
         }
     }

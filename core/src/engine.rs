@@ -88,7 +88,9 @@ impl Engine {
 
     /// Gives a lane that is in service a fresh worker, since its worker's settings have changed.
     pub fn replace_worker(&mut self, lane: &Lane) {
-        self.site.retest(lane, false);
+        if self.site.health.is_serving(lane) {
+            self.site.ask_for_replacement(lane, true);
+        }
     }
 
     /// Registers a kernel. Load it before use.
@@ -175,6 +177,7 @@ impl Engine {
         if matches!(call, Call::Launch(_) | Call::Read(_)) {
             let queued = if self.calls.len() > 0 { self.site.time_allowed } else { Duration::MAX };
             self.site.time_allowed = queued.min(deadline.saturating_sub(called));
+            self.site.last_call = called;
         }
         self.calls.submit(call, called, deadline)
     }

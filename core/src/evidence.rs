@@ -43,8 +43,8 @@ pub enum Evidence {
     Strike(Unit, Offence),
     /// The unit was quarantined, for this reason.
     Quarantine(Unit, String, Grounds),
-    /// It agreed in a shadow run, or failed its probation.
-    Probation(Unit, Progress),
+    /// It agreed in a shadow run or failed its probation, and so stands now.
+    Probation(Unit, Grounds),
     /// It is back in service, with no strikes.
     Release(Unit),
     /// This kernel or sequence has proved to be at fault, so the strikes for it are void.

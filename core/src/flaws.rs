@@ -105,8 +105,9 @@ impl Site {
         let kernel = self.kernel_digest(job);
         if self.has_uncleared_local(job) {
             self.blame_kernel(job, dissenter);
-        } else if self.take_back_strikes(kernel) {
+        } else {
             self.record(Evidence::TakeBack(kernel));
+            self.take_back_strikes(kernel);
         }
     }
 
@@ -117,21 +118,20 @@ impl Site {
         self.take_back_strikes(kernel);
     }
 
-    /// Also ends the quarantines that rested on the kernel. False if there was neither.
-    fn take_back_strikes(&mut self, kernel: Digest) -> bool {
-        let (now, mut any) = (self.now, false);
+    /// Also ends the quarantines that rested on the kernel.
+    fn take_back_strikes(&mut self, kernel: Digest) {
+        let now = self.now;
         for unit in self.health.cases.keys().copied().collect::<Vec<_>>() {
             let Some(case) = self.health.cases.get_mut(&unit) else { continue };
+            let counted = case.standing.has_strike(|offence| offence.kernel == Some(kernel), now);
             let taken = case.standing.take_back(|offence| offence.kernel == Some(kernel));
             let is_cleared = case.grounds.refutable
-                && (taken > 0 || case.grounds.kernel == Some(kernel))
+                && (counted || case.grounds.kernel == Some(kernel))
                 && case.standing.strikes(now) < case.rules.strikes;
-            any |= taken > 0 || is_cleared;
             (0..taken).for_each(|_| self.notify(Notice::StrikeTakenBack(unit)));
             if is_cleared {
                 self.release(unit);
             }
         }
-        any
     }
 }

@@ -235,7 +235,11 @@ impl Site {
         // Without the data that it fails on, shadow runs would show nothing.
         let needs_its_data = refutable && self.has_repeatable_fault(lane);
         let case = self.health.cases.entry(unit).or_default();
-        case.standing.quarantine(rules.probation_after, self.now);
+        let has_its_data = occasion.is_some_and(|it| it.repeatable);
+        case.standing.quarantine(
+            rules.probation_after.filter(|_| has_its_data || !needs_its_data),
+            self.now,
+        );
         let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
         let probation = rules.probation_after.filter(|_| !needs_its_data).map(|_| progress);
         let grounds = Grounds { kernel, refutable, probation };
@@ -271,7 +275,8 @@ impl Site {
     pub fn inherit_quarantine(&mut self, unit: Unit, grounds: Grounds, age: Duration) {
         let (rules, case) =
             (self.policy.rules.quarantine, self.health.cases.entry(unit).or_default());
-        if case.standing.is_serving() || grounds.probation.is_none() {
+        let is_stricter = grounds.probation.is_none_or(|it| it.relapses > case.standing.relapses());
+        if case.standing.is_serving() || is_stricter {
             let wait = grounds.probation.and(rules.probation_after);
             let relapses = grounds.probation.unwrap_or_default().relapses;
             case.standing.resume(wait, relapses, age, self.now);

@@ -16,6 +16,8 @@ use tercet_policies::{Blame, ErrorKind, HealthState};
 const MOST_CRASHED_BUILDS: u32 = 6;
 /// Once a quorum has built it, a load waits for the other lanes for at most this part of its time.
 const PATIENCE_DIVISOR: u32 = 4;
+/// The least that it waits for a lane that is unlike those.
+const COLD_BUILD: Duration = Duration::from_secs(10);
 /// The most lanes or devices that one error explains.
 const MOST_REASONS: usize = 8;
 
@@ -149,7 +151,15 @@ impl Loading {
     fn gives_up_on(&mut self, site: &mut Site, building: &Lanes, terms: &Terms) -> bool {
         let quorum_at = *self.quorum_at.get_or_insert(site.now);
         let took = quorum_at.saturating_sub(self.began);
-        let patience = took.saturating_mul(2).max(LEAST_LATE);
+        // Another compiler or another host may have no cache where the quorum had one.
+        let kernel = site.kernels.get(&self.kernel);
+        let has_built =
+            |lane: &&Lane| kernel.is_some_and(|it| it.lane_limits.contains_key(&lane.id));
+        let has_twin = |lane: &Lane| {
+            terms.plan.lanes().filter(has_built).any(|it| it.host == lane.host && it.is_like(lane))
+        };
+        let have_twins = building.iter().all(has_twin);
+        let patience = took.saturating_mul(2).max(if have_twins { LEAST_LATE } else { COLD_BUILD });
         let patience = patience.min(self.deadline.saturating_sub(quorum_at) / PATIENCE_DIVISOR);
         if !site.reached(quorum_at.saturating_add(patience)) {
             return false;
@@ -157,7 +167,9 @@ impl Loading {
         let hung_after = took.saturating_mul(LATE_FACTOR).max(LEAST_LATE);
         for lane in building {
             site.lanes.leave_behind(lane.id);
-            site.lanes.limit_build(lane.id, hung_after.max(terms.rules.deadline.attempt));
+            if have_twins {
+                site.lanes.limit_build(lane.id, hung_after.max(terms.rules.deadline.attempt));
+            }
         }
         true
     }

@@ -11,8 +11,9 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::HealthState;
 
+const KNOWN_ANSWERS: &str = "its known-answer test";
+
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each lane on trial")]
 enum Stage {
     KnownAnswers(KnownAnswers),
     Replay(Execution, Exhibit),
@@ -59,7 +60,7 @@ impl Stage {
         match self {
             Self::KnownAnswers(test) => {
                 if let Err(why) = test.poll(site)? {
-                    return Some(Err((!why.is_host_limit()).then_some("its known-answer test")));
+                    return Some(Err((!why.is_host_limit()).then_some(KNOWN_ANSWERS)));
                 }
                 let Some(exhibit) = site.health.cases.get(&unit).and_then(|c| c.exhibit.clone())
                 else {
@@ -96,6 +97,15 @@ impl Site {
             }
         }
         self.is_on_trial(lane) || self.health.state(lane, self.now) == HealthState::Probation
+    }
+
+    /// The same for a launch, since a quarantine or a lane may have come after its kernel's load.
+    pub fn enlist_for(&mut self, job: &Job) {
+        let is_waiting =
+            |case: &Case| case.accused.is_none() && case.standing.probation_at().is_some();
+        if self.health.cases.values().any(is_waiting) {
+            job.terms.plan.lanes().for_each(|lane| _ = self.enlist(lane));
+        }
     }
 
     /// Whether the lane is taking the tests that come before its shadow runs.
@@ -142,7 +152,7 @@ impl Site {
         case.standing.shadow_agreed();
         if let Some(progress) = case.grounds.probation.as_mut().filter(|_| lasts) {
             progress.agreed = progress.agreed.saturating_add(1);
-            let evidence = Evidence::Probation(unit, *progress);
+            let evidence = Evidence::Probation(unit, case.grounds);
             self.record(evidence);
         }
         self.release_if_served(unit);
@@ -155,8 +165,10 @@ impl Site {
         case.standing.quarantine(case.rules.probation_after, now);
         let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
         case.grounds.probation = case.grounds.probation.map(|_| progress);
+        case.grounds.refutable &= failed != KNOWN_ANSWERS;
+        let evidence = Evidence::Probation(unit, case.grounds);
         self.notify(Notice::Quarantined(unit, format!("on probation, it failed {failed}")));
-        self.record(Evidence::Probation(unit, progress));
+        self.record(evidence);
     }
 
     fn postpone_probation(&mut self, unit: Unit) {

@@ -9,6 +9,8 @@ use core::time::Duration;
 
 /// Launches are held up by a replacement for at most this part of their time.
 const SHARE_OF_DEADLINE: u32 = 4;
+/// With no call for this long, no loop is running whose deadline could be missed.
+const IDLE_AFTER: Duration = Duration::from_secs(10);
 /// About how long a spare worker takes to have its lanes at work.
 const SPARE_START: Duration = Duration::from_millis(25);
 /// About how many bytes a second go to the host and back.
@@ -69,14 +71,15 @@ impl Site {
         self.replacements.iter().any(|it| it.is_shared)
     }
 
-    fn ask_for_replacement(&mut self, lane: &Lane, at_any_cost: bool) {
+    pub fn ask_for_replacement(&mut self, lane: &Lane, at_any_cost: bool) {
         let Some(worker) = self.lanes.worker(lane.worker) else { return };
         let start = if self.policy.workers.spare { SPARE_START } else { worker.start_took };
-        let unsaved = self.held_only_by(lane.worker).map(|(_, value)| value.len);
+        let unsaved = self.at_risk_without(lane.worker).map(|(_, value)| value.len);
         let pause =
             start.saturating_add(time_for(unsaved.fold(0, u64::saturating_add), SAVING_RATE));
         let deadline = self.policy.rules.deadline;
-        let allowed = if at_any_cost { deadline.build } else { self.time_allowed };
+        let is_idle = self.now.saturating_sub(self.last_call) >= IDLE_AFTER;
+        let allowed = if at_any_cost || is_idle { deadline.build } else { self.time_allowed };
         let (is_shared, room) = (worker.lanes.len() > 1, allowed / SHARE_OF_DEADLINE);
         let is_new = self.replacements.iter().all(|it| it.worker != lane.worker);
         if is_new && (!is_shared || at_any_cost || pause <= room) {
@@ -91,13 +94,13 @@ impl Site {
         }
     }
 
-    /// The wanted values that would have to be replayed, or be lost, without this worker.
-    fn held_only_by(&self, worker: WorkerId) -> impl Iterator<Item = (ValueId, &Value)> {
+    /// The wanted values that this worker holds, and of which it would leave one copy or none.
+    fn at_risk_without(&self, worker: WorkerId) -> impl Iterator<Item = (ValueId, &Value)> {
         let is_its = move |lane| self.topology.lane(lane).is_some_and(|it| it.worker == worker);
         self.store.pinned().filter(move |(_, value)| {
             value.host == HostCopy::Absent
-                && value.verified_holders().next().is_some()
-                && value.verified_holders().all(is_its)
+                && value.verified_holders().any(is_its)
+                && value.verified_holders().filter(|&lane| !is_its(lane)).count() < 2
         })
     }
 
@@ -115,13 +118,13 @@ impl Site {
     }
 
     /// True once it is done, or given up. A replay may never give a racy kernel's answer again, so
-    /// what only this worker holds goes to the host first.
+    /// what depends on this worker goes to the host first.
     fn try_replacement(&mut self, it: &Replacement) -> bool {
         let is_there = |w: &crate::lanes::Worker| w.running && w.generation == it.generation;
         if !self.lanes.worker(it.worker).is_some_and(is_there) {
             return true;
         }
-        let unsaved: Vec<_> = self.held_only_by(it.worker).map(|(id, _)| id).collect();
+        let unsaved: Vec<_> = self.at_risk_without(it.worker).map(|(id, _)| id).collect();
         let is_busy = it.is_shared && self.lanes.busy().any(|state| state.lane.worker == it.worker);
         if unsaved.is_empty() && !is_busy {
             self.stop_worker(it.worker, None);

@@ -45,6 +45,8 @@ pub(crate) struct Site {
     pub replacements: Vec<Replacement>,
     /// The least time that any of the latest launches and reads was allowed. Waits fit into it.
     pub time_allowed: Duration,
+    /// When the latest of them was made.
+    pub last_call: Duration,
     /// Why lost values cannot be rebuilt at the moment.
     pub replay_stalled: Option<Failure>,
     /// Set when an internal check fails; never cleared.
@@ -63,6 +65,7 @@ impl Site {
         Self {
             lanes: LaneTable::new(&topology),
             replacements: Vec::new(),
+            last_call: Duration::ZERO,
             time_allowed: policy.rules.deadline.limit(),
             policy,
             topology,

@@ -34,9 +34,8 @@ pub(crate) struct LedgerView {
     pub(super) is_named: bool,
     /// Why the file is behind, or cannot be read.
     pub failure: Option<String>,
-    /// The units that the engine knows to be in it, each with what keeps probation from it:
-    /// whether an operator added it, and whether it waits for one.
-    told: BTreeMap<Unit, [bool; 2]>,
+    /// The entry that the engine knows of, for each unit that is out of service.
+    told: BTreeMap<Unit, Entry>,
     /// The cores that workers keep off.
     pub quarantined_cores: BTreeSet<usize>,
 }
@@ -53,13 +52,18 @@ impl LedgerView {
     }
 }
 
-fn strictness(entry: &Entry) -> [bool; 2] {
-    [entry.by_operator, entry.probation.is_none()]
+fn strictness(entry: &Entry) -> (bool, u32) {
+    (entry.by_operator, entry.probation.map_or(u32::MAX, |it| it.relapses))
 }
 
 fn units(topology: &Topology) -> impl Iterator<Item = Unit> {
     let devices = (0..topology.devices.len() as u32).map(|id| Unit::Device(DeviceId(id)));
     devices.chain(topology.lanes.iter().map(|lane| Unit::Lane(lane.id)))
+}
+
+/// Whether the latest step of a probation was an agreement, and no relapse.
+fn is_shadow_run(grounds: &Grounds) -> bool {
+    grounds.probation.is_some_and(|it| it.agreed > 0)
 }
 
 fn age(moment: Timestamp) -> Duration {
@@ -103,10 +107,12 @@ impl Driver {
             let view = &mut self.ledger;
             let entry = view.against(&layout.place_within(unit, &view.quarantined_cores));
             let told = match &entry {
-                Some(entry) => view.told.insert(unit, strictness(entry)),
+                Some(entry) => view.told.insert(unit, entry.clone()),
                 None => view.told.remove(&unit),
             };
-            if told != entry.as_ref().map(strictness) && imposed != Some(unit) {
+            if told.as_ref().map(strictness) != entry.as_ref().map(strictness)
+                && imposed != Some(unit)
+            {
                 self.handle(ruling(unit, entry), now);
             }
         }
@@ -149,12 +155,16 @@ impl Driver {
                 self.edit_ledger(Edit::Quarantine(entry));
                 self.obey_ledger(Some(unit), now);
             }
-            Evidence::Probation(unit, progress) => {
-                self.edit_ledger(Edit::Probation(layout.place_within(unit, bad), progress, at));
+            Evidence::Probation(unit, grounds) => {
+                self.edit_ledger(Edit::Probation(layout.place_within(unit, bad), grounds, at));
+                if !is_shadow_run(&grounds) {
+                    self.obey_ledger(Some(unit), now);
+                }
             }
             Evidence::Release(unit) => {
-                self.edit_ledger(Edit::Release(layout.place_within(unit, bad)));
-                self.ledger.told.remove(&unit);
+                let place = layout.place_within(unit, bad);
+                let grounds = self.ledger.told.remove(&unit).map(|entry| entry.grounds());
+                self.edit_ledger(Edit::Release(place, grounds.unwrap_or_default()));
                 self.obey_ledger(None, now);
             }
             Evidence::TakeBack(kernel) => self.edit_ledger(Edit::TakeBack(kernel)),
@@ -175,17 +185,16 @@ impl Driver {
         let lasts = match &edit {
             _ if !injected => true,
             Edit::Strike(_) | Edit::TakeBack(_) | Edit::FlawedKernel(_) => false,
-            Edit::Quarantine(_) | Edit::Probation(..) => view.is_named,
-            Edit::Release(place) => view.stored.against(place).next().is_some(),
+            Edit::Quarantine(_) | Edit::Probation(..) | Edit::Release(..) => view.is_named,
             Edit::Remove(id) => view.stored.entry(id).is_some(),
         };
         let clerk = self.clerk.as_ref().filter(|_| lasts);
-        if clerk.is_none() || matches!(edit, Edit::Release(_) | Edit::Remove(_)) {
+        if clerk.is_none() || matches!(edit, Edit::Release(..) | Edit::Remove(_)) {
             view.transient.apply(&edit);
         }
         let Some(clerk) = clerk else { return };
         view.stored.apply(&edit);
-        let is_routine = matches!(edit, Edit::Probation(_, Progress { agreed: 1.., .. }, _));
+        let is_routine = matches!(&edit, Edit::Probation(_, grounds, _) if is_shadow_run(grounds));
         let mut unwritten = view.unwritten.lock();
         if unwritten.len() < MOST_UNWRITTEN || !(is_routine || matches!(edit, Edit::Strike(_))) {
             unwritten.push(edit);
@@ -198,15 +207,22 @@ impl Driver {
 
     /// What must be tested before `id` is released: lanes on all its cores, or else the unit itself.
     pub fn units_to_release(&self, id: &str, named: Result<Unit>) -> Result<Vec<Unit>> {
-        let entries = || self.ledger.entries().filter(|entry| entry.id == id);
-        let mut untested: BTreeSet<_> = entries().flat_map(|entry| &entry.cores).copied().collect();
-        let mut tested = Vec::new();
-        if entries().all(|entry| entry.cores.is_empty()) {
-            return named.map(|unit| self.layout.with_other_cores(unit));
+        let LedgerView { stored, transient, quarantined_cores, .. } = &self.ledger;
+        let mut untested = &stored.present_cores(id) | &transient.present_cores(id);
+        if untested.is_empty() {
+            let unit = named?;
+            let other = self.ledger.against(&self.layout.place_within(unit, quarantined_cores));
+            return match other.filter(|entry| entry.id != id) {
+                Some(Entry { id: other, .. }) => Err(Error::invalid(format!(
+                    "`{id}` runs on cores that are quarantined as `{other}`; release that"
+                ))),
+                None => Ok(self.layout.with_other_cores(unit)),
+            };
         }
+        let mut tested = Vec::new();
         let own = named.ok();
         for unit in own.into_iter().chain(units(&self.layout.topology)) {
-            let place = self.layout.place_within(unit, &self.ledger.quarantined_cores);
+            let place = self.layout.place_within(unit, quarantined_cores);
             if place.cores.iter().filter(|core| untested.remove(core)).count() > 0 {
                 tested.push(unit);
             }
@@ -230,12 +246,7 @@ impl Driver {
 }
 
 fn ruling(unit: Unit, entry: Option<Entry>) -> Event {
-    let Some(Entry { reason, kernel, refutable, probation, .. }) = entry else {
-        return Event::Inherited { evidence: Evidence::Release(unit), age: Duration::ZERO };
-    };
-    let age = probation.map_or(Duration::ZERO, |it| age(it.since));
-    let probation =
-        probation.map(|Probation { relapses, agreed, .. }| Progress { relapses, agreed });
-    let evidence = Evidence::Quarantine(unit, reason, Grounds { kernel, refutable, probation });
-    Event::Inherited { evidence, age }
+    let age = entry.as_ref().and_then(|it| it.probation).map_or(Duration::ZERO, |it| age(it.since));
+    let quarantine = |it: Entry| Evidence::Quarantine(unit, it.reason.clone(), it.grounds());
+    Event::Inherited { evidence: entry.map_or(Evidence::Release(unit), quarantine), age }
 }

@@ -94,7 +94,7 @@ impl<'a> Operation<'a> {
         };
         self.forget(driver);
         let began = |cell: &Arc<RecordCell>| result.is_ok() || cell.get().is_some();
-        let patience = self.deadline.saturating_sub(now) / if self.is_in_cycle { 4 } else { 1 };
+        let patience = self.deadline.saturating_sub(now) / if self.is_in_cycle { 4 } else { 2 };
         let receipt = |cell| Receipt::new(Arc::clone(self.shared), cell, ticket, now + patience);
         let receipt = self.record.take().filter(began).map(receipt);
         Some(match result {

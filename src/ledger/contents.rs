@@ -5,7 +5,7 @@ use crate::Digest;
 use crate::policy::{MAX_DURATION, Quarantine};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
-use tercet_core::Progress;
+use tercet_core::{Grounds, Progress};
 
 const MAX_STRIKES: usize = 1024;
 const MAX_FLAWED_KERNELS: usize = 256;
@@ -22,9 +22,9 @@ pub(crate) struct Place {
 pub(crate) enum Edit {
     Strike(Strike),
     Quarantine(Entry),
-    Probation(Place, Progress, Timestamp),
-    /// It has earned its way back.
-    Release(Place),
+    Probation(Place, Grounds, Timestamp),
+    /// It has earned its way back from a quarantine on these grounds.
+    Release(Place, Grounds),
     /// An operator has released all that has this id.
     Remove(String),
     /// The strikes for this kernel are void.
@@ -45,15 +45,37 @@ impl Entry {
     fn concerns(&self, Place { id, cores }: &Place) -> bool {
         self.names(id) || overlap(&self.cores, cores)
     }
+
+    pub(crate) fn grounds(&self) -> Grounds {
+        let progress = |Probation { relapses, agreed, .. }| Progress { relapses, agreed };
+        Grounds {
+            kernel: self.kernel,
+            refutable: self.refutable,
+            probation: self.probation.map(progress),
+        }
+    }
+
+    /// Whether a probation that is served on these grounds counts for it. Another runtime may have
+    /// seen a relapse meanwhile, and a lane's cores may be in entries for other kernels too.
+    fn is_served_by(&self, place: &Place, grounds: &Grounds) -> bool {
+        let relapses = |grounds: &Grounds| grounds.probation.map(|it| it.relapses);
+        self.concerns(place)
+            && !self.by_operator
+            && self.kernel.is_none_or(|kernel| grounds.kernel == Some(kernel))
+            && match relapses(&self.grounds()) {
+                None => grounds.probation.is_none() && (self.kernel.is_some() || self.refutable),
+                known => known <= relapses(grounds),
+            }
+    }
 }
 
 impl Strike {
     /// Whether it counts against the lane with this id and these cores of its own.
     pub(crate) fn concerns(&self, Place { id, cores }: &Place) -> bool {
-        let within = |a: &[usize], b: &[usize]| !a.is_empty() && a.iter().all(|it| b.contains(it));
-        (self.cores.is_empty() && self.id == *id)
-            || within(&self.cores, cores)
-            || within(cores, &self.cores)
+        match self.cores.is_empty() {
+            true => self.id == *id,
+            false => self.cores.iter().all(|core| cores.contains(core)),
+        }
     }
 }
 
@@ -61,6 +83,16 @@ impl Contents {
     /// The entry for `id`, if it is quarantined.
     pub fn entry(&self, id: &str) -> Option<&Entry> {
         self.quarantined.iter().find(|entry| entry.id == id)
+    }
+
+    /// The cores that the entries for `id` name, and that this machine still has.
+    pub fn present_cores(&self, id: &str) -> BTreeSet<usize> {
+        let entries = self.quarantined.iter().filter(|entry| entry.id == id);
+        // Where the list of cores cannot be read, none is known to be gone.
+        let folder = std::path::Path::new("/sys/devices/system/cpu");
+        let is_present =
+            |core: &usize| folder.join(format!("cpu{core}")).exists() || !folder.exists();
+        entries.flat_map(|entry| &entry.cores).copied().filter(is_present).collect()
     }
 
     /// The CPU cores that are out of service.
@@ -86,22 +118,28 @@ impl Contents {
                     None => self.quarantined.push(new.clone()),
                 }
             }
-            Edit::Probation(place, Progress { relapses, agreed }, now) => {
-                let entries = self.quarantined.iter_mut().filter(|entry| entry.concerns(place));
-                for old in entries.filter_map(|entry| entry.probation.as_mut()) {
-                    // Another runtime may have seen a relapse that this one has not.
-                    if *relapses >= old.relapses {
-                        let since = if *relapses > old.relapses { *now } else { old.since };
-                        *old = Probation { since, relapses: *relapses, agreed: *agreed };
+            Edit::Probation(place, grounds, now) => {
+                for entry in
+                    self.quarantined.iter_mut().filter(|it| it.is_served_by(place, grounds))
+                {
+                    entry.refutable &= grounds.refutable;
+                    if let Some((old, Progress { relapses, agreed })) =
+                        entry.probation.as_mut().zip(grounds.probation)
+                    {
+                        let since = if relapses > old.relapses { *now } else { old.since };
+                        *old = Probation { since, relapses, agreed };
                     }
                 }
             }
-            Edit::Release(place) => {
+            Edit::Release(place, grounds) => {
                 self.quarantined.retain_mut(|entry| {
-                    let may_end = entry.probation.is_some() || entry.id == place.id;
-                    let ends = may_end && !entry.by_operator && entry.concerns(place);
-                    entry.cores.retain(|core| !(ends && place.cores.contains(core)));
-                    !(ends && entry.cores.is_empty())
+                    if !entry.is_served_by(place, grounds) {
+                        return true;
+                    }
+                    // Its other cores have yet to earn their own way back.
+                    entry.cores.retain(|core| !place.cores.contains(core));
+                    entry.probation.iter_mut().for_each(|it| it.agreed = 0);
+                    !entry.cores.is_empty()
                 });
                 self.strikes.retain(|strike| !strike.concerns(place));
             }
@@ -121,7 +159,9 @@ impl Contents {
 
     /// Adds a strike, and drops those that no policy could count.
     fn add_strike(&mut self, new: Strike) {
+        // A write may have failed only after it took effect.
         let strikes = &mut self.strikes;
+        strikes.retain(|old| *old != new);
         strikes.retain(|old| new.at.duration_since(old.at).unsigned_abs() <= MAX_DURATION);
         let own: Vec<_> = (0..).zip(&*strikes).filter(|(_, old)| old.id == new.id).collect();
         if let Some(&(oldest, _)) = own.first().filter(|_| own.len() >= Quarantine::MAX_STRIKES) {
@@ -142,6 +182,33 @@ mod tests {
             at: Timestamp::from_second(second).unwrap(),
             ..Strike::default()
         }
+    }
+
+    #[test]
+    fn a_release_ends_only_what_its_probation_was_served_for() {
+        let grounds = |kernel, relapses| Grounds {
+            kernel: Some(Digest([kernel; 32])),
+            refutable: true,
+            probation: Some(Progress { relapses, agreed: 100 }),
+        };
+        let entry = |cores: &[usize], kernel| Entry {
+            cores: cores.into(),
+            kernel: Some(Digest([kernel; 32])),
+            probation: Some(Probation { since: Timestamp::UNIX_EPOCH, relapses: 1, agreed: 100 }),
+            ..Entry::default()
+        };
+        let after = |grounds| {
+            let quarantined = vec![entry(&[1, 2, 3], 7), entry(&[4], 8)];
+            let mut contents = Contents { quarantined, ..Contents::default() };
+            contents
+                .apply(&Edit::Release(Place { id: "lane".into(), cores: vec![2, 3, 4] }, grounds));
+            let left = |it: Entry| (it.cores, it.probation.unwrap().agreed);
+            contents.quarantined.into_iter().map(left).collect::<Vec<_>>()
+        };
+        assert_eq!(after(grounds(7, 1)), [(vec![1], 0), (vec![4], 100)]);
+        assert_eq!(after(grounds(8, 1)), [(vec![1, 2, 3], 100)]);
+        // Another runtime has seen a relapse.
+        assert_eq!(after(grounds(7, 0)), [(vec![1, 2, 3], 100), (vec![4], 100)]);
     }
 
     #[test]

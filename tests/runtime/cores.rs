@@ -52,6 +52,7 @@ fn a_bad_core_stays_out_under_another_backend_policy_or_affinity() {
     confine_this_thread(&[bad]);
     let only_there = open("native", "");
     assert_eq!(only_there.health("cpu/native/0").unwrap(), HealthState::Quarantined);
+    refused(only_there.release("cpu/native/0"), ErrorKind::InvalidInput, &["`cpu/native/1`"]);
     only_there.release("cpu/native/1").unwrap();
     assert!(Chain::new(only_there).try_step().unwrap().is_routine());
     assert_eq!(Ledger::at(state.path()).read().unwrap().quarantined, []);

@@ -59,6 +59,17 @@ fn shadow_runs_of_the_kernel_that_it_failed_add_up_over_short_runs() {
 }
 
 #[test]
+fn a_runtime_that_is_already_open_serves_the_probation_that_another_imposed() {
+    let (imposed, state) = (after("stuck:lane=1,persistent=true"), tempfile::tempdir().unwrap());
+    let mut chain = Chain::new(reopen(state.path()));
+    std::fs::rename(Ledger::at(imposed.path()).path(), Ledger::at(state.path()).path()).unwrap();
+    eventually("the quarantine", || chain.step().degraded);
+    eventually("the release", || !chain.step().degraded);
+    chain.rt.settle().unwrap();
+    assert_eq!(Ledger::at(state.path()).read().unwrap().quarantined, []);
+}
+
+#[test]
 fn some_quarantines_wait_for_an_operator() {
     let on_its_data = after("bitflip:lane=1,data=1");
     let taken_over = after("stuck:lane=1,persistent=true");

@@ -320,11 +320,15 @@ enum tercet_status tercet_run_sequence(const struct tercet_sequence *sequence,
                                        struct tercet_receipt *receipt);
 
 // Whether all the lanes that the policy asks for gave one answer at the first attempt, with
-// nothing else to report. If it asks for one lane, the verdict is still "unchecked". It waits for
-// late ballots.
+// nothing else to report. If it asks for one lane, the verdict is still "unchecked". It waits as
+// `tercet_receipt_json` does.
 enum tercet_status tercet_receipt_is_routine(struct tercet_receipt receipt, bool *out);
 
-// The record, as one of a receipt file's `launches`. It waits for late ballots. `free` the text.
+// Whether the record is complete. This never waits.
+enum tercet_status tercet_receipt_is_settled(struct tercet_receipt receipt, bool *out);
+
+// The record, as one of a receipt file's `launches`. It waits for late ballots for at most half of
+// the time that the launch left of its deadline, and in a cycle a quarter. `free` the text.
 enum tercet_status tercet_receipt_json(struct tercet_receipt receipt, char **out);
 
 // Frees a receipt.

@@ -175,8 +175,8 @@ pub unsafe extern "C" fn tercet_run_sequence(
 }
 
 /// Whether all the lanes that the policy asks for gave one answer at the first attempt, with
-/// nothing else to report. If it asks for one lane, the verdict is still "unchecked". It waits for
-/// late ballots.
+/// nothing else to report. If it asks for one lane, the verdict is still "unchecked". It waits as
+/// `tercet_receipt_json` does.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_receipt_is_routine(
     receipt: tercet_receipt,
@@ -188,7 +188,20 @@ pub extern "C" fn tercet_receipt_is_routine(
     })
 }
 
-/// The record, as one of a receipt file's `launches`. It waits for late ballots. `free` the text.
+/// Whether the record is complete. This never waits.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_receipt_is_settled(
+    receipt: tercet_receipt,
+    out: Option<&mut bool>,
+) -> tercet_status {
+    guard(|| {
+        *given("out", out)? = receipt.get()?.is_settled();
+        Ok(())
+    })
+}
+
+/// The record, as one of a receipt file's `launches`. It waits for late ballots for at most half of
+/// the time that the launch left of its deadline, and in a cycle a quarter. `free` the text.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_receipt_json(
     receipt: tercet_receipt,

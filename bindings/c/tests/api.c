@@ -69,6 +69,9 @@ static void a_sequence_with_names_scratch_and_iterations(void) {
     OK(tercet_check(&launches[0]));
     OK(tercet_run_sequence(&(tercet_sequence){launches, 2, .repeat = 2, .first_iteration = 10}, &receipt));
     OK(tercet_receipt_is_routine(receipt, &routine));
+    bool settled = false;
+    OK(tercet_receipt_is_settled(receipt, &settled));
+    CHECK(settled);
     CHECK(routine && y_is(2 + 21 - 200, 4 + 21 - 200));
     INVALID(tercet_read(work, (int[2]){0}, 8), "scratch");
     OK(tercet_receipt_free(receipt));

@@ -194,6 +194,10 @@ pub struct Receipt(pub tercet::Receipt);
 
 #[pymethods]
 impl Receipt {
+    fn is_settled(&self) -> bool {
+        self.0.is_settled()
+    }
+
     /// The record as JSON.
     fn report(&self, py: Python<'_>) -> PyResult<(String, bool)> {
         self.once_settled(py, || json(self.0.report()))

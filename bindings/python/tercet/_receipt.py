@@ -11,9 +11,9 @@ class Receipt:
     """What a launch gives.
 
     A launch returns as soon as a quorum agrees, so a look at its receipt may wait for a late
-    ballot, or for the examination of a lane that dissented. It never waits past the launch's
-    deadline, and in a cycle for at most a quarter of the time that the launch left. It then sees
-    the record as it stands, and a later look may see more.
+    ballot, or for the examination of a lane that dissented. It waits for at most half of the time
+    that the launch left of its deadline, and in a cycle a quarter. It then sees the record as it
+    stands, and a later look may see more.
     """
 
     def __init__(self, native: _native.Receipt) -> None:
@@ -25,6 +25,11 @@ class Receipt:
             return self._complete[part]
         found, is_complete = look()
         return self._complete.setdefault(part, found) if is_complete else found
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the record is complete. This never waits."""
+        return "report" in self._complete or self._native.is_settled()
 
     @property
     def report(self) -> dict[str, Any]:

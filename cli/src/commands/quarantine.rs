@@ -6,7 +6,6 @@ use crate::output::{Output, table};
 use crate::problem::Problem;
 use clap::Subcommand;
 use serde_json::json;
-use std::collections::BTreeSet;
 use tercet::ledger::Entry;
 use tercet::{ErrorKind, Ledger, Runtime};
 
@@ -22,6 +21,9 @@ pub enum Args {
         /// Why, for the list
         #[arg(long, value_name = "TEXT", default_value = "added by an operator")]
         reason: String,
+        /// The CPU cores to take out with a lane [default: those that it has to itself here]
+        #[arg(long, value_name = "N,...", value_delimiter = ',')]
+        cores: Vec<usize>,
     },
     /// Return a device or lane to service, if it passes the known-answer tests
     Release {
@@ -38,7 +40,7 @@ pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
     let ledger = options.ledger()?;
     match args {
         Args::List => list(&ledger),
-        Args::Add { id, reason } => add(&ledger, &id, &reason, options),
+        Args::Add { id, reason, cores } => add(&ledger, &id, &reason, &cores, options),
         Args::Release { id, absent } => release(&ledger, &id, absent, options),
     }
 }
@@ -61,12 +63,20 @@ fn list(ledger: &Ledger) -> Result<Output, Problem> {
     Ok(Output::new(&contents, text))
 }
 
-fn add(ledger: &Ledger, id: &str, reason: &str, options: &Options) -> Result<Output, Problem> {
+fn add(
+    ledger: &Ledger,
+    id: &str,
+    reason: &str,
+    named: &[usize],
+    options: &Options,
+) -> Result<Output, Problem> {
     // Written first: the device may be so broken that looking for it takes long, or fails.
-    let added = ledger.quarantine(id, reason)?;
+    let added = ledger.quarantine_cores(id, named, reason)?;
     let mut text = format!("{id} {} quarantined", if added { "is now" } else { "was already" });
     let cores = open(id, &[], options).and_then(|runtime| Ok(runtime.cores(id)?));
-    if let Some(cores) = cores.as_ref().ok().filter(|cores| added && !cores.is_empty()) {
+    if let Some(cores) =
+        cores.as_ref().ok().filter(|cores| added && named.is_empty() && !cores.is_empty())
+    {
         ledger.quarantine_cores(id, cores, reason)?;
         text += &format!(", with the cores {cores:?}");
     }
@@ -84,18 +94,14 @@ fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result
         let problem = format!("{id} is not quarantined in {}", ledger.path().display());
         return Err(Problem::invalid(problem).help("`tercet quarantine list` shows what is"));
     }
-    let entries = contents.quarantined.iter().filter(|entry| entry.id == id);
-    let cores: BTreeSet<_> = entries.flat_map(|entry| &entry.cores).copied().collect();
-    let cores: Vec<_> = cores.into_iter().filter_map(|core| core.try_into().ok()).collect();
+    let cores = contents.present_cores(id).into_iter().filter_map(|core| core.try_into().ok());
+    let cores: Vec<_> = cores.collect();
     let text = if absent {
         // With no filter, so that a device cannot skip its test by being left out.
         let unfiltered = Options { devices: Some(String::new()), ..options.clone() };
-        let is_present = match open(id, &cores, &unfiltered) {
-            // The machine no longer has those cores.
-            Err(why) if !cores.is_empty() && why.report().kind == ErrorKind::Resources => false,
-            opened => opened?.health(device_of(id)).is_ok(),
-        };
-        if is_present {
+        let are_gone =
+            cores.is_empty() && contents.entry(id).is_some_and(|it| !it.cores.is_empty());
+        if !are_gone && open(id, &[], &unfiltered)?.health(device_of(id)).is_ok() {
             let problem = Problem::invalid(format!("{} is present", device_of(id)));
             return Err(problem.help("leave `--absent` out, so that it is tested"));
         }

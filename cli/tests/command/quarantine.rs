@@ -92,9 +92,8 @@ fn a_run_says_that_its_quarantine_was_not_written() {
 #[test]
 fn release_tests_the_cores_that_an_entry_names_whatever_its_own_lanes() {
     let scratch = Scratch::new();
-    let ledger = tercet::Ledger::at(scratch.path("state"));
-    ledger.quarantine_cores("cpu/native/7", &[0], "hot").unwrap();
-    ledger.quarantine_cores("cpu/native/8", &[1000], "sold").unwrap();
+    quarantine(&scratch, &["add", "cpu/native/7", "--cores", "0,999"]).ok();
+    quarantine(&scratch, &["add", "cpu/native/8", "--cores", "1000"]).ok();
     assert!(scratch.tercet(&["quarantine", "list"]).stdout.contains(" 1000 "));
     quarantine(&scratch, &["release", "cpu/native/7", "--absent"]).failed(
         2,
@@ -102,7 +101,7 @@ fn release_tests_the_cores_that_an_entry_names_whatever_its_own_lanes() {
         &["present"],
     );
     quarantine(&scratch, &["release", "cpu/native/7"]).ok();
-    quarantine(&scratch, &["release", "cpu/native/8"]).failed(1, "resources", &["core 1000"]);
+    quarantine(&scratch, &["release", "cpu/native/8"]).failed(1, "no_device", &["--absent"]);
     quarantine(&scratch, &["release", "cpu/native/8", "--absent"]).ok();
     assert_listed(&scratch, &[]);
 }

@@ -12,6 +12,8 @@ use core::time::Duration;
 const MOST_RUNS: u32 = 256;
 const FEWEST_RUNS: u32 = 8;
 const LONGEST: Duration = Duration::from_secs(2);
+/// A launch may have to queue behind one, which must take at most this part of its time.
+const SHARE_OF_DEADLINE: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Steadiness {
@@ -39,7 +41,8 @@ pub(super) struct Controls {
     pub has_twin: bool,
     run: Option<Execution>,
     runs: u32,
-    began: Option<Duration>,
+    /// When they began, and how long one may take.
+    began: Option<(Duration, Duration)>,
 }
 
 impl Controls {
@@ -64,15 +67,15 @@ impl Controls {
     }
 
     pub fn poll(&mut self, site: &mut Site, job: &Job) -> Option<Steadiness> {
-        let began = *self.began.get_or_insert(site.now);
+        let (began, longest_run) =
+            *self.began.get_or_insert((site.now, site.time_allowed / SHARE_OF_DEADLINE));
         while let Some(control) = self.lanes.front() {
             if self.run.is_none() {
                 let is_time_up = site.now.saturating_sub(began) >= LONGEST;
                 if self.runs >= if is_time_up { FEWEST_RUNS } else { MOST_RUNS } {
                     return Some(Steadiness::Steady);
                 }
-                // A launch may have to queue behind this run, and must still meet its deadline.
-                if control.elapsed > job.terms.rules.deadline.limit() / 2 {
+                if control.elapsed > longest_run {
                     self.lanes.pop_front();
                     continue;
                 }

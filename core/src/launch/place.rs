@@ -145,7 +145,8 @@ impl Launch {
         }
     }
 
-    fn invite_probationers(&mut self, site: &Site) {
+    fn invite_probationers(&mut self, site: &mut Site) {
+        site.enlist_for(&self.job);
         for (unit, lane) in site.health.probationers(site.now) {
             let is_planned = self.job.terms.plan.lanes().any(|l| *l == lane);
             if is_planned && !site.lanes.is_behind(lane.id) && site.may_shadow(unit, &self.job) {

@@ -55,10 +55,9 @@ impl Ledger {
             (Strike(a, _) | Quarantine(a, ..), Release(b))
             | (Quarantine(a, ..), Quarantine(b, ..)) => a != b,
             (Strike(_, offence), TakeBack(kernel)) => offence.kernel != Some(*kernel),
-            (Quarantine(a, _, Grounds { probation: Some(old), .. }), Probation(b, new))
-                if a == b =>
-            {
-                *at = if new.relapses > old.relapses { now } else { *at };
+            (Quarantine(a, _, old), Probation(b, new)) if a == b => {
+                let relapses = |it: &Grounds| it.probation.map(|it| it.relapses);
+                *at = if relapses(new) > relapses(old) { now } else { *at };
                 *old = *new;
                 true
             }

@@ -82,8 +82,8 @@ impl Analysis<'_> {
         match fault {
             Fault::WrongAnswer | Fault::AllDiffer if alone => unseen("one replica has no peer"),
             Fault::WrongAnswer => self.one_lane(ErrorKind::Mismatch),
-            Fault::Crash => self.one_lane(ErrorKind::WorkerLost),
-            Fault::Hang => self.one_lane(ErrorKind::Timeout),
+            Fault::Crash => self.one_worker(ErrorKind::WorkerLost),
+            Fault::Hang => self.one_worker(ErrorKind::Timeout),
             Fault::DeviceLost => self.device_lost(),
             Fault::AllDiffer => self.retried(ErrorKind::Mismatch),
             Fault::AllCrash => self.all_lanes_lost(ErrorKind::WorkerLost),
@@ -114,6 +114,16 @@ impl Analysis<'_> {
             (Handling::Recovered, "the vote widens, where there are more lanes".into())
         } else {
             self.retried(kind)
+        }
+    }
+
+    /// Replacing a lane's worker stops every lane that it holds.
+    fn one_worker(&self, kind: ErrorKind) -> Answer {
+        let (handling, detail) = self.one_lane(kind);
+        let may_share = self.rules.redundancy.separation < Some(Separation::Device);
+        match may_share && self.rules.redundancy.replicas > 1 {
+            true => (handling, detail + "; within one GPU it ends as a crash of all lanes"),
+            false => (handling, detail),
         }
     }
 

@@ -40,6 +40,7 @@ impl Policy {
             ("one run on one lane, with its hash", Some(deadline.attempt), Enforced),
             ("all timeout attempts, with their pauses", Some(timeouts.min(limit)), Enforced),
             ("waiting for a lane before running degraded", Some(limit / 10), Enforced),
+            ("waiting for a lane's copy before asking another", Some(limit / 8), Enforced),
             ("starting a worker, in the background", Some(self.workers.start), Enforced),
             ("replaying a full log", replay, Assumed),
             ("loading a kernel, before any launch", Some(deadline.build), Enforced),

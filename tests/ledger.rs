@@ -98,6 +98,14 @@ fn version_1_opens_even_after_an_editor_saved_it() {
 }
 
 #[test]
+fn version_2_opens_whole() {
+    let text = include_str!("fixtures/ledger-v2.json");
+    let (_dir, ledger) = holding(text);
+    let stored: serde_json::Value = serde_json::from_str(text).unwrap();
+    assert_eq!(serde_json::to_value(ledger.read().unwrap()).unwrap(), stored["contents"]);
+}
+
+#[test]
 fn no_truncation_or_flipped_bit_changes_what_is_read() {
     let (_dir, ledger) = holding(VERSION_1);
     let (whole, contents) = (VERSION_1.trim_end().as_bytes(), ledger.read().unwrap());

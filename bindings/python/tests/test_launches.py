@@ -1,5 +1,7 @@
 """Kernels, arguments, sequences, cycles and injected faults."""
 
+import os
+import signal
 import subprocess
 import sys
 
@@ -145,6 +147,19 @@ def test_faults_end_with_their_block_and_must_fire(rt, add):
     with pytest.raises(tercet.InvalidInputError), rt.inject("crash", "gremlin"):
         pass
     assert launch.run().is_routine
+
+
+def test_a_receipt_is_settled_once_its_late_ballot_is_in(rt, add):
+    y = rt.zeros(1, np.int32)
+    add(y, tercet.inout(y), 1, global_size=1)
+    rt.settle()
+    frozen = rt.worker_pids()[2]
+    os.kill(frozen, signal.SIGSTOP)
+    receipt = add(y, tercet.inout(y), 1, global_size=1)
+    was_settled = receipt.is_settled
+    os.kill(frozen, signal.SIGCONT)
+    rt.settle()
+    assert (was_settled, receipt.is_settled) == (False, True)
 
 
 def test_devices_health_and_quarantine():

@@ -9,8 +9,9 @@ use crate::{Candidate, Error, Ledger, Result, Runtime};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tercet_backends::{Cache, Worker};
+use tercet_backends::Cache;
 use tercet_policies::{Blame, ErrorKind, Policy};
+use tercet_worker::Worker;
 
 /// The most virtual devices. Each may become a process.
 const MOST_VIRTUAL_DEVICES: usize = 64;
@@ -230,7 +231,7 @@ impl Builder {
     /// Asks the `wanted` backends for their devices. The probes have yet to be reaped.
     fn survey(&mut self, wanted: impl Fn(&str) -> bool) -> Result<(Survey, Vec<Worker>)> {
         let Self { policy, virtual_devices, .. } = &*self;
-        tercet_backends::check_worker_program()?;
+        tercet_worker::check_worker_program()?;
         if virtual_devices.is_some_and(|count| !(1..=MOST_VIRTUAL_DEVICES).contains(&count)) {
             return Err(Error::invalid(format!(
                 "there can be 1 to {MOST_VIRTUAL_DEVICES} virtual devices"
@@ -238,10 +239,10 @@ impl Builder {
         }
         let filter = self.devices.clone().or_else(|| text_from_environment("TERCET_DEVICES"));
         let filter = Filter::parse(&filter.unwrap_or_default())?;
-        let mut cores = Cores::new(tercet_backends::Footing::secure(&policy.workers)?);
+        let mut cores = Cores::new(tercet_backends::ProcessSettings::secure(&policy.workers)?);
         cores.replicas = policy.rules.redundancy.replicas;
         let mut probes = Vec::new();
-        let findings = tercet_backends::probe(
+        let findings = tercet_worker::probe(
             |name| wanted(name) && filter.may_admit(name),
             policy.workers.start,
             |probe| probes.push(probe),

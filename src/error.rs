@@ -1,7 +1,8 @@
 use crate::{LedgerError, Rank, Receipt};
-use tercet_backends::{HostLimit, without_worker_output};
+use tercet_backends::HostLimit;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind, Guarantee, PolicyError};
+use tercet_worker::without_worker_output;
 
 /// The result of every call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

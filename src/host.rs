@@ -6,9 +6,9 @@ use memmap2::{Advice, MmapMut};
 use rayon::prelude::*;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
-use tercet_backends::Lineage;
 use tercet_core::Failure;
 use tercet_voter::Digest;
+use tercet_worker::ForkGuard;
 
 /// From this size on, memory comes straight from the kernel, in huge pages where it has them, and
 /// several threads move and hash it. Below it a copy is hashed by whoever fills it, which allocates
@@ -92,9 +92,9 @@ impl AsRef<[u8]> for HostBytes {
 
 /// Threads for a job of this size. Rayon's global pool would panic if it could not start.
 fn pool(len: usize) -> Option<&'static rayon::ThreadPool> {
-    static POOL: LazyLock<Option<(rayon::ThreadPool, Lineage)>> = LazyLock::new(|| {
+    static POOL: LazyLock<Option<(rayon::ThreadPool, ForkGuard)>> = LazyLock::new(|| {
         let pool = rayon::ThreadPoolBuilder::new().thread_name(|_| "tercet-hash".into()).build();
-        Some((pool.ok()?, Lineage::here()))
+        Some((pool.ok()?, ForkGuard::here()))
     });
     let (pool, made_in) = (len >= LARGE).then(|| POOL.as_ref())??;
     (!made_in.has_forked()).then_some(pool)

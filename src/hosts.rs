@@ -4,9 +4,9 @@ use crate::driver::{Errand, Lines};
 use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, Weak};
-use tercet_backends::Bells;
 use tercet_core::{Failure, Lane, Share, Unit, WorkerId};
 use tercet_policies::LOCAL_HOST;
+use tercet_worker::Wakeups;
 
 /// Splits `AGENT/ID` into the host's name and the host's own id. An agent's name is never `cpu`
 /// and holds no colon, which tells it from a device's id.
@@ -56,10 +56,14 @@ impl Layout {
     }
 
     /// Has the host of a worker start it. `None` if that host is this one.
-    pub fn start_remote(&self, id: WorkerId, bells: &Arc<Bells>) -> Option<Result<Lines, Failure>> {
+    pub fn start_remote(
+        &self,
+        id: WorkerId,
+        wakeups: &Arc<Wakeups>,
+    ) -> Option<Result<Lines, Failure>> {
         let (host, lane) = split_id(self.lanes_of(id).next()?.0);
         let lanes = self.lanes_of(id).count() as u32;
-        Some(self.start_on(host?, Errand::Worker(lane.into()), lanes, bells))
+        Some(self.start_on(host?, Errand::Worker(lane.into()), lanes, wakeups))
     }
 
     pub fn start_on(
@@ -67,11 +71,11 @@ impl Layout {
         host: &str,
         errand: Errand,
         lanes: u32,
-        bells: &Arc<Bells>,
+        wakeups: &Arc<Wakeups>,
     ) -> Result<Lines, Failure> {
         let remote = self.remote.as_ref().and_then(Weak::upgrade);
         let closed = || Failure::invalid("the connection to the agents has been closed");
-        Ok(remote.ok_or_else(closed)?.start(host, errand, lanes, bells))
+        Ok(remote.ok_or_else(closed)?.start(host, errand, lanes, wakeups))
     }
 }
 

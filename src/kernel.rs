@@ -42,10 +42,10 @@ impl Kernel {
         let name: Arc<str> = source.name.as_str().into();
         let layout = owner.shared.layout();
         let ranking = runtime.rank_forms(&name, &forms, false);
-        let prospects = crate::selection::prospects(&ranking, &layout);
+        let eligible = crate::selection::eligible(&ranking, &layout);
         let code = KernelCode { digest, forms, _closure: source.closure, images: BTreeMap::new() };
         let id = owner.shared.with(|driver, _| {
-            let id = driver.engine.add_kernel(Arc::clone(&name), digest, prospects);
+            let id = driver.engine.add_kernel(Arc::clone(&name), digest, eligible);
             driver.engine.set_numerics(id, source.numerics);
             driver.kernels.insert(id, code);
             driver.catch_up_from(&layout);

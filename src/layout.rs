@@ -6,7 +6,7 @@ use crate::hosts::Host;
 use crate::selection::Selection;
 use crate::{Error, Result};
 use std::cell::Cell;
-use tercet_backends::{Cache, DeviceKind, Division, Footing, NativeIds, Offer, WorkerSpec};
+use tercet_backends::{Cache, DeviceKind, Division, NativeIds, Offer, ProcessSettings, WorkerSpec};
 use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 
@@ -24,7 +24,7 @@ pub(crate) struct Cores {
     pub usable: usize,
     /// That quota, if it binds.
     quota: Option<usize>,
-    footing: Footing,
+    process_settings: ProcessSettings,
     /// How many lanes run a launch at first.
     pub replicas: usize,
 }
@@ -35,25 +35,33 @@ thread_local! {
 }
 
 impl Cores {
-    pub fn new(footing: Footing) -> Self {
+    pub fn new(process_settings: ProcessSettings) -> Self {
         let set = rustix::thread::sched_getaffinity(None).ok();
         let is_allowed = |core: &usize| set.is_some_and(|set| set.is_set(*core));
         let allowed: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(is_allowed).collect();
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
         let usable = usable.min(QUOTA_SHARE.get().unwrap_or(usize::MAX));
         let quota = (usable < allowed.len()).then_some(usable);
-        if footing.cores.is_empty() {
-            return Self { allowed, usable, quota, footing, replicas: 0 };
+        if process_settings.cores.is_empty() {
+            return Self { allowed, usable, quota, process_settings, replicas: 0 };
         }
-        let with_callers = footing.cores.len() + usize::from(footing.spares_a_core());
+        let with_callers =
+            process_settings.cores.len() + usize::from(process_settings.spares_a_core());
         let usable = with_callers.min(quota.unwrap_or(usize::MAX));
-        Self { allowed: footing.cores.clone(), usable, quota, footing, replicas: 0 }
+        Self {
+            allowed: process_settings.cores.clone(),
+            usable,
+            quota,
+            process_settings,
+            replicas: 0,
+        }
     }
 
     /// The `part`th of `parts` disjoint sets, or none if there are too few cores. The first core
     /// is left to the caller where there is one to spare, unless the policy named the cores.
     fn share(&self, part: usize, parts: usize) -> Vec<usize> {
-        let spare = usize::from(self.footing.cores.is_empty() && self.allowed.len() > parts);
+        let spare =
+            usize::from(self.process_settings.cores.is_empty() && self.allowed.len() > parts);
         let each = (self.allowed.len() - spare) / parts.max(1);
         self.allowed.iter().copied().skip(spare + part * each).take(each).collect()
     }
@@ -61,7 +69,7 @@ impl Cores {
     /// With a core for each replica but none for the lanes in reserve, the replicas get one each.
     /// Left to itself, Linux often runs them in turn on one.
     fn home(&self, part: usize) -> Vec<usize> {
-        let fits = self.footing.cores.is_empty() && self.allowed.len() == self.replicas;
+        let fits = self.process_settings.cores.is_empty() && self.allowed.len() == self.replicas;
         self.allowed.get(part).filter(|_| fits).into_iter().copied().collect()
     }
 }
@@ -188,9 +196,9 @@ impl Layout {
             partitioned,
             cores: on,
             cpu_quota: cores.quota.map(|quota| (quota / busy_threads.max(1)).max(1)),
-            footing: cores.footing.clone(),
+            process_settings: cores.process_settings.clone(),
             // Linux stops a real-time thread that never sleeps, for 50 ms in every second.
-            spin: cores.usable > busy_threads && cores.footing.priority.is_none(),
+            spin: cores.usable > busy_threads && cores.process_settings.priority.is_none(),
             cache: cache.clone(),
         };
         let prefix = format!("{}/{backend}", offer.id);
@@ -285,11 +293,14 @@ mod tests {
 
     #[test]
     fn the_workers_that_run_together_share_a_quota() {
-        let findings = tercet_backends::probe(|name| name == "rust", Default::default(), drop);
+        let findings = tercet_worker::probe(|name| name == "rust", Default::default(), drop);
         let (findings, filter) = (findings.unwrap(), Filter::default());
         let shares = |quota, devices| {
-            let cores =
-                Cores { allowed: (0..64).collect(), quota, ..Cores::new(Footing::default()) };
+            let cores = Cores {
+                allowed: (0..64).collect(),
+                quota,
+                ..Cores::new(ProcessSettings::default())
+            };
             let layout =
                 Layout::new(findings.clone(), &filter, devices, 3, &cores, Cache::default());
             layout.workers.iter().take(4).map(|spec| spec.cpu_quota).collect::<Vec<_>>()

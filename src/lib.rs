@@ -85,7 +85,6 @@ pub use tercet_backends::{
     ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
     Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,
 };
-pub use tercet_backends::{find_wheels_in, keep_exit_statuses, without_worker_output};
 pub use tercet_core::{
     ByteRanges, Comparison, Element, Field, Member, Scalar, Shape, StructLayout, Usage,
 };
@@ -93,11 +92,12 @@ pub use tercet_policies as policy;
 pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Reading};
 pub use tercet_voter as voter;
 pub use tercet_voter::{Difference, Digest, Separation, Tolerance};
+pub use tercet_worker::{find_wheels_in, keep_exit_statuses, without_worker_output};
 
 /// Faults to inject, for testing a program or a policy.
 #[cfg(feature = "inject")]
 pub mod inject {
-    pub use tercet_backends::inject::{Fault, FaultKind, FaultSyntax, Recurrence, Target, Victim};
+    pub use tercet_worker::inject::{Fault, FaultKind, FaultSyntax, Recurrence, Target, Victim};
 }
 
 #[cfg(doctest)]

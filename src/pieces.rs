@@ -4,7 +4,7 @@ use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
 use std::sync::{Mutex, PoisonError};
 use tercet_voter::Digest;
 
-pub(crate) const PIECE: usize = tercet_backends::Dock::PIECE;
+pub(crate) const PIECE: usize = tercet_worker::StagingArea::PIECE;
 
 /// Copying alone keeps a device's link busy with this many threads, and copying and hashing with this.
 const MOST_SENDERS: usize = 6;

@@ -11,7 +11,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 use tercet_backends::{Capabilities, DeviceKind, Form};
-use tercet_core::{Lane, LaneId, Prospects, Topology, Unit};
+use tercet_core::{EligibleLanes, Lane, LaneId, Topology, Unit};
 use tercet_policies::HealthState;
 
 /// From this load on, a device ranks below those that are less busy.
@@ -231,18 +231,18 @@ fn number(mut ranks: Vec<Rank>) -> Vec<Rank> {
 }
 
 /// A ranking lane by lane, for the scheduler.
-pub(crate) fn prospects(ranks: &[Rank], layout: &Layout) -> Prospects {
+pub(crate) fn eligible(ranks: &[Rank], layout: &Layout) -> EligibleLanes {
     let Layout { topology, selection, .. } = layout;
-    let mut prospects = Prospects::default();
+    let mut eligible = EligibleLanes::default();
     for rank in ranks {
         for lane in rank.lanes(topology).filter(|it| selection.only.is_none_or(|id| id == it.id)) {
             match rank.rank {
-                Some(_) => prospects.ranked.push(lane.id),
-                None => prospects.unfit.push((lane.id, topology.refusal(lane, &rank.reason))),
+                Some(_) => eligible.ranked.push(lane.id),
+                None => eligible.unfit.push((lane.id, topology.refusal(lane, &rank.reason))),
             }
         }
     }
-    prospects
+    eligible
 }
 
 impl Kernel {

@@ -115,7 +115,7 @@ pub struct WorkerSpec {
     /// Its share of a container's CPU quota, in whole cores, if there is such a quota.
     pub cpu_quota: Option<usize>,
     /// What the policy demands for it.
-    pub footing: crate::Footing,
+    pub process_settings: crate::ProcessSettings,
     /// Each lane has a core to itself, so it may wait by spinning.
     pub spin: bool,
     /// Where it keeps what it compiles.

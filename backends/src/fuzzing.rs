@@ -35,9 +35,9 @@ pub fn sensors(root: &Path, pci: &str) {
     let card = Sensors::Card(NativeIds { pci: Some(pci.into()), ..NativeIds::default() });
     for sensors in [Sensors::Host, card] {
         let interval = std::time::Duration::ZERO;
-        crate::health::fuzz(&MonitorSpec { sensors, interval, nvml: None, root: root.into() });
+        crate::sensors::fuzz(&MonitorSpec { sensors, interval, nvml: None, root: root.into() });
     }
-    crate::host::available_under(root);
+    crate::cpu::available_under(root);
 }
 
 /// What the cache in `folder` gives for one fixed source, which builds to an empty image.

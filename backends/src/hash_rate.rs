@@ -38,7 +38,7 @@ pub fn hash_rate(backend: &str, len: u64) -> Result<HashRate, Failure> {
         partitioned: false,
         cores,
         cpu_quota: None,
-        footing: Default::default(),
+        process_settings: Default::default(),
         spin: true,
         cache,
     };

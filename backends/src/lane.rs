@@ -2,8 +2,8 @@
 
 use crate::compiles::User;
 use crate::test_kernel::TestKernel;
-use crate::worker::Locker;
-use crate::{Code, Commission, Dock, Format, Image, Language, Offer, WorkerSpec};
+use crate::worker::ExportHandle;
+use crate::{Code, CompileRequest, Format, Image, Language, Offer, StagingArea, WorkerSpec};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Element, Failure, Limits, Padding, Range, Scalar, Variable};
 use tercet_voter::{Digest, Float, Tolerance};
@@ -50,8 +50,8 @@ pub(crate) trait Backend: Sync {
     }
 
     /// Compiles for any device of an architecture, as [`Lane::compile`] does for one.
-    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
-        Err(crate::lack::Lack::Language(commission.code.language).into())
+    fn prebuild(&self, compile_request: &CompileRequest) -> Result<(Format, Image), Failure> {
+        Err(crate::lack::Lack::Language(compile_request.code.language).into())
     }
 
     /// Opens `spec.lanes` lanes. Each then moves to a thread of its own.
@@ -177,7 +177,7 @@ pub(crate) trait Lane: Send {
     fn free(&mut self, memory: Memory);
 
     /// Says where to keep buffers that can outlive this process, until they are freed.
-    fn deposit_in(&mut self, _locker: Locker) {}
+    fn export_to(&mut self, _export_handle: ExportHandle) {}
 
     /// Says whether a buffer holds a value, which the next worker would like to have.
     fn mark(&mut self, _memory: Memory, _holds_value: bool) {}
@@ -195,7 +195,7 @@ pub(crate) trait Lane: Send {
 
     /// Says that the bytes of the coming writes or reads lie in the lane's dock, which a device
     /// may be able to reach by itself.
-    fn pin(&mut self, _dock: Dock) {}
+    fn pin(&mut self, _staging: StagingArea) {}
 
     /// Makes `memory` a copy of `from`, which has the same length, or all zeros.
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure>;

@@ -7,20 +7,19 @@
 
 mod cache;
 mod capability;
-mod closure;
 mod code;
 mod compiles;
 #[cfg(test)]
 mod conformance;
+mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+mod fork_guard;
 mod forms;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hash_rate;
-mod health;
-mod host;
 mod host_limit;
 mod identity;
 mod include;
@@ -29,17 +28,15 @@ pub mod inject;
 mod known_answer;
 mod lack;
 mod lane;
-mod lineage;
 mod link;
 mod members;
-#[cfg(feature = "native")]
-mod native;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod portable;
 mod prebuilt;
+mod sensors;
 mod test_kernel;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod tokens;
@@ -51,25 +48,27 @@ pub use cache::Cache;
 pub use capability::{
     Capabilities, Feature, Need, Progress, ProgressGuarantee, Scope, Standard, Version,
 };
-pub use closure::{ArgumentError, Closure, Invocation, Number};
 pub use code::{Code, Image, Language};
+pub use cpu::closure::{ArgumentError, Closure, Invocation, Number};
+pub use cpu::{available_host_memory, prefer_huge_pages, total_host_memory};
 pub use device::{DeviceKind, Division, NativeIds, Offer, WorkerSpec};
+pub use fork_guard::ForkGuard;
 pub use forms::Form;
 pub use hash_rate::{HashRate, hash_rate};
-pub use health::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
-pub use host::{available_host_memory, prefer_huge_pages, total_host_memory};
 pub use host_limit::HostLimit;
 pub use identity::{Identity, Slot};
 pub use include::read_source;
-pub use lineage::Lineage;
-pub use link::{Bell, Bells, Dock, GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner};
+pub use link::{
+    GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner, StagingArea, Wakeup, Wakeups,
+};
 pub use portable::without_false_continuations;
 pub use prebuilt::{Format, Prebuilt};
+pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use test_kernel::arithmetic;
 pub use wire::{Request, Response};
 pub use worker::{
-    Commission, Footing, Vault, Worker, check_worker_program, find_wheels_in, keep_exit_statuses,
-    probe, without_worker_output,
+    CompileRequest, ExportedMemory, ProcessSettings, Worker, check_worker_program, find_wheels_in,
+    keep_exit_statuses, probe, without_worker_output,
 };
 
 use lane::Backend;
@@ -80,9 +79,9 @@ const BACKENDS: &[&dyn Backend] = &[
     #[cfg(feature = "cuda")]
     &cuda::Cuda,
     #[cfg(feature = "native")]
-    &native::Native,
+    &cpu::native::Native,
     #[cfg(feature = "rust")]
-    &closure::Rust,
+    &cpu::closure::Rust,
     #[cfg(feature = "opencl")]
     &opencl::OpenCl,
 ];

@@ -1,7 +1,7 @@
 //! The messages between the parent and a lane. Variants that a feature adds stand last, so
 //! that builds with other features agree on the rest.
 
-use crate::{Commission, Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
+use crate::{CompileRequest, Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tercet_core::{Comparison, KernelId, Reply, Run, ValueId, Version};
@@ -9,7 +9,7 @@ use tercet_voter::Digest;
 
 /// The first message to a worker, on its first link.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Mission {
+pub(crate) enum WorkerMode {
     /// List the devices of the backend with this name, and end.
     Probe(String),
     /// Open lanes, and serve one on each link.
@@ -17,7 +17,7 @@ pub(crate) enum Mission {
     /// Read a device's sensors, over and over.
     Monitor(Box<MonitorSpec>),
     /// Compile a kernel, and end.
-    Prebuild(Box<Commission>),
+    Prebuild(Box<CompileRequest>),
 }
 
 /// From the parent to a lane.
@@ -60,7 +60,7 @@ pub enum Request {
     Drop(ValueId),
     /// From now on, values of this size or more cross at the link's dock, and not in its stream.
     /// No reply.
-    UseDock(u64),
+    UseStaging(u64),
     /// Spoil the next request that has a reply. No reply.
     #[cfg(feature = "inject")]
     Sabotage(crate::inject::Sabotage),
@@ -73,7 +73,7 @@ impl Request {
         if let Self::Sabotage(_) = self {
             return false;
         }
-        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..) | Self::UseDock(_))
+        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..) | Self::UseStaging(_))
     }
 }
 
@@ -85,7 +85,7 @@ pub enum Response {
     /// What it compiled a kernel to, for the parent to keep. The reply follows.
     Compiled(KernelId, Image),
     /// It waits at its dock, for the value of its oldest request. The reply follows the last piece.
-    Docked,
+    Staged,
     /// What came of a commission.
     Prebuilt(Box<Result<Prebuilt, tercet_core::Failure>>),
     /// A probe's findings.

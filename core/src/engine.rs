@@ -1,7 +1,7 @@
 //! The scheduler's front: calls and events go in, commands come out.
 
 use crate::calls::Calls;
-use crate::kernels::{Kernel, Prospects};
+use crate::kernels::{EligibleLanes, Kernel};
 use crate::probation::Probation;
 use crate::replay::Replay;
 use crate::site::Site;
@@ -94,10 +94,15 @@ impl Engine {
     }
 
     /// Registers a kernel. Load it before use.
-    pub fn add_kernel(&mut self, name: Arc<str>, digest: Digest, prospects: Prospects) -> KernelId {
+    pub fn add_kernel(
+        &mut self,
+        name: Arc<str>,
+        digest: Digest,
+        eligible: EligibleLanes,
+    ) -> KernelId {
         let id = KernelId(self.next_kernel);
         self.next_kernel += 1;
-        let kernel = Kernel::new(name, digest, prospects, &self.site.topology.lanes);
+        let kernel = Kernel::new(name, digest, eligible, &self.site.topology.lanes);
         self.site.kernels.insert(id, kernel);
         id
     }

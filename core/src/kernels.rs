@@ -41,7 +41,7 @@ pub struct Numerics {
 
 /// Where a kernel can run, as far as that is known before it is built.
 #[derive(Clone, Debug, Default)]
-pub struct Prospects {
+pub struct EligibleLanes {
     /// The lanes that take one of its forms, the best first.
     pub ranked: Vec<LaneId>,
     /// Why other lanes do not.
@@ -79,16 +79,16 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(name: Arc<str>, digest: Digest, prospects: Prospects, lanes: &[Lane]) -> Self {
+    pub fn new(name: Arc<str>, digest: Digest, eligible: EligibleLanes, lanes: &[Lane]) -> Self {
         let mut ranks = alloc::vec![None; lanes.len()];
-        for (rank, lane) in (0..).zip(&prospects.ranked) {
+        for (rank, lane) in (0..).zip(&eligible.ranked) {
             ranks.get_mut(lane.0 as usize).into_iter().for_each(|slot| *slot = Some(rank));
         }
         Self {
             name,
             digest,
             ranks,
-            unfit: prospects.unfit,
+            unfit: eligible.unfit,
             builds: BTreeMap::new(),
             signatures: Vec::new(),
             limits: Limits::NONE,

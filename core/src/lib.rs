@@ -56,7 +56,7 @@ pub use error::Error;
 pub use evidence::{Evidence, Grounds, Offence, Progress};
 pub use failure::Failure;
 pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
-pub use kernels::{Numerics, Prospects};
+pub use kernels::{EligibleLanes, Numerics};
 pub use layout::{Member, StructLayout};
 pub use padding::{Padding, Probe};
 pub use protocol::{Answer, Built, ByteRanges, Comparison, Field, MOST_SALVAGED, Reply, Run};

@@ -3,9 +3,9 @@
 use super::trial::Evidence;
 use crate::inject::{Fault, FaultKind, Recurrence, Victim};
 use crate::{Blame, ErrorKind, Event};
-use tercet_backends::inject::Strikes;
 use tercet_core::{Lane, Share, Topology, Unit};
 use tercet_policies::Cause;
+use tercet_worker::inject::Strikes;
 
 /// One thing that the runtime said about a lane or device, or with no place about the launch.
 #[derive(Clone, Copy, PartialEq)]

@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
-use tercet_backends::Footing;
+use tercet_backends::ProcessSettings;
 
 pub(super) struct Crew<'a, W> {
     rig: Rig<'a, W>,
@@ -61,7 +61,7 @@ pub(super) fn side_by_side<T: Send, E: From<Error> + Send>(
     shares: NonZeroUsize,
     job: impl Fn() -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
-    let Cores { allowed: cores, usable, .. } = Cores::new(Footing::default());
+    let Cores { allowed: cores, usable, .. } = Cores::new(ProcessSettings::default());
     let each = (cores.len() / shares).max(1);
     let (job, refusal) = (&job, |why: String| E::from(Error::host(why)));
     std::thread::scope(|scope| {

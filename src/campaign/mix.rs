@@ -3,7 +3,7 @@
 use super::Golden;
 use crate::Error;
 use crate::inject::{Fault, FaultKind, Recurrence, Target, Victim};
-use tercet_backends::inject::random;
+use tercet_worker::inject::random;
 
 /// Of 10,000. Single flips are under 40% of the damage to outputs, and 10 faults cost a worker.
 const SINGLE: &[(&str, u32)] = &[

@@ -8,7 +8,7 @@ use crate::layout::Cores;
 use crate::{Blame, Digest, Error, ErrorKind, Policy, Runtime, Separation};
 use serde::Serialize;
 use std::time::Duration;
-use tercet_backends::Footing;
+use tercet_backends::ProcessSettings;
 use tercet_policies::{Actions, Redundancy, Scrub};
 
 /// The first warms the lanes up, and the others show that the outputs hold still.
@@ -84,7 +84,8 @@ impl Golden {
         let separation =
             separation.ok_or_else(|| Error::invalid("the workload launches nothing"))?;
 
-        let crowding = campaign.jobs.get().div_ceil(Cores::new(Footing::default()).usable.max(1));
+        let crowding =
+            campaign.jobs.get().div_ceil(Cores::new(ProcessSettings::default()).usable.max(1));
         let derived = slowest.saturating_mul(PATIENCE.saturating_mul(crowding as u32));
         let own = runtime.policy().all_rules().map(|rules| rules.deadline.attempt).max();
         let own = own.unwrap_or_default();

@@ -6,9 +6,9 @@ use crate::driver::Witness;
 use crate::inject::Fault;
 use serde::Serialize;
 use std::time::Duration;
-use tercet_backends::inject::Strikes;
 use tercet_core::{Topology, Unit};
 use tercet_policies::named_enum;
+use tercet_worker::inject::Strikes;
 
 /// The most events that a trial keeps.
 const MOST_EVENTS: usize = 32;

@@ -3,9 +3,9 @@
 use super::Driver;
 use crate::Event;
 use std::time::Duration;
-use tercet_backends::Request;
 use tercet_core::{self as core, LaneId, Record, Unit};
 use tercet_policies::{Baseline, Blame, ErrorKind};
+use tercet_worker::Request;
 
 /// What the runtime has said since a trial began.
 #[derive(Debug, Default)]

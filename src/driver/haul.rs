@@ -3,7 +3,7 @@
 use crate::host::{Hashed, HostBytes};
 use crate::pieces::{PIECE, gather, scatter};
 use std::sync::{Arc, Weak};
-use tercet_backends::Dock;
+use tercet_worker::StagingArea;
 use tokio::sync::oneshot;
 
 pub(super) enum Job {
@@ -15,7 +15,7 @@ pub(super) enum Job {
 }
 
 pub(super) struct Haul {
-    pub dock: Dock,
+    pub staging: StagingArea,
     pub job: Job,
     /// It is given up once the lane has replied, or is gone.
     pub awaited: Weak<()>,
@@ -23,19 +23,21 @@ pub(super) struct Haul {
 
 impl Haul {
     pub fn run(self) {
-        let Self { dock, job, awaited } = self;
+        let Self { staging, job, awaited } = self;
         let wanted = || awaited.strong_count() > 0;
         match job {
-            Job::Send(bytes) => scatter((*bytes).as_ref(), |at, piece| dock.put(at, piece, wanted)),
+            Job::Send(bytes) => {
+                scatter((*bytes).as_ref(), |at, piece| staging.put(at, piece, wanted))
+            }
             Job::Receive(mut bytes, hashed) => {
                 let Some(copy) = Arc::get_mut(&mut bytes).map(HostBytes::as_mut) else { return };
-                if let Ok(digest) = gather(copy, |at, piece| dock.take(at, piece, wanted)) {
+                if let Ok(digest) = gather(copy, |at, piece| staging.take(at, piece, wanted)) {
                     let _ = hashed.send((bytes, digest));
                 }
             }
             Job::Discard(len) => {
                 let mut numbers = 0..len.div_ceil(PIECE as u64) as usize;
-                let _ = numbers.try_for_each(|at| dock.take(at, &mut [], wanted));
+                let _ = numbers.try_for_each(|at| staging.take(at, &mut [], wanted));
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bell, Bells, Dock, Incoming, Link, Request, SharedBytes};
 use tercet_core::Failure;
+use tercet_worker::{Incoming, Link, Request, SharedBytes, StagingArea, Wakeup, Wakeups};
 
 /// The calls of a [`Link`], whatever lies beneath. None of them blocks.
 pub(crate) trait Line: Send {
@@ -11,11 +11,11 @@ pub(crate) trait Line: Send {
     fn send_bytes(&mut self, bytes: SharedBytes);
     fn flush(&mut self);
     fn is_stirring(&self) -> bool;
-    fn arm(&self, bell: Bell);
+    fn arm(&self, wakeup: Wakeup);
     fn receive(&mut self, sink: &mut [u8]) -> Result<Option<Incoming>, Failure>;
 
     /// Only a lane that shares memory with this process has one.
-    fn dock(&self) -> Option<Dock> {
+    fn staging(&self) -> Option<StagingArea> {
         None
     }
 }
@@ -37,16 +37,16 @@ impl Line for Link {
         Link::is_stirring(self)
     }
 
-    fn arm(&self, bell: Bell) {
-        Link::arm(self, bell);
+    fn arm(&self, wakeup: Wakeup) {
+        Link::arm(self, wakeup);
     }
 
     fn receive(&mut self, sink: &mut [u8]) -> Result<Option<Incoming>, Failure> {
         Link::receive(self, sink)
     }
 
-    fn dock(&self) -> Option<Dock> {
-        Link::dock(self)
+    fn staging(&self) -> Option<StagingArea> {
+        Link::staging(self)
     }
 }
 
@@ -69,5 +69,5 @@ pub(crate) enum Errand {
 pub(crate) trait Remote: std::fmt::Debug + Send + Sync {
     /// Has `host` start a process, and gives a line to each of its lanes. If it cannot, or once it
     /// has ended, the lines say so. Dropping one ends it.
-    fn start(&self, host: &str, errand: Errand, lanes: u32, bells: &Arc<Bells>) -> Lines;
+    fn start(&self, host: &str, errand: Errand, lanes: u32, wakeups: &Arc<Wakeups>) -> Lines;
 }

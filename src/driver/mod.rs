@@ -45,12 +45,13 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 use supervisor::Order;
-use tercet_backends::{Closure, Form, Image, Request};
+use tercet_backends::{Closure, Form, Image};
 use tercet_core::{
     self as core, Command, Done, Engine, Failure, KernelId, Lane, LaneId, Table, Task, Ticket,
     ValueId, Version, WorkerId,
 };
 use tercet_voter::Digest;
+use tercet_worker::Request;
 use tokio::sync::mpsc::UnboundedSender;
 
 /// How many closed records are watched for reuse.
@@ -80,7 +81,7 @@ pub(crate) struct Driver {
     pub quarantined: Vec<String>,
     pub metrics: Metrics,
     #[cfg(feature = "inject")]
-    pub injector: tercet_backends::inject::Injector,
+    pub injector: tercet_worker::inject::Injector,
     #[cfg(feature = "inject")]
     pub witness: Option<Witness>,
     layout: Arc<Layout>,

@@ -8,9 +8,9 @@ use crate::spares::Spares;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Dock, Incoming, Request, Response};
 use tercet_core::{Event, Failure, Lane, Reply, Version};
 use tercet_policies::ErrorKind;
+use tercet_worker::{Incoming, Request, Response, StagingArea};
 use tokio::sync::oneshot;
 
 /// The most frames taken from one lane in one pump.
@@ -41,7 +41,7 @@ pub(super) struct Port {
     owed: VecDeque<Cargo>,
     /// Takes in the private copy of a value, piece by piece as it arrives in the stream.
     hasher: blake3::Hasher,
-    dock: Option<Dock>,
+    staging: Option<StagingArea>,
     /// Keeps the haul of the first cargo going.
     hauling: Option<Arc<()>>,
 }
@@ -51,23 +51,23 @@ enum News {
     Nothing,
     Piece,
     Response(Response),
-    Docked(Haul),
+    Staged(Haul),
     Arrived(Version, Hashed),
     Landed(Version, oneshot::Receiver<Hashed>),
 }
 
 impl Port {
     pub fn new(lane: Lane, generation: u32, mut link: Box<dyn Line>) -> Self {
-        let dock = link.dock().inspect(|_| link.send(&Request::UseDock(LARGE as u64)));
+        let staging = link.staging().inspect(|_| link.send(&Request::UseStaging(LARGE as u64)));
         let (owed, hasher) = ([Cargo::None].into(), blake3::Hasher::new());
-        Self { lane, link, has_faulted: false, generation, owed, hasher, dock, hauling: None }
+        Self { lane, link, has_faulted: false, generation, owed, hasher, staging, hauling: None }
     }
 
     /// Notes a request that was just sent, and sends its value unless that waits for the dock.
     pub fn expect(&mut self, request: &Request, cargo: Cargo) {
         match cargo {
             _ if !request.has_reply() => {}
-            Cargo::Outgoing(bytes) if self.dock.is_none() || (*bytes).as_ref().len() < LARGE => {
+            Cargo::Outgoing(bytes) if self.staging.is_none() || (*bytes).as_ref().len() < LARGE => {
                 self.link.send_bytes(bytes);
                 self.owed.push_back(Cargo::None);
             }
@@ -103,8 +103,8 @@ impl Port {
             None => News::Nothing,
             Some(Incoming::Bytes(_)) => News::Piece,
             Some(Incoming::Response(Response::Reply(reply))) => self.settle(reply),
-            Some(Incoming::Response(Response::Docked)) => {
-                self.begin_haul().map_or(News::Nothing, News::Docked)
+            Some(Incoming::Response(Response::Staged)) => {
+                self.begin_haul().map_or(News::Nothing, News::Staged)
             }
             Some(Incoming::Response(other)) => News::Response(other),
         })
@@ -131,7 +131,7 @@ impl Port {
 
     /// `None` if the lane has no reason to be at its dock.
     fn begin_haul(&mut self) -> Option<Haul> {
-        let dock = self.dock.clone().filter(|_| self.hauling.is_none())?;
+        let staging = self.staging.clone().filter(|_| self.hauling.is_none())?;
         let cargo = self.owed.front_mut()?;
         let (job, next) = match std::mem::replace(cargo, Cargo::None) {
             Cargo::Outgoing(bytes) => (Some(Job::Send(bytes)), Cargo::None),
@@ -143,7 +143,11 @@ impl Port {
             other => (None, other),
         };
         *cargo = next;
-        Some(Haul { dock, job: job?, awaited: Arc::downgrade(self.hauling.insert(Arc::new(()))) })
+        Some(Haul {
+            staging,
+            job: job?,
+            awaited: Arc::downgrade(self.hauling.insert(Arc::new(()))),
+        })
     }
 }
 
@@ -169,13 +173,13 @@ impl Driver {
                         Response::Offers(_)
                         | Response::Prebuilt(_)
                         | Response::Sensed(_)
-                        | Response::Docked,
+                        | Response::Staged,
                     )) => {}
                     #[cfg(feature = "inject")]
                     Ok(News::Response(Response::Spared(sabotage))) => {
                         self.injector.spared(sabotage)
                     }
-                    Ok(News::Docked(haul)) => self.order(Order::Haul(haul)),
+                    Ok(News::Staged(haul)) => self.order(Order::Haul(haul)),
                     Ok(News::Arrived(version, hashed)) => {
                         self.handle(replied(Reply::Fetched), now);
                         self.judge(version, Some(lane), Some(hashed), now);

@@ -20,9 +20,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, TryLockError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use tercet_backends::{Bell, Bells, Lineage, Spinner};
 use tercet_core::{self as core, BufferId, Engine, KernelId, Table};
 use tercet_policies::Policy;
+use tercet_worker::{ForkGuard, Spinner, Wakeup, Wakeups};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 /// While calls keep coming, the supervisor looks this often for late ballots. Having lanes wake it
@@ -61,7 +61,7 @@ pub(crate) struct Shared {
     /// It only grows, so the numbers of lanes and devices keep their meaning.
     pub(super) layout: RwLock<Arc<Layout>>,
     pub spares: Arc<Spares>,
-    pub(super) bells: Arc<Bells>,
+    pub(super) wakeups: Arc<Wakeups>,
     driver: Mutex<Driver>,
     /// A blocking caller watches the lanes. It changes only under the lock.
     has_leader: AtomicBool,
@@ -71,7 +71,7 @@ pub(crate) struct Shared {
     /// How many callers can spin, each on a core that no lane needs.
     spare_cores: usize,
     interrupt: Option<fn() -> bool>,
-    lineage: Lineage,
+    fork_guard: ForkGuard,
     /// Takes the driver's place in a forked child. The real one's links are the parent's, and its
     /// lock may be held by a thread that the child does not have.
     orphan: OnceLock<Mutex<Driver>>,
@@ -115,7 +115,7 @@ impl Shared {
     }
 
     pub fn has_forked(&self) -> bool {
-        self.lineage.has_forked()
+        self.fork_guard.has_forked()
     }
 
     #[cold]
@@ -143,7 +143,7 @@ impl Shared {
     fn hand_over(&self, mut driver: MutexGuard<'_, Driver>, now: Duration) {
         if self.has_leader.load(Relaxed) {
             if std::mem::take(&mut driver.watch.leader_asleep) {
-                self.bells.ring(Bell::Caller);
+                self.wakeups.ring(Wakeup::Caller);
             }
         } else if let Some(heir) = driver.watch.followers.last().cloned() {
             // The latest to call is served last, so it will lead longest.
@@ -152,7 +152,7 @@ impl Shared {
             let due = driver.watch_in_background(now).min(now + TICK);
             if due + Duration::from_millis(1) < driver.watch.supervisor_wakes_at || due <= now {
                 driver.watch.supervisor_wakes_at = now;
-                self.bells.ring(Bell::Supervisor);
+                self.wakeups.ring(Wakeup::Supervisor);
             }
         }
         release(driver);
@@ -239,13 +239,13 @@ impl Shared {
                 while spins && !self.has_leader.load(Relaxed) && woken.elapsed() < INTERREGNUM {
                     std::hint::spin_loop();
                 }
-            } else if spinner.is_patient() || !driver.arm(Bell::Caller, now) {
+            } else if spinner.is_patient() || !driver.arm(Wakeup::Caller, now) {
                 release(driver);
                 spinner.pause();
             } else {
                 driver.watch.leader_asleep = true;
                 release(driver);
-                self.bells.wait(Bell::Caller, limit);
+                self.wakeups.wait(Wakeup::Caller, limit);
             }
         }
     }
@@ -279,7 +279,7 @@ impl Shared {
         if !self.has_leader.load(Relaxed) {
             self.pump(&mut driver, now);
             let is_quiet =
-                now > driver.watch.last_call + BUSY_FOR && driver.arm(Bell::Supervisor, now);
+                now > driver.watch.last_call + BUSY_FOR && driver.arm(Wakeup::Supervisor, now);
             due = driver.watch_in_background(now).min(if is_quiet {
                 now + LONGEST_SLEEP
             } else {
@@ -340,9 +340,9 @@ impl Driver {
         }
     }
 
-    /// Has the lanes ring `bell`. False if there is something to do already.
-    fn arm(&self, bell: Bell, now: Duration) -> bool {
-        self.ports.iter().for_each(|port| port.link.arm(bell));
+    /// Has the lanes ring `wakeup`. False if there is something to do already.
+    fn arm(&self, wakeup: Wakeup, now: Duration) -> bool {
+        self.ports.iter().for_each(|port| port.link.arm(wakeup));
         !self.is_stirring(now)
     }
 
@@ -352,7 +352,7 @@ impl Driver {
         let awaited =
             !self.onlookers.is_empty() || self.slots.values().any(|slot| slot.result.is_none());
         let urgent = awaited || self.engine.is_recovering();
-        if urgent && !self.arm(Bell::Supervisor, now) { now } else { self.next_wake() }
+        if urgent && !self.arm(Wakeup::Supervisor, now) { now } else { self.next_wake() }
     }
 
     /// Refuses every call from now on, those under way too.

@@ -14,9 +14,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bell, Link, Vault, Worker};
 use tercet_core::{Event, Failure, LaneId, Ticket, Version, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
@@ -60,7 +60,7 @@ struct Supervisor {
     running: RefCell<BTreeMap<WorkerId, oneshot::Sender<()>>>,
     spares: RefCell<BTreeMap<WorkerId, Recruit>>,
     /// What the latest worker of each post leaves on its device.
-    vaults: RefCell<BTreeMap<WorkerId, Vault>>,
+    exported: RefCell<BTreeMap<WorkerId, ExportedMemory>>,
     /// Each worker that has not been reaped: its post, and whether it is a process.
     unburied: RefCell<Vec<(Option<WorkerId>, bool)>>,
 }
@@ -85,17 +85,17 @@ pub(super) fn start(
             chores,
             running: RefCell::default(),
             spares: RefCell::default(),
-            vaults: RefCell::default(),
+            exported: RefCell::default(),
             unburied: RefCell::default(),
         });
         LocalSet::new().block_on(&runtime, async {
             probes.into_iter().for_each(|probe| supervisor.bury(None, probe));
             // An eventfd reads like a pipe.
-            let bell = supervisor.shared.bells.fd(Bell::Supervisor).try_clone_to_owned();
-            match bell.and_then(pipe::Receiver::from_owned_fd_unchecked) {
-                Ok(bell) => {
+            let wakeup = supervisor.shared.wakeups.fd(Wakeup::Supervisor).try_clone_to_owned();
+            match wakeup.and_then(pipe::Receiver::from_owned_fd_unchecked) {
+                Ok(wakeup) => {
                     let _ = started.send(Ok(()));
-                    supervisor.run(&bell, orders).await;
+                    supervisor.run(&wakeup, orders).await;
                 }
                 Err(cause) => drop(started.send(Err(cause))),
             }
@@ -109,7 +109,7 @@ pub(super) fn start(
 impl Supervisor {
     async fn run(
         self: &Rc<Self>,
-        bell: &pipe::Receiver,
+        wakeup: &pipe::Receiver,
         mut orders: mpsc::UnboundedReceiver<Order>,
     ) {
         loop {
@@ -126,7 +126,7 @@ impl Supervisor {
                     Some(Order::Shutdown) | None => break,
                     Some(order) => self.carry_out(order),
                 },
-                Ok(()) = bell.readable() => while bell.try_read(&mut [0; 8]).is_ok() {},
+                Ok(()) = wakeup.readable() => while wakeup.try_read(&mut [0; 8]).is_ok() {},
                 () = pause => {}
             }
         }
@@ -137,23 +137,23 @@ impl Supervisor {
             while self.unburied.borrow().iter().any(|&(_, is_process)| is_process) {
                 sleep(Duration::from_millis(1)).await;
             }
-            let vaults = self.vaults.take();
+            let exported = self.exported.take();
             let (done, cleared) = oneshot::channel();
             self.chores.run(|| {
-                vaults.into_values().for_each(Vault::clear);
+                exported.into_values().for_each(ExportedMemory::clear);
                 let _ = done.send(());
             });
             let _ = cleared.await;
         };
         let _ = timeout(BURIAL_LIMIT, all_gone).await;
-        self.carry_out(Order::Discard(Box::new(self.vaults.take())));
+        self.carry_out(Order::Discard(Box::new(self.exported.take())));
     }
 
     fn carry_out(self: &Rc<Self>, order: Order) {
         let shared = Arc::clone(&self.shared);
         match order {
             Order::Start(id, generation) => {
-                let started = match shared.layout().start_remote(id, &shared.bells) {
+                let started = match shared.layout().start_remote(id, &shared.wakeups) {
                     Some(lines) => lines.map(|lines| {
                         shared.with(|driver, now| driver.attach(id, generation, None, lines, now));
                     }),
@@ -225,7 +225,8 @@ impl Supervisor {
         {
             return Err(refusal("its earlier workers do not end, though they were killed"));
         }
-        Worker::start(&spec, &self.shared.bells).map(|(worker, links)| (worker, links, spec.cores))
+        Worker::start(&spec, &self.shared.wakeups)
+            .map(|(worker, links)| (worker, links, spec.cores))
     }
 
     fn employ(
@@ -235,10 +236,12 @@ impl Supervisor {
         mut worker: Worker,
         links: Vec<Link>,
     ) {
-        let left = worker.take_vault().and_then(|own| self.vaults.borrow_mut().insert(id, own));
-        if let Some(vault) = left {
-            worker.inherit(&vault);
-            self.carry_out(Order::Discard(Box::new(vault)));
+        let left = worker
+            .take_exported_memory()
+            .and_then(|own| self.exported.borrow_mut().insert(id, own));
+        if let Some(exported_memory) = left {
+            worker.inherit(&exported_memory);
+            self.carry_out(Order::Discard(Box::new(exported_memory)));
         }
         let (kill, killed) = oneshot::channel();
         let pid = worker.pid();

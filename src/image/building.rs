@@ -4,7 +4,7 @@ use super::{Image, Part, Provenance};
 use crate::{Error, Result, Runtime, Source};
 use std::collections::BTreeSet;
 use std::time::Duration;
-use tercet_backends::Commission;
+use tercet_backends::CompileRequest;
 use tercet_core::{Failure, Share};
 use tercet_policies::{Blame, ErrorKind, Policy};
 
@@ -17,9 +17,9 @@ pub struct Prebuild {
     pub skipped: Vec<String>,
 }
 
-fn part(commission: Commission, limit: Duration) -> Result<Part, Failure> {
-    let made_from = Some(Provenance::of(commission.code()));
-    Ok(Part { prebuilt: commission.carry_out(limit)?, made_from })
+fn part(compile_request: CompileRequest, limit: Duration) -> Result<Part, Failure> {
+    let made_from = Some(Provenance::of(compile_request.code()));
+    Ok(Part { prebuilt: compile_request.carry_out(limit)?, made_from })
 }
 
 fn image(source: &Source, mut parts: Vec<Part>) -> Image {
@@ -43,8 +43,8 @@ impl Image {
         let (forms, limit) =
             (source.source_forms()?, policy.rules_for(&source.name).deadline.build);
         let build = |architecture: &str| {
-            let built =
-                Commission::for_architecture(&forms, architecture).and_then(|it| part(it, limit));
+            let built = CompileRequest::for_architecture(&forms, architecture)
+                .and_then(|it| part(it, limit));
             built.map_err(|failure| match failure.kind {
                 ErrorKind::Unsupported => Failure::unsupported(format!(
                     "`{}` cannot be built for `{architecture}`: {failure}",
@@ -75,7 +75,7 @@ impl Runtime {
             if device.images.is_empty() || !seen.insert(&device.architecture) {
                 continue;
             }
-            match Commission::for_device(&forms, spec).and_then(|it| part(it, limit)) {
+            match CompileRequest::for_device(&forms, spec).and_then(|it| part(it, limit)) {
                 Ok(part) => parts.push(part),
                 Err(failure) if failure.kind == ErrorKind::Unsupported => {
                     skipped.push(layout.topology.refusal(lane, &failure.message));

@@ -3,8 +3,9 @@
 use crate::driver::{Errand, Lines, Shared, boxed};
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bell, Bells, Incoming, MonitorSpec, Response, Sensed, Worker};
+use tercet_backends::{MonitorSpec, Sensed};
 use tercet_core::Failure;
+use tercet_worker::{Incoming, Response, Wakeup, Wakeups, Worker};
 
 /// What is to be read.
 pub(super) enum Subject {
@@ -20,19 +21,19 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    /// Starts one, or says why not. Its readings ring [`Bell::Caller`] of `bells`.
+    /// Starts one, or says why not. Its readings ring [`Wakeup::Caller`] of `wakeups`.
     pub fn start(
         subject: &Subject,
         interval: Duration,
         shared: &Shared,
-        bells: &Arc<Bells>,
+        wakeups: &Arc<Wakeups>,
     ) -> Result<Self, String> {
         let started = match subject {
-            Subject::Here(spec) => Worker::monitor(spec, bells)
+            Subject::Here(spec) => Worker::monitor(spec, wakeups)
                 .map(|(process, links)| Self { process: Some(process), lines: boxed(links) }),
             Subject::Remote(host, device) => shared
                 .layout()
-                .start_on(host, Errand::Monitor(device.clone(), interval), 1, bells)
+                .start_on(host, Errand::Monitor(device.clone(), interval), 1, wakeups)
                 .map(|lines| Self { process: None, lines }),
         };
         started.map_err(|failure| failure.message)
@@ -43,7 +44,7 @@ impl Monitor {
         // Asked first: a process that has ended has also said all that it will.
         let ending = self.process.as_mut().and_then(Worker::ending);
         let received = self.lines.first_mut().map(|line| {
-            line.arm(Bell::Caller);
+            line.arm(Wakeup::Caller);
             let received = line.receive(&mut []);
             line.flush();
             received

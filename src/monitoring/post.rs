@@ -6,9 +6,10 @@ use crate::driver::{MOST_UNDEAD, Shared};
 use crate::inventory::Health;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bells, Sensed, Worker};
+use tercet_backends::Sensed;
 use tercet_core::{self as core, DeviceId, Unit};
 use tercet_policies::{Advice, Assessment, Baseline, Reading};
+use tercet_worker::{Wakeups, Worker};
 
 /// The most readings taken from one monitor before the others have their turn.
 const MOST_AT_ONCE: usize = 16;
@@ -75,7 +76,7 @@ impl Post {
     }
 
     /// Does what is due, and gives the time until it must be called again.
-    pub fn tend(&mut self, shared: &Shared, bells: &Arc<Bells>) -> Duration {
+    pub fn tend(&mut self, shared: &Shared, wakeups: &Arc<Wakeups>) -> Duration {
         let timeout = shared.policy.health.timeout;
         for taken in 1..=MOST_AT_ONCE {
             match self.monitor.as_mut().map_or(Ok(None), Monitor::receive) {
@@ -100,7 +101,7 @@ impl Post {
             self.give_up(shared, why.into(), timeout);
         } else {
             self.due = now + timeout;
-            match Monitor::start(&self.subject, self.interval, shared, bells) {
+            match Monitor::start(&self.subject, self.interval, shared, wakeups) {
                 Ok(monitor) => self.monitor = Some(monitor),
                 Err(why) => self.give_up(shared, why, timeout),
             }

@@ -13,9 +13,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use tercet_backends::{Bell, Bells, DeviceKind, MonitorSpec, Sensors};
+use tercet_backends::{DeviceKind, MonitorSpec, Sensors};
 use tercet_core::{DeviceId, Event, Unit};
 use tercet_policies::Assessment;
+use tercet_worker::{Wakeup, Wakeups};
 
 /// How often a monitor that has yet to answer is checked for having died.
 const GLANCE: Duration = Duration::from_millis(5);
@@ -51,7 +52,7 @@ impl Sources {
 struct Board {
     latest: Mutex<BTreeMap<DeviceId, Latest>>,
     changed: Condvar,
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
     stopping: AtomicBool,
 }
 
@@ -84,7 +85,7 @@ impl Watch {
         let board = Arc::new(Board {
             latest: Mutex::new(posts.iter().map(|post| (post.device, Latest::NOTHING)).collect()),
             changed: Condvar::new(),
-            bells: Arc::new(Bells::new()?),
+            wakeups: Arc::new(Wakeups::new()?),
             stopping: AtomicBool::new(false),
         });
         let (alive, ended) = bounded(0);
@@ -115,7 +116,7 @@ impl Watch {
 
     pub fn stop(&self) {
         self.board.stopping.store(true, Ordering::Relaxed);
-        self.board.bells.ring(Bell::Caller);
+        self.board.wakeups.ring(Wakeup::Caller);
         let _ = self.ended.recv_timeout(2 * BURIAL_LIMIT);
     }
 }
@@ -147,12 +148,12 @@ fn run(shared: &Shared, board: &Board, mut all: Vec<Post>, sources: &Sources, mu
         known = layout.topology.devices.len();
         let mut pause = shared.policy.health.interval.unwrap_or(GLANCE).max(GLANCE);
         for post in &mut all {
-            pause = pause.min(post.tend(shared, &board.bells));
+            pause = pause.min(post.tend(shared, &board.wakeups));
             pause = pause.min(if post.latest.is_awaited() { GLANCE } else { pause });
             board.lock().insert(post.device, post.latest.clone());
         }
         board.changed.notify_all();
-        board.bells.wait(Bell::Caller, pause);
+        board.wakeups.wait(Wakeup::Caller, pause);
     }
     board.changed.notify_all();
     all.iter_mut().for_each(Post::dismiss);

@@ -3,9 +3,9 @@
 
 use smallvec::SmallVec;
 use std::collections::{HashMap, VecDeque};
-use tercet_backends::Request;
 use tercet_core::{Reply, ValueId};
 use tercet_voter::Digest;
+use tercet_worker::Request;
 
 type Made = SmallVec<[(ValueId, u64); 3]>;
 

@@ -63,7 +63,7 @@ impl Subject {
             partitioned,
             cores: self.cores.clone(),
             cpu_quota: None,
-            footing: Default::default(),
+            process_settings: Default::default(),
             spin: false,
             cache: Default::default(),
         }

@@ -28,7 +28,7 @@ use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
 use crate::prebuilt::compute_capability;
 use crate::{
-    Cache, Commission, DeviceKind, Division, Format, Image, Language, Offer, Slot, WorkerSpec,
+    Cache, CompileRequest, DeviceKind, Division, Format, Image, Language, Offer, Slot, WorkerSpec,
 };
 use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
@@ -84,8 +84,8 @@ impl Backend for Cuda {
         if matches!(compute_capability(architecture), Some((_, ""))) { LANGUAGES } else { &[] }
     }
 
-    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
-        let Commission { architecture, present, code, .. } = commission;
+    fn prebuild(&self, compile_request: &CompileRequest) -> Result<(Format, Image), Failure> {
+        let CompileRequest { architecture, present, code, .. } = compile_request;
         let chip = compute_capability(architecture).map_or(0, |(it, _)| it.major * 10 + it.minor);
         let driver = present
             .as_ref()

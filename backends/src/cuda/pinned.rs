@@ -2,31 +2,31 @@
 
 use super::driver::{Error, Handle, call, fetch};
 use super::heap::Block;
-use crate::Dock;
+use crate::StagingArea;
 use cudarc::driver::sys;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 
 /// A dock that the driver was asked to pin. It keeps the memory mapped, pinned or not.
 pub(super) struct Registered {
-    dock: Dock,
+    staging: StagingArea,
     is_pinned: bool,
 }
 
 impl Registered {
     /// A driver that refuses costs only speed.
-    pub fn new(dock: Dock) -> Self {
-        let span = dock.span();
+    pub fn new(staging: StagingArea) -> Self {
+        let span = staging.span();
         let (start, len) = (span.start.cast_mut().cast(), span.end.addr() - span.start.addr());
-        // SAFETY: the span is mapped while `dock` lives, and a lane keeps that until its process ends.
+        // SAFETY: the span is mapped while `staging` lives, and a lane keeps that until its process ends.
         let pinned =
             unsafe { call!(cuMemHostRegister_v2(start, len, sys::CU_MEMHOSTREGISTER_PORTABLE)) };
-        Self { dock, is_pinned: pinned.is_ok() }
+        Self { staging, is_pinned: pinned.is_ok() }
     }
 
     /// Whether the device can reach these bytes by itself.
     pub fn holds(&self, bytes: &[u8]) -> bool {
-        let (span, bytes) = (self.dock.span(), bytes.as_ptr_range());
+        let (span, bytes) = (self.staging.span(), bytes.as_ptr_range());
         self.is_pinned && span.start <= bytes.start && bytes.end <= span.end
     }
 }

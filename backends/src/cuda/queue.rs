@@ -12,8 +12,8 @@ use crate::compiles::User;
 use crate::lane::{Binding, Memory, Program, Programs, VariableCopy, Way, no_half};
 use crate::offload::{BOARD_LEN, GROUP, Helper, MARK_AT, Queue, RECORD_LEN};
 use crate::test_kernel::{self, PARTS, TestKernel};
-use crate::worker::Locker;
-use crate::{Code, Dock, Image};
+use crate::worker::ExportHandle;
+use crate::{Code, Image, StagingArea};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -50,9 +50,9 @@ pub(super) struct CudaQueue {
     staging: Pinned,
     /// A queued copy may still read the staging memory.
     staging_busy: bool,
-    dock: Option<Registered>,
+    staging_area: Option<Registered>,
     /// It knows blocks by their addresses, since names change hands.
-    locker: Option<Locker>,
+    export_handle: Option<ExportHandle>,
 }
 
 fn no_kernel() -> Failure {
@@ -89,8 +89,8 @@ impl CudaQueue {
             board,
             staging: Pinned::new(STAGING_LEN)?,
             staging_busy: false,
-            dock: None,
-            locker: None,
+            staging_area: None,
+            export_handle: None,
         })
     }
 
@@ -105,7 +105,7 @@ impl CudaQueue {
     }
 
     fn reaches(&self, bytes: &[u8]) -> bool {
-        self.dock.as_ref().is_some_and(|dock| dock.holds(bytes))
+        self.staging_area.as_ref().is_some_and(|staging| staging.holds(bytes))
     }
 
     fn push(&mut self, mut launch: Launch, args: &[Binding<'_>]) -> Result<(), Failure> {
@@ -230,7 +230,9 @@ impl Queue for CudaQueue {
         if let Some(slab) = self.heap.free(block)
             && self.stream.try_drain()
         {
-            self.locker.iter().for_each(|locker| locker.withdraw(block.writable));
+            self.export_handle
+                .iter()
+                .for_each(|export_handle| export_handle.withdraw(block.writable));
             // SAFETY: the slab is empty and the stream is idle.
             unsafe { self.heap.release(slab) };
         }
@@ -242,13 +244,13 @@ impl Queue for CudaQueue {
         Ok(())
     }
 
-    fn deposit_in(&mut self, locker: Locker) {
-        self.locker = Some(locker);
+    fn export_to(&mut self, export_handle: ExportHandle) {
+        self.export_handle = Some(export_handle);
     }
 
     fn mark(&mut self, memory: Memory, len: u64, holds_value: bool) {
-        if let (Some(locker), Ok(&block)) = (&self.locker, self.block(memory)) {
-            locker.mark(block.writable, len, holds_value, || self.heap.export(block));
+        if let (Some(export_handle), Ok(&block)) = (&self.export_handle, self.block(memory)) {
+            export_handle.mark(block.writable, len, holds_value, || self.heap.export(block));
         }
     }
 
@@ -313,9 +315,9 @@ impl Queue for CudaQueue {
         Ok(())
     }
 
-    fn pin(&mut self, dock: Dock) {
-        if self.dock.is_none() && self.stream.place.enter().is_ok() {
-            self.dock = Some(Registered::new(dock));
+    fn pin(&mut self, staging: StagingArea) {
+        if self.staging_area.is_none() && self.stream.place.enter().is_ok() {
+            self.staging_area = Some(Registered::new(staging));
         }
     }
 

@@ -5,7 +5,7 @@ use super::{FaultKind, Sabotage, Victim};
 use crate::Response;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy};
 use crate::link::{Closed, LaneEnd};
-use crate::worker::Locker;
+use crate::worker::ExportHandle;
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
@@ -240,8 +240,8 @@ impl Lane for Saboteur {
         self.lane.free(memory);
     }
 
-    fn deposit_in(&mut self, locker: Locker) {
-        self.lane.deposit_in(locker);
+    fn export_to(&mut self, export_handle: ExportHandle) {
+        self.lane.export_to(export_handle);
     }
 
     fn mark(&mut self, memory: Memory, holds_value: bool) {
@@ -271,8 +271,8 @@ impl Lane for Saboteur {
         Ok(())
     }
 
-    fn pin(&mut self, dock: crate::Dock) {
-        self.lane.pin(dock);
+    fn pin(&mut self, staging: crate::StagingArea) {
+        self.lane.pin(staging);
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {

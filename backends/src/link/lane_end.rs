@@ -1,7 +1,9 @@
 //! A lane's end of a link. Its calls block until the parent acts or hangs up.
 
 use super::ring::{Corrupt, Direction, Region, Ring, View};
-use super::{Bell, Bells, Dock, LONGEST_MESSAGE, PIECE, PIECE_FLAG, Spinner, encode, pieces};
+use super::{
+    LONGEST_MESSAGE, PIECE, PIECE_FLAG, Spinner, StagingArea, Wakeup, Wakeups, encode, pieces,
+};
 use crate::wire::Response;
 use rustix::thread::futex;
 use serde::de::DeserializeOwned;
@@ -25,25 +27,25 @@ pub(crate) struct LaneEnd {
     view: View,
     down: Ring,
     up: Ring,
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
     frame: Vec<u8>,
     piece: Vec<u8>,
     /// Values of this size or more go through the dock.
-    pub dock_from: u64,
+    pub staging_from: u64,
     /// The lane has a core to itself.
     pub spin: bool,
 }
 
 impl LaneEnd {
-    pub fn all(region: &Arc<Region>, bells: &Arc<Bells>) -> Vec<Self> {
+    pub fn all(region: &Arc<Region>, wakeups: &Arc<Wakeups>) -> Vec<Self> {
         let end = |view: View| Self {
             down: Ring::new(view.clone(), Direction::Down),
             up: Ring::new(view.clone(), Direction::Up),
             view,
-            bells: Arc::clone(bells),
+            wakeups: Arc::clone(wakeups),
             frame: Vec::new(),
             piece: vec![0; PIECE],
-            dock_from: u64::MAX,
+            staging_from: u64::MAX,
             spin: false,
         };
         region.views().map(end).collect()
@@ -91,8 +93,8 @@ impl LaneEnd {
     }
 
     /// The dock, if a value of this size goes through it.
-    pub fn dock_for(&self, len: u64) -> Option<Dock> {
-        (len >= self.dock_from).then(|| Dock::of(&self.view))?
+    pub fn staging_for(&self, len: u64) -> Option<StagingArea> {
+        (len >= self.staging_from).then(|| StagingArea::of(&self.view))?
     }
 
     /// Shows `take` each piece of the value that the parent sends, with its offset, until it fails.
@@ -106,8 +108,8 @@ impl LaneEnd {
         let mut take = |offset, piece: &mut [u8]| {
             outcome = outcome.clone().and_then(|()| take(offset, piece));
         };
-        if let Some(dock) = self.call_to_dock(len)? {
-            return dock.serve(len, true, take).map(|()| outcome).ok_or(Closed);
+        if let Some(staging) = self.call_to_staging(len)? {
+            return staging.serve(len, true, take).map(|()| outcome).ok_or(Closed);
         }
         let mut room = std::mem::take(&mut self.piece);
         for (offset, size) in pieces(len, PIECE) {
@@ -126,12 +128,12 @@ impl LaneEnd {
         mut fill: impl FnMut(u64, &mut [u8]) -> Result<(), Failure>,
     ) -> Result<Result<(), Failure>, Closed> {
         let mut outcome = Ok(());
-        if let Some(dock) = self.call_to_dock(len)? {
+        if let Some(staging) = self.call_to_staging(len)? {
             // The parent's threads leave the dock only after the last piece.
             let fill = |offset, piece: &mut [u8]| {
                 outcome = outcome.clone().and_then(|()| fill(offset, piece));
             };
-            return dock.serve(len, false, fill).map(|()| outcome).ok_or(Closed);
+            return staging.serve(len, false, fill).map(|()| outcome).ok_or(Closed);
         }
         let mut room = std::mem::take(&mut self.piece);
         for (offset, size) in pieces(len, PIECE) {
@@ -147,10 +149,10 @@ impl LaneEnd {
         Ok(outcome)
     }
 
-    fn call_to_dock(&mut self, len: u64) -> Result<Option<Dock>, Closed> {
-        let Some(dock) = self.dock_for(len) else { return Ok(None) };
-        dock.clear();
-        self.send(&Response::Docked).map(|()| Some(dock))
+    fn call_to_staging(&mut self, len: u64) -> Result<Option<StagingArea>, Closed> {
+        let Some(staging) = self.staging_for(len) else { return Ok(None) };
+        staging.clear();
+        self.send(&Response::Staged).map(|()| Some(staging))
     }
 
     fn write(&mut self, mut bytes: &[u8]) -> Result<(), Closed> {
@@ -166,13 +168,13 @@ impl LaneEnd {
     }
 
     fn ring_parent(&self) {
-        let bell = &self.view.header().bell.0;
-        if bell.load(Relaxed) != 0 {
-            let wanted = bell.swap(0, Relaxed);
-            self.bells.ring(if wanted == Bell::Caller as u32 {
-                Bell::Caller
+        let wakeup = &self.view.header().wakeup.0;
+        if wakeup.load(Relaxed) != 0 {
+            let wanted = wakeup.swap(0, Relaxed);
+            self.wakeups.ring(if wanted == Wakeup::Caller as u32 {
+                Wakeup::Caller
             } else {
-                Bell::Supervisor
+                Wakeup::Supervisor
             });
         }
     }

@@ -1,20 +1,20 @@
 //! The connection between the parent and one lane: two byte rings in shared memory, and a
-//! [`Dock`] for large values.
+//! [`StagingArea`] for large values.
 //!
 //! A launch crosses it with no system call while both sides are awake. Each side sleeps only after
-//! saying so, and the other then wakes it: a futex for the lane, a [`Bells`] eventfd for the parent.
+//! saying so, and the other then wakes it: a futex for the lane, a [`Wakeups`] eventfd for the parent.
 
-mod dock;
 mod lane_end;
 mod parent_end;
 mod ring;
 mod spinner;
+mod staging;
 
-pub use dock::{Dock, GivenUp};
 pub(crate) use lane_end::{Closed, LaneEnd};
 pub use parent_end::{Incoming, Link, SharedBytes};
 pub(crate) use ring::Region;
 pub use spinner::Spinner;
+pub use staging::{GivenUp, StagingArea};
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use std::io;
@@ -48,7 +48,7 @@ fn encode(message: &impl serde::Serialize, mut frame: Vec<u8>) -> Option<Vec<u8>
 
 /// Who in the parent is to be woken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bell {
+pub enum Wakeup {
     /// A caller that is waiting for its own result.
     Caller = 1,
     /// The thread that works in the background.
@@ -57,32 +57,32 @@ pub enum Bell {
 
 /// The two eventfds that all of a runtime's workers share.
 #[derive(Debug)]
-pub struct Bells(pub(crate) [OwnedFd; 2]);
+pub struct Wakeups(pub(crate) [OwnedFd; 2]);
 
-impl Bells {
+impl Wakeups {
     /// Two bells that have not rung.
     pub fn new() -> io::Result<Self> {
-        let bell = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        Ok(Self([bell()?, bell()?]))
+        let wakeup = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        Ok(Self([wakeup()?, wakeup()?]))
     }
 
     /// The descriptor that is readable while the bell is ringing.
-    pub fn fd(&self, bell: Bell) -> BorrowedFd<'_> {
+    pub fn fd(&self, wakeup: Wakeup) -> BorrowedFd<'_> {
         let [caller, supervisor] = &self.0;
-        if bell == Bell::Caller { caller.as_fd() } else { supervisor.as_fd() }
+        if wakeup == Wakeup::Caller { caller.as_fd() } else { supervisor.as_fd() }
     }
 
     /// Rings a bell. This can fail only if it is already ringing.
-    pub fn ring(&self, bell: Bell) {
-        let _ = rustix::io::write(self.fd(bell), &1u64.to_ne_bytes());
+    pub fn ring(&self, wakeup: Wakeup) {
+        let _ = rustix::io::write(self.fd(wakeup), &1u64.to_ne_bytes());
     }
 
     /// Sleeps until the bell rings, a signal arrives or `limit` has passed.
-    pub fn wait(&self, bell: Bell, limit: Duration) {
-        let mut fds = [PollFd::from_borrowed_fd(self.fd(bell), PollFlags::IN)];
+    pub fn wait(&self, wakeup: Wakeup, limit: Duration) {
+        let mut fds = [PollFd::from_borrowed_fd(self.fd(wakeup), PollFlags::IN)];
         let limit = Timespec::try_from(limit).unwrap_or_default();
         if poll(&mut fds, Some(&limit)).is_ok_and(|ready| ready > 0) {
-            let _ = rustix::io::read(self.fd(bell), &mut [0; 8]);
+            let _ = rustix::io::read(self.fd(wakeup), &mut [0; 8]);
         }
     }
 }

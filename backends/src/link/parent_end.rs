@@ -1,7 +1,7 @@
 //! The parent's end of a link. No call blocks, and each does a bounded amount of copying.
 
 use super::ring::{Corrupt, Direction, Region, Ring, View};
-use super::{Bell, Dock, LONGEST_MESSAGE, PIECE, PIECE_FLAG, encode};
+use super::{LONGEST_MESSAGE, PIECE, PIECE_FLAG, StagingArea, Wakeup, encode};
 use crate::wire::Response;
 use crate::worker::Output;
 use rustix::thread::futex;
@@ -87,9 +87,9 @@ impl Link {
         region.views().map(link).collect()
     }
 
-    /// The lane's dock, if it has one. [`Request::UseDock`](crate::Request::UseDock) opens it.
-    pub fn dock(&self) -> Option<Dock> {
-        Dock::of(&self.view)
+    /// The lane's dock, if it has one. [`Request::UseStaging`](crate::Request::UseDock) opens it.
+    pub fn staging(&self) -> Option<StagingArea> {
+        StagingArea::of(&self.view)
     }
 
     /// Queues a message. The lane is woken by the next [`flush`](Self::flush).
@@ -167,12 +167,12 @@ impl Link {
             || (!self.backlog.is_empty() && can_send())
     }
 
-    /// Has the lane ring `bell` when it next has news. Check [`is_stirring`](Self::is_stirring)
+    /// Has the lane ring `wakeup` when it next has news. Check [`is_stirring`](Self::is_stirring)
     /// afterwards, before sleeping.
-    pub fn arm(&self, bell: Bell) {
+    pub fn arm(&self, wakeup: Wakeup) {
         let header = self.view.header();
         header.parent_blocked.store(u32::from(!self.backlog.is_empty()), Relaxed);
-        header.bell.0.store(bell as u32, Relaxed);
+        header.wakeup.0.store(wakeup as u32, Relaxed);
         fence(SeqCst);
     }
 

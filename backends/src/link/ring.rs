@@ -1,7 +1,7 @@
 //! The shared memory itself. Only integers and bytes live in it, and neither side trusts the
 //! other's cursor: a worker runs foreign code, which may scribble anywhere.
 
-use super::dock::{BERTHS, DOCK_LEN};
+use super::staging::{BERTHS, STAGING_LEN};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, ftruncate, memfd_create};
 use rustix::process::{Resource, getrlimit};
@@ -32,7 +32,7 @@ pub(super) struct Header {
     /// A futex: 1 while the lane sleeps.
     pub lane_asleep: Apart<AtomicU32>,
     /// The bell to ring after the next message, or 0.
-    pub bell: Apart<AtomicU32>,
+    pub wakeup: Apart<AtomicU32>,
     /// 1 while the parent has more to send than fits.
     pub parent_blocked: AtomicU32,
     /// 1 once the parent has hung up.
@@ -48,7 +48,7 @@ const _: () = assert!(size_of::<Header>() <= HEADER_LEN);
 pub(crate) struct Region {
     links: MmapRaw,
     /// Empty if there are none. Their pages are made only when they are first used.
-    docks: MmapRaw,
+    staging_areas: MmapRaw,
 }
 
 fn shared_file(name: &str, len: usize) -> io::Result<OwnedFd> {
@@ -67,19 +67,22 @@ fn shared_file(name: &str, len: usize) -> io::Result<OwnedFd> {
 impl Region {
     /// A zeroed region, with the descriptors by which a worker can map it. It has docks if they
     /// are wanted and can be had.
-    pub fn create(lanes: usize, docks: bool) -> io::Result<(Arc<Self>, [OwnedFd; 2])> {
+    pub fn create(lanes: usize, staging_areas: bool) -> io::Result<(Arc<Self>, [OwnedFd; 2])> {
         let links = shared_file("tercet-link", lanes.saturating_mul(LANE_LEN))?;
-        let docks = shared_file("tercet-dock", lanes.saturating_mul(DOCK_LEN * usize::from(docks)));
-        let files = [links, docks.or_else(|_| shared_file("tercet-dock", 0))?];
+        let staging_areas = shared_file(
+            "tercet-dock",
+            lanes.saturating_mul(STAGING_LEN * usize::from(staging_areas)),
+        );
+        let files = [links, staging_areas.or_else(|_| shared_file("tercet-dock", 0))?];
         Ok((Self::open(&files)?, files))
     }
 
-    pub fn open([links, docks]: &[OwnedFd; 2]) -> io::Result<Arc<Self>> {
+    pub fn open([links, staging_areas]: &[OwnedFd; 2]) -> io::Result<Arc<Self>> {
         let map = |fd| {
             let len = usize::try_from(fstat(fd)?.st_size).map_err(io::Error::other)?;
             memmap2::MmapOptions::new().len(len).map_raw(fd)
         };
-        Ok(Arc::new(Self { links: map(links)?, docks: map(docks)? }))
+        Ok(Arc::new(Self { links: map(links)?, staging_areas: map(staging_areas)? }))
     }
 
     /// One view for each lane.
@@ -118,9 +121,10 @@ impl View {
     }
 
     /// The start of the lane's dock, if it has one.
-    pub fn dock(&self) -> Option<*mut u8> {
-        let (docks, offset) = (&self.region.docks, self.lane * DOCK_LEN);
-        (offset + DOCK_LEN <= docks.len()).then(|| docks.as_mut_ptr().wrapping_add(offset))
+    pub fn staging(&self) -> Option<*mut u8> {
+        let (staging_areas, offset) = (&self.region.staging_areas, self.lane * STAGING_LEN);
+        (offset + STAGING_LEN <= staging_areas.len())
+            .then(|| staging_areas.as_mut_ptr().wrapping_add(offset))
     }
 }
 

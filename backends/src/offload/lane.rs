@@ -8,8 +8,8 @@ use super::{GROUP, Helper, Queue};
 use crate::lane::{
     Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy, Way,
 };
-use crate::worker::Locker;
-use crate::{Dock, WorkerSpec};
+use crate::worker::ExportHandle;
+use crate::{StagingArea, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
@@ -172,8 +172,8 @@ impl<Q: Queue> Lane for Offload<Q> {
         }
     }
 
-    fn deposit_in(&mut self, locker: Locker) {
-        self.queue.deposit_in(locker);
+    fn export_to(&mut self, export_handle: ExportHandle) {
+        self.queue.export_to(export_handle);
     }
 
     fn mark(&mut self, memory: Memory, holds_value: bool) {
@@ -196,8 +196,8 @@ impl<Q: Queue> Lane for Offload<Q> {
         if bytes.is_empty() { Ok(()) } else { self.queue.read(memory, offset, bytes) }
     }
 
-    fn pin(&mut self, dock: Dock) {
-        self.queue.pin(dock);
+    fn pin(&mut self, staging: StagingArea) {
+        self.queue.pin(staging);
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {

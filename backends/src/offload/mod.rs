@@ -11,9 +11,9 @@ pub(crate) use helpers::{GROUP, HELPERS_USER, Helper, dialect, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{BOARD_LEN, MARK_AT, RECORD_LEN};
 
-use crate::Dock;
+use crate::StagingArea;
 use crate::lane::{Binding, Memory, Program, Programs};
-use crate::worker::Locker;
+use crate::worker::ExportHandle;
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
 
@@ -53,7 +53,7 @@ pub(crate) trait Queue: Send {
     /// Makes each of two names stand for the other's memory. Work already queued is not affected.
     fn exchange(&mut self, pair: [Memory; 2]) -> Result<(), Failure>;
 
-    fn deposit_in(&mut self, _locker: Locker) {}
+    fn export_to(&mut self, _export_handle: ExportHandle) {}
 
     /// The value is the first `len` bytes.
     fn mark(&mut self, _memory: Memory, _len: u64, _holds_value: bool) {}
@@ -69,7 +69,7 @@ pub(crate) trait Queue: Send {
     /// `bytes` is never empty.
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
 
-    fn pin(&mut self, _dock: Dock) {}
+    fn pin(&mut self, _staging: StagingArea) {}
 
     fn launch(
         &mut self,

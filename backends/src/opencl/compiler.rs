@@ -51,7 +51,7 @@ impl Compiler {
         let mut setting = vec![offer.name.clone()];
         setting.extend(offer.compiler.clone());
         if offer.kind == DeviceKind::Cpu {
-            setting.extend(crate::host::processor());
+            setting.extend(crate::cpu::processor());
         }
         setting.extend(OPTION_VARIABLES.map(|name| std::env::var(name).unwrap_or_default()));
         let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();

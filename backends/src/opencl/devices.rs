@@ -108,7 +108,7 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
         };
         let architecture = match kind {
             // A virtual machine may hide instructions that its processor's name implies.
-            DeviceKind::Cpu => format!("{model} ({}), {driver}", crate::host::architecture()),
+            DeviceKind::Cpu => format!("{model} ({}), {driver}", crate::cpu::architecture()),
             _ => format!("{model}, {driver}"),
         };
         let mut memory: u64 = device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value();

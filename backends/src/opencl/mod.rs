@@ -23,11 +23,11 @@ mod turn;
 mod variables;
 
 use crate::compiles::{Compiles, User};
-use crate::host::Cores;
+use crate::cpu::Cores;
 use crate::host_limit::or_host_limit;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
-use crate::{Commission, DeviceKind, Format, Image, Offer, WorkerSpec};
+use crate::{CompileRequest, DeviceKind, Format, Image, Offer, WorkerSpec};
 use objects::Context;
 use on_device::OnDevice;
 use on_host::OnHost;
@@ -59,12 +59,12 @@ impl Backend for OpenCl {
         settings
     }
 
-    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
+    fn prebuild(&self, compile_request: &CompileRequest) -> Result<(Format, Image), Failure> {
         let mut lanes =
-            commission.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
+            compile_request.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
         let lane =
             lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
-        Ok((Format::OpenClBinary, lane.programs().compile(&commission.code, User::Image)?))
+        Ok((Format::OpenClBinary, lane.programs().compile(&compile_request.code, User::Image)?))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {

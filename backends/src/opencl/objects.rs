@@ -2,7 +2,7 @@
 //! release fails, and after a fault every release may.
 
 use super::errors::Error;
-use crate::host;
+use crate::cpu;
 use bytemuck::Pod;
 use opencl3::context::context;
 use opencl3::error_codes::CL_INVALID_BINARY;
@@ -124,7 +124,7 @@ impl Context {
     }
 
     /// A buffer in `memory`, with its padding.
-    pub fn buffer_in(&self, memory: host::Buffer) -> Result<Buffer, Error> {
+    pub fn buffer_in(&self, memory: cpu::Buffer) -> Result<Buffer, Error> {
         let (start, len) = (memory.address(true).cast(), memory.padded_len());
         // SAFETY: the result keeps the memory, and releases its object first.
         let buffer = unsafe { self.create_buffer(memory::CL_MEM_USE_HOST_PTR, len, start) }?;
@@ -195,7 +195,7 @@ pub(super) struct Buffer {
     /// The buffer of which it is the end.
     pub parent: Option<Box<Buffer>>,
     /// Its memory, unless that is the driver's. No queued command may use it when it is dropped.
-    pub host: Option<host::Buffer>,
+    pub host: Option<cpu::Buffer>,
 }
 
 pub(super) struct Program {

@@ -3,7 +3,7 @@
 //! cannot build the helpers.
 
 use super::stream::Stream;
-use crate::host::{Cores, test_kernel};
+use crate::cpu::{Cores, test_kernel};
 use crate::lane::{
     Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Programs, Seal, is_intact,
 };

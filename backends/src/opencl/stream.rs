@@ -5,7 +5,7 @@ use super::compiler::{Compiler, PORTABLE_SYMBOL};
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use crate::compiles::User;
-use crate::host::{self, available_host_memory, segfault};
+use crate::cpu::{self, available_host_memory, segfault};
 use crate::lane::{Binding, Memory, Program, Programs, VariableCopy};
 use crate::test_kernel::TestKernel;
 use crate::{Code, Feature, Image, Offer};
@@ -175,7 +175,7 @@ impl Stream {
 
     /// In the host's memory, far from all else.
     pub fn allocate_on_host(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_by(len, |context, _| Ok(context.buffer_in(host::Buffer::new(len, false)?)?))
+        self.allocate_by(len, |context, _| Ok(context.buffer_in(cpu::Buffer::new(len, false)?)?))
     }
 
     /// Fills all that belongs to the buffer, but for its first `len` bytes.

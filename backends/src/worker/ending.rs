@@ -1,7 +1,7 @@
 //! Why a worker process ended.
 
 use super::output::Output;
-use crate::host::{oom_kills, segfault};
+use crate::cpu::{oom_kills, segfault};
 use crate::host_limit::HostLimit;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;

@@ -3,11 +3,11 @@
 //! A worker is the calling program's own executable, started again with [`PARENT_VARIABLE`] set. A
 //! constructor takes over before `main`, so a program needs no second binary and no code of its own.
 
+use super::exported_memory::{ExportHandle, ExportedMemory};
 use super::program::{WHICH_BUILD, build};
 use super::serve::serve;
-use super::vault::{Locker, Vault};
-use crate::link::{Bells, LaneEnd, Region};
-use crate::wire::{Mission, Response};
+use crate::link::{LaneEnd, Region, Wakeups};
+use crate::wire::{Response, WorkerMode};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -91,36 +91,38 @@ fn work(parent: Pid) -> io::Result<()> {
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     let sent = super::descriptors::receive(&socket, &mut [0])?.try_into();
-    let [links, docks, caller, supervisor, vault, inlet] =
+    let [links, staging_areas, caller, supervisor, exported_memory, inlet] =
         sent.map_err(|_| io::Error::other("the parent sent no link"))?;
-    let region = Region::open(&[links, docks])?;
-    let mut ends = LaneEnd::all(&region, &Arc::new(Bells([caller, supervisor])));
+    let region = Region::open(&[links, staging_areas])?;
+    let mut ends = LaneEnd::all(&region, &Arc::new(Wakeups([caller, supervisor])));
 
     let closed = |_| io::Error::other("the parent hung up");
     let first = ends.first_mut().ok_or_else(|| io::Error::other("there is no link"))?;
-    let mission = first.receive().map_err(closed)?;
+    let mode = first.receive().map_err(closed)?;
     // A probe goes before every other worker, and can tell the user why there will be none.
-    if let (Mission::Probe(_), Err(cause)) = (&mission, &protected) {
+    if let (WorkerMode::Probe(_), Err(cause)) = (&mode, &protected) {
         let why = format!("a worker cannot set its /proc/self/coredump_filter: {cause}");
         return first.send(&Response::Offers(Err(why))).map_err(closed);
     }
     protected?;
-    match mission {
-        Mission::Probe(name) => {
+    match mode {
+        WorkerMode::Probe(name) => {
             let offers =
                 crate::backend(&name).map_err(|f| f.message).and_then(|backend| backend.probe());
             first.send(&Response::Offers(offers)).map_err(closed)
         }
-        Mission::Monitor(spec) => crate::health::serve(&spec, first).map_err(closed),
-        Mission::Prebuild(commission) => {
-            first.send(&Response::Prebuilt(Box::new(commission.compile()))).map_err(closed)
+        WorkerMode::Monitor(spec) => crate::sensors::serve(&spec, first).map_err(closed),
+        WorkerMode::Prebuild(compile_request) => {
+            first.send(&Response::Prebuilt(Box::new(compile_request.compile()))).map_err(closed)
         }
-        Mission::Serve(spec) => {
+        WorkerMode::Serve(spec) => {
             // The host's memory must be free again before the next worker asks for it.
             let lifeline = if spec.offer.host_memory { socket } else { raised(socket) };
-            crate::host::segfault::report_segfaults(lifeline.as_fd());
-            let lockers = Locker::all(Vault(vault), inlet, lifeline).take(ends.len());
-            serve(&spec, ends, &lockers.collect::<Vec<_>>());
+            crate::cpu::segfault::report_segfaults(lifeline.as_fd());
+            let export_handles =
+                ExportHandle::all(ExportedMemory(exported_memory), inlet, lifeline)
+                    .take(ends.len());
+            serve(&spec, ends, &export_handles.collect::<Vec<_>>());
             Ok(())
         }
     }

@@ -3,10 +3,10 @@
 use super::ending::{Evidence, lost};
 use super::entry::PARENT_VARIABLE;
 use super::serve::serve;
-use super::{Output, Vault, descriptors};
+use super::{ExportedMemory, Output, descriptors};
 use crate::host_limit::or_host_limit;
-use crate::link::{Bells, LaneEnd, Link, Region};
-use crate::wire::Mission;
+use crate::link::{LaneEnd, Link, Region, Wakeups};
+use crate::wire::WorkerMode;
 use crate::{MonitorSpec, WorkerSpec};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use std::io;
@@ -34,7 +34,7 @@ enum Body {
 pub struct Worker {
     body: Body,
     lifeline: UnixStream,
-    vault: Option<Vault>,
+    exported_memory: Option<ExportedMemory>,
     ended: Option<Failure>,
 }
 
@@ -46,57 +46,57 @@ fn cannot_start(cause: io::Error) -> Failure {
 impl Worker {
     /// Starts a worker, and gives a link to each of its lanes. A process dies when the thread that
     /// calls this ends, so that thread must outlive it.
-    pub fn start(spec: &WorkerSpec, bells: &Arc<Bells>) -> Result<(Self, Vec<Link>), Failure> {
+    pub fn start(spec: &WorkerSpec, wakeups: &Arc<Wakeups>) -> Result<(Self, Vec<Link>), Failure> {
         let backend = crate::backend(&spec.backend)?;
         let started = match backend.is_foreign() {
             true => {
-                let mission = Mission::Serve(Box::new(spec.clone()));
-                Self::process(&mission, spec.lanes, backend.environment(spec), bells)
+                let mode = WorkerMode::Serve(Box::new(spec.clone()));
+                Self::process(&mode, spec.lanes, backend.environment(spec), wakeups)
             }
-            false => Self::thread(spec.clone(), bells),
+            false => Self::thread(spec.clone(), wakeups),
         };
         started.map_err(cannot_start)
     }
 
     /// Starts a process that sends one device's readings on its one link.
-    pub fn monitor(spec: &MonitorSpec, bells: &Bells) -> Result<(Self, Vec<Link>), Failure> {
-        Self::start_errand(&Mission::Monitor(Box::new(spec.clone())), bells)
+    pub fn monitor(spec: &MonitorSpec, wakeups: &Wakeups) -> Result<(Self, Vec<Link>), Failure> {
+        Self::start_errand(&WorkerMode::Monitor(Box::new(spec.clone())), wakeups)
     }
 
     /// Starts a process that has one link and no lane.
     pub(crate) fn start_errand(
-        mission: &Mission,
-        bells: &Bells,
+        mode: &WorkerMode,
+        wakeups: &Wakeups,
     ) -> Result<(Self, Vec<Link>), Failure> {
-        let environment = match mission {
-            Mission::Prebuild(commission) => commission.environment(),
-            Mission::Probe(name) => crate::backend(name)?.probe_environment(),
+        let environment = match mode {
+            WorkerMode::Prebuild(compile_request) => compile_request.environment(),
+            WorkerMode::Probe(name) => crate::backend(name)?.probe_environment(),
             _ => Vec::new(),
         };
-        Self::process(mission, 1, environment, bells).map_err(cannot_start)
+        Self::process(mode, 1, environment, wakeups).map_err(cannot_start)
     }
 
     fn process(
-        mission: &Mission,
+        mode: &WorkerMode,
         lanes: u32,
         environment: Vec<(&str, String)>,
-        bells: &Bells,
+        wakeups: &Wakeups,
     ) -> io::Result<(Self, Vec<Link>)> {
-        let serves = matches!(mission, Mission::Serve(_));
-        let (region, [links_fd, docks_fd]) = Region::create(lanes as usize, serves)?;
+        let serves = matches!(mode, WorkerMode::Serve(_));
+        let (region, [links_fd, staging_fd]) = Region::create(lanes as usize, serves)?;
         let mut links = Link::all(&region);
-        links.iter_mut().take(1).for_each(|first| first.send(mission));
+        links.iter_mut().take(1).for_each(|first| first.send(mode));
 
         let (lifeline, far_end) = UnixStream::pair()?;
-        let [caller, supervisor] = &bells.0;
-        let (vault, inlet) = Vault::new()?;
-        let all = [&links_fd, &docks_fd, caller, supervisor, &vault.0, &inlet];
+        let [caller, supervisor] = &wakeups.0;
+        let (exported_memory, inlet) = ExportedMemory::new()?;
+        let all = [&links_fd, &staging_fd, caller, supervisor, &exported_memory.0, &inlet];
         descriptors::send(&lifeline, &[0], &all.map(AsFd::as_fd))?;
         lifeline.set_nonblocking(true)?;
 
         let (output, printed) = Output::start()?;
         links.iter_mut().for_each(|link| link.output = Some(Arc::clone(&output)));
-        let evidence = Evidence { output, oom_kills: crate::host::oom_kills() };
+        let evidence = Evidence { output, oom_kills: crate::cpu::oom_kills() };
         let child = super::program::command()?
             .arg0("tercet-worker")
             .env(PARENT_VARIABLE, std::process::id().to_string())
@@ -108,19 +108,22 @@ impl Worker {
             .process_group(0)
             .spawn()?;
         let body = Body::Process(child, evidence);
-        Ok((Self { body, lifeline, vault: Some(vault), ended: None }, links))
+        Ok((Self { body, lifeline, exported_memory: Some(exported_memory), ended: None }, links))
     }
 
-    fn thread(spec: WorkerSpec, bells: &Arc<Bells>) -> io::Result<(Self, Vec<Link>)> {
+    fn thread(spec: WorkerSpec, wakeups: &Arc<Wakeups>) -> io::Result<(Self, Vec<Link>)> {
         let (region, _) = Region::create(spec.lanes as usize, true)?;
-        let (links, ends) = (Link::all(&region), LaneEnd::all(&region, bells));
+        let (links, ends) = (Link::all(&region), LaneEnd::all(&region, wakeups));
         let (lifeline, far_end) = UnixStream::pair()?;
         lifeline.set_nonblocking(true)?;
         let thread = std::thread::Builder::new().name("tercet-lane".into()).spawn(move || {
             let _held_until_the_end = far_end;
             serve(&spec, ends, &[]);
         })?;
-        Ok((Self { body: Body::Thread(thread), lifeline, vault: None, ended: None }, links))
+        Ok((
+            Self { body: Body::Thread(thread), lifeline, exported_memory: None, ended: None },
+            links,
+        ))
     }
 
     /// A socket that becomes readable when the worker ends.
@@ -129,14 +132,14 @@ impl Worker {
     }
 
     /// Where the worker leaves its device memory, for [`inherit`](Self::inherit).
-    pub fn take_vault(&mut self) -> Option<Vault> {
-        self.vault.take()
+    pub fn take_exported_memory(&mut self) -> Option<ExportedMemory> {
+        self.exported_memory.take()
     }
 
     /// Offers it what its predecessor left. Call this before [`Request::Begin`](crate::Request).
-    pub fn inherit(&self, vault: &Vault) {
+    pub fn inherit(&self, exported_memory: &ExportedMemory) {
         // Without it, its lanes are sent their values anew.
-        let _ = descriptors::send(&self.lifeline, &[0], &[vault.0.as_fd()]);
+        let _ = descriptors::send(&self.lifeline, &[0], &[exported_memory.0.as_fd()]);
     }
 
     /// The process's id, if it is one.

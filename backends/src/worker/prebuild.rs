@@ -3,8 +3,8 @@
 use super::Worker;
 use super::local_memory::may_leave_uncleared;
 use super::probe::{crashed, listen};
-use crate::link::Bells;
-use crate::wire::{Mission, Response};
+use crate::link::Wakeups;
+use crate::wire::{Response, WorkerMode};
 use crate::{BACKENDS, Code, Form, Prebuilt, WorkerSpec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tercet_policies::{Blame, ErrorKind};
 
 /// What to compile, and for what.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Commission {
+pub struct CompileRequest {
     pub(crate) backend: String,
     pub(crate) architecture: String,
     /// A worker on such a device, where one is present.
@@ -29,7 +29,7 @@ fn first_source(forms: &[Form], suits: impl Fn(&Code) -> bool) -> Option<Arc<Cod
     })
 }
 
-impl Commission {
+impl CompileRequest {
     /// For a device that is present.
     pub fn for_device(forms: &[Form], spec: &WorkerSpec) -> Result<Self, Failure> {
         let offer = &spec.offer;
@@ -67,11 +67,12 @@ impl Commission {
 
     /// Compiles, and waits at most `limit` for that.
     pub fn carry_out(self, limit: Duration) -> Result<Prebuilt, Failure> {
-        let bells = Bells::new().map_err(|cause| Failure::resources(cause.to_string()))?;
+        let wakeups = Wakeups::new().map_err(|cause| Failure::resources(cause.to_string()))?;
         let (mut worker, mut links) =
-            Worker::start_errand(&Mission::Prebuild(Box::new(self)), &bells)?;
+            Worker::start_errand(&WorkerMode::Prebuild(Box::new(self)), &wakeups)?;
         let deadline = Instant::now() + limit;
-        let heard = links.first_mut().and_then(|link| listen(&mut worker, link, &bells, deadline));
+        let heard =
+            links.first_mut().and_then(|link| listen(&mut worker, link, &wakeups, deadline));
         worker.reap();
         match heard {
             Some(Ok(Response::Prebuilt(built))) => *built,

@@ -3,8 +3,8 @@
 
 use super::Worker;
 use super::ending::lost;
-use crate::link::{Bell, Bells, Incoming, Link};
-use crate::wire::{Mission, Response};
+use crate::link::{Incoming, Link, Wakeup, Wakeups};
+use crate::wire::{Response, WorkerMode};
 use crate::{BACKENDS, Backend, HostLimit, Offer};
 use std::time::{Duration, Instant};
 use tercet_core::Failure;
@@ -25,10 +25,11 @@ pub fn probe(
     mut keep: impl FnMut(Worker),
 ) -> Result<Vec<(&'static str, Findings)>, Failure> {
     let backends = || BACKENDS.iter().filter(|backend| wanted(backend.name()));
-    let bells = Bells::new().map_err(|cause| Failure::resources(format!("no eventfd: {cause}")))?;
+    let wakeups =
+        Wakeups::new().map_err(|cause| Failure::resources(format!("no eventfd: {cause}")))?;
     let started = |backend: &&'static dyn Backend| {
-        let mission = Mission::Probe(backend.name().into());
-        (*backend, backend.is_foreign().then(|| Worker::start_errand(&mission, &bells)))
+        let mode = WorkerMode::Probe(backend.name().into());
+        (*backend, backend.is_foreign().then(|| Worker::start_errand(&mode, &wakeups)))
     };
     let (probes, began): (Vec<_>, _) = (backends().map(started).collect(), Instant::now());
     let mut all = Vec::new();
@@ -39,7 +40,7 @@ pub fn probe(
             Some(Ok((mut worker, mut links))) => {
                 let heard = links
                     .first_mut()
-                    .and_then(|link| listen(&mut worker, link, &bells, began + limit));
+                    .and_then(|link| listen(&mut worker, link, &wakeups, began + limit));
                 worker.kill();
                 keep(worker);
                 match heard {
@@ -74,11 +75,11 @@ pub(super) fn crashed(what: &str, heard: Result<Response, Failure>) -> String {
 pub(super) fn listen(
     worker: &mut Worker,
     link: &mut Link,
-    bells: &Bells,
+    wakeups: &Wakeups,
     deadline: Instant,
 ) -> Option<Result<Response, Failure>> {
     loop {
-        link.arm(Bell::Caller);
+        link.arm(Wakeup::Caller);
         // Asked first: a worker that has ended has also said all that it will.
         let ending = worker.ending();
         match link.receive(&mut []) {
@@ -86,6 +87,6 @@ pub(super) fn listen(
             Ok(None) if ending.is_none() => link.flush(),
             _ => return Some(Err(ending.unwrap_or_else(|| lost("it sent nonsense".into())))),
         }
-        bells.wait(Bell::Caller, deadline.checked_duration_since(Instant::now())?.min(GLANCE));
+        wakeups.wait(Wakeup::Caller, deadline.checked_duration_since(Instant::now())?.min(GLANCE));
     }
 }

@@ -49,7 +49,7 @@ pub(super) fn salvage(
 
 #[cfg(test)]
 mod tests {
-    use super::super::vault::tests::worker;
+    use super::super::exported_memory::tests::worker;
     use super::*;
     use crate::lane::{Binding, Memory, Program, Programs, Seal};
     use std::fs::File;
@@ -118,19 +118,19 @@ mod tests {
 
     #[test]
     fn survivors_are_told_by_their_digests_now_and_are_out_of_the_old_workers_reach() {
-        let (vault, [locker, _]) = worker(None);
-        locker.mark(9, 13, true, || Some(tempfile::tempfile().unwrap().into()));
+        let (exported_memory, [export_handle, _]) = worker(None);
+        export_handle.mark(9, 13, true, || Some(tempfile::tempfile().unwrap().into()));
         let mut old = Files::default();
         let [sound, damaged] = [b"one", b"two"].map(|bytes| {
             let memory = old.allocate(3).unwrap();
-            locker
+            export_handle
                 .mark(memory.0 as u64, 3, true, || Some(old.0[memory.0].try_clone().ok()?.into()));
             old.write(memory, 0, bytes).map(|()| memory).unwrap()
         });
         old.write(damaged, 1, b"o").unwrap();
 
-        let (_, [locker, _]) = worker(Some(vault));
-        let (mut new, inheritance) = (Files::default(), locker.inheritance());
+        let (_, [export_handle, _]) = worker(Some(exported_memory));
+        let (mut new, inheritance) = (Files::default(), export_handle.inheritance());
         let mut shelf = Shelf::default();
         let found = [b"one", b"too"].map(|bytes| Digest::of(bytes));
         assert_eq!(salvage(&mut new, &mut shelf, inheritance), Ok(Reply::Salvaged(found.into())));

@@ -1,12 +1,12 @@
 //! The loop that serves one lane, the same in a process and on a thread.
 
 use super::compare::compare;
+use super::exported_memory::ExportHandle;
 use super::local_memory::{LocalFiller, may_leave_uncleared};
 use super::run::{Kernel, Runner};
 use super::salvage::salvage;
 use super::shelf::{Held, Shelf};
 use super::variables;
-use super::vault::Locker;
 use crate::forms::Loaded;
 use crate::host_limit::thread_failure;
 use crate::lane::{Hashing, Lane, Memory, Seal};
@@ -29,9 +29,10 @@ const LANE_STACK: usize = 64 << 20;
 
 /// Opens the lanes and serves each on its link, until the parent hangs up. In a process of
 /// their own they have lockers.
-pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, lockers: &[Locker]) {
-    let own_process = !lockers.is_empty();
-    let backend = spec.footing.take(&spec.cores).and_then(|()| crate::backend(&spec.backend));
+pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, export_handles: &[ExportHandle]) {
+    let own_process = !export_handles.is_empty();
+    let backend =
+        spec.process_settings.take(&spec.cores).and_then(|()| crate::backend(&spec.backend));
     let lanes = match backend.and_then(|backend| backend.open(spec)) {
         Ok(lanes) => lanes,
         Err(failure) => return ends.into_iter().take(1).for_each(|end| refuse(end, &failure)),
@@ -44,7 +45,7 @@ pub(super) fn serve(spec: &WorkerSpec, ends: Vec<LaneEnd>, lockers: &[Locker]) {
             let serve = move || {
                 let Ok(end) = handed.recv() else { return };
                 let station = std::panic::AssertUnwindSafe(|| {
-                    Station::new(spec, lane, end, lockers.get(at).cloned()).serve()
+                    Station::new(spec, lane, end, export_handles.get(at).cloned()).serve()
                 });
                 let _ = std::panic::catch_unwind(station);
                 // One lane's end is the whole worker's, so that the parent hears of it at once.
@@ -78,16 +79,21 @@ struct Station {
     filler: Option<LocalFiller>,
     filler_threads: u32,
     /// A lane on a thread has none.
-    locker: Option<Locker>,
+    export_handle: Option<ExportHandle>,
 }
 
 impl Station {
-    fn new(spec: &WorkerSpec, lane: Box<dyn Lane>, end: LaneEnd, locker: Option<Locker>) -> Self {
+    fn new(
+        spec: &WorkerSpec,
+        lane: Box<dyn Lane>,
+        end: LaneEnd,
+        export_handle: Option<ExportHandle>,
+    ) -> Self {
         #[cfg(feature = "inject")]
-        let lane = Device::new(lane, locker.is_some(), end.hang_up_watch());
+        let lane = Device::new(lane, export_handle.is_some(), end.hang_up_watch());
         let (kernels, shelf, filler) = Default::default();
         let filler_threads = LocalFiller::threads_of(spec);
-        Self { lane, end, generation: 0, kernels, shelf, filler, filler_threads, locker }
+        Self { lane, end, generation: 0, kernels, shelf, filler, filler_threads, export_handle }
     }
 
     fn serve(mut self) -> Result<(), Closed> {
@@ -100,9 +106,9 @@ impl Station {
                     self.generation = generation;
                     #[cfg(feature = "inject")]
                     let at_start = self.lane.disrupt().and(at_start.clone());
-                    let left = self.locker.take().map(|locker| {
-                        self.lane.as_mut().deposit_in(locker.clone());
-                        locker.inheritance()
+                    let left = self.export_handle.take().map(|export_handle| {
+                        self.lane.as_mut().export_to(export_handle.clone());
+                        export_handle.inheritance()
                     });
                     let left = left.unwrap_or_default();
                     at_start
@@ -139,8 +145,8 @@ impl Station {
                     self.shelf.discard(lane, value);
                     continue;
                 }
-                Request::UseDock(least) => {
-                    self.end.dock_from = least;
+                Request::UseStaging(least) => {
+                    self.end.staging_from = least;
                     continue;
                 }
                 Request::Unload(kernel) => {
@@ -235,7 +241,7 @@ impl Station {
         let old = self.shelf.take(version.value);
         let memory = old.map_or_else(|| self.shelf.borrow(lane, len), |held| Ok(held.memory));
         let (mut differences, mut old_piece) = (ByteRanges::default(), Vec::new());
-        self.end.dock_for(len).into_iter().for_each(|dock| lane.pin(dock));
+        self.end.staging_for(len).into_iter().for_each(|staging| lane.pin(staging));
         let written = self.end.receive_value(len, |offset, piece| {
             let memory = memory.clone()?;
             if old.is_some() {
@@ -281,7 +287,7 @@ impl Station {
     fn fetch(&mut self, value: ValueId) -> Result<Outcome, Closed> {
         let Some(held) = self.shelf.get(value) else { return Ok(Ok(Reply::Missing)) };
         let lane = self.lane.as_mut();
-        self.end.dock_for(held.len).into_iter().for_each(|dock| lane.pin(dock));
+        self.end.staging_for(held.len).into_iter().for_each(|staging| lane.pin(staging));
         let sent = self.end.send_value(held.len, |at, piece| lane.read(held.memory, at, piece))?;
         Ok(sent.map(|()| Reply::Fetched))
     }

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
-    BufferId, Call, Command, Done, Element, Engine, Event, KernelId, LaneId, MOST_SALVAGED,
-    Numerics, Prospects, Reply, Task, Ticket, Topology, Unit, ValueId, Version, WorkerId,
+    BufferId, Call, Command, Done, Element, EligibleLanes, Engine, Event, KernelId, LaneId,
+    MOST_SALVAGED, Numerics, Reply, Task, Ticket, Topology, Unit, ValueId, Version, WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Tolerance;
@@ -38,7 +38,7 @@ pub struct Rig {
     /// Host copies are hashed on another thread, as large ones are.
     pub hashes_later: bool,
     /// What each lane's last worker left on the device, where memory outlives workers.
-    pub vaults: Option<BTreeMap<LaneId, Vec<u64>>>,
+    pub exported: Option<BTreeMap<LaneId, Vec<u64>>>,
     /// The engine has news that it has not acted on.
     pub stale: bool,
     pub trace: bool,
@@ -58,7 +58,7 @@ impl Rig {
             kernels: BTreeSet::new(),
             errands: Vec::new(),
             hashes_later: false,
-            vaults: None,
+            exported: None,
             stale: true,
             trace: false,
             commands: 0,
@@ -79,7 +79,7 @@ impl Rig {
         let mut next = Self::new(policy, self.engine.topology().clone());
         (next.now, next.trace, next.hashes_later) =
             (self.now + pause, self.trace, self.hashes_later);
-        next.vaults = self.vaults.map(|_| BTreeMap::new());
+        next.exported = self.exported.map(|_| BTreeMap::new());
         next.note(format_args!("restart"));
         let events = ledger.reopen(next.now);
         (next.oracle.ledger, next.oracle.tainted, next.oracle.marks) = (ledger, tainted, marks);
@@ -103,8 +103,8 @@ impl Rig {
     pub fn add_kernel(&mut self, name: &str, nature: Nature) -> KernelId {
         let source = kernel::source(KernelId(self.oracle.natures.len() as u64));
         let ranked = (0..self.oracle.lanes.len() as u32).map(LaneId).collect();
-        let prospects = Prospects { ranked, unfit: Vec::new() };
-        let id = self.engine.add_kernel(name.into(), source, prospects);
+        let eligible = EligibleLanes { ranked, unfit: Vec::new() };
+        let id = self.engine.add_kernel(name.into(), source, eligible);
         self.note(format_args!("{id:?} is {name}, {nature:?}"));
         self.oracle.add_kernel(name, nature);
         let tolerance = (nature == Nature::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
@@ -264,7 +264,8 @@ impl Rig {
             Command::Start { worker, generation } => {
                 for &lane in self.oracle.lanes.iter().filter(|lane| lane.worker == worker) {
                     let mut station = Station::new(lane, generation);
-                    let left = self.vaults.as_mut().and_then(|vaults| vaults.remove(&lane.id));
+                    let left =
+                        self.exported.as_mut().and_then(|exported| exported.remove(&lane.id));
                     station.inheritance = left.unwrap_or_default();
                     let old = self.stations.insert(lane.id, station);
                     assert!(old.is_none(), "impossible: a running worker is started");
@@ -274,7 +275,7 @@ impl Rig {
                 for (lane, station) in self.stations.extract_if(.., |_, s| s.lane.worker == worker)
                 {
                     let left = station.shelf.values().map(|held| held.contents).take(MOST_SALVAGED);
-                    self.vaults.as_mut().map(|vaults| vaults.insert(lane, left.collect()));
+                    self.exported.as_mut().map(|exported| exported.insert(lane, left.collect()));
                 }
             }
             #[cfg(feature = "inject")]

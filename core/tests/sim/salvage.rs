@@ -9,7 +9,7 @@ use tercet_policies::{Guarantee, Policy};
 /// One worker, and a buffer whose contents are on its lanes alone.
 fn after_two_launches(edit: impl FnOnce(&mut Policy)) -> Script {
     let mut script = Script::new(Machine::OneWorker, 3, edit);
-    script.rig.vaults = Some(Default::default());
+    script.rig.exported = Some(Default::default());
     script.launch(no_faults).and_then(|()| script.launch(no_faults)).unwrap();
     script
 }

@@ -41,7 +41,7 @@ pub fn play(seed: u64, trace: bool) -> Marks {
     let (policy, members) = scenario::policy(&mut rng, machine);
     let mut rig = Rig::new(policy, machine.topology(members));
     (rig.trace, rig.hashes_later) = (trace, one_in(&mut rng, 3));
-    rig.vaults = seed.is_multiple_of(2).then(Default::default);
+    rig.exported = seed.is_multiple_of(2).then(Default::default);
     let restarts = pick(&mut rng, &[0, 0, 1, 3]);
     let natures = Client::natures(&mut rng);
     for life in 0..=restarts {

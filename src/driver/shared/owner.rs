@@ -11,9 +11,9 @@ use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
 use std::sync::{Arc, Mutex, OnceLock, RwLock, Weak};
 use std::time::{Duration, Instant};
-use tercet_backends::{Bells, Lineage, Worker};
 use tercet_core as core;
 use tercet_policies::{Blame, ErrorKind, Policy};
+use tercet_worker::{ForkGuard, Wakeups, Worker};
 use tokio::sync::mpsc::unbounded_channel;
 
 /// How long shutting down waits for workers to end and for the ledger.
@@ -60,20 +60,20 @@ impl Owner {
         let (orders, inbox) = unbounded_channel();
         let driver = Driver::new(&policy, &layout, orders, herald);
         let spares = Arc::clone(&driver.spares);
-        let (bells, epoch) = (Arc::new(Bells::new().map_err(cannot)?), Instant::now());
+        let (wakeups, epoch) = (Arc::new(Wakeups::new().map_err(cannot)?), Instant::now());
         let remote = Mutex::new(layout.remote.as_ref().and_then(Weak::upgrade));
         let shared = Arc::new(Shared {
             policy,
             layout: RwLock::new(layout),
             spares,
-            bells,
+            wakeups,
             driver: Mutex::new(driver),
             has_leader: false.into(),
             dropped: SegQueue::new(),
             epoch,
             spare_cores,
             interrupt,
-            lineage: Lineage::here(),
+            fork_guard: ForkGuard::here(),
             orphan: OnceLock::new(),
         });
         let (alive, supervisor_ended) = bounded(0);

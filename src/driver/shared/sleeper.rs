@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Wake, Waker};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
-use tercet_backends::Spinner;
+use tercet_worker::Spinner;
 
 struct Alarm {
     thread: Thread,

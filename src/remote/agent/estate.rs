@@ -8,9 +8,9 @@ use crate::survey::Survey;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{Bells, Link, Worker};
 use tercet_core::{Failure, Lane, Unit, WorkerId};
 use tercet_policies::{Blame, ErrorKind, MAX_LANES};
+use tercet_worker::{Link, Wakeups, Worker};
 
 /// No client has sensors read more often.
 const LEAST_INTERVAL: Duration = Duration::from_millis(10);
@@ -31,7 +31,7 @@ impl Estate {
         &self,
         layout: &Layout,
         errand: &Errand,
-        bells: &Arc<Bells>,
+        wakeups: &Arc<Wakeups>,
     ) -> Result<(Worker, Vec<Link>), Failure> {
         let absent = |id: &str| {
             let message = format!("the agent has no {id:?}");
@@ -40,7 +40,7 @@ impl Estate {
         match errand {
             Errand::Monitor(id, interval) => {
                 let spec = self.sources.monitor(layout, id, (*interval).max(LEAST_INTERVAL));
-                Worker::monitor(&spec.ok_or_else(|| absent(id))?, bells)
+                Worker::monitor(&spec.ok_or_else(|| absent(id))?, wakeups)
             }
             Errand::Worker(id) => {
                 let Some(Unit::Lane(lane)) = layout.topology.unit(id) else {
@@ -49,7 +49,7 @@ impl Estate {
                 let lane = layout.topology.lane(lane).ok_or_else(|| absent(id))?;
                 let quarantined_cores = self.check_ledger(layout, lane.worker)?;
                 let spec = layout.spec_without(lane.worker, &quarantined_cores);
-                Worker::start(&spec.ok_or_else(|| absent(id))?, bells)
+                Worker::start(&spec.ok_or_else(|| absent(id))?, wakeups)
             }
         }
     }

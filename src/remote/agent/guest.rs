@@ -12,8 +12,8 @@ use async_nats::Subject;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use tercet_backends::{Bell, Bells};
 use tercet_core::Failure;
+use tercet_worker::{Wakeup, Wakeups};
 use tokio::sync::oneshot;
 
 /// The most processes for one client, with those that were killed and have yet to end.
@@ -22,7 +22,7 @@ const MOST_PROCESSES: usize = 256;
 /// What all guests share.
 pub(super) struct House {
     pub estate: Estate,
-    pub bells: Arc<Bells>,
+    pub wakeups: Arc<Wakeups>,
     pub memory_cap: u64,
     /// Held once by each process that has not been reaped.
     pub processes: Rc<()>,
@@ -109,16 +109,16 @@ impl Guest {
             )));
         }
         let layout = self.layout.as_ref().ok_or_else(|| Failure::invalid("nothing was offered"))?;
-        let (mut process, links) = house.estate.start(layout, errand, &house.bells)?;
+        let (mut process, links) = house.estate.start(layout, errand, &house.wakeups)?;
         let (mut tell, ended) = oneshot::channel();
         let counted = (Rc::clone(&self.processes), Rc::clone(&house.processes));
-        let bells = Arc::clone(&house.bells);
+        let wakeups = Arc::clone(&house.wakeups);
         tokio::task::spawn_local(async move {
             tokio::select! {
                 () = tell.closed() => {}
                 failure = death_of(&mut process) => {
                     let _ = tell.send(failure);
-                    bells.ring(Bell::Supervisor);
+                    wakeups.ring(Wakeup::Supervisor);
                 }
             }
             process.kill();
@@ -165,7 +165,7 @@ impl Guest {
     /// Has its lanes ring when they have news. False if there is something to do already.
     pub fn arm(&self) -> bool {
         let relays = || self.seats.values().flat_map(|seat| &seat.relays);
-        relays().for_each(|relay| relay.link.arm(Bell::Supervisor));
+        relays().for_each(|relay| relay.link.arm(Wakeup::Supervisor));
         // With no room, it is the client's next word that lets things move.
         !self.stream.has_room() || !relays().any(Relay::is_stirring)
     }

@@ -14,8 +14,8 @@ use crate::{Error, Result};
 use guest::House;
 use reception::Reception;
 use std::sync::Arc;
-use tercet_backends::{Bells, Worker};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_worker::{Wakeups, Worker};
 
 /// What an agent lets its clients have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,8 +75,8 @@ impl Agent {
         let cannot = |cause| {
             Error::of(ErrorKind::Resources, Blame::Host, format!("the agent cannot start: {cause}"))
         };
-        let (bells, next_ticket) =
-            (Arc::new(Bells::new().map_err(cannot)?), random().map_err(cannot)?);
+        let (wakeups, next_ticket) =
+            (Arc::new(Wakeups::new().map_err(cannot)?), random().map_err(cannot)?);
         let log = Log(tracing::dispatcher::get_default(Clone::clone));
         let (anyone, brokers, beat) = (Caller::any(), access.to_string(), access.silence() / BEATS);
         let (subjects, name) = (vec![anyone.to_all(), anyone.to_agent(name)], name.to_owned());
@@ -89,7 +89,7 @@ impl Agent {
                 tokio::task::spawn_local(async move { crate::driver::ending_of(&mut probe).await });
             }
             let memory_cap = caps.client_memory.unwrap_or(largest / 2);
-            let house = House { estate, bells, memory_cap, processes: Default::default() };
+            let house = House { estate, wakeups, memory_cap, processes: Default::default() };
             let most_clients = caps.clients;
             let reception =
                 Reception { name, house, most_clients, beat, next_ticket, log: log.clone() };

@@ -3,16 +3,16 @@
 use super::Log;
 use super::guest::{Guest, House};
 use crate::remote::broker::{Broker, Turn};
-use crate::remote::protocol::{Caller, DIALECT, NO_TICKET, Packet, Parting};
+use crate::remote::protocol::{Caller, NO_TICKET, PROTOCOL_VERSION, Packet, Parting};
 use crate::remote::stream::Header;
 use async_nats::Subject;
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
-use tercet_backends::Bell;
 use tercet_core::Failure;
 use tercet_policies::{LEAST_SILENCE, MOST_SILENCE};
+use tercet_worker::Wakeup;
 use tokio::net::unix::pipe;
 
 /// The most clients that are known at once, whether or not they have workers.
@@ -45,9 +45,9 @@ type Visits = BTreeMap<Caller, Visit>;
 impl Reception {
     pub async fn run(mut self, broker: &mut Broker) -> io::Result<()> {
         // An eventfd reads like a pipe.
-        let bell = self.house.bells.fd(Bell::Supervisor).try_clone_to_owned()?;
-        let bell = pipe::Receiver::from_owned_fd_unchecked(bell)?;
-        let (mut visits, mut sink) = (Visits::new(), vec![0; tercet_backends::PIECE]);
+        let wakeup = self.house.wakeups.fd(Wakeup::Supervisor).try_clone_to_owned()?;
+        let wakeup = pipe::Receiver::from_owned_fd_unchecked(wakeup)?;
+        let (mut visits, mut sink) = (Visits::new(), vec![0; tercet_worker::PIECE]);
         let mut may_sleep = true;
         loop {
             tokio::select! {
@@ -63,7 +63,7 @@ impl Reception {
                     Turn::Foreign(..) | Turn::Beat(false) | Turn::Glance => {}
                     Turn::Stop => break,
                 },
-                Ok(()) = bell.readable() => while bell.try_read(&mut [0; 8]).is_ok() {},
+                Ok(()) = wakeup.readable() => while wakeup.try_read(&mut [0; 8]).is_ok() {},
             }
             may_sleep = true;
             for Visit { subject, ticket, guest, .. } in visits.values_mut() {
@@ -84,7 +84,7 @@ impl Reception {
     /// Answers another user's client, so that it need not wait, and keeps nothing for it.
     fn refuse(&self, subject: &str, broker: &Broker) {
         if let Some(caller) = Caller::of(subject) {
-            let here = Packet::Here { dialect: DIALECT.into(), ticket: NO_TICKET };
+            let here = Packet::Here { dialect: PROTOCOL_VERSION.into(), ticket: NO_TICKET };
             broker.send(&caller.heard_from(&self.name).into(), &here, &[]);
         }
     }
@@ -145,7 +145,7 @@ impl Reception {
         });
         visit.silent_for = Duration::ZERO;
         visit.guest.stream.probe();
-        let here = Packet::Here { dialect: DIALECT.into(), ticket: visit.ticket };
+        let here = Packet::Here { dialect: PROTOCOL_VERSION.into(), ticket: visit.ticket };
         broker.send(&visit.subject, &here, &[]);
     }
 

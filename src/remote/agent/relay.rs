@@ -5,8 +5,8 @@ use crate::remote::protocol::{Address, LANE_QUEUE, News, weight};
 use crate::remote::stream::{LONGEST_BODY, Stream};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use tercet_backends::{Incoming, Link, Request, Response};
 use tercet_core::{Failure, Reply};
+use tercet_worker::{Incoming, Link, Request, Response};
 
 pub(super) enum Parcel {
     Request(Vec<u8>),

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::driver::Errand;
 use crate::remote::broker::{BEATS, Broker, Turn};
 use crate::remote::catalogue::Arrival;
-use crate::remote::protocol::{Caller, DIALECT, NO_TICKET, Packet, agent_of};
+use crate::remote::protocol::{Caller, NO_TICKET, PROTOCOL_VERSION, Packet, agent_of};
 use crossbeam::channel::{Receiver, Sender};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,7 +46,8 @@ pub(super) fn disconnected(agent: &str, refusal: Option<&Error>) -> Failure {
 impl Courier {
     pub async fn run(mut self, broker: &mut Broker) {
         let (to_all, wake) = (self.caller.to_all().into(), Arc::clone(&self.wake));
-        let hail = Packet::Hail { dialect: DIALECT.into(), silence: self.settings.silence };
+        let hail =
+            Packet::Hail { dialect: PROTOCOL_VERSION.into(), silence: self.settings.silence };
         let mut has_more = false;
         loop {
             let mut is_beat = false;
@@ -155,10 +156,11 @@ impl Courier {
         if !wanted.is_empty() && !wanted.iter().any(|name| name == agent) {
             return;
         }
-        if dialect != DIALECT {
+        if dialect != PROTOCOL_VERSION {
             let dialect: String = dialect.escape_debug().take(64).collect();
-            return self
-                .complain(format!("agent `{agent}` is Tercet {dialect}; this is {DIALECT}"));
+            return self.complain(format!(
+                "agent `{agent}` is Tercet {dialect}; this is {PROTOCOL_VERSION}"
+            ));
         }
         match self.contacts.get(agent) {
             Some(contact) if contact.ticket == ticket => return,
@@ -203,7 +205,7 @@ mod tests {
             epoch: 0,
         };
         courier.greet("old", "0.0.1", 7);
-        courier.greet("odd", DIALECT, 7);
+        courier.greet("odd", PROTOCOL_VERSION, 7);
         let mut stream = Stream::default();
         stream.push(&u32::MAX, &[]);
         let (header, bytes) = stream.segment().unwrap();

@@ -8,9 +8,9 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tercet_backends::{Bell, Bells, Incoming, Request, Response, SharedBytes};
 use tercet_core::{Failure, Reply};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_worker::{Incoming, Request, Response, SharedBytes, Wakeup, Wakeups};
 use tokio::sync::Notify;
 
 /// Below this size, sending a value costs no more than having the lane copy it.
@@ -47,20 +47,20 @@ pub(super) struct Trays {
     /// The weight of `inbound`.
     pub unread: u64,
     inbound: VecDeque<Inbound>,
-    bell: Option<Bell>,
+    wakeup: Option<Wakeup>,
 }
 
 pub(super) struct Mailbox {
     trays: Mutex<Trays>,
     /// Lets a caller spin without taking the lock.
     has_inbound: AtomicBool,
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
 }
 
 impl Mailbox {
-    pub fn new(bells: &Arc<Bells>) -> Arc<Self> {
-        let bells = Arc::clone(bells);
-        Arc::new(Self { trays: Mutex::default(), has_inbound: AtomicBool::new(false), bells })
+    pub fn new(wakeups: &Arc<Wakeups>) -> Arc<Self> {
+        let wakeups = Arc::clone(wakeups);
+        Arc::new(Self { trays: Mutex::default(), has_inbound: AtomicBool::new(false), wakeups })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Trays> {
@@ -72,9 +72,9 @@ impl Mailbox {
         trays.unread += inbound.weight();
         trays.inbound.push_back(inbound);
         self.has_inbound.store(true, Relaxed);
-        let bell = trays.bell.take();
+        let wakeup = trays.wakeup.take();
         drop(trays);
-        bell.into_iter().for_each(|bell| self.bells.ring(bell));
+        wakeup.into_iter().for_each(|wakeup| self.wakeups.ring(wakeup));
     }
 }
 
@@ -159,8 +159,8 @@ impl Line for RemoteLine {
         self.mailbox.has_inbound.load(Relaxed)
     }
 
-    fn arm(&self, bell: Bell) {
-        self.mailbox.lock().bell = Some(bell);
+    fn arm(&self, wakeup: Wakeup) {
+        self.mailbox.lock().wakeup = Some(wakeup);
     }
 
     fn receive(&mut self, sink: &mut [u8]) -> Result<Option<Incoming>, Failure> {
@@ -208,7 +208,7 @@ mod tests {
 
     #[test]
     fn an_agents_words_cannot_steer_a_terminal_or_fill_it() {
-        let mailbox = Mailbox::new(&Arc::new(Bells::new().unwrap()));
+        let mailbox = Mailbox::new(&Arc::new(Wakeups::new().unwrap()));
         let mut line = RemoteLine::new(&mailbox, &Arc::default());
         let reply = |log: &str| Response::Reply(Reply::Failed(Failure::build(log)));
         let wild = postcard::to_stdvec(&reply("a\x1b[2J\u{9b}\r\n\té")).unwrap();

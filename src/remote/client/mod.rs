@@ -18,8 +18,8 @@ use mailbox::{Inbound, Mailbox, RemoteLine};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tercet_backends::Bells;
 use tercet_policies::{Blame, ErrorKind, Policy};
+use tercet_worker::Wakeups;
 use tokio::sync::Notify;
 
 /// With enough agents for a vote, opening waits this long after the latest for one more.
@@ -53,8 +53,8 @@ struct Fleet {
 }
 
 impl Remote for Fleet {
-    fn start(&self, host: &str, errand: Errand, lanes: u32, bells: &Arc<Bells>) -> Lines {
-        let mailboxes: Vec<_> = (0..lanes).map(|_| Mailbox::new(bells)).collect();
+    fn start(&self, host: &str, errand: Errand, lanes: u32, wakeups: &Arc<Wakeups>) -> Lines {
+        let mailboxes: Vec<_> = (0..lanes).map(|_| Mailbox::new(wakeups)).collect();
         let lines = boxed(mailboxes.iter().map(|it| RemoteLine::new(it, &self.courier)));
         if let Err(SendError((.., mailboxes))) = self.starts.send((host.into(), errand, mailboxes))
         {

@@ -7,8 +7,8 @@ mod sweep;
 
 use super::Subject;
 use crate::DeviceKind::{Cpu, Gpu};
+use crate::cpu::native::Native;
 use crate::cuda::Cuda;
-use crate::native::Native;
 use crate::opencl::OpenCl;
 
 /// A number from the environment, for a longer or a different run.

@@ -78,7 +78,7 @@ fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
 
 #[test]
 fn a_cpu_with_no_compiler_still_has_each_cores_fpu_tested() {
-    with_stand_in("no-compiler", || crate::host::tests::any_broken_core_is_found(cpu()));
+    with_stand_in("no-compiler", || crate::cpu::tests::any_broken_core_is_found(cpu()));
 }
 
 #[track_caller]

@@ -233,7 +233,7 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
 fn a_ballot_does_not_vouch_for_a_wrong_replay_that_was_no_longer_needed() {
     let mut script = after_one_launch();
     let (rig, launch) = (&mut script.rig, in_place(script.kernel, script.buffer));
-    rig.vaults = Some(Default::default());
+    rig.exported = Some(Default::default());
     // Ballots are judged only after the review, for which the output must reach the host.
     rig.submit(Call::Launch(Sequence { review: true, ..launch.clone() }), AMPLE);
     rig.pump();

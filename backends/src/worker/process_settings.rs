@@ -11,7 +11,7 @@ use tercet_policies::{Blame, ErrorKind, Workers};
 
 /// What every worker must get from the operating system. The default asks for nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Footing {
+pub struct ProcessSettings {
     /// The cores that no worker may leave. Empty for no such rule.
     pub cores: Vec<usize>,
     /// A priority under `SCHED_RR`.
@@ -25,18 +25,19 @@ fn refusal(key: &str, why: impl std::fmt::Display) -> Failure {
     Failure::fatal(ErrorKind::Resources, Blame::Host, message)
 }
 
-impl Footing {
+impl ProcessSettings {
     /// What `workers` asks for, once a thread of this process has been granted it. If memory is to
     /// be locked, this process's now is.
     pub fn secure(workers: &Workers) -> Result<Self, Failure> {
         let mut cores: Vec<_> = workers.cores.iter().map(|&core| usize::from(core)).collect();
         cores.sort_unstable();
-        let footing = Self { cores, priority: workers.priority, lock_memory: workers.lock_memory };
-        if footing == Self::default() {
-            return Ok(footing);
+        let process_settings =
+            Self { cores, priority: workers.priority, lock_memory: workers.lock_memory };
+        if process_settings == Self::default() {
+            return Ok(process_settings);
         }
-        if footing.priority.is_some_and(|priority| i32::from(priority) >= own_priority())
-            && !footing.spares_a_core()
+        if process_settings.priority.is_some_and(|priority| i32::from(priority) >= own_priority())
+            && !process_settings.spares_a_core()
         {
             return Err(refusal(
                 "priority",
@@ -45,11 +46,12 @@ impl Footing {
             ));
         }
         std::thread::scope(|scope| {
-            let trial = std::thread::Builder::new().spawn_scoped(scope, || footing.take(&[]));
+            let trial =
+                std::thread::Builder::new().spawn_scoped(scope, || process_settings.take(&[]));
             let trial = trial.map_err(|cause| thread_failure("a thread", &cause))?;
             trial.join().unwrap_or_else(|_| Err(Failure::resources("a thread panicked")))
         })?;
-        Ok(footing)
+        Ok(process_settings)
     }
 
     /// Whether the calling thread has a core that workers stay off.

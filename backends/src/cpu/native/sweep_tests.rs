@@ -3,7 +3,7 @@
 use super::SharedObject;
 use super::tests::on_several_cores;
 use crate::conformance::rig::{Rig, input, noise, output, portable, scalar};
-use crate::host::HostKernel;
+use crate::cpu::HostKernel;
 use crate::lane::{Hashing, Seal};
 use tercet_core::Element::{F32, U8, U32};
 use tercet_voter::Digest;

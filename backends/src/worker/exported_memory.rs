@@ -25,9 +25,9 @@ type Labels = [Label; descriptors::MOST];
 /// The parent's hold on the memory that a worker leaves. Dropping it may free that memory, and so
 /// wait for a driver.
 #[derive(Debug)]
-pub struct Vault(pub(super) OwnedFd);
+pub struct ExportedMemory(pub(super) OwnedFd);
 
-impl Vault {
+impl ExportedMemory {
     /// An empty one, and the end through which a worker fills it.
     pub(super) fn new() -> io::Result<(Self, OwnedFd)> {
         let (inlet, outlet) = UnixDatagram::pair()?;
@@ -64,7 +64,7 @@ struct Entry {
 /// What a worker's lanes have put in its vault, and what its predecessor left them.
 #[derive(Debug)]
 struct Deposits {
-    vault: Vault,
+    exported_memory: ExportedMemory,
     inlet: OwnedFd,
     entries: Vec<Entry>,
     /// The labels of the message that is in the vault, if one is.
@@ -79,7 +79,7 @@ impl Deposits {
     fn post(&mut self) {
         let labels = self.send().ok();
         if std::mem::replace(&mut self.labels, labels).is_some() {
-            let _ = descriptors::receive(&self.vault.0, &mut []);
+            let _ = descriptors::receive(&self.exported_memory.0, &mut []);
         }
     }
 
@@ -104,16 +104,20 @@ fn write_labels(file: &mut [u8], entries: &[Entry]) {
 
 /// One lane's access to its worker's vault. The lane chooses the keys of its buffers.
 #[derive(Clone, Debug)]
-pub(crate) struct Locker {
+pub(crate) struct ExportHandle {
     deposits: Arc<Mutex<Deposits>>,
     lane: u64,
 }
 
-impl Locker {
+impl ExportHandle {
     /// One for each lane, in their order.
-    pub fn all(vault: Vault, inlet: OwnedFd, lifeline: OwnedFd) -> impl Iterator<Item = Self> {
+    pub fn all(
+        exported_memory: ExportedMemory,
+        inlet: OwnedFd,
+        lifeline: OwnedFd,
+    ) -> impl Iterator<Item = Self> {
         let (entries, inherited, labels) = Default::default();
-        let deposits = Deposits { vault, inlet, entries, labels, lifeline, inherited };
+        let deposits = Deposits { exported_memory, inlet, entries, labels, lifeline, inherited };
         let deposits = Arc::new(Mutex::new(deposits));
         (0..).map(move |lane| Self { deposits: Arc::clone(&deposits), lane })
     }
@@ -164,8 +168,10 @@ impl Locker {
     /// The length and descriptor of each value that this lane's predecessor left.
     pub fn inheritance(&self) -> Vec<(u64, OwnedFd)> {
         let mut deposits = self.open();
-        for vault in descriptors::receive(&deposits.lifeline, &mut [0]).unwrap_or_default() {
-            deposits.inherited = Vault(vault).contents();
+        for exported_memory in
+            descriptors::receive(&deposits.lifeline, &mut [0]).unwrap_or_default()
+        {
+            deposits.inherited = ExportedMemory(exported_memory).contents();
         }
         let own = deposits.inherited.extract_if(.., |([lane, _], _)| *lane == self.lane);
         own.map(|([_, len], descriptor)| (len, descriptor)).take(MOST_SALVAGED).collect()
@@ -179,31 +185,36 @@ pub(super) mod tests {
     use std::os::unix::net::UnixStream;
 
     /// The parent's hold on a new worker's vault, and the lockers of its two lanes.
-    pub fn worker(predecessor: Option<Vault>) -> (Vault, [Locker; 2]) {
-        let ((vault, inlet), (near, far)) = (Vault::new().unwrap(), UnixStream::pair().unwrap());
+    pub fn worker(predecessor: Option<ExportedMemory>) -> (ExportedMemory, [ExportHandle; 2]) {
+        let ((exported_memory, inlet), (near, far)) =
+            (ExportedMemory::new().unwrap(), UnixStream::pair().unwrap());
         predecessor
             .iter()
             .for_each(|old| descriptors::send(&near, &[0], &[old.0.as_fd()]).unwrap());
-        let mut lockers = Locker::all(Vault(vault.0.try_clone().unwrap()), inlet, far.into());
-        (vault, [(); 2].map(|()| lockers.next().unwrap()))
+        let mut export_handles = ExportHandle::all(
+            ExportedMemory(exported_memory.0.try_clone().unwrap()),
+            inlet,
+            far.into(),
+        );
+        (exported_memory, [(); 2].map(|()| export_handles.next().unwrap()))
     }
 
     /// Deposits a stand-in for memory, and gives what tells whether anything still holds that.
-    fn deposit(locker: &Locker, len: u64) -> impl Fn() -> bool + use<> {
+    fn deposit(export_handle: &ExportHandle, len: u64) -> impl Fn() -> bool + use<> {
         let (memory, watch) = UnixStream::pair().unwrap();
-        locker.mark(len, len, true, || Some(memory.try_clone().unwrap().into()));
+        export_handle.mark(len, len, true, || Some(memory.try_clone().unwrap().into()));
         // Another test's child may hold a copy for a moment, between its fork and its exec.
         watch.set_read_timeout(Some(std::time::Duration::from_millis(200))).unwrap();
         move || (&watch).read(&mut [0]).is_err()
     }
 
-    fn lens(locker: &Locker) -> Vec<u64> {
-        locker.inheritance().into_iter().map(|(len, _)| len).collect()
+    fn lens(export_handle: &ExportHandle) -> Vec<u64> {
+        export_handle.inheritance().into_iter().map(|(len, _)| len).collect()
     }
 
     #[test]
     fn each_lane_inherits_the_largest_values_that_it_had_and_only_once() {
-        let (vault, [first, second]) = worker(None);
+        let (exported_memory, [first, second]) = worker(None);
         let most = MOST_SALVAGED as u64;
         (1..=most + 2).for_each(|len| _ = deposit(&first, len));
         first.mark(1, 1, true, || panic!("it is too small to be exported again"));
@@ -213,26 +224,27 @@ pub(super) mod tests {
         }
         second.withdraw(3);
         drop((first, second));
-        let (_, [first, second]) = worker(Some(vault));
+        let (_, [first, second]) = worker(Some(exported_memory));
         assert_eq!((lens(&second), lens(&first)), (vec![4], (3..=most + 2).collect()));
         assert!(lens(&first).is_empty());
     }
 
     #[test]
     fn memory_is_held_no_longer_than_it_can_be_of_use() {
-        let (vault, [locker, other]) = worker(None);
-        let (withdrawn, kept) = (deposit(&locker, 1), deposit(&locker, 2));
-        locker.withdraw(1);
-        drop((locker, other));
+        let (exported_memory, [export_handle, other]) = worker(None);
+        let (withdrawn, kept) = (deposit(&export_handle, 1), deposit(&export_handle, 2));
+        export_handle.withdraw(1);
+        drop((export_handle, other));
         assert_eq!((withdrawn(), kept()), (false, true));
         // This one ends before it has looked.
-        let (vault, _) = worker(Some(vault));
+        let (exported_memory, _) = worker(Some(exported_memory));
         assert!(!kept());
 
-        let (vault, [locker, _]) = worker(Some(vault));
-        let (kept, _forked_copy) = (deposit(&locker, 3), vault.0.try_clone().unwrap());
-        drop(locker);
-        vault.clear();
+        let (exported_memory, [export_handle, _]) = worker(Some(exported_memory));
+        let (kept, _forked_copy) =
+            (deposit(&export_handle, 3), exported_memory.0.try_clone().unwrap());
+        drop(export_handle);
+        exported_memory.clear();
         assert!(!kept());
     }
 }

@@ -9,7 +9,7 @@ pub use invocation::{ArgumentError, Invocation};
 pub use number::Number;
 
 use crate::compiles::User;
-use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
+use crate::cpu::{self, Buffers, Cores, HostKernel, with_strict_floats};
 use crate::lane::{Backend, Binding, Lane};
 use crate::{Code, Image, Language, Offer, WorkerSpec};
 use std::collections::BTreeMap;
@@ -87,11 +87,11 @@ impl Backend for Rust {
     }
 
     fn probe(&self) -> Result<Vec<Offer>, String> {
-        Ok(vec![host::offer(Language::Rust, Ok("rustc, with the program".into()))])
+        Ok(vec![cpu::offer(Language::Rust, Ok("rustc, with the program".into()))])
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
-        host::open::<Arc<Function>>(spec)
+        cpu::open::<Arc<Function>>(spec)
     }
 }
 

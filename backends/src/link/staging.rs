@@ -8,7 +8,7 @@ use rustix::thread::futex;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub(super) const BERTHS: usize = 8;
-pub(super) const DOCK_LEN: usize = BERTHS * Dock::PIECE;
+pub(super) const STAGING_LEN: usize = BERTHS * StagingArea::PIECE;
 
 /// How often one who waits asks whether that is still wanted.
 const GLANCE: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
@@ -26,22 +26,22 @@ pub struct GivenUp;
 
 /// One lane's dock. Each piece of a value must be put once and taken once, by any thread.
 #[derive(Clone, Debug)]
-pub struct Dock {
+pub struct StagingArea {
     view: View,
 }
 
-impl Dock {
+impl StagingArea {
     /// The size of every piece but the last: a huge page, and a whole subtree of BLAKE3.
     pub const PIECE: usize = 2 << 20;
 
     pub(super) fn of(view: &View) -> Option<Self> {
-        view.dock().map(|_| Self { view: view.clone() })
+        view.staging().map(|_| Self { view: view.clone() })
     }
 
     /// Its addresses, which are mapped for as long as it lives.
     pub(crate) fn span(&self) -> std::ops::Range<*const u8> {
-        let start = self.view.dock().unwrap_or_default().cast_const();
-        start..start.wrapping_add(DOCK_LEN)
+        let start = self.view.staging().unwrap_or_default().cast_const();
+        start..start.wrapping_add(STAGING_LEN)
     }
 
     /// Copies in the piece with this number. It waits for its turn while it is `wanted`.
@@ -120,7 +120,7 @@ impl Dock {
         work: impl FnOnce(*mut u8),
     ) -> Option<()> {
         let (turn, at) = (self.wait(number, needed, wanted)?, number % BERTHS);
-        work(self.view.dock()?.wrapping_add(at * Self::PIECE));
+        work(self.view.staging()?.wrapping_add(at * Self::PIECE));
         let word = &self.view.header().berths.get(at)?.0;
         word.store(turn.wrapping_add(1), Release);
         let _ = futex::wake(word, futex::Flags::empty(), i32::MAX as u32);
@@ -140,19 +140,19 @@ mod tests {
     #[test]
     fn pieces_cross_in_order_whichever_threads_carry_them() {
         let link = link();
-        let dock = link.dock().unwrap();
+        let staging = link.staging().unwrap();
         let (count, threads) = (2 * BERTHS + 3, 5);
-        let len = ((count - 1) * Dock::PIECE + 7) as u64;
-        let number = |offset: u64| (offset / Dock::PIECE as u64) as u8;
+        let len = ((count - 1) * StagingArea::PIECE + 7) as u64;
+        let number = |offset: u64| (offset / StagingArea::PIECE as u64) as u8;
         for incoming in [true, false, true] {
-            dock.clear();
+            staging.clear();
             let carry = |first| {
                 for at in (first..count).step_by(threads) {
                     let (right, mut found) = (vec![at as u8; 7], vec![0xff; 7]);
                     match incoming {
-                        true => dock.put(at, &right, || true).unwrap(),
+                        true => staging.put(at, &right, || true).unwrap(),
                         false => {
-                            assert!(dock.take(at, &mut found, || true).is_ok() && found == right)
+                            assert!(staging.take(at, &mut found, || true).is_ok() && found == right)
                         }
                     }
                 }
@@ -160,7 +160,7 @@ mod tests {
             let mut bytes = 0;
             std::thread::scope(|scope| {
                 (0..threads).for_each(|first| _ = scope.spawn(move || carry(first)));
-                dock.serve(len, incoming, |offset, piece| {
+                staging.serve(len, incoming, |offset, piece| {
                     assert!(!incoming || piece[..7] == [number(offset); 7]);
                     piece[..7].fill(number(offset));
                     bytes += piece.len() as u64;
@@ -174,10 +174,10 @@ mod tests {
     #[test]
     fn nobody_waits_for_a_side_that_is_gone() {
         let link = link();
-        let dock = link.dock().unwrap();
-        dock.take(0, &mut [0], || false).unwrap_err();
-        dock.put(BERTHS, &[0], || false).unwrap_err();
+        let staging = link.staging().unwrap();
+        staging.take(0, &mut [0], || false).unwrap_err();
+        staging.put(BERTHS, &[0], || false).unwrap_err();
         drop(link);
-        assert_eq!(dock.serve(1, true, |_, _| panic!("nothing was put")), None);
+        assert_eq!(staging.serve(1, true, |_, _| panic!("nothing was put")), None);
     }
 }

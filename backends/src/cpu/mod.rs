@@ -3,9 +3,12 @@
 mod architecture;
 mod available;
 mod buffer;
+pub(crate) mod closure;
 mod cores;
 mod floats;
 mod mapping;
+#[cfg(feature = "native")]
+pub(crate) mod native;
 mod pages;
 mod ration;
 pub(crate) mod segfault;

@@ -36,9 +36,9 @@ fn allowed_cores() -> Vec<usize> {
 
 fn subjects() -> impl Iterator<Item = Subject> {
     let on_host: &[&'static dyn Backend] = &[
-        &crate::closure::Rust,
+        &crate::cpu::closure::Rust,
         #[cfg(feature = "native")]
-        &crate::native::Native,
+        &crate::cpu::native::Native,
     ];
     on_host.iter().map(|&backend| Subject::new(backend, DeviceKind::Cpu))
 }

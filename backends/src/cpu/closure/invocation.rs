@@ -1,7 +1,7 @@
 //! A closure's view of one launch.
 
 use super::Number;
-use crate::host::Buffers;
+use crate::cpu::Buffers;
 use crate::lane::Binding;
 use smallvec::SmallVec;
 use std::slice;

@@ -8,13 +8,13 @@ mod sweep_tests;
 mod tests;
 
 use crate::compiles::{Compile, Compiles, User};
-use crate::host::{self, Buffers, Cores, HostKernel, with_strict_floats};
+use crate::cpu::{self, Buffers, Cores, HostKernel, with_strict_floats};
 use crate::host_limit::{HostLimit, or_host_limit};
 use crate::lack::Lack;
 use crate::lane::{Backend, Binding, Lane};
 use crate::portable::{self, Dialect};
 use crate::prebuilt::PROCESSORS;
-use crate::{Cache, Code, Commission, Feature, Format, Image, Language, Offer, WorkerSpec};
+use crate::{Cache, Code, CompileRequest, Feature, Format, Image, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
@@ -49,9 +49,9 @@ impl Backend for Native {
     }
 
     fn probe(&self) -> Result<Vec<Offer>, String> {
-        let mut offer = host::offer(Language::Portable, Compiler::system().version());
+        let mut offer = cpu::offer(Language::Portable, Compiler::system().version());
         offer.capabilities.images.insert(Format::Native);
-        offer.capabilities.architecture = host::architecture().into();
+        offer.capabilities.architecture = cpu::architecture().into();
         Ok(vec![offer])
     }
 
@@ -59,13 +59,13 @@ impl Backend for Native {
         if option_for(architecture).is_some() { &[Language::Portable] } else { &[] }
     }
 
-    fn prebuild(&self, commission: &Commission) -> Result<(Format, Image), Failure> {
-        let (compiler, wanted) = (Compiler::system(), &commission.architecture);
+    fn prebuild(&self, compile_request: &CompileRequest) -> Result<(Format, Image), Failure> {
+        let (compiler, wanted) = (Compiler::system(), &compile_request.architecture);
         compiler.version().map_err(|why| or_host_limit(Failure::unsupported(why)))?;
         let option = option_for(wanted)
             .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
-        let image = SharedObject::compile_with(&commission.code, |source| {
-            let run = &|_: &str| compiler.build_for(source, commission.code.fast, option);
+        let image = SharedObject::compile_with(&compile_request.code, |source| {
+            let run = &|_: &str| compiler.build_for(source, compile_request.code.fast, option);
             let compile = Compile { source, setting: (), run, same: Vec::eq };
             Compiles::new(Cache::default(), 1).get(User::Image, compile)
         })?;
@@ -73,7 +73,7 @@ impl Backend for Native {
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
-        host::open::<SharedObject>(spec)
+        cpu::open::<SharedObject>(spec)
     }
 }
 
@@ -141,7 +141,7 @@ impl HostKernel for SharedObject {
     fn compile(code: &Code, user: User<'_>, spec: &WorkerSpec) -> Result<Image, Failure> {
         let compiler = Compiler::system();
         let setting =
-            (&compiler.0, &spec.offer.compiler, compiler::FLAGS, code.fast, host::processor());
+            (&compiler.0, &spec.offer.compiler, compiler::FLAGS, code.fast, cpu::processor());
         Self::compile_with(code, |source| {
             let run = &|_: &str| compiler.build(source, code.fast);
             let compile = Compile { source, setting, run, same: Vec::eq };

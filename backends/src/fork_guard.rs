@@ -7,9 +7,9 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// The process in which something was made. A forked child has its memory, but not its threads.
 #[derive(Clone, Copy, Debug)]
-pub struct Lineage(u32);
+pub struct ForkGuard(u32);
 
-impl Lineage {
+impl ForkGuard {
     /// This process.
     pub fn here() -> Self {
         extern "C" fn count() {

@@ -1,0 +1,2 @@
+//! Job files, array files and run receipts.
+#![forbid(unsafe_code)]

@@ -5,7 +5,7 @@ use tercet::{Blame, ErrorKind, Guarantee, Source};
 
 #[test]
 #[cfg(feature = "opencl")]
-fn field_case_16_releases_that_fail_after_a_fault_leave_the_first_error() {
+fn releases_that_fail_after_a_fault_leave_the_first_error() {
     if with_stand_in_opencl(&[]) {
         let rt = open("opencl", "");
         let kernel = |name: &str| {
@@ -23,7 +23,7 @@ fn field_case_16_releases_that_fail_after_a_fault_leave_the_first_error() {
 }
 
 #[test]
-fn field_case_15_with_no_compiler_and_no_driver_closures_still_run() {
+fn with_no_compiler_and_no_driver_closures_still_run() {
     let nothing = std::ffi::OsStr::new("/nonexistent");
     let hidden = ["TERCET_CC", "TERCET_NVRTC", "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"]
         .map(|name| (name, nothing));

@@ -6,8 +6,8 @@ use tercet::report::{Outcome, Verdict};
 use tercet::{Blame, ErrorKind, Event, Guarantee, Source};
 
 on_every_backend!(
-    field_case_1_a_wild_write_blames_the_kernel,
-    field_case_3_a_hang_is_masked_and_then_times_out,
+    a_wild_write_blames_the_kernel,
+    a_hang_is_masked_and_then_times_out,
     a_write_to_an_input_is_caught,
     a_write_just_past_the_end_is_caught,
     a_reported_error_rolls_back,
@@ -53,7 +53,7 @@ fn verify_kernel_fault(devices: &str, body: &str) {
     verify_goes_on(&mut chain);
 }
 
-fn field_case_1_a_wild_write_blames_the_kernel(devices: &str) {
+fn a_wild_write_blames_the_kernel(devices: &str) {
     verify_kernel_fault(devices, "state[i + (1L << 42)] = 1;");
 }
 
@@ -65,7 +65,7 @@ fn a_write_just_past_the_end_is_caught(devices: &str) {
     verify_kernel_fault(devices, "if (i == 0) state[get_global_size(0)] = 0;");
 }
 
-fn field_case_3_a_hang_is_masked_and_then_times_out(devices: &str) {
+fn a_hang_is_masked_and_then_times_out(devices: &str) {
     let mut chain = under_way(devices, "[deadline]\nattempt = '1s'\nlaunch = '60s'");
     inject(&chain.rt, &["hang:lane=0"]);
     assert_eq!(chain.step().verdict, Verdict::Majority);
@@ -78,7 +78,7 @@ fn field_case_3_a_hang_is_masked_and_then_times_out(devices: &str) {
 }
 
 #[test]
-fn field_case_3_a_kernel_that_really_never_ends() {
+fn a_kernel_that_never_ends_times_out_and_is_blamed() {
     let mut chain = under_way("native", "[deadline]\nattempt = '1s'\nlaunch = '60s'");
     let error = run_bad_kernel(&chain, "volatile global uint *v = state; while (v[i] == 0) {}");
     assert_blames(&error, ErrorKind::Timeout, Blame::Kernel);

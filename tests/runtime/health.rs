@@ -58,7 +58,7 @@ fn cards_used(report: &Report) -> BTreeSet<usize> {
 }
 
 #[test]
-fn field_case_4_a_probe_that_hangs_goes_stale_and_is_replaced_while_work_goes_on() {
+fn a_probe_that_hangs_goes_stale_and_is_replaced_while_work_goes_on() {
     let nvml = Nvml::new();
     let (rt, events) = listening(nvml.cards(3, "[health]\ninterval = '20ms'\ntimeout = '1s'"));
     let mut chain = Chain::new(rt.clone());
@@ -81,7 +81,7 @@ fn field_case_4_a_probe_that_hangs_goes_stale_and_is_replaced_while_work_goes_on
 }
 
 #[test]
-fn field_case_4_probes_that_outlive_their_kill_do_not_pile_up() {
+fn probes_that_outlive_their_kill_do_not_pile_up() {
     let nvml = Nvml::new();
     nvml.set("0.stuck", 2);
     let rt = nvml.cards(3, "[health]\ninterval = '20ms'\ntimeout = '300ms'").open().unwrap();
@@ -99,7 +99,7 @@ fn field_case_4_probes_that_outlive_their_kill_do_not_pile_up() {
 }
 
 #[test]
-fn field_case_13_harmless_xids_remove_nothing_and_a_fatal_one_outlasts_a_restart() {
+fn harmless_xids_remove_nothing_and_a_fatal_one_outlasts_a_restart() {
     let nvml = Nvml::new();
     nvml.set("0.uncorrected", 7);
     let mut chain = Chain::new(nvml.cards(4, PROMPT).open().unwrap());
@@ -127,7 +127,7 @@ fn field_case_13_harmless_xids_remove_nothing_and_a_fatal_one_outlasts_a_restart
 }
 
 #[test]
-fn field_case_14_an_unreadable_card_works_as_unknown_and_a_wedged_one_gets_no_work() {
+fn an_unreadable_card_works_as_unknown_and_a_wedged_one_gets_no_work() {
     let nvml = Nvml::new();
     nvml.set("0.status", 3).set("1.status", 16).set("2.recovery", 1).set("3.status", 15);
     let mut chain = Chain::new(nvml.cards(6, PROMPT).open().unwrap());

@@ -10,9 +10,9 @@ on_every_backend!(
     a_flip_on_any_lane_is_outvoted_and_repaired,
     a_crash_or_a_hang_on_any_lane_is_masked,
     different_flips_everywhere_give_an_error,
-    field_case_2_failed_lanes_cast_no_ballot,
-    field_case_7_damaged_copies_are_caught_and_repaired,
-    field_case_8_multiply_and_add_round_twice,
+    failed_lanes_cast_no_ballot,
+    damaged_copies_are_caught_and_repaired,
+    multiply_and_add_round_twice,
     a_damaged_resident_input_is_found_and_repaired,
     large_buffers_survive_the_loss_of_every_worker,
 );
@@ -83,7 +83,7 @@ fn different_flips_everywhere_give_an_error(devices: &str) {
 }
 
 /// The two that fail have equal buffers of zeros, which would outvote the one that is right.
-fn field_case_2_failed_lanes_cast_no_ballot(devices: &str) {
+fn failed_lanes_cast_no_ballot(devices: &str) {
     let rt = open(devices, "[recovery]\nresources = []");
     let fill =
         Source::portable("fill", "kernel void fill(global int *y) { y[get_global_id(0)] = 7; }");
@@ -99,7 +99,7 @@ fn field_case_2_failed_lanes_cast_no_ballot(devices: &str) {
     assert_eq!(y.read().unwrap(), [7; 64]);
 }
 
-fn field_case_7_damaged_copies_are_caught_and_repaired(devices: &str) {
+fn damaged_copies_are_caught_and_repaired(devices: &str) {
     let mut chain = Chain::new(open(devices, ""));
     inject(&chain.rt, &["upload:lane=all,common=true", "readback"]);
     let report = chain.step();
@@ -109,7 +109,7 @@ fn field_case_7_damaged_copies_are_caught_and_repaired(devices: &str) {
     assert_eq!(chain.rt.faults_fired(), [3, 1]);
 }
 
-fn field_case_8_multiply_and_add_round_twice(devices: &str) {
+fn multiply_and_add_round_twice(devices: &str) {
     let rt = open(devices, "");
     let source =
         "kernel void f(global const float *v, global float *y) { y[0] = v[0] * v[1] + v[2]; }";

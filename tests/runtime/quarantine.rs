@@ -9,7 +9,7 @@ fn devices(report: &Report) -> Vec<&str> {
 }
 
 #[test]
-fn field_case_5_a_device_vanishes_mid_launch() {
+fn a_device_that_vanishes_mid_launch_is_replaced_by_a_spare() {
     let mut chain = Chain::new(virtual_devices(4, "").open().unwrap());
     chain.run(5);
     inject(&chain.rt, &["lost:device=virtual:1"]);
@@ -29,7 +29,7 @@ fn field_case_5_a_device_vanishes_mid_launch() {
 }
 
 #[test]
-fn field_case_6_a_device_that_is_wrong_now_and_then() {
+fn a_device_that_is_wrong_now_and_then_is_quarantined() {
     let (rt, events) = listening(virtual_devices(3, "[quarantine]\nprobation_after = '1ms'"));
     let mut chain = Chain::new(rt);
     inject(&chain.rt, &["bitflip:device=virtual:2,rate=0.3,seed=7"]);
@@ -103,7 +103,7 @@ fn too_many_quarantines_at_once_stop_launches() {
 }
 
 #[test]
-fn field_case_12_quarantine_follows_the_device_whatever_its_number() {
+fn quarantine_follows_the_device_whatever_its_number() {
     let state = tempfile::tempdir().unwrap();
     let start = |filter| {
         Chain::new(virtual_devices(5, "").devices(filter).state(state.path()).open().unwrap())

@@ -57,7 +57,7 @@ fn an_answer_that_was_never_compared_is_no_dissent() {
 }
 
 #[test]
-fn field_case_9_a_sum_in_changing_order_is_told_which_line_to_add() {
+fn a_sum_in_changing_order_is_told_which_line_to_add() {
     let rt = open("rust", "");
     let (x, y) = (rt.upload(&terms()).unwrap(), rt.zeros::<f32>(16).unwrap());
     let error =

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_backends::Number;
 use tercet_core::{
-    self as core, Access, Arg, BufferId, Call, Element, Failure, Request, Scalar, Shape,
+    self as core, Access, Arg, BufferId, Call, Element, Failure, LaunchRequest, Scalar, Shape,
     StructLayout,
 };
 use tracing::{Instrument, Span};
@@ -56,7 +56,7 @@ impl<'a> Launch<'a> {
         let mut sequence = Sequence::new(&kernel.0.owner);
         (sequence.name, sequence.allowed) = (&kernel.0.name, kernel.0.launch_limit);
         match shape {
-            Ok(shape) => sequence.sequence.requests.push(Request {
+            Ok(shape) => sequence.sequence.requests.push(LaunchRequest {
                 kernel: kernel.0.id,
                 shape,
                 args: SmallVec::new(),

@@ -65,7 +65,7 @@ pub use portable::without_false_continuations;
 pub use prebuilt::{Format, Prebuilt};
 pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use test_kernel::arithmetic;
-pub use wire::{Request, Response};
+pub use wire::{KernelSource, Request, Response};
 pub use worker::{
     CompileRequest, ExportedMemory, ProcessSettings, Worker, check_worker_program, find_wheels_in,
     keep_exit_statuses, probe, without_worker_output,

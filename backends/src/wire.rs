@@ -4,7 +4,7 @@
 use crate::{CompileRequest, Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use tercet_core::{Comparison, KernelId, Reply, Run, ValueId, Version};
+use tercet_core::{KernelId, Reply, Task, ValueId, Version};
 use tercet_voter::Digest;
 
 /// The first message to a worker, on its first link.
@@ -25,39 +25,12 @@ pub(crate) enum WorkerMode {
 pub enum Request {
     /// Gives the worker's generation, and asks for the result of the lane's start.
     Begin(u32),
-    /// Load a kernel.
-    Build {
-        /// Its name from now on.
-        kernel: KernelId,
-        /// What ballots call it: the digest of all its forms.
-        digest: Digest,
-        /// The forms that may suit the lane, the best first.
-        forms: Vec<Form>,
-        /// The lane's own id.
-        lane: String,
-        /// What the lane made of them in an earlier worker, which spares the compiler.
-        image: Option<Arc<Image>>,
-    },
-    /// Forget a kernel. No reply.
-    Unload(KernelId),
-    /// Take a value. This many bytes follow.
-    Load(Version, u64),
+    /// What the scheduler wants done. A load's bytes follow it.
+    Task(Task),
+    /// The code for the [`Task::Build`] that follows. No reply.
+    Source(Box<KernelSource>),
     /// Make a value from this other one, which has the same digest. The reply is that of a load.
     Copy(ValueId, Version),
-    /// Send a value's bytes.
-    Fetch(ValueId),
-    /// Run a sequence.
-    Run(Run),
-    /// Hash a value again.
-    Hash(ValueId),
-    /// Compare two values.
-    Compare(ValueId, ValueId, Comparison),
-    /// Hold the first value under the second's name from now on. No reply.
-    Rename(ValueId, ValueId),
-    /// Run the known-answer test.
-    SelfTest,
-    /// Forget a value. No reply.
-    Drop(ValueId),
     /// From now on, values of this size or more cross at the link's dock, and not in its stream.
     /// No reply.
     UseStaging(u64),
@@ -69,12 +42,24 @@ pub enum Request {
 impl Request {
     /// Whether the lane answers it.
     pub fn has_reply(&self) -> bool {
-        #[cfg(feature = "inject")]
-        if let Self::Sabotage(_) = self {
-            return false;
+        match self {
+            Self::Task(task) => task.has_reply(),
+            other => matches!(other, Self::Begin(_) | Self::Copy(..)),
         }
-        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..) | Self::UseStaging(_))
     }
+}
+
+/// What a lane needs to build a kernel.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KernelSource {
+    /// What ballots call the kernel: the digest of all its forms.
+    pub digest: Digest,
+    /// The forms that may suit the lane, the best first.
+    pub forms: Vec<Form>,
+    /// The lane's own id.
+    pub lane: String,
+    /// What the lane made of the forms in an earlier worker, which spares the compiler.
+    pub image: Option<Arc<Image>>,
 }
 
 /// From a lane to the parent.

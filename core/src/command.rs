@@ -9,12 +9,13 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::Range;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tercet_policies::{Action, Assessment, ErrorKind, Finding};
 
 /// One launch as the caller asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Request {
+pub struct LaunchRequest {
     /// What runs.
     pub kernel: KernelId,
     /// Over which work-items.
@@ -31,7 +32,7 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sequence {
     /// The launches, in order.
-    pub requests: SmallVec<[Request; 1]>,
+    pub requests: SmallVec<[LaunchRequest; 1]>,
     /// The buffers that they use, each once. `None` is the status word.
     pub buffers: SmallVec<[Option<BufferId>; 6]>,
     /// The launches run once for each of these numbers.
@@ -123,14 +124,14 @@ pub enum Event {
 }
 
 /// Work for one lane. Each task gets one reply, except where noted.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
     /// Compile and load a kernel.
     Build(KernelId),
     /// Forget a kernel. No reply.
     Unload(KernelId),
-    /// Take a value from the host's copy, and check it.
-    Load(Version),
+    /// Take a value of this length from the host's copy, and check it.
+    Load(Version, u64),
     /// Send a value of this length to the host. [`Event::HostHashed`] follows a `Fetched` reply.
     Fetch(Version, u64),
     /// Run a sequence.
@@ -145,6 +146,13 @@ pub enum Task {
     SelfTest,
     /// Forget a value. No reply.
     Drop(ValueId),
+}
+
+impl Task {
+    /// Whether the lane answers this task.
+    pub fn has_reply(&self) -> bool {
+        !matches!(self, Self::Drop(_) | Self::Unload(_) | Self::Rename(..))
+    }
 }
 
 /// What a call gives when it succeeds.
@@ -169,8 +177,7 @@ pub enum Command {
     /// End a worker, without waiting for it.
     Kill(WorkerId),
     /// These lanes, in this order, were added to the launch with this number.
-    #[cfg(feature = "inject")]
-    Seated(u64, SmallVec<[LaneId; tercet_policies::MAX_LANES]>),
+    Placed(u64, SmallVec<[LaneId; tercet_policies::MAX_LANES]>),
     /// Give a lane a task.
     Send(LaneId, Task),
     /// Hash the host's copy of a value again.

@@ -49,7 +49,7 @@ mod variable;
 mod work;
 
 pub use buffers::Description;
-pub use command::{Call, Command, Done, Event, Notice, Request, Sequence, Task};
+pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, Task};
 pub use element::{Element, Scalar};
 pub use engine::{Engine, Usage};
 pub use error::Error;

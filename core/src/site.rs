@@ -127,7 +127,7 @@ impl Site {
     /// Sends a task that is not a run. With a claim, the sender collects its reply.
     pub fn send_chore(&mut self, lane: LaneId, task: Task, claim: Option<Claim>) {
         let (purpose, value) = match task {
-            Task::Load(version) => (Purpose::Load(version.value), Some(version.value)),
+            Task::Load(version, _) => (Purpose::Load(version.value), Some(version.value)),
             Task::Fetch(version, _) => (Purpose::Fetch(version.value), Some(version.value)),
             Task::Hash(value) => (Purpose::Hash(value), Some(value)),
             Task::Compare(value, ..) => (Purpose::Compare, Some(value)),

@@ -26,6 +26,10 @@ pub(crate) fn contents_lost() -> Failure {
 }
 
 impl Site {
+    pub fn load_task(&self, version: Version) -> Task {
+        Task::Load(version, self.store.get(version.value).map_or(0, |value| value.len))
+    }
+
     /// Works towards the lane holding `version`. True once a task sent now will find it.
     pub fn bring_to_lane(&mut self, lane: &Lane, version: Version) -> Result<bool, Failure> {
         let holding = self.store.get(version.value).and_then(|value| value.holding(lane.id));
@@ -35,7 +39,7 @@ impl Site {
         let on_host = self.bring_to_host(version.value)?;
         if on_host {
             self.mark_loading(lane, version.value);
-            self.send_chore(lane.id, Task::Load(version), None);
+            self.send_chore(lane.id, self.load_task(version), None);
         }
         Ok(on_host)
     }

@@ -3,7 +3,7 @@
 use super::Driver;
 use crate::Event;
 use std::time::Duration;
-use tercet_core::{self as core, LaneId, Record, Unit};
+use tercet_core::{self as core, LaneId, Record, Task, Unit};
 use tercet_policies::{Baseline, Blame, ErrorKind};
 use tercet_worker::Request;
 
@@ -61,8 +61,8 @@ impl Driver {
     /// Sends the lane whatever is to go wrong with this request, ahead of it.
     pub(super) fn sabotage(&mut self, lane: LaneId, request: &Request, now: Duration) {
         self.testify(|witness, _| {
-            witness.uploads += u64::from(matches!(request, Request::Load(..)));
-            witness.read_backs += u64::from(matches!(request, Request::Fetch(_)));
+            witness.uploads += u64::from(matches!(request, Request::Task(Task::Load(..))));
+            witness.read_backs += u64::from(matches!(request, Request::Task(Task::Fetch(..))));
         });
         let Some(port) = self.ports.iter_mut().find(|port| port.lane.id == lane) else { return };
         for sabotage in self.injector.strike(&self.layout.topology, &port.lane, request, now) {

@@ -51,7 +51,7 @@ use tercet_core::{
     ValueId, Version, WorkerId,
 };
 use tercet_voter::Digest;
-use tercet_worker::Request;
+use tercet_worker::{KernelSource, Request};
 use tokio::sync::mpsc::UnboundedSender;
 
 /// How many closed records are watched for reuse.
@@ -162,11 +162,13 @@ impl Driver {
                 self.order(Order::Kill(worker, ports));
             }
             #[cfg(feature = "inject")]
-            Command::Seated(launch, lanes) => {
-                if self.injector.seated(launch, &lanes, now) {
+            Command::Placed(launch, lanes) => {
+                if self.injector.placed(launch, &lanes, now) {
                     self.engine.sabotage_voter();
                 }
             }
+            #[cfg(not(feature = "inject"))]
+            Command::Placed(..) => {}
             Command::Send(lane, task) => self.send(lane, task, now),
             Command::CheckHost(version) => self.check_host(version, now),
             Command::ReleaseHost(value) => {
@@ -346,43 +348,34 @@ impl Driver {
     }
 
     fn send(&mut self, lane: LaneId, task: Task, now: Duration) {
-        let mut cargo = Cargo::None;
-        let request = match task {
-            Task::Build(kernel) => match self.build_request(lane, kernel) {
-                Some(request) => request,
-                None => return self.give_up("a lane was asked to build a kernel that it cannot"),
-            },
-            Task::Load(version) => match self.host.get(&version.value) {
-                Some(bytes) => {
-                    cargo = Cargo::Outgoing(Arc::clone(bytes));
-                    Request::Load(version, (**bytes).as_ref().len() as u64)
-                }
+        let cargo = match task {
+            Task::Build(kernel) => {
+                let Some(source) = self.source_for(lane, kernel) else {
+                    return self.give_up("a lane was asked to build a kernel that it cannot");
+                };
+                self.request(lane, &Request::Source(source.into()), now);
+                Cargo::None
+            }
+            Task::Load(version, _) => match self.host.get(&version.value) {
+                Some(bytes) => Cargo::Outgoing(Arc::clone(bytes)),
                 None => return self.give_up("a value was to be sent that the host does not hold"),
             },
-            Task::Fetch(version, len) => {
-                cargo = Cargo::Awaited(version, len);
-                Request::Fetch(version.value)
-            }
-            Task::Unload(kernel) => Request::Unload(kernel),
-            Task::Run(run) => Request::Run(run),
-            Task::Hash(value) => Request::Hash(value),
-            Task::Compare(a, b, how) => Request::Compare(a, b, how),
-            Task::Rename(old, new) => Request::Rename(old, new),
-            Task::SelfTest => Request::SelfTest,
-            Task::Drop(value) => Request::Drop(value),
+            Task::Fetch(version, len) => Cargo::Awaited(version, len),
+            _ => Cargo::None,
         };
+        let request = Request::Task(task);
         if let Some(port) = self.request(lane, &request, now) {
             port.expect(&request, cargo);
         }
     }
 
-    fn build_request(&self, lane: LaneId, kernel: KernelId) -> Option<Request> {
+    fn source_for(&self, lane: LaneId, kernel: KernelId) -> Option<KernelSource> {
         let (lane, code) = (self.layout.topology.lane(lane)?, self.kernels.get(&kernel)?);
         let offer = &self.layout.workers.get(lane.worker.0 as usize)?.offer;
         let forms = Form::suiting(&code.forms, offer).ok()?;
         let image = code.images.get(&lane.id).cloned();
         let lane = self.layout.topology.name(core::Unit::Lane(lane.id)).into();
-        Some(Request::Build { kernel, digest: code.digest, forms, lane, image })
+        Some(KernelSource { digest: code.digest, forms, lane, image })
     }
 
     #[cfg_attr(not(feature = "inject"), expect(unused_variables))]

@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 use std::collections::{HashMap, VecDeque};
-use tercet_core::{Reply, ValueId};
+use tercet_core::{Reply, Task, ValueId};
 use tercet_voter::Digest;
 use tercet_worker::Request;
 
@@ -22,11 +22,13 @@ pub(super) struct Holdings {
 impl Holdings {
     fn made_by(&self, request: &Request) -> Made {
         match request {
-            Request::Load(version, len) => [(version.value, *len)].into_iter().collect(),
+            Request::Task(Task::Load(version, len)) => {
+                [(version.value, *len)].into_iter().collect()
+            }
             Request::Copy(from, version) => {
                 self.values.get(from).map(|&(len, _)| (version.value, len)).into_iter().collect()
             }
-            Request::Run(run) if run.keep => {
+            Request::Task(Task::Run(run)) if run.keep => {
                 run.work.outputs().map(|(value, operand)| (value, operand.len)).collect()
             }
             _ => Made::new(),
@@ -35,7 +37,7 @@ impl Holdings {
 
     /// The bytes that the lane needs for a request, on top of what it holds.
     pub fn demand(&self, request: &Request) -> u64 {
-        if let Request::Run(run) = request {
+        if let Request::Task(Task::Run(run)) = request {
             let written = run.work.operands.iter().filter(|it| it.shadow.is_some() || it.scratch);
             return written.fold(0, |sum, operand| sum.saturating_add(operand.len));
         }
@@ -55,12 +57,14 @@ impl Holdings {
     /// Notes a request that goes to the lane.
     pub fn note(&mut self, request: &Request) {
         let digest = match *request {
-            Request::Load(version, _) | Request::Copy(_, version) => Some(version.digest),
-            Request::Drop(value) => {
+            Request::Task(Task::Load(version, _)) | Request::Copy(_, version) => {
+                Some(version.digest)
+            }
+            Request::Task(Task::Drop(value)) => {
                 self.remove(value);
                 return;
             }
-            Request::Rename(old, new) => {
+            Request::Task(Task::Rename(old, new)) => {
                 let held = self.remove(old);
                 return held.into_iter().for_each(|(len, digest)| self.insert(new, len, digest));
             }

@@ -4,7 +4,7 @@ use super::{Fault, FaultKind, Recurrence, Sabotage, Target, Victim, random};
 use crate::Request;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tercet_core::{DeviceId, Lane, LaneId, Topology};
+use tercet_core::{DeviceId, Lane, LaneId, Task, Topology};
 use tercet_policies::Reading;
 use tercet_voter::Digest;
 
@@ -101,7 +101,7 @@ impl Injector {
     }
 
     /// Notes a placement. True if the voter is to be sabotaged now.
-    pub fn seated(&mut self, launch: u64, lanes: &[LaneId], now: Duration) -> bool {
+    pub fn placed(&mut self, launch: u64, lanes: &[LaneId], now: Duration) -> bool {
         let launch = launch.saturating_sub(*self.origin.get_or_insert(launch));
         self.launches = self.launches.max(launch + 1);
         for lane in lanes {
@@ -132,7 +132,9 @@ impl Injector {
         }
         self.data = data_of(request).unwrap_or(self.data);
         let launch = match request {
-            Request::Run(run) => self.origin.and_then(|origin| run.launch.checked_sub(origin)),
+            Request::Task(Task::Run(run)) => {
+                self.origin.and_then(|origin| run.launch.checked_sub(origin))
+            }
             _ => self.launches.checked_sub(1),
         };
         let position = self.positions.iter().position(|&placed| placed == lane.id);
@@ -143,13 +145,13 @@ impl Injector {
                 Some(Target::Lanes(wanted)) => position.is_some_and(|at| wanted.contains(&at)),
                 Some(Target::Device(id)) => topology.unit(id).is_some_and(|it| it.covers(lane)),
                 None if armed.fault.kind == FaultKind::Readback => {
-                    let is_fetch = matches!(request, Request::Fetch(_));
+                    let is_fetch = matches!(request, Request::Task(Task::Fetch(..)));
                     armed.strikes.lanes.first().map_or(is_fetch, |first| first == lane)
                 }
                 None => position == Some(0),
             };
             if targeted && launch.is_some_and(|launch| armed.is_due(request, launch)) {
-                let in_test = matches!(request, Request::SelfTest);
+                let in_test = matches!(request, Request::Task(Task::SelfTest));
                 let draw = armed.fire(Some(lane), in_test, self.data, now);
                 fired.extend(draw.map(|draw| (armed.id, armed.fault.clone(), draw)));
             }
@@ -172,7 +174,7 @@ impl Injector {
     fn sabotage(&self, id: Option<u64>, fault: &Fault, draw: u64, request: &Request) -> Sabotage {
         let Fault { kind, duration, .. } = *fault;
         let steps = match request {
-            Request::Run(run) => {
+            Request::Task(Task::Run(run)) => {
                 let launched = run.work.steps.iter().filter(|step| !step.range.is_empty()).count();
                 let iterations = run.work.iterations.end.saturating_sub(run.work.iterations.start);
                 iterations.saturating_mul(launched as u64)
@@ -197,8 +199,10 @@ fn data_of(request: &Request) -> Option<u64> {
         random([data, bytes.first_chunk().map_or(0, |head| u64::from_le_bytes(*head)), 0, 0])
     };
     match request {
-        Request::Run(run) => Some(run.work.inputs().map(|input| input.digest).fold(0, absorb)),
-        Request::Load(version, _) => Some(absorb(0, version.digest)),
+        Request::Task(Task::Run(run)) => {
+            Some(run.work.inputs().map(|input| input.digest).fold(0, absorb))
+        }
+        Request::Task(Task::Load(version, _)) => Some(absorb(0, version.digest)),
         _ => None,
     }
 }
@@ -231,16 +235,22 @@ impl Armed {
             (launch >= self.first_launch, recurrence == Recurrence::Persistent);
         let intermittent = matches!(recurrence, Recurrence::Intermittent(_));
         match (kind.victim(), request) {
-            (Victim::Transfer, Request::Load(..)) => begun && kind == FaultKind::Upload,
-            (Victim::Transfer, Request::Fetch(_)) => begun && kind == FaultKind::Readback,
-            (Victim::Hasher, Request::Load(..) | Request::Hash(_)) => begun && persistent,
-            (Victim::Hasher, Request::SelfTest) => begun && (persistent || intermittent),
+            (Victim::Transfer, Request::Task(Task::Load(..))) => begun && kind == FaultKind::Upload,
+            (Victim::Transfer, Request::Task(Task::Fetch(..))) => {
+                begun && kind == FaultKind::Readback
+            }
+            (Victim::Hasher, Request::Task(Task::Load(..)) | Request::Task(Task::Hash(_))) => {
+                begun && persistent
+            }
+            (Victim::Hasher, Request::Task(Task::SelfTest)) => {
+                begun && (persistent || intermittent)
+            }
             // An intermittent fault that names a launch keeps to that launch.
-            (_, Request::SelfTest) if kind.damages_data() => {
+            (_, Request::Task(Task::SelfTest)) if kind.damages_data() => {
                 begun && (persistent || intermittent && self.fault.launch.is_none())
             }
             (Victim::Transfer | Victim::Voter, _) => false,
-            (_, Request::Run(run)) => {
+            (_, Request::Task(Task::Run(run))) => {
                 self.covers(launch) && (run.attempt > 0 || recurrence != Recurrence::Transient)
             }
             _ => false,

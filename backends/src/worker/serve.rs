@@ -11,11 +11,11 @@ use crate::forms::Loaded;
 use crate::host_limit::thread_failure;
 use crate::lane::{Hashing, Lane, Memory, Seal};
 use crate::link::{Closed, LaneEnd};
-use crate::wire::{Request, Response};
-use crate::{Form, Image, WorkerSpec, known_answer};
+use crate::wire::{KernelSource, Request, Response};
+use crate::{Form, WorkerSpec, known_answer};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tercet_core::{Built, ByteRanges, Failure, KernelId, Padding, Reply, ValueId, Version};
+use tercet_core::{Built, ByteRanges, Failure, KernelId, Padding, Reply, Task, ValueId, Version};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
@@ -99,6 +99,7 @@ impl Station {
     fn serve(mut self) -> Result<(), Closed> {
         // Tested before anyone asks, so that a spare worker is ready at once.
         let at_start = self.self_test();
+        let mut source = None;
         loop {
             let lane = self.lane.as_mut();
             let reply = match self.end.receive()? {
@@ -115,33 +116,39 @@ impl Station {
                         .clone()
                         .and_then(|_| salvage(self.lane.as_mut(), &mut self.shelf, left))
                 }
-                Request::Build { kernel, digest, forms, lane, image } => {
-                    self.build(kernel, digest, &forms, &lane, image)?
+                Request::Source(code) => {
+                    source = Some(code);
+                    continue;
                 }
-                Request::Load(version, len) => self.load(version, len)?,
+                Request::Task(Task::Build(kernel)) => {
+                    self.build(kernel, *source.take().ok_or(Closed)?)?
+                }
+                Request::Task(Task::Load(version, len)) => self.load(version, len)?,
                 Request::Copy(from, version) => self.copy(from, version),
-                Request::Fetch(value) => self.fetch(value)?,
-                Request::Run(run) => {
+                Request::Task(Task::Fetch(version, _)) => self.fetch(version.value)?,
+                Request::Task(Task::Run(run)) => {
                     Runner::new(lane, &mut self.shelf, &self.kernels, self.filler.as_ref(), &run)
                         .run(self.generation)
                 }
-                Request::Hash(value) => match self.shelf.get(value) {
+                Request::Task(Task::Hash(value)) => match self.shelf.get(value) {
                     Some(held) => hash(lane, held.memory).map(Reply::Hashed),
                     None => Ok(Reply::Missing),
                 },
-                Request::Compare(a, b, how) => match self.shelf.get(a).zip(self.shelf.get(b)) {
-                    Some((a, b)) => compare(lane, a, b, &how).map(Reply::Compared),
-                    None => Ok(Reply::Missing),
-                },
-                Request::Rename(old, new) => {
+                Request::Task(Task::Compare(a, b, how)) => {
+                    match self.shelf.get(a).zip(self.shelf.get(b)) {
+                        Some((a, b)) => compare(lane, a, b, &how).map(Reply::Compared),
+                        None => Ok(Reply::Missing),
+                    }
+                }
+                Request::Task(Task::Rename(old, new)) => {
                     self.shelf
                         .take(old)
                         .into_iter()
                         .for_each(|held| self.shelf.put(lane, new, held));
                     continue;
                 }
-                Request::SelfTest => self.self_test(),
-                Request::Drop(value) => {
+                Request::Task(Task::SelfTest) => self.self_test(),
+                Request::Task(Task::Drop(value)) => {
                     self.shelf.discard(lane, value);
                     continue;
                 }
@@ -149,7 +156,7 @@ impl Station {
                     self.end.staging_from = least;
                     continue;
                 }
-                Request::Unload(kernel) => {
+                Request::Task(Task::Unload(kernel)) => {
                     self.kernels.remove(&kernel).into_iter().for_each(|it| it.unload(lane));
                     continue;
                 }
@@ -177,14 +184,8 @@ impl Station {
         known_answer::test(self.lane.as_mut()).map(|()| Reply::Passed)
     }
 
-    fn build(
-        &mut self,
-        id: KernelId,
-        digest: Digest,
-        forms: &[Form],
-        lane_id: &str,
-        image: Option<Arc<Image>>,
-    ) -> Result<Outcome, Closed> {
+    fn build(&mut self, id: KernelId, source: KernelSource) -> Result<Outcome, Closed> {
+        let KernelSource { digest, ref forms, lane: ref lane_id, image } = source;
         let (lane, is_new) = (self.lane.as_mut(), image.is_none());
         let loaded = match image {
             Some(image) => Loaded::new(lane, Arc::unwrap_or_clone(image)),

@@ -9,8 +9,8 @@ use crate::layout::check_layouts;
 use crate::site::Site;
 use crate::transfer::contents_lost;
 use crate::{
-    Access, Arg, BufferId, Element, Error, Failure, KernelId, Operand, Record, Request, Scalar,
-    Sequence, Step, Ticket, ValueId, Work,
+    Access, Arg, BufferId, Element, Error, Failure, KernelId, LaunchRequest, Operand, Record,
+    Scalar, Sequence, Step, Ticket, ValueId, Work,
 };
 use alloc::format;
 use alloc::sync::Arc;
@@ -181,7 +181,7 @@ fn refusal(step: usize, arg: Option<usize>, failure: Failure) -> Error {
     Error { place: Some((step, arg)), ..failure.into() }
 }
 
-fn fit(kernel: &Kernel, request: Request) -> Result<Step, Failure> {
+fn fit(kernel: &Kernel, request: LaunchRequest) -> Result<Step, Failure> {
     Ok(Step {
         kernel: request.kernel,
         range: request.shape.fit(&kernel.limits)?,

@@ -329,7 +329,8 @@ impl Inquiry {
             } else if still_held && let Ok(on_host) = site.bring_to_host(value) {
                 on_host.then_some(())?;
                 site.mark_loading(&self.lane, value);
-                *claim = Some(site.ask(self.lane.id, Task::Load(Version { value, digest })));
+                let load = site.load_task(Version { value, digest });
+                *claim = Some(site.ask(self.lane.id, load));
                 return None;
             }
             *output += 1;

@@ -110,8 +110,7 @@ impl Launch {
     fn seat(&mut self, site: &mut Site, lanes: &[Lane]) {
         let (attempt, as_device) =
             (self.record.attempts, self.record.separation >= Separation::Device);
-        #[cfg(feature = "inject")]
-        site.out.push_back(crate::Command::Seated(
+        site.out.push_back(crate::Command::Placed(
             self.job.launch,
             lanes.iter().map(|l| l.id).collect(),
         ));

@@ -5,11 +5,11 @@ use crate::rig::Rig;
 use crate::scenario::{SPECIAL, ms, one_in, pick};
 use fastrand::Rng;
 use std::time::Duration;
-use tercet_core::{Access, Arg, BufferId, Call, KernelId, Request, Sequence, Shape};
+use tercet_core::{Access, Arg, BufferId, Call, KernelId, LaunchRequest, Sequence, Shape};
 
 /// Launches over `buffers`, where each step gives its kernel and its use of them by position.
 pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) -> Sequence {
-    let request = |&(kernel, uses): &(KernelId, &[(u32, Access)])| Request {
+    let request = |&(kernel, uses): &(KernelId, &[(u32, Access)])| LaunchRequest {
         kernel,
         shape: Shape::items(&[1], None).unwrap(),
         args: uses.iter().map(|&(operand, access)| Arg::Buffer { operand, access }).collect(),

@@ -278,8 +278,7 @@ impl Rig {
                     self.exported.as_mut().map(|exported| exported.insert(lane, left.collect()));
                 }
             }
-            #[cfg(feature = "inject")]
-            Command::Seated(..) => {}
+            Command::Placed(..) => {}
             Command::Send(lane, task) => self.send(lane, task),
             Command::CheckHost(version) => match self.host.get(&version.value) {
                 Some(bytes) => self.hash(version, None, Rc::clone(bytes)),
@@ -313,7 +312,8 @@ impl Rig {
 
     fn send(&mut self, lane: LaneId, task: Task) {
         self.oracle.sent(lane, &task);
-        let payload = if let Task::Load(version) = task { Some(self.read(version)) } else { None };
+        let payload =
+            if let Task::Load(version, _) = task { Some(self.read(version)) } else { None };
         let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_) | Task::Rename(..));
         let Some(station) = self.stations.get_mut(&lane).filter(|station| station.started) else {
             return assert!(!has_reply, "impossible: a task for a lane that is not up");

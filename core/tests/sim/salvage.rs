@@ -24,7 +24,7 @@ fn cost_of_a_crash(damaged: usize) -> [u32; 3] {
     script.crash_all();
     let count = |_, task: &Task| {
         let at = match task {
-            Task::Load(_) => 0,
+            Task::Load(..) => 0,
             Task::Fetch(..) => 1,
             Task::Run(run) if run.attempt == 0 => 2,
             _ => return None,

@@ -132,7 +132,7 @@ impl Station {
     pub fn serve(&mut self, natures: &[Nature], fault: Option<Fault>) -> Outcome {
         let task = self.inbox.pop_front().unwrap();
         let elapsed = self.due.take().map_or(Duration::from_micros(1), |(_, takes)| takes);
-        let is_load = matches!(task, Task::Load(_));
+        let is_load = matches!(task, Task::Load(..));
         let mut bytes = self.payloads.pop_front_if(|_| is_load).unwrap_or(0);
         let inheritance = std::mem::take(&mut self.inheritance);
         let fault = match (&task, self.damage) {
@@ -145,8 +145,11 @@ impl Station {
             (_, Some(Fault::Hang)) => return self.hang(),
             (_, Some(Fault::Trap)) => Reply::Failed(fatal(ErrorKind::KernelFault)),
             (_, Some(Fault::DeviceLost)) => Reply::Failed(fatal(ErrorKind::DeviceLost)),
-            (task @ (Task::Run(_) | Task::Load(_) | Task::Fetch(..)), Some(Fault::OutOfMemory)) => {
-                if let Task::Load(version) = task {
+            (
+                task @ (Task::Run(_) | Task::Load(..) | Task::Fetch(..)),
+                Some(Fault::OutOfMemory),
+            ) => {
+                if let Task::Load(version, _) = task {
                     self.shelf.remove(&version.value);
                 }
                 Reply::Failed(Failure::resources("out of memory"))
@@ -191,7 +194,7 @@ impl Station {
                     _ => digest(held.contents),
                 })
             }),
-            (Task::Load(version), _) => self.load(version, bytes, fault),
+            (Task::Load(version, _), _) => self.load(version, bytes, fault),
             (Task::Run(run), _) => {
                 let mut natures_used = run.work.steps.iter().map(|s| natures[s.kernel.0 as usize]);
                 match natures_used.find(|nature| !nature.is_sound()) {

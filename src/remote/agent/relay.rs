@@ -5,7 +5,7 @@ use crate::remote::protocol::{Address, LANE_QUEUE, News, weight};
 use crate::remote::stream::{LONGEST_BODY, Stream};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use tercet_core::{Failure, Reply};
+use tercet_core::{Failure, Reply, Task};
 use tercet_worker::{Incoming, Link, Request, Response};
 
 pub(super) enum Parcel {
@@ -173,7 +173,7 @@ impl Relay {
             ));
             self.respond(stream, &Response::Reply(Reply::Failed(refusal)));
         }
-        if let Request::Load(_, len) = request {
+        if let Request::Task(Task::Load(_, len)) = request {
             self.upload = (len, fits);
         }
         Ok(true)

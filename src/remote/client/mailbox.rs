@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tercet_core::{Failure, Reply};
+use tercet_core::{Failure, Reply, Task};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::{Incoming, Request, Response, SharedBytes, Wakeup, Wakeups};
 use tokio::sync::Notify;
@@ -123,7 +123,7 @@ fn tame_response(response: &mut Response) {
 impl Line for RemoteLine {
     fn send(&mut self, request: &Request) {
         let copy = match *request {
-            Request::Load(version, len) if len >= WORTH_COPYING => {
+            Request::Task(Task::Load(version, len)) if len >= WORTH_COPYING => {
                 let twin = self.holdings.twin(version.value, version.digest);
                 twin.map(|twin| Request::Copy(twin, version))
             }

@@ -79,7 +79,7 @@ fn a_failing_upload_is_given_up_while_another_input_is_awaited() {
     rig.pump();
     // The first lane, which alone holds the first input, takes its time.
     for uploads in 0.. {
-        let Some(Task::Load(_)) = rig.stations[&LaneId(1)].next_task() else {
+        let Some(Task::Load(..)) = rig.stations[&LaneId(1)].next_task() else {
             return assert!(uploads > 0);
         };
         assert!(uploads < 50, "busy: the upload is sent without end");

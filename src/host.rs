@@ -1,13 +1,12 @@
 //! The host's private copies of buffers.
 
-use crate::pieces::{PIECE, hasher_of, root};
-use blake3::hazmat::HasherExt;
+use crate::pieces::{PIECE, merged_digest};
 use memmap2::{Advice, MmapMut};
 use rayon::prelude::*;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 use tercet_core::Failure;
-use tercet_voter::Digest;
+use tercet_voter::{Digest, subtree};
 use tercet_worker::ForkGuard;
 
 /// From this size on, memory comes straight from the kernel, in huge pages where it has them, and
@@ -59,12 +58,11 @@ impl HostBytes {
     pub fn fill(&mut self, bytes: &[u8]) -> Digest {
         if let Some(pool) = pool(bytes.len()) {
             let pieces = self.as_mut().par_chunks_mut(PIECE).zip(bytes.par_chunks(PIECE));
-            let subtrees = pieces.enumerate().map(|(number, (to, from))| {
-                let mut hasher = hasher_of(number);
-                copy_and_hash(&mut hasher, to, from);
-                hasher.finalize_non_root()
+            let hashes = pieces.enumerate().map(|(number, (to, from))| {
+                subtree::hash_with(number * PIECE, |hasher| copy_and_hash(hasher, to, from))
             });
-            return root(&pool.install(|| subtrees.collect::<Vec<_>>()));
+            let hashes: Vec<_> = pool.install(|| hashes.collect());
+            return merged_digest(self.as_ref(), &hashes);
         }
         let mut hasher = blake3::Hasher::new();
         copy_and_hash(&mut hasher, self.as_mut(), bytes);

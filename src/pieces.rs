@@ -1,8 +1,7 @@
 //! Large values in pieces, which several threads move and hash at once.
 
-use blake3::hazmat::{self, ChainingValue, HasherExt, Mode};
 use std::sync::{Mutex, PoisonError};
-use tercet_voter::Digest;
+use tercet_voter::{Digest, subtree};
 
 pub(crate) const PIECE: usize = tercet_worker::StagingArea::PIECE;
 
@@ -29,17 +28,17 @@ pub(crate) fn gather<E: Send>(
     if copy.len() <= PIECE {
         return fill(0, copy).map(|()| Digest::of(copy));
     }
-    let mut subtrees = vec![ChainingValue::default(); copy.len().div_ceil(PIECE)];
+    let mut hashes = vec![subtree::Hash::default(); copy.len().div_ceil(PIECE)];
     // The lanes, and other callers, go on working.
     let threads = (3 * cores()).div_ceil(4).min(MOST_RECEIVERS);
-    share_out(threads, copy.chunks_mut(PIECE).zip(&mut subtrees), |number, (piece, subtree)| {
+    share_out(threads, copy.chunks_mut(PIECE).zip(&mut hashes), |number, (piece, hash)| {
         // The kernel clears new pages now, and not while `fill` holds up others.
         piece.iter_mut().step_by(SMALLEST_PAGE).for_each(|byte| *byte = 0);
         fill(number, piece)?;
-        *subtree = hasher_of(number).update(piece).finalize_non_root();
+        *hash = subtree::hash(piece, number * PIECE);
         Ok(())
     })?;
-    Ok(root(&subtrees))
+    Ok(merged_digest(copy, &hashes))
 }
 
 /// Has this thread, and others if they can be had, take the pieces in order, until `work` fails.
@@ -68,25 +67,8 @@ fn share_out<T, E: Send>(
     left.into_inner().unwrap_or_else(PoisonError::into_inner).map(drop)
 }
 
-/// A hasher for the subtree that the piece with this number is.
-pub(crate) fn hasher_of(piece: usize) -> blake3::Hasher {
-    let mut hasher = blake3::Hasher::new();
-    hasher.set_input_offset(piece as u64 * PIECE as u64);
-    hasher
-}
-
-/// The digest of a value of two pieces or more.
-pub(crate) fn root(subtrees: &[ChainingValue]) -> Digest {
-    fn halves(subtrees: &[ChainingValue]) -> [ChainingValue; 2] {
-        let (left, right) = subtrees.split_at(subtrees.len().next_power_of_two() / 2);
-        [left, right].map(|half| match half {
-            [] | [_] => half.first().copied().unwrap_or_default(),
-            _ => {
-                let [left, right] = halves(half);
-                hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)
-            }
-        })
-    }
-    let [left, right] = halves(subtrees);
-    hazmat::merge_subtrees_root(&left, &right, Mode::Hash).into()
+/// The digest of `value`, given the hash of each of its pieces.
+pub(crate) fn merged_digest(value: &[u8], hashes: &[subtree::Hash]) -> Digest {
+    let merged = subtree::merge(hashes.len(), |at| hashes.get(at).copied().unwrap_or_default());
+    merged.unwrap_or_else(|| Digest::of(value))
 }

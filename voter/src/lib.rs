@@ -10,6 +10,7 @@ mod checker;
 mod digest;
 mod exact;
 mod separation;
+pub mod subtree;
 mod tolerance;
 
 pub use ballot::{Ballot, Seat, Subject, Verdict, Vote};

@@ -2,15 +2,11 @@
 
 use crate::WorkerSpec;
 use crate::host_limit::thread_failure;
-use blake3::Hasher;
-use blake3::hazmat::{
-    ChainingValue, HasherExt, Mode, left_subtree_len, merge_subtrees_non_root, merge_subtrees_root,
-};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tercet_core::Failure;
-use tercet_voter::Digest;
+use tercet_voter::{Digest, subtree};
 
 /// Fewer bytes than this are done before another thread would wake.
 const LEAST_SPREAD: usize = 1 << 20;
@@ -100,48 +96,10 @@ impl Cores {
     }
 
     pub fn hash(&self, bytes: &[u8]) -> Digest {
-        let Some(pool) = self.pool_for(bytes) else { return Digest::of(bytes) };
-        let (left, right) = pool.install(|| children(bytes, 0));
-        merge_subtrees_root(&left, &right, Mode::Hash).into()
+        let pieces = bytes.len().div_ceil(PIECE);
+        let hash_of = |at| subtree::hash(bytes.chunks(PIECE).nth(at).unwrap_or(&[]), at * PIECE);
+        let in_parallel = || subtree::merge_with(pieces, hash_of, |a, b| rayon::join(a, b));
+        let merged = self.pool_for(bytes).and_then(|pool| pool.install(in_parallel));
+        merged.unwrap_or_else(|| Digest::of(bytes))
     }
-}
-
-/// The hash of a piece that lies at `offset` in its buffer.
-pub(super) fn subtree(bytes: &[u8], offset: u64) -> ChainingValue {
-    Hasher::new().set_input_offset(offset).update(bytes).finalize_non_root()
-}
-
-/// The digest of two or more pieces, from the hash of each. All but the last have one length,
-/// which is a power of two and at least a chunk of BLAKE3's.
-pub(super) fn root(pieces: usize, hash: &impl Fn(usize) -> ChainingValue) -> Digest {
-    fn halves(
-        first: usize,
-        count: usize,
-        hash: &impl Fn(usize) -> ChainingValue,
-    ) -> [ChainingValue; 2] {
-        let left = count.next_power_of_two() / 2;
-        [(first, left), (first + left, count - left)].map(|(first, count)| match count {
-            0 | 1 => hash(first),
-            _ => {
-                let [left, right] = halves(first, count, hash);
-                merge_subtrees_non_root(&left, &right, Mode::Hash)
-            }
-        })
-    }
-    let [left, right] = halves(0, pieces, hash);
-    merge_subtrees_root(&left, &right, Mode::Hash).into()
-}
-
-/// The two halves of BLAKE3's tree over `bytes`, which lie at `offset` in the buffer.
-fn children(bytes: &[u8], offset: u64) -> (ChainingValue, ChainingValue) {
-    let half = |bytes: &[u8], offset| {
-        if bytes.len() <= PIECE {
-            return subtree(bytes, offset);
-        }
-        let (left, right) = children(bytes, offset);
-        merge_subtrees_non_root(&left, &right, Mode::Hash)
-    };
-    let middle = left_subtree_len(bytes.len() as u64);
-    let (left, right) = bytes.split_at(middle as usize);
-    rayon::join(|| half(left, offset), || half(right, offset + middle))
 }

@@ -3,14 +3,13 @@
 //! That gives what the three passes would only if each work-item keeps to its own item of every
 //! buffer that is written. So resets and such a launch wait here until it is known what follows.
 
-use super::cores::{root, subtree};
 use super::{Buffer, Buffers, Cores, HostKernel, misused};
 use crate::lane::{Binding, Hashing, Memory, Program, Seal};
-use blake3::hazmat::ChainingValue;
 use rayon::prelude::*;
 use slab::Slab;
 use smallvec::SmallVec;
 use tercet_core::{Failure, Range};
+use tercet_voter::subtree;
 
 /// The bytes in one piece of the buffer with the largest items.
 const PIECE: usize = 128 << 10;
@@ -95,7 +94,7 @@ pub(super) struct Sweep {
     resets: SmallVec<[(Memory, Option<Memory>); MOST_WRITTEN]>,
     launch: Option<Launch>,
     /// The hash of each piece of each written buffer.
-    hashes: Vec<[ChainingValue; MOST_WRITTEN]>,
+    hashes: Vec<[subtree::Hash; MOST_WRITTEN]>,
 }
 
 impl Sweep {
@@ -161,7 +160,7 @@ impl Sweep {
         let pieces = (items as usize).div_ceil(launch.piece);
         self.hashes
             .resize(courses.iter().map(Course::pieces).fold(pieces, usize::max), <_>::default());
-        let sweep = |(at, hashes): (usize, &mut [ChainingValue; MOST_WRITTEN])| {
+        let sweep = |(at, hashes): (usize, &mut [subtree::Hash; MOST_WRITTEN])| {
             let edge = |at: usize| items.min((at * launch.piece) as u64);
             let run =
                 || kernel.run_items(&launch.range, &launch.args, buffers, edge(at)..edge(at + 1));
@@ -179,9 +178,12 @@ impl Sweep {
         let mut hashed = SmallVec::new();
         for (column, (course, &(memory, _))) in courses.iter().zip(&launch.written).enumerate() {
             let wants = |seal: &&mut Seal| seal.memory == memory && seal.hashing != Hashing::Skip;
-            if let Some(seal) = seals.iter_mut().find(wants) {
-                let hash = |at: usize| self.hashes.get(at).and_then(|row| row.get(column)).copied();
-                seal.digest = root(course.pieces(), &|at| hash(at).unwrap_or_default());
+            let hash = |at: usize| self.hashes.get(at).and_then(|row| row.get(column)).copied();
+            if let Some(seal) = seals.iter_mut().find(wants)
+                && let Some(digest) =
+                    subtree::merge(course.pieces(), |at| hash(at).unwrap_or_default())
+            {
+                seal.digest = digest;
                 hashed.push(memory);
             }
         }
@@ -194,7 +196,7 @@ impl Sweep {
 unsafe fn visit(
     courses: &[Course<'_>],
     at: usize,
-    hashes: &mut [ChainingValue; MOST_WRITTEN],
+    hashes: &mut [subtree::Hash; MOST_WRITTEN],
     run: impl FnOnce() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     for course in courses {
@@ -211,7 +213,7 @@ unsafe fn visit(
         if at < course.pieces() && course.hashing != Hashing::Skip {
             // SAFETY: as required.
             let bytes = unsafe { course.buffer.stretch(course.stretch(at)) };
-            *hash = subtree(bytes, (at * course.piece) as u64);
+            *hash = subtree::hash(bytes, at * course.piece);
         }
     }
     Ok(())

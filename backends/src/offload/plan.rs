@@ -6,9 +6,8 @@
 
 use super::GROUP;
 use crate::lane::Hashing;
-use blake3::hazmat::{ChainingValue, Mode, merge_subtrees_non_root, merge_subtrees_root};
 use smallvec::SmallVec;
-use tercet_voter::Digest;
+use tercet_voter::{Digest, subtree};
 
 /// Buffers that one launch can seal.
 pub(super) const JOBS: usize = 6;
@@ -103,7 +102,7 @@ impl Job {
 
     /// Bytes of scratch memory that hashing `len` bytes needs.
     pub fn scratch_len(len: u64) -> u64 {
-        u64::from(Self::plan(len, Hashing::AsIs, None).1.to) * size_of::<ChainingValue>() as u64
+        u64::from(Self::plan(len, Hashing::AsIs, None).1.to) * size_of::<subtree::Hash>() as u64
     }
 
     /// At least one, which checks the guard.
@@ -117,20 +116,9 @@ impl Job {
             let len = if self.count == 0 { 0 } else { self.len as usize };
             return board.get(self.to as usize * 16..)?.get(..len).map(Digest::of);
         }
-        let (left, right) = children(records)?;
-        Some(merge_subtrees_root(&left, &right, Mode::Hash).into())
+        let hash = |at: usize| records.get(at)?.first_chunk().copied();
+        subtree::merge(records.len(), |at| hash(at).unwrap_or_default())
     }
-}
-
-/// The two nodes below the top of the tree over `records`, of which there are two or more.
-fn children(records: &[[u8; RECORD_LEN]]) -> Option<(ChainingValue, ChainingValue)> {
-    let top = |records: &[[u8; RECORD_LEN]]| match records {
-        [] => None,
-        [record] => record.first_chunk().copied(),
-        _ => children(records).map(|(l, r)| merge_subtrees_non_root(&l, &r, Mode::Hash)),
-    };
-    let (left, right) = records.split_at_checked(records.len().next_power_of_two() / 2)?;
-    top(left).zip(top(right))
 }
 
 /// The jobs of one launch.

@@ -35,12 +35,10 @@ impl Cache {
 
     /// In `TERCET_CACHE`, or else in the user's cache folder.
     pub fn usual() -> Self {
-        let named = |name| std::env::var_os(name).filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        let users = || {
-            let base = named("XDG_CACHE_HOME").filter(|dir| dir.is_absolute());
-            Some(base.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("tercet"))
-        };
-        named("TERCET_CACHE").or_else(users).map(Self::at).unwrap_or_default()
+        let named =
+            std::env::var_os("TERCET_CACHE").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        let users = || crate::user_folder("XDG_CACHE_HOME", ".cache");
+        named.or_else(users).map(Self::at).unwrap_or_default()
     }
 
     /// What `build` gave before, or gives now. `key` must cover everything that its result depends

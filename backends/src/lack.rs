@@ -1,6 +1,7 @@
 //! Why a device cannot run a kernel. Backends give the facts, and only this file has the words.
 //! The scheduler puts the device's name before them.
 
+use crate::capability::UnmetNeed;
 use crate::{Feature, Format, Language, Need};
 use tercet_core::Failure;
 
@@ -25,6 +26,12 @@ pub(crate) enum Lack {
     /// A property of f32 arithmetic that Tercet promises everywhere.
     #[cfg(feature = "opencl")]
     StrictFloats(&'static str),
+}
+
+impl From<UnmetNeed> for Lack {
+    fn from(UnmetNeed { need, has }: UnmetNeed) -> Self {
+        Self::Needed { need, has }
+    }
 }
 
 const ANOTHER_DEVICE: &str = "use a device or backend that has it (`tercet devices` lists them)";

@@ -41,12 +41,13 @@ mod test_kernel;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod tokens;
 mod tool;
+mod user_folder;
 mod wire;
 mod worker;
 
 pub use cache::Cache;
 pub use capability::{
-    Capabilities, Feature, Need, Progress, ProgressGuarantee, Scope, Standard, Version,
+    Capabilities, Feature, Format, Need, Progress, ProgressGuarantee, Scope, Standard, Version,
 };
 pub use code::{Code, Image, Language};
 pub use cpu::closure::{ArgumentError, Closure, Invocation, Number};
@@ -62,9 +63,10 @@ pub use link::{
     GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner, StagingArea, Wakeup, Wakeups,
 };
 pub use portable::without_false_continuations;
-pub use prebuilt::{Format, Prebuilt};
+pub use prebuilt::Prebuilt;
 pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
 pub use test_kernel::arithmetic;
+pub use user_folder::user_folder;
 pub use wire::{KernelSource, Request, Response};
 pub use worker::{
     CompileRequest, ExportedMemory, ProcessSettings, Worker, check_worker_program, find_wheels_in,

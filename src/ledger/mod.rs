@@ -105,9 +105,7 @@ impl Ledger {
 
     /// `tercet` under `$XDG_STATE_HOME`, or else under `~/.local/state`. `None` without a home.
     pub fn default_dir() -> Option<PathBuf> {
-        let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
-        let in_home = || Some(std::env::home_dir()?.join(".local/state"));
-        Some(named.filter(|dir| dir.is_absolute()).or_else(in_home)?.join("tercet"))
+        tercet_backends::user_folder("XDG_STATE_HOME", ".local/state")
     }
 
     /// The ledger's file, which may not exist yet.

@@ -23,9 +23,9 @@ named_enum! {
     /// What is promised of parts that wait for each other, the weakest first.
     #[non_exhaustive]
     pub enum ProgressGuarantee {
-        /// Nothing: one that spins may keep all the others from running.
+        /// Nothing: a part that spins may keep all the others from running.
         WeaklyParallel = "weakly_parallel",
-        /// One that has started goes on, but may keep another from starting. Locks work.
+        /// A part that has started goes on, but may keep another from starting. Locks work.
         Parallel = "parallel",
         /// All start, and all go on. Barriers made by hand work too.
         Concurrent = "concurrent",
@@ -51,8 +51,8 @@ impl Progress {
         within: Scope::RootGroup,
     };
 
-    /// Every pair of scopes, from what each scope has within the next wider one. Across several
-    /// scopes the weakest step counts.
+    /// The guarantee for every pair of scopes. `steps` has the guarantee of each scope within the
+    /// next wider one; across several steps the weakest counts.
     pub(crate) fn table(steps: [ProgressGuarantee; Scope::ALL.len() - 1]) -> Vec<Self> {
         let mut table = Vec::new();
         for (at, &scope) in Scope::ALL.iter().enumerate() {

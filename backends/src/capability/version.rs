@@ -9,7 +9,7 @@ use std::fmt;
 pub struct Version {
     /// Before the point.
     pub major: u32,
-    /// After it. 3.10 is later than 3.9.
+    /// After the point. 3.10 is later than 3.9.
     pub minor: u32,
 }
 

@@ -1,9 +1,11 @@
-//! A buffer in host memory. Padding fills the rest of its last page, and all around that faults.
+//! A buffer in host memory. Padding fills the rest of its last page, and the addresses around it
+//! fault.
 //!
-//! It may be mapped a second time, to be read only. A kernel gets that view of its inputs, so
-//! protecting them costs no system call.
+//! The buffer may be mapped a second time, read-only. A kernel gets its inputs through that view,
+//! so protecting them costs no system call.
 
-use super::available_host_memory;
+use super::host_memory::available_host_memory;
+use super::huge_pages::{huge_page_size, prefer_huge_pages};
 use super::mapping::Mapping;
 use crate::host_limit::{HostLimit, or_host_limit};
 use crate::lane::{FIRST_PADDING, GUARD_LEN, is_intact};
@@ -13,17 +15,16 @@ use rustix::mm::{MapFlags, ProtFlags};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 use std::error::Error;
-use std::fs::read_to_string;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::slice;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tercet_core::Failure;
 
 /// Memory that buffers leave to everything else.
 const HEADROOM: u64 = 32 << 20;
-/// Other lanes allocate at the same time, so what is available is read again after this much.
+/// Other lanes allocate at the same time, so the free memory is checked again after this many
+/// bytes.
 const STEP: usize = 8 << 20;
 
 pub(crate) struct Buffer {
@@ -38,46 +39,35 @@ unsafe impl Send for Buffer {}
 // SAFETY: through a shared reference, only unsafe code writes.
 unsafe impl Sync for Buffer {}
 
-/// The size of a huge page, unless the system has none or has turned them off.
-fn huge_page() -> Option<usize> {
-    static SIZE: LazyLock<Option<usize>> = LazyLock::new(|| {
-        let read =
-            |name| read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}")).ok();
-        read("enabled").filter(|setting| !setting.contains("[never]"))?;
-        read("hpage_pmd_size")?.trim().parse().ok().filter(|size| STEP.is_multiple_of(*size))
-    });
-    *SIZE
-}
-
 impl Buffer {
     pub fn new(len: u64, has_read_only_view: bool) -> Result<Self, Failure> {
         let refuse = |reason: String| {
             let message = format!("cannot allocate {len} bytes of host memory: {reason}");
             or_host_limit(Failure::resources(message))
         };
-        let sizes = usize::try_from(len).ok().filter(|len| *len < usize::MAX / 8);
-        let len = sizes.ok_or_else(|| refuse("that is more than the address space".into()))?;
-        let backed = Self::backed(len, has_read_only_view);
-        let mut buffer = backed.map_err(|error| refuse(error.to_string()))?;
+        let fitting = usize::try_from(len).ok().filter(|len| *len < usize::MAX / 8);
+        let len = fitting.ok_or_else(|| refuse("that is more than the address space".into()))?;
+        let allocated = Self::allocate(len, has_read_only_view);
+        let mut buffer = allocated.map_err(|error| refuse(error.to_string()))?;
         buffer.pad(FIRST_PADDING);
         Ok(buffer)
     }
 
-    /// Memory with all its pages in place, so that touching one cannot fail.
-    fn backed(len: usize, has_read_only_view: bool) -> Result<Self, Box<dyn Error>> {
+    /// Allocates every page now, so that touching one later cannot fail.
+    fn allocate(len: usize, has_read_only_view: bool) -> Result<Self, Box<dyn Error>> {
         let mapped = (len + GUARD_LEN).next_multiple_of(page_size());
-        // Reading what is available takes longer than making a small buffer.
+        // Checking the free memory takes longer than making a small buffer.
         static UNCHECKED: AtomicUsize = AtomicUsize::new(STEP);
         if UNCHECKED.fetch_add(mapped.min(STEP), Relaxed) + mapped >= STEP {
             check_room(0, mapped)?;
             UNCHECKED.store(0, Relaxed);
         }
-        let mut huge = huge_page().filter(|&size| size <= mapped);
+        let mut huge = huge_page_size().filter(|&size| size <= mapped && STEP.is_multiple_of(size));
         let reserve = || Mapping::reserve(mapped, huge.unwrap_or(page_size()));
         let mut writable = reserve()?;
         if !has_read_only_view {
             let bytes = writable.map_private()?;
-            super::prefer_huge_pages(bytes);
+            prefer_huge_pages(bytes);
             for (done, step) in (0..).step_by(STEP).zip(bytes.chunks_mut(STEP)) {
                 if done > 0 {
                     check_room(done, mapped)?;
@@ -102,7 +92,7 @@ impl Buffer {
             if done > 0 {
                 check_room(done, mapped)?;
             }
-            huge = huge.filter(|&size| take_huge_pages(&writable, &file, step.clone(), size));
+            huge = huge.filter(|&size| back_with_huge_pages(&writable, &file, step.clone(), size));
             extend(&file, step)?;
         }
         writable.map(&file, read_write, MapFlags::POPULATE)?;
@@ -115,7 +105,7 @@ impl Buffer {
         self.read_only.as_ref().filter(|_| !writable).unwrap_or(&self.writable).start()
     }
 
-    /// Its length with the padding.
+    /// The length with the padding.
     pub fn padded_len(&self) -> usize {
         self.writable.len()
     }
@@ -125,8 +115,8 @@ impl Buffer {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the mapping lives as long as `self`, and only a launch, a sweep or `bytes_mut`
-        // writes to it, all of which borrow the lane's buffers exclusively.
+        // SAFETY: the mapping lives as long as `self`, and only a launch, a fused pass or
+        // `bytes_mut` writes to it, all of which borrow the lane's buffers exclusively.
         unsafe { slice::from_raw_parts(self.address(true), self.len) }
     }
 
@@ -135,17 +125,18 @@ impl Buffer {
         unsafe { slice::from_raw_parts_mut(self.address(true), self.len) }
     }
 
-    /// Those of these bytes that it has.
+    /// The part of `bytes` that lies inside the buffer.
     ///
     /// # Safety
-    /// Nothing else touches them while the slice lives.
-    #[expect(clippy::mut_from_ref, reason = "threads take disjoint stretches")]
-    pub unsafe fn stretch(&self, bytes: Range<usize>) -> &mut [u8] {
+    /// Nothing else touches that part while the slice lives.
+    #[expect(clippy::mut_from_ref, reason = "threads take disjoint spans")]
+    pub unsafe fn span(&self, bytes: Range<usize>) -> &mut [u8] {
         let bytes = bytes.start.min(self.len)..bytes.end.min(self.len);
-        // SAFETY: they lie in the mapping, and the rest is as required.
+        // SAFETY: the span was clamped to the mapping, and the caller excludes other access.
         unsafe { slice::from_raw_parts_mut(self.address(true).add(bytes.start), bytes.len()) }
     }
 
+    /// Fills the rest of the last page with `padding`, unless it was last filled with that byte.
     pub fn pad(&mut self, padding: u8) {
         if std::mem::replace(&mut self.padding, padding) != padding {
             // SAFETY: as for `bytes_mut`; this is the rest of the same mapping.
@@ -164,10 +155,15 @@ impl Buffer {
     }
 }
 
-/// Backs what it can of these bytes with huge pages, which are many times quicker to make and to
-/// free. False if Linux gives none, as before 6.1.
-fn take_huge_pages(mapping: &Mapping, file: &OwnedFd, bytes: Range<usize>, size: usize) -> bool {
-    /// Of the ways to ask, only this one works on a file in memory as Linux is usually set up.
+/// Backs each whole huge page of `size` bytes within `bytes`. Such pages are many times quicker to
+/// make and to free. False if Linux refuses one, as it always does before 6.1.
+fn back_with_huge_pages(
+    mapping: &Mapping,
+    file: &OwnedFd,
+    bytes: Range<usize>,
+    size: usize,
+) -> bool {
+    /// With Linux's usual settings, no other advice gives a memfd huge pages.
     const MADV_COLLAPSE: i32 = 25;
     (bytes.start + size..=bytes.end).step_by(size).all(|end| {
         let page = mapping.start().wrapping_add(end - size).cast();
@@ -177,7 +173,8 @@ fn take_huge_pages(mapping: &Mapping, file: &OwnedFd, bytes: Range<usize>, size:
     })
 }
 
-/// Refuses a buffer of `size` bytes, of which it has `done`, unless the machine has the rest.
+/// Fails unless the machine has memory for the rest of a buffer of `size` bytes, `done` of which
+/// are already allocated.
 fn check_room(done: usize, size: usize) -> Result<(), String> {
     let available = available_host_memory().saturating_sub(HEADROOM).saturating_add(done as u64);
     (size as u64 <= available)

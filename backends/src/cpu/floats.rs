@@ -1,7 +1,7 @@
 //! The floating-point environment of the thread that runs a kernel.
 
-/// Runs `kernel` with rounding to nearest, denormals kept and no traps, and restores that after
-/// it. A thread inherits its environment, and a kernel or a library that it calls may change it.
+/// Runs `kernel` with rounding to nearest, denormals kept and no traps, and sets those again
+/// afterwards. A thread inherits its parent's settings, and a kernel or a library may change them.
 pub(crate) fn with_strict_floats<T>(kernel: impl FnOnce() -> T) -> T {
     reset();
     #[cfg(test)]

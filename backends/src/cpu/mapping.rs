@@ -1,27 +1,27 @@
-//! A stretch of addresses that lies far from all else in the process.
+//! An address range that lies far from everything else in the process.
 //!
-//! Its place is drawn from terabytes of unused addresses. So a stray access faults, or in the rare
-//! case that it lands on something, does so on one lane alone.
+//! The range is placed at random among terabytes of unused addresses. So a kernel's stray access
+//! faults or, if it does hit other memory, does so on only one lane.
 
-use super::ration::Ration;
+use super::mapping_permit::MappingPermit;
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 use std::error::Error;
 use std::os::fd::OwnedFd;
 use std::ptr;
 
-/// The addresses on each side that are sure to be unused.
+/// Bytes on each side of a mapping that are sure to be unused.
 const MARGIN: usize = 2 << 20;
 
 pub(super) struct Mapping {
     start: *mut u8,
     len: usize,
-    /// What to unmap in the end.
+    /// The start and length to unmap on drop, which include the margins if those stay reserved.
     reserved: (*mut u8, usize),
-    _ration: Ration,
+    _permit: MappingPermit,
 }
 
-/// An address below those that Linux gives to programs, their heaps and their libraries.
+/// A random address below those that Linux gives to programs, their heaps and their libraries.
 fn unused_address(alignment: usize) -> usize {
     // The program's name lies at the top of the address space.
     let top = rustix::param::linux_execfn().as_ptr().addr();
@@ -29,9 +29,10 @@ fn unused_address(alignment: usize) -> usize {
 }
 
 impl Mapping {
-    /// `len` addresses that fault, at a multiple of `alignment`. Both are multiples of a page.
+    /// Reserves `len` bytes at a multiple of `alignment`; both are multiples of a page. The bytes
+    /// fault until something is mapped there.
     pub fn reserve(len: usize, alignment: usize) -> Result<Self, Box<dyn Error>> {
-        let (_ration, margin) = (Ration::take()?, MARGIN.next_multiple_of(alignment));
+        let (_permit, margin) = (MappingPermit::acquire()?, MARGIN.next_multiple_of(alignment));
         let (hint, size) = (unused_address(alignment), len + 2 * margin + alignment);
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: without `FIXED`, Linux follows the hint only if all those addresses are unused.
@@ -41,7 +42,8 @@ impl Mapping {
         .cast();
         let start = region.map_addr(|region| region.next_multiple_of(alignment) + margin);
         let mut reserved = (region, size);
-        // Nothing else will be put there, and margins would count against the limit on mappings.
+        // Linux puts nothing else near the hint, so the margins need not stay reserved. They would
+        // count against the limit on mappings.
         if region.addr() == hint {
             // SAFETY: these are the two ends of the new region.
             unsafe {
@@ -50,17 +52,17 @@ impl Mapping {
             }
             reserved = (start, len);
         }
-        Ok(Self { start, len, reserved, _ration })
+        Ok(Self { start, len, reserved, _permit })
     }
 
-    /// Puts the start of `file` there.
+    /// Maps the start of `file` over the range.
     pub fn map(&mut self, file: &OwnedFd, access: ProtFlags, flags: MapFlags) -> Result<(), Errno> {
         let flags = flags | MapFlags::SHARED | MapFlags::FIXED;
         // SAFETY: the addresses are this mapping's own, and it is borrowed exclusively.
         unsafe { mmap(self.start.cast(), self.len, access, flags, file, 0) }.map(drop)
     }
 
-    /// Puts zeros there that are the process's own, and gives them.
+    /// Maps private, zeroed memory over the range, and returns it.
     pub fn map_private(&mut self) -> Result<&mut [u8], Errno> {
         let (access, flags) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::FIXED);
@@ -82,8 +84,8 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the addresses are its own, and no borrow of them is left. A failure would only
-        // leak them.
+        // SAFETY: the range is this mapping's own, and no borrow of it is left. A failure would
+        // only leak it.
         let _ = unsafe { munmap(self.reserved.0.cast(), self.reserved.1) };
     }
 }

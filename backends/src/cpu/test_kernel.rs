@@ -1,19 +1,22 @@
 //! The known-answer test's kernel on a CPU lane. It is part of the program, and needs no compiler.
 
-use super::{Cores, misused, with_strict_floats};
+use super::cores::Cores;
+use super::floats::with_strict_floats;
+use super::misuse::misuse;
 use crate::lane::{Binding, Lane, Program};
 use crate::test_kernel::{ITEMS, PARTS, SUMS, TestKernel, sums};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tercet_core::Failure;
 
-/// No loaded kernel has this name.
+/// The test kernel's handle, which no loaded kernel has.
 pub(crate) const PROGRAM: Program = Program(usize::MAX);
 
-/// It has one group for each core.
+/// The kernel for a lane on these cores, with one work-group for each.
 pub(crate) fn on(cores: &Cores) -> TestKernel {
     TestKernel { program: PROGRAM, parts: PARTS, groups: cores.visits() }
 }
 
+/// Runs the kernel on each core of `lane`, as a launch of [`PROGRAM`] with `args`.
 pub(crate) fn launch<L: Lane>(
     lane: &mut L,
     cores_of: fn(&L) -> &Cores,
@@ -21,41 +24,41 @@ pub(crate) fn launch<L: Lane>(
 ) -> Result<(), Failure> {
     let &[Binding::Buffer { memory: input, .. }, Binding::Buffer { memory: output, .. }] = args
     else {
-        return Err(misused("a known-answer test with other arguments"));
+        return Err(misuse("a known-answer test with other arguments"));
     };
-    let mut given = [0; ITEMS];
-    lane.read(input, 0, bytemuck::cast_slice_mut(&mut given))?;
+    let mut words = [0; ITEMS];
+    lane.read(input, 0, bytemuck::cast_slice_mut(&mut words))?;
     let cores = cores_of(lane);
-    let found: Vec<_> = (0..cores.visits() * PARTS * SUMS).map(|_| AtomicU32::new(0)).collect();
+    let totals: Vec<_> = (0..cores.visits() * PARTS * SUMS).map(|_| AtomicU32::new(0)).collect();
     cores.on_each(|group| {
-        let sums = with_strict_floats(|| on_widest_vectors(&given));
-        for (to, &sum) in found.iter().skip(group * PARTS * SUMS).zip(sums.as_flattened()) {
+        let sums = with_strict_floats(|| on_widest_vectors(&words));
+        for (to, &sum) in totals.iter().skip(group * PARTS * SUMS).zip(sums.as_flattened()) {
             to.fetch_add(sum, Relaxed);
         }
     });
-    let found: Vec<_> = found.into_iter().map(AtomicU32::into_inner).collect();
-    lane.write(output, 0, bytemuck::cast_slice(&found))
+    let totals: Vec<_> = totals.into_iter().map(AtomicU32::into_inner).collect();
+    lane.write(output, 0, bytemuck::cast_slice(&totals))
 }
 
-/// A kernel that is compiled here may use any of this processor's instructions.
-fn on_widest_vectors(given: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
+/// Uses the widest vector units, since a user's kernel is compiled for them.
+fn on_widest_vectors(words: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx512f")]
-        fn v4(given: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
-            sums(given)
+        fn v4(words: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
+            sums(words)
         }
         #[target_feature(enable = "avx2,fma")]
-        fn v3(given: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
-            sums(given)
+        fn v3(words: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
+            sums(words)
         }
-        match super::architecture() {
+        match super::processor::architecture() {
             // SAFETY: the processor has the instructions of this level.
-            "x86-64-v4" => return unsafe { v4(given) },
+            "x86-64-v4" => return unsafe { v4(words) },
             // SAFETY: as above.
-            "x86-64-v3" => return unsafe { v3(given) },
+            "x86-64-v3" => return unsafe { v3(words) },
             _ => {}
         }
     }
-    sums(given)
+    sums(words)
 }

@@ -12,7 +12,7 @@ const IS_X86: bool = cfg!(target_arch = "x86_64");
 const ROUND_UP: u32 = if IS_X86 { 1 << 14 } else { 1 << 22 };
 const FLUSH_TO_ZERO: u32 = if IS_X86 { 1 << 15 } else { 1 << 24 };
 
-/// By core. Only a test that has its process to itself sets them.
+/// The stuck bits of each core. Only a test that has its process to itself sets any.
 static STUCK: [AtomicU32; CpuSet::MAX_CPU] = [const { AtomicU32::new(0) }; CpuSet::MAX_CPU];
 
 pub(super) fn apply_stuck_bits() {
@@ -76,7 +76,7 @@ fn a_thread_visits_each_core_and_may_then_use_them_all_again() {
     let (ids, visited) = (allowed_cores(), std::sync::Mutex::new(Vec::new()));
     // With a lane for each core, this thread is the lane's only one.
     let spec = subjects().next().unwrap().spec(ids.len() as u32, false);
-    let cores = super::Cores::new(&WorkerSpec { cores: ids.clone(), ..spec }).unwrap();
+    let cores = super::cores::Cores::new(&WorkerSpec { cores: ids.clone(), ..spec }).unwrap();
     cores.on_each(|_| visited.lock().unwrap().push(sched_getcpu()));
     assert_eq!([visited.into_inner().unwrap(), allowed_cores()], [ids.clone(), ids]);
 }

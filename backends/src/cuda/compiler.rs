@@ -3,6 +3,7 @@
 use super::layout::Probe;
 use super::nvcc::{Nvcc, host_code};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
+use super::signature::{SIGNATURE, decode, kernel_expression, params_question};
 use super::{names, variables};
 use crate::compiles::{Compile, Compiles, User};
 use crate::host_limit::or_host_limit;
@@ -10,7 +11,7 @@ use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
 use crate::portable::{self, Dialect};
 use crate::{Cache, Code, Image, Language, test_kernel};
-use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, Type};
+use tercet_core::{Failure, Param, Signature, Type};
 use tercet_policies::Blame;
 
 /// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
@@ -24,8 +25,6 @@ pub(super) fn own_source() -> String {
 /// Made from `own_source`. A test fails, and says how to make it again, when that changes.
 pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 
-const SIGNATURE: &str = include_str!("signature.cuh");
-
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
     nvrtc: Result<Nvrtc, String>,
@@ -37,12 +36,12 @@ impl Compiler {
         Self { nvrtc: Nvrtc::find(target), compiles: Compiles::new(cache, lanes) }
     }
 
-    /// Its name and version, or why there is none.
+    /// The compiler's name and version, or why there is none.
     pub fn version(&self) -> Result<String, String> {
         self.nvrtc.as_ref().map(|nvrtc| nvrtc.version.clone()).map_err(String::clone)
     }
 
-    /// Makes it give PTX.
+    /// Makes the compiler produce PTX instead of a cubin.
     pub fn for_ptx(mut self) -> Self {
         if let Ok(nvrtc) = &mut self.nvrtc {
             nvrtc.architecture = nvrtc.architecture.replace("sm_", "compute_");
@@ -56,11 +55,11 @@ impl Compiler {
 
     /// Code for the helper kernels. With no compiler, that is PTX which the driver compiles.
     pub fn helper_image(&self) -> Result<Vec<u8>, Failure> {
-        // A worker that a limit left without its compiler must not start.
+        // If only a limit of the host kept NVRTC from loading, the worker must fail to start.
         if self.nvrtc().is_err_and(|failure| !failure.is_host_limit()) {
             return Ok(HELPERS_PTX.into());
         }
-        self.plain(&own_source(), false, HELPERS_USER).map_err(|failure| {
+        self.compile_extern_c(&own_source(), false, HELPERS_USER).map_err(|failure| {
             match failure.is_host_limit() {
                 true => failure,
                 false => Failure { blame: Blame::Driver, ..failure },
@@ -69,7 +68,12 @@ impl Compiler {
     }
 
     /// Compiles source whose kernels are `extern "C"`.
-    fn plain(&self, source: &str, fast: bool, user: User<'_>) -> Result<Vec<u8>, Failure> {
+    fn compile_extern_c(
+        &self,
+        source: &str,
+        fast: bool,
+        user: User<'_>,
+    ) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
         let run = &|_: &str| Ok(nvrtc.compile(source, fast, [])?.bytes);
         self.compiles
@@ -82,7 +86,7 @@ impl Compiler {
             Language::Portable => {
                 let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
                 (
-                    self.plain(&portable.text, code.fast, user)?,
+                    self.compile_extern_c(&portable.text, code.fast, user)?,
                     PORTABLE_SYMBOL.into(),
                     portable.signature,
                 )
@@ -137,7 +141,8 @@ impl Compiler {
         Ok((bytes, symbol, Signature { params, implicit_local: true, variables: Some(variables) }))
     }
 
-    /// Where the probe does not build, the structs stay known by their sizes alone.
+    /// Adds the members of each struct among `params`. If the probe does not build, a struct is
+    /// known by its size alone.
     fn add_layouts(
         &self,
         code: &Code,
@@ -184,16 +189,7 @@ impl Compiler {
     }
 }
 
-fn kernel_expression(entry: &str) -> String {
-    format!("tercet_signature::tercet_kernel(&{entry})")
-}
-
-/// The name expression whose mangled form [`decode`] reads.
-fn params_question(entry: &str) -> String {
-    format!("tercet_signature::tercet_name<decltype(tercet_signature::tercet_describe(&{entry}))>")
-}
-
-/// Compiles the `source` that `code` became with NVRTC, or with nvcc if it holds host code.
+/// Compiles `source`, the full text made from `code`, with NVRTC; or with nvcc if it holds host code.
 fn compile_unedited(
     nvrtc: &Nvrtc,
     compiles: &Compiles,
@@ -221,7 +217,7 @@ fn compile_unedited(
     })
 }
 
-/// Compiles the `source` that `code` became, and tells a wrong entry point from wrong source.
+/// Compiles with NVRTC, and tells a wrong entry point from a mistake in the source.
 fn compile_entry(
     nvrtc: &Nvrtc,
     code: &Code,
@@ -242,51 +238,4 @@ fn compile_entry(
         let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
         Err(Failure::build(format!("{origin}: `{entry}` does not name one kernel: {reason}")))
     })
-}
-
-/// Reads a `List` of signature.cuh, in which each number is mangled as `Ly<digits>E`.
-pub(super) fn codes(mangled: &str) -> Option<Vec<u64>> {
-    let code = |item: &str| item.split_once('E')?.0.parse().ok();
-    mangled.split_once("4ListI")?.1.split("Ly").skip(1).map(code).collect()
-}
-
-pub(super) fn decode_type(code: u64) -> Option<Type> {
-    let (size, number_size, sort) = ((code >> 32) as u32, (code >> 16) as u16, (code >> 8) as u8);
-    let bits = u32::from(number_size) * 8;
-    let number = || Element::from_name(&format!("{}{bits}", char::from(sort)));
-    Some(match sort {
-        0 if size == 0 => Type::Void,
-        0 => Type::Record(size),
-        b'b' => Type::Number(Element::Bool),
-        _ if code & 4 != 0 => Type::Vector { element: number()?, size },
-        _ => Type::Number(number()?),
-    })
-}
-
-pub(super) fn decode(mangled: &str) -> Option<Vec<Param>> {
-    let param = |code: u64| {
-        let [pointer, constant] = [1, 2].map(|flag| code & flag != 0);
-        let (found, size) = (decode_type(code)?, (code >> 32) as u32);
-        let layout = match found {
-            Type::Number(element) | Type::Vector { element, .. } if size > element.size() => {
-                Some(StructLayout::vector(element, size / element.size()))
-            }
-            _ => None,
-        };
-        let buffer = ParamKind::Buffer { pointee: found, constant };
-        let kind = if pointer { buffer } else { ParamKind::Value(found) };
-        Some(Param { name: String::new(), kind, layout })
-    };
-    codes(mangled)?.into_iter().map(param).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_number_of_an_impossible_size_gives_no_signature() {
-        let float = |size: u64| format!("4ListILy{}E", 4 << 32 | size << 16 | u64::from(b'f') << 8);
-        assert!(super::decode(&float(4)).is_some());
-        // In 16 bits, this many bytes are 32 bits too.
-        assert!(super::decode(&float(4 + (1 << 13))).is_none());
-    }
 }

@@ -1,5 +1,6 @@
 //! One GPU: what it is, and how it is divided.
 
+use super::context::LaneContext;
 use super::driver::{self, Error, Handle, call, fetch};
 use super::nvrtc::Target;
 use crate::{Identity, NativeIds, Slot, Version};
@@ -9,27 +10,12 @@ use std::ptr;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
-/// Its PCI vendor id, which OpenCL drivers give too.
+/// NVIDIA's PCI vendor id, which OpenCL drivers give too.
 const NVIDIA: u32 = 0x10de;
 /// The oldest driver that is used, as `cuDriverGetVersion` counts.
 const OLDEST_DRIVER: c_int = 12_000;
 /// The first driver whose green contexts have streams of their own.
 const PARTITIONS_SINCE: c_int = 12_050;
-
-/// Where a lane runs: a context, which may be a partition, and a stream in it.
-pub(super) struct Place {
-    pub context: Handle<sys::CUctx_st>,
-    pub stream: Handle<sys::CUstream_st>,
-    pub multiprocessors: u32,
-}
-
-impl Place {
-    /// Makes the context current on this thread.
-    pub fn enter(&self) -> Result<(), Error> {
-        // SAFETY: the context is never destroyed.
-        unsafe { call!(cuCtxSetCurrent(self.context.0)) }
-    }
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Device {
@@ -50,7 +36,7 @@ impl Device {
                 return Err(absent(format!("the driver is older than CUDA 12 (version {driver})")));
             }
             call!(cuInit(0)).map_err(|error| {
-                absent(format!("the NVIDIA driver does not start: {}", error.words()))
+                absent(format!("the NVIDIA driver does not start: {}", error.reason()))
             })?;
             let device = |at| Ok(Self { ordinal: fetch!(cuDeviceGet(at))?, driver });
             (0..fetch!(cuDeviceGetCount())?).map(device).collect()
@@ -110,7 +96,7 @@ impl Device {
         Ok(Target { capability: (major * 10 + minor) as c_int, cuda_major: self.driver / 1000 })
     }
 
-    /// Disjoint sets of at least `size` multiprocessors each, from one split.
+    /// Splits the device into at most `most` disjoint sets of at least `size` multiprocessors.
     fn split(self, size: u32, most: u32) -> Result<Vec<sys::CUdevResource>, Error> {
         // Keeping clusters whole would leave a tenth of the chip unused.
         let flags =
@@ -149,8 +135,8 @@ impl Device {
         finest.map_or(1, |parts| parts.len().max(1) as u32)
     }
 
-    /// A place for each of `lanes` lanes. Contexts last as long as the process.
-    pub fn places(self, lanes: u32, partitioned: bool) -> Result<Vec<Place>, Failure> {
+    /// A context and a stream for each of `lanes` lanes. Contexts last as long as the process.
+    pub fn contexts(self, lanes: u32, partitioned: bool) -> Result<Vec<LaneContext>, Failure> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: each call gets handles that an earlier one made.
         let primary = unsafe { fetch!(cuDevicePrimaryCtxRetain(self.ordinal)) }?;
@@ -158,12 +144,12 @@ impl Device {
         unsafe { call!(cuCtxSetCurrent(primary)) }?;
         if !partitioned || lanes < 2 {
             let multiprocessors = self.multiprocessors()?;
-            let place = |_| {
+            let context = |_| {
                 // SAFETY: as above.
                 let stream = unsafe { fetch!(cuStreamCreate(flags)) }?;
-                Ok(Place { context: Handle(primary), stream: Handle(stream), multiprocessors })
+                Ok(LaneContext { handle: Handle(primary), stream: Handle(stream), multiprocessors })
             };
-            return (0..lanes).map(place).collect();
+            return (0..lanes).map(context).collect();
         }
         // The driver rounds sizes up, so an even share may give too few parts.
         let sizes = (1..=self.multiprocessors()? / lanes).rev();
@@ -173,14 +159,14 @@ impl Device {
         })?;
         let own_stream = sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32;
         // SAFETY: as above, and each part is a set of multiprocessors.
-        let place = |mut part: sys::CUdevResource| unsafe {
+        let context = |mut part: sys::CUdevResource| unsafe {
             let multiprocessors = part.__bindgen_anon_1.sm.smCount;
             let description = fetch!(cuDevResourceGenerateDesc(&raw mut part, 1))?;
             let green = fetch!(cuGreenCtxCreate(description, self.ordinal, own_stream))?;
-            let context = Handle(fetch!(cuCtxFromGreenCtx(green))?);
+            let handle = Handle(fetch!(cuCtxFromGreenCtx(green))?);
             let stream = Handle(fetch!(cuGreenCtxStreamCreate(green, flags, 0))?);
-            Ok(Place { context, stream, multiprocessors })
+            Ok(LaneContext { handle, stream, multiprocessors })
         };
-        parts.into_iter().map(place).collect()
+        parts.into_iter().map(context).collect()
     }
 }

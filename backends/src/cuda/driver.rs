@@ -1,10 +1,7 @@
 //! Calls into the CUDA driver, and what its error codes mean.
-//!
-//! cudarc supplies the types and signatures. Its own wrappers panic when a library or a symbol is
-//! missing, and return an enum that a newer driver's codes would not fit, so they are never run.
 
+use super::symbols::{Wrapper, why_not_loaded};
 use crate::lack::Lack;
-use cudarc::driver::sys::CUresult;
 use libloading::Library;
 use std::ffi::{CStr, c_char};
 use std::sync::{LazyLock, OnceLock};
@@ -28,29 +25,8 @@ pub(super) fn library() -> Result<&'static Library, String> {
     LIBRARY.as_ref().map_err(String::clone)
 }
 
-/// The loader's own words.
-pub(super) fn why_not_loaded(error: &libloading::Error) -> String {
-    std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
-}
-
-/// The type of one of cudarc's wrappers.
-pub(super) trait Wrapper {
-    /// The type of the driver's function behind it.
-    type Raw: Copy;
-}
-
-macro_rules! wrappers {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
-        impl<$first, $($rest),*> Wrapper for unsafe fn($first, $($rest),*) -> CUresult {
-            type Raw = unsafe extern "C" fn($first, $($rest),*) -> u32;
-        }
-        wrappers!($($rest)*);
-    };
-}
-wrappers!(A B C D E F G H I J K);
-
-/// The driver's function `name`, whose address is kept in `found`.
+/// The driver's function `name`, whose address is cached in `found`, so that a launch looks
+/// nothing up.
 ///
 /// # Safety
 /// `W` must be the type of cudarc's wrapper of that name.
@@ -65,19 +41,18 @@ pub(super) unsafe fn function<W: Wrapper>(
     found.get_or_init(find).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }
 
-/// Calls the driver and gives a `Result<(), Error>`. It is as unsafe as the call itself.
+/// Calls the driver and returns a `Result<(), Error>`. It is as unsafe as the call itself.
 macro_rules! call {
-    (@infer $arg:expr) => { _ };
     ($name:ident($($arg:expr),+ $(,)?)) => {{
         static FOUND: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
-        let wrapper: unsafe fn($($crate::cuda::driver::call!(@infer $arg)),+) -> _ = cudarc::driver::sys::$name;
+        let wrapper = $crate::cuda::symbols::wrapper!(cudarc::driver::sys::$name, $($arg),+);
         let function = $crate::cuda::driver::function(wrapper, stringify!($name), &FOUND);
         $crate::cuda::driver::Error::check(stringify!($name), function.map(|raw| raw($($arg),+)))
     }};
 }
 pub(super) use call;
 
-/// Makes a call whose first parameter receives its result, and gives that result.
+/// Makes a call whose first parameter receives its result, and returns that result.
 macro_rules! fetch {
     ($name:ident($($arg:expr),* $(,)?)) => {{
         let mut out = std::mem::MaybeUninit::zeroed();
@@ -102,8 +77,8 @@ impl Error {
         }
     }
 
-    /// What went wrong, without the names of the driver's interface.
-    pub fn words(self) -> String {
+    /// What went wrong, without the name of the call or the number of the error.
+    pub fn reason(self) -> String {
         self.text().unwrap_or_else(|| "the driver gives no reason".into())
     }
 
@@ -119,7 +94,8 @@ impl Error {
     }
 }
 
-const OUTSIDE: &str = "; the kernel read or wrote outside its buffers, or wrote to an `in` buffer";
+const ILLEGAL_ADDRESS_HINT: &str =
+    "; the kernel read or wrote outside its buffers, or wrote to an `in` buffer";
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -128,7 +104,7 @@ impl From<Error> for Failure {
             2 => (Resources, Caller, false),
             1 | 400 | 500 | 701 | 720 | 912 => (InvalidInput, Caller, false),
             200 | 209 | 218 | 221..=223 | 225 | 300..=303 | NOT_SUPPORTED => {
-                return Lack::Refused(error.words()).into();
+                return Lack::Refused(error.reason()).into();
             }
             34 | 46 | 100 | 802..=804 => (NoDevice, Driver, true),
             700 | 710 | 714..=719 | 721 => (KernelFault, Kernel, true),
@@ -139,7 +115,7 @@ impl From<Error> for Failure {
             _ => (DeviceLost, Unknown, true),
         };
         let text = error.text().map(|text| format!(": {text}")).unwrap_or_default();
-        let meaning = if error.code == 700 { OUTSIDE } else { "" };
+        let meaning = if error.code == 700 { ILLEGAL_ADDRESS_HINT } else { "" };
         let message = format!("CUDA error {} in {}{text}{meaning}", error.code, error.call);
         Self { fatal, ..Self::new(kind, blame, message) }
     }

@@ -21,7 +21,7 @@ impl FreeList {
         Some(start)
     }
 
-    /// Adds a range. Gives the start and length of the free range that it is now part of.
+    /// Adds a range. Returns the start and length of the free range that it is now part of.
     pub fn give(&mut self, mut start: u64, mut len: u64) -> (u64, u64) {
         len += self.remove(start + len);
         let before = self.len_at.range(..start).next_back();
@@ -34,7 +34,7 @@ impl FreeList {
         (start, len)
     }
 
-    /// Drops the range that begins at `start`. Gives its length, or 0 if there is none.
+    /// Drops the range that begins at `start`. Returns its length, or 0 if there is none.
     pub fn remove(&mut self, start: u64) -> u64 {
         let len = self.len_at.remove(&start).unwrap_or(0);
         self.by_len.remove(&(len, start));

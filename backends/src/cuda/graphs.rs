@@ -1,8 +1,8 @@
 //! Submits a batch that recurs as one CUDA graph, which costs less than one plain launch.
 
-use super::device::Place;
+use super::context::LaneContext;
 use super::driver::{Error, Handle, call, fetch};
-use super::launch::{Launch, stir};
+use super::launch::{Launch, mix};
 use cudarc::driver::sys;
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 const REMEMBERED: usize = 64;
 
 struct Graph {
-    /// Kept because its nodes name those of `runnable`.
+    /// Kept because a node of `runnable` is updated through its node in this.
     template: Handle<sys::CUgraph_st>,
     runnable: Handle<sys::CUgraphExec_st>,
     /// Each node, and what it launches now.
@@ -18,14 +18,14 @@ struct Graph {
 }
 
 impl Graph {
-    fn new(batch: &[Launch], place: &Place) -> Result<Self, Error> {
+    fn new(batch: &[Launch], context: &LaneContext) -> Result<Self, Error> {
         // SAFETY: each call gets handles that an earlier one made, and arguments as for a launch.
         unsafe {
             let template = fetch!(cuGraphCreate(0))?;
             let mut before = None;
             let add = |launch: &Launch| {
                 let (after, count) = (before.as_slice().as_ptr(), before.as_slice().len());
-                let node = launch.as_node(place, |node| {
+                let node = launch.as_node(context, |node| {
                     fetch!(cuGraphAddKernelNode_v2(template, after, count, node))
                 })?;
                 before = Some(node);
@@ -44,18 +44,18 @@ impl Graph {
     }
 
     /// Runs `batch`, which has the graph's kernels. Nodes that differ in any way are set first.
-    fn start(&mut self, batch: &[Launch], place: &Place) -> Result<(), Error> {
+    fn start(&mut self, batch: &[Launch], context: &LaneContext) -> Result<(), Error> {
         for ((node, was), launch) in self.nodes.iter_mut().zip(batch) {
             if was != launch {
                 // SAFETY: the node is this graph's. Runs that are already queued do not change.
-                launch.as_node(place, |now| unsafe {
+                launch.as_node(context, |now| unsafe {
                     call!(cuGraphExecKernelNodeSetParams_v2(self.runnable.0, node.0, now))
                 })?;
                 was.clone_from(launch);
             }
         }
         // SAFETY: both handles are live.
-        unsafe { call!(cuGraphLaunch(self.runnable.0, place.stream.0)) }
+        unsafe { call!(cuGraphLaunch(self.runnable.0, context.stream.0)) }
     }
 
     fn destroy(self) {
@@ -66,28 +66,29 @@ impl Graph {
     }
 }
 
-/// Recent batches by their kernels and buffers, and by their kernels alone, the latest first. One
-/// seen only once has no graph.
+/// Recent batches, the latest first. The key is a hash of a batch's kernels and buffers, or of its
+/// kernels alone. A key gets its graph when it is seen for the second time.
 #[derive(Default)]
 pub(super) struct Graphs(VecDeque<(u64, Option<Graph>)>);
 
 impl Graphs {
     /// Puts `batch` on the stream.
-    pub fn start(&mut self, batch: &[Launch], place: &Place) -> Result<(), Error> {
+    pub fn start(&mut self, batch: &[Launch], context: &LaneContext) -> Result<(), Error> {
         // As a plain node of a graph, a cooperative launch would lose its guarantee.
         if !batch.is_empty()
             && !batch.iter().any(|launch| launch.cooperative)
-            && let Some(graph) = self.graph_for(batch, place)
+            && let Some(graph) = self.graph_for(batch, context)
         {
-            return graph.start(batch, place);
+            return graph.start(batch, context);
         }
-        batch.iter().try_for_each(|launch| launch.start(place))
+        batch.iter().try_for_each(|launch| launch.start(context))
     }
 
-    fn graph_for(&mut self, batch: &[Launch], place: &Place) -> Option<&mut Graph> {
-        let kernels = batch.iter().fold(0, |key, it| stir(key, it.function.raw().addr() as u64));
-        let mut key = batch.iter().fold(kernels, |key, launch| stir(key, launch.buffers));
-        // Many buffers give more combinations than are remembered, so new ones share a graph.
+    fn graph_for(&mut self, batch: &[Launch], context: &LaneContext) -> Option<&mut Graph> {
+        let kernels = batch.iter().fold(0, |key, it| mix(key, it.function.raw().addr() as u64));
+        let mut key = batch.iter().fold(kernels, |key, launch| mix(key, launch.buffers));
+        // Many buffers give more combinations than are remembered, so a new combination uses
+        // the graph that is keyed by the kernels alone.
         if self.0.iter().all(|entry| entry.0 != key) {
             self.0.push_front((key, None));
             key = kernels;
@@ -95,7 +96,7 @@ impl Graphs {
         let seen = self.0.iter().position(|entry| entry.0 == key).and_then(|at| self.0.remove(at));
         let graph = match seen {
             // Without a graph the batch still runs, and its launches report what is wrong.
-            Some((_, None)) => Graph::new(batch, place).ok(),
+            Some((_, None)) => Graph::new(batch, context).ok(),
             Some((_, graph)) => graph,
             None => None,
         };

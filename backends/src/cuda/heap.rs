@@ -5,7 +5,7 @@
 use super::device::Device;
 use super::driver::{Error, call, fetch};
 use super::free_list::FreeList;
-use crate::offload::{PADDED, wide_margin};
+use crate::offload::{MIN_PADDING, wide_padding};
 use cudarc::driver::sys::{
     self, CUdevice_attribute as Attribute, CUmemAccess_flags as Access,
     CUmemAllocationHandleType as HandleType,
@@ -16,8 +16,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 /// As `cuMemAlloc` aligns, which kernels may count on.
 const ALIGNMENT: u64 = 256;
-/// The size of a slab that buffers share. One of over half this gets a slab to itself.
-const SHARED_SLAB: u64 = 8 << 20;
+/// The size of a slab that buffers share. A buffer of over half this gets a slab to itself.
+const SHARED_SLAB_LEN: u64 = 8 << 20;
 
 /// The least gap beside a mapping.
 const GAP: u64 = 64 << 20;
@@ -30,13 +30,13 @@ pub(super) struct Block {
     pub writable: u64,
     pub readable: u64,
     pub len: u64,
-    /// The bytes before it that are its own too. If there are any, it has its slab to itself.
-    pub lead: u64,
+    /// Bytes before the addresses that belong to the block too. A block with any has its own slab.
+    pub padding_before: u64,
 }
 
 impl Block {
     pub fn at(address: u64, len: u64) -> Self {
-        Self { writable: address, readable: address, len, lead: 0 }
+        Self { writable: address, readable: address, len, padding_before: 0 }
     }
 }
 
@@ -44,7 +44,7 @@ impl Block {
 struct Mapper {
     location: sys::CUmemLocation,
     granule: u64,
-    /// What its memory can be exported as, if anything.
+    /// What the device's memory can be exported as, if anything.
     exports: HandleType,
 }
 
@@ -84,14 +84,14 @@ impl Mapper {
         self.map(unsafe { fetch!(cuMemCreate(len as usize, &properties, 0)) }?, len, true)
     }
 
-    /// Makes a slab of the memory, whose handle it uses up.
+    /// Maps `memory` as a slab, and releases its handle.
     fn map(
         &self,
         memory: sys::CUmemGenericAllocationHandle,
         len: u64,
         writable: bool,
     ) -> Result<Block, Error> {
-        // Drawn anew each time, so that buffers lie at other distances on each lane.
+        // Random, so that the distances between buffers differ from lane to lane.
         let gap = (GAP + fastrand::u64(..GAP)).next_multiple_of(self.granule);
         let (size, reserved) = (len as usize, 2 * len + 3 * gap);
         // SAFETY: the memory goes to fresh addresses. The mappings keep it alive once the handle
@@ -161,7 +161,7 @@ impl Heap {
 
     pub fn allocate(&mut self, len: u64) -> Result<Block, Error> {
         let len = len.next_multiple_of(ALIGNMENT);
-        if len > SHARED_SLAB / 2 {
+        if len > SHARED_SLAB_LEN / 2 {
             return self.add_slab(len);
         }
         loop {
@@ -171,31 +171,38 @@ impl Heap {
                 let readable = slab.readable + (start - slab.writable);
                 return Ok(Block { readable, ..Block::at(start, len) });
             }
-            let slab = self.add_slab(SHARED_SLAB)?;
+            let slab = self.add_slab(SHARED_SLAB_LEN)?;
             self.unused.give(slab.writable, slab.len);
         }
     }
 
     /// A block in the middle of a slab of its own.
-    pub fn allocate_apart(&mut self, len: u64) -> Result<Block, Error> {
-        let lead = if self.mapper.is_some() { PADDED } else { wide_margin() };
-        let Block { writable, readable, len, .. } = self.add_slab(len + 2 * lead)?;
-        Ok(Block { writable: writable + lead, readable: readable + lead, len: len - lead, lead })
+    pub fn allocate_isolated(&mut self, len: u64) -> Result<Block, Error> {
+        let padding_before = if self.mapper.is_some() { MIN_PADDING } else { wide_padding() };
+        let Block { writable, readable, len, .. } = self.add_slab(len + 2 * padding_before)?;
+        Ok(Block {
+            writable: writable + padding_before,
+            readable: readable + padding_before,
+            len: len - padding_before,
+            padding_before,
+        })
     }
 
-    /// Takes a block back. Gives its slab if that is now empty, for [`Self::release`].
+    /// Takes a block back. Returns its slab if that is now empty, for [`Self::release`].
     pub fn free(&mut self, block: Block) -> Option<Block> {
-        let (start, len) = self.unused.give(block.writable - block.lead, block.lead + block.len);
+        let (start, len) = self
+            .unused
+            .give(block.writable - block.padding_before, block.padding_before + block.len);
         self.slabs.get(&start).filter(|slab| slab.len == len)?;
         self.unused.remove(start);
         self.slabs.remove(&start)
     }
 
-    /// A descriptor of the block's slab, if it has one to itself.
+    /// A descriptor of the block's slab, if the block has one to itself.
     pub fn export(&self, block: Block) -> Option<OwnedFd> {
         self.mapper
             .as_ref()
-            .filter(|it| it.exports == DESCRIPTOR && block.len > SHARED_SLAB / 2)?;
+            .filter(|it| it.exports == DESCRIPTOR && block.len > SHARED_SLAB_LEN / 2)?;
         let mut descriptor: c_int = -1;
         // SAFETY: the block is mapped, the driver writes one `int`, and that is a new descriptor.
         unsafe {
@@ -207,13 +214,13 @@ impl Heap {
         }
     }
 
-    /// Maps, to be read only, an exported slab that is as long as that of `like`.
+    /// Maps an exported slab read-only. It must be as long as the slab of `like`.
     pub fn import(&self, descriptor: BorrowedFd<'_>, like: Block) -> Option<Block> {
         let (mapper, number) = (self.mapper.as_ref()?, descriptor.as_raw_fd() as usize);
         // SAFETY: the driver takes the descriptor's number in a pointer's place, and leaves it open.
         let memory =
             unsafe { fetch!(cuMemImportFromShareableHandle(number as *mut _, DESCRIPTOR)) };
-        mapper.map(memory.ok()?, like.lead + like.len, false).ok()
+        mapper.map(memory.ok()?, like.padding_before + like.len, false).ok()
     }
 
     /// # Safety

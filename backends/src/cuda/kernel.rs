@@ -2,6 +2,7 @@
 
 use super::device::Device;
 use super::driver::{Error, Handle, INVALID_VALUE, NOT_FOUND, call, fetch};
+use super::occupancy;
 use crate::lack::Lack;
 use crate::{Format, Image};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
@@ -17,7 +18,7 @@ pub(super) struct Function(usize);
 impl Module {
     /// Loads a cubin or PTX.
     pub fn load(image: &[u8]) -> Result<Self, Failure> {
-        // The driver takes no length, so it is given only what is known to end where it says.
+        // The driver takes no length, so the image is first checked to be complete.
         let ptx = match [Format::Cubin, Format::Ptx].map(|it| it.architecture_of(image).is_ok()) {
             [true, _] => None,
             [_, true] => Some([image, &[0]].concat()),
@@ -85,7 +86,7 @@ impl Function {
         std::ptr::with_exposed_provenance_mut(self.0)
     }
 
-    /// `None` before CUDA 12.4, which cannot tell.
+    /// `None` before CUDA 12.4, whose driver cannot be asked.
     fn parameter_sizes(self) -> Option<Vec<usize>> {
         let mut sizes = Vec::new();
         loop {
@@ -100,7 +101,8 @@ impl Function {
         }
     }
 
-    /// Lets launches use all that these multiprocessors have, and says how much that is.
+    /// Raises the kernel's shared memory and stack to what launches may need, and returns its
+    /// limits on this many multiprocessors.
     pub fn prepare(self, device: Device, multiprocessors: u32) -> Result<Limits, Failure> {
         // SAFETY: the function is loaded, and the calls take and give plain numbers.
         let own = |attribute| unsafe { fetch!(cuFuncGetAttribute(attribute, self.raw())) };
@@ -141,9 +143,8 @@ impl Function {
             local_memory: dynamic.into(),
             ..Limits::NONE
         };
-        Ok(Limits {
-            ceilings: super::capabilities::ceilings(self, &limits, multiprocessors)?,
-            ..limits
-        })
+        // SAFETY: the function is loaded.
+        let ceilings = unsafe { occupancy::ceilings(self.raw(), &limits, multiprocessors) }?;
+        Ok(Limits { ceilings, ..limits })
     }
 }

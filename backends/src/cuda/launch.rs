@@ -1,6 +1,6 @@
 //! One launch, recorded until its batch is submitted.
 
-use super::device::Place;
+use super::context::LaneContext;
 use super::driver::{Error, call};
 use super::kernel::Function;
 use cudarc::driver::sys;
@@ -14,7 +14,7 @@ pub(super) struct Launch {
     block: [u32; 3],
     /// Bytes of dynamic shared memory.
     pub shared: u32,
-    /// The driver starts all its blocks at once, or none.
+    /// The driver starts all the blocks at once, or none.
     pub cooperative: bool,
     /// The arguments, each padded to whole words.
     words: SmallVec<[u64; 64]>,
@@ -24,8 +24,8 @@ pub(super) struct Launch {
     pub buffers: u64,
 }
 
-/// Stirs a word into a hash. A collision costs time, never a wrong launch.
-pub(super) fn stir(hash: u64, word: u64) -> u64 {
+/// Mixes a word into a hash. A collision costs time, never a wrong launch.
+pub(super) fn mix(hash: u64, word: u64) -> u64 {
     (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
@@ -45,14 +45,14 @@ impl Launch {
     }
 
     pub fn push_buffer(&mut self, address: u64) {
-        self.buffers = stir(self.buffers, address);
+        self.buffers = mix(self.buffers, address);
         self.push_value(&address.to_ne_bytes());
     }
 
-    /// Gives the launch to `use_it` as the driver describes a graph's node.
+    /// Calls `use_it` with the launch in the form of a graph's node.
     pub fn as_node<T>(
         &self,
-        place: &Place,
+        context: &LaneContext,
         use_it: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T,
     ) -> T {
         let arg = |&start: &u32| self.words.as_ptr().wrapping_add(start as usize).cast_mut().cast();
@@ -70,17 +70,17 @@ impl Launch {
             kernelParams: args.as_mut_ptr(),
             extra: ptr::null_mut(),
             kern: ptr::null_mut(),
-            ctx: place.context.0,
+            ctx: context.handle.0,
         })
     }
 
-    /// Puts it on the stream, without a graph.
-    pub fn start(&self, place: &Place) -> Result<(), Error> {
+    /// Puts the launch on the stream, without a graph.
+    pub fn start(&self, context: &LaneContext) -> Result<(), Error> {
         let ([x, y, z], [width, height, depth]) = (self.grid, self.block);
         // SAFETY: the arguments were checked against the kernel's signature, and the driver copies
         // them before it returns.
-        self.as_node(place, |node| unsafe {
-            let (stream, args) = (place.stream.0, node.kernelParams);
+        self.as_node(context, |node| unsafe {
+            let (stream, args) = (context.stream.0, node.kernelParams);
             if self.cooperative {
                 let (function, shared) = (node.func, self.shared);
                 return call!(cuLaunchCooperativeKernel(

@@ -1,6 +1,6 @@
 //! Asks the compiler where the members of a CUDA kernel's structs lie; see layout.cuh.
 
-use super::compiler::{codes, decode_type};
+use super::signature::{codes, decode_type};
 use crate::members::{Nested, flatten};
 use crate::tokens::{is_word, tokens};
 use std::collections::BTreeSet;

@@ -2,9 +2,27 @@
 //!
 //! Nothing here calls the driver when it is dropped, since such a call can block behind a hung
 //! kernel. What a lane still holds is released when its worker exits.
+//!
+//! | File | Job |
+//! |---|---|
+//! | **Running** | |
+//! | `queue` | One lane's buffers and kernels. [`Offload`] makes a lane of it |
+//! | `stream`, `launch`, `graphs` | Batches launches, replays them as graphs, and waits for them |
+//! | `transfers`, `pinned` | Copies to and from the host |
+//! | `heap`, `free_list` | Device memory |
+//! | `kernel`, `occupancy` | Loaded code, and its limits |
+//! | `device`, `context`, `capabilities` | A GPU, its partitions, and what it can do |
+//! | `driver`, `symbols` | Calls into the driver, which is loaded at run time |
+//! | **Compiling** | |
+//! | `compiler` | From source to an image |
+//! | `nvrtc`, `nvcc`, `toolkit` | NVIDIA's two compilers, and where they are installed |
+//! | `signature`, `names`, `layout` | A kernel's parameter types, their names, and struct members |
+//! | `variables/`, `ptx` | A kernel's global variables, and how it uses them |
+//! | `helpers.ptx` | The helper kernels, generated, for a machine with no NVRTC |
 
 mod capabilities;
 mod compiler;
+mod context;
 mod device;
 mod driver;
 mod free_list;
@@ -16,11 +34,17 @@ mod layout;
 mod names;
 mod nvcc;
 mod nvrtc;
+mod occupancy;
 mod pinned;
+mod ptx;
 mod queue;
+mod signature;
 mod stream;
+mod symbols;
 #[cfg(test)]
 mod tests;
+mod toolkit;
+mod transfers;
 pub(crate) mod variables;
 
 use crate::compiles::User;
@@ -72,7 +96,8 @@ impl Backend for Cuda {
         let offers = Device::all().map_err(|failure| failure.message)?.into_iter().map(offer);
         let mut offers: Vec<_> =
             offers.filter_map(|offer| offer.map_err(|why| reason = why.message).ok()).collect();
-        // Only the processor's own GPU has no address, so several without one are its instances.
+        // Only an integrated GPU has no PCI address, so several devices without one are instances
+        // of that GPU.
         let built_in: Vec<_> = offers.iter_mut().filter(|it| it.identity.slot.is_none()).collect();
         if built_in.len() > 1 {
             built_in.into_iter().for_each(|it| it.identity.card = Some(Slot::at([0; 4]).id()));
@@ -84,8 +109,8 @@ impl Backend for Cuda {
         if matches!(compute_capability(architecture), Some((_, ""))) { LANGUAGES } else { &[] }
     }
 
-    fn prebuild(&self, compile_request: &CompileRequest) -> Result<(Format, Image), Failure> {
-        let CompileRequest { architecture, present, code, .. } = compile_request;
+    fn prebuild(&self, request: &CompileRequest) -> Result<(Format, Image), Failure> {
+        let CompileRequest { architecture, present, code, .. } = request;
         let chip = compute_capability(architecture).map_or(0, |(it, _)| it.major * 10 + it.minor);
         let driver = present
             .as_ref()
@@ -111,22 +136,23 @@ impl Backend for Cuda {
             Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
         })?;
         let compiler = Arc::new(Compiler::new(device.target()?, spec.cache.clone(), spec.lanes));
-        // Each takes some hundreds of milliseconds, so they overlap where a thread can be had.
-        let (places, helpers) = std::thread::scope(|scope| {
+        // Compiling the helpers and making the contexts each take some hundreds of milliseconds,
+        // so they run at once if a thread can be started.
+        let (contexts, helpers) = std::thread::scope(|scope| {
             let compiling =
                 std::thread::Builder::new().spawn_scoped(scope, || compiler.helper_image());
-            let places = device.places(spec.lanes, spec.partitioned).and_then(|own| {
-                Ok((own, if spec.has_halves() { device.places(2, true)? } else { Vec::new() }))
+            let contexts = device.contexts(spec.lanes, spec.partitioned).and_then(|own| {
+                Ok((own, if spec.has_halves() { device.contexts(2, true)? } else { Vec::new() }))
             });
             let helpers = compiling.ok().and_then(|thread| thread.join().ok());
-            (places, helpers.unwrap_or_else(|| compiler.helper_image()))
+            (contexts, helpers.unwrap_or_else(|| compiler.helper_image()))
         });
-        let (helpers, (places, halves)) = (helpers?, places?);
+        let (helpers, (contexts, halves)) = (helpers?, contexts?);
         let mut halves = halves.into_iter();
-        let lane = |place| {
+        let lane = |context| {
             let queue = CudaQueue::new(
                 device,
-                place,
+                context,
                 halves.next(),
                 compiler.clone(),
                 &helpers,
@@ -134,7 +160,7 @@ impl Backend for Cuda {
             )?;
             Ok(Box::new(Offload::new(queue, spec)?) as Box<dyn Lane>)
         };
-        places.into_iter().map(lane).collect()
+        contexts.into_iter().map(lane).collect()
     }
 }
 
@@ -144,5 +170,5 @@ pub(crate) fn fuzz(text: &str, entry: &str) {
     let _ = nvcc::host_code(text);
     variables::fuzz(text, entry);
     let answer = format!("4ListI{text}");
-    layout::Probe::new(text).apply(&answer, &mut compiler::decode(&answer).unwrap_or_default());
+    layout::Probe::new(text).apply(&answer, &mut signature::decode(&answer).unwrap_or_default());
 }

@@ -1,8 +1,9 @@
 //! Builds a `.cu` file that also holds host code, which NVRTC cannot read. The host code is
 //! checked and then dropped: none of it is ever run.
 
-use super::nvrtc::{Compiled, float_options, roots};
-use super::variables::ptx::variables;
+use super::nvrtc::{Compiled, float_options};
+use super::ptx::variables;
+use super::toolkit::roots;
 use crate::tokens::tokens;
 use crate::tool;
 use std::ffi::{OsStr, OsString};

@@ -1,11 +1,13 @@
 //! Finds NVIDIA's run-time compiler, and runs it.
 
-use super::driver::why_not_loaded;
-use super::variables::ptx::{self, Declared};
+use super::ptx::{self, Declared};
+use super::symbols::{self, why_not_loaded, wrapper};
+use super::toolkit::roots;
 use crate::host_limit::HostLimit;
+use cudarc::nvrtc::sys;
 use libloading::Library;
 use serde::{Deserialize, Serialize};
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::{env, ptr};
@@ -15,25 +17,23 @@ use tercet_policies::{Blame, ErrorKind};
 /// The major versions that are looked for, the preferred one first.
 const MAJORS: [c_int; 2] = [13, 12];
 
-const OUT_OF_MEMORY: u32 = 1;
+const OUT_OF_MEMORY: u32 = sys::nvrtcResult::NVRTC_ERROR_OUT_OF_MEMORY as u32;
 /// The source, or a name expression, is wrong.
-const COMPILATION: u32 = 6;
+const COMPILATION: u32 = sys::nvrtcResult::NVRTC_ERROR_COMPILATION as u32;
 
-/// Strict floats, but for contraction if `fast`.
+/// The options for strict floats. `fast` allows a multiply and an add to be fused.
 pub(super) fn float_options(fast: bool) -> [&'static str; 4] {
     let contraction = if fast { "--fmad=true" } else { "--fmad=false" };
     [contraction, "--prec-div=true", "--prec-sqrt=true", "--ftz=false"]
 }
 
-type Unit = *mut c_void;
-
-/// Calls a function, given with its C signature. It is as unsafe as the call itself.
+/// Calls a function of `library`, with the signature that cudarc declares for it, and returns a
+/// `Result<(), Failure>`. It is as unsafe as the call itself.
 macro_rules! nvrtc {
-    ($library:expr, $name:ident($($arg:expr => $type:ty),*)) => {
-        $library
-            .get::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name))
-            .map_err(|error| Failure::unsupported(why_not_loaded(&error)))
-            .and_then(|function| check(stringify!($name), function($($arg),*)))
+    ($library:expr, $name:ident($($arg:expr),+)) => {
+        symbols::find(wrapper!(sys::$name, $($arg),+), &$library, stringify!($name))
+            .map_err(Failure::unsupported)
+            .and_then(|function| check(stringify!($name), function($($arg),+)))
     };
 }
 
@@ -94,39 +94,18 @@ pub(super) struct Nvrtc {
 pub(super) struct Compiled<Symbols> {
     pub bytes: Vec<u8>,
     pub symbols: Symbols,
-    /// With what the first name, a kernel, does to them.
+    /// The module's variables, and what the kernel that the first expression names does to each.
     pub variables: Vec<Declared>,
-}
-
-/// Folders that may hold `lib` and `include`: toolkits, then NVIDIA's Python wheels.
-pub(super) fn roots() -> Vec<PathBuf> {
-    let named = |names: [&'static str; 2]| names.into_iter().filter_map(env::var_os);
-    let mut roots: Vec<_> = named(["CUDA_PATH", "CUDA_HOME"]).map(PathBuf::from).collect();
-    roots.push("/usr/local/cuda".into());
-    let wheels = |site: PathBuf| {
-        ["cu13", "cuda_nvrtc", "cuda_runtime"].map(|name| site.join("nvidia").join(name))
-    };
-    let python_path = env::var_os(crate::worker::WHEELS_VARIABLE);
-    roots.extend(python_path.iter().flat_map(env::split_paths).flat_map(wheels));
-    for prefix in named(["VIRTUAL_ENV", "CONDA_PREFIX"]).map(PathBuf::from) {
-        for entry in prefix.join("lib").read_dir().into_iter().flatten().flatten() {
-            if entry.file_name().as_encoded_bytes().starts_with(b"python") {
-                roots.extend(wheels(entry.path().join("site-packages")));
-            }
-        }
-        roots.push(prefix);
-    }
-    roots
 }
 
 /// The length of the file that the loader took for `library`.
 fn file_len(library: &Library) -> Option<u64> {
-    let mut about = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `dladdr` writes only to `about`, and on success names a file that stays loaded.
+    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` writes only to `info`, and on success names a file that stays loaded.
     let name = unsafe {
         let function = *library.get::<*const c_void>("nvrtcVersion").ok()?;
-        (libc::dladdr(function, about.as_mut_ptr()) != 0)
-            .then(|| CStr::from_ptr(about.assume_init().dli_fname))?
+        (libc::dladdr(function, info.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(info.assume_init().dli_fname))?
     };
     Some(rustix::fs::stat(name).ok()?.st_size as u64)
 }
@@ -151,7 +130,7 @@ impl Nvrtc {
                 match Self::open(&path, target, &roots) {
                     Ok(nvrtc) => return Ok(nvrtc),
                     Err(absent) if absent.kind == ErrorKind::NoDevice && path == name => {}
-                    Err(denial) if denial.is_host_limit() => return Err(denial.message),
+                    Err(limit) if limit.is_host_limit() => return Err(limit.message),
                     Err(unusable) => reason = reason.or(Some(unusable.message)),
                 }
             }
@@ -176,12 +155,12 @@ impl Nvrtc {
         };
         let library = load(path)?;
         let (mut major, mut minor, mut count) = (0, 0, 0);
-        // SAFETY: the signatures are nvrtc.h's, and the list has the length that NVRTC asks for.
+        // SAFETY: the library is never unloaded, and the list has the length that NVRTC asks for.
         let known = unsafe {
-            nvrtc!(library, nvrtcVersion(&mut major => &mut c_int, &mut minor => &mut c_int))?;
-            nvrtc!(library, nvrtcGetNumSupportedArchs(&mut count => &mut c_int))?;
+            nvrtc!(library, nvrtcVersion(&raw mut major, &raw mut minor))?;
+            nvrtc!(library, nvrtcGetNumSupportedArchs(&raw mut count))?;
             let mut known = vec![0; count.max(0) as usize];
-            nvrtc!(library, nvrtcGetSupportedArchs(known.as_mut_ptr() => *mut c_int))?;
+            nvrtc!(library, nvrtcGetSupportedArchs(known.as_mut_ptr()))?;
             known
         };
         let version = format!("NVRTC {major}.{minor}");
@@ -195,8 +174,8 @@ impl Nvrtc {
         let architecture = known.into_iter().filter(fits).max().ok_or_else(|| {
             Failure::unsupported(format!("{version} cannot compile for sm_{capability}"))
         })?;
-        // NVRTC asks the loader for this by name, and only some builds look beside themselves.
-        // If it is nowhere, the compiler's log says so.
+        // NVRTC loads its builtins by name, and only some builds look in their own folder. So load
+        // them first. If they are nowhere, the compiler's log says so.
         let builtins = load(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
         builtins.err().filter(Failure::is_host_limit).map_or(Ok(()), Err)?;
 
@@ -221,7 +200,7 @@ impl Nvrtc {
         })
     }
 
-    /// All that its results depend on, besides the source.
+    /// All that the compiler's output depends on, besides the source.
     pub fn setting(&self, fast: bool) -> impl Serialize {
         (&self.version, self.library_len, &self.options, float_options(fast), &self.architecture)
     }
@@ -235,27 +214,24 @@ impl Nvrtc {
     ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let source = c_string(source)?;
         let names = names.into_iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
-        let mut unit: Unit = ptr::null_mut();
-        // SAFETY: the signatures are nvrtc.h's, and the unit lives from the first call to the last.
+        let mut program: sys::nvrtcProgram = ptr::null_mut();
+        // SAFETY: the strings end in a NUL, and the program lives from the first call to the last.
         unsafe {
-            nvrtc!(self.library, nvrtcCreateProgram(
-                &mut unit => &mut Unit,
-                source.as_ptr() => *const c_char,
-                c"tercet".as_ptr() => *const c_char,
-                0 => c_int,
-                ptr::null() => *const c_void,
-                ptr::null() => *const c_void
-            ))?;
-            let compiled = self.build(unit, fast, &names);
-            nvrtc!(self.library, nvrtcDestroyProgram(&mut unit => &mut Unit)).and(compiled)
+            let (source, name, none) = (source.as_ptr(), c"tercet".as_ptr(), ptr::null());
+            nvrtc!(
+                self.library,
+                nvrtcCreateProgram(&raw mut program, source, name, 0, none, none)
+            )?;
+            let compiled = self.build(program, fast, &names);
+            nvrtc!(self.library, nvrtcDestroyProgram(&raw mut program)).and(compiled)
         }
     }
 
     /// # Safety
-    /// `unit` must be a live program of this library.
+    /// `program` must be a live program of this library.
     unsafe fn build<const NAMES: usize>(
         &self,
-        unit: Unit,
+        program: sys::nvrtcProgram,
         fast: bool,
         names: &[CString],
     ) -> Result<Compiled<[String; NAMES]>, Failure> {
@@ -271,42 +247,35 @@ impl Nvrtc {
             .map(|option| option.as_ptr())
             .collect();
         let mut len = 0;
-        // SAFETY: the signatures are nvrtc.h's, each buffer has the length that NVRTC asks for,
-        // and a lowered name is copied while the unit that owns it lives.
+        // SAFETY: the strings end in a NUL, each buffer has the length that NVRTC asks for,
+        // and a lowered name is copied while the program that owns it lives.
         unsafe {
             for name in names {
-                nvrtc!(library, nvrtcAddNameExpression(unit => Unit, name.as_ptr() => *const c_char))?;
+                nvrtc!(library, nvrtcAddNameExpression(program, name.as_ptr()))?;
             }
-            if let Err(failure) = nvrtc!(library, nvrtcCompileProgram(
-                unit => Unit,
-                options.len() as c_int => c_int,
-                options.as_ptr() => *const *const c_char
-            )) {
-                nvrtc!(library, nvrtcGetProgramLogSize(unit => Unit, &mut len => &mut usize))?;
-                let mut log = vec![0; len];
-                nvrtc!(library, nvrtcGetProgramLog(unit => Unit, log.as_mut_ptr() => *mut u8))?;
+            let (count, options) = (options.len() as c_int, options.as_ptr());
+            if let Err(failure) = nvrtc!(library, nvrtcCompileProgram(program, count, options)) {
+                nvrtc!(library, nvrtcGetProgramLogSize(program, &raw mut len))?;
+                let mut log = vec![0_u8; len];
+                nvrtc!(library, nvrtcGetProgramLog(program, log.as_mut_ptr().cast()))?;
                 return Err(explain(failure, &String::from_utf8_lossy(&log)));
             }
-            nvrtc!(library, nvrtcGetPTXSize(unit => Unit, &mut len => &mut usize))?;
-            let mut ptx = vec![0; len];
-            nvrtc!(library, nvrtcGetPTX(unit => Unit, ptx.as_mut_ptr() => *mut u8))?;
+            nvrtc!(library, nvrtcGetPTXSize(program, &raw mut len))?;
+            let mut ptx = vec![0_u8; len];
+            nvrtc!(library, nvrtcGetPTX(program, ptx.as_mut_ptr().cast()))?;
             ptx.pop_if(|last| *last == 0);
-            let mut bytes = Vec::new();
+            let mut bytes = Vec::<u8>::new();
             if self.architecture.starts_with("sm_") {
-                nvrtc!(library, nvrtcGetCUBINSize(unit => Unit, &mut len => &mut usize))?;
+                nvrtc!(library, nvrtcGetCUBINSize(program, &raw mut len))?;
                 bytes.resize(len, 0);
-                nvrtc!(library, nvrtcGetCUBIN(unit => Unit, bytes.as_mut_ptr() => *mut u8))?;
+                nvrtc!(library, nvrtcGetCUBIN(program, bytes.as_mut_ptr().cast()))?;
             } else {
                 bytes.clone_from(&ptx);
             }
             let mut symbols = [const { String::new() }; NAMES];
             for (name, symbol) in names.iter().zip(&mut symbols) {
                 let mut lowered = c"".as_ptr();
-                nvrtc!(library, nvrtcGetLoweredName(
-                    unit => Unit,
-                    name.as_ptr() => *const c_char,
-                    &mut lowered => &mut *const c_char
-                ))?;
+                nvrtc!(library, nvrtcGetLoweredName(program, name.as_ptr(), &raw mut lowered))?;
                 *symbol = CStr::from_ptr(lowered).to_string_lossy().into_owned();
             }
             let variables = |entry: &String| ptx::variables(&String::from_utf8_lossy(&ptx), entry);

@@ -7,18 +7,19 @@ use cudarc::driver::sys;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 
-/// A dock that the driver was asked to pin. It keeps the memory mapped, pinned or not.
+/// A staging area that the driver was asked to pin. This keeps the area mapped, pinned or not.
 pub(super) struct Registered {
     staging: StagingArea,
     is_pinned: bool,
 }
 
 impl Registered {
-    /// A driver that refuses costs only speed.
+    /// If the driver refuses, transfers are only slower.
     pub fn new(staging: StagingArea) -> Self {
         let span = staging.span();
         let (start, len) = (span.start.cast_mut().cast(), span.end.addr() - span.start.addr());
-        // SAFETY: the span is mapped while `staging` lives, and a lane keeps that until its process ends.
+        // SAFETY: the span is mapped while `staging` lives, and a lane keeps that until its process
+        // ends.
         let pinned =
             unsafe { call!(cuMemHostRegister_v2(start, len, sys::CU_MEMHOSTREGISTER_PORTABLE)) };
         Self { staging, is_pinned: pinned.is_ok() }
@@ -31,7 +32,7 @@ impl Registered {
     }
 }
 
-/// It lasts as long as the process.
+/// Pinned host memory from the driver, which is never freed.
 pub(super) struct Pinned {
     pub host: Handle<c_void>,
     /// The same bytes as the device sees them.
@@ -39,7 +40,7 @@ pub(super) struct Pinned {
 }
 
 impl Pinned {
-    /// `len` zeros.
+    /// Allocates `len` zeroed bytes.
     pub fn new(len: usize) -> Result<Self, Error> {
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: the driver gives `len` bytes that nothing else uses.

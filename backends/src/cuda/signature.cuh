@@ -1,4 +1,4 @@
-// Turns a kernel's parameter types into integers, which compiler.rs reads from a mangled name.
+// Turns a kernel's parameter types into integers, which signature.rs reads from a mangled name.
 // This comes before the kernel's source, so that no macro of the user's can change it.
 struct __half;
 struct __half2;

@@ -3,7 +3,7 @@
 //! All waiting is polling from outside the driver, and the driver's queue is never left to fill up.
 //! So a lane whose kernel hangs holds no lock that the other lanes need.
 
-use super::device::Place;
+use super::context::LaneContext;
 use super::driver::{Error, Handle, NOT_READY, call, fetch};
 use super::graphs::Graphs;
 use super::launch::Launch;
@@ -13,24 +13,25 @@ use std::time::{Duration, Instant};
 /// Launches in a batch. At most two batches are on the device's queue, which holds about 1,000.
 const BATCH: usize = 128;
 
-/// How long a lane with a core of its own spins, and one without yields, before it sleeps.
+/// How long a lane with a core of its own spins before it sleeps.
 const SPIN_FOR: Duration = Duration::from_millis(20);
+/// How long any other lane yields before it sleeps.
 const YIELD_FOR: Duration = Duration::from_micros(200);
-/// A sleep adds at most this fraction to the wait.
+/// A sleep lasts the time already waited divided by this, so it adds little to the wait.
 const SLEEP_DIVISOR: u32 = 128;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// How often the driver is asked for faults while the lane watches memory.
 const QUERY_EVERY: Duration = Duration::from_micros(250);
 
 pub(super) struct Stream {
-    pub place: Place,
+    pub context: LaneContext,
     spin: bool,
     batch: Vec<Launch>,
     graphs: Graphs,
-    /// The end of the last full batch.
+    /// An event at the end of the last full batch.
     progress: Handle<sys::CUevent_st>,
-    /// An error that no caller could be told of yet.
-    untold: Option<Error>,
+    /// An error from [`Self::try_drain`], which the next submission returns.
+    deferred_error: Option<Error>,
 }
 
 fn is_ready(answer: Result<(), Error>) -> Result<bool, Error> {
@@ -42,13 +43,13 @@ fn is_ready(answer: Result<(), Error>) -> Result<bool, Error> {
 
 impl Stream {
     /// Also makes the lane's context current.
-    pub fn new(place: Place, spin: bool) -> Result<Self, Error> {
-        place.enter()?;
+    pub fn new(context: LaneContext, spin: bool) -> Result<Self, Error> {
+        context.make_current()?;
         // SAFETY: the call takes a plain number.
         let progress =
             unsafe { fetch!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }?;
         let (batch, graphs) = Default::default();
-        Ok(Self { place, spin, batch, graphs, progress: Handle(progress), untold: None })
+        Ok(Self { context, spin, batch, graphs, progress: Handle(progress), deferred_error: None })
     }
 
     pub fn push(&mut self, launch: Launch) -> Result<(), Error> {
@@ -57,7 +58,7 @@ impl Stream {
             // SAFETY: the event and the stream are live. An event never recorded is ready.
             unsafe {
                 self.poll(|_| is_ready(call!(cuEventQuery(self.progress.0))))?;
-                call!(cuEventRecord(self.progress.0, self.place.stream.0))?;
+                call!(cuEventRecord(self.progress.0, self.context.stream.0))?;
             }
         }
         self.batch.push(launch);
@@ -66,8 +67,8 @@ impl Stream {
 
     /// Hands the waiting launches to the driver, and leaves the lane's context current.
     pub fn submit(&mut self) -> Result<(), Error> {
-        let entered = self.untold.take().map_or_else(|| self.place.enter(), Err);
-        let started = entered.and_then(|()| self.graphs.start(&self.batch, &self.place));
+        let entered = self.deferred_error.take().map_or_else(|| self.context.make_current(), Err);
+        let started = entered.and_then(|()| self.graphs.start(&self.batch, &self.context));
         self.batch.clear();
         started
     }
@@ -80,8 +81,8 @@ impl Stream {
 
     /// Drains for a caller that cannot fail, and says whether it did. The next call gets the error.
     pub fn try_drain(&mut self) -> bool {
-        self.untold = self.drain().err();
-        self.untold.is_none()
+        self.deferred_error = self.drain().err();
+        self.deferred_error.is_none()
     }
 
     /// Waits until `done`, which watches memory that the device writes, or until the stream is idle.
@@ -104,7 +105,7 @@ impl Stream {
 
     fn is_idle(&self) -> Result<bool, Error> {
         // SAFETY: the stream is live.
-        is_ready(unsafe { call!(cuStreamQuery(self.place.stream.0)) })
+        is_ready(unsafe { call!(cuStreamQuery(self.context.stream.0)) })
     }
 
     fn poll(&self, mut ready: impl FnMut(Duration) -> Result<bool, Error>) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 
-// Sets `doubt` unless every pair of floats is plainly within the tolerance. The host looks into
-// whatever this cannot settle, so it need only never err towards "close".
+// Sets `doubt` unless every pair of floats is plainly within the tolerance. The host then compares
+// the buffers itself, so a needless doubt costs only time.
 KERNEL void tercet_compare(GLOBAL uint *doubt, GLOBAL const uchar *first, GLOBAL const uchar *second,
                            ulong count, ulong rel, ulong absolute, uint ulp, uint width, uint groups) {
     ulong sign = (ulong)1 << (8 * width - 1);

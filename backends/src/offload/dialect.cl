@@ -13,9 +13,9 @@ typedef unsigned int uint;
 #define ITEM threadIdx.x
 #define GROUP_ID blockIdx.x
 #define BARRIER() __syncthreads()
-// For the 32 work-items of one team.
-#define TEAM_BARRIER() __syncwarp()
-// The host polls the board while the kernel runs.
+// For the 32 work-items of one warp.
+#define WARP_BARRIER() __syncwarp()
+// The host polls the result buffer while the kernel runs.
 #define FENCE_FOR_HOST() __threadfence_system()
 #define QUAD(x, y, z, w) make_uint4(x, y, z, w)
 #define ROTATE_RIGHT(x, bits) __funnelshift_r(x, x, bits)
@@ -39,8 +39,8 @@ typedef unsigned int uint;
 #define ITEM ((uint)get_local_id(0))
 #define GROUP_ID ((uint)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
-#define TEAM_BARRIER() BARRIER()
-// The host reads the board only after the kernel has ended.
+#define WARP_BARRIER() BARRIER()
+// The host reads the result buffer only after the kernel has ended.
 #define FENCE_FOR_HOST()
 #define QUAD(x, y, z, w) ((uint4)(x, y, z, w))
 #define ROTATE_RIGHT(x, bits) rotate(x, 32u - bits)

@@ -19,64 +19,68 @@ KERNEL void tercet_reset(GLOBAL uint4 *to, GLOBAL const uint4 *from, ulong len, 
     }
 }
 
-// `Job` in plan.rs explains the fields. `guard` holds the padding, and `guarded_before` above it.
+// `SealTask` in plan.rs explains the fields. `guard` has `padding` in its low byte, and
+// `guarded_before` in the next.
 typedef struct {
-    uint len_low, len_high, first_group, task, count, span, levels, from, to, fill, guard;
-} Job;
+    uint len_low, len_high, first_group, mode, count, span, levels, from, to, fill, guard;
+} SealTask;
 
 typedef struct {
-    Job jobs[JOBS];
-    uint mark, one;
-} Plan;
+    SealTask tasks[MAX_TASKS];
+    // `one` is 1; see `add` in dialect.cl.
+    uint tag, one;
+} SealPlan;
 
 #define BUFFERS(n) GLOBAL const uint4 *data##n, GLOBAL uint4 *spare##n
 #define TAKE(n)                                                                                    \
-    if (GROUP_ID >= plan.jobs[n].first_group) job = plan.jobs[n], data = data##n, spare = spare##n;
+    if (GROUP_ID >= plan.tasks[n].first_group)                                                     \
+        task = plan.tasks[n], data = data##n, spare = spare##n;
 
-// Does one job for each of several buffers. With a mark, each work-group then checks in with a
-// record on the board; without, it leaves its nodes in `nodes` for the next pass.
-KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUFFERS(0), BUFFERS(1),
-                        BUFFERS(2), BUFFERS(3), BUFFERS(4), BUFFERS(5)) {
-    // First the stage. Then each level of the tree lies after the one below it; a node is two quads.
-    SHARED uint4 tree[STAGE_ROW * GROUP];
+// Does one task for each of several buffers. With a tag, each work-group then writes a record
+// to `results`. Without one, it leaves its nodes in `nodes` for the next pass.
+KERNEL void tercet_seal(GLOBAL uint4 *results, GLOBAL uint4 *nodes, SealPlan plan, BUFFERS(0),
+                        BUFFERS(1), BUFFERS(2), BUFFERS(3), BUFFERS(4), BUFFERS(5)) {
+    // First `hash_chunks` uses this as its tile. Then it holds the tree, each level after the one
+    // below. A node is two quads.
+    SHARED uint4 tree[TILE_ROW * GROUP];
     SHARED uint damaged;
 
-    Job job = plan.jobs[0];
+    SealTask task = plan.tasks[0];
     GLOBAL const uint4 *data = data0;
     GLOBAL uint4 *spare = spare0;
     TAKE(1) TAKE(2) TAKE(3) TAKE(4) TAKE(5)
-    uint item = ITEM, group = GROUP_ID - job.first_group;
+    uint item = ITEM, group = GROUP_ID - task.first_group;
     // What a kernel wrote last is still in the cache, so a long buffer is hashed from its end.
-    if (plan.mark == 0) group = (job.count - 1) / job.span - group;
-    ulong len = (ulong)job.len_high << 32 | job.len_low;
+    if (plan.tag == 0) group = (task.count - 1) / task.span - group;
+    ulong len = (ulong)task.len_high << 32 | task.len_low;
 
     uint wrong = 0;
     if (item == 0) damaged = 0;
-    if (plan.mark != 0 && group == 0) {
+    if (plan.tag != 0 && group == 0) {
         // With no branch among them, all the loads are under way at once.
         GLOBAL const uchar *after = (GLOBAL const uchar *)data + len + item;
-        GLOBAL const uchar *before = job.guard >> 8 ? after - len - GUARD_LEN : after;
+        GLOBAL const uchar *before = task.guard >> 8 ? after - len - GUARD_LEN : after;
 #pragma unroll
         for (uint i = 0; i < GUARD_LEN; i += GROUP) {
-            wrong |= (after[i] ^ (uchar)job.guard) | (before[i] ^ (uchar)job.guard);
+            wrong |= (after[i] ^ (uchar)task.guard) | (before[i] ^ (uchar)task.guard);
         }
     }
 
-    uint count = min(job.count - group * job.span, job.span), input = group * job.span + item;
+    uint count = min(task.count - group * task.span, task.span), input = group * task.span + item;
     uint cv[8];
-    if (job.task == TASK_CHUNKS) {
-        ulong first = (ulong)(group * job.span) * 64;
+    if (task.mode == MODE_CHUNKS) {
+        ulong first = (ulong)(group * task.span) * 64;
         int own_len = (int)min(len - 16 * first, (ulong)count * 1024);
-        hash_chunks(cv, tree, data + first, spare + (job.fill != 0 ? first : 0), own_len,
-                    group * job.span, job.fill, plan.one);
+        hash_chunks(cv, tree, data + first, spare + (task.fill != 0 ? first : 0), own_len,
+                    group * task.span, task.fill, plan.one);
         tree[2 * item] = pack(cv), tree[2 * item + 1] = pack(cv + 4);
     } else if (item < count) {
-        if (job.task == TASK_COPY) {
+        if (task.mode == MODE_COPY) {
             uint4 quad = data[input];
-            board[job.to + input] = quad;
-            fill_quad(spare + input, quad, (int)len - 16 * (int)input, job.fill);
+            results[task.to + input] = quad;
+            fill_quad(spare + input, quad, (int)len - 16 * (int)input, task.fill);
         } else {
-            GLOBAL const uint4 *node = nodes + 2 * (ulong)(job.from + input);
+            GLOBAL const uint4 *node = nodes + 2 * (ulong)(task.from + input);
             tree[2 * item] = node[0], tree[2 * item + 1] = node[1];
         }
     }
@@ -86,7 +90,7 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUF
     // Pairing neighbours and carrying an odd node up gives BLAKE3's left-heavy tree.
     uint below = 0;
 #pragma unroll 1
-    for (uint level = 0; level < job.levels; level++) {
+    for (uint level = 0; level < task.levels; level++) {
         uint above = below + (2 * GROUP >> level), pair = below + 4 * item;
         if (2 * item + 1 < count) {
             uint m[16];
@@ -103,14 +107,14 @@ KERNEL void tercet_seal(GLOBAL uint4 *board, GLOBAL uint4 *nodes, Plan plan, BUF
     }
     BARRIER();
 
-    if (plan.mark == 0) {
-        GLOBAL uint4 *out = nodes + 2 * (ulong)(job.to + group * (job.span >> job.levels));
+    if (plan.tag == 0) {
+        GLOBAL uint4 *out = nodes + 2 * (ulong)(task.to + group * (task.span >> task.levels));
         if (item < 2 * count) out[item] = tree[below + item];
     } else if (item == 0) {
-        GLOBAL uint4 *record = board + GROUP_ID * (RECORD_LEN / 16);
-        if (job.task != TASK_COPY) record[0] = tree[below], record[1] = tree[below + 1];
+        GLOBAL uint4 *record = results + GROUP_ID * (RECORD_LEN / 16);
+        if (task.mode != MODE_COPY) record[0] = tree[below], record[1] = tree[below + 1];
         record[2] = QUAD(damaged, 0u, 0u, 0u);
         FENCE_FOR_HOST();
-        ((volatile GLOBAL uint *)record)[MARK_AT / 4] = plan.mark;
+        ((volatile GLOBAL uint *)record)[TAG_AT / 4] = plan.tag;
     }
 }

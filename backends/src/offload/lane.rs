@@ -1,10 +1,11 @@
 //! A lane made of a device's queue and the helper kernels.
 
-use super::blocks::{Blocks, is_lack_of_room, misuse};
-use super::helpers::{bind, queue_reset};
-use super::plan::{Fill, JOBS, Job, MOST_LEN, Plan};
+use super::compare;
+use super::helpers::{Helper, bind};
+use super::placement::Placements;
+use super::plan::{Fill, MAX_BUFFER_LEN, MAX_TASKS, SealPlan, SealTask};
+use super::queue::{Queue, is_out_of_memory, misuse, queue_reset};
 use super::spares::Spares;
-use super::{GROUP, Helper, Queue};
 use crate::lane::{
     Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy, Way,
 };
@@ -16,22 +17,20 @@ use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Float, Tolerance};
 
-/// Enough to fill any device. Each work-item of a comparison then takes several numbers.
-const MOST_COMPARING_GROUPS: u64 = 1 << 14;
-
-/// All lanes' spares together take at most this fraction of the device's memory.
+/// All lanes' spares together take at most the device's memory divided by this.
 const SPARES_DIVISOR: u64 = 20;
-/// The same for their slots.
+/// The same for all lanes' slots.
 const SLOTS_DIVISOR: u64 = 50;
 
-/// A job, its buffer, and the spare that it fills.
-type Sealing = (Job, Memory, Option<Memory>);
+/// A task, its buffer, and the spare that the task fills.
+type BoundTask = (SealTask, Memory, Option<Memory>);
 
 /// The lane that a [`Queue`] becomes.
 pub(crate) struct Offload<Q> {
     queue: Q,
-    blocks: Blocks,
-    /// Nodes of the tree between passes. It grows with the buffers, so sealing never allocates.
+    placements: Placements,
+    /// Holds the hash tree's nodes between passes. It grows when a buffer is allocated, so sealing
+    /// never has to grow it.
     scratch: Memory,
     scratch_len: u64,
     spares: Spares,
@@ -42,22 +41,23 @@ impl<Q: Queue> Offload<Q> {
         let scratch_len = GUARD_LEN as u64;
         let scratch = queue.allocate(scratch_len)?;
         let share = spec.offer.memory / u64::from(spec.lanes.max(1));
-        let (spares, blocks) =
-            (Spares::new(share / SPARES_DIVISOR), Blocks::new(share / SLOTS_DIVISOR));
-        Ok(Self { queue, blocks, scratch, scratch_len, spares })
+        let (spares, placements) =
+            (Spares::new(share / SPARES_DIVISOR), Placements::new(share / SLOTS_DIVISOR));
+        Ok(Self { queue, placements, scratch, scratch_len, spares })
     }
 
-    /// Makes a buffer, and the scratch memory that hashing it needs.
-    fn make(&mut self, len: u64) -> Result<Memory, Failure> {
-        let scratch_len = Job::scratch_len(len);
+    /// Allocates a buffer, and the scratch memory that hashing it needs.
+    fn allocate_with_scratch(&mut self, len: u64) -> Result<Memory, Failure> {
+        let scratch_len = SealTask::scratch_len(len);
         if scratch_len > self.scratch_len {
             let larger = self.queue.allocate(scratch_len)?;
             self.queue.free(std::mem::replace(&mut self.scratch, larger));
             self.scratch_len = scratch_len;
         }
-        self.blocks.allocate(&mut self.queue, len)
+        self.placements.allocate(&mut self.queue, len)
     }
 
+    /// Must precede every write to a buffer, since a spare may hold a copy of the buffer.
     fn will_change(&mut self, memory: Memory) -> Result<(), Failure> {
         self.len(memory).map(|len| self.spares.changed(memory, len))
     }
@@ -68,16 +68,17 @@ impl<Q: Queue> Offload<Q> {
             return Ok(None);
         }
         let Some(fill) = self.spares.hashing(seal.memory, len) else { return Ok(None) };
-        let spare =
-            self.spares.get_or_make(len, || match self.blocks.allocate(&mut self.queue, len) {
-                Err(failure) if is_lack_of_room(&failure) => Ok(None),
+        let spare = self.spares.get_or_make(len, || {
+            match self.placements.allocate(&mut self.queue, len) {
+                Err(failure) if is_out_of_memory(&failure) => Ok(None),
                 made => made.map(Some),
-            })?;
+            }
+        })?;
         Ok(spare.map(|spare| (spare, fill)))
     }
 
     fn len(&self, memory: Memory) -> Result<u64, Failure> {
-        Ok(self.blocks.get(memory)?.len)
+        Ok(self.placements.get(memory)?.len)
     }
 
     fn check_span(&self, memory: Memory, offset: u64, len: usize) -> Result<(), Failure> {
@@ -85,48 +86,49 @@ impl<Q: Queue> Offload<Q> {
         fits.then_some(()).ok_or_else(|| misuse("a transfer goes past the buffer's end"))
     }
 
-    fn queue_jobs(&mut self, jobs: &[Sealing], mark: u32) -> Result<Plan, Failure> {
-        let plan = Plan::new(jobs.iter().map(|(job, ..)| *job).collect());
-        let words = plan.words(mark);
-        let mut args = [bind(self.scratch, true); 3 + 2 * JOBS];
-        let [board, _, layout, buffers @ ..] = &mut args;
-        *board = bind(self.queue.board(), true);
+    /// Queues one launch of the seal kernel. A `tag` of 0 makes it an early pass, with no records.
+    fn queue_tasks(&mut self, tasks: &[BoundTask], tag: u32) -> Result<SealPlan, Failure> {
+        let plan = SealPlan::new(tasks.iter().map(|(task, ..)| *task).collect());
+        let words = plan.words(tag);
+        let mut args = [bind(self.scratch, true); 3 + 2 * MAX_TASKS];
+        let [results, _, layout, buffers @ ..] = &mut args;
+        *results = bind(self.queue.result_buffer(), true);
         *layout = Binding::Struct(bytemuck::cast_slice(&words));
-        for (args, &(_, memory, spare)) in buffers.as_chunks_mut().0.iter_mut().zip(jobs) {
+        for (args, &(_, memory, spare)) in buffers.as_chunks_mut().0.iter_mut().zip(tasks) {
             *args = [bind(memory, false), bind(spare.unwrap_or(self.scratch), true)];
         }
-        self.queue.help(Helper::Seal, plan.groups, &args)?;
+        self.queue.launch_helper(Helper::Seal, plan.groups, &args)?;
         Ok(plan)
     }
 
-    /// Seals as many of `seals` as one launch can, and says how many that is.
+    /// Seals as many of `seals` as one launch can, and returns how many that is.
     fn seal_some(&mut self, seals: &mut [Seal]) -> Result<usize, Failure> {
-        let mut jobs: SmallVec<[_; JOBS]> = smallvec![];
+        let mut tasks: SmallVec<[_; MAX_TASKS]> = smallvec![];
         let mut scratch_taken = false;
-        for seal in seals.iter().take(JOBS) {
-            let block = self.blocks.get(seal.memory)?;
-            let len = block.len;
-            let needs_scratch = seal.hashing != Hashing::Skip && Job::scratch_len(len) > 0;
+        for seal in seals.iter().take(MAX_TASKS) {
+            let placement = self.placements.get(seal.memory)?;
+            let len = placement.len;
+            let needs_scratch = seal.hashing != Hashing::Skip && SealTask::scratch_len(len) > 0;
             if needs_scratch && std::mem::replace(&mut scratch_taken, true) {
                 break;
             }
             let (spare, fill) = self.spare_for(seal, len)?.unzip();
-            let (passes, mut last) = Job::plan(len, seal.hashing, fill);
-            last.padding = block.padding;
-            last.guarded_before = block.has_padding_before() && self.queue.can_read_before();
+            let (passes, mut last) = SealTask::plan(len, seal.hashing, fill);
+            last.padding = placement.padding;
+            last.guarded_before = placement.has_padding_before() && self.queue.can_read_before();
             for pass in passes {
-                self.queue_jobs(&[(pass, seal.memory, spare)], 0)?;
+                self.queue_tasks(&[(pass, seal.memory, spare)], 0)?;
             }
-            jobs.push((last, seal.memory, spare));
+            tasks.push((last, seal.memory, spare));
         }
-        let sealed = jobs.len();
-        if jobs.is_empty() {
+        let sealed = tasks.len();
+        if tasks.is_empty() {
             // With nothing to seal there is still queued work to wait for.
-            jobs.push((Job::plan(0, Hashing::Skip, None).1, self.scratch, None));
+            tasks.push((SealTask::plan(0, Hashing::Skip, None).1, self.scratch, None));
         }
-        let mark = self.queue.fresh_mark();
-        let plan = self.queue_jobs(&jobs, mark)?;
-        let found = plan.read(self.queue.collect(plan.groups, plan.board_len)?, mark);
+        let tag = self.queue.next_tag();
+        let plan = self.queue_tasks(&tasks, tag)?;
+        let found = plan.read(self.queue.wait_for_results(plan.groups, plan.results_len)?, tag);
         let found = found.ok_or_else(|| {
             let message = "the device reported success, but did not finish hashing";
             Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
@@ -137,7 +139,7 @@ impl<Q: Queue> Offload<Q> {
                 seal.digest = digest;
             }
         }
-        for (_, memory, _) in jobs.iter().filter(|(.., spare)| spare.is_some()) {
+        for (_, memory, _) in tasks.iter().filter(|(.., spare)| spare.is_some()) {
             self.spares.filled(self.len(*memory)?);
         }
         Ok(sealed)
@@ -150,14 +152,16 @@ impl<Q: Queue> Lane for Offload<Q> {
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        if len > MOST_LEN {
+        if len > MAX_BUFFER_LEN {
             return Err(Failure::resources(format!("no device holds a buffer of {len} bytes")));
         }
-        let memory = match self.make(len) {
-            Err(failure) if is_lack_of_room(&failure) => {
-                self.spares.take_all().for_each(|spare| self.blocks.free(&mut self.queue, spare));
-                self.blocks.free_vacant_slots(&mut self.queue);
-                self.make(len)
+        let memory = match self.allocate_with_scratch(len) {
+            Err(failure) if is_out_of_memory(&failure) => {
+                self.spares
+                    .take_all()
+                    .for_each(|spare| self.placements.free(&mut self.queue, spare));
+                self.placements.free_vacant_slots(&mut self.queue);
+                self.allocate_with_scratch(len)
             }
             made => made,
         }?;
@@ -168,7 +172,7 @@ impl<Q: Queue> Lane for Offload<Q> {
     fn free(&mut self, memory: Memory) {
         if let Ok(len) = self.len(memory) {
             let unwanted = self.spares.freed(memory, len).into_iter().chain([memory]);
-            unwanted.for_each(|memory| self.blocks.free(&mut self.queue, memory));
+            unwanted.for_each(|memory| self.placements.free(&mut self.queue, memory));
         }
     }
 
@@ -206,7 +210,7 @@ impl<Q: Queue> Lane for Offload<Q> {
             return Err(misuse("a copy between buffers of different lengths"));
         }
         if let Some(spare) = self.spares.reset(memory, from, len) {
-            return self.blocks.exchange(&mut self.queue, [memory, spare]);
+            return self.placements.swap(&mut self.queue, [memory, spare]);
         }
         queue_reset(&mut self.queue, memory, bind(source, false), len, from.is_some())
     }
@@ -217,10 +221,10 @@ impl<Q: Queue> Lane for Offload<Q> {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
-        self.blocks.begin_launch();
+        self.placements.begin_launch();
         for arg in args {
             let Binding::Buffer { memory, writable, padding, .. } = *arg else { continue };
-            self.blocks.set_apart(&mut self.queue, memory, padding)?;
+            self.placements.isolate(&mut self.queue, memory, padding)?;
             if writable || !self.queue.protects_inputs() {
                 self.will_change(memory)?;
             }
@@ -248,34 +252,7 @@ impl<Q: Queue> Lane for Offload<Q> {
         if self.len(b)? != len {
             return Err(misuse("a comparison of buffers of different lengths"));
         }
-        // Tightened, so that rounding on the device never accepts what the host would refuse.
-        let bits = |bound: f64| match float {
-            Float::F64 => (bound * 0.999_999).to_bits(),
-            _ => ((bound * 0.999_999) as f32).next_down().max(0.0).to_bits().into(),
-        };
-        let (ulp, rel, abs) = match (float, tolerance) {
-            (_, Tolerance::Ulp(count)) => (count, 0, 0),
-            (Float::F16, _) => return Ok(false),
-            (_, Tolerance::Within { rel, abs }) => (0, bits(rel), bits(abs)),
-        };
-        let count = len / float.size() as u64;
-        let groups = count.div_ceil(GROUP.into()).clamp(1, MOST_COMPARING_GROUPS) as u32;
-        let numbers = [
-            count.into(),
-            rel.into(),
-            abs.into(),
-            ulp.into(),
-            (float.size() as u32).into(),
-            groups.into(),
-        ];
-        let buffers = [bind(self.scratch, true), bind(a, false), bind(b, false)];
-        let args: SmallVec<[_; 9]> =
-            buffers.into_iter().chain(numbers.map(Binding::Scalar)).collect();
-        let mut doubt = [0; 4];
-        self.queue.write(self.scratch, 0, &doubt)?;
-        self.queue.help(Helper::Compare, groups, &args)?;
-        self.queue.read(self.scratch, 0, &mut doubt)?;
-        Ok(doubt == [0; 4])
+        compare::is_surely_close(&mut self.queue, self.scratch, [a, b], len, float, tolerance)
     }
 
     fn protects_inputs(&self) -> bool {

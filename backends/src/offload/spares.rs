@@ -1,8 +1,8 @@
 //! Takes resets off the critical path, for work that repeats.
 //!
 //! Hashing is bound by arithmetic, and leaves the memory system half idle. So while an output is
-//! hashed, a spare of its length is filled with what the next shadow will probably start as. A
-//! reset that asks for just that trades places with the spare, and launches nothing.
+//! hashed, a *spare* buffer of its length is filled with what the next shadow will probably start
+//! as. A reset that asks for just those contents swaps with the spare, and launches nothing.
 
 use super::plan::Fill;
 use crate::lane::Memory;
@@ -10,41 +10,41 @@ use std::collections::BTreeMap;
 
 /// What a shadow starts as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Start {
+enum Contents {
     Zeros,
     CopyOf(Memory),
 }
 
 /// What is known about the buffers of one length.
 #[derive(Debug, Default)]
-struct Class {
+struct SizeClass {
     buffers: usize,
     spare: Option<Memory>,
     /// What the spare holds.
-    ready: Option<Start>,
-    /// The buffer that was reset last and is not sealed yet, and what to.
-    shadow: Option<(Memory, Start)>,
-    /// The reset that would continue the last sealed shadow's pattern.
-    expected: Option<Start>,
+    ready: Option<Contents>,
+    /// The buffer that was reset last and is not sealed yet, and its contents then.
+    shadow: Option<(Memory, Contents)>,
+    /// What the next reset will ask for, if the last launch is repeated.
+    expected: Option<Contents>,
 }
 
 #[derive(Debug)]
 pub(super) struct Spares {
-    classes: BTreeMap<u64, Class>,
+    classes: BTreeMap<u64, SizeClass>,
     /// The most bytes that the spares may take.
-    allowance: u64,
+    budget: u64,
 }
 
 impl Spares {
-    pub fn new(allowance: u64) -> Self {
-        Self { classes: BTreeMap::new(), allowance }
+    pub fn new(budget: u64) -> Self {
+        Self { classes: BTreeMap::new(), budget }
     }
 
     pub fn allocated(&mut self, len: u64) {
         self.classes.entry(len).or_default().buffers += 1;
     }
 
-    /// Gives the spare to free, if that was the last buffer of its length.
+    /// Returns the spare to free, if `memory` was the last buffer of its length.
     pub fn freed(&mut self, memory: Memory, len: u64) -> Option<Memory> {
         self.changed(memory, len);
         let class = self.classes.get_mut(&len)?;
@@ -52,18 +52,18 @@ impl Spares {
         (class.buffers == 0).then(|| self.classes.remove(&len)?.spare)?
     }
 
-    /// Every change to a buffer must be told here, or a stale copy of it could be used.
+    /// Every change to a buffer must be reported here, or a stale copy of it could be used.
     pub fn changed(&mut self, memory: Memory, len: u64) {
         if let Some(class) = self.classes.get_mut(&len) {
-            class.ready.take_if(|ready| *ready == Start::CopyOf(memory));
+            class.ready.take_if(|ready| *ready == Contents::CopyOf(memory));
         }
     }
 
-    /// Gives the spare that `memory` can trade places with, instead of being reset.
+    /// Records a reset. Returns the spare if `memory` can swap with it instead of being reset.
     pub fn reset(&mut self, memory: Memory, from: Option<Memory>, len: u64) -> Option<Memory> {
         self.changed(memory, len);
         let (class, start) =
-            (self.classes.get_mut(&len)?, from.map_or(Start::Zeros, Start::CopyOf));
+            (self.classes.get_mut(&len)?, from.map_or(Contents::Zeros, Contents::CopyOf));
         class.shadow = Some((memory, start));
         class.ready.take_if(|ready| *ready == start).and(class.spare)
     }
@@ -74,8 +74,8 @@ impl Spares {
         let class = self.classes.get_mut(&len)?;
         let (_, start) = class.shadow.take_if(|(shadow, _)| *shadow == memory)?;
         let (next, fill) = match start {
-            Start::Zeros => (Start::Zeros, Fill::Zeros),
-            Start::CopyOf(_) => (Start::CopyOf(memory), Fill::Copy),
+            Contents::Zeros => (Contents::Zeros, Fill::Zeros),
+            Contents::CopyOf(_) => (Contents::CopyOf(memory), Fill::Copy),
         };
         let repeats = class.expected.replace(next) == Some(start);
         class.ready.take_if(|_| repeats);
@@ -92,13 +92,13 @@ impl Spares {
             return Ok(Some(spare));
         }
         let taken: u64 = self.classes.iter().filter_map(|(len, it)| it.spare.and(Some(len))).sum();
-        let has_room = taken + len <= self.allowance;
+        let has_room = taken + len <= self.budget;
         let Some(class) = self.classes.get_mut(&len).filter(|_| has_room) else { return Ok(None) };
         class.spare = allocate()?;
         Ok(class.spare)
     }
 
-    /// The fill that [`Self::hashing`] asked for has been done.
+    /// Records that the fill which [`Self::hashing`] asked for is done.
     pub fn filled(&mut self, len: u64) {
         if let Some(class) = self.classes.get_mut(&len) {
             class.ready = class.expected;
@@ -132,8 +132,8 @@ mod tests {
         saved
     }
 
-    fn of_two_buffers(allowance: u64) -> Spares {
-        let mut spares = Spares::new(allowance);
+    fn of_two_buffers(budget: u64) -> Spares {
+        let mut spares = Spares::new(budget);
         (0..2).for_each(|_| spares.allocated(LEN));
         spares
     }
@@ -150,9 +150,9 @@ mod tests {
 
     #[test]
     fn no_spare_is_made_without_a_pattern_or_without_room() {
-        for (allowance, from) in [(LEN, [None, Some(0)]), (LEN - 1, [None, None])] {
-            let spares = &mut of_two_buffers(allowance);
-            assert!((0..8).all(|turn| !launch(spares, turn % 2, from[turn % 2])));
+        for (budget, from) in [(LEN, [None, Some(0)]), (LEN - 1, [None, None])] {
+            let spares = &mut of_two_buffers(budget);
+            assert!((0..8).all(|round| !launch(spares, round % 2, from[round % 2])));
             assert_eq!(spares.take_all().next(), None);
         }
     }

@@ -1,4 +1,4 @@
-//! Asks a device what it can do. A query that it refuses means that it lacks the thing.
+//! Asks a device what it can do. A refused query counts as a feature that the device lacks.
 
 use super::objects::Device;
 use crate::ProgressGuarantee::{Concurrent, WeaklyParallel};

@@ -1,14 +1,14 @@
 //! An in-order command queue that notices when a command ends abnormally.
 
 use super::errors::Error;
-use super::objects::{Buffer, Context, Info, Kernel, Owned};
+use super::objects::{Argument, Buffer, Context, Info, Kernel, Owned};
 use opencl3::error_codes::CL_INVALID_VALUE;
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use opencl3::{command_queue as cl, event, memory};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::slice::from_raw_parts;
-use tercet_core::Range;
+use tercet_core::{Failure, Range};
 
 /// Commands that may be queued before the host waits for them.
 const MOST_PENDING: usize = 512;
@@ -163,4 +163,17 @@ impl Commands {
             self.queued("clEnqueueUnmapMemObject", event)
         }))
     }
+}
+
+/// Runs one work-item of `kernel` on a queue of its own. Its one argument is a buffer, which is
+/// then read into `answers`.
+pub(super) fn run_once(
+    context: &Context,
+    mut kernel: Kernel,
+    answers: &mut [u8],
+) -> Result<(), Failure> {
+    let (mut commands, buffer) = (Commands::new(context)?, context.buffer(answers.len())?);
+    kernel.set(0, Argument::Buffer(&buffer))?;
+    commands.launch(&kernel, &Range { dims: 1, global: [1; 3], local: [1; 3] })?;
+    Ok(commands.read(&buffer, 0, answers)?)
 }

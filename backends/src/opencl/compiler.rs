@@ -1,47 +1,35 @@
 //! Builds source into images, and images into programs, once for all the lanes of a worker.
 
-use super::commands::Commands;
+use super::build::{build, build_source, one_at_a_time};
+use super::commands::run_once;
 use super::constness::{FORBID_CONVERSIONS, may_discard_const};
-use super::log::relocate;
-use super::objects::{Argument, Context, Kernel, Program};
-use super::signature::{self, PROBE};
-use super::{pocl, turn, variables};
+use super::objects::{Context, Kernel, Program};
+use super::options::{OPTION_VARIABLES, check_strict, for_run, usual_options};
+use super::pocl::{self, machine_code};
+use super::types::PROBE;
+use super::{compile_lock, signature, variables};
 use crate::compiles::{Compile, Compiles, User};
-use crate::host_limit::build_failure;
 use crate::lack::Lack;
 use crate::offload::HELPERS_USER;
 use crate::portable::{self, Dialect};
 use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
-use opencl3::device::*;
-use opencl3::error_codes::{CL_BUILD_PROGRAM_FAILURE, CL_INVALID_KERNEL_NAME};
+use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use tercet_core::{Failure, ParamKind, Range, Signature};
+use tercet_core::{Failure, ParamKind, Signature};
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
-
-/// Drivers take further options from these variables.
-pub(super) const OPTION_VARIABLES: [&str; 3] =
-    ["POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND"];
 
 /// A portable kernel's own name may be one that OpenCL C has taken, such as `dot` or `step`.
 pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
 
-/// What strict floats need of a device.
-const STRICT: [(u64, &str); 4] = [
-    (CL_FP_DENORM, "f32 denormals"),
-    (CL_FP_INF_NAN, "f32 infinities and NaNs"),
-    (CL_FP_ROUND_TO_NEAREST, "f32 rounding to nearest"),
-    (CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, "correctly rounded f32 divide and square root"),
-];
-
 pub(super) struct Compiler {
     compiles: Compiles,
-    /// Names the compiler and the device.
+    /// Identifies the compiler and the device in the cache's keys.
     setting: Vec<String>,
     platform: String,
-    /// The latest OpenCL C that it compiles.
+    /// The latest OpenCL C that the driver compiles.
     language: Option<Version>,
     programs: Mutex<HashMap<Digest, Weak<Program>>>,
 }
@@ -51,7 +39,7 @@ impl Compiler {
         let mut setting = vec![offer.name.clone()];
         setting.extend(offer.compiler.clone());
         if offer.kind == DeviceKind::Cpu {
-            setting.extend(crate::cpu::processor());
+            setting.extend(crate::cpu::processor::cpuinfo());
         }
         setting.extend(OPTION_VARIABLES.map(|name| std::env::var(name).unwrap_or_default()));
         let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();
@@ -59,7 +47,8 @@ impl Compiler {
         Self { compiles, setting, platform, language, programs: Mutex::default() }
     }
 
-    /// `failure`, unless its log names no error in the source and the host lacks something.
+    /// Replaces a failure that names no error in the source with the limit of the host that caused
+    /// it, if there is one.
     fn explain(&self, failure: Failure) -> Failure {
         let is_log = failure.kind == ErrorKind::Build;
         let is_explained = is_log && failure.message.to_lowercase().contains("error");
@@ -70,10 +59,15 @@ impl Compiler {
         }
     }
 
-    /// Builds kernels of Tercet's own.
-    pub fn own(&self, context: &Context, source: &str, options: &CStr) -> Result<Program, Failure> {
+    /// Builds Tercet's own kernels: the helpers, or the known-answer test's.
+    pub fn build_internal(
+        &self,
+        context: &Context,
+        source: &str,
+        options: &CStr,
+    ) -> Result<Program, Failure> {
         let run = &|name: &str| {
-            let _turn = turn::take(source);
+            let _lock = compile_lock::acquire(source);
             let program = build(context.source(source)?, &for_run(options, name))?;
             Ok(one_at_a_time(|| program.binary())?)
         };
@@ -163,28 +157,8 @@ impl Compiler {
     }
 }
 
-/// Options that keep a driver from answering one run of the compiler with its copy of another.
-fn for_run(options: &CStr, name: &str) -> CString {
-    let own = format!(" -DTERCET_RUN=0x{:.8}", Digest::of(name.as_bytes()));
-    CString::new([options.to_bytes(), own.as_bytes()].concat()).unwrap_or_default()
-}
-
-/// What two runs must have in common. A binary of PoCL's begins with a digest of the options, and
-/// with bitcode that names a temporary file. Its kernels' machine code and parameters follow.
-fn machine_code(binary: &[u8]) -> &[u8] {
-    /// Where the bitcode's length stands.
-    const LENGTH_AT: usize = 77;
-    let after_bitcode = || {
-        let (len, rest) = binary.get(LENGTH_AT..)?.split_first_chunk()?;
-        rest.get(usize::try_from(u64::from_le_bytes(*len)).ok()?..)
-    };
-    let is_pocls = binary.starts_with(b"poclbin");
-    let has_code = |rest: &&[u8]| is_pocls && rest.windows(4).any(|it| it == b"\x7fELF");
-    after_bitcode().filter(has_code).unwrap_or(binary)
-}
-
-/// Compiles the `source` that `code` became. The compiler is asked for a signature that is not
-/// `checked` already.
+/// Compiles `source`, the full text made from `code`. A portable kernel comes with its signature,
+/// `checked`; for any other the compiler is asked.
 fn compile(
     context: &Context,
     code: &Code,
@@ -193,15 +167,16 @@ fn compile(
     symbol: &str,
     checked: Option<Signature>,
 ) -> Result<Image, Failure> {
-    let _turn = turn::take(source);
+    let _lock = compile_lock::acquire(source);
     let build_source = |source: &str| build_source(context, source, options);
+    // Source that builds only without these pragmas converts a pointer, and so may discard `const`.
     let careful = build_source(&format!("{FORBID_CONVERSIONS}{source}"));
     let ((program, log), converts) = match careful {
         Err(failure) if failure.kind == ErrorKind::Build => (build_source(source)?, true),
         careful => (careful?, false),
     };
     let ask_probe = |probe: &str, answers: &mut [u32]| {
-        ask(context, build_source(probe)?.0.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
+        run_once(context, build_source(probe)?.0.kernel(PROBE)?, bytemuck::cast_slice_mut(answers))
     };
     let is_unedited = checked.is_none();
     let (symbol, mut signature) = match checked {
@@ -235,56 +210,6 @@ fn compile(
     })
 }
 
-/// A driver refuses the option for strict floats unless its device has them.
-pub(super) fn usual_options(context: &Context) -> &'static CStr {
-    match check_strict(context) {
-        Ok(()) => c"-cl-kernel-arg-info -cl-fp32-correctly-rounded-divide-sqrt",
-        Err(_) => c"-cl-kernel-arg-info",
-    }
-}
-
-pub(super) fn check_strict(context: &Context) -> Result<(), Failure> {
-    let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
-    let lacking = STRICT.iter().find(|(bit, _)| floats & bit == 0);
-    lacking.map_or(Ok(()), |(_, what)| Err(Lack::StrictFloats(what).into()))
-}
-
-/// Builds a user's source, and gives the log too.
-fn build_source(
-    context: &Context,
-    source: &str,
-    options: &CStr,
-) -> Result<(Program, String), Failure> {
-    let built = build(context.source(source)?, options).and_then(|program| {
-        let log = program.log()?;
-        Ok((program, log))
-    });
-    let built =
-        built.map_err(|failure| Failure { message: relocate(&failure.message, source), ..failure });
-    // Without fp64 a `double` is an error, and a literal is quietly demoted, with a warning.
-    let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
-    let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());
-    if doubles == 0 && (log.contains("fp64") || log.contains("'double")) {
-        return Err(Lack::Used { feature: Feature::Fp64, evidence: log.clone() }.into());
-    }
-    built
-}
-
-fn build(program: Program, options: &CStr) -> Result<Program, Failure> {
-    match one_at_a_time(|| program.build(options)) {
-        Ok(()) => Ok(program),
-        Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(build_failure(&program.log()?)),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// Lanes of one worker take turns at the driver's compiler.
-fn one_at_a_time<T>(work: impl FnOnce() -> T) -> T {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    work()
-}
-
 /// The kernel, with its symbol. PoCL's headers rename one that is named like a built-in function.
 fn entry(program: &Program, code: &Code) -> Result<(String, Kernel), Failure> {
     let Code { origin, entry, .. } = code;
@@ -297,16 +222,4 @@ fn entry(program: &Program, code: &Code) -> Result<(String, Kernel), Failure> {
     let names = program.kernel_names()?.replace(';', ", ");
     let names = if names.is_empty() { "none" } else { &names };
     Err(Failure::build(format!("{origin} has no kernel `{entry}`; its kernels: {names}")))
-}
-
-/// Runs one work-item of `kernel`, and reads what it wrote.
-pub(super) fn ask(
-    context: &Context,
-    mut kernel: Kernel,
-    answers: &mut [u8],
-) -> Result<(), Failure> {
-    let (mut commands, buffer) = (Commands::new(context)?, context.buffer(answers.len())?);
-    kernel.set(0, Argument::Buffer(&buffer))?;
-    commands.launch(&kernel, &Range { dims: 1, global: [1; 3], local: [1; 3] })?;
-    Ok(commands.read(&buffer, 0, answers)?)
 }

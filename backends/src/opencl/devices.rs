@@ -13,12 +13,12 @@ use tercet_core::Failure;
 pub(super) struct Found {
     pub device: Device,
     pub offer: Offer,
-    /// Its platform's place in the loader's list.
+    /// The platform's index in the loader's list.
     platform: usize,
 }
 
 impl Found {
-    /// Whether it may be `other` again. One platform does not list a device twice under two ids.
+    /// Whether this may be the same device as `other`. No platform lists a device under two ids.
     /// Across platforms, two votes from one card would be worse than one card unused.
     fn may_repeat(&self, other: &Self) -> bool {
         self.offer.id == other.offer.id
@@ -28,7 +28,7 @@ impl Found {
 
 /// The devices of every platform, or only of the one that `locator` names; or why there are none.
 pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
-    // While one thread makes PoCL start, it tells any other that it has no devices.
+    // While PoCL starts up for one thread, it tells other threads that it has no devices.
     static LISTING: Mutex<()> = Mutex::new(());
     let _one_at_a_time = LISTING.lock().unwrap_or_else(PoisonError::into_inner);
     let platforms = match Platform::all() {
@@ -47,8 +47,8 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
         let name = platform.info(CL_PLATFORM_NAME).map_or("?".into(), |name| name.text());
         if locator.is_none_or(|locator| locator == name) {
             let all = list(platform, at, &name).unwrap_or_else(|failure| vec![Err(failure)]);
-            let denial = all.is_empty().then(|| super::pocl::check_host(&name).err()).flatten();
-            for found in all.into_iter().chain(denial.map(Err)) {
+            let host_limit = all.is_empty().then(|| super::pocl::check_host(&name).err()).flatten();
+            for found in all.into_iter().chain(host_limit.map(Err)) {
                 match found {
                     Ok(found) => listed.push(found),
                     Err(failure) => problems.push(format!("; {name}: {failure}")),
@@ -77,7 +77,7 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
     let mut vendors = Vec::new();
     let describe = |(device, ordinal): (Device, u32)| {
         let vendor: u32 = device.info(CL_DEVICE_VENDOR_ID)?.value();
-        let place = vendors.iter().filter(|earlier| **earlier == vendor).count();
+        let nth = vendors.iter().filter(|earlier| **earlier == vendor).count();
         vendors.push(vendor);
 
         let is = |property| Ok::<_, Error>(device.info(property)?.value::<u32>() != 0);
@@ -97,7 +97,7 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
             DeviceKind::Cpu => ("cpu".into(), Default::default(), Division::Workers),
             _ => {
                 let (native, identity) = identify(device, vendor, ordinal)?;
-                let id = native.ids().next().unwrap_or(format!("gpu:vendor-{vendor:04x}-{place}"));
+                let id = native.ids().next().unwrap_or(format!("gpu:vendor-{vendor:04x}-{nth}"));
                 (id, (native, identity), Division::Queues { most_partitions: 1 })
             }
         };
@@ -108,7 +108,9 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
         };
         let architecture = match kind {
             // A virtual machine may hide instructions that its processor's name implies.
-            DeviceKind::Cpu => format!("{model} ({}), {driver}", crate::cpu::architecture()),
+            DeviceKind::Cpu => {
+                format!("{model} ({}), {driver}", crate::cpu::processor::architecture())
+            }
             _ => format!("{model}, {driver}"),
         };
         let mut memory: u64 = device.info(CL_DEVICE_GLOBAL_MEM_SIZE)?.value();

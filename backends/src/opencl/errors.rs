@@ -17,10 +17,12 @@ pub(super) struct Error {
 }
 
 impl Error {
+    /// Makes errors from the codes with which `call` refuses a request.
     pub fn of(call: &'static str) -> impl Fn(i32) -> Self {
         move |code| Self { call, code, late: false }
     }
 
+    /// Makes errors from the codes with which `call` reports on queued work.
     pub fn late(call: &'static str) -> impl Fn(i32) -> Self {
         move |code| Self { call, code, late: true }
     }

@@ -1,8 +1,8 @@
 //! Asks the compiler where the members of an OpenCL kernel's structs lie, and what they hold.
 
 use super::declarations::BRANCH;
-use super::signature::{BuiltIn, PROBE, built_in, preamble};
 use super::structs::{self, Struct};
+use super::types::{BuiltIn, PROBE, built_in, preamble};
 use crate::members::{Nested, flatten};
 use tercet_core::{Element, Member, StructLayout};
 
@@ -11,10 +11,10 @@ use tercet_core::{Element, Member, StructLayout};
 /// [`built_in`] and on through the structs, with 0 for any other type.
 type Answer = [u32; 4];
 
-/// What has members of its own.
+/// A type that has members of its own.
 #[derive(Clone, Copy)]
 enum Compound {
-    /// The struct at this place.
+    /// The struct at this index.
     Struct(usize),
     /// A vector of three, which has the size of four.
     Triple(Element),
@@ -80,8 +80,8 @@ __kernel void {PROBE}(__global uint* tercet_out) {{\n"
     /// The layout of each of the types, once the answers are filled in.
     pub fn layouts(&self) -> Vec<Option<StructLayout>> {
         let (roots, mut rest) = self.answers.split_at(self.types);
-        let told = self.structs.iter().map_while(|it| rest.split_off(..=it.members.len()));
-        let (told, built_in): (Vec<_>, Vec<_>) = (told.collect(), built_in().collect());
+        let by_struct = self.structs.iter().map_while(|it| rest.split_off(..=it.members.len()));
+        let (by_struct, built_in): (Vec<_>, Vec<_>) = (by_struct.collect(), built_in().collect());
         let member = |name: &str, &[offset, size, number, is_enum]: &Answer| -> Option<Nested<_>> {
             let at = number.checked_sub(1)? as usize;
             let (element, compound) = match built_in.get(at) {
@@ -91,7 +91,7 @@ __kernel void {PROBE}(__global uint* tercet_out) {{\n"
                 Some(plain) => (plain.element, None),
                 None => {
                     let at = at - built_in.len();
-                    let [_, size, ..] = *told.get(at)?.first()?;
+                    let [_, size, ..] = *by_struct.get(at)?.first()?;
                     (Element::Record(size), Some(Compound::Struct(at)))
                 }
             };
@@ -102,7 +102,8 @@ __kernel void {PROBE}(__global uint* tercet_out) {{\n"
             Compound::Triple(element) => vec![(Member::new("", 0, element, 3), None)],
             Compound::Struct(at) => {
                 let declared = self.structs.get(at).into_iter().flat_map(|it| &it.members);
-                let answers = told.get(at).into_iter().flat_map(|told| told.iter().skip(1));
+                let answers =
+                    by_struct.get(at).into_iter().flat_map(|by_struct| by_struct.iter().skip(1));
                 declared.zip(answers).filter_map(|(it, answer)| member(&it.name, answer)).collect()
             }
         };

@@ -1,25 +1,48 @@
 //! The `opencl` backend: any device that the system's ICD loader offers.
+//!
+//! A lane takes one of two forms. A GPU hashes its buffers itself (`on_device`). A CPU, or a device
+//! that cannot build the helper kernels, has them hashed by the host (`on_host`).
+//!
+//! | File | Job |
+//! |---|---|
+//! | **Running** | |
+//! | `on_device`, `on_host` | The two forms of a lane |
+//! | `resources`, `limits` | The queue, buffers and kernels of either form, and a kernel's limits |
+//! | `commands`, `objects`, `errors` | Calls into the driver, and what its error codes mean |
+//! | `devices`, `capabilities` | Finds the devices, and what each can do |
+//! | `test_kernel` | Builds the known-answer test's kernel |
+//! | **Compiling** | |
+//! | `compiler` | From source to an image, and from an image to a program |
+//! | `build`, `options`, `log`, `compile_lock` | One run of the driver's compiler |
+//! | `signature`, `layout`, `types` | Asks the compiler for parameter types and struct members |
+//! | `declarations`, `structs`, `constness` | What is read from the source's text |
+//! | `variables/` | Program-scope variables |
+//! | `pocl` | What is special about PoCL |
 
+mod build;
 mod capabilities;
 mod commands;
+mod compile_lock;
 mod compiler;
 mod constness;
 mod declarations;
 mod devices;
 mod errors;
 mod layout;
+mod limits;
 mod log;
 mod objects;
 mod on_device;
 mod on_host;
+mod options;
 mod pocl;
+mod resources;
 mod signature;
-mod stream;
 mod structs;
 mod test_kernel;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod types;
 mod variables;
 
 use crate::compiles::{Compiles, User};
@@ -31,8 +54,8 @@ use crate::{CompileRequest, DeviceKind, Format, Image, Offer, WorkerSpec};
 use objects::Context;
 use on_device::OnDevice;
 use on_host::OnHost;
+use resources::{Resources, SharedContext};
 use std::sync::Arc;
-use stream::{Shared, Stream};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
@@ -59,12 +82,12 @@ impl Backend for OpenCl {
         settings
     }
 
-    fn prebuild(&self, compile_request: &CompileRequest) -> Result<(Format, Image), Failure> {
+    fn prebuild(&self, request: &CompileRequest) -> Result<(Format, Image), Failure> {
         let mut lanes =
-            compile_request.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
+            request.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
         let lane =
             lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
-        Ok((Format::OpenClBinary, lane.programs().compile(&compile_request.code, User::Image)?))
+        Ok((Format::OpenClBinary, lane.programs().compile(&request.code, User::Image)?))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
@@ -78,19 +101,19 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         return Err(Failure::unsupported(format!("OpenCL cannot partition {id}")));
     }
     // Where this driver knows only a card's address, the id may be the UUID from another backend.
-    let is_it = |found: &devices::Found| {
+    let is_wanted = |found: &devices::Found| {
         let (own, wanted) = (&found.offer.native, &spec.offer.native);
         found.offer.id == *id || (own.uuid.is_none() && own.pci.is_some() && own.pci == wanted.pci)
     };
     let found = devices::find(Some(locator)).and_then(|found| {
-        let found = found.into_iter().find(is_it);
+        let found = found.into_iter().find(is_wanted);
         found.ok_or_else(|| format!("{locator} no longer lists it"))
     });
     let found = found.map_err(|reason| {
         let message = format!("{id} is gone: {reason}");
         or_host_limit(Failure::fatal(ErrorKind::DeviceLost, Blame::Driver, message))
     })?;
-    let shared = Arc::new(Shared {
+    let shared = Arc::new(SharedContext {
         compiler: compiler::Compiler::new(
             &found.offer,
             Compiles::new(spec.cache.clone(), spec.lanes),
@@ -100,19 +123,19 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         fault: Default::default(),
     });
     let helpers = if hash_on_device { on_device::helpers(&shared)? } else { None };
-    // Without it the known-answer test is weaker, but the lane can still run images.
-    let test = match test_kernel::Built::new(&shared) {
+    // Without this kernel the known-answer test is weaker, but the lane can still run images.
+    let test = match test_kernel::TestProgram::new(&shared) {
         Err(failure) if failure.fatal => return Err(failure),
         built => built.ok(),
     };
     let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let mut stream = Stream::new(shared.clone())?;
-        test.iter().try_for_each(|test| test.add_to(&mut stream))?;
+        let mut resources = Resources::new(shared.clone())?;
+        test.iter().try_for_each(|test| test.add_to(&mut resources))?;
         Ok(match &helpers {
-            Some(helpers) => Box::new(Offload::new(OnDevice::new(stream, helpers)?, spec)?),
+            Some(helpers) => Box::new(Offload::new(OnDevice::new(resources, helpers)?, spec)?),
             None => {
                 let cores = Cores::new(spec)?;
-                Box::new(OnHost::new(stream, cores, spec.offer.kind == DeviceKind::Cpu))
+                Box::new(OnHost::new(resources, cores, spec.offer.kind == DeviceKind::Cpu))
             }
         })
     };

@@ -123,8 +123,8 @@ impl Context {
         unsafe { self.create_buffer(0, len, null_mut()) }
     }
 
-    /// A buffer in `memory`, with its padding.
-    pub fn buffer_in(&self, memory: cpu::Buffer) -> Result<Buffer, Error> {
+    /// A buffer that uses `memory`, padding included.
+    pub fn host_buffer(&self, memory: cpu::Buffer) -> Result<Buffer, Error> {
         let (start, len) = (memory.address(true).cast(), memory.padded_len());
         // SAFETY: the result keeps the memory, and releases its object first.
         let buffer = unsafe { self.create_buffer(memory::CL_MEM_USE_HOST_PTR, len, start) }?;
@@ -132,7 +132,7 @@ impl Context {
     }
 
     /// A buffer that starts `margin` bytes into another, and has as many more after `len`.
-    pub fn buffer_between(&self, len: usize, margin: usize) -> Result<Buffer, Error> {
+    pub fn padded_buffer(&self, len: usize, margin: usize) -> Result<Buffer, Error> {
         let whole = self.buffer(len.saturating_add(2 * margin))?;
         let (region, kind) = ([margin, len + margin], memory::CL_BUFFER_CREATE_TYPE_REGION);
         // SAFETY: a region is an origin and a size, and the sub-buffer is new.
@@ -192,9 +192,9 @@ impl Context {
 pub(super) struct Buffer {
     pub object: Owned,
     pub len: usize,
-    /// The buffer of which it is the end.
+    /// For a padded buffer, the whole allocation, of which this is the end.
     pub parent: Option<Box<Buffer>>,
-    /// Its memory, unless that is the driver's. No queued command may use it when it is dropped.
+    /// The memory, if Tercet supplied it. No queued command may use it when it is dropped.
     pub host: Option<cpu::Buffer>,
 }
 

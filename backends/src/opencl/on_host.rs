@@ -2,17 +2,17 @@
 //! kernel has to be built, and the host's SIMD code is the quicker. It also serves a device that
 //! cannot build the helpers.
 
-use super::stream::Stream;
+use super::resources::Resources;
 use crate::cpu::{Cores, test_kernel};
 use crate::lane::{
     Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Programs, Seal, is_intact,
 };
-use crate::offload::PADDED;
+use crate::offload::MIN_PADDING;
 use std::collections::HashMap;
 use tercet_core::{Failure, Range};
 
 pub(super) struct OnHost {
-    stream: Stream,
+    resources: Resources,
     cores: Cores,
     is_cpu: bool,
     /// Each buffer's length, and its padding.
@@ -20,13 +20,14 @@ pub(super) struct OnHost {
 }
 
 impl OnHost {
-    pub fn new(mut stream: Stream, cores: Cores, is_cpu: bool) -> Self {
-        // A driver gives its groups to whichever cores it likes. This one reaches them all.
-        stream.test_kernels.extend(is_cpu.then(|| test_kernel::on(&cores)));
-        Self { stream, cores, is_cpu, buffers: HashMap::new() }
+    pub fn new(mut resources: Resources, cores: Cores, is_cpu: bool) -> Self {
+        // A driver runs work-groups on whichever cores it likes. The CPU lanes' test kernel reaches
+        // every core.
+        resources.test_kernels.extend(is_cpu.then(|| test_kernel::on(&cores)));
+        Self { resources, cores, is_cpu, buffers: HashMap::new() }
     }
 
-    fn about(&self, memory: Memory) -> Result<(usize, u8), Failure> {
+    fn len_and_padding(&self, memory: Memory) -> Result<(usize, u8), Failure> {
         self.buffers
             .get(&memory)
             .copied()
@@ -35,49 +36,51 @@ impl OnHost {
 
     /// The driver would let a transfer run on into the padding.
     fn check_span(&mut self, memory: Memory, offset: u64, len: usize) -> Result<(), Failure> {
-        let fits = offset.saturating_add(len as u64) <= self.about(memory)?.0 as u64;
+        let fits = offset.saturating_add(len as u64) <= self.len_and_padding(memory)?.0 as u64;
         fits.then_some(()).ok_or_else(|| Failure::invalid("a transfer goes past the buffer's end"))
     }
 }
 
 impl Lane for OnHost {
     fn programs(&mut self) -> &mut dyn Programs {
-        &mut self.stream
+        &mut self.resources
     }
 
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
         let memory = match self.is_cpu {
-            true => self.stream.allocate_on_host(len),
-            // Margins that differ put the buffers of each lane at other distances.
-            false => self.stream.allocate_between(len, PADDED * fastrand::u64(1..=4)),
+            true => self.resources.allocate_on_host(len),
+            // Random, so that the distances between buffers differ from lane to lane.
+            false => self.resources.allocate_padded(len, MIN_PADDING * fastrand::u64(1..=4)),
         }?;
-        self.stream.pad(memory, len, FIRST_PADDING).inspect_err(|_| self.stream.free(memory))?;
+        self.resources
+            .pad(memory, len, FIRST_PADDING)
+            .inspect_err(|_| self.resources.free(memory))?;
         self.buffers.insert(memory, (len as usize, FIRST_PADDING));
         Ok(memory)
     }
 
     fn free(&mut self, memory: Memory) {
         self.buffers.remove(&memory);
-        self.stream.free(memory);
+        self.resources.free(memory);
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         self.check_span(memory, offset, bytes.len())?;
-        if bytes.is_empty() { Ok(()) } else { self.stream.write(memory, offset, bytes) }
+        if bytes.is_empty() { Ok(()) } else { self.resources.write(memory, offset, bytes) }
     }
 
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
         self.check_span(memory, offset, bytes.len())?;
-        if bytes.is_empty() { Ok(()) } else { self.stream.read(memory, offset, bytes) }
+        if bytes.is_empty() { Ok(()) } else { self.resources.read(memory, offset, bytes) }
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
-        let (len, _) = self.about(memory)?;
-        self.stream.enqueue(|commands, all| {
-            let to = all.get(memory)?;
+        let (len, _) = self.len_and_padding(memory)?;
+        self.resources.enqueue(|commands, buffers| {
+            let to = buffers.get(memory)?;
             match (len, from) {
                 (0, _) => Ok(()),
-                (len, Some(from)) => commands.copy(to, all.get(from)?, len),
+                (len, Some(from)) => commands.copy(to, buffers.get(from)?, len),
                 (len, None) => commands.fill(to, 0..len, 0),
             }
         })
@@ -96,11 +99,11 @@ impl Lane for OnHost {
             if let &Binding::Buffer { memory, padding, .. } = arg
                 && let Some((len, was)) = self.buffers.get_mut(&memory).filter(|it| it.1 != padding)
             {
-                self.stream.pad(memory, *len as u64, padding)?;
+                self.resources.pad(memory, *len as u64, padding)?;
                 *was = padding;
             }
         }
-        self.stream.launch(program, range, args)
+        self.resources.launch(program, range, args)
     }
 
     fn protects_inputs(&self) -> bool {
@@ -108,8 +111,8 @@ impl Lane for OnHost {
     }
 
     fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-        self.stream.enqueue(|commands, all| {
-            let wanted = seals.iter().map(|seal| all.get(seal.memory));
+        self.resources.enqueue(|commands, buffers| {
+            let wanted = seals.iter().map(|seal| buffers.get(seal.memory));
             commands.map(&wanted.collect::<Result<Vec<_>, _>>()?, |mapped| {
                 for (seal, whole) in seals.iter_mut().zip(mapped) {
                     let Some(&(len, padding)) = self.buffers.get(&seal.memory) else { continue };

@@ -1,67 +1,17 @@
 //! Reads a kernel's parameters from the compiler.
 //!
-//! The driver gives each type only as it is spelt. What a typedef or a struct stands for is asked
-//! of the compiler, by a kernel that is added to the source.
+//! The driver gives each type only as it is spelt. To learn what a typedef or a struct stands for,
+//! a *probe* kernel is added to the source, and run.
 
 use super::layout::Probe;
 use super::objects::Kernel;
+use super::types::{BuiltIn, PROBE, built_in, preamble};
 use super::variables::source::Candidate;
 use crate::Image;
 use crate::lack::Lack;
 use opencl3::kernel::*;
-use tercet_core::{Element, Failure, Param, ParamKind, Signature, StructLayout, Type};
+use tercet_core::{Failure, Param, ParamKind, Signature, StructLayout, Type};
 use tercet_policies::ErrorKind;
-
-/// The name of the kernel that describes types.
-pub(super) const PROBE: &str = "tercet_describe_types";
-
-const NUMBERS: [(&str, Element); 11] = [
-    ("char", Element::I8),
-    ("uchar", Element::U8),
-    ("short", Element::I16),
-    ("ushort", Element::U16),
-    ("int", Element::I32),
-    ("uint", Element::U32),
-    ("long", Element::I64),
-    ("ulong", Element::U64),
-    ("half", Element::F16),
-    ("float", Element::F32),
-    ("double", Element::F64),
-];
-
-/// A type that OpenCL C itself names.
-pub(super) struct BuiltIn {
-    pub name: String,
-    pub element: Element,
-    /// 1 unless it is a vector.
-    pub width: u32,
-}
-
-pub(super) fn built_in() -> impl Iterator<Item = BuiltIn> {
-    let scalars =
-        NUMBERS.into_iter().chain([("signed char", Element::I8), ("bool", Element::Bool)]);
-    let vectors = NUMBERS.into_iter().flat_map(|(name, element)| {
-        [2, 3, 4, 8, 16].map(|width| BuiltIn { name: format!("{name}{width}"), element, width })
-    });
-    scalars.map(|(name, element)| BuiltIn { name: name.into(), element, width: 1 }).chain(vectors)
-}
-
-impl BuiltIn {
-    fn passed(&self) -> Type {
-        let Self { element, width, .. } = *self;
-        let size = element.size() * width.next_power_of_two();
-        if width == 1 { Type::Number(element) } else { Type::Vector { element, size } }
-    }
-
-    /// What `#if` must find for the type to exist. A pointer to `half` needs no extension.
-    pub fn condition(&self, is_stored: bool) -> &'static str {
-        match self.element {
-            Element::F64 => "defined cl_khr_fp64",
-            Element::F16 if is_stored || self.width > 1 => "defined cl_khr_fp16",
-            _ => "1",
-        }
-    }
-}
 
 /// A parameter as the driver gives it.
 struct Declared {
@@ -70,7 +20,7 @@ struct Declared {
     constant: bool,
     /// The type of the value, or of what it points to.
     spelling: String,
-    /// The length of the rows that it points to, or 1.
+    /// The length of the rows that the parameter points to, or 1.
     row: u32,
 }
 
@@ -220,23 +170,8 @@ fn describe(
     Ok(params)
 }
 
-/// What follows the source and precedes a probe of the types with these spellings.
-pub(super) fn preamble<'a>(spellings: impl Iterator<Item = &'a str>) -> String {
-    let mut text = format!("\n#line 1 \"{PROBE}\"\n");
-    let names = built_in().map(|known| known.name).chain(["sampler_t".into()]);
-    let spellings: Vec<_> = names.chain(spellings.map(String::from)).collect();
-    // The source may have left macros behind that give these words another meaning.
-    for word in spellings.iter().flat_map(|spelling| spelling.split(' ')) {
-        if word.chars().all(|c| c.is_alphanumeric() || c == '_') && !word.starts_with("__") {
-            text += &format!("#undef {word}\n");
-        }
-    }
-    text += "#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n";
-    text + "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
-}
-
-/// A kernel that writes, for each parameter, its type's size and its place in [`built_in`]: from
-/// 1, or 0 if it has none, or one past the end for a sampler.
+/// A kernel that writes, for each parameter, its type's size and number. The numbers count from 1
+/// through [`built_in`]; a sampler has the next, and any other type has 0.
 fn probe(declared: &[Declared]) -> String {
     let mut text = preamble(declared.iter().map(|param| &*param.spelling));
     let names = built_in().map(|known| (known.condition(false), known.name));

@@ -1,8 +1,8 @@
 //! Builds the known-answer test's kernel, with the parts whose results the device promises.
 
-use super::compiler::{OPTION_VARIABLES, check_strict, usual_options};
 use super::objects::Program;
-use super::stream::{Shared, Stream};
+use super::options::{OPTION_VARIABLES, check_strict, usual_options};
+use super::resources::{Resources, SharedContext};
 use crate::Feature;
 use crate::lack::Lack;
 use crate::offload::dialect;
@@ -12,15 +12,17 @@ use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use std::sync::Arc;
 use tercet_core::Failure;
 
-/// What the lanes of one worker share of it.
-pub(super) struct Built {
+/// The built kernel, which the lanes of one worker share.
+pub(super) struct TestProgram {
     program: Arc<Program>,
     parts: usize,
     units: u32,
 }
 
-impl Built {
-    pub fn new(Shared { compiler, context, offer, .. }: &Shared) -> Result<Self, Failure> {
+impl TestProgram {
+    pub fn new(
+        SharedContext { compiler, context, offer, .. }: &SharedContext,
+    ) -> Result<Self, Failure> {
         offer.compiler.clone().map_err(Lack::Compiler)?;
         // A user's option may change how floats round, which is no fault of the hardware.
         let is_set = |name| std::env::var_os(name).is_some_and(|options| !options.is_empty());
@@ -29,7 +31,7 @@ impl Built {
             false => 1,
         };
         let text = ["#pragma OPENCL FP_CONTRACT OFF\n", &dialect(), &source(parts)].concat();
-        let program = compiler.own(context, &text, usual_options(context))?;
+        let program = compiler.build_internal(context, &text, usual_options(context))?;
         if program.kernel(SYMBOL)?.group_info(CL_KERNEL_WORK_GROUP_SIZE)?.value::<usize>() < ITEMS {
             return Err(Failure::unsupported("the device's work-groups are too small"));
         }
@@ -37,9 +39,9 @@ impl Built {
         Ok(Self { program: Arc::new(program), parts, units })
     }
 
-    pub fn add_to(&self, stream: &mut Stream) -> Result<(), Failure> {
-        let program = stream.adopt(self.program.kernel(SYMBOL)?, self.program.clone());
-        stream.test_kernels.push(TestKernel::for_units(program, self.parts, self.units));
+    pub fn add_to(&self, resources: &mut Resources) -> Result<(), Failure> {
+        let program = resources.add_kernel(self.program.kernel(SYMBOL)?, self.program.clone());
+        resources.test_kernels.push(TestKernel::for_units(program, self.parts, self.units));
         Ok(())
     }
 }

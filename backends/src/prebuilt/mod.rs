@@ -1,86 +1,35 @@
 //! Kernels that come compiled, and the devices that they fit.
+//!
+//! This file has [`Prebuilt`] and the rule for which devices take one. `architecture` knows the
+//! names of processors and GPU generations.
 
-mod inspect;
+mod architecture;
+
+pub(crate) use architecture::PROCESSORS;
+#[cfg(feature = "cuda")]
+pub(crate) use architecture::compute_capability;
 
 use crate::lack::Lack;
-use crate::{Capabilities, Image, Need, Standard, Version};
+use crate::{Capabilities, Format, Image, Need, Standard, Version};
 use serde::{Deserialize, Serialize};
-use tercet_policies::named_enum;
 use tercet_voter::Digest;
-
-named_enum! {
-    /// The formats of a prebuilt kernel. A lane tries those that fit it in this order.
-    #[non_exhaustive]
-    pub enum Format {
-        /// Machine code for NVIDIA GPUs of one generation.
-        Cubin = "cubin",
-        /// NVIDIA's virtual assembly, which the driver compiles.
-        Ptx = "ptx",
-        /// What one OpenCL driver made for one model of device.
-        OpenClBinary = "opencl_binary",
-        /// OpenCL's intermediate language.
-        SpirV = "spirv",
-        /// A shared library for the host's processor.
-        Native = "native",
-    }
-}
-
-impl Format {
-    pub(crate) fn described(self) -> &'static str {
-        match self {
-            Self::Cubin => "a cubin",
-            Self::Ptx => "PTX",
-            Self::OpenClBinary => "an OpenCL binary",
-            Self::SpirV => "SPIR-V",
-            Self::Native => "a native library",
-        }
-    }
-}
-
-/// The architectures of native libraries, each family's oldest first, with the compiler's name for
-/// each. A processor runs those of its family up to its own.
-pub(crate) const PROCESSORS: [&[(&str, &str)]; 2] = [
-    &[
-        ("x86-64", "-march=x86-64"),
-        ("x86-64-v2", "-march=x86-64-v2"),
-        ("x86-64-v3", "-march=x86-64-v3"),
-        ("x86-64-v4", "-march=x86-64-v4"),
-    ],
-    &[("aarch64", "-march=armv8-a")],
-];
-
-/// Whether a processor runs code that is built for `architecture`.
-fn runs(processor: &str, architecture: &str) -> bool {
-    PROCESSORS.iter().any(|family| {
-        let from_there_on = family.iter().skip_while(|(name, _)| *name != architecture);
-        from_there_on.map(|(name, _)| *name).any(|name| name == processor)
-    })
-}
-
-/// The compute capability in `sm_90` or `compute_90`, and any letters after it.
-pub(crate) fn compute_capability(architecture: &str) -> Option<(Version, &str)> {
-    let name = architecture.strip_prefix("sm_").or(architecture.strip_prefix("compute_"))?;
-    let digits = name.trim_end_matches(char::is_alphabetic);
-    let number: u16 = digits.parse().ok()?;
-    Some((Version::new((number / 10).into(), (number % 10).into()), name.get(digits.len()..)?))
-}
 
 /// One compiled form of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prebuilt {
     /// What the image's bytes are.
     pub format: Format,
-    /// What it was built for. Empty for a foreign OpenCL binary, which only its driver can judge.
+    /// What the image was built for. Empty for a foreign OpenCL binary, which only its driver can judge.
     pub architecture: String,
-    /// What it asks of a device.
+    /// What the kernel asks of a device.
     pub needs: Vec<Need>,
     /// The code and its signature.
     pub image: Image,
 }
 
 impl Prebuilt {
-    /// Identifies it in ballots and receipts. Layouts and variables only describe the
-    /// code. They are left out, so an image that has none keeps the digest that stored receipts give it.
+    /// Identifies the image in ballots and receipts. Layouts and variables only describe the code,
+    /// and are left out, so that the digests in stored receipts stay valid.
     pub fn digest(&self) -> Digest {
         let Self { format, architecture, needs, image } = self;
         let signature = image.signature.as_ref().map(|signature| {
@@ -92,31 +41,34 @@ impl Prebuilt {
         Digest::of(&postcard::to_stdvec(&(format, architecture, needs, image)).unwrap_or_default())
     }
 
-    /// Says that a native library needs a later architecture of its family. False if that is none.
+    /// Declares that a native library needs the architecture `to`. Returns false, and changes
+    /// nothing, unless `to` is the library's own architecture or a later one of its family.
     pub fn raise_architecture(&mut self, to: &str) -> bool {
-        let is_later = self.format == Format::Native && runs(to, &self.architecture);
+        let is_later = self.format == Format::Native && architecture::runs(to, &self.architecture);
         if is_later {
             self.architecture = to.into();
         }
         is_later
     }
 
+    /// Fails with the reason if the device cannot run the image.
     pub(crate) fn fit(&self, device: &Capabilities) -> Result<(), Lack> {
         let Self { format, architecture, .. } = self;
         if !device.images.contains(format) {
             return Err(Lack::Format(*format));
         }
         let has = |standard| device.versions.get(&standard).copied();
-        let mut is = device.architecture.clone();
+        let mut actual = device.architecture.clone();
         let fits = match format {
-            Format::Native => runs(&is, architecture),
-            Format::OpenClBinary => architecture.is_empty() || *architecture == is,
+            Format::Native => architecture::runs(&actual, architecture),
+            Format::OpenClBinary => architecture.is_empty() || *architecture == actual,
             Format::SpirV => {
-                is = has(Standard::SpirV).map_or(is, |latest| format!("SPIR-V_{latest}"));
+                actual = has(Standard::SpirV).map_or(actual, |latest| format!("SPIR-V_{latest}"));
                 Version::after("SPIR-V_", architecture) <= has(Standard::SpirV)
             }
             Format::Cubin | Format::Ptx => {
-                let pair = compute_capability(architecture).zip(has(Standard::Compute));
+                let pair =
+                    architecture::compute_capability(architecture).zip(has(Standard::Compute));
                 pair.is_some_and(|((built_for, suffix), chip)| match (format, suffix) {
                     (_, "a") => built_for == chip,
                     (Format::Ptx, "") => built_for <= chip,
@@ -125,16 +77,20 @@ impl Prebuilt {
             }
         };
         if !fits {
-            return Err(Lack::Fit { format: *format, built_for: architecture.clone(), device: is });
+            return Err(Lack::Fit {
+                format: *format,
+                built_for: architecture.clone(),
+                device: actual,
+            });
         }
-        device.check(&self.needs)
+        Ok(device.check(&self.needs)?)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Format::*;
     use super::*;
+    use crate::Format::*;
 
     #[test]
     fn an_image_fits_only_what_can_run_it() {

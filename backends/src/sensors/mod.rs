@@ -1,48 +1,27 @@
 //! Reading devices' sensors. Each device has a monitor process, which may hang or crash with its
 //! driver and harm nothing else. The sources only detect; the policy judges.
+//!
+//! This file has the monitor's loop, and `spec` its settings. The loop prefers `nvml`, for NVIDIA's
+//! cards, and falls back to `sysfs`, which reads Linux's own files.
 
 mod nvml;
+mod spec;
 mod sysfs;
 
-use crate::NativeIds;
+pub use spec::{MonitorSpec, Sensors};
+
 use crate::link::{Closed, LaneEnd};
 use crate::wire::Response;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
-use std::time::Duration;
 use tercet_policies::Reading;
 
 /// Readings after which NVML is asked again about a card that it could not find.
 const READINGS_PER_TRY: usize = 60;
 
-/// Which device a monitor reads.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sensors {
-    /// The host's processor and memory.
-    Host,
-    /// A card.
-    Card(NativeIds),
-    /// The card that NVML lists at this place.
-    NvmlIndex(u32),
-}
-
-/// What a monitor is asked to do.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MonitorSpec {
-    /// The device.
-    pub sensors: Sensors,
-    /// The time between readings.
-    pub interval: Duration,
-    /// The NVML library, if not the system's.
-    pub nvml: Option<PathBuf>,
-    /// The folder that holds `sys` and `proc`.
-    pub root: PathBuf,
-}
-
 /// What a monitor sends.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sensed {
-    /// Where it comes from: `nvml` or `kernel`.
+    /// Where the reading comes from: `nvml` or `kernel`.
     pub source: String,
     /// What was read.
     pub reading: Reading,

@@ -1,6 +1,6 @@
 //! NVIDIA's cards, through NVML.
 
-use super::{MonitorSpec, Sensors};
+use super::spec::{MonitorSpec, Sensors};
 use crate::link::Closed;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::bitmasks::event::EventTypes;
@@ -16,7 +16,8 @@ use nvml_wrapper::{Device, EventSet, Nvml};
 use std::time::{Duration, Instant};
 use tercet_policies::{Availability, Reading, RemappedRows, Throttling, Xids};
 
-/// An Xid is reported this soon, together with those that follow it.
+/// An Xid, NVIDIA's code for a driver or hardware event, is reported this soon, together with
+/// those that follow it.
 const XID_DELAY: Duration = Duration::from_millis(10);
 
 /// Reports the card's readings for as long as NVML has any, and then says why it has none.
@@ -32,8 +33,8 @@ pub(super) fn watch(
     let device = loop {
         match find(&nvml, &spec.sensors) {
             Ok(device) => break device,
-            Err(error) if finding(&error).is_some() => {
-                report(Reading { availability: finding(&error), ..Reading::default() })?;
+            Err(error) if availability_in(&error).is_some() => {
+                report(Reading { availability: availability_in(&error), ..Reading::default() })?;
                 std::thread::sleep(spec.interval);
             }
             Err(error) => return Ok(format!("NVML does not find it: {error}")),
@@ -74,8 +75,8 @@ fn find<'a>(nvml: &'a Nvml, sensors: &Sensors) -> Result<Device<'a>, NvmlError> 
     }
 }
 
-/// The errors that tell of the card, as opposed to a failure to read it.
-fn finding(error: &NvmlError) -> Option<Availability> {
+/// What an error says about the card itself. Most errors are only failures to read it.
+fn availability_in(error: &NvmlError) -> Option<Availability> {
     match error {
         NvmlError::GpuLost => Some(Availability::Lost),
         NvmlError::ResetRequired => Some(Availability::NeedsReset),
@@ -106,13 +107,13 @@ fn xids(events: &EventSet<'_>, mut until: Instant) -> Option<Xids> {
     }
 }
 
-/// The worst that any query has said of the card.
+/// The worst availability that any query's error has shown.
 #[derive(Default)]
-struct Answers(Option<Availability>);
+struct Queries(Option<Availability>);
 
-impl Answers {
+impl Queries {
     fn of<T>(&mut self, answer: Result<T, NvmlError>) -> Option<T> {
-        answer.map_err(|error| self.0 = self.0.max(finding(&error))).ok()
+        answer.map_err(|error| self.0 = self.0.max(availability_in(&error))).ok()
     }
 
     fn fields<const N: usize>(&mut self, device: &Device<'_>, ids: [u32; N]) -> [Option<u64>; N] {
@@ -127,8 +128,8 @@ impl Answers {
 }
 
 fn read(device: &Device<'_>) -> Reading {
-    let mut answers = Answers::default();
-    let [corrected, uncorrected, pending, failed, recovery] = answers.fields(
+    let mut queries = Queries::default();
+    let [corrected, uncorrected, pending, failed, recovery] = queries.fields(
         device,
         [
             NVML_FI_DEV_REMAPPED_COR,
@@ -150,26 +151,26 @@ fn read(device: &Device<'_>) -> Reading {
         // means trouble too, but is no proof against the card.
         _ => Availability::Draining,
     });
-    let memory = answers.of(device.memory_info());
+    let memory = queries.of(device.memory_info());
     let ecc = |kind| device.total_ecc_errors(kind, EccCounter::Volatile);
     let limit = device.temperature_threshold(TemperatureThreshold::Slowdown);
     let degrees = |degrees: u32| i32::try_from(degrees).ok();
     Reading {
-        load_percent: answers.of(device.utilization_rates()).map(|load| load.gpu),
+        load_percent: queries.of(device.utilization_rates()).map(|load| load.gpu),
         memory_used: memory.as_ref().map(|memory| memory.used),
         memory_total: memory.map(|memory| memory.total),
-        temperature_c: answers.of(device.temperature(TemperatureSensor::Gpu)).and_then(degrees),
-        temperature_limit_c: answers.of(limit).and_then(degrees).filter(|&limit| limit > 0),
-        power_mw: answers.of(device.power_usage()).map(u64::from),
-        power_limit_mw: answers.of(device.enforced_power_limit()).map(u64::from),
-        throttling: answers.of(device.current_throttle_reasons()).map(throttling),
-        ecc_corrected: answers.of(ecc(MemoryError::Corrected)),
-        ecc_uncorrected: answers.of(ecc(MemoryError::Uncorrected)),
-        pcie_replays: answers.of(device.pcie_replay_counter()).map(u64::from),
+        temperature_c: queries.of(device.temperature(TemperatureSensor::Gpu)).and_then(degrees),
+        temperature_limit_c: queries.of(limit).and_then(degrees).filter(|&limit| limit > 0),
+        power_mw: queries.of(device.power_usage()).map(u64::from),
+        power_limit_mw: queries.of(device.enforced_power_limit()).map(u64::from),
+        throttling: queries.of(device.current_throttle_reasons()).map(throttling),
+        ecc_corrected: queries.of(ecc(MemoryError::Corrected)),
+        ecc_uncorrected: queries.of(ecc(MemoryError::Uncorrected)),
+        pcie_replays: queries.of(device.pcie_replay_counter()).map(u64::from),
         remapped_rows: rows(),
         xids: None,
-        // Last, since any query above may have told of it.
-        availability: answers.0.max(advised),
+        // Last, since any query above may have shown trouble.
+        availability: queries.0.max(advised),
     }
 }
 

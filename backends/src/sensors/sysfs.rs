@@ -1,6 +1,6 @@
 //! What Linux itself tells of the host and of cards: EDAC, thermal zones, load and amdgpu's files.
 
-use super::{MonitorSpec, Sensors};
+use super::spec::{MonitorSpec, Sensors};
 use crate::NativeIds;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -94,7 +94,7 @@ fn host(root: &Path) -> Reading {
     let chips = chips.filter(|chip| of_processor(chip, "name"));
     let temperatures =
         zones.map(|z| zone_temperature(&z)).chain(chips.map(|c| chip_temperature(&c)));
-    // One that has passed its own limit, or else the hottest.
+    // A sensor that has passed its own limit, or else the hottest.
     let temperature = temperatures
         .flatten()
         .max_by_key(|&(degrees, limit)| (limit.is_some_and(|limit| degrees >= limit), degrees));

@@ -2,11 +2,11 @@
 // This builds as portable code, as OpenCL C and under NVRTC. `PARTS` is 1 for integers alone, 2
 // with f32, and 3 with f64 too.
 
-FUNCTION uint integers(uint x, uint turns) {
+FUNCTION uint integers(uint x, uint steps) {
     ulong wide = x;
-    for (uint turn = 1; turn <= turns; turn++) {
+    for (uint nth = 1; nth <= steps; nth++) {
         wide = wide * 6364136223846793005UL + x;
-        x = rotate(x ^ (uint)(wide >> 29), turn) + mul_hi(x, 2654435769u) + popcount(x);
+        x = rotate(x ^ (uint)(wide >> 29), nth) + mul_hi(x, 2654435769u) + popcount(x);
         x ^= x / ((uint)(wide >> 48) + 1) + x % 251;
     }
     return x;
@@ -14,10 +14,10 @@ FUNCTION uint integers(uint x, uint turns) {
 
 // `tiny` is a denormal.
 #define FLOATS(name, real, bits, tiny)                                                             \
-    FUNCTION uint name(uint x, uint turns) {                                                       \
+    FUNCTION uint name(uint x, uint steps) {                                                       \
         real a = (real)(int)((x >> 12) + 1), b = (real)(int)((x & 4095) + 1) / (real)7;            \
         uint all = bits(tiny * b);                                                                 \
-        for (uint turn = 0; turn < turns; turn++) {                                                \
+        for (uint nth = 0; nth < steps; nth++) {                                                   \
             a = sqrt(a * b + a / b);                                                               \
             b = fma(a, (real)0.375f, b) - floor(b);                                                \
             all = all * 31 + bits(a) + bits(b);                                                    \

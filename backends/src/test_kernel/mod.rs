@@ -1,4 +1,12 @@
-//! The kernel of the known-answer test. A lane has it from its start, so no test compiles.
+//! The kernel of the known-answer test, which checks a lane's arithmetic against constants. A lane
+//! gets the kernel when it is opened, so running the test needs no compiler.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `mod.rs` | The kernel's shape, its right answers, and the kernel as Rust for CPU lanes |
+//! | `kernel.cl` | The kernel for CUDA and OpenCL |
+//! | `arithmetic.rs`, `arithmetic.cl` | The operations that it exercises, in both languages |
+//! | `defects` | Faulty operations, with which tests show that the kernel catches them |
 
 pub mod arithmetic;
 #[cfg(test)]
@@ -12,11 +20,12 @@ use tercet_core::Range;
 
 /// The work-items of a group. Each takes one word of the input.
 pub(crate) const ITEMS: usize = 128;
-/// Integers, f32 and f64.
+/// The kinds of arithmetic that are tested: integers, f32 and f64.
 pub(crate) const PARTS: usize = 3;
 /// The words that a group writes for each part.
 pub(crate) const SUMS: usize = 8;
-const TURNS: u32 = 4;
+/// Iterations of each chain of arithmetic.
+const STEPS: u32 = 4;
 
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) const SYMBOL: &str = "tercet_test";
@@ -43,7 +52,7 @@ pub(crate) struct TestKernel {
 }
 
 impl TestKernel {
-    /// For a device whose driver hands out the groups: enough that each compute unit gets some.
+    /// For a device whose driver schedules the groups. Gives enough to reach each compute unit.
     #[cfg(any(feature = "cuda", feature = "opencl"))]
     pub fn for_units(program: Program, parts: usize, units: u32) -> Self {
         Self { program, parts, groups: 8 * units.max(1) as usize }
@@ -54,38 +63,38 @@ impl TestKernel {
     }
 }
 
-/// The source for a device, which follows the helper kernels' dialect.
+/// The source for a device. The helper kernels' dialect must come before it.
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) fn source(parts: usize) -> String {
     const { assert!(ITEMS == crate::offload::GROUP as usize) };
-    format!("#define PARTS {parts}\n#define SUMS {SUMS}\n#define TURNS {TURNS}\n")
+    format!("#define PARTS {parts}\n#define SUMS {SUMS}\n#define STEPS {STEPS}\n")
         + arithmetic::SOURCE
         + include_str!("kernel.cl")
 }
 
 /// One group's sums, as the host's own code.
 #[inline(always)]
-pub(crate) fn sums(given: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
+pub(crate) fn sums(input: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
     use arithmetic::{doubles, floats, integers};
     [
-        sums_of(given, |x| integers(x, TURNS)),
+        sums_of(input, |x| integers(x, STEPS)),
         sums_of(
-            given,
+            input,
             #[inline(always)]
-            |x| floats(x, TURNS),
+            |x| floats(x, STEPS),
         ),
         sums_of(
-            given,
+            input,
             #[inline(always)]
-            |x| doubles(x, TURNS),
+            |x| doubles(x, STEPS),
         ),
     ]
 }
 
 #[inline(always)]
-fn sums_of(given: &[u32; ITEMS], part: impl Fn(u32) -> u32) -> [u32; SUMS] {
+fn sums_of(input: &[u32; ITEMS], part: impl Fn(u32) -> u32) -> [u32; SUMS] {
     // A loop of its own, which the compiler vectorises.
-    let mut words = *given;
+    let mut words = *input;
     for word in &mut words {
         *word = part(*word);
     }

@@ -11,7 +11,7 @@ pub(crate) fn assert_wrong(outcome: Result<(), Failure>, words: &str) {
 }
 
 #[test]
-fn the_answers_are_the_hosts() {
+fn the_constant_answers_equal_what_the_host_computes() {
     let found = sums(&bytemuck::pod_read_unaligned(&pattern(4 * ITEMS)));
     assert_eq!(ANSWERS.map(|(_, sums)| sums), found, "{found:#010x?}");
 }

@@ -1,7 +1,7 @@
 //! A closure's view of one launch.
 
-use super::Number;
-use crate::cpu::Buffers;
+use super::number::Number;
+use crate::cpu::buffer_table::BufferTable;
 use crate::lane::Binding;
 use smallvec::SmallVec;
 use std::slice;
@@ -14,7 +14,7 @@ pub struct ArgumentError(String);
 
 enum Data<'a> {
     Shared(&'a [u8]),
-    /// `None` once the closure has it.
+    /// `None` once the closure has taken the slice.
     Exclusive(Option<&'a mut [u8]>),
 }
 
@@ -52,7 +52,7 @@ impl<'a> Invocation<'a> {
     pub(super) fn new(
         range: &'a Range,
         bindings: &'a [Binding<'a>],
-        buffers: &'a mut Buffers,
+        buffers: &'a mut BufferTable,
     ) -> Result<Self, Failure> {
         let mut args = SmallVec::new();
         for (at, binding) in bindings.iter().enumerate() {
@@ -68,7 +68,7 @@ impl<'a> Invocation<'a> {
                              closure takes such a buffer once, as an output"
                         )));
                     }
-                    let buffer = buffers.get(memory)?;
+                    let buffer = buffers.get_mut(memory)?;
                     let (start, len) = (buffer.address(writable), buffer.len());
                     // SAFETY: all buffers are borrowed exclusively for 'a, and one that is written
                     // appears only here, as was just checked.
@@ -157,7 +157,7 @@ impl<'a> Invocation<'a> {
         )))
     }
 
-    /// Refuses a launch that had an argument which the closure does not know of.
+    /// Fails if the closure left an argument untaken, since it and its caller then disagree.
     pub(super) fn check_all_taken(&self) -> Result<(), ArgumentError> {
         let Some((at, arg)) = self.args.iter().enumerate().find(|(_, arg)| !arg.taken) else {
             return Ok(());

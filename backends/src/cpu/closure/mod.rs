@@ -1,79 +1,31 @@
 //! The `rust` backend: safe closures, run on threads of the caller's own process.
+//!
+//! `registry` has [`Closure`] and lets lanes find one by its key. `invocation` is what a closure is
+//! called with, and `number` the types that it can ask for.
 
 mod invocation;
 mod number;
+mod registry;
 #[cfg(test)]
 mod tests;
 
 pub use invocation::{ArgumentError, Invocation};
 pub use number::Number;
+pub use registry::Closure;
 
+use super::buffer_table::BufferTable;
+use super::cores::Cores;
+use super::floats::with_strict_floats;
+use super::kernel::CpuKernel;
+use super::{lane, processor};
 use crate::compiles::User;
-use crate::cpu::{self, Buffers, Cores, HostKernel, with_strict_floats};
 use crate::lane::{Backend, Binding, Lane};
 use crate::{Code, Image, Language, Offer, WorkerSpec};
-use std::collections::BTreeMap;
-use std::fmt;
+use registry::Function;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Arc;
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
-
-type Function = dyn Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync;
-
-/// The closures of this process, by key. Code travels to a lane as text, so a lane looks here.
-fn registry() -> MutexGuard<'static, BTreeMap<String, Weak<Function>>> {
-    static REGISTRY: Mutex<BTreeMap<String, Weak<Function>>> = Mutex::new(BTreeMap::new());
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-struct Registration {
-    key: String,
-    _function: Arc<Function>,
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        registry().remove(&self.key);
-    }
-}
-
-/// A kernel written in Rust. Each lane calls it once for a launch, on that lane's own buffers.
-///
-/// ```
-/// let saxpy = tercet_backends::Closure::new(|call| {
-///     let (a, x, y) = (call.scalar::<f32>(0)?, call.input::<f32>(1)?, call.output::<f32>(2)?);
-///     y.iter_mut().zip(x).for_each(|(y, x)| *y += a * x);
-///     Ok(())
-/// });
-/// ```
-#[derive(Clone)]
-pub struct Closure(Arc<Registration>);
-
-impl Closure {
-    /// Makes `function` a kernel. What it writes must depend on its arguments alone.
-    pub fn new(
-        function: impl Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync + 'static,
-    ) -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let key = format!("closure {}", MADE.fetch_add(1, Ordering::Relaxed));
-        let function: Arc<Function> = Arc::new(function);
-        registry().insert(key.clone(), Arc::downgrade(&function));
-        Self(Arc::new(Registration { key, _function: function }))
-    }
-
-    /// Names it to this process's lanes, as [`Code::text`], until its last clone is dropped.
-    pub fn key(&self) -> String {
-        self.0.key.clone()
-    }
-}
-
-impl fmt::Debug for Closure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.key)
-    }
-}
 
 pub(crate) struct Rust;
 
@@ -87,15 +39,15 @@ impl Backend for Rust {
     }
 
     fn probe(&self) -> Result<Vec<Offer>, String> {
-        Ok(vec![cpu::offer(Language::Rust, Ok("rustc, with the program".into()))])
+        Ok(vec![processor::offer(Language::Rust, Ok("rustc, with the program".into()))])
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
-        cpu::open::<Arc<Function>>(spec)
+        lane::open::<Arc<Function>>(spec)
     }
 }
 
-impl HostKernel for Arc<Function> {
+impl CpuKernel for Arc<Function> {
     fn compile(code: &Code, _: User<'_>, _: &WorkerSpec) -> Result<Image, Failure> {
         if code.language != Language::Rust {
             return Err(crate::lack::Lack::Language(code.language).into());
@@ -104,7 +56,7 @@ impl HostKernel for Arc<Function> {
     }
 
     fn load(image: &Image) -> Result<Self, Failure> {
-        let function = registry().get(&image.symbol).and_then(Weak::upgrade);
+        let function = registry::find(&image.symbol);
         function.ok_or_else(|| Failure::invalid(format!("this process has no `{}`", image.symbol)))
     }
 
@@ -112,7 +64,7 @@ impl HostKernel for Arc<Function> {
         &mut self,
         range: &Range,
         args: &[Binding<'_>],
-        buffers: &mut Buffers,
+        buffers: &mut BufferTable,
         _: &Cores,
     ) -> Result<(), Failure> {
         let mut call = Invocation::new(range, args, buffers)?;

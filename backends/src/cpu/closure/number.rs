@@ -1,3 +1,5 @@
+//! The Rust types that stand for the elements of buffers.
+
 use tercet_core::{Element, Scalar};
 
 /// A Rust number that buffers can hold and kernels can take by value.

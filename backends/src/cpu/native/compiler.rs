@@ -18,7 +18,7 @@ impl Compiler {
         Self(std::env::var_os("TERCET_CC").filter(|name| !name.is_empty()).unwrap_or("cc".into()))
     }
 
-    /// Its name and version, or why it cannot be used.
+    /// The compiler's name and version, or why it cannot be used.
     pub fn version(&self) -> Result<String, String> {
         let reason = match tool::version(&self.0) {
             Ok(version) => return Ok(first_line(&version)),
@@ -33,7 +33,7 @@ impl Compiler {
         self.build_for(source, fast, THIS_CPU)
     }
 
-    /// `processor` is the option that names one.
+    /// Like [`Self::build`], for the processor that an option such as `-march=x86-64` names.
     pub fn build_for(&self, source: &str, fast: bool, processor: &str) -> Result<Vec<u8>, Failure> {
         let contraction = if fast { "-ffp-contract=fast" } else { "-ffp-contract=off" };
         let options = FLAGS.split(' ').chain([contraction, processor]).map(OsStr::new);

@@ -1,7 +1,7 @@
-/* Follows a kernel's C translation, and runs it over a stretch of its work-items. */
+/* Appended to a kernel's C translation. Runs the kernel over a range of its work-items. */
 #line 3 "<tercet loop>"
 
-/* These narrow the interior of a row: the ids from `inner` to just before `outer`. */
+/* These narrow a row's interior: the ids in [inner, outer), for which no border test need be run. */
 #define TC_FROM(id) if (inner < (id)) inner = (id);
 #define TC_BEFORE(id) if (outer > (id)) outer = (id);
 #define TC_BEFORE_VALUE(value, offset, reach) \

@@ -11,22 +11,22 @@ use tercet_voter::Digest;
 pub(super) struct Statics(Vec<Range<usize>>);
 
 impl Statics {
-    /// `image` is the library's file, and `symbol` the address of something in it.
-    pub fn find(image: &[u8], symbol: *const c_void) -> Option<Self> {
-        let mut about = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-        // SAFETY: `dladdr` writes only to `about`, for which all zeros are valid too.
-        let about = unsafe {
-            (libc::dladdr(symbol, about.as_mut_ptr()) != 0).then(|| about.assume_init())
-        }?;
-        // SAFETY: on success it names a file that stays loaded.
-        let file = unsafe { std::ffi::CStr::from_ptr(about.dli_fname) };
+    /// `image` is the library's file, which was loaded from `folder`. `symbol` is the address of
+    /// something in the library.
+    pub fn find(image: &[u8], symbol: *const c_void, folder: &str) -> Option<Self> {
+        let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: `dladdr` writes only to `info`, for which all zeros are valid too.
+        let info =
+            unsafe { (libc::dladdr(symbol, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }?;
+        // SAFETY: on success `dli_fname` names a file that stays loaded.
+        let file = unsafe { std::ffi::CStr::from_ptr(info.dli_fname) };
         // The symbol may be that of another library, which this one only links to.
-        file.to_bytes().starts_with(super::FOLDER.as_bytes()).then_some(())?;
+        file.to_bytes().starts_with(folder.as_bytes()).then_some(())?;
         let segments = FileHeader64::<LE>::parse(image).ok()?.program_headers(LE, image).ok()?;
         let loaded = segments.iter().filter(|segment| segment.p_type(LE) == PT_LOAD);
         // The loader's base is where the first segment's page went.
         let first = loaded.clone().next()?.p_vaddr(LE) as usize;
-        let offset = about
+        let offset = info
             .dli_fbase
             .expose_provenance()
             .checked_sub(first - first % rustix::param::page_size())?;

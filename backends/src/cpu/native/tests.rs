@@ -105,7 +105,7 @@ fn the_compiler_and_its_files_go_with_the_worker() {
 #[test]
 fn a_missing_compiler_is_explained() {
     let compiler = Compiler("no-such-compiler".into());
-    let offer = crate::cpu::offer(Language::Portable, compiler.version());
+    let offer = crate::cpu::processor::offer(Language::Portable, compiler.version());
     let reason = offer.compiler.unwrap_err();
     assert!(offer.id == "cpu");
     assert!(reason.contains("no-such-compiler") && reason.contains("TERCET_CC"), "{reason}");

@@ -192,7 +192,7 @@ fn a_stuck_lane_does_not_stop_the_others() {
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn a_write_to_an_input_faults_and_releasing_survives_field_case_16() {
+fn a_write_to_an_input_faults_and_resources_can_still_be_released() {
     if passed_in_its_own_process() {
         return;
     }

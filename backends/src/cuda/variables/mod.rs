@@ -1,13 +1,12 @@
 //! A CUDA kernel's `__device__` and `__constant__` variables, and which of them need a binding.
 
-pub(super) mod ptx;
 mod source;
 
+use super::ptx::{self, Declared, Use};
 use crate::{Format, Image};
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
 use object::read::elf::{FileHeader, Sym};
-use ptx::{Declared, Use};
 use std::collections::HashSet;
 use tercet_core::{Param, ParamKind, Type, Variable, VariableUse};
 

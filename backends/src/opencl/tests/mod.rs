@@ -17,7 +17,7 @@ fn unedited(entry: &str, text: &str) -> Code {
     Code { language: Language::OpenCl, ..portable(entry, text) }
 }
 
-/// The list of drivers, from before Khronos's loader cuts it up where it lies in the environment.
+/// The list of drivers, from before Khronos's loader splits it in place in the environment.
 static DRIVERS: LazyLock<Option<OsString>> = LazyLock::new(|| var_os("OCL_ICD_FILENAMES"));
 
 #[used]
@@ -100,7 +100,7 @@ mod needs_pocl {
 
     #[test]
     #[ignore = "needs PoCL"]
-    fn the_compiler_says_nothing_aloud() {
+    fn the_compiler_prints_nothing() {
         let body = || {
             let failure = subject()
                 .lane()
@@ -179,7 +179,7 @@ mod needs_pocl {
 
     #[test]
     #[ignore = "needs PoCL"]
-    fn a_real_loader_without_an_icd_is_a_reason_field_case_15() {
+    fn a_real_loader_without_an_icd_is_explained() {
         let empty = tempfile::tempdir().unwrap();
         in_child(
             |child| _ = child.env("OCL_ICD_VENDORS", empty.path()).env_remove("OCL_ICD_FILENAMES"),

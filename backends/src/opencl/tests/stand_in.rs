@@ -37,19 +37,19 @@ fn cpu() -> Subject {
 }
 
 #[test]
-fn no_loader_is_a_reason_field_case_15() {
+fn a_missing_loader_is_explained() {
     // The dynamic linker stops at a file that it cannot load, so this hides the system's.
     let empty = |library: &Path| std::fs::write(library, "").unwrap();
     with_library("", empty, || assert!(OpenCl.probe().unwrap_err().contains("libOpenCL.so.1")));
 }
 
 #[test]
-fn no_icd_is_a_reason_field_case_15() {
+fn a_missing_icd_is_explained() {
     with_stand_in("no-icd", || assert!(OpenCl.probe().unwrap_err().contains("ICD")));
 }
 
 #[test]
-fn the_versioned_library_is_enough_field_case_15() {
+fn the_versioned_library_is_enough() {
     with_stand_in("", || {
         assert_eq!(cpu().offer.name, "stand-in device");
         known_answer::test(&mut *cpu().lane().lane).unwrap();
@@ -57,7 +57,7 @@ fn the_versioned_library_is_enough_field_case_15() {
 }
 
 #[test]
-fn each_device_is_listed_once_past_a_broken_platform_field_case_11() {
+fn each_device_is_listed_once_past_a_broken_platform() {
     with_stand_in("crowd", || {
         let mut ids: Vec<_> = OpenCl.probe().unwrap().into_iter().map(|offer| offer.id).collect();
         ids.sort();
@@ -112,7 +112,7 @@ fn fp64_is_needed_only_by_kernels_that_use_it() {
     });
 }
 
-/// Traps on one of two lanes, and gives the failure that every later call on either then repeats.
+/// Traps on one of two lanes, and returns the failure that every later call on either then repeats.
 fn trap() -> Failure {
     let mut lanes = OpenCl.open(&cpu().spec(2, false)).unwrap();
     let lane = &mut lanes[0];
@@ -133,7 +133,7 @@ fn trap() -> Failure {
 }
 
 #[test]
-fn failing_releases_leave_the_first_error_field_case_16() {
+fn failing_releases_leave_the_first_error() {
     with_stand_in("", || assert!(trap().message.contains("clFinish")));
 }
 

@@ -3,7 +3,7 @@
 
 pub(super) mod source;
 
-use super::commands::Commands;
+use super::commands::{Commands, run_once};
 use super::declarations::BRANCH;
 use super::objects::{Argument, Buffer, Context, Kernel, Program};
 use crate::lane::Way;
@@ -22,8 +22,8 @@ fn symbol(Candidate { declarator, .. }: &Candidate) -> String {
     format!("tercet_variable_{}_{}_", declarator.branch, declarator.name)
 }
 
-/// The variables of the `source` that `code` became, and that source built with their kernels.
-/// `None` if it has none.
+/// The variables in `source`, the full text made from `code`, and that source built with their
+/// copy kernels. `None` if there are no variables.
 pub(super) fn find(
     code: &Code,
     source: &str,
@@ -114,7 +114,7 @@ pub(super) fn copy(
 }
 
 impl Candidate {
-    /// Asks `program` for its size, and tries its kernels out, which changes it.
+    /// Asks `program` for the variable's size, and tests its copy kernels, which overwrite it.
     pub fn confirm(
         self,
         context: &Context,
@@ -122,7 +122,7 @@ impl Candidate {
         param: Param,
     ) -> Result<Variable, Failure> {
         let (symbol, mut size) = (symbol(&self), [0; 8]);
-        super::compiler::ask(context, program.kernel(&format!("{symbol}size"))?, &mut size)?;
+        run_once(context, program.kernel(&format!("{symbol}size"))?, &mut size)?;
         let why = || crate::code::written_by_another_kernel(&self.declarator.name);
         let needs_binding = self.is_written_elsewhere.then(why);
         let (size, usage) = (u64::from_ne_bytes(size), VariableUse::Written);

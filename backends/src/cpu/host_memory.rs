@@ -1,19 +1,22 @@
-//! How much memory the machine has for this process, and can still give.
+//! How much memory the machine and its cgroups allow this process, and how much is left.
+//!
+//! The `sysinfo` crate does not serve here: it counts a cgroup's file cache as used, which would
+//! refuse buffers that fit, and it does not report OOM kills.
 
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
-/// Where one version of cgroups keeps its figures.
+/// The files in which one version of cgroups accounts for memory.
 struct Hierarchy {
     /// As `/proc/self/cgroup` names it.
     controller: &'static str,
     root: &'static str,
     limit: &'static str,
     usage: &'static str,
-    /// The file that counts the processes killed for want of memory.
+    /// The file that counts OOM kills.
     events: &'static str,
-    /// The prefix of the keys in `memory.stat` that count the groups below too.
-    total: &'static str,
+    /// The prefix of the keys in `memory.stat` that include child groups.
+    total_prefix: &'static str,
 }
 
 const HIERARCHIES: [Hierarchy; 2] = [
@@ -23,7 +26,7 @@ const HIERARCHIES: [Hierarchy; 2] = [
         limit: "memory.max",
         usage: "memory.current",
         events: "memory.events",
-        total: "",
+        total_prefix: "",
     },
     Hierarchy {
         controller: "memory",
@@ -31,7 +34,7 @@ const HIERARCHIES: [Hierarchy; 2] = [
         limit: "memory.limit_in_bytes",
         usage: "memory.usage_in_bytes",
         events: "memory.oom_control",
-        total: "total_",
+        total_prefix: "total_",
     },
 ];
 
@@ -45,7 +48,7 @@ pub fn total_host_memory() -> u64 {
     total_under(Path::new("/"))
 }
 
-/// How many processes of this one's cgroup Linux has killed for want of memory.
+/// How many processes in this process's cgroup the OOM killer has ended.
 pub(crate) fn oom_kills() -> u64 {
     oom_kills_under(Path::new("/"))
 }
@@ -53,27 +56,30 @@ pub(crate) fn oom_kills() -> u64 {
 fn total_under(root: &Path) -> u64 {
     let info = rustix::system::sysinfo();
     let machine = (info.totalram as u64).saturating_mul(info.mem_unit.into());
-    let limits = groups(root).into_iter().filter_map(|(kind, at)| number(&at.join(kind.limit)));
+    let limits = groups(root)
+        .into_iter()
+        .filter_map(|(hierarchy, at)| read_number(&at.join(hierarchy.limit)));
     limits.fold(machine, u64::min)
 }
 
 fn oom_kills_under(root: &Path) -> u64 {
-    let count =
-        |(kind, at): (&Hierarchy, PathBuf)| figure(&read(&at.join(kind.events)), "oom_kill");
+    let count = |(hierarchy, at): (&Hierarchy, PathBuf)| {
+        field(&read(&at.join(hierarchy.events)), "oom_kill")
+    };
     groups(root).into_iter().find_map(count).unwrap_or(0)
 }
 
 pub(crate) fn available_under(root: &Path) -> u64 {
-    let machine = figure(&read(&root.join("proc/meminfo")), "MemAvailable:");
+    let machine = field(&read(&root.join("proc/meminfo")), "MemAvailable:");
     let mut least = machine.map_or_else(|| total_under(root), |kib| kib.saturating_mul(1024));
-    for (kind, group) in groups(root) {
-        let Some(limit) = number(&group.join(kind.limit)) else { continue };
-        let usage = number(&group.join(kind.usage)).unwrap_or(0);
+    for (hierarchy, group) in groups(root) {
+        let Some(limit) = read_number(&group.join(hierarchy.limit)) else { continue };
+        let usage = read_number(&group.join(hierarchy.usage)).unwrap_or(0);
         if limit.saturating_sub(usage) < least {
             // The kernel drops cached files before it kills.
             let stat = read(&group.join("memory.stat"));
             let cached = ["active_file", "inactive_file"]
-                .map(|key| figure(&stat, &format!("{}{key}", kind.total)).unwrap_or(0));
+                .map(|key| field(&stat, &format!("{}{key}", hierarchy.total_prefix)).unwrap_or(0));
             let held = cached.into_iter().fold(usage, u64::saturating_sub);
             least = least.min(limit.saturating_sub(held));
         }
@@ -81,17 +87,18 @@ pub(crate) fn available_under(root: &Path) -> u64 {
     least
 }
 
-/// The folders of this process's cgroup and of each above it, all of which limit it. In a container
-/// only the top one may be visible.
+/// The folders of this process's cgroup and of its ancestors, whose limits all apply. In a
+/// container only the root's folder may exist.
 fn groups(root: &Path) -> Vec<(&'static Hierarchy, PathBuf)> {
     let mut groups = Vec::new();
     for line in read(&root.join("proc/self/cgroup")).lines() {
         let mut fields = line.splitn(3, ':').skip(1);
         let (Some(controllers), Some(group)) = (fields.next(), fields.next()) else { continue };
-        let is_listed = |kind: &&Hierarchy| controllers.split(',').any(|c| c == kind.controller);
-        let Some(kind) = HIERARCHIES.iter().find(is_listed) else { continue };
+        let is_listed =
+            |hierarchy: &&Hierarchy| controllers.split(',').any(|c| c == hierarchy.controller);
+        let Some(hierarchy) = HIERARCHIES.iter().find(is_listed) else { continue };
         let above = Path::new(group.trim_start_matches('/')).ancestors();
-        groups.extend(above.map(|group| (kind, root.join(kind.root).join(group))));
+        groups.extend(above.map(|group| (hierarchy, root.join(hierarchy.root).join(group))));
     }
     groups
 }
@@ -100,12 +107,12 @@ fn read(file: &Path) -> String {
     read_to_string(file).unwrap_or_default()
 }
 
-fn number(file: &Path) -> Option<u64> {
+fn read_number(file: &Path) -> Option<u64> {
     read(file).trim().parse().ok()
 }
 
 /// The number after `key` at the start of a line.
-fn figure(text: &str, key: &str) -> Option<u64> {
+fn field(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         words.next().filter(|first| *first == key).and(words.next())?.parse().ok()
@@ -125,7 +132,7 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        [available_under, total_under, oom_kills_under].map(|figure| figure(root.path()))
+        [available_under, total_under, oom_kills_under].map(|measure| measure(root.path()))
     }
 
     #[test]

@@ -5,26 +5,27 @@ use std::collections::{HashMap, HashSet};
 
 /// The most that code does with a variable's address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(in crate::cuda) enum Use {
+pub(super) enum Use {
     #[default]
     None,
     Load,
-    /// It goes where it cannot be followed, such as into a call.
+    /// The address goes where it cannot be followed, such as into a call.
     Escape,
     Store,
 }
 
+/// A variable of the module.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::cuda) struct Declared {
+pub(super) struct Declared {
     pub symbol: String,
     pub size: u64,
     pub is_constant: bool,
     pub is_managed: bool,
-    /// It does not start as zeros.
+    /// The variable does not start as zeros.
     pub has_value: bool,
-    /// By the kernel, and by all that it may call.
+    /// The use by the kernel, and by all that the kernel may call.
     pub own_use: Use,
-    /// By the module's other functions.
+    /// The use by the module's other functions.
     pub other_use: Use,
 }
 
@@ -34,7 +35,7 @@ const ARITHMETIC: [&str; 14] = [
     "min",
 ];
 
-/// Words and single marks, without comments and without the directives that end with their line.
+/// Words and punctuation, without comments and without the directives that end with their line.
 fn tokens(ptx: &str) -> Vec<&str> {
     let in_word = |c: char| c.is_ascii_alphanumeric() || "_$%.:@!".contains(c);
     let ends_with_line = [".version", ".target", ".address_size", ".file", ".loc"];
@@ -44,8 +45,8 @@ fn tokens(ptx: &str) -> Vec<&str> {
             continue;
         }
         for piece in line.split_inclusive(|c| !in_word(c)) {
-            let (word, mark) = piece.split_at(piece.trim_end_matches(|c| !in_word(c)).len());
-            tokens.extend([word, mark.trim()].into_iter().filter(|token| !token.is_empty()));
+            let (word, punctuation) = piece.split_at(piece.trim_end_matches(|c| !in_word(c)).len());
+            tokens.extend([word, punctuation.trim()].into_iter().filter(|token| !token.is_empty()));
         }
     }
     tokens
@@ -62,7 +63,7 @@ fn item<'a, 'b>(rest: &mut &'a [&'b str]) -> Option<(&'a [&'b str], &'a [&'b str
     Some((head, rest.split_off(..=end)?.get(1..)?))
 }
 
-/// The first word of a head that is no directive, no number and not in round brackets.
+/// The declared name: the first word that is not a directive, a number, or in round brackets.
 fn name<'a>(head: &[&'a str]) -> Option<&'a str> {
     let mut depth = 0;
     head.iter().copied().find(|token| {
@@ -113,13 +114,13 @@ fn flows<'a>(body: &[&'a str]) -> HashMap<&'a str, (Use, Vec<&'a str>)> {
                     flows.entry(token).or_default().1.extend(&results);
                 }
                 _ => {
-                    let made = match opcode {
+                    let usage = match opcode {
                         "ld" | "ldu" | "prefetch" | "prefetchu" | "setp" | "isspacep" => Use::Load,
                         "st" | "atom" | "red" if in_address => Use::Store,
                         _ => Use::Escape,
                     };
                     let (so_far, _) = flows.entry(token).or_default();
-                    *so_far = made.max(*so_far);
+                    *so_far = usage.max(*so_far);
                 }
             }
         }
@@ -130,8 +131,8 @@ fn flows<'a>(body: &[&'a str]) -> HashMap<&'a str, (Use, Vec<&'a str>)> {
 fn use_of(symbol: &str, flows: &HashMap<&str, (Use, Vec<&str>)>) -> Use {
     let (mut pending, mut seen, mut most) = (vec![symbol], HashSet::new(), Use::None);
     while let Some(word) = pending.pop() {
-        if let Some((made, results)) = flows.get(word).filter(|_| seen.insert(word)) {
-            most = most.max(*made).max(Use::Load);
+        if let Some((usage, results)) = flows.get(word).filter(|_| seen.insert(word)) {
+            most = most.max(*usage).max(Use::Load);
             pending.extend(results);
         }
     }
@@ -139,7 +140,7 @@ fn use_of(symbol: &str, flows: &HashMap<&str, (Use, Vec<&str>)>) -> Use {
 }
 
 /// The module's variables, with what the kernel `entry` does to them.
-pub(in crate::cuda) fn variables(ptx: &str, entry: &str) -> Vec<Declared> {
+pub(super) fn variables(ptx: &str, entry: &str) -> Vec<Declared> {
     let tokens = tokens(ptx);
     let mut rest = &*tokens;
     let items: Vec<_> = std::iter::from_fn(|| item(&mut rest)).collect();
@@ -154,7 +155,7 @@ pub(in crate::cuda) fn variables(ptx: &str, entry: &str) -> Vec<Declared> {
     while let Some(word) = pending.pop() {
         pending.extend(unreached.remove(word).map_or(&[][..], |(_, body)| body));
     }
-    let places: HashMap<_, _> = variables.iter().map(|it| it.symbol.clone()).zip(0..).collect();
+    let indices: HashMap<_, _> = variables.iter().map(|it| it.symbol.clone()).zip(0..).collect();
     for (owner, (head, body)) in defined {
         let is_function = head.contains(&".entry") || head.contains(&".func");
         let flows = match is_function {
@@ -162,13 +163,13 @@ pub(in crate::cuda) fn variables(ptx: &str, entry: &str) -> Vec<Declared> {
             false => body.iter().map(|word| (*word, (Use::Escape, Vec::new()))).collect(),
         };
         for word in flows.keys() {
-            let found = places.get(*word).and_then(|&at: &usize| variables.get_mut(at));
+            let found = indices.get(*word).and_then(|&at: &usize| variables.get_mut(at));
             let Some(variable) = found else { continue };
-            let made = use_of(word, &flows);
-            let made = if variable.is_constant { made.min(Use::Load) } else { made };
+            let usage = use_of(word, &flows);
+            let usage = if variable.is_constant { usage.min(Use::Load) } else { usage };
             let is_own = !unreached.contains_key(owner);
             let so_far = if is_own { &mut variable.own_use } else { &mut variable.other_use };
-            *so_far = made.max(*so_far);
+            *so_far = usage.max(*so_far);
         }
     }
     variables

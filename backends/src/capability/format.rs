@@ -1,15 +1,43 @@
-//! Reads from an image what it was built for, and makes sure that a loader stays inside it.
+//! The formats of compiled code, and what an image's own bytes say that it was built for.
 
-use super::Format;
 use object::LittleEndian as LE;
 use object::elf::{EM_AARCH64, EM_CUDA, EM_X86_64, ET_DYN, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use tercet_policies::named_enum;
+
+named_enum! {
+    /// The formats of a prebuilt kernel. A lane tries those that fit it in this order.
+    #[non_exhaustive]
+    pub enum Format {
+        /// Machine code for NVIDIA GPUs of one generation.
+        Cubin = "cubin",
+        /// NVIDIA's virtual assembly, which the driver compiles.
+        Ptx = "ptx",
+        /// What one OpenCL driver made for one model of device.
+        OpenClBinary = "opencl_binary",
+        /// OpenCL's intermediate language.
+        SpirV = "spirv",
+        /// A shared library for the host's processor.
+        Native = "native",
+    }
+}
 
 /// From this version of NVIDIA's ELF on, the architecture is the flags' second byte, not the first.
 const MOVED_ARCHITECTURE_ABI: u8 = 8;
 
 impl Format {
-    /// The architecture that `bytes` name, or why they are not of this format.
+    /// The format as a noun in a message.
+    pub(crate) fn described(self) -> &'static str {
+        match self {
+            Self::Cubin => "a cubin",
+            Self::Ptx => "PTX",
+            Self::OpenClBinary => "an OpenCL binary",
+            Self::SpirV => "SPIR-V",
+            Self::Native => "a native library",
+        }
+    }
+
+    /// The architecture that `bytes` name, or why they are not a complete image of this format.
     pub fn architecture_of(self, bytes: &[u8]) -> Result<String, String> {
         let found = match self {
             Self::Cubin => whole_elf(bytes).filter(|elf| elf.e_machine(LE) == EM_CUDA).map(|elf| {
@@ -37,7 +65,8 @@ impl Format {
     }
 }
 
-/// The header of an ELF file that has every part that it lists. Loaders take those on trust.
+/// The header of an ELF file, if the file holds every segment and section that the header lists.
+/// Loaders do not check that.
 fn whole_elf(bytes: &[u8]) -> Option<&FileHeader64<LE>> {
     let elf = FileHeader64::<LE>::parse(bytes).ok().filter(|elf| elf.is_little_endian())?;
     let (segments, sections) = (elf.program_headers(LE, bytes), elf.section_headers(LE, bytes));

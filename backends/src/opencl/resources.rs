@@ -4,26 +4,22 @@ use super::commands::Commands;
 use super::compiler::{Compiler, PORTABLE_SYMBOL};
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
+use super::{limits, signature, variables};
 use crate::compiles::User;
 use crate::cpu::{self, available_host_memory, segfault};
 use crate::lane::{Binding, Memory, Program, Programs, VariableCopy};
 use crate::test_kernel::TestKernel;
-use crate::{Code, Feature, Image, Offer};
-use opencl3::device::{CL_DEVICE_LOCAL_MEM_SIZE, CL_DEVICE_MAX_WORK_ITEM_SIZES};
+use crate::{Code, Image, Offer};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
-use opencl3::kernel::*;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-use tercet_core::{Failure, Limits, ParamKind, Range};
+use tercet_core::{Failure, Limits, Range};
 
-/// Drivers may align each work-group argument to the widest type, `long16`.
-const LOCAL_ALIGNMENT: u64 = 128;
-
-/// From this length on, a buffer is worth asking the system how much memory is left.
-const LARGE: u64 = 1 << 20;
+/// From this length on, the host's free memory is checked before a buffer is allocated in it.
+const MIN_CHECKED_LEN: u64 = 1 << 20;
 
 /// What the lanes of one worker share.
-pub(super) struct Shared {
+pub(super) struct SharedContext {
     pub compiler: Compiler,
     pub context: Context,
     pub offer: Offer,
@@ -41,23 +37,23 @@ impl Buffers {
     }
 }
 
-pub(super) struct Stream {
+pub(super) struct Resources {
     commands: Commands,
     buffers: Buffers,
-    /// Each with its program, which the other lanes can share for as long as one holds it.
+    /// Each with its program, which other lanes can share while any lane holds it.
     kernels: HashMap<Program, (Kernel, Arc<objects::Program>)>,
     pub test_kernels: Vec<TestKernel>,
-    names_given: usize,
-    shared: Arc<Shared>,
+    last_handle: usize,
+    shared: Arc<SharedContext>,
 }
 
-impl Programs for Stream {
+impl Programs for Resources {
     fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
-        self.attempt(|this| this.shared.compiler.compile(&this.shared.context, code, user))
+        self.guarded(|this| this.shared.compiler.compile(&this.shared.context, code, user))
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.attempt(|this| {
+        self.guarded(|this| {
             let program = this.shared.compiler.load(&this.shared.context, image)?;
             let mut kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
                 CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
@@ -69,9 +65,9 @@ impl Programs for Stream {
                 kernel.local_sizes =
                     kernel.param_count()?.saturating_sub(signature.params.len() as u32);
             }
-            super::signature::confirm(&kernel, image)?;
-            let limits = limits(&this.shared, &kernel, image)?;
-            Ok((this.adopt(kernel, program), limits))
+            signature::confirm(&kernel, image)?;
+            let limits = limits::of(&this.shared.context, &this.shared.offer, &kernel, image)?;
+            Ok((this.add_kernel(kernel, program), limits))
         })
     }
 
@@ -84,30 +80,30 @@ impl Programs for Stream {
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
-        self.attempt(|this| {
+        self.guarded(|this| {
             let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
             let (_, program) = this.kernels.get(&copy.program).ok_or(unknown)?;
             let buffer = this.buffers.get(copy.memory)?;
-            super::variables::copy(&mut this.commands, program, copy.variable, buffer, copy.way)
+            variables::copy(&mut this.commands, program, copy.variable, buffer, copy.way)
         })
     }
 }
 
-impl Stream {
-    pub fn new(shared: Arc<Shared>) -> Result<Self, Failure> {
+impl Resources {
+    pub fn new(shared: Arc<SharedContext>) -> Result<Self, Failure> {
         let commands = Commands::new(&shared.context)?;
         Ok(Self {
             commands,
             buffers: Buffers::default(),
             kernels: HashMap::new(),
             test_kernels: Vec::new(),
-            names_given: 0,
+            last_handle: 0,
             shared,
         })
     }
 
     /// Every use of the driver goes through here, so that the first fault is the one reported.
-    fn attempt<T>(
+    fn guarded<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
@@ -115,7 +111,7 @@ impl Stream {
             return Err(fault.clone());
         }
         work(self).map_err(|failure| {
-            // A trap can surface on any later call, under a harmless code. Waiting tells.
+            // A trap can surface on any later call, under a harmless code. Waiting reveals it.
             let earlier = self.commands.wait().err().map(Failure::from);
             match earlier.filter(|_| !failure.fatal).unwrap_or(failure) {
                 failure if failure.fatal => self.shared.fault.get_or_init(|| failure).clone(),
@@ -128,60 +124,64 @@ impl Stream {
         &mut self,
         work: impl FnOnce(&mut Commands, &Buffers) -> Result<T, Error>,
     ) -> Result<T, Failure> {
-        self.attempt(|this| Ok(work(&mut this.commands, &this.buffers)?))
+        self.guarded(|this| Ok(work(&mut this.commands, &this.buffers)?))
     }
 
-    fn fresh_name(&mut self) -> usize {
-        self.names_given += 1;
-        self.names_given
+    fn next_handle(&mut self) -> usize {
+        self.last_handle += 1;
+        self.last_handle
     }
 
-    pub fn adopt(&mut self, kernel: Kernel, program: Arc<objects::Program>) -> Program {
-        let name = Program(self.fresh_name());
-        self.kernels.insert(name, (kernel, program));
-        name
+    /// Adds a kernel to the lane, and returns its handle.
+    pub fn add_kernel(&mut self, kernel: Kernel, program: Arc<objects::Program>) -> Program {
+        let handle = Program(self.next_handle());
+        self.kernels.insert(handle, (kernel, program));
+        handle
     }
 
-    /// Keeps the buffer that `make` gives for a length that the device can have.
-    fn allocate_by(
+    /// Checks that the device can hold `len` bytes, and adds the buffer that `make` creates.
+    fn allocate_with(
         &mut self,
         len: u64,
         make: impl FnOnce(&Context, usize) -> Result<Buffer, Failure>,
     ) -> Result<Memory, Failure> {
-        self.attempt(|this| {
+        self.guarded(|this| {
             let mut most = this.shared.offer.memory;
             // The system promises memory that it lacks, and kills the worker when that is touched.
-            if this.shared.offer.host_memory && len >= LARGE {
+            if this.shared.offer.host_memory && len >= MIN_CHECKED_LEN {
                 most = most.min(available_host_memory());
             }
             let Some(len) = usize::try_from(len).ok().filter(|_| len <= most) else {
                 let message = format!("a buffer of {len} bytes exceeds the {most} that there are");
                 return Err(Failure::resources(message));
             };
-            let memory = Memory(this.fresh_name());
+            let memory = Memory(this.next_handle());
             this.buffers.0.insert(memory, make(&this.shared.context, len)?);
             Ok(memory)
         })
     }
 
     pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_by(len, |context, len| Ok(context.buffer(len)?))
+        self.allocate_with(len, |context, len| Ok(context.buffer(len)?))
     }
 
-    /// With `margin` bytes on each side, which is a multiple of a page.
-    pub fn allocate_between(&mut self, len: u64, margin: u64) -> Result<Memory, Failure> {
-        self.allocate_by(len, |context, len| Ok(context.buffer_between(len, margin as usize)?))
+    /// Allocates with `margin` bytes of padding on each side, which is a multiple of a page.
+    pub fn allocate_padded(&mut self, len: u64, margin: u64) -> Result<Memory, Failure> {
+        self.allocate_with(len, |context, len| Ok(context.padded_buffer(len, margin as usize)?))
     }
 
-    /// In the host's memory, far from all else.
+    /// Allocates in the host's memory, far from everything else.
     pub fn allocate_on_host(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_by(len, |context, _| Ok(context.buffer_in(cpu::Buffer::new(len, false)?)?))
+        self.allocate_with(
+            len,
+            |context, _| Ok(context.host_buffer(cpu::Buffer::new(len, false)?)?),
+        )
     }
 
-    /// Fills all that belongs to the buffer, but for its first `len` bytes.
+    /// Fills the padding: all of the allocation except the `len` bytes of data.
     pub fn pad(&mut self, memory: Memory, len: u64, padding: u8) -> Result<(), Failure> {
-        self.enqueue(|commands, all| {
-            let buffer = all.get(memory)?;
+        self.enqueue(|commands, buffers| {
+            let buffer = buffers.get(memory)?;
             if let Some(parent) = &buffer.parent {
                 commands.fill(parent, 0..parent.len - buffer.len, padding)?;
             }
@@ -194,8 +194,8 @@ impl Stream {
         })
     }
 
-    /// `a` is not `b`.
-    pub fn exchange(&mut self, [a, b]: [Memory; 2]) -> Result<(), Failure> {
+    /// Swaps the allocations behind two handles, which must differ.
+    pub fn swap(&mut self, [a, b]: [Memory; 2]) -> Result<(), Failure> {
         let [Some(a), Some(b)] = self.buffers.0.get_disjoint_mut([&a, &b]) else {
             return Err(Failure::invalid("the lane has no such buffer"));
         };
@@ -205,7 +205,8 @@ impl Stream {
 
     pub fn free(&mut self, memory: Memory) {
         let buffer = self.buffers.0.remove(&memory);
-        // The driver keeps only its own memory for as long as queued commands need it.
+        // The driver keeps its own memory alive for queued commands, but not memory that Tercet
+        // supplied. That is leaked if the commands cannot be waited for.
         if buffer.as_ref().is_some_and(|buffer| buffer.host.is_some())
             && self.enqueue(|commands, _| commands.wait()).is_err()
         {
@@ -214,11 +215,15 @@ impl Stream {
     }
 
     pub fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
-        self.enqueue(|commands, all| commands.write(all.get(memory)?, offset as usize, bytes))
+        self.enqueue(|commands, buffers| {
+            commands.write(buffers.get(memory)?, offset as usize, bytes)
+        })
     }
 
     pub fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
-        self.enqueue(|commands, all| commands.read(all.get(memory)?, offset as usize, bytes))
+        self.enqueue(|commands, buffers| {
+            commands.read(buffers.get(memory)?, offset as usize, bytes)
+        })
     }
 
     pub fn launch(
@@ -227,7 +232,7 @@ impl Stream {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure> {
-        self.attempt(|this| {
+        self.guarded(|this| {
             let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
             let (kernel, _) = this.kernels.get_mut(&program).ok_or(unknown)?;
             for (at, arg) in (0..).zip(args) {
@@ -257,40 +262,9 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for Resources {
     /// A driver's threads must not be left running commands while the process exits.
     fn drop(&mut self) {
         let _ = self.enqueue(|commands, _| commands.wait());
     }
-}
-
-fn limits(shared: &Shared, kernel: &Kernel, image: &Image) -> Result<Limits, Error> {
-    let Shared { context, offer, .. } = shared;
-    let narrow = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
-    let required = kernel.group_info(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.value::<[usize; 3]>();
-    let required_group = (required != [0; 3]).then(|| required.map(narrow));
-    let params = image.signature.iter().flat_map(|signature| &signature.params);
-    let padding = params.filter(|param| param.kind == ParamKind::Local).count() as u64;
-    let taken = kernel.group_info(CL_KERNEL_LOCAL_MEM_SIZE)?.value::<u64>();
-    let local_memory = context.device.info(CL_DEVICE_LOCAL_MEM_SIZE)?.value::<u64>();
-    let group_size = kernel.group_info(CL_KERNEL_WORK_GROUP_SIZE)?.value();
-    let has_sub_groups = offer.capabilities.features.contains(&Feature::SubGroups);
-    let of_sub_groups = |name| {
-        has_sub_groups.then(|| kernel.sub_group_info(name, group_size)).flatten().map_or(0, narrow)
-    };
-    Ok(Limits {
-        group_size: narrow(group_size),
-        sub_group_size: of_sub_groups(CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE),
-        sub_groups: of_sub_groups(CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE),
-        group_dims: context
-            .device
-            .info(CL_DEVICE_MAX_WORK_ITEM_SIZES)?
-            .value::<[_; 3]>()
-            .map(narrow),
-        required_group,
-        // OpenCL states no limit, but drivers count work-groups in 32 bits.
-        groups: [i32::MAX as u64; 3],
-        local_memory: local_memory.saturating_sub(taken).saturating_sub(padding * LOCAL_ALIGNMENT),
-        ..Limits::NONE
-    })
 }

@@ -3,7 +3,7 @@
 use super::SharedObject;
 use super::tests::on_several_cores;
 use crate::conformance::rig::{Rig, input, noise, output, portable, scalar};
-use crate::cpu::HostKernel;
+use crate::cpu::kernel::CpuKernel;
 use crate::lane::{Hashing, Seal};
 use tercet_core::Element::{F32, U8, U32};
 use tercet_voter::Digest;
@@ -51,7 +51,7 @@ fn only_a_buffer_that_is_subscripted_with_the_id_alone_counts_as_own() {
 }
 
 #[test]
-fn a_sweep_gives_what_three_passes_would() {
+fn a_fused_pass_gives_what_three_passes_would() {
     let text =
         "kernel void k(global const float *x, global float *some, global uchar *sum, int n) {
         int i = get_global_id(0);
@@ -90,7 +90,7 @@ fn a_sweep_gives_what_three_passes_would() {
 }
 
 #[test]
-fn work_that_is_put_off_takes_effect_in_order() {
+fn deferred_work_takes_effect_in_order() {
     let text = "kernel void add(global const uint *x, global uint *y) {
         y[get_global_id(0)] += x[get_global_size(0) - 1 - get_global_id(0)];
     }";
@@ -127,7 +127,7 @@ fn work_that_is_put_off_takes_effect_in_order() {
 }
 
 #[test]
-fn a_sweep_past_the_end_breaks_the_guard() {
+fn a_fused_pass_past_the_end_breaks_the_guard() {
     let text = "kernel void k(global uint *out) { out[get_global_id(0)] = 1; }";
     on_one_core_and_three(|rig| {
         let (kernel, out) = (rig.build("k", text), rig.zeros::<u32>(COUNT));

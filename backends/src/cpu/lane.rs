@@ -1,0 +1,158 @@
+//! The lane of both CPU backends.
+
+use super::buffer_table::BufferTable;
+use super::cores::Cores;
+use super::fused::FusedPass;
+use super::kernel::CpuKernel;
+use super::misuse::misuse;
+use super::{segfault, test_kernel};
+use crate::compiles::User;
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
+use crate::test_kernel::TestKernel;
+use crate::{Code, Image, WorkerSpec};
+use slab::Slab;
+use tercet_core::{Failure, Limits, Range};
+use tercet_voter::Digest;
+
+/// Opens `spec.lanes` lanes for kernels of type `K`.
+pub(super) fn open<K: CpuKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
+    if spec.partitioned && spec.lanes > 1 {
+        return Err(Failure::unsupported(
+            "CPU lanes have cores of their own only in separate workers",
+        ));
+    }
+    let lane = |_| -> Result<Box<dyn Lane>, Failure> {
+        let cores = Cores::new(spec)?;
+        let (buffers, kernels) = (BufferTable::default(), Slab::new());
+        let (fused, spec) = (FusedPass::default(), spec.clone());
+        Ok(Box::new(CpuLane::<K> { buffers, kernels, cores, fused, spec }))
+    };
+    (0..spec.lanes).map(lane).collect()
+}
+
+struct CpuLane<K> {
+    buffers: BufferTable,
+    kernels: Slab<K>,
+    cores: Cores,
+    fused: FusedPass,
+    spec: WorkerSpec,
+}
+
+impl<K: CpuKernel> CpuLane<K> {
+    /// Does the resets and the launch that the fused pass has deferred.
+    fn flush(&mut self) -> Result<(), Failure> {
+        self.fused.finish(&self.kernels, &mut self.buffers, &self.cores, &mut []).map(drop)
+    }
+}
+
+impl<K: CpuKernel> Programs for CpuLane<K> {
+    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+        K::compile(code, user, &self.spec)
+    }
+
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
+        // A closure has no signature, and accepts work-group memory that only the kernel's other
+        // forms use.
+        let local_memory = if image.signature.is_none() { u64::MAX } else { 0 };
+        Ok((Program(self.kernels.insert(K::load(image)?)), Limits { local_memory, ..Limits::NONE }))
+    }
+
+    fn unload(&mut self, program: Program) {
+        let _ = self.flush();
+        self.kernels.try_remove(program.0);
+    }
+
+    fn test_kernels(&self) -> Vec<TestKernel> {
+        vec![test_kernel::on(&self.cores)]
+    }
+
+    fn state(&mut self, program: Program) -> Option<Digest> {
+        self.kernels.get(program.0)?.state()
+    }
+}
+
+impl<K: CpuKernel> Lane for CpuLane<K> {
+    fn programs(&mut self) -> &mut dyn Programs {
+        self
+    }
+
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.buffers.allocate(len)
+    }
+
+    fn free(&mut self, memory: Memory) {
+        let _ = self.flush();
+        self.buffers.free(memory);
+    }
+
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        self.flush()?;
+        self.cores.copy(self.buffers.span(memory, offset, bytes.len())?, bytes)
+    }
+
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        self.flush()?;
+        self.cores.copy(bytes, self.buffers.span(memory, offset, bytes.len())?)
+    }
+
+    fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
+        let len = self.buffers.get(memory)?.len();
+        let fits = |from| from != memory && self.buffers.get(from).is_ok_and(|it| it.len() == len);
+        let is_valid = from.is_none_or(fits);
+        if self.fused.has_launch() {
+            self.flush()?;
+        }
+        if is_valid && self.fused.try_defer_reset(memory, from, len) {
+            return Ok(());
+        }
+        self.flush()?;
+        self.buffers.reset(memory, from, &self.cores)
+    }
+
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        if program == test_kernel::PROGRAM {
+            return test_kernel::launch(self, |lane| &lane.cores, args);
+        }
+        if self.fused.has_launch() {
+            self.flush()?;
+        }
+        for arg in args {
+            if let &Binding::Buffer { memory, writable, operand, padding, .. } = arg {
+                let buffer = self.buffers.get_mut(memory)?;
+                buffer.pad(padding);
+                segfault::note_binding(buffer.address(writable), buffer.len(), operand);
+            }
+        }
+        let defer = |kernel| {
+            self.fused.try_defer_launch((program, kernel), range, args, &self.buffers, &self.cores)
+        };
+        if self.kernels.get(program.0).is_some_and(defer) {
+            return Ok(());
+        }
+        self.flush()?;
+        let kernel = self.kernels.get_mut(program.0);
+        let kernel = kernel.ok_or_else(|| misuse("a kernel that it does not have"))?;
+        kernel.run(range, args, &mut self.buffers, &self.cores)
+    }
+
+    fn protects_inputs(&self) -> bool {
+        true
+    }
+
+    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+        let hashed = self.fused.finish(&self.kernels, &mut self.buffers, &self.cores, seals)?;
+        for seal in seals {
+            let buffer = self.buffers.get_mut(seal.memory)?;
+            seal.guard_intact = buffer.guard_intact();
+            if seal.hashing != Hashing::Skip && !hashed.contains(&seal.memory) {
+                seal.digest = self.cores.hash(buffer.bytes());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! The failure for a call that breaks a lane's contract, which is a bug in the worker.
+
+use tercet_core::Failure;
+use tercet_policies::{Blame, ErrorKind};
+
+/// `what` completes "a CPU lane was asked for".
+pub(super) fn misuse(what: &str) -> Failure {
+    Failure::new(ErrorKind::Internal, Blame::Runtime, format!("a CPU lane was asked for {what}"))
+}

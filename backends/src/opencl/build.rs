@@ -1,0 +1,48 @@
+//! Runs the driver's compiler, and turns its log into a failure.
+
+use super::log::relocate;
+use super::objects::{Context, Program};
+use crate::Feature;
+use crate::host_limit::build_failure;
+use crate::lack::Lack;
+use opencl3::device::CL_DEVICE_DOUBLE_FP_CONFIG;
+use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
+use std::ffi::CStr;
+use std::sync::{Mutex, PoisonError};
+use tercet_core::Failure;
+
+/// Builds a user's source, and returns the log too.
+pub(super) fn build_source(
+    context: &Context,
+    source: &str,
+    options: &CStr,
+) -> Result<(Program, String), Failure> {
+    let built = build(context.source(source)?, options).and_then(|program| {
+        let log = program.log()?;
+        Ok((program, log))
+    });
+    let built =
+        built.map_err(|failure| Failure { message: relocate(&failure.message, source), ..failure });
+    // Without fp64 a `double` is an error, and a literal is quietly demoted, with a warning.
+    let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
+    let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());
+    if doubles == 0 && (log.contains("fp64") || log.contains("'double")) {
+        return Err(Lack::Used { feature: Feature::Fp64, evidence: log.clone() }.into());
+    }
+    built
+}
+
+pub(super) fn build(program: Program, options: &CStr) -> Result<Program, Failure> {
+    match one_at_a_time(|| program.build(options)) {
+        Ok(()) => Ok(program),
+        Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(build_failure(&program.log()?)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Lets only one of a worker's lanes use the driver's compiler at a time.
+pub(super) fn one_at_a_time<T>(work: impl FnOnce() -> T) -> T {
+    static COMPILER: Mutex<()> = Mutex::new(());
+    let _lock = COMPILER.lock().unwrap_or_else(PoisonError::into_inner);
+    work()
+}

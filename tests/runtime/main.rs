@@ -34,6 +34,7 @@ mod nans;
 mod policies;
 mod probation;
 mod quarantine;
+mod released;
 mod salvage;
 mod scenarios;
 mod selection;

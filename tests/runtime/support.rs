@@ -209,11 +209,19 @@ pub fn kill_workers(rt: &Runtime) {
 
 /// Runs the calling test again in a process of its own, and says whether this is that process.
 pub fn in_own_process(environment: &[(&str, &std::ffi::OsStr)]) -> bool {
+    in_own_process_under(&[], environment)
+}
+
+/// [`in_own_process`], started through the command `wrapper`.
+pub fn in_own_process_under(wrapper: &[&str], environment: &[(&str, &std::ffi::OsStr)]) -> bool {
     if std::env::var_os("TERCET_TEST_ALONE").is_some() {
         return true;
     }
     let thread = std::thread::current();
-    let output = std::process::Command::new(std::env::current_exe().unwrap())
+    let program = std::env::current_exe().unwrap();
+    let command = [wrapper, &[program.to_str().unwrap()]].concat();
+    let output = std::process::Command::new(command[0])
+        .args(&command[1..])
         .args([thread.name().unwrap(), "--exact", "--include-ignored", "--nocapture"])
         .env("TERCET_TEST_ALONE", "1")
         .envs(environment.iter().copied())

@@ -25,6 +25,7 @@ mod outputs;
 mod policy;
 mod qualify;
 mod quarantine;
+mod released;
 mod setup;
 mod signals;
 mod support;

@@ -6,7 +6,7 @@ mod cable;
 mod needs_nats;
 
 use crate::support::*;
-use broker::Broker;
+pub use broker::Broker;
 use tercet::{Agent, Builder, Caps};
 
 /// Patient enough for a busy machine.

@@ -1,4 +1,4 @@
-//! From a reading to advice.
+//! The `[health]` table, and how it turns a device's sensor reading into advice.
 
 use crate::{Availability, Reading, Throttling, Xids, named_enum};
 use core::time::Duration;
@@ -98,7 +98,7 @@ pub struct Assessment {
     pub advice: Advice,
     /// Why, unless the advice is to use it.
     pub concern: Option<Concern>,
-    /// Whether the reading could have shown a fault.
+    /// Whether the reading has any value that could have shown a fault.
     pub telling: bool,
 }
 
@@ -107,7 +107,7 @@ impl Assessment {
     pub const UNKNOWN: Self = Self { advice: Advice::Use, concern: None, telling: false };
 }
 
-/// An error counter, of which only the rise counts: what it held at first sight is history.
+/// An error counter. Only its rise counts, since its first value may be from long ago.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Counter {
     last: Option<u64>,
@@ -116,7 +116,8 @@ struct Counter {
 }
 
 impl Counter {
-    /// The rise since the last value. A window opens with the first rise after the last one's end.
+    /// Takes the counter's new value, and gives its rise since the last. `risen` adds up the rises
+    /// within a window, which opens at the first rise after the previous window has ended.
     fn follow(&mut self, value: Option<u64>, window: Duration, now: Duration) -> u64 {
         let step = value.zip(self.last).map_or(0, |(value, last)| value.saturating_sub(last));
         self.last = value.or(self.last);
@@ -128,7 +129,7 @@ impl Counter {
     }
 }
 
-/// What earlier readings of a device leave for the next one to be judged against.
+/// What is remembered of a device's earlier readings, to judge the next one against.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Baseline {
     corrected: Counter,

@@ -45,7 +45,7 @@ named_enum! {
     }
 }
 
-/// One row of the table.
+/// One row of the blame table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Finding {
     /// Who is at fault.
@@ -85,13 +85,13 @@ impl Finding {
         Self::new(Blame::Unknown, Cause::WorkerLost, sanction)
     }
 
-    /// For a lane that a fresh worker put right.
+    /// For a lane that was wrong in its worker, and right in a fresh one.
     pub fn of_worker_state(keeps_happening_to_it_alone: bool) -> Self {
         Self { cause: Cause::WorkerState, ..Self::of_loss(keeps_happening_to_it_alone) }
     }
 }
 
-/// What a dissenter answered when it ran the same work again.
+/// What an outvoted lane answered when it ran the same work again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rerun {
     /// It was not run again, or did not finish.
@@ -116,10 +116,10 @@ pub struct Dissent {
     pub failed_known_answers: bool,
     /// A lane of the same model and compiler gave the right answer.
     pub twin_was_right: bool,
-    /// Several lanes differ from their own reruns, or this kernel's dissent keeps moving between
-    /// lanes with none standing out.
+    /// Several lanes differ from their own reruns, or the lane that is outvoted on this kernel
+    /// keeps changing.
     pub kernel_unsteady: bool,
-    /// The answer of a lane that won changes with what lies in memory that nothing wrote.
+    /// A winning lane's answer changes with the contents of uninitialised memory.
     pub reads_undefined: bool,
     /// It keeps being outvoted on this kernel, and other lanes do not.
     pub stands_out: bool,

@@ -67,7 +67,8 @@ impl<T: Copy + PartialEq> Recent<T> {
         2 * live.clone().enumerate().filter(is_first).count() > candidates.max(2)
     }
 
-    /// Whether the events are spread over most of `candidates`, with none holding two thirds.
+    /// Whether there are at least four events, spread over most of `candidates`, with no
+    /// candidate holding more than two thirds.
     pub fn keeps_moving(&self, candidates: usize, now: Duration) -> bool {
         let live = self.live(now);
         let total = live.clone().count();
@@ -88,7 +89,8 @@ enum Phase {
     },
 }
 
-/// The standing of one lane or device. `K` says what a strike was for.
+/// The health record of one lane or device: its strikes, and whether it is serving, quarantined or
+/// on probation. `K` says what a strike was for.
 #[derive(Clone, Debug)]
 pub struct Standing<K> {
     strikes: Recent<K>,
@@ -103,7 +105,7 @@ impl<K> Default for Standing<K> {
 }
 
 impl<K: Copy + PartialEq> Standing<K> {
-    /// Where it stands. `Healthy` here means only that nothing counts against it.
+    /// Its state. `Healthy` here means only that nothing counts against it.
     pub fn state(&self, now: Duration) -> HealthState {
         match self.phase {
             Phase::Serving if self.strikes(now) == 0 => HealthState::Healthy,
@@ -123,7 +125,7 @@ impl<K: Copy + PartialEq> Standing<K> {
         self.strikes.live(now).count()
     }
 
-    /// Whether one of them is `chosen`.
+    /// Whether a strike that still counts is `chosen`.
     pub fn has_strike(&self, chosen: impl Fn(K) -> bool, now: Duration) -> bool {
         self.strikes.live(now).any(chosen)
     }
@@ -143,7 +145,8 @@ impl<K: Copy + PartialEq> Standing<K> {
         self.quarantines.saturating_sub(1)
     }
 
-    /// Takes up a quarantine of an earlier runtime, which began or last relapsed `age` ago.
+    /// Continues a quarantine that an earlier runtime imposed,
+    /// which began or last relapsed `age` ago.
     pub fn resume(&mut self, wait: Option<Duration>, relapses: u32, age: Duration, now: Duration) {
         self.quarantines = relapses;
         self.quarantine(wait, now);
@@ -160,7 +163,8 @@ impl<K: Copy + PartialEq> Standing<K> {
         self.phase = Phase::Quarantined { probation_at: wait.map(|wait| now.saturating_add(wait)) };
     }
 
-    /// When its known answers and the replay are due, if it is waiting for them.
+    /// When probation is due, if it is quarantined. Probation begins with the known-answer test
+    /// and a replay of the launch that failed.
     pub fn probation_at(&self) -> Option<Duration> {
         match self.phase {
             Phase::Quarantined { probation_at } => probation_at,
@@ -168,19 +172,20 @@ impl<K: Copy + PartialEq> Standing<K> {
         }
     }
 
-    /// It passed the known answers and the replay; shadow runs come next.
+    /// Begins the probation runs (the policy's `shadow_runs`), after the known-answer test and the
+    /// replay have passed.
     pub fn begin_shadowing(&mut self, runs: u32) {
         self.phase = Phase::Probation { runs_left: runs };
     }
 
-    /// Counts a shadow run that agreed.
+    /// Counts a probation run that agreed with the vote.
     pub fn shadow_agreed(&mut self) {
         if let Phase::Probation { runs_left } = &mut self.phase {
             *runs_left = runs_left.saturating_sub(1);
         }
     }
 
-    /// Whether every shadow run is done.
+    /// Whether every probation run is done.
     pub fn has_served_probation(&self) -> bool {
         self.phase == Phase::Probation { runs_left: 0 }
     }
@@ -191,7 +196,7 @@ impl<K: Copy + PartialEq> Standing<K> {
     }
 }
 
-/// Stops launches when quarantines come too fast to be independent faults.
+/// A circuit breaker: stops launches when quarantines come too fast to be independent faults.
 #[derive(Clone, Debug, Default)]
 pub struct Breaker {
     quarantines: Recent<()>,
@@ -243,7 +248,7 @@ mod tests {
     }
 
     #[test]
-    fn probation_takes_every_shadow_run_and_a_relapse_doubles_the_wait() {
+    fn probation_takes_every_run_and_a_relapse_doubles_the_wait() {
         let mut standing = Standing::<()>::default();
         standing.quarantine(Some(secs(60)), secs(0));
         assert_eq!(standing.probation_at(), Some(secs(60)));

@@ -1,4 +1,4 @@
-//! The `[nats]` table, and the names that may stand in subjects.
+//! The `[nats]` table, and the rules for names that become part of a NATS subject.
 
 use alloc::format;
 use alloc::string::String;
@@ -7,9 +7,9 @@ use core::time::Duration;
 /// What receipts call the host of the runtime itself.
 pub const LOCAL_HOST: &str = "local";
 
-/// The least `silence`.
+/// The shortest [`Nats::silence`] allowed.
 pub const LEAST_SILENCE: Duration = Duration::from_millis(100);
-/// The most.
+/// The longest [`Nats::silence`] allowed.
 pub const MOST_SILENCE: Duration = Duration::from_secs(300);
 
 const LONGEST_NAME: usize = 63;
@@ -70,38 +70,12 @@ pub fn check_name(name: &str) -> Result<(), String> {
     })
 }
 
-/// The same for an agent, whose name also stands before the ids of its devices.
+/// As [`check_name`], for an agent. Its name also prefixes its devices' ids, so some are reserved.
 pub fn check_agent_name(name: &str) -> Result<(), String> {
     match ["cpu", LOCAL_HOST].iter().any(|taken| name.eq_ignore_ascii_case(taken)) {
         true => Err(format!("{name:?} already means something else in ids and receipts")),
         false => check_name(name),
     }
-}
-
-/// `text` with whatever stands before the `@` of an address, or is given for a key such as
-/// `password`, starred out byte for byte, so that it can be quoted.
-pub fn without_secrets(text: &str) -> String {
-    let text: String = text.split_inclusive('\n').map(without_secret_value).collect();
-    let ends_address = |c: char| c.is_whitespace() || "\"'".contains(c);
-    let starred = text.split_inclusive(ends_address).map(|word| {
-        let Some((before, after)) = word.rsplit_once('@') else { return word.into() };
-        let (scheme, secret) = before.split_at(before.find("://").map_or(0, |at| at + 3));
-        format!("{scheme}{}@{after}", "*".repeat(secret.len()))
-    });
-    starred.collect()
-}
-
-/// A policy has no such key, but people try them.
-fn without_secret_value(line: &str) -> String {
-    let is_secret = |key: &str| {
-        let key = key.strip_suffix('=').unwrap_or(key).trim_end_matches([' ', '\t', '"', '\'']);
-        let word = key.rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or(key);
-        ["pass", "password", "secret", "token"].iter().any(|it| word.eq_ignore_ascii_case(it))
-    };
-    let mut keys = line.match_indices('=').map(|(at, _)| line.split_at(at + 1));
-    let Some((key, rest)) = keys.find(|(key, _)| is_secret(key)) else { return line.into() };
-    let value = rest.trim();
-    format!("{key}{}", rest.replacen(value, &"*".repeat(value.len()), 1))
 }
 
 #[cfg(test)]
@@ -117,18 +91,5 @@ mod tests {
             assert!(check_agent_name(name).is_err(), "{name}");
         }
         assert!(check_name(&"x".repeat(64)).is_err());
-    }
-
-    #[test]
-    fn secrets_are_starred_out_in_place() {
-        let text = "servers = [\"tls://al:p@é@h:1\", 'tok@h', \"nats://h\"]";
-        assert_eq!(
-            without_secrets(text),
-            "servers = [\"tls://*******@h:1\", '***@h', \"nats://h\"]"
-        );
-        assert_eq!(
-            without_secrets("password = 'é'\r\nnats = { Token=1 }\npassword_file = '/p'\npass="),
-            "password = ****\r\nnats = { Token=***\npassword_file = '/p'\npass="
-        );
     }
 }

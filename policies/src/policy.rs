@@ -1,3 +1,5 @@
+//! A whole policy, and the tables that hold for all kernels alike.
+
 use crate::{HealthRules, Nats, Rules, named_enum};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -53,7 +55,7 @@ pub struct Checkpoint {
     pub enabled: bool,
     /// The most run time that the replay log may hold.
     pub replay_time: Duration,
-    /// The most bytes that the replay log, and the old inputs that only it keeps, may take.
+    /// The most bytes for the replay log, counting old inputs that nothing else keeps alive.
     pub log_memory: u64,
 }
 
@@ -68,7 +70,8 @@ impl Default for Checkpoint {
 pub struct Scrub {
     /// How often idle buffers are hashed again, on the lanes and on the host.
     pub buffers: Option<Duration>,
-    /// How often each lane repeats its known-answer test, which plants a flip for the hasher.
+    /// How often each lane repeats its known-answer test, in which the hasher must see a
+    /// flipped bit.
     pub hasher: Option<Duration>,
 }
 

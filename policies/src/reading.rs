@@ -23,13 +23,13 @@ named_enum! {
 named_enum! {
     /// Why a device's clocks are held down.
     pub enum Throttling {
-        /// They are not, or only because it is idle or set so.
+        /// The clocks are not held down, or only because the device is idle or configured so.
         None = "none",
         /// It is at its power limit, which is normal under load.
         PowerCap = "power_cap",
         /// It is too hot.
         Thermal = "thermal",
-        /// The board has braked, for heat or a failing supply.
+        /// The board has forced a slowdown, for heat or a failing supply.
         Hardware = "hardware",
     }
 }
@@ -47,7 +47,7 @@ pub struct RemappedRows {
     pub failed: bool,
 }
 
-/// One look at a device.
+/// A device's sensor values at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reading {
     /// What the driver says of it.
@@ -70,7 +70,7 @@ pub struct Reading {
     pub throttling: Option<Throttling>,
     /// Memory errors that were corrected, since the driver was loaded.
     pub ecc_corrected: Option<u64>,
-    /// Memory errors that were not.
+    /// Memory errors that were not corrected.
     pub ecc_uncorrected: Option<u64>,
     /// Packets that its PCIe link had to send again.
     pub pcie_replays: Option<u64>,
@@ -81,7 +81,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Whether it holds anything that could have shown a fault. Load and memory use could not.
+    /// Whether any value was read that could have shown a fault. Load and memory use cannot.
     pub fn is_telling(&self) -> bool {
         self.availability > Some(Availability::Available)
             || self.temperature_c.is_some()

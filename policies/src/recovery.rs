@@ -1,3 +1,5 @@
+//! What a launch does after a failed attempt, and how long that takes.
+
 use crate::{ErrorKind, named_enum};
 use core::time::Duration;
 
@@ -62,6 +64,30 @@ impl Recovery {
     /// The pause before a retry that follows `earlier` ones in the same launch.
     pub fn pause(&self, earlier: u32) -> Duration {
         self.backoff.saturating_mul(2u32.saturating_pow(earlier)).min(self.max_backoff)
+    }
+
+    /// The actions for `kind` that lead to another attempt.
+    pub fn retries(&self, kind: ErrorKind) -> &[Action] {
+        let count = (0..).take_while(|&earlier| self.action(kind, earlier) != Action::Fail).count();
+        self.actions(kind).get(..count).unwrap_or_default()
+    }
+
+    /// When each attempt starts, if every one fails with `kind` after `attempt`, with no
+    /// deadline, no queue and no waiting for lanes.
+    pub fn starts(&self, kind: ErrorKind, attempt: Duration) -> impl Iterator<Item = Duration> {
+        let mut start = Duration::ZERO;
+        let later = self.retries(kind).iter().zip(0..).map(move |(&action, earlier)| {
+            let pause =
+                if action == Action::Failover { Duration::ZERO } else { self.pause(earlier) };
+            start = start.saturating_add(attempt).saturating_add(pause);
+            start
+        });
+        [Duration::ZERO].into_iter().chain(later)
+    }
+
+    /// When the last attempt of [`starts`](Self::starts) ends.
+    pub fn time_to_fail(&self, kind: ErrorKind, attempt: Duration) -> Duration {
+        self.starts(kind, attempt).last().unwrap_or_default().saturating_add(attempt)
     }
 }
 

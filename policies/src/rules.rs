@@ -1,6 +1,6 @@
 //! The tables of a policy that one kernel can override.
 
-use crate::Recovery;
+use crate::{ErrorKind, Recovery};
 use core::time::Duration;
 use tercet_voter::Separation;
 
@@ -23,12 +23,21 @@ pub struct Rules {
     pub quarantine: Quarantine,
 }
 
+impl Rules {
+    /// The earliest start of each attempt within the deadline, if every one fails with `kind`.
+    /// A timeout takes the whole `attempt` time; any other error may come at once.
+    pub fn starts(&self, kind: ErrorKind) -> impl Iterator<Item = Duration> {
+        let each = if kind == ErrorKind::Timeout { self.deadline.attempt } else { Duration::ZERO };
+        self.recovery.starts(kind, each).filter(|&start| start < self.deadline.limit())
+    }
+}
+
 /// The `[redundancy]` table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Redundancy {
     /// Lanes started at once. 2 is "pair first": a third runs only if they do not agree.
     pub replicas: usize,
-    /// Members that must agree. `None` is a majority of `replicas`.
+    /// Voters that must agree. `None` is a majority of `replicas`.
     pub quorum: Option<usize>,
     /// How far a split vote may widen. `None` is 5, or `replicas` if that is more.
     pub max_replicas: Option<usize>,
@@ -80,6 +89,13 @@ pub struct Deadline {
     pub build: Duration,
 }
 
+impl Deadline {
+    /// The most that one launch can take: `launch`, or `cycle` if that is less.
+    pub fn limit(&self) -> Duration {
+        self.cycle.map_or(self.launch, |cycle| cycle.min(self.launch))
+    }
+}
+
 impl Default for Deadline {
     fn default() -> Self {
         Self {
@@ -98,10 +114,10 @@ pub struct Quarantine {
     pub strikes: usize,
     /// How long a strike counts.
     pub window: Duration,
-    /// The wait before probation, which doubles each time that it fails. `None` leaves the way
-    /// back to an operator.
+    /// The wait before probation, which doubles each time that it fails. With `None`, only an
+    /// operator ends a quarantine.
     pub probation_after: Option<Duration>,
-    /// Shadow runs that must all agree before a lane votes again.
+    /// Runs on probation, which do not vote. All must agree before the lane votes again.
     pub shadow_runs: u32,
     /// Quarantines allowed within `window`. One more means a common cause, and stops launches.
     pub limit: usize,

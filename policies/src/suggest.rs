@@ -1,3 +1,5 @@
+//! "Did you mean ...?" for a misspelt name.
+
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -19,7 +21,7 @@ pub fn near_miss<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     let scored = known.iter().filter_map(|&near| {
         let other = plain(near);
         let score = strsim::jaro_winkler(&name, &other);
-        // That score misses one slip in a short name.
+        // Jaro-Winkler scores a single typo in a short name too low.
         let is_one_slip = name.len() > 2 && strsim::osa_distance(&name, &other) == 1;
         (score > 0.8 || is_one_slip).then_some((score, near))
     });

@@ -178,7 +178,7 @@ fn retries_that_cannot_start_are_an_error_only_where_they_are_listed() {
 }
 
 #[test]
-fn values_left_out_make_room_for_those_written() {
+fn defaults_adapt_to_the_keys_that_are_set() {
     let secs = Duration::from_secs;
     assert_eq!(accepted("redundancy.backends = ['a', 'a']").rules.redundancy.replicas, 2);
     assert_eq!(accepted("deadline.launch = '3s'").rules.deadline.attempt, secs(1));
@@ -189,7 +189,7 @@ fn values_left_out_make_room_for_those_written() {
 }
 
 #[test]
-fn inherited_values_yield_to_a_kernels_own_unless_they_are_promises() {
+fn inherited_values_adapt_to_a_kernels_keys_except_quorum_backends_and_launch() {
     let policy = accepted(
         "redundancy = { replicas = 3, max_replicas = 3 }\ndeadline.attempt = '10s'
          kernels.wide.redundancy.replicas = 7

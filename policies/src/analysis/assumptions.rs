@@ -1,6 +1,6 @@
 //! The safety manual's assumptions of use that a policy leaves open.
 
-use crate::validate::{LAUNCH, REPLICAS, dotted, path_of};
+use crate::validate::keys::{LAUNCH, REPLICAS, dotted, path_of};
 use crate::{Deadline, Policy};
 use alloc::string::String;
 use alloc::vec::Vec;

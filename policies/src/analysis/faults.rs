@@ -117,7 +117,7 @@ impl Analysis<'_> {
         }
     }
 
-    /// Replacing a lane's worker stops every lane that it holds.
+    /// A crash or a hang of one lane. Its worker is replaced, which stops that worker's other lanes.
     fn one_worker(&self, kind: ErrorKind) -> Answer {
         let (handling, detail) = self.one_lane(kind);
         let may_share = self.rules.redundancy.separation < Some(Separation::Device);

@@ -1,17 +1,13 @@
-//! What follows from a policy: the faults that it survives, the time that it may take, and the
-//! assumptions that it leaves open.
+//! What follows from a policy, as `tercet policy check` reports it.
+//!
+//! - `faults`: which faults it masks, recovers from, detects or misses.
+//! - `terms`: the parts of a launch's worst-case time.
+//! - `assumptions`: which of the safety manual's assumptions it leaves open.
 
-#[cfg(feature = "alloc")]
 mod assumptions;
-#[cfg(feature = "alloc")]
 mod faults;
-#[cfg(feature = "alloc")]
 mod terms;
-mod time;
 
-#[cfg(feature = "alloc")]
 pub use assumptions::OpenAssumption;
-#[cfg(feature = "alloc")]
 pub use faults::{Coverage, Fault, Handling};
-#[cfg(feature = "alloc")]
 pub use terms::{Basis, Term};

@@ -28,7 +28,7 @@ pub struct Term {
 }
 
 impl Policy {
-    /// What may fill the worst case of a launch under `rules`, which comes first.
+    /// The worst-case time of a launch under `rules`, followed by the parts that may fill it.
     pub fn time_terms(&self, rules: &Rules) -> Vec<Term> {
         use Basis::{Assumed, Enforced};
         let (deadline, limit) = (&rules.deadline, rules.deadline.limit());

@@ -1,4 +1,7 @@
 //! A policy as JSON, its digest, and the JSON Schema of policy files.
+//!
+//! Receipts record the digest, so a released policy must keep its own. A new key must therefore be
+//! absent from the JSON while it has its default, as `Derived` keys and `[nats]` are.
 
 use super::keys::{self, Key};
 use crate::{Policy, Rules};
@@ -19,6 +22,7 @@ fn by_table<T>(keys: &[Key<T>], entry: impl Fn(&Key<T>) -> Json) -> Object {
     tables
 }
 
+/// The schema of an object that has these properties and no others.
 fn closed(properties: Json) -> Json {
     json!({ "type": "object", "properties": properties, "additionalProperties": false })
 }
@@ -47,7 +51,7 @@ impl Policy {
         let mut tables = show(&self.rules);
         tables.extend(by_table(&keys::of_runtime(), |key| (key.show)(self)));
         tables.insert("kernels".into(), kernels.collect());
-        // One machine's policy says nothing of brokers, and its digest does not depend on them.
+        // A policy that uses no broker keeps the digest that it had before `[nats]` existed.
         if self.nats == crate::Nats::default() {
             tables.remove("nats");
         }

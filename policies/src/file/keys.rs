@@ -4,7 +4,7 @@ use super::value::{
     Backend, Count, Derived, Flag, List, Path, Refusal, Size, Syntax, Text, Time, TimeOrOff, Toml,
     Word,
 };
-use crate::validate::{KeyName, MAX_CORE, MAX_PRIORITY, MAX_QUEUE_DEPTH, MAX_TEMPERATURE};
+use crate::validate::keys::{KeyName, MAX_CORE, MAX_PRIORITY, MAX_QUEUE_DEPTH, MAX_TEMPERATURE};
 use crate::{Actions, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Rules};
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -17,12 +17,16 @@ type Read<T> = dyn Fn(&mut T, &Toml) -> Result<(), Refusal>;
 /// A key that sets part of a `T`.
 pub(super) struct Key<T> {
     pub name: KeyName,
+    /// Its description in the schema.
     pub help: String,
     pub schema: Json,
+    /// Sets the key's field from a TOML value.
     pub read: Box<Read<T>>,
+    /// Gives the key's field as JSON.
     pub show: Box<dyn Fn(&T) -> Json>,
 }
 
+/// Takes lines of `table.key: Syntax, "help";`. The names are those of the fields too.
 macro_rules! keys {
     ($owner:ty; $($table:ident.$key:ident: $syntax:ty, $help:literal;)+) => {
         vec![$({

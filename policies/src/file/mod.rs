@@ -1,12 +1,21 @@
 //! Policy files.
+//!
+//! - `keys`: the table of every key. To add one, add its field and a line there, its check in
+//!   `validate/tables.rs`, and its row in `docs/policy.md`. `describe` says what that does to digests.
+//! - `value`: how each type of value is written.
+//! - `reader`: from TOML to a `Policy`, with every problem and its line.
+//! - `defaults`: adapts the values that were left out to those that were written.
+//! - `describe`: a policy as JSON, its digest, and the schema.
+//! - `syntax_advice`: hints for text that is not TOML.
 
-mod derive;
+mod defaults;
 mod describe;
 mod keys;
-mod parse;
+mod reader;
+mod syntax_advice;
 mod value;
 
-pub use parse::syntax_advice;
+pub use syntax_advice::syntax_advice;
 
 use crate::{Policy, PolicyError, Problem};
 use alloc::string::{String, ToString};
@@ -16,7 +25,7 @@ use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// A policy that was accepted, with what is doubtful in its text.
+/// A policy that was accepted, with the warnings about its text.
 #[derive(Clone, Debug)]
 pub struct PolicyFile {
     /// The policy in force.
@@ -31,7 +40,7 @@ impl PolicyFile {
     /// Reads a policy's text. Given `backends`, it refuses the name of any other.
     pub fn parse(text: &str, backends: Option<&[&str]>) -> Result<Self, PolicyError> {
         let text = text.trim_start_matches('\u{feff}');
-        let parse::Parsed { policy, errors, warnings } = parse::parse(text, backends);
+        let reader::Parsed { policy, errors, warnings } = reader::parse(text, backends);
         let text = crate::without_secrets(text);
         match errors.is_empty() {
             true => Ok(Self { policy, text, warnings }),

@@ -40,7 +40,7 @@ fn refuse_ambiguous_comma(toml: &Toml) -> Result<(), Refusal> {
 /// One way of writing a `T` in a policy file.
 pub(super) trait Syntax<T> {
     fn read(toml: &Toml) -> Result<T, Refusal>;
-    /// As it would be written; null for a value that is left out.
+    /// The value as a file would give it, or null if the key is left out.
     fn show(value: &T) -> Json;
     fn schema() -> Json;
 }
@@ -195,6 +195,7 @@ impl Named for Option<Separation> {
     }
 }
 
+/// One of the names of a [`Named`] type.
 pub(super) struct Word;
 
 impl<T: Named> Syntax<T> for Word {

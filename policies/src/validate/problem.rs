@@ -1,5 +1,6 @@
 //! What is wrong with a policy, where, and what would fix it.
 
+use super::keys::dotted;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
@@ -73,13 +74,3 @@ impl fmt::Display for PolicyError {
 }
 
 impl core::error::Error for PolicyError {}
-
-/// A key as TOML spells it.
-pub(crate) fn dotted(path: &[&str]) -> String {
-    let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    let spell = |part: &&str| match !part.is_empty() && part.chars().all(is_bare) {
-        true => part.to_string(),
-        false => alloc::format!("{part:?}"),
-    };
-    path.iter().map(spell).collect::<Vec<_>>().join(".")
-}

@@ -1,10 +1,9 @@
 //! The conditions that each table must meet.
 
-use super::{
-    ATTEMPT, BACKENDS, BACKOFF, CYCLE, LAUNCH, MAX_BACKOFF, MAX_REPLICAS, QUORUM, REPLICAS,
+use super::keys::{
+    ATTEMPT, BACKENDS, BACKOFF, CYCLE, KeyName, LAUNCH, MAX_BACKOFF, MAX_CORE, MAX_DURATION,
+    MAX_PRIORITY, MAX_QUEUE_DEPTH, MAX_REPLICAS, MAX_TEMPERATURE, QUORUM, REPLICAS,
 };
-use super::{Finding, KeyName, MAX_DURATION, MAX_QUEUE_DEPTH, MAX_TEMPERATURE, Severity};
-use super::{MAX_CORE, MAX_PRIORITY};
 use crate::nats::{LEAST_SILENCE, MOST_SILENCE};
 use crate::{Action, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Redundancy, Rules};
 use crate::{HealthRules, Heartbeat, Nats, Workers};
@@ -13,8 +12,29 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::time::Duration;
 
-pub(super) fn check_rules(rules: &Rules, backends: Option<&[&str]>) -> Vec<Finding> {
-    let mut found = Findings::default();
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Severity {
+    Error,
+    /// An error if the user wrote the key, and only a warning for a default or inherited value.
+    ErrorIfWritten,
+    Warning,
+}
+
+/// A condition that is not met. It becomes a `Problem` once its place in the file is known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Violation {
+    pub severity: Severity,
+    /// The key most likely at fault.
+    pub key: KeyName,
+    /// The keys that it conflicts with.
+    pub others: Vec<KeyName>,
+    pub message: String,
+    pub fix: String,
+}
+
+/// Checks the tables that a kernel can override.
+pub(super) fn check_rules(rules: &Rules, backends: Option<&[&str]>) -> Vec<Violation> {
+    let mut found = Violations::default();
     found.redundancy(&rules.redundancy);
     if let Some(known) = backends {
         found.backend_names(&rules.redundancy, known);
@@ -26,8 +46,8 @@ pub(super) fn check_rules(rules: &Rules, backends: Option<&[&str]>) -> Vec<Findi
 }
 
 /// Checks the tables that no kernel can override.
-pub(super) fn check_shared(policy: &Policy) -> Vec<Finding> {
-    let mut found = Findings::default();
+pub(super) fn check_shared(policy: &Policy) -> Vec<Violation> {
+    let mut found = Violations::default();
     found.period(("checkpoint", "replay_time"), Some(policy.checkpoint.replay_time));
     if policy.checkpoint.log_memory == 0 {
         let fix = "give a size such as \"64MiB\", or set `enabled = false`";
@@ -44,9 +64,9 @@ pub(super) fn check_shared(policy: &Policy) -> Vec<Finding> {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Violations(Vec<Violation>);
 
-impl Findings {
+impl Violations {
     fn add(
         &mut self,
         severity: Severity,
@@ -56,13 +76,14 @@ impl Findings {
         fix: impl ToString,
     ) {
         let (message, fix) = (message.to_string(), fix.to_string());
-        self.0.push(Finding { severity, key, others: others.to_vec(), message, fix });
+        self.0.push(Violation { severity, key, others: others.to_vec(), message, fix });
     }
 
     fn error(&mut self, key: KeyName, others: &[KeyName], what: impl ToString, fix: impl ToString) {
         self.add(Severity::Error, key, others, what, fix);
     }
 
+    /// Checks that `count` is from 1 to `most`, and says whether it is.
     fn count(&mut self, key: KeyName, count: usize, most: usize) -> bool {
         let fits = (1..=most).contains(&count);
         if !fits {
@@ -71,12 +92,14 @@ impl Findings {
         fits
     }
 
+    /// Checks a time that may be zero.
     fn pause(&mut self, key: KeyName, time: Duration) {
         if time > MAX_DURATION {
             self.error(key, &[], "the time is too long", "use less than 365 days");
         }
     }
 
+    /// Checks a time that may be off, but not zero.
     fn period(&mut self, key: KeyName, time: Option<Duration>) {
         match time {
             Some(Duration::ZERO) => self.error(key, &[], "the time is zero", "use a longer one"),
@@ -143,7 +166,7 @@ impl Findings {
         }
     }
 
-    /// Whether the attempts and the pauses between them fit the deadline.
+    /// Checks that the attempts and the pauses between them fit the deadline.
     fn fit(&mut self, rules: &Rules) {
         let (attempt, limit) = (rules.deadline.attempt, rules.deadline.limit());
         let limit_key = if limit < rules.deadline.launch { CYCLE } else { LAUNCH };

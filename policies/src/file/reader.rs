@@ -1,10 +1,20 @@
-//! Walks a policy's text, and ties every problem to its place.
+//! Reads a parsed TOML document into a `Policy`, and ties every problem to its line.
+//!
+//! The `toml` crate parses the text and gives each key and value its span. The step from there to a
+//! `Policy` does not use serde's derive, for three reasons:
+//!
+//! - Serde stops at the first error, and a policy's author is told of all mistakes at once.
+//! - Serde sees one table at a time, so it cannot say where a misplaced key belongs.
+//! - A kernel inherits key by key, and defaults adapt to the keys that are set. That would take a
+//!   second copy of every struct, with `Option<Spanned<T>>` fields, and code to merge the two. Here
+//!   one line in `keys` gives a key's reading, inheritance, schema and digest.
 
-use super::derive::{self, Source};
+use super::defaults::{self, Origin};
 use super::keys::{self, Key};
+use super::syntax_advice::syntax_advice;
 use super::value::{Refusal, Toml, wrong_type};
-use crate::comma::{ambiguous_comma, is_in_number};
-use crate::validate::{Finding, KeyName, Severity, dotted, path_of};
+use crate::validate::keys::{KeyName, dotted, path_of};
+use crate::validate::{Severity, Violation};
 use crate::{Place, Policy, Problem, Rules, suggest};
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
@@ -39,25 +49,7 @@ pub(super) fn parse(text: &str, backends: Option<&[&str]>) -> Parsed {
     parsed
 }
 
-/// Advice for a syntax error at byte `from` of some TOML, if it is one of the usual slips.
-pub fn syntax_advice(text: &str, from: usize) -> Option<String> {
-    comma_in_number(text, from).or_else(|| pasted_character(text, from))
-}
-
-/// The parser stops inside such a number, or just after it.
-fn comma_in_number(text: &str, from: usize) -> Option<String> {
-    let rest = text.get(from..)?.trim_start_matches(is_in_number);
-    let before = text.strip_suffix(rest)?.trim_end_matches([' ', ',']);
-    ambiguous_comma(before.rsplit(|c| !is_in_number(c)).next()?)
-}
-
-/// A pasted space or quote looks just like the right one.
-fn pasted_character(text: &str, from: usize) -> Option<String> {
-    let mut line = text.get(from..)?.chars().take_while(|c| !['\n', '#'].contains(c));
-    let odd = line.find(|c| !c.is_ascii())?;
-    Some(format!("retype the character U+{:04X} as plain ASCII", u32::from(odd)))
-}
-
+/// Gives a problem its span. `number_lines` fills in the line and the column.
 fn at(span: Range<usize>, problem: Problem) -> Problem {
     Problem { place: Some(Place { span, line: 1, column: 1 }), ..problem }
 }
@@ -77,8 +69,9 @@ fn number_lines(text: &str, problems: &mut [Problem]) {
 
 #[derive(Default)]
 struct Reader<'a> {
+    /// The span of each value that the file sets.
     written: BTreeMap<(Scope<'a>, KeyName), Range<usize>>,
-    /// Keys whose value was refused. What then stands in for it is not worth a second message.
+    /// Keys whose value was refused. Conflicts with the default that is left are not reported.
     refused: BTreeSet<(Scope<'a>, KeyName)>,
     /// Every key, to tell where a misplaced one belongs.
     names: Vec<KeyName>,
@@ -112,11 +105,11 @@ impl<'a> Reader<'a> {
             self.fill_in(Some(name), &mut rules);
             policy.kernels.insert(name.into(), rules);
         }
-        // Last, so that kernels inherit only what was written.
+        // After the kernels, so that they inherit written values, and not adapted defaults.
         self.fill_in(None, &mut policy.rules);
 
-        for (scope, finding) in policy.findings(backends) {
-            self.report(scope, finding);
+        for (scope, violation) in policy.violations(backends) {
+            self.report(scope, violation);
         }
         Parsed { policy, errors: self.errors, warnings: self.warnings }
     }
@@ -170,20 +163,20 @@ impl<'a> Reader<'a> {
     }
 
     fn fill_in(&self, scope: Scope<'a>, rules: &mut Rules) {
-        derive::fill_in(rules, |key| {
+        defaults::fill_in(rules, |key| {
             if scope.is_some() && self.written.contains_key(&(scope, key)) {
-                Source::Kernel
+                Origin::Kernel
             } else if self.written.contains_key(&(None, key)) {
-                Source::General
+                Origin::General
             } else {
-                Source::Default
+                Origin::Default
             }
         });
     }
 
-    /// Points a finding at the first of its keys that this scope wrote.
-    fn report(&mut self, scope: Scope<'_>, finding: Finding) {
-        let keys = || [finding.key].into_iter().chain(finding.others.iter().copied());
+    /// Reports a violation at the first of its keys that is written in this scope.
+    fn report(&mut self, scope: Scope<'_>, violation: Violation) {
+        let keys = || [violation.key].into_iter().chain(violation.others.iter().copied());
         if keys().any(|key| [scope, None].iter().any(|&s| self.refused.contains(&(s, key)))) {
             return;
         }
@@ -193,17 +186,17 @@ impl<'a> Reader<'a> {
             .filter(|&key| span(scope, key).is_none() && span(None, key).is_some())
             .map(|(table, key)| format!(" (`{key}` is inherited from [{table}])"))
             .collect();
-        let is_error = match finding.severity {
+        let is_error = match violation.severity {
             Severity::Error => true,
-            Severity::ErrorIfWritten => span(scope, finding.key).is_some(),
+            Severity::ErrorIfWritten => span(scope, violation.key).is_some(),
             Severity::Warning => false,
         };
         let fix = match inherited.is_empty() {
-            true => finding.fix.clone(),
-            false => format!("for this kernel, {}", finding.fix),
+            true => violation.fix.clone(),
+            false => format!("for this kernel, {}", violation.fix),
         };
-        let key = own.as_ref().map_or(finding.key, |(key, _)| *key);
-        let problem = Problem::new(&path_of(scope, key), finding.message + &inherited, fix);
+        let key = own.as_ref().map_or(violation.key, |(key, _)| *key);
+        let problem = Problem::new(&path_of(scope, key), violation.message + &inherited, fix);
         let list = if is_error { &mut self.errors } else { &mut self.warnings };
         list.push(match own {
             Some((_, span)) => at(span, problem),

@@ -34,12 +34,12 @@ pub unsafe extern "C" fn tercet_buffer_new(
         if data.is_null() {
             return runtime.zero_bytes(name, element, count as u64);
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the C caller promises valid pointers.
         let bytes =
             unsafe { slice("data", data.cast(), count.saturating_mul(element.size() as usize)) }?;
         runtime.upload_bytes(name, element, bytes)
     };
-    guard(|| Handle::give(out, || make().map(AnyBuffer::Voted)))
+    guard(|| Handle::create(out, || make().map(AnyBuffer::Voted)))
 }
 
 /// Makes working memory for the launches of one sequence. It is not voted on and cannot be read,
@@ -56,7 +56,7 @@ pub extern "C" fn tercet_scratch_new(
         let element = element(element_type.required("element_type")?)?;
         runtime.get()?.scratch(name.required("name")?, element, count as u64)
     };
-    guard(|| Handle::give(out, || make().map(AnyBuffer::Scratch)))
+    guard(|| Handle::create(out, || make().map(AnyBuffer::Scratch)))
 }
 
 /// Says what a buffer's structs are made of, so that launches check them against the kernel's struct,
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn tercet_buffer_set_fields(
         })
     };
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C caller promises valid pointers.
         let fields = unsafe { slice("fields", fields, count) }?.iter().map(field);
         buffer.get()?.set_layout(&StructLayout::new(fields.collect::<Result<Vec<_>, Error>>()?))
     })
@@ -89,7 +89,7 @@ pub unsafe extern "C" fn tercet_buffer_set_shape(
     shape: *const u64,
     dims: usize,
 ) -> tercet_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the C caller promises valid pointers.
     guard(|| buffer.get()?.set_shape(unsafe { slice("shape", shape, dims) }?))
 }
 
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn tercet_write(
     data: *const c_void,
     size: usize,
 ) -> tercet_status {
-    // SAFETY: the same promise.
+    // SAFETY: the C caller promises valid pointers.
     unsafe { tercet_cycle_write(tercet_cycle::default(), buffer, data, size, std::ptr::null()) }
 }
 
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn tercet_read(
     data: *mut c_void,
     size: usize,
 ) -> tercet_status {
-    // SAFETY: the same promise.
+    // SAFETY: the C caller promises valid pointers.
     unsafe { tercet_cycle_read(tercet_cycle::default(), buffer, data, size) }
 }
 
@@ -127,7 +127,7 @@ pub unsafe extern "C" fn tercet_cycle_write(
     digest: *const u8,
 ) -> tercet_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C caller promises valid pointers.
         let (bytes, digest) =
             unsafe { (slice("data", data.cast(), size)?, digest.cast::<[u8; 32]>().as_ref()) };
         cycle.or_none()?.write_bytes(buffer.get()?.voted()?, bytes, digest.copied().map(Digest))

@@ -76,22 +76,22 @@ pub struct tercet_error {
     receipt: tercet_receipt,
 }
 
-/// An error, with the memory that it points to.
-struct Kept {
+/// A thread's last error, with the memory that its pointers point to.
+struct StoredError {
     error: tercet_error,
     _texts: Vec<CString>,
     _lost: Vec<*const c_char>,
 }
 
-impl Drop for Kept {
+impl Drop for StoredError {
     fn drop(&mut self) {
         let _ = self.error.receipt.free();
     }
 }
 
-thread_local!(static LAST: RefCell<Option<Kept>> = const { RefCell::new(None) });
+thread_local!(static LAST: RefCell<Option<StoredError>> = const { RefCell::new(None) });
 
-fn describe(error: &Error) -> Kept {
+fn describe(error: &Error) -> StoredError {
     use tercet::{Blame, Guarantee};
     use {tercet_blame::*, tercet_guarantee::*, tercet_status::*};
     let mut texts = Vec::new();
@@ -141,7 +141,7 @@ fn describe(error: &Error) -> Kept {
         argument: error.argument().map_or(-1, |(_, argument)| argument as i64),
         receipt: error.receipt().cloned().map(Handle::new).unwrap_or_default(),
     };
-    Kept { error, _texts: texts, _lost: lost }
+    StoredError { error, _texts: texts, _lost: lost }
 }
 
 /// Runs the body of a C function. Nothing unwinds out of it.
@@ -150,16 +150,16 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> tercet_status {
     let Err(error) = result.unwrap_or_else(|_| Err(Error::internal("the library panicked"))) else {
         return tercet_status::TERCET_OK;
     };
-    let kept = describe(&error);
-    let kind = kept.error.kind;
-    // It is gone only while the thread ends.
-    let _ = LAST.try_with(|last| last.replace(Some(kept)));
+    let stored = describe(&error);
+    let kind = stored.error.kind;
+    // This fails only while the thread is ending, when nobody can ask for the error.
+    let _ = LAST.try_with(|last| last.replace(Some(stored)));
     kind
 }
 
 /// This thread's latest error, or NULL if it has had none. It is valid until the next.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_last_error() -> *const tercet_error {
-    let last = LAST.try_with(|last| last.borrow().as_ref().map(|kept| &raw const kept.error));
+    let last = LAST.try_with(|last| last.borrow().as_ref().map(|stored| &raw const stored.error));
     last.ok().flatten().unwrap_or_default()
 }

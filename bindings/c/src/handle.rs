@@ -1,6 +1,10 @@
 //! Handles are numbers that are never used twice, so a stale one is an error and not a wild pointer.
+//!
+//! The numbers come from one 64-bit counter, and each type has a map of its own, so a freed, made-up
+//! or wrongly typed handle finds nothing. A generational table such as `slotmap` does not keep that
+//! promise: its 32-bit generations wrap, and a control loop frees one cycle handle per period.
 
-use crate::pointer::given;
+use crate::pointer::non_null;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -60,10 +64,10 @@ fn table() -> MutexGuard<'static, Table> {
         receipts: BTreeMap::new(),
         cycles: BTreeMap::new(),
     });
-    // A child must not inherit the lock from a thread that it does not have.
+    // The lock is held across `fork`, so that a child never inherits it locked by another thread.
     thread_local!(static FORKING: Cell<Option<MutexGuard<'static, Table>>> = const { Cell::new(None) });
     extern "C" fn before() {
-        let _ = FORKING.try_with(|held| held.set(TABLE.lock().ok()));
+        let _ = FORKING.try_with(|guard| guard.set(TABLE.lock().ok()));
     }
     extern "C" fn after() {
         let _ = FORKING.try_with(Cell::take);
@@ -76,6 +80,7 @@ fn table() -> MutexGuard<'static, Table> {
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// What the five handle types have in common.
 pub trait Handle: Copy + Default {
     type Object;
 
@@ -90,9 +95,9 @@ pub trait Handle: Copy + Default {
         if self.is_null() { Ok(()) } else { self.take().map(drop) }
     }
 
-    /// Makes `out` the null handle, and then that of what `make` gives.
-    fn give(out: Option<&mut Self>, make: impl FnOnce() -> Result<Self::Object>) -> Result<()> {
-        let out = given("out", out)?;
+    /// Sets `out` to a handle of the object that `make` gives, or to the null handle if that fails.
+    fn create(out: Option<&mut Self>, make: impl FnOnce() -> Result<Self::Object>) -> Result<()> {
+        let out = non_null("out", out)?;
         *out = Self::default();
         make().map(|object| *out = Self::new(object))
     }
@@ -104,7 +109,7 @@ fn refusal(what: &str, id: u64) -> Error {
 }
 
 macro_rules! handles {
-    ($($handle:ident: $object:ty, $shelf:ident;)+) => {$(
+    ($($handle:ident: $object:ty, $map:ident;)+) => {$(
         impl Handle for $handle {
             type Object = $object;
 
@@ -112,7 +117,7 @@ macro_rules! handles {
                 let mut table = table();
                 table.last_id += 1;
                 let id = table.last_id;
-                table.$shelf.insert(id, object);
+                table.$map.insert(id, object);
                 Self { id }
             }
 
@@ -121,11 +126,11 @@ macro_rules! handles {
             }
 
             fn get(self) -> Result<$object> {
-                table().$shelf.get(&self.id).cloned().ok_or_else(|| refusal(stringify!($handle), self.id))
+                table().$map.get(&self.id).cloned().ok_or_else(|| refusal(stringify!($handle), self.id))
             }
 
             fn take(self) -> Result<$object> {
-                table().$shelf.remove(&self.id).ok_or_else(|| refusal(stringify!($handle), self.id))
+                table().$map.remove(&self.id).ok_or_else(|| refusal(stringify!($handle), self.id))
             }
         }
     )+};

@@ -2,7 +2,7 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_kernel, tercet_runtime};
-use crate::pointer::{given, slice, tercet_text, tercet_texts};
+use crate::pointer::{non_null, slice, tercet_text, tercet_texts};
 use std::ffi::c_void;
 use tercet::dynamic::{Contents, Foreign};
 use tercet::{Error, Language, Result, Source, Tolerance};
@@ -67,11 +67,11 @@ impl tercet_source {
         let signature = self.signature.all("signature")?;
         let foreign =
             Foreign { signature: &signature, processor: self.processor.optional("processor")? };
-        // SAFETY: as required.
+        // SAFETY: this function's caller promises valid pointers.
         for form in unsafe { slice("forms", self.forms, self.form_count) }? {
             let contents = match form.path.path() {
                 Some(path) => Contents::File(path),
-                // SAFETY: as required.
+                // SAFETY: this function's caller promises valid pointers.
                 None => Contents::Bytes(unsafe { slice("data", form.data.cast(), form.size) }?),
             };
             source = source.form(form.kind.required("kind")?, contents, foreign)?;
@@ -103,9 +103,9 @@ pub unsafe extern "C" fn tercet_kernel_new(
     source: Option<&tercet_source>,
     out: Option<&mut tercet_kernel>,
 ) -> tercet_status {
-    // SAFETY: the caller's promise.
-    let source = || unsafe { given("source", source)?.source() };
-    guard(|| Handle::give(out, || runtime.get()?.kernel(source()?)))
+    // SAFETY: the C caller promises valid pointers.
+    let source = || unsafe { non_null("source", source)?.source() };
+    guard(|| Handle::create(out, || runtime.get()?.kernel(source()?)))
 }
 
 /// The most work-groups of this size that are sure to run at once on every lane, which is the grid
@@ -118,7 +118,7 @@ pub extern "C" fn tercet_concurrent_groups(
     out: Option<&mut u64>,
 ) -> tercet_status {
     guard(|| {
-        *given("out", out)? = kernel.get()?.concurrent_groups(group_size, local_memory);
+        *non_null("out", out)? = kernel.get()?.concurrent_groups(group_size, local_memory);
         Ok(())
     })
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_kernel, tercet_receipt};
-use crate::pointer::{give_text, given, json, slice, tercet_text};
+use crate::pointer::{json, non_null, return_text, slice, tercet_text};
 use smallvec::SmallVec;
 use std::ffi::{c_char, c_void};
 use tercet::dynamic::{Argument, element};
@@ -47,7 +47,7 @@ impl tercet_arg {
             TERCET_ARG_INOUT => Argument::InOut(self.buffer.get()?),
             TERCET_ARG_LOCAL => Argument::Local(self.size.try_into().map_err(|_| too_large())?),
             TERCET_ARG_STRUCT => {
-                // SAFETY: as required.
+                // SAFETY: this function's caller promises valid pointers.
                 Argument::Struct(unsafe { slice("data", self.data.cast(), self.size) }?.into())
             }
             TERCET_ARG_STATUS => Argument::Status,
@@ -73,7 +73,7 @@ pub struct tercet_launch {
 }
 
 /// A launch whose handles have been looked up.
-struct Held<'a> {
+struct ResolvedLaunch<'a> {
     kernel: Kernel,
     shape: Shape,
     args: SmallVec<[(Option<&'a str>, Argument); 8]>,
@@ -93,23 +93,24 @@ impl tercet_launch {
 
     /// # Safety
     /// Its pointers are null or valid.
-    unsafe fn hold(&self) -> Result<Held<'_>> {
+    unsafe fn resolve(&self) -> Result<ResolvedLaunch<'_>> {
         let (kernel, shape) = (self.kernel.get()?, self.shape()?);
-        let mut held = Held { kernel, shape, args: SmallVec::new(), symbols: Vec::new() };
-        // SAFETY: as required.
+        let mut resolved =
+            ResolvedLaunch { kernel, shape, args: SmallVec::new(), symbols: Vec::new() };
+        // SAFETY: this function's caller promises valid pointers.
         for arg in unsafe { slice("args", self.args, self.arg_count) }? {
-            // SAFETY: as required.
+            // SAFETY: this function's caller promises valid pointers.
             let argument = unsafe { arg.argument() }?;
             match arg.kind & TERCET_ARG_SYMBOL {
-                0 => held.args.push((arg.name.optional("name")?, argument)),
-                _ => held.symbols.push((arg.name.required("name")?, argument)),
+                0 => resolved.args.push((arg.name.optional("name")?, argument)),
+                _ => resolved.symbols.push((arg.name.required("name")?, argument)),
             }
         }
-        Ok(held)
+        Ok(resolved)
     }
 }
 
-impl Held<'_> {
+impl ResolvedLaunch<'_> {
     fn launch(&self) -> Launch<'_> {
         let arguments = self.args.iter().map(|(name, argument)| (*name, argument));
         let symbols = self.symbols.iter().map(|(name, argument)| (*name, argument));
@@ -130,11 +131,12 @@ pub struct tercet_sequence {
     cycle: tercet_cycle,
 }
 
-fn conclude(
+/// Runs a launch or a sequence, and hands over its receipt if the caller wants one.
+fn run_with_receipt(
     out: Option<&mut tercet_receipt>,
     run: impl FnOnce() -> Result<Receipt>,
 ) -> tercet_status {
-    guard(|| if out.is_some() { Handle::give(out, run) } else { run().map(drop) })
+    guard(|| if out.is_some() { Handle::create(out, run) } else { run().map(drop) })
 }
 
 /// Runs a launch, and returns as soon as a quorum agrees. `receipt` may be NULL.
@@ -143,15 +145,15 @@ pub unsafe extern "C" fn tercet_run(
     launch: Option<&tercet_launch>,
     receipt: Option<&mut tercet_receipt>,
 ) -> tercet_status {
-    // SAFETY: the caller's promise.
-    conclude(receipt, || unsafe { given("launch", launch)?.hold() }?.launch().run())
+    // SAFETY: the C caller promises valid pointers.
+    run_with_receipt(receipt, || unsafe { non_null("launch", launch)?.resolve() }?.launch().run())
 }
 
 /// Checks a launch's range and arguments, and runs nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tercet_check(launch: Option<&tercet_launch>) -> tercet_status {
-    // SAFETY: the caller's promise.
-    guard(|| unsafe { given("launch", launch)?.hold() }?.launch().check())
+    // SAFETY: the C caller promises valid pointers.
+    guard(|| unsafe { non_null("launch", launch)?.resolve() }?.launch().check())
 }
 
 /// Runs a sequence, and returns as soon as a quorum agrees. `receipt` may be NULL.
@@ -160,17 +162,19 @@ pub unsafe extern "C" fn tercet_run_sequence(
     sequence: Option<&tercet_sequence>,
     receipt: Option<&mut tercet_receipt>,
 ) -> tercet_status {
-    conclude(receipt, || {
+    run_with_receipt(receipt, || {
         let &tercet_sequence { launches, launch_count, repeat, first_iteration, cycle } =
-            given("sequence", sequence)?;
-        // SAFETY: the caller's promise, for the array and for what its launches point to.
-        let held = unsafe { slice("launches", launches, launch_count)?.iter().map(|it| it.hold()) };
-        let held = held.collect::<Result<SmallVec<[_; 1]>>>()?;
+            non_null("sequence", sequence)?;
+        // SAFETY: the C caller promises that the array and its launches' pointers are valid.
+        let resolved =
+            unsafe { slice("launches", launches, launch_count)?.iter().map(|it| it.resolve()) };
+        let resolved = resolved.collect::<Result<SmallVec<[_; 1]>>>()?;
         let end = first_iteration.checked_add(repeat.max(1));
         let end = end.ok_or_else(|| Error::invalid("the iterations overflow"))?;
-        cycle
-            .or_none()?
-            .run(Sequence::of(held.iter().map(Held::launch))?.iterations(first_iteration..end))
+        cycle.or_none()?.run(
+            Sequence::of(resolved.iter().map(ResolvedLaunch::launch))?
+                .iterations(first_iteration..end),
+        )
     })
 }
 
@@ -183,7 +187,7 @@ pub extern "C" fn tercet_receipt_is_routine(
     out: Option<&mut bool>,
 ) -> tercet_status {
     guard(|| {
-        *given("out", out)? = receipt.get()?.is_routine();
+        *non_null("out", out)? = receipt.get()?.is_routine();
         Ok(())
     })
 }
@@ -195,7 +199,7 @@ pub extern "C" fn tercet_receipt_is_settled(
     out: Option<&mut bool>,
 ) -> tercet_status {
     guard(|| {
-        *given("out", out)? = receipt.get()?.is_settled();
+        *non_null("out", out)? = receipt.get()?.is_settled();
         Ok(())
     })
 }
@@ -207,7 +211,7 @@ pub extern "C" fn tercet_receipt_json(
     receipt: tercet_receipt,
     out: Option<&mut *mut c_char>,
 ) -> tercet_status {
-    guard(|| give_text(out, || Ok(json(receipt.get()?.report()))))
+    guard(|| return_text(out, || Ok(json(receipt.get()?.report()))))
 }
 
 /// Frees a receipt.

@@ -2,6 +2,11 @@
 //!
 //! Every function has one safety contract, which the header states: each pointer is null, or is
 //! valid for its type and count until the call returns.
+//!
+//! - `runtime`, `kernel`, `buffer`, `launch`: the functions, by what they act on.
+//! - `handle`: the table from the numbers that C holds to Rust's objects.
+//! - `error`: statuses, the last error, and the guard that every function runs in.
+//! - `pointer`: checked access to the caller's texts and arrays.
 #![expect(non_camel_case_types, reason = "these are the names in C")]
 
 mod buffer;

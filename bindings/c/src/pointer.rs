@@ -7,7 +7,7 @@ use std::path::Path;
 use tercet::{Error, Result};
 
 /// Refuses a null.
-pub fn given<T>(what: &str, value: Option<T>) -> Result<T> {
+pub fn non_null<T>(what: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid(format!("`{what}` is NULL")))
 }
 
@@ -18,7 +18,7 @@ pub struct tercet_text(*const c_char);
 
 impl tercet_text {
     pub fn bytes(&self) -> Option<&[u8]> {
-        // SAFETY: the caller's promise, above.
+        // SAFETY: the C caller promises a valid pointer.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }
 
@@ -32,7 +32,7 @@ impl tercet_text {
     }
 
     pub fn required(&self, what: &str) -> Result<&str> {
-        given(what, self.optional(what)?)
+        non_null(what, self.optional(what)?)
     }
 }
 
@@ -42,7 +42,7 @@ pub struct tercet_texts(*const tercet_text);
 
 impl tercet_texts {
     pub fn all(&self, what: &str) -> Result<Vec<&str>> {
-        // SAFETY: the caller's promise, above. Nothing is read beyond the first null.
+        // SAFETY: the C caller promises a valid pointer. Nothing is read beyond the first null.
         let texts = (0..).map_while(|at| (!self.0.is_null()).then(|| unsafe { &*self.0.add(at) }));
         texts.map_while(|text| text.optional(what).transpose()).collect()
     }
@@ -53,7 +53,7 @@ pub fn start<T>(what: &str, array: *const T, count: usize) -> Result<*const T> {
     if count.saturating_mul(size_of::<T>()) > isize::MAX as usize {
         return Err(Error::invalid(format!("`{what}` cannot be {count} long")));
     }
-    given(
+    non_null(
         what,
         if count == 0 {
             Some(std::ptr::dangling())
@@ -66,22 +66,22 @@ pub fn start<T>(what: &str, array: *const T, count: usize) -> Result<*const T> {
 /// # Safety
 /// `array` is null, or has `count` elements that nothing changes during `'a`.
 pub unsafe fn slice<'a, T>(what: &str, array: *const T, count: usize) -> Result<&'a [T]> {
-    // SAFETY: as required, and `start` has refused a null and an impossible count.
+    // SAFETY: the caller promises the elements, and `start` refuses a null and too large a count.
     Ok(unsafe { std::slice::from_raw_parts(start(what, array, count)?, count) })
 }
 
-/// Clears `out`, and then sets it to a copy of the text that `make` gives, for `free`.
-pub fn give_text(
+/// Sets `out` to a `malloc`ed copy of the text that `make` gives, or to NULL if that fails.
+pub fn return_text(
     out: Option<&mut *mut c_char>,
     make: impl FnOnce() -> Result<String>,
 ) -> Result<()> {
-    let out = given("out", out)?;
+    let out = non_null("out", out)?;
     *out = std::ptr::null_mut();
     let text = make()?;
     // SAFETY: `strndup` reads at most that many bytes.
     *out = unsafe { libc::strndup(text.as_ptr().cast(), text.len()) };
     if out.is_null() {
-        // As with every other small allocation.
+        // Out of memory for a small allocation is handled as Rust handles its own.
         std::alloc::handle_alloc_error(std::alloc::Layout::for_value(text.as_str()));
     }
     Ok(())

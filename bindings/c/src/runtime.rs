@@ -2,7 +2,7 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_cycle, tercet_runtime};
-use crate::pointer::{give_text, given, json, tercet_text};
+use crate::pointer::{json, non_null, return_text, tercet_text};
 use std::ffi::c_char;
 use std::time::{Duration, Instant};
 use tercet::{Builder, Cycle, Error, Policy, Result, Runtime};
@@ -63,7 +63,7 @@ pub extern "C" fn tercet_open(
     out: Option<&mut tercet_runtime>,
 ) -> tercet_status {
     let builder = || options.map_or_else(|| Ok(Runtime::builder()), tercet_options::builder);
-    guard(|| Handle::give(out, || builder()?.open()))
+    guard(|| Handle::create(out, || builder()?.open()))
 }
 
 /// Ends the workers and frees the handle. Calls under way, and later ones on the runtime's kernels
@@ -85,7 +85,7 @@ pub extern "C" fn tercet_devices_json(
     runtime: tercet_runtime,
     out: Option<&mut *mut c_char>,
 ) -> tercet_status {
-    guard(|| give_text(out, || Ok(json(runtime.get()?.inventory()))))
+    guard(|| return_text(out, || Ok(json(runtime.get()?.inventory()))))
 }
 
 /// How a device or a lane stands: "healthy", "unknown", "suspect", "quarantined", "probation" or
@@ -96,7 +96,7 @@ pub extern "C" fn tercet_health(
     id: tercet_text,
     out: Option<&mut *mut c_char>,
 ) -> tercet_status {
-    guard(|| give_text(out, || Ok(runtime.get()?.health(id.required("id")?)?.to_string())))
+    guard(|| return_text(out, || Ok(runtime.get()?.health(id.required("id")?)?.to_string())))
 }
 
 /// Ends a device's or a lane's quarantine, if it passes its known-answer test.
@@ -111,7 +111,7 @@ pub extern "C" fn tercet_metrics(
     runtime: tercet_runtime,
     out: Option<&mut *mut c_char>,
 ) -> tercet_status {
-    guard(|| give_text(out, || Ok(runtime.get()?.metrics())))
+    guard(|| return_text(out, || Ok(runtime.get()?.metrics())))
 }
 
 /// Begins a cycle that must be over in this many nanoseconds. 0 takes the policy's
@@ -124,7 +124,7 @@ pub extern "C" fn tercet_cycle_begin(
 ) -> tercet_status {
     let own = || Cycle::until(Instant::now() + Duration::from_nanos(nanoseconds));
     guard(|| {
-        Handle::give(out, || {
+        Handle::create(out, || {
             runtime.get().map(|it| if nanoseconds == 0 { it.cycle() } else { own() })
         })
     })
@@ -151,7 +151,7 @@ pub extern "C" fn tercet_fault_fired(
 ) -> tercet_status {
     guard(|| {
         let fired = runtime.get()?.faults_fired().get(fault).copied();
-        *given("out", out)? =
+        *non_null("out", out)? =
             fired.ok_or_else(|| Error::invalid(format!("there is no fault {fault}")))?;
         Ok(())
     })

@@ -1,8 +1,8 @@
 //! Campaigns over a workload that is written in Python.
 
-use crate::json;
+use crate::error::exception;
+use crate::json::json;
 use crate::runtime::{Options, Runtime};
-use crate::wait::exception;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use std::num::NonZeroUsize;
@@ -48,6 +48,7 @@ impl Plan {
     }
 }
 
+/// A Python exception, as the error of a workload.
 struct Raised(PyErr);
 
 impl From<Error> for Raised {
@@ -62,23 +63,23 @@ impl std::fmt::Display for Raised {
     }
 }
 
-struct Scripted {
+struct PythonWorkload {
     options: Options,
     policy: Policy,
     prepare: Py<PyAny>,
     progress: Py<PyAny>,
 }
 
-/// Ends a runtime's workers with its trials, whatever Python still holds of it.
-struct Lent<'a>(&'a tercet::Runtime);
+/// Ends a runtime's workers when its trials end, even if Python still refers to the runtime.
+struct ShutdownGuard<'a>(&'a tercet::Runtime);
 
-impl Drop for Lent<'_> {
+impl Drop for ShutdownGuard<'_> {
     fn drop(&mut self) {
         self.0.shutdown();
     }
 }
 
-impl Workload for Scripted {
+impl Workload for PythonWorkload {
     type Error = Raised;
 
     fn builder(&self) -> Builder {
@@ -86,11 +87,11 @@ impl Workload for Scripted {
     }
 
     fn prepare<'a>(&'a self, runtime: &'a tercet::Runtime) -> Result<Run<'a, Raised>, Raised> {
-        let lent = Lent(runtime);
+        let guard = ShutdownGuard(runtime);
         let run = Python::attach(|py| self.prepare.call1(py, (Runtime(runtime.clone()),)))
             .map_err(Raised)?;
         Ok(Box::new(move || {
-            let _held = &lent;
+            let _moved_in = &guard;
             Python::attach(|py| Ok(run.call0(py)?.extract::<PyBackedBytes>(py)?.to_vec()))
                 .map_err(Raised)
         }))
@@ -111,7 +112,7 @@ pub fn campaign(
     progress: Py<PyAny>,
 ) -> PyResult<String> {
     let summary = py.detach(|| {
-        let workload = Scripted { policy: options.policy()?, options, prepare, progress };
+        let workload = PythonWorkload { policy: options.policy()?, options, prepare, progress };
         plan.campaign()?.run(&workload).map(json)
     });
     summary.map_err(|raised| raised.0)

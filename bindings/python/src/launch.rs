@@ -1,79 +1,15 @@
-//! Kernels, their arguments, launches and receipts.
+//! Kernels and launches.
 
-use crate::json;
-use crate::wait::{exception, waiting};
+use crate::argument::Argument;
+use crate::error::{exception, waiting};
+use crate::receipt::Receipt;
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 use smallvec::SmallVec;
 use std::ffi::CString;
-use tercet::dynamic::{self, AnyBuffer, Literal, Parameters, element};
-use tercet::{Error, Member, Shape, StructLayout};
-
-#[pyclass(frozen, module = "tercet._native")]
-pub struct Layout(StructLayout);
-
-#[pymethods]
-impl Layout {
-    /// Takes each member's name, offset, type and length.
-    #[new]
-    fn new(members: Vec<(String, u32, String, u32)>) -> PyResult<Self> {
-        let member = |(name, offset, element_type, count): (String, _, String, _)| {
-            Ok(Member::new(name, offset, element(&element_type).map_err(exception)?, count))
-        };
-        Ok(Self(StructLayout::new(members.into_iter().map(member).collect::<PyResult<Vec<_>>>()?)))
-    }
-}
-
-#[pyclass(frozen, module = "tercet._native")]
-pub struct Buffer(pub AnyBuffer);
-
-#[pymethods]
-impl Buffer {
-    fn describe(&self, py: Python<'_>, shape: Vec<u64>, layout: Option<&Layout>) -> PyResult<()> {
-        waiting(py, || {
-            self.0.set_shape(&shape)?;
-            layout.map_or(Ok(()), |layout| self.0.set_layout(&layout.0))
-        })
-    }
-
-    /// It as an input, as an output, and as both.
-    fn arguments(&self) -> (Argument, Argument, Argument) {
-        use dynamic::Argument::{InOut, Input, Output};
-        [Input, Output, InOut].map(|access| Argument(access(self.0.clone()))).into()
-    }
-}
-
-#[pyclass(frozen, module = "tercet._native")]
-pub struct Argument(dynamic::Argument);
-
-#[pymethods]
-impl Argument {
-    #[staticmethod]
-    fn value(element_type: &str, data: &[u8]) -> PyResult<Self> {
-        Ok(Self(dynamic::Argument::value(element(element_type).map_err(exception)?, data)))
-    }
-
-    #[staticmethod]
-    fn record(data: Vec<u8>, layout: &Layout) -> Self {
-        Self(dynamic::Argument::StructWithLayout(data, layout.0.clone()))
-    }
-
-    #[staticmethod]
-    fn local(size: u32) -> Self {
-        Self(dynamic::Argument::Local(size))
-    }
-
-    #[staticmethod]
-    fn status() -> Self {
-        Self(dynamic::Argument::Status)
-    }
-
-    #[staticmethod]
-    fn iteration(element_type: &str) -> PyResult<Self> {
-        Ok(Self(dynamic::Argument::Iteration(element(element_type).map_err(exception)?)))
-    }
-}
+use tercet::dynamic::{self, Literal, Parameters};
+use tercet::{Error, Shape};
 
 /// A range's sizes, from one number or several.
 struct Sizes(SmallVec<[u64; 3]>);
@@ -86,7 +22,7 @@ impl Sizes {
         let sizes = match given.is_instance_of::<pyo3::types::PyInt>() {
             true => given.extract().map(|size| [size].into_iter().collect()),
             false => match given.try_iter() {
-                // One more than a range can have is enough to have it refused.
+                // The iterator may be endless, and a fourth size is enough for a refusal.
                 Ok(sizes) => sizes.take(4).map(|size| size?.extract()).collect(),
                 Err(_) => given.extract().map(|size| [size].into_iter().collect()),
             },
@@ -186,39 +122,5 @@ impl Launch {
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {
         waiting(py, || self.begin().check())
-    }
-}
-
-#[pyclass(frozen, module = "tercet._native")]
-pub struct Receipt(pub tercet::Receipt);
-
-#[pymethods]
-impl Receipt {
-    fn is_settled(&self) -> bool {
-        self.0.is_settled()
-    }
-
-    /// The record as JSON.
-    fn report(&self, py: Python<'_>) -> PyResult<(String, bool)> {
-        self.once_settled(py, || json(self.0.report()))
-    }
-
-    fn is_routine(&self, py: Python<'_>) -> PyResult<(bool, bool)> {
-        self.once_settled(py, || self.0.is_routine())
-    }
-}
-
-impl Receipt {
-    /// Gives what `look` finds, and whether the record was complete. If the wait is cut short, the
-    /// signal's exception is raised instead.
-    fn once_settled<T: Default + Send>(
-        &self,
-        py: Python<'_>,
-        look: impl FnOnce() -> T + Send,
-    ) -> PyResult<(T, bool)> {
-        waiting(py, || {
-            let (waited, is_complete) = (self.0.wait_unless_interrupted(), self.0.is_settled());
-            Ok((waited.then(look).unwrap_or_default(), is_complete))
-        })
     }
 }

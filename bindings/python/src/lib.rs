@@ -1,18 +1,31 @@
-//! `tercet._native`: the runtime's handles, for the Python package beside it to dress up.
+//! `tercet._native`: thin wrappers of the runtime's objects. The API that users see is the Python
+//! package in `../tercet`.
+//!
+//! - `runtime`, `argument`, `launch`, `receipt`, `campaign`: the classes and functions.
+//! - `error`, `signals`: exceptions, and waiting without the GIL.
+//! - `json`: how reports are passed.
 
+mod argument;
 mod campaign;
+mod error;
+mod json;
 mod launch;
+mod receipt;
 mod runtime;
-mod wait;
+mod signals;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::argument::{Argument, Buffer, Layout};
+    #[pymodule_export]
     use crate::campaign::campaign;
     #[pymodule_export]
-    use crate::launch::{Argument, Buffer, Kernel, Launch, Layout, Receipt};
+    use crate::launch::{Kernel, Launch};
+    #[pymodule_export]
+    use crate::receipt::Receipt;
     #[pymodule_export]
     use crate::runtime::{Cycle, Runtime};
     use pyo3::prelude::*;
@@ -24,8 +37,4 @@ mod _native {
     fn find_wheels_in(folders: Vec<std::path::PathBuf>) {
         tercet::find_wheels_in(&folders);
     }
-}
-
-fn json(value: impl serde::Serialize) -> String {
-    serde_json::json!(value).to_string()
 }

@@ -1,8 +1,11 @@
 //! The runtime, and cycles.
 
-use crate::json;
-use crate::launch::{Buffer, Kernel, Launch, Receipt};
-use crate::wait::{exception, is_interrupted, waiting};
+use crate::argument::Buffer;
+use crate::error::{exception, waiting};
+use crate::json::json;
+use crate::launch::{Kernel, Launch};
+use crate::receipt::Receipt;
+use crate::signals::is_interrupted;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::prelude::*;
@@ -52,7 +55,7 @@ enum Form {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Description {
+struct KernelDescription {
     name: String,
     forms: Vec<(String, Form)>,
     entry: Option<String>,
@@ -65,7 +68,7 @@ struct Description {
     fast_floats: bool,
 }
 
-impl Description {
+impl KernelDescription {
     fn source(self) -> tercet::Result<Source> {
         let signature: Vec<_> = self.signature.iter().map(String::as_str).collect();
         let foreign = Foreign { signature: &signature, processor: self.processor.as_deref() };
@@ -97,8 +100,8 @@ fn memory(array: &PyBuffer<u8>) -> PyResult<std::ptr::NonNull<[u8]>> {
 }
 
 fn bytes(array: &PyBuffer<u8>) -> PyResult<&[u8]> {
-    // SAFETY: the memory outlives `array`. A write only copies it, once, so a thread that changes
-    // it meanwhile decides no more than which bytes are kept.
+    // SAFETY: the memory outlives `array`. A write reads each byte once, so a thread that changes
+    // the array meanwhile affects only which bytes are stored.
     Ok(unsafe { memory(array)?.as_ref() })
 }
 
@@ -112,7 +115,7 @@ impl Runtime {
         waiting(py, || options.builder(options.policy()?).open().map(Self))
     }
 
-    fn kernel(&self, py: Python<'_>, description: Description) -> PyResult<Kernel> {
+    fn kernel(&self, py: Python<'_>, description: KernelDescription) -> PyResult<Kernel> {
         waiting(py, || self.0.kernel(description.source()?).map(Kernel::new))
     }
 
@@ -205,7 +208,7 @@ pub struct Cycle(tercet::Cycle);
 
 #[pymethods]
 impl Cycle {
-    /// One with no deadline.
+    /// A cycle with no deadline.
     #[new]
     fn new() -> Self {
         Self(tercet::Cycle::default())

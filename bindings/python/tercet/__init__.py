@@ -1,5 +1,8 @@
 """Runs compute kernels on several lanes, and gives a verified result or a typed error."""
 
+# _runtime, _kernel, _buffer, _receipt and _campaign hold the classes that users see, and _errors
+# the exceptions. _arrays converts arrays to bytes. _native is the Rust crate in ../src.
+
 from ._buffer import Buffer, Scratch
 from ._campaign import Claim, campaign
 from ._errors import (

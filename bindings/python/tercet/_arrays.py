@@ -48,10 +48,10 @@ def layout(dtype: np.dtype[Any]) -> _native.Layout | None:
 def _members(
     dtype: np.dtype[Any], prefix: str, start: int
 ) -> Iterator[tuple[str, int, str, int]]:
-    """The path, offset, type and length of each member. What is no number counts as bytes."""
+    """The path, offset, type and length of each member. Members that are not numbers are bytes."""
     for name, (member, offset, *title) in (dtype.fields or {}).items():
         base, count = member.base, math.prod(member.shape)
-        # A field with a title is listed a second time under that.
+        # NumPy lists a field that has a title twice: by its name, and by the title.
         if title == [name] or not member.itemsize:
             continue
         if base.names:
@@ -71,7 +71,7 @@ def on_host(data: object) -> NDArray[Any]:
         )
     if isinstance(data, np.ndarray | np.generic):
         return np.asarray(data)
-    # Whoever has such an array has imported its library.
+    # Never imported here: a caller with a PyTorch or CuPy array has imported the library.
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     try:
         if torch and isinstance(data, torch.Tensor):

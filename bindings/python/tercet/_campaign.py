@@ -48,7 +48,7 @@ def campaign(
             raise stops[0]
 
     def prepare_native(native: _native.Runtime) -> Callable[[], bytes]:
-        run = prepare(Runtime._around(native))
+        run = prepare(Runtime._from_native(native))
 
         def outputs() -> bytes:
             try:

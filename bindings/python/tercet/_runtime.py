@@ -131,7 +131,7 @@ class Runtime:
         self._native = _native.Runtime(options(policy, choices))
 
     @classmethod
-    def _around(cls, native: _native.Runtime) -> Self:
+    def _from_native(cls, native: _native.Runtime) -> Self:
         runtime = cls.__new__(cls)
         runtime._native = native
         return runtime

@@ -43,7 +43,7 @@ def test_flipped_bits_are_corrected_and_go_unseen_without_protection():
         (lambda: os.kill(os.getpid(), signal.SIGINT), KeyboardInterrupt),
     ],
 )
-def test_a_bug_or_ctrl_c_ends_it(mishap, raised):
+def test_a_bug_or_ctrl_c_ends_a_campaign(mishap, raised):
     runs = itertools.count()
     with pytest.raises(raised):
         tercet.campaign(

@@ -1,4 +1,4 @@
-"""Living in a Python process: threads, signals, forks, and the installed files."""
+"""Tercet inside a Python process: threads, signals, forks, and the installed files."""
 
 import multiprocessing
 import os

@@ -1,24 +1,16 @@
-//! Waiting without the GIL, and what can come of it: an error, or a signal's exception.
+//! From Tercet's errors to Python's exceptions.
 
-use crate::launch::Receipt;
+use crate::receipt::Receipt;
+use crate::signals::without_gil;
 use pyo3::prelude::*;
-use std::cell::Cell;
 use tercet::Error;
 
-thread_local!(static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) });
-
-/// Runs Python's signal handlers, and keeps what one of them raises.
-pub fn is_interrupted() -> bool {
-    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-    raised.map(|raised| RAISED.set(Some(raised))).is_some()
-}
-
+/// Makes a call that may block, without the GIL. A signal's exception outranks the call's result.
 pub fn waiting<T: Send>(
     py: Python<'_>,
     call: impl FnOnce() -> tercet::Result<T> + Send,
 ) -> PyResult<T> {
-    let result = py.detach(call);
-    RAISED.take().map_or_else(|| result.map_err(exception), Err)
+    without_gil(py, call)?.map_err(exception)
 }
 
 /// The exception of the error's kind.

@@ -1,12 +1,11 @@
 //! What the rows share: runtimes, peers' processes, and the results so far.
 
-use crate::job::{Job, On};
+use crate::error::{Absent, Result};
 use crate::measure::{Contender, interleave};
+use crate::on_tercet::{Backend, TercetWork};
 use crate::peer::{self, CopyBack, Data, Peer, Process, Program};
-use crate::rows::Row;
 use crate::table::{Line, Results, Target, Unit};
 use crate::work::Work;
-use crate::{Absent, Result};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -20,10 +19,14 @@ const PAIR_FIRST: &str = "redundancy.replicas = 2";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     /// Tercet with its default policy.
-    Three(On),
-    Pair(On),
+    Three(Backend),
+    /// Tercet with two lanes, and a third only if they differ.
+    Pair(Backend),
+    /// Plain CUDA, run once with no protection.
     Once,
+    /// Plain CUDA, run three times and compared on the GPU.
     Fused,
+    /// Plain CUDA, run three times and hashed on the host.
     CopyBack,
     Torch,
     Pocl,
@@ -49,7 +52,7 @@ pub struct Bench {
     pub results: Results,
     quick: bool,
     row: String,
-    runtimes: BTreeMap<(On, &'static str), Runtime>,
+    runtimes: BTreeMap<(Backend, &'static str), Runtime>,
     processes: BTreeMap<Program, Result<Rc<RefCell<Process>>, Absent>>,
     pub folder: tempfile::TempDir,
 }
@@ -65,15 +68,16 @@ impl Bench {
         Ok(Self { results, quick, row, runtimes, processes, folder: peer::unpack()? })
     }
 
-    pub fn run(&mut self, row: &Row) {
+    pub fn run(&mut self, row: &str, measure: impl FnOnce(&mut Self) -> Result<()>) {
         let start = Instant::now();
-        self.row.clone_from(&row.name);
-        if let Err(error) = (row.measure)(self) {
-            self.note(row.name.clone(), &*error);
+        self.row = row.into();
+        if let Err(error) = measure(self) {
+            self.note(row.into(), &*error);
         }
-        eprintln!("{}: {:.1?}", row.name, start.elapsed());
+        eprintln!("{row}: {:.1?}", start.elapsed());
     }
 
+    /// Records that `what` could not run here, or failed.
     fn note(&mut self, what: String, error: &(dyn std::error::Error + 'static)) {
         let Results { not_run, failed, .. } = &mut self.results;
         let reasons = if error.is::<Absent>() { not_run } else { failed };
@@ -93,10 +97,10 @@ impl Bench {
     }
 
     /// A runtime that rows share, since a GPU's worker is slow to start.
-    pub fn runtime(&mut self, on: On, policy: &'static str) -> Result<Runtime> {
-        let known = self.runtimes.get(&(on, policy)).cloned();
-        let runtime = known.map_or_else(|| on.open(policy), Ok)?;
-        self.runtimes.insert((on, policy), runtime.clone());
+    pub fn runtime(&mut self, backend: Backend, policy: &'static str) -> Result<Runtime> {
+        let known = self.runtimes.get(&(backend, policy)).cloned();
+        let runtime = known.map_or_else(|| backend.open(policy), Ok)?;
+        self.runtimes.insert((backend, policy), runtime.clone());
         Ok(runtime)
     }
 
@@ -105,8 +109,8 @@ impl Bench {
         self.runtimes.clear();
     }
 
-    pub fn job(&mut self, on: On, work: Work) -> Result<Job> {
-        Job::new(&self.runtime(on, "")?, on, work)
+    pub fn load(&mut self, backend: Backend, work: Work) -> Result<TercetWork> {
+        TercetWork::new(&self.runtime(backend, "")?, backend, work)
     }
 
     pub fn process(&mut self, program: Program) -> Result<Rc<RefCell<Process>>> {
@@ -117,9 +121,13 @@ impl Bench {
 
     fn open(&mut self, side: Side, work: Work, data: &Data) -> Result<Box<dyn Contender>> {
         let (program, variant) = match side {
-            Side::Three(on) => return Ok(Box::new(self.job(on, work)?)),
-            Side::Pair(on) => {
-                return Ok(Box::new(Job::new(&self.runtime(on, PAIR_FIRST)?, on, work)?));
+            Side::Three(backend) => return Ok(Box::new(self.load(backend, work)?)),
+            Side::Pair(backend) => {
+                return Ok(Box::new(TercetWork::new(
+                    &self.runtime(backend, PAIR_FIRST)?,
+                    backend,
+                    work,
+                )?));
             }
             Side::CopyBack => {
                 return Ok(Box::new(CopyBack::open(self.process(peer::CUDA)?, data)?));
@@ -133,8 +141,9 @@ impl Bench {
         Ok(Box::new(Peer::open(self.process(program)?, variant, data)?))
     }
 
-    /// Times all the sides in `lines` on one workload. Without its peer, a line gives Tercet alone.
-    pub fn race(&mut self, work: Work, lines: &[(Side, Side, Target)]) -> Result<()> {
+    /// Times all the sides in `lines` on one workload. Where a peer is absent, the line has
+    /// only Tercet's figure.
+    pub fn compare(&mut self, work: Work, lines: &[(Side, Side, Target)]) -> Result<()> {
         // Each of Tercet's rounds must hold a checkpoint, if the work calls for any. With small
         // buffers the count of launches brings one sooner than their run time does.
         let (own_round, rounds) = match work.task {

@@ -1,25 +1,27 @@
 //! Runs Tercet and its peers side by side. docs/performance.md gives the method.
+//!
+//! - `rows/`: what is measured, and the targets. Start here to add a row.
+//! - `bench`: the state that rows share. `measure`: timing in interleaved rounds.
+//! - `work`, `kernels`, `reference`: the workloads, their source, and their right results.
+//! - `on_tercet`, `peer`: a workload on Tercet, and in one of the programs in `peers/`.
+//! - `table`, `plot`: the results as Markdown, JSON and SVG.
 
 mod bench;
-mod examples;
-mod job;
+mod error;
+mod kernels;
 mod measure;
+mod on_tercet;
 mod peer;
 mod plot;
+mod reference;
 mod rows;
 mod table;
 mod work;
 
 use bench::Bench;
+use error::Result;
 use std::process::ExitCode;
 use table::Results;
-
-type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
-
-/// Something that a row needs is not on this machine.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-struct Absent(String);
 
 const USAGE: &str = "usage: cargo bench -- [--json FILE] [--svg FILE] [--from FILE]... [--quick] \
                      [--list] [FILTER]...";
@@ -38,7 +40,7 @@ struct Options {
 impl Options {
     fn given() -> Result<Self> {
         let mut options = Self::default();
-        // Cargo adds that one.
+        // Cargo adds `--bench`.
         let mut args = std::env::args().skip(1).filter(|arg| arg != "--bench");
         while let Some(arg) = args.next() {
             match arg.as_str() {
@@ -61,7 +63,7 @@ impl Options {
     fn run(&self, rows: &[rows::Row]) -> Result<Results> {
         let mut bench = Bench::new(self.quick)?;
         for row in rows {
-            bench.run(row);
+            bench.run(&row.name, &row.measure);
             // After each row, so that a run that is cut short keeps what it has.
             if let Some(path) = &self.json {
                 std::fs::write(path, serde_json::to_string_pretty(&bench.results)?)?;
@@ -80,7 +82,7 @@ impl Options {
 
 fn main() -> Result<ExitCode> {
     if let Ok(role) = std::env::var(rows::hosts::ROLE_VARIABLE) {
-        return rows::hosts::play(&role).map(|()| ExitCode::SUCCESS);
+        return rows::hosts::run_role(&role).map(|()| ExitCode::SUCCESS);
     }
     let (options, mut rows) = (Options::given()?, rows::all());
     rows.retain(|row| options.wants(&row.name));

@@ -1,6 +1,6 @@
 //! Timing several contenders in interleaved rounds.
 
-use crate::Result;
+use crate::error::Result;
 use std::time::{Duration, Instant};
 
 /// Long enough for the last contender's threads to stop spinning.
@@ -11,10 +11,11 @@ const WARM_UP: Duration = Duration::from_millis(30);
 pub struct Round {
     /// Each operation, until it returned.
     pub times: Vec<f64>,
-    /// Waiting afterwards for what they left running.
+    /// The wait afterwards for background work that the operations left.
     pub tail: f64,
 }
 
+/// Something that is timed: a workload on Tercet or in a peer.
 pub trait Contender {
     /// Runs at least one operation, and more until `length` has passed.
     fn round(&mut self, length: Duration) -> Result<Round>;

@@ -8,10 +8,10 @@
 //! | `time ID SECONDS` | The seconds that each operation took |
 //! | `close ID` | The result's checksum |
 
-use crate::job::{CPU_KERNELS, GPU_KERNELS};
+use crate::error::{Absent, Result};
 use crate::measure::{Contender, Round, timed};
 use crate::work::Work;
-use crate::{Absent, Result, examples};
+use crate::{kernels, reference};
 use rustix::process::{Pid, Signal, kill_process};
 use std::cell::RefCell;
 use std::fs::File;
@@ -24,11 +24,11 @@ use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
 const SOURCES: [(&str, &str); 14] = [
-    ("gpu.cu", GPU_KERNELS),
-    ("cpu.cl", CPU_KERNELS),
-    ("sobel.cl", examples::SOBEL),
-    ("heat.cl", examples::HEAT),
-    ("matmul.cu", examples::MATMUL),
+    ("gpu.cu", kernels::GPU),
+    ("cpu.cl", kernels::CPU),
+    ("sobel.cl", kernels::SOBEL),
+    ("heat.cl", kernels::HEAT),
+    ("matmul.cu", kernels::MATMUL),
     ("cuda.cu", include_str!("peers/cuda.cu")),
     ("hpx.cpp", include_str!("peers/hpx.cpp")),
     ("serve.hpp", include_str!("peers/serve.hpp")),
@@ -61,6 +61,7 @@ pub fn unpack() -> Result<TempDir> {
     Ok(folder)
 }
 
+/// A running peer.
 pub struct Process {
     child: Child,
     requests: ChildStdin,
@@ -159,7 +160,7 @@ impl Contender for Peer {
 
     fn finish(&mut self) -> Result<()> {
         let answer = self.process.borrow_mut().ask(format!("close {}", self.id))?;
-        let checked = self.work.check(answer.trim().parse()?, self.operations);
+        let checked = reference::check(&self.work, answer.trim().parse()?, self.operations);
         checked.map_err(|why| format!("a peer is wrong: {why}").into())
     }
 }

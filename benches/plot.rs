@@ -1,4 +1,5 @@
-//! The picture of the results: for each line that has a peer, a bar from level with it.
+//! The picture of the results: for each line that has a peer, a bar from 1, where the two are
+//! level, to their ratio.
 
 use crate::table::{Line, Results, Target};
 

@@ -9,7 +9,7 @@ use tercet::{Policy, Runtime, Source};
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-/// What looks at sensors, and idle buffers, allocates on its own schedule.
+/// Reading sensors and scrubbing idle buffers allocate on their own schedule, so both are off.
 const POLICY: &str = "[health]\ninterval = 'off'\n[scrub]\nbuffers = 'off'";
 
 const FILTER: &str = "
@@ -21,16 +21,16 @@ const FILTER: &str = "
         command[i] = state[i] * gain;
     }";
 
-/// Runs stretches of cycles until one allocates nothing, and then holds the next to that.
-fn assert_settles(len: usize, stretch: u32, reads_state: bool) {
+/// Runs batches of cycles until one allocates nothing, and asserts that the next does not either.
+fn assert_settles(len: usize, batch: u32, reads_state: bool) {
     let builder = Runtime::builder().policy(Policy::from_toml(POLICY).unwrap());
     let rt = builder.devices("native").stateless().open().unwrap();
     let filter = rt.kernel(Source::portable("filter", FILTER)).unwrap();
     let [frame, state, command] = [(); 3].map(|()| rt.zeros::<u32>(len).unwrap());
     let (mut pixels, mut result, mut expected) = (vec![0; len], vec![0; len], 0u32);
-    let mut allocations_in_a_stretch = || {
+    let mut allocations_in_a_batch = || {
         let (region, mut most_logged) = (Region::new(ALLOCATOR), 0);
-        for round in 0..stretch {
+        for round in 0..batch {
             pixels[len - 1] = round;
             let cycle = rt.cycle();
             cycle.write(&frame, &pixels).unwrap();
@@ -48,7 +48,7 @@ fn assert_settles(len: usize, stretch: u32, reads_state: bool) {
         region.change().allocations + region.change().reallocations
     };
     // Warm-up ends when every queue and pool has met its busiest moment, which timing decides.
-    let counts: Vec<_> = std::iter::repeat_with(&mut allocations_in_a_stretch)
+    let counts: Vec<_> = std::iter::repeat_with(&mut allocations_in_a_batch)
         .take(30)
         .scan(0, |clean, count| {
             let over = *clean == 2;
@@ -64,6 +64,6 @@ fn a_warm_cycle_allocates_nothing_and_the_log_does_not_grow() {
     assert_settles(1000, 300, true);
     // A frame of several pieces, which queues up behind the link.
     assert_settles(600_000, 15, true);
-    // State that is never read takes a checkpoint in each stretch.
+    // State that is never read takes a checkpoint in each batch.
     assert_settles(64, 2100, false);
 }

@@ -1,6 +1,9 @@
 //! What the benchmark makes of its figures: verdicts, tables and the picture.
 #![allow(clippy::unwrap_used)]
 
+#[allow(dead_code, reason = "no row is run here")]
+#[path = "../benches/error.rs"]
+mod error;
 #[expect(dead_code, reason = "nothing is timed here")]
 #[path = "../benches/measure.rs"]
 mod measure;
@@ -11,15 +14,13 @@ mod table;
 
 use table::{Line, Results, Target, Unit};
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
 fn results() -> Results {
-    let race = |what, own: f64, target| {
+    let compare = |what, own: f64, target| {
         Line::new(what, Unit::Seconds, own).against("a peer", 4e-3).target(target)
     };
     let lines = vec![
-        race("wins", 1e-3, Target::Faster(2.0)),
-        race("loses", 16e-3, Target::AtMost(2.0)),
+        compare("wins", 1e-3, Target::Faster(2.0)),
+        compare("loses", 16e-3, Target::AtMost(2.0)),
         Line::new("alone", Unit::BytesPerSecond, 2e9).target(Target::AtLeast(3e9)),
     ];
     Results { hardware: "R&D <1>".into(), lines, ..Results::default() }

@@ -1,9 +1,9 @@
 //! What the C and Python interfaces add to a launch.
 
-use crate::Result;
 use crate::bench::{Bench, ROUND};
-use crate::job::{Job, On};
+use crate::error::Result;
 use crate::measure::{Contender, Round, interleave, timed};
+use crate::on_tercet::{Backend, TercetWork};
 use crate::peer::{self, Data, Peer, Program};
 use crate::table::{Line, Target, Unit};
 use crate::work::Work;
@@ -14,7 +14,7 @@ pub const C: (Program, f64) = (peer::TERCET_C, 1e-6);
 pub const PYTHON: (Program, f64) = (peer::TERCET_PYTHON, 10e-6);
 
 /// A launch that is built and checked, but not run. No lane takes part, so its time is far steadier.
-struct Checks(Job);
+struct Checks(TercetWork);
 
 impl Contender for Checks {
     fn round(&mut self, length: Duration) -> Result<Round> {
@@ -28,11 +28,16 @@ impl Contender for Checks {
 }
 
 /// Compares whole launches, and then the calls alone, with Rust's.
-pub fn added(bench: &mut Bench, (program, most): (Program, f64), on: On, work: Work) -> Result<()> {
-    let (data, devices) = (Data::new(work)?, format!("{on:?}").to_lowercase());
+pub fn added(
+    bench: &mut Bench,
+    (program, most): (Program, f64),
+    backend: Backend,
+    work: Work,
+) -> Result<()> {
+    let (data, devices) = (Data::new(work)?, format!("{backend:?}").to_lowercase());
     let in_rust: [(_, Box<dyn Contender>); 2] = [
-        ("run", Box::new(bench.job(on, work)?)),
-        ("check", Box::new(Checks(bench.job(on, work)?))),
+        ("run", Box::new(bench.load(backend, work)?)),
+        ("check", Box::new(Checks(bench.load(backend, work)?))),
     ];
     for (call, rust) in in_rust {
         let bound = Peer::open(bench.process(program)?, &format!("{call}-{devices}"), &data)?;

@@ -1,7 +1,7 @@
 //! How quickly a campaign gets through its trials.
 
 use crate::bench::Bench;
-use crate::job::On;
+use crate::on_tercet::Backend;
 use crate::table::{Line, Target, Unit};
 use crate::work::Work;
 use tercet::campaign::{Campaign, Mix, Run, Workload};
@@ -17,7 +17,8 @@ impl Workload for Saxpy {
     }
 
     fn prepare<'a>(&'a self, runtime: &'a Runtime) -> Result<Run<'a, Error>, Error> {
-        let (kernel, [xs, ys]) = (runtime.kernel(On::Native.source(&self.0))?, self.0.inputs());
+        let (kernel, [xs, ys]) =
+            (runtime.kernel(Backend::Native.source(&self.0))?, self.0.inputs());
         let (x, y) = (runtime.upload(&xs)?, runtime.upload(&ys)?);
         let out = runtime.zeros::<f32>(self.0.count)?;
         Ok(Box::new(move || {
@@ -29,7 +30,7 @@ impl Workload for Saxpy {
 }
 
 /// One runtime, with its start counted in.
-pub fn data_faults(bench: &mut Bench, work: Work) -> crate::Result<()> {
+pub fn data_faults(bench: &mut Bench, work: Work) -> crate::error::Result<()> {
     let trials = bench.times(8000) as u64;
     let campaign = Campaign { mix: Mix::named("data")?, control: Some(0), ..Campaign::new(trials) };
     let summary = campaign.run(&Saxpy(work))?;

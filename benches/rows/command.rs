@@ -1,10 +1,10 @@
 //! Rows that time the `tercet` command from its start to its end.
 
 use crate::bench::Bench;
-use crate::job::On;
+use crate::error::{Absent, Result};
 use crate::measure::{Figure, timed};
+use crate::on_tercet::Backend;
 use crate::table::{Line, Target, Unit};
-use crate::{Absent, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -38,6 +38,6 @@ pub fn example(bench: &mut Bench) -> Result<()> {
 
 pub fn devices(bench: &mut Bench) -> Result<()> {
     // The target is for a machine with a GPU.
-    bench.runtime(On::Cuda, "")?;
+    bench.runtime(Backend::Cuda, "")?;
     time(bench, &["devices"], 3, 1.0)
 }

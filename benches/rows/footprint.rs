@@ -1,11 +1,11 @@
 //! Rows about the processor time and the memory that a runtime and its workers take.
 
 use crate::bench::{Bench, ROUND};
-use crate::job::{Job, On};
+use crate::error::{Absent, Result};
 use crate::measure::Contender;
+use crate::on_tercet::{Backend, TercetWork};
 use crate::table::{Line, Target, Unit};
 use crate::work::{Task, Work};
-use crate::{Absent, Result};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use tercet::{Policy, Runtime};
@@ -39,18 +39,18 @@ fn resident_bytes(workers: &[u32]) -> Result<f64> {
     Ok(kib * 1024.0)
 }
 
-pub fn idle(bench: &mut Bench, on: On) -> Result<()> {
+pub fn idle(bench: &mut Bench, backend: Backend) -> Result<()> {
     bench.end_runtimes();
-    let mut job = bench.job(on, Work::new(Task::Saxpy, 1 << 20))?;
-    job.round(Duration::ZERO)?;
+    let mut loaded = bench.load(backend, Work::new(Task::Saxpy, 1 << 20))?;
+    loaded.round(Duration::ZERO)?;
     std::thread::sleep(Duration::from_millis(100));
-    let (before, start) = (processor_seconds(&job.runtime)?, Instant::now());
+    let (before, start) = (processor_seconds(&loaded.runtime)?, Instant::now());
     // A full run spans one of the lanes' regular self-tests.
     std::thread::sleep(Duration::from_secs(bench.times(10) as u64));
-    let share = (processor_seconds(&job.runtime)? - before) / start.elapsed().as_secs_f64();
+    let share = (processor_seconds(&loaded.runtime)? - before) / start.elapsed().as_secs_f64();
     let line = Line::new("of one core", Unit::PercentOfCore, 100.0 * share);
     bench.report(line.target(Target::AtMost(1.0)));
-    job.finish()
+    loaded.finish()
 }
 
 /// What all programs hold on the GPUs.
@@ -65,15 +65,18 @@ fn device_bytes() -> Result<f64> {
 
 /// The most memory, of the host and of the devices, that a new runtime takes for `task`, which
 /// is to keep its buffers in what it returns.
-pub fn peak<T: Send>(on: On, task: impl FnOnce(&Runtime) -> Result<T> + Send) -> Result<f64> {
-    let on_devices = || if on == On::Cuda { device_bytes() } else { Ok(0.0) };
+pub fn peak<T: Send>(
+    backend: Backend,
+    task: impl FnOnce(&Runtime) -> Result<T> + Send,
+) -> Result<f64> {
+    let on_devices = || if backend == Backend::Cuda { device_bytes() } else { Ok(0.0) };
     // What earlier rows left with the allocator would hide growth.
     #[cfg(target_env = "gnu")]
     // SAFETY: it only returns free pages.
     unsafe {
         libc::malloc_trim(0);
     }
-    let (before, runtime) = (resident_bytes(&[])? + on_devices()?, on.open("")?);
+    let (before, runtime) = (resident_bytes(&[])? + on_devices()?, backend.open("")?);
     std::thread::scope(|scope| {
         let (running, mut most) = (scope.spawn(|| task(&runtime)), 0.0);
         loop {
@@ -97,10 +100,10 @@ pub fn memory(bench: &mut Bench, bytes: usize) -> Result<()> {
     for (what, task, buffers, length) in
         [("saxpy", Task::Saxpy, 3, 5 * ROUND), ("in place", Task::Chain, 2, with_checkpoint)]
     {
-        let peak = peak(On::Native, |runtime| {
-            let mut job = Job::new(runtime, On::Native, Work::new(task, bytes))?;
-            job.round(length)?;
-            job.finish().map(|()| job)
+        let peak = peak(Backend::Native, |runtime| {
+            let mut loaded = TercetWork::new(runtime, Backend::Native, Work::new(task, bytes))?;
+            loaded.round(length)?;
+            loaded.finish().map(|()| loaded)
         })?;
         // Each of three lanes and the host has every buffer, and each lane a shadow of the written one.
         let formula = ((4 * buffers + 3) * bytes) as f64;

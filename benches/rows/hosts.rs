@@ -3,18 +3,18 @@
 #[path = "../../tests/runtime/hosts/broker.rs"]
 #[expect(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing)]
 mod broker;
-#[path = "../../tests/runtime/hosts/cable.rs"]
+#[path = "../../tests/runtime/hosts/proxy.rs"]
 #[expect(clippy::unwrap_used)]
-mod cable;
+mod proxy;
 
 use super::footprint::total;
 use crate::bench::{Bench, ROUND};
-use crate::job::{Job, On};
+use crate::error::{Absent, Result};
 use crate::measure::{Contender, Round, interleave, timed};
+use crate::on_tercet::{Backend, TercetWork};
 use crate::peer::{self, Data, Peer};
 use crate::table::{Line, Target, Unit};
 use crate::work::{Task, Work};
-use crate::{Absent, Result};
 use broker::Broker;
 use futures_util::StreamExt;
 use std::io::{BufRead, BufReader, Read};
@@ -23,7 +23,7 @@ use std::time::Duration;
 use tercet::{Caps, Policy, Runtime};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
-/// Has this program be an agent or a responder, with the broker's address and a name as arguments.
+/// Makes this program an agent or a responder, with the broker's address and a name as arguments.
 pub const ROLE_VARIABLE: &str = "TERCET_BENCH_ROLE";
 /// About the size of a launch's request, and of its ballot.
 const MESSAGE: [u8; 200] = [7; 200];
@@ -32,8 +32,8 @@ fn single_threaded() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
-/// Prints a line once it is ready, and goes on until it is killed.
-pub fn play(role: &str) -> Result<()> {
+/// Acts as an agent or a responder. Prints a line once it is ready, and runs until it is killed.
+pub fn run_role(role: &str) -> Result<()> {
     let (url, name) = std::env::args().nth(1).zip(std::env::args().nth(2)).ok_or("no arguments")?;
     if role == "agent" {
         let builder = Runtime::builder().devices("native").stateless().nats(&url);
@@ -53,33 +53,34 @@ pub fn play(role: &str) -> Result<()> {
     })
 }
 
-struct Trio(Vec<Child>);
+/// Three copies of this program in one role, which end when this is dropped.
+struct ThreeProcesses(Vec<Child>);
 
-impl Trio {
+impl ThreeProcesses {
     fn start(role: &str, broker: &Broker) -> Result<Self> {
-        let mut trio = Self(Vec::new());
+        let mut processes = Self(Vec::new());
         for name in NAMES {
             let mut command = Command::new(std::env::current_exe()?);
             command.env(ROLE_VARIABLE, role).args([&broker.url(), name]);
             let child =
-                trio.0.push_mut(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+                processes.0.push_mut(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
             BufReader::new(child.stdout.as_mut().ok_or("no pipe")?).read_line(&mut String::new())?;
         }
-        Ok(trio)
+        Ok(processes)
     }
 }
 
-impl Drop for Trio {
+impl Drop for ThreeProcesses {
     fn drop(&mut self) {
         self.0.iter_mut().for_each(|child| drop(child.kill().and_then(|()| child.wait())));
     }
 }
 
-fn agents() -> Result<(Trio, Broker)> {
+fn agents() -> Result<(ThreeProcesses, Broker)> {
     let found = Command::new("nats-server").arg("--version").output();
     found.map_err(|why| Absent(format!("nats-server: {why}")))?;
     let broker = Broker::on_loopback();
-    Ok((Trio::start("agent", &broker)?, broker))
+    Ok((ThreeProcesses::start("agent", &broker)?, broker))
 }
 
 fn client(url: &str, policy: &str) -> Result<Runtime> {
@@ -88,9 +89,9 @@ fn client(url: &str, policy: &str) -> Result<Runtime> {
 }
 
 /// A request to each of three responders at once, and their replies.
-struct Bare(async_nats::Client, tokio::runtime::Runtime);
+struct PlainRequests(async_nats::Client, tokio::runtime::Runtime);
 
-impl Contender for Bare {
+impl Contender for PlainRequests {
     fn round(&mut self, length: Duration) -> Result<Round> {
         let Self(client, runtime) = self;
         let ask = |name| client.request(name, MESSAGE.as_slice().into());
@@ -109,11 +110,11 @@ impl Contender for Bare {
 
 pub fn launch(bench: &mut Bench, work: Work) -> Result<()> {
     let (_agents, broker) = agents()?;
-    let (_responders, runtime) = (Trio::start("responder", &broker)?, single_threaded()?);
-    let bare = Bare(runtime.block_on(async_nats::connect(broker.url()))?, runtime);
-    let job = Job::new(&client(&broker.url(), "")?, On::Native, work)?;
+    let (_responders, runtime) = (ThreeProcesses::start("responder", &broker)?, single_threaded()?);
+    let plain = PlainRequests(runtime.block_on(async_nats::connect(broker.url()))?, runtime);
+    let loaded = TercetWork::new(&client(&broker.url(), "")?, Backend::Native, work)?;
     let mut contenders: Vec<(Box<dyn Contender>, _)> =
-        vec![(Box::new(job), ROUND), (Box::new(bare), ROUND)];
+        vec![(Box::new(loaded), ROUND), (Box::new(plain), ROUND)];
     let data = Data::new(work)?;
     // Not shared with other rows, since its processes would go on using the cores.
     let ray = peer::Process::start(peer::RAY, bench.folder.path());
@@ -133,17 +134,17 @@ pub fn launch(bench: &mut Bench, work: Work) -> Result<()> {
 /// All that crosses the client's connection, in both directions, for one launch.
 pub fn wire(bench: &mut Bench, small: usize, large: usize) -> Result<()> {
     let (_agents, broker) = agents()?;
-    let cable = cable::Cable::to(&broker.address);
+    let proxy = proxy::Proxy::to(&broker.address);
     // Heartbeats cost by the second, and would be counted against the slower launch.
-    let runtime = client(&cable.url, "nats.silence = '5m'")?;
+    let runtime = client(&proxy.url, "nats.silence = '5m'")?;
     let per_launch = |bytes| -> Result<f64> {
-        let (mut job, mut outcome) =
-            (Job::new(&runtime, On::Native, Work::new(Task::Saxpy, bytes))?, Ok(()));
-        let mut launch = |_| job.run_routine().and_then(|()| job.settle());
+        let (mut loaded, mut outcome) =
+            (TercetWork::new(&runtime, Backend::Native, Work::new(Task::Saxpy, bytes))?, Ok(()));
+        let mut launch = |_| loaded.run_routine().and_then(|()| loaded.settle());
         // The first brings the buffers to the lanes.
         launch(0)?;
-        let crossed = cable.bytes_during(|| outcome = (0..20).try_for_each(launch));
-        outcome.and_then(|()| job.finish()).map(|()| crossed as f64 / 20.0)
+        let crossed = proxy.bytes_during(|| outcome = (0..20).try_for_each(launch));
+        outcome.and_then(|()| loaded.finish()).map(|()| crossed as f64 / 20.0)
     };
     let (small, large) = (per_launch(small)?, per_launch(large)?);
     let line = Line::new("64 MiB buffers", Unit::Bytes, large).against("4 KiB buffers", small);
@@ -156,7 +157,7 @@ pub fn upload(bench: &mut Bench, bytes: usize) -> Result<()> {
     let (agents, broker) = agents()?;
     let runtime = client(&broker.url(), "")?;
     // A launch, so that the upload has lanes to go to.
-    Job::new(&runtime, On::Native, Work::new(Task::Saxpy, 4))?.round(Duration::ZERO)?;
+    TercetWork::new(&runtime, Backend::Native, Work::new(Task::Saxpy, 4))?.round(Duration::ZERO)?;
     let (mut values, mut kept) = (vec![0u8; bytes], None);
     fastrand::Rng::with_seed(1).fill(&mut values);
     let peak = |pid| {

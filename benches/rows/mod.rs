@@ -1,4 +1,7 @@
 //! Every row of the benchmark, with its targets.
+//!
+//! Most rows compare Tercet with peers on one workload, and are one line here. The others have a
+//! function in the file named for their subject.
 
 mod bindings;
 mod campaign;
@@ -7,12 +10,12 @@ mod faults;
 mod footprint;
 pub mod hosts;
 mod scale;
-mod streams;
+mod transfers;
 
-use crate::Result;
 use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Three, Torch};
 use crate::bench::{Bench, Side};
-use crate::job::On::{Cuda, Native, Rust};
+use crate::error::Result;
+use crate::on_tercet::Backend::{Cuda, Native, Rust};
 use crate::table::Target::{self, AtMost, Faster};
 use crate::work::Task::{Chain, Churn, Diagonal, Heat, Matmul, Saxpy, Sobel, Stencil};
 use crate::work::{MATRIX_SIDE, PERIOD, STENCIL_WIDTH, Work, depth_lasting};
@@ -33,9 +36,9 @@ fn row(name: &str, measure: impl Fn(&mut Bench) -> Result<()> + 'static) -> Row 
 }
 
 /// Each line is Tercet's side, a peer, and the target for their ratio.
-fn race(name: &str, work: Work, lines: &[(Side, Side, Target)]) -> Row {
+fn compare(name: &str, work: Work, lines: &[(Side, Side, Target)]) -> Row {
     let lines = lines.to_vec();
-    row(name, move |bench| bench.race(work, &lines))
+    row(name, move |bench| bench.compare(work, &lines))
 }
 
 #[rustfmt::skip]
@@ -61,23 +64,23 @@ pub fn all() -> Vec<Row> {
     let pair_target = if has_two_cores { Faster(2.0) } else { Target::None };
     let hpx = [(Three(Rust), Hpx, Faster(1.0)), (Pair(Rust), Hpx, pair_target)];
     vec![
-        race("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
-        race("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
-        race("gpu/compute-bound", Work::new(Churn, 16 * MIB).depth(6000), &[(gpu, Once, AtMost(3.05)), (gpu_pair, Once, AtMost(2.05))]),
-        race("gpu/saxpy/4KiB", saxpy(4 * KIB), &small(3.0)),
-        race("gpu/saxpy/100004B", saxpy(100_004), &small(2.0)),
-        race("gpu/saxpy/1MiB", saxpy(MIB), &small(2.0)),
-        race("gpu/saxpy/256MiB", saxpy(256 * MIB), &large),
-        race("gpu/in-place/4KiB", chain(4 * KIB), &[(gpu, Torch, Faster(3.0))]),
-        race("gpu/in-place/1MiB", chain(MIB), &[(gpu, Torch, Faster(2.0))]),
-        race("gpu/in-place/256MiB", chain(256 * MIB), &[(gpu, CopyBack, Faster(20.0)), (gpu, Torch, AtMost(1.1))]),
-        race("gpu/sequence/stencil", stencil, &[(gpu, Once, AtMost(3.1))]),
-        race("gpu/sequence/diagonal", diagonal, &[(gpu, Once, AtMost(3.1))]),
-        race("gpu/matmul/1001x1001", Work::plane(Matmul, 1001, 1001), &[(gpu, Once, Target::None), (gpu, Fused, Target::None)]),
-        row("gpu/blake3/cuda", |bench| streams::hash_rate(bench, "cuda", 1.6e12)),
-        row("gpu/blake3/opencl", |bench| streams::hash_rate(bench, "opencl", 1.3e12)),
-        row("gpu/transfer", move |bench| streams::transfer(bench, Cuda, saxpy(256 * MIB))),
-        row("gpu/control-loop", move |bench| streams::control_loop(bench, Cuda, saxpy(64 * KIB))),
+        compare("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
+        compare("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
+        compare("gpu/compute-bound", Work::new(Churn, 16 * MIB).depth(6000), &[(gpu, Once, AtMost(3.05)), (gpu_pair, Once, AtMost(2.05))]),
+        compare("gpu/saxpy/4KiB", saxpy(4 * KIB), &small(3.0)),
+        compare("gpu/saxpy/100004B", saxpy(100_004), &small(2.0)),
+        compare("gpu/saxpy/1MiB", saxpy(MIB), &small(2.0)),
+        compare("gpu/saxpy/256MiB", saxpy(256 * MIB), &large),
+        compare("gpu/in-place/4KiB", chain(4 * KIB), &[(gpu, Torch, Faster(3.0))]),
+        compare("gpu/in-place/1MiB", chain(MIB), &[(gpu, Torch, Faster(2.0))]),
+        compare("gpu/in-place/256MiB", chain(256 * MIB), &[(gpu, CopyBack, Faster(20.0)), (gpu, Torch, AtMost(1.1))]),
+        compare("gpu/sequence/stencil", stencil, &[(gpu, Once, AtMost(3.1))]),
+        compare("gpu/sequence/diagonal", diagonal, &[(gpu, Once, AtMost(3.1))]),
+        compare("gpu/matmul/1001x1001", Work::plane(Matmul, 1001, 1001), &[(gpu, Once, Target::None), (gpu, Fused, Target::None)]),
+        row("gpu/blake3/cuda", |bench| transfers::hash_rate(bench, "cuda", 1.6e12)),
+        row("gpu/blake3/opencl", |bench| transfers::hash_rate(bench, "opencl", 1.3e12)),
+        row("gpu/transfer", move |bench| transfers::transfer(bench, Cuda, saxpy(256 * MIB))),
+        row("gpu/control-loop", move |bench| transfers::control_loop(bench, Cuda, saxpy(64 * KIB))),
         row("gpu/scale", move |bench| scale::tenfold(bench, Cuda, 25 * MIB)),
         row("gpu/faulty-lane", move |bench| faults::faulty_lane(bench, Cuda, blocks_32(240_000))),
         row("gpu/deadline", |bench| faults::deadline(bench, Cuda, 5)),
@@ -87,16 +90,16 @@ pub fn all() -> Vec<Row> {
         row("gpu/from-python", move |bench| bindings::added(bench, bindings::PYTHON, Cuda, saxpy(4 * KIB))),
         row("gpu/from-python/torch", move |bench| bindings::python_against_torch(bench, saxpy(4 * KIB))),
         row("gpu/command", command::devices),
-        race("cpu/saxpy/4KiB", saxpy(4 * KIB), &pocl),
-        race("cpu/saxpy/100004B", saxpy(100_004), &pocl),
-        race("cpu/saxpy/1MiB", saxpy(MIB), &pocl),
-        race("cpu/saxpy/64MiB", saxpy(64 * MIB), &pocl),
-        race("cpu/edges/512x512", Work::plane(Sobel, 512, 512), &example),
-        race("cpu/edges/1921x1081", Work::plane(Sobel, 1921, 1081), &example),
-        race("cpu/heat/251x189", Work::plane(Heat, 251, 189).depth(1000), &example),
-        race("cpu/rust/200us", task(200), &hpx),
-        race("cpu/rust/2ms", task(2000), &hpx),
-        row("cpu/transfer", move |bench| streams::transfer(bench, Native, saxpy(64 * MIB))),
+        compare("cpu/saxpy/4KiB", saxpy(4 * KIB), &pocl),
+        compare("cpu/saxpy/100004B", saxpy(100_004), &pocl),
+        compare("cpu/saxpy/1MiB", saxpy(MIB), &pocl),
+        compare("cpu/saxpy/64MiB", saxpy(64 * MIB), &pocl),
+        compare("cpu/edges/512x512", Work::plane(Sobel, 512, 512), &example),
+        compare("cpu/edges/1921x1081", Work::plane(Sobel, 1921, 1081), &example),
+        compare("cpu/heat/251x189", Work::plane(Heat, 251, 189).depth(1000), &example),
+        compare("cpu/rust/200us", task(200), &hpx),
+        compare("cpu/rust/2ms", task(2000), &hpx),
+        row("cpu/transfer", move |bench| transfers::transfer(bench, Native, saxpy(64 * MIB))),
         row("cpu/scale", |bench| scale::tenfold(bench, Native, 8 * MIB)),
         row("cpu/faulty-lane", move |bench| faults::faulty_lane(bench, Native, task(1000))),
         row("cpu/deadline", |bench| faults::deadline(bench, Native, 40)),

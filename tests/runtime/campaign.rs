@@ -11,7 +11,7 @@ use tercet::{Builder, Error, ErrorKind, Runtime, Source, Usage};
 on_every_backend!(every_fault_of_the_usual_mix_is_caught_and_blamed_rightly);
 
 /// Three launches of the chain, in place.
-struct Stirring {
+struct ChainWorkload {
     devices: &'static str,
     policy: &'static str,
     virtual_devices: Option<usize>,
@@ -19,11 +19,11 @@ struct Stirring {
     held: Mutex<Vec<Usage>>,
 }
 
-fn stirring(devices: &'static str, policy: &'static str) -> Stirring {
-    Stirring { devices, policy, virtual_devices: None, held: Mutex::default() }
+fn chain_workload(devices: &'static str, policy: &'static str) -> ChainWorkload {
+    ChainWorkload { devices, policy, virtual_devices: None, held: Mutex::default() }
 }
 
-impl Workload for Stirring {
+impl Workload for ChainWorkload {
     type Error = Error;
 
     fn builder(&self) -> Builder {
@@ -46,7 +46,7 @@ impl Workload for Stirring {
 
 fn campaign(trials: u64, faults: &[&str]) -> Campaign {
     let mix = Mix::new(faults.iter().map(|text| (text.parse().unwrap(), 1)));
-    // A busy machine must not pass for a hang.
+    // A busy machine must not be mistaken for a hang.
     let attempt = Some(Duration::from_secs(3));
     Campaign { mix: mix.unwrap_or_default(), attempt, ..Campaign::new(trials) }
 }
@@ -62,7 +62,7 @@ fn every_fault_of_the_usual_mix_is_caught_and_blamed_rightly(devices: &'static s
     let run = |trials, faults: Vec<&(Fault, u32)>| {
         let mix = Mix::new(faults.into_iter().map(|(fault, _)| (fault.clone(), 1))).unwrap();
         let campaign = Campaign { mix, control: Some(0), ..campaign(trials, &[]) };
-        let summary = campaign.run(&stirring(devices, "")).unwrap();
+        let summary = campaign.run(&chain_workload(devices, "")).unwrap();
         assert_flawless(&summary);
         summary.mix
     };
@@ -75,7 +75,7 @@ fn every_fault_of_the_usual_mix_is_caught_and_blamed_rightly(devices: &'static s
     }
 }
 
-fn corrects_every_data_fault_and_nothing_piles_up(workload: Stirring) {
+fn corrects_every_data_fault_and_nothing_piles_up(workload: ChainWorkload) {
     let mix = Mix::named("data").unwrap();
     let campaign = Campaign { mix, control: Some(0), ..campaign(120, &[]) };
     let summary = campaign.run(&workload).unwrap();
@@ -87,15 +87,18 @@ fn corrects_every_data_fault_and_nothing_piles_up(workload: Stirring) {
 
 #[test]
 fn a_pair_and_separate_devices_correct_every_data_fault_and_nothing_piles_up() {
-    let pair = stirring("native", "[redundancy]\nreplicas = 2");
-    let apart = Stirring { virtual_devices: Some(4), ..stirring("native", "") };
+    let pair = chain_workload("native", "[redundancy]\nreplicas = 2");
+    let apart = ChainWorkload { virtual_devices: Some(4), ..chain_workload("native", "") };
     [pair, apart].into_iter().for_each(corrects_every_data_fault_and_nothing_piles_up);
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_pair_on_halves_corrects_every_data_fault_needs_gpu() {
-    corrects_every_data_fault_and_nothing_piles_up(stirring("cuda", "[redundancy]\nreplicas = 2"));
+    corrects_every_data_fault_and_nothing_piles_up(chain_workload(
+        "cuda",
+        "[redundancy]\nreplicas = 2",
+    ));
 }
 
 #[test]
@@ -103,7 +106,7 @@ fn the_control_lets_every_kind_of_damage_through() {
     let kinds = FaultKind::ALL.iter().filter(|kind| kind.damages_data());
     let names: Vec<_> = kinds.map(|kind| kind.name()).chain(["hasher"]).collect();
     let summary = Campaign { control: Some(150), ..campaign(1, &names) };
-    let summary = summary.run(&stirring("native", "")).unwrap();
+    let summary = summary.run(&chain_workload("native", "")).unwrap();
     assert_eq!(summary.unprotected.counts.trials, 150);
     for row in summary.mix {
         let counts = row.unprotected;
@@ -114,7 +117,7 @@ fn the_control_lets_every_kind_of_damage_through() {
 
 #[test]
 fn the_same_damage_on_two_lanes_is_reported_as_silent_and_replays() {
-    let (workload, faults) = (stirring("native", ""), ["bits:lane=0+1,common=true", "bits"]);
+    let (workload, faults) = (chain_workload("native", ""), ["bits:lane=0+1,common=true", "bits"]);
     let alone = Campaign { seed: 5, control: Some(0), ..campaign(40, &faults) };
     let summary = alone.run(&workload).unwrap();
     let [common, single] = [0, 1].map(|row| summary.mix[row].protected);
@@ -140,7 +143,7 @@ fn the_same_damage_on_two_lanes_is_reported_as_silent_and_replays() {
 
 #[test]
 fn an_outvoted_healthy_lane_that_is_quarantined_counts_as_a_false_quarantine() {
-    let workload = stirring("native", "[quarantine]\nstrikes = 1");
+    let workload = chain_workload("native", "[quarantine]\nstrikes = 1");
     let campaign = campaign(3, &["word:lane=0+1,common=true,data=1"]);
     assert_eq!(campaign.run(&workload).unwrap().flaws[&Flaw::FalseQuarantine], 3);
 }
@@ -148,13 +151,13 @@ fn an_outvoted_healthy_lane_that_is_quarantined_counts_as_a_false_quarantine() {
 #[test]
 fn a_pair_that_may_neither_widen_nor_retry_detects_and_does_not_correct() {
     let policy = "[redundancy]\nreplicas = 2\nmax_replicas = 2\n[recovery]\nmismatch = []";
-    let summary = campaign(5, &["bitflip"]).run(&stirring("native", policy)).unwrap();
+    let summary = campaign(5, &["bitflip"]).run(&chain_workload("native", policy)).unwrap();
     assert_eq!((summary.protected.counts.detected, summary.flaws[&Flaw::Uncorrected]), (5, 5));
 }
 
 #[test]
 fn a_fault_that_does_not_fire_is_no_trial() {
-    let workload = stirring("native", "");
+    let workload = chain_workload("native", "");
     let summary = campaign(10, &["bitflip:launch=9", "word"]).run(&workload).unwrap();
     assert_eq!([0, 1].map(|row| summary.mix[row].protected.trials), [0, 10]);
     let error = campaign(1, &["bitflip:rate=0"]).run(&workload).unwrap_err();
@@ -163,7 +166,7 @@ fn a_fault_that_does_not_fire_is_no_trial() {
 
 #[test]
 fn a_claim_does_not_count_benign_trials() {
-    let workload = stirring("native", "");
+    let workload = chain_workload("native", "");
     let size = Size::Claim(Claim { coverage: 0.9, confidence: 0.9, time_limit: None });
     let run = |faults| Campaign { size, control: Some(0), ..campaign(0, faults) }.run(&workload);
     let half = run(&["bitflip", "slow:ms=0"]).unwrap();
@@ -174,9 +177,9 @@ fn a_claim_does_not_count_benign_trials() {
 
 /// Copies a buffer of many pieces, and notes where the copy differs.
 #[derive(Default)]
-struct Copying(Mutex<Vec<usize>>);
+struct CopyWorkload(Mutex<Vec<usize>>);
 
-impl Workload for Copying {
+impl Workload for CopyWorkload {
     type Error = Error;
 
     fn builder(&self) -> Builder {
@@ -200,7 +203,7 @@ impl Workload for Copying {
 #[test]
 fn damage_to_a_transfer_lands_anywhere_in_the_buffer() {
     for fault in ["upload", "readback"] {
-        let workload = Copying::default();
+        let workload = CopyWorkload::default();
         let campaign = Campaign { control: Some(12), ..campaign(3, &[fault]) };
         assert_eq!(campaign.run(&workload).unwrap().protected.counts.corrected, 3);
         let places = workload.0.into_inner().unwrap();

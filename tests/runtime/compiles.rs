@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tercet::{ErrorKind, Image, Policy, Source};
 
-/// Numbers its runs. It gives 666 for 111 in the one that `faulty` names, and with `unsteady` it
+/// A compiler that counts its runs. In the run that `faulty` names it turns 111 into 666, and with
+/// `unsteady` it
 /// never gives the same bytes twice.
 const COMPILER: &str = r#"#!/bin/sh
 [ "$1" = --version ] && exec cc --version
@@ -77,7 +78,7 @@ fn with_a_compiler_that_never_repeats_itself_each_lane_has_its_own_code() {
     refused(refusal, ErrorKind::Unsupported, &["three runs"]);
 }
 
-/// Otherwise there would be an entry for each lane, and no image.
+/// If it did not, the cache would have an entry for each lane, and no image.
 fn a_real_compiler_repeats_itself(devices: &str) {
     let cache = tempfile::tempdir().unwrap();
     let rt = builder(devices, "").cache(cache.path()).open().unwrap();

@@ -23,7 +23,7 @@ fn no_worker_has_memory_that_a_core_dump_would_hold(devices: &'static str) {
     let mut chain = Chain::new(open(devices, ""));
     for _generation in 0..2 {
         chain.step();
-        // Monitors are among them. One that is starting holds no data yet.
+        // Monitors count as workers. One that is starting holds no data yet.
         eventually("an empty mask in every worker", || {
             let threads = std::fs::read_dir("/proc/self/task").unwrap();
             let lists = threads.flat_map(|it| std::fs::read_to_string(it?.path().join("children")));

@@ -34,7 +34,7 @@ fn a_bad_core_stays_out_under_another_backend_policy_or_affinity() {
     assert_eq!(workers_on(&chain.rt, bad), 2);
     inject(&chain.rt, &["stuck:lane=1,persistent=true"]);
     chain.step();
-    // The lane in reserve leaves that core, to the quarantined lane alone.
+    // The spare lane keeps off that core, so only the quarantined lane is on it.
     assert_eq!(workers_on(&chain.rt, bad), 1);
     chain.run(3);
     chain.verify();

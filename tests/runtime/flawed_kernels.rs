@@ -1,4 +1,4 @@
-//! Kernels that go wrong by themselves cost no lane, and a lane that goes wrong is still found out.
+//! Kernels that go wrong by themselves cost no lane, and a lane that goes wrong is still detected.
 //!
 //! `TERCET_TEST_TRIALS` sets the number of runs. With `--nocapture` the tests print what they saw.
 
@@ -106,7 +106,7 @@ fn launches_until_quarantine(fault: &str, source: Source) -> usize {
 #[test]
 fn a_lane_that_is_seldom_often_or_on_some_data_wrong_is_quarantined() {
     let seeds = setting("TERCET_TEST_TRIALS", 1);
-    // It has atomics, and is sound.
+    // This kernel has atomics, and is correct.
     let histogram = || portable("atomic_inc(&y[(x[i] + i) % 64]);");
     for how in ["rate=0.01", "rate=0.3", "data=0.1"] {
         let each = |seed| {

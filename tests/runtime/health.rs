@@ -8,7 +8,7 @@ use tercet::report::Report;
 use tercet::{Advice, Builder, ErrorKind, Event, HealthState, Ledger, Runtime};
 
 /// A timeout that a busy machine does not reach.
-const PROMPT: &str = "[health]\ninterval = '20ms'\ntimeout = '60s'\n";
+const FAST_SENSORS: &str = "[health]\ninterval = '20ms'\ntimeout = '60s'\n";
 
 struct Nvml(tempfile::TempDir);
 
@@ -102,7 +102,7 @@ fn probes_that_outlive_their_kill_do_not_pile_up() {
 fn harmless_xids_remove_nothing_and_a_fatal_one_outlasts_a_restart() {
     let nvml = Nvml::new();
     nvml.set("0.uncorrected", 7);
-    let mut chain = Chain::new(nvml.cards(4, PROMPT).open().unwrap());
+    let mut chain = Chain::new(nvml.cards(4, FAST_SENSORS).open().unwrap());
     let generation = |report: Report| {
         report.ballots.iter().find(|ballot| ballot.device == "virtual:0").unwrap().generation
     };
@@ -121,7 +121,7 @@ fn harmless_xids_remove_nothing_and_a_fatal_one_outlasts_a_restart() {
 
     let ledger = Ledger::at(nvml.path("state")).read().unwrap();
     assert!(ledger.entry("virtual:0").unwrap().reason.contains("Xid 79"));
-    let mut chain = Chain::new(nvml.cards(4, PROMPT).open().unwrap());
+    let mut chain = Chain::new(nvml.cards(4, FAST_SENSORS).open().unwrap());
     assert_eq!(health(&chain.rt, 0).state, HealthState::Quarantined);
     assert_eq!(cards_used(&chain.step()), [1, 2, 3].into());
 }
@@ -130,7 +130,7 @@ fn harmless_xids_remove_nothing_and_a_fatal_one_outlasts_a_restart() {
 fn an_unreadable_card_works_as_unknown_and_a_wedged_one_gets_no_work() {
     let nvml = Nvml::new();
     nvml.set("0.status", 3).set("1.status", 16).set("2.recovery", 1).set("3.status", 15);
-    let mut chain = Chain::new(nvml.cards(6, PROMPT).open().unwrap());
+    let mut chain = Chain::new(nvml.cards(6, FAST_SENSORS).open().unwrap());
     assert_eq!(cards_used(&chain.step()), [0, 4, 5].into());
     assert_eq!(chain.rt.worker_pids().len(), 3);
     chain.verify();
@@ -179,7 +179,7 @@ fn an_injected_xid_109_replaces_the_worker_and_quarantines_nothing() {
 #[test]
 fn hot_cards_rest_for_as_long_as_the_others_make_a_quorum() {
     let nvml = Nvml::new();
-    let mut chain = Chain::new(nvml.cards(3, PROMPT).open().unwrap());
+    let mut chain = Chain::new(nvml.cards(3, FAST_SENSORS).open().unwrap());
     for (card, degrees, advice, used) in [
         (0, 95, Advice::Wait, &[1, 2][..]),
         (1, 95, Advice::Wait, &[0, 1, 2]),
@@ -196,7 +196,7 @@ fn hot_cards_rest_for_as_long_as_the_others_make_a_quorum() {
 fn with_the_wait_action_a_launch_waits_for_cards_to_cool() {
     let nvml = Nvml::new();
     nvml.set("0.temperature", 70).set("1.recovery", 4);
-    let policy = format!("{PROMPT}max_temperature = 65\n[recovery]\nno_device = ['wait']");
+    let policy = format!("{FAST_SENSORS}max_temperature = 65\n[recovery]\nno_device = ['wait']");
     let (rt, events) = listening(nvml.cards(3, &policy));
     let mut chain = Chain::new(rt);
     let soon = std::time::Instant::now() + std::time::Duration::from_millis(200);
@@ -219,7 +219,7 @@ fn the_cpu_is_read_from_the_kernel_and_never_through_nvml() {
     let nvml = Nvml::new();
     let edac = "sys/devices/system/edac/mc/mc0";
     let open = |policy| builder("native", policy).nvml(nvml.path("nvml.so")).sysroot(nvml.0.path());
-    let rt = open(PROMPT).open().unwrap();
+    let rt = open(FAST_SENSORS).open().unwrap();
     Chain::new(rt.clone()).step();
     assert_eq!(health(&rt, 0).state, HealthState::Unknown);
 
@@ -238,7 +238,7 @@ fn a_busy_card_ranks_below_idle_ones_and_a_suspect_one_below_that() {
     let nvml = Nvml::new();
     nvml.set("0.temperature", 95).set("0.load", 0).set("1.load", 95);
     nvml.set("2.load", 50).set("3.load", 0).set("4.load", 0);
-    let mut chain = Chain::new(nvml.cards(5, PROMPT).open().unwrap());
+    let mut chain = Chain::new(nvml.cards(5, FAST_SENSORS).open().unwrap());
     assert_eq!(cards_used(&chain.step()), [2, 3, 4].into());
     let ranks = chain.kernel.ranking();
     let last: Vec<_> = ranks[3..].iter().map(|rank| (&*rank.device, &*rank.reason)).collect();

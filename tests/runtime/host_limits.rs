@@ -12,7 +12,7 @@ fn a_dead_worker_is_quoted_and_a_limit_costs_its_lane_nothing() {
 #[cfg(feature = "nats")]
 #[test]
 #[ignore = "needs nats-server"]
-fn so_it_is_on_an_agent_needs_nats() {
+fn a_dead_worker_on_an_agent_is_quoted_and_its_lane_not_blamed_needs_nats() {
     crate::hosts::on_an_agent("native", abort_twice);
 }
 
@@ -26,7 +26,7 @@ fn abort_a_worker(chain: &mut Chain, events: &Events, words: &str) -> (ErrorKind
         names.any(|name| name.trim() == "tercet-lane")
     };
     let pid = worker_pids(&chain.rt).into_iter().find(has_lane).unwrap();
-    // More than a pipe holds comes first.
+    // The words follow more noise than a pipe holds.
     std::fs::write(format!("/proc/{pid}/fd/2"), "noise\n".repeat(50_000) + words).unwrap();
     signal(pid, Signal::STOP);
     let receipt = chain.try_step().unwrap();

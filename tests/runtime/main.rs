@@ -1,4 +1,7 @@
 //! The runtime through its public API, on real workers.
+//!
+//! Each module tests one subject, which its first line states. `support` has what they share, and
+//! its `on_every_backend!` turns one function into a test for each backend.
 #![cfg(feature = "inject")]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
@@ -8,7 +11,7 @@ mod support;
 mod api;
 mod blame;
 mod campaign;
-mod changing;
+mod changing_input;
 mod comments;
 mod compiles;
 mod core_dumps;
@@ -16,6 +19,7 @@ mod cores;
 mod drivers;
 mod embedded;
 mod examples;
+mod fault_models;
 mod flawed_kernels;
 mod fresh_workers;
 mod guarantees;
@@ -28,7 +32,6 @@ mod layouts;
 mod masking;
 mod memory_errors;
 mod memory_trials;
-mod models;
 mod monitoring;
 mod nans;
 mod policies;
@@ -39,7 +42,7 @@ mod salvage;
 mod scenarios;
 mod selection;
 mod sequences;
-mod storm;
+mod soak;
 mod stragglers;
 mod symbols;
 mod tolerance;

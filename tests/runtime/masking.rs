@@ -82,7 +82,7 @@ fn different_flips_everywhere_give_an_error(devices: &str) {
     assert_eq!(chain.rt.quarantined_now(), [""; 0]);
 }
 
-/// The two that fail have equal buffers of zeros, which would outvote the one that is right.
+/// The two lanes that fail hold equal buffers of zeros, which would outvote the right lane.
 fn failed_lanes_cast_no_ballot(devices: &str) {
     let rt = open(devices, "[recovery]\nresources = []");
     let fill =

@@ -65,7 +65,7 @@ fn a_write_outside_a_buffer_names_it(devices: &str) {
     assert_says(&error.unwrap_err(), &["wrote outside its buffers", "`target`, passed as `y`"]);
 }
 
-/// Two of three lanes must make the same of any garbage, if there are only two things to make.
+/// If garbage can only turn the answer one of two ways, two of three lanes always agree.
 fn a_read_that_only_splits_the_vote_is_blamed_on_the_kernel(devices: &str) {
     let rt = open(devices, "");
     let (test, x, y) =

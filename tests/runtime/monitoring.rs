@@ -9,7 +9,7 @@ use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 use tercet::{Builder, ErrorKind, Event, Language, Runtime, Source};
 
-const BRISK: &str = "[heartbeat]\ninterval = '2ms'\n";
+const FAST_HEARTBEAT: &str = "[heartbeat]\ninterval = '2ms'\n";
 
 fn beating(builder: Builder) -> (Runtime, Arc<AtomicU64>) {
     let beats = Arc::new(AtomicU64::new(0));
@@ -55,7 +55,7 @@ fn metrics_count_votes_and_recoveries_and_keep_a_kernels_name_as_text() {
 
 #[test]
 fn the_heartbeat_stops_when_the_runtime_latches() {
-    let (rt, beats) = beating(virtual_devices(3, BRISK));
+    let (rt, beats) = beating(virtual_devices(3, FAST_HEARTBEAT));
     let mut chain = Chain::new(rt);
     inject(&chain.rt, &["voter"]);
     assert_eq!(chain.try_step().unwrap_err().kind(), ErrorKind::Internal);
@@ -65,18 +65,18 @@ fn the_heartbeat_stops_when_the_runtime_latches() {
 
 #[test]
 fn the_heartbeat_stops_for_a_common_cause_and_at_shutdown() {
-    let policy = format!("{BRISK}[quarantine]\nstrikes = 1\nlimit = 0");
+    let policy = format!("{FAST_HEARTBEAT}[quarantine]\nstrikes = 1\nlimit = 0");
     let (rt, beats) = beating(virtual_devices(3, &policy));
     inject(&rt, &["bitflip:lane=1"]);
     Chain::new(rt.clone()).step();
     assert_silent(&beats);
 
-    let (rt, beats) = beating(virtual_devices(3, BRISK));
+    let (rt, beats) = beating(virtual_devices(3, FAST_HEARTBEAT));
     rt.shutdown();
     assert_silent(&beats);
 }
 
-/// Holds up the thread that wakes it, which for an async call is the supervisor.
+/// A waker that blocks the thread that calls it, which for an async call is the supervisor.
 struct Obstacle(Barrier);
 
 impl Wake for Obstacle {
@@ -88,7 +88,7 @@ impl Wake for Obstacle {
 
 #[test]
 fn the_heartbeat_stops_while_the_supervisor_is_stuck() {
-    let (rt, beats) = beating(virtual_devices(3, BRISK));
+    let (rt, beats) = beating(virtual_devices(3, FAST_HEARTBEAT));
     let chain = Chain::new(rt);
     inject(&chain.rt, &["slow:lane=all,ms=500"]);
     let obstacle = Arc::new(Obstacle(Barrier::new(2)));
@@ -105,7 +105,8 @@ fn the_heartbeat_stops_while_the_supervisor_is_stuck() {
 fn beats_reach_a_file_and_a_fifo_whose_reader_comes_and_goes() {
     let folder = tempfile::tempdir().unwrap();
     let [file, fifo] = ["file", "fifo"].map(|name| folder.path().join(name));
-    let to = |path: &std::path::Path| virtual_devices(1, &format!("{BRISK}path = {path:?}"));
+    let to =
+        |path: &std::path::Path| virtual_devices(1, &format!("{FAST_HEARTBEAT}path = {path:?}"));
     let _rt = to(&file).open().unwrap();
     let count = || std::fs::read_to_string(&file).ok()?.trim().parse::<u64>().ok();
     eventually("beats in the file", || count() > Some(3));

@@ -37,7 +37,7 @@ fn a_device_that_is_wrong_now_and_then_is_quarantined() {
         chain.step();
         chain.verify();
     }
-    // It passes probes, as it is right more often than not, and never gets through its shadow runs.
+    // The device is right more often than not, so it reaches probation, but never completes it.
     let on_probation = |event: &Event| matches!(event, Event::Probation { .. });
     eventually("probation", || events.lock().unwrap().iter().any(on_probation));
     chain.run(200);

@@ -1,4 +1,4 @@
-//! Values that are large enough to cross at a lane's dock.
+//! Values that are large enough to go through a lane's staging area.
 
 use crate::support::*;
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
@@ -12,7 +12,7 @@ on_every_backend!(
     a_worker_that_stops_or_dies_in_a_transfer_costs_nothing,
 );
 
-/// More pieces than a dock has berths, and a short one at the end.
+/// More pieces than a staging area has slots, and a short one at the end.
 const LARGE: u32 = (9 << 19) + 3;
 
 fn damage_on_the_way_is_caught_and_a_repair_names_the_place(devices: &str) {
@@ -56,7 +56,7 @@ fn a_worker_that_stops_or_dies_in_a_transfer_costs_nothing(devices: &str) {
 }
 
 #[test]
-fn lanes_on_threads_have_docks_too() {
+fn lanes_on_threads_have_staging_areas_too() {
     let rt = open("rust", "");
     let values: Vec<u32> = (0..LARGE).collect();
     let (from, to) = (rt.upload(&values).unwrap(), rt.zeros::<u32>(values.len()).unwrap());
@@ -70,7 +70,7 @@ fn lanes_on_threads_have_docks_too() {
 
 #[test]
 #[ignore = "needs PoCL"]
-fn needs_pocl_large_values_are_streamed_where_no_dock_can_be_had() {
+fn needs_pocl_large_values_are_streamed_without_a_staging_area() {
     if in_own_process(&[]) {
         setrlimit(Resource::Fsize, Rlimit { current: Some(8 << 20), maximum: None }).unwrap();
         damage_on_the_way_is_caught_and_a_repair_names_the_place(POCL);

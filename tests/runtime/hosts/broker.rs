@@ -13,7 +13,7 @@ pub struct Broker {
     folder: TempDir,
     /// `HOST:PORT`.
     pub address: String,
-    /// The same, for other brokers of its cluster.
+    /// Where other brokers of its cluster connect.
     pub route: Option<String>,
 }
 
@@ -82,7 +82,7 @@ impl Broker {
         _ = self.process.wait();
     }
 
-    /// On the ports that it had.
+    /// Starts a killed broker again, on the same ports.
     pub fn start_again(&mut self) {
         fs::remove_file(self.folder.path().join("log")).unwrap();
         let route = self.route.iter().flat_map(|at| ["--cluster".into(), format!("nats://{at}")]);

@@ -1,20 +1,22 @@
-//! Lanes on agents, through a real broker. The agents are threads of the test; those that must be
-//! killed are in the command's tests.
+//! Lanes on agents, through a real broker. The agents are threads of the test. Tests that kill an
+//! agent are among the command's.
+//!
+//! `needs_nats` has the tests, `broker` starts `nats-server`, and `proxy` is a network with faults.
 
 mod broker;
-mod cable;
 mod needs_nats;
+mod proxy;
 
 use crate::support::*;
 pub use broker::Broker;
 use tercet::{Agent, Builder, Caps};
 
-/// Patient enough for a busy machine.
-const PATIENT: &str = "nats.silence = '20s'\n";
+/// Long enough that a busy machine does not look like a lost agent.
+const LONG_SILENCE: &str = "nats.silence = '20s'\n";
 const THREE: &str = "nats.agents = ['a', 'b', 'c']\n";
 
 fn agent(url: &str, name: &str, caps: Caps) -> Agent {
-    builder("native", PATIENT).nats(url).agent(name, caps).unwrap()
+    builder("native", LONG_SILENCE).nats(url).agent(name, caps).unwrap()
 }
 
 fn three_agents(url: &str) -> [Agent; 3] {
@@ -22,7 +24,7 @@ fn three_agents(url: &str) -> [Agent; 3] {
 }
 
 fn client(url: &str, policy: &str) -> Builder {
-    builder("", &format!("{PATIENT}{policy}")).nats(url)
+    builder("", &format!("{LONG_SILENCE}{policy}")).nats(url)
 }
 
 /// Runs a test of the suite that every backend passes, on the lanes of an agent.
@@ -32,7 +34,7 @@ pub fn on_an_agent(devices: &str, test: fn(&'static str)) {
         return;
     }
     let broker = Broker::on_loopback();
-    let agent = builder(devices, PATIENT).nats(&broker.url()).agent("far", Caps::default());
+    let agent = builder(devices, LONG_SILENCE).nats(&broker.url()).agent("far", Caps::default());
     let _agent = agent.unwrap();
     test(format!("{devices}@{}", broker.url()).leak());
 }

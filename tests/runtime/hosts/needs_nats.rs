@@ -1,5 +1,5 @@
 use super::broker::Broker;
-use super::cable::Cable;
+use super::proxy::Proxy;
 use super::*;
 use std::sync::atomic::Ordering::Relaxed;
 use tercet::report::{Dependency, Report};
@@ -44,7 +44,8 @@ fn each_agent_is_a_host_and_the_receipt_says_that_they_share_a_machine() {
 fn host_separation_is_enforced_and_this_host_counts_only_if_asked() {
     let broker = Broker::on_loopback();
     let url = broker.url();
-    let many = builder("native", PATIENT).virtual_devices(3).nats(&url).agent("a", Caps::default());
+    let many =
+        builder("native", LONG_SILENCE).virtual_devices(3).nats(&url).agent("a", Caps::default());
     let _agents = (many.unwrap(), agent(&url, "b", Caps::default()));
     let policy = "nats.agents = ['a', 'b']\nredundancy.separation = 'host'\n";
     let rt = client(&url, policy).open().unwrap();
@@ -59,15 +60,15 @@ fn host_separation_is_enforced_and_this_host_counts_only_if_asked() {
 #[ignore = "needs nats-server"]
 fn lost_damaged_doubled_and_late_messages_never_count_twice() {
     let broker = Broker::on_loopback();
-    let cable = Cable::to(&broker.address);
-    let _agents = three_agents(&cable.url);
+    let proxy = Proxy::to(&broker.address);
+    let _agents = three_agents(&proxy.url);
     let policy = format!(
         "{THREE}nats.silence = '2s'\nrecovery.no_device = ['wait']\nrecovery.device_lost = ['wait', 'wait']"
     );
-    let mut chain = Chain::of(builder("", &policy).nats(&cable.url).open().unwrap(), 100_000);
-    cable.is_faulty.store(true, Relaxed);
+    let mut chain = Chain::of(builder("", &policy).nats(&proxy.url).open().unwrap(), 100_000);
+    proxy.is_faulty.store(true, Relaxed);
     for round in 0..6 {
-        // What its earlier generations sent keeps turning up.
+        // The proxy keeps replaying what the lane's earlier workers sent.
         inject(&chain.rt, &[&format!("crash:lane={}", round % 3)]);
         let receipts = chain.run(15);
         let dissent = |receipt: &tercet::Receipt| {
@@ -76,19 +77,19 @@ fn lost_damaged_doubled_and_late_messages_never_count_twice() {
         assert!(!receipts.iter().any(dissent));
         chain.verify();
     }
-    assert!(cable.spoiled.load(Relaxed) > 100);
+    assert!(proxy.spoiled.load(Relaxed) > 100);
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn a_launch_moves_the_same_few_bytes_whatever_its_buffers() {
     let broker = Broker::on_loopback();
-    let (_agents, cable) = (three_agents(&broker.url()), Cable::to(&broker.address));
-    let rt = client(&cable.url, &format!("{THREE}checkpoint.replay_time = '1h'")).open().unwrap();
+    let (_agents, proxy) = (three_agents(&broker.url()), Proxy::to(&broker.address));
+    let rt = client(&proxy.url, &format!("{THREE}checkpoint.replay_time = '1h'")).open().unwrap();
     for len in [16, 1 << 20] {
         let mut chain = Chain::of(rt.clone(), len);
         chain.step();
-        let bytes = cable.bytes_during(|| (0..40).for_each(|_| _ = chain.step()));
+        let bytes = proxy.bytes_during(|| (0..40).for_each(|_| _ = chain.step()));
         assert!(bytes / 40 < 3000, "{bytes} bytes for 40 launches over {len} elements");
         chain.verify();
     }
@@ -98,11 +99,11 @@ fn a_launch_moves_the_same_few_bytes_whatever_its_buffers() {
 #[ignore = "needs nats-server"]
 fn over_a_slow_network_a_transfer_holds_up_no_life_sign_and_no_reading() {
     let broker = Broker::on_loopback();
-    let (_agent, cable) = (agent(&broker.url(), "a", Caps::default()), Cable::to(&broker.address));
+    let (_agent, proxy) = (agent(&broker.url(), "a", Caps::default()), Proxy::to(&broker.address));
     let policy = "nats.agents = ['a']\nnats.silence = '6s'\nredundancy.replicas = 1";
-    let (rt, events) = listening(builder("", policy).nats(&cable.url));
-    // Each way takes longer than `silence`, and than a reading may.
-    cable.rate.store(400 << 10, Relaxed);
+    let (rt, events) = listening(builder("", policy).nats(&proxy.url));
+    // The upload and the download each outlast `silence` and the health timeout.
+    proxy.rate.store(400 << 10, Relaxed);
     let source = "kernel void flip(global uint *x) { x[get_global_id(0)] ^= 1; }";
     let kernel = rt.kernel(tercet::Source::portable("flip", source)).unwrap();
     let mut values = noise(3 << 18, 4);
@@ -118,13 +119,13 @@ fn over_a_slow_network_a_transfer_holds_up_no_life_sign_and_no_reading() {
 #[ignore = "needs nats-server"]
 fn content_that_an_agent_holds_is_not_sent_again() {
     let broker = Broker::on_loopback();
-    let (_agent, cable) = (agent(&broker.url(), "a", Caps::default()), Cable::to(&broker.address));
-    let mut chain = Chain::of(client(&cable.url, "nats.agents = ['a']").open().unwrap(), 1 << 20);
+    let (_agent, proxy) = (agent(&broker.url(), "a", Caps::default()), Proxy::to(&broker.address));
+    let mut chain = Chain::of(client(&proxy.url, "nats.agents = ['a']").open().unwrap(), 1 << 20);
     chain.step();
     let rt = chain.rt.clone();
     let mut kept = Vec::new();
     let mut sent = |values: &[u32]| {
-        let bytes = cable.bytes_during(|| {
+        let bytes = proxy.bytes_during(|| {
             kept.push(rt.upload(values).unwrap());
             rt.settle().unwrap();
         });
@@ -206,8 +207,8 @@ fn a_chain_goes_on_through_a_restart_of_its_only_broker() {
 #[ignore = "needs nats-server"]
 fn clients_that_share_agents_keep_their_own_data() {
     let broker = Broker::on_loopback();
-    let (_agents, cable) = (three_agents(&broker.url()), Cable::to(&broker.address));
-    // Their buffers, kernels and launches have the same numbers.
+    let (_agents, proxy) = (three_agents(&broker.url()), Proxy::to(&broker.address));
+    // The clients' buffers, kernels and launches have the same numbers.
     let mut chains =
         [5000, 5001, 5002].map(|len| Chain::of(client(&broker.url(), THREE).open().unwrap(), len));
     std::thread::scope(|scope| {
@@ -217,16 +218,16 @@ fn clients_that_share_agents_keep_their_own_data() {
     });
     chains.iter().for_each(Chain::verify);
 
-    // Nor does one learn what another holds from not having to send it.
+    // A client must send even what another has uploaded, or it could learn the other's data.
     let secret = noise(1 << 18, 3);
     let _held = chains[0].rt.upload(&secret).unwrap();
     chains[0].rt.settle().unwrap();
-    let mut other = Chain::new(client(&cable.url, THREE).open().unwrap());
+    let mut other = Chain::new(client(&proxy.url, THREE).open().unwrap());
     other.step();
     let upload = || {
         drop(other.rt.upload(&secret).and_then(|held| other.rt.settle().map(|()| held)).unwrap())
     };
-    assert!(cable.bytes_during(upload) > 3 << 20);
+    assert!(proxy.bytes_during(upload) > 3 << 20);
 }
 
 #[test]
@@ -268,7 +269,8 @@ fn an_agent_keeps_back_what_its_own_host_has_quarantined() {
     let (broker, state) = (Broker::on_loopback(), tempfile::tempdir().unwrap());
     let (url, caps) = (broker.url(), Caps::default());
     Ledger::at(state.path()).quarantine("cpu", "it smokes").unwrap();
-    let c = builder("native", PATIENT).state(state.path()).nats(&url).agent("c", caps).unwrap();
+    let c =
+        builder("native", LONG_SILENCE).state(state.path()).nats(&url).agent("c", caps).unwrap();
     let _agents = (agent(&url, "a", caps), agent(&url, "b", caps), c);
     let report = Chain::new(client(&url, THREE).open().unwrap()).step();
     assert_eq!((members(&report), report.degraded), (vec!["a", "b"], true));

@@ -1,7 +1,7 @@
 //! Agents, brokers and clients that are killed or cut off.
 
 use super::broker::Broker;
-use super::cable::Cable;
+use super::proxy::Proxy;
 use super::{Agent, THREE};
 use crate::support::{Ran, Scratch, column, wait_until};
 use rustix::process::Signal;
@@ -67,11 +67,11 @@ fn agreed(report: &Report) -> Vec<&str> {
 fn a_chain_is_exact_through_a_kill_a_cut_and_a_brokers_death_needs_nats() {
     let mut brokers = Broker::cluster(3);
     let urls: Vec<_> = brokers.iter().map(Broker::url).collect();
-    let cables = brokers.iter().map(|broker| Cable::to(&broker.address)).collect::<Vec<_>>();
-    let through_cables = cables.iter().map(|it| &*it.url).collect::<Vec<_>>().join(",");
+    let proxies = brokers.iter().map(|broker| Proxy::to(&broker.address)).collect::<Vec<_>>();
+    let through_proxies = proxies.iter().map(|it| &*it.url).collect::<Vec<_>>().join(",");
     let all = urls.join(",");
     let (a, _b) = (Agent::start(&all, "a"), Agent::start(&all, "b"));
-    let _c = Agent::start(&through_cables, "c");
+    let _c = Agent::start(&through_proxies, "c");
     let mut chain = Chain::open(&all, &THREE.replace("20s", "4s"), 20_000);
     let all_agree = |report: &Report| agreed(report) == ["a", "b", "c"];
     chain.run_until("all three vote", all_agree);
@@ -81,12 +81,12 @@ fn a_chain_is_exact_through_a_kill_a_cut_and_a_brokers_death_needs_nats() {
     let _a = Agent::start(&all, "a");
     chain.run_until("a is back", all_agree);
 
-    cables.iter().for_each(|cable| cable.is_pulled.store(true, Relaxed));
+    proxies.iter().for_each(|proxy| proxy.is_stalled.store(true, Relaxed));
     wait_until("c is given up", || {
         chain.try_step().unwrap();
         chain.rt.health("c/cpu").unwrap() == HealthState::Lost
     });
-    cables.iter().for_each(|cable| cable.is_pulled.store(false, Relaxed));
+    proxies.iter().for_each(|proxy| proxy.is_stalled.store(false, Relaxed));
     chain.run_until("c is back", all_agree);
 
     // Each in turn, so that the client and every agent lose theirs, with launches on the way.

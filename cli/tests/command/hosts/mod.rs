@@ -2,12 +2,12 @@
 
 #[path = "../../../../tests/runtime/hosts/broker.rs"]
 mod broker;
-#[path = "../../../../tests/runtime/hosts/cable.rs"]
-mod cable;
 mod failures;
 mod jobs;
 mod logins;
 mod open_brokers;
+#[path = "../../../../tests/runtime/hosts/proxy.rs"]
+mod proxy;
 mod security;
 mod users;
 

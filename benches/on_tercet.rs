@@ -1,27 +1,26 @@
 //! A workload on Tercet, through the public API.
 
+use crate::error::{Absent, Result};
+use crate::kernels;
 use crate::measure::{Contender, Round, timed};
-use crate::work::{HEAT_RATE, MATRIX_SIDE, TILE, Task, Work, checksum, churn};
-use crate::{Absent, Result, examples};
+use crate::reference::{self, checksum};
+use crate::work::{HEAT_RATE, MATRIX_SIDE, TILE, Task, Work, churn};
 use std::collections::VecDeque;
 use std::time::Duration;
 use tercet::{
     Buffer, Element, ErrorKind, Kernel, Launch, Policy, Receipt, Runtime, Sequence, Source,
 };
 
-pub const GPU_KERNELS: &str = include_str!("kernels/gpu.cu");
-pub const CPU_KERNELS: &str = include_str!("kernels/cpu.cl");
-
 /// The backend that all lanes use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum On {
+pub enum Backend {
     Cuda,
     Native,
     Rust,
 }
 
-impl On {
-    /// A runtime with the default policy, but for the keys in `policy`.
+impl Backend {
+    /// A runtime with the default policy, changed by the keys in `policy`.
     pub fn open(self, policy: &str) -> Result<Runtime> {
         let devices = format!("{self:?}").to_lowercase();
         match Runtime::builder()
@@ -39,11 +38,11 @@ impl On {
 
     pub fn source(self, work: &Work) -> Source {
         match (self, work.task) {
-            (_, Task::Sobel) => Source::portable(work.kernel(), examples::SOBEL),
-            (_, Task::Heat) => Source::portable(work.kernel(), examples::HEAT),
-            (_, Task::Matmul) => Source::cuda(work.kernel(), examples::MATMUL).define("TILE", TILE),
-            (Self::Cuda, _) => Source::cuda(work.kernel(), GPU_KERNELS),
-            (Self::Native, _) => Source::portable(work.kernel(), CPU_KERNELS),
+            (_, Task::Sobel) => Source::portable(work.kernel(), kernels::SOBEL),
+            (_, Task::Heat) => Source::portable(work.kernel(), kernels::HEAT),
+            (_, Task::Matmul) => Source::cuda(work.kernel(), kernels::MATMUL).define("TILE", TILE),
+            (Self::Cuda, _) => Source::cuda(work.kernel(), kernels::GPU),
+            (Self::Native, _) => Source::portable(work.kernel(), kernels::CPU),
             (Self::Rust, _) => Source::rust("churn", |call| {
                 let (x, y) = (call.input::<f32>(0)?, call.input::<f32>(1)?);
                 let (out, depth) = (call.output::<f32>(2)?, call.scalar(3)?);
@@ -56,9 +55,10 @@ impl On {
     }
 }
 
-pub struct Job {
+/// A workload that is loaded on a runtime, with its kernel and buffers.
+pub struct TercetWork {
     pub runtime: Runtime,
-    on: On,
+    backend: Backend,
     work: Work,
     kernel: Kernel,
     pub x: Buffer<f32>,
@@ -72,9 +72,9 @@ pub struct Job {
     unsettled: VecDeque<Receipt>,
 }
 
-impl Job {
-    pub fn new(runtime: &Runtime, on: On, work: Work) -> Result<Self> {
-        let kernel = runtime.kernel(on.source(&work))?;
+impl TercetWork {
+    pub fn new(runtime: &Runtime, backend: Backend, work: Work) -> Result<Self> {
+        let kernel = runtime.kernel(backend.source(&work))?;
         let [x, y] = work.inputs();
         let pixels = if work.task == Task::Sobel { work.count } else { 0 };
         let image = runtime.upload(bytemuck::cast_slice(&x).split_at(pixels).0)?;
@@ -82,12 +82,12 @@ impl Job {
         let out = if work.task.is_in_place() { y.clone() } else { runtime.zeros(work.count)? };
         let (runtime, unsettled) = (runtime.clone(), VecDeque::new());
         runtime.settle()?;
-        Ok(Self { runtime, on, work, kernel, x, y, image, out, operations: 0, unsettled })
+        Ok(Self { runtime, backend, work, kernel, x, y, image, out, operations: 0, unsettled })
     }
 
     fn over(&self, items: usize, block: usize) -> Launch<'_> {
-        match self.on {
-            On::Cuda => self.kernel.launch_grid([items.div_ceil(block)], [block]),
+        match self.backend {
+            Backend::Cuda => self.kernel.launch_grid([items.div_ceil(block)], [block]),
             _ => self.kernel.launch([self.work.count]),
         }
     }
@@ -97,7 +97,7 @@ impl Job {
         let launch = self.over(count.div_ceil(4), 256).input(x);
         let launch =
             if *task == Task::Chain { launch.in_out(y) } else { launch.input(y).output(out) };
-        if self.on == On::Cuda { launch.scalar(*count as u32) } else { launch }
+        if self.backend == Backend::Cuda { launch.scalar(*count as u32) } else { launch }
     }
 
     /// Builds a saxpy's launch and checks it, without running it.
@@ -146,15 +146,16 @@ impl Job {
     pub fn run_routine(&mut self) -> Result<()> {
         let receipt = self.run()?;
         self.unsettled.push_back(receipt);
-        self.judge(Receipt::is_settled)
+        self.check_receipts(Receipt::is_settled)
     }
 
     pub fn settle(&mut self) -> Result<()> {
         self.runtime.settle()?;
-        self.judge(|_| true)
+        self.check_receipts(|_| true)
     }
 
-    fn judge(&mut self, is_due: impl Fn(&Receipt) -> bool) -> Result<()> {
+    /// Checks the oldest receipts, for as long as they are due.
+    fn check_receipts(&mut self, is_due: impl Fn(&Receipt) -> bool) -> Result<()> {
         while let Some(receipt) = self.unsettled.pop_front_if(|receipt| is_due(receipt)) {
             if !receipt.is_routine() {
                 return Err(format!("a launch was not unanimous: {:?}", receipt.report()).into());
@@ -164,7 +165,7 @@ impl Job {
     }
 }
 
-impl Contender for Job {
+impl Contender for TercetWork {
     fn round(&mut self, length: Duration) -> Result<Round> {
         let round = Round::of(length, || timed(|| self.run_routine()))?;
         Ok(Round { tail: timed(|| self.settle())?, ..round })
@@ -172,6 +173,10 @@ impl Contender for Job {
 
     fn finish(&mut self) -> Result<()> {
         let result = self.out.read_bytes()?;
-        self.work.check(checksum(bytemuck::cast_slice::<u8, f32>(&result)), self.operations)
+        reference::check(
+            &self.work,
+            checksum(bytemuck::cast_slice::<u8, f32>(&result)),
+            self.operations,
+        )
     }
 }

@@ -8,7 +8,7 @@ use tercet::{Digest, Element, ErrorKind};
 /// Lengths that are copied in one step, in several, and by several threads.
 const LENGTHS: [(usize, usize); 3] = [(16 << 10, 300), (1 << 20, 30), (17 << 20, 3)];
 
-/// Gives `test` `len` zeros, of which another thread keeps changing the `first`, and their file.
+/// Calls `test` with `len` mapped bytes and their file, while a thread changes the `first` bytes.
 fn while_changing(len: usize, first: usize, test: impl FnOnce(&[u8], &std::fs::File) + Send) {
     let (file, done) = (tempfile::tempfile().unwrap(), AtomicBool::new(false));
     file.set_len(len as u64).unwrap();

@@ -43,12 +43,12 @@ fn ten_thousand_launches_end_bit_exact_and_nothing_grows() {
     let at_start = footprint(&mut chain);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let mut dice = blake3::Hasher::new().update(b"storm").finalize_xof();
+            let mut random = blake3::Hasher::new().update(b"storm").finalize_xof();
             let mut next = 0;
             while progress.load(Relaxed) < LAUNCHES {
                 let mut roll = [0; 4];
-                dice.fill(&mut roll);
-                // Paced by launches, so that a busy machine gets the same storm.
+                random.fill(&mut roll);
+                // Paced by launches, so that a busy machine gets as many signals.
                 next += 40 + u64::from(roll[0]);
                 while progress.load(Relaxed) < next.min(LAUNCHES - 100) {
                     std::thread::sleep(std::time::Duration::from_micros(300));

@@ -89,7 +89,7 @@ fn a_lane_whose_copies_or_digests_are_always_wrong_goes_at_its_first_strike() {
     }
 }
 
-/// The third lane's copy may be asked of the damaged one, which is then found out twice.
+/// The third lane's copy may be asked of the damaged one, whose damage is then detected twice.
 #[test]
 fn one_damaged_input_costs_a_pair_one_strike() {
     for lane in 0..2 {

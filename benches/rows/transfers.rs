@@ -1,11 +1,11 @@
 //! Rows about moving and hashing bytes.
 
 use crate::bench::Bench;
-use crate::job::On;
+use crate::error::{Absent, Result};
 use crate::measure::{Figure, quantile, timed};
+use crate::on_tercet::Backend;
 use crate::table::{Line, Target, Unit};
 use crate::work::Work;
-use crate::{Absent, Result};
 use std::time::{Duration, Instant};
 
 pub fn hash_rate(bench: &mut Bench, backend: &str, least: f64) -> Result<()> {
@@ -21,19 +21,19 @@ pub fn hash_rate(bench: &mut Bench, backend: &str, least: f64) -> Result<()> {
 }
 
 /// A write until every lane has checked it, and a read of a result that only the lanes hold.
-pub fn transfer(bench: &mut Bench, on: On, work: Work) -> Result<()> {
-    let (mut job, [x, _]) = (bench.job(on, work)?, work.inputs());
+pub fn transfer(bench: &mut Bench, backend: Backend, work: Work) -> Result<()> {
+    let (mut loaded, [x, _]) = (bench.load(backend, work)?, work.inputs());
     let (mut writes, mut reads, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..bench.times(5) {
-        writes.push(timed(|| Ok(job.x.write(&x).and_then(|()| job.runtime.settle())?))?);
-        job.run_routine()?;
-        job.settle()?;
-        reads.push(timed(|| Ok(job.out.read_bytes()?))?);
-        job.run_routine()?;
-        job.settle()?;
-        copies.push(timed(|| Ok(job.out.read()?))?);
+        writes.push(timed(|| Ok(loaded.x.write(&x).and_then(|()| loaded.runtime.settle())?))?);
+        loaded.run_routine()?;
+        loaded.settle()?;
+        reads.push(timed(|| Ok(loaded.out.read_bytes()?))?);
+        loaded.run_routine()?;
+        loaded.settle()?;
+        copies.push(timed(|| Ok(loaded.out.read()?))?);
     }
-    crate::measure::Contender::finish(&mut job)?;
+    crate::measure::Contender::finish(&mut loaded)?;
     for (what, times) in [("write", writes), ("read", reads), ("read to a vector", copies)] {
         let rate = work.bytes() as f64 / Figure::of(times).median;
         bench.report(Line::new(what, Unit::BytesPerSecond, rate));
@@ -42,8 +42,8 @@ pub fn transfer(bench: &mut Bench, on: On, work: Work) -> Result<()> {
 }
 
 /// At 1 kHz: write a new frame, launch saxpy on it, and read the result.
-pub fn control_loop(bench: &mut Bench, on: On, work: Work) -> Result<()> {
-    let (mut job, [mut frame, y]) = (bench.job(on, work)?, work.inputs());
+pub fn control_loop(bench: &mut Bench, backend: Backend, work: Work) -> Result<()> {
+    let (mut loaded, [mut frame, y]) = (bench.load(backend, work)?, work.inputs());
     let (mut result, mut times, start) = (y.clone(), Vec::new(), Instant::now());
     for cycle in 0..bench.times(30_000) {
         frame.iter_mut().for_each(|value| *value += 1.0);
@@ -51,15 +51,15 @@ pub fn control_loop(bench: &mut Bench, on: On, work: Work) -> Result<()> {
             std::hint::spin_loop();
         }
         times.push(timed(|| {
-            job.x.write(&frame)?;
-            job.run_routine()?;
-            Ok(job.out.read_into(&mut result)?)
+            loaded.x.write(&frame)?;
+            loaded.run_routine()?;
+            Ok(loaded.out.read_into(&mut result)?)
         })?);
         if !frame.iter().zip(&y).map(|(x, y)| 0.25 * x + y).eq(result.iter().copied()) {
             return Err(format!("cycle {cycle} gave a wrong result").into());
         }
     }
-    job.settle()?;
+    loaded.settle()?;
     let line = Line::new("99.9th percentile", Unit::Seconds, quantile(&mut times, 0.999));
     bench.report(line.against("its median", Figure::of(times)).target(Target::AtMost(2.0)));
     Ok(())

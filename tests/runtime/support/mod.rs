@@ -1,0 +1,58 @@
+//! What the tests share. This file opens runtimes.
+//!
+//! - `backends`: macros that run a test on each backend.
+//! - `chain`: a workload with its reference result.
+//! - `checks`: assertions on errors and reports.
+//! - `processes`: workers' processes, and tests that need their own.
+
+#[macro_use]
+mod backends;
+mod chain;
+mod checks;
+mod processes;
+
+pub use backends::POCL;
+pub use chain::Chain;
+pub use checks::*;
+pub use processes::*;
+
+use std::sync::{Arc, Mutex};
+use tercet::{Builder, Event, Policy, Runtime};
+
+/// Short enough to wait out a hang, and long enough for a busy machine.
+pub const QUICK: &str = "[deadline]\nattempt = '2s'\nlaunch = '60s'\n";
+
+/// `devices` is a device filter, or `FILTER@BROKER` for the devices of the agent `far`.
+pub fn builder(devices: &str, policy: &str) -> Builder {
+    if let Some((devices, broker)) = devices.split_once('@') {
+        let policy = format!("nats.agents = ['far']\nnats.silence = '20s'\n{policy}");
+        return builder(devices, &policy).nats(broker);
+    }
+    Runtime::builder().policy(Policy::from_toml(policy).unwrap()).devices(devices).stateless()
+}
+
+pub fn open(devices: &str, policy: &str) -> Runtime {
+    builder(devices, policy).open().unwrap()
+}
+
+/// `count` CPU workers that vote as separate devices.
+pub fn virtual_devices(count: usize, policy: &str) -> Builder {
+    builder("native,rust", policy).virtual_devices(count)
+}
+
+pub fn inject(rt: &Runtime, faults: &[&str]) {
+    faults.iter().for_each(|fault| rt.inject(fault.parse().unwrap()).unwrap());
+}
+
+pub type Events = Arc<Mutex<Vec<Event>>>;
+
+pub fn listening(builder: Builder) -> (Runtime, Events) {
+    let events = Events::default();
+    let log = Arc::clone(&events);
+    (builder.listener(move |event| log.lock().unwrap().push(event.clone())).open().unwrap(), events)
+}
+
+/// A number from the environment, for running a test at a larger scale.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}

@@ -1,7 +1,7 @@
 //! Acts on what a device's own sensors say.
 
 use crate::site::Site;
-use crate::{DeviceId, Evidence, Failure, Grounds, Lane, Notice, Unit};
+use crate::{DeviceId, Evidence, Failure, Lane, Notice, QuarantineBasis, Unit};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -37,12 +37,12 @@ impl Site {
         let case = self.health.cases.entry(unit).or_default();
         let was_serving = case.standing.is_serving();
         let grounds = core::mem::take(&mut case.grounds);
-        if case.accused.take().is_none() && grounds == Grounds::default() && !was_serving {
+        if case.accused.take().is_none() && grounds == QuarantineBasis::default() && !was_serving {
             return;
         }
         case.standing.quarantine(None, self.now);
         self.notify(Notice::Quarantined(unit, reason.clone()));
-        self.record(Evidence::Quarantine(unit, reason, Grounds::default()));
+        self.record(Evidence::Quarantine(unit, reason, QuarantineBasis::default()));
         if was_serving && !self.health.breaker.admit(&self.policy.rules.quarantine, self.now) {
             self.notify(Notice::CommonCause);
         }

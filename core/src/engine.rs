@@ -336,7 +336,7 @@ impl Engine {
     }
 
     /// Forgets all that it holds against any lane, and where the last launch ran. A latch stays.
-    pub fn forgive(&mut self) {
+    pub fn reset_health(&mut self) {
         self.site.forgive();
         self.calls.recent_lanes.clear();
     }

@@ -7,7 +7,7 @@ use tercet_voter::Digest;
 
 /// What a strike was for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Offence {
+pub struct StrikeReason {
     /// `None` if that was not recorded.
     pub cause: Option<Cause>,
     /// The kernel or sequence that went wrong, if that might be at fault instead of the lane.
@@ -18,18 +18,18 @@ pub struct Offence {
 
 /// What a quarantine rests on, and how it can end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Grounds {
+pub struct QuarantineBasis {
     /// The kernel or sequence that the lane failed.
     pub kernel: Option<Digest>,
     /// It rests on no direct test of the hardware, and ends if a kernel proves to be at fault.
     pub refutable: bool,
     /// `None` if a later runtime must leave it to an operator.
-    pub probation: Option<Progress>,
+    pub probation: Option<ProbationProgress>,
 }
 
 /// How far a unit has come on its way back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
+pub struct ProbationProgress {
     /// Each one doubles the wait for probation.
     pub relapses: u32,
     /// Shadow runs that have agreed since the last relapse.
@@ -40,11 +40,11 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Evidence {
     /// A strike was given.
-    Strike(Unit, Offence),
+    Strike(Unit, StrikeReason),
     /// The unit was quarantined, for this reason.
-    Quarantine(Unit, String, Grounds),
+    Quarantine(Unit, String, QuarantineBasis),
     /// It agreed in a shadow run or failed its probation, and so stands now.
-    Probation(Unit, Grounds),
+    Probation(Unit, QuarantineBasis),
     /// It is back in service, with no strikes.
     Release(Unit),
     /// This kernel or sequence has proved to be at fault, so the strikes for it are void.

@@ -8,8 +8,8 @@ use crate::record::Digests;
 use crate::retest::Retest;
 use crate::site::Site;
 use crate::{
-    DeviceId, Evidence, Failure, Grounds, Lane, LaneId, Notice, Offence, Progress, Task, Unit,
-    ValueId, WorkerId,
+    DeviceId, Evidence, Failure, Lane, LaneId, Notice, ProbationProgress, QuarantineBasis,
+    StrikeReason, Task, Unit, ValueId, WorkerId,
 };
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -28,7 +28,7 @@ pub(crate) type Exhibit = (Job, Digests);
 pub(crate) struct Occasion<'a> {
     pub job: &'a Job,
     pub winner: Option<&'a Digests>,
-    /// See [`Offence::repeatable`].
+    /// See [`StrikeReason::repeatable`].
     pub repeatable: bool,
     /// The kernel may yet prove to be at fault, so a strike is no reason to quarantine.
     pub inconclusive: bool,
@@ -37,9 +37,9 @@ pub(crate) struct Occasion<'a> {
 /// What is on file about one lane or device.
 #[derive(Debug, Default)]
 pub(crate) struct Case {
-    pub standing: Standing<Offence>,
+    pub standing: Standing<StrikeReason>,
     /// What its quarantine rests on, and the rules that its probation follows.
-    pub grounds: Grounds,
+    pub grounds: QuarantineBasis,
     pub rules: Quarantine,
     /// The lane that serves its probation.
     pub accused: Option<Lane>,
@@ -177,7 +177,7 @@ impl Site {
     ) {
         let (unit, expires) = (self.unit_of(lane), self.after(rules.window));
         let of_kernel = occasion.filter(|_| could_be_the_kernel(finding));
-        let offence = Offence {
+        let offence = StrikeReason {
             cause: Some(finding.cause),
             kernel: of_kernel.map(|it| self.kernel_digest(it.job)),
             repeatable: of_kernel.is_some_and(|it| it.repeatable),
@@ -240,9 +240,9 @@ impl Site {
             rules.probation_after.filter(|_| has_its_data || !needs_its_data),
             self.now,
         );
-        let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
+        let progress = ProbationProgress { relapses: case.standing.relapses(), agreed: 0 };
         let probation = rules.probation_after.filter(|_| !needs_its_data).map(|_| progress);
-        let grounds = Grounds { kernel, refutable, probation };
+        let grounds = QuarantineBasis { kernel, refutable, probation };
         (case.grounds, case.rules, case.inherited) = (grounds, rules, false);
         (case.accused, case.exhibit) = (Some(*lane), exhibit);
         self.notify(Notice::Quarantined(unit, reason.clone()));
@@ -272,7 +272,7 @@ impl Site {
     }
 
     /// Follows a quarantine that an operator or another runtime imposed, `age` ago.
-    pub fn inherit_quarantine(&mut self, unit: Unit, grounds: Grounds, age: Duration) {
+    pub fn inherit_quarantine(&mut self, unit: Unit, grounds: QuarantineBasis, age: Duration) {
         let (rules, case) =
             (self.policy.rules.quarantine, self.health.cases.entry(unit).or_default());
         let is_stricter = grounds.probation.is_none_or(|it| it.relapses > case.standing.relapses());
@@ -284,7 +284,7 @@ impl Site {
         }
     }
 
-    pub fn inherit_strike(&mut self, unit: Unit, offence: Offence, expires: Duration) {
+    pub fn inherit_strike(&mut self, unit: Unit, offence: StrikeReason, expires: Duration) {
         self.health.cases.entry(unit).or_default().standing.strike(offence, expires);
         if let Some(kernel) = offence.kernel.filter(|_| offence.cause != Some(Cause::WorkerLost)) {
             self.health.flaws.note_dissent(kernel, unit, expires, self.now);

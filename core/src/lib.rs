@@ -53,7 +53,7 @@ pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, T
 pub use element::{Element, Scalar};
 pub use engine::{Engine, Usage};
 pub use error::Error;
-pub use evidence::{Evidence, Grounds, Offence, Progress};
+pub use evidence::{Evidence, ProbationProgress, QuarantineBasis, StrikeReason};
 pub use failure::Failure;
 pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
 pub use kernels::{EligibleLanes, Numerics};

@@ -5,7 +5,7 @@ use crate::execution::{Execution, Job};
 use crate::health::{Case, Exhibit};
 use crate::retest::KnownAnswers;
 use crate::site::Site;
-use crate::{Evidence, Lane, Notice, Progress, Share, Unit};
+use crate::{Evidence, Lane, Notice, ProbationProgress, Share, Unit};
 use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -163,7 +163,7 @@ impl Site {
         let now = self.now;
         let Some(case) = self.open_case(unit) else { return };
         case.standing.quarantine(case.rules.probation_after, now);
-        let progress = Progress { relapses: case.standing.relapses(), agreed: 0 };
+        let progress = ProbationProgress { relapses: case.standing.relapses(), agreed: 0 };
         case.grounds.probation = case.grounds.probation.map(|_| progress);
         case.grounds.refutable &= failed != KNOWN_ANSWERS;
         let evidence = Evidence::Probation(unit, case.grounds);

@@ -1,6 +1,6 @@
 //! The range of a launch, and how a work-group size is chosen for it.
 
-use crate::{Arg, Failure, Step};
+use crate::Failure;
 use alloc::format;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
@@ -105,26 +105,6 @@ impl Limits {
         }
         let applies = |it: &&Ceiling| it.size <= size && it.local_memory <= local_memory;
         self.ceilings.iter().filter(applies).map(|it| it.groups).min().unwrap_or(1)
-    }
-
-    /// Refuses a cooperative launch in which some work-groups would wait for others that cannot
-    /// start.
-    pub fn check_concurrency(&self, step: &Step) -> Result<(), Failure> {
-        if !self.cooperative {
-            return Ok(());
-        }
-        let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
-        let (groups, size) =
-            (product(step.range.groups()), product(step.range.local.map(u64::from)));
-        let asked = |arg: &Arg| if let Arg::Local(len) = arg { u64::from(*len) } else { 0 };
-        let local_memory = step.args.iter().map(asked).sum();
-        match self.concurrent_groups(size, local_memory) {
-            most if groups <= most => Ok(()),
-            most => Err(Failure::invalid(format!(
-                "its {groups} work-groups must all run at once, and a lane runs at most {most} of \
-                 {size} work-items and {local_memory} bytes of work-group memory; launch no more"
-            ))),
-        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! The one unit of work: a sequence of launches that commits or rolls back as a whole.
 
-use crate::{Element, KernelId, Range, Scalar, StructLayout, ValueId};
+use crate::{Element, Failure, KernelId, Limits, Range, Scalar, StructLayout, ValueId};
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
@@ -97,6 +98,26 @@ impl Step {
             _ => None,
         });
         uses.reduce(|a, b| if (a, b) == (Access::In, Access::In) { a } else { Access::InOut })
+    }
+
+    /// Refuses a cooperative launch in which some work-groups would wait for others that cannot
+    /// start.
+    pub fn check_concurrency(&self, limits: &Limits) -> Result<(), Failure> {
+        if !limits.cooperative {
+            return Ok(());
+        }
+        let product = |sizes: [u64; 3]| sizes.into_iter().fold(1, u64::saturating_mul);
+        let (groups, size) =
+            (product(self.range.groups()), product(self.range.local.map(u64::from)));
+        let asked = |arg: &Arg| if let Arg::Local(len) = arg { u64::from(*len) } else { 0 };
+        let local_memory = self.args.iter().map(asked).sum();
+        match limits.concurrent_groups(size, local_memory) {
+            most if groups <= most => Ok(()),
+            most => Err(Failure::invalid(format!(
+                "its {groups} work-groups must all run at once, and a lane runs at most {most} of \
+                 {size} work-items and {local_memory} bytes of work-group memory; launch no more"
+            ))),
+        }
     }
 }
 

@@ -91,7 +91,7 @@ impl Driver {
     /// Removes the faults and all that the runtime holds against its lanes, and calls a new witness.
     pub fn start_afresh(&mut self) {
         self.injector.rewind();
-        self.engine.forgive();
+        self.engine.reset_health();
         self.quarantined.clear();
         (self.witness, self.stale) = (Some(Witness::default()), true);
     }

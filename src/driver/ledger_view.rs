@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use tercet_core::{DeviceId, Event, Evidence, Grounds, Offence, Progress, Topology, Unit};
+use tercet_core::{
+    DeviceId, Event, Evidence, ProbationProgress, QuarantineBasis, StrikeReason, Topology, Unit,
+};
 use tercet_policies::{Blame, ErrorKind};
 
 /// While the file cannot be written, no more strikes are kept for it past this many changes.
@@ -62,7 +64,7 @@ fn units(topology: &Topology) -> impl Iterator<Item = Unit> {
 }
 
 /// Whether the latest step of a probation was an agreement, and no relapse.
-fn is_shadow_run(grounds: &Grounds) -> bool {
+fn is_shadow_run(grounds: &QuarantineBasis) -> bool {
     grounds.probation.is_some_and(|it| it.agreed > 0)
 }
 
@@ -86,7 +88,7 @@ impl Driver {
             let place = layout.own_place(unit);
             for strike in stored.strikes.iter().filter(|strike| strike.concerns(&place)) {
                 let &Strike { cause, kernel, repeatable, at, .. } = strike;
-                let evidence = Evidence::Strike(unit, Offence { cause, kernel, repeatable });
+                let evidence = Evidence::Strike(unit, StrikeReason { cause, kernel, repeatable });
                 self.handle(Event::Inherited { evidence, age: age(at) }, now);
             }
         }
@@ -139,13 +141,17 @@ impl Driver {
             place
         };
         match evidence {
-            Evidence::Strike(unit, Offence { cause, kernel, repeatable }) => {
+            Evidence::Strike(unit, StrikeReason { cause, kernel, repeatable }) => {
                 let Place { id, cores } = struck(unit);
                 self.edit_ledger(Edit::Strike(Strike { id, at, cores, cause, kernel, repeatable }));
             }
-            Evidence::Quarantine(unit, reason, Grounds { kernel, refutable, probation }) => {
+            Evidence::Quarantine(
+                unit,
+                reason,
+                QuarantineBasis { kernel, refutable, probation },
+            ) => {
                 let (Place { id, cores }, since, by_operator) = (struck(unit), at, false);
-                let probation = probation.map(|Progress { relapses, agreed }| Probation {
+                let probation = probation.map(|ProbationProgress { relapses, agreed }| Probation {
                     since,
                     relapses,
                     agreed,

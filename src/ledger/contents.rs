@@ -5,7 +5,7 @@ use crate::Digest;
 use crate::policy::{MAX_DURATION, Quarantine};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
-use tercet_core::{Grounds, Progress};
+use tercet_core::{ProbationProgress, QuarantineBasis};
 
 const MAX_STRIKES: usize = 1024;
 const MAX_FLAWED_KERNELS: usize = 256;
@@ -22,9 +22,9 @@ pub(crate) struct Place {
 pub(crate) enum Edit {
     Strike(Strike),
     Quarantine(Entry),
-    Probation(Place, Grounds, Timestamp),
+    Probation(Place, QuarantineBasis, Timestamp),
     /// It has earned its way back from a quarantine on these grounds.
-    Release(Place, Grounds),
+    Release(Place, QuarantineBasis),
     /// An operator has released all that has this id.
     Remove(String),
     /// The strikes for this kernel are void.
@@ -46,9 +46,9 @@ impl Entry {
         self.names(id) || overlap(&self.cores, cores)
     }
 
-    pub(crate) fn grounds(&self) -> Grounds {
-        let progress = |Probation { relapses, agreed, .. }| Progress { relapses, agreed };
-        Grounds {
+    pub(crate) fn grounds(&self) -> QuarantineBasis {
+        let progress = |Probation { relapses, agreed, .. }| ProbationProgress { relapses, agreed };
+        QuarantineBasis {
             kernel: self.kernel,
             refutable: self.refutable,
             probation: self.probation.map(progress),
@@ -57,8 +57,8 @@ impl Entry {
 
     /// Whether a probation that is served on these grounds counts for it. Another runtime may have
     /// seen a relapse meanwhile, and a lane's cores may be in entries for other kernels too.
-    fn is_served_by(&self, place: &Place, grounds: &Grounds) -> bool {
-        let relapses = |grounds: &Grounds| grounds.probation.map(|it| it.relapses);
+    fn is_served_by(&self, place: &Place, grounds: &QuarantineBasis) -> bool {
+        let relapses = |grounds: &QuarantineBasis| grounds.probation.map(|it| it.relapses);
         self.concerns(place)
             && !self.by_operator
             && self.kernel.is_none_or(|kernel| grounds.kernel == Some(kernel))
@@ -123,7 +123,7 @@ impl Contents {
                     self.quarantined.iter_mut().filter(|it| it.is_served_by(place, grounds))
                 {
                     entry.refutable &= grounds.refutable;
-                    if let Some((old, Progress { relapses, agreed })) =
+                    if let Some((old, ProbationProgress { relapses, agreed })) =
                         entry.probation.as_mut().zip(grounds.probation)
                     {
                         let since = if relapses > old.relapses { *now } else { old.since };
@@ -186,10 +186,10 @@ mod tests {
 
     #[test]
     fn a_release_ends_only_what_its_probation_was_served_for() {
-        let grounds = |kernel, relapses| Grounds {
+        let grounds = |kernel, relapses| QuarantineBasis {
             kernel: Some(Digest([kernel; 32])),
             refutable: true,
-            probation: Some(Progress { relapses, agreed: 100 }),
+            probation: Some(ProbationProgress { relapses, agreed: 100 }),
         };
         let entry = |cores: &[usize], kernel| Entry {
             cores: cores.into(),

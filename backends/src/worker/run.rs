@@ -115,7 +115,8 @@ impl<'a> Runner<'a> {
             if !step.range.is_empty() && !step.range.fits(&kernel.limits) {
                 return Err(Failure::unsupported("the range is beyond this lane's limits"));
             }
-            kernel.limits.check_concurrency(step).map_err(|it| Failure::unsupported(it.message))?;
+            step.check_concurrency(&kernel.limits)
+                .map_err(|it| Failure::unsupported(it.message))?;
         }
         self.lane.programs().run_on_half(self.run.on_half)?;
         for &operand in &work.operands {

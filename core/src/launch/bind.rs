@@ -250,7 +250,7 @@ fn check(
         };
         return Err((Some(at), Failure::invalid(problem)));
     }
-    kernel.limits.check_concurrency(step).map_err(|failure| (None, failure))?;
+    step.check_concurrency(&kernel.limits).map_err(|failure| (None, failure))?;
     kernel.signatures.iter().try_for_each(|signature| {
         match (signature.check(step, work), check_layouts(signature, step, ids, buffers)) {
             // Where both refuse one argument, the layout's message tells more.

@@ -3,13 +3,13 @@
 use crate::kernel;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tercet_core::{Event, Evidence, Grounds, Lane, Run, Unit};
+use tercet_core::{Event, Evidence, Lane, QuarantineBasis, Run, Unit};
 use tercet_voter::Digest;
 
 /// A quarantine that this runtime found in the ledger.
 #[derive(Debug)]
 struct Inherited {
-    grounds: Grounds,
+    grounds: QuarantineBasis,
     /// Since then, it has run the kernel that it failed.
     has_run_its_kernel: bool,
 }
@@ -56,7 +56,7 @@ impl Ledger {
             | (Quarantine(a, ..), Quarantine(b, ..)) => a != b,
             (Strike(_, offence), TakeBack(kernel)) => offence.kernel != Some(*kernel),
             (Quarantine(a, _, old), Probation(b, new)) if a == b => {
-                let relapses = |it: &Grounds| it.probation.map(|it| it.relapses);
+                let relapses = |it: &QuarantineBasis| it.probation.map(|it| it.relapses);
                 *at = if relapses(new) > relapses(old) { now } else { *at };
                 *old = *new;
                 true
@@ -107,7 +107,7 @@ fn digest_of_kernels(run: &Run) -> Digest {
 /// What the engine is told when an operator quarantines or releases a unit.
 pub fn ruling(unit: Unit, quarantined: bool) -> Evidence {
     match quarantined {
-        true => Evidence::Quarantine(unit, "an operator".into(), Grounds::default()),
+        true => Evidence::Quarantine(unit, "an operator".into(), QuarantineBasis::default()),
         false => Evidence::Release(unit),
     }
 }

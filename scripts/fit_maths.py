@@ -1,4 +1,4 @@
-"""Derives the constants of portable maths, and prints backends/src/portable/maths.h.
+"""Derives the constants of portable maths, and prints lang/src/maths/maths.h.
 
 Needs NumPy. Changing a constant changes results, and so the digests that users have recorded.
 """

@@ -1,8 +1,9 @@
 //! The fuzz targets' way to this crate's private parsers. No other build has it.
 
-use crate::portable::{Dialect, translate_as};
+use crate::portable::translate;
 use crate::{Cache, Code, Image, Language, MonitorSpec, NativeIds, Sensors};
 use std::path::Path;
+use tercet_lang::Target;
 
 /// Translates a portable kernel into every dialect.
 pub fn portable(text: &str, entry: &str) {
@@ -15,8 +16,8 @@ pub fn portable(text: &str, entry: &str) {
         needs: Vec::new(),
         fast: false,
     };
-    for dialect in [Dialect::C, Dialect::OpenCl, Dialect::Cuda] {
-        let _ = translate_as(&code, dialect, "k");
+    for target in [Target::C, Target::OpenCl, Target::Cuda] {
+        let _ = translate(&code, target, "k");
     }
 }
 

@@ -1,12 +1,12 @@
 //! Reads a kernel file and the headers beside it into one text, so that the kernel's digest covers
 //! them and workers read no files.
 
-use crate::portable::{line_marker, with_line_feeds};
 use rustix::fs::{Mode, OFlags};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use tercet_core::Failure;
+use tercet_lang::lex::{line_marker, logical_lines, with_line_feeds};
 use tercet_voter::Digest;
 
 const MOST_DEPTH: usize = 32;
@@ -151,7 +151,7 @@ impl Line<'_> {
 }
 
 fn classify(text: &str) -> Vec<Line<'_>> {
-    crate::portable::logical_lines(text)
+    logical_lines(text)
         .map(|line| {
             let directive = line.code.trim().strip_prefix('#').unwrap_or("").trim().to_owned();
             Line { number: line.number, text: line.text, directive }
@@ -163,8 +163,8 @@ fn classify(text: &str) -> Vec<Line<'_>> {
 mod tests {
     use super::*;
     use crate::conformance::rig::portable;
-    use crate::portable::Dialect;
-    use crate::portable::tests::translate;
+    use crate::portable::translate;
+    use tercet_lang::Target;
 
     /// Reads the first of `files`.
     fn read<T: AsRef<[u8]>>(files: &[(&str, T)]) -> Result<String, Failure> {
@@ -178,7 +178,7 @@ mod tests {
 
     /// What the portable front end says of the files.
     fn message(files: &[(&str, &str)]) -> String {
-        translate(&portable("k", &read(files).unwrap()), Dialect::C).unwrap_err().message
+        translate(&portable("k", &read(files).unwrap()), Target::C, "k").unwrap_err().message
     }
 
     #[test]

@@ -29,6 +29,7 @@ mod known_answer;
 mod lack;
 mod lane;
 mod link;
+#[cfg(test)]
 mod members;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
@@ -38,8 +39,6 @@ mod portable;
 mod prebuilt;
 mod sensors;
 mod test_kernel;
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-mod tokens;
 mod tool;
 mod user_folder;
 mod wire;
@@ -62,9 +61,9 @@ pub use include::read_source;
 pub use link::{
     GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner, StagingArea, Wakeup, Wakeups,
 };
-pub use portable::without_false_continuations;
 pub use prebuilt::Prebuilt;
 pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
+pub use tercet_lang::lex::without_false_continuations;
 pub use test_kernel::arithmetic;
 pub use user_folder::user_folder;
 pub use wire::{KernelSource, Request, Response};

@@ -9,7 +9,7 @@ use crate::compiles::{Compile, Compiles, User};
 use crate::host_limit::or_host_limit;
 use crate::lack::Lack;
 use crate::offload::{HELPERS_USER, helper_source};
-use crate::portable::{self, Dialect};
+use crate::portable;
 use crate::{Cache, Code, Image, Language, test_kernel};
 use tercet_core::{Failure, Param, Signature, Type};
 use tercet_policies::Blame;
@@ -84,7 +84,8 @@ impl Compiler {
         let (bytes, symbol, signature) = match code.language {
             Language::Cuda => self.build_unedited(code, user)?,
             Language::Portable => {
-                let portable = portable::translate_as(code, Dialect::Cuda, PORTABLE_SYMBOL)?;
+                let portable =
+                    portable::translate(code, tercet_lang::Target::Cuda, PORTABLE_SYMBOL)?;
                 (
                     self.compile_extern_c(&portable.text, code.fast, user)?,
                     PORTABLE_SYMBOL.into(),

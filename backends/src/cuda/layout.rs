@@ -1,11 +1,11 @@
 //! Asks the compiler where the members of a CUDA kernel's structs lie; see layout.cuh.
 
 use super::signature::{codes, decode_type};
-use crate::members::{Nested, flatten};
-use crate::tokens::{is_word, tokens};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use tercet_core::{Element, Member, Param, Type};
+use tercet_lang::lex::{is_word, words_and_marks};
+use tercet_lang::{NestedMember, flatten_members};
 
 const ENUM: u64 = 8;
 const END: u64 = u64::MAX;
@@ -30,7 +30,7 @@ pub(super) struct Probe<'a> {
 
 /// A struct's own members.
 #[derive(Clone)]
-struct Members(Rc<[Nested<Members>]>);
+struct Members(Rc<[NestedMember<Members>]>);
 
 /// The compiler's own words begin with two underscores, or with one and a capital.
 fn may_name_a_member(word: &str) -> bool {
@@ -42,7 +42,7 @@ impl<'a> Probe<'a> {
     pub fn new(source: &'a str) -> Self {
         let (mut within, mut outside) = (Vec::new(), Vec::new());
         let (mut depth, mut in_head) = (0_usize, false);
-        for pair in tokens(source).windows(2) {
+        for pair in words_and_marks(source).windows(2) {
             match *pair {
                 ["struct" | "class", _] => in_head = true,
                 [";", _] => in_head = false,
@@ -93,7 +93,7 @@ impl<'a> Probe<'a> {
                 return;
             };
             if let Some(Type::Record(_)) = param.kind.item() {
-                param.layout = flatten(root, |Members(members)| members.to_vec());
+                param.layout = flatten_members(root, |Members(members)| members.to_vec());
             }
         }
     }
@@ -104,7 +104,7 @@ impl<'a> Probe<'a> {
         name: &str,
         codes: &mut impl Iterator<Item = u64>,
         depth: usize,
-    ) -> Option<Nested<Members>> {
+    ) -> Option<NestedMember<Members>> {
         let [offset, size] = [(); 2].map(|()| u32::try_from(codes.next()?).ok());
         let (code, mut members) = (codes.next().filter(|_| depth < MOST_NESTING)?, Vec::new());
         while let Some(word) = codes.next().filter(|&word| word != END) {

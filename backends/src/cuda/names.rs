@@ -1,8 +1,8 @@
 //! The names of a CUDA kernel's parameters. The compiler gives only their types, so the names are
 //! read from the text, and in any doubt there are none: a wrong one would misplace an argument.
 
-use crate::tokens::{is_word, tokens};
 use std::collections::BTreeSet;
+use tercet_lang::lex::{is_word, words_and_marks};
 
 /// Words of a declaration that neither name a type nor a parameter.
 const QUALIFIERS: [&str; 10] = [
@@ -22,7 +22,7 @@ const TYPE_WORDS: [&str; 7] = ["char", "short", "int", "long", "signed", "unsign
 /// The `count` names that every definition of `entry` gives. An unnamed parameter's is empty.
 pub(super) fn of(source: &str, entry: &str, count: usize) -> Option<Vec<String>> {
     let function = entry.split('<').next()?.rsplit("::").next()?.trim();
-    let tokens = tokens(source);
+    let tokens = words_and_marks(source);
     let defined = tokens.windows(3).filter_map(|three| match three {
         ["#", "define", name] => Some(*name),
         _ => None,

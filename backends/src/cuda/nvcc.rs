@@ -4,11 +4,11 @@
 use super::nvrtc::{Compiled, float_options};
 use super::ptx::variables;
 use super::toolkit::roots;
-use crate::tokens::tokens;
 use crate::tool;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use tercet_core::Failure;
+use tercet_lang::lex::words_and_marks;
 
 /// Headers that only a host compiler has, by their names up to any `.h`.
 const HOST_HEADERS: &str = "stdio stdlib string math time assert unistd sys cstdio cstdlib cstring \
@@ -19,7 +19,7 @@ pub(super) fn host_code(text: &str) -> Option<String> {
     let is_api =
         |word: &str| word.strip_prefix("cuda").is_some_and(|it| it.starts_with(char::is_uppercase));
     let in_quotes = ["cuda.h", "cuda_runtime.h"].map(|header| format!("#include \"{header}\""));
-    let sign = tokens(text).windows(5).find_map(|five| match *five {
+    let sign = words_and_marks(text).windows(5).find_map(|five| match *five {
         ["#", "include", "<", name, end]
             if HOST_HEADERS.split_whitespace().any(|header| header == name)
                 && (name, end) != ("cuda", "/") =>

@@ -11,13 +11,14 @@ use super::{compile_lock, signature, variables};
 use crate::compiles::{Compile, Compiles, User};
 use crate::lack::Lack;
 use crate::offload::HELPERS_USER;
-use crate::portable::{self, Dialect};
+use crate::portable;
 use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use tercet_core::{Failure, ParamKind, Signature};
+use tercet_lang::Target;
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
@@ -116,11 +117,15 @@ impl Compiler {
                 (code.contraction_pragma() + &written, &*code.entry, None)
             }
             Language::Portable => {
-                let portable = portable::translate_as(code, Dialect::OpenCl, PORTABLE_SYMBOL)?;
+                let portable = portable::translate(code, Target::OpenCl, PORTABLE_SYMBOL)?;
                 if portable.uses_floats {
                     check_strict(context)?;
                 }
-                (portable.text, PORTABLE_SYMBOL, Some(portable.signature))
+                (
+                    code.contraction_pragma() + &portable.text,
+                    PORTABLE_SYMBOL,
+                    Some(portable.signature),
+                )
             }
             other => return Err(Lack::Language(other).into()),
         };

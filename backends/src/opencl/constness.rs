@@ -1,8 +1,8 @@
 //! Decides whether source could write through a `const` pointer. A wrong yes costs a second hash
 //! of the inputs; a wrong no would let a kernel damage them unseen. So doubt means yes.
 
-use crate::portable::logical_lines;
 use std::collections::HashSet;
+use tercet_lang::lex::logical_lines;
 
 /// Makes errors of the conversions that drop `const` without a cast. A driver's cache may forget
 /// a warning, but not a failure.

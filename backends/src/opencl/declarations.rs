@@ -1,8 +1,7 @@
 //! Splits OpenCL C into declarations, well enough to find what they name.
 
-use crate::portable::LogicalLine;
-use crate::tokens::{is_word, tokens};
 use std::collections::HashMap;
+use tercet_lang::lex::{LogicalLine, is_word, words_and_marks};
 
 /// With a number after it, a macro that is defined if that branch of an `#if` is in force.
 pub(super) const BRANCH: &str = "tercet_branch_";
@@ -45,7 +44,7 @@ impl<'a> Scan<'a> {
         let (mut depth, mut depths, mut left_out_from) = (0, Vec::new(), None);
         for line in lines {
             marked += line.text;
-            match *tokens(&line.code) {
+            match *words_and_marks(&line.code) {
                 ["#", "endif", ..] => {
                     left_out_from.take_if(|level| *level == branches.len());
                     _ = (branches.pop(), depths.pop());

@@ -3,8 +3,8 @@
 use super::declarations::BRANCH;
 use super::structs::{self, Struct};
 use super::types::{BuiltIn, PROBE, built_in, preamble};
-use crate::members::{Nested, flatten};
 use tercet_core::{Element, Member, StructLayout};
+use tercet_lang::{NestedMember, flatten_members};
 
 /// What the compiler says of a parameter or a member: its offset, its size, the number of its type
 /// or of its array's items, and whether that is an enum. The numbers count from 1 through
@@ -82,22 +82,23 @@ __kernel void {PROBE}(__global uint* tercet_out) {{\n"
         let (roots, mut rest) = self.answers.split_at(self.types);
         let by_struct = self.structs.iter().map_while(|it| rest.split_off(..=it.members.len()));
         let (by_struct, built_in): (Vec<_>, Vec<_>) = (by_struct.collect(), built_in().collect());
-        let member = |name: &str, &[offset, size, number, is_enum]: &Answer| -> Option<Nested<_>> {
-            let at = number.checked_sub(1)? as usize;
-            let (element, compound) = match built_in.get(at) {
-                Some(&BuiltIn { element, width: 3, .. }) => {
-                    (Element::Record(4 * element.size()), Some(Compound::Triple(element)))
-                }
-                Some(plain) => (plain.element, None),
-                None => {
-                    let at = at - built_in.len();
-                    let [_, size, ..] = *by_struct.get(at)?.first()?;
-                    (Element::Record(size), Some(Compound::Struct(at)))
-                }
+        let member =
+            |name: &str, &[offset, size, number, is_enum]: &Answer| -> Option<NestedMember<_>> {
+                let at = number.checked_sub(1)? as usize;
+                let (element, compound) = match built_in.get(at) {
+                    Some(&BuiltIn { element, width: 3, .. }) => {
+                        (Element::Record(4 * element.size()), Some(Compound::Triple(element)))
+                    }
+                    Some(plain) => (plain.element, None),
+                    None => {
+                        let at = at - built_in.len();
+                        let [_, size, ..] = *by_struct.get(at)?.first()?;
+                        (Element::Record(size), Some(Compound::Struct(at)))
+                    }
+                };
+                let member = Member::new(name, offset, element, size.checked_div(element.size())?);
+                Some((Member { is_enum: is_enum != 0, ..member }, compound))
             };
-            let member = Member::new(name, offset, element, size.checked_div(element.size())?);
-            Some((Member { is_enum: is_enum != 0, ..member }, compound))
-        };
         let members_of = |compound: &Compound| match *compound {
             Compound::Triple(element) => vec![(Member::new("", 0, element, 3), None)],
             Compound::Struct(at) => {
@@ -107,6 +108,6 @@ __kernel void {PROBE}(__global uint* tercet_out) {{\n"
                 declared.zip(answers).filter_map(|(it, answer)| member(&it.name, answer)).collect()
             }
         };
-        roots.iter().map(|root| flatten(member("", root)?, members_of)).collect()
+        roots.iter().map(|root| flatten_members(member("", root)?, members_of)).collect()
     }
 }

@@ -2,9 +2,8 @@
 //! from the text: the compiler says which of them are in force, and what and where each member is.
 
 use super::declarations::{Declarator, Item, Scan, Token, declarators, items};
-use crate::portable::logical_lines;
-use crate::tokens::{is_word, tokens};
 use std::collections::{HashMap, HashSet};
+use tercet_lang::lex::{is_word, logical_lines, words_and_marks};
 
 /// How deep definitions may stand within each other.
 const MOST_NESTING: usize = 16;
@@ -34,7 +33,7 @@ pub(super) fn find(source: &str, types: &[&str]) -> (String, Vec<Struct>) {
     for statement in items(&scan.code).split(|item| item.0.text == ";") {
         reader.statement(statement);
     }
-    let mut pending: Vec<_> = types.iter().flat_map(|spelling| tokens(spelling)).collect();
+    let mut pending: Vec<_> = types.iter().flat_map(|spelling| words_and_marks(spelling)).collect();
     let mut reached = HashSet::new();
     while let Some(word) = pending.pop() {
         pending.extend(reader.mentions.remove(word).unwrap_or_default());

@@ -11,7 +11,7 @@ use crate::cpu::processor;
 use crate::host_limit::HostLimit;
 use crate::lack::Lack;
 use crate::lane::Binding;
-use crate::portable::{self, Dialect};
+use crate::portable;
 use crate::{Code, Feature, Image, Language, WorkerSpec};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
@@ -23,6 +23,7 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::time::Instant;
 use tercet_core::{Failure, Range};
+use tercet_lang::Target;
 use tercet_voter::Digest;
 
 /// A launch that one core ends sooner than this is not worth waking others for.
@@ -64,7 +65,7 @@ impl SharedObject {
         if code.language != Language::Portable {
             return Err(Lack::Language(code.language).into());
         }
-        let translation = portable::translate_as(code, Dialect::C, "tc0_kernel")?;
+        let translation = portable::translate(code, Target::C, "tc0_kernel")?;
         // With a symbol of its own, no image can be mistaken for another.
         let symbol = format!("tercet_{:.32}", code.digest());
         let names = format!(

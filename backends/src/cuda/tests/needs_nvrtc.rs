@@ -126,7 +126,7 @@ __device__ int variable;";
 #[test]
 #[ignore = "needs NVRTC"]
 fn the_whole_portable_language_compiles() {
-    params(&crate::portable::tests::every_builtin());
+    params(&crate::conformance::rig::portable("k", &tercet_lang::kernel_with_every_builtin()));
     params(&portable("checks", include_str!("../../conformance/language.cl")));
 }
 

@@ -1,8 +1,7 @@
 //! Reads from a `.cu` file which variables its host code writes, and which have an initialiser.
 
-use crate::portable::logical_lines;
-use crate::tokens::{is_word, tokens};
 use std::collections::{HashMap, HashSet};
+use tercet_lang::lex::{is_word, logical_lines, words_and_marks};
 
 /// The runtime's calls that write a variable or give away its address, and which argument it is.
 const WRITERS: [(&str, usize); 4] = [
@@ -33,7 +32,7 @@ fn active_lines(source: &str) -> Vec<String> {
     let mut branches = Vec::<(Option<bool>, Option<bool>)>::new();
     let (mut lines, mut skipped, mut doubtful) = (Vec::new(), 0, 0);
     for line in logical_lines(source) {
-        let words = tokens(&line.code);
+        let words = words_and_marks(&line.code);
         let value = |name: &str| match macros.get(name) {
             // The compiler and its headers define such names.
             None if ["_", "CUDA", "CU_", "CUB_", "CCCL", "THRUST"]
@@ -149,7 +148,7 @@ fn split_functions<'a, 'b>(mut rest: &'a [&'b str]) -> (Vec<&'b str>, Vec<Defini
 pub(super) fn read(source: &str, names: &HashSet<&str>) -> Findings {
     let lines = active_lines(source);
     let (macros, code): (Vec<_>, Vec<_>) =
-        lines.iter().map(|line| tokens(line)).partition(|line| line.first() == Some(&"#"));
+        lines.iter().map(|line| words_and_marks(line)).partition(|line| line.first() == Some(&"#"));
     let code = code.concat();
     let (outside, mut definitions) = split_functions(&code);
     let mut aliases: HashMap<_, _> = names.iter().map(|name| (*name, *name)).collect();

@@ -1,9 +1,8 @@
 //! Finds what looks like a variable in OpenCL C. The compiler says whether each is one.
 
 use crate::opencl::declarations::{Declarator, Item, Scan, Token, declarators, items};
-use crate::portable::logical_lines;
-use crate::tokens::is_word;
 use std::collections::{HashMap, HashSet};
+use tercet_lang::lex::{is_word, logical_lines};
 
 /// A declaration with one of these words gives nothing that can change.
 const FIXED: [&str; 5] = ["const", "constant", "__constant", "sampler_t", "extern"];

@@ -1,36 +1,13 @@
 //! Preprocessing tokens, and the places that messages point at.
 
-use super::lines::LogicalLine;
-use std::fmt;
+pub(crate) use crate::error::{Position, Result};
+use crate::lex::LogicalLine;
 use std::rc::Rc;
-use tercet_core::Failure;
-
-pub(super) type Result<T> = std::result::Result<T, Failure>;
-
-/// A line of the user's source.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    pub file: Rc<str>,
-    pub line: usize,
-}
-
-impl Place {
-    /// Fails the build with a message about this line.
-    pub fn refuse<T>(&self, problem: impl fmt::Display) -> Result<T> {
-        Err(Failure::build(format!("{self}: error: {problem}")))
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
 
 #[derive(Clone, Debug)]
-pub(super) struct Token {
+pub(crate) struct Token {
     pub text: Rc<str>,
-    pub place: Place,
+    pub place: Position,
     /// White space comes before it.
     pub spaced: bool,
     /// It named a macro inside that macro's own expansion, so it is never expanded.
@@ -38,7 +15,7 @@ pub(super) struct Token {
 }
 
 impl Token {
-    pub fn new(text: &str, place: &Place) -> Self {
+    pub fn new(text: &str, place: &Position) -> Self {
         Self { text: text.into(), place: place.clone(), spaced: true, inert: false }
     }
 
@@ -58,7 +35,7 @@ const OPERATORS: [&str; 23] = [
 ];
 
 /// The tokens of `line`, which starts at `start`.
-pub(super) fn tokenize(line: &LogicalLine<'_>, start: &Place) -> Vec<Token> {
+pub(crate) fn tokenize(line: &LogicalLine<'_>, start: &Position) -> Vec<Token> {
     let mut tokens = Vec::new();
     let mut rest = line.code.as_str();
     loop {
@@ -67,13 +44,13 @@ pub(super) fn tokenize(line: &LogicalLine<'_>, start: &Place) -> Vec<Token> {
         let offset = line.code.len() - trimmed.len();
         let line = start.line + line.breaks.partition_point(|&at| at <= offset);
         let spaced = trimmed.len() < rest.len();
-        tokens.push(Token { spaced, ..Token::new(text, &Place { line, ..start.clone() }) });
+        tokens.push(Token { spaced, ..Token::new(text, &Position { line, ..start.clone() }) });
         rest = after;
     }
 }
 
 /// Splits `text` after its first token. A stray character is a token, for the parser to refuse.
-pub(super) fn first_token(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn first_token(text: &str) -> Option<(&str, &str)> {
     let first = text.chars().next()?;
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let mut previous = first;
@@ -100,6 +77,6 @@ pub(super) fn first_token(text: &str) -> Option<(&str, &str)> {
     text.split_at_checked(len.unwrap_or(text.len()))
 }
 
-pub(super) fn is_number(text: &str) -> bool {
+pub(crate) fn is_number(text: &str) -> bool {
     text.strip_prefix('.').unwrap_or(text).starts_with(|c: char| c.is_ascii_digit())
 }

@@ -15,7 +15,7 @@ struct Uses {
 }
 
 #[derive(Default)]
-pub(super) struct Footprint {
+pub(crate) struct Footprint {
     /// The kernel's parameters by their names in the translation, with their types.
     params: Vec<(String, Type)>,
     uses: HashMap<String, Uses>,
@@ -37,7 +37,7 @@ impl Footprint {
         self.uses.get_mut(array).into_iter().for_each(|uses| uses.indices.push(index));
     }
 
-    /// Defines `TC_OWN_ITEM_SIZES`; see [`Dialect::C`](super::Dialect::C).
+    /// Defines `TC_OWN_ITEM_SIZES`; see [`Target::C`](super::Target::C).
     pub fn macros(&self, interior: &Interior) -> String {
         let size = |(name, of_type): &(String, Type)| {
             let (uses, item) = (self.uses.get(name)?, of_type.pointee()?.number()?);

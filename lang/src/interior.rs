@@ -15,11 +15,11 @@ const WIDEST_BORDER: i128 = 32;
 
 /// An integer expression without side effects, as its place in [`Interior::nodes`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Form(usize);
+pub(crate) struct Form(usize);
 
 /// What an offset counts from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Base {
+pub(crate) enum Base {
     Zero,
     /// `get_global_id(0)`.
     Id,
@@ -29,7 +29,7 @@ pub(super) enum Base {
     Argument(usize),
 }
 
-pub(super) enum Node {
+pub(crate) enum Node {
     Known(Base, i128),
     Sum(Form, Form),
     Difference(Form, Form),
@@ -65,7 +65,7 @@ impl Span {
 }
 
 #[derive(Default)]
-pub(super) struct Interior {
+pub(crate) struct Interior {
     nodes: Vec<Node>,
     /// Variables by their names in the translation, and parameters by function and position.
     named: HashMap<String, Form>,

@@ -2,16 +2,16 @@
 
 use super::footprint::Footprint;
 use super::interior::Interior;
-use super::token::{Place, Result, Token};
+use super::token::{Position, Result, Token};
 use super::types::{Type, is_float, number_named};
-use super::{Dialect, MOST_NESTING, outside};
+use super::{MOST_NESTING, Target, outside};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::rc::Rc;
 use tercet_core::Element;
 
 #[derive(Clone)]
-pub(super) enum Symbol {
+pub(crate) enum Symbol {
     /// With its name in the translation.
     Variable(Type, String),
     Type(Type),
@@ -20,7 +20,7 @@ pub(super) enum Symbol {
     Function(usize),
 }
 
-pub(super) struct Function {
+pub(crate) struct Function {
     pub name: Token,
     /// Its name in the translation.
     pub emitted: String,
@@ -33,26 +33,26 @@ pub(super) struct Function {
 
 /// A function's definition.
 #[derive(Default)]
-pub(super) struct Body {
+pub(crate) struct Body {
     /// From the result's type to the closing brace.
     pub text: String,
     /// The functions that it calls, once for each call.
     pub calls: Vec<usize>,
     /// The first thing in it that the dialect lacks.
-    pub lacks: Option<crate::lack::Lack>,
+    pub lacks: Option<crate::Error>,
     /// It asks for its work-group, or its place in it.
     pub uses_groups: bool,
     pub locals: Vec<super::local_memory::Local>,
 }
 
-pub(super) struct Parser {
-    pub dialect: Dialect,
+pub(crate) struct Parser {
+    pub dialect: Target,
     /// What is still to be read, the next token last.
     tokens: Vec<Token>,
     /// Stands for every token after the last.
     end: Token,
     /// The place of the token that was read last.
-    pub place: Place,
+    pub place: Position,
     /// The file's scope first. A tag is kept as `struct NAME` or `enum NAME`.
     pub scopes: Vec<HashMap<Rc<str>, Symbol>>,
     depth: usize,
@@ -88,7 +88,7 @@ const LEFT_OUT: &str = "goto union extern auto half asm __asm__ typeof __typeof_
     _Complex _Atomic _Alignas _Alignof _Static_assert image1d_t image2d_t image3d_t sampler_t \
     event_t read_only write_only __read_only __write_only";
 
-pub(super) fn is_listed(list: &str, word: &str) -> bool {
+pub(crate) fn is_listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
@@ -103,7 +103,7 @@ impl Parser {
         self.uses_double |= number == Element::F64;
     }
 
-    pub fn new(mut tokens: Vec<Token>, dialect: Dialect, start: &Place) -> Self {
+    pub fn new(mut tokens: Vec<Token>, dialect: Target, start: &Position) -> Self {
         let end = Token::new("", tokens.last().map_or(start, |last| &last.place));
         tokens.reverse();
         let sizes = [("size_t", Element::U64), ("ptrdiff_t", Element::I64)];
@@ -142,8 +142,8 @@ impl Parser {
     }
 
     /// The value of an `#if`'s expression, whose macros have been expanded.
-    pub fn condition_of_directive(tokens: Vec<Token>, place: &Place) -> Result<bool> {
-        let mut parser = Self { in_directive: true, ..Self::new(tokens, Dialect::C, place) };
+    pub fn condition_of_directive(tokens: Vec<Token>, place: &Position) -> Result<bool> {
+        let mut parser = Self { in_directive: true, ..Self::new(tokens, Target::C, place) };
         let value = parser.constant()?;
         if parser.at_end() { Ok(value != 0) } else { parser.unexpected("the end of the line") }
     }

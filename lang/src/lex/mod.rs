@@ -1,11 +1,18 @@
 //! Splits unedited source into tokens, well enough to find names in it.
 
-pub(crate) fn is_word(token: &str) -> bool {
+mod lines;
+
+pub use lines::{
+    LogicalLine, line_marker, logical_lines, with_line_feeds, without_false_continuations,
+};
+
+/// Whether the token is a name or a keyword.
+pub fn is_word(token: &str) -> bool {
     token.starts_with(|c: char| c.is_alphabetic() || c == '_')
 }
 
 /// Words and single marks, without comments and quoted text.
-pub(crate) fn tokens(mut text: &str) -> Vec<&str> {
+pub fn words_and_marks(mut text: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     while let Some(first) = text.chars().next() {
         let in_word = |c: char| c.is_alphanumeric() || c == '_';

@@ -1,7 +1,7 @@
 //! Splits C source into lines as a preprocessor does.
 
 /// One or more lines of the file, joined by backslashes or by a comment.
-pub(crate) struct LogicalLine<'a> {
+pub struct LogicalLine<'a> {
     /// The number of the first.
     pub number: usize,
     /// As written, with the line feed.
@@ -25,7 +25,8 @@ enum Within {
     BlockComment,
 }
 
-pub(crate) fn logical_lines(mut rest: &str) -> impl Iterator<Item = LogicalLine<'_>> {
+/// The logical lines of a text.
+pub fn logical_lines(mut rest: &str) -> impl Iterator<Item = LogicalLine<'_>> {
     let mut next_number = 1;
     std::iter::from_fn(move || {
         if rest.is_empty() {
@@ -86,7 +87,7 @@ pub(crate) fn logical_lines(mut rest: &str) -> impl Iterator<Item = LogicalLine<
 }
 
 /// `text` with each CRLF or lone CR as a line feed.
-pub(crate) fn with_line_feeds(text: &str) -> String {
+pub fn with_line_feeds(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
@@ -110,7 +111,7 @@ pub fn without_false_continuations(text: &str) -> String {
 }
 
 /// The directive that makes the next line number `line` of `file`.
-pub(crate) fn line_marker(line: usize, file: &str) -> String {
+pub fn line_marker(line: usize, file: &str) -> String {
     // These would end the string, start an escape or a trigraph, or end the line.
     let unsafe_in_string = |c: char| matches!(c, '"' | '\\' | '?') || c.is_control();
     format!("#line {line} \"{}\"\n", file.replace(unsafe_in_string, "_"))

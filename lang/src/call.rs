@@ -9,7 +9,7 @@ use super::token::{Result, Token};
 use super::types::{
     Kind, Qualifiers, Space, Type, is_float, name_of, number_named, spell, unsigned,
 };
-use super::{Dialect, outside};
+use super::{Target, outside};
 use tercet_core::Element::{self, *};
 
 fn find(name: &str, number: Element) -> Option<&'static Builtin> {
@@ -123,8 +123,7 @@ impl Parser {
 
     /// C has no work-item of its own, so the user's functions and `get_*` are handed one.
     fn passes_item(&self, emitted: &str) -> bool {
-        self.dialect == Dialect::C
-            && (!emitted.starts_with("tc_") || emitted.starts_with("tc_get_"))
+        self.dialect == Target::C && (!emitted.starts_with("tc_") || emitted.starts_with("tc_get_"))
     }
 
     fn call_function(&mut self, name: &Token, index: usize, args: Vec<Expr>) -> Result<Expr> {
@@ -171,12 +170,8 @@ impl Parser {
         if let Some(&Symbol::Function(index)) = self.maths.get(builtin) {
             return self.call_function(name, index, args);
         }
-        if builtin == "barrier" && self.dialect == Dialect::C {
-            self.body.lacks.get_or_insert(super::uses(
-                crate::Feature::Barriers,
-                "`barrier`",
-                &name.place,
-            ));
+        if builtin == "barrier" && self.dialect == Target::C {
+            self.body.lacks.get_or_insert(super::uses(crate::Feature::Barrier, &name.place));
         }
         self.body.uses_groups |= matches!(builtin, "get_local_id" | "get_group_id");
         let emitted = self.instantiate(row, number, space);
@@ -199,15 +194,15 @@ impl Parser {
         let params: Vec<_> = types.collect();
         let template = match (&builtin.body, dialect) {
             (&Body::Same(body), _)
-            | (&Body::Each(body, ..), Dialect::C)
-            | (&Body::Each(_, body, _), Dialect::OpenCl)
-            | (&Body::Each(.., body), Dialect::Cuda) => body.to_owned(),
-            (Body::Rounding, Dialect::OpenCl) => {
+            | (&Body::Each(body, ..), Target::C)
+            | (&Body::Each(_, body, _), Target::OpenCl)
+            | (&Body::Each(.., body), Target::Cuda) => body.to_owned(),
+            (Body::Rounding, Target::OpenCl) => {
                 format!("fabs(a) < 0x1p{}f ? {name}(a) : a", if number == F32 { 23 } else { 52 })
             }
             (Body::Library | Body::Rounding | Body::Portable, _) => {
-                let prefix = if dialect == Dialect::C { "__builtin_" } else { "" };
-                let suffix = if number == F32 && dialect != Dialect::OpenCl { "f" } else { "" };
+                let prefix = if dialect == Target::C { "__builtin_" } else { "" };
+                let suffix = if number == F32 && dialect != Target::OpenCl { "f" } else { "" };
                 let args: Vec<_> = ["a", "b", "c"].into_iter().take(params.len()).collect();
                 format!("{prefix}{name}{suffix}({})", args.join(", "))
             }
@@ -227,7 +222,7 @@ impl Parser {
             None => ["0x1p-1022", "0x1.fffffffffffffp1023"].map(Into::into),
         };
         let body = body
-            .replace("$HERE", if dialect == Dialect::C { "tc_here," } else { "" })
+            .replace("$HERE", if dialect == Target::C { "tc_here," } else { "" })
             .replace("$T", spell(number, dialect))
             .replace("$U", spell(unsigned(number), dialect))
             .replace("$W", spell(if unsigned(number) == number { U64 } else { I64 }, dialect))
@@ -326,7 +321,7 @@ impl Parser {
         // NVIDIA's assembler (13.0 and 13.5) can give 1 as the bits of a comparison that became
         // 1.0f. A byte shuffle that changes nothing keeps it from that.
         let fence = match (self.dialect, from, to) {
-            (Dialect::Cuda, F32, I32 | U32) => {
+            (Target::Cuda, F32, I32 | U32) => {
                 r#"asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(bits.to));"#
             }
             _ => "",

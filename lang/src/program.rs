@@ -3,10 +3,10 @@
 use super::parser::{Body, Function, Parser};
 use super::token::Result;
 use super::types::{Kind, Space, Type};
-use super::{Dialect, MOST_NESTING, Translation, outside};
-use crate::Code;
+use super::{MOST_NESTING, Target, Translation, outside};
+use crate::{Error, Source};
 use std::collections::HashMap;
-use tercet_core::{Failure, Param, ParamKind, Signature};
+use tercet_core::{Param, ParamKind, Signature};
 
 /// A C loop vectorises only with every call inlined. Past this many bytes of inlined source the
 /// compile would take too long, so the compiler chooses.
@@ -45,25 +45,24 @@ impl<'a> Reached<'a> {
     }
 }
 
-pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
+pub(crate) fn assemble(parser: &Parser, code: &Source<'_>) -> Result<Translation> {
     let kernels = || parser.functions.iter().enumerate().filter(|(_, function)| function.is_kernel);
-    let Some((index, kernel)) = kernels().find(|(_, kernel)| kernel.name.is(&code.entry)) else {
-        let names: Vec<_> =
-            kernels().map(|(_, kernel)| format!("`{}`", kernel.name.text)).collect();
-        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-        let (origin, entry) = (&code.origin, &code.entry);
-        return Err(Failure::build(format!(
-            "{origin}: error: there is no __kernel named `{entry}`; it has {names}"
-        )));
+    let Some((index, kernel)) = kernels().find(|(_, kernel)| kernel.name.is(code.entry)) else {
+        let kernels = kernels().map(|(_, kernel)| kernel.name.text.to_string()).collect();
+        return Err(Error::NoSuchKernel {
+            origin: code.origin.into(),
+            entry: code.entry.into(),
+            kernels,
+        });
     };
     let mut reached = Reached::default();
     let inlined_len = reached.visit(&parser.functions, index, 0)?;
     if let Some(lack) = reached.bodies.iter().find_map(|body| body.lacks.clone()) {
-        return Err(lack.into());
+        return Err(lack);
     }
 
     let mut text = match parser.dialect {
-        Dialect::C => {
+        Target::C => {
             let always =
                 if inlined_len <= MOST_INLINED { "__attribute__((always_inline))" } else { "" };
             let (prelude, interior) = (include_str!("prelude.h"), parser.interior.macros());
@@ -71,28 +70,25 @@ pub(super) fn assemble(parser: &Parser, code: &Code) -> Result<Translation> {
             format!("{prelude}{interior}{footprint}#define TC_INLINE static inline {always}\n")
         }
         // Without the extension a compiler would quietly read `0.1` as a float.
-        Dialect::OpenCl if parser.uses_double => {
-            code.contraction_pragma()
-                + "#ifndef cl_khr_fp64\n#error this device lacks fp64; a float literal ends in f\n#endif\n\
-            #pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
-        }
-        Dialect::OpenCl => code.contraction_pragma(),
-        Dialect::Cuda => String::new(),
+        Target::OpenCl if parser.uses_double => String::from(
+            "#ifndef cl_khr_fp64\n#error this device lacks fp64; a float literal ends in f\n#endif\n\
+            #pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+        ),
+        Target::OpenCl | Target::Cuda => String::new(),
     };
     text += &parser.preamble;
 
     text.extend(reached.bodies.iter().map(|body| body.text.as_str()));
-    if parser.dialect == Dialect::C {
+    if parser.dialect == Target::C {
         text += &c_arguments(kernel, reached.bodies.iter().any(|body| body.uses_groups));
     }
     let params = kernel.params.iter().map(|(name, param)| Param {
         name: name.as_ref().map(|name| name.text.to_string()).unwrap_or_default(),
         kind: param_kind(param),
-        layout: super::members::layout(param),
+        layout: super::signature::layout(param),
     });
     Ok(Translation {
         text,
-        #[cfg(feature = "opencl")]
         uses_floats: parser.uses_floats,
         signature: Signature {
             params: params.collect(),
@@ -115,12 +111,12 @@ fn param_kind(param: &Type) -> ParamKind {
     }
 }
 
-/// The macros through which a C loop runs the kernel; see [`Dialect::C`].
+/// The macros through which a C loop runs the kernel; see [`Target::C`].
 fn c_arguments(kernel: &Function, uses_groups: bool) -> String {
     let (mut unpack, mut args) = (String::new(), String::new());
     for (at, (_, param)) in kernel.params.iter().enumerate() {
         let name = format!("tc_arg{at}");
-        let declaration = param.decayed().declare(&name, Dialect::C);
+        let declaration = param.decayed().declare(&name, Target::C);
         unpack += &format!("{declaration}; __builtin_memcpy(&{name}, args[{at}], sizeof {name}); ");
         args += &format!(", {name}");
     }

@@ -16,7 +16,7 @@ const OTHER_SPECIFIERS: &str = "void signed unsigned struct enum kernel __kernel
     inline __inline __inline__ register __attribute__";
 
 /// What comes before the names in a declaration.
-pub(super) struct Specifiers {
+pub(crate) struct Specifiers {
     pub base: Type,
     pub is_typedef: bool,
     pub is_kernel: bool,

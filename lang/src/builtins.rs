@@ -5,11 +5,11 @@
 //! of its sign, `$BITS` its width, `$MIN` and `$MAX` its limits, and `@name@` another built-in for
 //! the same type. `$HERE` passes the work-item on, in the dialect that needs it.
 
-use super::types::is_float;
+use super::types::{is_float, number_named};
 use Body::{Each, Library, Portable, Rounding, Same};
 use tercet_core::Element::{self, *};
 
-pub(super) struct Builtin {
+pub(crate) struct Builtin {
     pub name: &'static str,
     /// The types that it works on. The first row that has the name and takes the type is used.
     pub takes: fn(Element) -> bool,
@@ -19,7 +19,7 @@ pub(super) struct Builtin {
     pub body: Body,
 }
 
-pub(super) enum Body {
+pub(crate) enum Body {
     Same(&'static str),
     /// In C, OpenCL C and CUDA.
     Each(&'static str, &'static str, &'static str),
@@ -58,7 +58,7 @@ fn words(number: Element) -> bool {
 }
 
 #[rustfmt::skip]
-pub(super) const BUILTINS: &[Builtin] = &[
+pub(crate) const BUILTINS: &[Builtin] = &[
     // CUDA is not told how many sizes the range was given with.
     row("get_work_dim", words, "u", Same("@get_global_size@($HERE 2) > 1 ? 3 : @get_global_size@($HERE 1) > 1 ? 2 : 1")),
     row("get_global_offset", words, "zu", Same("0")),
@@ -173,6 +173,36 @@ pub(super) const BUILTINS: &[Builtin] = &[
 ];
 
 /// Functions of OpenCL's library whose last bits differ from one device to the next.
-pub(super) const INEXACT: &str = "acos acosh acospi asin asinh asinpi atan atan2 atan2pi atanh atanpi \
+pub(crate) const INEXACT: &str = "acos acosh acospi asin asinh asinpi atan atan2 atan2pi atanh atanpi \
     cbrt cosh cospi degrees distance dot erf erfc exp10 expm1 hypot length lgamma log1p normalize \
     pown powr radians rootn sincos sinh sinpi smoothstep tanpi tgamma";
+
+/// A kernel `k` that calls each built-in with each type, for testing a target's compiler.
+pub fn kernel_with_every_builtin() -> String {
+    let mut body = String::new();
+    for name in "char uchar short ushort int uint long ulong float double".split(' ') {
+        body += &format!(
+            "__global {name}* {name}s = (__global {name}*)data; __local {name} shared_{name};\n"
+        );
+        for row in BUILTINS.iter().filter(|row| number_named(name).is_some_and(row.takes)) {
+            let spaces = [format!("{name}s"), format!("&shared_{name}")];
+            for pointer in spaces.iter().take(1 + usize::from(row.shape.contains('P'))) {
+                let args = row.shape.chars().enumerate().skip(1).map(|(at, letter)| match letter {
+                    'P' => pointer.clone(),
+                    'T' => format!("{name}s[{at}]"),
+                    _ => "n".into(),
+                });
+                let store = if row.shape.starts_with('v') {
+                    String::new()
+                } else {
+                    format!("{name}s[n++] = ")
+                };
+                body += &format!("{store}{}({});\n", row.name, args.collect::<Vec<_>>().join(", "));
+            }
+        }
+    }
+    format!(
+        "__kernel void k(__global void* data, uint n, __local float* const sized) {{ {body}
+sized[n] = as_float(convert_int_sat(longs[0])); barrier(0); floats[0] = sized[0]; }}"
+    )
+}

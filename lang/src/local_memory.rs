@@ -1,11 +1,11 @@
 //! Starts a kernel's work-group memory as zeros. What an earlier kernel left there is the same on
 //! every lane, so a vote could not tell it from an answer.
 
-use super::Dialect;
+use super::Target;
 use super::types::Type;
 
 /// A variable or a parameter in work-group memory.
-pub(super) struct Local {
+pub(crate) struct Local {
     /// What makes it known at the start of the kernel.
     declaration: String,
     address: String,
@@ -14,8 +14,8 @@ pub(super) struct Local {
 }
 
 impl Local {
-    pub fn variable(name: &str, of: &Type, dialect: Dialect) -> Self {
-        let storage = if dialect == Dialect::Cuda { "__shared__ " } else { "" };
+    pub fn variable(name: &str, of: &Type, dialect: Target) -> Self {
+        let storage = if dialect == Target::Cuda { "__shared__ " } else { "" };
         Self {
             declaration: format!("{storage}{}; ", of.declare(name, dialect)),
             address: format!("&{name}"),
@@ -25,11 +25,11 @@ impl Local {
     }
 
     /// An OpenCL kernel learns its size from a parameter that follows the user's own.
-    pub fn parameter(name: &str, of: &Type, dialect: Dialect) -> Self {
+    pub fn parameter(name: &str, of: &Type, dialect: Target) -> Self {
         let bytes = format!("{name}_bytes");
         // CUDA has one block of memory that is sized at launch, and no parameter for it.
         let declaration = match dialect {
-            Dialect::Cuda => format!(
+            Target::Cuda => format!(
                 "extern __shared__ double tc_shared[]; {} = ({})tc_shared; unsigned {bytes}; \
                  asm(\"mov.u32 %0, %%dynamic_smem_size;\" : \"=r\"({bytes})); ",
                 of.declare(name, dialect),
@@ -47,17 +47,17 @@ impl Local {
 }
 
 /// What a kernel begins with. Every work-item reaches it, as its barrier needs.
-pub(super) fn opening(locals: &[Local], dialect: Dialect) -> String {
+pub(crate) fn opening(locals: &[Local], dialect: Target) -> String {
     let (id, size, space, barrier) = match dialect {
         _ if locals.is_empty() => return String::new(),
-        Dialect::C => return String::new(),
-        Dialect::OpenCl => (
+        Target::C => return String::new(),
+        Target::OpenCl => (
             "(get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0)",
             "get_local_size(0) * get_local_size(1) * get_local_size(2)",
             "__local ",
             "barrier(CLK_LOCAL_MEM_FENCE)",
         ),
-        Dialect::Cuda => (
+        Target::Cuda => (
             "(threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x",
             "blockDim.x * blockDim.y * blockDim.z",
             "",

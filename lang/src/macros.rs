@@ -1,7 +1,7 @@
 //! Macro definitions and their expansion.
 
 use super::MOST_NESTING;
-use super::token::{Place, Result, Token, first_token};
+use super::token::{Position, Result, Token, first_token};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -25,7 +25,7 @@ enum Item {
 }
 
 #[derive(Default)]
-pub(super) struct Macros {
+pub(crate) struct Macros {
     defined: HashMap<Rc<str>, Rc<Macro>>,
     /// The macros whose replacements are being scanned.
     active: HashSet<Rc<str>>,
@@ -110,7 +110,7 @@ impl Macros {
         }
     }
 
-    fn spend(&mut self, tokens: usize, place: &Place) -> Result<()> {
+    fn spend(&mut self, tokens: usize, place: &Position) -> Result<()> {
         self.tokens_made += tokens;
         if self.tokens_made > MOST_TOKENS {
             return place.refuse(format!("macros expand to more than {MOST_TOKENS} tokens"));
@@ -161,7 +161,7 @@ impl Macros {
         &mut self,
         found: &Macro,
         args: &[Vec<Token>],
-        place: &Place,
+        place: &Position,
         depth: usize,
     ) -> Result<Vec<Token>> {
         let mut output: Vec<Token> = Vec::new();

@@ -7,7 +7,7 @@ use super::parser::{Function, Parser};
 use tercet_core::Element;
 
 /// The name under which the arguments for one parameter of `function` are collected.
-pub(super) fn parameter_key(function: &str, position: usize) -> String {
+pub(crate) fn parameter_key(function: &str, position: usize) -> String {
     format!("{function}:{position}")
 }
 

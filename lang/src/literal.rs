@@ -1,6 +1,6 @@
 //! Reads literals, and writes them so that every compiler gives them the same type and value.
 
-use super::Dialect;
+use super::Target;
 use super::expression::Expr;
 use super::parser::Parser;
 use super::token::Result;
@@ -8,7 +8,7 @@ use super::types::spell;
 use tercet_core::Element::{self, *};
 
 /// `value` converted to an integer type.
-pub(super) fn wrapped(value: i128, number: Element) -> i128 {
+pub(crate) fn wrapped(value: i128, number: Element) -> i128 {
     match number.integer_range() {
         _ if number == Bool => (value != 0).into(),
         Some((least, greatest)) => {
@@ -18,8 +18,8 @@ pub(super) fn wrapped(value: i128, number: Element) -> i128 {
     }
 }
 
-pub(super) fn integer_text(value: i128, number: Element, dialect: Dialect) -> String {
-    let long = if dialect == Dialect::OpenCl { "L" } else { "LL" };
+pub(crate) fn integer_text(value: i128, number: Element, dialect: Target) -> String {
+    let long = if dialect == Target::OpenCl { "L" } else { "LL" };
     let suffix = match number {
         I32 => String::new(),
         U32 => "U".into(),

@@ -1,18 +1,18 @@
 //! Reads statements and writes their translation.
 
 use super::expression::Expr;
-use super::lines::line_marker;
 use super::literal::{integer_text, wrapped};
 use super::parser::{Function, Parser};
 use super::preprocess::UNROLL;
-use super::token::{Place, Result};
+use super::token::{Position, Result};
 use super::types::{Kind, Type, promoted};
-use super::{Dialect, outside};
+use super::{Target, outside};
+use crate::lex::line_marker;
 use std::collections::HashSet;
 
 /// What the enclosing code allows.
 #[derive(Clone, Copy)]
-pub(super) struct Context<'a> {
+pub(crate) struct Context<'a> {
     result: &'a Type,
     can_break: bool,
     can_continue: bool,
@@ -35,7 +35,7 @@ fn nothing() -> Expr {
 
 impl Parser {
     /// Adds a line to the function, marked so that a compiler's message points at `place`.
-    pub fn write(&mut self, place: &Place, line: &str) {
+    pub fn write(&mut self, place: &Position, line: &str) {
         self.body.text += &format!("\n{}{line}\n", line_marker(place.line.max(1), &place.file));
     }
 
@@ -112,7 +112,7 @@ impl Parser {
             return self.unexpected("a loop after `#pragma unroll`");
         }
         let count = count.map(|count| count.clamp(1, 1024).to_string()).unwrap_or_default();
-        Ok(if self.dialect == Dialect::C { String::new() } else { format!("{UNROLL} {count}\n") })
+        Ok(if self.dialect == Target::C { String::new() } else { format!("{UNROLL} {count}\n") })
     }
 
     fn keyword_and_condition(&mut self, keyword: &str) -> Result<String> {

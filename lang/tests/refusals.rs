@@ -1,50 +1,12 @@
 //! What the front end refuses. The conformance suite runs what it accepts.
 
-use super::builtins::BUILTINS;
-use super::types::number_named;
-use super::{Dialect, translate_as};
-use crate::Code;
-use crate::conformance::rig::{noise, portable};
-use tercet_core::Failure;
-use tercet_policies::ErrorKind;
+#![cfg(test)]
 
-const DIALECTS: [Dialect; 3] = [Dialect::C, Dialect::OpenCl, Dialect::Cuda];
+use tercet_lang::{Error, Source, Target};
 
-pub(crate) fn translate(code: &Code, dialect: Dialect) -> Result<String, Failure> {
-    Ok(translate_as(code, dialect, "tercet_kernel")?.text)
-}
-
-/// A kernel that calls each built-in with each type, for a compiler that has no device to run it.
-pub(crate) fn every_builtin() -> Code {
-    let mut body = String::new();
-    for name in "char uchar short ushort int uint long ulong float double".split(' ') {
-        body += &format!(
-            "__global {name}* {name}s = (__global {name}*)data; __local {name} shared_{name};\n"
-        );
-        for row in BUILTINS.iter().filter(|row| (row.takes)(number_named(name).unwrap())) {
-            let spaces = [format!("{name}s"), format!("&shared_{name}")];
-            for pointer in spaces.iter().take(1 + usize::from(row.shape.contains('P'))) {
-                let args = row.shape.chars().enumerate().skip(1).map(|(at, letter)| match letter {
-                    'P' => pointer.clone(),
-                    'T' => format!("{name}s[{at}]"),
-                    _ => "n".into(),
-                });
-                let store = if row.shape.starts_with('v') {
-                    String::new()
-                } else {
-                    format!("{name}s[n++] = ")
-                };
-                body += &format!("{store}{}({});\n", row.name, args.collect::<Vec<_>>().join(", "));
-            }
-        }
-    }
-    portable(
-        "k",
-        &format!(
-            "__kernel void k(__global void* data, uint n, __local float* const sized) {{ {body}
-sized[n] = as_float(convert_int_sat(longs[0])); barrier(0); floats[0] = sized[0]; }}"
-        ),
-    )
+fn translate(text: &str, target: Target) -> Result<String, Error> {
+    let source = Source { text, origin: "suite/case.cl", defines: &[], entry: "k" };
+    Ok(tercet_lang::translate(&source, target, "tercet_kernel")?.text)
 }
 
 /// A kernel with `top` on line 1 and `body` on line 3.
@@ -56,13 +18,12 @@ fn source(top: &str, body: &str) -> String {
 
 #[track_caller]
 fn assert_refused(text: &str, line: u32, says: &str) {
-    for dialect in DIALECTS {
-        let Err(failure) = translate(&portable("k", text), dialect) else {
-            panic!("{text:.300} builds")
-        };
-        let is_placed = failure.message.starts_with(&format!("suite/case.cl:{line}: error: "));
-        let is_right = failure.kind == ErrorKind::Build && failure.message.contains(says);
-        assert!(is_placed && is_right, "{text:.300}\n{failure}");
+    for target in [Target::C, Target::OpenCl, Target::Cuda] {
+        let Err(error) = translate(text, target) else { panic!("{text:.300} builds") };
+        let message = error.to_string();
+        let is_placed = message.starts_with(&format!("suite/case.cl:{line}: error: "));
+        let is_right = matches!(error, Error::Invalid { .. }) && message.contains(says);
+        assert!(is_placed && is_right, "{text:.300}\n{message}");
     }
 }
 
@@ -143,32 +104,8 @@ fn declarations_outside_the_subset_are_refused() {
 #[test]
 fn lines_are_counted_through_comments_splices_and_markers() {
     assert_refused("\u{feff}/* a\r\nb */ #define A \\\r\n 1\r\n/*\r\n*/ oops", 5, "`oops`");
-    let failure =
-        translate(&portable("k", "#line 40 \"other.h\"\n\noops"), Dialect::C).unwrap_err();
-    assert!(failure.message.starts_with("other.h:41:"), "{failure}");
-}
-
-#[test]
-fn what_a_backend_lacks_is_unsupported_only_where_it_is_reached() {
-    let text = "void wait_all(void) { barrier(CLK_LOCAL_MEM_FENCE); }
-        __kernel void waits(void) { wait_all(); }
-        __kernel void shares(void) { __local int tile[4]; }
-        __kernel void plain(void) {}";
-    for (entry, says) in [
-        ("waits", "lacks barriers, which the kernel uses (`barrier` at suite/case.cl:1)"),
-        ("shares", "`__local`"),
-    ] {
-        let code = portable(entry, text);
-        let failure = translate(&code, Dialect::C).unwrap_err();
-        assert!(
-            failure.kind == ErrorKind::Unsupported && failure.message.contains(says),
-            "{failure}"
-        );
-        translate(&code, Dialect::Cuda).unwrap();
-    }
-    translate(&portable("plain", text), Dialect::C).unwrap();
-    let two = portable("k", "__kernel void k(__local int* a, __local int* b) {}");
-    assert_eq!(translate(&two, Dialect::Cuda).unwrap_err().kind, ErrorKind::Unsupported);
+    let error = translate("#line 40 \"other.h\"\n\noops", Target::C).unwrap_err();
+    assert!(error.to_string().starts_with("other.h:41:"), "{error}");
 }
 
 #[test]
@@ -195,29 +132,16 @@ fn limits_are_refusals_and_not_overflows() {
     let doubling = "D(".repeat(40) + "n" + &")".repeat(40);
     assert_refused(&source("#define D(a) a + a", &doubling), 3, "expand to more than");
     let long_sum = format!("n = n{};", " + n".repeat(20_000));
-    translate(&portable("k", &source("", &long_sum)), Dialect::C).unwrap();
+    translate(&source("", &long_sum), Target::C).unwrap();
 }
 
 #[test]
 fn a_stencils_border_tests_are_decided() {
     let top = "int at(int x, int w) { return clamp(x, 0, w - 1); }";
     let body = "int i = get_global_id(0); for (int d = -1; d <= 1; d++) x[i] += c[at(i + d, n)];";
-    let text = translate(&portable("k", &source(top, body)), Dialect::C).unwrap();
+    let text = translate(&source(top, body), Target::C).unwrap();
     assert!(
         text.contains("TC_FROM(2)") && text.contains("TC_BEFORE_VALUE(tc_arg2, -3, 1)"),
         "{text}"
     );
-}
-
-#[test]
-fn damaged_source_is_built_or_refused() {
-    let words: Vec<_> =
-        include_str!("../conformance/language.cl").split_inclusive([' ', '(', ')']).collect();
-    for [hole, filler] in noise::<[u16; 2]>(1, 300) {
-        let mut damaged = words.clone();
-        damaged[usize::from(hole) % words.len()] = words[usize::from(filler) % words.len()];
-        if let Err(failure) = translate(&portable("checks", &damaged.concat()), Dialect::C) {
-            assert!(failure.message.starts_with("suite/case.cl:"), "{failure}");
-        }
-    }
 }

@@ -1,17 +1,17 @@
 //! The preprocessor. No backend's own is used, since each predefines different macros.
 
-use super::lines::{logical_lines, with_line_feeds};
 use super::macros::Macros;
 use super::parser::Parser;
-use super::token::{Place, Result, Token, tokenize};
-use crate::Code;
+use super::token::{Position, Result, Token, tokenize};
+use crate::Source;
+use crate::lex::{logical_lines, with_line_feeds};
 
 /// Stands for `#pragma unroll`. The count, if there is one, and a `;` follow.
-pub(super) const UNROLL: &str = "#pragma unroll";
+pub(crate) const UNROLL: &str = "#pragma unroll";
 
 /// An `#if` that has not met its `#endif`.
 struct Conditional {
-    place: Place,
+    place: Position,
     taking: bool,
     /// No later branch can be taken.
     done: bool,
@@ -28,20 +28,20 @@ struct Preprocessor {
 }
 
 /// The tokens of maths.cl, which no macro of the user's can change.
-pub(super) fn maths() -> Result<Vec<Token>> {
+pub(crate) fn maths() -> Result<Vec<Token>> {
     let mut preprocessor = Preprocessor::new()?;
-    preprocessor.read(include_str!("maths.h"), "<built-in>")?;
-    preprocessor.read(include_str!("maths.cl"), "<maths>")?;
+    preprocessor.read(include_str!("maths/maths.h"), "<built-in>")?;
+    preprocessor.read(include_str!("maths/maths.cl"), "<maths>")?;
     Ok(preprocessor.output)
 }
 
-pub(super) fn preprocess(code: &Code) -> Result<Vec<Token>> {
+pub(crate) fn preprocess(code: &Source<'_>) -> Result<Vec<Token>> {
     let mut preprocessor = Preprocessor::new()?;
-    for (name, text) in &code.defines {
+    for (name, text) in code.defines {
         preprocessor.read(&format!("#define {name} {text}"), "<defines>")?;
     }
     let text = with_line_feeds(code.text.trim_start_matches('\u{feff}'));
-    preprocessor.read(&text, &code.origin)?;
+    preprocessor.read(&text, code.origin)?;
     Ok(preprocessor.output)
 }
 
@@ -53,7 +53,7 @@ impl Preprocessor {
     }
 
     fn read(&mut self, text: &str, file: &str) -> Result<()> {
-        let mut next = Place { file: file.into(), line: 1 };
+        let mut next = Position { file: file.into(), line: 1 };
         for line in logical_lines(text) {
             let place = next.clone();
             next.line += line.breaks.len() + 1;
@@ -105,7 +105,7 @@ impl Preprocessor {
         Ok(true)
     }
 
-    fn evaluate(&mut self, mut rest: &[Token], place: &Place) -> Result<bool> {
+    fn evaluate(&mut self, mut rest: &[Token], place: &Position) -> Result<bool> {
         let truth = |holds| Token::new(if holds { "1" } else { "0" }, place);
         let mut tokens = Vec::new();
         while let [first, after @ ..] = rest {
@@ -129,7 +129,7 @@ impl Preprocessor {
     }
 
     /// `next` is the place of the line after the directive.
-    fn directive(&mut self, name: &Token, rest: &[Token], next: &mut Place) -> Result<()> {
+    fn directive(&mut self, name: &Token, rest: &[Token], next: &mut Position) -> Result<()> {
         if self.conditional(name, rest)? || !self.is_taking() {
             return Ok(());
         }

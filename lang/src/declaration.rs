@@ -8,9 +8,8 @@ use super::statement::Context;
 use super::token::{Result, Token};
 use super::types::{Kind, Qualifiers, Space, Type};
 use super::uses;
-use super::{Dialect, outside};
-use crate::Feature::WorkGroupMemory;
-use crate::lack::Lack;
+use super::{Target, outside};
+use crate::Feature::{LocalMemory, SecondLocalParameter};
 use tercet_core::Element;
 
 /// A GPU gives a work-item little more, and a CPU lane keeps it on its stack.
@@ -33,7 +32,7 @@ impl Parser {
                 let emitted = if is_entry { symbol.into() } else { self.fresh_name(&name.text) };
                 let (is_kernel, params) = (specifiers.is_kernel, self.parameters()?);
                 let result = declared.kind.into();
-                self.interior.is_off = self.dialect != Dialect::C || (is_kernel && !is_entry);
+                self.interior.is_off = self.dialect != Target::C || (is_kernel && !is_entry);
                 self.function(Function { name, emitted, is_kernel, result, params, body: None })?;
             } else {
                 self.variables(&specifiers, name, declared, false)?;
@@ -132,7 +131,7 @@ impl Parser {
 
     fn definition(&mut self, function: &Function) -> Result<()> {
         let mut params = Vec::new();
-        if self.dialect == Dialect::C {
+        if self.dialect == Target::C {
             params.push("const tc_item *tc_here".to_owned());
         }
         for (at, (name, param)) in function.params.iter().enumerate() {
@@ -141,13 +140,12 @@ impl Parser {
             let declaration = param.declare(&emitted, self.dialect);
             let is_local = param.pointee().is_some_and(|to| to.qualifiers.space == Space::Local);
             let is_local = is_local && function.is_kernel;
-            if !is_local || self.dialect == Dialect::OpenCl {
+            if !is_local || self.dialect == Target::OpenCl {
                 params.push(declaration);
-            } else if self.dialect == Dialect::C {
-                self.body.lacks.get_or_insert(uses(WorkGroupMemory, "`__local`", &name.place));
+            } else if self.dialect == Target::C {
+                self.body.lacks.get_or_insert(uses(LocalMemory, &name.place));
             } else if !self.body.locals.is_empty() {
-                let (sort, place) = ("a second `__local` parameter", name.place.to_string());
-                self.body.lacks.get_or_insert(Lack::Parameter { sort, place });
+                self.body.lacks.get_or_insert(uses(SecondLocalParameter, &name.place));
             }
             self.body
                 .locals
@@ -159,16 +157,16 @@ impl Parser {
             }
             self.bind(name, Symbol::Variable(param.clone(), emitted))?;
         }
-        if self.dialect == Dialect::OpenCl {
+        if self.dialect == Target::OpenCl {
             params.extend(self.body.locals.iter().map(Local::size_parameter));
         }
         let params = if params.is_empty() { "void".into() } else { params.join(", ") };
         let head =
             function.result.declare(&format!("{}({params})", function.emitted), self.dialect);
         let linkage = match (self.dialect, function.is_kernel) {
-            (Dialect::C, _) => "TC_INLINE",
-            (Dialect::OpenCl, true) => "__kernel",
-            (Dialect::Cuda, true) => "extern \"C\" __global__",
+            (Target::C, _) => "TC_INLINE",
+            (Target::OpenCl, true) => "__kernel",
+            (Target::Cuda, true) => "extern \"C\" __global__",
             (dialect, false) => dialect.helper_linkage(),
         };
 
@@ -246,9 +244,9 @@ impl Parser {
         self.in_table = false;
         let emitted = self.fresh_name(&name.text);
         let storage = match self.dialect {
-            Dialect::C => "static ",
-            Dialect::OpenCl => "",
-            Dialect::Cuda => "static __device__ ",
+            Target::C => "static ",
+            Target::OpenCl => "",
+            Target::Cuda => "static __device__ ",
         };
         self.preamble +=
             &format!("{storage}{} = {values};\n", table.declare(&emitted, self.dialect));
@@ -270,8 +268,8 @@ impl Parser {
             Space::Local
                 if tops_kernel && !self.peek().is("=") && !declared.qualifiers.constant =>
             {
-                if self.dialect == Dialect::C {
-                    self.body.lacks.get_or_insert(uses(WorkGroupMemory, "`__local`", &name.place));
+                if self.dialect == Target::C {
+                    self.body.lacks.get_or_insert(uses(LocalMemory, &name.place));
                 }
                 String::new()
             }

@@ -1,6 +1,6 @@
 //! The types of the portable language, their layout, and how each dialect spells them.
 
-use super::Dialect;
+use super::Target;
 use std::cell::OnceCell;
 use std::fmt;
 use std::rc::Rc;
@@ -21,25 +21,25 @@ const NUMBERS: [(Element, &str, &str); 11] = [
     (F64, "double", "double"),
 ];
 
-pub(super) fn number_named(name: &str) -> Option<Element> {
+pub(crate) fn number_named(name: &str) -> Option<Element> {
     NUMBERS.iter().find(|row| row.1 == name).map(|row| row.0)
 }
 
-pub(super) fn spell(number: Element, dialect: Dialect) -> &'static str {
+pub(crate) fn spell(number: Element, dialect: Target) -> &'static str {
     let row = NUMBERS.iter().find(|row| row.0 == number);
-    row.map_or("void", |row| if dialect == Dialect::OpenCl { row.1 } else { row.2 })
+    row.map_or("void", |row| if dialect == Target::OpenCl { row.1 } else { row.2 })
 }
 
 /// The name in portable source.
-pub(super) fn name_of(number: Element) -> &'static str {
-    spell(number, Dialect::OpenCl)
+pub(crate) fn name_of(number: Element) -> &'static str {
+    spell(number, Target::OpenCl)
 }
 
-pub(super) fn is_float(number: Element) -> bool {
+pub(crate) fn is_float(number: Element) -> bool {
     matches!(number, F32 | F64)
 }
 
-pub(super) fn unsigned(number: Element) -> Element {
+pub(crate) fn unsigned(number: Element) -> Element {
     match number {
         I8 => U8,
         I16 => U16,
@@ -50,17 +50,17 @@ pub(super) fn unsigned(number: Element) -> Element {
 }
 
 /// C's integer promotion.
-pub(super) fn promoted(number: Element) -> Element {
+pub(crate) fn promoted(number: Element) -> Element {
     if number.size() < 4 { I32 } else { number }
 }
 
 /// C's usual arithmetic conversions.
-pub(super) fn common(a: Element, b: Element) -> Element {
+pub(crate) fn common(a: Element, b: Element) -> Element {
     [F64, F32, U64, I64, U32].into_iter().find(|wide| [a, b].contains(wide)).unwrap_or(I32)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Space {
+pub(crate) enum Space {
     #[default]
     Private,
     Global,
@@ -80,7 +80,7 @@ impl Space {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Qualifiers {
+pub(crate) struct Qualifiers {
     pub constant: bool,
     pub volatile: bool,
     pub restrict: bool,
@@ -97,7 +97,7 @@ impl Qualifiers {
 }
 
 #[derive(Debug)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// Its name in the translation, which no other has.
     pub emitted: String,
     /// Its name in messages.
@@ -113,7 +113,7 @@ impl PartialEq for Record {
 }
 
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub fields: Vec<(Rc<str>, Type)>,
     pub offsets: Vec<u64>,
     pub size: u64,
@@ -139,7 +139,7 @@ impl Layout {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Void,
     Number(Element),
     Pointer(Rc<Type>),
@@ -150,7 +150,7 @@ pub(super) enum Kind {
 
 /// An array has the qualifiers of its elements.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Type {
+pub(crate) struct Type {
     pub kind: Kind,
     pub qualifiers: Qualifiers,
 }
@@ -258,17 +258,17 @@ impl Type {
     }
 
     /// The declaration of `name` with this type. With no name it serves in a cast.
-    pub fn declare(&self, name: &str, dialect: Dialect) -> String {
+    pub fn declare(&self, name: &str, dialect: Target) -> String {
         self.spelled(name, dialect, &|record| record.emitted.clone())
     }
 
-    fn spelled(&self, inner: &str, dialect: Dialect, named: &dyn Fn(&Record) -> String) -> String {
+    fn spelled(&self, inner: &str, dialect: Target, named: &dyn Fn(&Record) -> String) -> String {
         let Qualifiers { constant, volatile, restrict, space } = self.qualifiers;
         let words = [
-            (dialect == Dialect::OpenCl, space.keyword()),
+            (dialect == Target::OpenCl, space.keyword()),
             (constant, "const "),
             (volatile, "volatile "),
-            (restrict, if dialect == Dialect::Cuda { "__restrict__ " } else { "restrict " }),
+            (restrict, if dialect == Target::Cuda { "__restrict__ " } else { "restrict " }),
         ];
         let words: String = words.iter().filter(|word| word.0).map(|word| word.1).collect();
         match &self.kind {
@@ -287,6 +287,6 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let named = |record: &Record| record.name.get().map_or("struct", |name| name).to_owned();
-        write!(f, "`{}`", self.spelled("", Dialect::OpenCl, &named).trim_end())
+        write!(f, "`{}`", self.spelled("", Target::OpenCl, &named).trim_end())
     }
 }

@@ -8,7 +8,7 @@ use super::token::{Result, Token, is_number};
 use super::types::{Kind, Type};
 use tercet_core::Element::{I32, U64};
 
-pub(super) struct Expr {
+pub(crate) struct Expr {
     pub text: String,
     pub of_type: Type,
     /// It names an object.

@@ -1,0 +1,88 @@
+//! Hands a kernel's [`Code`] to [`tercet_lang`], and turns a refusal into a [`Failure`].
+
+use crate::lack::Lack;
+use crate::{Code, Feature};
+use tercet_core::Failure;
+use tercet_lang::lex::line_marker;
+use tercet_lang::{Error, Source, Target, Translation};
+
+fn source(code: &Code) -> Source<'_> {
+    Source { text: &code.text, origin: &code.origin, defines: &code.defines, entry: &code.entry }
+}
+
+/// Translates a portable kernel, and names it `symbol`.
+pub(crate) fn translate(code: &Code, target: Target, symbol: &str) -> Result<Translation, Failure> {
+    tercet_lang::translate(&source(code), target, symbol).map_err(|error| {
+        let Error::Unsupported { feature, position } = error else {
+            return Failure::build(error.to_string());
+        };
+        let evidence = format!("{feature} at {position}");
+        Failure::from(match feature {
+            tercet_lang::Feature::Barrier => Lack::Used { feature: Feature::Barriers, evidence },
+            tercet_lang::Feature::LocalMemory => {
+                Lack::Used { feature: Feature::WorkGroupMemory, evidence }
+            }
+            tercet_lang::Feature::SecondLocalParameter => Lack::Parameter {
+                sort: "a second `__local` parameter",
+                place: position.to_string(),
+            },
+        })
+    })
+}
+
+/// The source as it was written, after its `#define`s and a `#line`.
+pub(crate) fn with_defines(code: &Code) -> String {
+    // The empty comment keeps a trailing backslash from joining the next line to the macro.
+    let defines = code.defines.iter().map(|(name, text)| format!("#define {name} {text} /**/\n"));
+    defines.chain([line_marker(1, &code.origin), code.text.clone(), "\n".into()]).collect()
+}
+
+/// Unedited source with its macros expanded, if the portable preprocessor can read it.
+#[cfg(feature = "opencl")]
+pub(crate) fn expanded(code: &Code) -> Option<String> {
+    tercet_lang::expand_macros(&source(code))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conformance::rig::{noise, portable};
+    use tercet_policies::ErrorKind;
+
+    #[test]
+    fn what_a_backend_lacks_is_unsupported_only_where_it_is_reached() {
+        let text = "void wait_all(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+        __kernel void waits(void) { wait_all(); }
+        __kernel void shares(void) { __local int tile[4]; }
+        __kernel void plain(void) {}";
+        for (entry, says) in [
+            ("waits", "lacks barriers, which the kernel uses (`barrier` at suite/case.cl:1)"),
+            ("shares", "`__local`"),
+        ] {
+            let code = portable(entry, text);
+            let failure = translate(&code, Target::C, "k").unwrap_err();
+            assert!(
+                failure.kind == ErrorKind::Unsupported && failure.message.contains(says),
+                "{failure}"
+            );
+            translate(&code, Target::Cuda, "k").unwrap();
+        }
+        translate(&portable("plain", text), Target::C, "k").unwrap();
+        let two = portable("k", "__kernel void k(__local int* a, __local int* b) {}");
+        assert_eq!(translate(&two, Target::Cuda, "k").unwrap_err().kind, ErrorKind::Unsupported);
+    }
+
+    #[test]
+    fn damaged_source_is_built_or_refused() {
+        let words: Vec<_> =
+            include_str!("conformance/language.cl").split_inclusive([' ', '(', ')']).collect();
+        for [hole, filler] in noise::<[u16; 2]>(1, 300) {
+            let mut damaged = words.clone();
+            damaged[usize::from(hole) % words.len()] = words[usize::from(filler) % words.len()];
+            if let Err(failure) = translate(&portable("checks", &damaged.concat()), Target::C, "k")
+            {
+                assert!(failure.message.starts_with("suite/case.cl:"), "{failure}");
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Why a kernel is refused, and where.
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// A line of the user's source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The source's origin, or the file that a `#line` named.
+    pub file: Arc<str>,
+    /// Counted from 1.
+    pub line: usize,
+}
+
+impl Position {
+    /// Refuses the source with a message about this line.
+    pub(crate) fn refuse<T>(&self, problem: impl fmt::Display) -> Result<T> {
+        Err(Error::Invalid { position: self.clone(), problem: problem.to_string() })
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// Why a kernel was not translated.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The source is not in the portable language. Every target gives the same message.
+    #[error("{position}: error: {problem}")]
+    Invalid {
+        /// Where the problem shows.
+        position: Position,
+        /// What is wrong, in words for the kernel's author.
+        problem: String,
+    },
+    /// The source has no kernel of the entry's name.
+    #[error("{origin}: error: there is no __kernel named `{entry}`; it has {}", listed(kernels))]
+    NoSuchKernel {
+        /// The source's origin.
+        origin: String,
+        /// The name that was asked for.
+        entry: String,
+        /// The kernels that the source has.
+        kernels: Vec<String>,
+    },
+    /// The kernel is valid, but uses a feature that this target lacks.
+    #[error("{position}: error: this target lacks {feature}")]
+    Unsupported {
+        /// What the target lacks.
+        feature: Feature,
+        /// The first use.
+        position: Position,
+    },
+}
+
+/// A part of the language that some target lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// A call of `barrier`.
+    Barrier,
+    /// A `__local` variable or kernel parameter.
+    LocalMemory,
+    /// More than one `__local` kernel parameter.
+    SecondLocalParameter,
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Barrier => "`barrier`",
+            Self::LocalMemory => "`__local`",
+            Self::SecondLocalParameter => "a second `__local` parameter",
+        })
+    }
+}
+
+fn listed(names: &[String]) -> String {
+    if names.is_empty() { "none".into() } else { format!("`{}`", names.join("`, `")) }
+}
+
+/// The message for a construct of C or OpenCL C that the portable language leaves out.
+pub(crate) fn outside_subset(what: &str) -> String {
+    format!("{what} is not in the portable subset; a kernel given as `opencl` or `cuda` may use it")
+}

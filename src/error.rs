@@ -1,4 +1,11 @@
-use crate::{LedgerError, Rank, Receipt};
+//! The error of every public call.
+
+use crate::devices::Rank;
+use crate::ledger::LedgerError;
+use crate::receipt::Receipt;
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use tercet_backends::HostLimit;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind, Guarantee, PolicyError};
@@ -8,12 +15,28 @@ use tercet_worker::without_worker_output;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed, who is to blame, and what state it left.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{detail}")]
+///
+/// Its message is complete. Where a file, the operating system or a library was the cause,
+/// [`source`](std::error::Error::source) gives that error too, for a program to inspect.
+#[derive(Clone, Debug)]
 pub struct Error {
     detail: Box<tercet_core::Error>,
     receipt: Option<Receipt>,
     ranking: Option<Box<[Rank]>>,
+    /// The cause is only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.detail.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
 }
 
 impl Error {
@@ -26,7 +49,17 @@ impl Error {
             let Failure { kind, blame, message, .. } = limit.failure(&detail.message);
             (detail.kind, detail.blame, detail.message) = (kind, blame, message);
         }
-        Self { detail, receipt, ranking: None }
+        Self { detail, receipt, ranking: None, source: None }
+    }
+
+    /// Keeps the error that caused this one as its [`source`](std::error::Error::source).
+    pub fn with_source(self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(cause.into()))), ..self }
+    }
+
+    /// A [`host`](Self::host) error that says what `failed`, and quotes and keeps the cause.
+    pub(crate) fn from_host(failed: &str, cause: std::io::Error) -> Self {
+        Self::host(format!("{failed}: {cause}")).with_source(cause)
     }
 
     pub(crate) fn with_ranking(self, ranking: Vec<Rank>) -> Self {
@@ -119,7 +152,7 @@ impl From<Failure> for Error {
 
 impl From<PolicyError> for Error {
     fn from(error: PolicyError) -> Self {
-        Self::invalid(error.to_string())
+        Self::invalid(error.to_string()).with_source(error)
     }
 }
 
@@ -129,13 +162,6 @@ impl From<LedgerError> for Error {
             LedgerError::Damaged { .. } | LedgerError::Newer { .. } => ErrorKind::InvalidInput,
             _ => ErrorKind::Resources,
         };
-        Self::of(kind, Blame::Host, error.to_string())
-    }
-}
-
-#[cfg(feature = "inject")]
-impl From<crate::inject::FaultSyntax> for Error {
-    fn from(error: crate::inject::FaultSyntax) -> Self {
-        Self::invalid(error.to_string())
+        Self::of(kind, Blame::Host, error.to_string()).with_source(error)
     }
 }

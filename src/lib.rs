@@ -22,65 +22,52 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod buffer;
-mod builder;
-#[cfg(feature = "inject")]
-pub mod campaign;
-mod cards;
-mod checked;
-mod cores;
-mod cycle;
-pub mod diagnose;
-mod driver;
-pub mod dynamic;
-mod error;
-mod event;
-mod filter;
-mod host;
-mod hosts;
-mod image;
-pub mod inventory;
-mod kernel;
-mod launch;
-mod layout;
+// The modules from the bottom up. Each imports only from those that stand before it.
+mod transport;
+
+mod memory;
+
 pub mod ledger;
-mod limits;
-mod literal;
-mod monitoring;
-mod pieces;
+
+mod devices;
+
+pub mod report;
+
+mod telemetry;
+
+mod driver;
+
 mod receipt;
+
+mod error;
+
+mod background;
+
 #[cfg(feature = "nats")]
 mod remote;
-pub mod report;
-mod runtime;
-mod selection;
-mod solo;
-mod source;
-mod spares;
-mod survey;
-mod verify;
 
-pub use buffer::{Buffer, Operand, RawBuffer, Scratch};
-pub use builder::Builder;
-pub use cycle::Cycle;
+mod api;
+
+pub mod diagnose;
+
+#[cfg(feature = "inject")]
+pub mod campaign;
+
+#[cfg(feature = "inject")]
+pub use api::inject;
+pub use api::{
+    Buffer, Builder, Cycle, Image, Kernel, LaneLimits, Launch, Operand, Outputs, Prebuild, Probe,
+    RawBuffer, Runtime, Scratch, Sequence, Sizes, Source, dynamic,
+};
+pub use devices::inventory::{self, Inventory};
+pub use devices::{BACKENDS, Candidate, Rank, split_id};
 pub use error::{Error, Result};
-pub use event::Event;
-pub use filter::BACKENDS;
-pub use host::Bytes;
-pub use hosts::split_id;
-pub use image::{Image, Prebuild};
-pub use inventory::Inventory;
-pub use kernel::{Kernel, Sizes};
-pub use launch::{Launch, Outputs, Sequence};
 pub use ledger::{Ledger, LedgerError};
-pub use limits::LaneLimits;
+pub use memory::Bytes;
 pub use receipt::Receipt;
 #[cfg(feature = "nats")]
 pub use remote::{Agent, Caps};
-pub use runtime::Runtime;
-pub use selection::{Candidate, Rank};
-pub use solo::Probe;
-pub use source::Source;
+pub use telemetry::Event;
 pub use tercet_backends::{
     ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
     Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,
@@ -93,12 +80,6 @@ pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Poli
 pub use tercet_voter as voter;
 pub use tercet_voter::{Difference, Digest, Separation, Tolerance};
 pub use tercet_worker::{find_wheels_in, keep_exit_statuses, without_worker_output};
-
-/// Faults to inject, for testing a program or a policy.
-#[cfg(feature = "inject")]
-pub mod inject {
-    pub use tercet_worker::inject::{Fault, FaultKind, FaultSyntax, Recurrence, Target, Victim};
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

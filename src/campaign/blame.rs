@@ -66,7 +66,7 @@ fn of_failure(kind: ErrorKind) -> Sign {
 /// Every sign, with the lane or device that it was about.
 fn signs(evidence: &Evidence, topology: &Topology) -> Vec<(Sign, Option<Unit>)> {
     let mut signs = Vec::new();
-    for event in &evidence.witness.events {
+    for event in &evidence.observed.events {
         match event {
             Event::Finding { lane, cause, .. } => {
                 signs.push((Sign::Found(*cause), topology.unit(lane)));
@@ -81,7 +81,7 @@ fn signs(evidence: &Evidence, topology: &Topology) -> Vec<(Sign, Option<Unit>)> 
             _ => {}
         }
     }
-    let entries = evidence.witness.records.iter().flat_map(|record| &record.entries);
+    let entries = evidence.observed.records.iter().flat_map(|record| &record.entries);
     signs.extend(entries.filter_map(|entry| {
         Some((of_failure(entry.failure()?.kind), Some(Unit::Lane(entry.lane.id))))
     }));
@@ -116,7 +116,7 @@ pub(super) fn blame_is_right(fault: &Fault, evidence: &Evidence, topology: &Topo
     };
     signs.iter().any(|(sign, _)| needed.contains(sign))
         && signs.iter().all(is_fair)
-        && evidence.witness.errors.iter().all(|&(_, blame)| blame != Blame::Kernel)
+        && evidence.observed.errors.iter().all(|&(_, blame)| blame != Blame::Kernel)
 }
 
 /// A whole device may go only for a fault of the device, or of a lane that is all of it.

@@ -4,9 +4,9 @@
 mod blame;
 mod bounds;
 mod claim;
-mod crew;
 mod mix;
-mod rig;
+mod parallel;
+mod runner;
 mod summary;
 mod times;
 mod trial;
@@ -14,14 +14,14 @@ mod trial;
 pub use bounds::Share;
 pub use claim::{Claim, Ruling};
 pub use mix::Mix;
-pub use rig::Golden;
+pub use runner::Golden;
 pub use summary::{Arm, Counts, Row, Summary};
 pub use times::{Bucket, Times};
 pub use trial::{Flaw, Outcome, Trial};
 
 use crate::{Builder, Error, Runtime};
-use crew::Crew;
-use rig::Rig;
+use parallel::Trials;
+use runner::Runner;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -97,7 +97,7 @@ impl Campaign {
             Size::Claim(claim) => (claim.trials()?, Some(claim)),
         };
         let golden = self.golden(workload)?;
-        let protected = Crew::new(Rig::protected(self, workload, &golden));
+        let protected = Trials::new(Runner::protected(self, workload, &golden));
         let (mut run, mut planned) = (0, wanted);
         while run < planned {
             protected.run(
@@ -109,7 +109,7 @@ impl Campaign {
             (run, planned) = (planned, wanted.saturating_add(benign));
             planned = planned.min(wanted.saturating_mul(MOST_TOP_UP));
         }
-        let control = Crew::new(Rig::unprotected(self, workload, &golden));
+        let control = Trials::new(Runner::unprotected(self, workload, &golden));
         if self.mix.strikes_unprotected() {
             let trials = self.control.unwrap_or(run);
             control.run(0..trials, run, run.saturating_add(trials))?;
@@ -127,13 +127,13 @@ impl Campaign {
         number: u64,
     ) -> Result<(Trial, Option<Trial>), W::Error> {
         let golden = self.golden(workload)?;
-        let control = || Rig::unprotected(self, workload, &golden).one(number);
-        let protected = Rig::protected(self, workload, &golden).one(number)?;
+        let control = || Runner::unprotected(self, workload, &golden).one(number);
+        let protected = Runner::protected(self, workload, &golden).one(number)?;
         Ok((protected, self.mix.strikes_unprotected().then(control).transpose()?))
     }
 
     fn golden<W: Workload>(&self, workload: &W) -> Result<Golden, W::Error> {
-        let mut found = crew::side_by_side(1, self.jobs, || Golden::find(self, workload))?;
+        let mut found = parallel::side_by_side(1, self.jobs, || Golden::find(self, workload))?;
         found.pop().ok_or_else(|| Error::from(tercet_core::Error::internal("no golden run")).into())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::blame::{blame_is_right, quarantine_is_right};
 use crate::Event;
-use crate::driver::Witness;
+use crate::driver::faults::Observations;
 use crate::inject::Fault;
 use serde::Serialize;
 use std::time::Duration;
@@ -45,7 +45,7 @@ named_enum! {
 
 /// All that was seen of one run.
 pub(super) struct Evidence {
-    pub witness: Witness,
+    pub observed: Observations,
     pub strikes: Strikes,
     pub at_rest: bool,
     /// The runtime takes no more work.
@@ -89,17 +89,17 @@ impl Trial {
         evidence: &Evidence,
         topology: &Topology,
     ) -> Self {
-        let Evidence { witness, strikes, at_rest, .. } = evidence;
+        let Evidence { observed, strikes, at_rest, .. } = evidence;
         let names_a_lane =
             |e: &Event| matches!(e, Event::Finding { .. } | Event::WorkerLost { .. });
-        let noticed = !witness.records.is_empty() || witness.events.iter().any(names_a_lane);
+        let noticed = !observed.records.is_empty() || observed.events.iter().any(names_a_lane);
         let outcome = match right {
             Ok(true) if noticed => Outcome::Corrected,
             Ok(true) => Outcome::Benign,
             Ok(false) => Outcome::Silent,
             Err(_) => Outcome::Detected,
         };
-        let blame_right = (outcome != Outcome::Benign || witness.alarmed.is_some())
+        let blame_right = (outcome != Outcome::Benign || observed.alarmed.is_some())
             .then(|| blame_is_right(&fault, evidence, topology));
         let is_false = |event: &Event| {
             matches!(event, Event::Quarantined { id, .. }
@@ -109,7 +109,7 @@ impl Trial {
         let flaws = [
             (Flaw::Silent, outcome == Outcome::Silent),
             (Flaw::Restless, !at_rest),
-            (Flaw::FalseQuarantine, witness.events.iter().any(is_false)),
+            (Flaw::FalseQuarantine, observed.events.iter().any(is_false)),
             (Flaw::Uncorrected, is_single && outcome == Outcome::Detected),
             (Flaw::WrongBlame, blame_right == Some(false)),
         ];
@@ -123,10 +123,10 @@ impl Trial {
             outcome,
             flaws: flaws.into_iter().filter_map(|(flaw, holds)| holds.then_some(flaw)).collect(),
             blame_right,
-            detection_us: witness.alarmed.map(since),
+            detection_us: observed.alarmed.map(since),
             result_us: since(ended),
             error: right.err(),
-            events: witness.events.iter().take(MOST_EVENTS).cloned().collect(),
+            events: observed.events.iter().take(MOST_EVENTS).cloned().collect(),
             row,
         }
     }

@@ -1,18 +1,36 @@
 //! Active tests of each lane against answers that the host computes.
 
 mod answers;
-mod bench;
+mod tester;
 
-use crate::layout::Layout;
+std::cfg_select! {
+    feature = "inject" => {
+        mod faults;
+    }
+    _ => {
+        impl Round<'_> {
+            fn check_faults(&self) -> Result<()> {
+                Ok(())
+            }
+
+            fn with_faults(&self, _: &Runtime, _: usize, _: &Lane, tests: impl FnOnce()) -> Vec<u64> {
+                tests();
+                Vec::new()
+            }
+        }
+    }
+}
+
+use crate::devices::LaneLayout;
 use crate::{Advice, Error, Result, Runtime};
 use answers::Digests;
-use bench::{Bench, Stop};
 use crossbeam::channel::{RecvTimeoutError, bounded};
 use crossbeam::queue::SegQueue;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 use tercet_core::{Lane, Unit};
 use tercet_policies::{MAX_DURATION, named_enum};
+use tester::{Stop, Tester};
 
 /// The most lanes that are tested at once.
 const MOST_AT_ONCE: usize = 8;
@@ -141,7 +159,6 @@ impl Runtime {
         let lanes: Vec<Lane> = layout.topology.lanes.iter().filter(wanted).copied().collect();
         let deadline = Instant::now() + request.budget;
         let round = Round { layout, request, lanes, deadline, digests: Digests::default() };
-        #[cfg(feature = "inject")]
         round.check_faults()?;
         let mut diagnosis = round.run();
 
@@ -164,8 +181,9 @@ impl Runtime {
     }
 }
 
+/// One diagnosis under way.
 struct Round<'a> {
-    layout: &'a Layout,
+    layout: &'a LaneLayout,
     request: &'a Request,
     lanes: Vec<Lane>,
     deadline: Instant,
@@ -200,7 +218,6 @@ impl Round<'_> {
         all
     }
 
-    #[cfg_attr(not(feature = "inject"), expect(unused_variables))]
     fn examine(&self, at: usize, lane: &Lane) -> Diagnosis {
         let topology = &self.layout.topology;
         let mut found = Diagnosis { checks: Vec::new(), faults_fired: Vec::new() };
@@ -218,75 +235,40 @@ impl Round<'_> {
             outcome
         };
         let began = Instant::now();
-        let bench = match began < self.deadline {
-            true => Bench::new(self.layout, lane, self.request, &self.digests, self.deadline),
+        let tester = match began < self.deadline {
+            true => Tester::new(self.layout, lane, self.request, &self.digests, self.deadline),
             false => Err(Stop::out_of_time()),
         };
-        let mut bench = match bench {
-            Ok(bench) => bench,
+        let mut tester = match tester {
+            Ok(tester) => tester,
             Err(stop) => {
                 note(Test::Start, Err(stop), began);
                 return found;
             }
         };
-        let runtime = bench.runtime.clone();
-        #[cfg(feature = "inject")]
-        self.plant(&runtime, at, lane);
-        std::thread::scope(|scope| {
-            let (_testing, over) = bounded::<()>(0);
-            let runtime = &runtime;
-            // Without this thread the runtime's own deadlines still hold, only later.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
-                if over.recv_deadline(self.deadline) == Err(RecvTimeoutError::Timeout) {
-                    runtime.shutdown();
+        let runtime = tester.runtime.clone();
+        let tests = || {
+            std::thread::scope(|scope| {
+                let (_testing, over) = bounded::<()>(0);
+                let runtime = &runtime;
+                // Without this thread the runtime's own deadlines still hold, only later.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+                    if over.recv_deadline(self.deadline) == Err(RecvTimeoutError::Timeout) {
+                        runtime.shutdown();
+                    }
+                });
+                let mut stopped = false;
+                for &test in Test::ALL.iter().filter(|&&test| test != Test::Sensors) {
+                    let began = Instant::now();
+                    let result = match stopped {
+                        true => Err(Stop(Outcome::Skipped, "an earlier test did not pass".into())),
+                        false => tester.run(test),
+                    };
+                    stopped |= note(test, result, began) > Outcome::Skipped;
                 }
-            });
-            let mut stopped = false;
-            for &test in Test::ALL.iter().filter(|&&test| test != Test::Sensors) {
-                let began = Instant::now();
-                let result = match stopped {
-                    true => Err(Stop(Outcome::Skipped, "an earlier test did not pass".into())),
-                    false => bench.run(test),
-                };
-                stopped |= note(test, result, began) > Outcome::Skipped;
-            }
-        });
-        #[cfg(feature = "inject")]
-        (found.faults_fired = runtime.faults_fired());
+            })
+        };
+        found.faults_fired = self.with_faults(&runtime, at, lane, tests);
         found
-    }
-}
-
-#[cfg(feature = "inject")]
-impl Round<'_> {
-    fn strikes(&self, fault: &crate::inject::Fault, at: usize, lane: &Lane) -> bool {
-        use crate::inject::Target;
-        match fault.target.as_ref().unwrap_or(&Target::Lanes(vec![0])) {
-            Target::Lanes(wanted) => wanted.contains(&at),
-            Target::All => true,
-            Target::Device(id) => self.layout.topology.unit(id).is_some_and(|it| it.covers(lane)),
-        }
-    }
-
-    fn check_faults(&self) -> Result<()> {
-        let misses =
-            |fault| !(0..).zip(&self.lanes).any(|(at, lane)| self.strikes(fault, at, lane));
-        match self.request.faults.iter().find(|fault| misses(fault)) {
-            Some(fault) => Err(Error::invalid(format!(
-                "the `{}` fault names none of the {} lanes that are tested; they count from 0",
-                fault.kind,
-                self.lanes.len()
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// Each lane gets every fault, so that the counts line up; those meant for others never fire.
-    fn plant(&self, runtime: &Runtime, at: usize, lane: &Lane) {
-        for fault in &self.request.faults {
-            let launch = if self.strikes(fault, at, lane) { fault.launch } else { Some(u64::MAX) };
-            let target = Some(crate::inject::Target::All);
-            let _ = runtime.inject(crate::inject::Fault { target, launch, ..fault.clone() });
-        }
     }
 }

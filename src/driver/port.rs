@@ -1,199 +1,172 @@
-//! Listening to the lanes.
+//! The driver's end of one lane: requests go out with their values, and replies come in with theirs.
 
-use super::haul::{Haul, Job};
-use super::line::Line;
-use super::{Driver, Order};
-use crate::host::{Hashed, HostBytes, LARGE, QUICK};
-use crate::spares::Spares;
+use super::bulk_transfer::{BulkTransfer, Direction, PendingCopy};
+use crate::memory::{CopyPool, Hashed, HostBytes, LARGE, QUICK_TO_HASH};
+use crate::transport::Transport;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_core::{Event, Failure, Lane, Reply, Version};
-use tercet_policies::ErrorKind;
-use tercet_worker::{Incoming, Request, Response, StagingArea};
+use tercet_core::{Failure, Reply, Task, Version};
+use tercet_worker::{Incoming, Request, Response, StagingArea, Wakeup};
 use tokio::sync::oneshot;
 
-/// The most frames taken from one lane in one pump.
-const MOST_FRAMES: usize = 64;
+/// None of these calls blocks.
+pub(crate) trait Port: Send + 'static {
+    /// Queues a request. A load comes with its `upload`.
+    fn send(&mut self, request: &Request, upload: Option<Arc<HostBytes>>, now: Duration);
+    fn flush(&mut self);
+    /// Whether `receive` or `flush` would do anything.
+    fn has_work(&self) -> bool;
+    /// Has the lane ring `wakeup` when it next has news.
+    fn arm(&self, wakeup: Wakeup);
+    /// Takes in one message, or one piece of a value. `None` if there is nothing to act on yet.
+    fn receive(&mut self, pool: &CopyPool) -> Result<Option<Received>, Failure>;
+}
+
+pub(crate) enum Received {
+    Response(Response),
+    /// The lane waits at its staging area for this transfer.
+    Staged(BulkTransfer),
+    /// The reply to a fetch: the private copy that arrived, with the digest that it really has.
+    Value(Version, Hashed),
+    /// The same for a large value.
+    LargeValue(Version, PendingCopy),
+}
 
 /// The value that moves before a reply, and how far it has come.
-pub(super) enum Cargo {
+enum PendingTransfer {
     None,
     Outgoing(Arc<HostBytes>),
     /// Room for this many bytes is made only when the lane turns to the request.
     Awaited(Version, u64),
-    /// It fills this copy, and has come this far in the stream.
-    Arriving(Version, Arc<HostBytes>, usize),
-    /// Other threads take it from the dock.
-    Landing(Version, oneshot::Receiver<Hashed>),
+    /// The stream fills this copy, and has come this far.
+    Streaming(Version, Arc<HostBytes>, usize),
+    /// Other threads take the value from the staging area.
+    InBulk(Version, oneshot::Receiver<Hashed>),
     /// The host is out of memory. The lane is not at fault, so this many bytes are let pass.
     Refused(Failure, u64),
 }
 
-/// The driver's side of one lane.
-pub(super) struct Port {
-    pub lane: Lane,
-    pub link: Box<dyn Line>,
-    /// It has reported a fault of its kernel, and does nothing more.
-    pub has_faulted: bool,
-    generation: u32,
-    /// One entry per reply that is owed.
-    owed: VecDeque<Cargo>,
-    /// Takes in the private copy of a value, piece by piece as it arrives in the stream.
+pub(crate) struct TransportPort {
+    transport: Box<dyn Transport>,
+    /// One entry for each reply that is owed, the oldest first.
+    owed: VecDeque<PendingTransfer>,
+    /// Hashes the private copy of a value, piece by piece as it arrives in the stream.
     hasher: blake3::Hasher,
     staging: Option<StagingArea>,
-    /// Keeps the haul of the first cargo going.
-    hauling: Option<Arc<()>>,
+    /// Held while the bulk transfer for the oldest request is still wanted.
+    bulk_transfer: Option<Arc<()>>,
 }
 
-/// What a lane's frames amount to.
-enum News {
-    Nothing,
-    Piece,
-    Response(Response),
-    Staged(Haul),
-    Arrived(Version, Hashed),
-    Landed(Version, oneshot::Receiver<Hashed>),
-}
-
-impl Port {
-    pub fn new(lane: Lane, generation: u32, mut link: Box<dyn Line>) -> Self {
-        let staging = link.staging().inspect(|_| link.send(&Request::UseStaging(LARGE as u64)));
-        let (owed, hasher) = ([Cargo::None].into(), blake3::Hasher::new());
-        Self { lane, link, has_faulted: false, generation, owed, hasher, staging, hauling: None }
+impl TransportPort {
+    pub fn new(mut transport: Box<dyn Transport>) -> Self {
+        let staging =
+            transport.staging().inspect(|_| transport.send(&Request::UseStaging(LARGE as u64)));
+        let (owed, hasher) = Default::default();
+        Self { transport, owed, hasher, staging, bulk_transfer: None }
     }
 
-    /// Notes a request that was just sent, and sends its value unless that waits for the dock.
-    pub fn expect(&mut self, request: &Request, cargo: Cargo) {
-        match cargo {
-            _ if !request.has_reply() => {}
-            Cargo::Outgoing(bytes) if self.staging.is_none() || (*bytes).as_ref().len() < LARGE => {
-                self.link.send_bytes(bytes);
-                self.owed.push_back(Cargo::None);
+    fn take_reply(&mut self, reply: Reply) -> Received {
+        self.bulk_transfer = None;
+        match (reply, self.owed.pop_front()) {
+            (Reply::Fetched, Some(PendingTransfer::Streaming(version, copy, _))) => {
+                Received::Value(version, (copy, self.hasher.finalize().into()))
             }
-            cargo => self.owed.push_back(cargo),
+            (Reply::Fetched, Some(PendingTransfer::InBulk(version, hashed))) => {
+                Received::LargeValue(version, Box::pin(async { hashed.await.ok() }))
+            }
+            (Reply::Fetched, Some(PendingTransfer::Refused(failure, _))) => {
+                Received::Response(Response::Reply(Reply::Failed(failure)))
+            }
+            (reply, _) => Received::Response(Response::Reply(reply)),
         }
     }
 
-    fn receive(&mut self, spares: &Spares) -> Result<News, Failure> {
-        if let Some(cargo) = self.owed.front_mut()
-            && let Cargo::Awaited(version, len) = *cargo
+    /// `None` if the lane has no reason to wait at its staging area.
+    fn begin_bulk_transfer(&mut self) -> Option<BulkTransfer> {
+        let staging = self.staging.clone().filter(|_| self.bulk_transfer.is_none())?;
+        let pending = self.owed.front_mut()?;
+        let direction;
+        (direction, *pending) = match std::mem::replace(pending, PendingTransfer::None) {
+            PendingTransfer::Outgoing(bytes) => {
+                (Some(Direction::Send(bytes)), PendingTransfer::None)
+            }
+            PendingTransfer::Streaming(version, copy, _) if copy.len() >= LARGE => {
+                let (sender, hashed) = oneshot::channel();
+                (Some(Direction::Receive(copy, sender)), PendingTransfer::InBulk(version, hashed))
+            }
+            refused @ PendingTransfer::Refused(_, len) => (Some(Direction::Discard(len)), refused),
+            other => (None, other),
+        };
+        let direction = direction?;
+        let awaited = Arc::downgrade(self.bulk_transfer.insert(Arc::new(())));
+        Some(BulkTransfer { staging, direction, awaited })
+    }
+}
+
+impl Port for TransportPort {
+    fn send(&mut self, request: &Request, upload: Option<Arc<HostBytes>>, _now: Duration) {
+        self.transport.send(request);
+        let pending = match (request, upload) {
+            _ if !request.has_reply() => return,
+            (_, Some(bytes)) if self.staging.is_some() && bytes.len() >= LARGE => {
+                PendingTransfer::Outgoing(bytes)
+            }
+            (_, Some(bytes)) => {
+                self.transport.send_bytes(bytes);
+                PendingTransfer::None
+            }
+            (&Request::Task(Task::Fetch(version, len)), _) => {
+                PendingTransfer::Awaited(version, len)
+            }
+            _ => PendingTransfer::None,
+        };
+        self.owed.push_back(pending);
+    }
+
+    fn flush(&mut self) {
+        self.transport.flush();
+    }
+
+    fn has_work(&self) -> bool {
+        self.transport.has_work()
+    }
+
+    fn arm(&self, wakeup: Wakeup) {
+        self.transport.arm(wakeup);
+    }
+
+    fn receive(&mut self, pool: &CopyPool) -> Result<Option<Received>, Failure> {
+        if let Some(pending) = self.owed.front_mut()
+            && let PendingTransfer::Awaited(version, len) = *pending
         {
             self.hasher.reset();
-            *cargo = match spares.take(len) {
-                Ok(copy) => Cargo::Arriving(version, copy, 0),
-                Err(failure) => Cargo::Refused(failure, len),
+            *pending = match pool.take(len) {
+                Ok(copy) => PendingTransfer::Streaming(version, copy, 0),
+                Err(failure) => PendingTransfer::Refused(failure, len),
             };
         }
         let incoming = match self.owed.front_mut() {
-            Some(Cargo::Arriving(_, copy, filled)) => {
+            Some(PendingTransfer::Streaming(_, copy, filled)) => {
                 let rest = Arc::get_mut(copy).and_then(|copy| copy.as_mut().get_mut(*filled..));
                 let rest = rest.unwrap_or_default();
-                let incoming = self.link.receive(rest)?;
+                let incoming = self.transport.receive(rest)?;
                 if let Some(Incoming::Bytes(count)) = incoming {
                     *filled += count;
                     self.hasher.update(rest.get(..count).unwrap_or_default());
                 }
                 incoming
             }
-            Some(Cargo::Refused(..)) => self.link.receive(&mut vec![0; QUICK])?,
-            _ => self.link.receive(&mut [])?,
+            Some(PendingTransfer::Refused(..)) => {
+                self.transport.receive(&mut vec![0; QUICK_TO_HASH])?
+            }
+            _ => self.transport.receive(&mut [])?,
         };
-        Ok(match incoming {
-            None => News::Nothing,
-            Some(Incoming::Bytes(_)) => News::Piece,
-            Some(Incoming::Response(Response::Reply(reply))) => self.settle(reply),
-            Some(Incoming::Response(Response::Staged)) => {
-                self.begin_haul().map_or(News::Nothing, News::Staged)
-            }
-            Some(Incoming::Response(other)) => News::Response(other),
+        let Some(Incoming::Response(response)) = incoming else { return Ok(None) };
+        Ok(match response {
+            Response::Reply(reply) => Some(self.take_reply(reply)),
+            Response::Staged => self.begin_bulk_transfer().map(Received::Staged),
+            other => Some(Received::Response(other)),
         })
-    }
-
-    fn settle(&mut self, reply: Reply) -> News {
-        self.hauling = None;
-        if let Reply::Failed(failure) = &reply {
-            self.has_faulted = failure.fatal && failure.kind == ErrorKind::KernelFault;
-        }
-        match (reply, self.owed.pop_front()) {
-            (Reply::Fetched, Some(Cargo::Arriving(version, copy, _))) => {
-                News::Arrived(version, (copy, self.hasher.finalize().into()))
-            }
-            (Reply::Fetched, Some(Cargo::Landing(version, hashed))) => {
-                News::Landed(version, hashed)
-            }
-            (Reply::Fetched, Some(Cargo::Refused(failure, _))) => {
-                News::Response(Response::Reply(Reply::Failed(failure)))
-            }
-            (reply, _) => News::Response(Response::Reply(reply)),
-        }
-    }
-
-    /// `None` if the lane has no reason to be at its dock.
-    fn begin_haul(&mut self) -> Option<Haul> {
-        let staging = self.staging.clone().filter(|_| self.hauling.is_none())?;
-        let cargo = self.owed.front_mut()?;
-        let (job, next) = match std::mem::replace(cargo, Cargo::None) {
-            Cargo::Outgoing(bytes) => (Some(Job::Send(bytes)), Cargo::None),
-            Cargo::Arriving(version, copy, _) if (*copy).as_ref().len() >= LARGE => {
-                let (sender, hashed) = oneshot::channel();
-                (Some(Job::Receive(copy, sender)), Cargo::Landing(version, hashed))
-            }
-            Cargo::Refused(why, len) => (Some(Job::Discard(len)), Cargo::Refused(why, len)),
-            other => (None, other),
-        };
-        *cargo = next;
-        Some(Haul {
-            staging,
-            job: job?,
-            awaited: Arc::downgrade(self.hauling.insert(Arc::new(()))),
-        })
-    }
-}
-
-impl Driver {
-    pub(super) fn listen(&mut self, now: Duration) {
-        for at in 0..self.ports.len() {
-            for _ in 0..MOST_FRAMES {
-                let Some(port) = self.ports.get_mut(at).filter(|port| port.link.is_stirring())
-                else {
-                    break;
-                };
-                let (Lane { id: lane, worker, .. }, generation) = (port.lane, port.generation);
-                let replied = |reply| Event::Replied { lane, generation, reply };
-                match port.receive(&self.spares) {
-                    Ok(News::Nothing | News::Piece) => break,
-                    Ok(News::Response(Response::Reply(reply))) => self.handle(replied(reply), now),
-                    Ok(News::Response(Response::Compiled(kernel, image))) => {
-                        self.kernels
-                            .entry(kernel)
-                            .and_modify(|code| drop(code.images.insert(lane, Arc::new(image))));
-                    }
-                    Ok(News::Response(
-                        Response::Offers(_)
-                        | Response::Prebuilt(_)
-                        | Response::Sensed(_)
-                        | Response::Staged,
-                    )) => {}
-                    #[cfg(feature = "inject")]
-                    Ok(News::Response(Response::Spared(sabotage))) => {
-                        self.injector.spared(sabotage)
-                    }
-                    Ok(News::Staged(haul)) => self.order(Order::Haul(haul)),
-                    Ok(News::Arrived(version, hashed)) => {
-                        self.handle(replied(Reply::Fetched), now);
-                        self.judge(version, Some(lane), Some(hashed), now);
-                    }
-                    Ok(News::Landed(version, hashed)) => {
-                        self.handle(replied(Reply::Fetched), now);
-                        self.order(Order::Judge(version, lane, hashed));
-                    }
-                    Err(failure) => {
-                        self.handle(Event::WorkerEnded { worker, generation, failure }, now);
-                        break;
-                    }
-                }
-            }
-        }
     }
 }

@@ -1,18 +1,18 @@
 //! Which lanes a ledger's entries hold for, and how the entries change.
 
-use super::{Contents, Entry, FlawedKernel, Probation, Strike};
-use crate::Digest;
-use crate::policy::{MAX_DURATION, Quarantine};
+use super::format::{Contents, Entry, FlawedKernel, Probation, Strike};
 use jiff::Timestamp;
 use std::collections::BTreeSet;
 use tercet_core::{ProbationProgress, QuarantineBasis};
+use tercet_policies::{MAX_DURATION, Quarantine};
+use tercet_voter::Digest;
 
 const MAX_STRIKES: usize = 1024;
 const MAX_FLAWED_KERNELS: usize = 256;
 
 /// A lane or device: its id, and the CPU cores that it runs on, if the entry is about those.
 #[derive(Clone, Debug)]
-pub(crate) struct Place {
+pub(crate) struct LedgerName {
     pub id: String,
     pub cores: Vec<usize>,
 }
@@ -22,9 +22,9 @@ pub(crate) struct Place {
 pub(crate) enum Edit {
     Strike(Strike),
     Quarantine(Entry),
-    Probation(Place, QuarantineBasis, Timestamp),
+    Probation(LedgerName, QuarantineBasis, Timestamp),
     /// It has earned its way back from a quarantine on these grounds.
-    Release(Place, QuarantineBasis),
+    Release(LedgerName, QuarantineBasis),
     /// An operator has released all that has this id.
     Remove(String),
     /// The strikes for this kernel are void.
@@ -42,11 +42,11 @@ impl Entry {
         self.id == id && (self.cores.is_empty() || self.by_operator)
     }
 
-    fn concerns(&self, Place { id, cores }: &Place) -> bool {
+    fn concerns(&self, LedgerName { id, cores }: &LedgerName) -> bool {
         self.names(id) || overlap(&self.cores, cores)
     }
 
-    pub(crate) fn grounds(&self) -> QuarantineBasis {
+    pub(crate) fn basis(&self) -> QuarantineBasis {
         let progress = |Probation { relapses, agreed, .. }| ProbationProgress { relapses, agreed };
         QuarantineBasis {
             kernel: self.kernel,
@@ -57,21 +57,21 @@ impl Entry {
 
     /// Whether a probation that is served on these grounds counts for it. Another runtime may have
     /// seen a relapse meanwhile, and a lane's cores may be in entries for other kernels too.
-    fn is_served_by(&self, place: &Place, grounds: &QuarantineBasis) -> bool {
-        let relapses = |grounds: &QuarantineBasis| grounds.probation.map(|it| it.relapses);
-        self.concerns(place)
+    fn is_served_by(&self, name: &LedgerName, basis: &QuarantineBasis) -> bool {
+        let relapses = |basis: &QuarantineBasis| basis.probation.map(|it| it.relapses);
+        self.concerns(name)
             && !self.by_operator
-            && self.kernel.is_none_or(|kernel| grounds.kernel == Some(kernel))
-            && match relapses(&self.grounds()) {
-                None => grounds.probation.is_none() && (self.kernel.is_some() || self.refutable),
-                known => known <= relapses(grounds),
+            && self.kernel.is_none_or(|kernel| basis.kernel == Some(kernel))
+            && match relapses(&self.basis()) {
+                None => basis.probation.is_none() && (self.kernel.is_some() || self.refutable),
+                known => known <= relapses(basis),
             }
     }
 }
 
 impl Strike {
     /// Whether it counts against the lane with this id and these cores of its own.
-    pub(crate) fn concerns(&self, Place { id, cores }: &Place) -> bool {
+    pub(crate) fn concerns(&self, LedgerName { id, cores }: &LedgerName) -> bool {
         match self.cores.is_empty() {
             true => self.id == *id,
             false => self.cores.iter().all(|core| cores.contains(core)),
@@ -100,9 +100,9 @@ impl Contents {
         self.quarantined.iter().flat_map(|entry| &entry.cores).copied().collect()
     }
 
-    /// The entries that keep a place out of service. Give its cores only if all are quarantined.
-    pub(crate) fn against(&self, place: &Place) -> impl Iterator<Item = &Entry> {
-        self.quarantined.iter().filter(|entry| entry.concerns(place))
+    /// The entries that keep a lane or device out of service. Give its cores only if all are quarantined.
+    pub(crate) fn against(&self, name: &LedgerName) -> impl Iterator<Item = &Entry> {
+        self.quarantined.iter().filter(|entry| entry.concerns(name))
     }
 
     pub(crate) fn apply(&mut self, edit: &Edit) {
@@ -118,30 +118,28 @@ impl Contents {
                     None => self.quarantined.push(new.clone()),
                 }
             }
-            Edit::Probation(place, grounds, now) => {
-                for entry in
-                    self.quarantined.iter_mut().filter(|it| it.is_served_by(place, grounds))
-                {
-                    entry.refutable &= grounds.refutable;
+            Edit::Probation(name, basis, now) => {
+                for entry in self.quarantined.iter_mut().filter(|it| it.is_served_by(name, basis)) {
+                    entry.refutable &= basis.refutable;
                     if let Some((old, ProbationProgress { relapses, agreed })) =
-                        entry.probation.as_mut().zip(grounds.probation)
+                        entry.probation.as_mut().zip(basis.probation)
                     {
                         let since = if relapses > old.relapses { *now } else { old.since };
                         *old = Probation { since, relapses, agreed };
                     }
                 }
             }
-            Edit::Release(place, grounds) => {
+            Edit::Release(name, basis) => {
                 self.quarantined.retain_mut(|entry| {
-                    if !entry.is_served_by(place, grounds) {
+                    if !entry.is_served_by(name, basis) {
                         return true;
                     }
                     // Its other cores have yet to earn their own way back.
-                    entry.cores.retain(|core| !place.cores.contains(core));
+                    entry.cores.retain(|core| !name.cores.contains(core));
                     entry.probation.iter_mut().for_each(|it| it.agreed = 0);
                     !entry.cores.is_empty()
                 });
-                self.strikes.retain(|strike| !strike.concerns(place));
+                self.strikes.retain(|strike| !strike.concerns(name));
             }
             Edit::Remove(id) => {
                 self.quarantined.retain(|entry| entry.id != *id);
@@ -186,7 +184,7 @@ mod tests {
 
     #[test]
     fn a_release_ends_only_what_its_probation_was_served_for() {
-        let grounds = |kernel, relapses| QuarantineBasis {
+        let basis = |kernel, relapses| QuarantineBasis {
             kernel: Some(Digest([kernel; 32])),
             refutable: true,
             probation: Some(ProbationProgress { relapses, agreed: 100 }),
@@ -197,18 +195,20 @@ mod tests {
             probation: Some(Probation { since: Timestamp::UNIX_EPOCH, relapses: 1, agreed: 100 }),
             ..Entry::default()
         };
-        let after = |grounds| {
+        let after = |basis| {
             let quarantined = vec![entry(&[1, 2, 3], 7), entry(&[4], 8)];
             let mut contents = Contents { quarantined, ..Contents::default() };
-            contents
-                .apply(&Edit::Release(Place { id: "lane".into(), cores: vec![2, 3, 4] }, grounds));
+            contents.apply(&Edit::Release(
+                LedgerName { id: "lane".into(), cores: vec![2, 3, 4] },
+                basis,
+            ));
             let left = |it: Entry| (it.cores, it.probation.unwrap().agreed);
             contents.quarantined.into_iter().map(left).collect::<Vec<_>>()
         };
-        assert_eq!(after(grounds(7, 1)), [(vec![1], 0), (vec![4], 100)]);
-        assert_eq!(after(grounds(8, 1)), [(vec![1, 2, 3], 100)]);
+        assert_eq!(after(basis(7, 1)), [(vec![1], 0), (vec![4], 100)]);
+        assert_eq!(after(basis(8, 1)), [(vec![1, 2, 3], 100)]);
         // Another runtime has seen a relapse.
-        assert_eq!(after(grounds(7, 0)), [(vec![1, 2, 3], 100), (vec![4], 100)]);
+        assert_eq!(after(basis(7, 0)), [(vec![1, 2, 3], 100), (vec![4], 100)]);
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! What the ledger holds, and how that is written down.
 
 use super::LedgerError;
-use crate::Digest;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::ops::Not;
 use std::path::Path;
 use tercet_policies::Cause;
+use tercet_voter::Digest;
 
 /// Version 2 only adds fields. They are left out when empty, so version 1 keeps its checksum.
 pub(super) const VERSION: u64 = 2;

@@ -6,7 +6,7 @@
 mod contents;
 mod format;
 
-pub(crate) use contents::{Edit, Place};
+pub(crate) use contents::{Edit, LedgerName};
 pub use format::{Contents, Entry, FlawedKernel, Probation, Strike};
 
 use format::{MAX_ENTRIES, VERSION};
@@ -66,6 +66,7 @@ pub enum LedgerError {
         /// The file or folder.
         path: PathBuf,
         /// The system's reason.
+        #[source]
         cause: io::Error,
     },
 }

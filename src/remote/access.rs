@@ -1,6 +1,6 @@
 //! Where the brokers are, and how to prove who is calling. No secret leaves this file but to them.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 use std::net::IpAddr;

@@ -6,7 +6,7 @@ use super::seal::{OVERHEAD, Sealer, Unsealed};
 use super::stream::SEGMENT;
 use super::user_key;
 use super::vetting::Vetting;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use async_nats::connection::State;
 use async_nats::{Client, ConnectErrorKind, Event, Subject, Subscriber};
 use bytes::Bytes;

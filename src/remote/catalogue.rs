@@ -1,8 +1,8 @@
 //! What an agent offers, and how that enters a client's layout.
 
 use super::protocol::tame;
-use crate::hosts::{Host, Machine};
-use crate::layout::Layout;
+use crate::devices::LaneLayout;
+use crate::devices::{Host, Machine};
 use serde::{Deserialize, Serialize};
 use tercet_backends::{Cache, Offer, WorkerSpec};
 use tercet_core::{Share, Unit, WorkerId};
@@ -50,7 +50,7 @@ pub(super) struct Catalogue {
 
 impl Catalogue {
     /// What `layout` offers to a client that may hold `memory` bytes.
-    pub fn of(layout: &Layout, memory: u64) -> Self {
+    pub fn of(layout: &LaneLayout, memory: u64) -> Self {
         let berth = |(at, spec): (u32, &WorkerSpec)| {
             let mut spec = WorkerSpec { cache: Cache::default(), ..spec.clone() };
             spec.offer.memory = spec.offer.memory.min(memory);
@@ -69,7 +69,7 @@ pub(crate) struct Arrival {
     pub(super) catalogue: Catalogue,
 }
 
-impl Layout {
+impl LaneLayout {
     /// Adds an agent's lanes that pass the filter. Those that are known keep their numbers.
     pub fn admit(&mut self, Arrival { name, mut catalogue }: Arrival) {
         let known = self.agents.iter().position(|agent| agent.name == name);
@@ -91,7 +91,7 @@ impl Layout {
     }
 
     fn admit_berth(&mut self, Berth { spec, lanes }: Berth, host: u32) -> Option<()> {
-        let backend = *crate::BACKENDS.iter().find(|&&name| name == spec.backend)?;
+        let backend = *crate::devices::BACKENDS.iter().find(|&&name| name == spec.backend)?;
         let worker = match self.topology.unit(&lanes.first()?.0) {
             Some(Unit::Lane(lane)) => Some(self.topology.lane(lane)?.worker),
             _ => None,
@@ -119,7 +119,7 @@ mod tests {
     #[test]
     fn a_catalogue_is_not_taken_at_its_word() {
         let rt = Runtime::builder().devices("native").stateless().nats("").open().unwrap();
-        let mut layout = Layout::clone(&rt.0.shared.layout());
+        let mut layout = LaneLayout::clone(&rt.0.shared.layout());
         let honest = Catalogue::of(&layout, u64::MAX);
         let mut admit = |name: &str, spoil: fn(&mut Berth)| {
             let mut catalogue = honest.clone();
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn an_instance_belongs_to_its_own_agents_card() {
         let rt = Runtime::builder().devices("native").stateless().nats("").open().unwrap();
-        let mut layout = Layout::clone(&rt.0.shared.layout());
+        let mut layout = LaneLayout::clone(&rt.0.shared.layout());
         let mut catalogue = Catalogue::of(&layout, u64::MAX);
         catalogue.berths.truncate(1);
         for (name, card) in [("a", "gpu:3b"), ("b", "gpu:3b"), ("c", "a/gpu:3b")] {

@@ -18,5 +18,4 @@ mod vetting;
 pub(crate) use access::Access;
 pub(crate) use agent::Estate;
 pub use agent::{Agent, Caps};
-pub(crate) use catalogue::Arrival;
 pub(crate) use client::join;

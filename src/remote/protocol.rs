@@ -4,7 +4,7 @@
 
 use super::catalogue::Catalogue;
 use super::stream::Header;
-use crate::driver::Errand;
+use crate::transport::RemoteProcess;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use tercet_core::Failure;
@@ -90,7 +90,7 @@ pub(super) struct Address {
 pub(super) enum Order {
     /// Asks what the agent offers, with each device divided into this many lanes.
     Describe(usize),
-    Start(u64, Errand),
+    Start(u64, RemoteProcess),
     End(u64),
     /// An encoded request follows.
     Request(Address),

@@ -1,6 +1,7 @@
 //! The file that holds a user's private key, by which that user's agents and clients know each other.
 
-use crate::{Error, Ledger, Result};
+use crate::error::{Error, Result};
+use crate::ledger::Ledger;
 use rustix::fs::{Mode, OFlags};
 use rustix::rand::{GetRandomFlags, getrandom};
 use std::fs::{DirBuilder, File};

@@ -2,7 +2,7 @@
 //! word will not do: one with only a system account says that it wants some, and admits anyone.
 
 use super::access::{Access, is_loopback};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use async_nats::{
     Client, ConnectError, ConnectErrorKind, ReconnectToServer, Server, ServerAddr, ServerInfo,
 };

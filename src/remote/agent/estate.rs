@@ -1,10 +1,10 @@
 //! This host's devices, as an agent offers them. A client only ever names one of their lanes.
 
-use crate::Ledger;
-use crate::driver::Errand;
-use crate::layout::Layout;
-use crate::monitoring::Sources;
-use crate::survey::Survey;
+use crate::background::SensorPaths;
+use crate::devices::LaneLayout;
+use crate::devices::Survey;
+use crate::ledger::Ledger;
+use crate::transport::RemoteProcess;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,20 +17,20 @@ const LEAST_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Estate {
     pub survey: Survey,
-    pub sources: Sources,
+    pub sources: SensorPaths,
     pub ledger: Option<Ledger>,
 }
 
 impl Estate {
     /// `None` if no policy divides a device into that many lanes.
-    pub(super) fn layout(&self, split: usize) -> Option<Layout> {
+    pub(super) fn layout(&self, split: usize) -> Option<LaneLayout> {
         (1..=MAX_LANES).contains(&split).then(|| self.survey.layout(split))
     }
 
     pub(super) fn start(
         &self,
-        layout: &Layout,
-        errand: &Errand,
+        layout: &LaneLayout,
+        errand: &RemoteProcess,
         wakeups: &Arc<Wakeups>,
     ) -> Result<(Worker, Vec<Link>), Failure> {
         let absent = |id: &str| {
@@ -38,11 +38,11 @@ impl Estate {
             Failure::fatal(ErrorKind::WorkerLost, Blame::Host, message)
         };
         match errand {
-            Errand::Monitor(id, interval) => {
+            RemoteProcess::Monitor(id, interval) => {
                 let spec = self.sources.monitor(layout, id, (*interval).max(LEAST_INTERVAL));
                 Worker::monitor(&spec.ok_or_else(|| absent(id))?, wakeups)
             }
-            Errand::Worker(id) => {
+            RemoteProcess::Worker(id) => {
                 let Some(Unit::Lane(lane)) = layout.topology.unit(id) else {
                     return Err(absent(id));
                 };
@@ -55,13 +55,18 @@ impl Estate {
     }
 
     /// What is quarantined on this host is offered to nobody. Gives the cores to keep off.
-    fn check_ledger(&self, layout: &Layout, worker: WorkerId) -> Result<BTreeSet<usize>, Failure> {
+    fn check_ledger(
+        &self,
+        layout: &LaneLayout,
+        worker: WorkerId,
+    ) -> Result<BTreeSet<usize>, Failure> {
         let Some(ledger) = &self.ledger else { return Ok(BTreeSet::new()) };
         let refusal = |blame, why| Failure::fatal(ErrorKind::WorkerLost, blame, why);
         let contents = ledger.read().map_err(|error| refusal(Blame::Host, error.to_string()))?;
         let cores = contents.quarantined_cores();
         let lanes = layout.topology.lanes.iter().filter(|lane| lane.worker == worker);
-        for place in lanes.flat_map(Lane::units).map(|unit| layout.place_within(unit, &cores)) {
+        for place in lanes.flat_map(Lane::units).map(|unit| layout.ledger_name_within(unit, &cores))
+        {
             if let Some(entry) = contents.against(&place).next() {
                 let why = format!("{} is quarantined on its own host: {}", entry.id, entry.reason);
                 return Err(refusal(Blame::Hardware, why));

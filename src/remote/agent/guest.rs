@@ -2,12 +2,13 @@
 
 use super::estate::Estate;
 use super::relay::{Budget, Parcel, Relay};
-use crate::driver::{Errand, death_of, ending_of};
-use crate::layout::Layout;
+use crate::devices::LaneLayout;
+use crate::driver::supervisor::{death_of, ending_of};
 use crate::remote::broker::Broker;
 use crate::remote::catalogue::Catalogue;
 use crate::remote::protocol::{Address, KEPT_PIECES, News, Order, PIECE, Packet};
 use crate::remote::stream::{Garbled, Header, Stream};
+use crate::transport::RemoteProcess;
 use async_nats::Subject;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -38,7 +39,7 @@ struct Seat {
 pub(super) struct Guest {
     pub epoch: u64,
     pub stream: Stream,
-    layout: Option<Layout>,
+    layout: Option<LaneLayout>,
     seats: BTreeMap<u64, Seat>,
     kept: BTreeMap<usize, Arc<Vec<u8>>>,
     processes: Rc<()>,
@@ -72,7 +73,8 @@ impl Guest {
                     continue;
                 }
                 Order::Start(seat, errand) if !self.stream.is_clogged() => {
-                    let refusal = matches!(errand, Errand::Worker(_)).then(refusal).flatten();
+                    let refusal =
+                        matches!(errand, RemoteProcess::Worker(_)).then(refusal).flatten();
                     let started = refusal.map_or_else(|| self.start(seat, &errand, house), Err);
                     started.unwrap_or_else(|failure| self.end(seat, failure));
                     continue;
@@ -102,7 +104,7 @@ impl Guest {
         Ok(())
     }
 
-    fn start(&mut self, seat: u64, errand: &Errand, house: &House) -> Result<(), Failure> {
+    fn start(&mut self, seat: u64, errand: &RemoteProcess, house: &House) -> Result<(), Failure> {
         if Rc::strong_count(&self.processes) > MOST_PROCESSES {
             return Err(Failure::resources(format!(
                 "a client may have {MOST_PROCESSES} processes"
@@ -126,7 +128,7 @@ impl Guest {
             drop(counted);
         });
         let relays = (0..).zip(links).map(|(lane, link)| Relay::new(link, Address { seat, lane }));
-        let is_worker = matches!(errand, Errand::Worker(_));
+        let is_worker = matches!(errand, RemoteProcess::Worker(_));
         self.seats.insert(seat, Seat { relays: relays.collect(), ended, is_worker });
         Ok(())
     }

@@ -10,7 +10,7 @@ pub(crate) use estate::Estate;
 use super::access::Access;
 use super::broker::{BEATS, Connection};
 use super::protocol::{Caller, random};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use guest::House;
 use reception::Reception;
 use std::sync::Arc;
@@ -86,7 +86,9 @@ impl Agent {
         });
         let run = async move |broker: &mut _| {
             for mut probe in probes {
-                tokio::task::spawn_local(async move { crate::driver::ending_of(&mut probe).await });
+                tokio::task::spawn_local(async move {
+                    crate::driver::supervisor::ending_of(&mut probe).await
+                });
             }
             let memory_cap = caps.client_memory.unwrap_or(largest / 2);
             let house = House { estate, wakeups, memory_cap, processes: Default::default() };

@@ -1,13 +1,13 @@
 //! A client's side of its stream with one agent.
 
 use super::mailbox::{Inbound, Mailbox, Outbound, garbled};
-use crate::driver::Errand;
 use crate::remote::broker::Broker;
 use crate::remote::catalogue::Catalogue;
 use crate::remote::protocol::{
     Address, KEPT_PIECES, LANE_QUEUE, News, Order, PIECE, Packet, weight,
 };
 use crate::remote::stream::{Garbled, Header, LONGEST_BODY, Stream};
+use crate::transport::RemoteProcess;
 use async_nats::Subject;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -111,7 +111,7 @@ impl Contact {
         }
     }
 
-    pub fn start(&mut self, errand: Errand, mailboxes: Vec<Arc<Mailbox>>) {
+    pub fn start(&mut self, errand: RemoteProcess, mailboxes: Vec<Arc<Mailbox>>) {
         let outlet = |mailbox| Outlet { mailbox, queue: VecDeque::new(), sent: 0, waiting: 0 };
         self.next_seat += 1;
         self.stream.push(&Order::Start(self.next_seat, errand), &[]);

@@ -3,11 +3,11 @@
 use super::Notice;
 use super::contact::Contact;
 use super::mailbox::{Inbound, Mailbox};
-use crate::Error;
-use crate::driver::Errand;
+use crate::error::Error;
 use crate::remote::broker::{BEATS, Broker, Turn};
 use crate::remote::catalogue::Arrival;
 use crate::remote::protocol::{Caller, NO_TICKET, PROTOCOL_VERSION, Packet, agent_of};
+use crate::transport::RemoteProcess;
 use crossbeam::channel::{Receiver, Sender};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const MOST_AGENTS: usize = 1024;
 const BEATS_UNTIL_REPLACED: u32 = 3;
 
 /// A process that an agent is to start, and the mailboxes of its lanes.
-pub(super) type Start = (String, Errand, Vec<Arc<Mailbox>>);
+pub(super) type Start = (String, RemoteProcess, Vec<Arc<Mailbox>>);
 
 pub(super) struct Courier {
     pub caller: Caller,

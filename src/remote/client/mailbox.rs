@@ -1,9 +1,9 @@
 //! A remote lane as the driver sees it, and what it shares with the connection's thread.
 
-use crate::driver::Line;
 use crate::remote::holdings::Holdings;
 use crate::remote::protocol::{tame, weight};
 use crate::remote::stream::LONGEST_BODY;
+use crate::transport::Transport;
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -78,7 +78,7 @@ impl Mailbox {
     }
 }
 
-pub(super) struct RemoteLine {
+pub(super) struct RemoteTransport {
     mailbox: Arc<Mailbox>,
     /// Wakes the connection's thread.
     courier: Arc<Notify>,
@@ -88,7 +88,7 @@ pub(super) struct RemoteLine {
     must_wake: bool,
 }
 
-impl RemoteLine {
+impl RemoteTransport {
     pub fn new(mailbox: &Arc<Mailbox>, courier: &Arc<Notify>) -> Self {
         let (mailbox, courier) = (Arc::clone(mailbox), Arc::clone(courier));
         Self { mailbox, courier, holdings: Holdings::default(), has_twin: false, must_wake: false }
@@ -120,7 +120,7 @@ fn tame_response(response: &mut Response) {
     }
 }
 
-impl Line for RemoteLine {
+impl Transport for RemoteTransport {
     fn send(&mut self, request: &Request) {
         let copy = match *request {
             Request::Task(Task::Load(version, len)) if len >= WORTH_COPYING => {
@@ -155,7 +155,7 @@ impl Line for RemoteLine {
         }
     }
 
-    fn is_stirring(&self) -> bool {
+    fn has_work(&self) -> bool {
         self.mailbox.has_inbound.load(Relaxed)
     }
 
@@ -195,7 +195,7 @@ impl Line for RemoteLine {
     }
 }
 
-impl Drop for RemoteLine {
+impl Drop for RemoteTransport {
     fn drop(&mut self) {
         self.mailbox.lock().is_closed = true;
         self.courier.notify_one();
@@ -209,7 +209,7 @@ mod tests {
     #[test]
     fn an_agents_words_cannot_steer_a_terminal_or_fill_it() {
         let mailbox = Mailbox::new(&Arc::new(Wakeups::new().unwrap()));
-        let mut line = RemoteLine::new(&mailbox, &Arc::default());
+        let mut line = RemoteTransport::new(&mailbox, &Arc::default());
         let reply = |log: &str| Response::Reply(Reply::Failed(Failure::build(log)));
         let wild = postcard::to_stdvec(&reply("a\x1b[2J\u{9b}\r\n\té")).unwrap();
         mailbox.deliver(Inbound::Response(wild));

@@ -9,12 +9,13 @@ use super::broker::Connection;
 use super::catalogue::Arrival;
 use super::protocol::{Caller, random};
 use super::user_key;
-use crate::driver::{Errand, Lines, Remote, Shared, boxed};
-use crate::layout::Layout;
-use crate::{Error, Result};
+use crate::devices::LaneLayout;
+use crate::driver::SharedDriver;
+use crate::error::{Error, Result};
+use crate::transport::{Remote, RemoteProcess, Transports, boxed};
 use courier::{Courier, Start, disconnected};
 use crossbeam::channel::{Receiver, SendError, Sender, bounded, unbounded};
-use mailbox::{Inbound, Mailbox, RemoteLine};
+use mailbox::{Inbound, Mailbox, RemoteTransport};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -53,9 +54,15 @@ struct Fleet {
 }
 
 impl Remote for Fleet {
-    fn start(&self, host: &str, errand: Errand, lanes: u32, wakeups: &Arc<Wakeups>) -> Lines {
+    fn start(
+        &self,
+        host: &str,
+        errand: RemoteProcess,
+        lanes: u32,
+        wakeups: &Arc<Wakeups>,
+    ) -> Transports {
         let mailboxes: Vec<_> = (0..lanes).map(|_| Mailbox::new(wakeups)).collect();
-        let lines = boxed(mailboxes.iter().map(|it| RemoteLine::new(it, &self.courier)));
+        let lines = boxed(mailboxes.iter().map(|it| RemoteTransport::new(it, &self.courier)));
         if let Err(SendError((.., mailboxes))) = self.starts.send((host.into(), errand, mailboxes))
         {
             let ended = || Inbound::Ended(disconnected(host, self.connection.refusal()));
@@ -74,7 +81,7 @@ pub(crate) struct Joined {
 }
 
 /// Connects, and adds the lanes of the agents that answer to `layout`.
-pub(crate) fn join(access: Access, policy: &Policy, layout: &mut Layout) -> Result<Joined> {
+pub(crate) fn join(access: Access, policy: &Policy, layout: &mut LaneLayout) -> Result<Joined> {
     let cannot = |cause| Error::of(ErrorKind::Resources, Blame::Host, format!("{cause}"));
     let caller = Caller::new(access.user()?, random().map_err(cannot)?);
     let ((starts, to_start), (notify, notices)) = (unbounded(), bounded(MOST_NOTICES));
@@ -156,7 +163,7 @@ fn gather(
 
 impl Joined {
     /// Has later agents added to a runtime, on a thread that ends with the connection.
-    pub fn follow(self, shared: &Arc<Shared>) -> Result<()> {
+    pub fn follow(self, shared: &Arc<SharedDriver>) -> Result<()> {
         let (Self { notices, mut troubles, .. }, shared) = (self, Arc::downgrade(shared));
         let follow = move || {
             for (notice, shared) in
@@ -164,7 +171,7 @@ impl Joined {
             {
                 let message = match notice {
                     Notice::Arrival(arrival) => {
-                        shared.welcome(arrival);
+                        shared.add_agent(&arrival.name.clone(), |layout| layout.admit(arrival));
                         continue;
                     }
                     Notice::Refusal(agent) => refused_by(&agent),
@@ -172,7 +179,9 @@ impl Joined {
                 };
                 // Most are made again at every beat.
                 if troubles.len() < MOST_NOTICES && troubles.insert(message.clone()) {
-                    shared.with(|driver, _| driver.announce(crate::Event::Network { message }));
+                    shared.with(|driver, _| {
+                        driver.announce(crate::telemetry::Event::Network { message })
+                    });
                 }
             }
         };

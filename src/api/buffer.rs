@@ -1,0 +1,416 @@
+//! Buffers, which stay on the lanes between launches.
+
+use super::inner::RuntimeInner;
+use super::operation::{Operation, Outcome};
+use super::runtime::Runtime;
+use crate::driver::{Handle, Submission};
+use crate::error::{Error, Result};
+use crate::memory::{self, Bytes, Hashed, HostBytes, PIECE_LEN, gather};
+use std::fs::File;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tercet_backends::Number;
+use tercet_core::{BufferId, Call, Description, Element, Failure, Field, StructLayout};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::Digest;
+
+impl Runtime {
+    /// A buffer that holds a copy of `values`. Each lane checks its own copy against their digest.
+    pub fn upload<T: Number>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, values.len())?;
+        buffer.write(values).map(|()| buffer)
+    }
+
+    /// [`upload`](Self::upload), for async code.
+    pub async fn upload_async<T: Number>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, values.len())?;
+        buffer.write_async(values).await.map(|()| buffer)
+    }
+
+    /// A buffer of `count` zeros.
+    pub fn zeros<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, count)?;
+        buffer.writing(None, None)?.wait()?;
+        Ok(buffer)
+    }
+
+    /// [`zeros`](Self::zeros), for async code.
+    pub async fn zeros_async<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
+        let buffer = Buffer::register(&self.0, count)?;
+        buffer.writing(None, None)?.await?;
+        Ok(buffer)
+    }
+
+    /// A buffer of any element type, from its little-endian bytes.
+    pub fn upload_bytes(&self, name: &str, element: Element, bytes: &[u8]) -> Result<RawBuffer> {
+        let count = (bytes.len() as u64).checked_div(element.size().into()).unwrap_or(0);
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.write_bytes(bytes).map(|()| buffer)
+    }
+
+    /// A buffer of the `count` little-endian elements that lie in `file` from `offset` on, and their
+    /// digest. Several threads read a large file, straight into the runtime's own copy.
+    pub fn upload_file(
+        &self,
+        name: &str,
+        element: Element,
+        count: u64,
+        file: &std::fs::File,
+        offset: u64,
+    ) -> Result<(RawBuffer, Digest)> {
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.write_from_file(file, offset).map(|digest| (buffer, digest))
+    }
+
+    /// A buffer of `count` zeroed elements of any type.
+    pub fn zero_bytes(&self, name: &str, element: Element, count: u64) -> Result<RawBuffer> {
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.writing(None, None)?.wait()?;
+        Ok(buffer)
+    }
+
+    /// Working memory of `count` elements, for sequences.
+    pub fn scratch(&self, name: &str, element: Element, count: u64) -> Result<Scratch> {
+        let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
+        buffer.describe(|about| about.scratch = true);
+        Ok(Scratch(buffer))
+    }
+}
+
+/// A buffer whose element type is known only at run time. Clones share it.
+#[derive(Clone, Debug)]
+pub struct RawBuffer(pub(crate) Arc<Registered>);
+
+#[derive(Debug)]
+pub(crate) struct Registered {
+    pub runtime: Arc<RuntimeInner>,
+    pub id: BufferId,
+    element: Element,
+    len: u64,
+}
+
+impl RawBuffer {
+    /// Registers a buffer of `count` elements. It holds nothing until it is written.
+    pub(crate) fn register(
+        runtime: &Arc<RuntimeInner>,
+        name: Option<&str>,
+        element: Element,
+        count: u64,
+    ) -> Result<Self> {
+        let overflow =
+            || Error::invalid(format!("the size of {count} elements of {element} overflows"));
+        let len = count.checked_mul(element.size().into()).ok_or_else(overflow)?;
+        let id = runtime
+            .shared
+            .with(|driver, _| driver.engine_mut().add_buffer(name.map(Arc::from), element, len));
+        Ok(Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len })))
+    }
+
+    /// What it holds.
+    pub fn element(&self) -> Element {
+        self.0.element
+    }
+
+    /// Its size in bytes.
+    pub fn byte_len(&self) -> u64 {
+        self.0.len
+    }
+
+    /// Gives it the name that receipts and errors use.
+    pub fn rename(&self, name: &str) {
+        self.describe(|about| about.name = name.into());
+    }
+
+    /// Says what its structs are made of. Launches then check that against the kernel's struct,
+    /// and a vote with a tolerance compares them field by field. Without this only their size is
+    /// checked, and they must agree byte for byte.
+    pub fn set_fields(&self, fields: &[Field]) -> Result<()> {
+        self.set_layout(&StructLayout::new(fields.iter().copied()))
+    }
+
+    /// [`set_fields`](Self::set_fields) with names, so that fields in another order are refused
+    /// even if they have one type.
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
+        let Element::Record(size) = self.0.element else {
+            return Err(Error::invalid("only a buffer of structs has fields"));
+        };
+        layout.check_within(size as usize).map_err(Error::invalid)?;
+        let (fields, layout) = (Some(layout.fields()), Some(layout.clone()));
+        self.describe(|about| (about.fields, about.layout) = (fields, layout));
+        Ok(())
+    }
+
+    /// Gives its dimensions, the contiguous one last. Launches then check that its rows suit a
+    /// pointer to vectors or structs.
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        let Registered { element, len, .. } = *self.0;
+        let times = |bytes: u64, &size: &u64| bytes.saturating_mul(size);
+        if shape.iter().fold(element.size().into(), times) != len {
+            return Err(Error::invalid(format!(
+                "the shape {shape:?} does not fit the buffer's {len} bytes of {element}"
+            )));
+        }
+        self.describe(|about| about.shape = shape.into());
+        Ok(())
+    }
+
+    pub(crate) fn describe(&self, change: impl FnOnce(&mut Description)) {
+        self.0
+            .runtime
+            .shared
+            .with(|driver, _| driver.engine_mut().describe_buffer(self.0.id, change));
+    }
+
+    /// Replaces its contents.
+    pub fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.writing(Some(bytes), None)?.wait().map(drop)
+    }
+
+    /// Its contents, verified on the host against their digest.
+    pub fn read_bytes(&self) -> Result<Bytes> {
+        contents(self.reading(None).wait())
+    }
+
+    /// The call that makes it hold `bytes`, or zeros.
+    pub(crate) fn writing(
+        &self,
+        bytes: Option<&[u8]>,
+        by: Option<Instant>,
+    ) -> Result<Operation<'_>> {
+        self.writing_checked(bytes, None, by)
+    }
+
+    /// The same, unless they lack the digest that their producer gave.
+    pub(crate) fn writing_checked(
+        &self,
+        bytes: Option<&[u8]>,
+        produced: Option<Digest>,
+        by: Option<Instant>,
+    ) -> Result<Operation<'_>> {
+        let called = self.0.runtime.shared.now();
+        let (copy, digest) = match bytes {
+            Some(bytes) => {
+                check_len(bytes, self.0.len)?;
+                self.new_copy(|copy| Ok(copy.fill(bytes)))?
+            }
+            None => memory::hashed(Arc::new(HostBytes::zeroed(self.0.len)?)),
+        };
+        produced.map_or(Ok(()), |produced| check_digest(digest, produced))?;
+        Ok(self.submit_write((copy, digest), bytes.is_some(), called, by))
+    }
+
+    /// Makes it hold the bytes of `file` from `offset` on, and gives their digest.
+    pub(crate) fn write_from_file(&self, file: &File, offset: u64) -> Result<Digest> {
+        let read = |number: usize, piece: &mut [u8]| {
+            file.read_exact_at(piece, offset.saturating_add(number as u64 * PIECE_LEN as u64))
+        };
+        let unreadable =
+            |cause| Error::invalid(format!("the file cannot be read: {cause}")).with_source(cause);
+        let (copy, digest) =
+            self.new_copy(|copy| gather(copy.as_mut(), read).map_err(unreadable))?;
+        let called = self.0.runtime.shared.now();
+        self.submit_write((copy, digest), true, called, None).wait().map(|_| digest)
+    }
+
+    fn new_copy(&self, fill: impl FnOnce(&mut HostBytes) -> Result<Digest>) -> Result<Hashed> {
+        let mut copy = self.0.runtime.shared.new_copy(self.0.len)?;
+        let in_use = || tercet_core::Error::internal("a reused copy was still in use");
+        let digest = fill(Arc::get_mut(&mut copy).ok_or_else(in_use)?)?;
+        Ok((copy, digest))
+    }
+
+    fn submit_write(
+        &self,
+        (bytes, digest): Hashed,
+        eager: bool,
+        called: Duration,
+        by: Option<Instant>,
+    ) -> Operation<'_> {
+        let shared = &self.0.runtime.shared;
+        let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };
+        Operation::new(shared, write, called, shared.policy().rules.deadline.launch, by)
+            .in_span(tracing::debug_span!("write", bytes = self.0.len))
+    }
+
+    pub(crate) fn reading(&self, by: Option<Instant>) -> Operation<'_> {
+        let shared = &self.0.runtime.shared;
+        Operation::new(
+            shared,
+            Call::Read(self.0.id).into(),
+            shared.now(),
+            shared.policy().rules.deadline.launch,
+            by,
+        )
+        .in_span(tracing::debug_span!("read", bytes = self.0.len))
+    }
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.runtime.shared.drop_handle(Handle::Buffer(self.id));
+    }
+}
+
+impl Bytes {
+    /// Fills a slice of the same length, with several threads if it is large.
+    pub fn copy_to(&self, to: &mut [u8]) -> Result<()> {
+        check_len(to, self.len() as u64).map(|()| self.fill(to))
+    }
+}
+
+fn check_len(slice: &[u8], held: u64) -> Result<()> {
+    let given = slice.len();
+    let mismatch = || Error::invalid(format!("the slice has {given} bytes, and the buffer {held}"));
+    (given as u64 == held).then_some(()).ok_or_else(mismatch)
+}
+
+fn check_digest(found: Digest, produced: Digest) -> Result<()> {
+    (found == produced).then_some(()).ok_or_else(|| {
+        let message = format!("the data has the digest {found}, but its producer gave {produced}");
+        Error::of(ErrorKind::Mismatch, Blame::Unknown, message)
+    })
+}
+
+pub(crate) fn contents(read: Result<Outcome>) -> Result<Bytes> {
+    read?.bytes.ok_or_else(|| tercet_core::Error::internal("a read gave no bytes").into())
+}
+
+/// Working memory for the launches of one sequence. It is not hashed or voted on, so it cannot be
+/// read, and holds nothing when the next sequence begins: its first use must be as an output.
+#[derive(Clone, Debug)]
+pub struct Scratch(pub(crate) RawBuffer);
+
+impl Scratch {
+    /// As [`RawBuffer::set_layout`].
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
+        self.0.set_layout(layout)
+    }
+
+    /// As [`RawBuffer::set_shape`].
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        self.0.set_shape(shape)
+    }
+}
+
+/// A buffer that a kernel can be given.
+pub trait Operand {
+    #[doc(hidden)]
+    fn identity(&self) -> Identity<'_>;
+}
+
+/// Which buffer an [`Operand`] is, with no way to its contents.
+pub struct Identity<'a>(pub(crate) &'a Registered);
+
+impl Operand for RawBuffer {
+    fn identity(&self) -> Identity<'_> {
+        Identity(&self.0)
+    }
+}
+
+impl Operand for Scratch {
+    fn identity(&self) -> Identity<'_> {
+        self.0.identity()
+    }
+}
+
+impl<T> Operand for Buffer<T> {
+    fn identity(&self) -> Identity<'_> {
+        self.raw.identity()
+    }
+}
+
+impl<T: Operand + ?Sized> Operand for &T {
+    fn identity(&self) -> Identity<'_> {
+        (**self).identity()
+    }
+}
+
+/// A buffer of numbers. Clones share it, and any thread may use it: calls take effect one at a
+/// time, in the order in which they were made.
+#[derive(Clone, Debug)]
+pub struct Buffer<T> {
+    raw: RawBuffer,
+    element: PhantomData<T>,
+}
+
+impl<T: Number> Buffer<T> {
+    pub(crate) fn register(runtime: &Arc<RuntimeInner>, count: usize) -> Result<Self> {
+        Ok(Self {
+            raw: RawBuffer::register(runtime, None, T::ELEMENT, count as u64)?,
+            element: PhantomData,
+        })
+    }
+
+    /// Gives it the name that receipts and errors use.
+    pub fn named(self, name: &str) -> Self {
+        self.raw.rename(name);
+        self
+    }
+
+    /// Its length in elements.
+    pub fn len(&self) -> usize {
+        self.raw.byte_len() as usize / size_of::<T>()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Replaces its contents with a slice of the same length.
+    pub fn write(&self, values: &[T]) -> Result<()> {
+        self.raw.write_bytes(bytemuck::cast_slice(values))
+    }
+
+    /// Its contents, verified on the host against their digest.
+    pub fn read(&self) -> Result<Vec<T>> {
+        to_vec(&self.raw.read_bytes()?)
+    }
+
+    /// Fills a slice of the same length. On an error the slice is untouched.
+    pub fn read_into(&self, values: &mut [T]) -> Result<()> {
+        self.fill(values, self.reading(None).wait())
+    }
+
+    /// [`write`](Self::write), for async code. The slice is copied and hashed in the first poll.
+    pub async fn write_async(&self, values: &[T]) -> Result<()> {
+        self.writing(Some(bytemuck::cast_slice(values)), None)?.await.map(drop)
+    }
+
+    /// [`read`](Self::read), for async code.
+    pub async fn read_async(&self) -> Result<Vec<T>> {
+        to_vec(&contents(self.reading(None).await)?)
+    }
+
+    /// [`read_into`](Self::read_into), for async code.
+    pub async fn read_into_async(&self, values: &mut [T]) -> Result<()> {
+        self.fill(values, self.reading(None).await)
+    }
+
+    pub(crate) fn fill(&self, values: &mut [T], read: Result<Outcome>) -> Result<()> {
+        let values = bytemuck::cast_slice_mut(values);
+        check_len(values, self.raw.byte_len())?;
+        contents(read)?.copy_to(values)
+    }
+}
+
+fn to_vec<T: Number>(bytes: &Bytes) -> Result<Vec<T>> {
+    let no_room = |()| Failure::resources(format!("there is no room for {} bytes", bytes.len()));
+    let mut copy = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>()).map_err(no_room)?;
+    let room = bytemuck::cast_slice_mut(&mut copy);
+    if room.len() >= memory::LARGE {
+        tercet_backends::prefer_huge_pages(room);
+    }
+    bytes.copy_to(room).map(|()| copy)
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = RawBuffer;
+
+    fn deref(&self) -> &RawBuffer {
+        &self.raw
+    }
+}

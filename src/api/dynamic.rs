@@ -1,0 +1,242 @@
+//! For callers that learn a kernel's forms and arguments only at run time, as the bindings do.
+
+use super::buffer::{Identity, Operand, RawBuffer, Scratch};
+use super::image::Image;
+use super::kernel::Kernel;
+use super::launch::Launch;
+use super::source::Source;
+use crate::error::{Error, Result};
+use std::path::Path;
+use tercet_backends::{Format, Language};
+use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, StructLayout, Type};
+
+pub use super::literal::{Converted, Literal};
+
+/// The element with a job file's name for it, or `structN` for a struct of N bytes.
+pub fn element(name: &str) -> Result<Element> {
+    let record = || name.strip_prefix("struct")?.parse().ok().filter(|&size| size > 0);
+    Element::from_name(name).or_else(|| record().map(Element::Record)).ok_or_else(|| {
+        let names = Element::names().collect::<Vec<_>>().join(", ");
+        Error::invalid(format!("`{name}` is no type; use {names}, or structN for N bytes"))
+    })
+}
+
+/// A range from `global` and perhaps `local`, or from `grid` and `block`.
+pub fn shape(
+    global: Option<&[u64]>,
+    local: Option<&[u64]>,
+    grid: Option<&[u64]>,
+    block: Option<&[u64]>,
+) -> Result<Shape> {
+    match (global, local, grid, block) {
+        (Some(global), local, None, None) => Ok(Shape::items(global, local)?),
+        (None, None, Some(grid), Some(block)) => Ok(Shape::grid(grid, block)?),
+        _ => Err(Error::invalid(
+            "give the range as a global size, with a local size if you like, or as a grid and a block",
+        )),
+    }
+}
+
+/// Where a form of a kernel is.
+#[derive(Clone, Copy, Debug)]
+pub enum Contents<'a> {
+    /// In this file.
+    File(&'a Path),
+    /// In memory.
+    Bytes(&'a [u8]),
+}
+
+/// What code from other tools does not say about itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Foreign<'a> {
+    /// As for [`Image::foreign`].
+    pub signature: &'a [&'a str],
+    /// As for [`Image::for_processor`].
+    pub processor: Option<&'a str>,
+}
+
+impl Source {
+    /// Adds the form that a job file calls `kind`.
+    pub fn form(self, kind: &str, contents: Contents<'_>, foreign: Foreign<'_>) -> Result<Self> {
+        if let Some(language) = Language::from_name(kind).filter(|&it| it != Language::Rust) {
+            return match contents {
+                Contents::File(path) => self.file(language, path),
+                Contents::Bytes(text) => Ok(self.text(language, String::from_utf8_lossy(text))),
+            };
+        }
+        let image = match (Format::from_name(kind), contents) {
+            (Some(format), Contents::File(path)) => {
+                Image::load_foreign(format, path, foreign.signature)
+            }
+            (Some(format), Contents::Bytes(bytes)) => {
+                Image::foreign(format, bytes, foreign.signature)
+            }
+            _ if kind != "image" => Err(Error::invalid(format!("`{kind}` is no form of a kernel"))),
+            (None, Contents::File(path)) => Image::load(path),
+            (None, Contents::Bytes(bytes)) => Image::from_bytes(bytes),
+        }?;
+        let mut processor = foreign.processor.filter(|_| kind == Format::Native.name()).into_iter();
+        Ok(self.image(processor.try_fold(image, Image::for_processor)?))
+    }
+}
+
+/// Either sort of buffer.
+#[derive(Clone, Debug)]
+pub enum AnyBuffer {
+    /// One that is voted on.
+    Voted(RawBuffer),
+    /// Working memory.
+    Scratch(Scratch),
+}
+
+impl AnyBuffer {
+    /// The buffer, if it is one that can be read and written.
+    pub fn voted(&self) -> Result<&RawBuffer> {
+        match self {
+            Self::Voted(buffer) => Ok(buffer),
+            Self::Scratch(_) => Err(Error::invalid("only kernels can use a scratch buffer")),
+        }
+    }
+
+    /// As [`RawBuffer::set_layout`].
+    pub fn set_layout(&self, layout: &StructLayout) -> Result<()> {
+        let (Self::Voted(buffer) | Self::Scratch(Scratch(buffer))) = self;
+        buffer.set_layout(layout)
+    }
+
+    /// As [`RawBuffer::set_shape`].
+    pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
+        let (Self::Voted(buffer) | Self::Scratch(Scratch(buffer))) = self;
+        buffer.set_shape(shape)
+    }
+}
+
+impl Operand for AnyBuffer {
+    fn identity(&self) -> Identity<'_> {
+        match self {
+            Self::Voted(buffer) => buffer.identity(),
+            Self::Scratch(buffer) => buffer.identity(),
+        }
+    }
+}
+
+/// What one of [`Launch`]'s methods would add.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    /// As [`Launch::scalar`].
+    Scalar(Scalar),
+    /// As [`Launch::input`].
+    Input(AnyBuffer),
+    /// As [`Launch::output`].
+    Output(AnyBuffer),
+    /// As [`Launch::in_out`].
+    InOut(AnyBuffer),
+    /// As [`Launch::local_memory`].
+    Local(u32),
+    /// As [`Launch::struct_bytes`].
+    Struct(Vec<u8>),
+    /// As [`Launch::struct_with_layout`].
+    StructWithLayout(Vec<u8>, StructLayout),
+    /// As [`Launch::status`].
+    Status,
+    /// As [`Launch::iteration`].
+    Iteration(Element),
+}
+
+impl Argument {
+    /// A value from its little-endian bytes. What is not one real number goes as a struct.
+    pub fn value(element: Element, bytes: &[u8]) -> Self {
+        match Scalar::from_bytes(element, bytes) {
+            Some(scalar) => Self::Scalar(scalar),
+            None if matches!(element, Element::C64 | Element::C128) => {
+                Self::StructWithLayout(bytes.into(), StructLayout::vector(element, 1))
+            }
+            None => Self::Struct(bytes.into()),
+        }
+    }
+}
+
+impl<'a> Launch<'a> {
+    /// Adds the next argument, by name if it has one.
+    pub fn argument(self, name: Option<&str>, argument: &'a Argument) -> Self {
+        self.arguments([(name, argument)])
+    }
+
+    /// Binds each of these variables, as [`Launch::symbol`] does.
+    pub fn symbols<'n>(self, symbols: impl IntoIterator<Item = (&'n str, &'a Argument)>) -> Self {
+        symbols.into_iter().fold(self, |launch, (name, to)| launch.symbol(name).argument(None, to))
+    }
+
+    /// Adds these arguments, each by name if it has one.
+    pub fn arguments<'n>(
+        mut self,
+        arguments: impl IntoIterator<Item = (Option<&'n str>, &'a Argument)>,
+    ) -> Self {
+        for (name, argument) in arguments {
+            name.into_iter().for_each(|name| self.name_next(name));
+            let arg = match argument {
+                Argument::Scalar(scalar) => Arg::Scalar(*scalar),
+                Argument::Input(buffer) => self.buffer_arg(buffer, Access::In),
+                Argument::Output(buffer) => self.buffer_arg(buffer, Access::Out),
+                Argument::InOut(buffer) => self.buffer_arg(buffer, Access::InOut),
+                Argument::Local(bytes) => Arg::Local(*bytes),
+                Argument::Struct(bytes) => Arg::by_value(bytes, None),
+                Argument::StructWithLayout(bytes, layout) => Arg::by_value(bytes, Some(layout)),
+                Argument::Status => self.status_arg(),
+                Argument::Iteration(element) => Arg::Iteration(*element),
+            };
+            self.push(arg);
+        }
+        self
+    }
+}
+
+/// A kernel's parameters, as each of its compilers reported them.
+#[derive(Clone, Debug)]
+pub struct Parameters(Vec<Signature>);
+
+impl Kernel {
+    /// Its parameters.
+    pub fn parameters(&self) -> Parameters {
+        Parameters(
+            self.0.runtime.shared.with(|driver, _| driver.engine().signatures(self.0.id).into()),
+        )
+    }
+}
+
+impl Parameters {
+    /// Gives `literal` its parameter's type, if every compiler reported the same one. That is the
+    /// parameter with `name`, or else the one after those that take the `earlier` arguments.
+    pub fn fit(
+        &self,
+        literal: Literal,
+        name: Option<&str>,
+        earlier: &[Argument],
+    ) -> Result<Converted> {
+        // CUDA has no parameter for work-group memory, so it is not counted on either side.
+        let position = earlier.iter().filter(|it| !matches!(it, Argument::Local(_))).count();
+        let mut kinds = self.0.iter().map(|signature| {
+            let mut params = signature.params.iter().filter(|it| it.kind != ParamKind::Local);
+            match name {
+                Some(name) => params.find(|it| it.name == name),
+                None => params.nth(position),
+            }
+            .map(|param| param.kind)
+        });
+        let first = kinds.next();
+        let problem = match first.filter(|first| kinds.all(|other| other == *first)) {
+            None => "needs a type, since the kernel's forms do not agree on one".into(),
+            Some(None) => "is for no parameter of the kernel".into(),
+            Some(Some(kind @ ParamKind::Value(Type::Number(element)))) => {
+                match literal.convert(element) {
+                    Ok(converted) => return Ok(converted),
+                    Err(why) => format!("must be {kind}, which {literal} is not ({why})"),
+                }
+            }
+            Some(Some(kind)) => format!("must be {kind}, which {literal} is not"),
+        };
+        let which =
+            name.map_or_else(|| (earlier.len() + 1).to_string(), |name| format!("`{name}`"));
+        Err(Error::invalid(format!("argument {which} {problem}")))
+    }
+}

@@ -1,0 +1,35 @@
+//! What programs call. Each call becomes an `Operation`, which the driver queues and serves.
+//!
+//! Each file adds its own methods to the types before it, so that none imports a later one:
+//! `inner`, `operation`, `runtime`, `image`, `source`, `buffer`, `kernel`, `launch`, `cycle`, and
+//! then the rest.
+
+mod buffer;
+mod builder;
+mod checked;
+mod cycle;
+pub mod dynamic;
+mod image;
+#[cfg(feature = "inject")]
+pub mod inject;
+mod inner;
+mod kernel;
+mod launch;
+mod limits;
+mod literal;
+mod operation;
+mod prebuild;
+mod runtime;
+pub(crate) mod solo;
+mod source;
+
+pub use buffer::{Buffer, Operand, RawBuffer, Scratch};
+pub use builder::Builder;
+pub use cycle::Cycle;
+pub use image::Image;
+pub use kernel::Kernel;
+pub use launch::{Launch, Outputs, Probe, Sequence, Sizes};
+pub use limits::LaneLimits;
+pub use prebuild::Prebuild;
+pub use runtime::Runtime;
+pub use source::Source;

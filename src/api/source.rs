@@ -1,0 +1,211 @@
+//! A kernel as the user gives it.
+
+use super::image::{Image, is_identifier};
+use crate::error::{Error, Result};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use tercet_backends::{ArgumentError, Closure, Code, Form, Invocation, Language, Need};
+use tercet_core::Numerics;
+use tercet_voter::Tolerance;
+
+/// The most bytes of source in one form of a kernel.
+const LONGEST_SOURCE: usize = 16 << 20;
+
+/// A kernel's name and its forms. With several forms, each lane takes an image that fits it, or
+/// else the source nearest to its backend, which gives diverse redundancy.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub(crate) name: String,
+    entry: Option<String>,
+    /// Each form's origin, for compilers' messages, and its text.
+    forms: BTreeMap<Language, (String, String)>,
+    images: Vec<Image>,
+    defines: BTreeMap<String, String>,
+    needs: Vec<Need>,
+    pub(crate) closure: Option<Closure>,
+    pub(crate) numerics: Numerics,
+}
+
+impl Source {
+    /// A kernel with no form yet. Receipts and policies know it by `name`, which is also its entry
+    /// point unless [`entry`](Self::entry) names another.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            entry: None,
+            forms: BTreeMap::new(),
+            images: Vec::new(),
+            defines: BTreeMap::new(),
+            needs: Vec::new(),
+            closure: None,
+            numerics: Numerics::default(),
+        }
+    }
+
+    /// A portable kernel, which runs on every backend.
+    pub fn portable(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::named(name).text(Language::Portable, text)
+    }
+
+    /// An OpenCL C kernel.
+    pub fn opencl(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::named(name).text(Language::OpenCl, text)
+    }
+
+    /// A CUDA kernel.
+    pub fn cuda(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::named(name).text(Language::Cuda, text)
+    }
+
+    /// A closure, which runs on threads of this process.
+    pub fn rust(
+        name: impl Into<String>,
+        body: impl Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::named(name).closure(body)
+    }
+
+    /// Adds a form from a string.
+    pub fn text(mut self, language: Language, text: impl Into<String>) -> Self {
+        self.forms.insert(language, (self.name.clone(), text.into()));
+        self
+    }
+
+    /// Adds a form from a file, with the headers that it includes from beside it.
+    pub fn file(mut self, language: Language, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        self.forms
+            .insert(language, (path.display().to_string(), tercet_backends::read_source(path)?));
+        Ok(self)
+    }
+
+    /// Adds compiled code as a form.
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Keeps the kernel, in every form, off the devices that lack this.
+    pub fn needs(mut self, need: impl Into<Need>) -> Self {
+        self.needs.push(need.into());
+        self
+    }
+
+    /// Adds a closure as a form.
+    pub fn closure(
+        mut self,
+        body: impl Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync + 'static,
+    ) -> Self {
+        let key = self.closure.insert(Closure::new(body)).key();
+        self.text(Language::Rust, key)
+    }
+
+    /// Names the function to launch.
+    pub fn entry(mut self, entry: impl Into<String>) -> Self {
+        self.entry = Some(entry.into());
+        self
+    }
+
+    /// Lets its float outputs differ between lanes by this much, as library maths and float atomics
+    /// need. One lane's whole answer still wins, and every lane goes on from that.
+    pub fn tolerance(mut self, tolerance: Tolerance) -> Self {
+        self.numerics.tolerance = Some(tolerance);
+        self
+    }
+
+    /// Lets the compiler fuse a multiply and an add. Compilers differ in where they do, so the
+    /// kernel then runs only on lanes of one model and one compiler.
+    pub fn fast_floats(mut self) -> Self {
+        self.numerics.fast = true;
+        self
+    }
+
+    /// Defines a macro for every form.
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.defines.insert(name.into(), value.to_string());
+        self
+    }
+
+    fn refusal(&self, why: String) -> Error {
+        Error::invalid(format!("`{}`: {why}", self.name))
+    }
+
+    /// Each form in the order in which a lane tries them: images, the latest architecture first,
+    /// and then source.
+    pub(crate) fn forms(&self) -> Result<Vec<Form>> {
+        let (codes, mut images) = (self.codes()?, Vec::new());
+        let defines: Vec<_> = self.defines.clone().into_iter().collect();
+        for image in &self.images {
+            let code = image.for_kernel(&self.name, self.entry.as_deref(), &defines, &codes);
+            images.extend(code.map_err(|why| self.refusal(why))?);
+        }
+        if images.is_empty() && codes.is_empty() {
+            return Err(self.refusal("the kernel has no source and no image".into()));
+        }
+        images.iter_mut().for_each(|image| image.needs.extend(&self.needs));
+        images.sort_by_cached_key(|it| {
+            (it.format, Reverse((it.architecture.len(), it.architecture.clone())))
+        });
+        let images = images.into_iter().map(|image| Form::Image(Arc::new(image)));
+        Ok(images.chain(codes.into_iter().map(|code| Form::Source(Arc::new(code)))).collect())
+    }
+
+    /// The forms that an image can be built from.
+    pub(crate) fn source_forms(&self) -> Result<Vec<Form>> {
+        Self { images: Vec::new(), ..self.clone() }.forms()
+    }
+
+    /// Each source, ready to build, the most specific first.
+    fn codes(&self) -> Result<Vec<Code>> {
+        let refuse = |why| Err(self.refusal(why));
+        let entry = self.entry.as_ref().unwrap_or(&self.name);
+        let breaks_line =
+            |text: &str| text.contains(char::is_control) || text.trim_end().ends_with('\\');
+        if self.numerics.tolerance.is_some_and(|tolerance| !tolerance.is_valid()) {
+            return refuse(
+                "a tolerance's `rel` is from 0 to below 1, and its `abs` finite and not negative"
+                    .into(),
+            );
+        }
+        for (name, value) in &self.defines {
+            if !is_identifier(name) {
+                return refuse(format!("the define {name:?} is no identifier"));
+            }
+            if breaks_line(value) {
+                return refuse(format!("the value of the define `{name}` must be one line"));
+            }
+        }
+        let mut codes = Vec::new();
+        for (&language, (origin, text)) in &self.forms {
+            let in_cpp_name = |c: char| c.is_ascii_alphanumeric() || "_:<>, *-".contains(c);
+            let is_entry = match language {
+                Language::Rust => true,
+                Language::Cuda => !entry.is_empty() && entry.chars().all(in_cpp_name),
+                Language::OpenCl | Language::Portable => is_identifier(entry),
+            };
+            if !is_entry {
+                return refuse(format!("{entry:?} cannot be a function's name; give the `entry`"));
+            }
+            if text.len() > LONGEST_SOURCE || text.contains('\0') {
+                return refuse(format!(
+                    "{origin} must be text, with no NUL and at most {LONGEST_SOURCE} bytes"
+                ));
+            }
+            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+            let text = tercet_backends::without_false_continuations(text);
+            let defines = self.defines.clone().into_iter().collect();
+            codes.push(Code {
+                language,
+                entry: entry.clone(),
+                origin: origin.clone(),
+                text,
+                defines,
+                needs: self.needs.clone(),
+                fast: self.numerics.fast,
+            });
+        }
+        Ok(codes)
+    }
+}

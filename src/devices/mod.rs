@@ -1,0 +1,33 @@
+//! From the devices that the backends find to the lanes that the scheduler may use.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `survey` | What the backends found on this host |
+//! | `filter`, `cards`, `cores`, `host` | Which devices count, which are one card, and where they are |
+//! | `layout` | [`LaneLayout`]: every lane, and what its worker opens |
+//! | `quarantined_cores` | How the ledger names a CPU lane, and how lanes keep off bad cores |
+//! | `selection`, `ranking` | Which devices a kernel prefers |
+//! | `inventory` | The devices as users see them |
+
+mod cards;
+mod cores;
+mod filter;
+mod host;
+pub mod inventory;
+mod layout;
+mod quarantined_cores;
+pub(crate) mod ranking;
+mod selection;
+mod survey;
+
+pub(crate) use cores::Cores;
+pub use filter::BACKENDS;
+pub(crate) use filter::Filter;
+pub use host::split_id;
+#[cfg(feature = "nats")]
+pub(crate) use host::{Host, Machine};
+pub(crate) use layout::{LaneLayout, VIRTUAL};
+pub use ranking::Rank;
+pub use selection::Candidate;
+pub(crate) use selection::{Selection, Selector, in_order_of};
+pub(crate) use survey::Survey;

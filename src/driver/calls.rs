@@ -1,0 +1,164 @@
+//! The callers' side of the calls under way: their results, their records, and whom to wake.
+
+use super::order::Check;
+use crate::memory::{Bytes, HostBytes};
+use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+use std::time::Duration;
+use tercet_core::{BufferId, Call, Error, Record, Table, Ticket};
+use tercet_voter::Digest;
+
+/// How many closed records are kept, so that a warm launch can reuse the memory of one.
+const REUSED_RECORDS: usize = 8;
+
+/// Where a launch's record goes once it is complete.
+pub(crate) type RecordCell = OnceLock<Record>;
+
+/// What a call gives: for a read, the bytes.
+pub(super) type CallResult = Result<Option<Bytes>, Box<Error>>;
+
+/// What a caller asks for.
+#[expect(clippy::large_enum_variant, reason = "the large variant is the hot one")]
+pub(crate) enum Submission {
+    Call(Call, Option<Check>),
+    Write { buffer: BufferId, bytes: Arc<HostBytes>, digest: Digest, eager: bool },
+}
+
+impl From<Call> for Submission {
+    fn from(call: Call) -> Self {
+        Self::Call(call, None)
+    }
+}
+
+/// A call whose caller has not yet taken its result.
+#[derive(Default)]
+struct Slot {
+    result: Option<CallResult>,
+    waker: Option<Waker>,
+    check: Option<Check>,
+}
+
+/// A waker that is left here is woken when what it waits for has happened. Wakers are foreign code,
+/// so they are only collected here, and called once the lock is released.
+#[derive(Default)]
+pub(super) struct OpenCalls {
+    slots: Table<Ticket, Slot>,
+    records: Table<Ticket, Arc<RecordCell>>,
+    closed_records: VecDeque<Arc<RecordCell>>,
+    /// Callers that wait for room in the queue or for a record, and until when.
+    waiters: Vec<(Waker, Duration)>,
+    to_wake: Vec<Waker>,
+    /// Why every call is refused, once that is so.
+    refusal: Option<Error>,
+}
+
+impl OpenCalls {
+    /// Opens a call. A launch also gets the cell for its record.
+    pub fn open(
+        &mut self,
+        ticket: Ticket,
+        check: Option<Check>,
+        is_launch: bool,
+    ) -> Option<Arc<RecordCell>> {
+        self.slots.insert(ticket, Slot { check, ..Slot::default() });
+        let cell = is_launch.then(|| self.blank_record())?;
+        self.records.insert(ticket, Arc::clone(&cell));
+        Some(cell)
+    }
+
+    fn blank_record(&mut self) -> Arc<RecordCell> {
+        let free = self.closed_records.iter().position(|cell| Arc::strong_count(cell) == 1);
+        let mut cell = free.and_then(|at| self.closed_records.remove(at)).unwrap_or_default();
+        Arc::make_mut(&mut cell).take();
+        cell
+    }
+
+    pub fn take_check(&mut self, ticket: Ticket) -> Option<Check> {
+        self.slots.get_mut(&ticket)?.check.take()
+    }
+
+    pub fn finish(&mut self, ticket: Ticket, result: CallResult) {
+        if result.is_err() {
+            self.records.remove(&ticket);
+        }
+        if let Some(slot) = self.slots.get_mut(&ticket) {
+            slot.result = Some(result);
+            self.to_wake.extend(slot.waker.take());
+        }
+        self.wake_waiters();
+    }
+
+    pub fn close_record(&mut self, ticket: Ticket, record: Record) {
+        if let Some(cell) = self.records.remove(&ticket) {
+            let _ = cell.set(record);
+            self.closed_records.truncate(REUSED_RECORDS - 1);
+            self.closed_records.push_front(cell);
+        }
+        self.wake_waiters();
+    }
+
+    /// The call's result if it has one. If not, `waker` is woken when it does.
+    pub fn poll_result(&mut self, ticket: Ticket, waker: Option<&Waker>) -> Option<CallResult> {
+        let slot = self.slots.entry(ticket).or_default();
+        if slot.result.is_none() {
+            slot.waker = waker.cloned();
+        }
+        slot.result.take()
+    }
+
+    /// Forgets a call, and gives its acceptance check if that never ran.
+    pub fn remove(&mut self, ticket: Ticket) -> Option<Check> {
+        self.slots.remove(&ticket)?.check
+    }
+
+    /// Has `waker` woken when any call ends or record closes, and at `until` if none does.
+    pub fn add_waiter(&mut self, waker: &Waker, until: Duration) {
+        if !self.waiters.iter().any(|(other, at)| other.will_wake(waker) && *at == until) {
+            self.waiters.push((waker.clone(), until));
+        }
+    }
+
+    fn wake_waiters(&mut self) {
+        self.to_wake.extend(self.waiters.drain(..).map(|(waker, _)| waker));
+    }
+
+    pub fn wake_overdue_waiters(&mut self, now: Duration) {
+        let overdue = self.waiters.extract_if(.., |(_, until)| *until <= now);
+        self.to_wake.extend(overdue.map(|(waker, _)| waker));
+    }
+
+    /// When the first waiter's time is up.
+    pub fn next_wake(&self) -> Duration {
+        self.waiters.iter().map(|(_, until)| *until).min().unwrap_or(Duration::MAX)
+    }
+
+    /// Whether any caller is waiting for something.
+    pub fn is_awaited(&self) -> bool {
+        !self.waiters.is_empty() || self.slots.values().any(|slot| slot.result.is_none())
+    }
+
+    pub fn take_wakers(&mut self) -> SmallVec<[Waker; 8]> {
+        self.to_wake.drain(..).collect()
+    }
+
+    pub fn refusal(&self) -> Option<&Error> {
+        self.refusal.as_ref()
+    }
+
+    /// Refuses new calls from now on. The first reason stands.
+    pub fn refuse_new(&mut self, error: &Error) {
+        self.refusal.get_or_insert_with(|| error.clone());
+    }
+
+    /// Also fails the calls that have no result yet.
+    pub fn refuse_all(&mut self, error: &Error) {
+        self.refuse_new(error);
+        for slot in self.slots.values_mut() {
+            slot.result.get_or_insert_with(|| Err(Box::new(error.clone())));
+            self.to_wake.extend(slot.waker.take());
+        }
+        self.wake_waiters();
+    }
+}

@@ -1,0 +1,139 @@
+//! What a listener is told, and how each event is logged.
+
+use serde::Serialize;
+use tercet_core::{Notice, Topology, Unit};
+use tercet_policies::{Action, Advice, Blame, Cause, ErrorKind, Finding, Sanction};
+
+/// What filters of a log know events by.
+pub(super) const TARGET: &str = "tercet::event";
+
+/// Something that happened besides a plain result. An `id` names a lane or a device.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Event {
+    /// An attempt of the launch with this number failed, and the policy chose an action.
+    Recovering { launch: u64, kind: ErrorKind, action: Action },
+    /// Experiments explained a lane's fault.
+    Finding { lane: String, blame: Blame, cause: Cause, sanction: Sanction },
+    /// The worker that held these lanes died or was killed.
+    WorkerLost { lanes: Vec<String>, kind: ErrorKind, message: String },
+    /// The worker that held these lanes was replaced, to try one of them in a fresh worker.
+    WorkerReplaced { lanes: Vec<String> },
+    /// This lane cannot build a kernel that another host has built, and is left out of its votes.
+    BuildFailed { lane: String, message: String },
+    /// A strike was given.
+    Strike { id: String },
+    /// A strike was withdrawn, because the kernel proved to be at fault.
+    StrikeTakenBack { id: String },
+    /// A lane or device was quarantined, or sent back from probation.
+    Quarantined { id: String, reason: String },
+    /// A lane or device now runs beside the others without voting.
+    Probation { id: String },
+    /// A lane or device is back in service.
+    Released { id: String },
+    /// Too many quarantines came at once, and launches are stopped.
+    CommonCause,
+    /// The buffer with this name cannot be rebuilt.
+    BufferLost { name: String },
+    /// An internal check failed, and the runtime refuses all work.
+    Latched { reason: String },
+    /// The ledger cannot be read or written. What it lacks stays in force, and is tried again.
+    LedgerFailed { message: String },
+    /// A device's sensors call for something new.
+    Advised { id: String, advice: Advice, reason: Option<String> },
+    /// A device's driver reported this Xid.
+    Xid { id: String, xid: u32 },
+    /// A device's readings have stopped coming.
+    Stale { id: String, reason: String },
+    /// Beats cannot be written to the policy's path.
+    HeartbeatFailed { message: String },
+    /// An agent joined, or came back, after the runtime had opened.
+    AgentJoined { name: String },
+    /// Something is wrong with a broker or an agent. Each message is given once.
+    Network { message: String },
+    /// The listener fell behind, and missed this many events.
+    Missed { count: u64 },
+}
+
+impl Event {
+    /// Its `event` field in JSON.
+    pub(crate) fn name(&self) -> String {
+        serde_json::json!(self).get("event").and_then(|name| name.as_str()).unwrap_or("").into()
+    }
+
+    /// Logs the fields that it has in JSON, with a list of lanes as one string. The level is `ERROR`
+    /// if something is lost or stopped, `WARN` for a fault, and `INFO` for a step back to normal.
+    pub(super) fn log(&self) {
+        let event = self.name();
+        macro_rules! log {
+            ($level:ident $($fields:tt)*) => {
+                tracing::event!(target: TARGET, tracing::Level::$level, event $($fields)*)
+            };
+        }
+        match self {
+            Self::BufferLost { name } => log!(ERROR, name),
+            Self::CommonCause => log!(ERROR),
+            Self::Latched { reason } => log!(ERROR, reason),
+            Self::LedgerFailed { message } | Self::HeartbeatFailed { message } => {
+                log!(ERROR, message)
+            }
+            Self::Recovering { launch, kind, action } => log!(WARN, launch, %kind, %action),
+            Self::Finding { lane, blame, cause, sanction } => {
+                log!(WARN, lane, %blame, %cause, %sanction)
+            }
+            Self::WorkerLost { lanes, kind, message } => {
+                log!(WARN, lanes = lanes.join(","), %kind, message)
+            }
+            Self::BuildFailed { lane, message } => log!(WARN, lane, message),
+            Self::Strike { id } => log!(WARN, id),
+            Self::Quarantined { id, reason } | Self::Stale { id, reason } => log!(WARN, id, reason),
+            Self::Advised { id, advice: advice @ Advice::Use, reason } => {
+                log!(INFO, id, %advice, reason)
+            }
+            Self::Advised { id, advice, reason } => log!(WARN, id, %advice, reason),
+            Self::Xid { id, xid } => log!(WARN, id, xid),
+            Self::Network { message } => log!(WARN, message),
+            Self::Missed { count } => log!(WARN, count),
+            Self::WorkerReplaced { lanes } => log!(INFO, lanes = lanes.join(",")),
+            Self::StrikeTakenBack { id } | Self::Probation { id } | Self::Released { id } => {
+                log!(INFO, id)
+            }
+            Self::AgentJoined { name } => log!(INFO, name),
+        }
+    }
+
+    pub(crate) fn new(notice: Notice, topology: &Topology) -> Self {
+        let id = |unit| topology.name(unit).to_owned();
+        let lanes_of = |worker| {
+            let held = topology.lanes.iter().filter(|lane| lane.worker == worker);
+            held.map(|lane| id(Unit::Lane(lane.id))).collect()
+        };
+        match notice {
+            Notice::Recovering { launch, kind, action } => {
+                Self::Recovering { launch, kind, action }
+            }
+            Notice::Found(lane, Finding { blame, cause, sanction }) => {
+                Self::Finding { lane: id(Unit::Lane(lane)), blame, cause, sanction }
+            }
+            Notice::WorkerLost(worker, failure) => Self::WorkerLost {
+                lanes: lanes_of(worker),
+                kind: failure.kind,
+                message: failure.message,
+            },
+            Notice::WorkerReplaced(worker) => Self::WorkerReplaced { lanes: lanes_of(worker) },
+            Notice::BuildFailed(lane, message) => {
+                Self::BuildFailed { lane: id(Unit::Lane(lane)), message }
+            }
+            Notice::Strike(unit) => Self::Strike { id: id(unit) },
+            Notice::StrikeTakenBack(unit) => Self::StrikeTakenBack { id: id(unit) },
+            Notice::Quarantined(unit, reason) => Self::Quarantined { id: id(unit), reason },
+            Notice::Probation(unit) => Self::Probation { id: id(unit) },
+            Notice::Released(unit) => Self::Released { id: id(unit) },
+            Notice::CommonCause => Self::CommonCause,
+            Notice::BufferLost(name) => Self::BufferLost { name: name.to_string() },
+            Notice::Latched(reason) => Self::Latched { reason },
+        }
+    }
+}

@@ -3,12 +3,14 @@
 use tercet::policy::check_agent_name;
 use tercet::{BACKENDS, split_id};
 
+/// The device of a lane's id, or the id itself if it is a device's.
 pub fn device_of(id: &str) -> &str {
     let own = split_id(id).1;
     let lane = own.find('/').map_or(0, |at| own.len() - at);
     id.get(..id.len() - lane).unwrap_or(id)
 }
 
+/// The N of `virtual:N`.
 pub fn virtual_index(device: &str) -> Option<u16> {
     number(device.strip_prefix("virtual:")?)
 }
@@ -18,7 +20,7 @@ fn number(text: &str) -> Option<u16> {
     text.parse().ok().filter(|number: &u16| number.to_string() == text)
 }
 
-/// Also takes a UUID as `nvidia-smi` prints it.
+/// The id as the ledger spells it. A UUID may also be given as `nvidia-smi` prints it.
 pub fn parse_id(text: &str) -> Result<String, String> {
     match split_id(text.trim()) {
         (Some(agent), own)
@@ -31,6 +33,7 @@ pub fn parse_id(text: &str) -> Result<String, String> {
     }
 }
 
+/// An id without an agent's name before it.
 fn parse_own_id(text: &str) -> Result<String, String> {
     let id = text.to_lowercase();
     let uuid = id.strip_prefix("gpu:").unwrap_or(&id);

@@ -38,7 +38,8 @@ fn absolute(path: &str) -> std::io::Result<String> {
 }
 
 impl Network {
-    /// The addresses are left out: they may hold a password, which a policy never does.
+    /// Puts the options in a policy, except the addresses: those may hold a password, and a policy
+    /// never does.
     pub fn apply(&self, nats: &mut Nats) {
         nats.local |= self.with_local;
         for (given, setting) in [

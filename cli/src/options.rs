@@ -1,12 +1,12 @@
 //! The options that all commands share.
 
-use crate::monitoring::LogFormat;
+use crate::logging::LogFormat;
 use crate::network::Network;
-use crate::problem::Problem;
 use clap::Args;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use tercet::policy::PolicyFile;
 use tercet::{BACKENDS, Builder, Ledger, Policy, Runtime};
+use tercet_job::{Error, Result};
 
 /// They may stand before or after the command's name.
 #[derive(Args, Clone)]
@@ -39,27 +39,27 @@ pub struct Options {
 
 impl Options {
     /// The policy that `--policy` names, or the default.
-    pub fn load_policy(&self) -> Result<Policy, Problem> {
+    pub fn load_policy(&self) -> Result<Policy> {
         let Some(path) = &self.policy else { return Ok(Policy::default()) };
-        Ok(PolicyFile::load(path, Some(BACKENDS))?.policy)
+        Ok(load_policy_file(path)?.policy)
     }
 
-    /// The ledger that a runtime with these choices would use.
-    pub fn ledger(&self) -> Result<Ledger, Problem> {
+    /// The ledger that a runtime with these options would use.
+    pub fn ledger(&self) -> Result<Ledger> {
         let dir = self.state.clone().or_else(Ledger::named_dir).or_else(Ledger::default_dir);
-        let homeless = || Problem::invalid("there is no home folder").help("give `--state DIR`");
-        dir.map(Ledger::at).ok_or_else(homeless)
+        let no_home = || Error::invalid("there is no home folder").with_help("give `--state DIR`");
+        dir.map(Ledger::at).ok_or_else(no_home)
     }
 
-    /// A runtime with these choices, ready to open. It gives no heartbeat: a look at the devices
-    /// must neither arm a watchdog nor feed it on another process's behalf.
+    /// A runtime with these options, ready to open. It gives no heartbeat, so that a command which
+    /// runs beside a controller neither arms the controller's watchdog nor feeds it.
     pub fn runtime(&self, mut policy: Policy) -> Builder {
         policy.heartbeat.path = None;
-        self.beating_runtime(policy)
+        self.runtime_with_heartbeat(policy)
     }
 
-    /// The same, with the policy's heartbeat.
-    pub fn beating_runtime(&self, mut policy: Policy) -> Builder {
+    /// As `runtime`, with the policy's heartbeat.
+    pub fn runtime_with_heartbeat(&self, mut policy: Policy) -> Builder {
         self.network.apply(&mut policy.nats);
         let builder = Runtime::builder().policy(policy);
         let brokers = &self.network.nats;
@@ -69,4 +69,9 @@ impl Options {
         let builder = self.state.iter().fold(builder, Builder::state);
         self.virtual_devices.into_iter().fold(builder, Builder::virtual_devices)
     }
+}
+
+/// Reads a policy file, which may name only the backends that the library knows.
+pub fn load_policy_file(path: &Path) -> Result<PolicyFile> {
+    Ok(PolicyFile::load(path, Some(BACKENDS))?)
 }

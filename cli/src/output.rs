@@ -1,61 +1,69 @@
-//! The one way out of the program: what is printed, and the exit status.
+//! What a command prints, and its exit status.
 
-use crate::problem::{ErrorReport, Problem};
+use crate::diagnostic;
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use tercet::ErrorKind;
+use tercet_job::{Error, ErrorReport};
 
 /// What a command has to say, for a program and for a person.
 #[derive(Default)]
 pub struct Output {
     json: String,
     text: String,
-    problem: Option<Problem>,
+    error: Option<Error>,
 }
 
 impl Output {
     /// A success. `document` is printed with `--json`, and `text` without.
     pub fn new(document: &impl Serialize, text: impl Into<String>) -> Self {
         match serde_json::to_string_pretty(document) {
-            Ok(json) => Self { json, text: text.into(), problem: None },
-            Err(error) => Problem::internal(error).into(),
+            Ok(json) => Self { json, text: text.into(), error: None },
+            Err(error) => Error::internal(error).into(),
         }
     }
 
-    /// Makes it a failure, if there is a problem. The document should hold it as `error`.
-    pub fn failing(self, problem: Option<Problem>) -> Self {
-        Self { problem: self.problem.or(problem), ..self }
+    /// Makes this a failure if there is an `error`, which the document should hold too.
+    pub fn failing(self, error: Option<Error>) -> Self {
+        Self { error: self.error.or(error), ..self }
     }
 
-    /// Prints it, and gives the exit status.
+    /// Prints the document or the text, and any error, and gives the exit status.
     pub fn print(self, json: bool) -> ExitCode {
         let body = if json { &self.json } else { self.text.trim_end() };
         let printed = if body.is_empty() { Ok(()) } else { writeln!(io::stdout(), "{body}") };
-        // A reader that left has all it wants; a full disk has lost the answer.
+        // A closed pipe means that the reader has all it wants. Any other error loses the result.
         let lost = printed.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-        let lost = lost.map(|error| Problem::host(format!("cannot print the result: {error}")));
-        let Some(problem) = self.problem.or(lost) else { return ExitCode::SUCCESS };
-        let status = problem.exit_status();
+        let lost = lost.map(|error| Error::host(format!("cannot print the result: {error}")));
+        let Some(error) = self.error.or(lost) else { return ExitCode::SUCCESS };
+        let status = exit_status(&error);
         if tracing::enabled!(tracing::Level::ERROR) {
-            let ErrorReport { kind, blame, message, .. } = problem.report();
+            let ErrorReport { kind, blame, message, .. } = error.report();
             tracing::error!(event = "error", kind = kind.name(), blame = blame.name(), message);
         } else {
             // With standard error gone too, the status is all that is left to tell.
-            let _ = writeln!(io::stderr(), "{}", problem.render().trim_end());
+            let _ = writeln!(io::stderr(), "{}", diagnostic::render(&error).trim_end());
         }
         status
     }
 }
 
-impl From<Problem> for Output {
-    fn from(problem: Problem) -> Self {
-        let document = serde_json::json!({ "ok": false, "error": problem.report() });
-        Self { json: format!("{document:#}"), text: String::new(), problem: Some(problem) }
+impl From<Error> for Output {
+    fn from(error: Error) -> Self {
+        let document = serde_json::json!({ "ok": false, "error": error.report() });
+        Self { json: format!("{document:#}"), text: String::new(), error: Some(error) }
     }
 }
 
-/// Says on standard error, or in the log if there is one, what does not stop the command.
+/// 2 if the caller must change the command line or a file, else 1.
+fn exit_status(error: &Error) -> ExitCode {
+    let is_usage_error = matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Build);
+    ExitCode::from(if is_usage_error { 2 } else { 1 })
+}
+
+/// Prints a warning on standard error, or logs it if there is a log.
 pub fn warn(message: &str) {
     if tracing::enabled!(tracing::Level::WARN) {
         tracing::warn!(event = "warning", message);

@@ -26,10 +26,9 @@ pub fn opencl(data: &[u8]) {
     fuzzing::opencl(said, source);
     fuzzing::opencl(&format!("<kernel>:{said}"), source);
     let path = scratch::write("k.cl", source);
-    if let Some(place) =
-        crate::compiler_log::first_error(&format!("{}:{said}", path.display()), &path)
-    {
-        crate::problem::Problem::invalid("").at(place).render();
+    let log = format!("{}:{said}", path.display());
+    if let Some(location) = tercet_job::first_compiler_error(&log, &path) {
+        crate::diagnostic::render(&tercet_job::Error::invalid("").at(location));
     }
 }
 

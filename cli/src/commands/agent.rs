@@ -1,17 +1,18 @@
 //! `tercet agent`.
 
-use crate::interrupt::Interrupt;
-use crate::monitoring::LogFormat;
+use crate::logging::LogFormat;
 use crate::options::Options;
 use crate::output::Output;
-use crate::problem::Problem;
+use crate::signals::cancel_on_signal;
 use bytesize::ByteSize;
 use serde_json::json;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 use tercet::Caps;
+use tercet_job::{Error, Result};
 
-const GLANCE: Duration = Duration::from_millis(100);
+/// How often the command checks whether the agent should stop, or has stopped.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,23 +27,23 @@ pub struct Args {
     clients: Option<NonZeroUsize>,
 }
 
-pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
-    // A service has no other way to say who comes and goes.
+pub fn execute(args: &Args, options: &Options) -> Result<Output> {
+    // An agent always logs, since it has no other way to report its clients.
     options.log.unwrap_or(LogFormat::Text).start();
-    let interrupt = Interrupt::listen()?;
+    let cancellation = cancel_on_signal()?;
     let mut caps = Caps::default();
     caps.client_memory = args.client_memory.map(|size| size.0);
     caps.clients = args.clients.map_or(caps.clients, NonZeroUsize::get);
     let (builder, name) = (options.runtime(options.load_policy()?), args.name.clone());
-    let agent = interrupt.unless(move || Ok(builder.agent(&name, caps)?))?;
+    let agent = cancellation.wait_for(move || Ok(builder.agent(&name, caps)?))?;
     let (devices, brokers) = (agent.devices().join(", "), agent.brokers());
     tracing::info!(event = "agent_ready", message = format!("offering {devices} at {brokers}"));
-    while interrupt.check().is_ok() {
+    while cancellation.check().is_ok() {
         if !agent.is_serving() {
-            let ended = || Problem::host("the agent's connection has ended");
-            return Err(agent.refusal().map_or_else(ended, Problem::from));
+            let ended = || Error::host("the agent's connection has ended");
+            return Err(agent.refusal().map_or_else(ended, Error::from));
         }
-        std::thread::sleep(GLANCE);
+        std::thread::sleep(POLL_INTERVAL);
     }
     let document = json!({ "ok": true, "name": args.name, "devices": agent.devices() });
     Ok(Output::new(&document, format!("agent `{}` has stopped", args.name)))

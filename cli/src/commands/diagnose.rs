@@ -3,16 +3,16 @@
 use crate::device_id::parse_id;
 use crate::options::Options;
 use crate::output::{Output, table};
-use crate::problem::Problem;
 use bytesize::ByteSize;
 use serde_json::json;
 use std::time::Duration;
 use tercet::diagnose::{Check, Diagnosis, Outcome, Request, Test};
 use tercet::inject::Fault;
 use tercet::{Blame, ErrorKind};
+use tercet_job::{Error, Result, parse_duration};
 
 /// The most problems that the error names. The table and the document hold them all.
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(value_parser = parse_id)]
     device: Option<String>,
     /// Give up whatever has not finished after this long [default: 1m]
-    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     budget: Option<Duration>,
     /// The size of each lane's memory test [default: 256MiB on a card, 16MiB on the host]
     #[arg(long, value_name = "SIZE")]
@@ -30,25 +30,25 @@ pub struct Args {
     inject: Vec<Fault>,
 }
 
-pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
+pub fn execute(args: Args, options: &Options) -> Result<Output> {
     let mut request = Request::default();
     (request.only, request.faults) = (args.device, args.inject);
     request.budget = args.budget.unwrap_or(request.budget);
     request.memory = args.memory.map(|size| size.0);
     let diagnosis = options.runtime(options.load_policy()?).open()?.diagnose(&request)?;
-    let problem = problem(&diagnosis);
+    let error = error_of(&diagnosis);
     let document = json!({
-        "ok": problem.is_none(),
+        "ok": error.is_none(),
         "injected": !request.faults.is_empty(),
         "faults_fired": diagnosis.faults_fired,
         "checks": diagnosis.checks,
-        "error": problem.as_ref().map(Problem::report),
+        "error": error.as_ref().map(Error::report),
     });
     let mut text = describe(&diagnosis);
     for (fault, _) in request.faults.iter().zip(&diagnosis.faults_fired).filter(|(_, n)| **n == 0) {
         text += &format!("the `{}` fault never fired\n", fault.kind);
     }
-    Ok(Output::new(&document, text).failing(problem))
+    Ok(Output::new(&document, text).failing(error))
 }
 
 fn line(Check { id, test, outcome, message, .. }: &Check) -> String {
@@ -56,7 +56,8 @@ fn line(Check { id, test, outcome, message, .. }: &Check) -> String {
     format!("{id}: `{test}` {outcome}{why}")
 }
 
-fn problem(diagnosis: &Diagnosis) -> Option<Problem> {
+/// The error for the checks that did not pass, the worst first.
+fn error_of(diagnosis: &Diagnosis) -> Option<Error> {
     let mut problems: Vec<_> = diagnosis.problems().collect();
     problems.sort_by_key(|check| std::cmp::Reverse(check.outcome));
     let (kind, blame) = match problems.first()?.outcome {
@@ -64,11 +65,11 @@ fn problem(diagnosis: &Diagnosis) -> Option<Problem> {
         Outcome::Skipped => (ErrorKind::Unsupported, Blame::Caller),
         _ => (ErrorKind::Timeout, Blame::Unknown),
     };
-    let mut lines: Vec<_> = problems.iter().copied().take(MOST_NAMED).map(line).collect();
+    let mut lines: Vec<_> = problems.iter().copied().take(MAX_NAMED).map(line).collect();
     lines.extend(
-        problems.get(MOST_NAMED).map(|_| format!("and {} more", problems.len() - MOST_NAMED)),
+        problems.get(MAX_NAMED).map(|_| format!("and {} more", problems.len() - MAX_NAMED)),
     );
-    Some(Problem::new(kind, blame, lines.join("\n")))
+    Some(Error::new(kind, blame, lines.join("\n")))
 }
 
 fn describe(diagnosis: &Diagnosis) -> String {

@@ -1,11 +1,9 @@
 //! `tercet completions` and `tercet man`, which describe the command to other programs.
 
-use crate::Call;
 use crate::output::Output;
-use crate::problem::Problem;
-use clap::CommandFactory;
 use serde_json::json;
 use std::path::PathBuf;
+use tercet_job::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -20,26 +18,26 @@ pub struct Man {
     out: Option<PathBuf>,
 }
 
-pub fn completions(args: &Completions) -> Result<Output, Problem> {
+pub fn completions(args: &Completions, mut command: clap::Command) -> Result<Output> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Call::command(), "tercet", &mut script);
+    clap_complete::generate(args.shell, &mut command, "tercet", &mut script);
     printed(script)
 }
 
-pub fn man(args: &Man) -> Result<Output, Problem> {
-    let command = Call::command().disable_help_subcommand(true);
+pub fn man(args: &Man, command: clap::Command) -> Result<Output> {
+    let command = command.disable_help_subcommand(true);
     let Some(folder) = &args.out else {
         let mut page = Vec::new();
-        clap_mangen::Man::new(command).render(&mut page).map_err(Problem::internal)?;
+        clap_mangen::Man::new(command).render(&mut page).map_err(Error::internal)?;
         return printed(page);
     };
     std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(command, folder))
-        .map_err(|error| Problem::host(format!("cannot write to {}: {error}", folder.display())))?;
+        .map_err(|error| Error::host(format!("cannot write to {}: {error}", folder.display())))?;
     Ok(Output::new(&json!({ "ok": true }), ""))
 }
 
-fn printed(text: Vec<u8>) -> Result<Output, Problem> {
-    let text = String::from_utf8(text).map_err(Problem::internal)?;
+fn printed(text: Vec<u8>) -> Result<Output> {
+    let text = String::from_utf8(text).map_err(Error::internal)?;
     Ok(Output::new(&json!({ "ok": true, "text": text }), text))
 }

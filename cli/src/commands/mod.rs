@@ -15,8 +15,8 @@ mod verify;
 
 use crate::options::Options;
 use crate::output::Output;
-use crate::problem::Problem;
 use clap::Subcommand;
+use tercet_job::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -51,7 +51,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn execute(self, options: &Options) -> Result<Output, Problem> {
+    /// `definition` describes the whole command line, for `completions` and `man`.
+    pub fn execute(self, options: &Options, definition: fn() -> clap::Command) -> Result<Output> {
         match self {
             Self::Init(args) => init::execute(&args),
             Self::Run(args) => run::execute(&args, options),
@@ -64,8 +65,8 @@ impl Command {
             Self::Campaign(args) => campaign::execute(&args, options),
             Self::Verify(args) => verify::execute(&args),
             Self::Agent(args) => agent::execute(&args, options),
-            Self::Completions(args) => manual::completions(&args),
-            Self::Man(args) => manual::man(&args),
+            Self::Completions(args) => manual::completions(&args, definition()),
+            Self::Man(args) => manual::man(&args, definition()),
         }
     }
 }

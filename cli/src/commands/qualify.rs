@@ -1,17 +1,14 @@
 //! `tercet qualify`.
 
-use crate::interrupt::Interrupt;
-use crate::job::{Job, Start, Vote};
+use crate::job::{load_job, warn_of_misspelt_tables};
 use crate::options::Options;
 use crate::output::Output;
-use crate::problem::Problem;
-use crate::qualify::{qualify, solo_lanes};
-use crate::unused_tables::warn_of_near_misses;
+use crate::signals::cancel_on_signal;
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
-use tercet::Blame;
+use tercet::Difference;
+use tercet_job::{Error, Findings, Qualification, Result, Unwritten, qualify};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,61 +19,87 @@ pub struct Args {
     runs: u32,
 }
 
-pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
-    let mut job = Job::load(&args.job)?;
-    let per_attempt = match job.vote {
-        Vote::Each => 1,
-        Vote::End => job.repeat.saturating_mul(job.launches.len() as u64),
-    };
-    let interrupt = Interrupt::listen()?;
+pub fn execute(args: &Args, options: &Options) -> Result<Output> {
+    let job = load_job(&args.job)?;
+    let cancellation = cancel_on_signal()?;
     let runtime = options.runtime(options.load_policy()?).open()?;
-    warn_of_near_misses(runtime.policy(), &job.kernels);
-    interrupt.cancels(&runtime)?;
-    let solos = solo_lanes(&job, &runtime);
-    let solos = interrupt.check().and(solos)?;
-    // Its workers would hold memory on the devices.
-    runtime.shutdown();
+    warn_of_misspelt_tables(runtime.policy(), job.kernels());
+    let qualification = qualify(&job, runtime, args.runs, &cancellation)?;
 
-    // Each launch is looked at alone, so what passes between launches must be readable.
-    job.vote = Vote::Each;
-    for buffer in job.buffers.values_mut().filter(|buffer| matches!(buffer.start, Start::Scratch)) {
-        buffer.start = Start::Zeros;
-    }
-    let job = Arc::new(job);
-    let subjects = solos.iter().map(|solo| solo.prepare(&job, &interrupt));
-    let mut subjects = subjects.collect::<Result<Vec<_>, _>>()?;
-    subjects.retain(|subject| !subject.execution.kernels.is_empty());
-    let findings = qualify(&job, &subjects, args.runs);
-    let findings = interrupt.check().and(findings)?;
-
-    let lanes: Vec<_> = subjects.iter().map(|subject| subject.lane).collect();
-    let mut text = format!(
-        "{} runs of each launch, and more with other fills, on {}\n",
-        args.runs,
-        lanes.join(", ")
-    );
-    for (name, findings) in &findings {
-        text += &format!("\n{name}\n");
-        text.extend(
-            findings
-                .rows(per_attempt)
-                .iter()
-                .map(|(question, answer)| format!("  {question:20}{answer}\n")),
-        );
-    }
-    let objections = findings.iter().filter_map(|(name, findings)| {
-        let (kind, why) = findings.objection()?;
-        Some(Problem::new(kind, Blame::Kernel, format!("`{name}` does not qualify: {why}")))
-    });
-    let problem = objections.reduce(Problem::and);
-    let kernels: BTreeMap<_, _> =
-        findings.iter().map(|(name, f)| (name, f.document(per_attempt))).collect();
+    let error = qualification.check().err();
     let document = json!({
-        "ok": problem.is_none(),
+        "ok": error.is_none(),
         "runs": args.runs,
-        "lanes": lanes,
-        "kernels": kernels,
-        "error": problem.as_ref().map(Problem::report),
+        "lanes": qualification.lanes,
+        "kernels": qualification.kernels,
+        "error": error.as_ref().map(Error::report),
     });
-    Ok(Output::new(&document, text).failing(problem))
+    Ok(Output::new(&document, describe(&qualification, args.runs)).failing(error))
+}
+
+fn describe(qualification: &Qualification, runs: u32) -> String {
+    let lanes = qualification.lanes.join(", ");
+    let mut text = format!("{runs} runs of each launch, and more with other fills, on {lanes}\n");
+    for (name, findings) in &qualification.kernels {
+        text += &format!("\n{name}\n");
+        for (question, answer) in rows(findings) {
+            text += &format!("  {question:20}{answer}\n");
+        }
+    }
+    text
+}
+
+/// Questions about one kernel, and their answers.
+fn rows(findings: &Findings) -> Vec<(&'static str, String)> {
+    let out_of_bounds = if findings.out_of_bounds { "yes, or it traps" } else { "not seen" };
+    let mut rows = vec![
+        ("lanes", list_or("none", findings.lanes.clone())),
+        ("writes to inputs", list_or("no", quoted(&findings.writes_inputs))),
+        ("out of bounds", out_of_bounds.into()),
+    ];
+    if let Some((_, message)) = findings.failures.first() {
+        rows.push(("fails", message.clone()));
+    } else if findings.slowest_us > 0.0 {
+        rows.extend(rows_of_completed_runs(findings));
+    }
+    rows
+}
+
+fn rows_of_completed_runs(findings: &Findings) -> Vec<(&'static str, String)> {
+    let seen = |is_seen: bool| String::from(if is_seen { "yes" } else { "not seen" });
+    let lanes = findings.differing_lanes.join(", ");
+    let between_runs = findings.between_runs.map(|by| format!("no: {}", size(by)));
+    let between_lanes = findings.between_lanes.map(|by| format!("{}, on {lanes}", size(by)));
+    let unwritten = findings.unwritten.iter().map(|(name, Unwritten { count, of, first })| {
+        format!("{count} of {of} in `{name}`, from element {first}")
+    });
+    let mut rows = vec![
+        ("deterministic", between_runs.unwrap_or("yes".into())),
+        ("lanes differ", between_lanes.unwrap_or("no".into())),
+        ("reads outside", list_or("not seen", quoted(&findings.reads_outside))),
+        ("uncleared local", seen(findings.reads_local_memory)),
+        ("keeps state", seen(findings.keeps_state)),
+        ("left unwritten", list_or("nothing", unwritten.collect())),
+        ("relies on zeros in", list_or("nothing", quoted(&findings.reads_outputs))),
+        ("slowest run", format!("{:.0} µs", findings.slowest_us)),
+        ("would fit", format!("attempt = \"{}\"", findings.advised_attempt())),
+    ];
+    rows.extend(findings.advised_tolerance().map(|advised| ("", format!("tolerance = {advised}"))));
+    rows
+}
+
+fn size(Difference { abs, rel, unbridgeable, .. }: Difference) -> String {
+    if abs == 0.0 && unbridgeable > 0 {
+        return "in integers, NaNs or infinities".into();
+    }
+    let exact = if unbridgeable > 0 { ", and in integers, NaNs or infinities" } else { "" };
+    format!("up to {abs:.1e} ({rel:.1e} relative){exact}")
+}
+
+fn list_or(none: &str, items: Vec<String>) -> String {
+    if items.is_empty() { none.into() } else { items.join(", ") }
+}
+
+fn quoted(names: &BTreeSet<String>) -> Vec<String> {
+    names.iter().map(|name| format!("`{name}`")).collect()
 }

@@ -3,11 +3,11 @@
 use crate::device_id::{device_of, parse_id, virtual_index};
 use crate::options::Options;
 use crate::output::{Output, table};
-use crate::problem::Problem;
 use clap::Subcommand;
 use serde_json::json;
 use tercet::ledger::Entry;
 use tercet::{ErrorKind, Ledger, Runtime};
+use tercet_job::{Error, Result};
 
 #[derive(Subcommand)]
 pub enum Args {
@@ -36,7 +36,7 @@ pub enum Args {
     },
 }
 
-pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
+pub fn execute(args: Args, options: &Options) -> Result<Output> {
     let ledger = options.ledger()?;
     match args {
         Args::List => list(&ledger),
@@ -45,13 +45,13 @@ pub fn execute(args: Args, options: &Options) -> Result<Output, Problem> {
     }
 }
 
-fn list(ledger: &Ledger) -> Result<Output, Problem> {
+fn list(ledger: &Ledger) -> Result<Output> {
     let contents = ledger.read()?;
     let row = |Entry { id, since, reason, cores, probation, .. }: &Entry| {
         let cores: Vec<_> = cores.iter().map(usize::to_string).collect();
         let cores = if cores.is_empty() { "-".into() } else { cores.join(",") };
-        let way_back = if probation.is_some() { "probation" } else { "an operator" };
-        [id.clone(), cores, format!("{since:.0}"), way_back.into(), reason.clone()]
+        let waits_for = if probation.is_some() { "probation" } else { "an operator" };
+        [id.clone(), cores, format!("{since:.0}"), waits_for.into(), reason.clone()]
     };
     let text = match contents.quarantined.is_empty() {
         true => format!("nothing is quarantined in {}", ledger.path().display()),
@@ -67,15 +67,15 @@ fn add(
     ledger: &Ledger,
     id: &str,
     reason: &str,
-    named: &[usize],
+    given_cores: &[usize],
     options: &Options,
-) -> Result<Output, Problem> {
+) -> Result<Output> {
     // Written first: the device may be so broken that looking for it takes long, or fails.
-    let added = ledger.quarantine_cores(id, named, reason)?;
+    let added = ledger.quarantine_cores(id, given_cores, reason)?;
     let mut text = format!("{id} {} quarantined", if added { "is now" } else { "was already" });
     let cores = open(id, &[], options).and_then(|runtime| Ok(runtime.cores(id)?));
     if let Some(cores) =
-        cores.as_ref().ok().filter(|cores| added && named.is_empty() && !cores.is_empty())
+        cores.as_ref().ok().filter(|cores| added && given_cores.is_empty() && !cores.is_empty())
     {
         ledger.quarantine_cores(id, cores, reason)?;
         text += &format!(", with the cores {cores:?}");
@@ -88,30 +88,31 @@ fn add(
     Ok(Output::new(&document, text))
 }
 
-fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result<Output, Problem> {
+fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result<Output> {
     let contents = ledger.read()?;
     if contents.entry(id).is_none() {
-        let problem = format!("{id} is not quarantined in {}", ledger.path().display());
-        return Err(Problem::invalid(problem).help("`tercet quarantine list` shows what is"));
+        let message = format!("{id} is not quarantined in {}", ledger.path().display());
+        return Err(Error::invalid(message).with_help("`tercet quarantine list` shows what is"));
     }
     let cores = contents.present_cores(id).into_iter().filter_map(|core| core.try_into().ok());
     let cores: Vec<_> = cores.collect();
     let text = if absent {
         // With no filter, so that a device cannot skip its test by being left out.
         let unfiltered = Options { devices: Some(String::new()), ..options.clone() };
-        let are_gone =
+        let cores_are_gone =
             cores.is_empty() && contents.entry(id).is_some_and(|it| !it.cores.is_empty());
-        if !are_gone && open(id, &[], &unfiltered)?.health(device_of(id)).is_ok() {
-            let problem = Problem::invalid(format!("{} is present", device_of(id)));
-            return Err(problem.help("leave `--absent` out, so that it is tested"));
+        if !cores_are_gone && open(id, &[], &unfiltered)?.health(device_of(id)).is_ok() {
+            let error = Error::invalid(format!("{} is present", device_of(id)));
+            return Err(error.with_help("leave `--absent` out, so that it is tested"));
         }
         ledger.release(id)?;
         format!("{id} is absent, and its entry is dropped")
     } else {
         open(id, &cores, options)?.release(id).map_err(|error| match error.kind() {
-            ErrorKind::NoDevice => Problem::from(error)
-                .help("it stays quarantined; `--absent` drops the entry of a device that is gone"),
-            _ => Problem::from(error).help("it stays quarantined"),
+            ErrorKind::NoDevice => Error::from(error).with_help(
+                "it stays quarantined; `--absent` drops the entry of a device that is gone",
+            ),
+            _ => Error::from(error).with_help("it stays quarantined"),
         })?;
         format!("{id} passed its known-answer tests, and is back in service")
     };
@@ -120,7 +121,7 @@ fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result
 
 /// A runtime that has `id`, if the machine does. A virtual device needs no option to exist.
 /// Its workers run on `cores`, if there are any, whatever this process's own affinity.
-fn open(id: &str, cores: &[u16], options: &Options) -> Result<Runtime, Problem> {
+fn open(id: &str, cores: &[u16], options: &Options) -> Result<Runtime> {
     let implied = virtual_index(device_of(id)).map(|index| usize::from(index) + 1);
     let options =
         Options { virtual_devices: options.virtual_devices.or(implied), ..options.clone() };

@@ -1,14 +1,9 @@
 //! `tercet verify`.
 
 use crate::output::Output;
-use crate::problem::{ErrorReport, Problem};
-use crate::receipt::audit;
 use serde::Serialize;
 use std::path::PathBuf;
-use tercet::{Blame, ErrorKind};
-
-/// The most discrepancies in the error's message. The JSON document has them all.
-const MOST_SHOWN: usize = 20;
+use tercet_job::{Error, ErrorReport, Result, Verification, verify};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,20 +23,17 @@ struct Document {
     error: Option<ErrorReport>,
 }
 
-pub fn execute(args: &Args) -> Result<Output, Problem> {
-    let (receipt, discrepancies) = audit(&args.receipt)?;
+pub fn execute(args: &Args) -> Result<Output> {
+    let verification = verify(&args.receipt)?;
+    let failure = verification.check().err();
+    let Verification { receipt, discrepancies, .. } = verification;
     let (name, launches, outputs) =
         (args.receipt.display(), receipt.launches.len(), receipt.outputs.len());
-    let problem = (!discrepancies.is_empty()).then(|| {
-        let list: String =
-            discrepancies.iter().take(MOST_SHOWN).map(|what| format!("\n- {what}")).collect();
-        Problem::new(ErrorKind::Mismatch, Blame::Unknown, format!("{name} does not verify:{list}"))
-    });
     let unchecked = match receipt.summary.unchecked {
         0 => String::new(),
         count => format!("; unchecked, on one lane: {count}"),
     };
-    let text = match (&problem, &receipt.error) {
+    let text = match (&failure, &receipt.error) {
         (Some(_), _) => String::new(),
         (None, Some(error)) => {
             format!("{name} is the sound record of a run that failed: {}", error.kind)
@@ -51,8 +43,8 @@ pub fn execute(args: &Args) -> Result<Output, Problem> {
             receipt.summary.launches
         ),
     };
-    let (ok, error) = (problem.is_none(), problem.as_ref().map(Problem::report));
+    let (ok, error) = (failure.is_none(), failure.as_ref().map(Error::report));
     let (run_ok, unchecked) = (receipt.ok, receipt.summary.unchecked);
     let document = Document { ok, run_ok, launches, unchecked, outputs, discrepancies, error };
-    Ok(Output::new(&document, text).failing(problem))
+    Ok(Output::new(&document, text).failing(failure))
 }

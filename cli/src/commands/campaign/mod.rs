@@ -1,26 +1,28 @@
 //! `tercet campaign`.
 
-mod claim;
+mod document;
 mod plots;
 mod report;
 mod text;
-mod workload;
 
+use crate::job::{load_job, warn_of_misspelt_tables};
 use crate::options::Options;
 use crate::output::Output;
-use crate::problem::{ErrorReport, Problem};
-use serde::Serialize;
+use crate::signals::cancel_on_signal;
+use document::Document;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
-use tercet::campaign::{Campaign, Mix, Size, Summary};
+use tercet::campaign::{Campaign, Mix, Size};
 use tercet::inject::Fault;
 use tercet::{Blame, ErrorKind};
-use workload::JobWorkload;
+use tercet_job::campaign::{JobWorkload, load_claim};
+use tercet_job::{Error, Result, parse_duration};
 
-/// Each job has workers of its own.
-const MOST_JOBS: usize = 256;
+/// The limit of `--jobs`. Each is a runtime with workers of its own.
+const MAX_JOBS: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +52,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
     /// How long a hang is waited out, such as `2s` [default: from the golden run]
-    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     attempt: Option<Duration>,
     /// Write a report for a browser
     #[arg(long, value_name = "FILE.html")]
@@ -60,27 +62,14 @@ pub struct Args {
     replay: Option<u64>,
 }
 
-/// What `--json` prints, and the report shows.
-#[derive(Serialize)]
-struct Document {
-    ok: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<ErrorReport>,
-    tercet: &'static str,
-    job: String,
-    policy: Option<String>,
-    #[serde(flatten)]
-    summary: Summary,
-}
-
 impl Args {
-    fn campaign(&self) -> Result<Campaign, Problem> {
-        if self.jobs.get() > MOST_JOBS {
-            return Err(Problem::invalid(format!("`--jobs` can be at most {MOST_JOBS}")));
+    fn campaign(&self) -> Result<Campaign> {
+        if self.jobs.get() > MAX_JOBS {
+            return Err(Error::invalid(format!("`--jobs` can be at most {MAX_JOBS}")));
         }
         let trials = Size::Trials(self.trials.get());
         let (size, mix) = match &self.claim {
-            Some(path) => claim::load(path).map(|(claim, mix)| (Size::Claim(claim), mix))?,
+            Some(path) => load_claim(path).map(|(claim, mix)| (Size::Claim(claim), mix))?,
             None if self.inject.is_empty() => (trials, Mix::named(&self.mix)?),
             None => (trials, Mix::new(self.inject.iter().map(|fault| (fault.clone(), 1)))?),
         };
@@ -89,8 +78,13 @@ impl Args {
     }
 }
 
-pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
-    let (campaign, workload) = (args.campaign()?, JobWorkload::load(&args.job, options)?);
+pub fn execute(args: &Args, options: &Options) -> Result<Output> {
+    let campaign = args.campaign()?;
+    let (job, policy) = (load_job(&args.job)?, options.load_policy()?);
+    warn_of_misspelt_tables(&policy, job.kernels());
+    let workload = JobWorkload::new(&job, || options.runtime(policy.clone()))?
+        .on_progress(progress_bar()?)
+        .cancellation(cancel_on_signal()?);
     if let Some(number) = args.replay {
         let (protected, unprotected) = campaign.replay(&workload, number)?;
         let text = text::replay(&protected, unprotected.as_ref());
@@ -100,11 +94,12 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     // A report that cannot be written is better refused before the trials than after them.
     let report = args.report.as_deref().map(report::Destination::open).transpose()?;
     let summary = campaign.run(&workload)?;
+    // This clears the progress bar.
     drop(workload);
 
     let unmet = summary.claim.as_ref().filter(|ruling| !ruling.met).map(|ruling| {
         let message = format!("the claim is not met: {}", ruling.shortfalls.join("; "));
-        Problem::new(ErrorKind::Mismatch, Blame::Unknown, message)
+        Error::new(ErrorKind::Mismatch, Blame::Unknown, message)
     });
     let mut document = Document {
         ok: true,
@@ -119,7 +114,21 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output, Problem> {
     if let Some(path) = args.report.as_ref().filter(|_| unwritten.is_none()) {
         text += &format!("\nwrote {}", path.display());
     }
-    let problem = unmet.into_iter().chain(unwritten).reduce(Problem::and);
-    (document.ok, document.error) = (problem.is_none(), problem.as_ref().map(Problem::report));
-    Ok(Output::new(&document, text).failing(problem))
+    let error = unmet.into_iter().chain(unwritten).reduce(Error::and);
+    (document.ok, document.error) = (error.is_none(), error.as_ref().map(Error::report));
+    Ok(Output::new(&document, text).failing(error))
+}
+
+/// A function that counts one trial on a bar, which shows only on a terminal.
+fn progress_bar() -> Result<impl Fn(u64, u64) + Sync> {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    let bar = ProgressBar::no_length()
+        .with_style(style.map_err(Error::internal)?)
+        .with_finish(ProgressFinish::AndClear);
+    Ok(move |_done, planned| {
+        if bar.length() != Some(planned) {
+            bar.set_length(planned);
+        }
+        bar.inc(1);
+    })
 }

@@ -4,7 +4,7 @@ use super::text::time;
 use tercet::campaign::{Bucket, Counts, Outcome, Times};
 
 /// A bucket with one trial is this high, so that the rare slow ones show.
-const LEAST_HEIGHT: f64 = 4.0;
+const MIN_HEIGHT: f64 = 4.0;
 
 /// One outcome's part of a stacked bar.
 pub struct Segment {
@@ -26,13 +26,14 @@ pub fn stacked(counts: &Counts) -> Vec<Segment> {
     seen.map(segment).collect()
 }
 
+/// One bucket of a histogram.
 pub struct Column {
     pub x: f64,
     pub height: f64,
     pub label: String,
 }
 
-/// Both of its axes are logarithmic.
+/// A histogram of times. Both axes are logarithmic.
 pub struct Histogram {
     pub columns: Vec<Column>,
     pub width: f64,
@@ -50,8 +51,7 @@ impl Histogram {
         let across = |exponent: f64| 100.0 * (exponent - first) / (last - first);
         let most = buckets.iter().map(|bucket| bucket.trials).max().unwrap_or(1);
         let decades = (most as f64).log10().ceil().max(1.0);
-        let up =
-            |count: u64| LEAST_HEIGHT + (100.0 - LEAST_HEIGHT) * (count as f64).log10() / decades;
+        let up = |count: u64| MIN_HEIGHT + (100.0 - MIN_HEIGHT) * (count as f64).log10() / decades;
         let column = |bucket: &Bucket| Column {
             x: across(bucket.up_to_us.log10() - 0.1),
             height: up(bucket.trials),

@@ -1,13 +1,12 @@
 //! The report: one HTML file, which loads nothing and runs no script.
 
+use super::document::Document;
 use super::plots::{self, Histogram};
-use super::{Document, text};
-use crate::draft::Draft;
-use crate::problem::Problem;
+use super::text;
 use askama::Template;
-use std::io;
 use std::path::Path;
 use tercet::campaign::{Outcome, Summary};
+use tercet_job::{AtomicFile, Error, Result};
 
 #[derive(Template)]
 #[template(path = "campaign.html")]
@@ -23,28 +22,23 @@ impl Page<'_> {
     }
 }
 
-/// Where the report goes. An earlier one stays until the new one is whole.
+/// Where the report goes. An earlier report stays until the new one is whole.
 pub struct Destination<'a> {
-    draft: Draft,
+    file: AtomicFile,
     path: &'a Path,
 }
 
-fn cannot_write(path: &Path, why: io::Error) -> String {
-    format!("cannot write {}: {why}", path.display())
-}
-
 impl<'a> Destination<'a> {
-    pub fn open(path: &'a Path) -> Result<Self, Problem> {
-        let draft =
-            Draft::over_file(path).map_err(|why| Problem::invalid(cannot_write(path, why)))?;
-        Ok(Self { draft, path })
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let file = AtomicFile::create(path).map_err(|error| {
+            Error::invalid(format!("cannot write {}: {error}", path.display())).with_source(error)
+        })?;
+        Ok(Self { file, path })
     }
 
-    pub(super) fn publish(self, document: &Document) -> Result<(), Problem> {
+    pub fn publish(self, document: &Document) -> Result<()> {
         let page = Page { document, summary: &document.summary };
-        let html = page.render().map_err(Problem::internal)?;
-        self.draft
-            .publish(html.as_bytes())
-            .map_err(|why| Problem::host(cannot_write(self.path, why)))
+        let html = page.render().map_err(Error::internal)?;
+        self.file.publish(html.as_bytes()).map_err(|error| Error::cannot_write(self.path, error))
     }
 }

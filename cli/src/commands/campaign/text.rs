@@ -3,8 +3,8 @@
 use crate::output::table;
 use tercet::campaign::{Arm, Flaw, Outcome, Share, Summary, Times, Trial};
 
-/// The flawed trials that a terminal shows.
-const MOST_SHOWN: usize = 10;
+/// The most flawed trials that a terminal shows.
+const MAX_SHOWN: usize = 10;
 
 pub fn time(us: f64) -> String {
     match us {
@@ -94,8 +94,7 @@ pub fn summary(summary: &Summary) -> String {
     if !summary.flawed.is_empty() {
         let row = |trial: &Trial| [trial.trial.to_string(), flaws(trial), trial.fault.to_string()];
         text += "\nThe worst trials. To run one again, add `--replay TRIAL`:\n";
-        text +=
-            &table(["trial", "flaws", "fault"], summary.flawed.iter().take(MOST_SHOWN).map(row));
+        text += &table(["trial", "flaws", "fault"], summary.flawed.iter().take(MAX_SHOWN).map(row));
     }
     text
 }

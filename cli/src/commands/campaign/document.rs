@@ -1,0 +1,17 @@
+//! A campaign's result, as `--json` prints it and the report shows it.
+
+use serde::Serialize;
+use tercet::campaign::Summary;
+use tercet_job::ErrorReport;
+
+#[derive(Serialize)]
+pub struct Document {
+    pub ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorReport>,
+    pub tercet: &'static str,
+    pub job: String,
+    pub policy: Option<String>,
+    #[serde(flatten)]
+    pub summary: Summary,
+}

@@ -1,0 +1,169 @@
+//! A job that is ready to run, and its launches.
+
+use super::{buffer, kernel};
+use crate::cancellation::Cancellation;
+use crate::error::{Error, Result};
+use crate::job_file::{Binding, Job, LaunchSpec, Vote};
+use crate::receipt::LaunchLog;
+use std::collections::BTreeMap;
+use tercet::dynamic::AnyBuffer;
+use tercet::{Bytes, Digest, Kernel, Launch, RawBuffer, Receipt, Runtime};
+use tercet_core::Access;
+
+/// A job whose kernels are built and whose buffers are uploaded.
+pub struct PreparedJob<'a> {
+    job: &'a Job,
+    runtime: &'a Runtime,
+    kernels: BTreeMap<String, Kernel>,
+    buffers: BTreeMap<String, AnyBuffer>,
+    input_digests: BTreeMap<String, Digest>,
+}
+
+impl<'a> PreparedJob<'a> {
+    /// Builds, uploads, and checks every launch against its kernel.
+    pub fn new(job: &'a Job, runtime: &'a Runtime, cancellation: &Cancellation) -> Result<Self> {
+        Self::with_kernels(job, runtime, kernel::load_all(runtime, &job.kernels)?, cancellation)
+    }
+
+    /// As `new`, with some kernels that are built already. Only their launches can be run.
+    pub fn with_kernels(
+        job: &'a Job,
+        runtime: &'a Runtime,
+        kernels: BTreeMap<String, Kernel>,
+        cancellation: &Cancellation,
+    ) -> Result<Self> {
+        let (mut buffers, mut input_digests) = (BTreeMap::new(), BTreeMap::new());
+        for (name, spec) in &job.buffers {
+            let (buffer, digest) = buffer::create(runtime, &job.file, name, spec, cancellation)?;
+            input_digests.extend(digest.map(|digest| (name.clone(), digest)));
+            buffers.insert(name.clone(), buffer);
+        }
+        let prepared = Self { job, runtime, kernels, buffers, input_digests };
+        // The runtime checks a whole sequence before any of it runs, but not a list of launches.
+        if let Vote::Each = job.vote {
+            for spec in job.launches.iter().filter(|spec| prepared.can_run(spec)) {
+                let last = prepared.launch(spec)?.at_iteration(job.repeat - 1);
+                last.check().map_err(|error| prepared.locate(error, Some(spec)))?;
+            }
+        }
+        Ok(prepared)
+    }
+
+    /// The digests of the buffers that came from a `file` or a `fill`.
+    pub fn input_digests(&self) -> BTreeMap<String, Digest> {
+        self.input_digests.clone()
+    }
+
+    /// The digests of each kernel's forms.
+    pub fn kernel_digests(&self) -> BTreeMap<String, BTreeMap<String, Digest>> {
+        let digests = |kernel: &Kernel| kernel.digests().clone().into_iter().collect();
+        self.kernels.iter().map(|(name, kernel)| (name.clone(), digests(kernel))).collect()
+    }
+
+    pub fn can_run(&self, spec: &LaunchSpec) -> bool {
+        self.kernels.contains_key(spec.kernel_name())
+    }
+
+    pub fn kernel(&self, spec: &LaunchSpec) -> Result<&Kernel> {
+        self.kernels.get(spec.kernel_name()).ok_or_else(|| Error::lost(spec.kernel_name()))
+    }
+
+    /// The launch's kernel, loaded again so that it has no state from earlier calls.
+    pub fn fresh_kernel(&self, spec: &LaunchSpec) -> Result<Kernel> {
+        kernel::load(self.runtime, self.job.kernels.get(spec.kernel_name())?)
+    }
+
+    fn launch<'l>(&'l self, spec: &'l LaunchSpec) -> Result<Launch<'l>> {
+        self.launch_with(self.kernel(spec)?, spec, |access, _| access)
+    }
+
+    /// The launch on `kernel`. `access` maps a buffer's access and name to the access to use.
+    pub fn launch_with<'l>(
+        &'l self,
+        kernel: &'l Kernel,
+        spec: &'l LaunchSpec,
+        access: impl Fn(Access, &str) -> Access,
+    ) -> Result<Launch<'l>> {
+        let (mut launch, mut names) = (kernel.launch_shape(spec.shape), spec.names.iter());
+        let parameters = spec.args.len() - spec.symbols.len();
+        let symbols = std::iter::repeat_n(None, parameters).chain(spec.symbols.iter().map(Some));
+        for (arg, symbol) in spec.args.iter().zip(symbols) {
+            if let Some(symbol) = symbol {
+                launch = launch.symbol(symbol);
+            }
+            if let Some(name) = names.next() {
+                launch = launch.param(name);
+            }
+            launch = match arg.get_ref() {
+                Binding::Value(argument) => launch.argument(None, argument),
+                Binding::Buffer(given, name) => match access(*given, name) {
+                    Access::In => launch.input(self.any_buffer(name)?),
+                    Access::Out => launch.output(self.any_buffer(name)?),
+                    Access::InOut => launch.in_out(self.any_buffer(name)?),
+                },
+            };
+        }
+        Ok(launch)
+    }
+
+    /// Runs every repeat, and puts each launch in `log`, including one that fails.
+    pub fn run(&self, log: &mut LaunchLog) -> Result<()> {
+        let Job { launches, repeat, vote, .. } = self.job;
+        let mut record = |result: tercet::Result<Receipt>, must_list, spec| match result {
+            Ok(receipt) => {
+                log.push(receipt, must_list);
+                Ok(())
+            }
+            Err(error) => {
+                error.receipt().into_iter().for_each(|receipt| log.push(receipt.clone(), true));
+                Err(self.locate(error, spec))
+            }
+        };
+        if let Vote::End = vote {
+            let mut sequence = self.runtime.sequence();
+            for spec in launches {
+                sequence = sequence.then(self.launch(spec)?);
+            }
+            return record(self.runtime.cycle().run(sequence.iterations(0..*repeat)), true, None);
+        }
+        let last_writers = self.job.last_writers();
+        for iteration in 0..*repeat {
+            let cycle = self.runtime.cycle();
+            for (at, spec) in launches.iter().enumerate() {
+                let gives_output = iteration == repeat - 1 && last_writers.contains(&at);
+                let result = cycle.run(self.launch(spec)?.at_iteration(iteration));
+                record(result, gives_output, Some(spec))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn any_buffer(&self, name: &str) -> Result<&AnyBuffer> {
+        self.buffers.get(name).ok_or_else(|| Error::lost(name))
+    }
+
+    /// A buffer that is not scratch.
+    pub fn buffer(&self, name: &str) -> Result<&RawBuffer> {
+        Ok(self.any_buffer(name)?.voted()?)
+    }
+
+    /// Replaces a buffer's contents.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        Ok(self.buffer(name)?.write_bytes(bytes)?)
+    }
+
+    /// A buffer's verified contents.
+    pub fn read(&self, name: &str) -> Result<Bytes> {
+        Ok(self.buffer(name)?.read_bytes()?)
+    }
+
+    /// Points an error into the job file. With no `spec`, the error is that of a sequence.
+    fn locate(&self, error: tercet::Error, spec: Option<&LaunchSpec>) -> Error {
+        let Some(spec) = spec.or_else(|| self.job.launches.get(error.step()?)) else {
+            return error.into();
+        };
+        let argument = error.argument().and_then(|(_, at)| spec.args.get(at));
+        let span = argument.map_or(spec.kernel.span(), |argument| argument.span());
+        Error::from(error).at(self.job.file.location(span))
+    }
+}

@@ -1,0 +1,72 @@
+//! A job, claim or receipt file, kept so that errors can point into it.
+
+use crate::error::{Error, Result};
+use crate::location::Location;
+use serde::de::DeserializeOwned;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tercet::Digest;
+use tercet::policy::syntax_advice;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A text file, without its byte-order mark.
+#[derive(Clone)]
+pub struct TextFile {
+    pub path: PathBuf,
+    pub text: Arc<str>,
+    /// The digest of the file as it is on disk.
+    pub digest: Digest,
+}
+
+impl TextFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::read_at_most(path, MAX_BYTES)
+    }
+
+    pub fn read_at_most(path: &Path, limit: u64) -> Result<Self> {
+        let refuse =
+            |why: &dyn Display| Error::invalid(format!("cannot read {}: {why}", path.display()));
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+            .map_err(|error| refuse(&error).with_source(error))?;
+        if bytes.len() as u64 > limit {
+            return Err(refuse(&format_args!("it is larger than {} MiB", limit >> 20)));
+        }
+        let text = str::from_utf8(&bytes)
+            .map_err(|error| refuse(&error).with_help("save it as UTF-8").with_source(error))?;
+        let text = text.trim_start_matches('\u{feff}').into();
+        Ok(Self { path: path.into(), text, digest: Digest::of(&bytes) })
+    }
+
+    /// Reads the text as TOML.
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
+        let span = |error: &toml::de::Error| error.span().unwrap_or_default();
+        let refuse = |error| self.invalid(span(&error), error.message()).with_source(error);
+        let document = toml::Deserializer::parse(&self.text).map_err(|error| {
+            let advice = syntax_advice(&self.text, span(&error).start);
+            advice.into_iter().fold(refuse(error), Error::with_help)
+        })?;
+        T::deserialize(document).map_err(refuse)
+    }
+
+    /// Resolves a path that this file gives, which is relative to the file's folder.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        self.path.parent().unwrap_or(&self.path).join(path)
+    }
+
+    /// The bytes `span` of the text.
+    pub fn location(&self, span: Range<usize>) -> Location {
+        Location { file: self.path.display().to_string(), text: Arc::clone(&self.text), span }
+    }
+
+    /// An `invalid_input` error at the bytes `span`.
+    pub fn invalid(&self, span: Range<usize>, message: impl Display) -> Error {
+        Error::invalid(message).at(self.location(span))
+    }
+}

@@ -1,0 +1,80 @@
+//! A whole job.
+
+use super::buffers::{self, BufferSpec};
+use super::kernels::Kernels;
+use super::launches::{self, LaunchSpec};
+use super::numbers::Numbers;
+use super::syntax::{Document, Vote};
+use crate::array::Layout;
+use crate::error::{Result, log_warning};
+use crate::files::{SavedName, TextFile};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::Path;
+
+/// A job file that has been read and checked: every name in it refers to something. Its array
+/// files are open, but their data is read only when the job runs.
+#[derive(Clone)]
+pub struct Job {
+    pub(crate) file: TextFile,
+    pub(crate) kernels: Kernels,
+    pub(crate) buffers: BTreeMap<String, BufferSpec>,
+    /// Never empty.
+    pub(crate) launches: Vec<LaunchSpec>,
+    /// At least 1.
+    pub(crate) repeat: u64,
+    pub(crate) vote: Vote,
+}
+
+impl Job {
+    /// Reads the job file, and the headers of its arrays. Warnings are logged through `tracing`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with_warnings(path, log_warning)
+    }
+
+    /// As [`load`](Self::load), and gives `on_warning` each warning, such as of a rounded integer.
+    pub fn load_with_warnings(path: impl AsRef<Path>, on_warning: impl Fn(&str)) -> Result<Self> {
+        let file = TextFile::read(path.as_ref())?;
+        let document: Document = file.toml()?;
+        if document.launch.is_empty() {
+            return Err(file.invalid(0..0, "the job has no `[[launch]]`"));
+        }
+        let repeat = match &document.run.repeat {
+            Some(repeat) if *repeat.get_ref() == 0 => {
+                return Err(file.invalid(repeat.span(), "`repeat` must be at least 1"));
+            }
+            given => given.as_ref().map_or(1, |repeat| *repeat.get_ref()),
+        };
+        let numbers = Numbers::new(&file, &on_warning);
+        let kernels = Kernels::check(&file, &document)?;
+        let launches = launches::check(&file, &numbers, &document, repeat)?;
+        let buffers = buffers::check(&file, &numbers, &document.buffers, &launches)?;
+        Ok(Self { file, kernels, buffers, launches, repeat, vote: document.run.vote })
+    }
+
+    /// The job's `[kernels]` table.
+    pub fn kernels(&self) -> &Kernels {
+        &self.kernels
+    }
+
+    /// The buffers to save: each one's name, its layout and its file.
+    pub(crate) fn saved(&self) -> impl Iterator<Item = (&str, &Layout, &SavedName)> {
+        let buffers = self.buffers.iter();
+        buffers.filter_map(|(name, buffer)| Some((&**name, &buffer.layout, buffer.save.as_ref()?)))
+    }
+
+    /// The positions of the launches that are the last to write a saved buffer.
+    pub(crate) fn last_writers(&self) -> BTreeSet<usize> {
+        let mut last = BTreeMap::new();
+        for (at, launch) in self.launches.iter().enumerate() {
+            last.extend(launch.buffers().filter(|used| used.writes()).map(|used| (used.name, at)));
+        }
+        self.saved().filter_map(|(name, ..)| last.get(name).copied()).collect()
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("path", &self.file.path).finish_non_exhaustive()
+    }
+}

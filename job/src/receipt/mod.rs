@@ -1,0 +1,14 @@
+//! The receipt of a run, as `receipt.json` holds it. `docs/command.md` describes each field.
+
+mod consistency;
+mod document;
+mod log;
+pub(crate) mod seal;
+
+pub use crate::files::{FAILED_RECEIPT, RECEIPT};
+pub use document::{FileDigest, RunReceipt, SavedOutput, Summary, Times};
+
+pub(crate) use consistency::{check_output_digest, inconsistencies};
+#[cfg(feature = "inject")]
+pub(crate) use document::ALWAYS_LISTED;
+pub(crate) use log::{LaunchLog, LoggedLaunches};

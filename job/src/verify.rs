@@ -1,0 +1,103 @@
+//! Checks a receipt against itself, and against the files beside it.
+
+use crate::array::{ArrayFile, Format, Layout, Selection};
+use crate::error::{Error, Result};
+use crate::files::{SavedName, TextFile};
+use crate::receipt::{RunReceipt, SavedOutput, check_output_digest, inconsistencies, seal};
+use serde::Deserialize;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use tercet::report::VERSION;
+use tercet::{Blame, Digest, Element, ErrorKind};
+
+/// Room for every launch that can be listed, with all its attempts.
+const MAX_RECEIPT_BYTES: u64 = 1 << 30;
+/// The most discrepancies that an error's message lists.
+const MAX_SHOWN: usize = 20;
+
+/// What [`verify`] found.
+#[derive(Debug)]
+#[must_use = "the receipt may have discrepancies; call `check`"]
+pub struct Verification {
+    /// The receipt, as it was read. A sound receipt may be that of a run that failed.
+    pub receipt: RunReceipt,
+    /// All that is wrong with the receipt or its files. Empty if the receipt verifies.
+    pub discrepancies: Vec<String>,
+    path: PathBuf,
+}
+
+impl Verification {
+    /// Fails with `mismatch` if there is any discrepancy.
+    pub fn check(&self) -> Result<()> {
+        if self.discrepancies.is_empty() {
+            return Ok(());
+        }
+        let shown = self.discrepancies.iter().take(MAX_SHOWN);
+        let list: String = shown.map(|what| format!("\n- {what}")).collect();
+        let message = format!("{} does not verify:{list}", self.path.display());
+        Err(Error::new(ErrorKind::Mismatch, Blame::Unknown, message))
+    }
+}
+
+/// Votes again on the ballots in the receipt at `path`, and hashes the outputs beside it.
+///
+/// Only a file that cannot be read as a receipt is an error here. The rest is in the result.
+pub fn verify(path: impl AsRef<Path>) -> Result<Verification> {
+    let file = TextFile::read_at_most(path.as_ref(), MAX_RECEIPT_BYTES)?;
+    let (receipt, json) = parse(&file)?;
+    let mut discrepancies: Vec<_> = inconsistencies(&receipt).collect();
+    for (name, saved) in &receipt.outputs {
+        let checks = [check_output_digest(&receipt, name, saved), check_file(&file, saved)];
+        let found = checks.into_iter().filter_map(Result::err);
+        discrepancies.extend(found.map(|what| format!("output `{name}`: {what}")));
+    }
+    if seal::of(json) != receipt.seal {
+        let edited = "the receipt does not match its seal, so it changed after it was written";
+        discrepancies.push(edited.into());
+    }
+    Ok(Verification { receipt, discrepancies, path: file.path })
+}
+
+/// The receipt, and its JSON as written, which is what the seal covers.
+fn parse(file: &TextFile) -> Result<(RunReceipt, Value)> {
+    let name = file.path.display();
+    if !file.text.trim_start().starts_with('{') {
+        return Err(Error::invalid(format!("{name} is not a receipt: it is no JSON object")));
+    }
+    let damaged = |error: serde_json::Error| {
+        let message = format!("{name} is damaged: {error}");
+        Error::new(ErrorKind::Mismatch, Blame::Unknown, message).with_source(error)
+    };
+    let json: Value = serde_json::from_str(&file.text).map_err(damaged)?;
+    let version = json.get("version").and_then(Value::as_u64);
+    if let Some(version) = version.filter(|version| !(1..=VERSION).contains(version)) {
+        let message = format!(
+            "{name} is a receipt of version {version}; this Tercet reads versions 1 to {VERSION}"
+        );
+        let problem = Error::new(ErrorKind::Unsupported, Blame::Caller, message);
+        return Err(problem.with_help("verify it with the Tercet that wrote it, or a newer one"));
+    }
+    Ok((RunReceipt::deserialize(&json).map_err(damaged)?, json))
+}
+
+fn check_file(receipt: &TextFile, saved: &SavedOutput) -> Result<(), String> {
+    let SavedOutput { file, blake3, dtype, shape, .. } = saved;
+    let wanted = match Format::of(SavedName::new(file)?.path()) {
+        Format::Raw => {
+            let element = Element::from_name(dtype).ok_or(format!("unknown dtype `{dtype}`"))?;
+            Selection::Raw(Layout::new(element, shape).map_err(|error| error.to_string())?)
+        }
+        _ => Selection::OnlyOr(file),
+    };
+    let array =
+        ArrayFile::open(receipt.resolve(file), wanted).map_err(|error| error.to_string())?;
+    let layout = array.layout();
+    if layout.dtype() != dtype || layout.shape() != shape {
+        return Err(format!("{file} holds {layout}, but the receipt says {dtype} {shape:?}"));
+    }
+    let found = Digest::of(&array.read().map_err(|problem| problem.to_string())?);
+    if found != *blake3 {
+        return Err(format!("{file} has the digest {found}, but the receipt says {blake3}"));
+    }
+    Ok(())
+}

@@ -34,7 +34,7 @@ impl Transport for Link {
     }
 
     fn has_work(&self) -> bool {
-        Link::is_stirring(self)
+        Link::has_work(self)
     }
 
     fn arm(&self, wakeup: Wakeup) {

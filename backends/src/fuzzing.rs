@@ -38,15 +38,10 @@ pub fn sensors(root: &Path, pci: &str) {
         let interval = std::time::Duration::ZERO;
         crate::sensors::fuzz(&MonitorSpec { sensors, interval, nvml: None, root: root.into() });
     }
-    crate::cpu::available_under(root);
+    crate::host::available_under(root);
 }
 
 /// What the cache in `folder` gives for one fixed source, which builds to an empty image.
 pub fn cached(folder: &Path) -> Option<Image> {
     Cache::at(folder).get_or_build(&blake3::hash(b""), || Ok(Image::default())).ok()
-}
-
-/// Receives `bytes` from a lane, `step` at a time.
-pub fn frames(bytes: &[u8], step: usize) {
-    crate::link::fuzz(bytes, step);
 }

@@ -1,34 +1,40 @@
-//! Tercet's backends, and the workers that host them.
+//! The interface between Tercet and a device, and the backends that implement it.
 //!
-//! A backend detects and classifies; it never decides. All of Tercet's `unsafe` code is here.
+//! A [`Backend`] finds devices and opens [`Lane`]s on them. It detects and classifies faults; it
+//! never decides what to do about them.
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `lane/` | The traits that a backend implements |
+//! | `registry.rs` | The list of backends |
+//! | `cpu/`, `cuda/`, `opencl/` | The backends |
+//! | `offload/` | What the GPU backends share: hashing and comparing on the device |
+//! | `conformance/` | The test suite that every backend must pass |
+//! | `checks/`, `test_kernel/` | The known-answer test, and its kernel |
+//! | `device/`, `capability/` | Descriptions of a device, and of what it can do |
+//! | `kernel/`, `prebuilt/` | A kernel as source, and as compiled code |
+//! | `compile/` | Running, cross-checking and caching compilers |
+//! | `host/` | The host's memory, limits and folders |
+//! | `sensors/` | Temperatures, error counts and other readings |
 
 // What backends share is checked for dead code with `native` and `rust`, which between them use it.
 #![cfg_attr(not(all(feature = "native", feature = "rust")), allow(dead_code, unused_imports))]
 
-mod cache;
 mod capability;
-mod code;
-mod compiles;
+mod checks;
+mod compile;
 #[cfg(test)]
 mod conformance;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
-mod fork_guard;
-mod forms;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod hash_rate;
-mod host_limit;
-mod identity;
+mod host;
 mod include;
-#[cfg(feature = "inject")]
-pub mod inject;
-mod known_answer;
-mod lack;
+mod kernel;
 mod lane;
-mod link;
 #[cfg(test)]
 mod members;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
@@ -37,62 +43,41 @@ mod offload;
 mod opencl;
 mod portable;
 mod prebuilt;
+mod registry;
 mod sensors;
 mod test_kernel;
-mod tool;
-mod user_folder;
-mod wire;
-mod worker;
 
-pub use cache::Cache;
 pub use capability::{
-    Capabilities, Feature, Format, Need, Progress, ProgressGuarantee, Scope, Standard, Version,
+    Capabilities, Feature, Format, Language, Need, Progress, ProgressGuarantee, Scope, Standard,
+    Version,
 };
-pub use code::{Code, Image, Language};
+pub use checks::{HashRate, hash_rate, known_answer};
+pub use compile::{Cache, Compilation, CompileChecker, CompileFor, WHEELS_VARIABLE};
 pub use cpu::closure::{ArgumentError, Closure, Invocation, Number};
-pub use cpu::{available_host_memory, prefer_huge_pages, total_host_memory};
-pub use device::{DeviceKind, Division, NativeIds, Offer, WorkerSpec};
-pub use fork_guard::ForkGuard;
-pub use forms::Form;
-pub use hash_rate::{HashRate, hash_rate};
-pub use host_limit::HostLimit;
-pub use identity::{Identity, Slot};
+pub use cpu::segfault;
+pub use device::{
+    DeviceKind, Division, Form, Identity, NativeIds, Offer, ProcessSettings, Slot, WorkerSpec,
+};
+pub use host::{
+    HostLimit, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages, thread_failure,
+    total_host_memory, user_folder,
+};
 pub use include::read_source;
-pub use link::{
-    GivenUp, Incoming, Link, PIECE, SharedBytes, Spinner, StagingArea, Wakeup, Wakeups,
+pub use kernel::{Code, Image};
+pub use lane::{
+    Backend, Binding, BufferExports, CopyDirection, ExportHandle, FIRST_PADDING, GUARD_LEN,
+    Hashing, Lane, MappedMemory, Memory, Program, Programs, Seal, StagingMemory, TestKernel,
+    VariableCopy, is_intact,
 };
 pub use prebuilt::Prebuilt;
-pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes};
+pub use registry::{BUILT_IN_BACKENDS, backend, backend_names, backends};
+pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes, watch_sensors};
 pub use tercet_lang::lex::without_false_continuations;
 pub use test_kernel::arithmetic;
-pub use user_folder::user_folder;
-pub use wire::{KernelSource, Request, Response};
-pub use worker::{
-    CompileRequest, ExportedMemory, ProcessSettings, Worker, check_worker_program, find_wheels_in,
-    keep_exit_statuses, probe, without_worker_output,
-};
 
-use lane::Backend;
-use tercet_core::Failure;
-
-/// The backends in this build, the preferred one for a device first.
-const BACKENDS: &[&dyn Backend] = &[
-    #[cfg(feature = "cuda")]
-    &cuda::Cuda,
-    #[cfg(feature = "native")]
-    &cpu::native::Native,
-    #[cfg(feature = "rust")]
-    &cpu::closure::Rust,
-    #[cfg(feature = "opencl")]
-    &opencl::OpenCl,
-];
-
-/// The names of the backends in this build.
-pub fn backend_names() -> impl Iterator<Item = &'static str> {
-    BACKENDS.iter().map(|backend| backend.name())
-}
-
-fn backend(name: &str) -> Result<&'static dyn Backend, Failure> {
-    let found = BACKENDS.iter().find(|backend| backend.name() == name).copied();
-    found.ok_or_else(|| Failure::unsupported(format!("this build has no `{name}` backend")))
+/// What [`register_backend!`] expands to.
+#[doc(hidden)]
+pub mod macro_support {
+    pub use crate::registry::REGISTERED;
+    pub use linkme;
 }

@@ -1,6 +1,6 @@
 //! Hands a kernel's [`Code`] to [`tercet_lang`], and turns a refusal into a [`Failure`].
 
-use crate::lack::Lack;
+use crate::capability::Unsupported;
 use crate::{Code, Feature};
 use tercet_core::Failure;
 use tercet_lang::lex::line_marker;
@@ -18,11 +18,13 @@ pub(crate) fn translate(code: &Code, target: Target, symbol: &str) -> Result<Tra
         };
         let evidence = format!("{feature} at {position}");
         Failure::from(match feature {
-            tercet_lang::Feature::Barrier => Lack::Used { feature: Feature::Barriers, evidence },
-            tercet_lang::Feature::LocalMemory => {
-                Lack::Used { feature: Feature::WorkGroupMemory, evidence }
+            tercet_lang::Feature::Barrier => {
+                Unsupported::Used { feature: Feature::Barriers, evidence }
             }
-            tercet_lang::Feature::SecondLocalParameter => Lack::Parameter {
+            tercet_lang::Feature::LocalMemory => {
+                Unsupported::Used { feature: Feature::WorkGroupMemory, evidence }
+            }
+            tercet_lang::Feature::SecondLocalParameter => Unsupported::Parameter {
                 sort: "a second `__local` parameter",
                 place: position.to_string(),
             },

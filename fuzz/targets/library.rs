@@ -60,8 +60,8 @@ pub fn cache(data: &[u8]) {
 
 /// The input is a stream in small pieces, and then one message.
 pub fn frames(data: &[u8]) {
-    fuzzing::frames(data, 1 + data.len() % 7);
-    fuzzing::frames(&[&(data.len() as u32).to_le_bytes(), data].concat(), usize::MAX);
+    tercet_worker::fuzz_frames(data, 1 + data.len() % 7);
+    tercet_worker::fuzz_frames(&[&(data.len() as u32).to_le_bytes(), data].concat(), usize::MAX);
 }
 
 /// Each file that holds figures gets the input.

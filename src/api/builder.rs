@@ -267,7 +267,7 @@ impl Builder {
         }
         let filter = self.devices.clone().or_else(|| text_from_environment("TERCET_DEVICES"));
         let filter = Filter::parse(&filter.unwrap_or_default())?;
-        let mut cores = Cores::new(tercet_backends::ProcessSettings::secure(&policy.workers)?);
+        let mut cores = Cores::new(tercet_worker::secure_settings(&policy.workers)?);
         cores.replicas = policy.rules.redundancy.replicas;
         let mut probes = Vec::new();
         let findings = tercet_worker::probe(

@@ -6,9 +6,9 @@ use super::source::Source;
 use crate::error::{Error, Result};
 use std::collections::BTreeSet;
 use std::time::Duration;
-use tercet_backends::CompileRequest;
 use tercet_core::{Failure, Share};
 use tercet_policies::{Blame, ErrorKind, Policy};
+use tercet_worker::CompileRequest;
 
 /// A kernel that is built for the devices present.
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub struct Prebuild {
 
 fn part(request: CompileRequest, limit: Duration) -> Result<Part, Failure> {
     let code = request.code().clone();
-    Ok(Part::compiled(request.carry_out(limit)?, &code))
+    Ok(Part::compiled(tercet_worker::prebuild(request, limit)?, &code))
 }
 
 impl Image {

@@ -31,8 +31,8 @@ impl Cores {
         if process_settings.cores.is_empty() {
             return Self { allowed, usable, quota, process_settings, replicas: 0 };
         }
-        let with_callers =
-            process_settings.cores.len() + usize::from(process_settings.spares_a_core());
+        let with_callers = process_settings.cores.len()
+            + usize::from(tercet_worker::spares_a_core(&process_settings));
         let usable = with_callers.min(quota.unwrap_or(usize::MAX));
         Self {
             allowed: process_settings.cores.clone(),

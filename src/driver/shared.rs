@@ -248,11 +248,11 @@ impl Threads for HostThreads {
     }
 
     fn ring(&self, wakeup: Wakeup) {
-        self.wakeups.ring(wakeup);
+        self.wakeups.notify(wakeup);
     }
 
     fn spinner(&self) -> Option<Spinner> {
-        Some(Spinner::expectant(self.spare_cores > 0))
+        Some(Spinner::for_reply(self.spare_cores > 0))
     }
 
     fn wait_as_leader(&self, limit: Duration) {

@@ -283,7 +283,7 @@ impl Supervisor {
 
 /// Waits until the worker ends by itself, and says why it did.
 pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
-    let watched = match worker.lifeline().try_clone().and_then(UnixStream::from_std) {
+    let watched = match worker.control_socket().try_clone().and_then(UnixStream::from_std) {
         Ok(lifeline) => lifeline.readable().await,
         Err(cause) => Err(cause),
     };

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use tercet_voter::{Digest, subtree};
 
-pub(crate) const PIECE_LEN: usize = tercet_worker::StagingArea::PIECE;
+pub(crate) const PIECE_LEN: usize = tercet_worker::StagingArea::SLOT_LEN;
 
 /// Copying alone keeps a device's link busy with this many threads, and copying and hashing with this.
 const MOST_SENDERS: usize = 6;

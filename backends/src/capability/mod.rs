@@ -7,15 +7,21 @@
 //! | `progress` | Whether one part of a launch may wait for another |
 //! | `version` | Version numbers |
 //! | `format` | The formats of compiled code |
+//! | `language` | The languages of source |
+//! | `unsupported` | The reasons why a device cannot run a kernel, and their messages |
 
 mod format;
+mod language;
 mod need;
 mod progress;
+mod unsupported;
 mod version;
 
 pub use format::Format;
+pub use language::Language;
 pub use need::{Feature, Need, Standard};
 pub use progress::{Progress, ProgressGuarantee, Scope};
+pub(crate) use unsupported::Unsupported;
 pub use version::Version;
 
 use serde::{Deserialize, Serialize};
@@ -36,13 +42,6 @@ pub struct Capabilities {
     pub architecture: String,
 }
 
-/// A need that a device does not meet.
-pub(crate) struct UnmetNeed {
-    pub need: Need,
-    /// The lesser version or guarantee that the device has, if any.
-    pub has: Option<String>,
-}
-
 impl Capabilities {
     /// The guarantee for each `scope` in one `within`. `None` unless `within` is the wider.
     pub fn guarantee(&self, scope: Scope, within: Scope) -> Option<ProgressGuarantee> {
@@ -51,7 +50,7 @@ impl Capabilities {
     }
 
     /// Fails with the first of `needs` that the device does not meet.
-    pub(crate) fn check(&self, needs: &[Need]) -> Result<(), UnmetNeed> {
+    pub(crate) fn check(&self, needs: &[Need]) -> Result<(), Unsupported> {
         needs.iter().try_for_each(|&need| {
             let has = match need {
                 Need::Feature(feature) if !self.features.contains(&feature) => None,
@@ -67,7 +66,7 @@ impl Capabilities {
                 }
                 Need::Feature(_) => return Ok(()),
             };
-            Err(UnmetNeed { need, has })
+            Err(Unsupported::Needed { need, has })
         })
     }
 }

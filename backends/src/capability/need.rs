@@ -67,7 +67,7 @@ pub enum Need {
 
 impl Need {
     /// Whether the need is met only if all work-groups of a launch run at once.
-    pub(crate) fn is_cooperative(&self) -> bool {
+    pub fn is_cooperative(&self) -> bool {
         matches!(
             self,
             Self::Progress(Progress {

@@ -1,7 +1,7 @@
 //! Compiling and loading: signatures, messages and images.
 
 use super::rig::{Subject, output, portable, scalar};
-use crate::conformance::rig::TEST_USER;
+use crate::conformance::rig::FOR_TEST_LANE;
 use crate::lane::Hashing;
 use tercet_core::{Element, ParamKind, Type};
 use tercet_policies::ErrorKind;
@@ -49,7 +49,7 @@ pub(crate) fn a_cast_that_drops_const_is_guarded_against(subject: &Subject) {
     let mut rig = subject.lane();
     // A portable kernel may be refused for this, but first the backend must build one at all.
     rig.build("twice", TWO_KERNELS);
-    match rig.lane.programs().compile(&portable("sly", text), TEST_USER) {
+    match rig.lane.programs().compile(&portable("sly", text), FOR_TEST_LANE) {
         Ok(image) => assert!(image.may_discard_const || rig.lane.protects_inputs()),
         Err(failure) => assert_eq!(failure.kind, ErrorKind::Build, "{failure}"),
     }
@@ -60,7 +60,7 @@ pub(crate) fn a_compile_error_names_origin_and_line(subject: &Subject) {
     let mut code = portable("broken", text);
     code.defines = vec![("ONE".into(), "1".into()), ("TWO".into(), "2".into())];
     let mut rig = subject.lane();
-    let failure = rig.lane.programs().compile(&code, TEST_USER).unwrap_err();
+    let failure = rig.lane.programs().compile(&code, FOR_TEST_LANE).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
     let says = |text: &str| failure.message.contains(text);
     assert!(says("suite/case.cl:3") || says("suite/case.cl(3)"), "{failure}");
@@ -72,7 +72,7 @@ pub(crate) fn a_missing_entry_point_is_named(subject: &Subject) {
     let mut rig = subject.lane();
     rig.build("twice", TWO_KERNELS);
     let failure =
-        rig.lane.programs().compile(&portable("fourfold", TWO_KERNELS), TEST_USER).unwrap_err();
+        rig.lane.programs().compile(&portable("fourfold", TWO_KERNELS), FOR_TEST_LANE).unwrap_err();
     assert!(matches!(failure.kind, ErrorKind::Build | ErrorKind::InvalidInput), "{failure:?}");
     assert!(!failure.fatal && failure.message.contains("fourfold"), "{failure:?}");
 }

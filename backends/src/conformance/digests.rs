@@ -82,7 +82,7 @@ pub(crate) fn the_known_answer_test_passes(subject: &Subject) {
     subject.on_three_lanes(|_, rig| {
         assert_eq!(rig.lane.programs().test_kernels()[0].parts, crate::test_kernel::PARTS);
         // A CUDA lane runs work that repeats as a graph.
-        (0..3).for_each(|_| crate::known_answer::test(&mut *rig.lane).unwrap());
+        (0..3).for_each(|_| crate::checks::known_answer::test(&mut *rig.lane).unwrap());
     });
 }
 

@@ -1,6 +1,6 @@
 //! Opens lanes for the cases, and turns their failures into panics.
 
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::lane::{Backend, Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Seal};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use bytemuck::Pod;
@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tercet_core::{Element, Range, Shape};
 use tercet_voter::Digest;
 
-pub(crate) const TEST_USER: User<'_> = User::Lane("test");
+pub(crate) const FOR_TEST_LANE: CompileFor<'_> = CompileFor::Lane("test");
 
 /// One device of one backend.
 pub(crate) struct Subject {
@@ -125,7 +125,10 @@ impl Rig {
     }
 
     pub fn compile(&mut self, code: &Code) -> Image {
-        self.lane.programs().compile(code, TEST_USER).unwrap_or_else(|failure| panic!("{failure}"))
+        self.lane
+            .programs()
+            .compile(code, FOR_TEST_LANE)
+            .unwrap_or_else(|failure| panic!("{failure}"))
     }
 
     /// Compiles and loads the portable kernel `entry`.

@@ -4,10 +4,9 @@
 //! The buffer may be mapped a second time, read-only. A kernel gets its inputs through that view,
 //! so protecting them costs no system call.
 
-use super::host_memory::available_host_memory;
-use super::huge_pages::{huge_page_size, prefer_huge_pages};
 use super::mapping::Mapping;
-use crate::host_limit::{HostLimit, or_host_limit};
+use crate::host::{HostLimit, or_host_limit};
+use crate::host::{available_host_memory, huge_page_size, prefer_huge_pages};
 use crate::lane::{FIRST_PADDING, GUARD_LEN, is_intact};
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::io::{Errno, retry_on_intr};

@@ -2,7 +2,7 @@
 
 use super::misuse::misuse;
 use crate::WorkerSpec;
-use crate::host_limit::thread_failure;
+use crate::host::thread_failure;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};

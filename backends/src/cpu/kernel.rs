@@ -3,7 +3,7 @@
 use super::buffer_table::BufferTable;
 use super::cores::Cores;
 use super::misuse::misuse;
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::lane::Binding;
 use crate::{Code, Image, WorkerSpec};
 use tercet_core::{Failure, Range};
@@ -11,7 +11,7 @@ use tercet_voter::Digest;
 
 /// A loaded kernel.
 pub(super) trait CpuKernel: Send + Sync + Sized + 'static {
-    fn compile(code: &Code, user: User<'_>, spec: &WorkerSpec) -> Result<Image, Failure>;
+    fn compile(code: &Code, user: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure>;
 
     fn load(image: &Image) -> Result<Self, Failure>;
 

@@ -6,7 +6,7 @@ use super::fused::FusedPass;
 use super::kernel::CpuKernel;
 use super::misuse::misuse;
 use super::{segfault, test_kernel};
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
 use crate::test_kernel::TestKernel;
 use crate::{Code, Image, WorkerSpec};
@@ -46,7 +46,7 @@ impl<K: CpuKernel> CpuLane<K> {
 }
 
 impl<K: CpuKernel> Programs for CpuLane<K> {
-    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+    fn compile(&mut self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
         K::compile(code, user, &self.spec)
     }
 

@@ -9,11 +9,11 @@
 //! | `fused` | Resets, runs and hashes a large launch in one pass over memory |
 //! | `cores` | A lane's threads, and parallel copies and hashes |
 //! | `buffer_table`, `buffer` | A lane's buffers, and one buffer with its padding |
-//! | `mapping`, `mapping_permit`, `huge_pages` | The memory under a buffer |
+//! | `mapping`, `mapping_permit` | The memory under a buffer |
+//! | `processor` | What the machine has |
 //! | `floats` | The floating-point environment in which kernels run |
 //! | `segfault` | Tells the parent which buffer a crashing kernel overran |
 //! | `test_kernel` | The known-answer test's kernel, run on each core |
-//! | `processor`, `host_memory` | What the machine has |
 //! | `misuse` | The failure for a call that breaks the lane's contract |
 //!
 //! OpenCL lanes that hash on the host also use the buffers, cores and test kernel.
@@ -24,8 +24,6 @@ pub(crate) mod closure;
 mod cores;
 mod floats;
 mod fused;
-mod host_memory;
-mod huge_pages;
 mod kernel;
 mod lane;
 mod mapping;
@@ -34,7 +32,7 @@ mod misuse;
 #[cfg(feature = "native")]
 pub(crate) mod native;
 pub(crate) mod processor;
-pub(crate) mod segfault;
+pub mod segfault;
 pub(crate) mod test_kernel;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -43,8 +41,3 @@ pub(crate) mod tests;
 pub(crate) use buffer::Buffer;
 #[cfg(feature = "opencl")]
 pub(crate) use cores::Cores;
-#[cfg(fuzzing)]
-pub(crate) use host_memory::available_under;
-pub(crate) use host_memory::oom_kills;
-pub use host_memory::{available_host_memory, total_host_memory};
-pub use huge_pages::prefer_huge_pages;

@@ -1,6 +1,6 @@
 //! Describes the host's processor.
 
-use super::host_memory::total_host_memory;
+use crate::host::total_host_memory;
 use crate::{Capabilities, DeviceKind, Division, Feature, Identity, Language, NativeIds, Offer};
 use crate::{Progress, ProgressGuarantee};
 use std::io::{BufRead, BufReader};

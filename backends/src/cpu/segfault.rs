@@ -41,7 +41,7 @@ pub(crate) fn note_binding(start: *mut u8, len: usize, operand: u32) {
 
 /// Installs the handler for each signal by which a processor reports bad code.
 /// `socket` must stay open for as long as kernels run.
-pub(crate) fn report_segfaults(socket: BorrowedFd<'_>) {
+pub fn report_segfaults(socket: BorrowedFd<'_>) {
     PARENT_SOCKET.store(socket.as_raw_fd(), Relaxed);
     // SAFETY: zeros are a valid `sigaction`, and the handler has the type that `SA_SIGINFO` needs.
     unsafe {
@@ -55,13 +55,15 @@ pub(crate) fn report_segfaults(socket: BorrowedFd<'_>) {
 
 /// What a worker sent as it died.
 #[derive(Clone, Copy)]
-pub(crate) struct Note {
+pub struct Note {
+    /// The signal that ended it.
     pub signal: c_int,
     /// What the kernel did, and to which operand.
     pub access: Option<(&'static str, u32)>,
 }
 
-pub(crate) fn read_note(mut socket: &UnixStream) -> Option<Note> {
+/// The note on a dead worker's socket, if it sent one.
+pub fn read_note(mut socket: &UnixStream) -> Option<Note> {
     let mut note = [0_u32; 3];
     socket.read_exact(bytemuck::cast_slice_mut(&mut note)).ok()?;
     let [signal, access, operand] = note;

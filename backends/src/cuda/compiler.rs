@@ -5,10 +5,10 @@ use super::nvcc::{Nvcc, host_code};
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
 use super::signature::{SIGNATURE, decode, kernel_expression, params_question};
 use super::{names, variables};
-use crate::compiles::{Compile, Compiles, User};
-use crate::host_limit::or_host_limit;
-use crate::lack::Lack;
-use crate::offload::{HELPERS_USER, helper_source};
+use crate::capability::Unsupported;
+use crate::compile::{Compilation, CompileChecker, CompileFor};
+use crate::host::or_host_limit;
+use crate::offload::{FOR_HELPERS, helper_source};
 use crate::portable;
 use crate::{Cache, Code, Image, Language, test_kernel};
 use tercet_core::{Failure, Param, Signature, Type};
@@ -28,12 +28,12 @@ pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
     nvrtc: Result<Nvrtc, String>,
-    compiles: Compiles,
+    compiles: CompileChecker,
 }
 
 impl Compiler {
     pub fn new(target: Target, cache: Cache, lanes: u32) -> Self {
-        Self { nvrtc: Nvrtc::find(target), compiles: Compiles::new(cache, lanes) }
+        Self { nvrtc: Nvrtc::find(target), compiles: CompileChecker::new(cache, lanes) }
     }
 
     /// The compiler's name and version, or why there is none.
@@ -50,7 +50,7 @@ impl Compiler {
     }
 
     fn nvrtc(&self) -> Result<&Nvrtc, Failure> {
-        self.nvrtc.as_ref().map_err(|why| or_host_limit(Lack::Compiler(why.clone()).into()))
+        self.nvrtc.as_ref().map_err(|why| or_host_limit(Unsupported::Compiler(why.clone()).into()))
     }
 
     /// Code for the helper kernels. With no compiler, that is PTX which the driver compiles.
@@ -59,7 +59,7 @@ impl Compiler {
         if self.nvrtc().is_err_and(|failure| !failure.is_host_limit()) {
             return Ok(HELPERS_PTX.into());
         }
-        self.compile_extern_c(&own_source(), false, HELPERS_USER).map_err(|failure| {
+        self.compile_extern_c(&own_source(), false, FOR_HELPERS).map_err(|failure| {
             match failure.is_host_limit() {
                 true => failure,
                 false => Failure { blame: Blame::Driver, ..failure },
@@ -72,15 +72,15 @@ impl Compiler {
         &self,
         source: &str,
         fast: bool,
-        user: User<'_>,
+        user: CompileFor<'_>,
     ) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
         let run = &|_: &str| Ok(nvrtc.compile(source, fast, [])?.bytes);
         self.compiles
-            .get(user, Compile { source, setting: nvrtc.setting(fast), run, same: Vec::eq })
+            .get(user, Compilation { source, setting: nvrtc.setting(fast), run, same: Vec::eq })
     }
 
-    pub fn compile(&self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+    pub fn compile(&self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
         let (bytes, symbol, signature) = match code.language {
             Language::Cuda => self.build_unedited(code, user)?,
             Language::Portable => {
@@ -92,7 +92,7 @@ impl Compiler {
                     portable.signature,
                 )
             }
-            other => return Err(Lack::Language(other).into()),
+            other => return Err(Unsupported::Language(other).into()),
         };
         let may_discard_const = code.language == Language::Cuda;
         Ok(Image {
@@ -109,7 +109,7 @@ impl Compiler {
     fn build_unedited(
         &self,
         code: &Code,
-        user: User<'_>,
+        user: CompileFor<'_>,
     ) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
         let written = portable::with_defines(code);
@@ -119,7 +119,7 @@ impl Compiler {
             compile_unedited(nvrtc, &self.compiles, user, code, &source, [&kernel, &params])?;
         let mut params = decode(&params).ok_or_else(|| {
             let place = format!("`{entry}` in {origin}");
-            Lack::Parameter { sort: "a parameter of a type that it does not know", place }
+            Unsupported::Parameter { sort: "a parameter of a type that it does not know", place }
         })?;
         let names = names::of(&written, entry, params.len()).unwrap_or_default();
         params.iter_mut().zip(names).for_each(|(param, name)| param.name = name);
@@ -147,7 +147,7 @@ impl Compiler {
     fn add_layouts(
         &self,
         code: &Code,
-        user: User<'_>,
+        user: CompileFor<'_>,
         written: &str,
         entry: &str,
         params: &mut [Param],
@@ -164,18 +164,18 @@ impl Compiler {
     fn ask(
         &self,
         code: &Code,
-        user: User<'_>,
+        user: CompileFor<'_>,
         source: &str,
         entry: &str,
         question: &str,
     ) -> Result<String, Failure> {
         let (nvrtc, kernel) = (self.nvrtc()?, kernel_expression(entry));
         let run = &|name: &str| {
-            let once = Compiles::new(Cache::default(), 1);
+            let once = CompileChecker::new(Cache::default(), 1);
             match compile_unedited(
                 nvrtc,
                 &once,
-                User::Lane(name),
+                CompileFor::Lane(name),
                 code,
                 source,
                 [&kernel, question],
@@ -186,15 +186,15 @@ impl Compiler {
             }
         };
         let setting = (question, nvrtc.setting(code.fast));
-        self.compiles.get(user, Compile { source, setting, run, same: String::eq })
+        self.compiles.get(user, Compilation { source, setting, run, same: String::eq })
     }
 }
 
 /// Compiles `source`, the full text made from `code`, with NVRTC; or with nvcc if it holds host code.
 fn compile_unedited(
     nvrtc: &Nvrtc,
-    compiles: &Compiles,
-    user: User<'_>,
+    compiles: &CompileChecker,
+    user: CompileFor<'_>,
     code: &Code,
     source: &str,
     kernels: [&str; 2],
@@ -202,7 +202,7 @@ fn compile_unedited(
     let (origin, same) = (&code.origin, Compiled::eq);
     let run = &|_: &str| compile_entry(nvrtc, code, source, kernels);
     let setting = (kernels, nvrtc.setting(code.fast));
-    compiles.get(user, Compile { source, setting, run, same }).or_else(|failure| {
+    compiles.get(user, Compilation { source, setting, run, same }).or_else(|failure| {
         let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
         let Some(sign) = sign else { return Err(failure) };
         let nvcc = Nvcc::find()?.ok_or_else(|| {
@@ -214,7 +214,7 @@ fn compile_unedited(
         })?;
         let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
         let run = &|_: &str| nvcc.compile(source, code.fast, kernels, &nvrtc.architecture);
-        compiles.get(user, Compile { source, setting, run, same })
+        compiles.get(user, Compilation { source, setting, run, same })
     })
 }
 

@@ -1,7 +1,7 @@
 //! Calls into the CUDA driver, and what its error codes mean.
 
 use super::symbols::{Wrapper, why_not_loaded};
-use crate::lack::Lack;
+use crate::capability;
 use libloading::Library;
 use std::ffi::{CStr, c_char};
 use std::sync::{LazyLock, OnceLock};
@@ -104,7 +104,7 @@ impl From<Error> for Failure {
             2 => (Resources, Caller, false),
             1 | 400 | 500 | 701 | 720 | 912 => (InvalidInput, Caller, false),
             200 | 209 | 218 | 221..=223 | 225 | 300..=303 | NOT_SUPPORTED => {
-                return Lack::Refused(error.reason()).into();
+                return capability::Unsupported::Refused(error.reason()).into();
             }
             34 | 46 | 100 | 802..=804 => (NoDevice, Driver, true),
             700 | 710 | 714..=719 | 721 => (KernelFault, Kernel, true),

@@ -3,7 +3,7 @@
 use super::device::Device;
 use super::driver::{Error, Handle, INVALID_VALUE, NOT_FOUND, call, fetch};
 use super::occupancy;
-use crate::lack::Lack;
+use crate::capability::Unsupported;
 use crate::{Format, Image};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use std::ffi::CString;
@@ -22,7 +22,11 @@ impl Module {
         let ptx = match [Format::Cubin, Format::Ptx].map(|it| it.architecture_of(image).is_ok()) {
             [true, _] => None,
             [_, true] => Some([image, &[0]].concat()),
-            _ => return Err(Lack::Refused("it is neither a whole cubin nor PTX".into()).into()),
+            _ => {
+                return Err(
+                    Unsupported::Refused("it is neither a whole cubin nor PTX".into()).into()
+                );
+            }
         };
         let start = ptx.as_deref().unwrap_or(image).as_ptr();
         // SAFETY: the cubin has every part that its header lists, and the PTX ends in a NUL.

@@ -47,13 +47,11 @@ mod toolkit;
 mod transfers;
 pub(crate) mod variables;
 
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
 use crate::prebuilt::compute_capability;
-use crate::{
-    Cache, CompileRequest, DeviceKind, Division, Format, Image, Language, Offer, Slot, WorkerSpec,
-};
+use crate::{Cache, Code, DeviceKind, Division, Format, Image, Language, Offer, Slot, WorkerSpec};
 use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
 use device::Device;
@@ -109,12 +107,15 @@ impl Backend for Cuda {
         if matches!(compute_capability(architecture), Some((_, ""))) { LANGUAGES } else { &[] }
     }
 
-    fn prebuild(&self, request: &CompileRequest) -> Result<(Format, Image), Failure> {
-        let CompileRequest { architecture, present, code, .. } = request;
+    fn prebuild(
+        &self,
+        code: &Code,
+        architecture: &str,
+        present: Option<&WorkerSpec>,
+    ) -> Result<(Format, Image), Failure> {
         let chip = compute_capability(architecture).map_or(0, |(it, _)| it.major * 10 + it.minor);
-        let driver = present
-            .as_ref()
-            .and_then(|it| it.offer.capabilities.versions.get(&crate::Standard::Cuda));
+        let driver =
+            present.and_then(|it| it.offer.capabilities.versions.get(&crate::Standard::Cuda));
         let cuda_major = driver.map_or(i32::MAX, |driver| driver.major as i32);
         let compiler = Compiler::new(
             nvrtc::Target { capability: chip as i32, cuda_major },
@@ -123,8 +124,8 @@ impl Backend for Cuda {
         );
         compiler.version().map_err(Failure::unsupported)?;
         Ok(match architecture.starts_with("sm_") {
-            true => (Format::Cubin, compiler.compile(code, User::Image)?),
-            false => (Format::Ptx, compiler.for_ptx().compile(code, User::Image)?),
+            true => (Format::Cubin, compiler.compile(code, CompileFor::Image)?),
+            false => (Format::Ptx, compiler.for_ptx().compile(code, CompileFor::Image)?),
         })
     }
 

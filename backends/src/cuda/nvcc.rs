@@ -4,7 +4,7 @@
 use super::nvrtc::{Compiled, float_options};
 use super::ptx::variables;
 use super::toolkit::roots;
-use crate::tool;
+use crate::compile::tool;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use tercet_core::Failure;

@@ -3,7 +3,7 @@
 use super::ptx::{self, Declared};
 use super::symbols::{self, why_not_loaded, wrapper};
 use super::toolkit::roots;
-use crate::host_limit::HostLimit;
+use crate::host::HostLimit;
 use cudarc::nvrtc::sys;
 use libloading::Library;
 use serde::{Deserialize, Serialize};

@@ -2,20 +2,20 @@
 
 use super::driver::{Error, Handle, call, fetch};
 use super::heap::Block;
-use crate::StagingArea;
+use crate::StagingMemory;
 use cudarc::driver::sys;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 
 /// A staging area that the driver was asked to pin. This keeps the area mapped, pinned or not.
 pub(super) struct Registered {
-    staging: StagingArea,
+    staging: StagingMemory,
     is_pinned: bool,
 }
 
 impl Registered {
     /// If the driver refuses, transfers are only slower.
-    pub fn new(staging: StagingArea) -> Self {
+    pub fn new(staging: StagingMemory) -> Self {
         let span = staging.span();
         let (start, len) = (span.start.cast_mut().cast(), span.end.addr() - span.start.addr());
         // SAFETY: the span is mapped while `staging` lives, and a lane keeps that until its process

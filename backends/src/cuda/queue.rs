@@ -10,12 +10,12 @@ use super::launch::Launch;
 use super::pinned::Pinned;
 use super::stream::Stream;
 use super::transfers::Transfers;
-use crate::compiles::User;
-use crate::lane::{Binding, Memory, Program, Programs, VariableCopy, Way, no_half};
+use crate::compile::CompileFor;
+use crate::lane::ExportHandle;
+use crate::lane::{Binding, CopyDirection, Memory, Program, Programs, VariableCopy, no_half};
 use crate::offload::{GROUP, Helper, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
 use crate::test_kernel::{self, PARTS, TestKernel};
-use crate::worker::ExportHandle;
-use crate::{Code, Image, StagingArea};
+use crate::{Code, Image, StagingMemory};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -116,7 +116,11 @@ impl CudaQueue {
 }
 
 impl Programs for CudaQueue {
-    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+    fn variables_of(&self, prebuilt: &crate::Prebuilt) -> Vec<tercet_core::Variable> {
+        super::variables::of_image(prebuilt.format, &prebuilt.image)
+    }
+
+    fn compile(&mut self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
         self.compiler.compile(code, user)
     }
 
@@ -163,8 +167,8 @@ impl Programs for CudaQueue {
         let (variable, buffer) =
             (module.address(copy.variable)?, self.block(copy.memory)?.writable);
         let (to, from) = match copy.way {
-            Way::ToVariable => (variable, buffer),
-            Way::ToBuffer => (buffer, variable),
+            CopyDirection::ToVariable => (variable, buffer),
+            CopyDirection::ToBuffer => (buffer, variable),
         };
         let (len, stream) = (copy.variable.size as usize, self.stream.context.stream.0);
         // SAFETY: the variable and the buffer were both checked to have that many bytes.
@@ -248,7 +252,7 @@ impl Queue for CudaQueue {
 
     fn mark(&mut self, memory: Memory, len: u64, holds_value: bool) {
         if let (Some(exports), Ok(&block)) = (&self.export_handle, self.block(memory)) {
-            exports.mark(block.writable, len, holds_value, || self.heap.export(block));
+            exports.mark(block.writable, len, holds_value, &|| self.heap.export(block));
         }
     }
 
@@ -284,7 +288,7 @@ impl Queue for CudaQueue {
         Ok(unsafe { self.transfers.read(&mut self.stream, start, bytes) }?)
     }
 
-    fn pin(&mut self, staging: StagingArea) {
+    fn pin(&mut self, staging: StagingMemory) {
         self.transfers.pin(&self.stream, staging);
     }
 

@@ -6,7 +6,7 @@
 use super::driver::{Error, call};
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
-use crate::StagingArea;
+use crate::StagingMemory;
 
 const BOUNCE_LEN: usize = 1 << 20;
 
@@ -23,7 +23,7 @@ impl Transfers {
     }
 
     /// Pins the staging area, the first time that this is called.
-    pub fn pin(&mut self, stream: &Stream, staging: StagingArea) {
+    pub fn pin(&mut self, stream: &Stream, staging: StagingMemory) {
         if self.staging.is_none() && stream.context.make_current().is_ok() {
             self.staging = Some(Registered::new(staging));
         }

@@ -2,7 +2,7 @@
 
 use super::dialect::dialect;
 use super::plan::{Fill, MAX_TASKS, Mode, RECORD_LEN, TAG_AT};
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::lane::{Binding, FIRST_PADDING, GUARD_LEN, Memory};
 use tercet_core::Element;
 
@@ -10,7 +10,7 @@ use tercet_core::Element;
 pub(super) const RESET_QUADS: u32 = 4;
 
 /// All lanes share one build of the helpers, since each lane tests that build against the host.
-pub(crate) const HELPERS_USER: User<'_> = User::Lane("helpers");
+pub(crate) const FOR_HELPERS: CompileFor<'_> = CompileFor::Lane("helpers");
 
 /// One of the kernels in [`helper_source`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,11 +6,11 @@ use super::placement::Placements;
 use super::plan::{Fill, MAX_BUFFER_LEN, MAX_TASKS, SealPlan, SealTask};
 use super::queue::{Queue, is_out_of_memory, misuse, queue_reset};
 use super::spares::Spares;
+use crate::lane::ExportHandle;
 use crate::lane::{
-    Binding, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy, Way,
+    Binding, CopyDirection, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy,
 };
-use crate::worker::ExportHandle;
-use crate::{StagingArea, WorkerSpec};
+use crate::{StagingMemory, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
@@ -200,7 +200,7 @@ impl<Q: Queue> Lane for Offload<Q> {
         if bytes.is_empty() { Ok(()) } else { self.queue.read(memory, offset, bytes) }
     }
 
-    fn pin(&mut self, staging: StagingArea) {
+    fn pin(&mut self, staging: StagingMemory) {
         self.queue.pin(staging);
     }
 
@@ -236,7 +236,7 @@ impl<Q: Queue> Lane for Offload<Q> {
         if self.len(copy.memory)? != copy.variable.size {
             return Err(misuse("a copy between a variable and a buffer of another length"));
         }
-        if copy.way == Way::ToBuffer {
+        if copy.way == CopyDirection::ToBuffer {
             self.will_change(copy.memory)?;
         }
         self.queue.programs().copy_variable(copy)

@@ -27,7 +27,7 @@ mod queue;
 mod spares;
 
 pub(crate) use dialect::{GROUP, dialect};
-pub(crate) use helpers::{HELPERS_USER, Helper, helper_source};
+pub(crate) use helpers::{FOR_HELPERS, Helper, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{RECORD_LEN, RESULTS_LEN, TAG_AT};
 pub(crate) use queue::{MIN_PADDING, Queue, wide_padding};

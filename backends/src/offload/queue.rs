@@ -2,9 +2,9 @@
 
 use super::dialect::GROUP;
 use super::helpers::{Helper, RESET_QUADS, bind};
-use crate::StagingArea;
+use crate::StagingMemory;
+use crate::lane::ExportHandle;
 use crate::lane::{Binding, Memory, Program, Programs};
-use crate::worker::ExportHandle;
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -62,7 +62,7 @@ pub(crate) trait Queue: Send {
     /// `bytes` is never empty.
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
 
-    fn pin(&mut self, _staging: StagingArea) {}
+    fn pin(&mut self, _staging: StagingMemory) {}
 
     fn launch(
         &mut self,

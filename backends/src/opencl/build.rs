@@ -3,8 +3,8 @@
 use super::log::relocate;
 use super::objects::{Context, Program};
 use crate::Feature;
-use crate::host_limit::build_failure;
-use crate::lack::Lack;
+use crate::capability::Unsupported;
+use crate::host::build_failure;
 use opencl3::device::CL_DEVICE_DOUBLE_FP_CONFIG;
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use std::ffi::CStr;
@@ -27,7 +27,7 @@ pub(super) fn build_source(
     let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
     let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());
     if doubles == 0 && (log.contains("fp64") || log.contains("'double")) {
-        return Err(Lack::Used { feature: Feature::Fp64, evidence: log.clone() }.into());
+        return Err(Unsupported::Used { feature: Feature::Fp64, evidence: log.clone() }.into());
     }
     built
 }

@@ -8,9 +8,9 @@ use super::options::{OPTION_VARIABLES, check_strict, for_run, usual_options};
 use super::pocl::{self, machine_code};
 use super::types::PROBE;
 use super::{compile_lock, signature, variables};
-use crate::compiles::{Compile, Compiles, User};
-use crate::lack::Lack;
-use crate::offload::HELPERS_USER;
+use crate::capability::Unsupported;
+use crate::compile::{Compilation, CompileChecker, CompileFor};
+use crate::offload::FOR_HELPERS;
 use crate::portable;
 use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
@@ -26,7 +26,7 @@ use tercet_voter::Digest;
 pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
 
 pub(super) struct Compiler {
-    compiles: Compiles,
+    compiles: CompileChecker,
     /// Identifies the compiler and the device in the cache's keys.
     setting: Vec<String>,
     platform: String,
@@ -36,7 +36,7 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(offer: &Offer, compiles: Compiles) -> Self {
+    pub fn new(offer: &Offer, compiles: CompileChecker) -> Self {
         let mut setting = vec![offer.name.clone()];
         setting.extend(offer.compiler.clone());
         if offer.kind == DeviceKind::Cpu {
@@ -73,8 +73,8 @@ impl Compiler {
             Ok(one_at_a_time(|| program.binary())?)
         };
         let same = |a: &Vec<u8>, b: &Vec<u8>| machine_code(a) == machine_code(b);
-        let compile = Compile { source, setting: (options, &self.setting), run, same };
-        build(context.binary(&self.compiles.get(HELPERS_USER, compile)?)?, options)
+        let compile = Compilation { source, setting: (options, &self.setting), run, same };
+        build(context.binary(&self.compiles.get(FOR_HELPERS, compile)?)?, options)
     }
 
     pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
@@ -95,8 +95,8 @@ impl Compiler {
             made.map_err(Failure::from).and_then(|program| build(program, usual_options(context)));
         let built = built.map_err(|failure| self.explain(failure));
         let program = Arc::new(built.map_err(|failure| match failure.kind {
-            ErrorKind::Build => Lack::Refused(failure.message).into(),
-            ErrorKind::InvalidInput => Lack::Refused("it is malformed".into()).into(),
+            ErrorKind::Build => Unsupported::Refused(failure.message).into(),
+            ErrorKind::InvalidInput => Unsupported::Refused("it is malformed".into()).into(),
             _ => failure,
         })?);
         programs.retain(|_, program| program.strong_count() > 0);
@@ -108,7 +108,7 @@ impl Compiler {
         &self,
         context: &Context,
         code: &Code,
-        user: User<'_>,
+        user: CompileFor<'_>,
     ) -> Result<Image, Failure> {
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
@@ -127,7 +127,7 @@ impl Compiler {
                     Some(portable.signature),
                 )
             }
-            other => return Err(Lack::Language(other).into()),
+            other => return Err(Unsupported::Language(other).into()),
         };
         if source.contains('\0') {
             return Err(Failure::build(format!("{} contains a NUL byte", code.origin)));
@@ -143,7 +143,7 @@ impl Compiler {
             code(a) == code(b)
         };
         let setting = (symbol, &checked, &options, &self.setting);
-        self.compiles.get(user, Compile { source: &source, setting, run, same })
+        self.compiles.get(user, Compilation { source: &source, setting, run, same })
     }
 
     /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.

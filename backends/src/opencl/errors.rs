@@ -75,7 +75,7 @@ impl From<Error> for Failure {
                 CL_KERNEL_ARG_INFO_NOT_AVAILABLE => "its driver does not describe parameters",
                 _ => "its driver lacks something that the code needs",
             };
-            return crate::lack::Lack::Refused(why.into()).into();
+            return crate::capability::Unsupported::Refused(why.into()).into();
         }
         let hint = "; the kernel probably read or wrote outside its buffers";
         let hint = if kind == KernelFault { hint } else { "" };

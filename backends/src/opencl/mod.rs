@@ -45,12 +45,12 @@ mod tests;
 mod types;
 mod variables;
 
-use crate::compiles::{Compiles, User};
+use crate::compile::{CompileChecker, CompileFor};
 use crate::cpu::Cores;
-use crate::host_limit::or_host_limit;
+use crate::host::or_host_limit;
 use crate::lane::{Backend, Lane};
 use crate::offload::Offload;
-use crate::{CompileRequest, DeviceKind, Format, Image, Offer, WorkerSpec};
+use crate::{Code, DeviceKind, Format, Image, Offer, WorkerSpec};
 use objects::Context;
 use on_device::OnDevice;
 use on_host::OnHost;
@@ -82,12 +82,16 @@ impl Backend for OpenCl {
         settings
     }
 
-    fn prebuild(&self, request: &CompileRequest) -> Result<(Format, Image), Failure> {
-        let mut lanes =
-            request.present.as_ref().map_or(Ok(Vec::new()), |spec| open(spec, false))?;
+    fn prebuild(
+        &self,
+        code: &Code,
+        _: &str,
+        present: Option<&WorkerSpec>,
+    ) -> Result<(Format, Image), Failure> {
+        let mut lanes = present.map_or(Ok(Vec::new()), |spec| open(spec, false))?;
         let lane =
             lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
-        Ok((Format::OpenClBinary, lane.programs().compile(&request.code, User::Image)?))
+        Ok((Format::OpenClBinary, lane.programs().compile(code, CompileFor::Image)?))
     }
 
     fn open(&self, spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>, Failure> {
@@ -116,7 +120,7 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     let shared = Arc::new(SharedContext {
         compiler: compiler::Compiler::new(
             &found.offer,
-            Compiles::new(spec.cache.clone(), spec.lanes),
+            CompileChecker::new(spec.cache.clone(), spec.lanes),
         ),
         context: Context::new(found.device)?,
         offer: found.offer,

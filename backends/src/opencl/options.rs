@@ -1,7 +1,7 @@
 //! The options that the driver's compiler gets, and whether the device has strict floats.
 
 use super::objects::Context;
-use crate::lack::Lack;
+use crate::capability::Unsupported;
 use opencl3::device::*;
 use std::ffi::{CStr, CString};
 use tercet_core::Failure;
@@ -31,7 +31,7 @@ pub(super) fn usual_options(context: &Context) -> &'static CStr {
 pub(super) fn check_strict(context: &Context) -> Result<(), Failure> {
     let floats: u64 = context.device.info(CL_DEVICE_SINGLE_FP_CONFIG)?.value();
     let lacking = STRICT.iter().find(|(bit, _)| floats & bit == 0);
-    lacking.map_or(Ok(()), |(_, what)| Err(Lack::StrictFloats(what).into()))
+    lacking.map_or(Ok(()), |(_, what)| Err(Unsupported::StrictFloats(what).into()))
 }
 
 /// Adds a macro that is unique to the run of this name, so that a driver cannot answer one run of

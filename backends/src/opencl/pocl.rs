@@ -1,6 +1,6 @@
 //! What is special about PoCL: its threads, its cache folder, and the format of its binaries.
 
-use crate::host_limit::{folder_failure, thread_failure};
+use crate::host::{folder_failure, thread_failure};
 use std::io::Write;
 use std::path::PathBuf;
 use tercet_core::Failure;

@@ -5,8 +5,9 @@ use super::compiler::{Compiler, PORTABLE_SYMBOL};
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use super::{limits, signature, variables};
-use crate::compiles::User;
-use crate::cpu::{self, available_host_memory, segfault};
+use crate::compile::CompileFor;
+use crate::cpu::{self, segfault};
+use crate::host::available_host_memory;
 use crate::lane::{Binding, Memory, Program, Programs, VariableCopy};
 use crate::test_kernel::TestKernel;
 use crate::{Code, Image, Offer};
@@ -48,7 +49,7 @@ pub(super) struct Resources {
 }
 
 impl Programs for Resources {
-    fn compile(&mut self, code: &Code, user: User<'_>) -> Result<Image, Failure> {
+    fn compile(&mut self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
         self.guarded(|this| this.shared.compiler.compile(&this.shared.context, code, user))
     }
 

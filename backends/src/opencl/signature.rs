@@ -8,7 +8,7 @@ use super::objects::Kernel;
 use super::types::{BuiltIn, PROBE, built_in, preamble};
 use super::variables::source::Candidate;
 use crate::Image;
-use crate::lack::Lack;
+use crate::capability::Unsupported;
 use opencl3::kernel::*;
 use tercet_core::{Failure, Param, ParamKind, Signature, StructLayout, Type};
 use tercet_policies::ErrorKind;
@@ -68,7 +68,7 @@ impl Declared {
 
 fn not_passable(name: &str) -> Failure {
     let place = format!("parameter `{name}`");
-    Lack::Parameter { sort: "an image, a sampler or a pipe", place }.into()
+    Unsupported::Parameter { sort: "an image, a sampler or a pipe", place }.into()
 }
 
 /// Checks an image's signature against as much as the driver remembers of the source.

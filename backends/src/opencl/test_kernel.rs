@@ -4,7 +4,7 @@ use super::objects::Program;
 use super::options::{OPTION_VARIABLES, check_strict, usual_options};
 use super::resources::{Resources, SharedContext};
 use crate::Feature;
-use crate::lack::Lack;
+use crate::capability::Unsupported;
 use crate::offload::dialect;
 use crate::test_kernel::{ITEMS, SYMBOL, TestKernel, source};
 use opencl3::device::CL_DEVICE_MAX_COMPUTE_UNITS;
@@ -23,7 +23,7 @@ impl TestProgram {
     pub fn new(
         SharedContext { compiler, context, offer, .. }: &SharedContext,
     ) -> Result<Self, Failure> {
-        offer.compiler.clone().map_err(Lack::Compiler)?;
+        offer.compiler.clone().map_err(Unsupported::Compiler)?;
         // A user's option may change how floats round, which is no fault of the hardware.
         let is_set = |name| std::env::var_os(name).is_some_and(|options| !options.is_empty());
         let parts = match check_strict(context).is_ok() && !OPTION_VARIABLES.iter().any(is_set) {

@@ -9,7 +9,7 @@ pub(crate) use architecture::PROCESSORS;
 #[cfg(feature = "cuda")]
 pub(crate) use architecture::compute_capability;
 
-use crate::lack::Lack;
+use crate::capability::Unsupported;
 use crate::{Capabilities, Format, Image, Need, Standard, Version};
 use serde::{Deserialize, Serialize};
 use tercet_voter::Digest;
@@ -52,10 +52,10 @@ impl Prebuilt {
     }
 
     /// Fails with the reason if the device cannot run the image.
-    pub(crate) fn fit(&self, device: &Capabilities) -> Result<(), Lack> {
+    pub(crate) fn fit(&self, device: &Capabilities) -> Result<(), Unsupported> {
         let Self { format, architecture, .. } = self;
         if !device.images.contains(format) {
-            return Err(Lack::Format(*format));
+            return Err(Unsupported::Format(*format));
         }
         let has = |standard| device.versions.get(&standard).copied();
         let mut actual = device.architecture.clone();
@@ -77,7 +77,7 @@ impl Prebuilt {
             }
         };
         if !fits {
-            return Err(Lack::Fit {
+            return Err(Unsupported::Fit {
                 format: *format,
                 built_for: architecture.clone(),
                 device: actual,

@@ -10,8 +10,6 @@ mod sysfs;
 
 pub use spec::{MonitorSpec, Sensors};
 
-use crate::link::{Closed, LaneEnd};
-use crate::wire::Response;
 use serde::{Deserialize, Serialize};
 use tercet_policies::Reading;
 
@@ -29,10 +27,13 @@ pub struct Sensed {
     pub obstacle: Option<String>,
 }
 
-/// Sends readings until the parent hangs up.
-pub(crate) fn serve(spec: &MonitorSpec, end: &mut LaneEnd) -> Result<(), Closed> {
+/// Reads a device's sensors over and over, until `report` fails.
+pub fn watch_sensors<E>(
+    spec: &MonitorSpec,
+    mut report: impl FnMut(Sensed) -> Result<(), E>,
+) -> Result<(), E> {
     let mut send = |source: &str, reading, obstacle| {
-        end.send(&Response::Sensed(Box::new(Sensed { source: source.into(), reading, obstacle })))
+        report(Sensed { source: source.into(), reading, obstacle })
     };
     let mut kernel = sysfs::Source::new(spec);
     loop {

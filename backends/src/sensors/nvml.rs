@@ -1,7 +1,6 @@
 //! NVIDIA's cards, through NVML.
 
 use super::spec::{MonitorSpec, Sensors};
-use crate::link::Closed;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::bitmasks::event::EventTypes;
 use nvml_wrapper::enum_wrappers::device::{
@@ -21,10 +20,10 @@ use tercet_policies::{Availability, Reading, RemappedRows, Throttling, Xids};
 const XID_DELAY: Duration = Duration::from_millis(10);
 
 /// Reports the card's readings for as long as NVML has any, and then says why it has none.
-pub(super) fn watch(
+pub(super) fn watch<E>(
     spec: &MonitorSpec,
-    mut report: impl FnMut(Reading) -> Result<(), Closed>,
-) -> Result<String, Closed> {
+    mut report: impl FnMut(Reading) -> Result<(), E>,
+) -> Result<String, E> {
     let library = spec.nvml.as_deref().unwrap_or("libnvidia-ml.so.1".as_ref());
     let nvml = match Nvml::builder().lib_path(library.as_os_str()).init() {
         Ok(nvml) => nvml,

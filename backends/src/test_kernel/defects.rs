@@ -2,8 +2,8 @@
 
 use super::tests::assert_wrong;
 use super::{PARTS, SYMBOL, TestKernel, source};
+use crate::checks::known_answer::test_arithmetic;
 use crate::conformance::rig::{Rig, portable};
-use crate::known_answer::test_arithmetic;
 use crate::offload::dialect;
 use crate::{Code, Language};
 use tercet_core::Failure;

@@ -15,15 +15,15 @@ pub(crate) mod defects;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use crate::lane::Program;
+pub(crate) use crate::lane::TestKernel;
 use tercet_core::Range;
 
 /// The work-items of a group. Each takes one word of the input.
-pub(crate) const ITEMS: usize = 128;
+pub const ITEMS: usize = 128;
 /// The kinds of arithmetic that are tested: integers, f32 and f64.
-pub(crate) const PARTS: usize = 3;
+pub const PARTS: usize = 3;
 /// The words that a group writes for each part.
-pub(crate) const SUMS: usize = 8;
+pub const SUMS: usize = 8;
 /// Iterations of each chain of arithmetic.
 const STEPS: u32 = 4;
 
@@ -42,23 +42,14 @@ pub(crate) const ANSWERS: [(&str, [u32; SUMS]); PARTS] = [
              0x6f257a13, 0x48b0f1ab, 0xdc6abf25, 0x96599dad]),
 ];
 
-/// The kernel on one lane. It takes the input, and zeros for each group's sums.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TestKernel {
-    pub program: Program,
-    /// How many of [`ANSWERS`] the device can give.
-    pub parts: usize,
-    pub groups: usize,
-}
-
 impl TestKernel {
     /// For a device whose driver schedules the groups. Gives enough to reach each compute unit.
     #[cfg(any(feature = "cuda", feature = "opencl"))]
-    pub fn for_units(program: Program, parts: usize, units: u32) -> Self {
+    pub(crate) fn for_units(program: crate::lane::Program, parts: usize, units: u32) -> Self {
         Self { program, parts, groups: 8 * units.max(1) as usize }
     }
 
-    pub fn range(&self) -> Range {
+    pub(crate) fn range(&self) -> Range {
         Range { dims: 1, global: [(self.groups * ITEMS) as u64, 1, 1], local: [ITEMS as u32, 1, 1] }
     }
 }
@@ -74,7 +65,7 @@ pub(crate) fn source(parts: usize) -> String {
 
 /// One group's sums, as the host's own code.
 #[inline(always)]
-pub(crate) fn sums(input: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
+pub fn sums(input: &[u32; ITEMS]) -> [[u32; SUMS]; PARTS] {
     use arithmetic::{doubles, floats, integers};
     [
         sums_of(input, |x| integers(x, STEPS)),

@@ -1,5 +1,5 @@
 use super::*;
-use crate::known_answer::pattern;
+use crate::checks::known_answer::pattern;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 

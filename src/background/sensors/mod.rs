@@ -130,7 +130,7 @@ impl SensorThread {
 
     pub fn stop(&self) {
         self.readings.stopping.store(true, Ordering::Relaxed);
-        self.readings.wakeups.ring(Wakeup::Caller);
+        self.readings.wakeups.notify(Wakeup::Caller);
         let _ = self.ended.recv_timeout(2 * REAPING_LIMIT);
     }
 }

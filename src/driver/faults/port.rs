@@ -29,7 +29,7 @@ pub(crate) struct FaultyPort {
 impl Port for FaultyPort {
     fn send(&mut self, request: &Request, upload: Option<Arc<HostBytes>>, now: Duration) {
         let sabotage = self.injector.lock().strike(&self.layout.topology, &self.lane, request, now);
-        sabotage.into_iter().for_each(|it| self.port.send(&Request::Sabotage(it), None, now));
+        sabotage.into_iter().for_each(|it| self.port.send(&Request::Inject(it), None, now));
         self.port.send(request, upload, now);
     }
 

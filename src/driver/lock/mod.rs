@@ -181,7 +181,7 @@ impl<T: Threads> DriverLock<T> {
                 self.hand_over(guard, now);
                 let limit = until.checked_sub(now).unwrap_or(TICK).min(LONGEST_SLEEP);
                 self.threads.wait_as_follower(sleeper, limit, followers, &self.has_leader);
-            } else if spinner.as_ref().is_some_and(Spinner::is_patient)
+            } else if spinner.as_ref().is_some_and(Spinner::is_spinning)
                 || !guard.arm(Wakeup::Caller, now)
             {
                 release(guard, None);

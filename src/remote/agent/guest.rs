@@ -120,7 +120,7 @@ impl Guest {
                 () = tell.closed() => {}
                 failure = death_of(&mut process) => {
                     let _ = tell.send(failure);
-                    wakeups.ring(Wakeup::Supervisor);
+                    wakeups.notify(Wakeup::Supervisor);
                 }
             }
             process.kill();

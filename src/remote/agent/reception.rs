@@ -47,7 +47,7 @@ impl Reception {
         // An eventfd reads like a pipe.
         let wakeup = self.house.wakeups.fd(Wakeup::Supervisor).try_clone_to_owned()?;
         let wakeup = pipe::Receiver::from_owned_fd_unchecked(wakeup)?;
-        let (mut visits, mut sink) = (Visits::new(), vec![0; tercet_worker::PIECE]);
+        let (mut visits, mut sink) = (Visits::new(), vec![0; tercet_worker::DATA_FRAME_LEN]);
         let mut may_sleep = true;
         loop {
             tokio::select! {

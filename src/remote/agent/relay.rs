@@ -184,6 +184,6 @@ impl Relay {
         let can_feed = self.link.is_flushed()
             && !self.queue.is_empty()
             && !(self.is_held_up && self.holdings.owes_reply());
-        can_feed || self.link.is_stirring()
+        can_feed || self.link.has_work()
     }
 }

@@ -74,7 +74,7 @@ impl Mailbox {
         self.has_inbound.store(true, Relaxed);
         let wakeup = trays.wakeup.take();
         drop(trays);
-        wakeup.into_iter().for_each(|wakeup| self.wakeups.ring(wakeup));
+        wakeup.into_iter().for_each(|wakeup| self.wakeups.notify(wakeup));
     }
 }
 

@@ -5,7 +5,7 @@
 use super::setting;
 use super::statement::{COUNTERS, Generated, kernel};
 use crate::conformance::Subject;
-use crate::conformance::rig::TEST_USER;
+use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
 use crate::lane::{Binding, Hashing};
 use crate::{Code, DeviceKind, Language};
@@ -44,7 +44,7 @@ fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64
     let image = rig
         .lane
         .programs()
-        .compile(code, TEST_USER)
+        .compile(code, FOR_TEST_LANE)
         .unwrap_or_else(|why| panic!("{why}\n{}", saved(code)));
     let program = rig.lane.programs().load(&image).unwrap().0;
     let ((bits, floats), len) = (inputs(seed), generated.records * ITEMS);

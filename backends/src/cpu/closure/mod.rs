@@ -18,7 +18,7 @@ use super::cores::Cores;
 use super::floats::with_strict_floats;
 use super::kernel::CpuKernel;
 use super::{lane, processor};
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::lane::{Backend, Binding, Lane};
 use crate::{Code, Image, Language, Offer, WorkerSpec};
 use registry::Function;
@@ -48,9 +48,9 @@ impl Backend for Rust {
 }
 
 impl CpuKernel for Arc<Function> {
-    fn compile(code: &Code, _: User<'_>, _: &WorkerSpec) -> Result<Image, Failure> {
+    fn compile(code: &Code, _: CompileFor<'_>, _: &WorkerSpec) -> Result<Image, Failure> {
         if code.language != Language::Rust {
-            return Err(crate::lack::Lack::Language(code.language).into());
+            return Err(crate::capability::Unsupported::Language(code.language).into());
         }
         Ok(Image { symbol: code.text.clone(), ..Image::default() })
     }

@@ -1,6 +1,6 @@
 //! Runs the system's C compiler.
 
-use crate::tool;
+use crate::compile::tool;
 use std::ffi::{OsStr, OsString};
 use tercet_core::Failure;
 

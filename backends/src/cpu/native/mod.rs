@@ -12,11 +12,11 @@ mod statics;
 mod tests;
 
 use super::{lane, processor};
-use crate::compiles::{Compile, Compiles, User};
-use crate::host_limit::or_host_limit;
+use crate::compile::{Compilation, CompileChecker, CompileFor};
+use crate::host::or_host_limit;
 use crate::lane::{Backend, Lane};
 use crate::prebuilt::PROCESSORS;
-use crate::{Cache, CompileRequest, Format, Image, Language, Offer, WorkerSpec};
+use crate::{Cache, Code, Format, Image, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use shared_object::SharedObject;
 use tercet_core::Failure;
@@ -39,15 +39,20 @@ impl Backend for Native {
         if option_for(architecture).is_some() { &[Language::Portable] } else { &[] }
     }
 
-    fn prebuild(&self, request: &CompileRequest) -> Result<(Format, Image), Failure> {
-        let (compiler, wanted) = (Compiler::system(), &request.architecture);
+    fn prebuild(
+        &self,
+        code: &Code,
+        wanted: &str,
+        _: Option<&WorkerSpec>,
+    ) -> Result<(Format, Image), Failure> {
+        let compiler = Compiler::system();
         compiler.version().map_err(|why| or_host_limit(Failure::unsupported(why)))?;
         let option = option_for(wanted)
             .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
-        let image = SharedObject::compile_with(&request.code, |source| {
-            let run = &|_: &str| compiler.build_for(source, request.code.fast, option);
-            let compile = Compile { source, setting: (), run, same: Vec::eq };
-            Compiles::new(Cache::default(), 1).get(User::Image, compile)
+        let image = SharedObject::compile_with(code, |source| {
+            let run = &|_: &str| compiler.build_for(source, code.fast, option);
+            let compile = Compilation { source, setting: (), run, same: Vec::eq };
+            CompileChecker::new(Cache::default(), 1).get(CompileFor::Image, compile)
         })?;
         Ok((Format::Native, image))
     }

@@ -2,14 +2,14 @@
 
 use super::compiler::{self, Compiler};
 use super::statics::Statics;
-use crate::compiles::{Compile, Compiles, User};
+use crate::capability::Unsupported;
+use crate::compile::{Compilation, CompileChecker, CompileFor};
 use crate::cpu::buffer_table::BufferTable;
 use crate::cpu::cores::Cores;
 use crate::cpu::floats::with_strict_floats;
 use crate::cpu::kernel::CpuKernel;
 use crate::cpu::processor;
-use crate::host_limit::HostLimit;
-use crate::lack::Lack;
+use crate::host::HostLimit;
 use crate::lane::Binding;
 use crate::portable;
 use crate::{Code, Feature, Image, Language, WorkerSpec};
@@ -63,7 +63,7 @@ impl SharedObject {
         build: impl FnOnce(&str) -> Result<Vec<u8>, Failure>,
     ) -> Result<Image, Failure> {
         if code.language != Language::Portable {
-            return Err(Lack::Language(code.language).into());
+            return Err(Unsupported::Language(code.language).into());
         }
         let translation = portable::translate(code, Target::C, "tc0_kernel")?;
         // With a symbol of its own, no image can be mistaken for another.
@@ -99,14 +99,14 @@ impl SharedObject {
 }
 
 impl CpuKernel for SharedObject {
-    fn compile(code: &Code, user: User<'_>, spec: &WorkerSpec) -> Result<Image, Failure> {
+    fn compile(code: &Code, user: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure> {
         let compiler = Compiler::system();
         let setting =
             (&compiler.0, &spec.offer.compiler, compiler::FLAGS, code.fast, processor::cpuinfo());
         Self::compile_with(code, |source| {
             let run = &|_: &str| compiler.build(source, code.fast);
-            let compile = Compile { source, setting, run, same: Vec::eq };
-            Compiles::new(spec.cache.clone(), spec.lanes).get(user, compile)
+            let compile = Compilation { source, setting, run, same: Vec::eq };
+            CompileChecker::new(spec.cache.clone(), spec.lanes).get(user, compile)
         })
     }
 
@@ -117,7 +117,7 @@ impl CpuKernel for SharedObject {
             match error.downcast_ref() {
                 Some(libloading::Error::DlSym { .. }) => image.lacks_its_symbol(),
                 _ if let Some(limit) = HostLimit::in_log(&message) => limit.failure(message),
-                Some(_) => Lack::Refused(reason.to_string()).into(),
+                Some(_) => Unsupported::Refused(reason.to_string()).into(),
                 None => Failure::resources(message),
             }
         })
@@ -178,7 +178,7 @@ impl CpuKernel for SharedObject {
                 Binding::Struct(bytes) => bytes.as_ptr(),
                 Binding::Local(_) => {
                     let need = Feature::WorkGroupMemory.into();
-                    return Err(Lack::Needed { need, has: None }.into());
+                    return Err(Unsupported::Needed { need, has: None }.into());
                 }
             };
             addresses.push(value.expose_provenance());

@@ -2,7 +2,7 @@
 
 use super::cuda;
 use crate::Cache;
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
 use crate::members::listed;
@@ -11,7 +11,7 @@ fn layouts(entry: &str, text: &str) -> Vec<String> {
     let compiler = Compiler::new(Target { capability: 90, cuda_major: 13 }, Cache::default(), 1);
     listed(
         &compiler
-            .compile(&cuda(entry, text), User::Lane("a"))
+            .compile(&cuda(entry, text), CompileFor::Lane("a"))
             .unwrap_or_else(|failure| panic!("{failure}")),
     )
 }

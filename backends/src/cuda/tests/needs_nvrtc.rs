@@ -1,5 +1,5 @@
 use super::cuda;
-use crate::conformance::rig::TEST_USER;
+use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::portable;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
@@ -14,12 +14,13 @@ fn compiler(capability: i32) -> Compiler {
 }
 
 fn params(code: &Code) -> Vec<ParamKind> {
-    let image = compiler(90).compile(code, TEST_USER).unwrap_or_else(|failure| panic!("{failure}"));
+    let image =
+        compiler(90).compile(code, FOR_TEST_LANE).unwrap_or_else(|failure| panic!("{failure}"));
     image.signature.unwrap().params.into_iter().map(|param| param.kind).collect()
 }
 
 fn refusal(code: &Code) -> String {
-    let failure = compiler(90).compile(code, TEST_USER).unwrap_err();
+    let failure = compiler(90).compile(code, FOR_TEST_LANE).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
     failure.message
 }
@@ -135,7 +136,7 @@ fn the_whole_portable_language_compiles() {
 fn parameters_have_their_names() {
     let text = "template <class T> __global__ void k(const T* in, T* __restrict__ out, int) {}";
     let signature =
-        compiler(90).compile(&cuda("k<float>", text), TEST_USER).unwrap().signature.unwrap();
+        compiler(90).compile(&cuda("k<float>", text), FOR_TEST_LANE).unwrap().signature.unwrap();
     assert!(signature.params.iter().map(|param| &param.name).eq(["in", "out", ""]));
 }
 

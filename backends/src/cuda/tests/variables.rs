@@ -1,7 +1,7 @@
 //! The variables that are found in CUDA C++, and which of them need a binding.
 
 use super::cuda;
-use crate::compiles::User;
+use crate::compile::CompileFor;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
 use crate::{Cache, Format, Image};
@@ -10,7 +10,9 @@ use tercet_core::Variable;
 fn build(text: &str, for_ptx: bool) -> Image {
     let compiler = Compiler::new(Target { capability: 90, cuda_major: 13 }, Cache::default(), 1);
     let compiler = if for_ptx { compiler.for_ptx() } else { compiler };
-    compiler.compile(&cuda("k", text), User::Image).unwrap_or_else(|failure| panic!("{failure}"))
+    compiler
+        .compile(&cuda("k", text), CompileFor::Image)
+        .unwrap_or_else(|failure| panic!("{failure}"))
 }
 
 fn listed(variables: &[Variable]) -> Vec<String> {

@@ -85,13 +85,14 @@ fn why_bind(
     } else if found.written.contains(name) {
         format!("the file's host code writes `{name}`, and host code is never run")
     } else if declared.symbol.starts_with(IN_FUNCTION) {
-        return (only_reads && others_write).then(|| crate::code::written_by_another_kernel(name));
+        return (only_reads && others_write)
+            .then(|| crate::kernel::written_by_another_kernel(name));
     } else if (declared.is_managed && has_host) || (found.writes_unnamed && only_reads) {
         format!("the file's host code may write `{name}`, and host code is never run")
     } else if declared.is_constant && is_blank {
         format!("the __constant__ `{name}` has no initialiser, so the kernel would read zeros")
     } else if only_reads && others_write {
-        crate::code::written_by_another_kernel(name)
+        crate::kernel::written_by_another_kernel(name)
     } else {
         return None;
     })

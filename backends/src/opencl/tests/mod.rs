@@ -2,7 +2,7 @@ mod on_any_driver;
 mod stand_in;
 
 use super::OpenCl;
-use crate::conformance::rig::TEST_USER;
+use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::portable;
 use crate::lane::{Backend, Lane};
 use crate::test_kernel::defects::each_defect_is_caught;
@@ -106,7 +106,7 @@ mod needs_pocl {
                 .lane()
                 .lane
                 .programs()
-                .compile(&unedited("k", "nonsense"), TEST_USER)
+                .compile(&unedited("k", "nonsense"), FOR_TEST_LANE)
                 .unwrap_err();
             assert!(failure.message.contains("nonsense"), "{failure}");
         };
@@ -135,7 +135,7 @@ mod needs_pocl {
                 let mut lane = subject().lane().lane;
                 let kernels = lane.programs().test_kernels();
                 assert_eq!(kernels.iter().map(|it| it.parts).collect::<Vec<_>>(), [1, 3]);
-                crate::known_answer::test(&mut *lane).unwrap();
+                crate::checks::known_answer::test(&mut *lane).unwrap();
             },
         );
     }

@@ -2,7 +2,7 @@
 
 use super::unedited;
 use crate::conformance::Subject;
-use crate::conformance::rig::TEST_USER;
+use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{input, output, range};
 use crate::lane::{Binding, Hashing};
 use crate::members::listed;
@@ -34,7 +34,7 @@ pub fn the_drivers_own_errors_name_the_place(subject: &Subject) {
     ] {
         let mut code = unedited(entry, text);
         code.defines.push(("ONE".into(), "1".into()));
-        let failure = rig.lane.programs().compile(&code, TEST_USER).unwrap_err();
+        let failure = rig.lane.programs().compile(&code, FOR_TEST_LANE).unwrap_err();
         assert_eq!((failure.kind, failure.fatal), (ErrorKind::Build, false), "{failure}");
         assert!(failure.message.contains(says), "{failure}");
     }
@@ -158,7 +158,8 @@ pub fn images_and_samplers_are_unsupported(subject: &Subject) {
     let mut rig = subject.lane();
     for param in ["__read_only image2d_t odd", "sampler_t odd", "picker odd"] {
         let text = format!("typedef sampler_t picker;\n__kernel void k({param}) {{}}");
-        let failure = rig.lane.programs().compile(&unedited("k", &text), TEST_USER).unwrap_err();
+        let failure =
+            rig.lane.programs().compile(&unedited("k", &text), FOR_TEST_LANE).unwrap_err();
         assert_eq!(failure.kind, ErrorKind::Unsupported, "{failure}");
         assert!(failure.message.contains("`odd`"), "{failure}");
     }

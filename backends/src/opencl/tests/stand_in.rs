@@ -2,7 +2,7 @@
 
 use super::{OpenCl, in_child, unedited};
 use crate::conformance::Subject;
-use crate::conformance::rig::TEST_USER;
+use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{output, portable, range};
 use crate::lane::{Backend, Hashing, Seal};
 use crate::{DeviceKind, known_answer};
@@ -84,7 +84,7 @@ fn a_cpu_with_no_compiler_still_has_each_cores_fpu_tested() {
 #[track_caller]
 fn assert_lacks(text: &str, feature: &str) {
     let failure =
-        cpu().lane().lane.programs().compile(&unedited("k", text), TEST_USER).unwrap_err();
+        cpu().lane().lane.programs().compile(&unedited("k", text), FOR_TEST_LANE).unwrap_err();
     assert_eq!((failure.kind, failure.fatal), (ErrorKind::Unsupported, false));
     assert!(failure.message.contains(feature), "{failure}");
 }
@@ -95,7 +95,7 @@ fn a_device_without_strict_floats_takes_only_portable_kernels_that_have_no_float
         assert_lacks("", "denormals");
         let compile = |value: &str| {
             let text = format!("kernel void k(global uint *y) {{ y[0] = {value}; }}");
-            cpu().lane().lane.programs().compile(&portable("k", &text), TEST_USER)
+            cpu().lane().lane.programs().compile(&portable("k", &text), FOR_TEST_LANE)
         };
         for value in ["y[1] * 0.5f", "(float)y[1]", "as_float(y[1])", "convert_float(y[1])"] {
             assert!(compile(value).unwrap_err().message.contains("denormals"), "{value}");
@@ -116,7 +116,7 @@ fn fp64_is_needed_only_by_kernels_that_use_it() {
 fn trap() -> Failure {
     let mut lanes = OpenCl.open(&cpu().spec(2, false)).unwrap();
     let lane = &mut lanes[0];
-    let image = lane.programs().compile(&unedited("trap", ""), TEST_USER).unwrap();
+    let image = lane.programs().compile(&unedited("trap", ""), FOR_TEST_LANE).unwrap();
     let (trap, out) = (lane.programs().load(&image).unwrap().0, lane.allocate(4).unwrap());
     lane.launch(trap, &range(&[1], None), &[output(out, Element::U32)]).unwrap();
 

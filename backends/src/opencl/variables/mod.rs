@@ -6,7 +6,7 @@ pub(super) mod source;
 use super::commands::{Commands, run_once};
 use super::declarations::BRANCH;
 use super::objects::{Argument, Buffer, Context, Kernel, Program};
-use crate::lane::Way;
+use crate::lane::CopyDirection;
 use crate::{Code, portable};
 use source::Candidate;
 use std::collections::HashSet;
@@ -103,9 +103,9 @@ pub(super) fn copy(
     program: &Program,
     variable: &Variable,
     buffer: &Buffer,
-    way: Way,
+    way: CopyDirection,
 ) -> Result<(), Failure> {
-    let verb = if way == Way::ToBuffer { "get" } else { "put" };
+    let verb = if way == CopyDirection::ToBuffer { "get" } else { "put" };
     let mut kernel: Kernel = program.kernel(&format!("{}{verb}", variable.symbol))?;
     kernel.set(0, Argument::Buffer(buffer))?;
     let groups = variable.size.div_ceil(GROUP.into()).clamp(1, MOST_GROUPS);
@@ -123,7 +123,7 @@ impl Candidate {
     ) -> Result<Variable, Failure> {
         let (symbol, mut size) = (symbol(&self), [0; 8]);
         run_once(context, program.kernel(&format!("{symbol}size"))?, &mut size)?;
-        let why = || crate::code::written_by_another_kernel(&self.declarator.name);
+        let why = || crate::kernel::written_by_another_kernel(&self.declarator.name);
         let needs_binding = self.is_written_elsewhere.then(why);
         let (size, usage) = (u64::from_ne_bytes(size), VariableUse::Written);
         let variable = Variable { param, symbol, size, usage, needs_binding };
@@ -131,8 +131,8 @@ impl Candidate {
         let (mut commands, buffer) = (Commands::new(context)?, context.buffer(size as usize)?);
         let mut first_byte_after = |put: u8| {
             commands.fill(&buffer, 0..size as usize, put)?;
-            copy(&mut commands, program, &variable, &buffer, Way::ToVariable)?;
-            copy(&mut commands, program, &variable, &buffer, Way::ToBuffer)?;
+            copy(&mut commands, program, &variable, &buffer, CopyDirection::ToVariable)?;
+            copy(&mut commands, program, &variable, &buffer, CopyDirection::ToBuffer)?;
             let mut byte = [0];
             commands.read(&buffer, 0, &mut byte)?;
             Ok::<_, Failure>(byte)

@@ -1,0 +1,74 @@
+//! Why a device cannot run a kernel. Backends give the facts, and only this file has the words.
+//! The scheduler puts the device's name before them.
+
+use super::{Feature, Format, Language, Need};
+use tercet_core::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Unsupported {
+    /// There is source, and for this reason nothing to compile it.
+    Compiler(String),
+    /// The kernel's source is in a language of other backends.
+    Language(Language),
+    /// The kernel's image is in a format that the device does not load.
+    Format(Format),
+    /// The image was built for another architecture.
+    Fit { format: Format, built_for: String, device: String },
+    /// The driver would not load the code, for this reason.
+    Refused(String),
+    /// The kernel declares a need. The device `has` a lesser version or guarantee, or nothing.
+    Needed { need: Need, has: Option<String> },
+    /// The source uses a feature, at the place or in the compiler's words that `evidence` gives.
+    Used { feature: Feature, evidence: String },
+    /// The kernel has a parameter, at this place, of a sort that cannot be passed.
+    Parameter { sort: &'static str, place: String },
+    /// A property of f32 arithmetic that Tercet promises everywhere.
+    #[cfg(feature = "opencl")]
+    StrictFloats(&'static str),
+}
+
+const ANOTHER_DEVICE: &str = "use a device or backend that has it (`tercet devices` lists them)";
+const BUILD: &str = "give an image that `tercet build` made for this device";
+
+impl From<Unsupported> for Failure {
+    fn from(reason: Unsupported) -> Self {
+        let rebuild = || format!("{BUILD}, or the kernel's source");
+        let (what, remedy) = match reason {
+            Unsupported::Compiler(why) => (format!("it has no compiler ({why})"), BUILD.into()),
+            Unsupported::Language(language) => (
+                format!("it cannot run `{language}` source"),
+                match language {
+                    Language::Portable => "use another backend".into(),
+                    _ => format!("use the `{language}` backend, or add a `portable` form"),
+                },
+            ),
+            Unsupported::Format(format) => {
+                (format!("it cannot load {}", format.described()), rebuild())
+            }
+            Unsupported::Fit { format, built_for, device } => (
+                format!("it is `{device}`, and the `{format}` image is for `{built_for}`"),
+                rebuild(),
+            ),
+            Unsupported::Refused(why) => {
+                (format!("it refuses the kernel's code ({why})"), rebuild())
+            }
+            Unsupported::Needed { need, has } => {
+                let has = has.map(|has| format!(", and has only `{has}`")).unwrap_or_default();
+                (format!("it lacks `{need}`, which the kernel needs{has}"), ANOTHER_DEVICE.into())
+            }
+            Unsupported::Used { feature, evidence } => (
+                format!("it lacks {feature}, which the kernel uses ({})", evidence.trim()),
+                format!("{ANOTHER_DEVICE}, or write the kernel without"),
+            ),
+            Unsupported::Parameter { sort, place } => (
+                format!("it cannot pass {sort} ({place})"),
+                "pass the data in a `__global` buffer".into(),
+            ),
+            #[cfg(feature = "opencl")]
+            Unsupported::StrictFloats(what) => {
+                (format!("it lacks {what}, which strict floats need"), "use another device".into())
+            }
+        };
+        Self::unsupported(format!("{what}; {remedy}"))
+    }
+}

@@ -1,0 +1,22 @@
+//! The interface that every backend implements.
+//!
+//! - `backend`: [`Backend`] finds devices, and opens lanes on them.
+//! - `traits`: [`Lane`] holds buffers and runs kernels, and [`Programs`] compiles and loads them.
+//! - `arguments`: what is passed to a lane's methods.
+//! - `guard`: the padding by which a write outside a buffer is seen.
+//! - `sharing`: the memory that a worker lets a lane share with other processes.
+
+mod arguments;
+mod backend;
+mod guard;
+mod sharing;
+mod traits;
+
+pub use arguments::{
+    Binding, CopyDirection, Hashing, Memory, Program, Seal, TestKernel, VariableCopy,
+};
+pub use backend::Backend;
+pub use guard::{FIRST_PADDING, GUARD_LEN, is_intact};
+pub use sharing::{BufferExports, ExportHandle, MappedMemory, StagingMemory};
+pub(crate) use traits::no_half;
+pub use traits::{Lane, Programs};

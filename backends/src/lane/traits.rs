@@ -1,0 +1,127 @@
+//! What a lane can be asked to do.
+
+use super::arguments::{Binding, Memory, Program, Seal, TestKernel, VariableCopy};
+use super::sharing::{ExportHandle, StagingMemory};
+use crate::compile::CompileFor;
+use crate::{Code, Image, Prebuilt};
+use std::os::fd::BorrowedFd;
+use tercet_core::{Failure, Limits, Range, Variable};
+use tercet_voter::{Digest, Float, Tolerance};
+
+/// The kernels of one lane.
+pub trait Programs {
+    /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded
+    /// divide and square root, and no flush to zero.
+    fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure>;
+
+    /// Loads an image, and does now whatever would make its first launch slow.
+    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure>;
+
+    /// Forgets a loaded kernel.
+    fn unload(&mut self, program: Program);
+
+    /// The variables of a prebuilt image whose signature lists none, as far as its code shows them.
+    fn variables_of(&self, _prebuilt: &Prebuilt) -> Vec<Variable> {
+        Vec::new()
+    }
+
+    /// The known-answer test's kernel, in each build that the lane loaded when it was opened.
+    fn test_kernels(&self) -> Vec<TestKernel>;
+
+    /// The digest of a kernel's static memory, apart from its listed variables, if that is known.
+    fn state(&mut self, _program: Program) -> Option<Digest> {
+        None
+    }
+
+    /// Does [`Lane::copy_variable`]. A variable that the code does not have is `invalid_input`.
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        Err(Failure::invalid(format!("the code has no variable {}", copy.variable.param)))
+    }
+
+    /// Moves all later work to this lane's half of the device, or back to its partition. The first
+    /// two lanes of a partitioned worker have halves, and those are disjoint.
+    fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {
+        if on_half { Err(no_half()) } else { Ok(()) }
+    }
+}
+
+pub(crate) fn no_half() -> Failure {
+    Failure::unsupported("this lane has no half of its device")
+}
+
+/// A device, or a part of one, with its own buffers.
+///
+/// Calls take effect in order. [`reset`](Self::reset) and [`launch`](Self::launch) may only queue
+/// their work, in a bounded queue, and a later call may report their failure. Where a kernel can
+/// miss its buffer, no other buffer lies within a megabyte of that one.
+///
+/// No call panics, and none needs a time limit: the runtime enforces deadlines by killing the
+/// worker. After a [`Failure`] that is `fatal`, the lane is not called again.
+pub trait Lane: Send {
+    /// The lane's kernels.
+    fn programs(&mut self) -> &mut dyn Programs;
+
+    /// Makes a buffer of `len` bytes, which may be 0, with any contents and an intact guard. The
+    /// worker keeps and reuses buffers, so this need not be quick.
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;
+
+    /// Releases a buffer.
+    fn free(&mut self, memory: Memory);
+
+    /// Tells the lane where to register buffers that can outlive this process.
+    fn export_to(&mut self, _export_handle: ExportHandle) {}
+
+    /// Tells the lane whether a buffer now holds a value, and so is worth exporting.
+    fn mark(&mut self, _memory: Memory, _holds_value: bool) {}
+
+    /// Makes `memory` a copy of a buffer of the same length that an earlier worker exported.
+    fn import(&mut self, _memory: Memory, _from: BorrowedFd<'_>) -> Result<(), Failure> {
+        Err(Failure::unsupported("the lane shares no memory"))
+    }
+
+    /// Copies `bytes` into the buffer. They may be reused as soon as this returns.
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure>;
+
+    /// Fills `bytes` from the buffer, once all queued work is done.
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure>;
+
+    /// Tells the lane that the bytes of the coming writes or reads lie in `staging`. A driver may
+    /// pin that memory, so that the device copies to and from it directly.
+    fn pin(&mut self, _staging: StagingMemory) {}
+
+    /// Makes `memory` a copy of `from`, which has the same length, or all zeros.
+    fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure>;
+
+    /// Runs a kernel. The worker has checked `args` against its signature and `range`, which is
+    /// not empty, against its limits.
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure>;
+
+    /// Queues a copy to or from a kernel's variable. No other lane, and no other loaded kernel, shares the variable.
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        self.programs().copy_variable(copy)
+    }
+
+    /// Whether a write to a buffer that was bound as not writable faults and changes nothing.
+    /// If not, the worker hashes inputs again after a launch.
+    fn protects_inputs(&self) -> bool;
+
+    /// Whether the device itself finds two buffers of floats, of one length, within the tolerance.
+    /// False is always safe: the worker then compares them on the host.
+    fn is_surely_close(
+        &mut self,
+        _pair: [Memory; 2],
+        _float: Float,
+        _tolerance: Tolerance,
+    ) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// Waits for all queued work, then checks each buffer's guard and computes its BLAKE3 digest.
+    /// No buffer appears twice.
+    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure>;
+}

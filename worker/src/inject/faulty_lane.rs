@@ -1,0 +1,322 @@
+//! A wrapper around a lane that carries out the injections that it is armed with.
+
+use super::damage::{Extent, locate};
+use super::{FaultKind, Injection, Victim};
+use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+use tercet_backends::{
+    Binding, ExportHandle, Hashing, Lane, Memory, Program, Programs, Seal, StagingMemory,
+    VariableCopy,
+};
+use tercet_core::{Failure, Range};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Digest, Float, Tolerance};
+
+pub(super) struct FaultyLane {
+    lane: Box<dyn Lane>,
+    /// The injections for the current request.
+    armed: Vec<Injection>,
+    /// Those that were tried, and found no byte to damage.
+    missed: Vec<Injection>,
+    lens: HashMap<Memory, u64>,
+    /// The buffers that were reset since arming, and so are written, each with its source.
+    shadows: Vec<(Memory, Option<Memory>)>,
+    /// Launches since arming.
+    steps: u64,
+    /// What a stuck hasher repeats.
+    last_digest: Digest,
+    /// A crash may kill this process.
+    own_process: bool,
+    hung_up: Box<dyn Fn() -> bool + Send>,
+}
+
+impl FaultyLane {
+    pub fn new(
+        lane: Box<dyn Lane>,
+        own_process: bool,
+        hung_up: impl Fn() -> bool + Send + 'static,
+    ) -> Self {
+        Self {
+            lane,
+            armed: Vec::new(),
+            missed: Vec::new(),
+            lens: HashMap::new(),
+            shadows: Vec::new(),
+            steps: 0,
+            last_digest: Digest::default(),
+            own_process,
+            hung_up: Box::new(hung_up),
+        }
+    }
+
+    /// Adds an injection for the next request.
+    pub fn arm(&mut self, injection: Injection) {
+        self.armed.push(injection);
+    }
+
+    /// Ends a request, and gives the injections that found nothing to damage.
+    pub fn disarm(&mut self) -> impl Iterator<Item = Injection> {
+        self.shadows.clear();
+        self.steps = 0;
+        self.armed.drain(..).chain(self.missed.drain(..))
+    }
+
+    /// Takes an armed injection, so that it happens once.
+    pub fn take_if(&mut self, wanted: impl Fn(&Injection) -> bool) -> Option<Injection> {
+        let at = self.armed.iter().position(wanted)?;
+        Some(self.armed.remove(at))
+    }
+
+    fn take(&mut self, kind: FaultKind) -> Option<Injection> {
+        self.take_if(|injection| injection.kind == kind)
+    }
+
+    /// Sleeps for `duration`, or until the parent hangs up.
+    pub fn stall(&self, duration: Duration) {
+        let began = Instant::now();
+        while let Some(left) = duration.checked_sub(began.elapsed()).filter(|_| !(self.hung_up)()) {
+            std::thread::sleep(left.min(Duration::from_millis(10)));
+        }
+    }
+
+    /// Carries out the injections that affect a whole request: a loss, a crash, a delay, no memory.
+    pub fn fail_or_delay(&mut self) -> Result<(), Failure> {
+        if self.take(FaultKind::Lost).is_some() {
+            return Err(Failure::fatal(
+                ErrorKind::DeviceLost,
+                Blame::Hardware,
+                "the device went away (injected)",
+            ));
+        }
+        if self.take(FaultKind::Crash).is_some() {
+            if self.own_process {
+                let _ = rustix::process::kill_process(
+                    rustix::process::getpid(),
+                    rustix::process::Signal::KILL,
+                );
+            }
+            return Err(Failure::fatal(
+                ErrorKind::WorkerLost,
+                Blame::Unknown,
+                "the worker died (injected)",
+            ));
+        }
+        if let Some(stall) = self.take(FaultKind::Hang).or_else(|| self.take(FaultKind::Slow)) {
+            self.stall(stall.duration);
+        }
+        self.take(FaultKind::OutOfMemory)
+            .map_or(Ok(()), |_| Err(Failure::resources("out of memory (injected)")))
+    }
+
+    fn extent(&self, memory: Memory) -> Extent {
+        (memory, self.lens.get(&memory).copied().unwrap_or(0))
+    }
+
+    fn outputs(&self) -> Vec<Extent> {
+        self.shadows.iter().map(|&(memory, _)| self.extent(memory)).collect()
+    }
+
+    /// Has each armed injection that is `wanted` damage one of `buffers`.
+    fn damage(
+        &mut self,
+        buffers: &[Extent],
+        wanted: impl Fn(&Injection) -> bool,
+    ) -> Result<(), Failure> {
+        while let Some(injection) = self.take_if(|it| wanted(it) && !buffers.is_empty()) {
+            if !injection.damage(&mut *self.lane, buffers)? {
+                self.missed.push(injection);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the injection for a transfer if its byte lies in this piece of the buffer, with that
+    /// byte's index in the piece.
+    fn take_in_piece(
+        &mut self,
+        kind: FaultKind,
+        memory: Memory,
+        offset: u64,
+        len: usize,
+    ) -> Option<(Injection, usize)> {
+        let whole = [self.extent(memory)];
+        let place = |injection: &Injection| {
+            let (_, at) = locate(&whole, 1, injection.draw / 8)?;
+            at.checked_sub(offset).map(|at| at as usize).filter(|&at| at < len)
+        };
+        let injection =
+            self.take_if(|it| it.kind == kind && !it.unchecked && place(it).is_some())?;
+        Some((injection, place(&injection)?))
+    }
+
+    /// No backend can leave out one work-group, so its share of the outputs is put back instead.
+    fn launch_without_group(
+        &mut self,
+        injection: Injection,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        let groups = range.groups().into_iter().fold(1, u64::saturating_mul);
+        let mut before = Vec::new();
+        for (memory, len) in self.bound(args, true) {
+            let share = injection.share_of_group(len, groups);
+            let mut bytes = vec![0; (share.end - share.start) as usize];
+            if !bytes.is_empty() {
+                self.lane.read(memory, share.start, &mut bytes)?;
+                before.push((memory, share.start, bytes));
+            }
+        }
+        self.lane.launch(program, range, args)?;
+        before.iter().try_for_each(|(memory, at, bytes)| self.lane.write(*memory, *at, bytes))
+    }
+
+    /// The buffers among `args` that are, or are not, written.
+    fn bound(&self, args: &[Binding<'_>], written: bool) -> Vec<Extent> {
+        let buffers = args.iter().filter_map(|arg| match *arg {
+            Binding::Buffer { memory, writable, .. } if writable == written => Some(memory),
+            _ => None,
+        });
+        buffers.map(|memory| self.extent(memory)).collect()
+    }
+
+    fn seal_with_faults(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+        self.fail_or_delay()?;
+        let is_sealed = |memory| seals.iter().any(|seal| seal.memory == memory);
+        let sealed: Vec<_> = seals.iter().map(|seal| self.extent(seal.memory)).collect();
+        // Within a sequence, only the last seal has all the shadows.
+        let is_last = self.steps > 0 && self.shadows.iter().all(|&(shadow, _)| is_sealed(shadow));
+        let outputs = if is_last { self.outputs() } else { Vec::new() };
+        if let Some(stale) = self.take_if(|it| it.kind == FaultKind::Stale && !outputs.is_empty())
+            && let Some(&(memory, from)) = self.shadows.get(stale.draw as usize % outputs.len())
+        {
+            self.lane.reset(memory, from)?;
+        }
+        self.damage(&outputs, |injection| injection.kind.victim() == Victim::Output)?;
+        self.lane.seal(seals)?;
+        // Memory decays with no kernel too, as in the copies of a known-answer test.
+        let resting = if self.steps == 0 { &sealed } else { &outputs };
+        self.damage(resting, |injection| injection.kind == FaultKind::Decay)?;
+        self.damage(&sealed, |injection| injection.unchecked)?;
+        let Some(first) = seals.iter_mut().find(|seal| seal.hashing != Hashing::Skip) else {
+            return Ok(());
+        };
+        if let Some(injection) = self.take(FaultKind::Hasher) {
+            injection.flip_in(&mut first.digest.0);
+        }
+        if self.take(FaultKind::StuckHasher).is_some() {
+            first.digest = self.last_digest;
+        }
+        Ok(())
+    }
+}
+
+impl Lane for FaultyLane {
+    fn programs(&mut self) -> &mut dyn Programs {
+        self.lane.programs()
+    }
+
+    fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
+        self.lane.allocate(len).inspect(|&memory| _ = self.lens.insert(memory, len))
+    }
+
+    fn free(&mut self, memory: Memory) {
+        self.lens.remove(&memory);
+        self.shadows.retain(|&(shadow, _)| shadow != memory);
+        self.lane.free(memory);
+    }
+
+    fn export_to(&mut self, export_handle: ExportHandle) {
+        self.lane.export_to(export_handle);
+    }
+
+    fn mark(&mut self, memory: Memory, holds_value: bool) {
+        self.lane.mark(memory, holds_value);
+    }
+
+    fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
+        self.lane.import(memory, from)
+    }
+
+    fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        self.fail_or_delay()?;
+        let struck = self.take_in_piece(FaultKind::Upload, memory, offset, bytes.len());
+        let Some((injection, at)) = struck else { return self.lane.write(memory, offset, bytes) };
+        let mut damaged = bytes.to_vec();
+        injection.flip_in(damaged.get_mut(at..=at).unwrap_or_default());
+        self.lane.write(memory, offset, &damaged)
+    }
+
+    fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        self.fail_or_delay()?;
+        self.lane.read(memory, offset, bytes)?;
+        let struck = self.take_in_piece(FaultKind::Readback, memory, offset, bytes.len());
+        if let Some((injection, at)) = struck {
+            injection.flip_in(bytes.get_mut(at..=at).unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    fn pin(&mut self, staging: StagingMemory) {
+        self.lane.pin(staging);
+    }
+
+    fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
+        if !self.armed.is_empty() {
+            let source = from.map(|from| self.extent(from));
+            self.damage(source.as_slice(), |injection| injection.kind == FaultKind::Input)?;
+            if self.shadows.iter().all(|&(shadow, _)| shadow != memory) {
+                self.shadows.push((memory, from));
+            }
+        }
+        self.lane.reset(memory, from)
+    }
+
+    fn launch(
+        &mut self,
+        program: Program,
+        range: &Range,
+        args: &[Binding<'_>],
+    ) -> Result<(), Failure> {
+        if self.armed.is_empty() {
+            return self.lane.launch(program, range, args);
+        }
+        self.fail_or_delay()?;
+        // What an earlier launch of the sequence wrote has no digest yet, and is no resident input.
+        let mut inputs = self.bound(args, false);
+        inputs.retain(|(input, _)| self.shadows.iter().all(|(shadow, _)| shadow != input));
+        self.damage(&inputs, |injection| injection.kind == FaultKind::Input)?;
+        let step = self.steps;
+        self.steps += 1;
+        let skips = |it: &Injection| matches!(it.kind, FaultKind::Skip | FaultKind::Group);
+        match self.take_if(|injection| skips(injection) && injection.step == step) {
+            Some(Injection { kind: FaultKind::Skip, .. }) => Ok(()),
+            Some(injection) => self.launch_without_group(injection, program, range, args),
+            None => self.lane.launch(program, range, args),
+        }
+    }
+
+    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
+        self.lane.copy_variable(copy)
+    }
+
+    fn is_surely_close(
+        &mut self,
+        pair: [Memory; 2],
+        float: Float,
+        tolerance: Tolerance,
+    ) -> Result<bool, Failure> {
+        self.lane.is_surely_close(pair, float, tolerance)
+    }
+
+    fn protects_inputs(&self) -> bool {
+        self.lane.protects_inputs()
+    }
+
+    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+        if self.armed.is_empty() { self.lane.seal(seals) } else { self.seal_with_faults(seals) }?;
+        self.last_digest = seals.first().map_or(self.last_digest, |seal| seal.digest);
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The kinds of fault that can be injected.
+
+use tercet_policies::named_enum;
+
+named_enum! {
+    /// What a fault does.
+    pub enum FaultKind {
+        /// One bit of an output flips.
+        BitFlip = "bitflip",
+        /// Two to eight bits of one word of an output flip.
+        Bits = "bits",
+        /// One word of an output becomes random.
+        Word = "word",
+        /// One word of an output becomes zero.
+        Zero = "zero",
+        /// One bit of every word of an output is held at 0 or at 1.
+        Stuck = "stuck",
+        /// Every 32nd word of an output is wrong, as from one bad thread of each warp.
+        Stripe = "stripe",
+        /// One work-group's share of the outputs is not written.
+        Group = "group",
+        /// The kernel does not run.
+        Skip = "skip",
+        /// One output keeps the contents that it started with.
+        Stale = "stale",
+        /// One bit of a resident input flips, and stays so.
+        Input = "input",
+        /// One bit of an output flips after it was hashed.
+        Decay = "decay",
+        /// One bit flips on the way to the lane.
+        Upload = "upload",
+        /// One bit flips on the way back to the host.
+        Readback = "readback",
+        /// The lane's hasher gives a wrong digest.
+        Hasher = "hasher",
+        /// The lane's hasher repeats its last digest.
+        StuckHasher = "stuck_hasher",
+        /// The ballot is never sent.
+        LostBallot = "lost_ballot",
+        /// The ballot is sent `ms` late.
+        LateBallot = "late_ballot",
+        /// The ballot arrives twice.
+        DoubleBallot = "double_ballot",
+        /// One bit of the ballot flips.
+        GarbledBallot = "garbled_ballot",
+        /// The lane starts late, by `ms`.
+        Slow = "slow",
+        /// The lane never answers.
+        Hang = "hang",
+        /// The worker dies.
+        Crash = "crash",
+        /// The device goes away, for `ms` or for good.
+        Lost = "lost",
+        /// The lane is out of memory.
+        OutOfMemory = "oom",
+        /// The device reports an Xid.
+        Xid = "xid",
+        /// The device reports a temperature above its limit.
+        Hot = "hot",
+        /// The voter gives a wrong verdict.
+        Voter = "voter",
+    }
+}
+
+/// What a kind of fault strikes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Victim {
+    /// What a kernel wrote, before it is hashed.
+    Output,
+    /// The running of a kernel, so that some of its writes do not happen.
+    Kernel,
+    /// A buffer on the lane whose digest has been computed.
+    Memory,
+    /// A copy between the host and the lane.
+    Transfer,
+    /// The lane's digests.
+    Hasher,
+    /// The lane's answer, on its way.
+    Ballot,
+    /// The lane or its device as a whole.
+    Lane,
+    /// What the device says of itself.
+    Sensors,
+    /// The host's count of the ballots.
+    Voter,
+}
+
+impl FaultKind {
+    /// What it strikes.
+    pub fn victim(self) -> Victim {
+        use FaultKind::*;
+        match self {
+            BitFlip | Bits | Word | Zero | Stuck | Stripe => Victim::Output,
+            Group | Skip | Stale => Victim::Kernel,
+            Input | Decay => Victim::Memory,
+            Upload | Readback => Victim::Transfer,
+            Hasher | StuckHasher => Victim::Hasher,
+            LostBallot | LateBallot | DoubleBallot | GarbledBallot => Victim::Ballot,
+            Slow | Hang | Crash | Lost | OutOfMemory => Victim::Lane,
+            Xid | Hot => Victim::Sensors,
+            Voter => Victim::Voter,
+        }
+    }
+
+    /// Whether it changes the bytes of a buffer.
+    pub fn damages_data(self) -> bool {
+        matches!(self.victim(), Victim::Output | Victim::Kernel | Victim::Memory | Victim::Transfer)
+    }
+}

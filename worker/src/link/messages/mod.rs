@@ -1,0 +1,92 @@
+//! The messages between the parent and a worker. They are the same whatever the build's features.
+//!
+//! - This file: a worker's first message, and a lane's requests and responses.
+//! - `compile_request`: what a worker is to compile for later use.
+//! - `injection`, `fault_kind`: an injected fault, as plain data. `inject/` acts on it.
+
+mod compile_request;
+pub(crate) mod fault_kind;
+pub(crate) mod injection;
+
+pub use compile_request::CompileRequest;
+
+use injection::Injection;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use tercet_backends::{Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
+use tercet_core::{KernelId, Reply, Task, ValueId, Version};
+use tercet_voter::Digest;
+
+/// The first message to a worker, on its first link.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum WorkerMode {
+    /// List the devices of the backend with this name, and end.
+    Probe(String),
+    /// Open lanes, and serve one on each link.
+    Serve(Box<WorkerSpec>),
+    /// Read a device's sensors, over and over.
+    Monitor(Box<MonitorSpec>),
+    /// Compile a kernel, and end.
+    Prebuild(Box<CompileRequest>),
+}
+
+/// From the parent to a lane.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Gives the worker's generation, and asks for the result of the lane's start.
+    Begin(u32),
+    /// What the scheduler wants done. A load's bytes follow it.
+    Task(Task),
+    /// The code for the [`Task::Build`] that follows. No reply.
+    Source(Box<KernelSource>),
+    /// Make a value from this other one, which has the same digest. The reply is that of a load.
+    Copy(ValueId, Version),
+    /// From now on, values of this size or more cross in the link's staging area, and not in its
+    /// rings. No reply.
+    UseStaging(u64),
+    /// Inject this fault into the next request that has a reply. No reply.
+    Inject(Injection),
+}
+
+impl Request {
+    /// Whether the lane answers it.
+    pub fn has_reply(&self) -> bool {
+        match self {
+            Self::Task(task) => task.has_reply(),
+            other => matches!(other, Self::Begin(_) | Self::Copy(..)),
+        }
+    }
+}
+
+/// What a lane needs to build a kernel.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KernelSource {
+    /// What ballots call the kernel: the digest of all its forms.
+    pub digest: Digest,
+    /// The forms that may suit the lane, the best first.
+    pub forms: Vec<Form>,
+    /// The lane's own id.
+    pub lane: String,
+    /// The image that the lane built in an earlier worker. With it, nothing is compiled.
+    pub image: Option<Arc<Image>>,
+}
+
+/// From a lane to the parent.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Response {
+    /// The reply to its oldest request.
+    Reply(Reply),
+    /// What it compiled a kernel to, for the parent to keep. The reply follows.
+    Compiled(KernelId, Image),
+    /// The staging area is ready for the value of its oldest request. The reply follows the last
+    /// piece.
+    Staged,
+    /// The outcome of a [`CompileRequest`].
+    Prebuilt(Box<Result<Prebuilt, tercet_core::Failure>>),
+    /// A probe's findings.
+    Offers(Result<Vec<Offer>, String>),
+    /// A monitor's reading.
+    Sensed(Box<Sensed>),
+    /// This injection found nothing to damage. The reply follows.
+    Spared(Injection),
+}

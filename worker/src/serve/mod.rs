@@ -1,0 +1,31 @@
+//! What a worker does: it opens its lanes, and carries out the parent's requests on each.
+//!
+//! - `lanes`: opens the lanes, and gives each a thread.
+//! - `server`: one lane's loop, which passes each request to one of these:
+//!   - `kernels` builds a kernel, and `image` chooses the form to build it from;
+//!   - `transfer` loads, copies and fetches values;
+//!   - `run` runs a sequence of kernels, with `variables` and `local_memory`;
+//!   - `compare` compares two values under a tolerance;
+//!   - `salvage` takes over the buffers of the lane's previous worker.
+//! - `values`: the values that a lane holds, and its spare buffers.
+//! - `digest`: hashes one buffer.
+//! - `settings`: the worker's cores, priority and locked memory.
+//! - `prebuild`: compiles a kernel for later use, with no lane.
+
+mod compare;
+mod digest;
+mod image;
+mod kernels;
+mod lanes;
+mod local_memory;
+mod prebuild;
+mod run;
+mod salvage;
+mod server;
+pub(crate) mod settings;
+mod transfer;
+mod values;
+mod variables;
+
+pub(crate) use lanes::{exit, serve_lanes};
+pub(crate) use prebuild::compile;

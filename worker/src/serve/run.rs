@@ -1,0 +1,345 @@
+//! Running one sequence on a lane. Committed values are only read; all writes go to shadows.
+
+use super::digest::{hash, overrun};
+use super::kernels::{Kernel, Kernels};
+use super::values::{StoredValue, ValueCache};
+use super::variables::{Contents, LoadedVariable, WatchedVariables};
+use smallvec::SmallVec;
+use std::time::Instant;
+use tercet_backends::{Binding, CopyDirection, Hashing, Lane, Memory, Seal};
+use tercet_core::{Access, Answer, Arg, Failure, Operand, Reply, Run, Scalar, Step};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Digest, Subject};
+
+/// Where one operand is on this lane.
+#[derive(Debug)]
+struct OperandState {
+    operand: Operand,
+    /// The committed value that the run starts from.
+    base: Option<StoredValue>,
+    /// The buffer that receives the run's writes.
+    shadow: Option<Memory>,
+    /// The shadow has its starting contents, and stands for the buffer from here on.
+    shadowed: bool,
+    /// A kernel could have written to the base unnoticed, so the base is hashed again.
+    exposed: bool,
+}
+
+/// One run in progress.
+pub(super) struct Runner<'a> {
+    lane: &'a mut dyn Lane,
+    values: &'a mut ValueCache,
+    kernels: &'a Kernels,
+    run: &'a Run,
+    operands: SmallVec<[OperandState; 4]>,
+    watched_variables: WatchedVariables<'a>,
+}
+
+fn malformed() -> Failure {
+    Failure::invalid("the sequence names a buffer or a value that it does not have")
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        lane: &'a mut dyn Lane,
+        values: &'a mut ValueCache,
+        kernels: &'a Kernels,
+        run: &'a Run,
+    ) -> Self {
+        Self {
+            lane,
+            values,
+            kernels,
+            run,
+            operands: SmallVec::new(),
+            watched_variables: WatchedVariables::default(),
+        }
+    }
+
+    /// Gives the lane's ballot, and recycles the buffers that did not become values.
+    pub fn run(mut self, generation: u32) -> Result<Reply, Failure> {
+        let reply = self.attempt(generation);
+        if !reply.as_ref().is_err_and(|failure| failure.fatal) {
+            self.watched_variables.give_back(self.lane, self.values);
+            for OperandState { operand, shadow, .. } in &self.operands {
+                shadow
+                    .iter()
+                    .for_each(|&memory| self.values.give_back(self.lane, memory, operand.len));
+            }
+        }
+        reply
+    }
+
+    fn attempt(&mut self, generation: u32) -> Result<Reply, Failure> {
+        let (began, work) = (Instant::now(), &*self.run.work);
+        for step in &work.steps {
+            let Some(kernel) = self.kernels.get(step.kernel) else { return Ok(Reply::Missing) };
+            // The parent checked too, but perhaps not against this lane's compiler.
+            match &kernel.signature {
+                Some(signature) => signature.check(step, work).map_err(|(_, failure)| failure)?,
+                None if step.symbols.is_empty() => {}
+                None => return Err(Failure::invalid("a closure has no variables to bind")),
+            }
+            if !step.range.is_empty() && !step.range.fits(&kernel.limits) {
+                return Err(Failure::unsupported("the range is beyond this lane's limits"));
+            }
+            step.check_concurrency(&kernel.limits)
+                .map_err(|it| Failure::unsupported(it.message))?;
+        }
+        self.lane.programs().run_on_half(self.run.on_half)?;
+        for &operand in &work.operands {
+            let base = operand.base.and_then(|version| {
+                self.values
+                    .get(version.value)
+                    .filter(|stored| (stored.digest, stored.len) == (version.digest, operand.len))
+            });
+            if base.is_none() && operand.base.is_some() {
+                return Ok(Reply::Missing);
+            }
+            self.operands.push(OperandState {
+                operand,
+                base,
+                shadow: None,
+                shadowed: false,
+                exposed: false,
+            });
+        }
+        for state in self
+            .operands
+            .iter_mut()
+            .filter(|state| state.operand.shadow.is_some() || state.operand.scratch)
+        {
+            state.shadow = Some(self.values.borrow(self.lane, state.operand.len)?);
+        }
+        let static_memory = self.static_memory();
+        for iteration in work.iterations.clone() {
+            work.steps.iter().try_for_each(|step| self.launch(step, iteration))?;
+        }
+        let digests = match self.seal()? {
+            Ok(digests) => digests,
+            Err(altered) => return Ok(Reply::Altered(altered)),
+        };
+        if self.static_memory() != static_memory {
+            let message = "the library changed its static memory";
+            return Err(Failure::new(ErrorKind::KernelFault, Blame::Kernel, message));
+        }
+        let status = self.status(&digests)?;
+        let outputs =
+            self.operands.iter_mut().filter(|state| self.run.keep && state.output().is_some());
+        for (state, &digest) in outputs.zip(&digests) {
+            if let (Some(value), Some(memory)) = (state.operand.shadow, state.shadow.take()) {
+                self.values.put(
+                    self.lane,
+                    value,
+                    StoredValue { memory, len: state.operand.len, digest },
+                );
+            }
+        }
+        // Taken last, so that it covers the scalars and ranges as they were really launched.
+        let work =
+            work.digest(|id| self.kernels.get(id).map(|kernel| kernel.digest).unwrap_or_default());
+        let subject = Subject { launch: self.run.launch, attempt: self.run.attempt, work };
+        Ok(Reply::Ran(Answer { subject, generation, digests, status, elapsed: began.elapsed() }))
+    }
+
+    /// The digest of each step's static memory, if the scheduler is probing for hidden state.
+    fn static_memory(&mut self) -> Option<Vec<Option<Digest>>> {
+        self.run.padding.probe.as_ref().filter(|probe| probe.checks_state)?;
+        let state =
+            |step: &Step| self.lane.programs().state(self.kernels.get(step.kernel)?.program);
+        Some(self.run.work.steps.iter().map(state).collect())
+    }
+
+    fn launch(&mut self, step: &Step, iteration: u64) -> Result<(), Failure> {
+        let kernel = self.kernels.get(step.kernel).ok_or_else(malformed)?;
+        let mut bindings = SmallVec::<[Binding<'_>; 8]>::new();
+        // Shadows that this step should only read, and that nothing stops it from writing.
+        let mut watched = SmallVec::<[(u32, Memory, Digest); 2]>::new();
+        for (position, arg) in step.args.iter().enumerate() {
+            bindings.push(match *arg {
+                Arg::Scalar(scalar) => Binding::Scalar(scalar),
+                Arg::Iteration(element) => Binding::Scalar(
+                    Scalar::integer(element, iteration.into()).ok_or_else(malformed)?,
+                ),
+                Arg::Local(len) => Binding::Local(len),
+                Arg::Struct(ref bytes) => Binding::Struct(bytes),
+                Arg::Buffer { operand, .. } => {
+                    let access = step.access(operand).ok_or_else(malformed)?;
+                    let state = self.operands.get_mut(operand as usize).ok_or_else(malformed)?;
+                    let memory = state.prepare(self.lane, access)?;
+                    if access == Access::In
+                        && !step.is_symbol(position)
+                        && !self.lane.protects_inputs()
+                        && !kernel.cannot_write(step, position)
+                    {
+                        match state.shadowed {
+                            true => watched.push((
+                                operand,
+                                memory,
+                                hash_operand(self.lane, operand, memory)?,
+                            )),
+                            false => state.exposed = true,
+                        }
+                    }
+                    Binding::Buffer {
+                        memory,
+                        element: state.operand.element,
+                        writable: access != Access::In,
+                        operand,
+                        padding: self.run.padding.of(operand),
+                    }
+                }
+            });
+        }
+        let written = self.fill_variables(kernel, step, &bindings)?;
+        let is_in_order = step.names.is_empty() && step.symbols.is_empty();
+        if let Some(signature) = kernel.signature.as_ref().filter(|_| !is_in_order) {
+            let mut order: Vec<_> = signature.bound(step).map(|(at, _)| at).collect();
+            // Work-group memory that has no parameter comes last.
+            let rest = step.passed().map(|(at, _)| at).filter(|at| !order.contains(at));
+            order.extend(rest.collect::<Vec<_>>());
+            bindings = order.into_iter().filter_map(|at| bindings.get(at).copied()).collect();
+        }
+        // Later iterations see what the kernel itself left in work-group memory.
+        let is_probed =
+            self.run.padding.probe.is_some() && iteration == self.run.work.iterations.start;
+        if is_probed && kernel.uncleared_local {
+            self.kernels
+                .fill_local_memory(self.lane, self.run.padding.of(self.operands.len() as u32))?;
+        }
+        if !step.range.is_empty() {
+            self.lane.launch(kernel.program, &step.range, &bindings)?;
+        }
+        for (variable, memory) in written {
+            variable.copy(self.lane, memory, CopyDirection::ToBuffer)?;
+        }
+        for (operand, memory, before) in watched {
+            if hash_operand(self.lane, operand, memory)? != before {
+                let message = "the kernel wrote to an `in` buffer";
+                let failure = Failure::new(ErrorKind::KernelFault, Blame::Unknown, message);
+                return Err(Failure { operand: Some(operand), ..failure });
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the kernel's variables their contents, and lists those that are to be copied back.
+    fn fill_variables(
+        &mut self,
+        kernel: &'a Kernel,
+        step: &Step,
+        bindings: &[Binding<'_>],
+    ) -> Result<Vec<(&'a LoadedVariable, Memory)>, Failure> {
+        let mut written = Vec::new();
+        for variable in &kernel.variables {
+            let at = kernel.signature.as_ref().and_then(|it| it.binding_of(variable.index, step));
+            let contents = match at.and_then(|at| bindings.get(at)) {
+                Some(&Binding::Buffer { memory, writable, operand, .. }) => {
+                    let state = self.operands.get(operand as usize).ok_or_else(malformed)?;
+                    match state.base.filter(|_| !state.shadowed) {
+                        Some(base) => Contents::Input(operand, memory, base.digest),
+                        None if !variable.may_change() => Contents::Unchecked(memory),
+                        None if writable => {
+                            written.push((variable, memory));
+                            Contents::Unchecked(memory)
+                        }
+                        None => Contents::Input(
+                            operand,
+                            memory,
+                            hash_operand(self.lane, operand, memory)?,
+                        ),
+                    }
+                }
+                _ => Contents::Initial,
+            };
+            self.watched_variables.fill(self.lane, self.values, variable, contents)?;
+        }
+        Ok(written)
+    }
+
+    /// The outputs' digests, or the operands whose committed values were changed.
+    fn seal(&mut self) -> Result<Result<tercet_core::Digests, Vec<u32>>, Failure> {
+        let mut seals = SmallVec::<[Seal; 8]>::new();
+        let written = self.operands.iter().filter_map(OperandState::output);
+        seals.extend(written.map(|memory| Seal::new(memory, Hashing::AsIs)));
+        let outputs = seals.len();
+        let inputs =
+            || (0..).zip(&self.operands).filter_map(|(at, state)| Some((at, state, state.base?)));
+        for (_, state, base) in inputs() {
+            seals.push(Seal::new(
+                base.memory,
+                if state.exposed { Hashing::AsIs } else { Hashing::Skip },
+            ));
+        }
+        let scratch = self
+            .operands
+            .iter()
+            .filter(|state| state.operand.scratch)
+            .filter_map(|state| state.shadow);
+        seals.extend(scratch.map(|memory| Seal::new(memory, Hashing::Skip)));
+        let buffers = seals.len();
+        seals.extend(self.watched_variables.copy_out(self.lane, self.values)?);
+        self.lane.seal(&mut seals)?;
+        if let Some(&Seal { memory, .. }) = seals.iter().find(|seal| !seal.guard_intact) {
+            let has = |state: &OperandState| {
+                [state.shadow, state.base.map(|it| it.memory)].contains(&Some(memory))
+            };
+            let operand = self.operands.iter().position(has).map(|at| at as u32);
+            return Err(Failure { operand, ..overrun() });
+        }
+        let mut altered = Vec::new();
+        for ((at, state, base), seal) in inputs().zip(seals.iter().skip(outputs)) {
+            if let Some(version) =
+                state.operand.base.filter(|_| state.exposed && seal.digest != base.digest)
+            {
+                self.values.discard(self.lane, version.value);
+                altered.push(at);
+            }
+        }
+        if !altered.is_empty() {
+            return Ok(Err(altered));
+        }
+        self.watched_variables.check(seals.get(buffers..).unwrap_or_default())?;
+        Ok(Ok(seals.iter().take(outputs).map(|seal| seal.digest).collect()))
+    }
+
+    /// The kernel's error code. The usual one, 0, is known from its digest and costs no copy.
+    fn status(&mut self, digests: &[Digest]) -> Result<u32, Failure> {
+        let mut code = [0; 4];
+        let outputs =
+            (0..).zip(&self.operands).filter_map(|(at, state)| Some((at, state.output()?)));
+        let status = outputs.zip(digests).find(|((at, _), _)| Some(*at) == self.run.work.status);
+        if let Some(((_, memory), _)) = status.filter(|(_, digest)| **digest != Digest::of(&code)) {
+            self.lane.read(memory, 0, &mut code)?;
+        }
+        Ok(u32::from_le_bytes(code))
+    }
+}
+
+fn hash_operand(lane: &mut dyn Lane, operand: u32, memory: Memory) -> Result<Digest, Failure> {
+    hash(lane, memory).map_err(|failure| Failure {
+        operand: (failure == overrun()).then_some(operand),
+        ..failure
+    })
+}
+
+impl OperandState {
+    /// The shadow, unless it is scratch memory, which is not voted on.
+    fn output(&self) -> Option<Memory> {
+        self.shadow.filter(|_| !self.operand.scratch)
+    }
+
+    /// The memory that a step with this access gets, with the contents that it must start from.
+    fn prepare(&mut self, lane: &mut dyn Lane, access: Access) -> Result<Memory, Failure> {
+        let base = self.base.map(|stored| stored.memory);
+        if access == Access::In && !self.shadowed {
+            return base.ok_or_else(malformed);
+        }
+        let shadow = self.shadow.ok_or_else(malformed)?;
+        if access == Access::Out || !self.shadowed {
+            lane.reset(shadow, base.filter(|_| access == Access::InOut))?;
+        }
+        self.shadowed = true;
+        Ok(shadow)
+    }
+}

@@ -1,0 +1,125 @@
+//! The loop that serves one lane, the same in a process and on a thread.
+
+use super::compare::compare;
+use super::digest::hash;
+use super::kernels::Kernels;
+use super::run::Runner;
+use super::salvage::salvage;
+use super::transfer;
+use super::values::ValueCache;
+use crate::link::{
+    Disconnected, KernelSource, LaneEnd, LaneExports, LinkedLane, Request, Response,
+};
+use tercet_backends::{Lane, WorkerSpec, known_answer};
+use tercet_core::{Failure, Reply, Task};
+
+type Outcome = Result<Reply, Failure>;
+
+/// What a worker keeps for one lane between requests.
+pub(super) struct LaneServer {
+    /// The worker's generation, which each ballot carries.
+    generation: u32,
+    kernels: Kernels,
+    values: ValueCache,
+    /// The code for the next build.
+    source: Option<Box<KernelSource>>,
+    /// Given to the lane when it begins. A lane on a thread has none.
+    exports: Option<LaneExports>,
+}
+
+impl LaneServer {
+    pub fn new(spec: &WorkerSpec, exports: Option<LaneExports>) -> Self {
+        let (kernels, values) = (Kernels::new(spec), ValueCache::default());
+        Self { generation: 0, kernels, values, source: None, exports }
+    }
+
+    /// Serves until the parent hangs up, which it does after a fatal failure too.
+    pub fn serve(mut self, mut linked: impl LinkedLane) -> Result<(), Disconnected> {
+        // Tested before the parent asks, so that a spare worker is ready at once.
+        let first_test = known_answer::test(linked.parts().0);
+        loop {
+            let request = linked.receive()?;
+            let (lane, end) = linked.parts();
+            let outcome = match request {
+                Request::Task(task) => self.carry_out(task, lane, end)?,
+                Request::Begin(generation) => Some(self.begin(generation, lane, &first_test)),
+                Request::Copy(from, to) => Some(transfer::copy(lane, &mut self.values, from, to)),
+                Request::Source(source) => {
+                    self.source = Some(source);
+                    None
+                }
+                Request::UseStaging(len) => {
+                    end.use_staging_from(len);
+                    None
+                }
+                // A build with fault injection takes these out of the stream.
+                Request::Inject(_) => return Err(Disconnected),
+            };
+            if let Some(outcome) = outcome {
+                linked.reply(outcome.unwrap_or_else(Reply::Failed))?;
+            }
+        }
+    }
+
+    fn begin(
+        &mut self,
+        generation: u32,
+        lane: &mut dyn Lane,
+        first_test: &Result<(), Failure>,
+    ) -> Outcome {
+        self.generation = generation;
+        let inherited = self.exports.take().map_or_else(Vec::new, |exports| {
+            let inherited = exports.take_inherited();
+            lane.export_to(Box::new(exports));
+            inherited
+        });
+        first_test.clone().and_then(|()| salvage(lane, &mut self.values, inherited))
+    }
+
+    /// Gives `None` for a task that has no reply.
+    fn carry_out(
+        &mut self,
+        task: Task,
+        lane: &mut dyn Lane,
+        end: &mut LaneEnd,
+    ) -> Result<Option<Outcome>, Disconnected> {
+        let Self { kernels, values, .. } = self;
+        Ok(Some(match task {
+            Task::Run(run) => Runner::new(lane, values, kernels, &run).run(self.generation),
+            Task::Build(id) => {
+                match kernels.build(lane, id, *self.source.take().ok_or(Disconnected)?) {
+                    Ok((built, new_image)) => {
+                        if let Some(image) = new_image {
+                            end.send(&Response::Compiled(id, image))?;
+                        }
+                        Ok(Reply::Built(built))
+                    }
+                    Err(failure) => Err(failure),
+                }
+            }
+            Task::Load(version, len) => transfer::load(lane, end, values, version, len)?,
+            Task::Fetch(version, _) => transfer::fetch(lane, end, values, version.value)?,
+            Task::Hash(value) => match values.get(value) {
+                Some(stored) => hash(lane, stored.memory).map(Reply::Hashed),
+                None => Ok(Reply::Missing),
+            },
+            Task::Compare(a, b, how) => match values.get(a).zip(values.get(b)) {
+                Some((a, b)) => compare(lane, a, b, &how).map(Reply::Compared),
+                None => Ok(Reply::Missing),
+            },
+            Task::SelfTest => known_answer::test(lane).map(|()| Reply::Passed),
+            Task::Rename(old, new) => {
+                values.rename(lane, old, new);
+                return Ok(None);
+            }
+            Task::Drop(value) => {
+                values.discard(lane, value);
+                return Ok(None);
+            }
+            Task::Unload(id) => {
+                kernels.unload(lane, id);
+                return Ok(None);
+            }
+        }))
+    }
+}

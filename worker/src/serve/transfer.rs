@@ -1,0 +1,90 @@
+//! Moving values to and from a lane. A value is stored only if its bytes have the right digest.
+
+use super::digest::hash;
+use super::values::{StoredValue, ValueCache};
+use crate::link::{Disconnected, LaneEnd};
+use std::sync::Arc;
+use tercet_backends::{Lane, Memory};
+use tercet_core::{ByteRanges, Failure, Reply, ValueId, Version};
+use tercet_policies::{Blame, ErrorKind};
+
+/// Receives a value from the parent. If this repairs the lane's copy, the reply says which bytes
+/// were wrong.
+pub(super) fn load(
+    lane: &mut dyn Lane,
+    end: &mut LaneEnd,
+    values: &mut ValueCache,
+    version: Version,
+    len: u64,
+) -> Result<Result<Reply, Failure>, Disconnected> {
+    let old = values.take(version.value);
+    let memory = old.map_or_else(|| values.borrow(lane, len), |old| Ok(old.memory));
+    let (mut differences, mut old_piece) = (ByteRanges::default(), Vec::new());
+    pin_staging(lane, end, len);
+    let written = end.receive_value(len, |offset, piece| {
+        let memory = memory.clone()?;
+        if old.is_some() {
+            old_piece.resize(piece.len(), 0);
+            lane.read(memory, offset, &mut old_piece)?;
+            differences.compare(offset, &old_piece, piece);
+        }
+        lane.write(memory, offset, piece)
+    })?;
+    let filled = written.map(|()| differences);
+    Ok(memory.and_then(|memory| store_if_right(lane, values, version, memory, len, filled)))
+}
+
+/// Makes a value from another on the same lane that has the same digest.
+pub(super) fn copy(
+    lane: &mut dyn Lane,
+    values: &mut ValueCache,
+    from: ValueId,
+    version: Version,
+) -> Result<Reply, Failure> {
+    let missing = "the value that was to be copied did not arrive";
+    let missing = || Failure::new(ErrorKind::Mismatch, Blame::Unknown, missing);
+    let from = values.get(from).ok_or_else(missing)?;
+    let memory = values.borrow(lane, from.len)?;
+    let filled = lane.reset(memory, Some(from.memory)).map(|()| ByteRanges::default());
+    store_if_right(lane, values, version, memory, from.len, filled)
+}
+
+/// Sends a value to the parent.
+pub(super) fn fetch(
+    lane: &mut dyn Lane,
+    end: &mut LaneEnd,
+    values: &ValueCache,
+    value: ValueId,
+) -> Result<Result<Reply, Failure>, Disconnected> {
+    let Some(stored) = values.get(value) else { return Ok(Ok(Reply::Missing)) };
+    pin_staging(lane, end, stored.len);
+    let sent = end.send_value(stored.len, |at, piece| lane.read(stored.memory, at, piece))?;
+    Ok(sent.map(|()| Reply::Fetched))
+}
+
+fn pin_staging(lane: &mut dyn Lane, end: &LaneEnd, len: u64) {
+    if let Some(staging) = end.staging_for(len) {
+        lane.pin(Arc::new(staging));
+    }
+}
+
+/// Stores `memory` as the value if it was filled and has the value's digest, and else recycles it.
+fn store_if_right(
+    lane: &mut dyn Lane,
+    values: &mut ValueCache,
+    version: Version,
+    memory: Memory,
+    len: u64,
+    filled: Result<ByteRanges, Failure>,
+) -> Result<Reply, Failure> {
+    match filled.and_then(|differences| Ok((differences, hash(lane, memory)?))) {
+        Ok((differences, digest)) if digest == version.digest => {
+            values.put(lane, version.value, StoredValue { memory, len, digest });
+            Ok(Reply::Loaded(differences))
+        }
+        hashed => {
+            values.give_back(lane, memory, len);
+            hashed.map(|_| Reply::Damaged)
+        }
+    }
+}

@@ -1,7 +1,6 @@
 //! Arrays as users save them. A buffer that is only read can be saved, which shows what was loaded.
 
-use crate::bad_input::{INVALID, refused};
-use crate::support::{ADD_RESULT, Scratch, load, npy};
+use crate::support::{ADD_RESULT, INVALID, Sandbox, load, npy, refused};
 use std::io::{Cursor, Write};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -27,10 +26,10 @@ fn safetensors() -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[9; 4], &one_to_four()].concat()
 }
 
-fn job_reading(file: &str, more: &str, contents: &[u8]) -> Scratch {
-    let scratch = Scratch::with_job(&[("\"a.npy\"", &format!("\"{file}\"{more}"))]);
-    scratch.write(file, contents);
-    scratch
+fn job_reading(file: &str, more: &str, contents: &[u8]) -> Sandbox {
+    let sandbox = Sandbox::with_job(&[("\"a.npy\"", &format!("\"{file}\"{more}"))]);
+    sandbox.write(file, contents);
+    sandbox
 }
 
 #[test]
@@ -48,23 +47,23 @@ fn archives_and_raw_files_are_read() {
         ("x.dat", ", dtype = 'i32', shape = [2, 2]", one_to_four()),
     ];
     for (file, more, contents) in cases {
-        let scratch = job_reading(file, more, &contents);
-        scratch.run(&[]).ok();
-        assert_eq!(load::<i32>(scratch.path("out/b.npy")), ADD_RESULT, "{file}");
+        let sandbox = job_reading(file, more, &contents);
+        sandbox.run(&[]).ok();
+        assert_eq!(load::<i32>(sandbox.path("out/b.npy")), ADD_RESULT, "{file}");
     }
 }
 
 #[test]
 fn fortran_order_and_big_endian_are_saved_as_c_order_and_little_endian() {
-    let scratch = Scratch::with_job(&[("\"a.npy\"", "\"a.npy\", save = \"a.npy\"")]);
+    let sandbox = Sandbox::with_job(&[("\"a.npy\"", "\"a.npy\", save = \"a.npy\"")]);
     let (x, y, z) = (37, 5, 70);
     let c_index = |at: i32| (at % x * y + at / x % y) * z + at / (x * y);
     let data: Vec<_> = (0..x * y * z).flat_map(|at| c_index(at).to_be_bytes()).collect();
-    scratch.write("a.npy", npy("'>i4'", true, "(37, 1, 5, 70)", &data));
-    let receipt = scratch.run(&[]).ok();
+    sandbox.write("a.npy", npy("'>i4'", true, "(37, 1, 5, 70)", &data));
+    let receipt = sandbox.run(&[]).ok();
     assert_eq!(receipt["outputs"]["a"]["shape"], serde_json::json!([37, 1, 5, 70]));
-    assert!(load::<i32>(scratch.path("out/a.npy")).into_iter().eq(0..x * y * z));
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    assert!(load::<i32>(sandbox.path("out/a.npy")).into_iter().eq(0..x * y * z));
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 }
 
 #[test]
@@ -151,9 +150,9 @@ for n, expected in enumerate(pickle.load(open('expected.pickle', 'rb'))):
 #[test]
 #[ignore = "needs NumPy"]
 fn what_numpy_saves_comes_back_to_numpy_needs_scipy() {
-    let scratch = Scratch::new();
-    scratch.python(SAVE_WITH_NUMPY);
-    scratch.run(&[]).ok();
-    scratch.python(LOAD_WITH_NUMPY);
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    let sandbox = Sandbox::new();
+    sandbox.python(SAVE_WITH_NUMPY);
+    sandbox.run(&[]).ok();
+    sandbox.python(LOAD_WITH_NUMPY);
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 }

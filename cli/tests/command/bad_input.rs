@@ -1,32 +1,17 @@
 //! Bad input gets a message that points at the place, and touches no output.
 
-use crate::support::{ADD_KERNEL, Scratch};
-
-/// The run must fail as given, on the terminal too, and leave an earlier output alone.
-#[track_caller]
-pub fn refused(scratch: &Scratch, (status, kind): (i32, &str), place: &str, words: &[&str]) {
-    scratch.write("out/b.npy", "earlier");
-    let ran = scratch.run(&[]);
-    let document = ran.failed(status, kind, &[&[place], words].concat());
-    assert!(ran.stderr.contains(place), "{}", ran.stderr);
-    assert_eq!(document["summary"]["launches"], 0);
-    assert_eq!(scratch.list("out"), ["b.npy", "receipt.failed.json"]);
-    assert_eq!(scratch.read("out/b.npy"), b"earlier");
-    assert_eq!(scratch.json("out/receipt.failed.json"), document);
-}
-
-pub const INVALID: (i32, &str) = (2, "invalid_input");
+use crate::support::{ADD_KERNEL, INVALID, Sandbox, refused};
 
 /// Each case is a text of the job, its replacement, the line and column, and words of the message.
 fn all_refused(cases: &[(&str, &str, &str, &str)]) {
     for &(old, new, place, words) in cases {
         println!("{old} -> {new}");
-        refused(&Scratch::with_job(&[(old, new)]), INVALID, &format!("job.toml:{place}"), &[words]);
+        refused(&Sandbox::with_job(&[(old, new)]), INVALID, &format!("job.toml:{place}"), &[words]);
     }
 }
 
 #[test]
-fn unknown_keys_and_names() {
+fn unknown_keys_and_names_are_refused() {
     all_refused(&[
         ("[buffers]", "[buffer]", "4:2", "unknown field `buffer`"),
         ("portable =", "portible =", "2:1", "unknown field `portible`"),
@@ -44,19 +29,19 @@ fn unknown_keys_and_names() {
 }
 
 #[test]
-fn missing_files() {
+fn missing_files_are_refused() {
     all_refused(&[
         ("a.npy", "absent.npy", "5:14", "absent.npy: No such file"),
         ("a.npy", ".", "5:14", "needs `dtype` and `shape`"),
         ("add.cl", "absent.cl", "2:12", "absent.cl"),
         ("portable = \"add.cl\"", "", "1:10", "needs a file"),
     ]);
-    Scratch::new().run(&[]).failed(2, "invalid_input", &["job.toml", "No such file"]);
-    Scratch::new().write("job.toml", "").run(&[]).failed(2, "invalid_input", &["no `[[launch]]`"]);
+    Sandbox::new().run(&[]).failed(2, "invalid_input", &["job.toml", "No such file"]);
+    Sandbox::new().write("job.toml", "").run(&[]).failed(2, "invalid_input", &["no `[[launch]]`"]);
 }
 
 #[test]
-fn arguments_that_do_not_fit_the_kernel() {
+fn arguments_that_do_not_fit_the_kernel_are_refused() {
     all_refused(&[
         (", { i32 = 10 }", "", "9:10", "takes 3 arguments"),
         ("{ i32 = 10 }", "{ i32 = 10 }, { i32 = 1 }", "9:10", "but got 4"),
@@ -72,13 +57,13 @@ fn a_wrong_argument_in_a_later_launch_is_found_before_the_first_runs() {
     let launch =
         "[[launch]]\nkernel = 'add'\nglobal = [4]\nargs = [{in='a'}, {out='b'}, {f32=1}]\n";
     for run in ["", "[run]\nvote = 'end'"] {
-        let scratch = Scratch::with_job_and(&format!("{launch}{run}"));
-        refused(&scratch, INVALID, "job.toml:15:30", &["argument 3"]);
+        let sandbox = Sandbox::with_job_and(&format!("{launch}{run}"));
+        refused(&sandbox, INVALID, "job.toml:15:30", &["argument 3"]);
     }
 }
 
 #[test]
-fn numbers_that_do_not_fit_their_type() {
+fn numbers_that_do_not_fit_their_type_are_refused() {
     let scalar = |new, words| ("i32 = 10", new, "11:", words);
     all_refused(&[
         scalar("i32 = 2147483648", "out of range for i32"),
@@ -101,7 +86,7 @@ fn numbers_that_do_not_fit_their_type() {
 }
 
 #[test]
-fn sizes_that_overflow_or_do_not_divide() {
+fn sizes_that_overflow_or_do_not_divide_are_refused() {
     all_refused(&[
         ("shape = [4]", "shape = [4294967296, 4294967296]", "6:30", "overflows"),
         ("shape = [4]", "shape = [-4]", "6:31", "-4"),
@@ -114,13 +99,13 @@ fn sizes_that_overflow_or_do_not_divide() {
 }
 
 #[test]
-fn a_size_beyond_memory() {
-    let scratch = Scratch::with_job(&[("shape = [4]", "shape = [1000000, 1000000, 1000]")]);
-    refused(&scratch, (1, "resources"), "job.toml:6:1", &["3.6 PiB", "of memory"]);
+fn a_size_beyond_memory_is_refused() {
+    let sandbox = Sandbox::with_job(&[("shape = [4]", "shape = [1000000, 1000000, 1000]")]);
+    refused(&sandbox, (1, "resources"), "job.toml:6:1", &["3.6 PiB", "of memory"]);
 }
 
 #[test]
-fn saves_and_contents_that_would_be_lost() {
+fn saves_and_contents_that_would_be_lost_are_refused() {
     let unused = "[buffers]\nc = { like = \"a\", save = \"c.npy\" }";
     all_refused(&[
         ("b.npy", "../b.npy", "6:42", "outside the output folder"),
@@ -133,40 +118,40 @@ fn saves_and_contents_that_would_be_lost() {
         ("\"a.npy\"", "\"a.npy\", fill = 1", "5:30", "takes no `fill`"),
         ("\"a.npy\"", "\"a.npy\", dtype = \"f32\"", "5:31", "holds i32 [4]"),
     ]);
-    let scratch = Scratch::with_job(&[("save", "fill = 1, save"), ("inout", "out")]);
-    refused(&scratch, INVALID, "job.toml:11:23", &["its `fill` is never read"]);
+    let sandbox = Sandbox::with_job(&[("save", "fill = 1, save"), ("inout", "out")]);
+    refused(&sandbox, INVALID, "job.toml:11:23", &["its `fill` is never read"]);
 }
 
 #[test]
-fn a_kernel_that_does_not_compile() {
-    let scratch = Scratch::with_job(&[]);
-    scratch.write("add.cl", ADD_KERNEL.replace("+ n", "+ missing"));
-    refused(&scratch, (2, "build"), "add.cl:3:", &["missing", "b[i] += a[i] + missing;"]);
+fn a_compile_error_points_at_its_line() {
+    let sandbox = Sandbox::with_job(&[]);
+    sandbox.write("add.cl", ADD_KERNEL.replace("+ n", "+ missing"));
+    refused(&sandbox, (2, "build"), "add.cl:3:", &["missing", "b[i] += a[i] + missing;"]);
 
-    let scratch = Scratch::with_job(&[(".cl\"", ".cl\"\nentry = \"absent\"")]);
-    refused(&scratch, (2, "build"), "job.toml:1:10", &["absent"]);
+    let sandbox = Sandbox::with_job(&[(".cl\"", ".cl\"\nentry = \"absent\"")]);
+    refused(&sandbox, (2, "build"), "job.toml:1:10", &["absent"]);
 }
 
 #[test]
 fn a_bad_policy_points_into_its_file() {
-    let scratch = Scratch::with_job(&[]);
-    scratch.write("policy.toml", "[redundancy]\nreplica = 3\n");
-    scratch.run(&["--policy", "policy.toml"]).failed(2, "invalid_input", &["policy.toml:2:1"]);
+    let sandbox = Sandbox::with_job(&[]);
+    sandbox.write("policy.toml", "[redundancy]\nreplica = 3\n");
+    sandbox.run(&["--policy", "policy.toml"]).failed(2, "invalid_input", &["policy.toml:2:1"]);
 }
 
 #[test]
 fn a_wrong_call_gets_json_if_it_asked() {
-    let scratch = Scratch::with_job(&[]);
-    scratch.run(&["--unknown"]).failed(2, "invalid_input", &["--unknown"]);
-    scratch.run(&["--inject", "gremlin"]).failed(2, "invalid_input", &["gremlin"]);
-    scratch.run(&["--out", "a.npy"]).failed(2, "invalid_input", &["a.npy"]);
-    scratch.tercet(&["--json"]).failed(2, "invalid_input", &["subcommand"]);
-    assert_eq!(scratch.tercet(&["run"]).expect_status(2).stdout, "");
+    let sandbox = Sandbox::with_job(&[]);
+    sandbox.run(&["--unknown"]).failed(2, "invalid_input", &["--unknown"]);
+    sandbox.run(&["--inject", "gremlin"]).failed(2, "invalid_input", &["gremlin"]);
+    sandbox.run(&["--out", "a.npy"]).failed(2, "invalid_input", &["a.npy"]);
+    sandbox.tercet(&["--json"]).failed(2, "invalid_input", &["subcommand"]);
+    assert_eq!(sandbox.tercet(&["run"]).expect_status(2).stdout, "");
 }
 
 #[test]
 fn a_pasted_space_is_named() {
-    let scratch = Scratch::with_job(&[("portable = ", "portable =\u{a0}")]);
-    let ran = scratch.tercet(&["run", "job.toml", "--json"]);
-    ran.failed(2, "invalid_input", &["job.toml:2:", "U+00A0"]);
+    let sandbox = Sandbox::with_job(&[("portable = ", "portable =\u{a0}")]);
+    let finished = sandbox.tercet(&["run", "job.toml", "--json"]);
+    finished.failed(2, "invalid_input", &["job.toml:2:", "U+00A0"]);
 }

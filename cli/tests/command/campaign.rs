@@ -1,52 +1,52 @@
 //! `tercet campaign`.
 
-use crate::support::{ADD_JOB, Ran, Scratch, column, in_repository};
+use crate::support::{ADD_JOB, Finished, Sandbox, column, in_repository};
 use serde_json::json;
 
 const COMMON: &str = "word:lane=all,common=true";
 
-fn campaign(scratch: &Scratch, job: &str, more: &[&str]) -> Ran {
-    scratch.tercet(&[&["campaign", job, "--json", "--attempt", "3s"], more].concat())
+fn campaign(sandbox: &Sandbox, job: &str, more: &[&str]) -> Finished {
+    sandbox.tercet(&[&["campaign", job, "--json", "--attempt", "3s"], more].concat())
 }
 
 #[test]
 fn every_small_example_corrects_its_data_faults_and_no_ledger_is_made() {
-    let scratch = Scratch::new();
+    let sandbox = Sandbox::new();
     for name in ["checksum", "diffuse", "edges", "gram", "histogram", "track"] {
         let job = in_repository(&format!("examples/campaign/{name}.toml"));
-        let document = campaign(&scratch, &job, &["--trials", "30", "--mix", "data"]).ok();
+        let document = campaign(&sandbox, &job, &["--trials", "30", "--mix", "data"]).ok();
         let (protected, control) = (&document["protected"], &document["unprotected"]);
         assert_eq!(document["flawed"], json!([]), "{name}");
         assert_eq!([&protected["trials"], &control["trials"], &control["corrected"]], [30, 30, 0]);
         assert!(protected["corrected"].as_u64() > Some(15) && control["silent"].as_u64() > Some(5));
     }
-    assert!(!scratch.path("state").exists());
+    assert!(!sandbox.path("state").exists());
 }
 
 #[test]
 fn a_bad_trial_replays_from_its_number_and_from_its_text() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     let options = ["--inject", COMMON, "--inject", "bits", "--trials", "8", "--seed", "3"];
-    let document = campaign(&scratch, "job.toml", &options).ok();
+    let document = campaign(&sandbox, "job.toml", &options).ok();
     let bad = &document["flawed"][0];
     let number = bad["trial"].to_string();
     let again =
-        campaign(&scratch, "job.toml", &[&options[..], &["--replay", &number]].concat()).ok();
+        campaign(&sandbox, "job.toml", &[&options[..], &["--replay", &number]].concat()).ok();
     assert_eq!(again["protected"]["fault"], bad["fault"]);
     assert_eq!([&bad["outcome"], &again["protected"]["outcome"]], ["silent"; 2]);
 
-    let digest = |more| scratch.run(more).ok()["outputs"]["b"]["blake3"].clone();
+    let digest = |more| sandbox.run(more).ok()["outputs"]["b"]["blake3"].clone();
     assert_eq!(digest(&[]), document["golden"]["blake3"]);
     assert_ne!(digest(&["--inject", bad["fault"].as_str().unwrap()]), document["golden"]["blake3"]);
 }
 
 #[test]
 fn a_claim_sets_the_trials_and_decides_the_exit_status() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     let claim = |more: &str| {
-        scratch
+        sandbox
             .write("claim.toml", format!("\u{feff}coverage = 0.9\r\nconfidence = 0.9\r\n{more}"));
-        campaign(&scratch, "job.toml", &["--claim", "claim.toml"])
+        campaign(&sandbox, "job.toml", &["--claim", "claim.toml"])
     };
     let met = claim("time_limit = '1m'\n[faults]\nbitflip = 2\nskip = 1").ok();
     assert_eq!((&met["claim"]["met"], &met["protected"]["trials"]), (&json!(true), &json!(22)));
@@ -58,7 +58,7 @@ fn a_claim_sets_the_trials_and_decides_the_exit_status() {
 
 #[test]
 fn mistakes_are_refused_with_their_place() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     for (text, words) in [
         ("coverage = 99.9\nconfidence = 0.9", ["claim.toml:1:12", "below 1"]),
         ("coverage = 0.9\nconfidence = 95", ["claim.toml:2:14", "`confidence`"]),
@@ -67,20 +67,20 @@ fn mistakes_are_refused_with_their_place() {
         ("coverage = 0.9\nconfidence = 0.9\nfaults.flip = 1", ["claim.toml:3:8", "no kind"]),
         ("coverage = 0.9\nconfidence = 0.9\ntime_limit = '5'", ["claim.toml:3:14", "250ms"]),
     ] {
-        scratch.write("claim.toml", text);
-        campaign(&scratch, "job.toml", &["--claim", "claim.toml"]).failed(
+        sandbox.write("claim.toml", text);
+        campaign(&sandbox, "job.toml", &["--claim", "claim.toml"]).failed(
             2,
             "invalid_input",
             &words,
         );
     }
     let refused = |job, more: &[&str], word| {
-        campaign(&scratch, job, more).failed(2, "invalid_input", &[word]);
+        campaign(&sandbox, job, more).failed(2, "invalid_input", &[word]);
     };
     refused("job.toml", &["--report", "absent/r.html"], "absent/r.html");
     refused("job.toml", &["--trials", "0"], "--trials");
     refused("job.toml", &["--inject", "skip:lane=7"], "lane 7");
-    scratch.write("unsaved.toml", ADD_JOB.replace(", save = \"b.npy\"", ""));
+    sandbox.write("unsaved.toml", ADD_JOB.replace(", save = \"b.npy\"", ""));
     refused("unsaved.toml", &[], "saves no buffer");
 }
 
@@ -103,19 +103,19 @@ document.title = 'found' + JSON.stringify({
 #[test]
 #[ignore = "needs Chromium"]
 fn needs_chromium_the_report_shows_the_findings_and_users_text_stays_text() {
-    let (scratch, job) = (Scratch::with_job(&[]), "<img src=x>&amp;.toml");
+    let (sandbox, job) = (Sandbox::with_job(&[]), "<img src=x>&amp;.toml");
     let options = ["--inject", COMMON, "--inject", "bits", "--trials", "20", "--report", "r.html"];
-    let document = campaign(scratch.write(job, ADD_JOB), job, &options).ok();
-    scratch.write("probed.html", [scratch.read("r.html"), PROBE.into()].concat());
+    let document = campaign(sandbox.write(job, ADD_JOB), job, &options).ok();
+    sandbox.write("probed.html", [sandbox.read("r.html"), PROBE.into()].concat());
 
-    let mut chromium = scratch.program("chromium");
+    let mut chromium = sandbox.program("chromium");
     chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]);
     chromium.args(["--disable-background-networking", "--disable-component-update"]);
     chromium.args(["--disable-sync", "--user-data-dir=profile", "--window-size=600,900"]);
     // As root it does not start with its sandbox.
     chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    chromium.arg("--dump-dom").arg(scratch.path("probed.html"));
-    let page = scratch.start(&mut chromium).finish().expect_status(0).stdout.clone();
+    chromium.arg("--dump-dom").arg(sandbox.path("probed.html"));
+    let page = sandbox.start(&mut chromium).finish().expect_status(0).stdout.clone();
 
     let title = page.split_once("<title>found").and_then(|(_, rest)| rest.split_once("found<"));
     let found: serde_json::Value = serde_json::from_str(title.expect(&page).0).unwrap();

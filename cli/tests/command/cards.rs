@@ -1,7 +1,7 @@
 //! MIG instances, and cards that several drivers show, played by the stand-in drivers. Their
 //! sources say how a list of cards is written.
 
-use crate::support::{Ran, Scratch, column};
+use crate::support::{Finished, Sandbox, column};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
@@ -20,25 +20,25 @@ fn id(first_byte: &str) -> String {
 }
 
 struct Machine {
-    scratch: Scratch,
+    sandbox: Sandbox,
     cuda: &'static str,
     opencl: &'static str,
 }
 
 impl Machine {
     fn new(cuda: &'static str, opencl: &'static str) -> Self {
-        let scratch = Scratch::new();
-        scratch.write("job.toml", JOB).write("idle.bin", "1").write("idle.ptx", ".target sm_80");
-        scratch.build_stand_ins();
-        Self { scratch, cuda, opencl }
+        let sandbox = Sandbox::new();
+        sandbox.write("job.toml", JOB).write("idle.bin", "1").write("idle.ptx", ".target sm_80");
+        sandbox.build_stand_ins();
+        Self { sandbox, cuda, opencl }
     }
 
-    fn tercet(&self, args: &[&str]) -> Ran {
-        let (mut command, folder) = (self.scratch.command(args), self.scratch.path(""));
+    fn tercet(&self, args: &[&str]) -> Finished {
+        let (mut command, folder) = (self.sandbox.command(args), self.sandbox.path(""));
         command.env("STAND_IN_CUDA", self.cuda).env("STAND_IN_GPUS", self.opencl);
         command.env("LD_LIBRARY_PATH", &folder).env("TERCET_DEVICES", "!cpu");
         command.env("TERCET_NVML", folder.join("nvml.so")).env("TERCET_SYSROOT", &folder);
-        self.scratch.start(&mut command).finish()
+        self.sandbox.start(&mut command).finish()
     }
 
     /// Each device's id, with its instances' after it in brackets, and each UUID cut short.
@@ -52,8 +52,8 @@ impl Machine {
         all.join(" ").replace(UUID_TAIL, "").replace("gpu:", "").replace('"', "")
     }
 
-    fn run(&self, redundancy: &str, more: &[&str]) -> Ran {
-        self.scratch.write("p.toml", format!("[redundancy]\n{redundancy}"));
+    fn run(&self, redundancy: &str, more: &[&str]) -> Finished {
+        self.sandbox.write("p.toml", format!("[redundancy]\n{redundancy}"));
         self.tercet(&[&["run", "job.toml", "--policy", "p.toml", "--json"], more].concat())
     }
 
@@ -77,7 +77,7 @@ fn voters(launch: &Value) -> Value {
 fn a_card_is_listed_once_with_its_mig_instances() {
     let machine = Machine::new("a1,3b a2,3b b1,5e a3,3b", "10de,a2,3b,0");
     assert_eq!(machine.listed(&[]), "0000:3b:00.0[a1,a2,a3] b1");
-    machine.scratch.write("2.temperature", "55");
+    machine.sandbox.write("2.temperature", "55");
     let card = &machine.tercet(&["devices", "--json"]).ok()["devices"][0];
     assert_eq!(card["native"], json!({ "uuid": null, "pci": "0000:3b:00.0", "ordinal": null }));
     assert_eq!(
@@ -98,8 +98,8 @@ fn a_card_is_listed_once_with_its_mig_instances() {
 #[test]
 fn mig_instances_are_not_enough_for_device_separation() {
     for (cuda, opencl) in [("a1,3b a2,3b a3,3b", ""), ("a1,0 a2,0 a3,0", ""), ("", MIG)] {
-        let ran = Machine::new(cuda, opencl).run("separation = 'device'", &[]);
-        ran.failed(1, "no_device", &["offer only `partition`"]);
+        let finished = Machine::new(cuda, opencl).run("separation = 'device'", &[]);
+        finished.failed(1, "no_device", &["offer only `partition`"]);
     }
 }
 
@@ -177,8 +177,8 @@ fn a_card_that_cuda_and_opencl_both_show_has_one_vote() {
     ] {
         (machine.cuda, machine.opencl) = (cuda, opencl);
         assert_eq!(machine.listed(&[]), listed, "{cuda} and {opencl}");
-        let ran = machine.run("backends = ['cuda', 'opencl']\nseparation = 'device'", &[]);
-        ran.failed(1, "no_device", &["offer only `shared`"]);
+        let finished = machine.run("backends = ['cuda', 'opencl']\nseparation = 'device'", &[]);
+        finished.failed(1, "no_device", &["offer only `shared`"]);
     }
 }
 
@@ -207,8 +207,8 @@ fn a_card_that_two_opencl_platforms_show_has_one_vote() {
     ] {
         machine.opencl = opencl;
         assert_eq!(machine.listed(&[]), listed, "{opencl}");
-        let ran = machine.run("replicas = 2\nseparation = 'device'", &[]);
-        ran.failed(1, "no_device", &["offer only"]);
+        let finished = machine.run("replicas = 2\nseparation = 'device'", &[]);
+        finished.failed(1, "no_device", &["offer only"]);
     }
 }
 

@@ -1,10 +1,10 @@
 //! Numbers with a comma before three digits, which have two readings.
 
-use crate::support::Scratch;
+use crate::support::Sandbox;
 
 #[test]
 fn an_option_is_refused_with_both_readings() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     for (call, readings) in [
         ("diagnose --budget 1,500ms", "`1500ms` or `1.5ms`"),
         ("diagnose --memory 1,024KiB", "`1024KiB` or `1.024KiB`"),
@@ -13,23 +13,23 @@ fn an_option_is_refused_with_both_readings() {
         ("run job.toml --inject slow:ms=1,500", "`slow:ms=1500` or `slow:ms=1.5`"),
     ] {
         let words: Vec<_> = call.split(' ').collect();
-        let json = scratch.tercet(&[&words[..], &["--json"]].concat());
+        let json = sandbox.tercet(&[&words[..], &["--json"]].concat());
         json.failed(2, "invalid_input", &[readings]);
-        assert!(scratch.tercet(&words).expect_status(2).stderr.contains(readings), "{call}");
+        assert!(sandbox.tercet(&words).expect_status(2).stderr.contains(readings), "{call}");
     }
 }
 
 #[test]
 fn a_policy_a_claim_and_a_job_are_refused_with_both_readings() {
-    let scratch = Scratch::with_job(&[]);
-    scratch.write("p.toml", "deadline.attempt = '1,500ms'");
+    let sandbox = Sandbox::with_job(&[]);
+    sandbox.write("p.toml", "deadline.attempt = '1,500ms'");
     let words = ["p.toml:1:20", "`1500ms` or `1.5ms`"];
-    scratch.run(&["--policy", "p.toml"]).failed(2, "invalid_input", &words);
+    sandbox.run(&["--policy", "p.toml"]).failed(2, "invalid_input", &words);
 
-    scratch.write("claim.toml", "coverage = 0.1\nconfidence = 0.5\ntime_limit = '1,500ms'");
-    let ran = scratch.tercet(&["campaign", "job.toml", "--claim", "claim.toml", "--json"]);
-    ran.failed(2, "invalid_input", &["claim.toml:3:14", "`1500ms` or `1.5ms`"]);
+    sandbox.write("claim.toml", "coverage = 0.1\nconfidence = 0.5\ntime_limit = '1,500ms'");
+    let finished = sandbox.tercet(&["campaign", "job.toml", "--claim", "claim.toml", "--json"]);
+    finished.failed(2, "invalid_input", &["claim.toml:3:14", "`1500ms` or `1.5ms`"]);
 
-    let scratch = Scratch::with_job(&[("i32 = 10", "f32 = 1,500")]);
-    scratch.run(&[]).failed(2, "invalid_input", &["job.toml:11", "`1500` or `1.5`"]);
+    let sandbox = Sandbox::with_job(&[("i32 = 10", "f32 = 1,500")]);
+    sandbox.run(&[]).failed(2, "invalid_input", &["job.toml:11", "`1500` or `1.5`"]);
 }

@@ -1,10 +1,10 @@
 //! `tercet diagnose`.
 
-use crate::support::{Ran, Scratch, column};
+use crate::support::{Finished, Sandbox, column};
 use serde_json::{Value, json};
 
-fn diagnose(scratch: &Scratch, more: &[&str]) -> Ran {
-    scratch.tercet(&[&["diagnose", "--json", "--memory", "1MiB"], more].concat())
+fn diagnose(sandbox: &Sandbox, more: &[&str]) -> Finished {
+    sandbox.tercet(&[&["diagnose", "--json", "--memory", "1MiB"], more].concat())
 }
 
 /// The lane and the test of each check with this outcome.
@@ -15,7 +15,7 @@ fn with_outcome(document: &Value, outcome: &str) -> Vec<String> {
 }
 
 fn every_lane_passes(filter: &str, lanes: usize) {
-    let found = diagnose(&Scratch::new(), &["--devices", filter, "--budget", "100s"]).ok();
+    let found = diagnose(&Sandbox::new(), &["--devices", filter, "--budget", "100s"]).ok();
     let passed = with_outcome(&found, "passed");
     assert_eq!(
         passed.iter().filter(|name| !name.ends_with("sensors")).count(),
@@ -39,27 +39,28 @@ fn every_lane_passes_needs_pocl() {
 #[ignore = "needs a GPU"]
 fn every_partition_passes_and_a_faulty_one_is_named_needs_gpu() {
     every_lane_passes("cuda,opencl,!cpu", 8);
-    let ran = diagnose(&Scratch::new(), &["--devices", "cuda", "--inject", "bitflip:lane=2"]);
-    let found = ran.failed(1, "mismatch", &["/cuda/1: `memory` failed"]);
+    let finished = diagnose(&Sandbox::new(), &["--devices", "cuda", "--inject", "bitflip:lane=2"]);
+    let found = finished.failed(1, "mismatch", &["/cuda/1: `memory` failed"]);
     assert_eq!(with_outcome(&found, "failed").len(), 1);
 }
 
 #[test]
-fn field_case_17_a_fault_gives_a_failing_status_and_the_tests_name() {
-    let scratch = Scratch::new();
-    let found = diagnose(&scratch, &["--inject", "bitflip"]).failed(1, "mismatch", &["`memory`"]);
+fn a_fault_gives_a_failing_status_and_names_the_test() {
+    let sandbox = Sandbox::new();
+    let found = diagnose(&sandbox, &["--inject", "bitflip"]).failed(1, "mismatch", &["`memory`"]);
     assert_eq!(with_outcome(&found, "failed"), ["cpu/native memory"]);
     assert_eq!(found["faults_fired"], json!([1]));
 
-    let ran = scratch.tercet(&["diagnose", "cpu/native/1", "--inject", "bitflip"]);
+    let finished = sandbox.tercet(&["diagnose", "cpu/native/1", "--inject", "bitflip"]);
     assert!(
-        ran.expect_status(1).stdout.contains("FAILED") && ran.stderr.contains("`memory` failed")
+        finished.expect_status(1).stdout.contains("FAILED")
+            && finished.stderr.contains("`memory` failed")
     );
 }
 
 #[test]
-fn each_fault_fails_the_test_that_it_strikes() {
-    let scratch = Scratch::new();
+fn each_fault_fails_the_test_that_it_hits() {
+    let sandbox = Sandbox::new();
     for (fault, test) in [
         ("skip", "memory"),
         ("input", "memory"),
@@ -72,43 +73,43 @@ fn each_fault_fails_the_test_that_it_strikes() {
         ("readback", "copy"),
         ("hasher:launch=9", "hasher"),
     ] {
-        let ran = diagnose(&scratch, &["cpu/native", "--inject", fault]);
-        let found = ran.failed(1, "mismatch", &[]);
+        let finished = diagnose(&sandbox, &["cpu/native", "--inject", fault]);
+        let found = finished.failed(1, "mismatch", &[]);
         assert_eq!(with_outcome(&found, "failed"), [format!("cpu/native {test}")], "{fault}");
     }
 }
 
 #[test]
 fn the_same_damage_on_every_lane_of_a_quarantined_device_is_found() {
-    let scratch = Scratch::new();
-    scratch.tercet(&["quarantine", "add", "cpu"]).expect_status(0);
-    let ledger = scratch.read("state/ledger.json");
-    let ran = diagnose(&scratch, &["cpu", "--inject", "bitflip:lane=all,common=true"]);
-    assert_eq!(with_outcome(&ran.failed(1, "mismatch", &[]), "failed").len(), 4);
-    assert_eq!(scratch.read("state/ledger.json"), ledger);
+    let sandbox = Sandbox::new();
+    sandbox.tercet(&["quarantine", "add", "cpu"]).expect_status(0);
+    let ledger = sandbox.read("state/ledger.json");
+    let finished = diagnose(&sandbox, &["cpu", "--inject", "bitflip:lane=all,common=true"]);
+    assert_eq!(with_outcome(&finished.failed(1, "mismatch", &[]), "failed").len(), 4);
+    assert_eq!(sandbox.read("state/ledger.json"), ledger);
 }
 
 #[test]
 fn what_the_budget_cuts_short_is_no_pass_and_a_wrong_request_is_refused() {
-    let scratch = Scratch::new();
-    let found = diagnose(&scratch, &["--budget", "1us"]).failed(1, "timeout", &["budget"]);
+    let sandbox = Sandbox::new();
+    let found = diagnose(&sandbox, &["--budget", "1us"]).failed(1, "timeout", &["budget"]);
     assert!(!column(&found["checks"], "outcome").contains(&&json!("failed")));
-    diagnose(&scratch, &["cpu/native", "--budget", "4s", "--inject", "hang"]).expect_status(1);
-    diagnose(&scratch, &["--inject", "bitflip:lane=4"]).failed(2, "invalid_input", &["4 lanes"]);
-    diagnose(&scratch, &["virtual:9"]).failed(1, "no_device", &["virtual:9"]);
+    diagnose(&sandbox, &["cpu/native", "--budget", "4s", "--inject", "hang"]).expect_status(1);
+    diagnose(&sandbox, &["--inject", "bitflip:lane=4"]).failed(2, "invalid_input", &["4 lanes"]);
+    diagnose(&sandbox, &["virtual:9"]).failed(1, "no_device", &["virtual:9"]);
 }
 
 #[test]
 fn a_lane_that_can_run_no_test_is_no_pass() {
-    let scratch = Scratch::new();
-    let mut command = scratch.command(&["diagnose", "--json", "--devices", "native"]);
-    let ran = scratch.start(command.env("TERCET_CC", "no-such-compiler")).finish();
-    let found = ran.failed(1, "unsupported", &["cpu/native: `memory` skipped", "no compiler"]);
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["diagnose", "--json", "--devices", "native"]);
+    let finished = sandbox.start(command.env("TERCET_CC", "no-such-compiler")).finish();
+    let found = finished.failed(1, "unsupported", &["cpu/native: `memory` skipped", "no compiler"]);
     assert_eq!(with_outcome(&found, "failed"), [""; 0]);
 }
 
-/// The real OpenCL loader, but for `CL_DEVICE_SINGLE_FP_CONFIG`, which is the least allowed.
-const SLOPPY_LOADER: &str = r#"#define _GNU_SOURCE
+/// The real OpenCL loader, except that `CL_DEVICE_SINGLE_FP_CONFIG` reports the least allowed.
+const LOADER_WITHOUT_STRICT_FLOATS: &str = r#"#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>
 int clGetDeviceInfo(void *device, unsigned name, size_t room, long *out, size_t *size) {
@@ -121,13 +122,13 @@ int clGetDeviceInfo(void *device, unsigned name, size_t room, long *out, size_t 
 #[test]
 #[ignore = "needs PoCL"]
 fn a_lane_without_strict_floats_takes_all_other_tests_needs_pocl() {
-    let scratch = Scratch::new();
-    scratch.write("loader.c", SLOPPY_LOADER);
+    let sandbox = Sandbox::new();
+    sandbox.write("loader.c", LOADER_WITHOUT_STRICT_FLOATS);
     let compile = "-shared -fPIC -o loader.so loader.c -Wl,--no-as-needed -ldl -l:libOpenCL.so.1";
-    scratch.start(scratch.program("cc").args(compile.split(' '))).finish().expect_status(0);
-    let mut command = scratch.command(&["diagnose", "cpu/opencl", "--json", "--memory", "1MiB"]);
-    command.env("TERCET_DEVICES", "opencl").env("OPENCL_DYLIB_PATH", scratch.path("loader.so"));
-    let passed = with_outcome(&scratch.start(&mut command).finish().ok(), "passed");
+    sandbox.start(sandbox.program("cc").args(compile.split(' '))).finish().expect_status(0);
+    let mut command = sandbox.command(&["diagnose", "cpu/opencl", "--json", "--memory", "1MiB"]);
+    command.env("TERCET_DEVICES", "opencl").env("OPENCL_DYLIB_PATH", sandbox.path("loader.so"));
+    let passed = with_outcome(&sandbox.start(&mut command).finish().ok(), "passed");
     let passed: Vec<_> = passed.iter().filter_map(|it| it.strip_prefix("cpu/opencl ")).collect();
     assert_eq!(passed, ["start", "memory", "integer", "copy", "hasher"]);
 }

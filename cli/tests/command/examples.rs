@@ -1,23 +1,11 @@
 //! The examples, against independent references, on each backend.
 
-use crate::support::{Scratch, column, in_repository, load};
-use serde_json::Value;
+use crate::support::{Sandbox, column, in_repository, load, run_example};
 
 const SIDE: usize = 512;
 
 fn camera() -> Vec<u8> {
     load(in_repository("examples/edges/camera.npy"))
-}
-
-/// Runs an example, which must be unanimous and verify, and gives its lanes' ballots.
-pub fn run_example(scratch: &Scratch, name: &str, more: &[&str]) -> Value {
-    let job = in_repository(&format!("examples/{name}/job.toml"));
-    let mut command = scratch.command(&[&["run", &job, "--json"], more].concat());
-    let receipt = scratch.start(command.env_remove("TERCET_DEVICES")).finish().ok();
-    let verdicts = column(&receipt["launches"], "verdict");
-    assert!(verdicts.iter().all(|verdict| *verdict == "unanimous"), "{receipt:#}");
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
-    receipt["launches"][0]["ballots"].clone()
 }
 
 fn sobel(image: &[u8]) -> Vec<f32> {
@@ -36,17 +24,17 @@ fn sobel(image: &[u8]) -> Vec<f32> {
 }
 
 /// Runs the edge detector on three lanes of one backend, and compares every bit.
-fn edges_on(filter: &str, backend: &str, device: &str) -> Scratch {
-    let scratch = Scratch::new();
-    let ballots = run_example(&scratch, "edges", &["--devices", filter]);
+fn edges_on(filter: &str, backend: &str, device: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let ballots = run_example(&sandbox, "edges", &["--devices", filter]);
     assert_eq!(column(&ballots, "backend"), [backend; 3]);
     assert!(column(&ballots, "device").iter().all(|id| id.as_str().unwrap().starts_with(device)));
-    assert!(load::<f32>(scratch.path("out/edges.npy")) == sobel(&camera()));
-    scratch
+    assert!(load::<f32>(sandbox.path("out/edges.npy")) == sobel(&camera()));
+    sandbox
 }
 
-fn matches_scipy(scratch: &Scratch) {
-    scratch.python(
+fn matches_scipy(sandbox: &Sandbox) {
+    sandbox.python(
         "import numpy, scipy.ndimage as nd, skimage.data
 image = skimage.data.camera().astype(float)
 expected = numpy.sqrt(nd.sobel(image, 0) ** 2 + nd.sobel(image, 1) ** 2).astype('f4')
@@ -55,31 +43,31 @@ numpy.testing.assert_array_equal(numpy.load('out/edges.npy'), expected, strict=T
 }
 
 #[test]
-fn edges_on_native() {
+fn edges_are_exact_on_native() {
     edges_on("native", "native", "cpu");
 }
 
 #[test]
 #[ignore = "needs SciPy"]
-fn edges_on_native_needs_scipy() {
+fn edges_match_scipy_needs_scipy() {
     matches_scipy(&edges_on("native", "native", "cpu"));
 }
 
 #[test]
 #[ignore = "needs PoCL"]
-fn edges_needs_pocl() {
+fn edges_are_exact_needs_pocl() {
     edges_on("cpu,!native", "opencl", "cpu");
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn edges_through_cuda_needs_gpu() {
+fn edges_are_exact_through_cuda_needs_gpu() {
     edges_on("cuda", "cuda", "gpu:");
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn edges_through_opencl_needs_gpu() {
+fn edges_are_exact_through_opencl_needs_gpu() {
     edges_on("opencl,!cpu", "opencl", "gpu:");
 }
 
@@ -92,36 +80,36 @@ fn crc32(bytes: &[u8]) -> u32 {
 
 fn checksum_on(more: &[&str], backends: [&str; 3]) {
     assert_eq!(crc32(b"123456789"), 0xcbf4_3926);
-    let scratch = Scratch::new();
-    let ballots = run_example(&scratch, "checksum", more);
+    let sandbox = Sandbox::new();
+    let ballots = run_example(&sandbox, "checksum", more);
     let mut found = column(&ballots, "backend");
     found.sort_by_key(|backend| backend.as_str());
     assert_eq!(found, backends);
     let expected: Vec<_> = camera().chunks(SIDE).map(crc32).collect();
-    assert_eq!(load::<u32>(scratch.path("out/sums.npy")), expected);
+    assert_eq!(load::<u32>(sandbox.path("out/sums.npy")), expected);
 }
 
 #[test]
-fn checksum_on_native() {
+fn checksums_are_exact_on_native() {
     checksum_on(&["--devices", "native"], ["native"; 3]);
 }
 
 #[test]
 #[ignore = "needs PoCL"]
-fn checksum_needs_pocl() {
+fn checksums_are_exact_needs_pocl() {
     checksum_on(&["--devices", "cpu,!native"], ["opencl"; 3]);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn checksum_on_three_backends_needs_gpu() {
+fn checksums_are_exact_on_three_backends_needs_gpu() {
     let policy = in_repository("examples/checksum/diverse.toml");
     checksum_on(&["--policy", &policy], ["cuda", "native", "opencl"]);
 }
 
 #[test]
 fn a_policy_for_backends_that_are_absent_is_refused() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     let policy = in_repository("examples/checksum/diverse.toml");
-    scratch.run(&["--policy", &policy]).failed(1, "no_device", &["cuda"]);
+    sandbox.run(&["--policy", &policy]).failed(1, "no_device", &["cuda"]);
 }

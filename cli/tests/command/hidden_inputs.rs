@@ -17,7 +17,7 @@ fn job(form: &str, more: &str) -> String {
 }
 
 /// A job with this body, in OpenCL C or as CUDA C++.
-fn with_kernel(form: &str, top: &str, body: &str, more: &str) -> Scratch {
+fn with_kernel(form: &str, top: &str, body: &str, more: &str) -> Sandbox {
     let head = match form {
         "cuda" => {
             "#define local __shared__\n#define barrier(x) __syncthreads()
@@ -29,20 +29,20 @@ fn with_kernel(form: &str, top: &str, body: &str, more: &str) -> Scratch {
             int i = get_global_id(0);"
         }
     };
-    let scratch = Scratch::new();
-    scratch.write("k.txt", format!("{top}\n{head} {body} }}"));
-    scratch.write("job.toml", job(&format!("{form} = 'k.txt'"), more));
-    scratch
+    let sandbox = Sandbox::new();
+    sandbox.write("k.txt", format!("{top}\n{head} {body} }}"));
+    sandbox.write("job.toml", job(&format!("{form} = 'k.txt'"), more));
+    sandbox
 }
 
-fn qualify(scratch: &Scratch, devices: &str) -> Ran {
-    scratch.tercet(&["qualify", "job.toml", "--json", "--devices", devices])
+fn qualify(sandbox: &Sandbox, devices: &str) -> Finished {
+    sandbox.tercet(&["qualify", "job.toml", "--json", "--devices", devices])
 }
 
 fn a_read_outside_a_buffer_is_found(form: &str, devices: &str) {
     for body in ["y[i] = x[i] + at[0];", "y[i] = x[i] != 0;"] {
-        let scratch = with_kernel(form, "", body, "");
-        let document = qualify(&scratch, devices).failed(1, "kernel_fault", &["reads outside `x`"]);
+        let sandbox = with_kernel(form, "", body, "");
+        let document = qualify(&sandbox, devices).failed(1, "kernel_fault", &["reads outside `x`"]);
         let found =
             ["reads_outside", "reads_local_memory"].map(|key| &document["kernels"]["k"][key]);
         assert_eq!(json!(found), json!([["x"], false]));
@@ -91,10 +91,10 @@ fn needs_gpu_qualify_finds_reads_of_unwritten_memory() {
 fn a_run_fails_if_its_lanes_agreed_by_chance() {
     // Two lanes' paddings are positive. One is zero from the second launch on.
     for (body, more) in [("y[i] = x[i] > 0;", ""), ("y[i] = x[i] != 0;", "[run]\nrepeat = 2")] {
-        let scratch = with_kernel("portable", "", body, more);
+        let sandbox = with_kernel("portable", "", body, more);
         let words = ["read outside its buffers"];
-        scratch.run(&["--devices", "native"]).failed(1, "kernel_fault", &words);
-        assert!(!scratch.path("out/y.npy").exists());
+        sandbox.run(&["--devices", "native"]).failed(1, "kernel_fault", &words);
+        assert!(!sandbox.path("out/y.npy").exists());
     }
 }
 
@@ -110,9 +110,9 @@ fn a_library_may_set_itself_up_but_may_keep_no_state() {
             true,
         ),
     ] {
-        let scratch = Scratch::new();
+        let sandbox = Sandbox::new();
         let form = "native = 'k.so'\nsignature = ['const f32* x', 'const u32* at', 'f32* y']";
-        scratch.write("job.toml", job(form, "")).write(
+        sandbox.write("job.toml", job(form, "")).write(
             "k.c",
             format!(
                 "#include <stdlib.h>
@@ -123,12 +123,12 @@ fn a_library_may_set_itself_up_but_may_keep_no_state() {
                 }}"
             ),
         );
-        let built = scratch.program("cc").args(["-shared", "-fPIC", "-o", "k.so", "k.c"]).status();
+        let built = sandbox.program("cc").args(["-shared", "-fPIC", "-o", "k.so", "k.c"]).status();
         assert!(built.unwrap().success());
-        let ran = qualify(&scratch, "native");
+        let finished = qualify(&sandbox, "native");
         let document = match keeps_state {
-            true => ran.failed(1, "kernel_fault", &["keeps state that outlives a call"]),
-            false => ran.ok(),
+            true => finished.failed(1, "kernel_fault", &["keeps state that outlives a call"]),
+            false => finished.ok(),
         };
         assert_eq!(document["kernels"]["k"]["keeps_state"], keeps_state, "{body}");
     }
@@ -141,8 +141,8 @@ fn a_job_binds_variables_only_to_its_buffers() {
         ("symbols = { gain = { in = 'z' } }", "`z`"),
         ("symbols = { gain = { in = 'at' } }", "`gain` is not one of the kernel's variables"),
     ] {
-        let scratch = with_kernel("portable", "", "", symbols);
-        scratch.run(&[]).failed(2, "invalid_input", &[words]);
+        let sandbox = with_kernel("portable", "", "", symbols);
+        sandbox.run(&[]).failed(2, "invalid_input", &[words]);
     }
 }
 
@@ -171,18 +171,18 @@ fn needs_gpu_a_job_binds_variables() {
 #[test]
 #[ignore = "needs PoCL"]
 fn needs_pocl_unlike_nans_qualify_and_their_receipt_verifies() {
-    let scratch = with_kernel("opencl", "", "y[i] = as_float(0x7fffffff);", "");
+    let sandbox = with_kernel("opencl", "", "y[i] = as_float(0x7fffffff);", "");
     let portable =
-        String::from_utf8(scratch.read("k.txt")).unwrap().replace("7fffffff", "7fc00000");
-    scratch
+        String::from_utf8(sandbox.read("k.txt")).unwrap().replace("7fffffff", "7fc00000");
+    sandbox
         .write("k.cl", portable)
         .write("job.toml", job("opencl = 'k.txt'\nportable = 'k.cl'", ""));
-    scratch.write("policy.toml", "[redundancy]\nbackends = ['native', 'opencl']");
-    let document = scratch.run(&["--devices", "cpu", "--policy", "policy.toml"]).ok();
+    sandbox.write("policy.toml", "[redundancy]\nbackends = ['native', 'opencl']");
+    let document = sandbox.run(&["--devices", "cpu", "--policy", "policy.toml"]).ok();
     let marked = column(&document["launches"][0]["ballots"], "other_nans");
     assert_eq!(marked.iter().filter(|it| ***it == true).count(), 1, "{document}");
-    scratch.tercet(&["verify", "out/receipt.json", "--json"]).ok();
-    scratch
+    sandbox.tercet(&["verify", "out/receipt.json", "--json"]).ok();
+    sandbox
         .tercet(&["qualify", "job.toml", "--devices", "cpu", "--policy", "policy.toml"])
         .expect_status(0);
 }

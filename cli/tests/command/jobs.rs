@@ -1,14 +1,14 @@
 //! What a job file can say.
 
-use crate::support::{ADD_JOB, ADD_KERNEL, ADD_RESULT, Scratch, column, load};
+use crate::support::{ADD_JOB, ADD_KERNEL, ADD_RESULT, Sandbox, column, endless_kernel, load};
 use serde_json::json;
 
 #[test]
 fn a_run_prints_the_receipt_that_it_saves() {
-    let scratch = Scratch::with_job(&[]);
-    let receipt = scratch.write("policy.toml", "# none").run(&["--policy", "policy.toml"]).ok();
-    assert_eq!(scratch.json("out/receipt.json"), receipt);
-    assert_eq!(load::<i32>(scratch.path("out/b.npy")), ADD_RESULT);
+    let sandbox = Sandbox::with_job(&[]);
+    let receipt = sandbox.write("policy.toml", "# none").run(&["--policy", "policy.toml"]).ok();
+    assert_eq!(sandbox.json("out/receipt.json"), receipt);
+    assert_eq!(load::<i32>(sandbox.path("out/b.npy")), ADD_RESULT);
 
     let digest = |bytes: &[u8]| json!(tercet::Digest::of(bytes));
     assert_eq!(
@@ -25,37 +25,37 @@ fn a_run_prints_the_receipt_that_it_saves() {
 
 #[test]
 fn a_byte_order_mark_and_crlf_change_nothing() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     let as_on_windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    scratch.write("job.toml", as_on_windows(ADD_JOB)).write("add.cl", as_on_windows(ADD_KERNEL));
-    scratch.write("policy.toml", as_on_windows("[redundancy]\nreplicas = 3\n"));
-    scratch.run(&["--policy", "policy.toml"]).ok();
-    assert_eq!(load::<i32>(scratch.path("out/b.npy")), ADD_RESULT);
+    sandbox.write("job.toml", as_on_windows(ADD_JOB)).write("add.cl", as_on_windows(ADD_KERNEL));
+    sandbox.write("policy.toml", as_on_windows("[redundancy]\nreplicas = 3\n"));
+    sandbox.run(&["--policy", "policy.toml"]).ok();
+    assert_eq!(load::<i32>(sandbox.path("out/b.npy")), ADD_RESULT);
 
-    scratch.write("job.toml", as_on_windows(&ADD_JOB.replace("\"i32\"", "\"int\"")));
-    scratch.run(&[]).failed(2, "invalid_input", &["job.toml:6:15"]);
+    sandbox.write("job.toml", as_on_windows(&ADD_JOB.replace("\"i32\"", "\"int\"")));
+    sandbox.run(&[]).failed(2, "invalid_input", &["job.toml:6:15"]);
 }
 
 #[test]
 fn repeats_give_the_same_result_with_either_vote() {
     for (vote, launches) in [("each", 10), ("end", 1)] {
-        let scratch = Scratch::with_job_and(&format!(
+        let sandbox = Sandbox::with_job_and(&format!(
             "[[launch]]\nkernel = 'add'\ngrid = [2]\nblock = [2]\n\
              args = [{{ in = 'a' }}, {{ inout = 'b' }}, {{ i32 = 'iteration' }}]\n\
              [run]\nrepeat = 5\nvote = '{vote}'"
         ));
-        let receipt = scratch.run(&[]).ok();
+        let receipt = sandbox.run(&[]).ok();
         assert_eq!(receipt["summary"]["launches"], launches);
         assert_eq!(receipt["outputs"]["b"]["launch"], launches - 1);
-        assert_eq!(load::<i32>(scratch.path("out/b.npy")), [70, 80, 90, 100]);
-        scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+        assert_eq!(load::<i32>(sandbox.path("out/b.npy")), [70, 80, 90, 100]);
+        sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
     }
 }
 
 #[test]
 fn every_form_of_value_reaches_the_kernel() {
-    let scratch = Scratch::new();
-    scratch.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "job.toml",
         r#"[kernels.renamed]
 portable = "src/k.cl"
@@ -75,7 +75,7 @@ args = [
   { struct = [{ u8 = 7 }, { struct = [{ f64 = 0.25 }, { u8 = 8 }] }, { i16 = -9 }] },
 ]"#,
     );
-    scratch.write(
+    sandbox.write(
         "src/k.cl",
         "typedef struct { double d; uchar e; } Inner;
 typedef struct { uchar c; Inner inner; short s; } Outer;
@@ -86,18 +86,18 @@ __kernel void gather(__global double *v, __global ulong *words, __global double 
     *words = large;
 }",
     );
-    scratch.run(&[]).ok();
+    sandbox.run(&[]).ok();
     let expected = [-128.0, 2.0, 7.0, 0.25, 8.0, -9.0, -10.5, -0.5, -1.5];
-    assert_eq!(load::<f64>(scratch.path("out/deep/filled.npy")), expected);
-    assert_eq!(load::<f64>(scratch.path("out/spare.npy")), [0.0; 9]);
-    assert_eq!(scratch.read("out/words.bin"), [0xff; 8]);
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    assert_eq!(load::<f64>(sandbox.path("out/deep/filled.npy")), expected);
+    assert_eq!(load::<f64>(sandbox.path("out/spare.npy")), [0.0; 9]);
+    assert_eq!(sandbox.read("out/words.bin"), [0xff; 8]);
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 }
 
 #[test]
 fn an_integer_that_a_float_cannot_hold_is_rounded_with_a_warning() {
-    let scratch = Scratch::new();
-    scratch.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "job.toml",
         "kernels.k.portable = 'k.cl'
 buffers.v = { dtype = 'f32', shape = [5], fill = 16777217, save = 'v.npy' }
@@ -110,18 +110,19 @@ args = [
   { struct = [{ f32 = -16777217 }] },
 ]",
     );
-    scratch.write(
+    sandbox.write(
         "k.cl",
         "typedef struct { float x; } One;
 kernel void k(global float *v, float a, int b, float c, One d) {
     v[0] = a; v[1] = b; v[2] = c; v[3] = d.x;
 }",
     );
-    let ran = scratch.run(&[]);
-    ran.ok();
+    let finished = sandbox.run(&[]);
+    finished.ok();
     let expected = [0.1, 1.0, 16777220.0, -16777216.0, 16777216.0];
-    assert_eq!(load::<f32>(scratch.path("out/v.npy")), expected);
-    let warnings: Vec<_> = ran.stderr.lines().filter(|line| line.starts_with("warning")).collect();
+    assert_eq!(load::<f32>(sandbox.path("out/v.npy")), expected);
+    let warnings: Vec<_> =
+        finished.stderr.lines().filter(|line| line.starts_with("warning")).collect();
     assert_eq!(
         warnings,
         [
@@ -137,8 +138,8 @@ kernel void k(global float *v, float a, int b, float c, One d) {
 fn work_group_memory_reaches_an_opencl_kernel_needs_pocl() {
     let edits =
         [("portable", "opencl"), ("i32 = 10", "local = 16"), ("[4]\n", "[4]\nlocal = [4]\n")];
-    let scratch = Scratch::with_job(&edits);
-    scratch.write(
+    let sandbox = Sandbox::with_job(&edits);
+    sandbox.write(
         "add.cl",
         "__kernel void add(__global const int *a, __global int *b, __local int *shared) {
     size_t i = get_local_id(0);
@@ -147,50 +148,50 @@ fn work_group_memory_reaches_an_opencl_kernel_needs_pocl() {
     b[i] = shared[3 - i];
 }",
     );
-    scratch.run(&["--devices", "cpu"]).ok();
-    assert_eq!(load::<i32>(scratch.path("out/b.npy")), [4, 3, 2, 1]);
+    sandbox.run(&["--devices", "cpu"]).ok();
+    assert_eq!(load::<i32>(sandbox.path("out/b.npy")), [4, 3, 2, 1]);
 }
 
 #[test]
 fn a_kernel_reports_an_error_through_its_status() {
     let last = "{ i32 = 'iteration' }, { status = true }]\n[run]\nrepeat = 5";
-    let scratch = Scratch::with_job(&[("{ i32 = 10 }]", last)]);
+    let sandbox = Sandbox::with_job(&[("{ i32 = 10 }]", last)]);
     let reporting = "int n, __global uint *status) { if (n == 3) *status = 42;";
-    scratch.write("add.cl", ADD_KERNEL.replace("int n) {", reporting));
-    let receipt = scratch.run(&[]).failed(1, "kernel_reported", &["job.toml:9:10"]);
+    sandbox.write("add.cl", ADD_KERNEL.replace("int n) {", reporting));
+    let receipt = sandbox.run(&[]).failed(1, "kernel_reported", &["job.toml:9:10"]);
     assert_eq!(receipt["error"]["code"], 42);
     assert_eq!(receipt["summary"]["launches"], 4);
-    assert_eq!(scratch.list("out"), ["receipt.failed.json"]);
-    scratch.tercet(&["verify", "out/receipt.failed.json"]).expect_status(0);
+    assert_eq!(sandbox.list("out"), ["receipt.failed.json"]);
+    sandbox.tercet(&["verify", "out/receipt.failed.json"]).expect_status(0);
 }
 
 #[test]
-fn the_policy_s_cycle_deadline_bounds_a_repeat() {
-    let scratch = crate::signals::endless_kernel();
-    scratch.write("policy.toml", "[deadline]\ncycle = '1s'\nattempt = '1s'\nlaunch = '1h'");
-    scratch.run(&["--policy", "policy.toml"]).failed(1, "timeout", &["by its deadline"]);
+fn the_cycle_deadline_bounds_a_repeat() {
+    let sandbox = endless_kernel();
+    sandbox.write("policy.toml", "[deadline]\ncycle = '1s'\nattempt = '1s'\nlaunch = '1h'");
+    sandbox.run(&["--policy", "policy.toml"]).failed(1, "timeout", &["by its deadline"]);
 }
 
 #[test]
 fn a_long_run_lists_the_first_launches_the_notable_and_the_last() {
-    let scratch = Scratch::with_job_and("[run]\nrepeat = 400");
-    let receipt = scratch.run(&["--inject", "bitflip:lane=0,launch=250"]).ok();
+    let sandbox = Sandbox::with_job_and("[run]\nrepeat = 400");
+    let receipt = sandbox.run(&["--inject", "bitflip:lane=0,launch=250"]).ok();
     let listed: Vec<_> =
         column(&receipt["launches"], "launch").iter().map(|n| n.as_u64().unwrap()).collect();
     assert!(listed.iter().copied().take(100).eq(0..100));
     assert!(listed.contains(&250) && listed.ends_with(&[399]) && listed.len() < 200, "{listed:?}");
     assert_eq!(receipt["summary"]["launches"], 400);
-    assert_eq!(load::<i32>(scratch.path("out/b.npy")), ADD_RESULT.map(|sum| sum * 400));
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    assert_eq!(load::<i32>(sandbox.path("out/b.npy")), ADD_RESULT.map(|sum| sum * 400));
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 }
 
 #[test]
 fn the_list_of_notable_launches_has_a_cap() {
     // With a device gone, every launch is degraded.
-    let scratch = Scratch::with_job_and("[run]\nrepeat = 1200");
+    let sandbox = Sandbox::with_job_and("[run]\nrepeat = 1200");
     let devices = ["--virtual-devices", "3", "--devices", "native"];
-    let receipt = scratch.run(&[&devices[..], &["--inject", "lost:lane=2"]].concat()).ok();
+    let receipt = sandbox.run(&[&devices[..], &["--inject", "lost:lane=2"]].concat()).ok();
     assert_eq!(receipt["launches"].as_array().unwrap().len(), 100 + 1000 + 1);
     assert_eq!(receipt["summary"]["omitted"], 99);
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 }

@@ -1,6 +1,6 @@
 //! A job's shapes and fields, against the structs and vectors of its kernel.
 
-use crate::support::{Ran, Scratch, load, npy};
+use crate::support::{Finished, Sandbox, load, npy};
 
 const TYPES: &str = "typedef struct { float x, y; } Point;
 typedef struct { uchar tag; Point ends[2]; } Line;";
@@ -12,15 +12,15 @@ fn run(
     value: &str,
     arg: &str,
     array: (&str, &str, usize),
-) -> (Scratch, Ran) {
-    let (scratch, (descr, shape, len)) = (Scratch::new(), array);
+) -> (Sandbox, Finished) {
+    let (sandbox, (descr, shape, len)) = (Sandbox::new(), array);
     let bytes: Vec<_> = (0..).flat_map(|n: u32| (n as f32).to_le_bytes()).take(len).collect();
-    scratch.write("p.npy", npy(descr, false, shape, &bytes));
-    scratch.write(
+    sandbox.write("p.npy", npy(descr, false, shape, &bytes));
+    sandbox.write(
         "k.cl",
         format!("{TYPES}\nkernel void k({param}, global float *y) {{ *y = {value}; }}"),
     );
-    scratch.write(
+    sandbox.write(
         "job.toml",
         format!(
             "kernels.k.{form} = 'k.cl'
@@ -33,19 +33,19 @@ global = [1]
 args = [{arg}, {{ out = 'y' }}]"
         ),
     );
-    let ran = scratch.run(&["--devices", if form == "opencl" { "cpu" } else { "native" }]);
-    (scratch, ran)
+    let finished = sandbox.run(&["--devices", if form == "opencl" { "cpu" } else { "native" }]);
+    (sandbox, finished)
 }
 
 #[track_caller]
-fn gives((scratch, ran): (Scratch, Ran), expected: f32) {
-    ran.ok();
-    assert_eq!(load::<f32>(scratch.path("out/y.npy")), [expected]);
+fn gives((sandbox, finished): (Sandbox, Finished), expected: f32) {
+    finished.ok();
+    assert_eq!(load::<f32>(sandbox.path("out/y.npy")), [expected]);
 }
 
 #[track_caller]
-fn refuses((_, ran): (Scratch, Ran), words: &[&str]) {
-    ran.failed(2, "invalid_input", &[&["job.toml:8:9", "argument 1 (`p`)"], words].concat());
+fn refuses((_, finished): (Sandbox, Finished), words: &[&str]) {
+    finished.failed(2, "invalid_input", &[&["job.toml:8:9", "argument 1 (`p`)"], words].concat());
 }
 
 #[test]

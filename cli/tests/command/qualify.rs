@@ -3,12 +3,12 @@
 use crate::support::*;
 use serde_json::{Value, json};
 
-fn qualify(body: &str, more: &[&str]) -> Ran {
-    let scratch = Scratch::with_job(&[("inout", "out")]);
+fn qualify(body: &str, more: &[&str]) -> Finished {
+    let sandbox = Sandbox::with_job(&[("inout", "out")]);
     let kernel = format!(
         "kernel void add(global int *a, global int *b, int n) {{ int i = get_global_id(0); {body} }}"
     );
-    scratch.write("add.cl", kernel).tercet(&[&["qualify", "job.toml", "--json"], more].concat())
+    sandbox.write("add.cl", kernel).tercet(&[&["qualify", "job.toml", "--json"], more].concat())
 }
 
 fn add(document: &Value) -> &Value {
@@ -61,63 +61,63 @@ const TWO_FORMS: &str = r#"
 #[test]
 #[ignore = "needs PoCL"]
 fn needs_pocl_the_advised_tolerance_makes_unlike_forms_agree() {
-    let scratch = Scratch::new();
-    scratch.write("portable.cl", "kernel void third(global float *y, float by) { y[get_global_id(0)] = get_global_id(0) / by; }");
-    scratch.write("opencl.cl", "kernel void third(float by, global float *y) { y[get_global_id(0)] = get_global_id(0) * (1 / by); }");
-    scratch
+    let sandbox = Sandbox::new();
+    sandbox.write("portable.cl", "kernel void third(global float *y, float by) { y[get_global_id(0)] = get_global_id(0) / by; }");
+    sandbox.write("opencl.cl", "kernel void third(float by, global float *y) { y[get_global_id(0)] = get_global_id(0) * (1 / by); }");
+    sandbox
         .write("job.toml", TWO_FORMS)
         .write("policy.toml", "[redundancy]\nbackends = ['native', 'opencl']");
     let on_both = ["--devices", "cpu", "--policy", "policy.toml"];
-    let qualify = || scratch.tercet(&[&["qualify", "job.toml", "--json"][..], &on_both].concat());
+    let qualify = || sandbox.tercet(&[&["qualify", "job.toml", "--json"][..], &on_both].concat());
 
     let document = qualify().failed(1, "numerics", &["tolerance = { rel"]);
     let line =
         format!("tolerance = {}", document["kernels"]["third"]["tolerance"].as_str().unwrap());
-    scratch.run(&on_both).failed(1, "numerics", &["largest difference", &line]);
+    sandbox.run(&on_both).failed(1, "numerics", &["largest difference", &line]);
 
-    scratch.write("job.toml", TWO_FORMS.replace("[buffers]", &format!("{line}\n[buffers]")));
+    sandbox.write("job.toml", TWO_FORMS.replace("[buffers]", &format!("{line}\n[buffers]")));
     qualify().ok();
-    let launch = &scratch.run(&on_both).ok()["launches"][0];
+    let launch = &sandbox.run(&on_both).ok()["launches"][0];
     assert_eq!((&launch["verdict"], &launch["tolerant"]), (&json!("unanimous"), &json!(true)));
     assert_ne!(launch["ballots"][0]["digests"], launch["ballots"][1]["digests"]);
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 }
 
 #[test]
 fn scratch_passes_between_launches_only_within_one_vote() {
     let second = "[[launch]]\nkernel = 'add'\nglobal = [4]\nargs = [{ in = 'b' }, { out = 'c' }, { i32 = 1 }]\n";
-    let scratch = Scratch::with_job(&[
+    let sandbox = Sandbox::with_job(&[
         ("save = \"b.npy\" }", "scratch = true }\nc = { like = \"b\", save = \"c.npy\" }"),
         ("inout", "out"),
         ("10 }]\n", &format!("10 }}]\n{second}")),
     ]);
-    scratch.run(&[]).failed(2, "invalid_input", &["`b` is scratch"]);
-    let job = String::from_utf8(scratch.read("job.toml")).unwrap();
-    scratch.write("job.toml", job + "[run]\nvote = 'end'").run(&[]).ok();
-    assert_eq!(load::<i32>(scratch.path("out/c.npy")), [12, 13, 14, 15]);
-    scratch.tercet(&["qualify", "job.toml", "--json"]).ok();
+    sandbox.run(&[]).failed(2, "invalid_input", &["`b` is scratch"]);
+    let job = String::from_utf8(sandbox.read("job.toml")).unwrap();
+    sandbox.write("job.toml", job + "[run]\nvote = 'end'").run(&[]).ok();
+    assert_eq!(load::<i32>(sandbox.path("out/c.npy")), [12, 13, 14, 15]);
+    sandbox.tercet(&["qualify", "job.toml", "--json"]).ok();
 }
 
 /// A job of two kernels, `add` and `again`, under this policy.
-fn two_kernels(policy: &str, more: &str) -> Scratch {
-    let scratch = Scratch::with_job_and(&format!(
+fn two_kernels(policy: &str, more: &str) -> Sandbox {
+    let sandbox = Sandbox::with_job_and(&format!(
         "[[launch]]\nkernel = 'again'\nglobal = [4]\nargs = [{{ in = 'a' }}, {{ inout = 'b' }}, {{ i32 = 1 }}]
         [kernels.again]\nportable = 'add.cl'\nentry = 'add'\n{more}"
     ));
-    scratch.write("p.toml", policy);
-    scratch
+    sandbox.write("p.toml", policy);
+    sandbox
 }
 
 /// The lanes that each kernel is tried on.
-fn tried(scratch: &Scratch, options: &[&str]) -> [Value; 2] {
+fn tried(sandbox: &Sandbox, options: &[&str]) -> [Value; 2] {
     let call = ["qualify", "job.toml", "--json", "--runs", "2", "--policy", "p.toml"];
-    let document = scratch.tercet(&[&call, options].concat()).ok();
+    let document = sandbox.tercet(&[&call, options].concat()).ok();
     ["add", "again"].map(|name| document["kernels"][name]["lanes"].clone())
 }
 
 /// The lanes of each launch of a run.
-fn placed(scratch: &Scratch, options: &[&str]) -> Vec<Value> {
-    let receipt = scratch.run(&[&["--policy", "p.toml"], options].concat()).ok();
+fn placed(sandbox: &Sandbox, options: &[&str]) -> Vec<Value> {
+    let receipt = sandbox.run(&[&["--policy", "p.toml"], options].concat()).ok();
     let ballots = column(&receipt["launches"], "ballots");
     ballots.into_iter().map(|ballots| json!(column(ballots, "lane"))).collect()
 }
@@ -125,10 +125,10 @@ fn placed(scratch: &Scratch, options: &[&str]) -> Vec<Value> {
 #[test]
 fn each_kernel_is_tried_where_its_rules_place_it_and_a_sequence_where_the_strictest_do() {
     let policy = "kernels.again.redundancy = { replicas = 2, separation = 'device' }";
-    let (scratch, two) = (two_kernels(policy, ""), ["--virtual-devices", "2"]);
-    let lanes = tried(&scratch, &two);
+    let (sandbox, two) = (two_kernels(policy, ""), ["--virtual-devices", "2"]);
+    let lanes = tried(&sandbox, &two);
     assert_eq!(lanes[1], json!(["virtual:0/native", "virtual:1/native"]));
-    assert_eq!(placed(&scratch, &two)[1], lanes[1]);
+    assert_eq!(placed(&sandbox, &two)[1], lanes[1]);
     // If the first device is lost, `add` moves to the parts of the second.
     let parts = [0, 1].map(|device| [0, 1, 2].map(|at| format!("virtual:{device}/native/{at}")));
     assert_eq!(lanes[0], json!(parts.concat()));
@@ -141,26 +141,26 @@ fn each_kernel_is_tried_where_its_rules_place_it_and_a_sequence_where_the_strict
 
 #[test]
 fn spare_lanes_are_tried_in_the_preferred_order_and_quarantined_ones_are_not() {
-    let scratch = two_kernels("redundancy.replicas = 2", "");
+    let sandbox = two_kernels("redundancy.replicas = 2", "");
     let options = ["--virtual-devices", "4", "--prefer", "virtual:3"];
-    scratch.tercet(&["quarantine", "add", "virtual:0"]).expect_status(0);
+    sandbox.tercet(&["quarantine", "add", "virtual:0"]).expect_status(0);
     let lanes = [3, 1, 2].map(|device| format!("virtual:{device}/native"));
-    assert_eq!(tried(&scratch, &options)[0], json!(lanes));
+    assert_eq!(tried(&sandbox, &options)[0], json!(lanes));
     let tie = [&options[..], &["--inject", "bitflip:lane=1"]].concat();
-    assert_eq!(placed(&scratch, &tie)[0], json!(lanes));
+    assert_eq!(placed(&sandbox, &tie)[0], json!(lanes));
 }
 
 #[test]
 fn a_job_that_cannot_be_placed_does_not_qualify() {
-    let scratch = two_kernels("kernels.again.redundancy.separation = 'device'", "");
-    let ran = scratch.tercet(&["qualify", "job.toml", "--json", "--policy", "p.toml"]);
-    ran.failed(1, "no_device", &["`again` cannot be placed"]);
+    let sandbox = two_kernels("kernels.again.redundancy.separation = 'device'", "");
+    let finished = sandbox.tercet(&["qualify", "job.toml", "--json", "--policy", "p.toml"]);
+    finished.failed(1, "no_device", &["`again` cannot be placed"]);
 }
 
 #[test]
 fn each_kernel_has_its_own_deadline() {
-    let scratch = two_kernels("kernels.again.deadline.launch = '3ns'", "");
+    let sandbox = two_kernels("kernels.again.deadline.launch = '3ns'", "");
     let call = ["qualify", "job.toml", "--json", "--runs", "2", "--policy", "p.toml"];
-    let document = scratch.tercet(&call).failed(1, "timeout", &["`again` does not qualify"]);
+    let document = sandbox.tercet(&call).failed(1, "timeout", &["`again` does not qualify"]);
     assert_eq!(add(&document)["ok"], true);
 }

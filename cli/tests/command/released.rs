@@ -1,6 +1,6 @@
 //! The release's policies, jobs, claims and kernels, unchanged. See `tests/released/README.md`.
 
-use crate::support::{Scratch, in_repository, load, npy};
+use crate::support::{Sandbox, in_repository, load, npy};
 use std::path::Path;
 
 /// Each policy, with the start of the digest that the release gave it.
@@ -55,17 +55,17 @@ fn unlisted(folder: &str) -> Vec<String> {
 }
 
 /// Holds a job that goes on from a block's `[kernels.NAME]` table, and the kernel as `NAME.cl`.
-fn job_around(name: &str, table: &str) -> Scratch {
-    let scratch = Scratch::new();
+fn job_around(name: &str, table: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
     let rest = format!(
         "[buffers]\ny = {{ dtype = 'f32', shape = [1], save = 'y.npy' }}\n\
          [[launch]]\nkernel = '{name}'\nglobal = [1]\nargs = [{{ out = 'y' }}]"
     );
-    scratch.write("job.toml", format!("{table}\n{rest}"));
+    sandbox.write("job.toml", format!("{table}\n{rest}"));
     let kernel = format!("kernel void {name}(global float *y) {{ *y = 1; }}");
-    scratch.write(&format!("{name}.cl"), kernel);
-    scratch.write(&format!("{name}.cu"), format!("__global__ void {name}(float *y) {{ *y = 1; }}"));
-    scratch
+    sandbox.write(&format!("{name}.cl"), kernel);
+    sandbox.write(&format!("{name}.cu"), format!("__global__ void {name}(float *y) {{ *y = 1; }}"));
+    sandbox
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn each_example_job_runs() {
     let jobs = unlisted("examples");
     assert!(jobs.len() >= 12, "{jobs:?}");
     for job in jobs {
-        Scratch::new().tercet(&["run", &released(&job)]).expect_status(0);
+        Sandbox::new().tercet(&["run", &released(&job)]).expect_status(0);
     }
 }
 
@@ -94,7 +94,7 @@ fn each_example_job_runs() {
 #[ignore = "needs PoCL"]
 fn the_opencl_job_runs_needs_pocl() {
     let command = ["run", &released(OPENCL_JOB), "--devices", "cpu,!native"];
-    Scratch::new().tercet(&command).expect_status(0);
+    Sandbox::new().tercet(&command).expect_status(0);
 }
 
 #[test]
@@ -103,21 +103,21 @@ fn each_claim_loads() {
     // Meeting either claim takes thousands of trials, so only the first is run.
     for claim in CLAIMS.map(released) {
         let command = ["campaign", &job, "--claim", &claim, "--replay", "0", "--attempt", "3s"];
-        Scratch::new().tercet(&command).expect_status(0);
+        Sandbox::new().tercet(&command).expect_status(0);
     }
 }
 
 #[test]
 fn the_manuals_job_runs() {
-    let scratch = Scratch::new();
+    let sandbox = Sandbox::new();
     let blur = "kernel void blur(global const float *in, global float *out, int width, float a) {
         size_t i = get_global_id(1) * width + get_global_id(0);
         out[i] = in[i] + a * RADIUS;
     }";
-    scratch.write("job.toml", block("jobs-1.toml")).write("blur.cl", blur);
-    scratch.write("image.npy", npy("'<f4'", false, "(480, 640)", &vec![0; 480 * 640 * 4]));
-    scratch.run(&[]).ok();
-    assert!(load::<f32>(scratch.path("out/soft.npy")) == vec![1.0; 480 * 640]);
+    sandbox.write("job.toml", block("jobs-1.toml")).write("blur.cl", blur);
+    sandbox.write("image.npy", npy("'<f4'", false, "(480, 640)", &vec![0; 480 * 640 * 4]));
+    sandbox.run(&[]).ok();
+    assert!(load::<f32>(sandbox.path("out/soft.npy")) == vec![1.0; 480 * 640]);
 }
 
 #[test]
@@ -138,19 +138,19 @@ fn the_manuals_kernel_tables_load() {
 fn the_manuals_portable_and_native_kernels_run() {
     let native = "native = 'saxpy.so'\nsignature = ['f32 a', 'const f32* x', 'f32* y']";
     for (form, length) in [("portable = 'saxpy.cl'", ", { i32 = 1 }"), (native, "")] {
-        let scratch = Scratch::new();
+        let sandbox = Sandbox::new();
         let job = format!(
             "[kernels.saxpy]\n{form}\n\
              [buffers]\nx = {{ file = 'x.npy' }}\ny = {{ file = 'x.npy', save = 'y.npy' }}\n\
              [[launch]]\nkernel = 'saxpy'\nglobal = [1]\n\
              args = [{{ f32 = 2 }}, {{ in = 'x' }}, {{ inout = 'y' }}{length}]"
         );
-        scratch.write("job.toml", job).write("saxpy.cl", block("kernels-1.c"));
-        scratch.write("x.npy", npy("'<f4'", false, "(1,)", &5f32.to_le_bytes()));
+        sandbox.write("job.toml", job).write("saxpy.cl", block("kernels-1.c"));
+        sandbox.write("x.npy", npy("'<f4'", false, "(1,)", &5f32.to_le_bytes()));
         let source = released("manual/images-1.c");
         let compile = ["-shared", "-fPIC", "-include", "stdint.h", "-o", "saxpy.so", &source];
-        scratch.start(scratch.program("cc").args(compile)).finish().expect_status(0);
-        scratch.run(&[]).ok();
-        assert_eq!(load::<f32>(scratch.path("out/y.npy")), [15.0]);
+        sandbox.start(sandbox.program("cc").args(compile)).finish().expect_status(0);
+        sandbox.run(&[]).ok();
+        assert_eq!(load::<f32>(sandbox.path("out/y.npy")), [15.0]);
     }
 }

@@ -3,7 +3,7 @@
 //! Each is that of the usual job with `repeat = 2`. `receipt.json` has a bit flipped on lane 1 of
 //! launch 0, and `one-lane.json` has `replicas = 1`.
 
-use crate::support::{Scratch, column, in_repository};
+use crate::support::{Sandbox, column, in_repository};
 use serde_json::{Value, json};
 use tercet::report::{Outcome, Report};
 
@@ -12,21 +12,21 @@ const VERIFY: [&str; 3] = ["verify", "receipt.json", "--json"];
 const MASKED: [&str; 2] = ["version-1/receipt.json", "version-2/receipt.json"];
 const ONE_LANE: [&str; 2] = ["version-1/one-lane.json", "version-2/one-lane.json"];
 
-fn fixture(receipt: &str) -> Scratch {
-    let scratch = Scratch::new();
+fn fixture(receipt: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
     for (name, from) in [("receipt.json", receipt), ("b.npy", "version-1/b.npy")] {
         let path = in_repository(&format!("cli/tests/fixtures/{from}"));
-        scratch.write(name, std::fs::read(path).unwrap());
+        sandbox.write(name, std::fs::read(path).unwrap());
     }
-    scratch
+    sandbox
 }
 
-fn edited(receipt: &str, edit: impl FnOnce(&mut Value)) -> Scratch {
-    let scratch = fixture(receipt);
-    let mut receipt = scratch.json("receipt.json");
+fn edited(receipt: &str, edit: impl FnOnce(&mut Value)) -> Sandbox {
+    let sandbox = fixture(receipt);
+    let mut receipt = sandbox.json("receipt.json");
     edit(&mut receipt);
-    scratch.write("receipt.json", receipt.to_string());
-    scratch
+    sandbox.write("receipt.json", receipt.to_string());
+    sandbox
 }
 
 /// What is wrong with an edited receipt, besides its seal.
@@ -40,8 +40,8 @@ fn flaws(receipt: &str, edit: impl FnOnce(&mut Value)) -> Vec<String> {
 #[test]
 fn each_version_verifies_however_its_json_is_laid_out() {
     for receipt in [MASKED, ONE_LANE].concat() {
-        for scratch in [fixture(receipt), edited(receipt, |_| {})] {
-            let result = scratch.tercet(&VERIFY).ok();
+        for sandbox in [fixture(receipt), edited(receipt, |_| {})] {
+            let result = sandbox.tercet(&VERIFY).ok();
             assert_eq!([&result["launches"], &result["outputs"]], [2, 1]);
         }
     }
@@ -99,17 +99,17 @@ fn only_a_marked_lane_unlike_the_winner_may_agree_with_other_digests() {
 
 #[test]
 fn a_ballot_that_nothing_contradicts_is_unconfirmed_and_in_version_1_dissented() {
-    let scratch = Scratch::with_job(&[]);
-    scratch.write(
+    let sandbox = Sandbox::with_job(&[]);
+    sandbox.write(
         "p.toml",
         "redundancy = { replicas = 2, max_replicas = 2 }\nrecovery.resources = []",
     );
     let alone = ["--policy", "p.toml", "--inject", "oom:lane=1", "--metrics", "m.prom"];
-    let receipt = scratch.run(&alone).failed(1, "resources", &[]);
+    let receipt = sandbox.run(&alone).failed(1, "resources", &[]);
     assert_eq!(column(&receipt["launches"][0]["ballots"], "outcome"), ["unconfirmed", "failed"]);
-    let metrics = String::from_utf8(scratch.read("m.prom")).unwrap();
+    let metrics = String::from_utf8(sandbox.read("m.prom")).unwrap();
     assert!(metrics.contains("\"unconfirmed\"} 1") && !metrics.contains("dissented"), "{metrics}");
-    scratch.tercet(&["verify", "out/receipt.failed.json"]).expect_status(0);
+    sandbox.tercet(&["verify", "out/receipt.failed.json"]).expect_status(0);
 
     let mut report: Report = serde_json::from_value(receipt["launches"][0].clone()).unwrap();
     assert!(report.discrepancies_in_version(1)[0].contains("version 1 lacks"));
@@ -160,15 +160,15 @@ fn each_edit_is_named(name: &str) {
         ("/launches/0/verdict", json!("fine"), "damaged"),
     ];
     for (pointer, value, words) in cases {
-        let scratch = edited(name, |receipt| *receipt.pointer_mut(pointer).unwrap() = value);
-        scratch.tercet(&VERIFY).failed(1, "mismatch", &[words]);
+        let sandbox = edited(name, |receipt| *receipt.pointer_mut(pointer).unwrap() = value);
+        sandbox.tercet(&VERIFY).failed(1, "mismatch", &[words]);
     }
 }
 
 #[test]
 fn each_change_to_an_output_is_named() {
-    let scratch = fixture(MASKED[1]);
-    let whole = scratch.read("b.npy");
+    let sandbox = fixture(MASKED[1]);
+    let whole = sandbox.read("b.npy");
     let (last, rest) = whole.split_last().unwrap();
     let mut retyped = whole.clone();
     retyped[whole.windows(3).position(|code| code == b"<i4").unwrap() + 1] = b'f';
@@ -179,17 +179,17 @@ fn each_change_to_an_output_is_named() {
         (retyped, "holds f32"),
     ];
     for (contents, words) in cases {
-        scratch.write("b.npy", contents).tercet(&VERIFY).failed(1, "mismatch", &["b.npy", words]);
+        sandbox.write("b.npy", contents).tercet(&VERIFY).failed(1, "mismatch", &["b.npy", words]);
     }
-    std::fs::remove_file(scratch.path("b.npy")).unwrap();
-    scratch.tercet(&VERIFY).failed(1, "mismatch", &["b.npy: No such file"]);
+    std::fs::remove_file(sandbox.path("b.npy")).unwrap();
+    sandbox.tercet(&VERIFY).failed(1, "mismatch", &["b.npy: No such file"]);
 }
 
 #[test]
 fn what_is_not_a_receipt_of_a_known_version_is_refused() {
-    let scratch = edited(MASKED[1], |receipt| *receipt = json!({ "version": 3, "all": "new" }));
-    scratch.tercet(&VERIFY).failed(1, "unsupported", &["version 3", "reads versions 1 to 2"]);
-    scratch.write("receipt.json", "{ \"version\": 1,").tercet(&VERIFY).failed(1, "mismatch", &[]);
-    scratch.write("receipt.json", "notes").tercet(&VERIFY).failed(2, "invalid_input", &["not a"]);
-    Scratch::new().tercet(&VERIFY).failed(2, "invalid_input", &["No such file"]);
+    let sandbox = edited(MASKED[1], |receipt| *receipt = json!({ "version": 3, "all": "new" }));
+    sandbox.tercet(&VERIFY).failed(1, "unsupported", &["version 3", "reads versions 1 to 2"]);
+    sandbox.write("receipt.json", "{ \"version\": 1,").tercet(&VERIFY).failed(1, "mismatch", &[]);
+    sandbox.write("receipt.json", "notes").tercet(&VERIFY).failed(2, "invalid_input", &["not a"]);
+    Sandbox::new().tercet(&VERIFY).failed(2, "invalid_input", &["No such file"]);
 }

@@ -1,18 +1,17 @@
 //! The examples with synthetic inputs, against references in f64, on each backend.
 
-use crate::examples::run_example;
-use crate::support::{Scratch, column, in_repository, load};
+use crate::support::{Sandbox, column, in_repository, load, run_example};
 use std::f64::consts::TAU;
 
 /// A device filter, the backend that it leaves, and how its devices' ids start.
 type Lanes = [&'static str; 3];
 
-fn run(name: &str, [filter, backend, device]: Lanes) -> Scratch {
-    let scratch = Scratch::new();
-    let ballots = run_example(&scratch, name, &["--devices", filter]);
+fn run(name: &str, [filter, backend, device]: Lanes) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let ballots = run_example(&sandbox, name, &["--devices", filter]);
     assert_eq!(column(&ballots, "backend"), [backend; 3]);
     assert!(column(&ballots, "device").iter().all(|id| id.as_str().unwrap().starts_with(device)));
-    scratch
+    sandbox
 }
 
 /// The floats of an example's input, real or complex.
@@ -22,8 +21,8 @@ fn floats(name: &str) -> Vec<f64> {
     data.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes).into()).collect()
 }
 
-fn output<T: npyz::Deserialize + Into<f64>>(scratch: &Scratch, name: &str) -> Vec<f64> {
-    load::<T>(scratch.path(&format!("out/{name}.npy"))).into_iter().map(T::into).collect()
+fn output<T: npyz::Deserialize + Into<f64>>(sandbox: &Sandbox, name: &str) -> Vec<f64> {
+    load::<T>(sandbox.path(&format!("out/{name}.npy"))).into_iter().map(T::into).collect()
 }
 
 #[track_caller]
@@ -89,13 +88,13 @@ fn heat(lanes: Lanes) {
                 [at - 64, at - 1, at, at + 1, at + 64].map(|at| before[at] / 5.0).iter().sum();
         }
     }
-    let scratch = run("heat", lanes);
-    assert_eq!(scratch.json("out/receipt.json")["summary"]["launches"], 1);
-    assert_near(&output::<f32>(&scratch, "plate"), plate, 1e-3);
+    let sandbox = run("heat", lanes);
+    assert_eq!(sandbox.json("out/receipt.json")["summary"]["launches"], 1);
+    assert_near(&output::<f32>(&sandbox, "plate"), plate, 1e-3);
 }
 
 /// The discounted mean payoffs, by integrating over the price at expiry.
-fn check_prices(scratch: &Scratch) {
+fn check_prices(sandbox: &Sandbox) {
     const STEP: f64 = 0.004;
     let prices = |&[spot, strike, years, volatility]: &[f64; 4]| {
         let (drift, spread) =
@@ -113,7 +112,7 @@ fn check_prices(scratch: &Scratch) {
     };
     let book = floats("options/book");
     assert_near(
-        &output::<f32>(scratch, "prices"),
+        &output::<f32>(sandbox, "prices"),
         book.as_chunks().0.iter().flat_map(prices),
         3e-4,
     );
@@ -126,13 +125,13 @@ fn options(lanes: Lanes) {
 #[test]
 #[ignore = "needs a GPU"]
 fn options_are_unanimous_on_three_backends_needs_gpu() {
-    let (scratch, policy) = (Scratch::new(), in_repository("examples/checksum/diverse.toml"));
-    let ballots = run_example(&scratch, "options", &["--policy", &policy]);
+    let (sandbox, policy) = (Sandbox::new(), in_repository("examples/checksum/diverse.toml"));
+    let ballots = run_example(&sandbox, "options", &["--policy", &policy]);
     let mut backends = column(&ballots, "backend");
     backends.sort_by_key(|backend| backend.as_str());
     assert_eq!(backends, ["cuda", "native", "opencl"]);
     assert!(column(&ballots, "digests").iter().all(|own| **own == ballots[0]["digests"]));
-    check_prices(&scratch);
+    check_prices(&sandbox);
 }
 
 macro_rules! on_cuda_and_opencl {
@@ -151,7 +150,7 @@ macro_rules! on_cuda_and_opencl {
 on_cuda_and_opencl!(camera radar matmul heat options);
 
 #[test]
-fn the_portable_ones_on_native() {
+fn the_portable_examples_match_their_references_on_native() {
     for example in [camera, radar, heat, options] {
         example(["native", "native", "cpu"]);
     }

@@ -1,9 +1,9 @@
 //! Agents, brokers and clients that are killed or cut off.
 
+use super::agent::{Agent, THREE_HOSTS};
 use super::broker::Broker;
 use super::proxy::Proxy;
-use super::{Agent, THREE};
-use crate::support::{Ran, Scratch, column, wait_until};
+use crate::support::{Finished, Sandbox, column, wait_until};
 use rustix::process::Signal;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +17,8 @@ const STIR: &str = "
         state[i] = (state[i] ^ (state[i] >> 7)) * 2654435761u + round;
     }";
 
-/// Any wrong bit, lost launch or doubled launch shows at its end.
+/// Launches that each build on the last, so that a wrong bit, or a launch that is lost or run twice,
+/// shows in the final state.
 struct Chain {
     rt: Runtime,
     kernel: Kernel,
@@ -72,7 +73,7 @@ fn a_chain_is_exact_through_a_kill_a_cut_and_a_brokers_death_needs_nats() {
     let all = urls.join(",");
     let (a, _b) = (Agent::start(&all, "a"), Agent::start(&all, "b"));
     let _c = Agent::start(&through_proxies, "c");
-    let mut chain = Chain::open(&all, &THREE.replace("20s", "4s"), 20_000);
+    let mut chain = Chain::open(&all, &THREE_HOSTS.replace("20s", "4s"), 20_000);
     let all_agree = |report: &Report| agreed(report) == ["a", "b", "c"];
     chain.run_until("all three vote", all_agree);
 
@@ -112,8 +113,8 @@ fn a_chain_is_exact_through_a_kill_a_cut_and_a_brokers_death_needs_nats() {
 fn with_two_of_three_gone_a_launch_fails_by_its_deadline_and_loses_nothing_needs_nats() {
     // The first waits for its deadline, and the second learns of the loss before it.
     for (policy, kinds) in [
-        (format!("{THREE}deadline.launch = '3s'"), &[ErrorKind::Timeout][..]),
-        (THREE.replace("20s", "4s"), &[ErrorKind::DeviceLost]),
+        (format!("{THREE_HOSTS}deadline.launch = '3s'"), &[ErrorKind::Timeout][..]),
+        (THREE_HOSTS.replace("20s", "4s"), &[ErrorKind::DeviceLost]),
     ] {
         let broker = Broker::on_loopback();
         let [a, b, _c] = Agent::three(&broker.url());
@@ -135,11 +136,11 @@ fn with_two_of_three_gone_a_launch_fails_by_its_deadline_and_loses_nothing_needs
 fn an_agent_frees_what_a_vanished_client_held_needs_nats() {
     let broker = Broker::on_loopback();
     let agents = Agent::three(&broker.url());
-    let scratch = Scratch::with_job_and("[run]\nrepeat = 1000000000\n");
-    scratch.write("policy.toml", THREE.replace("20s", "2s"));
+    let sandbox = Sandbox::with_job_and("[run]\nrepeat = 1000000000\n");
+    sandbox.write("policy.toml", THREE_HOSTS.replace("20s", "2s"));
     let args = ["run", "job.toml", "--nats", &broker.url(), "--policy", "policy.toml"];
-    let process = scratch.command(&args).args(["--log", "text"]).spawn().unwrap();
-    let client = Agent { process, scratch };
+    let process = sandbox.command(&args).args(["--log", "text"]).spawn().unwrap();
+    let client = Agent { process, sandbox };
     wait_until("each has a monitor and a worker", || {
         agents.iter().all(|it| it.children().len() == 2)
     });
@@ -168,24 +169,24 @@ fn an_agent_passes_a_large_buffer_through_without_holding_it_needs_nats() {
 #[test]
 #[ignore = "needs nats-server"]
 fn an_agent_with_a_broken_compiler_is_left_out_and_named_needs_nats() {
-    let ran = run_while_a_compiler_says("cannot execute cc1");
-    let launch = &ran.ok()["launches"][0];
+    let finished = run_while_a_compiler_says("cannot execute cc1");
+    let launch = &finished.ok()["launches"][0];
     assert_eq!(column(&launch["ballots"], "member"), ["b", "c"]);
-    let told = ran.stderr.lines().find(|line| line.contains("build_failed")).unwrap();
+    let told = finished.stderr.lines().find(|line| line.contains("build_failed")).unwrap();
     assert!(told.contains("a/cpu") && told.contains("cannot execute cc1"), "{told}");
 }
 
 #[test]
 #[ignore = "needs nats-server"]
 fn an_agent_with_a_full_disk_is_not_barred_needs_nats() {
-    let ran = run_while_a_compiler_says("No space left on device");
-    assert_eq!(column(&ran.ok()["launches"][0]["ballots"], "member"), ["a", "b", "c"]);
-    assert!(!ran.stderr.contains("build_failed"), "{}", ran.stderr);
+    let finished = run_while_a_compiler_says("No space left on device");
+    assert_eq!(column(&finished.ok()["launches"][0]["ballots"], "member"), ["a", "b", "c"]);
+    assert!(!finished.stderr.contains("build_failed"), "{}", finished.stderr);
 }
 
 /// Runs a job on three agents, of which `a` has a compiler that fails with these words.
-fn run_while_a_compiler_says(words: &str) -> Ran {
-    let (broker, home) = (Broker::on_loopback(), Scratch::new());
+fn run_while_a_compiler_says(words: &str) -> Finished {
+    let (broker, home) = (Broker::on_loopback(), Sandbox::new());
     let url = broker.url();
     let cc = format!("#!/bin/sh\n[ -e broken ] && echo '{words}' >&2 && exit 1\nexec cc \"$@\"\n");
     home.write("cc", cc.replace("broken", home.path("broken").to_str().unwrap()));
@@ -193,10 +194,10 @@ fn run_while_a_compiler_says(words: &str) -> Ran {
     let mut command = home.command(&["agent", "--nats", &url, "--name", "a"]);
     command.env("TERCET_CC", home.path("cc")).env("TERCET_CACHE", home.path("cache"));
     let a = Agent::ready(command.spawn().unwrap(), home);
-    a.scratch.write("broken", "");
+    a.sandbox.write("broken", "");
     let _others = (Agent::start(&url, "b"), Agent::start(&url, "c"));
 
-    let scratch = Scratch::with_job(&[]);
-    scratch.write("policy.toml", THREE);
-    scratch.run(&["--nats", &url, "--policy", "policy.toml", "--log", "text"])
+    let sandbox = Sandbox::with_job(&[]);
+    sandbox.write("policy.toml", THREE_HOSTS);
+    sandbox.run(&["--nats", &url, "--policy", "policy.toml", "--log", "text"])
 }

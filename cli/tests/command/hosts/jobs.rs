@@ -1,9 +1,8 @@
 //! Jobs and the other commands, on agents.
 
+use super::agent::{Agent, THREE_HOSTS};
 use super::broker::Broker;
-use super::{Agent, THREE};
-use crate::examples::run_example;
-use crate::support::{ADD_RESULT, Scratch, column, in_repository, load, wait_until};
+use crate::support::{ADD_RESULT, Sandbox, column, in_repository, load, run_example, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -14,18 +13,18 @@ fn three_agents_run_the_examples_needs_nats() {
     let url = broker.url();
     // One example is CUDA and OpenCL alone, so the agents offer PoCL too.
     let offer =
-        |name| Agent::with(Scratch::new(), &["--nats", &url, "--name", name, "--devices", "cpu"]);
+        |name| Agent::with(Sandbox::new(), &["--nats", &url, "--name", name, "--devices", "cpu"]);
     let _agents = ["a", "b", "c"].map(offer);
     let examples = std::fs::read_dir(in_repository("examples")).unwrap().map(Result::unwrap);
     let examples: Vec<_> = examples.filter(|it| it.path().join("job.toml").exists()).collect();
     assert!(examples.len() >= 7);
     for example in examples {
-        let (name, scratch) = (example.file_name().into_string().unwrap(), Scratch::new());
-        run_example(&scratch, &name, &["--devices", "cpu"]);
-        let here = scratch.json("out/receipt.json");
-        scratch.write("policy.toml", THREE);
-        let ballots = run_example(&scratch, &name, &["--nats", &url, "--policy", "policy.toml"]);
-        let there = scratch.json("out/receipt.json");
+        let (name, sandbox) = (example.file_name().into_string().unwrap(), Sandbox::new());
+        run_example(&sandbox, &name, &["--devices", "cpu"]);
+        let here = sandbox.json("out/receipt.json");
+        sandbox.write("policy.toml", THREE_HOSTS);
+        let ballots = run_example(&sandbox, &name, &["--nats", &url, "--policy", "policy.toml"]);
+        let there = sandbox.json("out/receipt.json");
         assert_eq!(column(&ballots, "member"), ["a", "b", "c"], "{name}");
         assert!(column(&there["launches"], "separation").iter().all(|level| *level == "host"));
         assert!(column(&there["launches"][0]["shared"], "what").contains(&&json!("machine")));
@@ -38,17 +37,17 @@ fn three_agents_run_the_examples_needs_nats() {
 fn a_lying_agent_is_outvoted_and_quarantined_needs_nats() {
     let broker = Broker::on_loopback();
     let (_agents, url) = (Agent::three(&broker.url()), broker.url());
-    let scratch = Scratch::with_job_and("[run]\nrepeat = 30\n");
-    scratch.write("policy.toml", THREE);
+    let sandbox = Sandbox::with_job_and("[run]\nrepeat = 30\n");
+    sandbox.write("policy.toml", THREE_HOSTS);
     let on_agents = ["--nats", &url, "--policy", "policy.toml", "--json"];
-    let tercet = |args: &[&str]| scratch.tercet(&[args, &on_agents].concat());
+    let tercet = |args: &[&str]| sandbox.tercet(&[args, &on_agents].concat());
 
     let receipt = tercet(&["run", "job.toml", "--inject", "bitflip:device=b/cpu,rate=1"]).ok();
-    assert_eq!(load::<i32>(scratch.path("out/b.npy")), ADD_RESULT.map(|once| 30 * once));
+    assert_eq!(load::<i32>(sandbox.path("out/b.npy")), ADD_RESULT.map(|once| 30 * once));
     let first = &receipt["launches"][0];
     assert_eq!(column(&first["ballots"], "outcome"), ["agreed", "dissented", "agreed"]);
     assert_eq!(receipt["quarantined"], json!(["b/cpu"]));
-    scratch.tercet(&["verify", "out/receipt.json"]).expect_status(0);
+    sandbox.tercet(&["verify", "out/receipt.json"]).expect_status(0);
 
     let devices = &tercet(&["devices"]).ok()["devices"];
     assert_eq!(column(devices, "id"), ["a/cpu", "b/cpu", "c/cpu"]);
@@ -66,12 +65,12 @@ fn a_lying_agent_is_outvoted_and_quarantined_needs_nats() {
 #[ignore = "needs nats-server"]
 fn a_receipt_that_counts_one_host_twice_does_not_verify_needs_nats() {
     let broker = Broker::on_loopback();
-    let (_agents, scratch) = (Agent::three(&broker.url()), Scratch::with_job(&[]));
-    scratch.write("policy.toml", format!("{THREE}nats.servers = ['{}']", broker.url()));
-    let mut receipt = scratch.run(&["--policy", "policy.toml"]).ok();
+    let (_agents, sandbox) = (Agent::three(&broker.url()), Sandbox::with_job(&[]));
+    sandbox.write("policy.toml", format!("{THREE_HOSTS}nats.servers = ['{}']", broker.url()));
+    let mut receipt = sandbox.run(&["--policy", "policy.toml"]).ok();
     receipt["launches"][0]["ballots"][1]["device"] = json!("a/cpu");
-    scratch.write("out/receipt.json", receipt.to_string());
-    let verdict = scratch.tercet(&["verify", "out/receipt.json", "--json"]);
+    sandbox.write("out/receipt.json", receipt.to_string());
+    let verdict = sandbox.tercet(&["verify", "out/receipt.json", "--json"]);
     assert!(verdict.expect_status(1).stdout.contains("counts as a member that it is not"));
 }
 
@@ -80,7 +79,7 @@ fn a_receipt_that_counts_one_host_twice_does_not_verify_needs_nats() {
 fn an_agent_that_is_stopped_ends_its_workers_and_exits_cleanly_needs_nats() {
     let broker = Broker::on_loopback();
     let mut agents = Agent::three(&broker.url());
-    let policy = tercet::Policy::from_toml(THREE).unwrap();
+    let policy = tercet::Policy::from_toml(THREE_HOSTS).unwrap();
     let rt = tercet::Runtime::builder().policy(policy).nats(&broker.url()).stateless().open();
     let rt = rt.unwrap();
     let _kernel = rt.kernel(tercet::Source::portable("k", "kernel void k() {}")).unwrap();
@@ -94,10 +93,10 @@ fn an_agent_that_is_stopped_ends_its_workers_and_exits_cleanly_needs_nats() {
 }
 
 #[test]
-fn a_name_or_an_address_that_will_not_do_is_refused_before_any_connection() {
-    let scratch = Scratch::new();
+fn a_bad_name_or_address_is_refused_before_any_connection() {
+    let sandbox = Sandbox::new();
     let agent = |name: &str, url: &str| {
-        scratch.tercet(&["agent", "--json", &format!("--name={name}"), "--nats", url])
+        sandbox.tercet(&["agent", "--json", &format!("--name={name}"), "--nats", url])
     };
     for name in ["a.b", "*", ">", "a b", "", "a\r\nSUB > 1"] {
         agent(name, "nats://broker.invalid").failed(2, "invalid_input", &["is no name"]);
@@ -105,49 +104,49 @@ fn a_name_or_an_address_that_will_not_do_is_refused_before_any_connection() {
     agent("a", "").failed(2, "invalid_input", &["needs a broker's address"]);
     agent("a", "nats://broker.invalid").failed(2, "invalid_input", &["TLS", "credentials"]);
     agent("a", "tls://broker.invalid").failed(2, "invalid_input", &["needs credentials"]);
-    let ran = agent("a", "nats://a:hunter2@broker.invalid");
-    ran.failed(2, "invalid_input", &["needs TLS"]);
-    assert!(!(ran.stdout + &ran.stderr).contains("hunter2"));
+    let finished = agent("a", "nats://a:hunter2@broker.invalid");
+    finished.failed(2, "invalid_input", &["needs TLS"]);
+    assert!(!(finished.stdout + &finished.stderr).contains("hunter2"));
 }
 
 #[test]
 fn a_password_in_a_policy_is_refused_and_not_quoted() {
-    let scratch = Scratch::with_job(&[]);
+    let sandbox = Sandbox::with_job(&[]);
     for (policy, says) in [
         ("'tls://a:hunter2@h']", "holds a secret"),
         ("tls://a:hunter2@h]", "TOML"),
         ("]\npassword = 'hunter2'", "`password_file`"),
     ] {
-        scratch.write("policy.toml", format!("[nats]\nservers = [{policy}"));
-        let ran = scratch.run(&["--policy", "policy.toml"]);
-        let receipt = String::from_utf8(scratch.read("out/receipt.failed.json")).unwrap();
-        let said = ran.expect_status(2).stdout.clone() + &ran.stderr + &receipt;
+        sandbox.write("policy.toml", format!("[nats]\nservers = [{policy}"));
+        let finished = sandbox.run(&["--policy", "policy.toml"]);
+        let receipt = String::from_utf8(sandbox.read("out/receipt.failed.json")).unwrap();
+        let said = finished.expect_status(2).stdout.clone() + &finished.stderr + &receipt;
         assert!(said.contains(says) && !said.contains("hunter2"), "{said}");
     }
 }
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_command_that_ends_takes_its_leave_of_the_agents_needs_nats() {
-    let (broker, scratch) = (Broker::on_loopback(), Scratch::with_job(&[]));
+fn a_command_that_ends_tells_the_agents_needs_nats() {
+    let (broker, sandbox) = (Broker::on_loopback(), Sandbox::with_job(&[]));
     let agent = Agent::start(&broker.url(), "a");
-    // An agent would wait a quarter of an hour for it.
-    scratch.write("policy.toml", "nats.agents = ['a']\nnats.silence = '5m'");
+    // The agent would wait a quarter of an hour for a client that left without a word.
+    sandbox.write("policy.toml", "nats.agents = ['a']\nnats.silence = '5m'");
     let on_agents = ["--nats", &broker.url(), "--policy", "policy.toml"];
     let commands = [&["run", "job.toml"][..], &["qualify", "job.toml"], &["devices"]];
     for (count, command) in (1..).zip(commands) {
-        scratch.tercet(&[command, &on_agents].concat()).expect_status(0);
+        sandbox.tercet(&[command, &on_agents].concat()).expect_status(0);
         wait_until(command[0], || agent.log().matches(" left").count() == count);
     }
 }
 
 #[test]
 fn an_agent_that_waits_for_its_broker_can_be_interrupted() {
-    let (mute, scratch) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Scratch::new());
-    scratch.write("policy.toml", "nats.silence = '5m'");
+    let (mute, sandbox) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Sandbox::new());
+    sandbox.write("policy.toml", "nats.silence = '5m'");
     let url = mute.local_addr().unwrap().to_string();
     let args = ["agent", "--name", "a", "--nats", &url, "--policy", "policy.toml"];
-    let mut agent = Agent { process: scratch.command(&args).spawn().unwrap(), scratch };
+    let mut agent = Agent { process: sandbox.command(&args).spawn().unwrap(), sandbox };
     let _connection = mute.accept().unwrap();
     agent.signal(Signal::INT);
     wait_until("it ends", || agent.process.try_wait().unwrap().is_some());

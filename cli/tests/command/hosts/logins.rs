@@ -1,9 +1,10 @@
 //! Tokens, certificates and `.creds` files, in files as editors save them.
 
-use super::Agent;
+use super::agent::Agent;
 use super::broker::Broker;
-use super::security::{HOST, Site, in_own_network};
-use crate::support::Scratch;
+use super::deployment::Deployment;
+use super::namespace::{HOST, in_own_network};
+use crate::support::Sandbox;
 use data_encoding::BASE64URL_NOPAD;
 use nkeys::KeyPair;
 use serde_json::json;
@@ -13,37 +14,38 @@ fn from_windows(text: &str) -> String {
 }
 
 /// `more` follows the certificate in the `tls` block, which it must close.
-fn broker(site: &Site, more: &str) -> Broker {
-    let (cert, key) = (site.path("broker/broker.pem"), site.path("broker/broker.key"));
+fn broker(deployment: &Deployment, more: &str) -> Broker {
+    let (cert, key) = (deployment.path("broker/broker.pem"), deployment.path("broker/broker.key"));
     Broker::with(&format!(
         "listen: \"0.0.0.0:4222\"\ntls {{ cert_file: {cert:?}, key_file: {key:?}\n{more}"
     ))
 }
 
 /// An agent and a client get in with `right` and show no `secret`, and `wrong` is refused.
-fn only_with(site: &Site, right: &[&str], wrong: &[&str], secret: &str) {
-    let (url, ca) = (format!("tls://{HOST}:4222"), site.path("broker/broker.pem"));
+fn only_with(deployment: &Deployment, right: &[&str], wrong: &[&str], secret: &str) {
+    let (url, ca) = (format!("tls://{HOST}:4222"), deployment.path("broker/broker.pem"));
     let at = ["--nats", &url, "--nats-ca", &ca];
-    let agent = Agent::with(Scratch::new(), &[&["--name", "a"], &at[..], right].concat());
-    site.0.write("policy.toml", "nats.agents = ['a']\nnats.silence = '20s'");
-    let ran = site.0.run(&[&["--policy", "policy.toml", "--log", "json"], &at[..], right].concat());
-    assert_eq!(ran.ok()["launches"][0]["ballots"][0]["device"], "a/cpu");
-    assert!(!(ran.stdout + &ran.stderr + &agent.log()).contains(secret));
-    site.0.run(&[&at[..], wrong].concat()).failed(1, "no_device", &["cannot connect"]);
+    let agent = Agent::with(Sandbox::new(), &[&["--name", "a"], &at[..], right].concat());
+    deployment.0.write("policy.toml", "nats.agents = ['a']\nnats.silence = '20s'");
+    let finished =
+        deployment.0.run(&[&["--policy", "policy.toml", "--log", "json"], &at[..], right].concat());
+    assert_eq!(finished.ok()["launches"][0]["ballots"][0]["device"], "a/cpu");
+    assert!(!(finished.stdout + &finished.stderr + &agent.log()).contains(secret));
+    deployment.0.run(&[&at[..], wrong].concat()).failed(1, "no_device", &["cannot connect"]);
 }
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_token_lets_in_needs_nats() {
+fn a_token_logs_in_needs_nats() {
     if !in_own_network() {
         return;
     }
-    let site = Site::new();
-    let _broker = broker(&site, "}\nauthorization { token: hunter2 }");
-    site.0.write("token", from_windows("hunter2"));
-    let (right, wrong) = (site.path("token"), site.path("a/password"));
+    let deployment = Deployment::new();
+    let _broker = broker(&deployment, "}\nauthorization { token: hunter2 }");
+    deployment.0.write("token", from_windows("hunter2"));
+    let (right, wrong) = (deployment.path("token"), deployment.path("a/password"));
     only_with(
-        &site,
+        &deployment,
         &["--nats-password-file", &right],
         &["--nats-password-file", &wrong],
         "hunter2",
@@ -52,27 +54,34 @@ fn a_token_lets_in_needs_nats() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_certificate_lets_in_if_the_broker_asks_for_it_needs_nats() {
+fn a_certificate_logs_in_if_the_broker_asks_for_it_needs_nats() {
     if !in_own_network() {
         return;
     }
-    // Any other site's certificate will do for a user's.
-    let (site, user, stranger) = (Site::new(), Site::new(), Site::new());
-    let options = |of: &Site| {
+    // Any other deployment's certificate will do for a user's.
+    let (deployment, user, stranger) = (Deployment::new(), Deployment::new(), Deployment::new());
+    let options = |of: &Deployment| {
         let (cert, key) = (of.path("broker/broker.pem"), of.path("broker/broker.key"));
         [format!("--nats-cert={cert}"), format!("--nats-key={key}")]
     };
     let ([cert, key], [other_cert, other_key]) = (options(&user), options(&stranger));
-    let asks =
-        broker(&site, &format!("verify: true, ca_file: {:?} }}", user.path("broker/broker.pem")));
+    let asks = broker(
+        &deployment,
+        &format!("verify: true, ca_file: {:?} }}", user.path("broker/broker.pem")),
+    );
     let secret = String::from_utf8(user.0.read("broker/broker.key")).unwrap();
-    only_with(&site, &[&cert, &key], &[&other_cert, &other_key], secret.lines().nth(1).unwrap());
+    only_with(
+        &deployment,
+        &[&cert, &key],
+        &[&other_cert, &other_key],
+        secret.lines().nth(1).unwrap(),
+    );
 
     drop(asks);
-    let _open = broker(&site, "}");
-    let (url, ca) = (format!("tls://{HOST}:4222"), site.path("broker/broker.pem"));
-    let ran = site.0.run(&["--nats", &url, "--nats-ca", &ca, &cert, &key]);
-    ran.failed(2, "invalid_input", &["have no credentials"]);
+    let _open = broker(&deployment, "}");
+    let (url, ca) = (format!("tls://{HOST}:4222"), deployment.path("broker/broker.pem"));
+    let finished = deployment.0.run(&["--nats", &url, "--nats-ca", &ca, &cert, &key]);
+    finished.failed(2, "invalid_input", &["have no credentials"]);
 }
 
 /// A token in which `issuer` vouches for `subject`, with no limits.
@@ -88,15 +97,15 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, kind: &str) -> String {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_creds_file_lets_in_needs_nats() {
+fn a_creds_file_logs_in_needs_nats() {
     if !in_own_network() {
         return;
     }
-    let site = Site::new();
+    let deployment = Deployment::new();
     let (operator, account, user) =
         (KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_user());
     let _broker = broker(
-        &site,
+        &deployment,
         &format!(
             "}}\noperator: {:?}\nresolver: MEMORY\nresolver_preload {{ {}: {:?} }}",
             jwt(&operator, &operator, "operator"),
@@ -109,9 +118,9 @@ fn a_creds_file_lets_in_needs_nats() {
             |what, text| format!("-----BEGIN {what}-----\n{text}\n------END {what}------\n\n");
         let text = block("NATS USER JWT", jwt(&account, &user, "user"))
             + &block("USER NKEY SEED", key.seed().unwrap());
-        site.0.write(name, from_windows(&text));
-        format!("--nats-creds={}", site.path(name))
+        deployment.0.write(name, from_windows(&text));
+        format!("--nats-creds={}", deployment.path(name))
     };
     let (right, wrong) = (creds("right.creds", &user), creds("wrong.creds", &KeyPair::new_user()));
-    only_with(&site, &[&right], &[&wrong], &user.seed().unwrap());
+    only_with(&deployment, &[&right], &[&wrong], &user.seed().unwrap());
 }

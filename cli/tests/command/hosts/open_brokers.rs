@@ -1,9 +1,10 @@
 //! Brokers that let in anyone, in a network that each test makes.
 
-use super::Agent;
+use super::agent::Agent;
 use super::broker::Broker;
-use super::security::{HOST, Site, in_own_network};
-use crate::support::{Scratch, wait_until};
+use super::deployment::Deployment;
+use super::namespace::{HOST, in_own_network};
+use crate::support::{Sandbox, wait_until};
 use tercet::{ErrorKind, Event, Policy, Runtime, Source};
 
 const URL: &str = "nats://127.0.0.1:4222";
@@ -14,10 +15,10 @@ const REFUSAL: &str = "listens beyond loopback and lets in clients that have no 
 
 /// Both an agent and a client refuse to start, and name the broker on this `port`.
 #[track_caller]
-fn both_refuse(scratch: &Scratch, options: &[&str], port: &str) {
+fn both_refuse(sandbox: &Sandbox, options: &[&str], port: &str) {
     for command in [&["devices"][..], &["agent", "--name", "a"]] {
-        let ran = scratch.tercet(&[command, options, &["--json"]].concat());
-        ran.failed(2, "invalid_input", &[REFUSAL, port]);
+        let finished = sandbox.tercet(&[command, options, &["--json"]].concat());
+        finished.failed(2, "invalid_input", &[REFUSAL, port]);
     }
 }
 
@@ -42,7 +43,7 @@ fn a_broker_is_refused_by_what_it_does_whatever_it_says_needs_nats() {
     if !in_own_network() {
         return;
     }
-    let scratch = Scratch::new();
+    let sandbox = Sandbox::new();
     for configuration in [
         EVERYWHERE.into(),
         "listen: \"[::]:4222\"".into(),
@@ -53,11 +54,11 @@ fn a_broker_is_refused_by_what_it_does_whatever_it_says_needs_nats() {
         ),
     ] {
         let _broker = Broker::with(&configuration);
-        both_refuse(&scratch, &["--nats", URL], ":4222");
+        both_refuse(&sandbox, &["--nats", URL], ":4222");
     }
-    // Credentials that it takes do not make up for that, unless it asks them of everyone.
+    // A broker that accepts credentials is still open, unless it demands them of everyone.
     let lax = Broker::with(&format!("{EVERYWHERE}{SYSTEM_ACCOUNT}"));
-    both_refuse(&scratch, &["--nats", "admin:example@localhost:4222"], ":4222");
+    both_refuse(&sandbox, &["--nats", "admin:example@localhost:4222"], ":4222");
     drop(lax);
     let _strict =
         Broker::with(&format!("{EVERYWHERE}authorization {{ user: admin, password: example }}"));
@@ -74,7 +75,7 @@ fn one_open_broker_of_a_list_is_enough_and_one_that_is_away_is_no_obstacle_needs
     let agent = Agent::start(&list, "a");
     drop(agent);
     let _open = Broker::with("listen: \"0.0.0.0:4223\"");
-    both_refuse(&Scratch::new(), &["--nats", &list], ":4223");
+    both_refuse(&Sandbox::new(), &["--nats", &list], ":4223");
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn an_open_member_of_the_cluster_is_found_though_it_is_not_listed_needs_nats() {
     let agent = Agent::start(URL, "a");
     let _open = Broker::with(&format!("listen: \"{HOST}:4223\"\n{SYSTEM_ACCOUNT}{joining}"));
     ends_with(agent, REFUSAL);
-    both_refuse(&Scratch::new(), &["--nats", URL], ":4223");
+    both_refuse(&Sandbox::new(), &["--nats", URL], ":4223");
 }
 
 #[test]
@@ -96,29 +97,35 @@ fn a_cluster_with_tls_is_failed_over_to_and_refused_for_an_open_member_needs_nat
     if !in_own_network() {
         return;
     }
-    let site = Site::new();
-    let whole = site.installed("broker", "nats.conf");
+    let deployment = Deployment::new();
+    let whole = deployment.installed("broker", "nats.conf");
     let at = |port: &str| whole.replace("0.0.0.0:4222", &format!("{HOST}:{port}"));
     let without_users = at("4224").split("authorization").next().unwrap().to_owned();
     let (_first, joining) = first_member(&at("4223"));
     let listed = Broker::with(&(at("4222") + &joining));
     let options = ["--policy", "a/policy.toml"];
     for open in [without_users, format!("listen: \"{HOST}:4224\"\n")] {
-        let agent = site.agent("a");
+        let agent = deployment.agent("a");
         let _open = Broker::with(&(open + &joining));
         ends_with(agent, REFUSAL);
-        both_refuse(&site.0, &options, ":4224");
+        both_refuse(&deployment.0, &options, ":4224");
     }
 
     let both = format!("tls://{HOST}:4222,tls://{HOST}:4223");
-    let policy = site.path("a/policy.toml");
+    let policy = deployment.path("a/policy.toml");
     let _agent =
-        Agent::with(Scratch::new(), &["--name", "a", "--policy", &policy, "--nats", &both]);
+        Agent::with(Sandbox::new(), &["--name", "a", "--policy", &policy, "--nats", &both]);
     drop(listed);
-    let policy = site.installed("alice", "policy.toml").replace(", \"b\", \"c\"", "");
-    site.0.write("alice/policy.toml", policy);
-    let found =
-        site.0.tercet(&["devices", "--json", "--policy", "alice/policy.toml", "--nats", &both]);
+    let policy = deployment.installed("alice", "policy.toml").replace(", \"b\", \"c\"", "");
+    deployment.0.write("alice/policy.toml", policy);
+    let found = deployment.0.tercet(&[
+        "devices",
+        "--json",
+        "--policy",
+        "alice/policy.toml",
+        "--nats",
+        &both,
+    ]);
     assert_eq!(found.ok()["devices"][0]["id"], "a/cpu");
 }
 
@@ -161,10 +168,10 @@ fn a_broker_that_comes_back_asking_for_no_credentials_is_refused_needs_nats() {
     if !in_own_network() {
         return;
     }
-    let site = Site::new();
-    let whole = site.installed("broker", "nats.conf");
+    let deployment = Deployment::new();
+    let whole = deployment.installed("broker", "nats.conf");
     let strict = Broker::with(&whole);
-    let agent = site.agent("a");
+    let agent = deployment.agent("a");
     drop(strict);
     let lax = Broker::with(whole.split("authorization").next().unwrap());
     ends_with(agent, REFUSAL);

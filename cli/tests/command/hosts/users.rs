@@ -1,9 +1,9 @@
 //! Several users of one machine, on a broker that asks nobody who they are. Each user is a home
 //! folder here.
 
-use super::Agent;
+use super::agent::Agent;
 use super::broker::Broker;
-use crate::support::{ADD_RESULT, Ran, Scratch, column, load, npy, wait_until};
+use crate::support::{ADD_RESULT, Finished, Sandbox, column, load, npy, wait_until};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
@@ -11,29 +11,29 @@ use std::time::{Duration, Instant};
 
 const REFUSAL: &str = "agent `a` does not share this user's key";
 
-struct User(Scratch);
+struct User(Sandbox);
 
 impl User {
     fn new() -> Self {
-        let home = Scratch::with_job(&[]);
+        let home = Sandbox::with_job(&[]);
         home.write("policy.toml", "nats.agents = ['a']\nnats.silence = '1m'");
         Self(home)
     }
 
-    fn command(&self, scratch: &Scratch, args: &[&str]) -> Command {
-        let mut command = scratch.command(args);
+    fn command(&self, sandbox: &Sandbox, args: &[&str]) -> Command {
+        let mut command = sandbox.command(args);
         command.env("HOME", self.0.path("")).env_remove("XDG_STATE_HOME");
         command
     }
 
-    /// It has a ledger of its own.
+    /// Starts this user's agent `a`, with a ledger of its own.
     fn agent(&self, url: &str) -> Agent {
-        let scratch = Scratch::new();
+        let sandbox = Sandbox::new();
         let args = ["agent", "--nats", url, "--name", "a", "--state", "ledger"];
-        Agent::ready(self.command(&scratch, &args).spawn().unwrap(), scratch)
+        Agent::ready(self.command(&sandbox, &args).spawn().unwrap(), sandbox)
     }
 
-    fn run(&self, url: &str) -> Ran {
+    fn run(&self, url: &str) -> Finished {
         let args = ["run", "job.toml", "--json", "--policy", "policy.toml", "--nats", url];
         self.0.start(&mut self.command(&self.0, &args)).finish()
     }
@@ -104,9 +104,9 @@ fn another_users_agent_of_the_same_name_gets_no_work_and_no_vote_needs_nats() {
     let agents = users.each_ref().map(|user| user.agent(&broker.url()));
     let clients = || agents.each_ref().map(|agent| agent.log().matches("client_joined").count());
     for (user, served) in users.iter().zip([[1, 0], [1, 1]]) {
-        let ran = user.run(&broker.url());
-        assert_eq!(column(&ran.ok()["launches"][0]["ballots"], "outcome"), ["agreed"; 3]);
-        assert!(!ran.stdout.contains(REFUSAL) && !ran.stdout.contains("several agents"));
+        let finished = user.run(&broker.url());
+        assert_eq!(column(&finished.ok()["launches"][0]["ballots"], "outcome"), ["agreed"; 3]);
+        assert!(!finished.stdout.contains(REFUSAL) && !finished.stdout.contains("several agents"));
         assert_eq!(clients(), served);
     }
 }
@@ -132,7 +132,7 @@ fn what_crosses_the_broker_can_be_neither_read_nor_used_again_needs_nats() {
 
     messages.iter().for_each(|(subject, payload)| observer.publish(subject, payload));
     assert!(observer.messages().len() >= messages.len());
-    // Its messages come after the copies, so those have been dealt with when it ends.
+    // This run's messages come after the copies, so the copies have been handled when it ends.
     user.run(&broker.url()).ok();
     assert_eq!(agent.log().matches("client_joined").count(), 2, "{}", agent.log());
 }
@@ -140,14 +140,14 @@ fn what_crosses_the_broker_can_be_neither_read_nor_used_again_needs_nats() {
 #[test]
 #[ignore = "needs nats-server"]
 fn with_no_place_for_the_key_only_a_broker_that_wants_credentials_will_do_needs_nats() {
-    let (owner, homeless) = (User::new(), User::new());
-    homeless.0.write(".local", "no folder");
+    let (owner, keyless) = (User::new(), User::new());
+    keyless.0.write(".local", "no folder");
     let lax = Broker::on_loopback();
-    homeless.run(&lax.url()).failed(2, "invalid_input", &["tercet/key", "XDG_STATE_HOME"]);
+    keyless.run(&lax.url()).failed(2, "invalid_input", &["tercet/key", "XDG_STATE_HOME"]);
 
     let strict = Broker::with("listen: \"127.0.0.1:-1\"\nauthorization { token: hunter2 }");
     let url = format!("hunter2@{}", strict.address);
     let _agent = owner.agent(&url);
-    homeless.run(&url).ok();
-    assert_eq!(load::<i32>(homeless.0.path("out/b.npy")), ADD_RESULT);
+    keyless.run(&url).ok();
+    assert_eq!(load::<i32>(keyless.0.path("out/b.npy")), ADD_RESULT);
 }

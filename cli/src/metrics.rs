@@ -18,9 +18,9 @@ pub fn with_metrics<T>(
 ) -> Result<T> {
     let Some(path) = path else { return work() };
     let write = || {
-        let cannot = |error| format!("cannot write the metrics to {}: {error}", path.display());
-        let file = AtomicFile::create(path).map_err(cannot)?;
-        file.publish(runtime.metrics().as_bytes()).map_err(cannot)
+        let describe = |error| format!("cannot write the metrics to {}: {error}", path.display());
+        let file = AtomicFile::create(path).map_err(describe)?;
+        file.publish(runtime.metrics().as_bytes()).map_err(describe)
     };
     write().map_err(Error::invalid)?;
     std::thread::scope(|scope| {

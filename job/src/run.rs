@@ -14,7 +14,7 @@ use std::time::Instant;
 use tercet::{Bytes, Policy, Runtime};
 
 /// Runs `job`, and writes its saved buffers and `receipt.json` to `folder`, all or none.
-/// A run that fails writes only `receipt.failed.json`.
+/// A run that fails writes only `receipt.failed.json`. Runs that share a folder save in turn.
 pub fn run(job: &Job, runtime: &Runtime, folder: impl AsRef<Path>) -> Result<RunReceipt> {
     let mut run = Run::begin(folder)?;
     match run.plan(job, runtime.policy(), None).and_then(|planned| planned.execute(runtime)) {

@@ -74,15 +74,15 @@ fn parse(file: &TextFile) -> Result<(RunReceipt, Value)> {
         let message = format!(
             "{name} is a receipt of version {version}; this Tercet reads versions 1 to {VERSION}"
         );
-        let problem = Error::new(ErrorKind::Unsupported, Blame::Caller, message);
-        return Err(problem.with_help("verify it with the Tercet that wrote it, or a newer one"));
+        let error = Error::new(ErrorKind::Unsupported, Blame::Caller, message);
+        return Err(error.with_help("verify it with the Tercet that wrote it, or a newer one"));
     }
     Ok((RunReceipt::deserialize(&json).map_err(damaged)?, json))
 }
 
 fn check_file(receipt: &TextFile, saved: &SavedOutput) -> Result<(), String> {
     let SavedOutput { file, blake3, dtype, shape, .. } = saved;
-    let wanted = match Format::of(SavedName::new(file)?.path()) {
+    let selection = match Format::of(SavedName::new(file)?.path()) {
         Format::Raw => {
             let element = Element::from_name(dtype).ok_or(format!("unknown dtype `{dtype}`"))?;
             Selection::Raw(Layout::new(element, shape).map_err(|error| error.to_string())?)
@@ -90,12 +90,12 @@ fn check_file(receipt: &TextFile, saved: &SavedOutput) -> Result<(), String> {
         _ => Selection::OnlyOr(file),
     };
     let array =
-        ArrayFile::open(receipt.resolve(file), wanted).map_err(|error| error.to_string())?;
+        ArrayFile::open(receipt.resolve(file), selection).map_err(|error| error.to_string())?;
     let layout = array.layout();
     if layout.dtype() != dtype || layout.shape() != shape {
         return Err(format!("{file} holds {layout}, but the receipt says {dtype} {shape:?}"));
     }
-    let found = Digest::of(&array.read().map_err(|problem| problem.to_string())?);
+    let found = Digest::of(&array.read().map_err(|error| error.to_string())?);
     if found != *blake3 {
         return Err(format!("{file} has the digest {found}, but the receipt says {blake3}"));
     }

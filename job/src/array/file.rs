@@ -17,12 +17,12 @@ pub struct ArrayFile {
     path: PathBuf,
     /// Locked while it is read, since threads would share its position.
     file: Mutex<File>,
-    stored: Storage,
+    storage: Storage,
 }
 
 impl ArrayFile {
     /// Opens the file, whose extension tells its format, and reads the array's header.
-    pub fn open(path: impl AsRef<Path>, wanted: Selection<'_>) -> Result<Self> {
+    pub fn open(path: impl AsRef<Path>, selection: Selection<'_>) -> Result<Self> {
         let path = path.as_ref();
         let open = || {
             // Opening a pipe would wait for its writer.
@@ -31,27 +31,28 @@ impl ArrayFile {
                 return Err(malformed("it is not a regular file"));
             }
             let (file, len) = (File::open(path)?, metadata.len());
-            let stored = match (wanted, Format::of(path)) {
+            let storage = match (selection, Format::of(path)) {
                 (Selection::Raw(layout), _) => {
                     layout.expect_len(len).map(|()| Storage::plain(layout, 0))
                 }
-                (wanted, Format::Npz) => npz::locate(&file, &wanted),
-                (wanted, Format::Safetensors) => safetensors::locate(&file, len, &wanted),
+                (selection, Format::Npz) => npz::locate(&file, &selection),
+                (selection, Format::Safetensors) => safetensors::locate(&file, len, &selection),
                 _ => npy::locate(&file, len),
             }?;
-            Ok(Self { path: path.into(), file: Mutex::new(file), stored })
+            Ok(Self { path: path.into(), file: Mutex::new(file), storage })
         };
         open().map_err(|error| unreadable(path, error))
     }
 
     /// The array's element type and shape.
     pub fn layout(&self) -> &Layout {
-        &self.stored.layout
+        &self.storage.layout
     }
 
     /// Makes a buffer called `name` that holds the array, and gives the array's digest too.
     pub fn upload(&self, runtime: &Runtime, name: &str) -> Result<(RawBuffer, Digest)> {
-        let Storage { layout, entry: None, offset, fortran: false, swap: None } = &self.stored
+        // Data that needs no conversion is read by the runtime itself, which saves a copy.
+        let Storage { layout, entry: None, offset, fortran: false, swap: None } = &self.storage
         else {
             let bytes = self.read()?;
             return Ok((
@@ -72,7 +73,7 @@ impl ArrayFile {
 
     /// The array's bytes.
     pub fn read(&self) -> Result<Vec<u8>> {
-        let Storage { layout, entry, offset, fortran, swap } = &self.stored;
+        let Storage { layout, entry, offset, fortran, swap } = &self.storage;
         let read = || {
             let mut bytes = layout.allocate()?;
             let mut file = &*self.file();

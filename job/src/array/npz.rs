@@ -12,7 +12,7 @@ use zip::ZipArchive;
 const BEST_COMPRESSION: u64 = 1032;
 
 /// Finds the selected entry, and reads its header.
-pub(super) fn locate(file: &File, wanted: &Selection<'_>) -> io::Result<Storage> {
+pub(super) fn locate(file: &File, selection: &Selection<'_>) -> io::Result<Storage> {
     let len = file.metadata()?.len();
     let mut archive = ZipArchive::new(BufReader::new(file)).map_err(|error| {
         malformed(format!("its {len} bytes are truncated, or are not an .npz file: {error}"))
@@ -20,7 +20,7 @@ pub(super) fn locate(file: &File, wanted: &Selection<'_>) -> io::Result<Storage>
     let names = archive
         .file_names()
         .map(|name| name.map(|name| name.strip_suffix(".npy").unwrap_or(&name).to_owned()));
-    let index = wanted.position_in(&names.collect::<Result<Vec<_>, _>>()?)?;
+    let index = selection.position_in(&names.collect::<Result<Vec<_>, _>>()?)?;
     let entry = archive.by_index(index)?;
     let size = entry.size();
     if size > len.saturating_mul(BEST_COMPRESSION) {

@@ -13,7 +13,7 @@ use tercet::Element;
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// Reads the header of a file of `len` bytes, and finds the selected tensor.
-pub(super) fn locate(mut file: &File, len: u64, wanted: &Selection<'_>) -> io::Result<Storage> {
+pub(super) fn locate(mut file: &File, len: u64, selection: &Selection<'_>) -> io::Result<Storage> {
     let mut size = [0; 8];
     file.read_exact(&mut size).map_err(|_| malformed(format!("it is truncated at {len} bytes")))?;
     let size = u64::from_le_bytes(size);
@@ -28,7 +28,7 @@ pub(super) fn locate(mut file: &File, len: u64, wanted: &Selection<'_>) -> io::R
     Layout::new(Element::U8, &[header.data_len() as u64])?.expect_len(len.saturating_sub(start))?;
 
     let names = header.offset_keys();
-    let tensor = names.get(wanted.position_in(&names)?).and_then(|name| header.info(name));
+    let tensor = names.get(selection.position_in(&names)?).and_then(|name| header.info(name));
     let tensor = tensor.ok_or(io::ErrorKind::NotFound)?;
     let dtype = tensor.dtype.to_string();
     let element = Element::from_name(&dtype.to_lowercase())

@@ -16,7 +16,7 @@ pub enum Selection<'a> {
 }
 
 impl Selection<'_> {
-    /// The wanted array's position among an archive's `names`.
+    /// The selected array's position among an archive's `names`.
     pub(super) fn position_in(&self, names: &[String]) -> io::Result<usize> {
         let name = match self {
             Self::OnlyOr(_) if names.len() == 1 => return Ok(0),

@@ -1,9 +1,11 @@
 //! Reading text files, and writing files so that a crash leaves no half of one.
 
 mod atomic;
+mod names;
 mod output_folder;
 mod text;
 
 pub use atomic::AtomicFile;
-pub use output_folder::{FAILED_RECEIPT, NewFile, OutputFolder, RECEIPT, SavedName};
+pub use names::{FAILED_RECEIPT, RECEIPT, SavedName};
+pub use output_folder::{NewFile, OutputFolder};
 pub use text::TextFile;

@@ -5,58 +5,22 @@
 //! where there is a `receipt.json`, all that it lists is there and whole.
 
 use super::atomic::AtomicFile;
+use super::names::{FAILED_RECEIPT, RECEIPT, STAGING};
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
 use std::collections::BTreeSet;
-use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// The name of a successful run's receipt in its output folder.
-pub const RECEIPT: &str = "receipt.json";
-/// The name of a failed run's receipt in its output folder.
-pub const FAILED_RECEIPT: &str = "receipt.failed.json";
-const STAGING: &str = ".tercet-partial";
 /// Bytes written between two checks for cancellation.
 const WRITE_CHUNK_BYTES: usize = 32 << 20;
-
-/// The name of a saved array: a path that stays inside the folder.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SavedName(PathBuf);
-
-impl SavedName {
-    pub fn new(name: &str) -> Result<Self, String> {
-        let path: PathBuf =
-            Path::new(name).components().filter(|part| *part != Component::CurDir).collect();
-        let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if !inside {
-            Err(format!("{name} would lie outside the output folder"))
-        } else if [RECEIPT, FAILED_RECEIPT, STAGING].iter().any(|own| path.starts_with(own)) {
-            Err(format!("the name {name} is kept for the receipt"))
-        } else if name.contains('\0') || !["npy", "bin", "raw"].iter().any(|e| extension == *e) {
-            Err(format!("{name:?} must end in .npy, or in .bin or .raw for raw binary"))
-        } else {
-            Ok(Self(path))
-        }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl fmt::Display for SavedName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.display().fmt(f)
-    }
-}
 
 /// A file to write: its name, and its header and data.
 pub type NewFile<'a> = (&'a Path, [&'a [u8]; 2]);
 
+/// A folder that is known to exist and to be writable.
 pub struct OutputFolder(PathBuf);
 
 impl OutputFolder {
@@ -125,7 +89,7 @@ impl OutputFolder {
     /// Waits until no other run is publishing here.
     fn lock(&self, cancellation: &Cancellation) -> Result<File> {
         let folder = File::open(&self.0).map_err(failed_on(&self.0))?;
-        // A file system that has no locks still gets its files.
+        // Other errors are ignored, so that a file system without locks can still be written.
         while let Err(TryLockError::WouldBlock) = folder.try_lock() {
             cancellation.check()?;
             std::thread::sleep(Duration::from_millis(10));

@@ -101,7 +101,7 @@ fn from_file(
         return Err(file.invalid(span, "a buffer with a `file` takes no `fill` and no `like`"));
     }
     let located = file.resolve(path.get_ref());
-    let wanted = match (Format::of(&located), &given.array) {
+    let selection = match (Format::of(&located), &given.array) {
         (Format::Npy | Format::Raw, Some(array)) => return Err(not_an_archive(file, array)),
         (Format::Raw, None) => Selection::Raw(stated_layout(file, given)?.ok_or_else(|| {
             let message = format!("{path} is read as raw binary, so it needs `dtype` and `shape`");
@@ -111,13 +111,13 @@ fn from_file(
         (_, Some(array)) => Selection::Named(array.get_ref()),
         (_, None) => Selection::OnlyOr(name.get_ref()),
     };
-    let array =
-        ArrayFile::open(&located, wanted).map_err(|error| error.at(file.location(path.span())))?;
+    let array = ArrayFile::open(&located, selection)
+        .map_err(|error| error.at(file.location(path.span())))?;
 
     let layout = array.layout().clone();
     let differs = |span| {
-        let problem = file.invalid(span, format!("{path} holds {layout}"));
-        Err(problem.with_help("a file is never converted: `dtype` and `shape` only check it"))
+        let error = file.invalid(span, format!("{path} holds {layout}"));
+        Err(error.with_help("a file is never converted: `dtype` and `shape` only check it"))
     };
     match (&given.dtype, &given.shape) {
         (Some(dtype), _) if element(file, dtype)? != layout.element() => differs(dtype.span()),
@@ -222,8 +222,8 @@ fn check_use(file: &TextFile, table: &Table, launches: &[LaunchSpec]) -> Result<
         let name = name.get_ref().as_str();
         let used = written.contains(name) || (read.contains(name) && contents(name).is_some());
         if let Some(save) = given.save.as_ref().filter(|_| !used) {
-            let problem = file.invalid(save.span(), format!("no launch writes `{name}`"));
-            return Err(problem.with_help("pass it as `out` or `inout`, or remove the `save`"));
+            let error = file.invalid(save.span(), format!("no launch writes `{name}`"));
+            return Err(error.with_help("pass it as `out` or `inout`, or remove the `save`"));
         }
     }
     Ok(())

@@ -29,6 +29,7 @@ fn in_outcome(receipt: &RunReceipt) -> impl Iterator<Item = String> {
     ])
 }
 
+/// The summary counts every launch, so it less the listed launches must be a possible count too.
 fn in_summary(receipt: &RunReceipt) -> impl Iterator<Item = String> {
     let (all, mut listed) = (receipt.summary, Summary::default());
     receipt.launches.iter().for_each(|report| listed.count(report.attempts, report.verdict));
@@ -43,11 +44,11 @@ fn in_summary(receipt: &RunReceipt) -> impl Iterator<Item = String> {
         && (masked + retried..=launches).contains(&all.omitted.into());
 
     let numbers = || receipt.launches.iter().map(|report| report.launch);
-    let first = numbers().take(ALWAYS_LISTED as usize).eq(0..all.launches.min(ALWAYS_LISTED));
+    let has_first = numbers().take(ALWAYS_LISTED as usize).eq(0..all.launches.min(ALWAYS_LISTED));
     let in_order = numbers().chain([all.launches]).is_sorted_by(|a, b| a < b);
     broken([
         (adds_up, "the summary does not add up to the launches listed"),
-        (first && in_order, "launches are missing from the list, or out of order"),
+        (has_first && in_order, "launches are missing from the list, or out of order"),
     ])
 }
 

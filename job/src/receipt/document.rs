@@ -64,7 +64,7 @@ pub struct SavedOutput {
     pub dtype: String,
     /// The size of each dimension.
     pub shape: Vec<u64>,
-    /// The launch that last wrote the buffer, which is always listed. `None` for an unchanged input.
+    /// The launch that last wrote the buffer, which is always listed. `None` if no launch did.
     pub launch: Option<u64>,
 }
 

@@ -6,8 +6,12 @@ use tercet::{Digest, Format, Image, Ledger, Need, Version};
 use tercet_backends::fuzzing;
 use tercet_firmware::{Auditor, Heartbeat};
 
-#[path = "../../src/filter.rs"]
+// The filter's parser is private, so it is included by path. `host` has what it imports.
+#[path = "../../src/devices/filter.rs"]
 mod filter;
+mod host {
+    pub use tercet::split_id;
+}
 
 pub fn policy(data: &[u8]) {
     match PolicyFile::parse(&String::from_utf8_lossy(data), Some(tercet::BACKENDS)) {

@@ -15,7 +15,6 @@ mod device_id;
 mod diagnostic;
 
 use std::sync::LazyLock;
-use tercet::{Error, Result, split_id};
 
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match &*std::env::var("TERCET_FUZZ_TARGET").unwrap_or_default() {

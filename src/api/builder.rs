@@ -165,7 +165,7 @@ impl Builder {
     pub fn open(mut self) -> Result<Runtime> {
         let brokers = self.brokers()?;
         #[cfg(feature = "nats")]
-        let access = crate::remote::Access::new(&brokers, &self.policy.nats)?;
+        let access = crate::remote::BrokerAccess::new(&brokers, &self.policy.nats)?;
         let is_local =
             brokers.is_empty() || self.policy.nats.local || self.virtual_devices.is_some();
         let ledger =
@@ -209,7 +209,7 @@ impl Builder {
     #[cfg(feature = "nats")]
     pub fn agent(mut self, name: &str, caps: crate::remote::Caps) -> Result<crate::remote::Agent> {
         tercet_policies::check_agent_name(name).map_err(Error::invalid)?;
-        let access = crate::remote::Access::new(&self.brokers()?, &self.policy.nats)?;
+        let access = crate::remote::BrokerAccess::new(&self.brokers()?, &self.policy.nats)?;
         let access = access.ok_or_else(|| Error::invalid("an agent needs a broker's address"))?;
         // A closure cannot leave its program.
         let (survey, probes) = self.survey(|backend| backend != "rust")?;
@@ -218,7 +218,7 @@ impl Builder {
             name,
             caps,
             access,
-            crate::remote::Estate { survey, sources, ledger },
+            crate::remote::LocalDevices { survey, sources, ledger },
             probes,
         )
     }

@@ -7,7 +7,8 @@
 //! | With the user's key, any other packet | checksum, packet, number, tag |
 //!
 //! A checksum only shows damage, so the broker's credentials must keep others out. The tag is that of
-//! AES-256-GCM. The third form lets whoever lacks the key read a greeting, and say what is wrong.
+//! AES-256-GCM. The third form lets a peer that lacks the key read `Discover` and `Announce`,
+//! and so tell its user what is wrong.
 
 use super::protocol::Packet;
 use super::user_key::UserKey;
@@ -18,15 +19,16 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 const SEAL: usize = 16;
-/// More than a payload holds beside the bytes.
+/// An upper bound on a payload's length beyond its bytes.
 pub(super) const OVERHEAD: usize = 128;
 /// With more senders than this, their numbers are forgotten. A stream still takes no byte twice,
-/// and no segment that has an old ticket.
+/// and no segment that has an old session id.
 const MOST_SENDERS: usize = 4096;
 
 pub(super) enum Unsealed {
+    /// From this user, or from anyone if no key is in use.
     Own(Packet, Bytes),
-    /// It is whole, but not sealed with this user's key.
+    /// Undamaged, but not sealed with this user's key.
     Foreign(Packet),
 }
 
@@ -34,7 +36,7 @@ pub(super) struct Sealer {
     key: Option<UserKey>,
     /// How many packets have been sealed with the key. Each carries its number.
     count: Cell<u64>,
-    /// The highest number that has come on each subject with each ticket.
+    /// The highest number that has come on each subject with each session id.
     latest: BTreeMap<(Subject, u64), u64>,
 }
 
@@ -44,7 +46,7 @@ fn checksum(sealed: &[u8]) -> Option<[u8; SEAL]> {
 
 /// Each message has a key of its own, derived from its subject, packet and number. That binds the
 /// tag to all three, and lets the nonce be fixed. No key is used for two texts: a client's subjects
-/// hold its random name, an agent's segments its random ticket, and neither repeats a number.
+/// hold its random name, an agent's segments its random session id, and neither repeats a number.
 fn cipher(key: &UserKey, subject: &str, head: &[u8]) -> Option<(LessSafeKey, Nonce)> {
     // No subject holds a space.
     let own = blake3::keyed_hash(key, &[subject.as_bytes(), b" ", head].concat());
@@ -84,7 +86,7 @@ impl Sealer {
         Some(payload)
     }
 
-    /// `None` for what is damaged, forged, or has come before.
+    /// `None` for a payload that is damaged, forged or replayed.
     pub fn unseal(&mut self, subject: &Subject, payload: &Bytes) -> Option<Unsealed> {
         let (seal, sealed) = payload.split_first_chunk::<SEAL>()?;
         let (packet, rest) = postcard::take_from_bytes::<Packet>(sealed).ok()?;
@@ -111,7 +113,7 @@ impl Sealer {
             self.latest.clear();
         }
         // A broker keeps the order within a subject, so a lower number is a copy or counts as lost.
-        let latest = self.latest.entry((subject.clone(), packet.ticket())).or_default();
+        let latest = self.latest.entry((subject.clone(), packet.session_id())).or_default();
         (number > *latest).then(|| {
             *latest = number;
             Unsealed::Own(packet, text.into())
@@ -128,10 +130,10 @@ mod tests {
     const SECRET: &[u8] = b"a kernel and its buffers";
     const KEY: Option<UserKey> = Some([1; 32]);
 
-    fn segment(ticket: u64) -> Packet {
+    fn segment(session_id: u64) -> Packet {
         let mut stream = Stream::default();
-        stream.probe();
-        Packet::Segment { ticket, epoch: 1, header: stream.segment().unwrap().0 }
+        stream.tick();
+        Packet::Segment { session_id, epoch: 1, header: stream.segment().unwrap().0 }
     }
 
     /// The bytes, if the message is taken for the user's own.
@@ -182,14 +184,20 @@ mod tests {
 
     #[test]
     fn a_greeting_can_be_read_without_its_key_and_is_told_from_a_damaged_one() {
-        let here = Packet::Here { dialect: "x".into(), ticket: 7 };
+        let announce = Packet::Announce { version: "x".into(), session_id: 7 };
         let unseal = |key, payload: &[u8]| {
             Sealer::new(key).unseal(&SUBJECT.into(), &Bytes::copy_from_slice(payload))
         };
         for key in [None, Some([2; 32])] {
-            let mut payload = Sealer::new(key).seal(SUBJECT, &here, &[]).unwrap();
-            assert!(matches!(unseal(KEY, &payload), Some(Unsealed::Foreign(Packet::Here { .. }))));
-            assert!(matches!(unseal(None, &payload), Some(Unsealed::Own(Packet::Here { .. }, _))));
+            let mut payload = Sealer::new(key).seal(SUBJECT, &announce, &[]).unwrap();
+            assert!(matches!(
+                unseal(KEY, &payload),
+                Some(Unsealed::Foreign(Packet::Announce { .. }))
+            ));
+            assert!(matches!(
+                unseal(None, &payload),
+                Some(Unsealed::Own(Packet::Announce { .. }, _))
+            ));
             *payload.last_mut().unwrap() ^= 1;
             assert!(unseal(KEY, &payload).is_none() && unseal(None, &payload).is_none());
         }

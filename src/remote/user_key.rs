@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) type UserKey = [u8; 32];
 
-/// It is in the user's own state folder, whichever folder is named for the ledger.
+/// The key is in the user's own state folder, whichever folder is named for the ledger.
 pub(super) fn path() -> Option<PathBuf> {
     Some(Ledger::default_dir()?.join("key"))
 }
@@ -25,7 +25,9 @@ pub(super) fn load() -> Result<UserKey> {
         ))
     };
     let path = path().ok_or_else(|| refusal("there is no home folder".into()))?;
-    load_from(&path).map_err(|why| refusal(format!("{} cannot be used: {why}", path.display())))
+    load_from(&path).map_err(|cause| {
+        refusal(format!("{} cannot be used: {cause}", path.display())).with_source(cause)
+    })
 }
 
 fn load_from(path: &Path) -> io::Result<UserKey> {

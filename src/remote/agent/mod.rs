@@ -1,20 +1,28 @@
 //! Offering this host's devices to runtimes on other hosts.
+//!
+//! - `agent_loop`: the loop of the connection's thread, which keeps a `session` with each client.
+//! - `process`: a worker or monitor that a session has started, on one of the `devices`.
+//! - `relay`: the traffic of one of its lanes.
+//! - `log`: the events that an agent logs.
 
-mod estate;
-mod guest;
-mod reception;
+mod agent_loop;
+mod devices;
+mod log;
+mod process;
 mod relay;
+mod session;
 
-pub(crate) use estate::Estate;
+pub(crate) use devices::LocalDevices;
 
-use super::access::Access;
-use super::broker::{BEATS, Connection};
-use super::protocol::{Caller, random};
+use super::broker_access::BrokerAccess;
+use super::connection::Connection;
+use super::protocol::{ClientId, random};
+use crate::driver::supervisor::ending_of;
 use crate::error::{Error, Result};
-use guest::House;
-use reception::Reception;
+use agent_loop::AgentLoop;
+use log::Log;
+use process::{AgentResources, ProcessCount};
 use std::sync::Arc;
-use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::{Wakeups, Worker};
 
 /// What an agent lets its clients have.
@@ -34,20 +42,6 @@ impl Default for Caps {
     }
 }
 
-/// The logger of whoever started the agent. The connection's thread has none of its own.
-#[derive(Clone)]
-struct Log(tracing::Dispatch);
-
-impl Log {
-    fn note(&self, event: &str, message: &str) {
-        tracing::dispatcher::with_default(&self.0, || tracing::info!(event, message));
-    }
-
-    fn warn(&self, event: &str, message: &str) {
-        tracing::dispatcher::with_default(&self.0, || tracing::warn!(event, message));
-    }
-}
-
 /// Runs other hosts' kernels on this host's devices, until it is dropped. See
 /// [`Builder::agent`](crate::Builder::agent).
 #[derive(Debug)]
@@ -58,52 +52,43 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// `probes` were killed, and have yet to be reaped.
+    /// `probes` are the processes that listed the devices. They were killed, and are reaped here.
     pub(crate) fn start(
         name: &str,
         caps: Caps,
-        access: Access,
-        estate: Estate,
+        access: BrokerAccess,
+        local: LocalDevices,
         probes: Vec<Worker>,
     ) -> Result<Self> {
-        let mut layout = estate.survey.layout(1);
+        let mut layout = local.survey.layout(1);
         layout.check_not_empty()?;
         let devices = &layout.topology.devices;
         let largest = devices.iter().map(|device| device.memory).max().unwrap_or(0);
         let devices = devices.iter().map(|device| format!("{name}/{}", device.name)).collect();
 
-        let cannot = |cause| {
-            Error::of(ErrorKind::Resources, Blame::Host, format!("the agent cannot start: {cause}"))
-        };
-        let (wakeups, next_ticket) =
-            (Arc::new(Wakeups::new().map_err(cannot)?), random().map_err(cannot)?);
-        let log = Log(tracing::dispatcher::get_default(Clone::clone));
-        let (anyone, brokers, beat) = (Caller::any(), access.to_string(), access.silence() / BEATS);
+        let cannot = |cause| Error::from_host("the agent cannot start", cause);
+        let wakeups = Arc::new(Wakeups::new().map_err(cannot)?);
+        let (random, log) = (random().map_err(cannot)?, Log::of_this_thread());
+        let (anyone, brokers) = (ClientId::any(), access.to_string());
         let (subjects, name) = (vec![anyone.to_all(), anyone.to_agent(name)], name.to_owned());
-        let complain = Arc::new({
+        let report_problem = Arc::new({
             let log = log.clone();
-            move |why: String| log.warn("network", &why)
+            move |why: String| log.network_problem(&why)
         });
         let run = async move |broker: &mut _| {
             for mut probe in probes {
-                tokio::task::spawn_local(async move {
-                    crate::driver::supervisor::ending_of(&mut probe).await
-                });
+                tokio::task::spawn_local(async move { ending_of(&mut probe).await });
             }
             let memory_cap = caps.client_memory.unwrap_or(largest / 2);
-            let house = House { estate, wakeups, memory_cap, processes: Default::default() };
-            let most_clients = caps.clients;
-            let reception =
-                Reception { name, house, most_clients, beat, next_ticket, log: log.clone() };
-            if let Err(cause) = reception.run(broker).await {
-                log.warn("agent_failed", &cause.to_string());
+            let unreaped = ProcessCount::default();
+            let resources = AgentResources { devices: local, wakeups, memory_cap, unreaped };
+            let agent_loop = AgentLoop::new(name, resources, caps.clients, random, log.clone());
+            if let Err(cause) = agent_loop.run(broker).await {
+                log.agent_failed(&cause);
             }
         };
-        Ok(Self {
-            devices,
-            brokers,
-            connection: Connection::open(access, subjects, complain, run)?,
-        })
+        let connection = Connection::open(access, subjects, report_problem, run)?;
+        Ok(Self { devices, brokers, connection })
     }
 
     /// The ids that clients know its devices by.
@@ -116,7 +101,7 @@ impl Agent {
         &self.brokers
     }
 
-    /// False once it has failed for good. A broker that is away is no failure.
+    /// False once it has failed for good. An unreachable broker is no failure.
     pub fn is_serving(&self) -> bool {
         self.connection.is_open()
     }

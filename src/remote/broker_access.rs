@@ -1,4 +1,4 @@
-//! Where the brokers are, and how to prove who is calling. No secret leaves this file but to them.
+//! Where the brokers are, and how to prove who is calling. Secrets go to brokers, and nowhere else.
 
 use crate::error::{Error, Result};
 use async_nats::{ConnectOptions, ServerAddr};
@@ -11,8 +11,9 @@ use tercet_policies::{Nats, without_secrets};
 const ANONYMOUS: &str = "anonymous";
 const LONGEST_FILE: u64 = 4 << 20;
 
+/// The brokers' addresses, and the credentials to present to them.
 #[derive(Clone)]
-pub(crate) struct Access {
+pub(crate) struct BrokerAccess {
     /// With no user or password in them.
     pub(super) servers: Vec<ServerAddr>,
     settings: Nats,
@@ -25,7 +26,7 @@ fn read(path: &str) -> Result<String> {
     use std::io::Read;
     let read = |file: std::fs::File| std::io::read_to_string(file.take(LONGEST_FILE));
     let text = std::fs::File::open(path).and_then(read);
-    text.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")))
+    text.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")).with_source(cause))
 }
 
 fn read_secret(path: &str) -> Result<String> {
@@ -35,7 +36,7 @@ fn read_secret(path: &str) -> Result<String> {
     }
 }
 
-/// The client library reads these anew for each connection, and does not say which was at fault.
+/// The client library reads PEM files at each connection, and its errors do not name the file.
 fn check_pem(path: &str) -> Result<()> {
     let why = match read(path)? {
         text if text.starts_with("\u{feff}-----BEGIN") => "it begins with a byte order mark",
@@ -45,8 +46,8 @@ fn check_pem(path: &str) -> Result<()> {
     Err(Error::invalid(format!("{path} is not in PEM form: {why}")))
 }
 
-impl Access {
-    /// `None` if there are no `addresses`. Off loopback, it takes TLS and credentials.
+impl BrokerAccess {
+    /// `None` if there are no `addresses`. An address off loopback needs TLS and credentials.
     pub fn new(addresses: &str, settings: &Nats) -> Result<Option<Self>> {
         if addresses.is_empty() {
             return Ok(None);
@@ -76,6 +77,7 @@ impl Access {
         Ok(Some(access))
     }
 
+    /// Adds one address, and takes any credentials out of it. `None` if it is malformed.
     fn add(&mut self, address: &str) -> Option<()> {
         let mut url = address.parse::<ServerAddr>().ok()?.into_inner();
         let is_plain = url.has_host() && ["", "/"].contains(&url.path());
@@ -162,7 +164,7 @@ impl Access {
             (None, Some(token)) => options.token(token),
             (_, None) => options,
         };
-        // Its last line must be ended too.
+        // The library needs a final newline. Its error is dropped, since it might quote the secret.
         self.creds
             .iter()
             .try_fold(options, |it, creds| it.credentials(&format!("{creds}\n")))
@@ -177,7 +179,7 @@ pub(super) fn is_loopback(host: &str) -> bool {
 }
 
 /// The addresses.
-impl std::fmt::Display for Access {
+impl std::fmt::Display for BrokerAccess {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.servers.iter().map(ServerAddr::as_url_str).collect::<Vec<_>>().join(", "))
     }
@@ -187,8 +189,8 @@ impl std::fmt::Display for Access {
 mod tests {
     use super::*;
 
-    fn access(addresses: &str) -> Result<Access> {
-        Access::new(addresses, &Nats::default()).map(Option::unwrap)
+    fn access(addresses: &str) -> Result<BrokerAccess> {
+        BrokerAccess::new(addresses, &Nats::default()).map(Option::unwrap)
     }
 
     fn refusal(addresses: &str) -> String {
@@ -215,7 +217,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("ca.pem").display().to_string();
         let settings = Nats { ca: Some(path.clone()), ..Nats::default() };
-        let refusal = || Access::new("localhost", &settings).err().unwrap().message().to_owned();
+        let refusal =
+            || BrokerAccess::new("localhost", &settings).err().unwrap().message().to_owned();
         assert!(refusal().starts_with(&format!("cannot read {path}")));
         for (text, why) in [("MIIB", "no `-----BEGIN`"), ("\u{feff}-----BEGIN", "byte order mark")]
         {

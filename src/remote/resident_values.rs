@@ -7,19 +7,25 @@ use tercet_core::{Reply, Task, ValueId};
 use tercet_voter::Digest;
 use tercet_worker::Request;
 
+/// The values that a request creates, with their lengths.
 type Made = SmallVec<[(ValueId, u64); 3]>;
 
 #[derive(Debug, Default)]
-pub(super) struct Holdings {
-    /// Each value's length and digest, from the moment that it is asked for.
+pub(super) struct ResidentValues {
+    /// Each value's length and digest, from the moment that its request is sent.
     values: HashMap<ValueId, (u64, Option<Digest>)>,
     by_digest: HashMap<Digest, ValueId>,
-    /// For each reply that is owed, the values that its request makes.
-    owed: VecDeque<Made>,
-    pub bytes: u64,
+    /// For each request that awaits its reply, the values that it creates.
+    pending: VecDeque<Made>,
+    /// The sum of the values' lengths.
+    bytes: u64,
 }
 
-impl Holdings {
+impl ResidentValues {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     fn made_by(&self, request: &Request) -> Made {
         match request {
             Request::Task(Task::Load(version, len)) => {
@@ -45,17 +51,17 @@ impl Holdings {
         self.made_by(request).iter().map(|(value, len)| len.saturating_sub(held(value))).sum()
     }
 
-    /// Another value with the same content as one that the lane does not hold.
-    pub fn twin(&self, value: ValueId, digest: Digest) -> Option<ValueId> {
+    /// If the lane lacks `value`, a value that it holds with the same digest.
+    pub fn duplicate(&self, value: ValueId, digest: Digest) -> Option<ValueId> {
         self.by_digest.get(&digest).copied().filter(|_| !self.values.contains_key(&value))
     }
 
-    pub fn owes_reply(&self) -> bool {
-        !self.owed.is_empty()
+    pub fn awaits_reply(&self) -> bool {
+        !self.pending.is_empty()
     }
 
     /// Notes a request that goes to the lane.
-    pub fn note(&mut self, request: &Request) {
+    pub fn note_request(&mut self, request: &Request) {
         let digest = match *request {
             Request::Task(Task::Load(version, _)) | Request::Copy(_, version) => {
                 Some(version.digest)
@@ -72,12 +78,12 @@ impl Holdings {
         };
         let made = self.made_by(request);
         made.iter().for_each(|&(value, len)| self.insert(value, len, digest));
-        self.owed.extend(request.has_reply().then_some(made));
+        self.pending.extend(request.has_reply().then_some(made));
     }
 
     /// Notes the lane's reply to its oldest request.
-    pub fn settle(&mut self, reply: &Reply) {
-        let made = self.owed.pop_front().unwrap_or_default();
+    pub fn note_reply(&mut self, reply: &Reply) {
+        let made = self.pending.pop_front().unwrap_or_default();
         match reply {
             Reply::Loaded(_) => {}
             Reply::Ran(answer) => {

@@ -1,28 +1,27 @@
 //! What an agent offers, and how that enters a client's layout.
 
-use super::protocol::tame;
-use crate::devices::LaneLayout;
-use crate::devices::{Host, Machine};
+use super::sanitize::sanitize;
+use crate::devices::{Host, LaneLayout, Machine};
 use serde::{Deserialize, Serialize};
 use tercet_backends::{Cache, Offer, WorkerSpec};
 use tercet_core::{Share, Unit, WorkerId};
 use tercet_policies::MAX_LANES;
 
 /// The most workers taken from one agent.
-const MOST_BERTHS: usize = 1024;
+const MOST_WORKERS: usize = 1024;
 /// Bounds what agents that come and go can add to one runtime.
 const MOST_LANES: usize = 1 << 14;
 
 /// A worker that an agent can start, and its lanes, by the agent's own ids.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Berth {
+pub(super) struct OfferedWorker {
     pub spec: WorkerSpec,
     pub lanes: Vec<(String, Share)>,
 }
 
-impl Berth {
+impl OfferedWorker {
     /// Whether its ids are fit for receipts and the ledger, and its lanes all on its device.
-    fn is_proper(&self) -> bool {
+    fn is_valid(&self) -> bool {
         let is_plain = |id: &str| id.len() <= 128 && id.chars().all(|c| c.is_ascii_graphic());
         let device = &self.spec.offer.id;
         let is_on_device = |lane: &str| lane.split_once('/').is_some_and(|(id, _)| id == device);
@@ -33,64 +32,71 @@ impl Berth {
             && (self.lanes.len() > 1 || !self.spec.has_halves())
     }
 
-    fn tame(&mut self) {
+    fn sanitize(&mut self) {
         let Offer { native, name, driver, compiler, capabilities, locator, .. } =
             &mut self.spec.offer;
         let (Ok(compiler) | Err(compiler)) = compiler;
         let texts = [name, driver, compiler, &mut capabilities.architecture, locator];
-        texts.into_iter().chain(&mut native.uuid).chain(&mut native.pci).for_each(tame);
+        texts.into_iter().chain(&mut native.uuid).chain(&mut native.pci).for_each(sanitize);
     }
 }
 
+/// All that an agent offers. A client checks it before use.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Catalogue {
+pub(super) struct AgentInventory {
     pub machine: Machine,
-    pub berths: Vec<Berth>,
+    pub workers: Vec<OfferedWorker>,
 }
 
-impl Catalogue {
+impl AgentInventory {
     /// What `layout` offers to a client that may hold `memory` bytes.
     pub fn of(layout: &LaneLayout, memory: u64) -> Self {
-        let berth = |(at, spec): (u32, &WorkerSpec)| {
+        let worker = |(at, spec): (u32, &WorkerSpec)| {
             let mut spec = WorkerSpec { cache: Cache::default(), ..spec.clone() };
             spec.offer.memory = spec.offer.memory.min(memory);
             let lanes = layout.lanes_of(WorkerId(at)).map(|(name, share)| (name.into(), share));
-            Berth { spec, lanes: lanes.collect() }
+            OfferedWorker { spec, lanes: lanes.collect() }
         };
-        let berths = (0..).zip(&layout.workers).map(berth).collect();
-        Self { machine: layout.home.machine.clone(), berths }
+        let workers = (0..).zip(&layout.workers).map(worker).collect();
+        Self { machine: layout.home.machine.clone(), workers }
     }
 }
 
 /// An agent that has answered.
 #[derive(Debug)]
-pub(crate) struct Arrival {
+pub(crate) struct DiscoveredAgent {
     pub name: String,
-    pub(super) catalogue: Catalogue,
+    pub(super) inventory: AgentInventory,
 }
 
 impl LaneLayout {
-    /// Adds an agent's lanes that pass the filter. Those that are known keep their numbers.
-    pub fn admit(&mut self, Arrival { name, mut catalogue }: Arrival) {
+    /// Adds an agent's lanes that pass the filter. Lanes that are known already keep their numbers.
+    pub fn admit(&mut self, DiscoveredAgent { name, mut inventory }: DiscoveredAgent) {
         let known = self.agents.iter().position(|agent| agent.name == name);
         let (at, mut is_used) = (known.unwrap_or(self.agents.len()), false);
-        for mut berth in catalogue.berths.into_iter().take(MOST_BERTHS).filter(Berth::is_proper) {
-            let Offer { id, identity, .. } = &mut berth.spec.offer;
+        for mut worker in
+            inventory.workers.into_iter().take(MOST_WORKERS).filter(OfferedWorker::is_valid)
+        {
+            let Offer { id, identity, .. } = &mut worker.spec.offer;
             let ids =
-                berth.lanes.iter_mut().map(|(id, _)| id).chain([id]).chain(&mut identity.card);
+                worker.lanes.iter_mut().map(|(id, _)| id).chain([id]).chain(&mut identity.card);
             ids.for_each(|id| *id = format!("{name}/{id}"));
-            berth.tame();
-            is_used |= self.admit_berth(berth, at as u32 + 1).is_some();
+            worker.sanitize();
+            is_used |= self.admit_worker(worker, at as u32 + 1).is_some();
         }
-        tame(&mut catalogue.machine.name);
-        let host = Host { name, machine: catalogue.machine };
+        sanitize(&mut inventory.machine.name);
+        let host = Host { name, machine: inventory.machine };
         match self.agents.get_mut(at) {
             Some(agent) => *agent = host,
             None => self.agents.extend(is_used.then_some(host)),
         }
     }
 
-    fn admit_berth(&mut self, Berth { spec, lanes }: Berth, host: u32) -> Option<()> {
+    fn admit_worker(
+        &mut self,
+        OfferedWorker { spec, lanes }: OfferedWorker,
+        host: u32,
+    ) -> Option<()> {
         let backend = *crate::devices::BACKENDS.iter().find(|&&name| name == spec.backend)?;
         let worker = match self.topology.unit(&lanes.first()?.0) {
             Some(Unit::Lane(lane)) => Some(self.topology.lane(lane)?.worker),
@@ -117,20 +123,20 @@ mod tests {
     use crate::Runtime;
 
     #[test]
-    fn a_catalogue_is_not_taken_at_its_word() {
+    fn an_inventory_is_checked_and_sanitized() {
         let rt = Runtime::builder().devices("native").stateless().nats("").open().unwrap();
         let mut layout = LaneLayout::clone(&rt.0.shared.layout());
-        let honest = Catalogue::of(&layout, u64::MAX);
-        let mut admit = |name: &str, spoil: fn(&mut Berth)| {
-            let mut catalogue = honest.clone();
-            catalogue.machine.name = "\x1b[2J".into();
-            catalogue.berths.truncate(1);
-            catalogue.berths.iter_mut().for_each(spoil);
-            layout.admit(Arrival { name: name.into(), catalogue });
+        let honest = AgentInventory::of(&layout, u64::MAX);
+        let mut admit = |name: &str, spoil: fn(&mut OfferedWorker)| {
+            let mut inventory = honest.clone();
+            inventory.machine.name = "\x1b[2J".into();
+            inventory.workers.truncate(1);
+            inventory.workers.iter_mut().for_each(spoil);
+            layout.admit(DiscoveredAgent { name: name.into(), inventory });
         };
-        admit("stray", |berth| berth.lanes[0].0 = "gpu:1/native".into());
-        admit("halved", |berth| (berth.spec.partitioned, berth.spec.lanes) = (true, 3));
-        admit("wild", |berth| berth.spec.offer.name = "\x1b[2J".into());
+        admit("stray", |worker| worker.lanes[0].0 = "gpu:1/native".into());
+        admit("halved", |worker| (worker.spec.partitioned, worker.spec.lanes) = (true, 3));
+        admit("wild", |worker| worker.spec.offer.name = "\x1b[2J".into());
         let [host] = &layout.agents[..] else { panic!("{:?}", layout.agents) };
         let offer = &layout.workers.last().unwrap().offer;
         assert_eq!([&host.name, &host.machine.name, &offer.name], ["wild", "?[2J", "?[2J"]);
@@ -140,11 +146,11 @@ mod tests {
     fn an_instance_belongs_to_its_own_agents_card() {
         let rt = Runtime::builder().devices("native").stateless().nats("").open().unwrap();
         let mut layout = LaneLayout::clone(&rt.0.shared.layout());
-        let mut catalogue = Catalogue::of(&layout, u64::MAX);
-        catalogue.berths.truncate(1);
+        let mut inventory = AgentInventory::of(&layout, u64::MAX);
+        inventory.workers.truncate(1);
         for (name, card) in [("a", "gpu:3b"), ("b", "gpu:3b"), ("c", "a/gpu:3b")] {
-            catalogue.berths[0].spec.offer.identity.card = Some(card.into());
-            layout.admit(Arrival { name: name.into(), catalogue: catalogue.clone() });
+            inventory.workers[0].spec.offer.identity.card = Some(card.into());
+            layout.admit(DiscoveredAgent { name: name.into(), inventory: inventory.clone() });
         }
         let far = layout.topology.lanes.iter().filter(|lane| lane.host > 0);
         let cards: Vec<_> = far.map(|it| layout.topology.name(Unit::Device(it.device))).collect();

@@ -1,7 +1,7 @@
 //! Finding out whom the brokers let in, by connecting to them with no credentials. A broker's own
-//! word will not do: one with only a system account says that it wants some, and admits anyone.
+//! `auth_required` is not enough: one with only a system account sets it, and still admits anyone.
 
-use super::access::{Access, is_loopback};
+use super::broker_access::{BrokerAccess, is_loopback};
 use crate::error::{Error, Result};
 use async_nats::{
     Client, ConnectError, ConnectErrorKind, ReconnectToServer, Server, ServerAddr, ServerInfo,
@@ -16,45 +16,45 @@ use tercet_policies::{Blame, ErrorKind};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-/// The time between tries of a broker that is away, and between looks at a cluster's members.
+/// The time between probes of an unreachable broker, and between looks at a cluster's members.
 const PAUSE: Duration = Duration::from_millis(100);
-/// A broker to which connections have failed is tried a pause later for each, up to this many.
+/// The probe of a broker waits one pause for each failed connection to it, up to this many.
 const MOST_PAUSES: usize = 5;
 
 /// Whom a broker lets in with no credentials. Of several findings, the greatest holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Admits {
-    /// The try came to no answer.
+    /// The probe got no answer.
     Unknown,
     Nobody,
     LocalUsers,
     Anyone,
 }
 
-pub(super) struct Vetting {
-    access: Access,
+pub(super) struct AuthCheck {
+    access: BrokerAccess,
     /// Whether packets are sealed with the user's key. The first connection settles it.
     uses_key: OnceLock<bool>,
     refusals: mpsc::Sender<Error>,
 }
 
-impl Vetting {
+impl AuthCheck {
     /// The receiver is told of a broker that is refused after the start.
-    pub fn new(access: &Access) -> (Arc<Self>, mpsc::Receiver<Error>) {
+    pub fn new(access: &BrokerAccess) -> (Arc<Self>, mpsc::Receiver<Error>) {
         let (refusals, receiver) = mpsc::channel(1);
         (Arc::new(Self { access: access.clone(), uses_key: OnceLock::new(), refusals }), receiver)
     }
 
-    /// Tries every broker, now and after each reconnection or change in the cluster. Says whether
-    /// it takes the user's key to keep the machine's other users out.
+    /// Probes every broker, now and after each reconnection or change in the cluster. Says whether
+    /// the user's key is needed to keep the machine's other users out.
     pub async fn start(self: Arc<Self>, client: &Client) -> Result<bool> {
         let client = client.clone();
         let situation = move || {
             let members = client.try_server_info().unwrap_or_default().connect_urls;
             (client.statistics().connects.load(Relaxed), members)
         };
-        let mut tried = situation();
-        let admits = self.try_all(&tried.1).await?;
+        let mut probed = situation();
+        let admits = self.probe_all(&probed.1).await?;
         if admits == Admits::Unknown {
             let message = format!(
                 "cannot tell whether {} lets in anyone: a second connection got no answer",
@@ -68,9 +68,9 @@ impl Vetting {
             loop {
                 sleep(PAUSE).await;
                 let now = situation();
-                if now != tried {
-                    tried = now;
-                    if let Err(refusal) = self.try_all(&tried.1).await {
+                if now != probed {
+                    probed = now;
+                    if let Err(refusal) = self.probe_all(&probed.1).await {
                         return self.refusals.try_send(refusal);
                     }
                 }
@@ -79,29 +79,30 @@ impl Vetting {
         Ok(needs_key)
     }
 
-    /// Picks the broker to reconnect to: the first that answers a try. That must come first, since
+    /// Picks the broker to reconnect to: the first that answers a probe. The probe comes first, since
     /// the client library sends what it has queued as soon as it is connected.
     pub async fn choose(
         self: Arc<Self>,
         pool: Vec<Server>,
         last: ServerInfo,
     ) -> Option<ReconnectToServer> {
-        // Nothing is sent on the first connection before `start` has tried it.
+        // Nothing is sent on the first connection before `start` has probed it.
         (last != ServerInfo::default()).then_some(())?;
-        // In place of a member that it has no name to verify by, the library would pick its own.
+        // Given a discovered member that has no host name for TLS to verify, the library would
+        // ignore the choice, and connect to a broker that was not probed.
         let has_name = |server: &ServerAddr| server.host().parse::<IpAddr>().is_err();
         let usable = pool.iter().filter(|it| {
             !it.is_discovered || has_name(&it.addr) || self.access.servers.iter().all(has_name)
         });
         let answer = async |server: &Server| {
             sleep(PAUSE * server.failed_attempts.min(MOST_PAUSES) as u32).await;
-            while self.try_one(&server.addr).await? == Admits::Unknown {
+            while self.probe_broker(&server.addr).await? == Admits::Unknown {
                 sleep(PAUSE).await;
             }
             Ok(server.addr.clone())
         };
-        let tries: Vec<_> = usable.map(|server| Box::pin(answer(server))).collect();
-        match select_all(tries).await.0 {
+        let probes: Vec<_> = usable.map(|server| Box::pin(answer(server))).collect();
+        match select_all(probes).await.0 {
             Ok(addr) => Some(ReconnectToServer { addr, delay: Some(Duration::ZERO) }),
             Err(refusal) => {
                 let _ = self.refusals.try_send(refusal);
@@ -111,8 +112,8 @@ impl Vetting {
         }
     }
 
-    /// Tries the brokers of the list, and the `members` of the cluster.
-    async fn try_all(&self, members: &[String]) -> Result<Admits> {
+    /// Probes the brokers of the list, and the `members` of the cluster.
+    async fn probe_all(&self, members: &[String]) -> Result<Admits> {
         let mut servers = self.access.servers.clone();
         for member in members.iter().filter_map(|it| it.parse::<ServerAddr>().ok()) {
             let is_known = servers.iter().any(|it| place(it) == place(&member));
@@ -121,15 +122,15 @@ impl Vetting {
                 servers.push(member);
             }
         }
-        let findings = try_join_all(servers.iter().map(|server| self.try_one(server))).await?;
+        let findings = try_join_all(servers.iter().map(|server| self.probe_broker(server))).await?;
         Ok(findings.into_iter().max().unwrap_or(Admits::Unknown))
     }
 
-    /// Tries each address of one broker, and fails if the broker is to be refused.
-    async fn try_one(&self, server: &ServerAddr) -> Result<Admits> {
+    /// Probes each address of one broker, and fails if the broker is to be refused.
+    async fn probe_broker(&self, server: &ServerAddr) -> Result<Admits> {
         let addresses = timeout(self.access.silence(), server.socket_addrs()).await;
         let addresses = addresses.ok().and_then(Result::ok).into_iter().flatten();
-        let findings = join_all(addresses.map(|at| self.try_address(at, server.host()))).await;
+        let findings = join_all(addresses.map(|at| self.probe_address(at, server.host()))).await;
         let may_use_key = self.access.is_on_loopback() && self.uses_key.get() != Some(&false);
         let problem = match findings.into_iter().max().unwrap_or(Admits::Unknown) {
             Admits::Anyone => {
@@ -148,7 +149,7 @@ impl Vetting {
         )))
     }
 
-    async fn try_address(&self, address: SocketAddr, host: &str) -> Admits {
+    async fn probe_address(&self, address: SocketAddr, host: &str) -> Admits {
         // A cluster announces bare addresses, whose certificates may have a listed broker's name.
         let listed = self.access.servers.iter().map(ServerAddr::host);
         for name in [host].into_iter().chain(listed.filter(|name| *name != host)) {
@@ -178,7 +179,7 @@ fn place(server: &ServerAddr) -> (&str, u16) {
     (server.host(), server.port())
 }
 
-/// Who can reach a broker that has let a stranger in at this address.
+/// Who can reach a broker that has admitted a client without credentials at this address.
 fn reach_of(address: SocketAddr, info: &ServerInfo) -> Admits {
     let seems_local = address.ip().is_loopback() && is_loopback(&info.host);
     match seems_local && !is_on_every_interface(address.port()) {

@@ -1,4 +1,4 @@
-//! This host's devices, as an agent offers them. A client only ever names one of their lanes.
+//! This host's devices, as an agent offers them. A client can only name a lane or a device by its id.
 
 use crate::background::SensorPaths;
 use crate::devices::LaneLayout;
@@ -12,32 +12,32 @@ use tercet_core::{Failure, Lane, Unit, WorkerId};
 use tercet_policies::{Blame, ErrorKind, MAX_LANES};
 use tercet_worker::{Link, Wakeups, Worker};
 
-/// No client has sensors read more often.
+/// Sensors are not read more often than this, whatever a client asks.
 const LEAST_INTERVAL: Duration = Duration::from_millis(10);
 
-pub(crate) struct Estate {
+pub(crate) struct LocalDevices {
     pub survey: Survey,
     pub sources: SensorPaths,
     pub ledger: Option<Ledger>,
 }
 
-impl Estate {
+impl LocalDevices {
     /// `None` if no policy divides a device into that many lanes.
-    pub(super) fn layout(&self, split: usize) -> Option<LaneLayout> {
-        (1..=MAX_LANES).contains(&split).then(|| self.survey.layout(split))
+    pub(super) fn layout(&self, lanes_per_device: usize) -> Option<LaneLayout> {
+        (1..=MAX_LANES).contains(&lanes_per_device).then(|| self.survey.layout(lanes_per_device))
     }
 
     pub(super) fn start(
         &self,
         layout: &LaneLayout,
-        errand: &RemoteProcess,
+        kind: &RemoteProcess,
         wakeups: &Arc<Wakeups>,
     ) -> Result<(Worker, Vec<Link>), Failure> {
         let absent = |id: &str| {
             let message = format!("the agent has no {id:?}");
             Failure::fatal(ErrorKind::WorkerLost, Blame::Host, message)
         };
-        match errand {
+        match kind {
             RemoteProcess::Monitor(id, interval) => {
                 let spec = self.sources.monitor(layout, id, (*interval).max(LEAST_INTERVAL));
                 Worker::monitor(&spec.ok_or_else(|| absent(id))?, wakeups)
@@ -54,7 +54,7 @@ impl Estate {
         }
     }
 
-    /// What is quarantined on this host is offered to nobody. Gives the cores to keep off.
+    /// Refuses a worker that this host's own ledger has quarantined. Gives the quarantined cores.
     fn check_ledger(
         &self,
         layout: &LaneLayout,

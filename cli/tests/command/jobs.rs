@@ -153,6 +153,17 @@ fn work_group_memory_reaches_an_opencl_kernel_needs_pocl() {
 }
 
 #[test]
+#[ignore = "needs PoCL"]
+fn what_the_opencl_compiler_prints_does_not_reach_the_terminal_needs_pocl() {
+    let sandbox = Sandbox::with_job(&[("portable", "opencl")]);
+    sandbox.write("add.cl", "nonsense");
+    let ran = sandbox.run(&["--devices", "cpu"]);
+    ran.failed(2, "build", &["nonsense"]);
+    // PoCL prints this count itself, apart from the build log.
+    assert!(!ran.stderr.contains("errors generated"), "{}", ran.stderr);
+}
+
+#[test]
 fn a_kernel_reports_an_error_through_its_status() {
     let last = "{ i32 = 'iteration' }, { status = true }]\n[run]\nrepeat = 5";
     let sandbox = Sandbox::with_job(&[("{ i32 = 10 }]", last)]);

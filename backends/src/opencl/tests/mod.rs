@@ -2,7 +2,6 @@ mod on_any_driver;
 mod stand_in;
 
 use super::OpenCl;
-use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::portable;
 use crate::lane::{Backend, Lane};
 use crate::test_kernel::defects::each_defect_is_caught;
@@ -97,21 +96,6 @@ mod needs_pocl {
 
     crate::conformance::suite! { backend: &OpenCl, device: Cpu, ignore: "needs PoCL" }
     on_this_driver!("needs PoCL");
-
-    #[test]
-    #[ignore = "needs PoCL"]
-    fn the_compiler_prints_nothing() {
-        let body = || {
-            let failure = subject()
-                .lane()
-                .lane
-                .programs()
-                .compile(&unedited("k", "nonsense"), FOR_TEST_LANE)
-                .unwrap_err();
-            assert!(failure.message.contains("nonsense"), "{failure}");
-        };
-        in_child(|_| {}, body);
-    }
 
     #[test]
     #[ignore = "needs PoCL"]

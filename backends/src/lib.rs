@@ -59,8 +59,8 @@ pub use device::{
     DeviceKind, Division, Form, Identity, NativeIds, Offer, ProcessSettings, Slot, WorkerSpec,
 };
 pub use host::{
-    HostLimit, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages, thread_failure,
-    total_host_memory, user_folder,
+    HostLimit, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages,
+    survive_broken_pipes, thread_failure, total_host_memory, user_folder,
 };
 pub use include::read_source;
 pub use kernel::{Code, Image};
@@ -71,7 +71,7 @@ pub use lane::{
 };
 pub use prebuilt::Prebuilt;
 pub use registry::{BUILT_IN_BACKENDS, backend, backend_names, backends};
-pub use sensors::{MonitorSpec, Sensed, Sensors, survive_broken_pipes, watch_sensors};
+pub use sensors::{MonitorSpec, Sensed, Sensors, watch_sensors};
 pub use tercet_lang::lex::without_false_continuations;
 pub use test_kernel::arithmetic;
 

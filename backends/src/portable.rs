@@ -6,6 +6,10 @@ use tercet_core::Failure;
 use tercet_lang::lex::line_marker;
 use tercet_lang::{Error, Source, Target, Translation};
 
+/// What a translated kernel is called. Its own name may be one that the target language has taken,
+/// such as `norm` in CUDA or `dot` in OpenCL C.
+pub(crate) const PORTABLE_SYMBOL: &str = "tc0_kernel";
+
 fn source(code: &Code) -> Source<'_> {
     Source { text: &code.text, origin: &code.origin, defines: &code.defines, entry: &code.entry }
 }

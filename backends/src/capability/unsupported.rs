@@ -1,7 +1,9 @@
 //! Why a device cannot run a kernel. Backends give the facts, and only this file has the words.
 //! The scheduler puts the device's name before them.
 
-use super::{Feature, Format, Language, Need};
+use super::format::Format;
+use super::language::Language;
+use super::need::{Feature, Need};
 use tercet_core::Failure;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use tercet_voter::Digest;
 
 /// A loaded kernel.
 pub(super) trait CpuKernel: Send + Sync + Sized + 'static {
-    fn compile(code: &Code, user: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure>;
+    fn compile(code: &Code, consumer: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure>;
 
     fn load(image: &Image) -> Result<Self, Failure>;
 

@@ -7,8 +7,7 @@ use super::kernel::CpuKernel;
 use super::misuse::misuse;
 use super::{segfault, test_kernel};
 use crate::compile::CompileFor;
-use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal};
-use crate::test_kernel::TestKernel;
+use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal, TestKernel};
 use crate::{Code, Image, WorkerSpec};
 use slab::Slab;
 use tercet_core::{Failure, Limits, Range};
@@ -46,8 +45,8 @@ impl<K: CpuKernel> CpuLane<K> {
 }
 
 impl<K: CpuKernel> Programs for CpuLane<K> {
-    fn compile(&mut self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
-        K::compile(code, user, &self.spec)
+    fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
+        K::compile(code, consumer, &self.spec)
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {

@@ -10,10 +10,10 @@
 //! | `cores` | A lane's threads, and parallel copies and hashes |
 //! | `buffer_table`, `buffer` | A lane's buffers, and one buffer with its padding |
 //! | `mapping`, `mapping_permit` | The memory under a buffer |
-//! | `processor` | What the machine has |
 //! | `floats` | The floating-point environment in which kernels run |
 //! | `segfault` | Tells the parent which buffer a crashing kernel overran |
 //! | `test_kernel` | The known-answer test's kernel, run on each core |
+//! | `processor` | Describes the processor as a device |
 //! | `misuse` | The failure for a call that breaks the lane's contract |
 //!
 //! OpenCL lanes that hash on the host also use the buffers, cores and test kernel.

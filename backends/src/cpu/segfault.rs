@@ -56,7 +56,7 @@ pub fn report_segfaults(socket: BorrowedFd<'_>) {
 /// What a worker sent as it died.
 #[derive(Clone, Copy)]
 pub struct Note {
-    /// The signal that ended it.
+    /// The signal that ended the worker.
     pub signal: c_int,
     /// What the kernel did, and to which operand.
     pub access: Option<(&'static str, u32)>,
@@ -88,7 +88,8 @@ fn nearest(address: usize) -> Option<(usize, usize)> {
 /// `context` must be a signal handler's.
 #[cfg(target_arch = "x86_64")]
 unsafe fn was_write(context: *const libc::ucontext_t) -> Option<bool> {
-    // SAFETY: the caller vouches for the pointer. The second bit of a page fault's error code marks a write.
+    // SAFETY: the caller vouches for the pointer. The second bit of a page fault's error code
+    // marks a write.
     Some(unsafe { *(*context).uc_mcontext.gregs.get(libc::REG_ERR as usize)? } & 2 != 0)
 }
 

@@ -3,8 +3,8 @@
 use super::cores::Cores;
 use super::floats::with_strict_floats;
 use super::misuse::misuse;
-use crate::lane::{Binding, Lane, Program};
-use crate::test_kernel::{ITEMS, PARTS, SUMS, TestKernel, sums};
+use crate::lane::{Binding, Lane, Program, TestKernel};
+use crate::test_kernel::{ITEMS, PARTS, SUMS, sums};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use tercet_core::Failure;
 

@@ -1,7 +1,8 @@
 //! From a kernel's source to its image and its signature. None of this needs a GPU.
 
+use super::host_code::host_code;
 use super::layout::Probe;
-use super::nvcc::{Nvcc, host_code};
+use super::nvcc::Nvcc;
 use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
 use super::signature::{SIGNATURE, decode, kernel_expression, params_question};
 use super::{names, variables};
@@ -9,13 +10,10 @@ use crate::capability::Unsupported;
 use crate::compile::{Compilation, CompileChecker, CompileFor};
 use crate::host::or_host_limit;
 use crate::offload::{FOR_HELPERS, helper_source};
-use crate::portable;
+use crate::portable::{self, PORTABLE_SYMBOL};
 use crate::{Cache, Code, Image, Language, test_kernel};
 use tercet_core::{Failure, Param, Signature, Type};
 use tercet_policies::Blame;
-
-/// A portable kernel's own name may be one that CUDA has taken, such as `norm`.
-pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
 
 /// The helper kernels, and the known-answer test's. NVRTC's floats are strict for both.
 pub(super) fn own_source() -> String {
@@ -28,12 +26,12 @@ pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
     nvrtc: Result<Nvrtc, String>,
-    compiles: CompileChecker,
+    checker: CompileChecker,
 }
 
 impl Compiler {
     pub fn new(target: Target, cache: Cache, lanes: u32) -> Self {
-        Self { nvrtc: Nvrtc::find(target), compiles: CompileChecker::new(cache, lanes) }
+        Self { nvrtc: Nvrtc::find(target), checker: CompileChecker::new(cache, lanes) }
     }
 
     /// The compiler's name and version, or why there is none.
@@ -72,22 +70,22 @@ impl Compiler {
         &self,
         source: &str,
         fast: bool,
-        user: CompileFor<'_>,
+        consumer: CompileFor<'_>,
     ) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
         let run = &|_: &str| Ok(nvrtc.compile(source, fast, [])?.bytes);
-        self.compiles
-            .get(user, Compilation { source, setting: nvrtc.setting(fast), run, same: Vec::eq })
+        self.checker
+            .get(consumer, Compilation { source, setting: nvrtc.setting(fast), run, same: Vec::eq })
     }
 
-    pub fn compile(&self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
+    pub fn compile(&self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
         let (bytes, symbol, signature) = match code.language {
-            Language::Cuda => self.build_unedited(code, user)?,
+            Language::Cuda => self.build_unedited(code, consumer)?,
             Language::Portable => {
                 let portable =
                     portable::translate(code, tercet_lang::Target::Cuda, PORTABLE_SYMBOL)?;
                 (
-                    self.compile_extern_c(&portable.text, code.fast, user)?,
+                    self.compile_extern_c(&portable.text, code.fast, consumer)?,
                     PORTABLE_SYMBOL.into(),
                     portable.signature,
                 )
@@ -109,30 +107,30 @@ impl Compiler {
     fn build_unedited(
         &self,
         code: &Code,
-        user: CompileFor<'_>,
+        consumer: CompileFor<'_>,
     ) -> Result<(Vec<u8>, String, Signature), Failure> {
         let (nvrtc, Code { entry, origin, .. }) = (self.nvrtc()?, code);
         let written = portable::with_defines(code);
         let source = [SIGNATURE, &written].concat();
         let [kernel, params] = [kernel_expression(entry), params_question(entry)];
         let Compiled { bytes, symbols: [symbol, params], variables } =
-            compile_unedited(nvrtc, &self.compiles, user, code, &source, [&kernel, &params])?;
+            compile_unedited(nvrtc, &self.checker, consumer, code, &source, [&kernel, &params])?;
         let mut params = decode(&params).ok_or_else(|| {
             let place = format!("`{entry}` in {origin}");
             Unsupported::Parameter { sort: "a parameter of a type that it does not know", place }
         })?;
         let names = names::of(&written, entry, params.len()).unwrap_or_default();
         params.iter_mut().zip(names).for_each(|(param, name)| param.name = name);
-        self.add_layouts(code, user, &written, entry, &mut params)?;
+        self.add_layouts(code, consumer, &written, entry, &mut params)?;
         let variables = variables::of_source(&variables, &written, |types| {
             let entry = "tercet_variables";
             let written = format!("{written}\n__global__ void {entry}({types}) {{}}\n");
             let source = [SIGNATURE, &written].concat();
             let mut params =
-                decode(&self.ask(code, user, &source, entry, &params_question(entry))?);
+                decode(&self.ask(code, consumer, &source, entry, &params_question(entry))?);
             self.add_layouts(
                 code,
-                user,
+                consumer,
                 &written,
                 entry,
                 params.as_deref_mut().unwrap_or_default(),
@@ -147,7 +145,7 @@ impl Compiler {
     fn add_layouts(
         &self,
         code: &Code,
-        user: CompileFor<'_>,
+        consumer: CompileFor<'_>,
         written: &str,
         entry: &str,
         params: &mut [Param],
@@ -155,7 +153,8 @@ impl Compiler {
         if params.iter().any(|param| matches!(param.kind.item(), Some(Type::Record(_)))) {
             let probe = Probe::new(written);
             let source = [SIGNATURE, &probe.text(), written].concat();
-            probe.apply(&self.ask(code, user, &source, entry, &Probe::question(entry))?, params);
+            probe
+                .apply(&self.ask(code, consumer, &source, entry, &Probe::question(entry))?, params);
         }
         Ok(())
     }
@@ -164,7 +163,7 @@ impl Compiler {
     fn ask(
         &self,
         code: &Code,
-        user: CompileFor<'_>,
+        consumer: CompileFor<'_>,
         source: &str,
         entry: &str,
         question: &str,
@@ -186,15 +185,16 @@ impl Compiler {
             }
         };
         let setting = (question, nvrtc.setting(code.fast));
-        self.compiles.get(user, Compilation { source, setting, run, same: String::eq })
+        self.checker.get(consumer, Compilation { source, setting, run, same: String::eq })
     }
 }
 
-/// Compiles `source`, the full text made from `code`, with NVRTC; or with nvcc if it holds host code.
+/// Compiles `source`, the full text made from `code`, with NVRTC; or with nvcc if it holds host
+/// code.
 fn compile_unedited(
     nvrtc: &Nvrtc,
-    compiles: &CompileChecker,
-    user: CompileFor<'_>,
+    checker: &CompileChecker,
+    consumer: CompileFor<'_>,
     code: &Code,
     source: &str,
     kernels: [&str; 2],
@@ -202,7 +202,7 @@ fn compile_unedited(
     let (origin, same) = (&code.origin, Compiled::eq);
     let run = &|_: &str| compile_entry(nvrtc, code, source, kernels);
     let setting = (kernels, nvrtc.setting(code.fast));
-    compiles.get(user, Compilation { source, setting, run, same }).or_else(|failure| {
+    checker.get(consumer, Compilation { source, setting, run, same }).or_else(|failure| {
         let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
         let Some(sign) = sign else { return Err(failure) };
         let nvcc = Nvcc::find()?.ok_or_else(|| {
@@ -214,7 +214,7 @@ fn compile_unedited(
         })?;
         let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
         let run = &|_: &str| nvcc.compile(source, code.fast, kernels, &nvrtc.architecture);
-        compiles.get(user, Compilation { source, setting, run, same })
+        checker.get(consumer, Compilation { source, setting, run, same })
     })
 }
 

@@ -117,8 +117,8 @@ impl Mapper {
     /// # Safety
     /// No queued work may use the slab.
     unsafe fn unmap(&self, slab: Block) {
-        // SAFETY: these are the ranges that `map` reserved. A call fails for one that is not mapped,
-        // and after a fault, when the process's exit frees the memory.
+        // SAFETY: these are the ranges that `map` reserved. A call fails for one that is not
+        // mapped, and after a fault, when the process's exit frees the memory.
         unsafe {
             for at in [slab.writable, slab.readable] {
                 let _ = call!(cuMemUnmap(at, slab.len as usize));
@@ -217,7 +217,7 @@ impl Heap {
     /// Maps an exported slab read-only. It must be as long as the slab of `like`.
     pub fn import(&self, descriptor: BorrowedFd<'_>, like: Block) -> Option<Block> {
         let (mapper, number) = (self.mapper.as_ref()?, descriptor.as_raw_fd() as usize);
-        // SAFETY: the driver takes the descriptor's number in a pointer's place, and leaves it open.
+        // SAFETY: the driver takes the descriptor's number as a pointer, and leaves it open.
         let memory =
             unsafe { fetch!(cuMemImportFromShareableHandle(number as *mut _, DESCRIPTOR)) };
         mapper.map(memory.ok()?, like.padding_before + like.len, false).ok()

@@ -5,11 +5,11 @@ enum : Code { ENUM = 8, END = ~0ull };
 
 // NVRTC 12.4 crashes on a mangled name of some 32 KiB, so members that would make a list longer
 // than this are left out. Each takes five codes.
-constexpr Code MOST_CODES = 1500;
+constexpr Code MAX_CODES = 1500;
 template <bool, class Then, class Else> struct If { typedef Then list; };
 template <class Then, class Else> struct If<false, Then, Else> { typedef Else list; };
 template <Code... A, Code... B>
-__device__ typename If<sizeof...(A) + sizeof...(B) + 5 <= MOST_CODES, List<A..., B...>, List<A...>>::list
+__device__ typename If<sizeof...(A) + sizeof...(B) + 5 <= MAX_CODES, List<A..., B...>, List<A...>>::list
 operator+(List<A...>, List<B...>);
 
 template <class T> struct Item { typedef T type; };
@@ -56,7 +56,7 @@ template <class... Lists> struct All { typedef List<> list; };
 template <class Only> struct All<Only> { typedef Only list; };
 template <Code... A, Code... B, class... Rest>
 struct All<List<A...>, List<B...>, Rest...>
-    : If<sizeof...(A) + sizeof...(B) <= MOST_CODES, All<List<A..., B...>, Rest...>, All<List<A...>>>::list {};
+    : If<sizeof...(A) + sizeof...(B) <= MAX_CODES, All<List<A..., B...>, Rest...>, All<List<A...>>>::list {};
 template <class... P>
 __device__ typename All<typename Member<0, 0, typename Passed<P>::type>::list...>::list
 tercet_layouts(void (*)(P...));

@@ -11,8 +11,8 @@ const ENUM: u64 = 8;
 const END: u64 = u64::MAX;
 
 /// The most words that are tried, and how deep structs may nest.
-const MOST_WORDS: usize = 2048;
-const MOST_NESTING: usize = 100;
+const MAX_WORDS: usize = 2048;
+const MAX_NESTING: usize = 100;
 
 /// Words that cannot name a member.
 const KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool break case catch char \
@@ -23,7 +23,7 @@ const KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     static_cast struct switch template this thread_local throw true try typedef typeid typename \
     typeof union unsigned using virtual void volatile wchar_t while xor xor_eq";
 
-/// A question to the compiler about one kernel.
+/// Source that makes the compiler describe the structs of one kernel.
 pub(super) struct Probe<'a> {
     words: Vec<&'a str>,
 }
@@ -57,7 +57,7 @@ impl<'a> Probe<'a> {
         // A word outside every struct names a member only through a macro, so those come last.
         let mut seen: BTreeSet<_> = KEYWORDS.split_whitespace().collect();
         let words = within.into_iter().chain(outside).filter(|word| seen.insert(word));
-        Self { words: words.take(MOST_WORDS).collect() }
+        Self { words: words.take(MAX_WORDS).collect() }
     }
 
     /// What goes between signature.cuh and the source.
@@ -85,7 +85,7 @@ impl<'a> Probe<'a> {
         )
     }
 
-    /// Gives each struct among `params` the layout that `answer` tells.
+    /// Gives each struct among `params` the layout that `answer` describes.
     pub fn apply(&self, answer: &str, params: &mut [Param]) {
         let mut codes = codes(answer).unwrap_or_default().into_iter();
         for param in params {
@@ -106,7 +106,7 @@ impl<'a> Probe<'a> {
         depth: usize,
     ) -> Option<NestedMember<Members>> {
         let [offset, size] = [(); 2].map(|()| u32::try_from(codes.next()?).ok());
-        let (code, mut members) = (codes.next().filter(|_| depth < MOST_NESTING)?, Vec::new());
+        let (code, mut members) = (codes.next().filter(|_| depth < MAX_NESTING)?, Vec::new());
         while let Some(word) = codes.next().filter(|&word| word != END) {
             members.push(self.member(self.words.get(word as usize)?, codes, depth + 1)?);
         }

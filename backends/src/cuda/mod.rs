@@ -16,6 +16,7 @@
 //! | **Compiling** | |
 //! | `compiler` | From source to an image |
 //! | `nvrtc`, `nvcc`, `toolkit` | NVIDIA's two compilers, and where they are installed |
+//! | `host_code` | Recognises source that only nvcc can build |
 //! | `signature`, `names`, `layout` | A kernel's parameter types, their names, and struct members |
 //! | `variables/`, `ptx` | A kernel's global variables, and how it uses them |
 //! | `helpers.ptx` | The helper kernels, generated, for a machine with no NVRTC |
@@ -28,6 +29,7 @@ mod driver;
 mod free_list;
 mod graphs;
 mod heap;
+mod host_code;
 mod kernel;
 mod launch;
 mod layout;
@@ -168,7 +170,7 @@ impl Backend for Cuda {
 #[cfg(fuzzing)]
 pub(crate) fn fuzz(text: &str, entry: &str) {
     (0..6).for_each(|count| _ = names::of(text, entry, count));
-    let _ = nvcc::host_code(text);
+    let _ = host_code::host_code(text);
     variables::fuzz(text, entry);
     let answer = format!("4ListI{text}");
     layout::Probe::new(text).apply(&answer, &mut signature::decode(&answer).unwrap_or_default());

@@ -1,5 +1,5 @@
 //! The names of a CUDA kernel's parameters. The compiler gives only their types, so the names are
-//! read from the text, and in any doubt there are none: a wrong one would misplace an argument.
+//! read from the text, and in any doubt none is given: a wrong name would misplace an argument.
 
 use std::collections::BTreeSet;
 use tercet_lang::lex::{is_word, words_and_marks};
@@ -92,7 +92,7 @@ namespace n { template <class T, int N> __global__ void __launch_bounds__(64, 2)
     }
 
     #[test]
-    fn in_doubt_there_are_none() {
+    fn ambiguous_source_gives_no_names() {
         for source in [
             "#if A\n__global__ void k(int a, int b) {}\n#else\n__global__ void k(int b, int a) {}\n#endif",
             "__global__ void k(int a,\n#ifdef B\nint b\n#else\nint c\n#endif\n) {}",

@@ -8,31 +8,6 @@ use crate::compile::tool;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use tercet_core::Failure;
-use tercet_lang::lex::words_and_marks;
-
-/// Headers that only a host compiler has, by their names up to any `.h`.
-const HOST_HEADERS: &str = "stdio stdlib string math time assert unistd sys cstdio cstdlib cstring \
-    cmath cassert iostream fstream vector algorithm chrono random cuda cuda_runtime cuda_runtime_api";
-
-/// The first sign of host code in `text`, as it is written there.
-pub(super) fn host_code(text: &str) -> Option<String> {
-    let is_api =
-        |word: &str| word.strip_prefix("cuda").is_some_and(|it| it.starts_with(char::is_uppercase));
-    let in_quotes = ["cuda.h", "cuda_runtime.h"].map(|header| format!("#include \"{header}\""));
-    let sign = words_and_marks(text).windows(5).find_map(|five| match *five {
-        ["#", "include", "<", name, end]
-            if HOST_HEADERS.split_whitespace().any(|header| header == name)
-                && (name, end) != ("cuda", "/") =>
-        {
-            Some(format!("#include <{name}{}>", if end == "." { ".h" } else { "" }))
-        }
-        [_, "int", "main", "(", _] | ["int", "main", "(", ..] => Some("main()".into()),
-        [name, "<", "<", "<", _] => Some(format!("{name}<<<...>>>")),
-        [call, "(", ..] if is_api(call) => Some(format!("{call}()")),
-        _ => None,
-    });
-    sign.or_else(|| in_quotes.into_iter().find(|line| text.contains(line)))
-}
 
 /// Names in anonymous namespaces hold a hash of the temporary folder, which no two runs share.
 fn without_folder_hash(ptx: &str) -> String {
@@ -112,25 +87,5 @@ impl Nvcc {
         let options = [phase, &architecture, "--std=c++17", "--disable-warnings"];
         let options = options.into_iter().chain(float_options(fast)).map(OsStr::new);
         tool::translate(&self.program, Path::new(name), input, options, &[])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn host_code_is_told_from_device_code() {
-        for (text, sign) in [
-            ("#include <stdio.h>\nint x;", Some("#include <stdio.h>")),
-            ("#include \"cuda_runtime.h\"\n", Some("#include \"cuda_runtime.h\"")),
-            ("int main() {}", Some("main()")),
-            ("void go() { k<<<1, 2>>>(); }", Some("k<<<...>>>")),
-            ("void go() { cudaMalloc(&p, 4); }", Some("cudaMalloc()")),
-            (
-                "#include <cuda/atomic>\n#include <cuda_fp16.h>\nint x; // int main() { k<<<1, 1>>>",
-                None,
-            ),
-        ] {
-            assert_eq!(super::host_code(text).as_deref(), sign, "{text}");
-        }
     }
 }

@@ -12,15 +12,17 @@ use super::stream::Stream;
 use super::transfers::Transfers;
 use crate::compile::CompileFor;
 use crate::lane::ExportHandle;
-use crate::lane::{Binding, CopyDirection, Memory, Program, Programs, VariableCopy, no_half};
+use crate::lane::{
+    Binding, CopyDirection, Memory, Program, Programs, TestKernel, VariableCopy, no_half,
+};
 use crate::offload::{GROUP, Helper, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
-use crate::test_kernel::{self, PARTS, TestKernel};
-use crate::{Code, Image, StagingMemory};
+use crate::test_kernel::{self, PARTS};
+use crate::{Code, Image, Prebuilt, StagingMemory};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use tercet_core::{Failure, Limits, Range};
+use tercet_core::{Failure, Limits, Range, Variable};
 
 /// The completion tag. It never changes, so that a graph can be replayed as it is; instead the host
 /// clears the records' tags before each launch.
@@ -49,7 +51,7 @@ pub(super) struct CudaQueue {
     results: Pinned,
     transfers: Transfers,
     /// Knows blocks by their addresses, since a swap changes their handles.
-    export_handle: Option<ExportHandle>,
+    exports: Option<ExportHandle>,
 }
 
 fn no_kernel() -> Failure {
@@ -85,7 +87,7 @@ impl CudaQueue {
             kernels: BTreeMap::from([(TEST_KERNEL.0, (helpers, test, false))]),
             results,
             transfers: Transfers::new()?,
-            export_handle: None,
+            exports: None,
         })
     }
 
@@ -116,12 +118,12 @@ impl CudaQueue {
 }
 
 impl Programs for CudaQueue {
-    fn variables_of(&self, prebuilt: &crate::Prebuilt) -> Vec<tercet_core::Variable> {
+    fn variables_of(&self, prebuilt: &Prebuilt) -> Vec<Variable> {
         super::variables::of_image(prebuilt.format, &prebuilt.image)
     }
 
-    fn compile(&mut self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
-        self.compiler.compile(code, user)
+    fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
+        self.compiler.compile(code, consumer)
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
@@ -228,11 +230,11 @@ impl Queue for CudaQueue {
 
     fn free(&mut self, memory: Memory) {
         let Some(block) = self.buffers.remove(&memory.0) else { return };
-        // A block that stays in its slab needs no wait, since its next owner's work is queued later.
+        // Only releasing a slab needs a wait. A block's next owner queues its work later.
         if let Some(slab) = self.heap.free(block)
             && self.stream.try_drain()
         {
-            if let Some(exports) = &self.export_handle {
+            if let Some(exports) = &self.exports {
                 exports.withdraw(block.writable);
             }
             // SAFETY: the slab is empty and the stream is idle.
@@ -246,12 +248,12 @@ impl Queue for CudaQueue {
         Ok(())
     }
 
-    fn export_to(&mut self, export_handle: ExportHandle) {
-        self.export_handle = Some(export_handle);
+    fn export_to(&mut self, exports: ExportHandle) {
+        self.exports = Some(exports);
     }
 
     fn mark(&mut self, memory: Memory, len: u64, holds_value: bool) {
-        if let (Some(exports), Ok(&block)) = (&self.export_handle, self.block(memory)) {
+        if let (Some(exports), Ok(&block)) = (&self.exports, self.block(memory)) {
             exports.mark(block.writable, len, holds_value, &|| self.heap.export(block));
         }
     }

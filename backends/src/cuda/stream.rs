@@ -19,7 +19,7 @@ const SPIN_FOR: Duration = Duration::from_millis(20);
 const YIELD_FOR: Duration = Duration::from_micros(200);
 /// A sleep lasts the time already waited divided by this, so it adds little to the wait.
 const SLEEP_DIVISOR: u32 = 128;
-const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+const MAX_SLEEP: Duration = Duration::from_millis(1);
 /// How often the driver is asked for faults while the lane watches memory.
 const QUERY_EVERY: Duration = Duration::from_micros(250);
 
@@ -85,7 +85,7 @@ impl Stream {
         self.deferred_error.is_none()
     }
 
-    /// Waits until `done`, which watches memory that the device writes, or until the stream is idle.
+    /// Waits until the stream is idle, or `done`, which watches memory that the device writes.
     pub fn watch(&mut self, mut done: impl FnMut() -> bool) -> Result<(), Error> {
         self.submit()?;
         let mut next_query = QUERY_EVERY;
@@ -117,7 +117,7 @@ impl Stream {
             } else if waited < YIELD_FOR {
                 std::thread::yield_now();
             } else {
-                std::thread::sleep(LONGEST_SLEEP.min(waited / SLEEP_DIVISOR));
+                std::thread::sleep(MAX_SLEEP.min(waited / SLEEP_DIVISOR));
             }
             waited = start.elapsed();
         }

@@ -3,11 +3,13 @@
 //! - `limit`: recognises a limit of the host in an error, and builds the failure that names it.
 //! - `memory`: how much memory there is, and how much is left.
 //! - `huge_pages`: Linux's transparent huge pages.
+//! - `signals`: keeps a broken pipe from ending the process.
 //! - `user_folder`: where a user's cache and state are kept.
 
 mod huge_pages;
 mod limit;
 mod memory;
+mod signals;
 mod user_folder;
 
 pub(crate) use huge_pages::huge_page_size;
@@ -17,4 +19,5 @@ pub(crate) use limit::{build_failure, folder_failure};
 #[cfg(fuzzing)]
 pub(crate) use memory::available_under;
 pub use memory::{available_host_memory, oom_kills, total_host_memory};
+pub use signals::survive_broken_pipes;
 pub use user_folder::user_folder;

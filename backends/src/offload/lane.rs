@@ -176,8 +176,8 @@ impl<Q: Queue> Lane for Offload<Q> {
         }
     }
 
-    fn export_to(&mut self, export_handle: ExportHandle) {
-        self.queue.export_to(export_handle);
+    fn export_to(&mut self, exports: ExportHandle) {
+        self.queue.export_to(exports);
     }
 
     fn mark(&mut self, memory: Memory, holds_value: bool) {

@@ -138,7 +138,7 @@ impl Placements {
         padding: u8,
     ) -> Result<(), Failure> {
         let (placement, slot) = (self.get(memory)?, self.vacant_slot(queue)?);
-        // The guard is copied too, with any damage that an earlier launch of the sequence did to it.
+        // The guard is copied too, with any damage from an earlier launch of the sequence.
         let len = placement.len + if placement.padding == padding { GUARD } else { 0 };
         let moved = queue
             .pad(slot, placement.len, padding)

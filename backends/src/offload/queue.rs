@@ -28,8 +28,8 @@ pub(crate) trait Queue: Send {
     /// `len` is never 0. The memory is aligned to 16 bytes or more.
     fn allocate(&mut self, len: u64) -> Result<Memory, Failure>;
 
-    /// Like `allocate`, with at least [`MIN_PADDING`] bytes of padding on each side, and nothing else
-    /// within a megabyte.
+    /// Like `allocate`, with at least [`MIN_PADDING`] bytes of padding on each side, and nothing
+    /// else within a megabyte.
     fn allocate_isolated(&mut self, len: u64) -> Result<Memory, Failure>;
 
     /// Queues a fill of the padding: all of the allocation except the `len` bytes of data.
@@ -46,9 +46,9 @@ pub(crate) trait Queue: Send {
     /// Swaps the allocations behind two handles. Work already queued is not affected.
     fn swap(&mut self, pair: [Memory; 2]) -> Result<(), Failure>;
 
-    fn export_to(&mut self, _export_handle: ExportHandle) {}
+    fn export_to(&mut self, _exports: ExportHandle) {}
 
-    /// The value is the first `len` bytes.
+    /// The buffer's value is its first `len` bytes.
     fn mark(&mut self, _memory: Memory, _len: u64, _holds_value: bool) {}
 
     /// Copies the first `len` bytes.
@@ -94,7 +94,7 @@ pub(crate) trait Queue: Send {
     fn wait_for_results(&mut self, records: u32, len: usize) -> Result<&[u8], Failure>;
 }
 
-/// Queues a copy of the first `len` bytes of `from` to `to`; or zeros them in `to`, unless `copy`.
+/// Queues a reset of the first `len` bytes of `to`: to those of `from` if `copy`, else to zeros.
 pub(super) fn queue_reset(
     queue: &mut impl Queue,
     to: Memory,

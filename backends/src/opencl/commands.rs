@@ -11,7 +11,7 @@ use std::slice::from_raw_parts;
 use tercet_core::{Failure, Range};
 
 /// Commands that may be queued before the host waits for them.
-const MOST_PENDING: usize = 512;
+const MAX_PENDING: usize = 512;
 
 pub(super) struct Commands {
     /// An event per command, since clFinish may succeed though a command has failed.
@@ -47,7 +47,7 @@ impl Commands {
         let event = event.map_err(Error::of(call))?;
         // SAFETY: every caller passes the result of an enqueue, which is a new event.
         self.pending.push(unsafe { Owned::new(event, event::release_event) });
-        if self.pending.len() < MOST_PENDING { Ok(()) } else { self.wait() }
+        if self.pending.len() < MAX_PENDING { Ok(()) } else { self.wait() }
     }
 
     pub fn write(&mut self, to: &Buffer, offset: usize, bytes: &[u8]) -> Result<(), Error> {

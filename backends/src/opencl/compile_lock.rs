@@ -22,8 +22,8 @@ pub(super) fn acquire(source: &str) -> Option<File> {
 
 /// One of sixteen files per user, so that unrelated sources seldom wait for each other.
 fn path(source: &str) -> PathBuf {
-    let (user, digest) = (rustix::process::geteuid().as_raw(), Digest::of(source.as_bytes()));
-    std::env::temp_dir().join(format!("tercet-opencl-{user}-{digest:.1}.lock"))
+    let (uid, digest) = (rustix::process::geteuid().as_raw(), Digest::of(source.as_bytes()));
+    std::env::temp_dir().join(format!("tercet-opencl-{uid}-{digest:.1}.lock"))
 }
 
 fn lock(path: &Path, max_wait: Duration) -> Option<File> {

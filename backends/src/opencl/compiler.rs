@@ -11,7 +11,7 @@ use super::{compile_lock, signature, variables};
 use crate::capability::Unsupported;
 use crate::compile::{Compilation, CompileChecker, CompileFor};
 use crate::offload::FOR_HELPERS;
-use crate::portable;
+use crate::portable::{self, PORTABLE_SYMBOL};
 use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use std::collections::HashMap;
@@ -22,11 +22,8 @@ use tercet_lang::Target;
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
-/// A portable kernel's own name may be one that OpenCL C has taken, such as `dot` or `step`.
-pub(super) const PORTABLE_SYMBOL: &str = "tc0_kernel";
-
 pub(super) struct Compiler {
-    compiles: CompileChecker,
+    checker: CompileChecker,
     /// Identifies the compiler and the device in the cache's keys.
     setting: Vec<String>,
     platform: String,
@@ -36,7 +33,7 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(offer: &Offer, compiles: CompileChecker) -> Self {
+    pub fn new(offer: &Offer, checker: CompileChecker) -> Self {
         let mut setting = vec![offer.name.clone()];
         setting.extend(offer.compiler.clone());
         if offer.kind == DeviceKind::Cpu {
@@ -45,7 +42,7 @@ impl Compiler {
         setting.extend(OPTION_VARIABLES.map(|name| std::env::var(name).unwrap_or_default()));
         let language = offer.capabilities.versions.get(&Standard::OpenClC).copied();
         let platform = offer.locator.clone();
-        Self { compiles, setting, platform, language, programs: Mutex::default() }
+        Self { checker, setting, platform, language, programs: Mutex::default() }
     }
 
     /// Replaces a failure that names no error in the source with the limit of the host that caused
@@ -73,8 +70,8 @@ impl Compiler {
             Ok(one_at_a_time(|| program.binary())?)
         };
         let same = |a: &Vec<u8>, b: &Vec<u8>| machine_code(a) == machine_code(b);
-        let compile = Compilation { source, setting: (options, &self.setting), run, same };
-        build(context.binary(&self.compiles.get(FOR_HELPERS, compile)?)?, options)
+        let compilation = Compilation { source, setting: (options, &self.setting), run, same };
+        build(context.binary(&self.checker.get(FOR_HELPERS, compilation)?)?, options)
     }
 
     pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
@@ -108,7 +105,7 @@ impl Compiler {
         &self,
         context: &Context,
         code: &Code,
-        user: CompileFor<'_>,
+        consumer: CompileFor<'_>,
     ) -> Result<Image, Failure> {
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
@@ -143,7 +140,7 @@ impl Compiler {
             code(a) == code(b)
         };
         let setting = (symbol, &checked, &options, &self.setting);
-        self.compiles.get(user, Compilation { source: &source, setting, run, same })
+        self.checker.get(consumer, Compilation { source: &source, setting, run, same })
     }
 
     /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.

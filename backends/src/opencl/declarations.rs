@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use tercet_lang::lex::{LogicalLine, is_word, words_and_marks};
 
-/// With a number after it, a macro that is defined if that branch of an `#if` is in force.
-pub(super) const BRANCH: &str = "tercet_branch_";
+/// The prefix of the macros that tell which branches of `#if`s are compiled. [`Scan`] defines one
+/// in each branch, ending in the branch's number: its line, or 0 outside any `#if`.
+pub(super) const BRANCH_MACRO: &str = "tercet_branch_";
 
+/// A name that a declaration introduces.
 pub(super) struct Declarator {
     pub name: String,
+    /// The number of the `#if` branch that it is in.
     pub branch: usize,
     /// `[0]` for each of its dimensions.
     pub subscripts: String,
@@ -24,8 +27,8 @@ pub(super) type Item<'a> = (Token<'a>, &'a [Token<'a>]);
 
 /// A source's code, from every branch of its `#if`s, and its macros.
 pub(super) struct Scan<'a> {
-    /// The source with a [`BRANCH`] macro in each branch.
-    pub marked: String,
+    /// The source with a [`BRANCH_MACRO`] in each branch.
+    pub instrumented: String,
     pub code: Vec<Token<'a>>,
     /// Whether each macro takes arguments.
     macros: HashMap<&'a str, bool>,
@@ -37,13 +40,13 @@ impl<'a> Scan<'a> {
     pub fn new(lines: &'a [LogicalLine<'a>]) -> Self {
         let mut macros = HashMap::from([("__attribute__", true)]);
         let mut bodies = HashMap::<_, Vec<_>>::new();
-        let (mut marked, mut code, mut branches) =
-            (format!("#define {BRANCH}0\n"), Vec::new(), vec![]);
+        let (mut instrumented, mut code, mut branches) =
+            (format!("#define {BRANCH_MACRO}0\n"), Vec::new(), vec![]);
         // The depth of braces at each open `#if`. Where its branches each open or close a brace, as
         // with two heads of one function, only the first is read.
         let (mut depth, mut depths, mut left_out_from) = (0, Vec::new(), None);
         for line in lines {
-            marked += line.text;
+            instrumented += line.text;
             match *words_and_marks(&line.code) {
                 ["#", "endif", ..] => {
                     left_out_from.take_if(|level| *level == branches.len());
@@ -56,7 +59,7 @@ impl<'a> Scan<'a> {
                         left_out_from.get_or_insert(depths.len());
                     }
                     branches.push(line.number);
-                    marked += &format!("#define {BRANCH}{}\n", line.number);
+                    instrumented += &format!("#define {BRANCH_MACRO}{}\n", line.number);
                 }
                 ["#", "define", name, ref body @ ..] => {
                     macros.insert(name, line.code.contains(&format!(" {name}(")));
@@ -72,7 +75,7 @@ impl<'a> Scan<'a> {
                 }
             }
         }
-        Self { marked, code, macros, bodies }
+        Self { instrumented, code, macros, bodies }
     }
 
     pub fn takes_arguments(&self, name: &str) -> bool {
@@ -94,6 +97,7 @@ impl<'a> Scan<'a> {
     }
 }
 
+/// Groups `tokens` into those at the top level, each opening bracket with its contents.
 pub(super) fn items<'a>(mut tokens: &'a [Token<'a>]) -> Vec<Item<'a>> {
     let mut items = Vec::<Item>::new();
     while let Some(&token) = tokens.split_off_first() {
@@ -116,7 +120,7 @@ pub(super) fn items<'a>(mut tokens: &'a [Token<'a>]) -> Vec<Item<'a>> {
     items
 }
 
-/// The names that a declaration gives to what is no pointer, function, bit-field or open array.
+/// What a declaration introduces, except pointers, functions, bit-fields and arrays of no length.
 pub(super) fn declarators(declaration: &[Item]) -> Vec<Declarator> {
     let after_body = declaration.rsplit(|item| item.0.text == "{").next().unwrap_or_default();
     let one = |items: &[Item]| {

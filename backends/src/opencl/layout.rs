@@ -1,6 +1,6 @@
 //! Asks the compiler where the members of an OpenCL kernel's structs lie, and what they hold.
 
-use super::declarations::BRANCH;
+use super::declarations::BRANCH_MACRO;
 use super::structs::{self, Struct};
 use super::types::{BuiltIn, PROBE, built_in, preamble};
 use tercet_core::{Element, Member, StructLayout};
@@ -36,9 +36,9 @@ impl Probe {
         text +=
             "enum tercet_unsigned { tercet_one = 1 };\nenum tercet_signed { tercet_less = -1 };\n";
 
-        let in_force = |branch| format!("defined {BRANCH}{branch}");
+        let is_compiled = |branch| format!("defined {BRANCH_MACRO}{branch}");
         let plain = built_in().map(|it| (it.condition(true).to_owned(), it.name));
-        let own = structs.iter().map(|it| (in_force(it.branch), it.spelling.clone()));
+        let own = structs.iter().map(|it| (is_compiled(it.branch), it.spelling.clone()));
         let mut number = String::new();
         for (at, (condition, spelling)) in (1..).zip(plain.chain(own)) {
             let test = format!("(TERCET_SAME(T, {spelling}) || TERCET_SAME(T, {spelling}[]))");
@@ -58,14 +58,15 @@ __kernel void {PROBE}(__global uint* tercet_out) {{\n"
         let whole = |spelling: &str| format!("0, sizeof({spelling}), {spelling}");
         let mut questions: Vec<_> = types.iter().map(|it| ("1".into(), whole(it))).collect();
         for Struct { spelling, branch, members, .. } in &structs {
-            questions.push((in_force(*branch), whole(spelling)));
+            questions.push((is_compiled(*branch), whole(spelling)));
             questions.extend(members.iter().map(|member| {
                 let (name, subscripts) = (&member.name, &member.subscripts);
                 let (offset, it) = (
                     format!("__builtin_offsetof({spelling}, {name})"),
                     format!("(({spelling}*)0)->{name}"),
                 );
-                let condition = format!("{} && {}", in_force(*branch), in_force(member.branch));
+                let condition =
+                    format!("{} && {}", is_compiled(*branch), is_compiled(member.branch));
                 (condition, format!("{offset}, sizeof({it}), __typeof__({it}{subscripts})"))
             }));
         }

@@ -1,15 +1,15 @@
 //! What every OpenCL lane has: a queue, buffers and kernels, in a context that its worker shares.
 
 use super::commands::Commands;
-use super::compiler::{Compiler, PORTABLE_SYMBOL};
+use super::compiler::Compiler;
 use super::errors::Error;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use super::{limits, signature, variables};
 use crate::compile::CompileFor;
 use crate::cpu::{self, segfault};
 use crate::host::available_host_memory;
-use crate::lane::{Binding, Memory, Program, Programs, VariableCopy};
-use crate::test_kernel::TestKernel;
+use crate::lane::{Binding, Memory, Program, Programs, TestKernel, VariableCopy};
+use crate::portable::PORTABLE_SYMBOL;
 use crate::{Code, Image, Offer};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
 use std::collections::HashMap;
@@ -49,8 +49,8 @@ pub(super) struct Resources {
 }
 
 impl Programs for Resources {
-    fn compile(&mut self, code: &Code, user: CompileFor<'_>) -> Result<Image, Failure> {
-        self.guarded(|this| this.shared.compiler.compile(&this.shared.context, code, user))
+    fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
+        self.guarded(|this| this.shared.compiler.compile(&this.shared.context, code, consumer))
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {

@@ -1,20 +1,20 @@
 //! Finds the structs in OpenCL C source, and the names of their members. That is all that is read
-//! from the text: the compiler says which of them are in force, and what and where each member is.
+//! from the text: the compiler says which of them are compiled, and what and where each member is.
 
 use super::declarations::{Declarator, Item, Scan, Token, declarators, items};
 use std::collections::{HashMap, HashSet};
 use tercet_lang::lex::{is_word, logical_lines, words_and_marks};
 
 /// How deep definitions may stand within each other.
-const MOST_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 
 /// A struct's definition.
 pub(super) struct Struct {
-    /// How to write its type.
+    /// How to write the struct's type.
     pub spelling: String,
     pub branch: usize,
     pub members: Vec<Declarator>,
-    /// Its tag or its typedef; if it has neither, that of the struct around it.
+    /// The tag or the typedef. A struct with neither has the name of the struct around it.
     name: String,
 }
 
@@ -25,7 +25,7 @@ struct Reader<'a> {
     structs: Vec<Struct>,
 }
 
-/// The source as [`Scan`] marks it, and the structs that `types` may hold.
+/// The source with [`Scan`]'s branch macros, and the structs that `types` may hold.
 pub(super) fn find(source: &str, types: &[&str]) -> (String, Vec<Struct>) {
     let lines: Vec<_> = logical_lines(source).collect();
     let scan = Scan::new(&lines);
@@ -40,7 +40,7 @@ pub(super) fn find(source: &str, types: &[&str]) -> (String, Vec<Struct>) {
         reached.insert(word);
     }
     reader.structs.retain(|found| reached.contains(&*found.name));
-    (scan.marked.clone(), reader.structs)
+    (scan.instrumented.clone(), reader.structs)
 }
 
 /// The tag and the body of the struct that a declaration defines.
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         for statement in items(body).split(|item| item.0.text == ";") {
             let declaration = self.scan.without_macros(statement);
             let declared = declarators(&declaration);
-            match (definition(&declaration).filter(|_| depth < MOST_NESTING), declared.first()) {
+            match (definition(&declaration).filter(|_| depth < MAX_NESTING), declared.first()) {
                 (Some((Some(tag), body)), _) => self.define_tagged(tag, body, depth + 1),
                 (Some((None, body)), Some(Declarator { name: first, branch, subscripts })) => {
                     let spelling = format!("__typeof__((({outer}*)0)->{first}{subscripts})");

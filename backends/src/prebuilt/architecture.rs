@@ -2,8 +2,8 @@
 
 use crate::Version;
 
-/// The architectures of native libraries, each family's oldest first, with the compiler's option for
-/// each. A processor runs those of its family up to its own.
+/// The architectures of native libraries, each family's oldest first, with the compiler's option
+/// for each. A processor runs those of its family up to its own.
 pub(crate) const PROCESSORS: [&[(&str, &str)]; 2] = [
     &[
         ("x86-64", "-march=x86-64"),

@@ -19,7 +19,8 @@ use tercet_voter::Digest;
 pub struct Prebuilt {
     /// What the image's bytes are.
     pub format: Format,
-    /// What the image was built for. Empty for a foreign OpenCL binary, which only its driver can judge.
+    /// What the image was built for. Empty for a foreign OpenCL binary, which only its driver can
+    /// judge.
     pub architecture: String,
     /// What the kernel asks of a device.
     pub needs: Vec<Need>,
@@ -83,7 +84,7 @@ impl Prebuilt {
                 device: actual,
             });
         }
-        Ok(device.check(&self.needs)?)
+        device.check(&self.needs)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Defects for a device's arithmetic: source that redefines an operation of the kernel.
 
 use super::tests::assert_wrong;
-use super::{PARTS, SYMBOL, TestKernel, source};
+use super::{PARTS, SYMBOL, source};
 use crate::checks::known_answer::test_arithmetic;
 use crate::conformance::rig::{Rig, portable};
+use crate::lane::TestKernel;
 use crate::offload::dialect;
 use crate::{Code, Language};
 use tercet_core::Failure;

@@ -15,7 +15,7 @@ pub(crate) mod defects;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub(crate) use crate::lane::TestKernel;
+use crate::lane::TestKernel;
 use tercet_core::Range;
 
 /// The work-items of a group. Each takes one word of the input.

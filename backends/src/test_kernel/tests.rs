@@ -1,3 +1,5 @@
+//! Checks the constant answers.
+
 use super::*;
 use crate::checks::known_answer::pattern;
 use tercet_core::Failure;

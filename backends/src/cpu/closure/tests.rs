@@ -1,3 +1,5 @@
+//! The conformance suite on `rust` lanes, and how closures take their arguments.
+
 crate::conformance::suite! {
     backend: &super::Rust,
     device: Cpu,

@@ -51,8 +51,8 @@ impl Backend for Native {
             .ok_or_else(|| Failure::unsupported(format!("there are no images for `{wanted}`")))?;
         let image = SharedObject::compile_with(code, |source| {
             let run = &|_: &str| compiler.build_for(source, code.fast, option);
-            let compile = Compilation { source, setting: (), run, same: Vec::eq };
-            CompileChecker::new(Cache::default(), 1).get(CompileFor::Image, compile)
+            let compilation = Compilation { source, setting: (), run, same: Vec::eq };
+            CompileChecker::new(Cache::default(), 1).get(CompileFor::Image, compilation)
         })?;
         Ok((Format::Native, image))
     }

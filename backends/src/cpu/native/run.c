@@ -1,7 +1,7 @@
 /* Appended to a kernel's C translation. Runs the kernel over a range of its work-items. */
 #line 3 "<tercet loop>"
 
-/* These narrow a row's interior: the ids in [inner, outer), for which no border test need be run. */
+/* These narrow a row's interior: the ids in [inner, outer), which need no border tests. */
 #define TC_FROM(id) if (inner < (id)) inner = (id);
 #define TC_BEFORE(id) if (outer > (id)) outer = (id);
 #define TC_BEFORE_VALUE(value, offset, reach) \

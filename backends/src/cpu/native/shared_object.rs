@@ -11,7 +11,7 @@ use crate::cpu::kernel::CpuKernel;
 use crate::cpu::processor;
 use crate::host::HostLimit;
 use crate::lane::Binding;
-use crate::portable;
+use crate::portable::{self, PORTABLE_SYMBOL};
 use crate::{Code, Feature, Image, Language, WorkerSpec};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
@@ -65,7 +65,7 @@ impl SharedObject {
         if code.language != Language::Portable {
             return Err(Unsupported::Language(code.language).into());
         }
-        let translation = portable::translate(code, Target::C, "tc0_kernel")?;
+        let translation = portable::translate(code, Target::C, PORTABLE_SYMBOL)?;
         // With a symbol of its own, no image can be mistaken for another.
         let symbol = format!("tercet_{:.32}", code.digest());
         let names = format!(
@@ -99,14 +99,14 @@ impl SharedObject {
 }
 
 impl CpuKernel for SharedObject {
-    fn compile(code: &Code, user: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure> {
+    fn compile(code: &Code, consumer: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure> {
         let compiler = Compiler::system();
         let setting =
             (&compiler.0, &spec.offer.compiler, compiler::FLAGS, code.fast, processor::cpuinfo());
         Self::compile_with(code, |source| {
             let run = &|_: &str| compiler.build(source, code.fast);
-            let compile = Compilation { source, setting, run, same: Vec::eq };
-            CompileChecker::new(spec.cache.clone(), spec.lanes).get(user, compile)
+            let compilation = Compilation { source, setting, run, same: Vec::eq };
+            CompileChecker::new(spec.cache.clone(), spec.lanes).get(consumer, compilation)
         })
     }
 

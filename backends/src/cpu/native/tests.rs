@@ -1,3 +1,6 @@
+//! The conformance suite on `native` lanes, and what only they have: mappings, a C compiler and
+//! the loop over work-items.
+
 use super::{Compiler, Native, SharedObject};
 use crate::conformance::rig::{Rig, Subject, input, noise, output, portable, range, scalar};
 use crate::conformance::{self, suite};
@@ -19,13 +22,13 @@ suite! {
 
 const POKE: &str = "__kernel void poke(__global uint* x, long at) { x[at] = 1; }";
 
-/// What a test that was started by [`again`] is to do.
+/// What a test that was started by [`rerun_as`] is to do.
 fn role() -> Option<String> {
     std::env::var("TERCET_TEST_ROLE").ok()
 }
 
 /// Runs the current test in a process of its own.
-fn again(role: &str) -> Command {
+fn rerun_as(role: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap()]);
     command.env("TERCET_TEST_ROLE", role).stdout(Stdio::null());
@@ -49,7 +52,7 @@ fn writes_to_an_input_or_far_outside_a_buffer_fault() {
         {
             // The second size is mapped in huge pages, where there are any.
             for pages in [0, 1024] {
-                let status = again(&format!("{role} {pages}")).status().unwrap();
+                let status = rerun_as(&format!("{role} {pages}")).status().unwrap();
                 let found = (status.signal(), status.success());
                 assert_eq!(found, (signal, signal.is_none()), "{role} {pages}");
             }
@@ -86,11 +89,14 @@ fn the_compiler_and_its_files_go_with_the_worker() {
     std::fs::set_permissions(&compiler, std::fs::Permissions::from_mode(0o755)).unwrap();
     let files = || std::fs::read_dir(scratch.path()).unwrap().count();
 
-    assert!(again("build").env("TMPDIR", scratch.path()).status().unwrap().success());
+    assert!(rerun_as("build").env("TMPDIR", scratch.path()).status().unwrap().success());
     assert_eq!(files(), 0);
 
-    let mut worker =
-        again("build").env("TMPDIR", scratch.path()).env("TERCET_CC", &compiler).spawn().unwrap();
+    let mut worker = rerun_as("build")
+        .env("TMPDIR", scratch.path())
+        .env("TERCET_CC", &compiler)
+        .spawn()
+        .unwrap();
     let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
     eventually("the compiler runs", || read(&pid_file).ends_with('\n'));
     let stat = Path::new("/proc").join(read(&pid_file).trim()).join("stat");

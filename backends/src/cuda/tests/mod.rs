@@ -1,3 +1,5 @@
+//! The CUDA backend's tests, and the sources that they share.
+
 mod helpers_ptx;
 mod layouts;
 mod needs_gpu;

@@ -1,3 +1,5 @@
+//! The conformance suite on a real GPU, and what only CUDA has: partitions, graphs and faults.
+
 use super::{cuda, rounding_down};
 use crate::Language;
 use crate::conformance::rig::{

@@ -1,3 +1,5 @@
+//! Compiling with NVRTC, which needs no GPU.
+
 use super::cuda;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::portable;

@@ -1,8 +1,15 @@
 //! A CUDA kernel's `__device__` and `__constant__` variables, and which of them need a binding.
+//!
+//! The compiler's PTX says which variables exist and how each kernel uses them. `source` reads what
+//! only the text shows, such as writes by host code, from the lines that `conditionals` keeps.
 
+mod conditionals;
 mod source;
 
+use super::host_code::host_code;
 use super::ptx::{self, Declared, Use};
+use crate::kernel::written_by_another_kernel;
+use crate::portable::PORTABLE_SYMBOL;
 use crate::{Format, Image};
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
@@ -11,7 +18,7 @@ use std::collections::HashSet;
 use tercet_core::{Param, ParamKind, Type, Variable, VariableUse};
 
 /// How the names of the compiler's own data begin, and those of the toolkit's libraries.
-const NOT_THE_USERS: [&str; 13] = [
+const TOOLKIT_PREFIXES: [&str; 13] = [
     "$",
     "{",
     ".",
@@ -27,10 +34,11 @@ const NOT_THE_USERS: [&str; 13] = [
     "cooperative_groups::",
 ];
 
-/// In one compile. A kernel's parameters have at most 4 KiB on older GPUs.
-const MOST_DESCRIBED: usize = 500;
+/// The most variables whose types one compile asks for. Each becomes a parameter, and a kernel's
+/// parameters have at most 4 KiB on older GPUs.
+const MAX_DESCRIBED: usize = 500;
 
-/// How the symbol of a function's own variable begins. Nothing outside can name that.
+/// How the symbol of a function's own variable begins. No code outside the function can name one.
 const IN_FUNCTION: &str = "_ZZ";
 
 /// The name as the source has it, such as `filter::taps`, or `step::calls` for a function's own.
@@ -48,10 +56,10 @@ fn source_name(symbol: &str) -> String {
     bare.split("::").filter(is_written).collect::<Vec<_>>().join("::")
 }
 
-/// The variable as one of any type, unless it is not the user's.
+/// The variable, with its type still unknown. `None` if it belongs to the compiler or a library.
 fn untyped(declared: &Declared) -> Option<Variable> {
     let name = source_name(&declared.symbol);
-    let is_users = declared.size > 0 && !NOT_THE_USERS.iter().any(|it| name.starts_with(it));
+    let is_users = declared.size > 0 && !TOOLKIT_PREFIXES.iter().any(|it| name.starts_with(it));
     let kind = ParamKind::Buffer { pointee: Type::Void, constant: declared.is_constant };
     is_users.then(|| Variable {
         param: Param { name, kind, layout: None },
@@ -66,33 +74,34 @@ fn untyped(declared: &Declared) -> Option<Variable> {
     })
 }
 
-fn last_name(variable: &Variable) -> &str {
+fn unqualified_name(variable: &Variable) -> &str {
     variable.param.name.rsplit("::").next().unwrap_or_default()
 }
 
-fn why_bind(
+/// Why the kernel would read a wrong value unless the variable is bound to a buffer, if it would.
+fn reason_to_bind(
     declared: &Declared,
     name: &str,
-    found: &source::Findings,
+    found: &source::SourceFacts,
     has_host: bool,
 ) -> Option<String> {
-    let is_blank = !declared.has_value && !found.initialised.contains(name);
+    let is_uninitialised = !declared.has_value && !found.initialised.contains(name);
     let only_reads = declared.own_use != Use::Store;
-    // An address that escapes is most likely written through if nothing else gives it a value.
-    let others_write = declared.other_use >= if is_blank { Use::Escape } else { Use::Store };
+    // If nothing else gives the variable a value, an address that escapes is probably written to.
+    let others_write =
+        declared.other_use >= if is_uninitialised { Use::Escape } else { Use::Store };
     Some(if declared.own_use == Use::None {
         return None;
     } else if found.written.contains(name) {
         format!("the file's host code writes `{name}`, and host code is never run")
     } else if declared.symbol.starts_with(IN_FUNCTION) {
-        return (only_reads && others_write)
-            .then(|| crate::kernel::written_by_another_kernel(name));
+        return (only_reads && others_write).then(|| written_by_another_kernel(name));
     } else if (declared.is_managed && has_host) || (found.writes_unnamed && only_reads) {
         format!("the file's host code may write `{name}`, and host code is never run")
-    } else if declared.is_constant && is_blank {
+    } else if declared.is_constant && is_uninitialised {
         format!("the __constant__ `{name}` has no initialiser, so the kernel would read zeros")
     } else if only_reads && others_write {
-        crate::kernel::written_by_another_kernel(name)
+        written_by_another_kernel(name)
     } else {
         return None;
     })
@@ -110,29 +119,30 @@ pub(super) fn of_source<E>(
     if variables.is_empty() {
         return Ok(variables);
     }
-    let mut found = source::read(text, &variables.iter().map(last_name).collect());
+    let mut found = source::read(text, &variables.iter().map(unqualified_name).collect());
     // Where two share a name, the text does not tell which has the initialiser.
     let mut seen = HashSet::new();
-    for name in variables.iter().map(last_name).filter(|name| !seen.insert(*name)) {
+    for name in variables.iter().map(unqualified_name).filter(|name| !seen.insert(*name)) {
         found.initialised.remove(name);
     }
-    let has_host = super::nvcc::host_code(text).is_some();
+    let has_host = host_code(text).is_some();
     for (declared, variable) in declared.iter().zip(&mut variables) {
-        variable.needs_binding = why_bind(declared, last_name(variable), &found, has_host);
+        variable.needs_binding =
+            reason_to_bind(declared, unqualified_name(variable), &found, has_host);
     }
 
     let is_nameable = |variable: &Variable| !variable.symbol.starts_with(IN_FUNCTION);
     let nameable = variables.iter().filter(|it| is_nameable(it));
     let types: Vec<_> = nameable.map(|it| format!("decltype(&{})", it.param.name)).collect();
     let mut described = Vec::new();
-    for types in types.chunks(MOST_DESCRIBED) {
+    for types in types.chunks(MAX_DESCRIBED) {
         let mut params = describe(&types.join(", "))?.unwrap_or_default().into_iter();
         described.extend(types.iter().map(|_| params.next()));
     }
     let mut described = described.into_iter();
     variables.retain_mut(|variable| {
         let param = is_nameable(variable).then(|| described.next()?).flatten();
-        // The compiler may have copied a `const` one into the code, out of a binding's reach.
+        // The compiler may have copied a `const` variable into the code, out of a binding's reach.
         match (param, &mut variable.param.kind) {
             (
                 Some(Param { kind: ParamKind::Buffer { pointee, constant }, layout, .. }),
@@ -150,7 +160,7 @@ pub(super) fn of_source<E>(
 /// The variables of code whose source is not known. None needs a binding.
 pub(crate) fn of_image(format: Format, image: &Image) -> Vec<Variable> {
     let declared = match format {
-        _ if image.symbol == super::compiler::PORTABLE_SYMBOL => Vec::new(),
+        _ if image.symbol == PORTABLE_SYMBOL => Vec::new(),
         Format::Ptx => ptx::variables(&String::from_utf8_lossy(&image.bytes), &image.symbol),
         Format::Cubin => in_cubin(&image.bytes).unwrap_or_default(),
         _ => Vec::new(),
@@ -158,7 +168,7 @@ pub(crate) fn of_image(format: Format, image: &Image) -> Vec<Variable> {
     declared.iter().filter_map(untyped).collect()
 }
 
-/// Machine code does not tell what a kernel does, so it is taken to use all of them.
+/// Machine code does not tell what a kernel does, so it is taken to use every variable.
 fn in_cubin(bytes: &[u8]) -> Option<Vec<Declared>> {
     let sections = FileHeader64::<LE>::parse(bytes).ok()?.sections(LE, bytes).ok()?;
     let symbols = sections.symbols(LE, bytes, SHT_SYMTAB).ok()?;

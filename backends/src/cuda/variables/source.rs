@@ -1,9 +1,11 @@
 //! Reads from a `.cu` file which variables its host code writes, and which have an initialiser.
 
+use super::conditionals::active_lines;
 use std::collections::{HashMap, HashSet};
-use tercet_lang::lex::{is_word, logical_lines, words_and_marks};
+use tercet_lang::lex::{is_word, words_and_marks};
 
-/// The runtime's calls that write a variable or give away its address, and which argument it is.
+/// The runtime's calls that write a variable or expose its address, each with the index of the
+/// argument that names the variable.
 const WRITERS: [(&str, usize); 4] = [
     ("cudaMemcpyToSymbol", 0),
     ("cudaMemcpyToSymbolAsync", 0),
@@ -12,93 +14,24 @@ const WRITERS: [(&str, usize); 4] = [
 ];
 
 /// Wrappers of wrappers are followed this deep.
-const MOST_WRAPPERS: usize = 8;
-/// So that the time stays linear where calls nest deeply.
-const LONGEST_CALL: usize = 256;
+const MAX_WRAPPER_DEPTH: usize = 8;
+/// A call is read only this far, so that the time stays linear where calls nest deeply.
+const MAX_CALL_TOKENS: usize = 256;
 
 #[derive(Debug, Default)]
-pub(super) struct Findings {
+pub(super) struct SourceFacts {
+    /// The variables that host code writes.
     pub written: HashSet<String>,
-    /// Host code writes a variable whose name could not be followed to the call.
+    /// Host code writes some variable, and which one could not be worked out.
     pub writes_unnamed: bool,
     pub initialised: HashSet<String>,
-}
-
-/// The lines of `source`, but for branches of an `#if` that are surely not in force.
-fn active_lines(source: &str) -> Vec<String> {
-    // Each macro's value, where it is surely defined.
-    let mut macros = HashMap::<String, Option<String>>::new();
-    // Whether each open branch is in force, and whether an earlier one of its `#if` was.
-    let mut branches = Vec::<(Option<bool>, Option<bool>)>::new();
-    let (mut lines, mut skipped, mut doubtful) = (Vec::new(), 0, 0);
-    for line in logical_lines(source) {
-        let words = words_and_marks(&line.code);
-        let value = |name: &str| match macros.get(name) {
-            // The compiler and its headers define such names.
-            None if ["_", "CUDA", "CU_", "CUB_", "CCCL", "THRUST"]
-                .iter()
-                .any(|it| name.starts_with(it)) =>
-            {
-                None
-            }
-            None => Some(None),
-            Some(value) => value.as_deref().map(Some),
-        };
-        let defined = |name: &str| value(name).map(|value| value.is_some());
-        let holds = |condition: &[&str]| match *condition {
-            ["defined", name] | ["defined", "(", name, ")"] => defined(name),
-            [word] if is_word(word) => Some(value(word)?.unwrap_or("0").parse::<u64>().ok()? != 0),
-            [number] => Some(number.parse::<u64>().ok()? != 0),
-            _ => None,
-        };
-        let holds = |condition: &[&str]| match *condition {
-            ["!", ref rest @ ..] => holds(rest).map(|it| !it),
-            _ => holds(condition),
-        };
-        let (closes, opens) = match *words {
-            ["#", "ifdef", name] => (false, Some(defined(name))),
-            ["#", "ifndef", name] => (false, Some(defined(name).map(|it| !it))),
-            ["#", "if", ref condition @ ..] => (false, Some(holds(condition))),
-            ["#", "elif", ref condition @ ..] => (true, Some(holds(condition))),
-            ["#", "else", ..] => (true, Some(Some(true))),
-            ["#", "endif", ..] => (true, None),
-            _ => (false, None),
-        };
-        let mut taken = Some(false);
-        if let Some((was, earlier)) = branches.pop_if(|_| closes) {
-            skipped -= usize::from(was == Some(false));
-            doubtful -= usize::from(was.is_none());
-            taken = if earlier == Some(true) || was == Some(false) { earlier } else { was };
-        }
-        if let Some(holds) = opens {
-            let now = match (taken, holds) {
-                (Some(true), _) | (_, Some(false)) => Some(false),
-                _ => taken.and(holds),
-            };
-            skipped += usize::from(now == Some(false));
-            doubtful += usize::from(now.is_none());
-            branches.push((now, taken));
-        }
-        match *words {
-            _ if skipped > 0 => continue,
-            ["#", "define", name, ref body @ ..] => {
-                macros.insert(name.into(), (doubtful == 0).then(|| body.concat()));
-            }
-            ["#", "undef", name] if doubtful == 0 => _ = macros.remove(name),
-            ["#", "undef", name] => _ = macros.insert(name.into(), None),
-            ["#", ..] => continue,
-            _ => {}
-        }
-        lines.push(line.code);
-    }
-    lines
 }
 
 /// The arguments of a call, from after its `(`.
 fn arguments<'a, 'b>(rest: &'a [&'b str]) -> impl Iterator<Item = &'a [&'b str]> {
     let nesting = |token: &str| i64::from(token == "(") - i64::from(token == ")");
     let mut depth = 0;
-    let inside = rest.iter().take(LONGEST_CALL).take_while(|token| {
+    let inside = rest.iter().take(MAX_CALL_TOKENS).take_while(|token| {
         depth += nesting(token);
         depth >= 0
     });
@@ -144,8 +77,8 @@ fn split_functions<'a, 'b>(mut rest: &'a [&'b str]) -> (Vec<&'b str>, Vec<Defini
     (outside, functions)
 }
 
-/// `names` are those of the file's variables, without their namespaces.
-pub(super) fn read(source: &str, names: &HashSet<&str>) -> Findings {
+/// Scans `source`. `names` are those of the file's variables, without their namespaces.
+pub(super) fn read(source: &str, names: &HashSet<&str>) -> SourceFacts {
     let lines = active_lines(source);
     let (macros, code): (Vec<_>, Vec<_>) =
         lines.iter().map(|line| words_and_marks(line)).partition(|line| line.first() == Some(&"#"));
@@ -163,16 +96,17 @@ pub(super) fn read(source: &str, names: &HashSet<&str>) -> Findings {
         definitions.push(Definition { name, params: params.unwrap_or_default(), body });
     }
 
-    let mut found = Findings::default();
+    let mut found = SourceFacts::default();
+    // A function that passes its own parameter to a writer is a writer too, in the next round.
     let mut writers: HashMap<_, _> = WRITERS.map(|(name, at)| (name, Some(at))).into();
-    for _ in 0..MOST_WRAPPERS {
+    for _ in 0..MAX_WRAPPER_DEPTH {
         let calls = std::mem::take(&mut writers);
         for Definition { name, params, body } in &definitions {
             for (at, word) in body.iter().enumerate() {
                 let Some(position) = calls.get(word) else { continue };
                 let mut after = body.get(at + 1..).unwrap_or_default().iter();
                 // Template arguments may come first.
-                after.by_ref().take(LONGEST_CALL).find(|token| **token == "(");
+                after.by_ref().take(MAX_CALL_TOKENS).find(|token| **token == "(");
                 let given = arguments(after.as_slice()).enumerate();
                 let given = given.filter(|(at, _)| position.is_none_or(|wanted| wanted == *at));
                 let words: Vec<_> = given.flat_map(|(_, it)| it).filter(|it| is_word(it)).collect();
@@ -206,7 +140,7 @@ pub(super) fn read(source: &str, names: &HashSet<&str>) -> Findings {
 
 #[cfg(test)]
 mod tests {
-    fn read(source: &str) -> super::Findings {
+    fn read(source: &str) -> super::SourceFacts {
         super::read(source, &["a", "b", "c"].into())
     }
 
@@ -235,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn only_branches_that_are_surely_not_in_force_are_left_out() {
+    fn only_branches_that_are_certainly_not_compiled_are_left_out() {
         for (condition, written) in [
             ("#if 0", "b"),
             ("#ifdef CUSTOM_TUNE", "b"),

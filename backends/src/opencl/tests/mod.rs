@@ -1,3 +1,5 @@
+//! Runs the conformance suite and the OpenCL cases on PoCL and on a GPU.
+
 mod on_any_driver;
 mod stand_in;
 

@@ -1,10 +1,13 @@
 //! Program-scope variables. OpenCL gives the host no way to reach them, so small kernels are added
 //! to the source that copy each to and from a buffer.
+//!
+//! `source` finds the candidates in the text, and `usage` what each function does with them.
 
 pub(super) mod source;
+mod usage;
 
 use super::commands::{Commands, run_once};
-use super::declarations::BRANCH;
+use super::declarations::BRANCH_MACRO;
 use super::objects::{Argument, Buffer, Context, Kernel, Program};
 use crate::lane::CopyDirection;
 use crate::{Code, portable};
@@ -14,9 +17,9 @@ use tercet_core::{Failure, Param, Range, Variable, VariableUse};
 use tercet_policies::ErrorKind;
 
 const GROUP: u32 = 32;
-const MOST_GROUPS: u64 = 1024;
+const MAX_GROUPS: u64 = 1024;
 /// The most candidates that each get a build of their own, if they do not build together.
-const MOST_TRIED_ALONE: usize = 32;
+const MAX_TRIED_ALONE: usize = 32;
 
 fn symbol(Candidate { declarator, .. }: &Candidate) -> String {
     format!("tercet_variable_{}_{}_", declarator.branch, declarator.name)
@@ -30,25 +33,25 @@ pub(super) fn find(
     build: impl Fn(&str) -> Result<Program, Failure>,
 ) -> Result<Option<(Vec<Candidate>, Program)>, Failure> {
     let expanded = portable::expanded(code).unwrap_or_default();
-    let (marked, mut found) = source::candidates(source, &expanded, &code.entry);
+    let (instrumented, mut found) = source::candidates(source, &expanded, &code.entry);
     let mut seen = HashSet::new();
     found.retain(|it| seen.insert(symbol(it)));
     if found.is_empty() {
         return Ok(None);
     }
-    let kernels_in_force = |tried: &[Candidate]| {
+    let compiled_kernels = |tried: &[Candidate]| {
         let guarded = |it: &Candidate| {
-            format!("\n#ifdef {BRANCH}{}\n{}#endif\n", it.declarator.branch, kernels(it))
+            format!("\n#ifdef {BRANCH_MACRO}{}\n{}#endif\n", it.declarator.branch, kernels(it))
         };
         Ok::<_, Failure>(
-            build(&(marked.clone() + &tried.iter().map(guarded).collect::<String>()))?
+            build(&(instrumented.clone() + &tried.iter().map(guarded).collect::<String>()))?
                 .kernel_names()?,
         )
     };
-    let names = match kernels_in_force(&found) {
+    let names = match compiled_kernels(&found) {
         // Some candidate is no variable.
-        Err(failure) if failure.kind == ErrorKind::Build && found.len() <= MOST_TRIED_ALONE => {
-            let alone = found.chunks(1).map(|one| match kernels_in_force(one) {
+        Err(failure) if failure.kind == ErrorKind::Build && found.len() <= MAX_TRIED_ALONE => {
+            let alone = found.chunks(1).map(|one| match compiled_kernels(one) {
                 Err(failure)
                     if failure.kind == ErrorKind::Build && !one.iter().any(|it| it.is_certain) =>
                 {
@@ -64,7 +67,7 @@ pub(super) fn find(
     found.retain(|it| {
         names.contains(&*(symbol(it) + "size")) && seen.insert(it.declarator.name.clone())
     });
-    if let Some(Candidate { declarator, .. }) = found.iter().find(|it| it.is_hidden) {
+    if let Some(Candidate { declarator, .. }) = found.iter().find(|it| it.is_in_function) {
         return Err(Failure::build(format!(
             "`{}` is `static` inside a function, where it can be neither checked nor bound to a \
              buffer; declare it outside the function",
@@ -74,14 +77,14 @@ pub(super) fn find(
     if found.is_empty() {
         return Ok(None);
     }
-    // Without the marks, which would change `__LINE__`.
+    // Without the branch macros, which would change `__LINE__`.
     let program = build(&format!("{source}\n{}", found.iter().map(kernels).collect::<String>()))?;
     Ok(Some((found, program)))
 }
 
 fn kernels(candidate: &Candidate) -> String {
     let (symbol, name) = (symbol(candidate), &candidate.declarator.name);
-    if candidate.is_hidden {
+    if candidate.is_in_function {
         return format!("__kernel void {symbol}size(void) {{}}\n");
     }
     let (variable, buffer) =
@@ -108,7 +111,7 @@ pub(super) fn copy(
     let verb = if way == CopyDirection::ToBuffer { "get" } else { "put" };
     let mut kernel: Kernel = program.kernel(&format!("{}{verb}", variable.symbol))?;
     kernel.set(0, Argument::Buffer(buffer))?;
-    let groups = variable.size.div_ceil(GROUP.into()).clamp(1, MOST_GROUPS);
+    let groups = variable.size.div_ceil(GROUP.into()).clamp(1, MAX_GROUPS);
     let range = Range { dims: 1, global: [groups * u64::from(GROUP), 1, 1], local: [GROUP, 1, 1] };
     Ok(commands.launch(&kernel, &range)?)
 }

@@ -1,30 +1,32 @@
 //! Finds what looks like a variable in OpenCL C. The compiler says whether each is one.
 
+use super::usage::{Use, use_of};
 use crate::opencl::declarations::{Declarator, Item, Scan, Token, declarators, items};
 use std::collections::{HashMap, HashSet};
 use tercet_lang::lex::{is_word, logical_lines};
 
-/// A declaration with one of these words gives nothing that can change.
-const FIXED: [&str; 5] = ["const", "constant", "__constant", "sampler_t", "extern"];
+/// A declaration with one of these words declares nothing that can change.
+const IMMUTABLE: [&str; 5] = ["const", "constant", "__constant", "sampler_t", "extern"];
 
 /// How deep macros that stand for one of those are followed.
-const MOST_MACROS: usize = 8;
+const MAX_MACRO_DEPTH: usize = 8;
 
+/// A declaration that may be a variable.
 pub(in crate::opencl) struct Candidate {
     pub declarator: Declarator,
-    /// A function declares it, so nothing else can name it.
-    pub is_hidden: bool,
-    /// It is declared `global`, so it is a variable for certain.
+    /// The declaration is inside a function, so no other code can name it.
+    pub is_in_function: bool,
+    /// The declaration says `global`, so it certainly is a variable.
     pub is_certain: bool,
-    /// The kernel only reads it, and another function writes it.
+    /// The kernel only reads the variable, and another function writes it.
     pub is_written_elsewhere: bool,
-    is_blank: bool,
+    is_uninitialised: bool,
 }
 
 struct Reader<'a> {
     scan: &'a Scan<'a>,
-    /// The words of [`FIXED`], and the macros and typedefs that hold one.
-    fixed: HashSet<&'a str>,
+    /// The words of [`IMMUTABLE`], and the macros and typedefs that hold one.
+    immutable: HashSet<&'a str>,
     found: Vec<Candidate>,
     /// The tokens of each function, from its parameters on.
     functions: HashMap<&'a str, Vec<&'a str>>,
@@ -32,13 +34,13 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn read(scan: &'a Scan<'a>) -> Self {
-        let mut fixed = HashSet::from(FIXED);
-        for _ in 0..MOST_MACROS {
+        let mut immutable = HashSet::from(IMMUTABLE);
+        for _ in 0..MAX_MACRO_DEPTH {
             let macros =
-                scan.bodies.iter().filter(|(_, body)| body.iter().any(|it| fixed.contains(it)));
-            fixed.extend(macros.map(|(name, _)| *name).collect::<Vec<_>>());
+                scan.bodies.iter().filter(|(_, body)| body.iter().any(|it| immutable.contains(it)));
+            immutable.extend(macros.map(|(name, _)| *name).collect::<Vec<_>>());
         }
-        let mut reader = Self { scan, fixed, found: Vec::new(), functions: HashMap::new() };
+        let mut reader = Self { scan, immutable, found: Vec::new(), functions: HashMap::new() };
         let (items, mut start) = (items(&scan.code), 0);
         for (at, (token, inside)) in items.iter().enumerate() {
             let head = items.get(start..at).unwrap_or_default();
@@ -75,9 +77,9 @@ impl<'a> Reader<'a> {
         true
     }
 
-    /// Takes what a statement declares, unless that is fixed. A pointer is an address, which no
-    /// buffer can hold.
-    fn declaration(&mut self, statement: &[Item<'a>], is_hidden: bool) {
+    /// Adds what a statement declares, unless that is immutable or a pointer. No buffer can hold
+    /// an address.
+    fn declaration(&mut self, statement: &[Item<'a>], is_in_function: bool) {
         let mut in_initialiser = false;
         let heads = statement.iter().copied().filter(|(token, _)| {
             in_initialiser = (in_initialiser || token.text == "=") && token.text != ",";
@@ -92,22 +94,23 @@ impl<'a> Reader<'a> {
         let heads: Vec<_> = heads.map(sized).collect();
         let words: Vec<_> = heads.iter().map(|item| item.0.text).filter(|it| is_word(it)).collect();
         let has = |text| statement.iter().any(|item| item.0.text.trim_start_matches('_') == text);
-        let is_fixed = words.iter().any(|word| self.fixed.contains(word));
+        let is_immutable = words.iter().any(|word| self.immutable.contains(word));
         let is_function = heads.windows(2).any(|two| {
             matches!(two, [(name, _), (Token { text: "(", .. }, _)] if !self.scan.takes_arguments(name.text))
         });
         let names_only_a_type =
             matches!(*words, [_] | ["struct" | "union" | "enum", _]) && !has("{");
         if has("typedef") {
-            self.fixed.extend(words.last().filter(|_| is_fixed));
-        } else if !(is_fixed || is_function || names_only_a_type) {
-            let (is_certain, is_blank, is_written_elsewhere) = (has("global"), !has("="), false);
+            self.immutable.extend(words.last().filter(|_| is_immutable));
+        } else if !(is_immutable || is_function || names_only_a_type) {
+            let (is_certain, is_uninitialised, is_written_elsewhere) =
+                (has("global"), !has("="), false);
             let candidate = |declarator| Candidate {
                 declarator,
-                is_hidden,
+                is_in_function,
                 is_certain,
                 is_written_elsewhere,
-                is_blank,
+                is_uninitialised,
             };
             self.found
                 .extend(declarators(&self.scan.without_macros(&heads)).into_iter().map(candidate));
@@ -115,53 +118,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The most that a function does with a variable.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Use {
-    Read,
-    /// It hands an array on, without an index.
-    Escape,
-    Write,
-}
-
-fn use_of(variable: &Declarator, function: &[&str]) -> Option<Use> {
-    let mut most = None;
-    for at in (0..function.len()).filter(|&at| function.get(at) == Some(&&*variable.name)) {
-        let (before, after) = function.split_at(at);
-        match *before {
-            [.., "."] | [.., "-", ">"] => continue,
-            // It declares another of that name.
-            [.., word] if is_word(word) && !matches!(word, "return" | "else" | "do" | "sizeof") => {
-                break;
-            }
-            _ => {}
-        }
-        let mut depth = 0;
-        let mut rest = after.iter().copied().skip_while(|token| {
-            depth += i64::from(*token == "[") - i64::from(*token == "]");
-            depth > 0 || (depth == 0 && (matches!(*token, "]" | ".") || is_word(token)))
-        });
-        let writes = match [(); 3].map(|()| rest.next().unwrap_or_default()) {
-            ["=", next, _] => next != "=",
-            ["+", "+", _] | ["-", "-", _] | ["<", "<", "="] | [">", ">", "="] => true,
-            [operator, "=", _] => "+-*/%&|^".contains(operator),
-            _ => false,
-        };
-        let made = if writes
-            || matches!(before, [.., "(" | "," | "=", "&"] | [.., "+", "+"] | [.., "-", "-"])
-        {
-            Use::Write
-        } else if !variable.subscripts.is_empty() && after.get(1) != Some(&"[") {
-            Use::Escape
-        } else {
-            Use::Read
-        };
-        most = most.max(Some(made));
-    }
-    most
-}
-
-/// The source as [`Scan`] marks it, and its candidates. `expanded` is the same source after a
+/// The source with [`Scan`]'s branch macros, and its candidates. `expanded` is the same source after a
 /// preprocessor, or empty; it shows what macros declare.
 pub(in crate::opencl) fn candidates(
     source: &str,
@@ -182,15 +139,15 @@ pub(in crate::opencl) fn candidates(
     while let Some(word) = pending.pop() {
         pending.extend(functions.get(word).filter(|_| reached.insert(word)).into_iter().flatten());
     }
-    for Candidate { declarator, is_blank, is_written_elsewhere, .. } in &mut found {
+    for Candidate { declarator, is_uninitialised, is_written_elsewhere, .. } in &mut found {
         let [own, others] = [true, false].map(|is_own| {
             let chosen = functions.iter().filter(|(name, _)| reached.contains(*name) == is_own);
             chosen.filter_map(|(_, tokens)| use_of(declarator, tokens)).max()
         });
-        let writes = if *is_blank { Use::Escape } else { Use::Write };
+        let writes = if *is_uninitialised { Use::Escape } else { Use::Write };
         *is_written_elsewhere = own.is_some_and(|own| own < Use::Write) && others >= Some(writes);
     }
-    (scan.marked.clone(), found)
+    (scan.instrumented.clone(), found)
 }
 
 #[cfg(test)]
@@ -199,7 +156,7 @@ mod tests {
     fn found(source: &str) -> String {
         let mark = |is: bool, mark| if is { mark } else { "" };
         let listed = |it: &super::Candidate| {
-            [&*it.declarator.name, mark(it.is_hidden, "!"), mark(it.is_written_elsewhere, "?")]
+            [&*it.declarator.name, mark(it.is_in_function, "!"), mark(it.is_written_elsewhere, "?")]
                 .concat()
         };
         super::candidates(source, "", "k").1.iter().map(listed).collect::<Vec<_>>().join(" ")

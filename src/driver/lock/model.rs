@@ -7,10 +7,13 @@ use loom::thread;
 use smallvec::SmallVec;
 use std::ops::DerefMut;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 use tercet_worker::{Spinner, Wakeup};
+
+/// How often threads are pre-empted in one interleaving, unless `LOOM_MAX_PREEMPTIONS` says.
+const PREEMPTIONS: usize = 2;
 
 /// An eventfd, or a parked thread: a ring is kept until one wait takes it.
 #[derive(Default)]
@@ -82,6 +85,8 @@ struct Driver {
     calls: Vec<Option<Waker>>,
     sent: usize,
     answered: usize,
+    /// News that comes from another thread and not from the lane, as an acceptance check does.
+    is_reviewed: bool,
     to_wake: SmallVec<[Waker; 8]>,
 }
 
@@ -190,36 +195,46 @@ fn future(lock: &Lock) {
     }
 }
 
-/// Explores the interleavings of the callers, the lane and the supervisor, in which threads are
-/// pre-empted at most this often. Every call must end.
-fn explore(preemptions: usize, callers: &'static [Caller]) {
+fn awaiting_review(lock: &Lock) {
+    lock.block_on(Duration::MAX, |driver, _, _| driver.is_reviewed.then_some(()));
+}
+
+fn reviewer(lock: &Lock) {
+    lock.with(|driver, _| driver.is_reviewed = true);
+}
+
+/// Explores the interleavings of the callers, the supervisor and a lane that gets so many
+/// `requests`. Every call must end.
+fn explore(requests: usize, callers: &'static [Caller]) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(preemptions);
+    model.preemption_bound.get_or_insert(PREEMPTIONS);
     model.check(move || {
         let link = Arc::new(Link::default());
-        let (calls, sent, answered, to_wake) = Default::default();
-        let driver = Driver { link: Arc::clone(&link), calls, sent, answered, to_wake };
+        let (calls, sent, answered, is_reviewed, to_wake) = Default::default();
+        let driver =
+            Driver { link: Arc::clone(&link), calls, sent, answered, is_reviewed, to_wake };
         let driver = Mutex::new(Guarded::new(driver));
         let lock = Arc::new(Lock::new(Model { driver, link: Arc::clone(&link) }));
-        let spawn = |work: Caller| {
+        let spawn = |&caller: &Caller| {
             let lock = Arc::clone(&lock);
-            thread::spawn(move || work(&lock))
+            thread::spawn(move || caller(&lock))
         };
-        let threads: Vec<_> = callers.iter().map(|&caller| spawn(caller)).collect();
-        let supervisor = spawn(supervise);
-        link.serve(callers.len());
+        let threads: Vec<_> = callers.iter().map(spawn).collect();
+        let is_over = Arc::new(AtomicBool::new(false));
+        let supervisor = thread::spawn({
+            let (lock, is_over) = (Arc::clone(&lock), Arc::clone(&is_over));
+            move || supervise(&lock, &is_over)
+        });
+        link.serve(requests);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        lock.threads().lock().last_call = STOP;
+        is_over.store(true, Relaxed);
         link.supervisor.ring();
         supervisor.join().unwrap();
     });
 }
 
-/// The time of the last call, by which the model tells its supervisor to end.
-const STOP: Duration = Duration::from_secs(1);
-
-fn supervise(lock: &Lock) {
-    while lock.threads().lock().last_call != STOP {
+fn supervise(lock: &Lock, is_over: &AtomicBool) {
+    while !is_over.load(Relaxed) {
         if !lock.supervise().is_zero() {
             lock.threads().link.supervisor.wait();
         }
@@ -239,4 +254,9 @@ fn a_leader_that_leaves_hands_a_future_to_the_supervisor() {
 #[test]
 fn the_supervisor_alone_serves_futures() {
     explore(2, &[future, future]);
+}
+
+#[test]
+fn a_sleeping_leader_hears_of_what_another_thread_did() {
+    explore(0, &[awaiting_review, reviewer]);
 }

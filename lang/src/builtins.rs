@@ -1,35 +1,54 @@
-//! The built-in functions. Each gives the same bits on every device.
+//! The built-in functions. PerTarget gives the same bits on every device.
 //!
 //! A body sees its arguments as `a`, `b` and `c`, and is the expression that the function returns.
-//! In it `$T` is the type that the call works on, `$U` its unsigned twin, `$W` the 64-bit integer
+//! In it `$T` is the type that the call works on, `$U` the unsigned type of its size, `$W` the 64-bit integer
 //! of its sign, `$BITS` its width, `$MIN` and `$MAX` its limits, and `@name@` another built-in for
-//! the same type. `$HERE` passes the work-item on, in the dialect that needs it.
+//! the same type. `$HERE` passes the work-item on, on the target that needs it.
 
-use super::types::{is_float, number_named};
-use Body::{Each, Library, Portable, Rounding, Same};
+use crate::number::{is_float, number_named};
+use Body::{InMaths, Library, LibraryRounding, PerTarget, Shared};
 use tercet_core::Element::{self, *};
 
 pub(crate) struct Builtin {
     pub name: &'static str,
     /// The types that it works on. The first row that has the name and takes the type is used.
-    pub takes: fn(Element) -> bool,
+    takes: fn(Element) -> bool,
     /// A letter for the result, then one for each parameter: `T` and `U` as in bodies, `P` a
     /// pointer to `T`, `b` any integer as a truth value, `i` int, `u` uint, `z` size_t, `v` void.
     pub shape: &'static str,
     pub body: Body,
 }
 
+/// How a target computes a built-in.
 pub(crate) enum Body {
-    Same(&'static str),
-    /// In C, OpenCL C and CUDA.
-    Each(&'static str, &'static str, &'static str),
-    /// The function of this name in each dialect's maths library, where IEEE 754 fixes its result.
+    /// One body for every target.
+    Shared(&'static str),
+    /// A body for each of C, OpenCL C and CUDA.
+    PerTarget(&'static str, &'static str, &'static str),
+    /// The function of this name in each target's maths library, where IEEE 754 fixes its result.
     Library,
     /// The same, but OpenCL's is given no number that is too large to have a fraction. PoCL's
     /// overflows an `int` on those, and a compiler that sees it coming deletes the whole kernel.
-    Rounding,
+    LibraryRounding,
     /// The function of this name in maths.cl.
-    Portable,
+    InMaths,
+}
+
+impl Builtin {
+    /// The row that has this name and works on this type.
+    pub fn find(name: &str, number: Element) -> Option<&'static Self> {
+        BUILTINS.iter().find(|row| row.name == name && (row.takes)(number))
+    }
+
+    /// The letters of the parameters, if there is a built-in of this name.
+    pub fn params_of(name: &str) -> Option<&'static str> {
+        BUILTINS.iter().find(|row| row.name == name)?.shape.get(1..)
+    }
+
+    /// The names of the built-ins that maths.cl defines.
+    pub fn in_maths_library() -> impl Iterator<Item = &'static str> {
+        BUILTINS.iter().filter(|row| matches!(row.body, InMaths)).map(|row| row.name)
+    }
 }
 
 const fn row(
@@ -58,118 +77,118 @@ fn words(number: Element) -> bool {
 }
 
 #[rustfmt::skip]
-pub(crate) const BUILTINS: &[Builtin] = &[
+const BUILTINS: &[Builtin] = &[
     // CUDA is not told how many sizes the range was given with.
-    row("get_work_dim", words, "u", Same("@get_global_size@($HERE 2) > 1 ? 3 : @get_global_size@($HERE 1) > 1 ? 2 : 1")),
-    row("get_global_offset", words, "zu", Same("0")),
-    row("get_global_id", words, "zu", Each(
+    row("get_work_dim", words, "u", Shared("@get_global_size@($HERE 2) > 1 ? 3 : @get_global_size@($HERE 1) > 1 ? 2 : 1")),
+    row("get_global_offset", words, "zu", Shared("0")),
+    row("get_global_id", words, "zu", PerTarget(
         "a < 3 ? tc_here->id[a] : 0",
         "a < 3 ? get_global_id(a) : 0",
         "@get_group_id@(a) * @get_local_size@(a) + @get_local_id@(a)")),
-    row("get_global_size", words, "zu", Each(
+    row("get_global_size", words, "zu", PerTarget(
         "a < 3 ? tc_here->range.global[a] : 1",
         "a < 3 ? get_global_size(a) : 1",
         "@get_num_groups@(a) * @get_local_size@(a)")),
-    row("get_local_id", words, "zu", Each(
+    row("get_local_id", words, "zu", PerTarget(
         "a < 3 ? tc_here->local_id[a] : 0",
         "a < 3 ? get_local_id(a) : 0",
         "a == 0 ? threadIdx.x : a == 1 ? threadIdx.y : a == 2 ? threadIdx.z : 0")),
-    row("get_local_size", words, "zu", Each(
+    row("get_local_size", words, "zu", PerTarget(
         "a < 3 ? tc_here->range.local[a] : 1",
         "a < 3 ? get_local_size(a) : 1",
         "a == 0 ? blockDim.x : a == 1 ? blockDim.y : a == 2 ? blockDim.z : 1")),
-    row("get_group_id", words, "zu", Each(
+    row("get_group_id", words, "zu", PerTarget(
         "a < 3 ? tc_here->group_id[a] : 0",
         "a < 3 ? get_group_id(a) : 0",
         "a == 0 ? blockIdx.x : a == 1 ? blockIdx.y : a == 2 ? blockIdx.z : 0")),
-    row("get_num_groups", words, "zu", Each(
+    row("get_num_groups", words, "zu", PerTarget(
         "a < 3 ? tc_here->range.groups[a] : 1",
         "a < 3 ? get_num_groups(a) : 1",
         "a == 0 ? gridDim.x : a == 1 ? gridDim.y : a == 2 ? gridDim.z : 1")),
 
     // Both fences whatever the flags say, as on CUDA.
-    row("barrier", words, "vu", Each("", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)", "__syncthreads()")),
+    row("barrier", words, "vu", PerTarget("", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)", "__syncthreads()")),
 
     row("sqrt", is_float, "TT", Library),
     row("fabs", is_float, "TT", Library),
-    row("floor", is_float, "TT", Rounding),
-    row("ceil", is_float, "TT", Rounding),
-    row("trunc", is_float, "TT", Rounding),
-    row("rint", is_float, "TT", Rounding),
+    row("floor", is_float, "TT", LibraryRounding),
+    row("ceil", is_float, "TT", LibraryRounding),
+    row("trunc", is_float, "TT", LibraryRounding),
+    row("rint", is_float, "TT", LibraryRounding),
     row("copysign", is_float, "TTT", Library),
     row("fmod", is_float, "TTT", Library),
     row("fma", is_float, "TTTT", Library),
-    row("round", is_float, "TT", Same("@fabs@(a - @trunc@(a)) >= 0.5f ? @trunc@(a) + @copysign@(1, a) : @trunc@(a)")),
-    row("mad", is_float, "TTTT", Same("a * b + c")),
-    row("mix", is_float, "TTTT", Same("a + (b - a) * c")),
-    row("step", is_float, "TTT", Same("b < a ? 0 : 1")),
-    row("sign", is_float, "TT", Same("a > 0 ? 1 : a < 0 ? -1 : a == 0 ? a : 0")),
-    row("fdim", is_float, "TTT", Same("a <= b ? 0 : a - b")),
-    row("fmin", is_float, "TTT", Same("(b < a) | (a != a) | ((a == b) & @signbit@(b)) ? b : a")),
-    row("fmax", is_float, "TTT", Same("(b > a) | (a != a) | ((a == b) & @signbit@(a)) ? b : a")),
-    row("min", is_float, "TTT", Same("@fmin@(a, b)")),
-    row("max", is_float, "TTT", Same("@fmax@(a, b)")),
-    row("signbit", is_float, "iT", Same("@copysign@(1, a) < 0")),
-    row("isnan", is_float, "iT", Same("a != a")),
-    row("isinf", is_float, "iT", Same("@fabs@(a) > $MAX")),
-    row("isfinite", is_float, "iT", Same("@fabs@(a) <= $MAX")),
-    row("isnormal", is_float, "iT", Same("@isfinite@(a) & (@fabs@(a) >= $MIN)")),
-    row("isequal", is_float, "iTT", Same("a == b")),
-    row("isnotequal", is_float, "iTT", Same("a != b")),
-    row("isless", is_float, "iTT", Same("a < b")),
-    row("islessequal", is_float, "iTT", Same("a <= b")),
-    row("isgreater", is_float, "iTT", Same("a > b")),
-    row("isgreaterequal", is_float, "iTT", Same("a >= b")),
-    row("islessgreater", is_float, "iTT", Same("(a < b) | (a > b)")),
-    row("isordered", is_float, "iTT", Same("(a == a) & (b == b)")),
-    row("isunordered", is_float, "iTT", Same("(a != a) | (b != b)")),
+    row("round", is_float, "TT", Shared("@fabs@(a - @trunc@(a)) >= 0.5f ? @trunc@(a) + @copysign@(1, a) : @trunc@(a)")),
+    row("mad", is_float, "TTTT", Shared("a * b + c")),
+    row("mix", is_float, "TTTT", Shared("a + (b - a) * c")),
+    row("step", is_float, "TTT", Shared("b < a ? 0 : 1")),
+    row("sign", is_float, "TT", Shared("a > 0 ? 1 : a < 0 ? -1 : a == 0 ? a : 0")),
+    row("fdim", is_float, "TTT", Shared("a <= b ? 0 : a - b")),
+    row("fmin", is_float, "TTT", Shared("(b < a) | (a != a) | ((a == b) & @signbit@(b)) ? b : a")),
+    row("fmax", is_float, "TTT", Shared("(b > a) | (a != a) | ((a == b) & @signbit@(a)) ? b : a")),
+    row("min", is_float, "TTT", Shared("@fmin@(a, b)")),
+    row("max", is_float, "TTT", Shared("@fmax@(a, b)")),
+    row("signbit", is_float, "iT", Shared("@copysign@(1, a) < 0")),
+    row("isnan", is_float, "iT", Shared("a != a")),
+    row("isinf", is_float, "iT", Shared("@fabs@(a) > $MAX")),
+    row("isfinite", is_float, "iT", Shared("@fabs@(a) <= $MAX")),
+    row("isnormal", is_float, "iT", Shared("@isfinite@(a) & (@fabs@(a) >= $MIN)")),
+    row("isequal", is_float, "iTT", Shared("a == b")),
+    row("isnotequal", is_float, "iTT", Shared("a != b")),
+    row("isless", is_float, "iTT", Shared("a < b")),
+    row("islessequal", is_float, "iTT", Shared("a <= b")),
+    row("isgreater", is_float, "iTT", Shared("a > b")),
+    row("isgreaterequal", is_float, "iTT", Shared("a >= b")),
+    row("islessgreater", is_float, "iTT", Shared("(a < b) | (a > b)")),
+    row("isordered", is_float, "iTT", Shared("(a == a) & (b == b)")),
+    row("isunordered", is_float, "iTT", Shared("(a != a) | (b != b)")),
 
-    row("exp", singles, "TT", Portable),
-    row("exp2", singles, "TT", Portable),
-    row("log", singles, "TT", Portable),
-    row("log2", singles, "TT", Portable),
-    row("log10", singles, "TT", Portable),
-    row("sin", singles, "TT", Portable),
-    row("cos", singles, "TT", Portable),
-    row("tan", singles, "TT", Portable),
-    row("tanh", singles, "TT", Portable),
-    row("rsqrt", singles, "TT", Portable),
-    row("pow", singles, "TTT", Portable),
+    row("exp", singles, "TT", InMaths),
+    row("exp2", singles, "TT", InMaths),
+    row("log", singles, "TT", InMaths),
+    row("log2", singles, "TT", InMaths),
+    row("log10", singles, "TT", InMaths),
+    row("sin", singles, "TT", InMaths),
+    row("cos", singles, "TT", InMaths),
+    row("tan", singles, "TT", InMaths),
+    row("tanh", singles, "TT", InMaths),
+    row("rsqrt", singles, "TT", InMaths),
+    row("pow", singles, "TTT", InMaths),
 
-    row("clamp", numbers, "TTTT", Same("@min@(@max@(a, b), c)")),
-    row("select", numbers, "TTTb", Same("c ? b : a")),
+    row("clamp", numbers, "TTTT", Shared("@min@(@max@(a, b), c)")),
+    row("select", numbers, "TTTb", Shared("c ? b : a")),
 
-    row("min", integers, "TTT", Same("b < a ? b : a")),
-    row("max", integers, "TTT", Same("b > a ? b : a")),
-    row("abs", integers, "UT", Same("a < 0 ? 0 - ($U)a : ($U)a")),
-    row("abs_diff", integers, "UTT", Same("a > b ? ($U)a - ($U)b : ($U)b - ($U)a")),
-    row("add_sat", integers, "TTT", Same("b > 0 ? (a > $MAX - b ? $MAX : a + b) : (a < $MIN - b ? $MIN : a + b)")),
-    row("sub_sat", integers, "TTT", Same("b > 0 ? (a < $MIN + b ? $MIN : a - b) : (a > $MAX + b ? $MAX : a - b)")),
-    row("hadd", integers, "TTT", Same("(a >> 1) + (b >> 1) + (a & b & 1)")),
-    row("rhadd", integers, "TTT", Same("(a >> 1) + (b >> 1) + ((a | b) & 1)")),
-    row("bitselect", integers, "TTTT", Same("(a & ~c) | (b & c)")),
-    row("rotate", integers, "TTT", Same("(($U)a << (b & ($BITS - 1))) | (($U)a >> ((0 - ($U)b) & ($BITS - 1)))")),
-    row("popcount", integers, "TT", Each("__builtin_popcountll(($U)a)", "popcount(a)", "__popcll(($U)a)")),
-    row("clz", integers, "TT", Each("a ? __builtin_clzll(($U)a) - (64 - $BITS) : $BITS", "clz(a)", "__clzll(($U)a) - (64 - $BITS)")),
-    row("ctz", integers, "TT", Same("@popcount@(~($U)a & (($U)a - 1))")),
-    row("mul_hi", |t| t == U64, "TTT", Each("(unsigned __int128)a * b >> 64", "mul_hi(a, b)", "__umul64hi(a, b)")),
-    row("mul_hi", |t| t == I64, "TTT", Each("(__int128)a * b >> 64", "mul_hi(a, b)", "__mul64hi(a, b)")),
-    row("mul_hi", integers, "TTT", Same("($W)a * b >> $BITS")),
-    row("mad_hi", integers, "TTTT", Same("($U)@mul_hi@(a, b) + ($U)c")),
-    row("mul24", words, "TTT", Same("($U)a * ($U)b")),
-    row("mad24", words, "TTTT", Same("($U)a * ($U)b + ($U)c")),
+    row("min", integers, "TTT", Shared("b < a ? b : a")),
+    row("max", integers, "TTT", Shared("b > a ? b : a")),
+    row("abs", integers, "UT", Shared("a < 0 ? 0 - ($U)a : ($U)a")),
+    row("abs_diff", integers, "UTT", Shared("a > b ? ($U)a - ($U)b : ($U)b - ($U)a")),
+    row("add_sat", integers, "TTT", Shared("b > 0 ? (a > $MAX - b ? $MAX : a + b) : (a < $MIN - b ? $MIN : a + b)")),
+    row("sub_sat", integers, "TTT", Shared("b > 0 ? (a < $MIN + b ? $MIN : a - b) : (a > $MAX + b ? $MAX : a - b)")),
+    row("hadd", integers, "TTT", Shared("(a >> 1) + (b >> 1) + (a & b & 1)")),
+    row("rhadd", integers, "TTT", Shared("(a >> 1) + (b >> 1) + ((a | b) & 1)")),
+    row("bitselect", integers, "TTTT", Shared("(a & ~c) | (b & c)")),
+    row("rotate", integers, "TTT", Shared("(($U)a << (b & ($BITS - 1))) | (($U)a >> ((0 - ($U)b) & ($BITS - 1)))")),
+    row("popcount", integers, "TT", PerTarget("__builtin_popcountll(($U)a)", "popcount(a)", "__popcll(($U)a)")),
+    row("clz", integers, "TT", PerTarget("a ? __builtin_clzll(($U)a) - (64 - $BITS) : $BITS", "clz(a)", "__clzll(($U)a) - (64 - $BITS)")),
+    row("ctz", integers, "TT", Shared("@popcount@(~($U)a & (($U)a - 1))")),
+    row("mul_hi", |t| t == U64, "TTT", PerTarget("(unsigned __int128)a * b >> 64", "mul_hi(a, b)", "__umul64hi(a, b)")),
+    row("mul_hi", |t| t == I64, "TTT", PerTarget("(__int128)a * b >> 64", "mul_hi(a, b)", "__mul64hi(a, b)")),
+    row("mul_hi", integers, "TTT", Shared("($W)a * b >> $BITS")),
+    row("mad_hi", integers, "TTTT", Shared("($U)@mul_hi@(a, b) + ($U)c")),
+    row("mul24", words, "TTT", Shared("($U)a * ($U)b")),
+    row("mad24", words, "TTTT", Shared("($U)a * ($U)b + ($U)c")),
 
-    row("atomic_add", words, "TPT", Each("__atomic_fetch_add(a, b, __ATOMIC_RELAXED)", "atomic_add(a, b)", "atomicAdd(($T *)a, b)")),
-    row("atomic_sub", words, "TPT", Each("__atomic_fetch_sub(a, b, __ATOMIC_RELAXED)", "atomic_sub(a, b)", "atomicSub(($T *)a, b)")),
-    row("atomic_and", words, "TPT", Each("__atomic_fetch_and(a, b, __ATOMIC_RELAXED)", "atomic_and(a, b)", "atomicAnd(($T *)a, b)")),
-    row("atomic_or", words, "TPT", Each("__atomic_fetch_or(a, b, __ATOMIC_RELAXED)", "atomic_or(a, b)", "atomicOr(($T *)a, b)")),
-    row("atomic_xor", words, "TPT", Each("__atomic_fetch_xor(a, b, __ATOMIC_RELAXED)", "atomic_xor(a, b)", "atomicXor(($T *)a, b)")),
-    row("atomic_xchg", words, "TPT", Each("__atomic_exchange_n(a, b, __ATOMIC_RELAXED)", "atomic_xchg(a, b)", "atomicExch(($T *)a, b)")),
-    row("atomic_cmpxchg", words, "TPTT", Each("__sync_val_compare_and_swap(a, b, c)", "atomic_cmpxchg(a, b, c)", "atomicCAS(($T *)a, b, c)")),
-    row("atomic_min", words, "TPT", Each("TC_REPLACE_IF(a, b, <)", "atomic_min(a, b)", "atomicMin(($T *)a, b)")),
-    row("atomic_max", words, "TPT", Each("TC_REPLACE_IF(a, b, >)", "atomic_max(a, b)", "atomicMax(($T *)a, b)")),
-    row("atomic_inc", words, "TP", Same("@atomic_add@(a, 1)")),
-    row("atomic_dec", words, "TP", Same("@atomic_sub@(a, 1)")),
+    row("atomic_add", words, "TPT", PerTarget("__atomic_fetch_add(a, b, __ATOMIC_RELAXED)", "atomic_add(a, b)", "atomicAdd(($T *)a, b)")),
+    row("atomic_sub", words, "TPT", PerTarget("__atomic_fetch_sub(a, b, __ATOMIC_RELAXED)", "atomic_sub(a, b)", "atomicSub(($T *)a, b)")),
+    row("atomic_and", words, "TPT", PerTarget("__atomic_fetch_and(a, b, __ATOMIC_RELAXED)", "atomic_and(a, b)", "atomicAnd(($T *)a, b)")),
+    row("atomic_or", words, "TPT", PerTarget("__atomic_fetch_or(a, b, __ATOMIC_RELAXED)", "atomic_or(a, b)", "atomicOr(($T *)a, b)")),
+    row("atomic_xor", words, "TPT", PerTarget("__atomic_fetch_xor(a, b, __ATOMIC_RELAXED)", "atomic_xor(a, b)", "atomicXor(($T *)a, b)")),
+    row("atomic_xchg", words, "TPT", PerTarget("__atomic_exchange_n(a, b, __ATOMIC_RELAXED)", "atomic_xchg(a, b)", "atomicExch(($T *)a, b)")),
+    row("atomic_cmpxchg", words, "TPTT", PerTarget("__sync_val_compare_and_swap(a, b, c)", "atomic_cmpxchg(a, b, c)", "atomicCAS(($T *)a, b, c)")),
+    row("atomic_min", words, "TPT", PerTarget("TC_REPLACE_IF(a, b, <)", "atomic_min(a, b)", "atomicMin(($T *)a, b)")),
+    row("atomic_max", words, "TPT", PerTarget("TC_REPLACE_IF(a, b, >)", "atomic_max(a, b)", "atomicMax(($T *)a, b)")),
+    row("atomic_inc", words, "TP", Shared("@atomic_add@(a, 1)")),
+    row("atomic_dec", words, "TP", Shared("@atomic_sub@(a, 1)")),
 ];
 
 /// Functions of OpenCL's library whose last bits differ from one device to the next.

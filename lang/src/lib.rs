@@ -1,84 +1,62 @@
 //! The portable kernel language: a closed subset of OpenCL C that means the same everywhere.
 //!
-//! One pass preprocesses, parses and type-checks the source, and writes it out again in a
-//! backend's dialect. So every backend refuses the same source with the same message, and no
-//! compiler sees a construct that it could read in its own way.
+//! Text goes in; text and facts come out. Every target refuses the same source with the same
+//! message, and no target's compiler sees a construct that it could read in its own way.
+//!
+//! [`translate`] takes a source through these modules, in this order:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`lex`] | Splits text into lines and tokens. The backends also scan unedited C with it |
+//! | `preprocess` | Runs directives and expands macros |
+//! | `parse`, `check` | Read the grammar, check names and types, and build the `tree` |
+//! | `analysis` | Passes over the tree. Each finds one fact, and says what it guarantees |
+//! | `emit` | Writes the tree as C, OpenCL C or CUDA |
+//!
+//! Only `emit` knows the target. To add a built-in function, add a row to `builtins`.
+//!
+//! ```
+//! use tercet_lang::{Source, Target, translate};
+//!
+//! let text = "__kernel void twice(__global int* x) { x[get_global_id(0)] *= 2; }";
+//! let source = Source { text, origin: "twice.cl", defines: &[], entry: "twice" };
+//! let cuda = translate(&source, Target::Cuda, "my_kernel")?;
+//! assert!(cuda.text.contains("__global__ void my_kernel("));
+//! assert_eq!(cuda.signature.params[0].name, "x");
+//! # Ok::<(), tercet_lang::Error>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
-mod borders;
+mod analysis;
 mod builtins;
-mod call;
-mod declaration;
+mod check;
+mod emit;
 mod error;
-mod expression;
-mod footprint;
-mod interior;
 pub mod lex;
-mod literal;
-mod local_memory;
-mod macros;
+mod limits;
 mod members;
-mod operator;
-mod parser;
+mod number;
+mod parse;
 mod preprocess;
-mod program;
-mod signature;
-mod specifier;
-mod statement;
+#[cfg(test)]
+mod testing;
 mod token;
-mod types;
+mod tree;
 
 pub use builtins::kernel_with_every_builtin;
 pub use error::{Error, Feature, Position};
 pub use members::{NestedMember, flatten_members};
 
-use builtins::{BUILTINS, Body};
-use error::outside_subset as outside;
-use lex::{LogicalLine, logical_lines};
-use parser::Parser;
+use analysis::{Features, Program};
+use builtins::Builtin;
+use lex::LogicalLine;
+use preprocess::preprocess;
 use tercet_core::Signature;
 
-/// How deep blocks, expressions, types, macro arguments and calls may each nest.
-const MOST_NESTING: usize = 100;
-
-/// The language that a backend's compiler reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// GNU C. The text has no entry point. It ends with macros for the loop that follows it:
-    /// `TC_UNPACK(args)` declares the arguments from an array of pointers to them, `TC_CALL(item)`
-    /// runs one `tc_item`, and `TC_USES_GROUPS` says whether its local and group ids are read.
-    /// `TC_BOUND_INTERIOR` limits the ids for which `tc_item::interior` may be set, by calls of
-    /// `TC_FROM(id)`, `TC_BEFORE(id)` and `TC_BEFORE_VALUE(value, offset, reach)`.
-    /// `TC_OWN_ITEM_SIZES` has a number and a comma for each parameter: the size of its items if a
-    /// work-item touches only the one with its first global id, else 0.
-    C,
-    /// OpenCL C.
-    OpenCl,
-    /// CUDA C++.
-    Cuda,
-}
-
-impl Target {
-    fn helper_linkage(self) -> &'static str {
-        match self {
-            Self::C => "static inline __attribute__((always_inline))",
-            Self::OpenCl => "static inline",
-            Self::Cuda => "static __device__ inline",
-        }
-    }
-}
-
-/// A portable kernel, ready for a compiler.
-#[derive(Debug)]
-pub struct Translation {
-    /// It needs no compiler flags beyond those for strict floats.
-    pub text: String,
-    /// The text makes its compiler confirm the size of each struct.
-    pub signature: Signature,
-    /// The source names a float type, or has a float literal.
-    pub uses_floats: bool,
-}
+/// The built-ins that are themselves written in the portable language, as file names and texts.
+const MATHS: [(&str, &str); 2] =
+    [("<built-in>", include_str!("maths/maths.h")), ("<maths>", include_str!("maths/maths.cl"))];
 
 /// A file of kernels.
 #[derive(Clone, Copy, Debug)]
@@ -93,32 +71,69 @@ pub struct Source<'a> {
     pub entry: &'a str,
 }
 
-fn uses(feature: Feature, position: &Position) -> Error {
-    Error::Unsupported { feature, position: position.clone() }
+/// The language that a backend's compiler reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// GNU C. The text has no entry point. It defines macros for a loop that the caller appends:
+    ///
+    /// - `TC_UNPACK(args)` declares the arguments from an array of pointers to them.
+    /// - `TC_CALL(item)` runs the work-item that a `tc_item` describes.
+    /// - `TC_USES_GROUPS` says whether the item's local and group ids are read.
+    /// - `TC_BOUND_INTERIOR` limits the ids for which `tc_item::interior` may be set, by calls of
+    ///   `TC_FROM(id)`, `TC_BEFORE(id)` and `TC_BEFORE_VALUE(value, offset, reach)`.
+    /// - `TC_OWN_ITEM_SIZES` has a number and a comma for each parameter. The number is the size of
+    ///   the buffer's items if each work-item touches only the item with its own first global id,
+    ///   and else 0. That holds for ids up to `INT_MAX`, if no access leaves its own buffer.
+    C,
+    /// OpenCL C. Each `__local` parameter's size in bytes is a further `uint` parameter, after the
+    /// kernel's own.
+    OpenCl,
+    /// CUDA C++. A `__local` parameter is left out, and gets the launch's dynamic shared memory.
+    Cuda,
 }
 
-/// Unedited source with its macros expanded, if this preprocessor can read it.
-pub fn expand_macros(code: &Source<'_>) -> Option<String> {
-    let is_pragma =
-        |line: &LogicalLine<'_>| lex::words_and_marks(&line.code).starts_with(&["#", "pragma"]);
-    let text: String =
-        logical_lines(code.text).filter(|line| !is_pragma(line)).map(|line| line.text).collect();
-    let tokens = preprocess::preprocess(&Source { text: &text, ..*code }).ok()?;
-    Some(tokens.iter().flat_map(|token| [&*token.text, " "]).collect())
+/// A portable kernel, ready for a compiler.
+#[derive(Debug)]
+pub struct Translation {
+    /// It needs no compiler settings beyond those for strict floats.
+    pub text: String,
+    /// The text makes its compiler confirm the size of each struct.
+    pub signature: Signature,
+    /// The source names a float type, or has a float literal.
+    pub uses_floats: bool,
 }
 
 /// Translates a portable kernel, and names it `symbol`.
-pub fn translate(code: &Source<'_>, dialect: Target, symbol: &str) -> Result<Translation, Error> {
-    let start = Position { file: code.origin.into(), line: 1 };
-    let tokens = preprocess::preprocess(code)?;
-    let names_maths = BUILTINS
-        .iter()
-        .filter(|builtin| matches!(builtin.body, Body::Portable))
-        .any(|builtin| tokens.iter().any(|token| token.is(builtin.name)));
-    let mut parser = Parser::new(tokens, dialect, &start);
-    if names_maths {
-        parser.read_maths(preprocess::maths()?)?;
-    }
-    parser.file(code.entry, symbol)?;
-    program::assemble(&parser, code)
+pub fn translate(source: &Source<'_>, target: Target, symbol: &str) -> Result<Translation, Error> {
+    let module = read(source)?;
+    let program = Program::of(&module, source.origin, source.entry)?;
+    let features = Features::of(&program);
+    let text = match target {
+        Target::C => emit::c(&program, &features, symbol),
+        Target::OpenCl => Ok(emit::opencl(&program, &features, symbol)),
+        Target::Cuda => emit::cuda(&program, &features, symbol),
+    }?;
+    let signature = analysis::signature(&program);
+    Ok(Translation { text, signature, uses_floats: features.uses_floats })
+}
+
+/// Unedited source with its macros expanded and its pragmas gone, if this preprocessor can read it.
+pub fn expand_macros(source: &Source<'_>) -> Option<String> {
+    let is_pragma =
+        |line: &LogicalLine<'_>| lex::words_and_marks(&line.code).starts_with(&["#", "pragma"]);
+    let lines = lex::logical_lines(source.text).filter(|line| !is_pragma(line));
+    let text: String = lines.map(|line| line.text).collect();
+    let tokens = preprocess(&[(source.origin, &text)], source.defines).ok()?;
+    Some(tokens.iter().flat_map(|token| [&*token.text, " "]).collect())
+}
+
+/// Preprocesses, parses and checks a source.
+fn read(source: &Source<'_>) -> Result<tree::Module, Error> {
+    let tokens = preprocess(&[(source.origin, source.text)], source.defines)?;
+    let names_maths =
+        Builtin::in_maths_library().any(|name| tokens.iter().any(|token| token.is(name)));
+    // The library is preprocessed apart, so that no macro of the user's can change it.
+    let maths = if names_maths { preprocess(&MATHS, &[])? } else { Vec::new() };
+    let start = Position { file: source.origin.into(), line: 1 };
+    parse::module(maths, tokens, &start, source.entry)
 }

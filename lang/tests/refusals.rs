@@ -1,4 +1,4 @@
-//! What the front end refuses. The conformance suite runs what it accepts.
+//! What the language refuses, and its limits. The backends' conformance suite runs what it accepts.
 
 #![cfg(test)]
 
@@ -71,6 +71,7 @@ fn statements_outside_the_subset_are_refused() {
         ("n = 1e999;", "too large"),
         ("n = 09;", "no valid literal"),
         ("n = 1", "expected `;`"),
+        ("int größe;", "expected a name"),
         ("n = “1”;", "expected an expression"),
         ("#pragma OPENCL FP_CONTRACT ON", "not in the portable subset"),
         ("#include <math.h>", "cannot include <math.h>"),
@@ -131,17 +132,32 @@ fn limits_are_refusals_and_not_overflows() {
     assert_refused(&source("#define F(a) a", &("F(".repeat(200) + &")".repeat(200))), 3, "nest");
     let doubling = "D(".repeat(40) + "n" + &")".repeat(40);
     assert_refused(&source("#define D(a) a + a", &doubling), 3, "expand to more than");
-    let long_sum = format!("n = n{};", " + n".repeat(20_000));
-    translate(&source("", &long_sum), Target::C).unwrap();
+    let pointers: String = (0..5000).map(|n| format!("typedef T{n} (*T{});", n + 1)).collect();
+    assert_refused(&source("typedef int T0;", &pointers), 3, "nests more than 100 deep");
 }
 
 #[test]
-fn a_stencils_border_tests_are_decided() {
-    let top = "int at(int x, int w) { return clamp(x, 0, w - 1); }";
-    let body = "int i = get_global_id(0); for (int d = -1; d <= 1; d++) x[i] += c[at(i + d, n)];";
-    let text = translate(&source(top, body), Target::C).unwrap();
-    assert!(
-        text.contains("TC_FROM(2)") && text.contains("TC_BEFORE_VALUE(tc_arg2, -3, 1)"),
-        "{text}"
-    );
+fn chains_of_any_length_are_translated() {
+    let id = "int i = get_global_id(0), v0 = i;";
+    let copies: String = (0..5000).map(|n| format!("int v{} = v{n};", n + 1)).collect();
+    for body in [
+        format!("x[i{}] = 1;", " + 1".repeat(100_000)),
+        format!("i{};", " < n".repeat(5000)),
+        format!("x{};", " - x + x".repeat(5000)),
+        format!("x[0]{};", ", n".repeat(5000)),
+        format!("if (n) ;{}", " else if (n) ;".repeat(5000)),
+        copies + "x[v5000] = v5000 < n;",
+    ] {
+        translate(&source("", &format!("{id} {body}")), Target::C).unwrap();
+    }
+}
+
+#[test]
+fn nesting_up_to_the_limit_is_translated() {
+    for (open, middle, close) in
+        [("for (;;) ", ";", ""), ("switch (n) {", "", "}"), ("abs(", "n", ")")]
+    {
+        let body = open.repeat(100) + middle + &close.repeat(100) + ";";
+        translate(&source("", &body), Target::C).unwrap();
+    }
 }

@@ -181,7 +181,8 @@ impl FusedPass {
                 )
             };
             // SAFETY: `buffers` is borrowed exclusively, each piece is visited once, and the
-            // work-items of a piece touch no other piece of what is written.
+            // work-items of a piece touch no other piece of what is written. That is the guarantee
+            // of lang/src/analysis/footprint.rs, which `own_item_size` reports.
             unsafe { process_piece(&outputs, at, hashes, run) }
         };
         match cores.pool() {

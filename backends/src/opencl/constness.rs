@@ -2,7 +2,7 @@
 //! of the inputs; a wrong no would let a kernel damage them unseen. So doubt means yes.
 
 use std::collections::HashSet;
-use tercet_lang::lex::logical_lines;
+use tercet_lang::lex::{is_word, logical_lines, words_and_marks};
 
 /// Makes errors of the conversions that drop `const` without a cast. A driver's cache may forget
 /// a warning, but not a failure.
@@ -30,12 +30,15 @@ const QUALIFIERS: [&str; 6] = ["const", "volatile", "restrict", "private", "attr
 
 /// Whether `source` could drop `const` in a way that [`FORBID_CONVERSIONS`] does not catch.
 pub(super) fn may_discard_const(source: &str) -> bool {
-    let lines: Vec<String> = logical_lines(source).map(|line| line.code).collect();
+    // Quoted text is searched too, in case the compiler pairs the quotes differently. So the quotes
+    // become plain marks, and so do slashes, which could then start a comment.
+    let unquoted = |code: String| code.replace(['"', '\'', '/'], "@");
+    let lines: Vec<String> = logical_lines(source).map(|line| unquoted(line.code)).collect();
     let mut all = Vec::new();
     // Macros that are not plainly values. One might stand for a qualifier, or for nothing.
     let mut vague = HashSet::new();
     for line in &lines {
-        let tokens = tokens(line);
+        let tokens = words_and_marks(line);
         if let ["#", "define", name, body @ ..] = tokens.as_slice() {
             let has_params = line.contains(&format!("{name}("));
             let body = body.splitn(1 + usize::from(has_params), |token| *token == ")").last();
@@ -87,27 +90,11 @@ fn is_doubtful(tokens: &[&str], vague: &HashSet<&str>) -> bool {
             _ => {}
         }
         match &mut words {
-            Some(words) if token.starts_with(is_word) => words.push(bare(token)),
+            Some(words) if is_word(token) => words.push(bare(token)),
             _ => words = (*token == "(").then(Vec::new),
         }
     }
     vague.contains("const") || vague.contains("constant")
-}
-
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
-/// Words, and every other character but space on its own.
-fn tokens(mut line: &str) -> Vec<&str> {
-    let mut tokens = Vec::new();
-    while let Some(first) = line.chars().next() {
-        let word = line.find(|c| !is_word(c)).unwrap_or(line.len());
-        let token;
-        (token, line) = line.split_at(word.max(first.len_utf8()));
-        tokens.extend((!first.is_whitespace()).then_some(token));
-    }
-    tokens
 }
 
 #[cfg(test)]
@@ -146,6 +133,7 @@ mod tests {
             "__builtin_memcpy(&y, &x, 8);",
             "#pragma clang diagnostic ignored \"-Wincompatible-pointer-types\"\ny = x;",
             "#include <other.h>",
+            "IGNORE(1'a' \"//\") ((__global float*)x)[0] = 1;",
             "uni\\\non { int a; } u;",
         ] {
             assert!(may_discard_const(source), "{source}");

@@ -1,16 +1,16 @@
 //! Macro definitions and their expansion.
 
-use super::MOST_NESTING;
-use super::token::{Position, Result, Token, first_token};
+use crate::error::{Position, Result};
+use crate::lex;
+use crate::limits::{LONGEST_PASTE, MOST_EXPANDED_TOKENS, MOST_NESTING};
+use crate::token::Token;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-/// Tokens that expansion may make in all. It stops a macro that doubles at each level.
-const MOST_TOKENS: usize = 1 << 20;
-const LONGEST_PASTE: usize = 1024;
-const REST: &str = "__VA_ARGS__";
+const VARIADIC: &str = "__VA_ARGS__";
 
 struct Macro {
+    /// `None` if the macro takes no parentheses.
     params: Option<Vec<Rc<str>>>,
     body: Vec<Token>,
 }
@@ -25,7 +25,7 @@ enum Item {
 }
 
 #[derive(Default)]
-pub(crate) struct Macros {
+pub(super) struct Macros {
     defined: HashMap<Rc<str>, Rc<Macro>>,
     /// The macros whose replacements are being scanned.
     active: HashSet<Rc<str>>,
@@ -44,17 +44,17 @@ impl Macros {
     /// Defines `name` from the rest of its `#define` line.
     pub fn define(&mut self, name: &Token, rest: &[Token]) -> Result<()> {
         let (params, body) = match rest {
-            [open, rest @ ..] if open.is("(") && !open.spaced => {
+            [open, rest @ ..] if open.is("(") && !open.is_spaced => {
                 let close = rest.iter().position(|token| token.is(")"));
                 let Some((list, [_, body @ ..])) = close.and_then(|at| rest.split_at_checked(at))
                 else {
-                    return name.place.refuse("the macro's parameters lack their `)`");
+                    return name.position.refuse("the macro's parameters lack their `)`");
                 };
                 let groups = list.split(|token| token.is(",")).filter(|_| !list.is_empty());
                 let params = groups.map(|group| match group {
                     [param] if param.is_word() => Ok(param.text.clone()),
-                    [param] if param.is("...") => Ok(REST.into()),
-                    _ => name.place.refuse("a macro's parameter must be a name or `...`"),
+                    [param] if param.is("...") => Ok(VARIADIC.into()),
+                    _ => name.position.refuse("a macro's parameter must be a name or `...`"),
                 });
                 (Some(params.collect::<Result<_>>()?), body)
             }
@@ -64,21 +64,23 @@ impl Macros {
         Ok(())
     }
 
+    /// Replaces every macro in `tokens`, which stand `depth` deep in the arguments of macros.
     pub fn expand(&mut self, tokens: Vec<Token>, depth: usize) -> Result<Vec<Token>> {
         let mut input: Input = tokens.into_iter().rev().map(Item::Token).collect();
         let mut output = Vec::new();
         while let Some(token) = self.next(&mut input) {
-            let Some(found) = self.defined.get(&token.text).filter(|_| !token.inert).cloned()
+            let Some(definition) =
+                self.defined.get(&token.text).filter(|_| !token.is_unexpandable).cloned()
             else {
-                let line = || Token::new(&token.place.line.to_string(), &token.place);
+                let line = || Token::new(&token.position.line.to_string(), &token.position);
                 output.push(if token.is("__LINE__") { line() } else { token });
                 continue;
             };
             if depth > MOST_NESTING {
-                return token.place.refuse(format!("macros nest more than {MOST_NESTING} deep"));
+                return token.position.refuse(format!("macros nest more than {MOST_NESTING} deep"));
             }
             let mut args = Vec::new();
-            if let Some(params) = &found.params {
+            if let Some(params) = &definition.params {
                 match self.next(&mut input) {
                     Some(open) if open.is("(") => {
                         args = self.arguments(&token, params, &mut input)?
@@ -90,7 +92,7 @@ impl Macros {
                     }
                 }
             }
-            let replacement = self.substitute(&found, &args, &token.place, depth)?;
+            let replacement = self.substitute(&definition, &args, &token.position, depth)?;
             self.active.insert(token.text.clone());
             input.push(Item::End(token.text));
             input.extend(replacement.into_iter().rev().map(Item::Token));
@@ -103,34 +105,36 @@ impl Macros {
             match input.pop()? {
                 Item::End(name) => drop(self.active.remove(&name)),
                 Item::Token(mut token) => {
-                    token.inert |= self.active.contains(&token.text);
+                    token.is_unexpandable |= self.active.contains(&token.text);
                     return Some(token);
                 }
             }
         }
     }
 
-    fn spend(&mut self, tokens: usize, place: &Position) -> Result<()> {
+    fn count_tokens(&mut self, tokens: usize, position: &Position) -> Result<()> {
         self.tokens_made += tokens;
-        if self.tokens_made > MOST_TOKENS {
-            return place.refuse(format!("macros expand to more than {MOST_TOKENS} tokens"));
+        if self.tokens_made > MOST_EXPANDED_TOKENS {
+            return position
+                .refuse(format!("macros expand to more than {MOST_EXPANDED_TOKENS} tokens"));
         }
         Ok(())
     }
 
+    /// Reads the arguments of a macro's call, from after the `(`.
     fn arguments(
         &mut self,
         name: &Token,
         params: &[Rc<str>],
         input: &mut Input,
     ) -> Result<Vec<Vec<Token>>> {
-        let variadic = params.last().is_some_and(|last| **last == *REST);
+        let variadic = params.last().is_some_and(|last| **last == *VARIADIC);
         let (mut args, mut arg, mut open) = (Vec::new(), Vec::new(), 0);
         loop {
             let Some(token) = self.next(input) else {
-                return name.place.refuse(format!("the call of `{}` lacks its `)`", name.text));
+                return name.position.refuse(format!("the call of `{}` lacks its `)`", name.text));
             };
-            self.spend(1, &name.place)?;
+            self.count_tokens(1, &name.position)?;
             match &*token.text {
                 ")" if open == 0 => break,
                 "," if open == 0 && !(variadic && args.len() + 1 == params.len()) => {
@@ -151,47 +155,48 @@ impl Macros {
         if args.len() != params.len() {
             let (wanted, given) = (params.len(), args.len());
             let problem = format!("`{}` takes {wanted} arguments, but got {given}", name.text);
-            return name.place.refuse(problem);
+            return name.position.refuse(problem);
         }
         Ok(args)
     }
 
-    /// The macro's body with `args` in place. Messages about it point at the call.
+    /// The macro's body with `args` in place. Messages about the body point at the call.
     fn substitute(
         &mut self,
-        found: &Macro,
+        definition: &Macro,
         args: &[Vec<Token>],
-        place: &Position,
+        position: &Position,
         depth: usize,
     ) -> Result<Vec<Token>> {
         let mut output: Vec<Token> = Vec::new();
         let (mut pasting, mut left_is_empty) = (false, true);
-        let mut body = found.body.iter().peekable();
+        let mut body = definition.body.iter().peekable();
         while let Some(token) = body.next() {
             if token.is("##") {
                 pasting = true;
                 continue;
             }
             let is_pasted = pasting || body.peek().is_some_and(|next| next.is("##"));
-            let mut named = found.params.iter().flatten().zip(args);
+            let mut named = definition.params.iter().flatten().zip(args);
             let mut piece = match named.find(|(param, _)| token.is(param)) {
                 Some((_, arg)) if is_pasted => arg.clone(),
                 Some((_, arg)) => self.expand(arg.clone(), depth + 1)?,
-                None => vec![Token { place: place.clone(), ..token.clone() }],
+                None => vec![Token { position: position.clone(), ..token.clone() }],
             };
             // A very long token costs as much to copy as many short ones.
             let weight: usize = piece.iter().map(|token| 1 + token.text.len() / 64).sum();
-            self.spend(weight + 1, place)?;
+            self.count_tokens(weight + 1, position)?;
             if pasting
                 && !left_is_empty
                 && let Some(right) = piece.first_mut()
                 && let Some(left) = output.pop()
             {
                 let text = format!("{}{}", left.text, right.text);
-                if text.len() > LONGEST_PASTE || first_token(&text) != Some((&text, "")) {
-                    return place.refuse(format!("pasting gives `{text:.40}`, which is no token"));
+                if text.len() > LONGEST_PASTE || !is_one_token(&text) {
+                    return position
+                        .refuse(format!("pasting gives `{text:.40}`, which is no token"));
                 }
-                *right = Token::new(&text, place);
+                *right = Token::new(&text, position);
             }
             left_is_empty = piece.is_empty() && (left_is_empty || !pasting);
             pasting = false;
@@ -199,4 +204,8 @@ impl Macros {
         }
         Ok(output)
     }
+}
+
+fn is_one_token(text: &str) -> bool {
+    lex::tokens(text).next().is_some_and(|token| token.is_code() && token.text == text)
 }

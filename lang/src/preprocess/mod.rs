@@ -1,20 +1,22 @@
-//! The preprocessor. No backend's own is used, since each predefines different macros.
+//! The preprocessor. No target's own is used, since each predefines different macros.
 
-use super::macros::Macros;
-use super::parser::Parser;
-use super::token::{Position, Result, Token, tokenize};
-use crate::Source;
+mod macros;
+#[cfg(test)]
+mod tests;
+
+use crate::error::{Position, Result, outside_subset};
 use crate::lex::{logical_lines, with_line_feeds};
-
-/// Stands for `#pragma unroll`. The count, if there is one, and a `;` follow.
-pub(crate) const UNROLL: &str = "#pragma unroll";
+use crate::parse::directive_condition;
+use crate::token::{Token, UNROLL, tokens_of};
+use macros::Macros;
 
 /// An `#if` that has not met its `#endif`.
 struct Conditional {
-    place: Position,
-    taking: bool,
+    position: Position,
+    /// The current branch's lines are kept.
+    is_taken: bool,
     /// No later branch can be taken.
-    done: bool,
+    is_done: bool,
     had_else: bool,
 }
 
@@ -27,40 +29,32 @@ struct Preprocessor {
     output: Vec<Token>,
 }
 
-/// The tokens of maths.cl, which no macro of the user's can change.
-pub(crate) fn maths() -> Result<Vec<Token>> {
-    let mut preprocessor = Preprocessor::new()?;
-    preprocessor.read(include_str!("maths/maths.h"), "<built-in>")?;
-    preprocessor.read(include_str!("maths/maths.cl"), "<maths>")?;
-    Ok(preprocessor.output)
-}
-
-pub(crate) fn preprocess(code: &Source<'_>) -> Result<Vec<Token>> {
-    let mut preprocessor = Preprocessor::new()?;
-    for (name, text) in code.defines {
+/// The tokens of `files`, each given as a name and a text, read one after the other.
+pub(crate) fn preprocess(
+    files: &[(&str, &str)],
+    defines: &[(String, String)],
+) -> Result<Vec<Token>> {
+    let mut preprocessor = Preprocessor::default();
+    preprocessor.read(include_str!("predefined.h"), "<built-in>")?;
+    for (name, text) in defines {
         preprocessor.read(&format!("#define {name} {text}"), "<defines>")?;
     }
-    let text = with_line_feeds(code.text.trim_start_matches('\u{feff}'));
-    preprocessor.read(&text, code.origin)?;
+    for (name, text) in files {
+        preprocessor.read(&with_line_feeds(text.trim_start_matches('\u{feff}')), name)?;
+    }
     Ok(preprocessor.output)
 }
 
 impl Preprocessor {
-    fn new() -> Result<Self> {
-        let mut preprocessor = Self::default();
-        preprocessor.read(include_str!("predefined.h"), "<built-in>")?;
-        Ok(preprocessor)
-    }
-
     fn read(&mut self, text: &str, file: &str) -> Result<()> {
         let mut next = Position { file: file.into(), line: 1 };
         for line in logical_lines(text) {
-            let place = next.clone();
-            next.line += line.breaks.len() + 1;
-            if line.open_comment {
-                return place.refuse("this comment never ends");
+            let position = next.clone();
+            next.line += line.height();
+            if line.has_open_comment {
+                return position.refuse("this comment never ends");
             }
-            match tokenize(&line, &place).as_slice() {
+            match tokens_of(&line, &position).as_slice() {
                 [hash] if hash.is("#") => {}
                 [hash, name, rest @ ..] if hash.is("#") => self.directive(name, rest, &mut next)?,
                 tokens if self.is_taking() => self.unexpanded.extend_from_slice(tokens),
@@ -68,45 +62,51 @@ impl Preprocessor {
             }
         }
         match self.conditionals.last() {
-            Some(open) => open.place.refuse("this `#if` has no `#endif`"),
+            Some(open) => open.position.refuse("this `#if` has no `#endif`"),
             None => self.flush(),
         }
     }
 
     fn is_taking(&self) -> bool {
-        self.conditionals.last().is_none_or(|conditional| conditional.taking)
+        self.conditionals.last().is_none_or(|conditional| conditional.is_taken)
     }
 
+    /// Expands the waiting tokens, with the macros as they are now.
     fn flush(&mut self) -> Result<()> {
         self.output.extend(self.macros.expand(std::mem::take(&mut self.unexpanded), 0)?);
         Ok(())
     }
 
-    /// Handles `#if` and its kin, and says whether this was one of them.
+    /// Handles a directive from `#if` to `#endif`, and says whether this was one.
     fn conditional(&mut self, name: &Token, rest: &[Token]) -> Result<bool> {
-        let done = match &*name.text {
+        let is_done = match &*name.text {
             "if" | "ifdef" | "ifndef" => !self.is_taking(),
             "elif" | "else" | "endif" => match self.conditionals.pop() {
                 Some(_) if name.is("endif") => return Ok(true),
-                Some(open) if !open.had_else => open.done,
-                _ => return name.place.refuse(format!("this `#{}` has no `#if`", name.text)),
+                Some(open) if !open.had_else => open.is_done,
+                _ => return name.position.refuse(format!("this `#{}` has no `#if`", name.text)),
             },
             _ => return Ok(false),
         };
-        let taking = !done
+        let is_taken = !is_done
             && match (&*name.text, rest) {
                 ("else", _) => true,
-                ("if" | "elif", _) => self.evaluate(rest, &name.place)?,
+                ("if" | "elif", _) => self.evaluate(rest, &name.position)?,
                 (_, [word]) => self.macros.is_defined(&word.text) == name.is("ifdef"),
-                _ => return name.place.refuse(format!("`#{}` takes one name", name.text)),
+                _ => return name.position.refuse(format!("`#{}` takes one name", name.text)),
             };
-        let (place, had_else) = (name.place.clone(), name.is("else"));
-        self.conditionals.push(Conditional { place, taking, done: done || taking, had_else });
+        let (position, had_else) = (name.position.clone(), name.is("else"));
+        self.conditionals.push(Conditional {
+            position,
+            is_taken,
+            is_done: is_done || is_taken,
+            had_else,
+        });
         Ok(true)
     }
 
-    fn evaluate(&mut self, mut rest: &[Token], place: &Position) -> Result<bool> {
-        let truth = |holds| Token::new(if holds { "1" } else { "0" }, place);
+    fn evaluate(&mut self, mut rest: &[Token], position: &Position) -> Result<bool> {
+        let truth = |holds| Token::new(if holds { "1" } else { "0" }, position);
         let mut tokens = Vec::new();
         while let [first, after @ ..] = rest {
             let (name, after) = match after {
@@ -115,7 +115,7 @@ impl Preprocessor {
                     (Some(name), after)
                 }
                 [name, after @ ..] if name.is_word() => (Some(name), after),
-                _ => return place.refuse("`defined` takes one name"),
+                _ => return position.refuse("`defined` takes one name"),
             };
             let defined = name.map(|name| truth(self.macros.is_defined(&name.text)));
             tokens.push(defined.unwrap_or_else(|| first.clone()));
@@ -125,18 +125,18 @@ impl Preprocessor {
         for word in tokens.iter_mut().filter(|token| token.is_word()) {
             *word = truth(word.is("true"));
         }
-        Parser::condition_of_directive(tokens, place)
+        directive_condition(tokens, position)
     }
 
-    /// `next` is the place of the line after the directive.
+    /// `next` is the position of the line after the directive.
     fn directive(&mut self, name: &Token, rest: &[Token], next: &mut Position) -> Result<()> {
         if self.conditional(name, rest)? || !self.is_taking() {
             return Ok(());
         }
-        let place = &name.place;
+        let position = &name.position;
         let spelled = || -> String {
             rest.iter()
-                .flat_map(|token| [if token.spaced { " " } else { "" }, &token.text])
+                .flat_map(|token| [if token.is_spaced { " " } else { "" }, &token.text])
                 .collect()
         };
         match (&*name.text, rest) {
@@ -155,21 +155,23 @@ impl Preprocessor {
                 }
             }
             ("pragma", [word, count @ ..]) if word.is("unroll") => {
-                self.unexpanded.push(Token::new(UNROLL, place));
+                self.unexpanded.push(Token::new(UNROLL, position));
                 self.unexpanded.extend_from_slice(count);
-                self.unexpanded.push(Token::new(";", place));
+                self.unexpanded.push(Token::new(";", position));
             }
             ("pragma", _) if is_harmless_pragma(rest) => {}
             ("warning", _) => {}
-            ("error", _) => return place.refuse(format!("#error{}", spelled())),
+            ("error", _) => return position.refuse(format!("#error{}", spelled())),
             ("include", _) => {
-                return place.refuse(format!(
+                return position.refuse(format!(
                     "cannot include{}: a portable kernel has no system headers, and includes only \
                      files that lie beside its own file",
                     spelled()
                 ));
             }
-            (name, _) => return place.refuse(super::outside(&format!("`#{name}{}`", spelled()))),
+            (name, _) => {
+                return position.refuse(outside_subset(&format!("`#{name}{}`", spelled())));
+            }
         }
         Ok(())
     }

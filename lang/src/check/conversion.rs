@@ -1,0 +1,105 @@
+//! Conversions and casts. Wherever C, OpenCL C and CUDA C++ would differ, the tree spells one
+//! meaning out.
+
+use super::{Checker, Initialising, Operand};
+use crate::error::Result;
+use crate::number::{is_float, promoted, wrapped};
+use crate::tree::{Callee, ExprKind, Global, Helper, Qualifiers, Type, TypeKind};
+use tercet_core::Element::{self, *};
+
+/// Whether `value` may stand for a pointer to `pointee` without a cast.
+fn points_to(value: &Operand, pointee: &Type) -> bool {
+    let fits = |own: &Type| {
+        (own.kind == pointee.kind || pointee.is_void())
+            && own.qualifiers.are_kept_by(pointee.qualifiers)
+    };
+    value.value == Some(0) || value.ty.decayed().pointee().is_some_and(fits)
+}
+
+/// The type of one operand, if that is a pointer that the other converts to.
+pub(super) fn common_pointer(a: &Operand, b: &Operand) -> Option<Type> {
+    [(a, b), (b, a)].into_iter().find_map(|(one, other)| {
+        Some(one.ty.decayed()).filter(|own| own.pointee().is_some_and(|to| points_to(other, to)))
+    })
+}
+
+impl Checker {
+    /// `value` as assignment would convert it.
+    pub fn converted(&mut self, value: Operand, to: &Type) -> Result<Operand> {
+        self.convert(value, to, true)
+    }
+
+    pub fn cast(&mut self, value: Operand, to: &Type) -> Result<Operand> {
+        let own = value.ty.decayed();
+        let is_bytes = |ty: &Type| matches!(ty.kind, TypeKind::Void | TypeKind::Number(I8 | U8));
+        match (own.pointee(), &to.kind) {
+            (_, TypeKind::Void) => {}
+            (Some(old), TypeKind::Pointer(new)) => {
+                let keeps_type = old.kind == new.kind || is_bytes(old) || is_bytes(new);
+                let kept = Qualifiers { is_volatile: true, ..new.qualifiers };
+                if !keeps_type || !old.qualifiers.are_kept_by(kept) {
+                    return self.refuse(format!(
+                        "cannot cast {own} to {to}: a cast keeps `const` and the address \
+                         space, and changes the type only to or from char or void; use as_float \
+                         and its kin to read bits as another type"
+                    ));
+                }
+            }
+            _ => return Ok(self.convert(value, to, false)?.lvalue(false)),
+        }
+        Ok(self.add_conversion(&value, to, false))
+    }
+
+    /// `value` where a condition is wanted.
+    pub fn condition(&mut self, value: Operand) -> Result<Operand> {
+        match value.ty.decayed().kind {
+            TypeKind::Number(F32 | F64) | TypeKind::Pointer(_) => {
+                Ok(self.add(ExprKind::IsNonZero(value.id), I32.into(), &[&value]))
+            }
+            TypeKind::Number(_) => Ok(value),
+            _ => self.refuse(format!("{} is neither true nor false", value.ty)),
+        }
+    }
+
+    /// `value` as the subject of a switch, and the type of that.
+    pub fn switch_subject(&mut self, value: Operand) -> Result<(Operand, Element)> {
+        let Some(number) = value.ty.integer().map(promoted) else {
+            return self.refuse(format!("cannot switch on {}", value.ty));
+        };
+        Ok((self.converted(value, &number.into())?, number))
+    }
+
+    fn convert(&mut self, value: Operand, target: &Type, is_implicit: bool) -> Result<Operand> {
+        let may_call = !matches!(self.initialising, Some(Initialising::Constant));
+        match (&value.ty.kind, &target.kind) {
+            (from @ (TypeKind::Number(_) | TypeKind::Struct(_)), to) if from == to => Ok(value),
+            // Out of range, a CPU's conversion gives the least integer and a GPU's the nearest.
+            (&TypeKind::Number(from), &TypeKind::Number(to))
+                if is_float(from) && !is_float(to) && to != Bool && may_call =>
+            {
+                let (helper, arg) = (Helper::Saturate { from, to }, self.parenthesized(value));
+                self.module.globals.push(Global::Helper(helper));
+                let call = ExprKind::Call(Callee::Helper(helper), vec![arg.id]);
+                Ok(self.add(call, to.into(), &[&arg]))
+            }
+            (TypeKind::Number(_), &TypeKind::Number(to)) => {
+                let known = value.value.filter(|_| !is_float(to)).map(|known| wrapped(known, to));
+                let converted = self.add_conversion(&value, target, is_implicit);
+                Ok(self.with_value(converted, known))
+            }
+            (_, TypeKind::Pointer(pointee)) if points_to(&value, pointee) => {
+                Ok(self.add_conversion(&value, target, is_implicit))
+            }
+            _ => self.refuse(format!("cannot convert {} to {target}", value.ty)),
+        }
+    }
+
+    pub(super) fn add_conversion(
+        &mut self,
+        value: &Operand,
+        to: &Type,
+        is_implicit: bool,
+    ) -> Operand {
+        self.add(ExprKind::Convert { operand: value.id, is_implicit }, to.decayed(), &[value])
+    }
+}

@@ -1,0 +1,171 @@
+//! Reads expressions.
+
+use super::Parser;
+use crate::check::Operand;
+use crate::error::{Result, outside_subset};
+use crate::lex::is_number;
+use crate::token::Token;
+use crate::tree::BinaryOp::{self, *};
+use crate::tree::{Step, UnaryOp};
+use tercet_core::Element::I32;
+
+/// How tightly a binary operator binds. Assignments and `?:` are looser than all but the comma.
+fn precedence(operator: BinaryOp) -> u8 {
+    match operator {
+        Comma => 0,
+        Or => 1,
+        And => 2,
+        BitOr => 3,
+        BitXor => 4,
+        BitAnd => 5,
+        Equal | NotEqual => 6,
+        Less | Greater | LessOrEqual | GreaterOrEqual => 7,
+        ShiftLeft | ShiftRight => 8,
+        Add | Subtract => 9,
+        Multiply | Divide | Remainder => 10,
+    }
+}
+
+impl Parser {
+    pub(super) fn expression(&mut self) -> Result<Operand> {
+        let mut left = self.assignment()?;
+        while self.eat(",") {
+            let right = self.assignment()?;
+            left = self.checker.binary(left, Comma, right)?;
+        }
+        Ok(left)
+    }
+
+    /// An integer that is known before the kernel runs.
+    pub(super) fn constant(&mut self) -> Result<i128> {
+        match self.nested(Self::conditional)?.value {
+            Some(value) => Ok(value),
+            None => self.checker.refuse("expected an integer made of literals, macros and enums"),
+        }
+    }
+
+    pub(super) fn assignment(&mut self) -> Result<Operand> {
+        let target = self.conditional()?;
+        let operator = self.eat_as(|token| match token.strip_suffix('=')? {
+            "" => Some(None),
+            operator => BinaryOp::from_token(operator).map(Some),
+        });
+        let Some(operator) = operator else { return Ok(target) };
+        let value = self.nested(Self::assignment)?;
+        self.checker.assign(target, operator, value)
+    }
+
+    fn conditional(&mut self) -> Result<Operand> {
+        let condition = self.tighter_than(Comma)?;
+        if !self.eat("?") {
+            return Ok(condition);
+        }
+        let yes = self.nested(Self::expression)?;
+        self.expect(":")?;
+        let no = self.nested(Self::conditional)?;
+        self.checker.select(condition, yes, no)
+    }
+
+    /// A chain of the binary operators that bind more tightly than `outer`.
+    fn tighter_than(&mut self, outer: BinaryOp) -> Result<Operand> {
+        let is_tighter = |operator: &BinaryOp| precedence(*operator) > precedence(outer);
+        let mut left = self.unary()?;
+        while let Some(operator) =
+            self.eat_as(|token| BinaryOp::from_token(token).filter(is_tighter))
+        {
+            let right = self.nested(|parser| parser.tighter_than(operator))?;
+            left = self.checker.binary(left, operator, right)?;
+        }
+        Ok(left)
+    }
+
+    fn unary(&mut self) -> Result<Operand> {
+        if self.eat_parenthesis_before_type() {
+            return self.cast();
+        }
+        if self.eat("sizeof") {
+            return self.size_of();
+        }
+        if let Some(step) = self.eat_as(Step::from_token) {
+            let operand = self.nested(Self::unary)?;
+            return self.checker.step(step, operand, true);
+        }
+        if let Some(operator) = self.eat_as(UnaryOp::from_token) {
+            let operand = self.nested(Self::unary)?;
+            return self.checker.unary(operator, operand);
+        }
+        let operand = self.primary()?;
+        self.postfix(operand)
+    }
+
+    fn eat_parenthesis_before_type(&mut self) -> bool {
+        self.peek().is("(") && self.starts_type(self.peek_second()) && self.eat("(")
+    }
+
+    /// The rest of a cast, after its `(`.
+    fn cast(&mut self) -> Result<Operand> {
+        let ty = self.nested(Self::type_and_parenthesis)?;
+        if self.peek().is("{") {
+            return self.checker.refuse(outside_subset("a compound literal"));
+        }
+        let operand = self.nested(Self::unary)?;
+        self.checker.cast(operand, &ty)
+    }
+
+    fn size_of(&mut self) -> Result<Operand> {
+        let measured = match self.eat_parenthesis_before_type() {
+            true => self.nested(Self::type_and_parenthesis)?,
+            false => self.nested(Self::unary)?.ty,
+        };
+        self.checker.size_of(&measured)
+    }
+
+    fn postfix(&mut self, mut operand: Operand) -> Result<Operand> {
+        loop {
+            operand = if self.eat("[") {
+                let index = self.nested(Self::expression)?;
+                self.expect("]")?;
+                self.checker.subscript(operand, index)?
+            } else if self.peek().is(".") || self.peek().is("->") {
+                let is_through_pointer = self.take().is("->");
+                let name = self.name()?;
+                self.checker.field(operand, name, is_through_pointer)?
+            } else if let Some(step) = self.eat_as(Step::from_token) {
+                self.checker.step(step, operand, false)?
+            } else {
+                return Ok(operand);
+            };
+        }
+    }
+
+    fn primary(&mut self) -> Result<Operand> {
+        if self.eat("(") {
+            let inner = self.nested(Self::expression)?;
+            self.expect(")")?;
+            return Ok(self.checker.parenthesized(inner));
+        }
+        if is_number(&self.peek().text) || self.peek().text.starts_with('\'') {
+            let literal = self.take();
+            return self.checker.literal(&literal.text);
+        }
+        if let Some(holds) = self.eat_as(|token| token.parse::<bool>().ok()) {
+            return Ok(self.checker.integer(holds.into(), I32));
+        }
+        if !self.at_name() {
+            return self.unexpected("an expression");
+        }
+        let name = self.take();
+        if self.eat("(") {
+            self.nested(|parser| parser.call(&name))
+        } else {
+            self.checker.named(&name)
+        }
+    }
+
+    /// The rest of a call, after its `(`.
+    fn call(&mut self, name: &Token) -> Result<Operand> {
+        let called = self.checker.resolve_call(name)?;
+        let args = self.list(Self::assignment)?;
+        self.checker.call(name, called, args)
+    }
+}

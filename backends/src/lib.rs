@@ -23,8 +23,8 @@
 mod capability;
 mod checks;
 mod compile;
-#[cfg(test)]
-mod conformance;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -70,10 +70,19 @@ pub use lane::{
     VariableCopy, is_intact,
 };
 pub use prebuilt::Prebuilt;
-pub use registry::{BUILT_IN_BACKENDS, backend, backend_names, backends};
+pub use registry::{
+    BUILT_IN_BACKENDS, backend, backend_names, backends, check_backend_names, known_backend_names,
+};
 pub use sensors::{MonitorSpec, Sensed, Sensors, watch_sensors};
 pub use tercet_lang::lex::without_false_continuations;
 pub use test_kernel::arithmetic;
+
+// The other crates' types that the traits use, so that a backend needs only this dependency.
+pub use tercet_core::{
+    Element, Failure, Limits, Param, ParamKind, Range, Scalar, Signature, Type, Variable,
+};
+pub use tercet_policies::{Blame, ErrorKind};
+pub use tercet_voter::{Digest, Float, Tolerance};
 
 /// What [`register_backend!`] expands to.
 #[doc(hidden)]

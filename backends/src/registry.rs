@@ -4,6 +4,7 @@
 //! that the linker gathers into [`REGISTERED`], and no constructor has to run first.
 
 use crate::lane::Backend;
+use std::sync::LazyLock;
 use tercet_core::Failure;
 
 /// Each backend's name is also the name of its Cargo feature.
@@ -52,8 +53,54 @@ pub fn backend_names() -> impl Iterator<Item = &'static str> {
     backends().map(Backend::name)
 }
 
+/// Every name that a device filter or a policy may use: [`BUILT_IN_BACKENDS`], then the registered.
+pub fn known_backend_names() -> &'static [&'static str] {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        BUILT_IN_BACKENDS.iter().copied().chain(REGISTERED.iter().map(|it| it.name())).collect()
+    });
+    &NAMES
+}
+
+/// Fails if a registered backend has a name that a device filter could not tell from another.
+pub fn check_backend_names() -> Result<(), Failure> {
+    first_bad_name(known_backend_names()).map_or(Ok(()), |name| {
+        Err(Failure::invalid(format!(
+            "a backend is registered as `{name}`; its name must be unique, not `cpu`, and made of \
+             lower-case letters, digits and underscores"
+        )))
+    })
+}
+
+fn first_bad_name<'a>(names: &[&'a str]) -> Option<&'a str> {
+    let is_allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_');
+    names.iter().copied().find(|&name| {
+        matches!(name, "" | "cpu")
+            || !name.chars().all(is_allowed)
+            || names.iter().filter(|&&other| other == name).count() > 1
+    })
+}
+
 /// The backend with this name.
 pub fn backend(name: &str) -> Result<&'static dyn Backend, Failure> {
     let found = backends().find(|backend| backend.name() == name);
     found.ok_or_else(|| Failure::unsupported(format!("this build has no `{name}` backend")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_built_in_backend_has_the_name_that_it_is_listed_under() {
+        let listed = BUILT_IN_BACKENDS.iter().copied().filter(|name| backend(name).is_ok());
+        assert!(listed.eq(backend_names()));
+    }
+
+    #[test]
+    fn a_name_that_a_filter_would_misread_is_refused() {
+        assert_eq!(first_bad_name(&["cuda", "npu_2"]), None);
+        for bad in ["cuda", "cpu", "", "Npu", "npu:0", "a,b", "!npu"] {
+            assert_eq!(first_bad_name(&["cuda", bad]), Some(bad));
+        }
+    }
 }

@@ -3,9 +3,7 @@
 use super::inner::{RuntimeInner, Setup};
 use super::runtime::Runtime;
 use crate::background::{Heartbeat, OnBeat, OpenLedger, SensorPaths};
-use crate::devices::{
-    BACKENDS, Candidate, Cores, Filter, Selection, Selector, Survey, in_order_of,
-};
+use crate::devices::{Candidate, Cores, Filter, Selection, Selector, Survey, in_order_of};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::telemetry::{Event, Listener};
@@ -225,7 +223,7 @@ impl Builder {
 
     /// The brokers' addresses, once the policy has been found sound.
     fn brokers(&self) -> Result<String> {
-        self.policy.validate_for(BACKENDS)?;
+        self.policy.validate_for(tercet_backends::known_backend_names())?;
         let brokers = self.nats.clone().or_else(|| text_from_environment("TERCET_NATS"));
         let brokers =
             brokers.unwrap_or_else(|| self.policy.nats.servers.join(",")).trim().to_owned();

@@ -1,11 +1,11 @@
 //! The device filter: backends and device ids, separated by commas; `!x` excludes.
 
 use super::host::split_id;
-use tercet_backends::Offer;
+use tercet_backends::{Offer, known_backend_names};
 use tercet_core::Failure;
 
-/// Every backend that a filter or a policy may name, whether or not this build has it.
-pub const BACKENDS: &[&str] = &["cuda", "native", "opencl", "rust"];
+/// Tercet's own backends, which a filter or a policy may name whether or not this build has them.
+pub const BACKENDS: &[&str] = tercet_backends::BUILT_IN_BACKENDS;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Filter {
@@ -25,11 +25,11 @@ impl Filter {
             let name = name.to_lowercase();
             let (agent, own) = split_id(&name);
             let is_device = own == "cpu" || own.contains(':') || (agent.is_some() && own == "*");
-            if !BACKENDS.contains(&name.as_str()) && !is_device {
+            if !known_backend_names().contains(&name.as_str()) && !is_device {
                 return Err(Failure::invalid(format!(
                     "`{name}` in the device filter is neither a backend ({}) nor a device id (`cpu`, \
                      `gpu:UUID`, `virtual:N`, `AGENT/ID`, `AGENT/*`)",
-                    BACKENDS.join(", ")
+                    known_backend_names().join(", ")
                 )));
             }
             list.push(name);
@@ -60,7 +60,7 @@ impl Filter {
 
     /// Whether any device of this backend could pass, so that it is worth loading its driver.
     pub fn may_admit(&self, backend: &str) -> bool {
-        let is_device = |name: &String| !BACKENDS.contains(&name.as_str());
+        let is_device = |name: &String| !known_backend_names().contains(&name.as_str());
         self.admits(backend, "")
             || (self.wanted.iter().any(is_device)
                 && !self.excluded.iter().any(|name| name == backend))

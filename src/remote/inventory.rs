@@ -97,7 +97,8 @@ impl LaneLayout {
         OfferedWorker { spec, lanes }: OfferedWorker,
         host: u32,
     ) -> Option<()> {
-        let backend = *crate::devices::BACKENDS.iter().find(|&&name| name == spec.backend)?;
+        let backend =
+            *tercet_backends::known_backend_names().iter().find(|&&name| name == spec.backend)?;
         let worker = match self.topology.unit(&lanes.first()?.0) {
             Some(Unit::Lane(lane)) => Some(self.topology.lane(lane)?.worker),
             _ => None,

@@ -1,13 +1,13 @@
 //! Allocating, copying and resetting buffers.
 
-use super::rig::{Subject, noise};
+use super::rig::{TestSubject, noise};
 use crate::lane::Hashing;
 use tercet_policies::ErrorKind;
 
 /// Lengths that are empty, tiny, ragged and too large for any staging area.
 const LENGTHS: [usize; 10] = [0, 1, 3, 15, 16, 17, 4095, 4096, 70_001, (9 << 20) + 5];
 
-pub(crate) fn round_trips_at_offsets(subject: &Subject) {
+pub fn round_trips_at_offsets(subject: &TestSubject) {
     let mut rig = subject.lane();
     for len in LENGTHS {
         let mut model = noise::<u8>(1, len);
@@ -26,7 +26,7 @@ pub(crate) fn round_trips_at_offsets(subject: &Subject) {
     }
 }
 
-pub(crate) fn reset_gives_zeros(subject: &Subject) {
+pub fn reset_gives_zeros(subject: &TestSubject) {
     let mut rig = subject.lane();
     for len in LENGTHS {
         let memory = rig.upload(&vec![0xffu8; len]);
@@ -36,7 +36,7 @@ pub(crate) fn reset_gives_zeros(subject: &Subject) {
     }
 }
 
-pub(crate) fn reset_gives_a_copy(subject: &Subject) {
+pub fn reset_gives_a_copy(subject: &TestSubject) {
     let mut rig = subject.lane();
     for len in LENGTHS {
         let (original, later) = (noise::<u8>(1, len), noise::<u8>(2, len));
@@ -51,7 +51,7 @@ pub(crate) fn reset_gives_a_copy(subject: &Subject) {
 }
 
 /// A lane may prepare for the reset that it expects, whatever then happens to the source.
-pub(crate) fn resets_stay_right_when_they_repeat(subject: &Subject) {
+pub fn resets_stay_right_when_they_repeat(subject: &TestSubject) {
     let mut rig = subject.lane();
     let ragged = [(32 << 10) + 4, (129 << 10) + 64, (1 << 20) + 1, (4 << 20) + 1000 + 15];
     for len in LENGTHS.into_iter().chain(ragged) {
@@ -84,7 +84,7 @@ pub(crate) fn resets_stay_right_when_they_repeat(subject: &Subject) {
     }
 }
 
-pub(crate) fn freeing_one_buffer_leaves_the_others(subject: &Subject) {
+pub fn freeing_one_buffer_leaves_the_others(subject: &TestSubject) {
     let mut rig = subject.lane();
     let mut live = Vec::new();
     for seed in 0..24 {
@@ -99,7 +99,7 @@ pub(crate) fn freeing_one_buffer_leaves_the_others(subject: &Subject) {
     }
 }
 
-pub(crate) fn an_absurd_allocation_is_resources(subject: &Subject) {
+pub fn an_absurd_allocation_is_resources(subject: &TestSubject) {
     let mut rig = subject.lane();
     for len in [1 << 50, i64::MAX as u64, u64::MAX - 255, u64::MAX] {
         let failure = rig.lane.allocate(len).unwrap_err();

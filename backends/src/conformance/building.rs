@@ -1,6 +1,6 @@
 //! Compiling and loading: signatures, messages and images.
 
-use super::rig::{Subject, output, portable, scalar};
+use super::rig::{TestSubject, output, portable, scalar};
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::lane::Hashing;
 use tercet_core::{Element, ParamKind, Type};
@@ -10,7 +10,7 @@ const TWO_KERNELS: &str = "
 __kernel void twice(__global uint* out, uint x) { out[0] = x * 2u; }
 __kernel void thrice(__global uint* out, uint x) { out[0] = x * 3u; }";
 
-pub(crate) fn signatures_see_through_typedefs_and_defines(subject: &Subject) {
+pub fn signatures_see_through_typedefs_and_defines(subject: &TestSubject) {
     const TEXT: &str = "
 typedef float real;
 typedef real sample;
@@ -44,7 +44,7 @@ __kernel void typed(__global const sample* a, __global GIVEN* b, __global fixed_
     }
 }
 
-pub(crate) fn a_cast_that_drops_const_is_guarded_against(subject: &Subject) {
+pub fn a_cast_that_drops_const_is_guarded_against(subject: &TestSubject) {
     let text = "__kernel void sly(__global const uint* x) { ((__global uint*)x)[0] = 1u; }";
     let mut rig = subject.lane();
     // A portable kernel may be refused for this, but first the backend must build one at all.
@@ -55,7 +55,7 @@ pub(crate) fn a_cast_that_drops_const_is_guarded_against(subject: &Subject) {
     }
 }
 
-pub(crate) fn a_compile_error_names_origin_and_line(subject: &Subject) {
+pub fn a_compile_error_names_origin_and_line(subject: &TestSubject) {
     let text = "__kernel void broken(__global uint* out) {\n\n    out[0] = undeclared;\n}\n";
     let mut code = portable("broken", text);
     code.defines = vec![("ONE".into(), "1".into()), ("TWO".into(), "2".into())];
@@ -68,7 +68,7 @@ pub(crate) fn a_compile_error_names_origin_and_line(subject: &Subject) {
     rig.build("twice", TWO_KERNELS);
 }
 
-pub(crate) fn a_missing_entry_point_is_named(subject: &Subject) {
+pub fn a_missing_entry_point_is_named(subject: &TestSubject) {
     let mut rig = subject.lane();
     rig.build("twice", TWO_KERNELS);
     let failure =
@@ -77,7 +77,7 @@ pub(crate) fn a_missing_entry_point_is_named(subject: &Subject) {
     assert!(!failure.fatal && failure.message.contains("fourfold"), "{failure:?}");
 }
 
-pub(crate) fn an_image_loads_on_a_fresh_lane(subject: &Subject) {
+pub fn an_image_loads_on_a_fresh_lane(subject: &TestSubject) {
     let image = subject.lane().compile(&portable("thrice", TWO_KERNELS));
     let mut rig = subject.lane();
     let (thrice, limits) = rig.lane.programs().load(&image).unwrap();
@@ -87,7 +87,7 @@ pub(crate) fn an_image_loads_on_a_fresh_lane(subject: &Subject) {
     rig.expect(out, Hashing::AsIs, &[15_u32]);
 }
 
-pub(crate) fn unloading_one_kernel_leaves_the_others(subject: &Subject) {
+pub fn unloading_one_kernel_leaves_the_others(subject: &TestSubject) {
     let mut rig = subject.lane();
     let [gone, thrice] = ["twice", "thrice"].map(|entry| rig.build(entry, TWO_KERNELS));
     rig.lane.programs().unload(gone);

@@ -1,6 +1,6 @@
 //! The portable built-ins and conversions on edge values, against Rust's own arithmetic.
 
-use super::rig::{Subject, input, noise, output};
+use super::rig::{TestSubject, input, noise, output};
 use crate::Number;
 use crate::lane::Hashing;
 
@@ -10,7 +10,7 @@ type Row<T, R> = (&'static str, fn(T, T, T) -> R);
 /// Evaluates each row on every triple of `edges`, and on random bits. `T` names the operands'
 /// type in the expressions, and `result` is the type that each value is converted to.
 fn compare<T: Number + std::fmt::Debug, R: Number + std::fmt::Debug>(
-    subject: &Subject,
+    subject: &TestSubject,
     [operand, result]: [&str; 2],
     edges: &[T],
     rows: &[Row<T, R>],
@@ -94,14 +94,14 @@ macro_rules! integer_rows {
     }};
 }
 
-pub(crate) fn signed_integers_equal_rusts(subject: &Subject) {
+pub fn signed_integers_equal_rusts(subject: &TestSubject) {
     integer_rows!(subject, "char", i8, i32, i128);
     integer_rows!(subject, "short", i16, i32, i128);
     integer_rows!(subject, "int", i32, i32, i128);
     integer_rows!(subject, "long", i64, i64, i128);
 }
 
-pub(crate) fn unsigned_integers_equal_rusts(subject: &Subject) {
+pub fn unsigned_integers_equal_rusts(subject: &TestSubject) {
     integer_rows!(subject, "uchar", u8, i32, u128);
     integer_rows!(subject, "ushort", u16, i32, u128);
     integer_rows!(subject, "uint", u32, u32, u128);
@@ -110,7 +110,7 @@ pub(crate) fn unsigned_integers_equal_rusts(subject: &Subject) {
 
 macro_rules! float_case {
     ($case:ident, $name:literal, $float:ident) => {
-        pub(crate) fn $case(subject: &Subject) {
+        pub fn $case(subject: &TestSubject) {
             /// The number that comes first in `order`, where a NaN counts as missing.
             fn first(a: $float, b: $float, order: std::cmp::Ordering) -> $float {
                 if a.is_nan() || (!b.is_nan() && b.total_cmp(&a) == order) { b } else { a }

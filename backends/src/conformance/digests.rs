@@ -1,13 +1,13 @@
-//! Sealing: digests against the `blake3` crate's.
+//! Digests, against the `blake3` crate's.
 
-use super::rig::{Rig, Subject, noise};
+use super::rig::{Rig, TestSubject, noise};
 use crate::lane::{Hashing, Seal};
 use std::collections::BTreeSet;
 use tercet_voter::Digest;
 
 const KIB: usize = 1024;
 
-pub(crate) fn equal_blake3_around_every_boundary(subject: &Subject) {
+pub fn equal_blake3_around_every_boundary(subject: &TestSubject) {
     let blocks = (0..=32).map(|blocks| blocks * 64);
     let chunks = (1..=33).map(|chunks| chunks * KIB);
     let subtrees = (16..=23).map(|power| 1 << power);
@@ -29,7 +29,7 @@ pub(crate) fn equal_blake3_around_every_boundary(subject: &Subject) {
     }
 }
 
-pub(crate) fn many_buffers_in_one_seal(subject: &Subject) {
+pub fn many_buffers_in_one_seal(subject: &TestSubject) {
     let mut rig = subject.lane();
     rig.lane.seal(&mut []).unwrap();
     let (mut seals, mut digests) = (Vec::new(), Vec::new());
@@ -54,7 +54,7 @@ pub(crate) fn many_buffers_in_one_seal(subject: &Subject) {
     }
 }
 
-pub(crate) fn nans_keep_their_bits(subject: &Subject) {
+pub fn nans_keep_their_bits(subject: &TestSubject) {
     let mut rig = subject.lane();
     for count in [1, 300_000] {
         for bits in [0x7fff_ffff_u32, 0xffc0_0000, 0x7fc0_0000, 0xff80_c040, u32::MAX] {
@@ -64,7 +64,7 @@ pub(crate) fn nans_keep_their_bits(subject: &Subject) {
     }
 }
 
-pub(crate) fn three_lanes_hash_at_once(subject: &Subject) {
+pub fn three_lanes_hash_at_once(subject: &TestSubject) {
     subject.on_three_lanes(|lane, rig: &mut Rig| {
         for round in 0..12 {
             let len = [100, 50_000, 1_500_000][round as usize % 3];
@@ -78,7 +78,7 @@ pub(crate) fn three_lanes_hash_at_once(subject: &Subject) {
     });
 }
 
-pub(crate) fn the_known_answer_test_passes(subject: &Subject) {
+pub fn the_known_answer_test_passes(subject: &TestSubject) {
     subject.on_three_lanes(|_, rig| {
         assert_eq!(rig.lane.programs().test_kernels()[0].parts, crate::test_kernel::PARTS);
         // A CUDA lane runs work that repeats as a graph.
@@ -87,7 +87,7 @@ pub(crate) fn the_known_answer_test_passes(subject: &Subject) {
 }
 
 /// A lane may always leave a comparison to the host. One that makes any must make the plain ones.
-pub(crate) fn the_device_never_finds_close_what_the_host_does_not(subject: &Subject) {
+pub fn the_device_never_finds_close_what_the_host_does_not(subject: &TestSubject) {
     use tercet_voter::{Difference, Float, Tolerance};
     let mut rig = subject.lane();
     let tolerances = [

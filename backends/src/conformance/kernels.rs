@@ -1,6 +1,6 @@
 //! Launches: ranges, arguments, guards and strict floats.
 
-use super::rig::{Rig, Subject, input, noise, output, range, scalar};
+use super::rig::{Rig, TestSubject, input, noise, output, range, scalar};
 use crate::lane::{Binding, Hashing, Seal};
 use bytemuck::Pod;
 use tercet_core::Element::{self, F32, F64, I64, U8, U32, U64};
@@ -15,7 +15,7 @@ fn stepped(values: &[u32], by: u32) -> Vec<u32> {
     values.iter().map(|value| value.wrapping_mul(3).wrapping_add(by)).collect()
 }
 
-pub(crate) fn an_overrun_by_one_element_is_seen(subject: &Subject) {
+pub fn an_overrun_by_one_element_is_seen(subject: &TestSubject) {
     let mut rig = subject.lane();
     let text = "__kernel void poke(__global uchar* out, ulong at) { out[at] = 0; }";
     let poke = rig.build("poke", text);
@@ -35,7 +35,7 @@ pub(crate) fn an_overrun_by_one_element_is_seen(subject: &Subject) {
     }
 }
 
-pub(crate) fn work_item_functions_in_one_to_three_dimensions(subject: &Subject) {
+pub fn work_item_functions_in_one_to_three_dimensions(subject: &TestSubject) {
     const TEXT: &str = "
 __kernel void locate(__global uint* out) {
     size_t row = get_global_id(2) * get_global_size(1) + get_global_id(1);
@@ -78,7 +78,7 @@ __kernel void locate(__global uint* out) {
     }
 }
 
-pub(crate) fn every_scalar_type_arrives(subject: &Subject) {
+pub fn every_scalar_type_arrives(subject: &TestSubject) {
     const TEXT: &str = "
 __kernel void echo(char a, double b, uchar c, short d, long e, ushort f, __global long* whole,
                    int g, float h, uint i, ulong j, __global double* real) {
@@ -109,7 +109,7 @@ __kernel void echo(char a, double b, uchar c, short d, long e, ushort f, __globa
     rig.expect(real, Hashing::AsIs, &[0.1_f64, -2.5]);
 }
 
-pub(crate) fn structs_arrive_by_value(subject: &Subject) {
+pub fn structs_arrive_by_value(subject: &TestSubject) {
     const TEXT: &str = "
 typedef struct { uchar tag; float gain; } Small;
 typedef struct { short low; ulong wide; uint list[3]; } Large;
@@ -127,7 +127,7 @@ __kernel void unpack(uchar first, Small small, Large large, __global ulong* out)
     rig.expect(out, Hashing::AsIs, &[1, 7, 1024, 300, u64::MAX - 1, 99]);
 }
 
-pub(crate) fn a_buffer_can_be_bound_twice(subject: &Subject) {
+pub fn a_buffer_can_be_bound_twice(subject: &TestSubject) {
     // Each line reads what the line before it wrote through the other name.
     const TEXT: &str = "
 __kernel void alias(__global uint* a, __global uint* b) {
@@ -144,7 +144,7 @@ __kernel void alias(__global uint* a, __global uint* b) {
     rig.expect(both, Hashing::AsIs, &stepped(&values, 7));
 }
 
-pub(crate) fn empty_buffers_can_be_bound(subject: &Subject) {
+pub fn empty_buffers_can_be_bound(subject: &TestSubject) {
     const TEXT: &str = "
 __kernel void count(__global const uint* from, __global uint* to, uint n, __global uint* out) {
     for (uint i = 0; i < n; i++) to[i] = from[i];
@@ -174,12 +174,12 @@ fn ping_pong(rig: &mut Rig, seed: u32, launches: u32) {
     }
 }
 
-pub(crate) fn queued_work_runs_in_order(subject: &Subject) {
+pub fn queued_work_runs_in_order(subject: &TestSubject) {
     ping_pong(&mut subject.lane(), 1, 1500);
 }
 
 /// A lane may make the next shadow's copy while it hashes. That copy must not outlive a launch.
-pub(crate) fn a_copy_has_what_a_kernel_wrote_after_the_last_seal(subject: &Subject) {
+pub fn a_copy_has_what_a_kernel_wrote_after_the_last_seal(subject: &TestSubject) {
     let mut rig = subject.lane();
     let (step, mut values) = (rig.build("step_on", STEP), noise::<u32>(1, 20_001));
     let mut pair = [rig.upload(&values), rig.upload(&values)];
@@ -195,11 +195,11 @@ pub(crate) fn a_copy_has_what_a_kernel_wrote_after_the_last_seal(subject: &Subje
     }
 }
 
-pub(crate) fn three_lanes_run_at_once(subject: &Subject) {
+pub fn three_lanes_run_at_once(subject: &TestSubject) {
     subject.on_three_lanes(|lane, rig| ping_pong(rig, lane, 200));
 }
 
-pub(crate) fn work_group_memory_is_shared_within_a_group(subject: &Subject) {
+pub fn work_group_memory_is_shared_within_a_group(subject: &TestSubject) {
     const TEXT: &str = "
 __kernel void mirror(__global uint* data, __local uint* sized) {
     __local uint fixed[64];
@@ -219,7 +219,7 @@ __kernel void mirror(__global uint* data, __local uint* sized) {
     rig.expect(data, Hashing::AsIs, &stepped(&values, 0));
 }
 
-pub(crate) fn nothing_is_fused_field_case_8(subject: &Subject) {
+pub fn multiply_and_add_are_not_fused(subject: &TestSubject) {
     const TEXT: &str = "
 __kernel void muladd(__global const float* x, __global float* out) {
     size_t i = get_global_id(0);
@@ -237,7 +237,7 @@ __kernel void muladd(__global const float* x, __global float* out) {
 
 /// Runs the basic operations on pairs of `numbers`, and expects what `on_host` gives for each.
 fn arithmetic<T: Pod>(
-    subject: &Subject,
+    subject: &TestSubject,
     (name, element): (&str, Element),
     numbers: &[T],
     on_host: impl Fn(T, T) -> [T; 6],
@@ -267,7 +267,7 @@ __kernel void basics(__global const {name}* x, __global {name}* out) {{
 
 macro_rules! arithmetic_case {
     ($case:ident, $float:ident, $bits:ty, $c_type:expr) => {
-        pub(crate) fn $case(subject: &Subject) {
+        pub fn $case(subject: &TestSubject) {
             let (tiny, one) = ($float::MIN_POSITIVE, (1.0 as $float).to_bits());
             let edges = [0.0, -0.0, 1.0, -3.0, tiny, tiny / 4.0, $float::MAX, $float::INFINITY];
             let mut numbers: Vec<$float> =

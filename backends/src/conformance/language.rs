@@ -1,11 +1,11 @@
 //! The portable language's syntax, above all where C, OpenCL C and CUDA C++ would differ.
 
-use super::rig::{Subject, output, range};
+use super::rig::{TestSubject, output, range};
 use crate::lane::Hashing;
 use tercet_core::Element::{I32, U32};
 
 /// Runs language.cl, which reports the line of each check that fails.
-pub(crate) fn constructs_have_one_meaning(subject: &Subject) {
+pub fn constructs_have_one_meaning(subject: &TestSubject) {
     const TEXT: &str = include_str!("language.cl");
     let mut rig = subject.lane();
     let checks = rig.build("checks", TEXT);
@@ -18,7 +18,7 @@ pub(crate) fn constructs_have_one_meaning(subject: &Subject) {
     assert_eq!(found[0] as usize, count, "not every check ran once");
 }
 
-pub(crate) fn atomics_lose_no_update(subject: &Subject) {
+pub fn atomics_lose_no_update(subject: &TestSubject) {
     const TEXT: &str = "
 #pragma OPENCL EXTENSION cl_khr_global_int32_base_atomics : enable
 __kernel void tally(volatile __global uint* u, __global int* s) {

@@ -1,6 +1,6 @@
 //! Portable maths on a sample, against Rust's f64. `compared::sweep` measures every input.
 
-use super::rig::{Subject, input, noise, output};
+use super::rig::{TestSubject, input, noise, output};
 use tercet_core::Element::F32;
 use tercet_voter::Digest;
 
@@ -44,7 +44,7 @@ fn ulp_error(found: f32, truth: f64) -> f64 {
 }
 
 /// Each function's results, with one encoding for NaN.
-fn evaluate(subject: &Subject, pairs: &[[f32; 2]]) -> Vec<Vec<f32>> {
+fn evaluate(subject: &TestSubject, pairs: &[[f32; 2]]) -> Vec<Vec<f32>> {
     let mut rig = subject.lane();
     let (inputs, results) = (rig.upload(pairs), rig.zeros::<f32>(pairs.len()));
     let each = FUNCTIONS.iter().map(|Function { call, .. }| {
@@ -75,7 +75,7 @@ fn edges() -> Vec<[f32; 2]> {
     values.iter().flat_map(|&x| values.iter().map(move |&y| [x, y])).collect()
 }
 
-pub(crate) fn errors_are_in_bounds_and_bits_are_the_same_everywhere(subject: &Subject) {
+pub fn errors_are_in_bounds_and_bits_are_the_same_everywhere(subject: &TestSubject) {
     let mut pairs = edges();
     for [a, b] in noise::<[i32; 2]>(11, 20_000) {
         let [x, y] = [a, b].map(|bits| bits as f32 / 2147483648.0);
@@ -100,7 +100,7 @@ pub(crate) fn errors_are_in_bounds_and_bits_are_the_same_everywhere(subject: &Su
     assert_eq!(format!("{digest:.32}"), "50cae1b9b5990af0af6d36cb36d89c7e");
 }
 
-pub(crate) fn the_users_names_and_macros_leave_it_alone(subject: &Subject) {
+pub fn the_users_names_and_macros_leave_it_alone(subject: &TestSubject) {
     const TEXT: &str = "
 #define x oops
 #undef FLT_MAX

@@ -1,36 +1,63 @@
-//! The one suite that every backend must pass, run in-process against [`Lane`](crate::lane::Lane).
+//! The test suite that every backend must pass. It runs in the test's own process, against the
+//! [`Lane`](crate::Lane) trait, and needs the `conformance` feature outside this crate.
 //!
-//! A backend instantiates it in a test module of its own:
+//! [`suite!`] makes a `#[test]` of each case. The cases are in groups, one to a file:
 //!
-//! ```ignore
-//! crate::conformance::suite! {
-//!     backend: &super::Example,
-//!     device: Cpu,
-//!     ignore: "needs an example driver", // optional
-//!     skip: {                            // optional: a group or a case, and why
-//!         building => "closures compile no source",
-//!         work_group_memory_is_shared_within_a_group => "there are no barriers",
-//!     },
-//! }
-//! ```
+//! | Group | Checks |
+//! |---|---|
+//! | `buffers` | Allocating, copying and resetting |
+//! | `digests` | Hashing, comparing and the known-answer test |
+//! | `kernels` | Ranges, arguments, guards and strict floats |
+//! | `language`, `builtins`, `maths` | That portable source means the same everywhere |
+//! | `building` | Signatures, error messages and images |
 //!
-//! A skipped case shows as `CASE::skipped`, and must still fail, so that no
-//! skip outlives its reason.
+//! `rig` opens lanes for the cases. `compared/` runs kernels on several of this crate's backends,
+//! and compares their results.
 
-pub(crate) mod buffers;
-pub(crate) mod building;
-pub(crate) mod builtins;
-#[cfg(all(feature = "cuda", feature = "opencl"))]
+// A case reports a failure by panicking, as any test does.
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+#[doc(hidden)]
+pub mod buffers;
+#[doc(hidden)]
+pub mod building;
+#[doc(hidden)]
+pub mod builtins;
+#[cfg(all(test, feature = "cuda", feature = "opencl"))]
 pub(crate) mod compared;
-pub(crate) mod digests;
-pub(crate) mod kernels;
-pub(crate) mod language;
-pub(crate) mod maths;
+#[doc(hidden)]
+pub mod digests;
+#[doc(hidden)]
+pub mod kernels;
+#[doc(hidden)]
+pub mod language;
+#[doc(hidden)]
+pub mod maths;
 pub(crate) mod rig;
 
-pub(crate) use rig::Subject;
+#[doc(inline)]
+pub use crate::conformance_suite as suite;
+pub use rig::TestSubject;
 
-macro_rules! suite {
+/// Defines the suite's tests for a backend's first device of one kind. Give it a module of its own.
+///
+/// ```text
+/// tercet_backends::conformance::suite! {
+///     backend: &Example,
+///     device: Cpu,
+///     ignore: "needs an example driver", // optional
+///     skip: {                            // optional: a group or a case, and why
+///         building => "closures compile no source",
+///         work_group_memory_is_shared_within_a_group => "there are no barriers",
+///     },
+/// }
+/// ```
+///
+/// A skipped case shows as `CASE::skipped`. It is run all the same and must fail, so that no skip
+/// outlives its reason.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! conformance_suite {
     (
         backend: $backend:expr,
         device: $kind:ident
@@ -38,8 +65,8 @@ macro_rules! suite {
         $(, skip: { $($skip:ident => $reason:literal),* $(,)? })?
         $(,)?
     ) => {
-        fn subject() -> $crate::conformance::Subject {
-            $crate::conformance::Subject::new($backend, $crate::DeviceKind::$kind)
+        fn subject() -> $crate::conformance::TestSubject {
+            $crate::conformance::TestSubject::new($backend, $crate::DeviceKind::$kind)
         }
         $crate::conformance::suite!(@define ($) [$($needs)?] $($($skip $reason)*)?);
         $crate::conformance::suite!(@cases
@@ -69,7 +96,7 @@ macro_rules! suite {
                 queued_work_runs_in_order
                 a_copy_has_what_a_kernel_wrote_after_the_last_seal
                 work_group_memory_is_shared_within_a_group
-                nothing_is_fused_field_case_8
+                multiply_and_add_are_not_fused
                 f32_arithmetic_equals_the_hosts
                 f64_arithmetic_equals_the_hosts
                 three_lanes_run_at_once
@@ -129,9 +156,8 @@ macro_rules! suite {
             #[test]
             $(#[ignore = $needs])?
             fn skipped() {
-                super::super::subject().cannot($crate::conformance::$group::$case, $reason);
+                super::super::subject().expect_failure($crate::conformance::$group::$case, $reason);
             }
         }
     };
 }
-pub(crate) use suite;

@@ -10,32 +10,33 @@ use tercet_voter::Digest;
 
 pub(crate) const FOR_TEST_LANE: CompileFor<'_> = CompileFor::Lane("test");
 
-/// One device of one backend.
-pub(crate) struct Subject {
+/// The device under test, and its backend.
+pub struct TestSubject {
     backend: &'static dyn Backend,
-    pub offer: Offer,
+    pub(crate) offer: Offer,
     /// The cores that its lanes are told they have.
-    pub cores: Vec<usize>,
+    pub(crate) cores: Vec<usize>,
 }
 
-impl Subject {
-    /// The backend's first device of that kind.
+impl TestSubject {
+    /// The backend's first device of that kind. Panics if there is none.
     pub fn new(backend: &'static dyn Backend, kind: DeviceKind) -> Self {
         let offer = backend.probe().unwrap().into_iter().find(|offer| offer.kind == kind);
         let offer = offer.unwrap_or_else(|| panic!("`{}` offers no {kind}", backend.name()));
         Self { backend, offer, cores: Vec::new() }
     }
 
-    pub fn name(&self) -> &'static str {
+    #[cfg(test)]
+    pub(crate) fn name(&self) -> &'static str {
         self.backend.name()
     }
 
-    pub fn lane(&self) -> Rig {
+    pub(crate) fn lane(&self) -> Rig {
         self.open(1, false).remove(0)
     }
 
     /// Runs `case` on three lanes, made as placement would make them, from three threads.
-    pub fn on_three_lanes(&self, case: impl Fn(u32, &mut Rig) + Sync) {
+    pub(crate) fn on_three_lanes(&self, case: impl Fn(u32, &mut Rig) + Sync) {
         let lanes = match self.offer.division {
             Division::Workers => (0..3).map(|_| self.lane()).collect(),
             Division::Queues { most_partitions } => self.open(3, most_partitions >= 3),
@@ -49,24 +50,15 @@ impl Subject {
     }
 
     /// Confirms that a skipped case still does not pass.
-    pub fn cannot(&self, case: fn(&Self), reason: &str) {
+    pub fn expect_failure(&self, case: fn(&Self), reason: &str) {
         let passed = catch_unwind(AssertUnwindSafe(|| case(self))).is_ok();
         assert!(!passed, "this case passes, though it is skipped because {reason}");
         println!("skipped: {reason}");
     }
 
-    pub fn spec(&self, lanes: u32, partitioned: bool) -> WorkerSpec {
-        WorkerSpec {
-            backend: self.backend.name().into(),
-            offer: self.offer.clone(),
-            lanes,
-            partitioned,
-            cores: self.cores.clone(),
-            cpu_quota: None,
-            process_settings: Default::default(),
-            spin: false,
-            cache: Default::default(),
-        }
+    pub(crate) fn spec(&self, lanes: u32, partitioned: bool) -> WorkerSpec {
+        let whole = WorkerSpec::new(self.backend.name(), self.offer.clone());
+        WorkerSpec { lanes, partitioned, cores: self.cores.clone(), ..whole }
     }
 
     fn open(&self, lanes: u32, partitioned: bool) -> Vec<Rig> {
@@ -145,6 +137,7 @@ impl Rig {
 
 /// Runs the calling test again, alone, and expects it to pass. Gives `false` in that process.
 /// A fault poisons its whole process, and a stuck kernel holds up other tests' loading.
+#[cfg(test)]
 pub(crate) fn passed_in_its_own_process() -> bool {
     const ALONE: &str = "TERCET_TEST_ALONE";
     if std::env::var_os(ALONE).is_some() {

@@ -1,6 +1,6 @@
 //! The known-answer test on a core whose FPU has a stuck bit in its control register.
 
-use crate::conformance::Subject;
+use crate::conformance::TestSubject;
 use crate::conformance::rig::passed_in_its_own_process;
 use crate::lane::Backend;
 use crate::test_kernel::tests::assert_wrong;
@@ -34,16 +34,16 @@ fn allowed_cores() -> Vec<usize> {
     (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).collect()
 }
 
-fn subjects() -> impl Iterator<Item = Subject> {
+fn subjects() -> impl Iterator<Item = TestSubject> {
     let on_host: &[&'static dyn Backend] = &[
         &crate::cpu::closure::Rust,
         #[cfg(feature = "native")]
         &crate::cpu::native::Native,
     ];
-    on_host.iter().map(|&backend| Subject::new(backend, DeviceKind::Cpu))
+    on_host.iter().map(|&backend| TestSubject::new(backend, DeviceKind::Cpu))
 }
 
-pub(crate) fn any_broken_core_is_found(mut subject: Subject) {
+pub(crate) fn any_broken_core_is_found(mut subject: TestSubject) {
     subject.cores = allowed_cores();
     let mut lane = subject.lane().lane;
     for (group, &core) in subject.cores.iter().enumerate() {

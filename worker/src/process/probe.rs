@@ -5,7 +5,7 @@ use super::handle::Worker;
 use super::one_shot::{await_response, crashed};
 use crate::link::{Response, Wakeups, WorkerMode};
 use std::time::{Duration, Instant};
-use tercet_backends::{Backend, HostLimit, Offer, backends};
+use tercet_backends::{Backend, HostLimit, Offer, backends, check_backend_names};
 use tercet_core::Failure;
 
 type Findings = Result<Vec<Offer>, String>;
@@ -20,6 +20,7 @@ pub fn probe(
     limit: Duration,
     mut keep: impl FnMut(Worker),
 ) -> Result<Vec<(&'static str, Findings)>, Failure> {
+    check_backend_names()?;
     let wakeups =
         Wakeups::new().map_err(|cause| Failure::resources(format!("no eventfd: {cause}")))?;
     let start = |backend: &'static dyn Backend| {

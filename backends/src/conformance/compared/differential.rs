@@ -4,7 +4,7 @@
 
 use super::setting;
 use super::statement::{COUNTERS, Generated, kernel};
-use crate::conformance::Subject;
+use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
 use crate::lane::{Binding, Hashing};
@@ -74,8 +74,8 @@ fn saved(code: &Code) -> String {
 
 /// The first subject is an OpenCL device. Where OpenCL alone fixes what a kernel means, PoCL
 /// also builds it unedited, which would show a mistake that all translations share.
-pub(super) fn compare(subjects: &[Subject]) {
-    let mut rigs: Vec<_> = subjects.iter().map(Subject::lane).collect();
+pub(super) fn compare(subjects: &[TestSubject]) {
+    let mut rigs: Vec<_> = subjects.iter().map(TestSubject::lane).collect();
     let is_pocl = subjects[0].offer.kind == DeviceKind::Cpu;
     let (mut differences, mut comparisons) = (Vec::new(), 0);
     for seed in seeds() {

@@ -5,7 +5,7 @@ mod expression;
 mod statement;
 mod sweep;
 
-use super::Subject;
+use super::TestSubject;
 use crate::DeviceKind::{Cpu, Gpu};
 use crate::cpu::native::Native;
 use crate::cuda::Cuda;
@@ -17,8 +17,8 @@ fn setting(name: &str, default: u32) -> u32 {
         .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("bad {name}")))
 }
 
-fn native() -> Subject {
-    let mut native = Subject::new(&Native, Cpu);
+fn native() -> TestSubject {
+    let mut native = TestSubject::new(&Native, Cpu);
     native.cores = (0..std::thread::available_parallelism().unwrap().get()).collect();
     native
 }
@@ -34,21 +34,21 @@ mod needs_pocl {
     #[test]
     #[ignore = "needs PoCL"]
     fn generated_kernels_agree() {
-        differential::compare(&[Subject::new(&OpenCl, Cpu), native()]);
+        differential::compare(&[TestSubject::new(&OpenCl, Cpu), native()]);
     }
 
     #[test]
     #[ignore = "needs PoCL"]
     fn maths_on_spread_inputs() {
-        sweep::measure(&[Subject::new(&OpenCl, Cpu), native()], 20);
+        sweep::measure(&[TestSubject::new(&OpenCl, Cpu), native()], 20);
     }
 }
 
 mod needs_gpu {
     use super::*;
 
-    fn subjects() -> [Subject; 3] {
-        [Subject::new(&OpenCl, Gpu), Subject::new(&Cuda, Gpu), native()]
+    fn subjects() -> [TestSubject; 3] {
+        [TestSubject::new(&OpenCl, Gpu), TestSubject::new(&Cuda, Gpu), native()]
     }
 
     #[test]

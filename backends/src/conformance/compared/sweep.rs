@@ -4,7 +4,7 @@
 //! With `--nocapture` it prints a table.
 
 use super::setting;
-use crate::conformance::Subject;
+use crate::conformance::TestSubject;
 use crate::conformance::maths::{FUNCTIONS, Function};
 use crate::conformance::rig::{Rig, input, output, portable, scalar};
 use crate::lane::{Hashing, Program};
@@ -24,10 +24,10 @@ fn build(rig: &mut Rig, language: Language, call: &str) -> Program {
 }
 
 /// Runs 2^`bits` inputs of each function. The first subject is an OpenCL device, which also judges.
-pub(super) fn measure(subjects: &[Subject], bits: u32) {
+pub(super) fn measure(subjects: &[TestSubject], bits: u32) {
     let inputs = 1_u64 << setting("TERCET_TEST_MATHS_BITS", bits).clamp(17, 32);
     let count = inputs.min(LARGEST_LAUNCH) as usize;
-    let mut rigs: Vec<_> = subjects.iter().map(Subject::lane).collect();
+    let mut rigs: Vec<_> = subjects.iter().map(TestSubject::lane).collect();
     let results: Vec<_> = rigs.iter_mut().map(|rig| rig.zeros::<u32>(count)).collect();
     let mut too_large = Vec::new();
     let picked = std::env::var("TERCET_TEST_MATHS").ok().map(|names| {

@@ -2,7 +2,7 @@
 //! the loop over work-items.
 
 use super::{Compiler, Native, SharedObject};
-use crate::conformance::rig::{Rig, Subject, input, noise, output, portable, range, scalar};
+use crate::conformance::rig::{Rig, TestSubject, input, noise, output, portable, range, scalar};
 use crate::conformance::{self, suite};
 use crate::lane::Hashing;
 use crate::{DeviceKind, Language};
@@ -157,8 +157,8 @@ fn ids_go_past_32_bits() {
     }
 }
 
-pub(super) fn on_several_cores() -> Subject {
-    let mut subject = Subject::new(&Native, DeviceKind::Cpu);
+pub(super) fn on_several_cores() -> TestSubject {
+    let mut subject = TestSubject::new(&Native, DeviceKind::Cpu);
     subject.cores = vec![0, 1, 2];
     subject
 }

@@ -1,7 +1,7 @@
 //! Cases for unedited OpenCL C, which the conformance suite's portable kernels do not reach.
 
 use super::unedited;
-use crate::conformance::Subject;
+use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{input, output, range};
 use crate::lane::{Binding, Hashing};
@@ -10,7 +10,7 @@ use tercet_core::Element::{F16, F32, F64, I16, U8, U32, U64};
 use tercet_core::{ParamKind, Type};
 use tercet_policies::ErrorKind;
 
-pub fn unedited_source_is_strict_too(subject: &Subject) {
+pub fn unedited_source_is_strict_too(subject: &TestSubject) {
     let text = "kernel void k(constant float2* x, global float2* y) { *y = x[0] * x[0] + x[1]; }";
     let mut rig = subject.lane();
     let image = rig.compile(&unedited("k", text));
@@ -21,7 +21,7 @@ pub fn unedited_source_is_strict_too(subject: &Subject) {
     rig.expect(y, Hashing::AsIs, &[0_u32; 2]);
 }
 
-pub fn the_drivers_own_errors_name_the_place(subject: &Subject) {
+pub fn the_drivers_own_errors_name_the_place(subject: &TestSubject) {
     let mut rig = subject.lane();
     for (entry, text, says) in [
         ("k", "kernel void k() {\n\n    undeclared = ONE;\n}", "suite/case.cl:3:"),
@@ -40,7 +40,7 @@ pub fn the_drivers_own_errors_name_the_place(subject: &Subject) {
     }
 }
 
-pub fn a_portable_kernel_may_have_a_built_ins_name(subject: &Subject) {
+pub fn a_portable_kernel_may_have_a_built_ins_name(subject: &TestSubject) {
     let mut rig = subject.lane();
     let kernel = rig.build("normalize", "__kernel void normalize(__global uint* x) { x[0] = 1u; }");
     let x = rig.zeros::<u32>(1);
@@ -48,7 +48,7 @@ pub fn a_portable_kernel_may_have_a_built_ins_name(subject: &Subject) {
     rig.expect(x, Hashing::AsIs, &[1_u32]);
 }
 
-pub fn vectors_enums_and_pointer_typedefs_are_seen_through(subject: &Subject) {
+pub fn vectors_enums_and_pointer_typedefs_are_seen_through(subject: &TestSubject) {
     const TEXT: &str = "
 typedef short3 triple;
 typedef double wide;
@@ -81,7 +81,7 @@ __kernel void k(triple a, __global wide* b, view c, enum Mode d, __global struct
     assert_eq!(signature.params.iter().map(|param| param.kind).collect::<Vec<_>>(), expected);
 }
 
-pub fn members_come_from_the_compiler(subject: &Subject) {
+pub fn members_come_from_the_compiler(subject: &TestSubject) {
     const TEXT: &str = r#"
 #ifdef __cplusplus
 extern "C" {
@@ -146,7 +146,7 @@ __kernel void k(__global const Body* a, Alias b, __global Odd* c, Either d, View
     assert_eq!(listed(&subject.lane().compile(&unedited("k", TEXT))), expected);
 }
 
-pub fn a_struct_that_breaks_the_probe_still_builds(subject: &Subject) {
+pub fn a_struct_that_breaks_the_probe_still_builds(subject: &TestSubject) {
     let text = "#define NAME value\ntypedef struct { float NAME; } Box;
 __kernel void k(__global Box* box, float2 pair) {}";
     let image = subject.lane().compile(&unedited("k", text));
@@ -154,7 +154,7 @@ __kernel void k(__global Box* box, float2 pair) {}";
     assert_eq!(image.signature.unwrap().params[0].kind.item(), Some(Type::Record(4)));
 }
 
-pub fn images_and_samplers_are_unsupported(subject: &Subject) {
+pub fn images_and_samplers_are_unsupported(subject: &TestSubject) {
     let mut rig = subject.lane();
     for param in ["__read_only image2d_t odd", "sampler_t odd", "picker odd"] {
         let text = format!("typedef sampler_t picker;\n__kernel void k({param}) {{}}");
@@ -165,7 +165,7 @@ pub fn images_and_samplers_are_unsupported(subject: &Subject) {
     }
 }
 
-pub fn only_source_that_can_drop_const_is_marked(subject: &Subject) {
+pub fn only_source_that_can_drop_const_is_marked(subject: &TestSubject) {
     for (body, marked) in [
         ("y[0] = *(__global const float*)x * 2;", false),
         ("((__global float*)x)[0] = 1;", true),
@@ -181,7 +181,7 @@ pub fn only_source_that_can_drop_const_is_marked(subject: &Subject) {
     }
 }
 
-pub fn the_limits_are_the_kernels_own_and_can_be_reached(subject: &Subject) {
+pub fn the_limits_are_the_kernels_own_and_can_be_reached(subject: &TestSubject) {
     const TEXT: &str = "
 __kernel __attribute__((reqd_work_group_size(8, 2, 1)))
 void k(__global uint* out, __local uint* first, __local uint* second) {

@@ -1,7 +1,7 @@
 //! Missing, broken and faulting drivers, played by `tests/stand_in_opencl.c`.
 
 use super::{OpenCl, in_child, unedited};
-use crate::conformance::Subject;
+use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{output, portable, range};
 use crate::lane::{Backend, Hashing, Seal};
@@ -32,8 +32,8 @@ fn with_stand_in(scenario: &str, body: impl FnOnce()) {
     with_library(scenario, build, body);
 }
 
-fn cpu() -> Subject {
-    Subject::new(&OpenCl, DeviceKind::Cpu)
+fn cpu() -> TestSubject {
+    TestSubject::new(&OpenCl, DeviceKind::Cpu)
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn each_device_is_listed_once_past_a_broken_platform() {
         assert_eq!(ids, ["cpu", "gpu:0001:3b:00.0", uuid, "gpu:vendor-0003-0"]);
 
         // These GPUs have no compiler, so they hash on the host.
-        let gpu = Subject::new(&OpenCl, DeviceKind::Gpu);
+        let gpu = TestSubject::new(&OpenCl, DeviceKind::Gpu);
         assert!(gpu.offer.compiler.is_err());
         gpu.on_three_lanes(|_, rig| known_answer::test(&mut *rig.lane).unwrap());
 

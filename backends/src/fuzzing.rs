@@ -1,6 +1,6 @@
 //! The fuzz targets' way to this crate's private parsers. No other build has it.
 
-use crate::portable::translate;
+use crate::kernel::portable::translate;
 use crate::{Cache, Code, Image, Language, MonitorSpec, NativeIds, Sensors};
 use std::path::Path;
 use tercet_lang::Target;

@@ -32,16 +32,12 @@ mod device;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod host;
-mod include;
 mod kernel;
 mod lane;
-#[cfg(test)]
-mod members;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod offload;
 #[cfg(feature = "opencl")]
 mod opencl;
-mod portable;
 mod prebuilt;
 mod registry;
 mod sensors;
@@ -62,11 +58,10 @@ pub use host::{
     HostLimit, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages,
     survive_broken_pipes, thread_failure, total_host_memory, user_folder,
 };
-pub use include::read_source;
-pub use kernel::{Code, Image};
+pub use kernel::{Code, Image, read_source};
 pub use lane::{
     Backend, Binding, BufferExports, CopyDirection, ExportHandle, FIRST_PADDING, GUARD_LEN,
-    Hashing, Lane, MappedMemory, Memory, Program, Programs, Seal, StagingMemory, TestKernel,
+    Hashing, Inspection, Lane, MappedMemory, Memory, Program, Programs, StagingMemory, TestKernel,
     VariableCopy, is_intact,
 };
 pub use prebuilt::Prebuilt;

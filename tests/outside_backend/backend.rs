@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use tercet_backends::known_answer::{ITEMS, PARTS, sums};
 use tercet_backends::{
     Backend, Binding, Code, CompileFor, DeviceKind, Digest, Division, Element, Failure, Hashing,
-    Image, Lane, Language, Limits, Memory, Offer, Param, ParamKind, Program, Programs, Range, Seal,
-    Signature, TestKernel, Type, WorkerSpec,
+    Image, Inspection, Lane, Language, Limits, Memory, Offer, Param, ParamKind, Program, Programs,
+    Range, Signature, TestKernel, Type, WorkerSpec,
 };
 
 const MEMORY_LEN: u64 = 1 << 30;
@@ -151,12 +151,12 @@ impl Lane for SquarerLane {
         true
     }
 
-    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-        for seal in seals {
+    fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
+        for inspection in inspections {
             // Every access is bounds-checked, so no kernel can reach a guard.
-            seal.guard_intact = true;
-            if seal.hashing == Hashing::AsIs {
-                seal.digest = Digest::of(self.buffer(seal.memory)?);
+            inspection.guard_intact = true;
+            if inspection.hashing == Hashing::AsIs {
+                inspection.digest = Digest::of(self.buffer(inspection.memory)?);
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Measures how fast a device hashes its own memory.
 
-use crate::lane::{Hashing, Seal};
+use crate::lane::{Hashing, Inspection};
 use crate::{WorkerSpec, backends};
 use std::time::Instant;
 use tercet_core::Failure;
@@ -44,11 +44,11 @@ pub fn hash_rate(backend: &str, len: u64) -> Result<HashRate, Failure> {
     }
     let mut seconds = [0.0; RUNS];
     for seconds in &mut seconds {
-        let mut seal = [Seal::new(memory, Hashing::AsIs)];
+        let mut inspection = [Inspection::new(memory, Hashing::AsIs)];
         let start = Instant::now();
-        lane.seal(&mut seal)?;
+        lane.inspect(&mut inspection)?;
         *seconds = start.elapsed().as_secs_f64();
-        if seal[0].digest != Digest::from(expected.finalize()) {
+        if inspection[0].digest != Digest::from(expected.finalize()) {
             let message = "the device's digest differs from the host's";
             return Err(Failure::new(ErrorKind::Mismatch, Blame::Unknown, message));
         }

@@ -3,7 +3,7 @@
 //! Its kernel, a [`TestKernel`], takes [`ITEMS`] words and a zeroed output. Each work-group writes
 //! [`SUMS`] words for each of the [`PARTS`] kinds of arithmetic. [`sums`] is the reference.
 
-use crate::lane::{Binding, FIRST_PADDING, Hashing, Lane, Memory, Seal, TestKernel};
+use crate::lane::{Binding, FIRST_PADDING, Hashing, Inspection, Lane, Memory, TestKernel};
 use crate::test_kernel::ANSWERS;
 pub use crate::test_kernel::{ITEMS, PARTS, SUMS, sums};
 use tercet_core::{Element, Failure};
@@ -37,11 +37,15 @@ pub(crate) fn test_arithmetic(lane: &mut dyn Lane, kernel: TestKernel) -> Result
         lane.write(given, 0, &pattern(4 * ITEMS))?;
         lane.reset(found, None)?;
         lane.launch(kernel.program, &kernel.range(), &[bind(given, false), bind(found, true)])?;
-        let mut seals = [Seal::new(found, Hashing::Skip)];
-        lane.seal(&mut seals)?;
-        let [seal] = seals;
+        let mut inspections = [Inspection::new(found, Hashing::Skip)];
+        lane.inspect(&mut inspections)?;
+        let [inspection] = inspections;
         lane.read(found, 0, bytes)?;
-        BufferTest { lane, len: bytes.len() }.check("kernel", seal.guard_intact, "a damaged guard")
+        BufferTest { lane, len: bytes.len() }.check(
+            "kernel",
+            inspection.guard_intact,
+            "a damaged guard",
+        )
     })?;
     let wrong = sums.iter().zip(answers.cycle()).enumerate().find(|(_, (sums, it))| **sums != it.1);
     wrong.map_or(Ok(()), |(at, (_, (part, _)))| {
@@ -99,11 +103,11 @@ impl BufferTest<'_> {
     }
 
     fn hashes(&mut self, test: &str, memory: Memory, expected: &[u8]) -> Result<(), Failure> {
-        let mut seals = [Seal::new(memory, Hashing::AsIs)];
-        self.lane.seal(&mut seals)?;
-        let [seal] = seals;
-        self.check(test, seal.digest == Digest::of(expected), "a wrong digest")?;
-        self.check(test, seal.guard_intact, "a damaged guard")
+        let mut inspections = [Inspection::new(memory, Hashing::AsIs)];
+        self.lane.inspect(&mut inspections)?;
+        let [inspection] = inspections;
+        self.check(test, inspection.digest == Digest::of(expected), "a wrong digest")?;
+        self.check(test, inspection.guard_intact, "a damaged guard")
     }
 
     fn check(&self, test: &str, passed: bool, wrong: &str) -> Result<(), Failure> {
@@ -210,18 +214,18 @@ mod tests {
             false
         }
 
-        fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-            for seal in seals {
-                let bytes = self.buffers.get_mut(&seal.memory).unwrap();
+        fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
+            for inspection in inspections {
+                let bytes = self.buffers.get_mut(&inspection.memory).unwrap();
                 let len = bytes.len();
-                seal.digest = match self.defect {
+                inspection.digest = match self.defect {
                     Some(Defect::HashesOnlyTheStart) => Digest::of(&bytes[..len.min(128 << 10)]),
                     Some(Defect::RemembersDigests) => {
                         *self.digests.entry(len).or_insert(Digest::of(bytes))
                     }
                     _ => Digest::of(bytes),
                 };
-                seal.guard_intact = self.defect != Some(Defect::DamagesGuards);
+                inspection.guard_intact = self.defect != Some(Defect::DamagesGuards);
             }
             Ok(())
         }

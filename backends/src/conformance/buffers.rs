@@ -60,7 +60,7 @@ pub fn resets_stay_right_when_they_repeat(subject: &TestSubject) {
             rig.lane.reset(pair[0], None).unwrap();
             assert!(rig.download::<u8>(pair[0], len) == vec![0; len], "{len} bytes");
             rig.lane.write(pair[0], 0, &vec![0xff; len]).unwrap();
-            assert!(rig.seal(pair[0], Hashing::AsIs).guard_intact);
+            assert!(rig.inspect(pair[0], Hashing::AsIs).guard_intact);
             pair.reverse();
         }
         let mut model = vec![0xff; len];
@@ -70,7 +70,7 @@ pub fn resets_stay_right_when_they_repeat(subject: &TestSubject) {
             assert!(rig.download::<u8>(shadow, len) == model, "{len} bytes, round {round}");
             rig.lane.write(shadow, 0, &noise::<u8>(round, len)).unwrap();
             for _ in 0..if round == 4 { 2 } else { 1 } {
-                assert!(rig.seal(shadow, Hashing::AsIs).guard_intact);
+                assert!(rig.inspect(shadow, Hashing::AsIs).guard_intact);
             }
             match round {
                 5 => rig.lane.write(shadow, len as u64 / 2, &vec![7; len.min(1)]).unwrap(),

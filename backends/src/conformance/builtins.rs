@@ -37,7 +37,7 @@ fn compare<T: Number + std::fmt::Debug, R: Number + std::fmt::Debug>(
         (0..3).flat_map(|at| triples.iter().map(move |triple| triple[at])).collect();
     let (x, out) = (rig.upload(&columns), rig.zeros::<R>(rows.len() * count));
     rig.launch(program, count, &[input(x, T::ELEMENT), output(out, R::ELEMENT)]);
-    assert!(rig.seal(out, Hashing::Skip).guard_intact);
+    assert!(rig.inspect(out, Hashing::Skip).guard_intact);
     let found = rig.download::<R>(out, rows.len() * count);
     for ((expression, on_host), found) in rows.iter().zip(found.chunks(count)) {
         for (&[a, b, c], found) in triples.iter().zip(found) {

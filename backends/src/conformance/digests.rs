@@ -1,7 +1,7 @@
 //! Digests, against the `blake3` crate's.
 
 use super::rig::{Rig, TestSubject, noise};
-use crate::lane::{Hashing, Seal};
+use crate::lane::{Hashing, Inspection};
 use std::collections::BTreeSet;
 use tercet_voter::Digest;
 
@@ -29,15 +29,15 @@ pub fn equal_blake3_around_every_boundary(subject: &TestSubject) {
     }
 }
 
-pub fn many_buffers_in_one_seal(subject: &TestSubject) {
+pub fn many_buffers_are_inspected_in_one_call(subject: &TestSubject) {
     let mut rig = subject.lane();
-    rig.lane.seal(&mut []).unwrap();
-    let (mut seals, mut digests) = (Vec::new(), Vec::new());
+    rig.lane.inspect(&mut []).unwrap();
+    let (mut inspections, mut digests) = (Vec::new(), Vec::new());
     for seed in 0..70 {
         let len = [0, 4, 1000, 5000, 70_000, 300_000, 1_200_000][seed as usize % 7];
         let hashing = if seed % 3 == 1 { Hashing::Skip } else { Hashing::AsIs };
         let bytes = noise::<u8>(seed, len);
-        seals.push(Seal::new(rig.upload(&bytes), hashing));
+        inspections.push(Inspection::new(rig.upload(&bytes), hashing));
         digests.push(match hashing {
             Hashing::Skip => None,
             Hashing::AsIs => Some(Digest::of(&bytes)),
@@ -45,11 +45,11 @@ pub fn many_buffers_in_one_seal(subject: &TestSubject) {
     }
     // Twice, since a backend may reuse its scratch space and its recorded launches.
     for _ in 0..2 {
-        let mut seals = seals.clone();
-        rig.lane.seal(&mut seals).unwrap();
-        for (at, (seal, digest)) in seals.iter().zip(&digests).enumerate() {
-            assert!(seal.guard_intact, "buffer {at}");
-            assert_eq!(seal.digest, digest.unwrap_or(seal.digest), "buffer {at}");
+        let mut inspections = inspections.clone();
+        rig.lane.inspect(&mut inspections).unwrap();
+        for (at, (inspection, digest)) in inspections.iter().zip(&digests).enumerate() {
+            assert!(inspection.guard_intact, "buffer {at}");
+            assert_eq!(inspection.digest, digest.unwrap_or(inspection.digest), "buffer {at}");
         }
     }
 }

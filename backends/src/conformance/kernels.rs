@@ -1,7 +1,7 @@
 //! Launches: ranges, arguments, guards and strict floats.
 
 use super::rig::{Rig, TestSubject, input, noise, output, range, scalar};
-use crate::lane::{Binding, Hashing, Seal};
+use crate::lane::{Binding, Hashing, Inspection};
 use bytemuck::Pod;
 use tercet_core::Element::{self, F32, F64, I64, U8, U32, U64};
 
@@ -24,9 +24,10 @@ pub fn an_overrun_by_one_element_is_seen(subject: &TestSubject) {
             let (hit, bystander) = (rig.zeros::<u8>(len), rig.zeros::<u8>(len));
             for (at, intact) in [(len - 1, true), (len, false)] {
                 rig.launch(poke, 1, &[output(hit, U8), scalar(at as u64)]);
-                let mut seals = [Seal::new(bystander, hashing), Seal::new(hit, hashing)];
-                rig.lane.seal(&mut seals).unwrap();
-                let found = seals.map(|seal| seal.guard_intact);
+                let mut inspections =
+                    [Inspection::new(bystander, hashing), Inspection::new(hit, hashing)];
+                rig.lane.inspect(&mut inspections).unwrap();
+                let found = inspections.map(|inspection| inspection.guard_intact);
                 assert_eq!(found, [true, intact], "a write at {at} of {len} bytes, {hashing:?}");
             }
             rig.lane.free(hit);
@@ -158,7 +159,7 @@ __kernel void count(__global const uint* from, __global uint* to, uint n, __glob
     rig.expect(out, Hashing::AsIs, &[1_u32]);
 }
 
-/// Passes values back and forth between two buffers, sealing only now and then.
+/// Passes values back and forth between two buffers, inspecting only now and then.
 fn ping_pong(rig: &mut Rig, seed: u32, launches: u32) {
     let step = rig.build("step_on", STEP);
     let mut values = noise::<u32>(seed, 2048);
@@ -179,7 +180,7 @@ pub fn queued_work_runs_in_order(subject: &TestSubject) {
 }
 
 /// A lane may make the next shadow's copy while it hashes. That copy must not outlive a launch.
-pub fn a_copy_has_what_a_kernel_wrote_after_the_last_seal(subject: &TestSubject) {
+pub fn a_copy_has_what_a_kernel_wrote_after_the_last_hash(subject: &TestSubject) {
     let mut rig = subject.lane();
     let (step, mut values) = (rig.build("step_on", STEP), noise::<u32>(1, 20_001));
     let mut pair = [rig.upload(&values), rig.upload(&values)];

@@ -80,7 +80,7 @@ macro_rules! conformance_suite {
             ]
             digests: [
                 equal_blake3_around_every_boundary
-                many_buffers_in_one_seal
+                many_buffers_are_inspected_in_one_call
                 nans_keep_their_bits
                 three_lanes_hash_at_once
                 the_device_never_finds_close_what_the_host_does_not
@@ -94,7 +94,7 @@ macro_rules! conformance_suite {
                 a_buffer_can_be_bound_twice
                 empty_buffers_can_be_bound
                 queued_work_runs_in_order
-                a_copy_has_what_a_kernel_wrote_after_the_last_seal
+                a_copy_has_what_a_kernel_wrote_after_the_last_hash
                 work_group_memory_is_shared_within_a_group
                 multiply_and_add_are_not_fused
                 f32_arithmetic_equals_the_hosts

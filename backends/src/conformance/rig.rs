@@ -1,7 +1,7 @@
 //! Opens lanes for the cases, and turns their failures into panics.
 
 use crate::compile::CompileFor;
-use crate::lane::{Backend, Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Seal};
+use crate::lane::{Backend, Binding, FIRST_PADDING, Hashing, Inspection, Lane, Memory, Program};
 use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
 use bytemuck::Pod;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -95,25 +95,26 @@ impl Rig {
         values
     }
 
-    pub fn seal(&mut self, memory: Memory, hashing: Hashing) -> Seal {
-        let mut seals = [Seal::new(memory, hashing)];
-        self.lane.seal(&mut seals).unwrap();
-        seals[0]
+    pub fn inspect(&mut self, memory: Memory, hashing: Hashing) -> Inspection {
+        let mut inspections = [Inspection::new(memory, hashing)];
+        self.lane.inspect(&mut inspections).unwrap();
+        inspections[0]
     }
 
-    /// Checks that sealing finds the guard intact and `values`' digest, and leaves `values` there.
+    /// Checks that inspecting finds the guard intact and `values`' digest, and leaves `values`
+    /// there.
     #[track_caller]
     pub fn expect<T: Pod>(&mut self, memory: Memory, hashing: Hashing, values: &[T]) {
         let bytes: &[u8] = bytemuck::cast_slice(values);
         let what = format!("{} bytes, {hashing:?}", bytes.len());
-        let seal = self.seal(memory, hashing);
+        let inspection = self.inspect(memory, hashing);
         let found = self.download::<u8>(memory, bytes.len());
         if found != bytes {
             let at = found.iter().zip(bytes).position(|(a, b)| a != b).unwrap();
             panic!("byte {at} is {:#04x}, not {:#04x} ({what})", found[at], bytes[at]);
         }
-        assert!(seal.guard_intact, "the guard is damaged ({what})");
-        assert_eq!(seal.digest, Digest::of(bytes), "{what}");
+        assert!(inspection.guard_intact, "the guard is damaged ({what})");
+        assert_eq!(inspection.digest, Digest::of(bytes), "{what}");
     }
 
     pub fn compile(&mut self, code: &Code) -> Image {

@@ -10,7 +10,7 @@ use super::buffer_table::BufferTable;
 use super::cores::Cores;
 use super::kernel::CpuKernel;
 use super::misuse::misuse;
-use crate::lane::{Binding, Hashing, Memory, Program, Seal};
+use crate::lane::{Binding, Hashing, Inspection, Memory, Program};
 use rayon::prelude::*;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -135,14 +135,14 @@ impl FusedPass {
         self.has_launch()
     }
 
-    /// Does all deferred work. Sets the digest in each seal whose buffer the launch writes, and
-    /// returns those buffers.
+    /// Does all deferred work. Sets the digest in each inspection whose buffer the launch writes,
+    /// and returns those buffers.
     pub fn finish(
         &mut self,
         kernels: &Slab<impl CpuKernel>,
         buffers: &mut BufferTable,
         cores: &Cores,
-        seals: &mut [Seal],
+        inspections: &mut [Inspection],
     ) -> Result<SmallVec<[Memory; MAX_OUTPUTS]>, Failure> {
         let (launch, mut fused) = (self.launch.take(), SmallVec::<[_; MAX_OUTPUTS]>::new());
         for (memory, from) in self.resets.drain(..) {
@@ -157,12 +157,12 @@ impl FusedPass {
         for &(memory, size) in &launch.written {
             let reset = fused.iter().find(|reset| reset.0 == memory);
             let start = reset.map(|reset| reset.1.map(|from| buffers.get(from)).transpose());
-            let seal = seals.iter().find(|seal| seal.memory == memory);
+            let inspection = inspections.iter().find(|inspection| inspection.memory == memory);
             outputs.push(Output {
                 buffer: buffers.get(memory)?,
                 piece_bytes: launch.piece_items * size,
                 start: start.transpose()?,
-                hashing: seal.map_or(Hashing::Skip, |seal| seal.hashing),
+                hashing: inspection.map_or(Hashing::Skip, |inspection| inspection.hashing),
             });
         }
         let kernel = kernels.get(launch.program.0).ok_or_else(|| misuse("a lost kernel"))?;
@@ -194,13 +194,15 @@ impl FusedPass {
 
         let mut hashed = SmallVec::new();
         for (column, (output, &(memory, _))) in outputs.iter().zip(&launch.written).enumerate() {
-            let wants = |seal: &&mut Seal| seal.memory == memory && seal.hashing != Hashing::Skip;
+            let wants = |inspection: &&mut Inspection| {
+                inspection.memory == memory && inspection.hashing != Hashing::Skip
+            };
             let hash = |at: usize| self.hashes.get(at).and_then(|row| row.get(column)).copied();
-            if let Some(seal) = seals.iter_mut().find(wants)
+            if let Some(inspection) = inspections.iter_mut().find(wants)
                 && let Some(digest) =
                     subtree::merge(output.pieces(), |at| hash(at).unwrap_or_default())
             {
-                seal.digest = digest;
+                inspection.digest = digest;
                 hashed.push(memory);
             }
         }

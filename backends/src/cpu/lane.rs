@@ -7,7 +7,7 @@ use super::kernel::CpuKernel;
 use super::misuse::misuse;
 use super::{segfault, test_kernel};
 use crate::compile::CompileFor;
-use crate::lane::{Binding, Hashing, Lane, Memory, Program, Programs, Seal, TestKernel};
+use crate::lane::{Binding, Hashing, Inspection, Lane, Memory, Program, Programs, TestKernel};
 use crate::{Code, Image, WorkerSpec};
 use slab::Slab;
 use tercet_core::{Failure, Limits, Range};
@@ -143,13 +143,14 @@ impl<K: CpuKernel> Lane for CpuLane<K> {
         true
     }
 
-    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-        let hashed = self.fused.finish(&self.kernels, &mut self.buffers, &self.cores, seals)?;
-        for seal in seals {
-            let buffer = self.buffers.get_mut(seal.memory)?;
-            seal.guard_intact = buffer.guard_intact();
-            if seal.hashing != Hashing::Skip && !hashed.contains(&seal.memory) {
-                seal.digest = self.cores.hash(buffer.bytes());
+    fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
+        let hashed =
+            self.fused.finish(&self.kernels, &mut self.buffers, &self.cores, inspections)?;
+        for inspection in inspections {
+            let buffer = self.buffers.get_mut(inspection.memory)?;
+            inspection.guard_intact = buffer.guard_intact();
+            if inspection.hashing != Hashing::Skip && !hashed.contains(&inspection.memory) {
+                inspection.digest = self.cores.hash(buffer.bytes());
             }
         }
         Ok(())

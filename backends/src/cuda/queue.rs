@@ -46,7 +46,7 @@ pub(super) struct CudaQueue {
     /// The last handle given to a buffer or a kernel. None is used twice.
     last_handle: usize,
     reset: Function,
-    seal: Function,
+    inspect: Function,
     compare: Function,
     results: Pinned,
     transfers: Transfers,
@@ -83,7 +83,7 @@ impl CudaQueue {
             last_handle: RESULTS.0,
             reset: helpers.function(Helper::Reset.symbol())?,
             compare: helpers.function(Helper::Compare.symbol())?,
-            seal: helpers.function(Helper::Seal.symbol())?,
+            inspect: helpers.function(Helper::Inspect.symbol())?,
             kernels: BTreeMap::from([(TEST_KERNEL.0, (helpers, test, false))]),
             results,
             transfers: Transfers::new()?,
@@ -320,7 +320,7 @@ impl Queue for CudaQueue {
     ) -> Result<(), Failure> {
         let function = match helper {
             Helper::Reset => self.reset,
-            Helper::Seal => self.seal,
+            Helper::Inspect => self.inspect,
             Helper::Compare => self.compare,
         };
         self.push(Launch::new(function, [groups, 1, 1], [GROUP, 1, 1]), args)

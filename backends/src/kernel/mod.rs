@@ -1,12 +1,20 @@
 //! A kernel before and after it is compiled.
 //!
 //! - `code`: the source, with all that a compiler needs.
+//! - `include`: reads a source file together with its headers.
+//! - `portable`: translates portable source for a backend's compiler.
 //! - `image`: the machine code, with its signature.
+//! - `members`: prints an image's struct layouts, for tests.
 
 mod code;
 mod image;
+mod include;
+#[cfg(test)]
+pub(crate) mod members;
+pub(crate) mod portable;
 
 pub use code::Code;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) use code::written_by_another_kernel;
 pub use image::Image;
+pub use include::read_source;

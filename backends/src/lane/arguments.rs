@@ -35,7 +35,7 @@ pub enum Binding<'a> {
     Local(u32),
 }
 
-/// What [`Lane::seal`](super::Lane::seal) does with a buffer, besides checking its guard.
+/// What [`Lane::inspect`](super::Lane::inspect) does with a buffer, besides checking its guard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hashing {
     /// Nothing.
@@ -44,9 +44,9 @@ pub enum Hashing {
     AsIs,
 }
 
-/// One buffer for [`Lane::seal`](super::Lane::seal) to check, and the findings.
+/// One buffer for [`Lane::inspect`](super::Lane::inspect) to check, and the findings.
 #[derive(Clone, Copy, Debug)]
-pub struct Seal {
+pub struct Inspection {
     /// Which buffer.
     pub memory: Memory,
     /// Whether to hash it.
@@ -57,7 +57,7 @@ pub struct Seal {
     pub guard_intact: bool,
 }
 
-impl Seal {
+impl Inspection {
     /// With no findings yet.
     pub fn new(memory: Memory, hashing: Hashing) -> Self {
         Self { memory, hashing, digest: Digest::default(), guard_intact: false }

@@ -13,7 +13,7 @@ mod sharing;
 mod traits;
 
 pub use arguments::{
-    Binding, CopyDirection, Hashing, Memory, Program, Seal, TestKernel, VariableCopy,
+    Binding, CopyDirection, Hashing, Inspection, Memory, Program, TestKernel, VariableCopy,
 };
 pub use backend::Backend;
 pub use guard::{FIRST_PADDING, GUARD_LEN, is_intact};

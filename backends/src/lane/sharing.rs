@@ -1,4 +1,5 @@
-//! Memory that a lane shares with other processes. The worker provides it, and a lane may ignore it.
+//! Memory that a lane shares with other processes. The worker provides it, and a lane may ignore
+//! it.
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;

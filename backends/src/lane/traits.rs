@@ -1,6 +1,6 @@
 //! What a lane can be asked to do.
 
-use super::arguments::{Binding, Memory, Program, Seal, TestKernel, VariableCopy};
+use super::arguments::{Binding, Inspection, Memory, Program, TestKernel, VariableCopy};
 use super::sharing::{ExportHandle, StagingMemory};
 use crate::compile::CompileFor;
 use crate::{Code, Image, Prebuilt};
@@ -101,7 +101,8 @@ pub trait Lane: Send {
         args: &[Binding<'_>],
     ) -> Result<(), Failure>;
 
-    /// Queues a copy to or from a kernel's variable. No other lane, and no other loaded kernel, shares the variable.
+    /// Queues a copy to or from a kernel's variable. No other lane, and no other loaded kernel,
+    /// shares the variable.
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
         self.programs().copy_variable(copy)
     }
@@ -123,5 +124,5 @@ pub trait Lane: Send {
 
     /// Waits for all queued work, then checks each buffer's guard and computes its BLAKE3 digest.
     /// No buffer appears twice.
-    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure>;
+    fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure>;
 }

@@ -18,18 +18,18 @@ pub(crate) enum Helper {
     /// Copies or zeroes a buffer.
     Reset,
     /// Hashes buffers and checks their guards.
-    Seal,
+    Inspect,
     /// Compares floats within a tolerance.
     Compare,
 }
 
 impl Helper {
-    pub const ALL: [Self; 3] = [Self::Reset, Self::Seal, Self::Compare];
+    pub const ALL: [Self; 3] = [Self::Reset, Self::Inspect, Self::Compare];
 
     pub fn symbol(self) -> &'static str {
         match self {
             Self::Reset => "tercet_reset",
-            Self::Seal => "tercet_seal",
+            Self::Inspect => "tercet_inspect",
             Self::Compare => "tercet_compare",
         }
     }

@@ -19,17 +19,17 @@ KERNEL void tercet_reset(GLOBAL uint4 *to, GLOBAL const uint4 *from, ulong len, 
     }
 }
 
-// `SealTask` in plan.rs explains the fields. `guard` has `padding` in its low byte, and
+// `InspectTask` in plan.rs explains the fields. `guard` has `padding` in its low byte, and
 // `guarded_before` in the next.
 typedef struct {
     uint len_low, len_high, first_group, mode, count, span, levels, from, to, fill, guard;
-} SealTask;
+} InspectTask;
 
 typedef struct {
-    SealTask tasks[MAX_TASKS];
+    InspectTask tasks[MAX_TASKS];
     // `one` is 1; see `add` in dialect.cl.
     uint tag, one;
-} SealPlan;
+} InspectPlan;
 
 #define BUFFERS(n) GLOBAL const uint4 *data##n, GLOBAL uint4 *spare##n
 #define TAKE(n)                                                                                    \
@@ -38,14 +38,14 @@ typedef struct {
 
 // Does one task for each of several buffers. With a tag, each work-group then writes a record
 // to `results`. Without one, it leaves its nodes in `nodes` for the next pass.
-KERNEL void tercet_seal(GLOBAL uint4 *results, GLOBAL uint4 *nodes, SealPlan plan, BUFFERS(0),
+KERNEL void tercet_inspect(GLOBAL uint4 *results, GLOBAL uint4 *nodes, InspectPlan plan, BUFFERS(0),
                         BUFFERS(1), BUFFERS(2), BUFFERS(3), BUFFERS(4), BUFFERS(5)) {
     // First `hash_chunks` uses this as its tile. Then it holds the tree, each level after the one
     // below. A node is two quads.
     SHARED uint4 tree[TILE_ROW * GROUP];
     SHARED uint damaged;
 
-    SealTask task = plan.tasks[0];
+    InspectTask task = plan.tasks[0];
     GLOBAL const uint4 *data = data0;
     GLOBAL uint4 *spare = spare0;
     TAKE(1) TAKE(2) TAKE(3) TAKE(4) TAKE(5)

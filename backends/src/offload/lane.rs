@@ -3,12 +3,13 @@
 use super::compare;
 use super::helpers::{Helper, bind};
 use super::placement::Placements;
-use super::plan::{Fill, MAX_BUFFER_LEN, MAX_TASKS, SealPlan, SealTask};
+use super::plan::{Fill, InspectPlan, InspectTask, MAX_BUFFER_LEN, MAX_TASKS};
 use super::queue::{Queue, is_out_of_memory, misuse, queue_reset};
 use super::spares::Spares;
 use crate::lane::ExportHandle;
 use crate::lane::{
-    Binding, CopyDirection, GUARD_LEN, Hashing, Lane, Memory, Program, Programs, Seal, VariableCopy,
+    Binding, CopyDirection, GUARD_LEN, Hashing, Inspection, Lane, Memory, Program, Programs,
+    VariableCopy,
 };
 use crate::{StagingMemory, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
@@ -23,14 +24,14 @@ const SPARES_DIVISOR: u64 = 20;
 const SLOTS_DIVISOR: u64 = 50;
 
 /// A task, its buffer, and the spare that the task fills.
-type BoundTask = (SealTask, Memory, Option<Memory>);
+type BoundTask = (InspectTask, Memory, Option<Memory>);
 
 /// The lane that a [`Queue`] becomes.
 pub(crate) struct Offload<Q> {
     queue: Q,
     placements: Placements,
-    /// Holds the hash tree's nodes between passes. It grows when a buffer is allocated, so sealing
-    /// never has to grow it.
+    /// Holds the hash tree's nodes between passes. It grows when a buffer is allocated, so
+    /// inspecting never has to grow it.
     scratch: Memory,
     scratch_len: u64,
     spares: Spares,
@@ -48,7 +49,7 @@ impl<Q: Queue> Offload<Q> {
 
     /// Allocates a buffer, and the scratch memory that hashing it needs.
     fn allocate_with_scratch(&mut self, len: u64) -> Result<Memory, Failure> {
-        let scratch_len = SealTask::scratch_len(len);
+        let scratch_len = InspectTask::scratch_len(len);
         if scratch_len > self.scratch_len {
             let larger = self.queue.allocate(scratch_len)?;
             self.queue.free(std::mem::replace(&mut self.scratch, larger));
@@ -62,12 +63,16 @@ impl<Q: Queue> Offload<Q> {
         self.len(memory).map(|len| self.spares.changed(memory, len))
     }
 
-    /// The spare to fill while `seal`'s buffer is hashed, and with what.
-    fn spare_for(&mut self, seal: &Seal, len: u64) -> Result<Option<(Memory, Fill)>, Failure> {
-        if seal.hashing == Hashing::Skip {
+    /// The spare to fill while `inspection`'s buffer is hashed, and with what.
+    fn spare_for(
+        &mut self,
+        inspection: &Inspection,
+        len: u64,
+    ) -> Result<Option<(Memory, Fill)>, Failure> {
+        if inspection.hashing == Hashing::Skip {
             return Ok(None);
         }
-        let Some(fill) = self.spares.hashing(seal.memory, len) else { return Ok(None) };
+        let Some(fill) = self.spares.hashing(inspection.memory, len) else { return Ok(None) };
         let spare = self.spares.get_or_make(len, || {
             match self.placements.allocate(&mut self.queue, len) {
                 Err(failure) if is_out_of_memory(&failure) => Ok(None),
@@ -86,9 +91,10 @@ impl<Q: Queue> Offload<Q> {
         fits.then_some(()).ok_or_else(|| misuse("a transfer goes past the buffer's end"))
     }
 
-    /// Queues one launch of the seal kernel. A `tag` of 0 makes it an early pass, with no records.
-    fn queue_tasks(&mut self, tasks: &[BoundTask], tag: u32) -> Result<SealPlan, Failure> {
-        let plan = SealPlan::new(tasks.iter().map(|(task, ..)| *task).collect());
+    /// Queues one launch of the inspect kernel. A `tag` of 0 makes it an early pass, with no
+    /// records.
+    fn queue_tasks(&mut self, tasks: &[BoundTask], tag: u32) -> Result<InspectPlan, Failure> {
+        let plan = InspectPlan::new(tasks.iter().map(|(task, ..)| *task).collect());
         let words = plan.words(tag);
         let mut args = [bind(self.scratch, true); 3 + 2 * MAX_TASKS];
         let [results, _, layout, buffers @ ..] = &mut args;
@@ -97,34 +103,35 @@ impl<Q: Queue> Offload<Q> {
         for (args, &(_, memory, spare)) in buffers.as_chunks_mut().0.iter_mut().zip(tasks) {
             *args = [bind(memory, false), bind(spare.unwrap_or(self.scratch), true)];
         }
-        self.queue.launch_helper(Helper::Seal, plan.groups, &args)?;
+        self.queue.launch_helper(Helper::Inspect, plan.groups, &args)?;
         Ok(plan)
     }
 
-    /// Seals as many of `seals` as one launch can, and returns how many that is.
-    fn seal_some(&mut self, seals: &mut [Seal]) -> Result<usize, Failure> {
+    /// Inspects as many of `inspections` as one launch can, and returns how many that is.
+    fn inspect_some(&mut self, inspections: &mut [Inspection]) -> Result<usize, Failure> {
         let mut tasks: SmallVec<[_; MAX_TASKS]> = smallvec![];
         let mut scratch_taken = false;
-        for seal in seals.iter().take(MAX_TASKS) {
-            let placement = self.placements.get(seal.memory)?;
+        for inspection in inspections.iter().take(MAX_TASKS) {
+            let placement = self.placements.get(inspection.memory)?;
             let len = placement.len;
-            let needs_scratch = seal.hashing != Hashing::Skip && SealTask::scratch_len(len) > 0;
+            let needs_scratch =
+                inspection.hashing != Hashing::Skip && InspectTask::scratch_len(len) > 0;
             if needs_scratch && std::mem::replace(&mut scratch_taken, true) {
                 break;
             }
-            let (spare, fill) = self.spare_for(seal, len)?.unzip();
-            let (passes, mut last) = SealTask::plan(len, seal.hashing, fill);
+            let (spare, fill) = self.spare_for(inspection, len)?.unzip();
+            let (passes, mut last) = InspectTask::plan(len, inspection.hashing, fill);
             last.padding = placement.padding;
             last.guarded_before = placement.has_padding_before() && self.queue.can_read_before();
             for pass in passes {
-                self.queue_tasks(&[(pass, seal.memory, spare)], 0)?;
+                self.queue_tasks(&[(pass, inspection.memory, spare)], 0)?;
             }
-            tasks.push((last, seal.memory, spare));
+            tasks.push((last, inspection.memory, spare));
         }
-        let sealed = tasks.len();
+        let inspected = tasks.len();
         if tasks.is_empty() {
-            // With nothing to seal there is still queued work to wait for.
-            tasks.push((SealTask::plan(0, Hashing::Skip, None).1, self.scratch, None));
+            // With nothing to inspect there is still queued work to wait for.
+            tasks.push((InspectTask::plan(0, Hashing::Skip, None).1, self.scratch, None));
         }
         let tag = self.queue.next_tag();
         let plan = self.queue_tasks(&tasks, tag)?;
@@ -133,16 +140,16 @@ impl<Q: Queue> Offload<Q> {
             let message = "the device reported success, but did not finish hashing";
             Failure::fatal(ErrorKind::DeviceLost, Blame::Unknown, message)
         })?;
-        for (seal, (digest, guard_intact)) in seals.iter_mut().zip(found) {
-            seal.guard_intact = guard_intact;
-            if seal.hashing != Hashing::Skip {
-                seal.digest = digest;
+        for (inspection, (digest, guard_intact)) in inspections.iter_mut().zip(found) {
+            inspection.guard_intact = guard_intact;
+            if inspection.hashing != Hashing::Skip {
+                inspection.digest = digest;
             }
         }
         for (_, memory, _) in tasks.iter().filter(|(.., spare)| spare.is_some()) {
             self.spares.filled(self.len(*memory)?);
         }
-        Ok(sealed)
+        Ok(inspected)
     }
 }
 
@@ -259,11 +266,11 @@ impl<Q: Queue> Lane for Offload<Q> {
         self.queue.protects_inputs()
     }
 
-    fn seal(&mut self, mut seals: &mut [Seal]) -> Result<(), Failure> {
+    fn inspect(&mut self, mut inspections: &mut [Inspection]) -> Result<(), Failure> {
         loop {
-            let sealed = self.seal_some(seals)?;
-            seals = seals.get_mut(sealed..).unwrap_or_default();
-            if seals.is_empty() {
+            let inspected = self.inspect_some(inspections)?;
+            inspections = inspections.get_mut(inspected..).unwrap_or_default();
+            if inspections.is_empty() {
                 return Ok(());
             }
         }

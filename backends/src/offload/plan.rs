@@ -1,4 +1,4 @@
-//! How sealing a buffer is split between launches, work-groups and the host.
+//! How inspecting a buffer is split between launches, work-groups and the host.
 //!
 //! A small buffer is copied whole to the result buffer, since the host hashes it sooner than one
 //! work-item hashes a chunk. A larger buffer is hashed on the device, in one or more passes that
@@ -10,7 +10,7 @@ use crate::lane::Hashing;
 use smallvec::SmallVec;
 use tercet_voter::{Digest, subtree};
 
-/// Buffers that one launch can seal.
+/// Buffers that one launch can inspect.
 pub(super) const MAX_TASKS: usize = 6;
 
 /// Bytes in a record: a subtree's hash, a word that is set if the guard is damaged, and the tag.
@@ -57,7 +57,7 @@ pub(super) enum Fill {
 
 /// What one launch does for one buffer.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct SealTask {
+pub(super) struct InspectTask {
     len: u64,
     mode: Mode,
     /// How many inputs there are.
@@ -77,7 +77,7 @@ pub(super) struct SealTask {
     pub guarded_before: bool,
 }
 
-impl SealTask {
+impl InspectTask {
     /// The early passes, each a launch of its own, and the last one, which writes records.
     pub fn plan(len: u64, hashing: Hashing, fill: Option<Fill>) -> (SmallVec<[Self; 3]>, Self) {
         let mut task = Self { len, span: GROUP, fill, ..Self::default() };
@@ -123,18 +123,18 @@ impl SealTask {
 }
 
 /// The tasks of one launch.
-pub(super) struct SealPlan {
-    tasks: SmallVec<[SealTask; MAX_TASKS]>,
+pub(super) struct InspectPlan {
+    tasks: SmallVec<[InspectTask; MAX_TASKS]>,
     /// Work-groups, and so records.
     pub groups: u32,
     /// Bytes of the result buffer that the launch may write.
     pub results_len: usize,
 }
 
-impl SealPlan {
+impl InspectPlan {
     /// Lays out at most [`MAX_TASKS`] tasks: all records first, then the copies.
-    pub fn new(mut tasks: SmallVec<[SealTask; MAX_TASKS]>) -> Self {
-        let groups = tasks.iter().map(SealTask::groups).sum();
+    pub fn new(mut tasks: SmallVec<[InspectTask; MAX_TASKS]>) -> Self {
+        let groups = tasks.iter().map(InspectTask::groups).sum();
         let mut results_len = groups as usize * RECORD_LEN;
         for task in tasks.iter_mut().filter(|task| task.mode == Mode::Copy) {
             task.to = (results_len / 16) as u32;
@@ -143,14 +143,14 @@ impl SealPlan {
         Self { tasks, groups, results_len }
     }
 
-    /// The `SealPlan` of kernels.cl. With a `tag` of 0 the kernel writes nodes, not records.
+    /// The `InspectPlan` of kernels.cl. With a `tag` of 0 the kernel writes nodes, not records.
     pub fn words(&self, tag: u32) -> SmallVec<[u32; 96]> {
         let mut words = SmallVec::new();
         let mut first_group = 0;
         for at in 0..MAX_TASKS {
             // An unused task starts after the last work-group, so none takes it.
             let used = self.tasks.get(at);
-            let SealTask {
+            let InspectTask {
                 len,
                 mode,
                 count,
@@ -166,7 +166,7 @@ impl SealPlan {
             words.extend_from_slice(&[count, span, levels, from, to]);
             words.push(fill.map_or(0, |fill| fill as u32));
             words.push(u32::from(padding) | u32::from(guarded_before) << 8);
-            first_group += used.map_or(0, SealTask::groups);
+            first_group += used.map_or(0, InspectTask::groups);
         }
         words.extend_from_slice(&[tag, 1]);
         words
@@ -178,7 +178,7 @@ impl SealPlan {
         let word = |record: &[u8; RECORD_LEN], at| {
             record.get(at..)?.first_chunk().copied().map(u32::from_le_bytes)
         };
-        let read = |task: &SealTask| {
+        let read = |task: &InspectTask| {
             let records = rest.split_off(..task.groups() as usize)?;
             records.iter().all(|record| word(record, TAG_AT) == Some(tag)).then_some(())?;
             Some((task.digest(records, results)?, word(records.first()?, DAMAGED_AT)? == 0))

@@ -85,8 +85,8 @@ pub(crate) trait Queue: Send {
     /// [`RESULTS_LEN`](super::RESULTS_LEN) bytes, all zeros at first.
     fn result_buffer(&self) -> Memory;
 
-    /// The completion tag for the next launch of [`Helper::Seal`]: a number, not 0, that no record
-    /// holds until that launch writes it. A counter will do.
+    /// The completion tag for the next launch of [`Helper::Inspect`]: a number, not 0, that no
+    /// record holds until that launch writes it. A counter will do.
     fn next_tag(&mut self) -> u32;
 
     /// Returns the first `len` bytes of the result buffer once all queued work is done. It is

@@ -22,7 +22,7 @@ struct SizeClass {
     spare: Option<Memory>,
     /// What the spare holds.
     ready: Option<Contents>,
-    /// The buffer that was reset last and is not sealed yet, and its contents then.
+    /// The buffer that was reset last and is not inspected yet, and its contents then.
     shadow: Option<(Memory, Contents)>,
     /// What the next reset will ask for, if the last launch is repeated.
     expected: Option<Contents>,

@@ -23,7 +23,7 @@ pub(super) fn helpers(shared: &SharedContext) -> Result<Option<Arc<objects::Prog
 pub(super) struct OnDevice {
     resources: Resources,
     reset: Program,
-    seal: Program,
+    inspect: Program,
     compare: Program,
     results: Memory,
     /// The host's copy of the result buffer.
@@ -34,13 +34,14 @@ pub(super) struct OnDevice {
 impl OnDevice {
     pub fn new(mut resources: Resources, helpers: &Arc<objects::Program>) -> Result<Self, Failure> {
         let reset = resources.add_kernel(helpers.kernel(Helper::Reset.symbol())?, helpers.clone());
-        let seal = resources.add_kernel(helpers.kernel(Helper::Seal.symbol())?, helpers.clone());
+        let inspect =
+            resources.add_kernel(helpers.kernel(Helper::Inspect.symbol())?, helpers.clone());
         let compare =
             resources.add_kernel(helpers.kernel(Helper::Compare.symbol())?, helpers.clone());
         let (results, host_results) =
             (resources.allocate(RESULTS_LEN as u64)?, vec![0; RESULTS_LEN]);
         resources.write(results, 0, &host_results)?;
-        Ok(Self { resources, reset, seal, compare, results, host_results, tag: 0 })
+        Ok(Self { resources, reset, inspect, compare, results, host_results, tag: 0 })
     }
 }
 
@@ -98,7 +99,7 @@ impl Queue for OnDevice {
     ) -> Result<(), Failure> {
         let program = match helper {
             Helper::Reset => self.reset,
-            Helper::Seal => self.seal,
+            Helper::Inspect => self.inspect,
             Helper::Compare => self.compare,
         };
         let global = [u64::from(groups) * u64::from(GROUP), 1, 1];

@@ -5,7 +5,7 @@
 use super::resources::Resources;
 use crate::cpu::{Cores, test_kernel};
 use crate::lane::{
-    Binding, FIRST_PADDING, Hashing, Lane, Memory, Program, Programs, Seal, is_intact,
+    Binding, FIRST_PADDING, Hashing, Inspection, Lane, Memory, Program, Programs, is_intact,
 };
 use crate::offload::MIN_PADDING;
 use std::collections::HashMap;
@@ -110,16 +110,18 @@ impl Lane for OnHost {
         false
     }
 
-    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+    fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
         self.resources.enqueue(|commands, buffers| {
-            let wanted = seals.iter().map(|seal| buffers.get(seal.memory));
+            let wanted = inspections.iter().map(|inspection| buffers.get(inspection.memory));
             commands.map(&wanted.collect::<Result<Vec<_>, _>>()?, |mapped| {
-                for (seal, whole) in seals.iter_mut().zip(mapped) {
-                    let Some(&(len, padding)) = self.buffers.get(&seal.memory) else { continue };
+                for (inspection, whole) in inspections.iter_mut().zip(mapped) {
+                    let Some(&(len, padding)) = self.buffers.get(&inspection.memory) else {
+                        continue;
+                    };
                     let Some((bytes, guard)) = whole.split_at_checked(len) else { continue };
-                    seal.guard_intact = is_intact(guard, padding);
-                    if seal.hashing != Hashing::Skip {
-                        seal.digest = self.cores.hash(bytes);
+                    inspection.guard_intact = is_intact(guard, padding);
+                    if inspection.hashing != Hashing::Skip {
+                        inspection.digest = self.cores.hash(bytes);
                     }
                 }
             })

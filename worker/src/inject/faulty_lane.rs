@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use tercet_backends::{
-    Binding, ExportHandle, Hashing, Lane, Memory, Program, Programs, Seal, StagingMemory,
+    Binding, ExportHandle, Hashing, Inspection, Lane, Memory, Program, Programs, StagingMemory,
     VariableCopy,
 };
 use tercet_core::{Failure, Range};
@@ -181,12 +181,15 @@ impl FaultyLane {
         buffers.map(|memory| self.extent(memory)).collect()
     }
 
-    fn seal_with_faults(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
+    fn inspect_with_faults(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
         self.fail_or_delay()?;
-        let is_sealed = |memory| seals.iter().any(|seal| seal.memory == memory);
-        let sealed: Vec<_> = seals.iter().map(|seal| self.extent(seal.memory)).collect();
-        // Within a sequence, only the last seal has all the shadows.
-        let is_last = self.steps > 0 && self.shadows.iter().all(|&(shadow, _)| is_sealed(shadow));
+        let is_inspected =
+            |memory| inspections.iter().any(|inspection| inspection.memory == memory);
+        let inspected: Vec<_> =
+            inspections.iter().map(|inspection| self.extent(inspection.memory)).collect();
+        // Within a sequence, only the last inspection has all the shadows.
+        let is_last =
+            self.steps > 0 && self.shadows.iter().all(|&(shadow, _)| is_inspected(shadow));
         let outputs = if is_last { self.outputs() } else { Vec::new() };
         if let Some(stale) = self.take_if(|it| it.kind == FaultKind::Stale && !outputs.is_empty())
             && let Some(&(memory, from)) = self.shadows.get(stale.draw as usize % outputs.len())
@@ -194,12 +197,14 @@ impl FaultyLane {
             self.lane.reset(memory, from)?;
         }
         self.damage(&outputs, |injection| injection.kind.victim() == Victim::Output)?;
-        self.lane.seal(seals)?;
+        self.lane.inspect(inspections)?;
         // Memory decays with no kernel too, as in the copies of a known-answer test.
-        let resting = if self.steps == 0 { &sealed } else { &outputs };
+        let resting = if self.steps == 0 { &inspected } else { &outputs };
         self.damage(resting, |injection| injection.kind == FaultKind::Decay)?;
-        self.damage(&sealed, |injection| injection.unchecked)?;
-        let Some(first) = seals.iter_mut().find(|seal| seal.hashing != Hashing::Skip) else {
+        self.damage(&inspected, |injection| injection.unchecked)?;
+        let Some(first) =
+            inspections.iter_mut().find(|inspection| inspection.hashing != Hashing::Skip)
+        else {
             return Ok(());
         };
         if let Some(injection) = self.take(FaultKind::Hasher) {
@@ -314,9 +319,14 @@ impl Lane for FaultyLane {
         self.lane.protects_inputs()
     }
 
-    fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-        if self.armed.is_empty() { self.lane.seal(seals) } else { self.seal_with_faults(seals) }?;
-        self.last_digest = seals.first().map_or(self.last_digest, |seal| seal.digest);
+    fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
+        if self.armed.is_empty() {
+            self.lane.inspect(inspections)
+        } else {
+            self.inspect_with_faults(inspections)
+        }?;
+        self.last_digest =
+            inspections.first().map_or(self.last_digest, |inspection| inspection.digest);
         Ok(())
     }
 }

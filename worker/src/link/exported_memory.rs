@@ -31,8 +31,8 @@ pub struct ExportedMemory(pub(crate) OwnedFd);
 impl ExportedMemory {
     /// An empty one, and the socket through which a worker fills it.
     pub(crate) fn new() -> io::Result<(Self, OwnedFd)> {
-        let (sender, outlet) = UnixDatagram::pair()?;
-        Ok((Self(outlet.into()), sender.into()))
+        let (sender, receiver) = UnixDatagram::pair()?;
+        Ok((Self(receiver.into()), sender.into()))
     }
 
     /// Frees the memory, even if a process that was forked from this one holds the socket too.
@@ -70,7 +70,7 @@ struct Exports {
     entries: Vec<Entry>,
     /// The labels of the unread message, if there is one.
     labels: Option<MmapMut>,
-    /// The socket on which the parent sends the predecessor's [`ExportedMemory`], before any request.
+    /// The parent sends the predecessor's [`ExportedMemory`] on this, before any request.
     control_socket: OwnedFd,
     inherited: Vec<(Label, OwnedFd)>,
 }

@@ -131,7 +131,8 @@ impl LaneEnd {
         Ok(outcome)
     }
 
-    /// Sends a value. `fill` provides each piece, given its offset, and is not called after it fails.
+    /// Sends a value. `fill` provides each piece, given its offset, and is not called after it
+    /// fails.
     pub fn send_value(
         &mut self,
         len: u64,

@@ -1,4 +1,5 @@
-//! The last lines that a worker printed. A thread keeps emptying its pipe, so printing never stalls.
+//! The last lines that a worker printed. A thread keeps emptying its pipe, so printing never
+//! stalls.
 
 use rustix::event::{PollFd, PollFlags, poll};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};

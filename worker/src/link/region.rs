@@ -105,8 +105,9 @@ impl LinkMemory {
     }
 
     fn page(&self) -> &HeaderPage {
-        // SAFETY: the start is page-aligned, and `LINK_LEN` bytes from it stay mapped while `region`
-        // lives. The page holds only atomics, for which any bits are valid and sharing is allowed.
+        // SAFETY: the start is page-aligned, and `LINK_LEN` bytes from it stay mapped while
+        // `region` lives. The page holds only atomics, for which any bits are valid and sharing is
+        // allowed.
         unsafe { &*self.start().cast() }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A side that wants to sleep sets a flag, fences, and looks at the rings once more. A side that
 //! has moved a cursor fences, and looks at the flag. With both fences, at least one of them sees
-//! the other's store, so no wake-up is lost. A lane sleeps on a futex, and the parent on an eventfd.
+//! the other's store, so no wake-up is lost. A lane sleeps on a futex, and the parent on an
+//! eventfd.
 
 use super::ring::{Atomic, Corrupt, Direction, Ring, Shared};
 use super::wakeups::Wakeup;

@@ -1,7 +1,8 @@
 //! How a worker process begins.
 //!
 //! A worker is the calling program's own executable, started again with [`PARENT_VARIABLE`] set. A
-//! constructor takes over before `main`, so a program needs no second binary and no code of its own.
+//! constructor takes over before `main`, so a program needs no second binary and no code of its
+//! own.
 
 use super::ending::keep_exit_statuses;
 use crate::link::{
@@ -88,7 +89,8 @@ fn run_worker(parent: Pid) -> io::Result<()> {
         return Err(io::Error::other("the parent is gone"));
     }
     keep_exit_statuses();
-    // SAFETY: ignoring a signal runs no code. A write past `ulimit -f` then fails, and kills nothing.
+    // SAFETY: ignoring a signal runs no code. A write past `ulimit -f` then fails, and kills
+    // nothing.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let no_core_dumps = keep_out_of_core_dumps();
     let _ = rustix::thread::set_name(c"tercet-worker");

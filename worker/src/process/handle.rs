@@ -143,7 +143,8 @@ impl Worker {
         self.exported_memory.take()
     }
 
-    /// Offers the worker what its predecessor left. Call this before [`Request::Begin`](crate::Request).
+    /// Offers the worker what its predecessor left. Call this before
+    /// [`Request::Begin`](crate::Request).
     pub fn inherit(&self, exported_memory: &ExportedMemory) {
         // If this fails, the lanes are sent their values again.
         let _ = descriptors::send(&self.control_socket, &[0], &[exported_memory.0.as_fd()]);

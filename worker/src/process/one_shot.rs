@@ -17,7 +17,8 @@ pub(super) fn await_response(
     let (link, pidfd) = (links.first_mut()?, worker.pidfd());
     loop {
         link.arm(Wakeup::Caller);
-        // Checked before the link is, so that the last message of a worker that ended is not missed.
+        // Checked before the link is, so that the last message of a worker that ended is not
+        // missed.
         let ending = worker.ending();
         match link.receive(&mut []) {
             Ok(Some(Incoming::Response(response))) => return Some(Ok(response)),

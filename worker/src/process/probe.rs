@@ -11,7 +11,8 @@ use tercet_core::Failure;
 type Findings = Result<Vec<Offer>, String>;
 
 /// Each wanted backend's name with its devices, or the reason why it has none. The preferred
-/// backend comes first. `keep` takes the probing workers, which are killed but may not have ended yet.
+/// backend comes first. `keep` takes the probing workers, which are killed but may not have ended
+/// yet.
 ///
 /// It fails if a limit of the host stopped a probe, which would hide devices or a compiler for as
 /// long as the runtime lasts.

@@ -4,10 +4,11 @@ use super::image::LoadedImage;
 use super::local_memory::{LocalFiller, may_leave_uncleared};
 use super::variables::{self, LoadedVariable};
 use crate::link::KernelSource;
+use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tercet_backends::{Form, Image, Lane, Program, WorkerSpec};
-use tercet_core::{Built, Failure, KernelId, Limits, Padding, ParamKind, Signature, Step};
+use tercet_backends::{Binding, Form, Image, Lane, Program, WorkerSpec};
+use tercet_core::{Built, Failure, KernelId, Limits, Padding, ParamKind, Signature, Step, Work};
 use tercet_voter::Digest;
 
 /// A kernel that is ready to launch.
@@ -16,7 +17,7 @@ pub(super) struct Kernel {
     pub program: Program,
     /// What ballots call it.
     pub digest: Digest,
-    pub limits: Limits,
+    limits: Limits,
     pub signature: Option<Signature>,
     may_discard_const: bool,
     /// It may have work-group memory that Tercet does not clear.
@@ -28,6 +29,31 @@ impl Kernel {
     fn unload(self, lane: &mut dyn Lane) {
         variables::unload(lane, &self.variables);
         lane.programs().unload(self.program);
+    }
+
+    /// Checks a step against this lane's build of the kernel, which the parent may not have seen.
+    pub fn check(&self, step: &Step, work: &Work) -> Result<(), Failure> {
+        match &self.signature {
+            Some(signature) => signature.check(step, work).map_err(|(_, failure)| failure)?,
+            None if step.symbols.is_empty() => {}
+            None => return Err(Failure::invalid("a closure has no variables to bind")),
+        }
+        if !step.range.is_empty() && !step.range.fits(&self.limits) {
+            return Err(Failure::unsupported("the range is beyond this lane's limits"));
+        }
+        step.check_concurrency(&self.limits).map_err(|it| Failure::unsupported(it.message))
+    }
+
+    /// Reorders the bindings of a step that names its arguments, and drops those of variables.
+    pub fn put_in_parameter_order(&self, step: &Step, bindings: &mut SmallVec<[Binding<'_>; 8]>) {
+        let is_in_order = step.names.is_empty() && step.symbols.is_empty();
+        if let Some(signature) = self.signature.as_ref().filter(|_| !is_in_order) {
+            let mut order: Vec<_> = signature.bound(step).map(|(at, _)| at).collect();
+            // Work-group memory that has no parameter comes last.
+            let rest = step.passed().map(|(at, _)| at).filter(|at| !order.contains(at));
+            order.extend(rest.collect::<Vec<_>>());
+            *bindings = order.into_iter().filter_map(|at| bindings.get(at).copied()).collect();
+        }
     }
 
     /// Whether the compiler vouches that nothing is written through the argument at `position`.
@@ -110,7 +136,7 @@ impl Kernels {
         }
         let Some(filler) = &self.filler else { return Ok(()) };
         filler.fill(lane, Padding::nth_byte(lane_id.bytes().fold(0, u8::wrapping_add) % 32))?;
-        lane.seal(&mut [])
+        lane.inspect(&mut [])
     }
 }
 

@@ -4,7 +4,7 @@
 //! - `server`: one lane's loop, which passes each request to one of these:
 //!   - `kernels` builds a kernel, and `image` chooses the form to build it from;
 //!   - `transfer` loads, copies and fetches values;
-//!   - `run` runs a sequence of kernels, with `variables` and `local_memory`;
+//!   - `run` runs a sequence of kernels, with `operand`, `variables` and `local_memory`;
 //!   - `compare` compares two values under a tolerance;
 //!   - `salvage` takes over the buffers of the lane's previous worker.
 //! - `values`: the values that a lane holds, and its spare buffers.
@@ -18,6 +18,7 @@ mod image;
 mod kernels;
 mod lanes;
 mod local_memory;
+mod operand;
 mod prebuild;
 mod run;
 mod salvage;

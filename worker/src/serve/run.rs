@@ -2,28 +2,15 @@
 
 use super::digest::{hash, overrun};
 use super::kernels::{Kernel, Kernels};
+use super::operand::{OperandState, malformed};
 use super::values::{StoredValue, ValueCache};
 use super::variables::{Contents, LoadedVariable, WatchedVariables};
 use smallvec::SmallVec;
 use std::time::Instant;
-use tercet_backends::{Binding, CopyDirection, Hashing, Lane, Memory, Seal};
-use tercet_core::{Access, Answer, Arg, Failure, Operand, Reply, Run, Scalar, Step};
+use tercet_backends::{Binding, CopyDirection, Hashing, Inspection, Lane, Memory};
+use tercet_core::{Access, Answer, Arg, Failure, Reply, Run, Scalar, Step};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Digest, Subject};
-
-/// Where one operand is on this lane.
-#[derive(Debug)]
-struct OperandState {
-    operand: Operand,
-    /// The committed value that the run starts from.
-    base: Option<StoredValue>,
-    /// The buffer that receives the run's writes.
-    shadow: Option<Memory>,
-    /// The shadow has its starting contents, and stands for the buffer from here on.
-    shadowed: bool,
-    /// A kernel could have written to the base unnoticed, so the base is hashed again.
-    exposed: bool,
-}
 
 /// One run in progress.
 pub(super) struct Runner<'a> {
@@ -33,10 +20,6 @@ pub(super) struct Runner<'a> {
     run: &'a Run,
     operands: SmallVec<[OperandState; 4]>,
     watched_variables: WatchedVariables<'a>,
-}
-
-fn malformed() -> Failure {
-    Failure::invalid("the sequence names a buffer or a value that it does not have")
 }
 
 impl<'a> Runner<'a> {
@@ -74,48 +57,25 @@ impl<'a> Runner<'a> {
         let (began, work) = (Instant::now(), &*self.run.work);
         for step in &work.steps {
             let Some(kernel) = self.kernels.get(step.kernel) else { return Ok(Reply::Missing) };
-            // The parent checked too, but perhaps not against this lane's compiler.
-            match &kernel.signature {
-                Some(signature) => signature.check(step, work).map_err(|(_, failure)| failure)?,
-                None if step.symbols.is_empty() => {}
-                None => return Err(Failure::invalid("a closure has no variables to bind")),
-            }
-            if !step.range.is_empty() && !step.range.fits(&kernel.limits) {
-                return Err(Failure::unsupported("the range is beyond this lane's limits"));
-            }
-            step.check_concurrency(&kernel.limits)
-                .map_err(|it| Failure::unsupported(it.message))?;
+            kernel.check(step, work)?;
         }
         self.lane.programs().run_on_half(self.run.on_half)?;
         for &operand in &work.operands {
-            let base = operand.base.and_then(|version| {
-                self.values
-                    .get(version.value)
-                    .filter(|stored| (stored.digest, stored.len) == (version.digest, operand.len))
-            });
-            if base.is_none() && operand.base.is_some() {
+            let Some(state) = OperandState::find(self.values, operand) else {
                 return Ok(Reply::Missing);
-            }
-            self.operands.push(OperandState {
-                operand,
-                base,
-                shadow: None,
-                shadowed: false,
-                exposed: false,
-            });
+            };
+            self.operands.push(state);
         }
-        for state in self
-            .operands
-            .iter_mut()
-            .filter(|state| state.operand.shadow.is_some() || state.operand.scratch)
-        {
-            state.shadow = Some(self.values.borrow(self.lane, state.operand.len)?);
+        for OperandState { operand, shadow, .. } in &mut self.operands {
+            if operand.shadow.is_some() || operand.scratch {
+                *shadow = Some(self.values.borrow(self.lane, operand.len)?);
+            }
         }
         let static_memory = self.static_memory();
         for iteration in work.iterations.clone() {
             work.steps.iter().try_for_each(|step| self.launch(step, iteration))?;
         }
-        let digests = match self.seal()? {
+        let digests = match self.check_and_hash()? {
             Ok(digests) => digests,
             Err(altered) => return Ok(Reply::Altered(altered)),
         };
@@ -124,22 +84,24 @@ impl<'a> Runner<'a> {
             return Err(Failure::new(ErrorKind::KernelFault, Blame::Kernel, message));
         }
         let status = self.status(&digests)?;
-        let outputs =
-            self.operands.iter_mut().filter(|state| self.run.keep && state.output().is_some());
-        for (state, &digest) in outputs.zip(&digests) {
-            if let (Some(value), Some(memory)) = (state.operand.shadow, state.shadow.take()) {
-                self.values.put(
-                    self.lane,
-                    value,
-                    StoredValue { memory, len: state.operand.len, digest },
-                );
-            }
+        if self.run.keep {
+            self.store_outputs(&digests);
         }
         // Taken last, so that it covers the scalars and ranges as they were really launched.
         let work =
             work.digest(|id| self.kernels.get(id).map(|kernel| kernel.digest).unwrap_or_default());
         let subject = Subject { launch: self.run.launch, attempt: self.run.attempt, work };
         Ok(Reply::Ran(Answer { subject, generation, digests, status, elapsed: began.elapsed() }))
+    }
+
+    /// Makes each output's shadow a value.
+    fn store_outputs(&mut self, digests: &[Digest]) {
+        let outputs = self.operands.iter_mut().filter(|state| state.output().is_some());
+        for (OperandState { operand, shadow, .. }, &digest) in outputs.zip(digests) {
+            if let (Some(value), Some(memory)) = (operand.shadow, shadow.take()) {
+                self.values.put(self.lane, value, StoredValue { memory, len: operand.len, digest });
+            }
+        }
     }
 
     /// The digest of each step's static memory, if the scheduler is probing for hidden state.
@@ -150,6 +112,7 @@ impl<'a> Runner<'a> {
         Some(self.run.work.steps.iter().map(state).collect())
     }
 
+    /// Binds one step's arguments, and launches its kernel.
     fn launch(&mut self, step: &Step, iteration: u64) -> Result<(), Failure> {
         let kernel = self.kernels.get(step.kernel).ok_or_else(malformed)?;
         let mut bindings = SmallVec::<[Binding<'_>; 8]>::new();
@@ -172,7 +135,7 @@ impl<'a> Runner<'a> {
                         && !self.lane.protects_inputs()
                         && !kernel.cannot_write(step, position)
                     {
-                        match state.shadowed {
+                        match state.is_shadowed() {
                             true => watched.push((
                                 operand,
                                 memory,
@@ -192,14 +155,7 @@ impl<'a> Runner<'a> {
             });
         }
         let written = self.fill_variables(kernel, step, &bindings)?;
-        let is_in_order = step.names.is_empty() && step.symbols.is_empty();
-        if let Some(signature) = kernel.signature.as_ref().filter(|_| !is_in_order) {
-            let mut order: Vec<_> = signature.bound(step).map(|(at, _)| at).collect();
-            // Work-group memory that has no parameter comes last.
-            let rest = step.passed().map(|(at, _)| at).filter(|at| !order.contains(at));
-            order.extend(rest.collect::<Vec<_>>());
-            bindings = order.into_iter().filter_map(|at| bindings.get(at).copied()).collect();
-        }
+        kernel.put_in_parameter_order(step, &mut bindings);
         // Later iterations see what the kernel itself left in work-group memory.
         let is_probed =
             self.run.padding.probe.is_some() && iteration == self.run.work.iterations.start;
@@ -236,7 +192,7 @@ impl<'a> Runner<'a> {
             let contents = match at.and_then(|at| bindings.get(at)) {
                 Some(&Binding::Buffer { memory, writable, operand, .. }) => {
                     let state = self.operands.get(operand as usize).ok_or_else(malformed)?;
-                    match state.base.filter(|_| !state.shadowed) {
+                    match state.base.filter(|_| !state.is_shadowed()) {
                         Some(base) => Contents::Input(operand, memory, base.digest),
                         None if !variable.may_change() => Contents::Unchecked(memory),
                         None if writable => {
@@ -257,16 +213,17 @@ impl<'a> Runner<'a> {
         Ok(written)
     }
 
-    /// The outputs' digests, or the operands whose committed values were changed.
-    fn seal(&mut self) -> Result<Result<tercet_core::Digests, Vec<u32>>, Failure> {
-        let mut seals = SmallVec::<[Seal; 8]>::new();
+    /// Waits for the kernels, and checks that they wrote only what they should. Gives the outputs'
+    /// digests, or else the operands whose committed values were changed.
+    fn check_and_hash(&mut self) -> Result<Result<tercet_core::Digests, Vec<u32>>, Failure> {
+        let mut inspections = SmallVec::<[Inspection; 8]>::new();
         let written = self.operands.iter().filter_map(OperandState::output);
-        seals.extend(written.map(|memory| Seal::new(memory, Hashing::AsIs)));
-        let outputs = seals.len();
+        inspections.extend(written.map(|memory| Inspection::new(memory, Hashing::AsIs)));
+        let outputs = inspections.len();
         let inputs =
             || (0..).zip(&self.operands).filter_map(|(at, state)| Some((at, state, state.base?)));
         for (_, state, base) in inputs() {
-            seals.push(Seal::new(
+            inspections.push(Inspection::new(
                 base.memory,
                 if state.exposed { Hashing::AsIs } else { Hashing::Skip },
             ));
@@ -276,11 +233,13 @@ impl<'a> Runner<'a> {
             .iter()
             .filter(|state| state.operand.scratch)
             .filter_map(|state| state.shadow);
-        seals.extend(scratch.map(|memory| Seal::new(memory, Hashing::Skip)));
-        let buffers = seals.len();
-        seals.extend(self.watched_variables.copy_out(self.lane, self.values)?);
-        self.lane.seal(&mut seals)?;
-        if let Some(&Seal { memory, .. }) = seals.iter().find(|seal| !seal.guard_intact) {
+        inspections.extend(scratch.map(|memory| Inspection::new(memory, Hashing::Skip)));
+        let buffers = inspections.len();
+        inspections.extend(self.watched_variables.copy_out(self.lane, self.values)?);
+        self.lane.inspect(&mut inspections)?;
+        if let Some(&Inspection { memory, .. }) =
+            inspections.iter().find(|inspection| !inspection.guard_intact)
+        {
             let has = |state: &OperandState| {
                 [state.shadow, state.base.map(|it| it.memory)].contains(&Some(memory))
             };
@@ -288,9 +247,9 @@ impl<'a> Runner<'a> {
             return Err(Failure { operand, ..overrun() });
         }
         let mut altered = Vec::new();
-        for ((at, state, base), seal) in inputs().zip(seals.iter().skip(outputs)) {
+        for ((at, state, base), inspection) in inputs().zip(inspections.iter().skip(outputs)) {
             if let Some(version) =
-                state.operand.base.filter(|_| state.exposed && seal.digest != base.digest)
+                state.operand.base.filter(|_| state.exposed && inspection.digest != base.digest)
             {
                 self.values.discard(self.lane, version.value);
                 altered.push(at);
@@ -299,8 +258,8 @@ impl<'a> Runner<'a> {
         if !altered.is_empty() {
             return Ok(Err(altered));
         }
-        self.watched_variables.check(seals.get(buffers..).unwrap_or_default())?;
-        Ok(Ok(seals.iter().take(outputs).map(|seal| seal.digest).collect()))
+        self.watched_variables.check(inspections.get(buffers..).unwrap_or_default())?;
+        Ok(Ok(inspections.iter().take(outputs).map(|inspection| inspection.digest).collect()))
     }
 
     /// The kernel's error code. The usual one, 0, is known from its digest and costs no copy.
@@ -316,30 +275,10 @@ impl<'a> Runner<'a> {
     }
 }
 
+/// As [`hash`], and names the operand if its guard is damaged.
 fn hash_operand(lane: &mut dyn Lane, operand: u32, memory: Memory) -> Result<Digest, Failure> {
     hash(lane, memory).map_err(|failure| Failure {
         operand: (failure == overrun()).then_some(operand),
         ..failure
     })
-}
-
-impl OperandState {
-    /// The shadow, unless it is scratch memory, which is not voted on.
-    fn output(&self) -> Option<Memory> {
-        self.shadow.filter(|_| !self.operand.scratch)
-    }
-
-    /// The memory that a step with this access gets, with the contents that it must start from.
-    fn prepare(&mut self, lane: &mut dyn Lane, access: Access) -> Result<Memory, Failure> {
-        let base = self.base.map(|stored| stored.memory);
-        if access == Access::In && !self.shadowed {
-            return base.ok_or_else(malformed);
-        }
-        let shadow = self.shadow.ok_or_else(malformed)?;
-        if access == Access::Out || !self.shadowed {
-            lane.reset(shadow, base.filter(|_| access == Access::InOut))?;
-        }
-        self.shadowed = true;
-        Ok(shadow)
-    }
 }

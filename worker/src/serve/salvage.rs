@@ -54,7 +54,7 @@ mod tests {
     use std::fs::File;
     use std::os::fd::BorrowedFd;
     use std::os::unix::fs::FileExt;
-    use tercet_backends::{Binding, BufferExports, Memory, Program, Programs, Seal};
+    use tercet_backends::{Binding, BufferExports, Inspection, Memory, Program, Programs};
     use tercet_core::Range;
     use tercet_voter::Digest;
 
@@ -85,10 +85,10 @@ mod tests {
             Ok(())
         }
 
-        fn seal(&mut self, seals: &mut [Seal]) -> Result<(), Failure> {
-            for seal in seals {
-                seal.digest = Digest::of(&contents(&self.0[seal.memory.0]));
-                seal.guard_intact = true;
+        fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
+            for inspection in inspections {
+                inspection.digest = Digest::of(&contents(&self.0[inspection.memory.0]));
+                inspection.guard_intact = true;
             }
             Ok(())
         }

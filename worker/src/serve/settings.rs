@@ -70,7 +70,8 @@ pub(crate) fn own_priority() -> i32 {
     if policy & libc::SCHED_RESET_ON_FORK == 0 { parameters.sched_priority } else { 0 }
 }
 
-/// Uses `SCHED_RR`. Under `SCHED_FIFO`, a lane that hangs would keep its core from the lanes that share it.
+/// Uses `SCHED_RR`. Under `SCHED_FIFO`, a lane that hangs would keep its core from the lanes that
+/// share it.
 fn set_priority(priority: u8) -> io::Result<()> {
     let parameters = with_priority(priority);
     // SAFETY: the thread is this one, and the pointer is to a live value.

@@ -9,7 +9,8 @@ use tercet_voter::Digest;
 /// A smaller value is not exported for the next worker, since loading it again is quick.
 const LEAST_EXPORTED: u64 = 4 << 20;
 const MOST_SPARES: usize = 256;
-/// Spares may take as much as the stored values, so that each can have a shadow, and this much more.
+/// Spares may take as much as the stored values, so that each can have a shadow, and this much
+/// more.
 const SPARE_ALLOWANCE: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]

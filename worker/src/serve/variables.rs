@@ -6,7 +6,7 @@
 use super::digest::hash;
 use super::values::{StoredValue, ValueCache};
 use std::cell::Cell;
-use tercet_backends::{CopyDirection, Hashing, Lane, Memory, Program, Seal, VariableCopy};
+use tercet_backends::{CopyDirection, Hashing, Inspection, Lane, Memory, Program, VariableCopy};
 use tercet_core::{Failure, Variable, VariableUse};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
@@ -125,11 +125,11 @@ impl<'a> WatchedVariables<'a> {
             }
             let mut earlier =
                 Self { filled: vec![self.filled.swap_remove(at)], copies: Vec::new() };
-            let checked = earlier.copy_out(lane, values).and_then(|mut seals| {
-                if !seals.is_empty() {
-                    lane.seal(&mut seals)?;
+            let checked = earlier.copy_out(lane, values).and_then(|mut inspections| {
+                if !inspections.is_empty() {
+                    lane.inspect(&mut inspections)?;
                 }
-                earlier.check(&seals)
+                earlier.check(&inspections)
             });
             earlier.give_back(lane, values);
             checked?;
@@ -152,30 +152,31 @@ impl<'a> WatchedVariables<'a> {
         Ok(())
     }
 
-    /// Queues a copy of each variable that may have changed, and gives the seals that [`Self::check`] needs.
+    /// Queues a copy of each variable that may have changed. The lane must inspect the copies
+    /// before they go to [`Self::check`].
     pub fn copy_out(
         &mut self,
         lane: &mut dyn Lane,
         values: &mut ValueCache,
-    ) -> Result<Vec<Seal>, Failure> {
+    ) -> Result<Vec<Inspection>, Failure> {
         for (loaded, contents) in self.filled.drain(..).filter(|(it, _)| it.may_change()) {
             let memory = values.borrow(lane, loaded.variable.size)?;
             self.copies.push((loaded, contents, memory));
             loaded.copy(lane, memory, CopyDirection::ToBuffer)?;
         }
-        Ok(self.copies.iter().map(|&(.., memory)| Seal::new(memory, Hashing::AsIs)).collect())
+        Ok(self.copies.iter().map(|&(.., memory)| Inspection::new(memory, Hashing::AsIs)).collect())
     }
 
     /// Fails if a variable does not have the contents that it was given.
-    pub fn check(&self, seals: &[Seal]) -> Result<(), Failure> {
-        for (&(loaded, contents, _), seal) in self.copies.iter().zip(seals) {
+    pub fn check(&self, inspections: &[Inspection]) -> Result<(), Failure> {
+        for (&(loaded, contents, _), inspection) in self.copies.iter().zip(inspections) {
             let name = &loaded.variable.param;
             let (operand, message) = match contents {
-                Contents::Input(operand, _, digest) if digest != seal.digest => (
+                Contents::Input(operand, _, digest) if digest != inspection.digest => (
                     Some(operand),
                     format!("the kernel changed its variable {name}, which is bound as `in`"),
                 ),
-                Contents::Initial if loaded.initial.digest != seal.digest => (
+                Contents::Initial if loaded.initial.digest != inspection.digest => (
                     None,
                     format!(
                         "the kernel left its variable {name} changed, and no vote or rollback \

@@ -57,7 +57,7 @@ fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64
         args.extend(generated.uses_groups.then_some(Binding::Local(8 * GROUP as u32)));
         rig.lane.reset(records, None).unwrap();
         rig.lane.launch(program, &range(&GLOBAL, Some(&LOCAL)), &args).unwrap();
-        assert!(rig.seal(records, Hashing::Skip).guard_intact);
+        assert!(rig.inspect(records, Hashing::Skip).guard_intact);
         recorded.extend(rig.download::<u64>(records, len));
     }
     let counted = rig.download(counters, COUNTERS);

@@ -44,7 +44,7 @@ pub(super) fn measure(subjects: &[TestSubject], bits: u32) {
             let lanes = rigs.iter_mut().zip(&programs).zip(&results);
             let digests = lanes.map(|((rig, &program), &results)| {
                 rig.launch(program, count, &[start, output(results, U32)]);
-                rig.seal(results, Hashing::AsIs).digest
+                rig.inspect(results, Hashing::AsIs).digest
             });
             let digests: Vec<_> = digests.collect();
             assert!(digests.iter().all(|one| *one == digests[0]), "{call} {start:?}: {digests:?}");

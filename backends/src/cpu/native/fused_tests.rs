@@ -4,7 +4,7 @@ use super::SharedObject;
 use super::tests::on_several_cores;
 use crate::conformance::rig::{Rig, input, noise, output, portable, scalar};
 use crate::cpu::kernel::CpuKernel;
-use crate::lane::{Hashing, Seal};
+use crate::lane::{Hashing, Inspection};
 use tercet_core::Element::{F32, U8, U32};
 use tercet_voter::Digest;
 
@@ -70,19 +70,23 @@ fn a_fused_pass_gives_what_three_passes_would() {
             rig.lane.reset(sum, Some(before)).unwrap();
             let args = [input(x, F32), output(some, F32), output(sum, U8), scalar(reached as i32)];
             rig.launch(kernel, items, &args);
-            let mut seals = [
-                Seal::new(sum, Hashing::AsIs),
-                Seal::new(x, Hashing::AsIs),
-                Seal::new(some, Hashing::AsIs),
+            let mut inspections = [
+                Inspection::new(sum, Hashing::AsIs),
+                Inspection::new(x, Hashing::AsIs),
+                Inspection::new(some, Hashing::AsIs),
             ];
-            rig.lane.seal(&mut seals).unwrap();
+            rig.lane.inspect(&mut inspections).unwrap();
 
             let float = |at| if at % 3 > 0 && at < reached { bits[at] } else { 0 };
             let byte = |at: usize| bytes[at].wrapping_add(if at < reached { at as u8 } else { 0 });
             let floats: Vec<_> = (0..COUNT).map(float).collect();
             let sums: Vec<_> = (0..2 * COUNT).map(byte).collect();
             let expected = [&sums, bytemuck::cast_slice(&bits), bytemuck::cast_slice(&floats)];
-            assert_eq!(seals.map(|seal| seal.digest), expected.map(Digest::of), "{items}");
+            assert_eq!(
+                inspections.map(|inspection| inspection.digest),
+                expected.map(Digest::of),
+                "{items}"
+            );
             rig.expect(some, Hashing::AsIs, &floats);
             rig.expect(sum, Hashing::AsIs, &sums);
         }
@@ -132,6 +136,6 @@ fn a_fused_pass_past_the_end_breaks_the_guard() {
     on_one_core_and_three(|rig| {
         let (kernel, out) = (rig.build("k", text), rig.zeros::<u32>(COUNT));
         rig.launch(kernel, COUNT + 1, &[output(out, U32)]);
-        assert!(!rig.seal(out, Hashing::AsIs).guard_intact);
+        assert!(!rig.inspect(out, Hashing::AsIs).guard_intact);
     });
 }

@@ -71,7 +71,7 @@ fn writes_to_an_input_or_far_outside_a_buffer_fault() {
         _ => [output(x, U32), scalar(whole + page - 1)],
     };
     rig.launch(poke, 1, &args);
-    assert!(!rig.seal(x, Hashing::Skip).guard_intact, "the guard reaches the end of its page");
+    assert!(!rig.inspect(x, Hashing::Skip).guard_intact, "the guard reaches the end of its page");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::Cache;
 use crate::compile::CompileFor;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
-use crate::members::listed;
+use crate::kernel::members::listed;
 
 fn layouts(entry: &str, text: &str) -> Vec<String> {
     let compiler = Compiler::new(Target { capability: 90, cuda_major: 13 }, Cache::default(), 1);

@@ -39,7 +39,7 @@ fn multiprocessors(rig: &mut Rig) -> BTreeSet<u32> {
     for ticks in [9000_u32, 9000, 9000, 9000, 9001, 9002] {
         rig.lane.reset(out, None).unwrap();
         rig.launch(program, GROUPS * 256, &[output(out, U32), scalar(ticks)]);
-        rig.seal(out, Hashing::AsIs);
+        rig.inspect(out, Hashing::AsIs);
         own.extend(rig.download::<u32>(out, GROUPS));
     }
     own
@@ -203,9 +203,9 @@ fn a_write_to_an_input_faults_and_resources_can_still_be_released() {
     let program = build(&mut rig, "__global__ void k(unsigned* x) { *x = 1; }");
     let x = rig.zeros::<u32>(4 << 20);
     rig.lane.launch(program, &range(&[1], None), &[input(x, U32)]).unwrap();
-    let failure = rig.lane.seal(&mut []).unwrap_err();
+    let failure = rig.lane.inspect(&mut []).unwrap_err();
     assert_eq!((failure.kind, failure.blame), (ErrorKind::KernelFault, Blame::Kernel), "{failure}");
     rig.lane.free(x);
     rig.lane.programs().unload(program);
-    assert!(failure.fatal && rig.lane.seal(&mut []).unwrap_err().fatal);
+    assert!(failure.fatal && rig.lane.inspect(&mut []).unwrap_err().fatal);
 }

@@ -8,8 +8,8 @@ mod source;
 
 use super::host_code::host_code;
 use super::ptx::{self, Declared, Use};
+use crate::kernel::portable::PORTABLE_SYMBOL;
 use crate::kernel::written_by_another_kernel;
-use crate::portable::PORTABLE_SYMBOL;
 use crate::{Format, Image};
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};

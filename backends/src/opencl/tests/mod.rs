@@ -181,7 +181,7 @@ mod needs_pocl_with_helper_kernels {
 mod needs_gpu {
     use super::*;
     use crate::conformance::rig::{noise, output, scalar};
-    use crate::lane::{Hashing, Seal};
+    use crate::lane::{Hashing, Inspection};
     use tercet_core::Element;
     use tercet_policies::ErrorKind;
 
@@ -208,8 +208,11 @@ mod needs_gpu {
             expected.update_rayon(&piece);
         }
         rig.lane.reset(to, Some(from)).unwrap();
-        let seal = rig.seal(to, Hashing::AsIs);
-        assert_eq!((seal.digest, seal.guard_intact), (expected.finalize().into(), true));
+        let inspection = rig.inspect(to, Hashing::AsIs);
+        assert_eq!(
+            (inspection.digest, inspection.guard_intact),
+            (expected.finalize().into(), true)
+        );
     }
 
     #[test]
@@ -220,7 +223,7 @@ mod needs_gpu {
             let text = "__kernel void stray(__global uint* out, ulong at) { out[at] = 1u; }";
             let (stray, out) = (rig.build("stray", text), rig.zeros::<u32>(1));
             rig.launch(stray, 1, &[output(out, Element::U32), scalar(1_u64 << 44)]);
-            let failure = rig.lane.seal(&mut [Seal::new(out, Hashing::AsIs)]).unwrap_err();
+            let failure = rig.lane.inspect(&mut [Inspection::new(out, Hashing::AsIs)]).unwrap_err();
             assert_eq!((failure.kind, failure.fatal), (ErrorKind::KernelFault, true), "{failure}");
             rig.lane.free(out);
         };

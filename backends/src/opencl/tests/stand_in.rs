@@ -4,7 +4,7 @@ use super::{OpenCl, in_child, unedited};
 use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{output, portable, range};
-use crate::lane::{Backend, Hashing, Seal};
+use crate::lane::{Backend, Hashing, Inspection};
 use crate::{DeviceKind, known_answer};
 use std::path::Path;
 use std::process::Command;
@@ -120,7 +120,7 @@ fn trap() -> Failure {
     let (trap, out) = (lane.programs().load(&image).unwrap().0, lane.allocate(4).unwrap());
     lane.launch(trap, &range(&[1], None), &[output(out, Element::U32)]).unwrap();
 
-    let first = lane.seal(&mut [Seal::new(out, Hashing::AsIs)]).unwrap_err();
+    let first = lane.inspect(&mut [Inspection::new(out, Hashing::AsIs)]).unwrap_err();
     assert_eq!(
         (first.kind, first.blame, first.fatal),
         (ErrorKind::KernelFault, Blame::Kernel, true)

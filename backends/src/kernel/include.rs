@@ -163,7 +163,7 @@ fn classify(text: &str) -> Vec<Line<'_>> {
 mod tests {
     use super::*;
     use crate::conformance::rig::portable;
-    use crate::portable::translate;
+    use crate::kernel::portable::translate;
     use tercet_lang::Target;
 
     /// Reads the first of `files`.

@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn damaged_source_is_built_or_refused() {
         let words: Vec<_> =
-            include_str!("conformance/language.cl").split_inclusive([' ', '(', ')']).collect();
+            include_str!("../conformance/language.cl").split_inclusive([' ', '(', ')']).collect();
         for [hole, filler] in noise::<[u16; 2]>(1, 300) {
             let mut damaged = words.clone();
             damaged[usize::from(hole) % words.len()] = words[usize::from(filler) % words.len()];

@@ -1,69 +1,40 @@
 //! Tercet's scheduler. Events go in and commands come out; it does no I/O and reads no clock.
 //!
-//! [`Engine`] is the front. Behind it, small machines share one `Site`: `calls` serves the queue,
-//! `launch` takes one sequence to its verdict, `replay` rebuilds what was lost, `upkeep` makes
-//! checkpoints and scrubs, and `probation` tries quarantined lanes. Each looks at the state and
-//! does what is due, so the order and grouping of events do not matter.
+//! Start at [`Engine`]. The crate is built in layers, and a module imports only from the layers
+//! below its own. From the top:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `engine` | The public face, and the order of the steps in one pass |
+//! | `calls` | The queue of calls |
+//! | `launch` | One launch, from admission until its last lane has answered |
+//! | `operations` | Logic that spans the parts below: transfers, builds, sanctions, maintenance |
+//! | `health` | What is held against lanes and kernels |
+//! | `store` | Buffers, values, kernels and the replay log, and the pins that keep them |
+//! | `workers` | Workers, their lanes, the lanes' unanswered tasks, and placement |
+//! | `protocol` | Plain data that crosses the engine's boundary |
+//! | `timer`, `table` | Time, and a hash table |
+//!
+//! `health`, `store` and `workers` hold the parts of the state. Each part has private fields and
+//! keeps its own invariants. The machines above them look at that state, not at events: each does
+//! what is due whenever it is polled, so the order and grouping of events do not matter.
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
 
-mod advice;
-#[cfg(feature = "inject")]
-mod amnesty;
-mod buffers;
 mod calls;
-mod command;
-mod element;
 mod engine;
-mod error;
-mod evidence;
-mod execution;
-mod failure;
-mod flaws;
 mod health;
-mod ids;
-mod kernels;
-mod lanes;
 mod launch;
-mod layout;
-mod loading;
-mod padding;
-mod placement;
-mod probation;
+mod operations;
 mod protocol;
-mod range;
-mod record;
-mod replacement;
-mod replay;
-mod retest;
-mod signature;
-mod site;
 mod store;
 mod table;
-mod topology;
-mod transfer;
-mod upkeep;
-mod variable;
-mod work;
+mod timer;
+mod workers;
 
-pub use buffers::Description;
-pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, Task};
-pub use element::{Element, Scalar};
 pub use engine::{Engine, Usage};
-pub use error::Error;
-pub use evidence::{Evidence, ProbationProgress, QuarantineBasis, StrikeReason};
-pub use failure::Failure;
-pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
-pub use kernels::{EligibleLanes, Numerics};
-pub use layout::{Member, StructLayout};
-pub use padding::{Padding, Probe};
-pub use protocol::{Answer, Built, ByteRanges, Comparison, Field, MOST_SALVAGED, Reply, Run};
-pub use range::{Ceiling, Limits, Range, Shape};
-pub use record::{Diagnosis, Digests, Entry, Part, Record};
-pub use signature::{Param, ParamKind, Signature, Type};
+pub use protocol::*;
+pub use store::{Description, EligibleLanes, Numerics};
 pub use table::Table;
-pub use topology::{Device, Lane, Share, Topology, Unit};
-pub use variable::{Variable, VariableUse};
-pub use work::{Access, Arg, Operand, Step, StructValue, Version, Work};

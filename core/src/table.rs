@@ -3,11 +3,11 @@
 use core::hash::Hash;
 use core::ops::{Deref, DerefMut};
 
-/// With a fixed seed its order repeats.
+/// The seed is fixed, so that the order of iteration is the same in every run.
 type Map<K, V> = hashbrown::HashMap<K, V, foldhash::fast::FixedState>;
 
-/// A map for keys that come and go. One that is over half full would double in size at some late
-/// moment, to be rid of the marks that removals leave; this one stays at most half full.
+/// A map for keys that come and go. An ordinary map that is over half full doubles in size at some
+/// late moment, to be rid of the tombstones that removals leave. This map stays at most half full.
 #[derive(Debug)]
 pub struct Table<K, V> {
     map: Map<K, V>,
@@ -50,7 +50,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_does_not_grow_once_it_has_held_its_most() {
+    fn a_table_does_not_grow_while_keys_come_and_go() {
         for most in [50, 100, 400] {
             let mut table = Table::default();
             (0..most).for_each(|key| _ = table.insert(key, ()));

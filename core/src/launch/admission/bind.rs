@@ -1,0 +1,73 @@
+//! Makes a launch of a sequence that passes its checks.
+
+use super::check;
+use super::check::CheckedSequence;
+use super::layouts::LayoutCache;
+use crate::launch::attempts::Attempts;
+use crate::launch::criteria;
+use crate::launch::lane_work::LaneWork;
+use crate::launch::machine::Launch;
+use crate::launch::outputs::{Outputs, STATUS_NAME};
+use crate::launch::reconciliation::Reconciliation;
+use crate::operations::SchedulerState;
+use crate::protocol::{Error, Record, Sequence, Ticket};
+use crate::store::{Kernel, LaunchSpec};
+use alloc::sync::Arc;
+use core::time::Duration;
+
+/// Numbers the launches from 0, with no gaps.
+#[derive(Debug)]
+pub(crate) struct Admission {
+    next_number: u64,
+    layouts: LayoutCache,
+    /// Made once, so that a record costs no allocation.
+    status_name: Arc<str>,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        Self { next_number: 0, layouts: LayoutCache::default(), status_name: STATUS_NAME.into() }
+    }
+}
+
+impl Admission {
+    /// Refuses a sequence as [`Self::admit`] would.
+    pub fn check(&mut self, state: &SchedulerState, mut sequence: Sequence) -> Result<(), Error> {
+        check::sequence(state, &mut self.layouts, &self.status_name, &mut sequence).map(drop)
+    }
+
+    /// Pins what the sequence reads, and creates the values that it writes.
+    pub fn admit(
+        &mut self,
+        state: &mut SchedulerState,
+        ticket: Ticket,
+        called: Duration,
+        mut sequence: Sequence,
+    ) -> Result<Launch, Error> {
+        let CheckedSequence { policy, mut work, output_names, fields } =
+            check::sequence(state, &mut self.layouts, &self.status_name, &mut sequence)?;
+        let number = self.next_number;
+        self.next_number += 1;
+        let outputs = Outputs::create(&mut state.store, &mut work, &sequence.buffers);
+        let digest =
+            work.digest(|id| state.kernels.get(id).map(Kernel::digest).unwrap_or_default());
+        let criteria = criteria::for_voting(&state.kernels, &work, &fields);
+        let tolerant = !criteria.is_empty();
+        let record = Record {
+            launch: number,
+            kernels: state.kernels.each(&policy.kernels).map(|it| Arc::clone(it.name())).collect(),
+            outputs: output_names,
+            work: digest,
+            separation: policy.plan.separation(),
+            quorum: policy.rules.redundancy.quorum(),
+            tolerant,
+            queued: state.timer.since(called),
+            ..Record::default()
+        };
+        let work = state.store.share_work(work);
+        let spec = state.pin(LaunchSpec { number, work, digest, policy, tolerant });
+        let attempts = Attempts::new(record, state.now());
+        let lanes = LaneWork::new(attempts, Reconciliation::new(fields, criteria));
+        Ok(Launch::new(ticket, spec, sequence, outputs, lanes))
+    }
+}

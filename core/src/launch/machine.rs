@@ -1,0 +1,426 @@
+//! The states of a launch, from its admission to the caller's result.
+
+use super::examination::{Conclusion, PaddingExperiment};
+use super::lane_work::LaneWork;
+use super::outputs::Outputs;
+use super::placer::Placer;
+use super::recovery::Remedy;
+use super::settlement::Settlement;
+use super::vote::VoteOutcome;
+use super::{explain, placer, recovery, vote};
+use crate::operations::{SchedulerState, kernel_blame, planning, transfer};
+use crate::protocol::{
+    BufferId, Command, Digests, Error, Lane, LaneId, Part, Record, Sequence, Ticket, Version,
+};
+use crate::store::{Kernel, PinnedSpec};
+use crate::timer::Timer;
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::time::Duration;
+use smallvec::SmallVec;
+use tercet_policies::{Action, Blame, ErrorKind, Finding};
+
+/// ```text
+///                           ┌─▶ Experimenting ──── the kernel is at fault ───────────┐
+///                  doubtful │     │ cleared                                          │
+///                    quorum │     ▼        quorum                 refused            │
+/// admit ─▶ Placing ───────▶ Voting ───────────────▶ (Reviewing) ─────────────────────┤
+///           ▲   │ no lanes    │ no quorum, or            │                           │
+///     retry │   ▼             │ an error code            ▼                           │
+///           recovery ◀────────┘                        COMMIT ─▶ Open ─▶ Closed      │
+///               │ no retry left                                            ▲         ▼
+///               └─▶ (Experimenting) ─▶ (Measuring) ────────────────────────│──────▶ FAIL
+///                                                                          └─────────┘
+/// ```
+///
+/// States in brackets are skipped where they do not apply. A tie adds lanes within `Voting`. A
+/// deadline, a cancellation or the latch leads to `FAIL` from any state before `COMMIT`. The caller
+/// has its result at either of those, and a [`Settlement`] then holds the states `Open` and
+/// `Closed`.
+#[derive(Debug)]
+enum LaunchState {
+    /// The next attempt begins at `not_before`. If too few lanes are left then, the launch recovers
+    /// as from a failed attempt, unless it `waits_for_lanes`.
+    Placing { not_before: Duration, waits_for_lanes: bool },
+    /// The lanes are running the launch, or comparing their answers.
+    Voting,
+    /// The lanes differ, and a padding experiment is to show whether the kernel reads memory that
+    /// nothing wrote. If it does not, the launch goes on to fail with this error, or with none goes
+    /// back to the vote that it had won.
+    Experimenting(Option<Error>),
+    /// The launch will fail with this error, once that says how far apart the answers are.
+    Measuring(Error),
+    /// The vote is won. The outputs are on their way to the caller's acceptance check, or with it.
+    Reviewing { asked: bool, verdict: Option<Result<(), String>> },
+}
+
+/// What one step of a launch leads to.
+enum Next {
+    Wait,
+    Again,
+    Commit,
+    Fail(Error),
+}
+
+/// A launch whose caller is still waiting.
+#[derive(Debug)]
+#[must_use = "it must be settled, which releases its pins"]
+pub(crate) struct Launch {
+    phase: LaunchState,
+    ticket: Ticket,
+    spec: PinnedSpec,
+    /// The buffer behind each operand.
+    buffers: SmallVec<[Option<BufferId>; 6]>,
+    needs_review: bool,
+    outputs: Outputs,
+    placer: Placer,
+    lanes: LaneWork,
+    /// Why the attempt before this one failed.
+    last_error: Option<Error>,
+}
+
+impl Launch {
+    pub(super) fn new(
+        ticket: Ticket,
+        spec: PinnedSpec,
+        sequence: Sequence,
+        outputs: Outputs,
+        lanes: LaneWork,
+    ) -> Self {
+        Self {
+            phase: LaunchState::Placing { not_before: Duration::ZERO, waits_for_lanes: false },
+            ticket,
+            spec,
+            buffers: sequence.buffers,
+            needs_review: sequence.review,
+            outputs,
+            placer: Placer::new(sequence.probe),
+            lanes,
+            last_error: None,
+        }
+    }
+
+    /// Moves the launch on, and gives its result once it has one. Lanes that are `busy` with an
+    /// earlier launch are sent nothing yet.
+    pub fn advance(
+        &mut self,
+        state: &mut SchedulerState,
+        busy: &[LaneId],
+    ) -> Option<Result<(), Error>> {
+        loop {
+            let has_result = self.lanes.poll(state, &self.spec, busy);
+            let next = match self.phase {
+                LaunchState::Placing { not_before, waits_for_lanes } => {
+                    self.place(state, not_before, waits_for_lanes)
+                }
+                LaunchState::Voting if has_result || self.spec.tolerant => self.count_votes(state),
+                LaunchState::Voting => Next::Wait,
+                LaunchState::Experimenting(_) => self.poll_experiment(state),
+                LaunchState::Measuring(_) => self.poll_measuring(state),
+                LaunchState::Reviewing { .. } => self.poll_review(state),
+            };
+            match next {
+                Next::Wait if self.widen_past_straggler(state) => {}
+                Next::Wait => return None,
+                Next::Again => {}
+                Next::Commit => {
+                    self.outputs.commit(&mut state.buffers, &mut state.store, &mut state.out);
+                    return Some(Ok(()));
+                }
+                Next::Fail(error) => {
+                    recovery::retest_after_split(state, &self.spec, self.record(), &error);
+                    let error = explain::with_operand(error, state, &self.spec.work, &self.buffers);
+                    return Some(Err(error));
+                }
+            }
+        }
+    }
+
+    /// Hands the launch on once its caller has the result.
+    pub fn settle(self, timer: &Timer) -> Settlement {
+        Settlement::new(self.ticket, self.spec, self.outputs, self.lanes, timer)
+    }
+
+    fn record(&self) -> &Record {
+        self.lanes.attempts.record()
+    }
+
+    fn place(&mut self, state: &mut SchedulerState, not_before: Duration, waits: bool) -> Next {
+        if state.health.has_common_cause(state.now()) {
+            let message = "launches are stopped: so many lanes failed at once that the cause must be \
+                           common to them (power, cooling, the driver or the host)";
+            return Next::Fail(Error::new(ErrorKind::NoDevice, Blame::Host, message));
+        }
+        if !state.timer.reached(not_before) {
+            return Next::Wait;
+        }
+        // A device whose sensors advise waiting is used only if there is no quorum without it, and
+        // the policy would sooner fail than wait.
+        let (spec, record) = (&self.spec, self.lanes.attempts.record());
+        let advised = |lane: &Lane| state.health.should_wait(lane).is_none();
+        let lanes = self.placer.choose(state, spec, record, advised).or_else(|| {
+            let waits =
+                waits || recovery::next_action(spec, record, ErrorKind::NoDevice) == Action::Wait;
+            if waits { None } else { self.placer.choose(state, spec, record, |_| true) }
+        });
+        let Some(lanes) = lanes else {
+            return if waits {
+                Next::Wait
+            } else {
+                self.recover(state, planning::shortage(state, &spec.policy))
+            };
+        };
+        if let Err(failure) = placer::check_memory(&state.topology, &spec.work, &lanes) {
+            self.placer.avoid(lanes);
+            return self.recover(state, failure.into());
+        }
+        self.begin_attempt(state, &lanes);
+        Next::Again
+    }
+
+    fn begin_attempt(&mut self, state: &mut SchedulerState, lanes: &[Lane]) {
+        (self.phase, self.lanes.experiment) = (LaunchState::Voting, None);
+        self.lanes.reconciliation.begin_attempt();
+        self.placer.begin_attempt(state, &self.spec, &mut self.lanes.attempts, lanes);
+        if self.record().attempts == 1 {
+            self.lanes.probation_runs.begin(state, &self.spec);
+        }
+    }
+
+    fn count_votes(&mut self, state: &mut SchedulerState) -> Next {
+        let LaneWork { attempts, reconciliation, experiment, .. } = &mut self.lanes;
+        let is_suspect =
+            experiment.is_none() && state.kernels.any(&self.spec, Kernel::reads_undefined);
+        let outcome = match self.spec.tolerant {
+            true => reconciliation.count(state, &self.spec, attempts, is_suspect),
+            false => vote::count_exact(state, &self.spec, attempts, is_suspect),
+        };
+        match outcome {
+            Err(error) => Next::Fail(error),
+            Ok(VoteOutcome::Pending) => Next::Wait,
+            Ok(VoteOutcome::Progressed) => Next::Again,
+            Ok(VoteOutcome::Doubtful(experiment)) => self.begin_experiment(experiment, None),
+            Ok(VoteOutcome::Won(winner, values)) => self.accept(state, winner, &values),
+            Ok(VoteOutcome::NoQuorum) => self.end_attempt(state),
+        }
+    }
+
+    /// A pair has no lane to spare. When one lane has answered and the other takes too long, a
+    /// third joins them. True if one did.
+    fn widen_past_straggler(&mut self, state: &mut SchedulerState) -> bool {
+        let parts = || self.record().last_attempt().map(|entry| &entry.part);
+        let is_stalled = matches!(self.phase, LaunchState::Voting)
+            && parts().count() == 2
+            && parts().any(|part| matches!(part, Part::Voted(_)))
+            && parts().any(|part| *part == Part::Silent);
+        let patience = self.spec.rules().deadline.attempt.min(state.budget.allowed() / 2);
+        is_stalled
+            && !self.placer.is_on_halves()
+            && state.timer.reached(self.lanes.attempts.attempt_began().saturating_add(patience))
+            && self.widen(state)
+    }
+
+    /// Adds the lanes that could still give the leading answer a quorum. True if there are any.
+    fn widen(&mut self, state: &mut SchedulerState) -> bool {
+        let Some(lanes) = self.placer.widened(state, &self.spec, self.record()) else {
+            return false;
+        };
+        if self.placer.is_on_halves() {
+            // No third lane is apart from both halves, so all vote anew on their own partitions.
+            self.begin_attempt(state, &lanes);
+        } else {
+            let new = lanes.get(self.record().placed().count()..).unwrap_or_default();
+            self.placer.add_lanes(state, &self.spec, &mut self.lanes.attempts, new);
+        }
+        true
+    }
+
+    /// Every lane has had its say, and there is no quorum.
+    fn end_attempt(&mut self, state: &mut SchedulerState) -> Next {
+        self.lanes.reconciliation.stop_comparing_nans(&mut self.spec, self.lanes.attempts.record());
+        if self.widen(state)
+            || self
+                .lanes
+                .reconciliation
+                .begin_comparing_nans(&mut self.spec, self.lanes.attempts.record())
+        {
+            return Next::Again;
+        }
+        let error = explain::failed_attempt(state, &self.spec, self.record());
+        if error.kind == ErrorKind::Mismatch {
+            // With no winner no lane is examined, and a damaged input would spoil every retry.
+            for voter in self.record().voters() {
+                transfer::rehash_inputs(state, voter.lane.id, &self.spec.work);
+            }
+        }
+        self.recover(state, error)
+    }
+
+    fn recover(&mut self, state: &mut SchedulerState, mut error: Error) -> Next {
+        if state.store.has_lost_input(&self.spec.work) {
+            return Next::Fail(error);
+        }
+        let attempts = &mut self.lanes.attempts;
+        let remedy = recovery::apply_policy(state, &self.spec, attempts, &mut self.placer, &error);
+        if let Remedy::Retry { pause, waits_for_lanes } = remedy {
+            self.phase =
+                LaunchState::Placing { not_before: state.timer.after(pause), waits_for_lanes };
+            self.last_error = Some(error);
+            return Next::Again;
+        }
+        if let Some(earlier) = self.last_error.take().filter(|_| error.kind == ErrorKind::NoDevice)
+        {
+            error.message += &format!(". Before that, {earlier}");
+        }
+        if matches!(error.kind, ErrorKind::Mismatch | ErrorKind::Numerics)
+            && let Some(experiment) = PaddingExperiment::on_split(&self.spec, self.record())
+        {
+            return self.begin_experiment(experiment, Some(error));
+        }
+        self.begin_measuring(state, error)
+    }
+
+    fn begin_experiment(
+        &mut self,
+        experiment: Box<PaddingExperiment>,
+        error: Option<Error>,
+    ) -> Next {
+        (self.phase, self.lanes.experiment) = (LaunchState::Experimenting(error), Some(experiment));
+        Next::Again
+    }
+
+    fn poll_experiment(&mut self, state: &mut SchedulerState) -> Next {
+        let conclusion = self.lanes.experiment.as_mut().and_then(|it| it.poll(state, &self.spec));
+        match (conclusion, &self.phase) {
+            (None, _) => Next::Wait,
+            (Some(Conclusion::Follows(region)), _) => {
+                kernel_blame::blame_undefined_read(state, &self.spec, None);
+                Next::Fail(explain::undefined_read(&self.spec, self.record(), region))
+            }
+            (_, LaunchState::Experimenting(Some(error))) => {
+                self.begin_measuring(state, error.clone())
+            }
+            _ => {
+                self.phase = LaunchState::Voting;
+                if self.spec.tolerant { Next::Again } else { self.count_votes(state) }
+            }
+        }
+    }
+
+    /// Fails the launch, but first finds out how far apart the answers are, if that could help.
+    fn begin_measuring(&mut self, state: &mut SchedulerState, error: Error) -> Next {
+        let LaneWork { attempts, reconciliation, .. } = &mut self.lanes;
+        if !matches!(error.kind, ErrorKind::Nondeterministic | ErrorKind::Numerics) {
+            Next::Fail(error)
+        } else if self.spec.tolerant {
+            Next::Fail(explain::with_difference(error, reconciliation.largest_difference()))
+        } else if reconciliation.begin_measuring(state, &self.spec, attempts) {
+            self.phase = LaunchState::Measuring(error);
+            Next::Again
+        } else {
+            Next::Fail(error)
+        }
+    }
+
+    fn poll_measuring(&mut self, state: &mut SchedulerState) -> Next {
+        let LaneWork { attempts, reconciliation, .. } = &mut self.lanes;
+        reconciliation.compare(state, &self.spec, attempts);
+        match &self.phase {
+            LaunchState::Measuring(error) if !reconciliation.is_comparing() => Next::Fail(
+                explain::with_difference(error.clone(), reconciliation.largest_difference()),
+            ),
+            _ => Next::Wait,
+        }
+    }
+
+    /// After a vote with a tolerance, `values` hold the answer that won.
+    fn accept(&mut self, state: &mut SchedulerState, winner: Digests, values: &[Version]) -> Next {
+        self.lanes.attempts.note_winner(winner.clone());
+        let (code, elapsed) = vote::status_and_time(self.record());
+        if code != 0 {
+            let message =
+                format!("the kernel reported error code {code}; its outputs were discarded");
+            let error = Error::new(ErrorKind::KernelReported, Blame::Kernel, message);
+            // Another attempt must not begin while a lane is still busy with this one.
+            let retries =
+                recovery::next_action(&self.spec, self.record(), error.kind) != Action::Fail;
+            if retries && self.lanes.busy().next().is_some() {
+                return Next::Wait;
+            }
+            return self.recover(state, Error { code: Some(code), ..error });
+        }
+        match self.spec.tolerant {
+            true => self.outputs.substitute(values),
+            false => vote::prove_and_log(state, &self.spec, &self.lanes.attempts, winner, elapsed),
+        }
+        self.lanes.attempts.decide();
+        state.kernels.update_each(self.spec.kernels(), Kernel::note_won_vote);
+        if !self.needs_review {
+            return Next::Commit;
+        }
+        self.phase = LaunchState::Reviewing { asked: false, verdict: None };
+        Next::Again
+    }
+
+    fn poll_review(&mut self, state: &mut SchedulerState) -> Next {
+        let LaunchState::Reviewing { asked, verdict } = &mut self.phase else { return Next::Wait };
+        match verdict.take() {
+            Some(Ok(())) => Next::Commit,
+            Some(Err(why)) => {
+                let message = format!("the acceptance check refused the result: {why}");
+                Next::Fail(Error::new(ErrorKind::KernelReported, Blame::Kernel, message))
+            }
+            None if *asked => Next::Wait,
+            None => match self.outputs.bring_to_host(state) {
+                Err(failure) => Next::Fail(failure.into()),
+                Ok(None) => Next::Wait,
+                Ok(Some(outputs)) => {
+                    *asked = true;
+                    state.out.push(Command::Review(self.ticket, outputs));
+                    Next::Wait
+                }
+            },
+        }
+    }
+
+    /// Takes in the answer of the caller's acceptance check.
+    pub fn reviewed(&mut self, ticket: Ticket, answer: Result<(), String>) {
+        if let LaunchState::Reviewing { verdict, .. } = &mut self.phase
+            && ticket == self.ticket
+        {
+            *verdict = Some(answer);
+        }
+    }
+
+    /// Whether the launch may still want evidence from the lane's present worker.
+    pub fn may_examine(&self, lane: &Lane) -> bool {
+        matches!(self.phase, LaunchState::Voting | LaunchState::Reviewing { .. })
+            && self.lanes.attempts.has_unjudged_ballot(lane)
+    }
+
+    /// Records a finding from outside the vote. False if it does not belong in this record.
+    pub fn add_incident(&mut self, lane: Lane, finding: Finding) -> bool {
+        self.lanes.attempts.add_incident(lane, finding)
+    }
+
+    /// The error for a launch that its deadline cut short.
+    pub fn explain_deadline(&self, state: &SchedulerState) -> Error {
+        let situation = match &self.phase {
+            LaunchState::Measuring(error) | LaunchState::Experimenting(Some(error)) => {
+                return error.clone();
+            }
+            LaunchState::Placing { .. } => planning::shortage(state, &self.spec.policy).message,
+            LaunchState::Voting => {
+                let silent =
+                    self.record().last_attempt().filter(|entry| entry.part == Part::Silent);
+                let names: Vec<_> = silent.map(|entry| state.lane_name(&entry.lane)).collect();
+                format!("no answer yet from {}", names.join(", "))
+            }
+            LaunchState::Experimenting(None) => "its lanes differed, and were being tested".into(),
+            LaunchState::Reviewing { .. } => "its acceptance check had not answered".into(),
+        };
+        explain::missed_deadline(&self.lanes.attempts, &situation, self.last_error.as_ref())
+    }
+}

@@ -1,0 +1,55 @@
+//! One known-answer test, on a lane that may have to start first.
+
+use super::builds;
+use super::replacement::FreshWorker;
+use super::state::SchedulerState;
+use crate::protocol::{Failure, Lane, Reply, Task};
+use crate::workers::ReplyKey;
+
+#[derive(Debug)]
+pub(crate) struct KnownAnswerTest {
+    lane: Lane,
+    fresh_worker: Option<FreshWorker>,
+    sent: Option<ReplyKey>,
+}
+
+impl KnownAnswerTest {
+    pub fn new(lane: Lane) -> Self {
+        Self { lane, fresh_worker: None, sent: None }
+    }
+
+    /// See [`FreshWorker`].
+    pub fn in_fresh_worker(lane: Lane, at_any_cost: bool) -> Self {
+        Self { fresh_worker: Some(FreshWorker::new(lane, at_any_cost)), ..Self::new(lane) }
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.lane
+    }
+
+    /// Whether the lane has the test. Until then the test may simply be dropped.
+    pub fn is_sent(&self) -> bool {
+        self.sent.is_some()
+    }
+
+    pub fn poll(&mut self, state: &mut SchedulerState) -> Option<Result<(), Failure>> {
+        if let Some(fresh_worker) = &mut self.fresh_worker {
+            fresh_worker.poll(state)?;
+            self.fresh_worker = None;
+        }
+        let Some(key) = self.sent else {
+            match builds::bring_up(state, &self.lane) {
+                Ok(up) => self.sent = up.then(|| state.ask(self.lane.id, Task::SelfTest)),
+                Err(failure) => return Some(Err(failure)),
+            }
+            return None;
+        };
+        let reply = state.queues.collect(key)?;
+        self.sent = None;
+        Some(match reply {
+            Reply::Passed => Ok(()),
+            Reply::Failed(failure) => Err(failure),
+            _ => Err(state.invalid_reply(&self.lane, "no result of its known-answer test")),
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! Work that no call asks for. The engine advances each of these machines once in every pass.
+//!
+//! Each does a bounded amount in one pass, so that no call pays for all of it.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `replay` | Rebuilds values that lost their last copy |
+//! | `checkpoint` | Copies values to the host, so that the replay log stays within its limits |
+//! | `scrub` | Hashes stored copies again, and tests the hashers |
+//! | `retest` | Tests a suspect lane in a fresh worker |
+//! | `probation` | Brings a quarantined unit back into service |
+
+pub(crate) mod checkpoint;
+pub(crate) mod probation;
+pub(crate) mod replay;
+pub(crate) mod retest;
+pub(crate) mod scrub;

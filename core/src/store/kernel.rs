@@ -1,0 +1,278 @@
+//! One kernel: where it is built, what it takes, and where it must not run.
+
+use super::spec::LaunchPolicy;
+use crate::protocol::{Built, Failure, Lane, LaneId, Limits, Reply, Signature};
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use tercet_policies::Blame;
+use tercet_voter::{Digest, Tolerance};
+
+/// How far a lane has come with a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Build {
+    /// The lane has lost the code, and builds the kernel again as soon as it is up.
+    Due,
+    Running,
+    Ready,
+    /// The next request for the kernel gets this failure, and the one after that builds again.
+    Failed(Failure),
+    /// The lane cannot run this kernel, or cannot be trusted to.
+    Barred(Failure),
+}
+
+/// How far a kernel's floats are free to differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Numerics {
+    /// How far its outputs may differ between lanes. `None` is an exact vote.
+    pub tolerance: Option<Tolerance>,
+    /// The compiler may contract its arithmetic, so only lanes of one model and compiler can agree.
+    pub fast: bool,
+}
+
+/// Where a kernel can run, as far as that is known before it is built.
+#[derive(Clone, Debug, Default)]
+pub struct EligibleLanes {
+    /// The lanes that take one of its forms, the best first.
+    pub ranked: Vec<LaneId>,
+    /// Why other lanes do not.
+    pub unfit: Vec<(LaneId, String)>,
+}
+
+/// A kernel's limits and signatures cover every lane that has ever built it, and the separation of
+/// its plan is never lowered.
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    name: Arc<str>,
+    digest: Digest,
+    numerics: Numerics,
+    /// For each lane of the topology, its place among those that can run the kernel.
+    ranks: Vec<Option<u32>>,
+    unfit: Vec<(LaneId, String)>,
+    builds: BTreeMap<LaneId, Build>,
+    signatures: Vec<Signature>,
+    limits: Limits,
+    lane_limits: BTreeMap<LaneId, Limits>,
+    /// `None` until the kernel is loaded.
+    policy: Option<Arc<LaunchPolicy>>,
+    uses_atomics: bool,
+    uncleared_local: bool,
+    reads_undefined: bool,
+    has_won_a_vote: bool,
+    has_split_since_win: bool,
+}
+
+impl Kernel {
+    pub fn new(name: Arc<str>, digest: Digest, eligible: EligibleLanes, lanes: &[Lane]) -> Self {
+        let mut ranks = alloc::vec![None; lanes.len()];
+        for (rank, lane) in (0..).zip(&eligible.ranked) {
+            ranks.get_mut(lane.0 as usize).into_iter().for_each(|slot| *slot = Some(rank));
+        }
+        Self {
+            name,
+            digest,
+            numerics: Numerics::default(),
+            ranks,
+            unfit: eligible.unfit,
+            builds: BTreeMap::new(),
+            signatures: Vec::new(),
+            limits: Limits::NONE,
+            lane_limits: BTreeMap::new(),
+            policy: None,
+            uses_atomics: false,
+            uncleared_local: false,
+            reads_undefined: false,
+            has_won_a_vote: false,
+            has_split_since_win: false,
+        }
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn numerics(&self) -> Numerics {
+        self.numerics
+    }
+
+    pub fn set_numerics(&mut self, numerics: Numerics) {
+        self.numerics = numerics;
+    }
+
+    /// Ranks the `new` lanes below all others, if they `suit` the kernel.
+    pub fn grow(&mut self, new: &[Lane], suit: impl Fn(&Lane) -> bool) {
+        for lane in new {
+            let at = lane.id.0 as usize;
+            self.ranks.resize(self.ranks.len().max(at + 1), None);
+            if let Some(rank @ None) = self.ranks.get_mut(at) {
+                *rank = suit(lane).then_some(lane.id.0);
+            }
+        }
+    }
+
+    pub fn rank(&self, lane: &Lane) -> Option<u32> {
+        *self.ranks.get(lane.id.0 as usize)?
+    }
+
+    pub fn runs_on(&self, lane: &Lane) -> bool {
+        self.rank(lane).is_some() && self.bar(lane.id).is_none()
+    }
+
+    /// Whether plans count the lane. A lane whose host is at fault stays in them, as if it were
+    /// quarantined, so that no separation is lowered.
+    pub fn suits(&self, lane: &Lane) -> bool {
+        self.rank(lane).is_some() && self.bar(lane.id).is_none_or(|bar| bar.blame == Blame::Host)
+    }
+
+    /// Why the kernel is barred from the lane, if it is.
+    pub fn bar(&self, lane: LaneId) -> Option<&Failure> {
+        match self.builds.get(&lane) {
+            Some(Build::Barred(why)) => Some(why),
+            _ => None,
+        }
+    }
+
+    /// Why the lane cannot run the kernel, whether that was known at once or found by trying.
+    pub fn refusal(&self, lane: &Lane) -> Option<&str> {
+        let unfit = || Some(&*self.unfit.iter().find(|(id, _)| *id == lane.id)?.1);
+        self.bar(lane.id).map(|bar| &*bar.message).or_else(unfit)
+    }
+
+    pub fn bar_from(&mut self, lane: LaneId, why: Failure) {
+        self.builds.insert(lane, Build::Barred(why));
+    }
+
+    /// Lifts a bar for which the lane's host was to blame.
+    pub fn lift_host_bar(&mut self, lane: &Lane) {
+        if self.suits(lane) && !self.runs_on(lane) {
+            self.builds.insert(lane.id, Build::Due);
+        }
+    }
+
+    pub fn build(&self, lane: LaneId) -> Option<&Build> {
+        self.builds.get(&lane)
+    }
+
+    /// The lanes that may hold the kernel's code.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = LaneId> {
+        self.builds.keys().copied()
+    }
+
+    pub fn begin_build(&mut self, lane: LaneId) {
+        self.builds.insert(lane, Build::Running);
+    }
+
+    /// Takes in the lane's reply to a build.
+    pub fn end_build(&mut self, lane: LaneId, reply: &Reply) {
+        let build = match reply {
+            Reply::Built(built) => {
+                self.learn(lane, built.clone());
+                Build::Ready
+            }
+            Reply::Failed(failure) => Build::Failed(failure.clone()),
+            _ => Build::Due,
+        };
+        self.builds.insert(lane, build);
+    }
+
+    fn learn(&mut self, lane: LaneId, built: Built) {
+        self.limits = self.limits.and(&built.limits);
+        self.lane_limits.insert(lane, built.limits);
+        self.uncleared_local |= built.uncleared_local;
+        self.uses_atomics |= built.uses_atomics;
+        self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
+    }
+
+    /// The lane's failed build has been reported, so the next request builds again.
+    pub fn forget_failed_build(&mut self, lane: LaneId) {
+        self.builds.remove(&lane);
+    }
+
+    pub(super) fn reload_on(&mut self, lane: LaneId) {
+        if let Some(build @ Build::Ready) = self.builds.get_mut(&lane) {
+            *build = Build::Due;
+        }
+    }
+
+    /// Forgets failed builds, and the bars that were sanctions.
+    pub fn reset_builds(&mut self) {
+        let failed = self.builds.values_mut().filter(|build| matches!(build, Build::Failed(_)));
+        failed.for_each(|build| *build = Build::Due);
+        // A lane that cannot build the kernel is in no plan, so a bar within the plan is a
+        // sanction.
+        for lane in self.policy.iter().flat_map(|policy| policy.plan.lanes()) {
+            if let Some(build @ Build::Barred(_)) = self.builds.get_mut(&lane.id) {
+                *build = Build::Due;
+            }
+        }
+    }
+
+    /// Each distinct signature that the kernel's compilers reported.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.signatures
+    }
+
+    /// What every lane that has built the kernel allows.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// What one lane allows. `None` if the lane has never built the kernel.
+    pub fn lane_limits(&self, lane: LaneId) -> Option<&Limits> {
+        self.lane_limits.get(&lane)
+    }
+
+    pub fn policy(&self) -> Option<&Arc<LaunchPolicy>> {
+        self.policy.as_ref()
+    }
+
+    pub fn mark_loaded(&mut self, policy: Arc<LaunchPolicy>) {
+        self.policy = Some(policy);
+    }
+
+    /// Gives a loaded kernel a new plan, unless that would lower its separation.
+    pub fn replan(&mut self, new: Arc<LaunchPolicy>) {
+        let old = self.policy.as_mut();
+        if let Some(old) = old.filter(|old| old.plan.separation() <= new.plan.separation()) {
+            *old = new;
+        }
+    }
+
+    /// See [`Built::uses_atomics`].
+    pub fn uses_atomics(&self) -> bool {
+        self.uses_atomics
+    }
+
+    /// See [`Built::uncleared_local`]. Work-group memory is shared with whatever else runs on the
+    /// device, so one run of such a kernel proves little.
+    pub fn has_uncleared_local(&self) -> bool {
+        self.uncleared_local
+    }
+
+    /// Whether one of the kernel's answers was shown to depend on memory that nothing wrote.
+    pub fn reads_undefined(&self) -> bool {
+        self.reads_undefined
+    }
+
+    pub fn note_undefined_read(&mut self) {
+        self.reads_undefined = true;
+    }
+
+    pub fn has_won_a_vote(&self) -> bool {
+        self.has_won_a_vote
+    }
+
+    pub fn note_won_vote(&mut self) {
+        (self.has_won_a_vote, self.has_split_since_win) = (true, false);
+    }
+
+    /// Notes a launch that failed on a split vote. True for the first since the kernel last won.
+    pub fn note_split_vote(&mut self) -> bool {
+        !core::mem::replace(&mut self.has_split_since_win, true)
+    }
+}

@@ -1,9 +1,9 @@
 //! Checkpoints of a buffer that launches go on changing.
 
 use crate::client::in_place;
+use crate::fault::Fault;
 use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Faults, Script, no_faults};
-use crate::station::Fault;
 use std::cell::Cell;
 use tercet_core::{Call, Task};
 
@@ -11,22 +11,26 @@ use tercet_core::{Call, Task};
 fn run_chain(hashing_takes: u32, faults: impl Faults) -> usize {
     let mut script =
         Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 16_000);
-    script.rig.hashes_later = true;
+    script.harness.hashes_later = true;
     let mut most_held = 0;
     for round in 1..=100 {
         // The host is slow to check what it has fetched, so launches overtake the checkpoint.
         let waiting = match round % hashing_takes {
             0 => Vec::new(),
-            _ => std::mem::take(&mut script.rig.errands),
+            _ => std::mem::take(&mut script.harness.host_tasks),
         };
         script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
-        script.rig.errands.extend(waiting);
-        script.rig.pump();
-        script.rig.stations.values_mut().for_each(|station| station.tidy());
+        script.harness.host_tasks.extend(waiting);
+        script.harness.pump();
+        script
+            .harness
+            .sim_lanes
+            .values_mut()
+            .for_each(|sim_lane| sim_lane.do_tasks_without_reply());
         most_held =
-            script.rig.stations.values().map(|it| it.shelf.len()).fold(most_held, usize::max);
+            script.harness.sim_lanes.values().map(|it| it.values.len()).fold(most_held, usize::max);
     }
-    assert!(script.rig.now < ms(1000), "launches waited until {:?}", script.rig.now);
+    assert!(script.harness.now < ms(1000), "launches waited until {:?}", script.harness.now);
     script.crash_all();
     script.read(no_faults).unwrap();
     most_held
@@ -53,17 +57,17 @@ fn a_checkpoint_whose_copy_is_damaged_or_never_checked_is_taken_again() {
 fn a_checkpoint_of_many_buffers_saves_them_all_though_copies_are_damaged() {
     let mut script =
         Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 96_000);
-    let buffers: Vec<_> = (0..40).map(|_| script.rig.add_buffer(8)).collect();
+    let buffers: Vec<_> = (0..40).map(|_| script.harness.add_buffer(8)).collect();
     let first_lane_damages = |lane, task: &Task| {
         (lane == 0 && matches!(task, Task::Fetch(..))).then_some(Fault::ReadBack)
     };
     for &buffer in &buffers {
-        script.rig.write(buffer, 1, false, AMPLE);
+        script.harness.write(buffer, 1, false, AMPLE);
     }
     // The log is half full at the 31st.
     for &buffer in &buffers[..31] {
         script.call(Call::Launch(in_place(script.kernel, buffer)), first_lane_damages).unwrap();
     }
     (0..200).for_each(|_| script.step(&first_lane_damages));
-    assert_eq!(script.rig.engine.usage().logged_launches, 0);
+    assert_eq!(script.harness.engine.usage().logged_launches, 0);
 }

@@ -1,7 +1,7 @@
 //! The caller: a seeded stream of calls.
 
-use crate::kernel::Nature;
-use crate::rig::Rig;
+use crate::harness::Harness;
+use crate::kernel::Behaviour;
 use crate::scenario::{SPECIAL, ms, one_in, pick};
 use fastrand::Rng;
 use std::time::Duration;
@@ -34,82 +34,82 @@ pub struct Client {
     pub kernels: Vec<KernelId>,
     pub buffers: Vec<BufferId>,
     scratch: BufferId,
-    /// How many calls it keeps queued.
+    /// How many calls the client keeps queued.
     pub depth: usize,
-    natures: Vec<Nature>,
+    behaviours: Vec<Behaviour>,
     /// One call in this many is no launch.
     variety: u32,
-    hasty: bool,
+    impatient: bool,
 }
 
 impl Client {
     /// The kernels of one seed.
-    pub fn natures(rng: &mut Rng) -> Vec<Nature> {
-        use Nature::*;
-        let mut natures = vec![
+    pub fn behaviours(rng: &mut Rng) -> Vec<Behaviour> {
+        use Behaviour::*;
+        let mut behaviours = vec![
             Good,
             pick(rng, &[Good, Reports, Rounds, MakesNans, OverreadsForAMinimum, SeldomRaces]),
         ];
         if one_in(rng, 3) {
-            natures.push(pick(
+            behaviours.push(pick(
                 rng,
-                &[Traps, Crashes, Hangs, Racy, Drifts, Overreads, Scribbles, Unbuildable],
+                &[Traps, Crashes, Hangs, Racy, DiffersByLane, Overreads, WritesInputs, Unbuildable],
             ));
         }
-        natures
+        behaviours
     }
 
-    pub fn new(rng: &mut Rng, natures: Vec<Nature>, scratch: BufferId) -> Self {
+    pub fn new(rng: &mut Rng, behaviours: Vec<Behaviour>, scratch: BufferId) -> Self {
         let (depth, variety) = (pick(rng, &[1, 1, 2, 5]), pick(rng, &[2, 4, 12]));
         let (kernels, buffers) = (Vec::new(), Vec::new());
-        Self { kernels, buffers, scratch, depth, natures, variety, hasty: one_in(rng, 4) }
+        Self { kernels, buffers, scratch, depth, behaviours, variety, impatient: one_in(rng, 4) }
     }
 
-    /// Makes its next move.
-    pub fn act(&mut self, rng: &mut Rng, rig: &mut Rig) {
-        let usual = rig.oracle.policy.rules.deadline.launch;
-        let hurried = self.hasty && one_in(rng, 4);
+    /// Makes the next call, or drops a handle.
+    pub fn act(&mut self, rng: &mut Rng, harness: &mut Harness) {
+        let usual = harness.oracle.policy.rules.deadline.launch;
+        let hurried = self.impatient && one_in(rng, 4);
         let allowed = if hurried { Duration::from_micros(rng.u64(..1500)) } else { usual };
-        if let Some(&nature) = self.natures.get(self.kernels.len()) {
-            let kernel = rig.add_kernel(pick(rng, &["plain", SPECIAL]), nature);
+        if let Some(&behaviour) = self.behaviours.get(self.kernels.len()) {
+            let kernel = harness.add_kernel(pick(rng, &["plain", SPECIAL]), behaviour);
             self.kernels.push(kernel);
-            rig.submit(Call::Load(kernel), ms(2000));
+            harness.submit(Call::Load(kernel), ms(2000));
             return;
         }
         if self.buffers.len() < 3 {
-            let buffer = rig.add_buffer(pick(rng, &[8, 8, 4096, 4096, 9 << 20]));
+            let buffer = harness.add_buffer(pick(rng, &[8, 8, 4096, 4096, 9 << 20]));
             self.buffers.push(buffer);
-            rig.write(buffer, rng.u64(..), rng.bool(), usual + ms(6000));
+            harness.write(buffer, rng.u64(..), rng.bool(), usual + ms(6000));
             return;
         }
         rng.shuffle(&mut self.buffers);
         let buffer = self.buffers[0];
         match if one_in(rng, self.variety) { rng.u32(..12) } else { u32::MAX } {
-            0..4 => drop(rig.submit(Call::Read(buffer), allowed)),
-            4..7 => drop(rig.write(buffer, rng.u64(..), rng.bool(), allowed)),
-            7 => drop(rig.submit(Call::Settle, allowed)),
+            0..4 => drop(harness.submit(Call::Read(buffer), allowed)),
+            4..7 => drop(harness.write(buffer, rng.u64(..), rng.bool(), allowed)),
+            7 => drop(harness.submit(Call::Settle, allowed)),
             8 => {
                 self.buffers.remove(0);
-                rig.tell(format_args!("drop {buffer:?}"), |engine| engine.drop_buffer(buffer));
+                harness.tell(format_args!("drop {buffer:?}"), |engine| engine.drop_buffer(buffer));
             }
             9 => {
                 let kernel = self.kernels.pop().unwrap();
-                rig.tell(format_args!("drop {kernel:?}"), |engine| engine.drop_kernel(kernel));
+                harness.tell(format_args!("drop {kernel:?}"), |engine| engine.drop_kernel(kernel));
             }
-            10 if let Some(&unit) = rng.choice(&rig.oracle.quarantined) => {
-                rig.submit(Call::Release(vec![unit]), allowed);
+            10 if let Some(&unit) = rng.choice(&harness.oracle.quarantined) => {
+                harness.submit(Call::Release(vec![unit]), allowed);
             }
-            _ => drop(rig.submit(Call::Launch(self.launch(rng)), allowed)),
+            _ => drop(harness.submit(Call::Launch(self.launch(rng)), allowed)),
         }
     }
 
     /// Now and then, withdraws a call.
-    pub fn waver(&self, rng: &mut Rng, rig: &mut Rig) {
-        if self.hasty
+    pub fn maybe_cancel(&self, rng: &mut Rng, harness: &mut Harness) {
+        if self.impatient
             && one_in(rng, 30)
-            && let Some(&ticket) = rng.choice(rig.oracle.pending.keys())
+            && let Some(&ticket) = rng.choice(harness.oracle.pending.keys())
         {
-            rig.cancel(ticket);
+            harness.cancel(ticket);
         }
     }
 

@@ -1,8 +1,8 @@
 //! A pair that divides one device between its two lanes.
 
+use crate::fault::Fault;
 use crate::scenario::{Machine, ms};
 use crate::script::{Script, no_faults};
-use crate::station::Fault;
 use tercet_core::{LaneId, Task, Unit};
 use tercet_policies::Cause;
 
@@ -20,7 +20,7 @@ fn pair() -> Script {
 
 /// The lanes of the last attempt, and whether each ran on a half.
 fn voters(script: &Script) -> Vec<(u32, bool)> {
-    script.rig.oracle.voters.iter().map(|(lane, on_half)| (lane.0, *on_half)).collect()
+    script.harness.oracle.voters.iter().map(|(lane, on_half)| (lane.0, *on_half)).collect()
 }
 
 #[test]
@@ -32,13 +32,13 @@ fn a_tie_is_broken_on_the_partitions_which_are_kept_until_the_strike_lapses() {
     let is_on_half = |task: &Task| matches!(task, Task::Run(run) if run.on_half);
     script.launch(|lane, task| (lane == 1 && is_on_half(task)).then_some(Fault::Wrong(1))).unwrap();
     assert_eq!(voters(&script), THIRDS);
-    let record = script.rig.oracle.records.values().last().unwrap();
+    let record = script.harness.oracle.records.values().last().unwrap();
     let found: Vec<_> = record.diagnoses.iter().map(|d| (d.lane.id.0, d.finding.cause)).collect();
     assert_eq!((record.attempts, &*found), (2, &[(1, Cause::Transient)][..]));
 
     script.launch(no_faults).unwrap();
     assert_eq!(voters(&script), THIRDS[..2]);
-    script.rig.now += ms(100);
+    script.harness.now += ms(100);
     script.launch(no_faults).unwrap();
     assert_eq!(voters(&script), HALVES);
 }
@@ -46,7 +46,7 @@ fn a_tie_is_broken_on_the_partitions_which_are_kept_until_the_strike_lapses() {
 #[test]
 fn the_compute_units_of_a_quarantined_lane_are_left_alone() {
     let mut script = pair();
-    script.rig.rule(Unit::Lane(LaneId(2)), true);
+    script.harness.operator_quarantine(Unit::Lane(LaneId(2)), true);
     script.launch(no_faults).unwrap();
     assert_eq!(voters(&script), THIRDS[..2]);
 }

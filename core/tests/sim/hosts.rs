@@ -1,8 +1,8 @@
 //! Hosts that join, come back, or cannot build what the others can.
 
+use crate::fault::Fault;
 use crate::scenario::{Machine, ms};
 use crate::script::{Faults, Script, no_faults};
-use crate::station::Fault;
 use tercet_core::{Error, LaneId, Task, Topology, WorkerId};
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Separation;
@@ -28,7 +28,7 @@ fn on_builds(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault
 /// Launches, and gives the hosts that agreed.
 fn voters(script: &mut Script, faults: impl Faults) -> Vec<u32> {
     script.launch(faults).unwrap();
-    let record = script.rig.oracle.records.values().next_back().unwrap();
+    let record = script.harness.oracle.records.values().next_back().unwrap();
     assert_eq!(record.separation, Separation::Host);
     let agreed = record.last_attempt().filter(|entry| record.agreed(entry));
     let mut hosts: Vec<_> = agreed.map(|entry| entry.lane.host).collect();
@@ -37,16 +37,18 @@ fn voters(script: &mut Script, faults: impl Faults) -> Vec<u32> {
 }
 
 fn join(script: &mut Script) {
-    let known = script.rig.oracle.lanes.len();
+    let known = script.harness.oracle.lanes.len();
     let topology = hosts(known as u32 + 1);
-    script.rig.oracle.lanes.clone_from(&topology.lanes);
+    script.harness.oracle.lanes.clone_from(&topology.lanes);
     script
-        .rig
+        .harness
         .tell(format_args!("a host joins"), |engine| engine.grow(topology, known, |_, _| true));
 }
 
 fn come_back(script: &mut Script, host: u32) {
-    script.rig.tell(format_args!("{host} is back"), |engine| engine.restart_soon(WorkerId(host)));
+    script
+        .harness
+        .tell(format_args!("{host} is back"), |engine| engine.restart_soon(WorkerId(host)));
 }
 
 #[test]
@@ -106,14 +108,14 @@ fn a_host_that_joins_is_given_the_kernel_and_the_buffer() {
 fn a_host_that_comes_back_does_not_wait_out_its_pause() {
     let mut script = load(3, 3, no_faults).unwrap();
     let down = |lane, _: &Task| (lane == 0).then_some(Fault::DeviceLost);
-    let is_up = |script: &Script| script.rig.stations.contains_key(&LaneId(0));
+    let is_up = |script: &Script| script.harness.sim_lanes.contains_key(&LaneId(0));
     for _ in 0..10 {
-        script.rig.now += ms(60_000);
+        script.harness.now += ms(60_000);
         voters(&mut script, down);
     }
-    script.rig.pump();
+    script.harness.pump();
     assert!(!is_up(&script));
     come_back(&mut script, 0);
-    script.rig.pump();
+    script.harness.pump();
     assert!(is_up(&script));
 }

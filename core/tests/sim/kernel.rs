@@ -1,11 +1,11 @@
-//! What the modelled kernels compute. A buffer's contents are one number, and every output
+//! What the simulated kernels compute. A buffer's contents are one number, and every output
 //! depends on every input, so a wrong or stale input gives a wrong output.
 
 use std::ops::Range;
 use tercet_core::{Access, Arg, KernelId};
 use tercet_voter::Digest;
 
-/// The code that a [`Nature::Reports`] kernel leaves in the status word.
+/// The code that a [`Behaviour::Reports`] kernel leaves in the status word.
 pub const CODE: u32 = 7;
 
 /// The low bits of a number, which kernels do not read and a tolerance lets differ.
@@ -13,7 +13,7 @@ pub const ROUNDING: u64 = 3;
 
 /// How a kernel behaves, on every lane alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
+pub enum Behaviour {
     Good,
     /// Reports an error on half of all inputs.
     Reports,
@@ -34,13 +34,13 @@ pub enum Nature {
     /// Never gives the same answer twice.
     Racy,
     /// Each lane has its own steady answer.
-    Drifts,
+    DiffersByLane,
     /// Writes to its inputs.
-    Scribbles,
+    WritesInputs,
     Unbuildable,
 }
 
-impl Nature {
+impl Behaviour {
     /// Whether a launch of it has one right answer.
     pub fn is_sound(self) -> bool {
         matches!(
@@ -72,7 +72,7 @@ pub fn source(kernel: KernelId) -> Digest {
 
 /// Runs a sequence over its operands' contents.
 pub fn run<'a>(
-    natures: &[Nature],
+    behaviours: &[Behaviour],
     steps: impl Iterator<Item = (KernelId, &'a [Arg])> + Clone,
     iterations: Range<u64>,
     operands: &mut [u64],
@@ -91,13 +91,13 @@ pub fn run<'a>(
             read.fold(mix(kernel.0, iteration), |sum, (at, _)| mix(sum, operands[at] & !ROUNDING));
         for (at, _) in buffers().filter(|&(_, access)| access != Access::In) {
             if Some(at) != status {
-                let low = match natures[kernel.0 as usize] {
-                    Nature::Rounds => rounding,
-                    Nature::MakesNans => nans,
+                let low = match behaviours[kernel.0 as usize] {
+                    Behaviour::Rounds => rounding,
+                    Behaviour::MakesNans => nans,
                     _ => 0,
                 };
                 operands[at] = mix(sum, at as u64) & !ROUNDING | low & ROUNDING;
-            } else if natures[kernel.0 as usize] == Nature::Reports && sum % 2 == 0 {
+            } else if behaviours[kernel.0 as usize] == Behaviour::Reports && sum % 2 == 0 {
                 operands[at] = CODE.into();
             }
         }

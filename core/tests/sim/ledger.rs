@@ -10,7 +10,7 @@ use tercet_voter::Digest;
 #[derive(Debug)]
 struct Inherited {
     grounds: QuarantineBasis,
-    /// Since then, it has run the kernel that it failed.
+    /// Since then, the unit has run the kernel that it failed.
     has_run_its_kernel: bool,
 }
 
@@ -105,7 +105,7 @@ fn digest_of_kernels(run: &Run) -> Digest {
 }
 
 /// What the engine is told when an operator quarantines or releases a unit.
-pub fn ruling(unit: Unit, quarantined: bool) -> Evidence {
+pub fn operator_evidence(unit: Unit, quarantined: bool) -> Evidence {
     match quarantined {
         true => Evidence::Quarantine(unit, "an operator".into(), QuarantineBasis::default()),
         false => Evidence::Release(unit),

@@ -1,22 +1,33 @@
-//! The real scheduler among modelled lanes. `docs/verification.md` says what is checked.
+//! The real scheduler among simulated lanes. `docs/verification.md` says what is checked.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `seeds`, `simulation` | Plays a range of seeds; plays one |
+//! | `scenario`, `client`, `fault_plan` | A seed's machine and policy, its calls, and its faults |
+//! | `harness` | Joins the engine to the simulated lanes, as the driver does to real ones |
+//! | `sim_lane`, `kernel`, `fault` | A simulated lane, what it computes, and what can go wrong on it |
+//! | `oracle`, `ledger`, `coverage` | The checks, and the count of the branches that were reached |
+//! | `model` | The model check |
+//! | `script` | Drives the harness by hand, for the tests in all other files |
 #![cfg(test)]
 
 mod checkpoints;
 mod client;
+mod coverage;
+mod fault;
+mod fault_plan;
 mod fleet;
 mod halves;
+mod harness;
 mod hosts;
 mod kernel;
 mod ledger;
-mod marks;
 mod model;
 mod oracle;
 mod regressions;
-mod rig;
 mod salvage;
 mod scenario;
 mod script;
 mod seeds;
-mod station;
-mod weather;
-mod world;
+mod sim_lane;
+mod simulation;

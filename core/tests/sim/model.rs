@@ -4,9 +4,10 @@
 //! state if they leave the engine, the lanes and the oracle the same in every field.
 
 use crate::client::in_place;
+use crate::fault::Fault;
 use crate::scenario::{Machine, ms};
 use crate::script::{Script, no_faults};
-use crate::station::{Fault, Station};
+use crate::sim_lane::SimLane;
 use stateright::{Checker, Model, Property};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
@@ -32,7 +33,7 @@ struct State {
     history: Vec<Action>,
     fingerprint: u64,
     enabled: Vec<Action>,
-    /// What a check of the rig or the oracle said.
+    /// What a check of the harness or the oracle said.
     broken: Option<String>,
     result: Option<Result<(), ErrorKind>>,
     /// The attempts of the launch, once its record is closed.
@@ -78,50 +79,50 @@ impl Commit {
         });
         // The input is then on the lanes alone, so that a crash can take its last copy.
         script.launch(no_faults).unwrap();
-        let (rig, before) = (&mut script.rig, script.buffer);
-        let before = rig.oracle.contents(before);
-        let deadline = rig.now + ALLOWED;
-        let ticket = rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), ALLOWED);
+        let (harness, before) = (&mut script.harness, script.buffer);
+        let before = harness.oracle.contents(before);
+        let deadline = harness.now + ALLOWED;
+        let ticket = harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), ALLOWED);
         for action in [None].into_iter().chain(history.iter().map(Some)) {
             match action {
                 None => {}
-                Some(&Action::Serve(lane)) => rig.serve(lane, None),
-                Some(&Action::Dissent(lane)) => rig.serve(lane, Some(Fault::Wrong(0))),
-                Some(&Action::Crash(worker)) => rig.crash(worker),
-                Some(Action::Cancel) => rig.cancel(ticket),
-                Some(Action::Deadline) => rig.now = deadline,
-                Some(Action::Wait) => rig.now = rig.engine.next_wake(),
+                Some(&Action::Serve(lane)) => harness.serve(lane, None),
+                Some(&Action::Dissent(lane)) => harness.serve(lane, Some(Fault::Wrong(0))),
+                Some(&Action::Crash(worker)) => harness.crash(worker),
+                Some(Action::Cancel) => harness.cancel(ticket),
+                Some(Action::Deadline) => harness.now = deadline,
+                Some(Action::Wait) => harness.now = harness.engine.next_wake(),
             }
-            rig.pump();
-            while rig.engine.next_wake() <= rig.now {
-                rig.pump();
+            harness.pump();
+            while harness.engine.next_wake() <= harness.now {
+                harness.pump();
             }
-            rig.probe_if_asleep();
+            harness.check_if_asleep();
             // A start and its builds are one step.
-            let builds = |s: &&Station| matches!(s.next_task(), Some(Task::Build(_)));
-            while let Some(lane) = rig.stations.values().find(builds).map(|s| s.lane.id) {
-                rig.serve(lane, None);
-                rig.pump();
+            let builds = |s: &&SimLane| matches!(s.next_task(), Some(Task::Build(_)));
+            while let Some(lane) = harness.sim_lanes.values().find(builds).map(|s| s.lane.id) {
+                harness.serve(lane, None);
+                harness.pump();
             }
         }
 
-        let result = rig.oracle.results.get(&ticket);
+        let result = harness.oracle.results.get(&ticket);
         let result = result.map(|result| result.as_ref().map(drop).map_err(|error| error.kind));
         let mishaps: Vec<_> =
             history.iter().filter(|a| !matches!(a, Action::Serve(_) | Action::Wait)).collect();
         let dissented = mishaps.iter().any(|action| matches!(action, Action::Dissent(_)));
         let (mut enabled, mut possible) = (Vec::new(), Vec::new());
-        for station in rig.stations.values() {
-            let (lane, task) = (station.lane, station.next_task());
+        for sim_lane in harness.sim_lanes.values() {
+            let (lane, task) = (sim_lane.lane, sim_lane.next_task());
             enabled.extend(task.map(|_| Action::Serve(lane.id)));
             if matches!(task, Some(Task::Run(_))) && !dissented {
                 possible.push(Action::Dissent(lane.id));
             }
-            if station.started && !possible.contains(&Action::Crash(lane.worker)) {
+            if sim_lane.started && !possible.contains(&Action::Crash(lane.worker)) {
                 possible.push(Action::Crash(lane.worker));
             }
         }
-        if enabled.is_empty() && rig.engine.next_wake() < Duration::MAX {
+        if enabled.is_empty() && harness.engine.next_wake() < Duration::MAX {
             enabled.push(Action::Wait);
         }
         let at_rest = enabled.is_empty();
@@ -131,16 +132,16 @@ impl Commit {
         enabled.extend(possible.into_iter().filter(|_| mishaps.len() < self.mishaps));
 
         let mut hasher = DefaultHasher::new();
-        let all = (&rig.engine, &rig.stations, &rig.host, rig.now, result);
-        (format!("{all:?}"), rig.oracle.ballots(), mishaps.len(), dissented).hash(&mut hasher);
+        let all = (&harness.engine, &harness.sim_lanes, &harness.host, harness.now, result);
+        (format!("{all:?}"), harness.oracle.ballots(), mishaps.len(), dissented).hash(&mut hasher);
         let state = State {
             history: history.into(),
             fingerprint: hasher.finish(),
             enabled,
             broken: None,
             result,
-            attempts: rig.oracle.records.get(&ticket).map(|record| record.attempts),
-            changed: rig.oracle.contents(script.buffer) != before,
+            attempts: harness.oracle.records.get(&ticket).map(|record| record.attempts),
+            changed: harness.oracle.contents(script.buffer) != before,
         };
         if at_rest {
             assert!(state.result.is_some() && state.attempts.is_some(), "progress: it is stuck");
@@ -195,16 +196,16 @@ fn check(machine: Machine, replicas: usize) {
 }
 
 #[test]
-fn three_devices() {
+fn a_launch_on_three_devices_is_all_or_nothing() {
     check(Machine::Devices, 3);
 }
 
 #[test]
-fn a_pair_and_a_third_device() {
+fn a_launch_on_a_pair_with_a_third_device_is_all_or_nothing() {
     check(Machine::Devices, 2);
 }
 
 #[test]
-fn three_partitions_in_one_worker() {
+fn a_launch_on_three_partitions_in_one_worker_is_all_or_nothing() {
     check(Machine::OneWorker, 3);
 }

@@ -1,9 +1,9 @@
 //! The checks on what the engine tells its caller. The oracle runs each call by itself, with no
 //! lanes and no faults. A broken promise panics, and the first word names the check.
 
-use crate::kernel::{self, CODE, Nature, ROUNDING};
+use crate::coverage::Coverage;
+use crate::kernel::{self, Behaviour, CODE, ROUNDING};
 use crate::ledger::Ledger;
-use crate::marks::Marks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tercet_core::{
@@ -47,20 +47,20 @@ struct Committed {
 pub struct Oracle {
     pub policy: Policy,
     pub lanes: Vec<Lane>,
-    pub natures: Vec<Nature>,
+    pub behaviours: Vec<Behaviour>,
     pub pending: BTreeMap<Ticket, Pending>,
     pub results: BTreeMap<Ticket, Result<Option<u64>, Box<Error>>>,
     pub records: BTreeMap<Ticket, Record>,
     pub quarantined: BTreeSet<Unit>,
     pub ledger: Ledger,
     /// The lanes that some fault has touched.
-    pub tainted: BTreeSet<LaneId>,
+    pub faulty: BTreeSet<LaneId>,
     /// Something has happened that checkpoints do not cover.
     pub may_lose: bool,
     pub scratch: Option<BufferId>,
     pub sabotaged: bool,
     pub latched: bool,
-    pub marks: Marks,
+    pub coverage: Coverage,
     names: Vec<String>,
     buffers: Vec<Buffer>,
     committed: BTreeMap<Ticket, Committed>,
@@ -79,9 +79,9 @@ impl Oracle {
         Self { may_lose: !policy.checkpoint.enabled, policy, lanes, ..Self::default() }
     }
 
-    pub fn add_kernel(&mut self, name: &str, nature: Nature) {
+    pub fn add_kernel(&mut self, name: &str, behaviour: Behaviour) {
         self.names.push(name.into());
-        self.natures.push(nature);
+        self.behaviours.push(behaviour);
     }
 
     pub fn add_buffer(&mut self, len: u64) {
@@ -100,7 +100,7 @@ impl Oracle {
         self.ballots.iter().collect()
     }
 
-    pub fn records_owed(&self) -> usize {
+    pub fn unclosed_records(&self) -> usize {
         let numbers: BTreeSet<u64> = self.records.values().map(|record| record.launch).collect();
         let begun = numbers.last().copied().max((self.vote.1 > 0).then_some(self.vote.0));
         self.committed.len().max(begun.map_or(0, |last| last as usize + 1 - numbers.len()))
@@ -118,8 +118,10 @@ impl Oracle {
     pub fn sent(&mut self, lane: LaneId, task: &Task) {
         let is_salvage = |name: ValueId| name > ValueId::salvaged(MOST_SALVAGED);
         let run = match *task {
-            Task::Rename(name, _) if is_salvage(name) => return self.marks.hit("salvage", "kept"),
-            Task::Drop(name) if is_salvage(name) => return self.marks.hit("salvage", "dropped"),
+            Task::Rename(name, _) if is_salvage(name) => {
+                return self.coverage.hit("salvage", "kept");
+            }
+            Task::Drop(name) if is_salvage(name) => return self.coverage.hit("salvage", "dropped"),
             Task::Run(ref run) => run,
             _ => return,
         };
@@ -130,7 +132,7 @@ impl Oracle {
                 true if run.launch < self.vote.0 => "replay",
                 true => "silent run",
             };
-            return self.marks.hit("task", what);
+            return self.coverage.hit("task", what);
         }
         if (run.launch, run.attempt) > self.vote {
             self.vote = (run.launch, run.attempt);
@@ -143,7 +145,7 @@ impl Oracle {
             let halves = self.voters.values().filter(|on_half| **on_half).count();
             assert!(halves == 0 || halves == self.voters.len() && halves <= 2, "quorum: overlap");
             if run.on_half {
-                self.marks.hit("task", "on a half");
+                self.coverage.hit("task", "on a half");
             }
         }
     }
@@ -167,9 +169,10 @@ impl Oracle {
                 self.quarantined.insert(*unit);
             }
             Event::HostHashed { from, intact: false, .. } => {
-                self.marks.hit("damaged", if from.is_some() { "read-back" } else { "host copy" });
+                self.coverage
+                    .hit("damaged", if from.is_some() { "read-back" } else { "host copy" });
             }
-            Event::Replied { reply: Reply::Damaged, .. } => self.marks.hit("damaged", "upload"),
+            Event::Replied { reply: Reply::Damaged, .. } => self.coverage.hit("damaged", "upload"),
             _ => {}
         }
     }
@@ -208,12 +211,15 @@ impl Oracle {
         };
         let mut operands: Vec<u64> = sequence.buffers.iter().enumerate().map(before).collect();
         for request in &sequence.requests {
-            let nature = self.natures[request.kernel.0 as usize];
-            assert!(nature.is_sound(), "wrong: the result of a {nature:?} kernel was accepted");
+            let behaviour = self.behaviours[request.kernel.0 as usize];
+            assert!(
+                behaviour.is_sound(),
+                "wrong: the result of a {behaviour:?} kernel was accepted"
+            );
         }
         let steps = sequence.requests.iter().map(|request| (request.kernel, &request.args[..]));
         let iterations = sequence.iterations.clone();
-        kernel::run(&self.natures, steps, iterations, &mut operands, status(sequence), [0; 2]);
+        kernel::run(&self.behaviours, steps, iterations, &mut operands, status(sequence), [0; 2]);
         let written = (0..operands.len()).filter(|&at| uses(at).any(|a| a != Access::In));
         let is_output = |&at: &usize| sequence.buffers[at].is_none_or(|b| Some(b) != self.scratch);
         let written = written.filter(is_output).collect();
@@ -226,7 +232,7 @@ impl Oracle {
         let right = written.iter().filter_map(|&at| Some((sequence.buffers[at]?, operands[at])));
         let shown = shown.iter().map(|&(buffer, contents)| (buffer, contents & !ROUNDING));
         assert!(shown.eq(right), "wrong: the acceptance check saw other data");
-        self.marks.hit("call", "review");
+        self.coverage.hit("call", "review");
     }
 
     pub fn finished(
@@ -291,9 +297,9 @@ impl Oracle {
     }
 
     fn failed(&mut self, pending: &Pending, error: &Error) {
-        self.marks.hit("error", error.kind.name());
-        self.marks.hit("guarantee", error.guarantee.name());
-        self.marks.hit("blame", error.blame.name());
+        self.coverage.hit("error", error.kind.name());
+        self.coverage.hit("guarantee", error.guarantee.name());
+        self.coverage.hit("blame", error.blame.name());
         let stopped = error.guarantee == Guarantee::None || error.kind == ErrorKind::Internal;
         assert!(!stopped || self.latched, "latch: an internal error did not stop it: {error}");
         assert!(
@@ -313,7 +319,7 @@ impl Oracle {
 
     pub fn closed(&mut self, ticket: Ticket, record: Record) {
         let replicas = self.policy.all_rules().map(|rules| rules.redundancy.replicas).max();
-        self.marks.read(&record, replicas.unwrap());
+        self.coverage.count_record(&record, replicas.unwrap());
         match self.committed.remove(&ticket) {
             Some(Committed { right, backers, quorum, least }) => {
                 let won = record.winner.as_ref().is_some_and(|winner| fits(winner, &right));
@@ -338,21 +344,23 @@ impl Oracle {
 
     pub fn recorded(&mut self, evidence: Evidence, now: Duration) {
         if matches!(evidence, Evidence::Release(unit) if self.ledger.is_inherited(unit)) {
-            self.marks.hit("restart", "released");
+            self.coverage.hit("restart", "released");
         }
         self.ledger.record(evidence, now);
     }
 
     pub fn notified(&mut self, notice: &Notice) {
-        self.marks.hear(notice);
+        self.coverage.count_notice(notice);
         match notice {
             Notice::Quarantined(unit, why) => {
                 let covered = |lane: &LaneId| unit.covers(&self.lanes[lane.0 as usize]);
                 // That action takes out a lane that changes its answer, with no control runs.
-                if why.starts_with("the policy") && self.natures.contains(&Nature::SeldomRaces) {
-                    self.tainted.extend(self.lanes.iter().map(|lane| lane.id).filter(covered));
+                if why.starts_with("the policy")
+                    && self.behaviours.contains(&Behaviour::SeldomRaces)
+                {
+                    self.faulty.extend(self.lanes.iter().map(|lane| lane.id).filter(covered));
                 }
-                assert!(self.tainted.iter().any(covered), "innocent: quarantined, since {why}");
+                assert!(self.faulty.iter().any(covered), "innocent: quarantined, since {why}");
                 self.quarantined.insert(*unit);
             }
             Notice::Released(unit) => drop(self.quarantined.remove(unit)),

@@ -9,17 +9,17 @@ use tercet_policies::{Guarantee, Policy};
 /// One worker, and a buffer whose contents are on its lanes alone.
 fn after_two_launches(edit: impl FnOnce(&mut Policy)) -> Script {
     let mut script = Script::new(Machine::OneWorker, 3, edit);
-    script.rig.exported = Some(Default::default());
+    script.harness.exported = Some(Default::default());
     script.launch(no_faults).and_then(|()| script.launch(no_faults)).unwrap();
     script
 }
 
-/// Kills the worker once `damaged` lanes' copies have rotted alike, and counts what the next launch
+/// Kills the worker once `damaged` lanes' copies are damaged alike, and counts what the next launch
 /// takes: loads, fetches and replayed runs.
 fn cost_of_a_crash(damaged: usize) -> [u32; 3] {
     let (mut script, counts) = (after_two_launches(|_| {}), [(); 3].map(|()| Cell::new(0)));
-    for station in script.rig.stations.values_mut().take(damaged) {
-        station.shelf.values_mut().for_each(|held| held.contents ^= 1);
+    for sim_lane in script.harness.sim_lanes.values_mut().take(damaged) {
+        sim_lane.values.values_mut().for_each(|copy| copy.contents ^= 1);
     }
     script.crash_all();
     let count = |_, task: &Task| {

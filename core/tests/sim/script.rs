@@ -1,10 +1,10 @@
-//! Drives a rig by hand, for tests of one story each.
+//! Drives a harness by hand, for tests of one fixed course of events.
 
 use crate::client::in_place;
-use crate::kernel::Nature;
-use crate::rig::Rig;
+use crate::fault::Fault;
+use crate::harness::Harness;
+use crate::kernel::Behaviour;
 use crate::scenario::{Machine, ms};
-use crate::station::Fault;
 use std::time::Duration;
 use tercet_core::{BufferId, Call, Error, KernelId, LaneId, Task, Ticket, Topology};
 use tercet_policies::Policy;
@@ -19,9 +19,9 @@ pub fn no_faults(_: u32, _: &Task) -> Option<Fault> {
     None
 }
 
-/// A rig with one good kernel loaded and one buffer written.
+/// A harness with one good kernel loaded and one buffer written.
 pub struct Script {
-    pub rig: Rig,
+    pub harness: Harness,
     pub kernel: KernelId,
     pub buffer: BufferId,
 }
@@ -40,45 +40,46 @@ impl Script {
         let mut policy = Policy::default();
         (policy.scrub.buffers, policy.scrub.hasher) = (None, None);
         edit(&mut policy);
-        let mut rig = Rig::new(policy, topology);
-        let (kernel, buffer) = (rig.add_kernel("plain", Nature::Good), rig.add_buffer(8));
-        rig.write(buffer, 1, false, AMPLE);
-        let mut script = Self { rig, kernel, buffer };
+        let mut harness = Harness::new(policy, topology);
+        let (kernel, buffer) =
+            (harness.add_kernel("plain", Behaviour::Good), harness.add_buffer(8));
+        harness.write(buffer, 1, false, AMPLE);
+        let mut script = Self { harness, kernel, buffer };
         script.call(Call::Load(kernel), faults).map(|()| script)
     }
 
     /// One task for each lane that has one, or else the wait for the engine's next timer.
     pub fn step(&mut self, faults: &impl Faults) {
-        let rig = &mut self.rig;
-        rig.pump();
-        let busy = rig.stations.values().filter_map(|s| Some((s.lane.id, s.next_task()?)));
+        let harness = &mut self.harness;
+        harness.pump();
+        let busy = harness.sim_lanes.values().filter_map(|s| Some((s.lane.id, s.next_task()?)));
         let busy: Vec<(LaneId, _)> = busy.map(|(id, task)| (id, faults(id.0, task))).collect();
-        if !rig.errands.is_empty() {
-            rig.run_errand(0, true);
-        } else if busy.is_empty() && !rig.oracle.pending.is_empty() {
-            rig.probe_if_asleep();
-            rig.now = rig.now.max(rig.engine.next_wake());
+        if !harness.host_tasks.is_empty() {
+            harness.run_host_task(0, true);
+        } else if busy.is_empty() && !harness.oracle.pending.is_empty() {
+            harness.check_if_asleep();
+            harness.now = harness.now.max(harness.engine.next_wake());
         }
         for (lane, fault) in busy {
-            rig.now += Duration::from_micros(10);
-            if rig.stations[&lane].next_task().is_some() {
-                rig.oracle.tainted.extend(fault.map(|_| lane));
-                rig.serve(lane, fault);
+            harness.now += Duration::from_micros(10);
+            if harness.sim_lanes[&lane].next_task().is_some() {
+                harness.oracle.faulty.extend(fault.map(|_| lane));
+                harness.serve(lane, fault);
             }
         }
     }
 
     pub fn wait(&mut self, ticket: Ticket, faults: impl Faults) -> Result<(), Box<Error>> {
-        let began = self.rig.passes;
-        while self.rig.oracle.pending.contains_key(&ticket) {
-            assert!(self.rig.passes - began < 10_000, "busy: the call never ends");
+        let began = self.harness.passes;
+        while self.harness.oracle.pending.contains_key(&ticket) {
+            assert!(self.harness.passes - began < 10_000, "busy: the call never ends");
             self.step(&faults);
         }
-        self.rig.oracle.results[&ticket].clone().map(drop)
+        self.harness.oracle.results[&ticket].clone().map(drop)
     }
 
     pub fn call(&mut self, call: Call, faults: impl Faults) -> Result<(), Box<Error>> {
-        let ticket = self.rig.submit(call, AMPLE);
+        let ticket = self.harness.submit(call, AMPLE);
         self.wait(ticket, faults)
     }
 
@@ -95,14 +96,14 @@ impl Script {
 
     /// Drops the kernel and the buffer, and says what is left.
     pub fn drop_everything(&mut self) -> Option<String> {
-        self.rig.engine.drop_buffer(self.buffer);
-        self.rig.engine.drop_kernel(self.kernel);
+        self.harness.engine.drop_buffer(self.buffer);
+        self.harness.engine.drop_kernel(self.kernel);
         self.call(Call::Settle, no_faults).unwrap();
-        self.rig.pump();
-        self.rig.leftovers()
+        self.harness.pump();
+        self.harness.leftovers()
     }
 
     pub fn crash_all(&mut self) {
-        self.rig.oracle.lanes.clone().iter().for_each(|lane| self.rig.crash(lane.worker));
+        self.harness.oracle.lanes.clone().iter().for_each(|lane| self.harness.crash(lane.worker));
     }
 }

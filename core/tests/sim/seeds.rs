@@ -1,7 +1,7 @@
 //! Plays a range of seeds on all cores.
 
-use crate::marks::Marks;
-use crate::world::play;
+use crate::coverage::Coverage;
+use crate::simulation::play;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -29,11 +29,11 @@ fn every_seed_keeps_every_promise() {
     let seeds = seeds();
     let count = seeds.end - seeds.start;
     let queue = Mutex::new(seeds);
-    let (marks, failures) = (Mutex::new(Marks::default()), Mutex::new(BTreeMap::new()));
+    let (coverage, failures) = (Mutex::new(Coverage::default()), Mutex::new(BTreeMap::new()));
     let work = || {
         while let Some(seed) = { queue.lock().unwrap().next() } {
             match std::panic::catch_unwind(|| play(seed, count == 1)) {
-                Ok(reached) => marks.lock().unwrap().add(&reached),
+                Ok(reached) => coverage.lock().unwrap().add(&reached),
                 Err(panic) => {
                     let text = message(&*panic);
                     let kind: String = text.chars().filter(|c| !c.is_numeric()).take(60).collect();
@@ -54,9 +54,9 @@ fn every_seed_keeps_every_promise() {
         failures.is_empty(),
         "\n{failures}Set that variable and run this test again to see a seed's trace."
     );
-    let marks = marks.into_inner().unwrap();
-    marks.0.iter().for_each(|((group, name), times)| println!("{times:>10} {group}: {name}"));
+    let coverage = coverage.into_inner().unwrap();
+    coverage.0.iter().for_each(|((group, name), times)| println!("{times:>10} {group}: {name}"));
     if count >= USUAL.end {
-        assert_eq!(marks.missed(), [], "some branches were never reached");
+        assert_eq!(coverage.missed(), [], "some branches were never reached");
     }
 }

@@ -7,22 +7,22 @@ fn a_lane_is_not_blamed_for_the_upload_of_a_damaged_host_copy() {
     let mut script = Script::new(Machine::Devices, 4, |policy| policy.rules.quarantine.strikes = 1);
     script.launch(no_faults).unwrap();
     script.read(no_faults).unwrap();
-    let rig = &mut script.rig;
-    rig.host.values().for_each(|bytes| bytes.set(0));
-    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    let harness = &mut script.harness;
+    harness.host.values().for_each(|bytes| bytes.set(0));
+    (0..2).for_each(|worker| harness.crash(WorkerId(worker)));
     script.call(Call::Settle, no_faults).unwrap();
-    let output = script.rig.add_buffer(8);
+    let output = script.harness.add_buffer(8);
     let uses = [(0, Access::In), (1, Access::Out)];
     let launch = sequence(&[script.buffer, output], &[(script.kernel, &uses)]);
-    let ticket = script.rig.submit(Call::Launch(launch), AMPLE);
+    let ticket = script.harness.submit(Call::Launch(launch), AMPLE);
     // The second lane's complaint comes only once the host has found out for itself.
     for lane in [0, 1] {
-        script.rig.pump();
-        script.rig.serve(LaneId(lane), None);
+        script.harness.pump();
+        script.harness.serve(LaneId(lane), None);
     }
     script.wait(ticket, no_faults).unwrap();
     script.read(no_faults).unwrap();
-    assert_eq!(script.rig.oracle.quarantined.len(), 0);
+    assert_eq!(script.harness.oracle.quarantined.len(), 0);
 }
 
 #[test]
@@ -30,13 +30,13 @@ fn the_only_lane_to_run_a_racy_kernel_twice_is_no_suspect() {
     let mut script = Script::new(Machine::Devices, 3, |policy| {
         policy.rules.recovery.set(ErrorKind::Mismatch, [Action::Quarantine].into());
     });
-    script.kernel = script.rig.add_kernel("racy", Nature::Racy);
+    script.kernel = script.harness.add_kernel("racy", Behaviour::Racy);
     script.call(Call::Load(script.kernel), no_faults).unwrap();
     let others_crash_at_first = |lane, task: &Task| {
         (lane > 0 && matches!(task, Task::Run(run) if run.attempt == 1)).then_some(Fault::Crash)
     };
     script.launch(others_crash_at_first).unwrap_err();
-    assert_eq!(script.rig.oracle.quarantined.len(), 0);
+    assert_eq!(script.harness.oracle.quarantined.len(), 0);
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_lane_is_not_quarantined_for_an_input_that_another_cannot_send() {
         policy.rules.recovery.set(ErrorKind::Mismatch, [Action::Quarantine].into());
     });
     script.launch(no_faults).unwrap();
-    (1..3).for_each(|worker| script.rig.crash(WorkerId(worker)));
+    (1..3).for_each(|worker| script.harness.crash(WorkerId(worker)));
     script.call(Call::Settle, no_faults).unwrap();
     let error = script.launch(|lane, _: &Task| (lane == 0).then_some(Fault::ReadBack)).unwrap_err();
     assert_eq!(error.guarantee, Guarantee::Strong);
@@ -61,17 +61,18 @@ fn a_lane_is_not_quarantined_for_a_sibling_that_hung_on_an_earlier_launch() {
     });
     script.launch(no_faults).unwrap();
     script.read(no_faults).unwrap();
-    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
-    let cancelled = rig.submit(launch.clone(), AMPLE);
-    drain(rig, &[0]);
-    rig.serve(LaneId(1), Some(Fault::Hang));
-    rig.cancel(cancelled);
-    rig.now += ms(1);
-    let ticket = rig.submit(launch, AMPLE);
-    rig.pump();
-    rig.now = rig.engine.next_wake();
+    let (harness, launch) =
+        (&mut script.harness, Call::Launch(in_place(script.kernel, script.buffer)));
+    let cancelled = harness.submit(launch.clone(), AMPLE);
+    drain(harness, &[0]);
+    harness.serve(LaneId(1), Some(Fault::Hang));
+    harness.cancel(cancelled);
+    harness.now += ms(1);
+    let ticket = harness.submit(launch, AMPLE);
+    harness.pump();
+    harness.now = harness.engine.next_wake();
     script.wait(ticket, no_faults).unwrap();
-    assert_eq!(script.rig.oracle.quarantined.len(), 0);
+    assert_eq!(script.harness.oracle.quarantined.len(), 0);
 }
 
 #[test]
@@ -89,9 +90,9 @@ fn a_lane_that_is_given_up_on_when_the_record_closes_is_judged_at_once() {
         _ => None,
     };
     script.call(Call::Launch(in_place(script.kernel, script.buffer)), faults).unwrap();
-    while script.rig.oracle.records.is_empty() {
-        script.rig.now = script.rig.engine.next_wake();
-        script.rig.pump();
-        script.rig.probe_if_asleep();
+    while script.harness.oracle.records.is_empty() {
+        script.harness.now = script.harness.engine.next_wake();
+        script.harness.pump();
+        script.harness.check_if_asleep();
     }
 }

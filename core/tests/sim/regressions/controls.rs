@@ -1,7 +1,7 @@
 //! What is tried before a quarantine: control runs, fresh code and fresh workers.
 
 use super::*;
-use crate::station::Damage;
+use crate::fault::Damage;
 use tercet_core::Ticket;
 use tercet_policies::{Cause, Sanction};
 
@@ -11,7 +11,7 @@ fn unlucky_ballot(lane: u32, task: &Task) -> Option<Fault> {
 }
 
 fn last_finding(script: &Script) -> (Cause, Sanction) {
-    let mut records = script.rig.oracle.records.range(Ticket(0)..).rev();
+    let mut records = script.harness.oracle.records.range(Ticket(0)..).rev();
     let finding = records.find_map(|(_, record)| record.diagnoses.last()).unwrap().finding;
     (finding.cause, finding.sanction)
 }
@@ -29,7 +29,7 @@ fn a_race_that_shows_once_in_200_control_runs_clears_the_lane() {
                 .or((is_control && runs.get() == shows_in).then_some(Fault::Wrong(1)))
         };
         script.launch(faults).unwrap();
-        assert_eq!(script.rig.oracle.quarantined.len(), usize::from(is_quarantined));
+        assert_eq!(script.harness.oracle.quarantined.len(), usize::from(is_quarantined));
         assert_eq!(last_finding(&script).0 == Cause::Nondeterministic, !is_quarantined);
     }
 }
@@ -43,7 +43,7 @@ fn control_runs_that_cannot_be_made_call_for_three_times_the_strikes() {
     };
     let launches = (1..20).find(|_| {
         script.launch(faults).unwrap();
-        !script.rig.oracle.quarantined.is_empty()
+        !script.harness.oracle.quarantined.is_empty()
     });
     assert_eq!(launches, Some(9));
 }
@@ -53,7 +53,7 @@ fn a_kernel_that_keeps_trapping_on_one_lane_is_barred_from_it() {
     let mut script = after_one_launch();
     (0..5).for_each(|_| script.launch(on_runs(&[0], Fault::Trap)).unwrap());
     assert_eq!(last_finding(&script), (Cause::Unexplained, Sanction::BarKernel));
-    assert!(script.rig.oracle.quarantined.is_empty());
+    assert!(script.harness.oracle.quarantined.is_empty());
 }
 
 #[test]
@@ -66,14 +66,14 @@ fn lanes_that_share_a_worker_get_fresh_code_first_and_a_restart_only_if_there_is
     for (damage, allowed, generation, quarantines) in cases {
         let mut script = Script::new(Machine::OneWorker, 3, |it| it.workers.spare = true);
         script.launch(no_faults).unwrap();
-        script.rig.stations.get_mut(&LaneId(1)).unwrap().damage = Some(damage);
-        script.rig.oracle.tainted.insert(LaneId(1));
+        script.harness.sim_lanes.get_mut(&LaneId(1)).unwrap().damage = Some(damage);
+        script.harness.oracle.faulty.insert(LaneId(1));
         let ticket =
-            script.rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), allowed);
+            script.harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), allowed);
         script.wait(ticket, no_faults).unwrap();
         script.call(Call::Settle, no_faults).unwrap();
-        assert_eq!(script.rig.stations[&LaneId(1)].generation, generation);
-        assert_eq!(script.rig.oracle.quarantined.len(), quarantines);
+        assert_eq!(script.harness.sim_lanes[&LaneId(1)].generation, generation);
+        assert_eq!(script.harness.oracle.quarantined.len(), quarantines);
         // Nothing needs a replay, which a racy kernel could fail.
         script.read(on_runs(&[0, 1, 2], Fault::Crash)).unwrap();
     }

@@ -1,4 +1,4 @@
-//! One story for each rule, or for each fault that the simulator has found.
+//! One scripted test for each rule, or for each fault that the simulator has found.
 
 mod blame;
 mod controls;
@@ -8,11 +8,11 @@ mod transfers;
 mod workers;
 
 use crate::client::{in_place, sequence};
-use crate::kernel::Nature;
-use crate::rig::Rig;
+use crate::fault::Fault;
+use crate::harness::Harness;
+use crate::kernel::Behaviour;
 use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Script, no_faults};
-use crate::station::Fault;
 use std::cell::Cell;
 use std::time::Duration;
 use tercet_core::{Access, Call, LaneId, Sequence, Task, WorkerId};
@@ -30,12 +30,12 @@ fn on_runs(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault> 
 }
 
 /// Lets these lanes work until they have nothing to do.
-fn drain(rig: &mut Rig, lanes: &[u32]) {
-    rig.pump();
+fn drain(harness: &mut Harness, lanes: &[u32]) {
+    harness.pump();
     while let Some(lane) =
-        lanes.iter().copied().map(LaneId).find(|lane| rig.stations[lane].next_task().is_some())
+        lanes.iter().copied().map(LaneId).find(|lane| harness.sim_lanes[lane].next_task().is_some())
     {
-        rig.serve(lane, None);
-        rig.pump();
+        harness.serve(lane, None);
+        harness.pump();
     }
 }

@@ -1,16 +1,16 @@
 //! The log, and rebuilding what was lost.
 
 use super::*;
-use crate::station::Station;
+use crate::sim_lane::SimLane;
 
 #[test]
 fn a_launch_that_waits_for_a_full_log_begins_once_it_is_freed() {
     let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.log_memory = 1);
     let launch = Call::Launch(in_place(script.kernel, script.buffer));
-    script.rig.submit(launch.clone(), AMPLE);
-    script.rig.write(script.buffer, 2, false, AMPLE);
+    script.harness.submit(launch.clone(), AMPLE);
+    script.harness.write(script.buffer, 2, false, AMPLE);
     script.call(launch, no_faults).unwrap();
-    assert!(script.rig.now < ms(1));
+    assert!(script.harness.now < ms(1));
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_replay_leaves_a_lane_that_takes_its_worker_down() {
 #[test]
 fn a_launch_that_no_lane_can_repeat_is_named_lost() {
     let mut script = after_one_launch();
-    script.rig.oracle.may_lose = true;
+    script.harness.oracle.may_lose = true;
     script.crash_all();
     let error = script.read(on_runs(&[0, 1, 2], Fault::Wrong(0))).unwrap_err();
     assert_eq!(error.lost, ["buffer0".into()]);
@@ -48,40 +48,40 @@ fn a_launch_that_no_lane_can_repeat_is_named_lost() {
 fn a_commit_whose_voters_have_just_died_is_planned_for_at_once() {
     let mut script = Script::new(Machine::Devices, 9, |_| {});
     script.launch(no_faults).unwrap();
-    let (kept, other) = (script.buffer, script.rig.add_buffer(8));
-    script.rig.write(other, 2, false, AMPLE);
+    let (kept, other) = (script.buffer, script.harness.add_buffer(8));
+    script.harness.write(other, 2, false, AMPLE);
     let launch = sequence(&[other], &[(script.kernel, &[(0, Access::Out)])]);
-    let ticket = script.rig.submit(Call::Launch(launch), AMPLE);
+    let ticket = script.harness.submit(Call::Launch(launch), AMPLE);
     script.step(&no_faults);
     script.crash_all();
-    script.rig.pump();
-    script.rig.probe_if_asleep();
+    script.harness.pump();
+    script.harness.check_if_asleep();
     script.wait(ticket, no_faults).unwrap();
     for buffer in [kept, other] {
         script.call(Call::Read(buffer), no_faults).unwrap();
     }
-    assert_eq!(script.rig.stations.len(), 3, "spare devices were started for the replay");
+    assert_eq!(script.harness.sim_lanes.len(), 3, "spare devices were started for the replay");
 }
 
 #[test]
 fn a_buffer_that_was_named_lost_stays_lost_when_a_late_lane_answers() {
     let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.enabled = false);
     script.launch(no_faults).unwrap();
-    let rig = &mut script.rig;
-    rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
-    rig.pump();
+    let harness = &mut script.harness;
+    harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
+    harness.pump();
     for lane in 0..2 {
-        rig.serve(LaneId(lane), None);
-        rig.crash(WorkerId(lane));
+        harness.serve(LaneId(lane), None);
+        harness.crash(WorkerId(lane));
     }
-    rig.submit(Call::Read(script.buffer), AMPLE);
-    rig.pump();
+    harness.submit(Call::Read(script.buffer), AMPLE);
+    harness.pump();
     script.call(Call::Settle, no_faults).unwrap();
     assert_eq!(script.read(no_faults).unwrap_err().lost, ["buffer0".into()]);
 }
 
 #[test]
-fn a_replay_whose_result_keeps_being_lost_moves_on_and_then_rests() {
+fn a_replay_whose_result_keeps_being_lost_moves_on_and_then_stalls() {
     let mut script = after_one_launch();
     script.crash_all();
     let error = script.read(on_runs(&[0, 1, 2], Fault::DoubledReply)).unwrap_err();
@@ -123,22 +123,23 @@ fn the_outputs_of_a_wrong_replay_are_dropped() {
     let mut script = after_one_launch();
     script.crash_all();
     script.read(on_runs(&[0, 1], Fault::Wrong(0))).unwrap();
-    let holders = script.rig.stations.values().filter(|station| !station.shelf.is_empty());
+    let holders = script.harness.sim_lanes.values().filter(|sim_lane| !sim_lane.values.is_empty());
     assert_eq!(holders.count(), 1);
 }
 
 #[test]
 fn a_late_wrong_vote_that_overwrites_the_only_copy_brings_another_replay() {
     let mut script = Script::new(Machine::Devices, 3, |_| {});
-    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
-    // The third lane still owes a cancelled launch, so its vote on the next is held back.
-    let cancelled = rig.submit(launch.clone(), AMPLE);
-    rig.pump();
-    rig.cancel(cancelled);
-    let ticket = rig.submit(launch, AMPLE);
-    drain(rig, &[0, 1]);
-    assert!(rig.oracle.results[&ticket].is_ok());
-    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
+    let (harness, launch) =
+        (&mut script.harness, Call::Launch(in_place(script.kernel, script.buffer)));
+    // The third lane is still busy with a cancelled launch, so its vote on the next is held back.
+    let cancelled = harness.submit(launch.clone(), AMPLE);
+    harness.pump();
+    harness.cancel(cancelled);
+    let ticket = harness.submit(launch, AMPLE);
+    drain(harness, &[0, 1]);
+    assert!(harness.oracle.results[&ticket].is_ok());
+    (0..2).for_each(|worker| harness.crash(WorkerId(worker)));
     let voted_late = Cell::new(false);
     let faults = |_, task: &Task| {
         let is_late_vote = matches!(task, Task::Run(run) if (run.launch, run.attempt) == (1, 1));
@@ -157,51 +158,53 @@ fn a_replaced_value_that_is_being_saved_takes_its_log_with_it() {
         policy.checkpoint.log_memory = LEN / 2;
         policy.checkpoint.replay_time = Duration::from_micros(2);
     });
-    script.buffer = script.rig.add_buffer(LEN);
-    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
-    rig.hashes_later = true;
-    rig.write(script.buffer, 2, false, AMPLE);
-    rig.submit(launch.clone(), AMPLE);
+    script.buffer = script.harness.add_buffer(LEN);
+    let (harness, launch) =
+        (&mut script.harness, Call::Launch(in_place(script.kernel, script.buffer)));
+    harness.hashes_later = true;
+    harness.write(script.buffer, 2, false, AMPLE);
+    harness.submit(launch.clone(), AMPLE);
     // The checkpoint's copy has arrived, and the host has yet to hash it.
-    while script.rig.errands.is_empty() {
+    while script.harness.host_tasks.is_empty() {
         script.step(&no_faults);
     }
-    let rig = &mut script.rig;
-    rig.write(script.buffer, 3, false, AMPLE);
-    rig.pump();
-    assert_eq!(rig.engine.usage().log_memory, 0, "nothing needs the first contents any more");
+    let harness = &mut script.harness;
+    harness.write(script.buffer, 3, false, AMPLE);
+    harness.pump();
+    assert_eq!(harness.engine.usage().log_memory, 0, "nothing needs the first contents any more");
     script.call(launch, no_faults).unwrap();
 }
 
 #[test]
-fn a_resting_replay_lets_go_of_what_nobody_wants() {
+fn a_stalled_replay_lets_go_of_what_nobody_wants() {
     let mut script = after_one_launch();
     script.crash_all();
     script.read(on_runs(&[0, 1, 2], Fault::OutOfMemory)).unwrap_err();
-    // No call follows, since one would end the rest.
-    script.rig.engine.drop_buffer(script.buffer);
-    script.rig.engine.drop_kernel(script.kernel);
+    // No call follows, since one would end the stall.
+    script.harness.engine.drop_buffer(script.buffer);
+    script.harness.engine.drop_kernel(script.kernel);
     (0..10).for_each(|_| script.step(&no_faults));
-    assert_eq!(script.rig.leftovers(), None);
+    assert_eq!(script.harness.leftovers(), None);
 }
 
 #[test]
 fn a_replay_goes_on_once_a_late_ballot_proves_its_input() {
     let mut script = Script::new(Machine::Devices, 3, |_| {});
-    let (rig, launch) = (&mut script.rig, Call::Launch(in_place(script.kernel, script.buffer)));
-    rig.hashes_later = true;
+    let (harness, launch) =
+        (&mut script.harness, Call::Launch(in_place(script.kernel, script.buffer)));
+    harness.hashes_later = true;
     // The read leaves the first result on its way to the host, so that the replay waits for it.
     for call in [launch.clone(), Call::Read(script.buffer), launch] {
-        let ticket = rig.submit(call, AMPLE);
-        drain(rig, &[0, 1]);
-        rig.cancel(ticket);
+        let ticket = harness.submit(call, AMPLE);
+        drain(harness, &[0, 1]);
+        harness.cancel(ticket);
     }
-    (0..2).for_each(|worker| rig.crash(WorkerId(worker)));
-    rig.pump();
+    (0..2).for_each(|worker| harness.crash(WorkerId(worker)));
+    harness.pump();
     for _load_and_vote in 0..2 {
-        rig.serve(LaneId(2), None);
-        rig.pump();
-        rig.probe_if_asleep();
+        harness.serve(LaneId(2), None);
+        harness.pump();
+        harness.check_if_asleep();
     }
     script.read(no_faults).unwrap();
 }
@@ -210,49 +213,49 @@ fn a_replay_goes_on_once_a_late_ballot_proves_its_input() {
 fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for() {
     let mut script = Script::new(Machine::Mixed, 3, |_| {});
     // Floats would be brought to the host, to see whether only their NaNs differ.
-    script.rig.oracle.add_buffer(8);
-    script.buffer = script.rig.engine.add_buffer(None, tercet_core::Element::U64, 8);
-    script.rig.write(script.buffer, 1, false, AMPLE);
+    script.harness.oracle.add_buffer(8);
+    script.buffer = script.harness.engine.add_buffer(None, tercet_core::Element::U64, 8);
+    script.harness.write(script.buffer, 1, false, AMPLE);
     let faults = on_runs(&[0], Fault::Wrong(0));
     script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
     // The last of the tests is a run in a fresh worker.
-    let is_last = |it: &Station| it.generation == 2 && matches!(it.next_task(), Some(Task::Run(_)));
-    while !script.rig.stations.get(&LaneId(0)).is_some_and(is_last) {
-        assert!(script.rig.passes < 100, "the dissenter is never tested");
+    let is_last = |it: &SimLane| it.generation == 2 && matches!(it.next_task(), Some(Task::Run(_)));
+    while !script.harness.sim_lanes.get(&LaneId(0)).is_some_and(is_last) {
+        assert!(script.harness.passes < 100, "the dissenter is never tested");
         script.step(&faults);
-        (0..2).for_each(|_| script.rig.pump());
+        (0..2).for_each(|_| script.harness.pump());
     }
-    script.rig.serve(LaneId(0), Some(Fault::Wrong(0)));
+    script.harness.serve(LaneId(0), Some(Fault::Wrong(0)));
     script.crash_all();
-    script.rig.pump();
-    assert!(script.rig.engine.next_wake() <= script.rig.now);
+    script.harness.pump();
+    assert!(script.harness.engine.next_wake() <= script.harness.now);
     script.read(no_faults).unwrap();
 }
 
 #[test]
 fn a_ballot_does_not_vouch_for_a_wrong_replay_that_was_no_longer_needed() {
     let mut script = after_one_launch();
-    let (rig, launch) = (&mut script.rig, in_place(script.kernel, script.buffer));
-    rig.exported = Some(Default::default());
+    let (harness, launch) = (&mut script.harness, in_place(script.kernel, script.buffer));
+    harness.exported = Some(Default::default());
     // Ballots are judged only after the review, for which the output must reach the host.
-    rig.submit(Call::Launch(Sequence { review: true, ..launch.clone() }), AMPLE);
-    rig.pump();
-    (0..3).for_each(|lane| rig.serve(LaneId(lane), None));
-    rig.pump();
-    rig.stations.get_mut(&LaneId(0)).unwrap().shelf.pop_last();
-    (0..3).for_each(|worker| rig.crash(WorkerId(worker)));
-    rig.pump();
-    rig.now += ms(100);
-    rig.pump();
-    while !matches!(rig.stations[&LaneId(0)].next_task(), Some(Task::Run(_))) {
-        rig.serve(LaneId(0), None);
-        rig.pump();
+    harness.submit(Call::Launch(Sequence { review: true, ..launch.clone() }), AMPLE);
+    harness.pump();
+    (0..3).for_each(|lane| harness.serve(LaneId(lane), None));
+    harness.pump();
+    harness.sim_lanes.get_mut(&LaneId(0)).unwrap().values.pop_last();
+    (0..3).for_each(|worker| harness.crash(WorkerId(worker)));
+    harness.pump();
+    harness.now += ms(100);
+    harness.pump();
+    while !matches!(harness.sim_lanes[&LaneId(0)].next_task(), Some(Task::Run(_))) {
+        harness.serve(LaneId(0), None);
+        harness.pump();
     }
     // Another lane has salvaged the output.
-    drain(rig, &[1]);
-    rig.serve(LaneId(0), Some(Fault::Wrong(0)));
-    rig.pump();
-    rig.run_errand(0, true);
-    rig.pump();
+    drain(harness, &[1]);
+    harness.serve(LaneId(0), Some(Fault::Wrong(0)));
+    harness.pump();
+    harness.run_host_task(0, true);
+    harness.pump();
     script.call(Call::Launch(launch), no_faults).unwrap();
 }

@@ -10,15 +10,16 @@ fn frozen(victim: u32) -> impl Fn(u32, &Task) -> Option<Fault> {
 }
 
 fn within_a_cycle(script: &mut Script, call: Call, faults: impl Fn(u32, &Task) -> Option<Fault>) {
-    let ticket = script.rig.submit(call, CYCLE);
+    let ticket = script.harness.submit(call, CYCLE);
     script.wait(ticket, faults).unwrap();
 }
 
 /// The lane freezes at each of its tasks in turn, in a loop of writes, launches, reads and loads.
-fn no_task_is_waited_for(nature: Nature, edit: impl Fn(&mut Policy)) {
+fn no_task_is_waited_for(behaviour: Behaviour, edit: impl Fn(&mut Policy)) {
     for (victim, tasks) in (0..3).flat_map(|victim| (0..12).map(move |tasks| (victim, tasks))) {
         let mut script = Script::new(Machine::WorkerPerLane, 3, &edit);
-        let (kernel, input) = (script.rig.add_kernel("k", nature), script.rig.add_buffer(8));
+        let (kernel, input) =
+            (script.harness.add_kernel("k", behaviour), script.harness.add_buffer(8));
         let done = Cell::new(0);
         let faults = |lane, task: &Task| {
             done.set(done.get() + u32::from(lane == victim));
@@ -26,7 +27,7 @@ fn no_task_is_waited_for(nature: Nature, edit: impl Fn(&mut Policy)) {
         };
         within_a_cycle(&mut script, Call::Load(kernel), faults);
         for round in 0..20 {
-            script.rig.write(input, round, true, CYCLE);
+            script.harness.write(input, round, true, CYCLE);
             let uses = [(0, Access::In), (1, Access::InOut)];
             let launch = sequence(&[input, script.buffer], &[(kernel, &uses)]);
             within_a_cycle(&mut script, Call::Launch(launch), faults);
@@ -40,34 +41,34 @@ fn no_task_is_waited_for(nature: Nature, edit: impl Fn(&mut Policy)) {
 }
 
 #[test]
-fn three_lanes_do_without_it() {
-    no_task_is_waited_for(Nature::Good, |_| {});
+fn three_lanes_do_without_a_frozen_one() {
+    no_task_is_waited_for(Behaviour::Good, |_| {});
 }
 
 #[test]
-fn a_pair_calls_in_its_third_lane() {
-    no_task_is_waited_for(Nature::Good, |policy| policy.rules.redundancy.replicas = 2);
+fn a_pair_with_a_frozen_lane_calls_in_its_third() {
+    no_task_is_waited_for(Behaviour::Good, |policy| policy.rules.redundancy.replicas = 2);
 }
 
 #[test]
-fn a_vote_with_a_tolerance_takes_another_lanes_answer() {
-    no_task_is_waited_for(Nature::Rounds, |_| {});
+fn a_vote_with_a_tolerance_does_not_wait_for_a_frozen_lanes_answer() {
+    no_task_is_waited_for(Behaviour::Rounds, |_| {});
 }
 
 #[test]
-fn a_checkpoint_asks_another_lane() {
-    no_task_is_waited_for(Nature::Good, |policy| policy.checkpoint.log_memory = 1);
+fn a_checkpoint_does_not_wait_for_a_frozen_lane() {
+    no_task_is_waited_for(Behaviour::Good, |policy| policy.checkpoint.log_memory = 1);
 }
 
 #[test]
 fn launches_wait_only_once_for_a_lane_that_is_stuck_in_a_build() {
     let mut script = after_one_launch();
-    script.rig.crash(WorkerId(0));
+    script.harness.crash(WorkerId(0));
     let stuck =
         |lane, task: &Task| frozen(0)(lane, task).filter(|_| matches!(task, Task::Build(_)));
-    let began = script.rig.now;
+    let began = script.harness.now;
     for _ in 0..20 {
         script.call(Call::Launch(in_place(script.kernel, script.buffer)), stuck).unwrap();
     }
-    assert!(script.rig.now - began < ms(1100));
+    assert!(script.harness.now - began < ms(1100));
 }

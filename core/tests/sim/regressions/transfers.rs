@@ -8,8 +8,8 @@ fn a_last_copy_that_cannot_be_read_back_is_rebuilt_elsewhere() {
         let mut script = Script::new(Machine::Devices, 3, |_| {});
         let faults = |lane, _: &Task| (lane == 0).then_some(fault);
         script.launch(faults).unwrap();
-        script.rig.crash(WorkerId(1));
-        script.rig.crash(WorkerId(2));
+        script.harness.crash(WorkerId(1));
+        script.harness.crash(WorkerId(2));
         script.read(faults).unwrap();
     }
 }
@@ -17,14 +17,14 @@ fn a_last_copy_that_cannot_be_read_back_is_rebuilt_elsewhere() {
 #[test]
 fn inputs_that_are_damaged_on_every_lane_are_loaded_again() {
     let mut script = after_one_launch();
-    let output = script.rig.add_buffer(8);
+    let output = script.harness.add_buffer(8);
     let uses = [(0, Access::In), (1, Access::Out)];
     let launch = Call::Launch(sequence(&[script.buffer, output], &[(script.kernel, &uses)]));
     let damage_all = |script: &mut Script| {
         script.call(Call::Settle, no_faults).unwrap();
-        for (lane, station) in &mut script.rig.stations {
-            station.shelf.values_mut().for_each(|held| held.contents = u64::from(lane.0) << 40);
-            script.rig.oracle.tainted.insert(*lane);
+        for (lane, sim_lane) in &mut script.harness.sim_lanes {
+            sim_lane.values.values_mut().for_each(|copy| copy.contents = u64::from(lane.0) << 40);
+            script.harness.oracle.faulty.insert(*lane);
         }
     };
     script.read(no_faults).unwrap();
@@ -41,49 +41,50 @@ fn a_slow_fetch_of_a_nominee_is_hedged_on_a_lane_that_answers_later() {
         policy.rules.redundancy.replicas = 5;
         policy.checkpoint.enabled = false;
     });
-    script.kernel = script.rig.add_kernel("rounds", Nature::Rounds);
+    script.kernel = script.harness.add_kernel("rounds", Behaviour::Rounds);
     script.call(Call::Load(script.kernel), no_faults).unwrap();
     script.launch(no_faults).unwrap();
     for _ in 0..40 {
-        let rig = &mut script.rig;
-        let ticket = rig.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
+        let harness = &mut script.harness;
+        let ticket = harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
         for lane in [0, 4, 3, 1, 2].map(LaneId) {
-            rig.pump();
-            rig.probe_if_asleep();
-            rig.serve(lane, None);
+            harness.pump();
+            harness.check_if_asleep();
+            harness.serve(lane, None);
         }
-        rig.pump();
-        rig.probe_if_asleep();
+        harness.pump();
+        harness.check_if_asleep();
         script.wait(ticket, no_faults).unwrap();
         script.call(Call::Settle, no_faults).unwrap();
     }
 }
 
 #[test]
-fn the_engine_wakes_when_fetches_have_rested() {
+fn the_engine_wakes_when_the_pause_after_failed_fetches_ends() {
     let mut script = Script::new(Machine::Devices, 3, |policy| policy.checkpoint.enabled = false);
     script.launch(no_faults).unwrap();
     script.read(|_, _: &Task| Some(Fault::ReadBack)).unwrap_err();
-    assert!(script.rig.engine.next_wake() <= script.rig.now + ms(20));
+    assert!(script.harness.engine.next_wake() <= script.harness.now + ms(20));
 }
 
 #[test]
 fn a_failing_upload_is_given_up_while_another_input_is_awaited() {
     let mut script = after_one_launch();
-    (1..3).for_each(|worker| script.rig.crash(WorkerId(worker)));
+    (1..3).for_each(|worker| script.harness.crash(WorkerId(worker)));
     script.call(Call::Settle, no_faults).unwrap();
-    let (rig, uses) = (&mut script.rig, [(0, Access::In), (1, Access::InOut)]);
-    let other = rig.add_buffer(8);
-    rig.write(other, 2, false, AMPLE);
-    rig.submit(Call::Launch(sequence(&[script.buffer, other], &[(script.kernel, &uses)])), AMPLE);
-    rig.pump();
+    let (harness, uses) = (&mut script.harness, [(0, Access::In), (1, Access::InOut)]);
+    let other = harness.add_buffer(8);
+    harness.write(other, 2, false, AMPLE);
+    harness
+        .submit(Call::Launch(sequence(&[script.buffer, other], &[(script.kernel, &uses)])), AMPLE);
+    harness.pump();
     // The first lane, which alone holds the first input, takes its time.
     for uploads in 0.. {
-        let Some(Task::Load(..)) = rig.stations[&LaneId(1)].next_task() else {
+        let Some(Task::Load(..)) = harness.sim_lanes[&LaneId(1)].next_task() else {
             return assert!(uploads > 0);
         };
         assert!(uploads < 50, "busy: the upload is sent without end");
-        rig.serve(LaneId(1), Some(Fault::OutOfMemory));
-        rig.pump();
+        harness.serve(LaneId(1), Some(Fault::OutOfMemory));
+        harness.pump();
     }
 }

@@ -1,6 +1,7 @@
-//! A modelled lane. It treats each task as the real lane loop does, unless a fault strikes.
+//! A simulated lane. It treats each task as the real lane loop does, unless a fault strikes.
 
-use crate::kernel::{self, Nature, ROUNDING, digest, mix};
+use crate::fault::{Damage, Fault};
+use crate::kernel::{self, Behaviour, ROUNDING, digest, mix};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 use tercet_core::{
@@ -9,38 +10,6 @@ use tercet_core::{
 };
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Difference, Digest, Subject, Tolerance};
-
-/// What can go wrong with one task. Equal numbers do equal damage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fault {
-    /// A run's last output is wrong.
-    Wrong(u64),
-    /// Bytes are damaged, and the hasher vouches for them.
-    LyingHasher(u64),
-    StuckHasher(u64),
-    KnownAnswers,
-    Upload,
-    ReadBack,
-    OutOfMemory,
-    Unsupported,
-    BrokenCompiler,
-    Trap,
-    Crash,
-    Hang,
-    DeviceLost,
-    LostReply,
-    DoubledReply,
-    Garbled(u64),
-}
-
-/// A flipped bit in a worker, which spoils each of a lane's runs in the same way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Damage {
-    /// Until a kernel is built.
-    KernelCode,
-    /// Until the worker ends. It spoils the known-answer test too.
-    Heap,
-}
 
 /// What comes of a task.
 #[derive(Debug)]
@@ -52,31 +21,31 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Held {
+pub struct LaneCopy {
     pub contents: u64,
     /// Its digest when it was written.
     pub digest: Digest,
 }
 
 #[derive(Debug)]
-pub struct Station {
+pub struct SimLane {
     pub lane: Lane,
     pub generation: u32,
     /// The worker's start stands here as a known-answer test.
     pub inbox: VecDeque<Task>,
     /// One entry per reply that the driver expects, with the value that a fetch brings.
-    pub owed: VecDeque<Option<Version>>,
+    pub expected_replies: VecDeque<Option<Version>>,
     /// The bytes of each load in the inbox.
     pub payloads: VecDeque<u64>,
     pub started: bool,
     pub stuck: bool,
-    /// It has misreported what it did, so the engine cannot know what it holds.
+    /// The lane has misreported what it did, so the engine cannot know what it holds.
     pub garbled: bool,
-    pub shelf: BTreeMap<ValueId, Held>,
+    pub values: BTreeMap<ValueId, LaneCopy>,
     /// The contents of the buffers that its last worker left.
-    pub inheritance: Vec<u64>,
+    pub salvageable: Vec<u64>,
     pub kernels: BTreeSet<KernelId>,
-    /// When it will be done with its first task, and how long that takes.
+    /// When the lane will be done with its first task, and how long that takes.
     pub due: Option<(Duration, Duration)>,
     pub damage: Option<Damage>,
     runs: u64,
@@ -88,19 +57,19 @@ pub fn fatal(kind: ErrorKind) -> Failure {
     Failure::fatal(kind, Blame::Unknown, kind.name())
 }
 
-impl Station {
+impl SimLane {
     pub fn new(lane: Lane, generation: u32) -> Self {
         Self {
             lane,
             generation,
             inbox: [Task::SelfTest].into(),
-            owed: [None].into(),
+            expected_replies: [None].into(),
             payloads: VecDeque::new(),
             started: false,
             stuck: false,
             garbled: false,
-            shelf: BTreeMap::new(),
-            inheritance: Vec::new(),
+            values: BTreeMap::new(),
+            salvageable: Vec::new(),
             kernels: BTreeSet::new(),
             due: None,
             damage: None,
@@ -114,14 +83,14 @@ impl Station {
     }
 
     /// Does the tasks that have no reply, up to the next that has one.
-    pub fn tidy(&mut self) {
+    pub fn do_tasks_without_reply(&mut self) {
         loop {
             match self.next_task() {
-                Some(&Task::Drop(value)) => drop(self.shelf.remove(&value)),
+                Some(&Task::Drop(value)) => drop(self.values.remove(&value)),
                 Some(&Task::Unload(kernel)) => drop(self.kernels.remove(&kernel)),
                 Some(&Task::Rename(old, new)) => {
-                    let held = self.shelf.remove(&old);
-                    self.shelf.extend(held.map(|held| (new, held)));
+                    let copy = self.values.remove(&old);
+                    self.values.extend(copy.map(|copy| (new, copy)));
                 }
                 _ => return,
             }
@@ -129,12 +98,12 @@ impl Station {
         }
     }
 
-    pub fn serve(&mut self, natures: &[Nature], fault: Option<Fault>) -> Outcome {
+    pub fn serve(&mut self, behaviours: &[Behaviour], fault: Option<Fault>) -> Outcome {
         let task = self.inbox.pop_front().unwrap();
         let elapsed = self.due.take().map_or(Duration::from_micros(1), |(_, takes)| takes);
         let is_load = matches!(task, Task::Load(..));
         let mut bytes = self.payloads.pop_front_if(|_| is_load).unwrap_or(0);
-        let inheritance = std::mem::take(&mut self.inheritance);
+        let salvageable = std::mem::take(&mut self.salvageable);
         let fault = match (&task, self.damage) {
             (Task::SelfTest, Some(Damage::Heap)) => fault.or(Some(Fault::KnownAnswers)),
             (Task::Run(_), Some(_)) => fault.or(Some(Fault::Wrong(mix(self.lane.id.0.into(), 9)))),
@@ -150,7 +119,7 @@ impl Station {
                 Some(Fault::OutOfMemory),
             ) => {
                 if let Task::Load(version, _) = task {
-                    self.shelf.remove(&version.value);
+                    self.values.remove(&version.value);
                 }
                 Reply::Failed(Failure::resources("out of memory"))
             }
@@ -164,9 +133,9 @@ impl Station {
                 Task::SelfTest,
                 Some(Fault::KnownAnswers | Fault::LyingHasher(_) | Fault::StuckHasher(_)),
             ) => Reply::Failed(Failure::new(ErrorKind::Mismatch, Blame::Hardware, "known answers")),
-            (Task::SelfTest, _) if !inheritance.is_empty() => self.salvage(&inheritance),
+            (Task::SelfTest, _) if !salvageable.is_empty() => self.salvage(&salvageable),
             (Task::SelfTest, _) => Reply::Passed,
-            (Task::Build(kernel), _) if natures[kernel.0 as usize] == Nature::Unbuildable => {
+            (Task::Build(kernel), _) if behaviours[kernel.0 as usize] == Behaviour::Unbuildable => {
                 Reply::Failed(Failure::build("syntax error"))
             }
             (Task::Build(kernel), _) => {
@@ -180,33 +149,36 @@ impl Station {
                     uses_atomics: false,
                 })
             }
-            (Task::Fetch(Version { value, .. }, _), _) => match self.shelf.get(&value) {
-                Some(held) => {
-                    bytes = held.contents ^ u64::from(fault == Some(Fault::ReadBack)) << 40;
+            (Task::Fetch(Version { value, .. }, _), _) => match self.values.get(&value) {
+                Some(copy) => {
+                    bytes = copy.contents ^ u64::from(fault == Some(Fault::ReadBack)) << 40;
                     Reply::Fetched
                 }
                 None => Reply::Missing,
             },
-            (Task::Hash(value), _) => self.shelf.get(&value).map_or(Reply::Missing, |held| {
+            (Task::Hash(value), _) => self.values.get(&value).map_or(Reply::Missing, |copy| {
                 Reply::Hashed(match fault {
-                    Some(Fault::LyingHasher(_)) => held.digest,
+                    Some(Fault::LyingHasher(_)) => copy.digest,
                     Some(Fault::StuckHasher(salt)) => digest(salt),
-                    _ => digest(held.contents),
+                    _ => digest(copy.contents),
                 })
             }),
             (Task::Load(version, _), _) => self.load(version, bytes, fault),
             (Task::Run(run), _) => {
-                let mut natures_used = run.work.steps.iter().map(|s| natures[s.kernel.0 as usize]);
-                match natures_used.find(|nature| !nature.is_sound()) {
+                let mut behaviours_used =
+                    run.work.steps.iter().map(|s| behaviours[s.kernel.0 as usize]);
+                match behaviours_used.find(|behaviour| !behaviour.is_sound()) {
                     _ if !self.has_all_for(&run) => Reply::Missing,
-                    Some(Nature::Crashes) => return Outcome::Death,
-                    Some(Nature::Hangs) => return self.hang(),
-                    Some(Nature::Traps) => Reply::Failed(fatal(ErrorKind::KernelFault)),
-                    Some(Nature::Scribbles) => self.scribble(&run),
-                    flaw => Reply::Ran(Answer { elapsed, ..self.run(natures, &run, flaw, fault) }),
+                    Some(Behaviour::Crashes) => return Outcome::Death,
+                    Some(Behaviour::Hangs) => return self.hang(),
+                    Some(Behaviour::Traps) => Reply::Failed(fatal(ErrorKind::KernelFault)),
+                    Some(Behaviour::WritesInputs) => self.write_input(&run),
+                    flaw => {
+                        Reply::Ran(Answer { elapsed, ..self.run(behaviours, &run, flaw, fault) })
+                    }
                 }
             }
-            (Task::Compare(a, b, how), _) => match self.shelf.get(&a).zip(self.shelf.get(&b)) {
+            (Task::Compare(a, b, how), _) => match self.values.get(&a).zip(self.values.get(&b)) {
                 Some((a, b)) => {
                     let is_exact = how.tolerance == Some(Tolerance::Ulp(0));
                     let beyond =
@@ -217,12 +189,12 @@ impl Station {
                 None => Reply::Missing,
             },
             (Task::Drop(_) | Task::Unload(_) | Task::Rename(..), _) => {
-                panic!("the inbox was not tidied")
+                panic!("a task without a reply was left in the inbox")
             }
         };
         self.stuck = matches!(&reply, Reply::Failed(failure) if failure.fatal);
         self.garbled |= matches!(fault, Some(Fault::Garbled(_) | Fault::LostReply));
-        self.tidy();
+        self.do_tasks_without_reply();
         match fault {
             Some(Fault::LostReply) => Outcome::Silence,
             Some(Fault::Garbled(how)) => Outcome::Reply(garble(reply, how), bytes),
@@ -235,22 +207,22 @@ impl Station {
         Outcome::Silence
     }
 
-    fn salvage(&mut self, inheritance: &[u64]) -> Reply {
-        let held = |&contents| Held { contents, digest: digest(contents) };
-        self.shelf.extend((0..).map(ValueId::salvaged).zip(inheritance.iter().map(held)));
-        Reply::Salvaged(inheritance.iter().copied().map(digest).collect())
+    fn salvage(&mut self, salvageable: &[u64]) -> Reply {
+        let copy = |&contents| LaneCopy { contents, digest: digest(contents) };
+        self.values.extend((0..).map(ValueId::salvaged).zip(salvageable.iter().map(copy)));
+        Reply::Salvaged(salvageable.iter().copied().map(digest).collect())
     }
 
     fn load(&mut self, version: Version, sent: u64, fault: Option<Fault>) -> Reply {
         let Version { value, digest: right } = version;
-        let old = self.shelf.remove(&value);
+        let old = self.values.remove(&value);
         let contents = match fault {
             Some(Fault::LyingHasher(salt)) => mix(sent, salt),
             Some(Fault::Upload | Fault::StuckHasher(_)) => return Reply::Damaged,
             _ if digest(sent) != right => return Reply::Damaged,
             _ => sent,
         };
-        self.shelf.insert(value, Held { contents, digest: right });
+        self.values.insert(value, LaneCopy { contents, digest: right });
         let mut differences = ByteRanges::default();
         if let Some(old) = old {
             differences.compare(0, &old.contents.to_le_bytes(), &sent.to_le_bytes());
@@ -259,16 +231,16 @@ impl Station {
     }
 
     fn has_all_for(&self, run: &Run) -> bool {
-        let holds = |v: Version| self.shelf.get(&v.value).is_some_and(|h| h.digest == v.digest);
+        let holds = |v: Version| self.values.get(&v.value).is_some_and(|h| h.digest == v.digest);
         run.work.steps.iter().all(|step| self.kernels.contains(&step.kernel))
             && run.work.inputs().all(holds)
     }
 
-    fn scribble(&mut self, run: &Run) -> Reply {
+    fn write_input(&mut self, run: &Run) -> Reply {
         let mut operands = (0..).zip(&run.work.operands);
         match operands.find_map(|(at, operand)| Some((at, operand.base?))) {
             Some((at, input)) => {
-                self.shelf.remove(&input.value);
+                self.values.remove(&input.value);
                 Reply::Altered(vec![at])
             }
             None => Reply::Failed(Failure { fatal: false, ..fatal(ErrorKind::KernelFault) }),
@@ -277,17 +249,17 @@ impl Station {
 
     fn run(
         &mut self,
-        natures: &[Nature],
+        behaviours: &[Behaviour],
         run: &Run,
-        flaw: Option<Nature>,
+        flaw: Option<Behaviour>,
         fault: Option<Fault>,
     ) -> Answer {
         let (work, status) = (&run.work, run.work.status.map(|at| at as usize));
-        let base = |base: Option<Version>| base.map_or(0, |v| self.shelf[&v.value].contents);
+        let base = |base: Option<Version>| base.map_or(0, |v| self.values[&v.value].contents);
         let mut operands: Vec<u64> = work.operands.iter().map(|o| base(o.base)).collect();
         let steps = work.steps.iter().map(|step| (step.kernel, &step.args[..]));
         kernel::run(
-            natures,
+            behaviours,
             steps,
             work.iterations.clone(),
             &mut operands,
@@ -301,18 +273,18 @@ impl Station {
         let own = mix(self.lane.id.0.into(), 0);
         let wrong = if let Some(Fault::Wrong(salt)) = fault { Some(salt) } else { None };
         let flawed = flaw.map(|flaw| match flaw {
-            Nature::Racy => mix(mix(own, self.generation.into()), self.runs),
-            Nature::Overreads => run.padding.of(0).into(),
+            Behaviour::Racy => mix(mix(own, self.generation.into()), self.runs),
+            Behaviour::Overreads => run.padding.of(0).into(),
             _ => own,
         });
         let seeks_minimum = work
             .steps
             .iter()
-            .any(|it| natures[it.kernel.0 as usize] == Nature::OverreadsForAMinimum);
+            .any(|it| behaviours[it.kernel.0 as usize] == Behaviour::OverreadsForAMinimum);
         let padding = run.padding.of(0);
         let flawed = flawed.or((seeks_minimum && padding >= 0x80).then_some(padding.into()));
         let may_race =
-            work.steps.iter().any(|it| natures[it.kernel.0 as usize] == Nature::SeldomRaces);
+            work.steps.iter().any(|it| behaviours[it.kernel.0 as usize] == Behaviour::SeldomRaces);
         let turn = self.races.entry((padding, run.attempt > 0)).or_insert(self.lane.id.0);
         *turn += u32::from(may_race);
         let flawed = flawed.or((may_race && turn.is_multiple_of(4)).then_some(mix(own, self.runs)));
@@ -326,7 +298,7 @@ impl Station {
         }
         for (at, &digest) in written().zip(&digests).filter(|_| run.keep) {
             let value = work.operands[at].shadow.unwrap();
-            self.shelf.insert(value, Held { contents: operands[at], digest });
+            self.values.insert(value, LaneCopy { contents: operands[at], digest });
         }
         let work = work.digest(kernel::source);
         Answer {

@@ -1,10 +1,11 @@
-//! The real engine, joined to modelled lanes as the driver joins it to real ones. The rig decides
-//! nothing: the simulator, the model checker or a test says what happens next.
+//! The real engine, joined to simulated lanes as the driver joins it to real ones. The harness
+//! decides nothing: the simulator, the model checker or a test says what happens next.
 
-use crate::kernel::{self, Nature, ROUNDING, digest};
+use crate::fault::Fault;
+use crate::kernel::{self, Behaviour, ROUNDING, digest};
 use crate::ledger;
 use crate::oracle::Oracle;
-use crate::station::{Fault, Outcome, Station, fatal};
+use crate::sim_lane::{Outcome, SimLane, fatal};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -21,45 +22,45 @@ const MOST_IDLE_PASSES: u32 = 600;
 
 /// Work that the host does on other threads.
 #[derive(Debug)]
-pub enum Errand {
+pub enum HostTask {
     Hash(Version, Option<LaneId>, Rc<Cell<u64>>),
     Review(Ticket),
 }
 
-pub struct Rig {
+pub struct Harness {
     pub engine: Engine,
     pub oracle: Oracle,
     pub now: Duration,
     /// The lanes of the workers that are running.
-    pub stations: BTreeMap<LaneId, Station>,
+    pub sim_lanes: BTreeMap<LaneId, SimLane>,
     pub host: BTreeMap<ValueId, Rc<Cell<u64>>>,
     pub kernels: BTreeSet<KernelId>,
-    pub errands: Vec<Errand>,
+    pub host_tasks: Vec<HostTask>,
     /// Host copies are hashed on another thread, as large ones are.
     pub hashes_later: bool,
     /// What each lane's last worker left on the device, where memory outlives workers.
     pub exported: Option<BTreeMap<LaneId, Vec<u64>>>,
     /// The engine has news that it has not acted on.
-    pub stale: bool,
+    pub has_news: bool,
     pub trace: bool,
     pub commands: u64,
     pub passes: u64,
     idle_passes: u32,
 }
 
-impl Rig {
+impl Harness {
     pub fn new(policy: Policy, topology: Topology) -> Self {
         Self {
             oracle: Oracle::new(policy.clone(), topology.lanes.clone()),
             engine: Engine::new(policy, topology),
             now: Duration::ZERO,
-            stations: BTreeMap::new(),
+            sim_lanes: BTreeMap::new(),
             host: BTreeMap::new(),
             kernels: BTreeSet::new(),
-            errands: Vec::new(),
+            host_tasks: Vec::new(),
             hashes_later: false,
             exported: None,
-            stale: true,
+            has_news: true,
             trace: false,
             commands: 0,
             passes: 0,
@@ -70,7 +71,7 @@ impl Rig {
     /// A runtime that opens the same ledger, `pause` after this one has stopped dead.
     pub fn restart(mut self, pause: Duration) -> Self {
         self.pump();
-        let Oracle { policy, mut ledger, quarantined, tainted, marks, .. } = self.oracle;
+        let Oracle { policy, mut ledger, quarantined, faulty, coverage, .. } = self.oracle;
         assert_eq!(
             ledger.quarantined().collect::<BTreeSet<_>>(),
             quarantined,
@@ -82,14 +83,14 @@ impl Rig {
         next.exported = self.exported.map(|_| BTreeMap::new());
         next.note(format_args!("restart"));
         let events = ledger.reopen(next.now);
-        (next.oracle.ledger, next.oracle.tainted, next.oracle.marks) = (ledger, tainted, marks);
+        (next.oracle.ledger, next.oracle.faulty, next.oracle.coverage) = (ledger, faulty, coverage);
         events.into_iter().for_each(|event| next.handle(event));
         next
     }
 
     /// An operator quarantines or releases a unit.
-    pub fn rule(&mut self, unit: Unit, quarantined: bool) {
-        let evidence = ledger::ruling(unit, quarantined);
+    pub fn operator_quarantine(&mut self, unit: Unit, quarantined: bool) {
+        let evidence = ledger::operator_evidence(unit, quarantined);
         self.oracle.ledger.write(evidence.clone(), self.now);
         self.handle(Event::Inherited { evidence, age: Duration::ZERO });
     }
@@ -100,14 +101,14 @@ impl Rig {
         }
     }
 
-    pub fn add_kernel(&mut self, name: &str, nature: Nature) -> KernelId {
-        let source = kernel::source(KernelId(self.oracle.natures.len() as u64));
+    pub fn add_kernel(&mut self, name: &str, behaviour: Behaviour) -> KernelId {
+        let source = kernel::source(KernelId(self.oracle.behaviours.len() as u64));
         let ranked = (0..self.oracle.lanes.len() as u32).map(LaneId).collect();
         let eligible = EligibleLanes { ranked, unfit: Vec::new() };
         let id = self.engine.add_kernel(name.into(), source, eligible);
-        self.note(format_args!("{id:?} is {name}, {nature:?}"));
-        self.oracle.add_kernel(name, nature);
-        let tolerance = (nature == Nature::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
+        self.note(format_args!("{id:?} is {name}, {behaviour:?}"));
+        self.oracle.add_kernel(name, behaviour);
+        let tolerance = (behaviour == Behaviour::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
         self.engine.set_numerics(id, Numerics { tolerance, fast: false });
         self.kernels.insert(id);
         id
@@ -139,7 +140,7 @@ impl Rig {
         let ticket = self.engine.submit(call.clone(), self.now, self.now + allowed);
         self.note(format_args!("{ticket:?} within {allowed:?}: {call:?}"));
         self.oracle.submitted(ticket, call, data, self.now + allowed);
-        self.stale = true;
+        self.has_news = true;
         ticket
     }
 
@@ -147,7 +148,7 @@ impl Rig {
     pub fn tell(&mut self, what: std::fmt::Arguments<'_>, call: impl FnOnce(&mut Engine)) {
         self.note(what);
         call(&mut self.engine);
-        self.stale = true;
+        self.has_news = true;
     }
 
     pub fn cancel(&mut self, ticket: Ticket) {
@@ -159,24 +160,24 @@ impl Rig {
         self.note(format_args!("  <- {event:?}"));
         self.oracle.saw(&event);
         self.engine.handle(event, self.now);
-        self.stale = true;
+        self.has_news = true;
     }
 
     /// The lane does its next task.
     pub fn serve(&mut self, lane: LaneId, fault: Option<Fault>) {
         fault.iter().for_each(|fault| self.note(format_args!("!! {fault:?} on {lane:?}")));
-        let station = self.stations.get_mut(&lane).unwrap();
-        let (worker, generation) = (station.lane.worker, station.generation);
-        match station.serve(&self.oracle.natures, fault) {
+        let sim_lane = self.sim_lanes.get_mut(&lane).unwrap();
+        let (worker, generation) = (sim_lane.lane.worker, sim_lane.generation);
+        match sim_lane.serve(&self.oracle.behaviours, fault) {
             Outcome::Silence => {}
             Outcome::Death => self.crash(worker),
             Outcome::Reply(reply, bytes) => {
                 let again = (fault == Some(Fault::DoubledReply)).then(|| (reply.clone(), 0));
                 for (reply, bytes) in [(reply, bytes)].into_iter().chain(again) {
-                    let station = self.stations.get_mut(&lane).unwrap();
-                    let arrival = station.owed.pop_front().flatten();
+                    let sim_lane = self.sim_lanes.get_mut(&lane).unwrap();
+                    let arrival = sim_lane.expected_replies.pop_front().flatten();
                     let arrival = arrival.filter(|_| reply == Reply::Fetched);
-                    station.started = true;
+                    sim_lane.started = true;
                     self.handle(Event::Replied { lane, generation, reply });
                     if let Some(version) = arrival {
                         self.hash(version, Some(lane), Rc::new(Cell::new(bytes)));
@@ -188,8 +189,8 @@ impl Rig {
 
     pub fn crash(&mut self, worker: WorkerId) {
         let mut generation = None;
-        for station in self.stations.values_mut().filter(|s| s.lane.worker == worker) {
-            (station.stuck, generation) = (true, Some(station.generation));
+        for sim_lane in self.sim_lanes.values_mut().filter(|s| s.lane.worker == worker) {
+            (sim_lane.stuck, generation) = (true, Some(sim_lane.generation));
         }
         if let Some(generation) = generation {
             let failure = fatal(ErrorKind::WorkerLost);
@@ -198,16 +199,16 @@ impl Rig {
     }
 
     fn hash(&mut self, version: Version, from: Option<LaneId>, bytes: Rc<Cell<u64>>) {
-        self.errands.push(Errand::Hash(version, from, bytes));
+        self.host_tasks.push(HostTask::Hash(version, from, bytes));
         if !self.hashes_later {
-            self.run_errand(self.errands.len() - 1, true);
+            self.run_host_task(self.host_tasks.len() - 1, true);
         }
     }
 
     /// Finishes an errand. A review passes if `approve`.
-    pub fn run_errand(&mut self, at: usize, approve: bool) {
-        match self.errands.remove(at) {
-            Errand::Hash(Version { value, digest: right }, from, bytes) => {
+    pub fn run_host_task(&mut self, at: usize, approve: bool) {
+        match self.host_tasks.remove(at) {
+            HostTask::Hash(Version { value, digest: right }, from, bytes) => {
                 let intact = digest(bytes.get()) == right;
                 self.handle(Event::HostHashed { value, from, intact });
                 match (from, intact) {
@@ -216,7 +217,7 @@ impl Rig {
                     _ => {}
                 }
             }
-            Errand::Review(ticket) => {
+            HostTask::Review(ticket) => {
                 let verdict = if approve { Ok(()) } else { Err("implausible".into()) };
                 self.handle(Event::Reviewed { ticket, verdict });
             }
@@ -226,9 +227,9 @@ impl Rig {
     /// Advances the engine and carries out its commands, until it has no more news.
     pub fn pump(&mut self) {
         let before = self.commands;
-        self.idle_passes *= u32::from(!self.stale);
+        self.idle_passes *= u32::from(!self.has_news);
         loop {
-            (self.stale, self.passes) = (false, self.passes + 1);
+            (self.has_news, self.passes) = (false, self.passes + 1);
             self.engine.advance(self.now);
             while let Some(command) = self.engine.poll_command() {
                 self.note(format_args!("  -> {command:?}"));
@@ -236,7 +237,7 @@ impl Rig {
                 assert!(self.commands - before < 100_000, "busy: one pump never ends");
                 self.execute(command);
             }
-            if !self.stale {
+            if !self.has_news {
                 break;
             }
         }
@@ -247,9 +248,9 @@ impl Rig {
     }
 
     /// If the engine has not asked to be advanced, doing so must change nothing.
-    pub fn probe_if_asleep(&mut self) {
+    pub fn check_if_asleep(&mut self) {
         let wake = self.engine.next_wake();
-        if self.stale || wake <= self.now {
+        if self.has_news || wake <= self.now {
             return;
         }
         self.engine.advance(self.now);
@@ -263,18 +264,20 @@ impl Rig {
         match command {
             Command::Start { worker, generation } => {
                 for &lane in self.oracle.lanes.iter().filter(|lane| lane.worker == worker) {
-                    let mut station = Station::new(lane, generation);
+                    let mut sim_lane = SimLane::new(lane, generation);
                     let left =
                         self.exported.as_mut().and_then(|exported| exported.remove(&lane.id));
-                    station.inheritance = left.unwrap_or_default();
-                    let old = self.stations.insert(lane.id, station);
+                    sim_lane.salvageable = left.unwrap_or_default();
+                    let old = self.sim_lanes.insert(lane.id, sim_lane);
                     assert!(old.is_none(), "impossible: a running worker is started");
                 }
             }
             Command::Kill(worker) => {
-                for (lane, station) in self.stations.extract_if(.., |_, s| s.lane.worker == worker)
+                for (lane, sim_lane) in
+                    self.sim_lanes.extract_if(.., |_, s| s.lane.worker == worker)
                 {
-                    let left = station.shelf.values().map(|held| held.contents).take(MOST_SALVAGED);
+                    let left =
+                        sim_lane.values.values().map(|copy| copy.contents).take(MOST_SALVAGED);
                     self.exported.as_mut().map(|exported| exported.insert(lane, left.collect()));
                 }
             }
@@ -291,7 +294,7 @@ impl Rig {
             Command::Review(ticket, outputs) => {
                 let shown = outputs.iter().map(|&(buffer, version)| (buffer, self.read(version)));
                 self.oracle.review(ticket, &shown.collect::<Vec<_>>());
-                self.errands.push(Errand::Review(ticket));
+                self.host_tasks.push(HostTask::Review(ticket));
             }
             Command::Finish(ticket, result) => {
                 let read = if let Ok(Done::Read(v)) = result { Some(self.read(v)) } else { None };
@@ -315,16 +318,17 @@ impl Rig {
         let payload =
             if let Task::Load(version, _) = task { Some(self.read(version)) } else { None };
         let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_) | Task::Rename(..));
-        let Some(station) = self.stations.get_mut(&lane).filter(|station| station.started) else {
+        let Some(sim_lane) = self.sim_lanes.get_mut(&lane).filter(|sim_lane| sim_lane.started)
+        else {
             return assert!(!has_reply, "impossible: a task for a lane that is not up");
         };
         if let Task::Build(kernel) = &task {
             assert!(self.kernels.contains(kernel), "impossible: a released kernel is built");
         }
         // Later hashes would catch such a copy, but the engine knows better than to use it.
-        if station.inbox.is_empty() && !station.garbled {
+        if sim_lane.inbox.is_empty() && !sim_lane.garbled {
             let is_outvoted = |v: Version| {
-                station.shelf.get(&v.value).is_some_and(|held| held.digest != v.digest)
+                sim_lane.values.get(&v.value).is_some_and(|copy| copy.digest != v.digest)
             };
             let uses_one = match &task {
                 Task::Run(run) => run.work.inputs().any(is_outvoted),
@@ -334,24 +338,24 @@ impl Rig {
             assert!(!uses_one, "unproven: a copy is used that its lane gave another digest for");
         }
         let fetched = if let Task::Fetch(version, _) = task { Some(version) } else { None };
-        station.owed.extend(has_reply.then_some(fetched));
-        station.payloads.extend(payload);
-        station.inbox.push_back(task);
-        station.tidy();
+        sim_lane.expected_replies.extend(has_reply.then_some(fetched));
+        sim_lane.payloads.extend(payload);
+        sim_lane.inbox.push_back(task);
+        sim_lane.do_tasks_without_reply();
     }
 
     pub fn is_quiet(&self) -> bool {
-        !self.stale
+        !self.has_news
             && self.engine.next_wake() > self.now
-            && self.errands.is_empty()
-            && self.stations.values().all(|station| station.owed.is_empty())
+            && self.host_tasks.is_empty()
+            && self.sim_lanes.values().all(|sim_lane| sim_lane.expected_replies.is_empty())
     }
 
     /// What is still held, on the lanes, on the host or in the engine.
     pub fn leftovers(&self) -> Option<String> {
         let usage = self.engine.usage();
-        let honest = self.stations.values().filter(|station| !station.garbled);
-        let on_lanes = honest.map(|s| s.shelf.len() + s.kernels.len());
+        let honest = self.sim_lanes.values().filter(|sim_lane| !sim_lane.garbled);
+        let on_lanes = honest.map(|s| s.values.len() + s.kernels.len());
         let counts = [
             ("values", usage.values),
             ("logged launches", usage.logged_launches),
@@ -360,7 +364,7 @@ impl Rig {
             ("host copies", self.host.len()),
             ("kernels", self.kernels.len()),
             ("things on lanes", on_lanes.sum()),
-            ("records", self.oracle.records_owed()),
+            ("records", self.oracle.unclosed_records()),
         ];
         counts.iter().find(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}"))
     }

@@ -5,7 +5,7 @@ use tercet_core::{Notice, Part, Record};
 use tercet_policies::{Action, Cause, ErrorKind, Sanction};
 use tercet_voter::Separation;
 
-type Mark = (&'static str, &'static str);
+type Branch = (&'static str, &'static str);
 
 const NAMED: &[(&str, &[&str])] = &[
     ("task", &["rerun", "replay", "silent run", "on a half"]),
@@ -22,18 +22,18 @@ const NAMED: &[(&str, &[&str])] = &[
 ];
 
 #[derive(Debug, Default)]
-pub struct Marks(pub BTreeMap<Mark, u64>);
+pub struct Coverage(pub BTreeMap<Branch, u64>);
 
-impl Marks {
+impl Coverage {
     pub fn hit(&mut self, group: &'static str, name: &'static str) {
         *self.0.entry((group, name)).or_default() += 1;
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.0.iter().for_each(|(&mark, count)| *self.0.entry(mark).or_default() += count);
+        other.0.iter().for_each(|(&branch, count)| *self.0.entry(branch).or_default() += count);
     }
 
-    pub fn hear(&mut self, notice: &Notice) {
+    pub fn count_notice(&mut self, notice: &Notice) {
         match notice {
             Notice::Recovering { action, .. } => self.hit("action", action.name()),
             Notice::Found(_, finding) => {
@@ -50,7 +50,7 @@ impl Marks {
         }
     }
 
-    pub fn read(&mut self, record: &Record, replicas: usize) {
+    pub fn count_record(&mut self, record: &Record, replicas: usize) {
         if record.winner.is_none() {
             return;
         }
@@ -74,7 +74,7 @@ impl Marks {
     }
 
     /// The branches that were never reached.
-    pub fn missed(&self) -> Vec<Mark> {
+    pub fn missed(&self) -> Vec<Branch> {
         // Only a sabotaged voter gives an internal error.
         let possible =
             |kind: &&ErrorKind| cfg!(feature = "inject") || **kind != ErrorKind::Internal;
@@ -84,7 +84,7 @@ impl Marks {
             .chain(Cause::ALL.iter().map(|cause| ("cause", cause.name())))
             .chain(Sanction::ALL.iter().map(|sanction| ("sanction", sanction.name())))
             .chain(Separation::WIDEST_FIRST.map(|level| ("separation", level.name())))
-            .filter(|mark| !self.0.contains_key(mark))
+            .filter(|branch| !self.0.contains_key(branch))
             .collect()
     }
 }

@@ -1,4 +1,6 @@
-use crate::Digest;
+//! What a vote is on, who may vote, and what comes of it.
+
+use crate::digest::Digest;
 use serde::{Deserialize, Serialize};
 
 /// What a ballot answers. Ballots on different subjects are never pooled.
@@ -36,7 +38,7 @@ pub struct Seat {
     pub member: u32,
 }
 
-/// The terms of one attempt's vote.
+/// The rules of one attempt's vote.
 #[derive(Clone, Copy, Debug)]
 pub struct Vote<'a> {
     /// What is voted on.

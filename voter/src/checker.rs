@@ -1,13 +1,18 @@
-//! The second opinion. It repeats the voter's rules on purpose and shares none of its code:
+//! The checker. It repeats the voter's rules on purpose and shares none of its code:
 //! it walks the seats where the voter walks the ballots.
 
-use crate::{Ballot, Digest, Seat, Verdict, Vote};
+use crate::ballot::{Ballot, Seat, Verdict, Vote};
+use crate::digest::Digest;
 
 /// Says whether `verdict` is the one that the raw ballots support.
 pub fn confirm(vote: &Vote<'_>, ballots: &[Ballot<'_>], verdict: Verdict<'_>) -> bool {
     match verdict {
-        Verdict::Unanimous(answer) => wins(vote, ballots, answer) && sweeps(vote, ballots, answer),
-        Verdict::Majority(answer) => wins(vote, ballots, answer) && !sweeps(vote, ballots, answer),
+        Verdict::Unanimous(answer) => {
+            wins(vote, ballots, answer) && is_unanimous(vote, ballots, answer)
+        }
+        Verdict::Majority(answer) => {
+            wins(vote, ballots, answer) && !is_unanimous(vote, ballots, answer)
+        }
         Verdict::None => !ballots.iter().any(|ballot| wins(vote, ballots, ballot.digests)),
     }
 }
@@ -31,7 +36,7 @@ fn wins(vote: &Vote<'_>, ballots: &[Ballot<'_>], answer: &[Digest]) -> bool {
     members >= vote.quorum && 2 * members > vote.seats.len()
 }
 
-fn sweeps(vote: &Vote<'_>, ballots: &[Ballot<'_>], answer: &[Digest]) -> bool {
+fn is_unanimous(vote: &Vote<'_>, ballots: &[Ballot<'_>], answer: &[Digest]) -> bool {
     vote.seats.iter().all(|seat| matches!(cast(vote, seat, ballots, answer), (1.., 0)))
 }
 

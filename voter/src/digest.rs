@@ -1,3 +1,5 @@
+//! The BLAKE3 digest by which every value is known.
+
 use core::fmt;
 use core::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

@@ -1,4 +1,7 @@
-use crate::{Ballot, Digest, Verdict, Vote};
+//! The voter.
+
+use crate::ballot::{Ballot, Verdict, Vote};
+use crate::digest::Digest;
 
 /// Votes on digests.
 ///

@@ -7,15 +7,19 @@
 
 mod ballot;
 mod checker;
+mod difference;
 mod digest;
 mod exact;
+mod float;
 mod separation;
 pub mod subtree;
 mod tolerance;
 
 pub use ballot::{Ballot, Seat, Subject, Verdict, Vote};
 pub use checker::confirm;
+pub use difference::Difference;
 pub use digest::{Digest, NotADigest};
 pub use exact::tally;
+pub use float::Float;
 pub use separation::Separation;
-pub use tolerance::{Difference, Float, Tolerance};
+pub use tolerance::Tolerance;

@@ -1,3 +1,5 @@
+//! The levels at which lanes count as independent.
+
 use core::fmt;
 use serde::{Deserialize, Serialize};
 

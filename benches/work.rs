@@ -14,7 +14,8 @@ pub const TILE: usize = 16;
 /// What one operation does. The kernels are in `kernels/` and in `../examples`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
-    /// `out = a * x + y`. PyTorch always fuses that, so `a` is 1/4, for which fusing changes no bit.
+    /// `out = a * x + y`. PyTorch always fuses that, so `a` is 1/4, for which fusing changes no
+    /// bit.
     Saxpy,
     /// The same in place: each launch needs the last one's result, so checkpoints are taken.
     Chain,

@@ -13,7 +13,8 @@ use std::time::Duration;
 pub const C: (Program, f64) = (peer::TERCET_C, 1e-6);
 pub const PYTHON: (Program, f64) = (peer::TERCET_PYTHON, 10e-6);
 
-/// A launch that is built and checked, but not run. No lane takes part, so its time is far steadier.
+/// A launch that is built and checked, but not run. No lane takes part, so its time is far
+/// steadier.
 struct Checks(TercetWork);
 
 impl Contender for Checks {

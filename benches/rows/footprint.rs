@@ -105,7 +105,8 @@ pub fn memory(bench: &mut Bench, bytes: usize) -> Result<()> {
             loaded.round(length)?;
             loaded.finish().map(|()| loaded)
         })?;
-        // Each of three lanes and the host has every buffer, and each lane a shadow of the written one.
+        // Each of three lanes and the host has every buffer, and each lane a shadow of the written
+        // one.
         let formula = ((4 * buffers + 3) * bytes) as f64;
         let line = Line::new(what, Unit::Bytes, peak).against("the formula", formula);
         bench.report(line.target(Target::AtMost(1.1)));

@@ -79,8 +79,8 @@ impl AuthCheck {
         Ok(needs_key)
     }
 
-    /// Picks the broker to reconnect to: the first that answers a probe. The probe comes first, since
-    /// the client library sends what it has queued as soon as it is connected.
+    /// Picks the broker to reconnect to: the first that answers a probe. The probe comes first,
+    /// since the client library sends what it has queued as soon as it is connected.
     pub async fn choose(
         self: Arc<Self>,
         pool: Vec<Server>,

@@ -27,8 +27,9 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// Messages that may be queued in each direction. The stream sends again what is dropped.
 const BACKLOG: usize = 1024;
-/// A wake-up costs about as much as a trip to the broker, so the thread spins for this long after any
-/// traffic. It does so only with cores to spare beside the lanes, the caller and a local broker.
+/// A wake-up costs about as much as a trip to the broker, so the thread spins for this long after
+/// any traffic. It does so only with cores to spare beside the lanes, the caller and a local
+/// broker.
 const SPIN_TIME: Duration = Duration::from_micros(500);
 const CORES_TO_SPIN: usize = 8;
 const LONGEST_PACKET: usize = SEGMENT + OVERHEAD;

@@ -85,7 +85,8 @@ impl Drop for Connection {
 fn runtime() -> io::Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().thread_keep_alive(Duration::from_secs(1 << 30)).build()?;
-    // A trial thread finds a thread limit without a panic. Linux counts it for a moment after it ends.
+    // A trial thread finds a thread limit without a panic. Linux counts it for a moment after it
+    // ends.
     let _ = std::thread::Builder::new().spawn(|| ())?.join();
     std::thread::sleep(Duration::from_millis(1));
     let started = catch_unwind(AssertUnwindSafe(|| drop(runtime.spawn_blocking(|| ()))));

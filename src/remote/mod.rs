@@ -16,7 +16,7 @@
 //! | `resident_values` | Which values a remote lane holds |
 //! | `stream` | Ordered, exactly-once delivery over packets that may be lost |
 //! | `connection`, `broker` | The connection's thread, and sending and receiving packets on it |
-//! | `broker_access`, `auth_check` | Addresses and credentials; refusing a broker that admits anyone |
+//! | `broker_access`, `auth_check` | Addresses and credentials; refusing an open broker |
 //! | `seal`, `user_key` | Checksums and encryption of packets; the key's file |
 //! | `sanitize` | Making another host's text safe to print |
 

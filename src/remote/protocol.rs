@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use tercet_core::Failure;
 
-/// A client and an agent must have the same. Raise the number with any change to what they exchange, the
-/// worker protocol included.
+/// A client and an agent must have the same. Raise the number with any change to what they
+/// exchange, the worker protocol included.
 pub(super) const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 5");
 
 /// What an agent answers with, in place of a session id, to a client that it will not serve.
@@ -23,7 +23,8 @@ pub(super) const CACHED_CHUNKS: usize = 256;
 /// A client sends a lane more only while less than this is waiting for it on the agent.
 pub(super) const LANE_QUEUE_LIMIT: u64 = 8 << 20;
 
-/// What a request or a chunk of this length counts towards [`LANE_QUEUE_LIMIT`]. Empty ones count too.
+/// What a request or a chunk of this length counts towards [`LANE_QUEUE_LIMIT`]. Empty ones count
+/// too.
 pub(super) fn queue_cost(len: usize) -> u64 {
     len as u64 + 64
 }

@@ -6,8 +6,8 @@
 //! | With the user's key, a segment | tag, packet, number, encrypted bytes |
 //! | With the user's key, any other packet | checksum, packet, number, tag |
 //!
-//! A checksum only shows damage, so the broker's credentials must keep others out. The tag is that of
-//! AES-256-GCM. The third form lets a peer that lacks the key read `Discover` and `Announce`,
+//! A checksum only shows damage, so the broker's credentials must keep others out. The tag is that
+//! of AES-256-GCM. The third form lets a peer that lacks the key read `Discover` and `Announce`,
 //! and so tell its user what is wrong.
 
 use super::protocol::Packet;

@@ -1,8 +1,9 @@
 //! Messages in order and exactly once, over packets that may be lost, doubled or late.
 //!
 //! This is go-back-N without a retransmission timer, so a slow network is not made slower. Each
-//! segment states its offset, and only a receiver that sees a gap has the sender go back. The window
-//! is what the network carries in two ticks, since keep-alive packets wait in the same queues.
+//! segment states its offset, and only a receiver that sees a gap has the sender go back. The
+//! window is what the network carries in two ticks, since keep-alive packets wait in the same
+//! queues.
 
 use bytes::{Buf, BufMut, BytesMut};
 use serde::de::DeserializeOwned;
@@ -95,7 +96,8 @@ impl Stream {
         Ok(Some((message, body)))
     }
 
-    /// Begins a tick. A segment is then sent even if it is empty, as a keep-alive and to reveal a gap.
+    /// Begins a tick. A segment is then sent even if it is empty, as a keep-alive and to reveal a
+    /// gap.
     pub fn tick(&mut self) {
         (self.must_send, self.throughput) = (true, [self.throughput[1], 0]);
     }
@@ -200,8 +202,8 @@ mod tests {
                 }
             }
             for (number, &len) in sizes.iter().enumerate() {
-                let heard = ends[1 - number % 2].next::<usize>().unwrap();
-                prop_assert!(heard == Some((number, body(number, len))), "message {}", number);
+                let received = ends[1 - number % 2].next::<usize>().unwrap();
+                prop_assert!(received == Some((number, body(number, len))), "message {}", number);
             }
             for end in &mut ends {
                 prop_assert!(end.next::<usize>().unwrap().is_none() && end.outgoing.is_empty());

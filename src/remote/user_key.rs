@@ -1,4 +1,5 @@
-//! The file that holds a user's private key, by which that user's agents and clients know each other.
+//! The file that holds a user's private key, by which that user's agents and clients know each
+//! other.
 
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;

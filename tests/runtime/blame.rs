@@ -109,7 +109,8 @@ fn scrubbing_finds_a_damaged_idle_buffer() {
 #[test]
 fn the_scheduled_test_finds_a_hasher_that_has_begun_to_lie() {
     let mut chain = Chain::new(open("native", "[scrub]\nhasher = '50ms'"));
-    // The fault fires in the known-answer tests that follow launch 0, and in no launch after that one.
+    // The fault fires in the known-answer tests that follow launch 0, and in no launch after that
+    // one.
     chain.step();
     inject(&chain.rt, &["hasher:lane=2,rate=1,launch=0"]);
     eventually("the quarantine", || chain.rt.quarantined_now() == ["cpu/native/2"]);

@@ -139,7 +139,8 @@ fn launch(rt: &Runtime, source: Source) -> tercet::Result<Vec<String>> {
 fn evidence_against_a_kernel_adds_up_across_runs_and_takes_its_strikes_back() {
     let state = tempfile::tempdir().unwrap();
     let ledger = Ledger::at(state.path());
-    // The first run of each launch goes wrong, on whichever lane is quickest, and so do control runs.
+    // The first run of each launch goes wrong, on whichever lane is quickest, and so do control
+    // runs.
     let runs = Arc::new(AtomicU32::new(0));
     let source = racy({
         let runs = Arc::clone(&runs);

@@ -46,7 +46,8 @@ mod needs_gpu {
             kill_workers(&chain.rt);
             assert!(!step_needs_an_upload(&mut chain));
             eventually("the old worker's end", || descriptors().1 <= open);
-            // The labels, and for each lane the key and up to three buffers that have held the state.
+            // The labels, and for each lane the key and up to three buffers that have held the
+            // state.
             assert!((1 + 3 * 2..=1 + 3 * 4).contains(&descriptors().0), "{:?}", descriptors());
         }
         chain.verify();

@@ -1,8 +1,10 @@
-//! Handles are numbers that are never used twice, so a stale one is an error and not a wild pointer.
+//! Handles are numbers that are never used twice, so a stale one is an error and not a wild
+//! pointer.
 //!
-//! The numbers come from one 64-bit counter, and each type has a map of its own, so a freed, made-up
-//! or wrongly typed handle finds nothing. A generational table such as `slotmap` does not keep that
-//! promise: its 32-bit generations wrap, and a control loop frees one cycle handle per period.
+//! The numbers come from one 64-bit counter, and each type has a map of its own, so a freed,
+//! made-up or wrongly typed handle finds nothing. A generational table such as `slotmap` does not
+//! keep that promise: its 32-bit generations wrap, and a control loop frees one cycle handle per
+//! period.
 
 use crate::pointer::non_null;
 use std::cell::Cell;

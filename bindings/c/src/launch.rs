@@ -171,10 +171,8 @@ pub unsafe extern "C" fn tercet_run_sequence(
         let resolved = resolved.collect::<Result<SmallVec<[_; 1]>>>()?;
         let end = first_iteration.checked_add(repeat.max(1));
         let end = end.ok_or_else(|| Error::invalid("the iterations overflow"))?;
-        cycle.or_none()?.run(
-            Sequence::of(resolved.iter().map(ResolvedLaunch::launch))?
-                .iterations(first_iteration..end),
-        )
+        let launches = resolved.iter().map(ResolvedLaunch::launch);
+        cycle.or_none()?.run(Sequence::of(launches)?.iterations(first_iteration..end))
     })
 }
 

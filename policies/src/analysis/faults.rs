@@ -117,7 +117,8 @@ impl Analysis<'_> {
         }
     }
 
-    /// A crash or a hang of one lane. Its worker is replaced, which stops that worker's other lanes.
+    /// A crash or a hang of one lane. Its worker is replaced, which stops that worker's other
+    /// lanes.
     fn one_worker(&self, kind: ErrorKind) -> Answer {
         let (handling, detail) = self.one_lane(kind);
         let may_share = self.rules.redundancy.separation < Some(Separation::Device);

@@ -1,8 +1,8 @@
-//! This host's devices, as an agent offers them. A client can only name a lane or a device by its id.
+//! This host's devices, as an agent offers them. A client can only name a lane or a device by its
+//! id.
 
 use crate::background::SensorPaths;
-use crate::devices::LaneLayout;
-use crate::devices::Survey;
+use crate::devices::{LaneLayout, Survey};
 use crate::ledger::Ledger;
 use crate::transport::RemoteProcess;
 use std::collections::BTreeSet;

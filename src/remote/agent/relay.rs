@@ -45,7 +45,8 @@ pub(super) struct Relay {
     queued: u64,
     /// The queue cost of what has left `queue` since the client was last told.
     freed: u64,
-    /// The bytes still to come of a value, and whether the lane takes them. If not, they are dropped.
+    /// The bytes still to come of a value, and whether the lane takes them. If not, they are
+    /// dropped.
     upload: (u64, bool),
     /// The first request in the queue exceeds the memory cap. Replies keep their order, so it waits
     /// until the lane has answered the earlier ones.
@@ -111,7 +112,8 @@ impl Relay {
         Ok(())
     }
 
-    /// Drops a response that is too long. Only a compiled image can be, and the client can do without.
+    /// Drops a response that is too long. Only a compiled image can be, and the client can do
+    /// without.
     fn respond(&self, stream: &mut Stream, response: &Response) {
         if let Some(bytes) =
             postcard::to_stdvec(response).ok().filter(|it| it.len() <= LONGEST_BODY)
@@ -156,7 +158,8 @@ impl Relay {
         Ok(())
     }
 
-    /// Gives the lane one item, or refuses it. False if it must wait for the lane's earlier replies.
+    /// Gives the lane one item, or refuses it. False if it must wait for the lane's earlier
+    /// replies.
     fn pass(
         &mut self,
         item: &ToLane,

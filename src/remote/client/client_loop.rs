@@ -233,7 +233,7 @@ mod tests {
 
     #[test]
     fn an_agent_that_cannot_be_understood_is_named_with_the_reason() {
-        let (discoveries, heard) = unbounded();
+        let (discoveries, received) = unbounded();
         let (id, settings) = (ClientId::new("alice", 1), Nats::default());
         let mut client = ClientLoop::new(id, settings, 3, never(), discoveries, Arc::default());
         client.on_announce("old", "0.0.1", 7);
@@ -244,7 +244,9 @@ mod tests {
         client.receive("odd", Packet::Segment { session_id: 7, epoch: 1, header }, bytes);
         assert!(client.sessions.is_empty());
         for reason in ["agent `old` is Tercet 0.0.1", "`odd` may be another build"] {
-            let Ok(Discovery::Problem(why)) = heard.try_recv() else { panic!("no complaint") };
+            let Ok(Discovery::Problem(why)) = received.try_recv() else {
+                panic!("no problem was reported")
+            };
             assert!(why.starts_with(reason), "{why}");
         }
     }

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use tercet_core::Failure;
 use tercet_voter::Digest;
 
-/// With this much that the driver has yet to read, an agent's segments are dropped, to be sent again.
+/// With this much that the driver has yet to read, an agent's segments are dropped, to be sent
+/// again.
 const MOST_UNREAD: u64 = LONGEST_BODY as u64;
 
 /// The client's mirror of the agent's cache of chunks: their digests, by slot.
@@ -214,7 +215,8 @@ impl AgentSession {
         });
     }
 
-    /// Whether [`transmit`](Self::transmit) may have more to send without hearing from the agent first.
+    /// Whether [`transmit`](Self::transmit) may have more to send without hearing from the agent
+    /// first.
     pub fn has_more(&self) -> bool {
         self.stream.has_unsent() || self.processes.values().flatten().any(|it| !it.queue.is_empty())
     }

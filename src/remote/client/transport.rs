@@ -147,11 +147,11 @@ mod tests {
         let reply = |log: &str| Response::Reply(Reply::Failed(Failure::build(log)));
         let wild = postcard::to_stdvec(&reply("a\x1b[2J\u{9b}\r\n\té")).unwrap();
         channel.deliver(Inbound::Response(wild));
-        let Ok(Some(Incoming::Response(Response::Reply(heard)))) = transport.receive(&mut [])
+        let Ok(Some(Incoming::Response(Response::Reply(received)))) = transport.receive(&mut [])
         else {
             panic!("no reply");
         };
-        assert_eq!(heard, Reply::Failed(Failure::build("a?[2J?\n\té")));
+        assert_eq!(received, Reply::Failed(Failure::build("a?[2J?\n\té")));
         channel.deliver(Inbound::Ended(Failure::build("\x07".repeat(1 << 20))));
         assert!(transport.receive(&mut []).err().unwrap().message == "?".repeat(1 << 16));
     }

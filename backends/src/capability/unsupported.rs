@@ -1,5 +1,5 @@
-//! Why a device cannot run a kernel. Backends give the facts, and only this file has the words.
-//! The scheduler puts the device's name before them.
+//! Why a device cannot run a kernel. Backends give the facts, and this file words the message.
+//! Each message calls the device "it", since the scheduler puts the device's name first.
 
 use super::format::Format;
 use super::language::Language;
@@ -8,7 +8,7 @@ use tercet_core::Failure;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Unsupported {
-    /// There is source, and for this reason nothing to compile it.
+    /// The device has no compiler, for this reason.
     Compiler(String),
     /// The kernel's source is in a language of other backends.
     Language(Language),

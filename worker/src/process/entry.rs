@@ -26,7 +26,7 @@ pub(super) const PARENT_VARIABLE: &str = "TERCET_WORKER_OF";
 /// In place of a parent's id, this asks a program to print its [`build`] and end.
 pub(super) const WHICH_BUILD: &str = "which-build";
 
-// The number puts it before the program's own constructors, such as those of C++ globals.
+// The section's number puts this before the program's own constructors, such as those of C++ globals.
 #[used]
 // SAFETY: the C runtime calls each entry of this section once, before `main`, and `take_over` is a
 // C function that ignores any arguments.
@@ -126,8 +126,8 @@ fn run_worker(parent: Pid) -> io::Result<()> {
             first.send(&Response::Prebuilt(Box::new(compile(&request)))).map_err(hung_up)
         }
         WorkerMode::Serve(spec) => {
-            // Host memory must be free before the next worker asks for it, so a worker that uses
-            // it is in no hurry to announce its end.
+            // The news of a worker's end starts the next one. If the device's memory is the
+            // host's, that memory must be free by then, so the news is not hurried.
             let socket = if spec.offer.host_memory { socket } else { closed_first(socket) };
             segfault::report_segfaults(socket.as_fd());
             let exports = LaneExports::all(ExportedMemory(exported_memory), sender, socket);
@@ -139,8 +139,8 @@ fn run_worker(parent: Pid) -> io::Result<()> {
 }
 
 /// Dumping a core would delay the news of a crash, and put the user's data on disk. The limit stops
-/// core files, but Linux ignores it for a piped handler, which the filter leaves with no memory to
-/// read. The compilers that a worker starts inherit both.
+/// core files. Linux ignores the limit when it pipes dumps to a program, so the filter also leaves
+/// all memory out of them. The compilers that a worker starts inherit both settings.
 fn keep_out_of_core_dumps() -> io::Result<()> {
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     match File::options().write(true).open("/proc/self/coredump_filter") {

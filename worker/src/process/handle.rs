@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
     Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_open, waitid,
 };
+use rustix::thread::{SecureComputingMode, secure_computing_mode};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -41,6 +42,10 @@ pub struct Worker {
     control_socket: UnixStream,
     exported_memory: Option<ExportedMemory>,
     ended: Option<Failure>,
+}
+
+fn may_open_pidfds() -> bool {
+    !matches!(secure_computing_mode(), Ok(SecureComputingMode::Filter))
 }
 
 fn cannot_start(cause: io::Error) -> Failure {
@@ -162,9 +167,10 @@ impl Worker {
     /// [`ending`](Self::ending) has its answer.
     ///
     /// Without one, call `ending` at intervals. There is none for a thread or a reaped process,
-    /// before Linux 5.3 (older Jetson boards run 4.9), where a seccomp filter refuses the call, or
-    /// when descriptors have run out.
+    /// before Linux 5.3 (older Jetson boards run 4.9), or when descriptors have run out. Nor is
+    /// there under seccomp, whose filter may kill the program for a call that it does not list.
     pub fn pidfd(&self) -> Option<OwnedFd> {
+        may_open_pidfds().then_some(())?;
         let pidfd = pidfd_open(self.unreaped_pid()?, PidfdFlags::empty()).ok()?;
         // If the process was reaped meanwhile, its id may have named another.
         self.unreaped_pid().map(|_| pidfd)
@@ -238,5 +244,37 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tercet_backends::Sensors;
+
+    #[test]
+    fn a_pidfd_becomes_readable_when_the_ending_is_known() {
+        let (root, interval) = (tempfile::tempdir().unwrap(), Duration::from_secs(60));
+        let spec =
+            MonitorSpec { sensors: Sensors::Host, interval, nvml: None, root: root.path().into() };
+        let (mut worker, _links) = Worker::monitor(&spec, &Wakeups::new().unwrap()).unwrap();
+        let is_supported =
+            may_open_pidfds() && pidfd_open(rustix::process::getpid(), PidfdFlags::empty()).is_ok();
+        let pidfd = worker.pidfd();
+        assert_eq!((pidfd.is_some(), worker.ending()), (is_supported, None));
+
+        if let Some(pidfd) = &pidfd {
+            let ready_within = |tv_sec| {
+                let limit = Timespec { tv_sec, tv_nsec: 0 };
+                poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&limit)).unwrap()
+            };
+            assert_eq!(ready_within(0), 0);
+            worker.kill();
+            assert_eq!(ready_within(60), 1);
+        } else {
+            worker.reap();
+        }
+        assert!(worker.ending().unwrap().message.contains("SIGKILL"));
+        assert!(worker.pidfd().is_none());
     }
 }

@@ -12,7 +12,7 @@
 //! - `faulty_lane`: wraps the lane, and spoils its work.
 //! - `damage`: which bits an injection changes.
 //!
-//! Both draw their choices from `random`.
+//! Both sides use `random` for their choices, and `victim` to group the kinds of fault.
 
 mod damage;
 mod fault;
@@ -20,10 +20,12 @@ mod faulty_lane;
 mod faulty_link;
 mod injector;
 mod random;
+mod victim;
 
-pub use crate::link::messages::fault_kind::{FaultKind, Victim};
+pub use crate::link::messages::fault_kind::FaultKind;
 pub use crate::link::messages::injection::Injection;
 pub use fault::{Fault, FaultSyntax, Recurrence, Target};
 pub(crate) use faulty_link::FaultyLink;
 pub use injector::{Injector, Strikes};
 pub use random::random;
+pub use victim::Victim;

@@ -13,6 +13,8 @@
 //! | `analysis` | Passes over the tree. Each finds one fact, and says what it guarantees |
 //! | `emit` | Writes the tree as C, OpenCL C or CUDA |
 //!
+//! Apart from those, [`may_race`] scans any kernel's source for signs of a race.
+//!
 //! Only `emit` knows the target. To add a built-in function, add a row to `builtins`.
 //!
 //! ```
@@ -39,6 +41,7 @@ mod members;
 mod number;
 mod parse;
 mod preprocess;
+mod races;
 #[cfg(test)]
 mod testing;
 mod token;
@@ -47,6 +50,7 @@ mod tree;
 pub use builtins::kernel_with_every_builtin;
 pub use error::{Error, Feature, Position};
 pub use members::{NestedMember, flatten_members};
+pub use races::may_race;
 
 use analysis::{Features, Program};
 use builtins::Builtin;

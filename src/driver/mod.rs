@@ -45,5 +45,5 @@ pub(crate) use state::{Driver, Handle};
 /// The observer of this build.
 type Observer = std::cfg_select! {
     feature = "inject" => faults::FaultObserver,
-    _ => (),
+    _ => observer::NoObserver,
 };

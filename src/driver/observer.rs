@@ -35,7 +35,11 @@ pub(crate) trait Observe: Default {
     }
 }
 
-impl Observe for () {
+#[derive(Default)]
+#[cfg_attr(feature = "inject", expect(dead_code))]
+pub(crate) struct NoObserver;
+
+impl Observe for NoObserver {
     type Port = TransportPort;
 
     fn wrap(&self, port: TransportPort, _: Lane, _: &Arc<LaneLayout>) -> TransportPort {

@@ -121,6 +121,22 @@ fn a_lane_that_is_seldom_often_or_on_some_data_wrong_is_quarantined() {
     }
 }
 
+#[test]
+fn one_off_faults_take_three_times_the_strikes_if_the_kernel_may_race() {
+    for (body, strikes) in [("y[i] = x[i];", 3), ("y[x[i] + i] = i;", 9)] {
+        let rt = open("native", "");
+        let kernel = rt.kernel(portable(body)).unwrap();
+        let [x, y, count] = [(); 3].map(|()| rt.zeros::<u32>(64).unwrap());
+        let is_out = |_: &usize| {
+            inject(&rt, &["bitflip:lane=1"]);
+            kernel.launch([64]).input(&x).output(&y).output(&count).run().unwrap();
+            rt.settle().unwrap();
+            !rt.quarantined_now().is_empty()
+        };
+        assert_eq!((1..20).find(is_out), Some(strikes), "{body}");
+    }
+}
+
 /// A closure that gives an answer of its own whenever it `is_unlucky`.
 fn racy(is_unlucky: impl Fn() -> bool + Send + Sync + 'static) -> Source {
     static ANSWERS: AtomicU32 = AtomicU32::new(1);

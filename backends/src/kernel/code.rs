@@ -30,6 +30,11 @@ impl Code {
         texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'))
     }
 
+    /// Whether its text shows signs that work-items could race. A closure has no text to show any.
+    pub fn may_race(&self) -> bool {
+        self.language != Language::Rust && tercet_lang::may_race(&self.text)
+    }
+
     /// The first line of what an OpenCL compiler is given.
     pub(crate) fn contraction_pragma(&self) -> String {
         format!("#pragma OPENCL FP_CONTRACT {}\n", if self.fast { "ON" } else { "OFF" })

@@ -36,6 +36,8 @@ pub struct Built {
     pub uncleared_local: bool,
     /// The source names an atomic operation, so the answer may depend on the order of work-items.
     pub uses_atomics: bool,
+    /// Its work-items may share memory, so a rare wrong answer could be the kernel's own.
+    pub may_race: bool,
 }
 
 /// The most buffers that a lane takes over from its last worker.

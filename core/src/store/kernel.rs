@@ -57,6 +57,7 @@ pub(crate) struct Kernel {
     /// `None` until the kernel is loaded.
     policy: Option<Arc<LaunchPolicy>>,
     uses_atomics: bool,
+    may_race: bool,
     uncleared_local: bool,
     reads_undefined: bool,
     has_won_a_vote: bool,
@@ -81,6 +82,7 @@ impl Kernel {
             lane_limits: BTreeMap::new(),
             policy: None,
             uses_atomics: false,
+            may_race: false,
             uncleared_local: false,
             reads_undefined: false,
             has_won_a_vote: false,
@@ -185,6 +187,7 @@ impl Kernel {
         self.lane_limits.insert(lane, built.limits);
         self.uncleared_local |= built.uncleared_local;
         self.uses_atomics |= built.uses_atomics;
+        self.may_race |= built.may_race;
         self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
     }
 
@@ -241,6 +244,11 @@ impl Kernel {
         if let Some(old) = old.filter(|old| old.plan.separation() <= new.plan.separation()) {
             *old = new;
         }
+    }
+
+    /// See [`Built::may_race`].
+    pub fn may_race(&self) -> bool {
+        self.may_race
     }
 
     /// See [`Built::uses_atomics`].

@@ -147,6 +147,7 @@ impl SimLane {
                     limits: Limits::NONE,
                     uncleared_local: false,
                     uses_atomics: false,
+                    may_race: kernel.0 % 2 == 1,
                 })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.values.get(&value) {

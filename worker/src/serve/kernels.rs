@@ -119,7 +119,11 @@ impl Kernels {
         };
         self.built.insert(id, kernel).into_iter().for_each(|old| old.unload(lane));
         let uses_atomics = forms.iter().any(uses_atomics);
-        Ok((Built { signature, limits, uncleared_local, uses_atomics }, is_new.then_some(image)))
+        let may_race = forms.iter().any(may_race);
+        Ok((
+            Built { signature, limits, uncleared_local, uses_atomics, may_race },
+            is_new.then_some(image),
+        ))
     }
 
     /// Fills the device's work-group memory with `byte`, if the lane has the kernel for that.
@@ -138,6 +142,11 @@ impl Kernels {
         filler.fill(lane, Padding::nth_byte(lane_id.bytes().fold(0, u8::wrapping_add) % 32))?;
         lane.inspect(&mut [])
     }
+}
+
+/// Compiled code cannot be looked into.
+fn may_race(form: &Form) -> bool {
+    !matches!(form, Form::Source(code) if !code.may_race())
 }
 
 fn uses_atomics(form: &Form) -> bool {

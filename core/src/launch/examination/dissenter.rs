@@ -309,10 +309,15 @@ impl Examination {
         // so control runs on other lanes cannot reproduce them.
         let is_beyond_controls = self.trapped
             || (state.kernels.any(spec, Kernel::uses_atomics) && !self.controls.has_like_lane());
+        // A race that shows once in a thousand runs passes the control runs, and is gone in a rerun.
+        // Only more dissents, all on this lane, tell a faulty lane from that.
+        let could_be_rare_race =
+            finding.cause == Cause::Transient && state.kernels.any(spec, Kernel::may_race);
         match steadiness {
             Steadiness::Unsteady => (Finding::NONDETERMINISTIC, false),
             _ if is_beyond_controls => (Finding::BAD_MATCH, false),
             Steadiness::Unknown if !has_enough => (finding, true),
+            Steadiness::Steady if could_be_rare_race && !has_enough => (finding, true),
             _ => (finding, others_dissent),
         }
     }

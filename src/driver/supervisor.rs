@@ -16,6 +16,7 @@ use std::time::Duration;
 use tercet_core::{Failure, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
+use tokio::io::unix::AsyncFd;
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
@@ -284,7 +285,7 @@ impl Supervisor {
 /// Waits until the worker ends by itself, and says why it did.
 pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
     let watched = match worker.control_socket().try_clone().and_then(UnixStream::from_std) {
-        Ok(lifeline) => lifeline.readable().await,
+        Ok(socket) => socket.readable().await,
         Err(cause) => Err(cause),
     };
     let lost = |why: String| Failure::fatal(ErrorKind::WorkerLost, Blame::Unknown, why);
@@ -298,7 +299,11 @@ pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
     }
 }
 
+/// Waits until the worker has fully ended. One that has no pidfd is asked at growing intervals.
 pub(crate) async fn ending_of(worker: &mut Worker) -> Failure {
+    if let Some(Ok(pidfd)) = worker.pidfd().map(AsyncFd::new) {
+        let _ = pidfd.readable().await;
+    }
     let mut pause = Duration::from_micros(500);
     loop {
         if let Some(ending) = worker.ending() {

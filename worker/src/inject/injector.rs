@@ -276,7 +276,7 @@ impl ActiveFault {
         now: Duration,
     ) -> Option<u64> {
         let Fault { kind, recurrence, after, seed, common, ref target, .. } = self.fault;
-        // A read-back with no lane of its lane_offset counts the reads of them all.
+        // A read-back with no lane of its own counts the reads of them all.
         let is_on_any_lane = kind == FaultKind::Readback && target.is_none();
         let id = lane.filter(|_| !is_on_any_lane).map_or(LaneId(0), |lane| lane.id);
         let chance = self.chances.entry(id).or_default();

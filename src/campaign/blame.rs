@@ -1,11 +1,20 @@
 //! What the runtime should say about each fault. `docs/campaigns.md` has the same table.
 
-use super::trial::Evidence;
+use crate::driver::faults::Observations;
 use crate::inject::{Fault, FaultKind, Recurrence, Victim};
 use crate::{Blame, ErrorKind, Event};
 use tercet_core::{Lane, Share, Topology, Unit};
 use tercet_policies::Cause;
 use tercet_worker::inject::Strikes;
+
+/// All that was seen of one run.
+pub(super) struct Evidence {
+    pub observed: Observations,
+    pub strikes: Strikes,
+    pub at_rest: bool,
+    /// The runtime takes no more work.
+    pub stopped: bool,
+}
 
 /// One thing that the runtime said about a lane or device, or with no place about the launch.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,6 @@
 //! What a campaign is to show, and whether it did.
 
-use super::{Arm, Share};
+use super::{Share, Times};
 use crate::Error;
 use serde::Serialize;
 use std::time::Duration;
@@ -55,8 +55,8 @@ impl Claim {
         Ok(trials + u64::from(Share::new(trials, trials, confidence).lower < coverage))
     }
 
-    pub(super) fn rule(&self, arm: &Arm) -> Ruling {
-        let Share { count, of, lower, .. } = arm.coverage;
+    pub(super) fn rule(&self, coverage: &Share, result: &Times) -> Ruling {
+        let Share { count, of, lower, .. } = *coverage;
         let uncovered = (lower < self.coverage).then(|| {
             format!(
                 "{count} of {of} faults with an effect were caught, which shows a coverage of \
@@ -64,9 +64,9 @@ impl Claim {
                 self.coverage
             )
         });
-        let slowest = Duration::from_nanos((arm.result.max_us * 1e3) as u64);
+        let slowest = Duration::from_nanos((result.max_us * 1e3) as u64);
         let late = self.time_limit.filter(|&limit| slowest > limit).map(|limit| {
-            format!("trial {} took {slowest:.2?}, and {limit:?} is allowed", arm.result.max_trial)
+            format!("trial {} took {slowest:.2?}, and {limit:?} is allowed", result.max_trial)
         });
         let shortfalls: Vec<_> = uncovered.into_iter().chain(late).collect();
         Ruling {

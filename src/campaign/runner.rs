@@ -1,12 +1,12 @@
 //! The golden run, and a runtime on which trials follow one another without affecting each other.
 
-use super::trial::{Evidence, Trial};
-use super::{Campaign, Run, Workload};
+use super::blame::Evidence;
+use super::trial::Trial;
+use super::{Campaign, Golden, Run, Workload};
 use crate::devices::Cores;
 use crate::driver::faults::Observations;
 use crate::inject::Fault;
-use crate::{Blame, Digest, Error, ErrorKind, Policy, Runtime, Separation};
-use serde::Serialize;
+use crate::{Blame, Digest, Error, ErrorKind, Policy, Runtime};
 use std::time::Duration;
 use tercet_backends::ProcessSettings;
 use tercet_policies::{Actions, Redundancy, Scrub};
@@ -21,32 +21,6 @@ const LEAST_ATTEMPT: Duration = Duration::from_millis(500);
 const RESTART_TIME: Duration = Duration::from_secs(30);
 /// Faults that may be drawn for one trial, until one fires.
 const MOST_DRAWS: u64 = 1000;
-
-/// What the workload does without faults.
-#[derive(Clone, Debug, Serialize)]
-pub struct Golden {
-    /// The digest of its outputs.
-    pub blake3: Digest,
-    /// How many launches it makes.
-    pub launches: u64,
-    /// The ids of the lanes that vote on the first.
-    pub lanes: Vec<String>,
-    /// How far apart they are.
-    pub separation: Separation,
-    /// Microseconds that its slowest launch takes.
-    pub slowest_launch_us: u64,
-    /// Microseconds for which trials wait out a hang.
-    pub attempt_us: u64,
-    /// The same, as the policy has it.
-    pub policy_attempt_us: u64,
-    /// To each lane.
-    #[serde(skip)]
-    pub(super) uploads: u64,
-    #[serde(skip)]
-    pub(super) read_backs: u64,
-    #[serde(skip)]
-    bytes: Vec<u8>,
-}
 
 fn unsteady(why: &str) -> Error {
     let message = format!("a campaign needs a workload that is steady without faults, and {why}");

@@ -162,7 +162,7 @@ impl Summary {
         Self {
             seed: campaign.seed,
             confidence,
-            claim: claim.map(|claim| claim.rule(&protected)),
+            claim: claim.map(|claim| claim.rule(&protected.coverage, &protected.result)),
             golden,
             protected,
             unprotected: control.arm(confidence),

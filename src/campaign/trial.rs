@@ -1,14 +1,12 @@
 //! One trial, and how it is judged.
 
-use super::blame::{blame_is_right, quarantine_is_right};
+use super::blame::{Evidence, blame_is_right, quarantine_is_right};
 use crate::Event;
-use crate::driver::faults::Observations;
 use crate::inject::Fault;
 use serde::Serialize;
 use std::time::Duration;
 use tercet_core::{Topology, Unit};
 use tercet_policies::named_enum;
-use tercet_worker::inject::Strikes;
 
 /// The most events that a trial keeps.
 const MOST_EVENTS: usize = 32;
@@ -41,15 +39,6 @@ named_enum! {
         /// What the runtime said does not fit the fault.
         WrongBlame = "wrong_blame",
     }
-}
-
-/// All that was seen of one run.
-pub(super) struct Evidence {
-    pub observed: Observations,
-    pub strikes: Strikes,
-    pub at_rest: bool,
-    /// The runtime takes no more work.
-    pub stopped: bool,
 }
 
 /// One fault, and what came of it.

@@ -398,7 +398,7 @@ impl Driver {
                 self.calls.close_record(ticket, record);
             }
             Command::ForgetCode(lane) => self.kernels.forget_images(|other| other == lane),
-            Command::Record(evidence) => self.ledger.record(*evidence, &mut self.scheduler, now),
+            Command::Persist(evidence) => self.ledger.record(*evidence, &mut self.scheduler, now),
             Command::Notify(notice) => self.announce(Event::new(notice, &self.layout.topology)),
         }
     }

@@ -16,7 +16,6 @@ use std::time::Duration;
 use tercet_core::{Failure, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
-use tokio::io::unix::AsyncFd;
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
@@ -301,7 +300,8 @@ pub(crate) async fn death_of(worker: &mut Worker) -> Failure {
 
 /// Waits until the worker has fully ended. One that has no pidfd is asked at growing intervals.
 pub(crate) async fn ending_of(worker: &mut Worker) -> Failure {
-    if let Some(Ok(pidfd)) = worker.pidfd().map(AsyncFd::new) {
+    // A pidfd becomes readable like a pipe, and tokio wraps those with no `unsafe`.
+    if let Some(Ok(pidfd)) = worker.pidfd().map(pipe::Receiver::from_owned_fd_unchecked) {
         let _ = pidfd.readable().await;
     }
     let mut pause = Duration::from_micros(500);

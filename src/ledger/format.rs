@@ -1,16 +1,13 @@
 //! What the ledger holds, and how that is written down.
 
-use super::LedgerError;
+use super::error::LedgerError;
+use super::limits::VERSION;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::ops::Not;
 use std::path::Path;
 use tercet_policies::Cause;
 use tercet_voter::Digest;
-
-/// Version 2 only adds fields. They are left out when empty, so version 1 keeps its checksum.
-pub(super) const VERSION: u64 = 2;
-pub(super) const MAX_ENTRIES: usize = 1024;
 
 /// A device or lane that is out of service.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

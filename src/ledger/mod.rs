@@ -4,82 +4,24 @@
 //! that into place, so readers need no lock and a crash leaves the old version or the new.
 
 mod contents;
+mod error;
 mod format;
+mod limits;
 
 pub(crate) use contents::{Edit, LedgerName};
+pub use error::LedgerError;
 pub use format::{Contents, Entry, FlawedKernel, Probation, Strike};
 
-use format::{MAX_ENTRIES, VERSION};
 use jiff::Timestamp;
+use limits::{LOCK_LIMIT, MAX_ENTRIES, MAX_FILE_BYTES, MAX_ID_BYTES, MAX_REASON_BYTES};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-const LOCK_LIMIT: Duration = Duration::from_secs(5);
-const MAX_ID_BYTES: usize = 256;
-const MAX_REASON_BYTES: usize = 1024;
-/// More than the entries can fill, even if every byte in them is escaped.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 /// The version and the checksum lie within this many bytes of the start.
 const HEAD_BYTES: u64 = 128;
-
-/// Why the ledger could not be used.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum LedgerError {
-    /// The file is truncated, altered or no ledger.
-    #[error(
-        "the quarantine ledger {path} is damaged ({cause}) and was left as it is; restore it from \
-         a backup, or move it aside and enter its ids again with `tercet quarantine add`"
-    )]
-    Damaged {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        cause: String,
-    },
-    /// A later release wrote the file.
-    #[error(
-        "the quarantine ledger {path} has version {version}, and this Tercet reads up to \
-         {VERSION}; it was left as it is; upgrade Tercet, or use another state folder"
-    )]
-    Newer {
-        /// The file.
-        path: PathBuf,
-        /// The version that it states.
-        version: u64,
-    },
-    /// Another writer did not finish in time.
-    #[error("another process has held {path} for over {LOCK_LIMIT:?}; resume or end it")]
-    Busy {
-        /// The lock file.
-        path: PathBuf,
-    },
-    /// The id is too long, or there is no room for another entry.
-    #[error("the quarantine ledger holds at most {MAX_ENTRIES} ids of {MAX_ID_BYTES} bytes each")]
-    Limit,
-    /// The operating system refused.
-    #[error("cannot use the quarantine ledger at {path}: {cause}; check the state folder")]
-    Io {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's reason.
-        #[source]
-        cause: io::Error,
-    },
-}
-
-impl LedgerError {
-    fn damaged(path: &Path, cause: impl ToString) -> Self {
-        Self::Damaged { path: path.into(), cause: cause.to_string() }
-    }
-
-    fn io(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |cause| Self::Io { path: path.into(), cause }
-    }
-}
 
 /// Enough of the file to tell one version from another; `None` if it cannot be read. The head
 /// holds the checksum, since two writes may well have the same length and time.

@@ -36,6 +36,7 @@ impl Code {
     }
 
     /// The first line of what an OpenCL compiler is given.
+    #[cfg(feature = "opencl")]
     pub(crate) fn contraction_pragma(&self) -> String {
         format!("#pragma OPENCL FP_CONTRACT {}\n", if self.fast { "ON" } else { "OFF" })
     }

@@ -37,6 +37,7 @@ pub(crate) fn translate(code: &Code, target: Target, symbol: &str) -> Result<Tra
 }
 
 /// The source as it was written, after its `#define`s and a `#line`.
+#[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) fn with_defines(code: &Code) -> String {
     // The empty comment keeps a trailing backslash from joining the next line to the macro.
     let defines = code.defines.iter().map(|(name, text)| format!("#define {name} {text} /**/\n"));

@@ -18,5 +18,6 @@ pub use arguments::{
 pub use backend::Backend;
 pub use guard::{FIRST_PADDING, GUARD_LEN, is_intact};
 pub use sharing::{BufferExports, ExportHandle, MappedMemory, StagingMemory};
+#[cfg(feature = "cuda")]
 pub(crate) use traits::no_half;
 pub use traits::{Lane, Programs};

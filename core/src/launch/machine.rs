@@ -22,23 +22,8 @@ use core::time::Duration;
 use smallvec::SmallVec;
 use tercet_policies::{Action, Blame, ErrorKind, Finding};
 
-/// ```text
-///                           ┌─▶ Experimenting ──── the kernel is at fault ───────────┐
-///                  doubtful │     │ cleared                                          │
-///                    quorum │     ▼        quorum                 refused            │
-/// admit ─▶ Placing ───────▶ Voting ───────────────▶ (Reviewing) ─────────────────────┤
-///           ▲   │ no lanes    │ no quorum, or            │                           │
-///     retry │   ▼             │ an error code            ▼                           │
-///           recovery ◀────────┘                        COMMIT ─▶ Open ─▶ Closed      │
-///               │ no retry left                                            ▲         ▼
-///               └─▶ (Experimenting) ─▶ (Measuring) ────────────────────────│──────▶ FAIL
-///                                                                          └─────────┘
-/// ```
-///
-/// States in brackets are skipped where they do not apply. A tie adds lanes within `Voting`. A
-/// deadline, a cancellation or the latch leads to `FAIL` from any state before `COMMIT`. The caller
-/// has its result at either of those, and a [`Settlement`] then holds the states `Open` and
-/// `Closed`.
+/// The states until the caller has its result; a [`Settlement`] holds the later ones.
+/// `docs/architecture.md` has the diagram.
 #[derive(Debug)]
 enum LaunchState {
     /// The next attempt begins at `not_before`. If too few lanes are left then, the launch recovers
@@ -47,8 +32,8 @@ enum LaunchState {
     /// The lanes are running the launch, or comparing their answers.
     Voting,
     /// The lanes differ, and a padding experiment is to show whether the kernel reads memory that
-    /// nothing wrote. If it does not, the launch goes on to fail with this error, or with none goes
-    /// back to the vote that it had won.
+    /// nothing wrote. If not, `Some(error)` fails the launch, and `None` returns to the vote that
+    /// it had won.
     Experimenting(Option<Error>),
     /// The launch will fail with this error, once that says how far apart the answers are.
     Measuring(Error),
@@ -76,7 +61,7 @@ pub(crate) struct Launch {
     needs_review: bool,
     outputs: Outputs,
     placer: Placer,
-    lanes: LaneWork,
+    lane_work: LaneWork,
     /// Why the attempt before this one failed.
     last_error: Option<Error>,
 }
@@ -87,7 +72,7 @@ impl Launch {
         spec: PinnedSpec,
         sequence: Sequence,
         outputs: Outputs,
-        lanes: LaneWork,
+        lane_work: LaneWork,
     ) -> Self {
         Self {
             phase: LaunchState::Placing { not_before: Duration::ZERO, waits_for_lanes: false },
@@ -97,7 +82,7 @@ impl Launch {
             needs_review: sequence.review,
             outputs,
             placer: Placer::new(sequence.probe),
-            lanes,
+            lane_work,
             last_error: None,
         }
     }
@@ -110,7 +95,7 @@ impl Launch {
         busy: &[LaneId],
     ) -> Option<Result<(), Error>> {
         loop {
-            let has_result = self.lanes.poll(state, &self.spec, busy);
+            let has_result = self.lane_work.poll(state, &self.spec, busy);
             let next = match self.phase {
                 LaunchState::Placing { not_before, waits_for_lanes } => {
                     self.place(state, not_before, waits_for_lanes)
@@ -140,11 +125,11 @@ impl Launch {
 
     /// Hands the launch on once its caller has the result.
     pub fn settle(self, timer: &Timer) -> Settlement {
-        Settlement::new(self.ticket, self.spec, self.outputs, self.lanes, timer)
+        Settlement::new(self.ticket, self.spec, self.outputs, self.lane_work, timer)
     }
 
     fn record(&self) -> &Record {
-        self.lanes.attempts.record()
+        self.lane_work.attempts.record()
     }
 
     fn place(&mut self, state: &mut SchedulerState, not_before: Duration, waits: bool) -> Next {
@@ -158,7 +143,7 @@ impl Launch {
         }
         // A device whose sensors advise waiting is used only if there is no quorum without it, and
         // the policy would sooner fail than wait.
-        let (spec, record) = (&self.spec, self.lanes.attempts.record());
+        let (spec, record) = (&self.spec, self.lane_work.attempts.record());
         let advised = |lane: &Lane| state.health.should_wait(lane).is_none();
         let lanes = self.placer.choose(state, spec, record, advised).or_else(|| {
             let waits =
@@ -181,16 +166,16 @@ impl Launch {
     }
 
     fn begin_attempt(&mut self, state: &mut SchedulerState, lanes: &[Lane]) {
-        (self.phase, self.lanes.experiment) = (LaunchState::Voting, None);
-        self.lanes.reconciliation.begin_attempt();
-        self.placer.begin_attempt(state, &self.spec, &mut self.lanes.attempts, lanes);
+        (self.phase, self.lane_work.experiment) = (LaunchState::Voting, None);
+        self.lane_work.reconciliation.begin_attempt();
+        self.placer.begin_attempt(state, &self.spec, &mut self.lane_work.attempts, lanes);
         if self.record().attempts == 1 {
-            self.lanes.probation_runs.begin(state, &self.spec);
+            self.lane_work.probation_runs.begin(state, &self.spec);
         }
     }
 
     fn count_votes(&mut self, state: &mut SchedulerState) -> Next {
-        let LaneWork { attempts, reconciliation, experiment, .. } = &mut self.lanes;
+        let LaneWork { attempts, reconciliation, experiment, .. } = &mut self.lane_work;
         let is_suspect =
             experiment.is_none() && state.kernels.any(&self.spec, Kernel::reads_undefined);
         let outcome = match self.spec.tolerant {
@@ -202,7 +187,7 @@ impl Launch {
             Ok(VoteOutcome::Pending) => Next::Wait,
             Ok(VoteOutcome::Progressed) => Next::Again,
             Ok(VoteOutcome::Doubtful(experiment)) => self.begin_experiment(experiment, None),
-            Ok(VoteOutcome::Won(winner, values)) => self.accept(state, winner, &values),
+            Ok(VoteOutcome::Won(winner, values)) => self.take_winner(state, winner, &values),
             Ok(VoteOutcome::NoQuorum) => self.end_attempt(state),
         }
     }
@@ -218,7 +203,7 @@ impl Launch {
         let patience = self.spec.rules().deadline.attempt.min(state.budget.allowed() / 2);
         is_stalled
             && !self.placer.is_on_halves()
-            && state.timer.reached(self.lanes.attempts.attempt_began().saturating_add(patience))
+            && state.timer.reached(self.lane_work.attempts.attempt_began().saturating_add(patience))
             && self.widen(state)
     }
 
@@ -232,19 +217,21 @@ impl Launch {
             self.begin_attempt(state, &lanes);
         } else {
             let new = lanes.get(self.record().placed().count()..).unwrap_or_default();
-            self.placer.add_lanes(state, &self.spec, &mut self.lanes.attempts, new);
+            self.placer.add_lanes(state, &self.spec, &mut self.lane_work.attempts, new);
         }
         true
     }
 
     /// Every lane has had its say, and there is no quorum.
     fn end_attempt(&mut self, state: &mut SchedulerState) -> Next {
-        self.lanes.reconciliation.stop_comparing_nans(&mut self.spec, self.lanes.attempts.record());
+        self.lane_work
+            .reconciliation
+            .stop_comparing_nans(&mut self.spec, self.lane_work.attempts.record());
         if self.widen(state)
             || self
-                .lanes
+                .lane_work
                 .reconciliation
-                .begin_comparing_nans(&mut self.spec, self.lanes.attempts.record())
+                .begin_comparing_nans(&mut self.spec, self.lane_work.attempts.record())
         {
             return Next::Again;
         }
@@ -262,7 +249,7 @@ impl Launch {
         if state.store.has_lost_input(&self.spec.work) {
             return Next::Fail(error);
         }
-        let attempts = &mut self.lanes.attempts;
+        let attempts = &mut self.lane_work.attempts;
         let remedy = recovery::apply_policy(state, &self.spec, attempts, &mut self.placer, &error);
         if let Remedy::Retry { pause, waits_for_lanes } = remedy {
             self.phase =
@@ -287,12 +274,14 @@ impl Launch {
         experiment: Box<PaddingExperiment>,
         error: Option<Error>,
     ) -> Next {
-        (self.phase, self.lanes.experiment) = (LaunchState::Experimenting(error), Some(experiment));
+        (self.phase, self.lane_work.experiment) =
+            (LaunchState::Experimenting(error), Some(experiment));
         Next::Again
     }
 
     fn poll_experiment(&mut self, state: &mut SchedulerState) -> Next {
-        let conclusion = self.lanes.experiment.as_mut().and_then(|it| it.poll(state, &self.spec));
+        let conclusion =
+            self.lane_work.experiment.as_mut().and_then(|it| it.poll(state, &self.spec));
         match (conclusion, &self.phase) {
             (None, _) => Next::Wait,
             (Some(Conclusion::Follows(region)), _) => {
@@ -311,7 +300,7 @@ impl Launch {
 
     /// Fails the launch, but first finds out how far apart the answers are, if that could help.
     fn begin_measuring(&mut self, state: &mut SchedulerState, error: Error) -> Next {
-        let LaneWork { attempts, reconciliation, .. } = &mut self.lanes;
+        let LaneWork { attempts, reconciliation, .. } = &mut self.lane_work;
         if !matches!(error.kind, ErrorKind::Nondeterministic | ErrorKind::Numerics) {
             Next::Fail(error)
         } else if self.spec.tolerant {
@@ -325,7 +314,7 @@ impl Launch {
     }
 
     fn poll_measuring(&mut self, state: &mut SchedulerState) -> Next {
-        let LaneWork { attempts, reconciliation, .. } = &mut self.lanes;
+        let LaneWork { attempts, reconciliation, .. } = &mut self.lane_work;
         reconciliation.compare(state, &self.spec, attempts);
         match &self.phase {
             LaunchState::Measuring(error) if !reconciliation.is_comparing() => Next::Fail(
@@ -336,8 +325,13 @@ impl Launch {
     }
 
     /// After a vote with a tolerance, `values` hold the answer that won.
-    fn accept(&mut self, state: &mut SchedulerState, winner: Digests, values: &[Version]) -> Next {
-        self.lanes.attempts.note_winner(winner.clone());
+    fn take_winner(
+        &mut self,
+        state: &mut SchedulerState,
+        winner: Digests,
+        values: &[Version],
+    ) -> Next {
+        self.lane_work.attempts.note_winner(winner.clone());
         let (code, elapsed) = vote::status_and_time(self.record());
         if code != 0 {
             let message =
@@ -346,16 +340,18 @@ impl Launch {
             // Another attempt must not begin while a lane is still busy with this one.
             let retries =
                 recovery::next_action(&self.spec, self.record(), error.kind) != Action::Fail;
-            if retries && self.lanes.busy().next().is_some() {
+            if retries && self.lane_work.busy().next().is_some() {
                 return Next::Wait;
             }
             return self.recover(state, Error { code: Some(code), ..error });
         }
         match self.spec.tolerant {
             true => self.outputs.substitute(values),
-            false => vote::prove_and_log(state, &self.spec, &self.lanes.attempts, winner, elapsed),
+            false => {
+                vote::prove_and_log(state, &self.spec, &self.lane_work.attempts, winner, elapsed)
+            }
         }
-        self.lanes.attempts.decide();
+        self.lane_work.attempts.decide();
         state.kernels.update_each(self.spec.kernels(), Kernel::note_won_vote);
         if !self.needs_review {
             return Next::Commit;
@@ -397,12 +393,12 @@ impl Launch {
     /// Whether the launch may still want evidence from the lane's present worker.
     pub fn may_examine(&self, lane: &Lane) -> bool {
         matches!(self.phase, LaunchState::Voting | LaunchState::Reviewing { .. })
-            && self.lanes.attempts.has_unjudged_ballot(lane)
+            && self.lane_work.attempts.has_unjudged_ballot(lane)
     }
 
     /// Records a finding from outside the vote. False if it does not belong in this record.
     pub fn add_incident(&mut self, lane: Lane, finding: Finding) -> bool {
-        self.lanes.attempts.add_incident(lane, finding)
+        self.lane_work.attempts.add_incident(lane, finding)
     }
 
     /// The error for a launch that its deadline cut short.
@@ -421,6 +417,6 @@ impl Launch {
             LaunchState::Experimenting(None) => "its lanes differed, and were being tested".into(),
             LaunchState::Reviewing { .. } => "its acceptance check had not answered".into(),
         };
-        explain::missed_deadline(&self.lanes.attempts, &situation, self.last_error.as_ref())
+        explain::missed_deadline(&self.lane_work.attempts, &situation, self.last_error.as_ref())
     }
 }

@@ -3,7 +3,7 @@
 //! A launch changes nothing that a caller can see until it commits, and it commits only an answer
 //! that a quorum gave and the checker confirmed. The caller has its result at that moment. The
 //! launch then settles, with its inputs and outputs still pinned, while late ballots are judged and
-//! dissenters examined. `LaunchState`, in `machine`, has the state diagram.
+//! dissenters examined. `docs/architecture.md` has the state diagram.
 //!
 //! Each file uses only those below it:
 //!
@@ -12,7 +12,7 @@
 //! | `admission/` | Checks a sequence, and binds it to the values that its buffers hold |
 //! | `machine` | `Launch`: the states up to the caller's result |
 //! | `settlement` | `Settlement`: the states after that |
-//! | `lane_work` | The parts that go on from the one to the other |
+//! | `lane_work` | `LaneWork`: the runs and comparisons that `Launch` hands to `Settlement` |
 //! | `judgement` | Finds the lanes that must be examined once the vote is decided |
 //! | `probation_runs` | Lanes on probation, which run the launch without voting |
 //! | `recovery` | Does what the policy says about a failed attempt |

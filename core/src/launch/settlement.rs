@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::Finding;
 
-/// The last two states in the diagram of `LaunchState`.
+/// The states that follow those of `LaunchState`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum SettlementState {
     /// The record takes late ballots and findings.
@@ -32,7 +32,7 @@ pub(crate) struct Settlement {
     late_at: Duration,
     spec: PinnedSpec,
     outputs: Outputs,
-    lanes: LaneWork,
+    lane_work: LaneWork,
     examinations: Vec<Examination>,
 }
 
@@ -41,11 +41,11 @@ impl Settlement {
         ticket: Ticket,
         spec: PinnedSpec,
         outputs: Outputs,
-        mut lanes: LaneWork,
+        mut lane_work: LaneWork,
         timer: &Timer,
     ) -> Self {
-        let (phase, late_at) = (SettlementState::Open, lanes.attempts.end(timer));
-        Self { phase, ticket, late_at, spec, outputs, lanes, examinations: Vec::new() }
+        let (phase, late_at) = (SettlementState::Open, lane_work.attempts.end(timer));
+        Self { phase, ticket, late_at, spec, outputs, lane_work, examinations: Vec::new() }
     }
 
     pub fn ticket(&self) -> Ticket {
@@ -53,7 +53,7 @@ impl Settlement {
     }
 
     pub fn record(&self) -> &Record {
-        self.lanes.attempts.record()
+        self.lane_work.attempts.record()
     }
 
     pub fn late_at(&self) -> Duration {
@@ -70,28 +70,28 @@ impl Settlement {
 
     /// The lanes that have yet to answer this launch, or are being examined because of it.
     pub fn busy_lanes(&self) -> impl Iterator<Item = LaneId> {
-        self.lanes.busy().chain(self.examinations.iter().map(Examination::lane))
+        self.lane_work.busy().chain(self.examinations.iter().map(Examination::lane))
     }
 
     /// Whether the launch may still want evidence from the lane's present worker.
     pub fn may_examine(&self, lane: &Lane) -> bool {
-        let attempts = &self.lanes.attempts;
+        let attempts = &self.lane_work.attempts;
         self.examinations.iter().any(|examination| examination.lane() == lane.id)
             || (attempts.is_decided() && attempts.has_unjudged_ballot(lane))
     }
 
     /// Records a finding from outside the vote. False if it does not belong in this record.
     pub fn add_incident(&mut self, lane: Lane, finding: Finding) -> bool {
-        !self.is_closed() && self.lanes.attempts.add_incident(lane, finding)
+        !self.is_closed() && self.lane_work.attempts.add_incident(lane, finding)
     }
 
     /// Moves the launch on. True once nothing more can come of it, and it must be unpinned.
     pub fn advance(&mut self, state: &mut SchedulerState, busy: &[LaneId]) -> bool {
-        self.lanes.poll(state, &self.spec, busy);
+        self.lane_work.poll(state, &self.spec, busy);
         if self.is_closed() {
-            self.lanes.withdraw_unsent();
+            self.lane_work.withdraw_unsent();
         }
-        let LaneWork { attempts, reconciliation, experiment, .. } = &mut self.lanes;
+        let LaneWork { attempts, reconciliation, experiment, .. } = &mut self.lane_work;
         experiment.iter_mut().for_each(|experiment| experiment.settle(state, &self.spec));
         reconciliation.settle(state, &self.spec, attempts);
         self.judge(state);
@@ -103,7 +103,7 @@ impl Settlement {
     }
 
     fn judge(&mut self, state: &mut SchedulerState) {
-        let LaneWork { attempts, reconciliation, probation_runs, .. } = &mut self.lanes;
+        let LaneWork { attempts, reconciliation, probation_runs, .. } = &mut self.lane_work;
         for at in 0..attempts.record().entries.len() {
             let is_comparing = reconciliation.unfinished().any(|it| it.entry() == at);
             if !is_comparing
@@ -118,7 +118,7 @@ impl Settlement {
     }
 
     fn examine(&mut self, state: &mut SchedulerState) {
-        let attempts = &mut self.lanes.attempts;
+        let attempts = &mut self.lane_work.attempts;
         self.examinations.retain_mut(|examination| {
             let Some(winner) = &attempts.record().winner else { return true };
             match examination.poll(state, &self.spec, winner) {
@@ -132,7 +132,7 @@ impl Settlement {
 
     /// The record waits for ballots until they are late, and for examinations one deadline longer.
     fn close_if_due(&mut self, state: &mut SchedulerState) {
-        let LaneWork { attempts, reconciliation, probation_runs, .. } = &self.lanes;
+        let LaneWork { attempts, reconciliation, probation_runs, .. } = &self.lane_work;
         let answered = !attempts.has_pending() && probation_runs.is_empty();
         let examined = self.examinations.is_empty()
             && !reconciliation.is_comparing()
@@ -156,14 +156,14 @@ impl Settlement {
     pub fn close(&mut self, out: &mut Outbox) {
         if !self.is_closed() {
             self.phase = SettlementState::Closed;
-            self.lanes.withdraw_unsent();
+            self.lane_work.withdraw_unsent();
             out.close(self.ticket, self.record().clone());
         }
     }
 
     pub fn unpin(self, state: &mut SchedulerState) {
         self.outputs.unpin(&mut state.store, &mut state.out);
-        self.lanes.reconciliation.unpin(&mut state.store, &mut state.out);
+        self.lane_work.reconciliation.unpin(&mut state.store, &mut state.out);
         let spec = state.unpin(self.spec);
         state.store.recycle_work(spec.work);
     }

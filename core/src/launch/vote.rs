@@ -69,6 +69,7 @@ pub(super) fn winner(
         quorum: record.quorum,
         outputs: record.outputs.len(),
     };
+    // `tercet_voter::tally`, unless fault injection has replaced it.
     let verdict = (state.tally)(&vote, &ballots);
     if !tercet_voter::confirm(&vote, &ballots, verdict) {
         let why = format!("the checker refused the voter's verdict on launch {}", spec.number);

@@ -203,7 +203,7 @@ pub enum Command {
     /// Tell listeners.
     Notify(Notice),
     /// Keep this for later runtimes.
-    Record(Box<Evidence>),
+    Persist(Box<Evidence>),
 }
 
 /// Something that a listener may want to know.

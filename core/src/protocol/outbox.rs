@@ -30,7 +30,7 @@ impl Outbox {
 
     /// Has the driver keep `evidence` for later runtimes.
     pub fn persist(&mut self, evidence: Evidence) {
-        self.push(Command::Record(evidence.into()));
+        self.push(Command::Persist(evidence.into()));
     }
 
     pub fn close(&mut self, ticket: Ticket, record: Record) {

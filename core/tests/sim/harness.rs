@@ -304,7 +304,7 @@ impl Harness {
                 self.oracle.closed(ticket, self.engine.take_record().unwrap())
             }
             Command::ForgetCode(_) => {}
-            Command::Record(evidence) => self.oracle.recorded(*evidence, self.now),
+            Command::Persist(evidence) => self.oracle.recorded(*evidence, self.now),
             Command::Notify(notice) => self.oracle.notified(&notice),
         }
     }

@@ -1,6 +1,6 @@
 //! Code from another tool, with the signature that its user declares.
 
-use super::Part;
+use super::part::Part;
 use tercet_backends::{Format, Image, Prebuilt};
 use tercet_core::{Element, Param, ParamKind, Signature, StructLayout, Type};
 

@@ -1,13 +1,13 @@
 //! An image's file: a line with the version and the checksum of all that follows, a line of JSON
 //! that lists the pieces of code, and then their bytes in that order.
 
-use super::{Image, Part, Provenance};
+use super::part::{Part, Provenance};
 use serde::{Deserialize, Serialize};
 use tercet_backends::{Format, Need, Prebuilt};
 use tercet_core::Signature;
 use tercet_voter::Digest;
 
-const MAGIC: &str = Image::MAGIC;
+pub(super) const MAGIC: &str = "tercet-image";
 /// It also covers how the code is called.
 const VERSION: &str = "1";
 

@@ -2,16 +2,17 @@
 
 mod declared;
 mod file;
+mod part;
 
 pub(super) use declared::is_identifier;
+pub(super) use part::Part;
 
 use crate::error::{Error, Result};
-use serde::{Deserialize, Serialize};
+use part::Provenance;
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
-use tercet_backends::{Code, Format, Language, Prebuilt};
-use tercet_voter::Digest;
+use tercet_backends::{Code, Format, Prebuilt};
 
 /// The most bytes in an image's file.
 const LONGEST: usize = 64 << 20;
@@ -26,39 +27,6 @@ pub struct Image {
     /// What messages call it.
     origin: String,
     parts: Vec<Part>,
-}
-
-/// The code for one architecture.
-#[derive(Clone, Debug)]
-pub(super) struct Part {
-    prebuilt: Prebuilt,
-    /// `None` if another tool made it.
-    made_from: Option<Provenance>,
-}
-
-impl Part {
-    pub fn compiled(prebuilt: Prebuilt, from: &Code) -> Self {
-        Self { prebuilt, made_from: Some(Provenance::of(from)) }
-    }
-}
-
-/// The source behind a part, so that the two cannot drift apart unnoticed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Provenance {
-    language: Language,
-    entry: String,
-    defines: Vec<(String, String)>,
-    text: Digest,
-    fast: bool,
-}
-
-impl Provenance {
-    fn of(code: &Code) -> Self {
-        // Those lines hold paths, which change when a folder is moved.
-        let lines: Vec<_> = code.text.lines().filter(|line| !line.starts_with("#line ")).collect();
-        let Code { language, entry, defines, fast, .. } = code.clone();
-        Self { language, entry, defines, fast, text: Digest::of(lines.join("\n").as_bytes()) }
-    }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
@@ -78,7 +46,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 impl Image {
     /// What every image's file starts with.
-    pub const MAGIC: &str = "tercet-image";
+    pub const MAGIC: &str = file::MAGIC;
 
     /// Reads a file that `tercet build` wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {

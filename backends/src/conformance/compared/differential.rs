@@ -2,20 +2,14 @@
 //!
 //! `TERCET_TEST_KERNELS` is how many, and `TERCET_TEST_SEED` the first one's seed.
 
-use super::setting;
-use super::statement::{COUNTERS, Generated, kernel};
+use super::setting::setting;
+use super::statement::{COUNTERS, GLOBAL, GROUP, Generated, ITEMS, LOCAL, kernel};
 use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
 use crate::lane::{Binding, Hashing};
 use crate::{Code, DeviceKind, Language};
 use tercet_core::Element::{F32, U32, U64};
-
-/// The sizes of the range and of a work-group. Rows are long enough to have an interior.
-const GLOBAL: [u64; 3] = [96, 4, 2];
-const LOCAL: [u64; 3] = [16, 2, 1];
-pub(super) const ITEMS: usize = (GLOBAL[0] * GLOBAL[1] * GLOBAL[2]) as usize;
-pub(super) const GROUP: usize = (LOCAL[0] * LOCAL[1] * LOCAL[2]) as usize;
 
 /// The limits that border tests compare with: usual ones, and ones that make a sum wrap.
 const LIMITS: [(i32, u32); 4] = [(96, 96), (70, 41), (-3, 1), (i32::MAX - 999, u32::MAX)];

@@ -2,6 +2,7 @@
 
 mod differential;
 mod expression;
+mod setting;
 mod statement;
 mod sweep;
 
@@ -10,12 +11,6 @@ use crate::DeviceKind::{Cpu, Gpu};
 use crate::cpu::native::Native;
 use crate::cuda::Cuda;
 use crate::opencl::OpenCl;
-
-/// A number from the environment, for a longer or a different run.
-fn setting(name: &str, default: u32) -> u32 {
-    std::env::var(name)
-        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("bad {name}")))
-}
 
 fn native() -> TestSubject {
     let mut native = TestSubject::new(&Native, Cpu);

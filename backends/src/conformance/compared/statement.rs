@@ -1,10 +1,15 @@
 //! Makes random kernels that have no undefined behaviour.
 
-use super::differential::{GROUP, ITEMS};
 use super::expression::{INTEGERS, Maker, NUMBERS, Scope, Value, is_float, name};
 use crate::Code;
 use crate::conformance::rig::portable;
 use tercet_core::Element::{self, *};
+
+/// The sizes of the range and of a work-group. Rows are long enough to have an interior.
+pub(super) const GLOBAL: [u64; 3] = [96, 4, 2];
+pub(super) const LOCAL: [u64; 3] = [16, 2, 1];
+pub(super) const ITEMS: usize = (GLOBAL[0] * GLOBAL[1] * GLOBAL[2]) as usize;
+pub(super) const GROUP: usize = (LOCAL[0] * LOCAL[1] * LOCAL[2]) as usize;
 
 /// Each counter is changed by one of these alone, so the order of work-items does not matter.
 const ATOMICS: [&str; 7] = ["add", "sub", "min", "max", "or", "xor", "and"];

@@ -3,7 +3,7 @@
 //! `TERCET_TEST_MATHS_BITS=32` covers every float. `TERCET_TEST_MATHS=sin,pow` picks functions.
 //! With `--nocapture` it prints a table.
 
-use super::setting;
+use super::setting::setting;
 use crate::conformance::TestSubject;
 use crate::conformance::maths::{FUNCTIONS, Function};
 use crate::conformance::rig::{Rig, input, output, portable, scalar};

@@ -206,7 +206,12 @@ impl Examination {
                 }
                 Stage::FreshRerun(execution) => Some(match execution.poll(state, spec)? {
                     Ok(answer) if answer.digests == *winner => self.cured(state, spec),
-                    Ok(_) => Stage::Found(self.judge(state, spec)),
+                    Ok(answer) => {
+                        if answer.digests != self.wrong {
+                            self.evidence.rerun = Rerun::OtherWrong;
+                        }
+                        Stage::Found(self.judge(state, spec))
+                    }
                     Err(_) => self.judge_without_fresh_worker(state, spec),
                 }),
                 &mut Stage::Found(finding) => {
@@ -309,10 +314,11 @@ impl Examination {
         // so control runs on other lanes cannot reproduce them.
         let is_beyond_controls = self.trapped
             || (state.kernels.any(spec, Kernel::uses_atomics) && !self.controls.has_like_lane());
-        // A race that shows once in a thousand runs passes the control runs, and is gone in a rerun.
-        // Only more dissents, all on this lane, tell a faulty lane from that.
-        let could_be_rare_race =
-            finding.cause == Cause::Transient && state.kernels.any(spec, Kernel::may_race);
+        // A race can pass the control runs, since it depends on how each lane's threads happen to
+        // be scheduled. Unless the lane repeats one wrong answer, only more dissents tell.
+        let could_be_rare_race = matches!(finding.cause, Cause::Transient | Cause::DataDependent)
+            && self.evidence.rerun != Rerun::SameWrong
+            && state.kernels.any(spec, Kernel::may_race);
         match steadiness {
             Steadiness::Unsteady => (Finding::NONDETERMINISTIC, false),
             _ if is_beyond_controls => (Finding::BAD_MATCH, false),

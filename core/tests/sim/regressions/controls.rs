@@ -78,3 +78,25 @@ fn lanes_that_share_a_worker_get_fresh_code_first_and_a_restart_only_if_there_is
         script.read(on_runs(&[0, 1, 2], Fault::Crash)).unwrap();
     }
 }
+
+#[test]
+fn answers_that_vary_take_three_times_the_strikes_if_the_kernel_may_race() {
+    for (may_race, strikes) in [(false, 3), (true, 9)] {
+        let mut script = after_one_launch();
+        if may_race {
+            // The simulated lanes say so of every second kernel.
+            script.kernel = script.harness.add_kernel("shared", crate::kernel::Behaviour::Good);
+            script.call(Call::Load(script.kernel), no_faults).unwrap();
+        }
+        let salt = Cell::new(0);
+        let faults = |lane, task: &Task| {
+            salt.set(salt.get() + 1);
+            (lane == 0 && matches!(task, Task::Run(_))).then_some(Fault::Wrong(salt.get()))
+        };
+        let launches = (1..20).find(|_| {
+            script.launch(faults).unwrap();
+            !script.harness.oracle.quarantined.is_empty()
+        });
+        assert_eq!((launches, last_finding(&script).0), (Some(strikes), Cause::DataDependent));
+    }
+}

@@ -3,7 +3,6 @@
 use crate::capability::Unsupported;
 use crate::{Code, Feature};
 use tercet_core::Failure;
-use tercet_lang::lex::line_marker;
 use tercet_lang::{Error, Source, Target, Translation};
 
 /// What a translated kernel is called. Its own name may be one that the target language has taken,
@@ -41,7 +40,8 @@ pub(crate) fn translate(code: &Code, target: Target, symbol: &str) -> Result<Tra
 pub(crate) fn with_defines(code: &Code) -> String {
     // The empty comment keeps a trailing backslash from joining the next line to the macro.
     let defines = code.defines.iter().map(|(name, text)| format!("#define {name} {text} /**/\n"));
-    defines.chain([line_marker(1, &code.origin), code.text.clone(), "\n".into()]).collect()
+    let marker = tercet_lang::lex::line_marker(1, &code.origin);
+    defines.chain([marker, code.text.clone(), "\n".into()]).collect()
 }
 
 /// Unedited source with its macros expanded, if the portable preprocessor can read it.

@@ -69,8 +69,9 @@ pub use receipt::Receipt;
 pub use remote::{Agent, Caps};
 pub use telemetry::Event;
 pub use tercet_backends::{
-    ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language, NativeIds,
-    Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version, available_host_memory,
+    AddressSpace, ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language,
+    NativeIds, Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version,
+    available_host_memory,
 };
 pub use tercet_core::{
     ByteRanges, Comparison, Element, Field, Member, Scalar, Shape, StructLayout, Usage,
@@ -85,6 +86,7 @@ pub use tercet_worker::{find_wheels_in, keep_exit_statuses, without_worker_outpu
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/embedded.md")]
+#[doc = include_str!("../docs/functions.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/rust.md")]

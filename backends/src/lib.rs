@@ -13,6 +13,7 @@
 //! | `checks/`, `test_kernel/` | The known-answer test, and its kernel |
 //! | `device/`, `capability/` | Descriptions of a device, and of what it can do |
 //! | `kernel/`, `prebuilt/` | A kernel as source, and as compiled code |
+//! | `function/` | Host code that is called on a lane: a library, a model or a Rust `fn` |
 //! | `compile/` | Running, cross-checking and caching compilers |
 //! | `host/` | The host's memory, limits and folders |
 //! | `sensors/` | Temperatures, error counts and other readings |
@@ -29,6 +30,7 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
+mod function;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod host;
@@ -44,15 +46,21 @@ mod sensors;
 mod test_kernel;
 
 pub use capability::{
-    Capabilities, Feature, Format, Language, Need, Progress, ProgressGuarantee, Scope, Standard,
-    Version,
+    AddressSpace, Capabilities, Feature, Format, Language, Need, Progress, ProgressGuarantee,
+    Scope, Standard, Version,
 };
 pub use checks::{HashRate, hash_rate, known_answer};
-pub use compile::{Cache, Compilation, CompileChecker, CompileFor, WHEELS_VARIABLE};
-pub use cpu::closure::{ArgumentError, Closure, Invocation, Number};
-pub use cpu::segfault;
+pub use compile::{
+    Cache, Compilation, CompileChecker, CompileFor, WHEELS_VARIABLE, python_packages,
+};
+pub use cpu::closure::Closure;
+pub use cpu::{segfault, with_strict_floats};
 pub use device::{
     DeviceKind, Division, Form, Identity, NativeIds, Offer, ProcessSettings, Slot, WorkerSpec,
+};
+pub use function::{
+    Argument, ArgumentError, Call, CallSite, Declared, Dim, Function, FunctionFile, FunctionKind,
+    Invocation, Number, Resize, panicked,
 };
 pub use host::{
     HostLimit, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages,

@@ -88,6 +88,10 @@ impl TimeBudget {
         self.allowed
     }
 
+    pub fn last_call(&self) -> Duration {
+        self.last_call
+    }
+
     pub fn is_idle(&self, now: Duration) -> bool {
         now.saturating_sub(self.last_call) >= IDLE_AFTER
     }

@@ -67,7 +67,7 @@ fn place(job: &Job, spec: &KernelSpec, runtime: &Runtime) -> Result<Placement> {
 fn lanes(job: &Job, name: &str, kernel: &Kernel) -> Vec<LanePlacement> {
     let launches = job.launches.iter().filter(|launch| launch.kernel_name() == name);
     let kinds: BTreeSet<_> = launches
-        .filter_map(|launch| Some((kernel.work_group_size(launch.shape)?, launch.local_memory())))
+        .filter_map(|launch| Some((kernel.work_group_size(launch.shape?)?, launch.local_memory())))
         .collect();
     let lane = |limits: LaneLimits| {
         let concurrent = kinds.iter().map(|&(work_group_size, local_memory)| {

@@ -1,6 +1,6 @@
 //! Runs a job, and saves its outputs and its receipt.
 
-use crate::array::{Format, npy_header};
+use crate::array::{Format, Layout, npy_header};
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result, log_warning};
 use crate::execution::PreparedJob;
@@ -81,7 +81,7 @@ impl Run {
     ) -> Result<PlannedRun<'a>> {
         self.receipt.job = Some(FileDigest::new(Some(&job.file.path), job.file.digest));
         self.receipt.policy = Some(FileDigest::new(policy_file, policy.digest()));
-        let mut names = job.saved().map(|(_, _, name)| name.path()).chain([Path::new(RECEIPT)]);
+        let mut names = job.saved().map(|(_, name)| name.path()).chain([Path::new(RECEIPT)]);
         names.try_for_each(|name| self.folder.check_free(name))?;
         Ok(PlannedRun { run: self, job })
     }
@@ -122,12 +122,12 @@ impl Run {
         job: &Job,
         runtime: &Runtime,
         prepared: &PreparedJob<'_>,
-    ) -> Result<Vec<Bytes>> {
+    ) -> Result<Vec<(Layout, Bytes)>> {
         let (mut log, began) = (LaunchLog::default(), Instant::now());
         let result = prepared.run(&mut log);
         self.receipt.times.launches_s = began.elapsed().as_secs_f64();
-        let outputs: Result<Vec<_>> =
-            result.and_then(|()| job.saved().map(|(name, ..)| prepared.read(name)).collect());
+        let read = |(name, _): (&str, _)| Ok((prepared.layout(name)?, prepared.read(name)?));
+        let outputs: Result<Vec<_>> = result.and_then(|()| job.saved().map(read).collect());
 
         let LoggedLaunches { summary, listed, undefined_read } = log.finish();
         (self.receipt.summary, self.receipt.launches) = (summary, listed);
@@ -155,9 +155,9 @@ impl Run {
         }
     }
 
-    fn save(&mut self, job: &Job, outputs: &[Bytes]) -> Result<()> {
+    fn save(&mut self, job: &Job, outputs: &[(Layout, Bytes)]) -> Result<()> {
         let mut headers = Vec::new();
-        for ((name, layout, file), bytes) in job.saved().zip(outputs) {
+        for ((name, file), (layout, bytes)) in job.saved().zip(outputs) {
             let is_npy = Format::of(file.path()) == Format::Npy;
             headers.push((file.path(), if is_npy { npy_header(layout) } else { Vec::new() }));
             let saved = SavedOutput {
@@ -173,7 +173,7 @@ impl Run {
         }
         let files = headers.iter().zip(outputs);
         let files: Vec<NewFile<'_>> =
-            files.map(|((name, header), bytes)| (*name, [header, &**bytes])).collect();
+            files.map(|((name, header), (_, bytes))| (*name, [header, &**bytes])).collect();
         let json = self.close(None)?;
         self.folder.publish(&files, &json, &self.cancellation)
     }

@@ -13,7 +13,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_backends::Number;
-use tercet_core::{BufferId, Call, Description, Element, Failure, Field, StructLayout};
+use tercet_core::{BufferId, Call, Description, Dims, Element, Failure, Field, StructLayout};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
@@ -72,6 +72,16 @@ impl Runtime {
         Ok(buffer)
     }
 
+    /// An output that takes whatever shape a function gives it, each time that one writes it.
+    pub fn resizable<T: Number>(&self) -> Buffer<T> {
+        Buffer { raw: RawBuffer::resizable(&self.0, None, T::ELEMENT), element: PhantomData }
+    }
+
+    /// The same, of any element type.
+    pub fn resizable_bytes(&self, name: &str, element: Element) -> RawBuffer {
+        RawBuffer::resizable(&self.0, Some(name), element)
+    }
+
     /// Working memory of `count` elements, for sequences.
     pub fn scratch(&self, name: &str, element: Element, count: u64) -> Result<Scratch> {
         let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
@@ -89,7 +99,8 @@ pub(crate) struct Registered {
     pub runtime: Arc<RuntimeInner>,
     pub id: BufferId,
     element: Element,
-    len: u64,
+    /// `None` if it is resizable.
+    len: Option<u64>,
 }
 
 impl RawBuffer {
@@ -106,7 +117,31 @@ impl RawBuffer {
         let id = runtime
             .shared
             .with(|driver, _| driver.engine_mut().add_buffer(name.map(Arc::from), element, len));
-        Ok(Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len })))
+        Ok(Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: Some(len) })))
+    }
+
+    fn resizable(runtime: &Arc<RuntimeInner>, name: Option<&str>, element: Element) -> Self {
+        let id = runtime.shared.with(|driver, _| {
+            let id = driver.engine_mut().add_buffer(name.map(Arc::from), element, 0);
+            driver.engine_mut().describe_buffer(id, |about| about.resizable = true);
+            id
+        });
+        Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: None }))
+    }
+
+    fn size(&self) -> (u64, Dims) {
+        let size = self.0.runtime.shared.with(|driver, _| driver.engine().buffer_size(self.0.id));
+        size.unwrap_or_default()
+    }
+
+    fn fixed_len(&self) -> Result<u64> {
+        let refusal = "a resizable buffer gets its shape and its contents only from a function";
+        self.0.len.ok_or_else(|| Error::invalid(refusal))
+    }
+
+    /// Its dimensions, the contiguous one last. It has one, unless it was given a shape.
+    pub fn shape(&self) -> Vec<u64> {
+        self.size().1.into_vec()
     }
 
     /// What it holds.
@@ -116,7 +151,7 @@ impl RawBuffer {
 
     /// Its size in bytes.
     pub fn byte_len(&self) -> u64 {
-        self.0.len
+        self.0.len.unwrap_or_else(|| self.size().0)
     }
 
     /// Gives it the name that receipts and errors use.
@@ -143,17 +178,17 @@ impl RawBuffer {
         Ok(())
     }
 
-    /// Gives its dimensions, the contiguous one last. Launches then check that its rows suit a
-    /// pointer to vectors or structs.
+    /// Gives its dimensions, the contiguous one last. Functions are told them, and launches check
+    /// that its rows suit a pointer to vectors or structs.
     pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
-        let Registered { element, len, .. } = *self.0;
+        let (element, len) = (self.0.element, self.fixed_len()?);
         let times = |bytes: u64, &size: &u64| bytes.saturating_mul(size);
         if shape.iter().fold(element.size().into(), times) != len {
             return Err(Error::invalid(format!(
                 "the shape {shape:?} does not fit the buffer's {len} bytes of {element}"
             )));
         }
-        self.describe(|about| about.shape = shape.into());
+        self.describe(|about| about.shape = Some(shape.into()));
         Ok(())
     }
 
@@ -193,10 +228,10 @@ impl RawBuffer {
         let called = self.0.runtime.shared.now();
         let (copy, digest) = match bytes {
             Some(bytes) => {
-                check_len(bytes, self.0.len)?;
+                check_len(bytes, self.fixed_len()?)?;
                 self.new_copy(|copy| Ok(copy.fill(bytes)))?
             }
-            None => memory::hashed(Arc::new(HostBytes::zeroed(self.0.len)?)),
+            None => memory::hashed(Arc::new(HostBytes::zeroed(self.fixed_len()?)?)),
         };
         produced.map_or(Ok(()), |produced| check_digest(digest, produced))?;
         Ok(self.submit_write((copy, digest), bytes.is_some(), called, by))
@@ -216,7 +251,7 @@ impl RawBuffer {
     }
 
     fn new_copy(&self, fill: impl FnOnce(&mut HostBytes) -> Result<Digest>) -> Result<Hashed> {
-        let mut copy = self.0.runtime.shared.new_copy(self.0.len)?;
+        let mut copy = self.0.runtime.shared.new_copy(self.fixed_len()?)?;
         let in_use = || tercet_core::Error::internal("a reused copy was still in use");
         let digest = fill(Arc::get_mut(&mut copy).ok_or_else(in_use)?)?;
         Ok((copy, digest))

@@ -6,11 +6,12 @@ use super::kernel::Kernel;
 use super::launch::Launch;
 use super::source::Source;
 use crate::error::{Error, Result};
-use std::path::Path;
-use tercet_backends::{Format, Language};
-use tercet_core::{Access, Arg, Element, ParamKind, Scalar, Shape, Signature, StructLayout, Type};
+use tercet_backends::{Format, FunctionKind, Language};
+use tercet_core::{Access, Arg, Element, Scalar, Shape, Signature, StructLayout};
 
 pub use super::literal::{Converted, Literal};
+pub use super::source::Contents;
+pub use tercet_core::{Param, ParamKind, Type};
 
 /// The element with a job file's name for it, or `structN` for a struct of N bytes.
 pub fn element(name: &str) -> Result<Element> {
@@ -37,15 +38,6 @@ pub fn shape(
     }
 }
 
-/// Where a form of a kernel is.
-#[derive(Clone, Copy, Debug)]
-pub enum Contents<'a> {
-    /// In this file.
-    File(&'a Path),
-    /// In memory.
-    Bytes(&'a [u8]),
-}
-
 /// What code from other tools does not say about itself.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Foreign<'a> {
@@ -63,6 +55,9 @@ impl Source {
                 Contents::File(path) => self.file(language, path),
                 Contents::Bytes(text) => Ok(self.text(language, String::from_utf8_lossy(text))),
             };
+        }
+        if let Some(kind) = FunctionKind::from_name(kind).filter(|&it| it != FunctionKind::RustFn) {
+            return self.function_form(kind, contents, foreign.signature);
         }
         let image = match (Format::from_name(kind), contents) {
             (Some(format), Contents::File(path)) => {
@@ -196,6 +191,17 @@ impl<'a> Launch<'a> {
 pub struct Parameters(Vec<Signature>);
 
 impl Kernel {
+    /// The range of a launch, as for [`shape`]. A function has none, and must be given none.
+    pub fn range(
+        &self,
+        [global, local, grid, block]: [Option<&[u64]>; 4],
+    ) -> Result<Option<Shape>> {
+        match self.is_function() && [global, local, grid, block] == [None; 4] {
+            true => Ok(None),
+            false => shape(global, local, grid, block).map(Some),
+        }
+    }
+
     /// Its parameters.
     pub fn parameters(&self) -> Parameters {
         Parameters(
@@ -205,6 +211,11 @@ impl Kernel {
 }
 
 impl Parameters {
+    /// In their order, as the first lane to build the kernel reported them.
+    pub fn list(&self) -> &[Param] {
+        self.0.first().map_or(&[], |signature| &signature.params)
+    }
+
     /// Gives `literal` its parameter's type, if every compiler reported the same one. That is the
     /// parameter with `name`, or else the one after those that take the `earlier` arguments.
     pub fn fit(
@@ -238,5 +249,23 @@ impl Parameters {
         let which =
             name.map_or_else(|| (earlier.len() + 1).to_string(), |name| format!("`{name}`"));
         Err(Error::invalid(format!("argument {which} {problem}")))
+    }
+}
+
+/// What a language needs to have its own callables run on lanes, as Python does.
+#[doc(hidden)]
+pub mod interpreter {
+    pub use tercet_backends::{Argument, Binding, Call, CallSite, Function};
+    pub use tercet_core::Failure;
+    pub use tercet_worker::{Callable, Loaded, reported, serve_as_interpreter};
+
+    /// Has `command` be the worker of each lane that calls functions on this host. It is given this
+    /// process's id, and must call [`serve_as_interpreter`]. Only the first call counts.
+    pub fn use_for_workers(
+        runtime: &crate::Runtime,
+        command: Vec<std::ffi::OsString>,
+    ) -> crate::Result<()> {
+        runtime.0.shared.use_interpreter(command);
+        runtime.await_background()
     }
 }

@@ -10,6 +10,7 @@ use crate::error::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use tercet_backends::Form;
 use tercet_core::{Call, KernelId};
 use tercet_voter::Digest;
 
@@ -24,6 +25,7 @@ pub(crate) struct Loaded {
     pub name: Arc<str>,
     /// The time that its launches are allowed.
     pub launch_limit: Duration,
+    is_function: bool,
     ranking: Vec<Rank>,
     digests: BTreeMap<String, Digest>,
 }
@@ -70,13 +72,22 @@ impl Kernel {
         let eligible = ranking::eligible(&ranking, &layout);
         let digests: Vec<_> = forms.iter().map(|form| (form.name(), form.digest())).collect();
         let digest = Digest::of(&digests.iter().flat_map(|(_, it)| it.0).collect::<Vec<_>>());
+        let is_function = matches!(forms.first(), Some(Form::Function(_)));
         let code = KernelCode::new(digest, forms, source.closure);
         let id = shared.with(|driver, _| {
             driver.add_kernel(Arc::clone(&name), code, source.numerics, eligible, &layout)
         });
         let launch_limit = shared.policy().rules_for(&name).deadline.limit();
         let (runtime, digests) = (Arc::clone(&runtime.0), digests.into_iter().collect());
-        Ok(Self(Arc::new(Loaded { runtime, id, name, launch_limit, ranking, digests })))
+        Ok(Self(Arc::new(Loaded {
+            runtime,
+            id,
+            name,
+            launch_limit,
+            is_function,
+            ranking,
+            digests,
+        })))
     }
 
     fn loading(&self) -> Operation<'_> {
@@ -102,6 +113,11 @@ impl Kernel {
     /// Its name in receipts and policies.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// Whether it is a function or a model, which is [called](Self::call) with no range.
+    pub fn is_function(&self) -> bool {
+        self.0.is_function
     }
 
     /// The digest of each form, by its language, or its format and architecture. It covers the

@@ -37,22 +37,27 @@ impl Kernel {
     /// Begins a launch of `global` work-items. Every lane gets the same work-group size, which is
     /// chosen among the divisors.
     pub fn launch(&self, global: impl Sizes) -> Launch<'_> {
-        Launch::new(self, Shape::items(&global.sizes(), None))
+        Launch::new(self, Shape::items(&global.sizes(), None).map(Some))
     }
 
     /// Begins a launch of `global` work-items in work-groups of `local`, which must divide it.
     pub fn launch_groups(&self, global: impl Sizes, local: impl Sizes) -> Launch<'_> {
-        Launch::new(self, Shape::items(&global.sizes(), Some(&local.sizes())))
+        Launch::new(self, Shape::items(&global.sizes(), Some(&local.sizes())).map(Some))
     }
 
     /// Begins a launch of `grid` work-groups of `block` work-items each, as CUDA counts.
     pub fn launch_grid(&self, grid: impl Sizes, block: impl Sizes) -> Launch<'_> {
-        Launch::new(self, Shape::grid(&grid.sizes(), &block.sizes()))
+        Launch::new(self, Shape::grid(&grid.sizes(), &block.sizes()).map(Some))
     }
 
     /// Begins a launch whose number of dimensions is known only at run time.
-    pub fn launch_shape(&self, shape: Shape) -> Launch<'_> {
-        Launch::new(self, Ok(shape))
+    pub fn launch_shape(&self, shape: impl Into<Option<Shape>>) -> Launch<'_> {
+        Launch::new(self, Ok(shape.into()))
+    }
+
+    /// Begins a launch of a function or a model, which has no range.
+    pub fn call(&self) -> Launch<'_> {
+        Launch::new(self, Ok(None))
     }
 }
 
@@ -112,7 +117,7 @@ pub struct Sequence<'a> {
 }
 
 impl<'a> Launch<'a> {
-    fn new(kernel: &'a Kernel, shape: Result<Shape, Failure>) -> Self {
+    fn new(kernel: &'a Kernel, shape: Result<Option<Shape>, Failure>) -> Self {
         let mut sequence = Sequence::new(&kernel.0.runtime);
         (sequence.name, sequence.allowed) = (&kernel.0.name, kernel.0.launch_limit);
         match shape {

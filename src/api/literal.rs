@@ -1,6 +1,6 @@
 //! The one rule by which a number from a job file or from Python gets a machine type.
 
-use half::f16;
+use half::{bf16, f16};
 use std::fmt;
 use tercet_core::{Element, Scalar};
 
@@ -43,9 +43,10 @@ impl Literal {
             Self::Integer(value) => value as f64,
             Self::Float(value) => value,
         };
-        let (half, single) = (f16::from_f64(value), value as f32);
+        let (half, brain, single) = (f16::from_f64(value), bf16::from_f64(value), value as f32);
         let (scalar, rounded) = match element {
             Element::F16 => (Scalar::from_bytes(element, &half.to_le_bytes()), half.into()),
+            Element::BF16 => (Scalar::from_bytes(element, &brain.to_le_bytes()), brain.into()),
             Element::F32 => (Some(single.into()), single.into()),
             Element::F64 => (Some(value.into()), value),
             _ => (None, value),

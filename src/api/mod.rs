@@ -9,6 +9,7 @@ mod builder;
 mod checked;
 mod cycle;
 pub mod dynamic;
+mod function;
 mod image;
 #[cfg(feature = "inject")]
 pub mod inject;

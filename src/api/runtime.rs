@@ -29,9 +29,13 @@ impl Runtime {
     /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the
     /// ledger's writes.
     pub fn settle(&self) -> Result<()> {
-        let deadline = self.policy().rules.deadline;
-        self.call(Call::Settle, deadline.launch.max(deadline.build))?;
+        self.await_background()?;
         self.flush_ledger()
+    }
+
+    pub(super) fn await_background(&self) -> Result<()> {
+        let deadline = self.policy().rules.deadline;
+        self.call(Call::Settle, deadline.launch.max(deadline.build))
     }
 
     /// Waits until the ledger holds all that this runtime has decided. After an error that stays

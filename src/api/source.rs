@@ -6,12 +6,23 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use tercet_backends::{ArgumentError, Closure, Code, Form, Invocation, Language, Need};
+use tercet_backends::{
+    ArgumentError, Closure, Code, Form, Function, FunctionKind, Invocation, Language, Need,
+};
 use tercet_core::Numerics;
 use tercet_voter::Tolerance;
 
 /// The most bytes of source in one form of a kernel.
 const LONGEST_SOURCE: usize = 16 << 20;
+
+/// Where a form of a kernel is.
+#[derive(Clone, Copy, Debug)]
+pub enum Contents<'a> {
+    /// In this file.
+    File(&'a Path),
+    /// In memory.
+    Bytes(&'a [u8]),
+}
 
 /// A kernel's name and its forms. With several forms, each lane takes an image that fits it, or
 /// else the source nearest to its backend, which gives diverse redundancy.
@@ -22,6 +33,7 @@ pub struct Source {
     /// Each form's origin, for compilers' messages, and its text.
     forms: BTreeMap<Language, (String, String)>,
     images: Vec<Image>,
+    functions: BTreeMap<FunctionKind, Function>,
     defines: BTreeMap<String, String>,
     needs: Vec<Need>,
     pub(crate) closure: Option<Closure>,
@@ -37,6 +49,7 @@ impl Source {
             entry: None,
             forms: BTreeMap::new(),
             images: Vec::new(),
+            functions: BTreeMap::new(),
             defines: BTreeMap::new(),
             needs: Vec::new(),
             closure: None,
@@ -128,6 +141,11 @@ impl Source {
         self
     }
 
+    pub(super) fn with_function(mut self, function: Function) -> Self {
+        self.functions.insert(function.kind, function);
+        self
+    }
+
     fn refusal(&self, why: String) -> Error {
         Error::invalid(format!("`{}`: {why}", self.name))
     }
@@ -141,8 +159,18 @@ impl Source {
             let code = image.for_kernel(&self.name, self.entry.as_deref(), &defines, &codes);
             images.extend(code.map_err(|why| self.refusal(why))?);
         }
-        if images.is_empty() && codes.is_empty() {
-            return Err(self.refusal("the kernel has no source and no image".into()));
+        match (self.functions.is_empty(), images.is_empty() && codes.is_empty()) {
+            (true, false) => {}
+            (false, true) => {
+                return self.functions.values().map(|it| self.function_form_of(it)).collect();
+            }
+            (true, true) => {
+                return Err(self.refusal("the kernel has no source and no image".into()));
+            }
+            (false, false) => {
+                let why = "a function takes no range, so it cannot also have a kernel's forms";
+                return Err(self.refusal(why.into()));
+            }
         }
         images.iter_mut().for_each(|image| image.needs.extend(&self.needs));
         images.sort_by_cached_key(|it| {
@@ -150,6 +178,19 @@ impl Source {
         });
         let images = images.into_iter().map(|image| Form::Image(Arc::new(image)));
         Ok(images.chain(codes.into_iter().map(|code| Form::Source(Arc::new(code)))).collect())
+    }
+
+    fn function_form_of(&self, function: &Function) -> Result<Form> {
+        let mut function = Function { needs: self.needs.clone(), ..function.clone() };
+        if !self.defines.is_empty() {
+            return Err(
+                self.refusal("a function is compiled already, so it takes no defines".into())
+            );
+        }
+        if function.kind.is_library() {
+            function.entry.clone_from(self.entry.as_ref().unwrap_or(&self.name));
+        }
+        Ok(Form::Function(Arc::new(function)))
     }
 
     /// The forms that an image can be built from.

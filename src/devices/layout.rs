@@ -173,6 +173,7 @@ impl LaneLayout {
     fn add(&mut self, backend: &str, offer: &Offer, split: usize, cores: &Cores, peers: usize) {
         let cache = self.cache.clone();
         let spec = |lanes: usize, partitioned, on: Vec<usize>, busy_threads: usize| WorkerSpec {
+            interpreter: Vec::new(),
             backend: backend.into(),
             offer: offer.clone(),
             lanes: lanes as u32,

@@ -14,6 +14,8 @@ use tokio::sync::oneshot;
 pub(crate) trait Port: Send + 'static {
     /// Queues a request. A load comes with its `upload`.
     fn send(&mut self, request: &Request, upload: Option<Arc<HostBytes>>, now: Duration);
+    /// Queues one of the files of the function that the next build is for.
+    fn send_file(&mut self, bytes: Arc<Vec<u8>>);
     fn flush(&mut self);
     /// Whether `receive` or `flush` would do anything.
     fn has_work(&self) -> bool;
@@ -122,6 +124,11 @@ impl Port for TransportPort {
             _ => PendingTransfer::None,
         };
         self.owed.push_back(pending);
+    }
+
+    fn send_file(&mut self, bytes: Arc<Vec<u8>>) {
+        self.transport.send(&Request::File(bytes.len() as u64));
+        self.transport.send_bytes(bytes);
     }
 
     fn flush(&mut self) {

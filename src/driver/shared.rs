@@ -8,12 +8,14 @@ use crate::memory::{CopyPool, HostBytes, log_memory_within};
 use crate::telemetry::{EventDispatcher, Telemetry};
 use crossbeam::channel::{Receiver, bounded};
 use crossbeam::queue::SegQueue;
+use std::ffi::OsString;
 use std::io;
 use std::ops::DerefMut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
+use tercet_backends::{AddressSpace, WorkerSpec};
 use tercet_core::{Engine, Failure, Topology};
 use tercet_policies::Policy;
 use tercet_worker::{ForkGuard, Spinner, Wakeup, Wakeups};
@@ -36,6 +38,8 @@ pub(crate) struct SharedDriver {
     orders: Orders,
     dropped: Arc<SegQueue<Handle>>,
     interrupt: Option<fn() -> bool>,
+    /// The command of the workers that may get a Python callable, once there is one.
+    interpreter: OnceLock<Vec<OsString>>,
 }
 
 impl std::fmt::Debug for SharedDriver {
@@ -76,7 +80,37 @@ impl SharedDriver {
             spare_cores,
         });
         let layout = RwLock::new(layout);
-        Ok((Arc::new(Self { lock, policy, layout, pool, orders, dropped, interrupt }), inbox))
+        Ok((
+            Arc::new(Self {
+                lock,
+                policy,
+                layout,
+                pool,
+                orders,
+                dropped,
+                interrupt,
+                interpreter: OnceLock::new(),
+            }),
+            inbox,
+        ))
+    }
+
+    /// From now on, the workers of the lanes that call functions on this host are interpreters.
+    pub fn use_interpreter(&self, command: Vec<OsString>) {
+        if self.interpreter.set(command).is_ok() {
+            let layout = self.layout();
+            let takes_python = |lane: &&tercet_core::Lane| {
+                let spec = layout.spec_without(lane.worker, &Default::default());
+                spec.is_some_and(|spec| !self.interpreter_for(&spec).is_empty())
+            };
+            let lanes = layout.topology.lanes.iter().filter(takes_python);
+            self.with(|driver, _| lanes.for_each(|lane| driver.engine_mut().replace_worker(lane)));
+        }
+    }
+
+    pub(super) fn interpreter_for(&self, spec: &WorkerSpec) -> &[OsString] {
+        let takes_python = spec.offer.capabilities.functions == Some(AddressSpace::Host);
+        self.interpreter.get().filter(|_| takes_python).map_or(&[], |command| command)
     }
 
     pub fn policy(&self) -> &Policy {

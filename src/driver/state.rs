@@ -413,6 +413,7 @@ impl Driver {
                         .scheduler
                         .latch("a lane was asked to build a kernel that it cannot");
                 };
+                source.files().for_each(|file| port.send_file(Arc::clone(&file.bytes)));
                 port.send(&Request::Source(source.into()), None, now);
             }
             Task::Load(version, _) => {

@@ -13,6 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+use tercet_backends::WorkerSpec;
 use tercet_core::{Failure, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
@@ -38,8 +39,8 @@ const HEAD_START: Duration = Duration::from_millis(40);
 struct IdleWorker {
     worker: Worker,
     links: Vec<Link>,
-    /// The cores that it was started on.
-    cores: Vec<usize>,
+    /// What it was started with.
+    spec: WorkerSpec,
 }
 
 struct Supervisor {
@@ -201,15 +202,16 @@ impl Supervisor {
         }
     }
 
-    /// The spare if there is a live one on the right cores, else a new worker.
+    /// The spare if there is a live one that is still what is wanted, else a new worker.
     fn idle_worker(self: &Rc<Self>, id: WorkerId) -> Result<IdleWorker, Failure> {
         let refusal = |why: &str| Failure::fatal(ErrorKind::WorkerLost, Blame::Driver, why);
         let quarantined = self.shared.with(|driver, _| driver.ledger().quarantined_cores().clone());
         let spec = self.shared.layout().spec_without(id, &quarantined);
-        let spec = spec.ok_or_else(|| refusal("there is no such worker"))?;
+        let mut spec = spec.ok_or_else(|| refusal("there is no such worker"))?;
+        spec.interpreter = self.shared.interpreter_for(&spec).into();
         let spare = self.spares.borrow_mut().remove(&id);
         if let Some(mut spare) = spare {
-            if spare.worker.ending().is_none() && spare.cores == spec.cores {
+            if spare.worker.ending().is_none() && spare.spec == spec {
                 return Ok(spare);
             }
             self.retire(Some(id), spare.worker);
@@ -220,7 +222,7 @@ impl Supervisor {
         Worker::start(&spec, self.shared.wakeups()).map(|(worker, links)| IdleWorker {
             worker,
             links,
-            cores: spec.cores,
+            spec,
         })
     }
 

@@ -147,6 +147,7 @@ pub(crate) fn report_of(record: &Record, layout: &LaneLayout) -> Report {
         verdict: Verdict::of(record),
         separation: record.separation,
         degraded: record.degraded,
+        unidentified_code: record.has_closure,
         tolerant: record.tolerant,
         attempts: record.attempts,
         quorum: record.quorum,

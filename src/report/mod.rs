@@ -82,6 +82,9 @@ pub struct Report {
     pub separation: Separation,
     /// Fewer lanes were placed than the policy asks for.
     pub degraded: bool,
+    /// A step was a closure, so `work` covers its arguments and identifies none of its code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unidentified_code: bool,
     /// It was voted on with a tolerance, so a lane can agree without having the same digests.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tolerant: bool,

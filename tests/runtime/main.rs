@@ -22,6 +22,7 @@ mod examples;
 mod fault_models;
 mod flawed_kernels;
 mod fresh_workers;
+mod functions;
 mod guarantees;
 mod health;
 mod host_limits;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 #[expect(missing_docs, reason = "the formats explain themselves")]
 pub enum Float {
     F16,
+    BF16,
     F32,
     F64,
 }
@@ -14,7 +15,11 @@ pub enum Float {
 impl Float {
     /// Its size in bytes.
     pub fn size(self) -> usize {
-        2 << self as usize
+        match self {
+            Self::F16 | Self::BF16 => 2,
+            Self::F32 => 4,
+            Self::F64 => 8,
+        }
     }
 
     /// A number's value, and its place in the order of all the format's numbers.
@@ -24,6 +29,7 @@ impl Float {
         let value = match self {
             Self::F64 => f64::from_bits(magnitude),
             Self::F32 => f32::from_bits(magnitude as u32).into(),
+            Self::BF16 => f32::from_bits((magnitude as u32) << 16).into(),
             Self::F16 if magnitude > 0x7c00 => f64::NAN,
             Self::F16 if magnitude == 0x7c00 => f64::INFINITY,
             // Moved into an f32's fields, the value is too small by the difference of the two
@@ -51,6 +57,7 @@ impl Float {
     fn quiet_nan_and_sign(self) -> (u64, u64) {
         match self {
             Self::F16 => (0x7e00, 1 << 15),
+            Self::BF16 => (0x7fc0, 1 << 15),
             Self::F32 => (0x7fc0_0000, 1 << 31),
             Self::F64 => (0x7ff8 << 48, 1 << 63),
         }
@@ -73,5 +80,12 @@ mod tests {
             [1.0, -2.0, 65504.0, 1.0 / 16777216.0]
         );
         assert!(half(0x7e00).is_nan() && half(0xfc00) == f64::NEG_INFINITY);
+    }
+
+    #[test]
+    fn bfloat16_is_read() {
+        let read = |bits: u16| Float::BF16.read(&bits.to_le_bytes());
+        assert_eq!([read(0x3f80), read(0xc040)], [(1.0, 0x3f80), (-3.0, -0x4040)]);
+        assert!(read(0x7fc0).0.is_nan() && read(0xff80).0 == f64::NEG_INFINITY);
     }
 }

@@ -8,8 +8,10 @@
 //! | `version` | Version numbers |
 //! | `format` | The formats of compiled code |
 //! | `language` | The languages of source |
+//! | `address_space` | The memories that functions can be given pointers to |
 //! | `unsupported` | The reasons why a device cannot run a kernel, and their messages |
 
+mod address_space;
 mod format;
 mod language;
 mod need;
@@ -17,6 +19,7 @@ mod progress;
 mod unsupported;
 mod version;
 
+pub use address_space::AddressSpace;
 pub use format::Format;
 pub use language::Language;
 pub use need::{Feature, Need, Standard};
@@ -40,6 +43,9 @@ pub struct Capabilities {
     pub images: BTreeSet<Format>,
     /// What its machine code is built for: `sm_90`, `x86-64-v3`, or a model and its driver.
     pub architecture: String,
+    /// Where the buffers lie that it gives to functions. `None` if it calls no functions.
+    #[serde(default)]
+    pub functions: Option<AddressSpace>,
 }
 
 impl Capabilities {

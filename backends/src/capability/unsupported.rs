@@ -1,6 +1,7 @@
 //! Why a device cannot run a kernel. Backends give the facts, and this file words the message.
 //! Each message calls the device "it", since the scheduler puts the device's name first.
 
+use super::address_space::AddressSpace;
 use super::format::Format;
 use super::language::Language;
 use super::need::{Feature, Need};
@@ -14,6 +15,8 @@ pub(crate) enum Unsupported {
     Language(Language),
     /// The kernel's image is in a format that the device does not load.
     Format(Format),
+    /// The function takes pointers to another memory than the device's lanes give, if they give any.
+    Function(AddressSpace),
     /// The image was built for another architecture.
     Fit { format: Format, built_for: String, device: String },
     /// The driver would not load the code, for this reason.
@@ -44,6 +47,13 @@ impl From<Unsupported> for Failure {
                     _ => format!("use the `{language}` backend, or add a `portable` form"),
                 },
             ),
+            Unsupported::Function(AddressSpace::Host) => (
+                "it calls no functions on the host's memory".into(),
+                "use the `native` backend".into(),
+            ),
+            Unsupported::Function(AddressSpace::Cuda) => {
+                ("it calls no functions on a GPU's memory".into(), "use the `cuda` backend".into())
+            }
             Unsupported::Format(format) => {
                 (format!("it cannot load {}", format.described()), rebuild())
             }

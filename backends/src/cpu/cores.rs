@@ -2,6 +2,8 @@
 
 use super::misuse::misuse;
 use crate::WorkerSpec;
+use crate::capability::AddressSpace;
+use crate::function::CallSite;
 use crate::host::thread_failure;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -38,6 +40,11 @@ impl Cores {
 
     pub fn count(&self) -> usize {
         self.pool().map_or(1, ThreadPool::current_num_threads)
+    }
+
+    /// What a function may use of a lane on these cores.
+    pub fn call_site(&self) -> CallSite {
+        CallSite { space: AddressSpace::Host, stream: std::ptr::null_mut(), threads: self.count() }
     }
 
     /// How many calls [`on_each`](Self::on_each) makes.

@@ -2,7 +2,7 @@
 
 /// Runs `kernel` with rounding to nearest, denormals kept and no traps, and sets those again
 /// afterwards. A thread inherits its parent's settings, and a kernel or a library may change them.
-pub(crate) fn with_strict_floats<T>(kernel: impl FnOnce() -> T) -> T {
+pub fn with_strict_floats<T>(kernel: impl FnOnce() -> T) -> T {
     reset();
     #[cfg(test)]
     super::tests::apply_stuck_bits();

@@ -7,6 +7,7 @@ use super::kernel::CpuKernel;
 use super::misuse::misuse;
 use super::{segfault, test_kernel};
 use crate::compile::CompileFor;
+use crate::function::CallSite;
 use crate::lane::{Binding, Hashing, Inspection, Lane, Memory, Program, Programs, TestKernel};
 use crate::{Code, Image, WorkerSpec};
 use slab::Slab;
@@ -41,6 +42,17 @@ impl<K: CpuKernel> CpuLane<K> {
     /// Does the resets and the launch that the fused pass has deferred.
     fn flush(&mut self) -> Result<(), Failure> {
         self.fused.finish(&self.kernels, &mut self.buffers, &self.cores, &mut []).map(drop)
+    }
+
+    /// Pads a buffer for the code that is about to get it, and gives its address.
+    fn bind(&mut self, arg: &Binding<'_>) -> Result<*mut u8, Failure> {
+        let &Binding::Buffer { memory, writable, operand, padding, .. } = arg else {
+            return Ok(std::ptr::null_mut());
+        };
+        let buffer = self.buffers.get_mut(memory)?;
+        buffer.pad(padding);
+        segfault::note_binding(buffer.address(writable), buffer.len(), operand);
+        Ok(buffer.address(writable))
     }
 }
 
@@ -121,11 +133,7 @@ impl<K: CpuKernel> Lane for CpuLane<K> {
             self.flush()?;
         }
         for arg in args {
-            if let &Binding::Buffer { memory, writable, operand, padding, .. } = arg {
-                let buffer = self.buffers.get_mut(memory)?;
-                buffer.pad(padding);
-                segfault::note_binding(buffer.address(writable), buffer.len(), operand);
-            }
+            self.bind(arg)?;
         }
         let defer = |kernel| {
             self.fused.try_defer_launch((program, kernel), range, args, &self.buffers, &self.cores)
@@ -137,6 +145,15 @@ impl<K: CpuKernel> Lane for CpuLane<K> {
         let kernel = self.kernels.get_mut(program.0);
         let kernel = kernel.ok_or_else(|| misuse("a kernel that it does not have"))?;
         kernel.run(range, args, &mut self.buffers, &self.cores)
+    }
+
+    fn begin_call(&mut self, _: &[Binding<'_>]) -> Result<CallSite, Failure> {
+        Ok(self.cores.call_site())
+    }
+
+    fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
+        self.flush()?;
+        self.bind(buffer)
     }
 
     fn protects_inputs(&self) -> bool {

@@ -41,3 +41,4 @@ pub(crate) mod tests;
 pub(crate) use buffer::Buffer;
 #[cfg(feature = "opencl")]
 pub(crate) use cores::Cores;
+pub use floats::with_strict_floats;

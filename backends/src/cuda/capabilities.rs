@@ -21,5 +21,6 @@ pub(super) fn of(device: Device) -> Result<Capabilities, Error> {
         progress: Progress::table([of_threads, Concurrent, of_blocks]),
         images: [Format::Cubin, Format::Ptx].into(),
         architecture: format!("sm_{capability}"),
+        functions: Some(crate::AddressSpace::Cuda),
     })
 }

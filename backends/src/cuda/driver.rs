@@ -43,11 +43,11 @@ pub(super) unsafe fn function<W: Wrapper>(
 
 /// Calls the driver and returns a `Result<(), Error>`. It is as unsafe as the call itself.
 macro_rules! call {
-    ($name:ident($($arg:expr),+ $(,)?)) => {{
+    ($name:ident($($arg:expr),* $(,)?)) => {{
         static FOUND: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
-        let wrapper = $crate::cuda::symbols::wrapper!(cudarc::driver::sys::$name, $($arg),+);
+        let wrapper = $crate::cuda::symbols::wrapper!(cudarc::driver::sys::$name, $($arg),*);
         let function = $crate::cuda::driver::function(wrapper, stringify!($name), &FOUND);
-        $crate::cuda::driver::Error::check(stringify!($name), function.map(|raw| raw($($arg),+)))
+        $crate::cuda::driver::Error::check(stringify!($name), function.map(|raw| raw($($arg),*)))
     }};
 }
 pub(super) use call;

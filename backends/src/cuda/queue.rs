@@ -17,9 +17,11 @@ use crate::lane::{
 };
 use crate::offload::{GROUP, Helper, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
 use crate::test_kernel::{self, PARTS};
+use crate::{AddressSpace, CallSite};
 use crate::{Code, Image, Prebuilt, StagingMemory};
 use std::collections::BTreeMap;
 use std::os::fd::BorrowedFd;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tercet_core::{Failure, Limits, Range, Variable};
@@ -310,6 +312,26 @@ impl Queue for CudaQueue {
 
     fn protects_inputs(&self) -> bool {
         self.heap.maps_read_only()
+    }
+
+    fn begin_call(&mut self) -> Result<CallSite, Failure> {
+        self.stream.context.make_current()?;
+        let stream = self.stream.context.stream.0.cast();
+        Ok(CallSite { space: AddressSpace::Cuda, stream, threads: 1 })
+    }
+
+    fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
+        let &Binding::Buffer { memory, writable, .. } = buffer else { return Ok(ptr::null_mut()) };
+        // A function may use other streams than the lane's, and those would not wait for it.
+        self.stream.drain()?;
+        let block = self.block(memory)?;
+        let address = if writable { block.writable } else { block.readable };
+        Ok(ptr::without_provenance_mut(address as usize))
+    }
+
+    fn end_call(&mut self) -> Result<(), Failure> {
+        // Work on another stream would else be hashed unfinished, and alike on every lane.
+        Ok(self.stream.context.synchronize()?)
     }
 
     fn launch_helper(

@@ -13,7 +13,11 @@ pub(super) trait Wrapper {
 }
 
 macro_rules! wrappers {
-    () => {};
+    () => {
+        impl<Status> Wrapper for unsafe fn() -> Status {
+            type Raw = unsafe extern "C" fn() -> u32;
+        }
+    };
     ($first:ident $($rest:ident)*) => {
         impl<Status, $first, $($rest),*> Wrapper for unsafe fn($first, $($rest),*) -> Status {
             type Raw = unsafe extern "C" fn($first, $($rest),*) -> u32;
@@ -26,8 +30,8 @@ wrappers!(A B C D E F G H I J K);
 /// The function at `path` as a pointer, which is a [`Wrapper`]. The arguments are only counted.
 macro_rules! wrapper {
     (@infer $arg:expr) => { _ };
-    ($path:path, $($arg:expr),+) => {{
-        let wrapper: unsafe fn($($crate::cuda::symbols::wrapper!(@infer $arg)),+) -> _ = $path;
+    ($path:path, $($arg:expr),*) => {{
+        let wrapper: unsafe fn($($crate::cuda::symbols::wrapper!(@infer $arg)),*) -> _ = $path;
         wrapper
     }};
 }

@@ -11,15 +11,7 @@ pub(super) fn roots() -> Vec<PathBuf> {
     let wheels = |site: PathBuf| {
         ["cu13", "cuda_nvrtc", "cuda_runtime"].map(|name| site.join("nvidia").join(name))
     };
-    let python_path = env::var_os(crate::compile::WHEELS_VARIABLE);
-    roots.extend(python_path.iter().flat_map(env::split_paths).flat_map(wheels));
-    for prefix in named(["VIRTUAL_ENV", "CONDA_PREFIX"]).map(PathBuf::from) {
-        for entry in prefix.join("lib").read_dir().into_iter().flatten().flatten() {
-            if entry.file_name().as_encoded_bytes().starts_with(b"python") {
-                roots.extend(wheels(entry.path().join("site-packages")));
-            }
-        }
-        roots.push(prefix);
-    }
+    roots.extend(crate::compile::python_packages().into_iter().flat_map(wheels));
+    roots.extend(named(["VIRTUAL_ENV", "CONDA_PREFIX"]).map(PathBuf::from));
     roots
 }

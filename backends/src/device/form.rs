@@ -2,7 +2,7 @@
 
 use super::Offer;
 use crate::capability::Unsupported;
-use crate::{Code, Language, Prebuilt};
+use crate::{Code, Function, Language, Prebuilt};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tercet_core::Failure;
@@ -14,6 +14,8 @@ pub enum Form {
     Image(Arc<Prebuilt>),
     /// Compile this.
     Source(Arc<Code>),
+    /// Call this.
+    Function(Arc<Function>),
 }
 
 impl Form {
@@ -22,6 +24,7 @@ impl Form {
         match self {
             Self::Image(it) => format!("{} {}", it.format, it.architecture).trim_end().into(),
             Self::Source(code) => code.language.to_string(),
+            Self::Function(function) => function.kind.to_string(),
         }
     }
 
@@ -30,6 +33,7 @@ impl Form {
         match self {
             Self::Image(prebuilt) => prebuilt.digest(),
             Self::Source(code) => code.digest(),
+            Self::Function(function) => function.digest(),
         }
     }
 
@@ -44,7 +48,10 @@ impl Form {
         }
         // A form that is meant for another backend explains the least.
         let is_for_others = |reason: &Unsupported| {
-            matches!(reason, Unsupported::Language(_) | Unsupported::Format(_))
+            matches!(
+                reason,
+                Unsupported::Language(_) | Unsupported::Format(_) | Unsupported::Function(_)
+            )
         };
         match reasons.into_iter().min_by_key(is_for_others) {
             Some(reason) if suiting.is_empty() => Err(reason.into()),
@@ -55,6 +62,12 @@ impl Form {
     fn fit(&self, offer: &Offer) -> Result<(), Unsupported> {
         match self {
             Self::Image(prebuilt) => prebuilt.fit(&offer.capabilities),
+            Self::Function(function) => match function.kind.address_space() {
+                space if offer.capabilities.functions == Some(space) => {
+                    offer.capabilities.check(&function.needs)
+                }
+                space => Err(Unsupported::Function(space)),
+            },
             Self::Source(code) if !offer.languages.contains(&code.language) => {
                 Err(Unsupported::Language(code.language))
             }

@@ -25,6 +25,8 @@ pub struct WorkerSpec {
     pub spin: bool,
     /// Where it keeps what it compiles.
     pub cache: Cache,
+    /// The command of an interpreter that is to be the worker. Empty for the usual program.
+    pub interpreter: Vec<std::ffi::OsString>,
 }
 
 impl WorkerSpec {
@@ -40,6 +42,7 @@ impl WorkerSpec {
             process_settings: ProcessSettings::default(),
             spin: false,
             cache: Cache::default(),
+            interpreter: Vec::new(),
         }
     }
 

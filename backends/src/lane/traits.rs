@@ -3,7 +3,7 @@
 use super::arguments::{Binding, Inspection, Memory, Program, TestKernel, VariableCopy};
 use super::sharing::{ExportHandle, StagingMemory};
 use crate::compile::CompileFor;
-use crate::{Code, Image, Prebuilt};
+use crate::{CallSite, Code, Image, Prebuilt};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Limits, Range, Variable};
 use tercet_voter::{Digest, Float, Tolerance};
@@ -43,6 +43,10 @@ pub trait Programs {
     fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {
         if on_half { Err(no_half()) } else { Ok(()) }
     }
+}
+
+pub(crate) fn no_functions() -> Failure {
+    Failure::unsupported("this lane calls no functions")
 }
 
 pub(crate) fn no_half() -> Failure {
@@ -100,6 +104,24 @@ pub trait Lane: Send {
         range: &Range,
         args: &[Binding<'_>],
     ) -> Result<(), Failure>;
+
+    /// Makes ready for host code to work on the buffers among `args`, on this thread. Only a lane whose
+    /// device offers [`functions`](crate::Capabilities::functions) is asked. Until
+    /// [`end_call`](Self::end_call), it is only asked for addresses, and to allocate, reset and free.
+    fn begin_call(&mut self, _args: &[Binding<'_>]) -> Result<CallSite, Failure> {
+        Err(no_functions())
+    }
+
+    /// Where a buffer lies until the call ends, once all queued work on it is done. As for a
+    /// kernel, one that is not writable is protected, and each has its padding.
+    fn address(&mut self, _buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
+        Err(no_functions())
+    }
+
+    /// Waits for all that the host code has started on the device.
+    fn end_call(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Queues a copy to or from a kernel's variable. No other lane, and no other loaded kernel,
     /// shares the variable.

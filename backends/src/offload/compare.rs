@@ -28,7 +28,7 @@ pub(super) fn is_surely_close(
     };
     let (ulp, rel, abs) = match (float, tolerance) {
         (_, Tolerance::Ulp(count)) => (count, 0, 0),
-        (Float::F16, _) => return Ok(false),
+        (Float::F16 | Float::BF16, _) => return Ok(false),
         (_, Tolerance::Within { rel, abs }) => (0, bits(rel), bits(abs)),
     };
     let count = len / float.size() as u64;

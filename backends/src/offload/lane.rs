@@ -6,6 +6,7 @@ use super::placement::Placements;
 use super::plan::{Fill, InspectPlan, InspectTask, MAX_BUFFER_LEN, MAX_TASKS};
 use super::queue::{Queue, is_out_of_memory, misuse, queue_reset};
 use super::spares::Spares;
+use crate::function::CallSite;
 use crate::lane::ExportHandle;
 use crate::lane::{
     Binding, CopyDirection, GUARD_LEN, Hashing, Inspection, Lane, Memory, Program, Programs,
@@ -56,6 +57,16 @@ impl<Q: Queue> Offload<Q> {
             self.scratch_len = scratch_len;
         }
         self.placements.allocate(&mut self.queue, len)
+    }
+
+    /// Isolates a buffer for the code that is about to get it.
+    fn bind(&mut self, arg: &Binding<'_>) -> Result<(), Failure> {
+        let Binding::Buffer { memory, writable, padding, .. } = *arg else { return Ok(()) };
+        self.placements.isolate(&mut self.queue, memory, padding)?;
+        if writable || !self.queue.protects_inputs() {
+            self.will_change(memory)?;
+        }
+        Ok(())
     }
 
     /// Must precede every write to a buffer, since a spare may hold a copy of the buffer.
@@ -230,13 +241,23 @@ impl<Q: Queue> Lane for Offload<Q> {
     ) -> Result<(), Failure> {
         self.placements.begin_launch();
         for arg in args {
-            let Binding::Buffer { memory, writable, padding, .. } = *arg else { continue };
-            self.placements.isolate(&mut self.queue, memory, padding)?;
-            if writable || !self.queue.protects_inputs() {
-                self.will_change(memory)?;
-            }
+            self.bind(arg)?;
         }
         self.queue.launch(program, range, args)
+    }
+
+    fn begin_call(&mut self, _: &[Binding<'_>]) -> Result<CallSite, Failure> {
+        self.placements.begin_launch();
+        self.queue.begin_call()
+    }
+
+    fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
+        self.bind(buffer)?;
+        self.queue.address(buffer)
+    }
+
+    fn end_call(&mut self) -> Result<(), Failure> {
+        self.queue.end_call()
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {

@@ -3,8 +3,9 @@
 use super::dialect::GROUP;
 use super::helpers::{Helper, RESET_QUADS, bind};
 use crate::StagingMemory;
+use crate::function::CallSite;
 use crate::lane::ExportHandle;
-use crate::lane::{Binding, Memory, Program, Programs};
+use crate::lane::{Binding, Memory, Program, Programs, no_functions};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -72,6 +73,18 @@ pub(crate) trait Queue: Send {
     ) -> Result<(), Failure>;
 
     fn protects_inputs(&self) -> bool;
+
+    fn begin_call(&mut self) -> Result<CallSite, Failure> {
+        Err(no_functions())
+    }
+
+    fn address(&mut self, _buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
+        Err(no_functions())
+    }
+
+    fn end_call(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Queues a helper, with `groups` work-groups of [`GROUP`] work-items in one dimension.
     fn launch_helper(

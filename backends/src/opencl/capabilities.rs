@@ -69,5 +69,6 @@ pub(super) fn of(device: Device, architecture: String) -> Capabilities {
         progress: Progress::table([WeaklyParallel, of_sub_groups, WeaklyParallel]),
         images: [Format::OpenClBinary].into_iter().chain(spirv.map(|_| Format::SpirV)).collect(),
         architecture,
+        functions: None,
     }
 }

@@ -17,8 +17,8 @@ pub struct tercet_field {
 }
 
 /// Makes a buffer of `count` elements that holds a copy of `data`, or zeros if that is NULL.
-/// Receipts and errors call it `name`. An element is "bool", "i8" to "u64", "f16", "f32", "f64",
-/// "c64", "c128", or "structN" for a struct of N bytes.
+/// Receipts and errors call it `name`. An element is "bool", "i8" to "u64", "f16", "bf16", "f32",
+/// "f64", "c64", "c128", or "structN" for a struct of N bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tercet_buffer_new(
     runtime: tercet_runtime,
@@ -40,6 +40,49 @@ pub unsafe extern "C" fn tercet_buffer_new(
         runtime.upload_bytes(name, element, bytes)
     };
     guard(|| Handle::create(out, || make().map(AnyBuffer::Voted)))
+}
+
+/// Makes an output that takes whatever shape a function gives it, each time that one writes it.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_resizable_new(
+    runtime: tercet_runtime,
+    name: tercet_text,
+    element_type: tercet_text,
+    out: Option<&mut tercet_buffer>,
+) -> tercet_status {
+    let make = || {
+        let element = element(element_type.required("element_type")?)?;
+        Ok(runtime.get()?.resizable_bytes(name.required("name")?, element))
+    };
+    guard(|| Handle::create(out, || make().map(AnyBuffer::Voted)))
+}
+
+/// A buffer's present shape.
+#[repr(C)]
+pub struct tercet_shape {
+    /// How many dimensions it has.
+    dims: usize,
+    /// The size of each, the contiguous one last.
+    sizes: [u64; 15],
+    /// Its size in bytes.
+    bytes: usize,
+}
+
+/// Gives a buffer's shape. It has one dimension, unless it was given a shape.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_buffer_shape(
+    buffer: tercet_buffer,
+    out: Option<&mut tercet_shape>,
+) -> tercet_status {
+    guard(|| {
+        let (buffer, mut sizes) = (buffer.get()?, [0; 15]);
+        let (shape, bytes) = (buffer.voted()?.shape(), buffer.voted()?.byte_len() as usize);
+        let too_many = || Error::invalid("the buffer has more than 15 dimensions");
+        sizes.get_mut(..shape.len()).ok_or_else(too_many)?.copy_from_slice(&shape);
+        *out.ok_or_else(|| Error::invalid("`out` is NULL"))? =
+            tercet_shape { dims: shape.len(), sizes, bytes };
+        Ok(())
+    })
 }
 
 /// Makes working memory for the launches of one sequence. It is not voted on and cannot be read,

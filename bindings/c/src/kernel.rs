@@ -11,7 +11,7 @@ use tercet::{Error, Language, Result, Source, Tolerance};
 #[repr(C)]
 pub struct tercet_form {
     /// Its key in a job file: "portable", "opencl", "cuda", "image", "cubin", "ptx", "spirv",
-    /// "opencl_binary" or "native".
+    /// "opencl_binary", "native", "library", "cuda_library" or "onnx".
     kind: tercet_text,
     /// Its file. If that is NULL, it is the `size` bytes at `data`.
     path: tercet_text,
@@ -37,7 +37,7 @@ pub struct tercet_source {
     defines: tercet_texts,
     /// What a device must have, such as "fp64".
     needs: tercet_texts,
-    /// For code from other tools: its parameters, such as "const f32* x", and the processor level
+    /// For libraries and code from other tools: the parameters, such as "const f32* x", and the processor level
     /// that a native library needs.
     signature: tercet_texts,
     processor: tercet_text,

@@ -57,7 +57,7 @@ impl tercet_arg {
     }
 }
 
-/// One launch. Its range is `global` work-items, in work-groups of `local` if that is given; or
+/// One launch. A function has no range. A kernel's is `global` work-items, in work-groups of `local` if that is given; or
 /// `grid` work-groups of `block`, as CUDA counts.
 #[repr(C)]
 pub struct tercet_launch {
@@ -75,26 +75,25 @@ pub struct tercet_launch {
 /// A launch whose handles have been looked up.
 struct ResolvedLaunch<'a> {
     kernel: Kernel,
-    shape: Shape,
+    shape: Option<Shape>,
     args: SmallVec<[(Option<&'a str>, Argument); 8]>,
     symbols: Vec<(&'a str, Argument)>,
 }
 
 impl tercet_launch {
-    fn shape(&self) -> Result<Shape> {
+    fn shape(&self, kernel: &Kernel) -> Result<Option<Shape>> {
         let (all, dims) = ([&self.global, &self.local, &self.grid, &self.block], self.dims.max(1));
         if dims > 3 || all.iter().flat_map(|sizes| sizes.iter().skip(dims)).any(|&size| size > 0) {
             return Err(Error::invalid("`dims` must be the number of sizes in the range, 1 to 3"));
         }
-        let [global, local, grid, block] =
-            all.map(|sizes| sizes.get(..dims).filter(|_| *sizes != [0; 3]));
-        tercet::dynamic::shape(global, local, grid, block)
+        kernel.range(all.map(|sizes| sizes.get(..dims).filter(|_| *sizes != [0; 3])))
     }
 
     /// # Safety
     /// Its pointers are null or valid.
     unsafe fn resolve(&self) -> Result<ResolvedLaunch<'_>> {
-        let (kernel, shape) = (self.kernel.get()?, self.shape()?);
+        let kernel = self.kernel.get()?;
+        let shape = self.shape(&kernel)?;
         let mut resolved =
             ResolvedLaunch { kernel, shape, args: SmallVec::new(), symbols: Vec::new() };
         // SAFETY: this function's caller promises valid pointers.

@@ -32,6 +32,10 @@ impl Buffer {
         })
     }
 
+    fn shape(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
+        waiting(py, || Ok(self.0.voted()?.shape()))
+    }
+
     /// The buffer as an input, as an output, and as both.
     fn arguments(&self) -> (Argument, Argument, Argument) {
         use dynamic::Argument::{InOut, Input, Output};

@@ -56,8 +56,8 @@ impl Kernel {
     ) -> PyResult<Launch> {
         let [global, local, grid, block] = sizes.each_ref().map(Sizes::of);
         let sizes = [global?, local?, grid?, block?];
-        let [global, local, grid, block] = sizes.each_ref().map(|it| it.as_ref().map(|it| &*it.0));
-        let shape = dynamic::shape(global, local, grid, block).map_err(exception)?;
+        let sizes = sizes.each_ref().map(|it| it.as_ref().map(|it| &*it.0));
+        let shape = self.kernel.range(sizes).map_err(exception)?;
         let mut arguments = SmallVec::new();
         for (at, arg) in args.iter().enumerate() {
             let argument = if let Ok(argument) = arg.cast::<Argument>() {
@@ -84,6 +84,17 @@ impl Kernel {
         Ok(Launch { kernel: self.kernel.clone(), shape, arguments, names, symbols: Vec::new() })
     }
 
+    /// The name and the type of each parameter that is a buffer of numbers, and whether it is const.
+    fn buffers(&self) -> Vec<(&str, &str, bool)> {
+        let buffers = self.parameters.list().iter().filter_map(|param| match param.kind {
+            dynamic::ParamKind::Buffer { pointee: dynamic::Type::Number(element), constant } => {
+                Some((&*param.name, element.name(), constant))
+            }
+            _ => None,
+        });
+        buffers.collect()
+    }
+
     fn concurrent_groups(&self, size: u64, local_memory: u64) -> u64 {
         self.kernel.concurrent_groups(size, local_memory)
     }
@@ -93,7 +104,7 @@ impl Kernel {
 #[pyclass(frozen, module = "tercet._native")]
 pub struct Launch {
     kernel: tercet::Kernel,
-    shape: Shape,
+    shape: Option<Shape>,
     arguments: SmallVec<[dynamic::Argument; 8]>,
     names: Vec<String>,
     symbols: Vec<(String, dynamic::Argument)>,

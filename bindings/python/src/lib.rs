@@ -2,6 +2,7 @@
 //! package in `../tercet`.
 //!
 //! - `runtime`, `argument`, `launch`, `receipt`, `campaign`: the classes and functions.
+//! - `worker`: this interpreter as a worker, for Python callables.
 //! - `error`, `signals`: exceptions, and waiting without the GIL.
 //! - `json`: how reports are passed.
 
@@ -13,6 +14,7 @@ mod launch;
 mod receipt;
 mod runtime;
 mod signals;
+mod worker;
 
 use pyo3::prelude::*;
 
@@ -28,6 +30,8 @@ mod _native {
     use crate::receipt::Receipt;
     #[pymodule_export]
     use crate::runtime::{Cycle, Runtime};
+    #[pymodule_export]
+    use crate::worker::serve;
     use pyo3::prelude::*;
 
     #[pymodule_export]

@@ -149,6 +149,15 @@ impl Runtime {
         })
     }
 
+    fn resizable(&self, name: &str, element_type: &str) -> PyResult<Buffer> {
+        let element = element(element_type).map_err(exception)?;
+        Ok(Buffer(AnyBuffer::Voted(self.0.resizable_bytes(name, element))))
+    }
+
+    fn use_interpreter(&self, py: Python<'_>, command: Vec<std::ffi::OsString>) -> PyResult<()> {
+        waiting(py, || tercet::dynamic::interpreter::use_for_workers(&self.0, command))
+    }
+
     fn cycle(&self, seconds: Option<f64>) -> PyResult<Cycle> {
         let Some(seconds) = seconds else { return Ok(Cycle(self.0.cycle())) };
         let time = Duration::try_from_secs_f64(seconds).ok();

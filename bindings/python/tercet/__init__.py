@@ -1,7 +1,9 @@
 """Runs compute kernels on several lanes, and gives a verified result or a typed error."""
 
-# _runtime, _kernel, _buffer, _receipt and _campaign hold the classes that users see, and _errors
-# the exceptions. _arrays converts arrays to bytes. _native is the Rust crate in ../src.
+# _runtime, _kernel, _model, _protected, _buffer, _receipt and _campaign hold the classes that users
+# see, and _errors the exceptions. _arrays converts arrays to bytes, and _structure finds them in
+# other values. _shipping, _weights, _worker and _hosted take a callable to a worker and run it
+# there. _native is the Rust crate in ../src.
 
 from ._buffer import Buffer, Scratch
 from ._campaign import Claim, campaign
@@ -24,7 +26,9 @@ from ._errors import (
     WorkerLostError,
 )
 from ._kernel import Kernel, Launch, inout, iteration, local, out, status
+from ._model import Model
 from ._native import VERSION, Argument
+from ._protected import Protected
 from ._receipt import Receipt
 from ._runtime import Cycle, Faults, Runtime, Tolerance
 
@@ -47,9 +51,11 @@ __all__ = [
     "KernelReportedError",
     "Launch",
     "MismatchError",
+    "Model",
     "NoDeviceError",
     "NondeterministicError",
     "NumericsError",
+    "Protected",
     "Receipt",
     "ResourcesError",
     "Runtime",

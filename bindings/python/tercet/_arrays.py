@@ -26,16 +26,38 @@ _ELEMENTS = {np.dtype(bool): "bool"} | {
 
 def lane_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """The same type, little-endian."""
-    return np.dtype(dtype).newbyteorder("<")
+    found = np.dtype(dtype)
+    if found.kind == "V" and found.name == "bfloat16":
+        return found
+    return found.newbyteorder("<")
+
+
+@functools.cache
+def dtype_of(name: str) -> np.dtype[Any]:
+    """The type that the runtime has this name for."""
+    if name == "bf16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return next(dtype for dtype, known in _ELEMENTS.items() if known == name)
+
+
+def holds_numbers(dtype: np.dtype[Any]) -> bool:
+    """Whether it is one of the runtime's own types, in either byte order."""
+    return dtype.kind in "biufcV" and (
+        dtype.name == "bfloat16" or lane_dtype(dtype) in _ELEMENTS
+    )
 
 
 def element(dtype: np.dtype[Any]) -> str:
     """The runtime's name for a type."""
+    if name := _ELEMENTS.get(dtype):
+        return name
     if dtype.names and not dtype.hasobject:
         return f"struct{dtype.itemsize}"
-    if dtype not in _ELEMENTS:
-        raise InvalidInputError(f"kernels cannot take the dtype {dtype}")
-    return _ELEMENTS[dtype]
+    if dtype.name == "bfloat16":
+        return "bf16"
+    raise InvalidInputError(f"kernels cannot take the dtype {dtype}")
 
 
 @functools.lru_cache(maxsize=256)
@@ -75,6 +97,9 @@ def on_host(data: object) -> NDArray[Any]:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     try:
         if torch and isinstance(data, torch.Tensor):
+            if data.dtype == torch.bfloat16:
+                bits = data.detach().view(torch.int16).numpy(force=True)
+                return bits.view(dtype_of("bf16"))
             return data.numpy(force=True)
         if cupy and isinstance(data, cupy.ndarray):
             return data.get()

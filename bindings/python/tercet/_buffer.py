@@ -19,11 +19,11 @@ class Operand:
         self,
         native: _native.Buffer,
         name: str,
-        shape: tuple[int, ...],
+        shape: tuple[int, ...] | None,
         dtype: np.dtype[Any],
     ) -> None:
         self._native, self._name, self._shape, self._dtype = native, name, shape, dtype
-        if len(shape) > 1 or dtype.names:
+        if shape is not None and (len(shape) != 1 or dtype.names):
             native.describe(shape, _arrays.layout(dtype))
         self._in, self._out, self._inout = native.arguments()
 
@@ -35,7 +35,7 @@ class Operand:
     @property
     def shape(self) -> tuple[int, ...]:
         """Its shape. Kernels see it in C order."""
-        return self._shape
+        return tuple(self._native.shape()) if self._shape is None else self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -45,10 +45,10 @@ class Operand:
     @property
     def size(self) -> int:
         """How many elements it has."""
-        return math.prod(self._shape)
+        return math.prod(self.shape)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._name}: {self._dtype} {self._shape}>"
+        return f"<{type(self).__name__} {self._name}: {self._dtype} {self.shape}>"
 
 
 class Scratch(Operand):
@@ -80,9 +80,9 @@ class Buffer(Operand):
         return np.asarray(self.numpy(), dtype)
 
     def _check(self, array: NDArray[Any]) -> None:
-        if (array.shape, _arrays.lane_dtype(array.dtype)) != (self._shape, self._dtype):
+        if (array.shape, _arrays.lane_dtype(array.dtype)) != (self.shape, self._dtype):
             raise InvalidInputError(
-                f"`{self._name}` is {self._dtype} {self._shape}, "
+                f"`{self._name}` is {self._dtype} {self.shape}, "
                 f"and the array is {array.dtype} {array.shape}"
             )
 
@@ -93,8 +93,10 @@ class Buffer(Operand):
 
     def _read(self, cycle: _native.Cycle, out: NDArray[Any] | None) -> NDArray[Any]:
         if out is None:
-            out = np.empty(self._shape, self._dtype)
-        elif not isinstance(out, np.ndarray) or not out.flags.writeable:
+            out = np.empty(self.shape, self._dtype)
+            cycle.read(self._native, _arrays.flat_bytes(out))
+            return out
+        if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise InvalidInputError("`out` must be a NumPy array that can be written")
         self._check(out)
         packed = _arrays.packed(out)

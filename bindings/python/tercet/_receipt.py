@@ -1,6 +1,7 @@
 """The record of a launch."""
 
 import json
+import threading
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -66,3 +67,18 @@ class Receipt:
     def __repr__(self) -> str:
         outcomes = ", ".join(ballot["outcome"] for ballot in self.ballots)
         return f"<Receipt of {self.report['kernel']}: {self.verdict} ({outcomes})>"
+
+
+class LastReceipt:
+    """For what returns its results, and so keeps its receipts."""
+
+    def __init__(self) -> None:
+        self._latest = threading.local()
+
+    @property
+    def receipt(self) -> Receipt | None:
+        """The receipt of this thread's latest call that was voted on and succeeded."""
+        return getattr(self._latest, "receipt", None)
+
+    def _keep(self, receipt: Receipt) -> None:
+        self._latest.receipt = receipt

@@ -6,19 +6,22 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _arrays, _native
+from . import _arrays, _native, _shipping
 from ._buffer import NO_DEADLINE, Buffer, Scratch
 from ._errors import InvalidInputError
 from ._kernel import Kernel, Launch
+from ._model import Model
+from ._protected import Protected
 from ._receipt import Receipt
 
 File = str | os.PathLike[str]
@@ -30,7 +33,7 @@ Shape = int | Sequence[int]
 
 
 def wheel_folders() -> list[str]:
-    """Where this interpreter's packages are, NVIDIA's wheels among them."""
+    """Where this interpreter's packages are, NVRTC and ONNX Runtime among them."""
     return [
         entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry)
     ]
@@ -163,6 +166,9 @@ class Runtime:
         spirv: Compiled = None,
         opencl_binary: Compiled = None,
         native: Compiled = None,
+        library: Compiled = None,
+        cuda_library: Compiled = None,
+        onnx: Compiled = None,
         signature: Sequence[str] = (),
         processor: str | None = None,
         entry: str | None = None,
@@ -179,11 +185,65 @@ class Runtime:
         }
         compiled = {"image": image, "cubin": cubin, "ptx": ptx, "spirv": spirv}
         compiled |= {"opencl_binary": opencl_binary, "native": native}
+        compiled |= {"library": library, "cuda_library": cuda_library, "onnx": onnx}
+        return self._load(
+            name,
+            forms | compiled,
+            tolerance,
+            signature=signature,
+            processor=processor,
+            entry=entry,
+            defines=defines,
+            needs=needs,
+            fast_floats=fast_floats,
+        )
+
+    def model(
+        self, path: File, *, name: str | None = None, tolerance: Tolerance | None = None
+    ) -> Model:
+        """Loads an ONNX model on CPU lanes. Its name in policies is its file's, without `.onnx`."""
+        kernel = self._load(name or Path(path).stem, {"onnx": path}, tolerance)
+        return Model(kernel, self.resizable)
+
+    def protect(
+        self,
+        function: Callable[..., object],
+        /,
+        *example: object,
+        name: str | None = None,
+        tolerance: Tolerance | None = None,
+    ) -> Protected:
+        """Copies a callable or a PyTorch module to CPU lanes, and tries it on the `example`."""
+        if not callable(function):
+            raise InvalidInputError(f"this {type(function).__name__} is not callable")
+        packed, weights = _shipping.pack(function)
+        script = Path(__file__).with_name("_worker.py")
+        self._native.use_interpreter([sys.executable, "-P", str(script)])
+        name = name or getattr(function, "__name__", None) or type(function).__name__
+        kernel = self._load(name, {"python": packed}, tolerance)
+        module = _shipping.torch_module(function)
+        on_lanes = self.upload(weights, f"weights of {name}")
+        protected = Protected(kernel, on_lanes, self.resizable, module)
+        if example:
+            protected(*example)
+        return protected
+
+    def _load(
+        self,
+        name: str,
+        forms: Mapping[str, Compiled],
+        tolerance: Tolerance | None,
+        *,
+        signature: Sequence[str] = (),
+        processor: str | None = None,
+        entry: str | None = None,
+        defines: Mapping[str, str | float] | None = None,
+        needs: Sequence[str] = (),
+        fast_floats: bool = False,
+    ) -> Kernel:
         description = {
             "name": name,
-            "forms": [
-                (kind, it) for kind, it in (forms | compiled).items() if it is not None
-            ],
+            "forms": [(kind, it) for kind, it in forms.items() if it is not None],
             "entry": entry,
             "defines": [
                 (macro, str(int(value) if isinstance(value, bool) else value))
@@ -208,6 +268,12 @@ class Runtime:
     def zeros(self, shape: Shape, dtype: DTypeLike, name: str | None = None) -> Buffer:
         """A buffer of zeros."""
         return self._buffer(name, _shape(shape), _arrays.lane_dtype(dtype), None)
+
+    def resizable(self, dtype: DTypeLike, name: str | None = None) -> Buffer:
+        """An output that takes whatever shape a function or a model gives it."""
+        name, dtype = self._named(name), _arrays.lane_dtype(dtype)
+        native = self._native.resizable(name, _arrays.element(dtype))
+        return Buffer(native, name, None, dtype)
 
     def scratch(
         self, shape: Shape, dtype: DTypeLike, name: str | None = None

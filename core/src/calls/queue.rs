@@ -11,7 +11,7 @@ use crate::protocol::{
     BufferId, Call, Command, Done, Error, Lane, LaneId, Outbox, Record, Sequence, Ticket, ValueId,
     Version,
 };
-use crate::store::{HostCopy, ValuePin, contents_lost};
+use crate::store::{HostCopy, ValuePin};
 use crate::workers::LaneList;
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -197,8 +197,7 @@ impl Calls {
                 Stage::Launching(self.admission.admit(state, ticket, called, sequence)?)
             }
             Call::Read(buffer) => {
-                let version =
-                    state.buffers.get(buffer)?.version(&state.store).ok_or_else(contents_lost)?;
+                let version = state.buffers.get(buffer)?.require_version(&state.store)?;
                 let pin = state.store.pin(version.value);
                 // A copy that has lain on the host is hashed again before anyone sees it.
                 transfer::check_host_copy(&mut state.store, &mut state.out, version.value);

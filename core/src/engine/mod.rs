@@ -10,11 +10,12 @@ use crate::calls::Calls;
 use crate::operations::maintenance::checkpoint::Checkpointer;
 use crate::operations::maintenance::probation::ProbationTests;
 use crate::operations::maintenance::replay::Replay;
+use crate::operations::maintenance::rerun::{self, Rerunner};
 use crate::operations::maintenance::retest::Retester;
 use crate::operations::maintenance::scrub::Scrubber;
 use crate::operations::{SchedulerState, planning, replacement, replies, sanctions, supervision};
 use crate::protocol::{
-    BufferId, Call, Command, Element, Error, Event, KernelId, Lane, LaneId, Limits, Record,
+    BufferId, Call, Command, Dims, Element, Error, Event, KernelId, Lane, LaneId, Limits, Record,
     Sequence, Signature, Ticket, Topology, Unit, ValueId, WorkerId,
 };
 use crate::store::{Description, EligibleLanes, Kernel, Numerics};
@@ -56,6 +57,7 @@ pub struct Engine {
     probation: ProbationTests,
     checkpointer: Checkpointer,
     scrubber: Scrubber,
+    rerunner: Rerunner,
 }
 
 impl Engine {
@@ -69,6 +71,7 @@ impl Engine {
             probation: ProbationTests::default(),
             checkpointer: Checkpointer::default(),
             scrubber: Scrubber::default(),
+            rerunner: Rerunner::default(),
         }
     }
 
@@ -142,6 +145,7 @@ impl Engine {
 
     /// The caller is done with a kernel. The kernel stays while the log may need it.
     pub fn drop_kernel(&mut self, kernel: KernelId) {
+        rerun::forget(&mut self.state, kernel);
         self.state.kernels.drop_handle(kernel, &self.state.lanes, &mut self.state.out);
     }
 
@@ -153,6 +157,11 @@ impl Engine {
     /// Changes how a buffer is named and treated.
     pub fn describe_buffer(&mut self, buffer: BufferId, change: impl FnOnce(&mut Description)) {
         self.state.buffers.describe(buffer, change);
+    }
+
+    /// A buffer's present length in bytes, and its shape.
+    pub fn buffer_size(&self, buffer: BufferId) -> Option<(u64, Dims)> {
+        self.state.buffers.get(buffer).ok().map(|buffer| (buffer.len, buffer.shape()))
     }
 
     /// The caller is done with a buffer.
@@ -240,6 +249,7 @@ impl Engine {
             self.probation.advance(state);
             self.checkpointer.advance(state);
             self.scrubber.advance(state);
+            self.rerunner.advance(state);
             replacement::advance(state);
             // Those steps may have sent tasks, ended workers, or lost or proven copies.
             supervision::set_wake_ups(&state.workers, &state.queues, &mut state.timer);

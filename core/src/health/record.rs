@@ -6,19 +6,11 @@
 //!                    └───────────────┴─ a relapse ─┴────────────┘
 //! ```
 
-use crate::protocol::{Digests, Lane, ProbationProgress, QuarantineBasis, StrikeReason};
-use crate::store::PinnedSpec;
+use super::samples::KeptLaunch;
+use crate::protocol::{Lane, ProbationProgress, QuarantineBasis, StrikeReason};
 use core::time::Duration;
 use tercet_policies::{HealthState, Quarantine, Standing};
 use tercet_voter::Digest;
-
-/// A launch that a lane got wrong, kept so that probation can replay it.
-#[derive(Debug)]
-#[must_use = "its pin must be released"]
-pub(crate) struct FailedLaunch {
-    pub spec: PinnedSpec,
-    pub right_answer: Digests,
-}
 
 /// Why a lane is to be quarantined.
 #[derive(Debug)]
@@ -29,7 +21,7 @@ pub(crate) struct Suspicion {
     pub refutable: bool,
     /// The lane gave one wrong answer to the failed launch again and again.
     pub repeatable: bool,
-    pub failed_launch: Option<FailedLaunch>,
+    pub failed_launch: Option<KeptLaunch>,
 }
 
 /// A step of probation that a lane can fail.
@@ -49,7 +41,7 @@ pub(crate) struct HealthRecord {
     rules: Quarantine,
     /// The lane that serves the probation. `None` also if an operator or a sensor has taken over.
     probation_lane: Option<Lane>,
-    failed_launch: Option<FailedLaunch>,
+    failed_launch: Option<KeptLaunch>,
     /// Another runtime imposed the quarantine, so the launch that the unit failed is gone.
     inherited: bool,
 }
@@ -136,13 +128,13 @@ impl HealthRecord {
 
     /// Puts the unit back in service, and hands over the launch that it failed.
     #[must_use = "the launch's pin must be released"]
-    pub fn reinstate(&mut self) -> Option<FailedLaunch> {
+    pub fn reinstate(&mut self) -> Option<KeptLaunch> {
         self.standing.release();
         (self.probation_lane, self.basis) = Default::default();
         self.failed_launch.take()
     }
 
-    pub fn failed_launch(&self) -> Option<&FailedLaunch> {
+    pub fn failed_launch(&self) -> Option<&KeptLaunch> {
         self.failed_launch.as_ref()
     }
 

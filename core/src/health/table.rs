@@ -1,6 +1,7 @@
 //! The health of all lanes and devices, and of the runtime itself.
 
-use super::record::{FailedLaunch, HealthRecord};
+use super::record::HealthRecord;
+use super::samples::KeptLaunch;
 use crate::protocol::{DeviceId, Lane, LaneId, Notice, Outbox, Share, Unit, ValueId, WorkerId};
 use crate::timer::Timer;
 use alloc::collections::BTreeMap;
@@ -162,7 +163,7 @@ impl Health {
     }
 
     /// Forgets all but the latch and the incidents, and hands over the launches that were kept.
-    pub fn reset(&mut self) -> Vec<FailedLaunch> {
+    pub fn reset(&mut self) -> Vec<KeptLaunch> {
         let Self { records, mut assessments, incidents, latched, .. } = core::mem::take(self);
         assessments.values_mut().for_each(|assessment| *assessment = Assessment::UNKNOWN);
         (self.assessments, self.incidents, self.latched) = (assessments, incidents, latched);

@@ -1,10 +1,11 @@
 //! Compares one lane's answer with the nominee, on that lane and output by output.
 
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{Comparison, Digests, Lane, Reply, Task, ValueId, Version, Work};
+use crate::protocol::{Answer, Comparison, Digests, Lane, Reply, Task, ValueId, Version, Work};
 use crate::workers::ReplyKey;
 use alloc::vec::Vec;
-use tercet_voter::{Difference, Digest};
+use smallvec::SmallVec;
+use tercet_voter::Difference;
 
 /// One comparison task is on the lane at a time, and its reply must be collected.
 #[derive(Debug)]
@@ -13,6 +14,7 @@ pub(super) struct LaneComparison {
     entry: usize,
     lane: Lane,
     digests: Digests,
+    lens: SmallVec<[u64; 3]>,
     /// The names that the lane now has its outputs under.
     values: Vec<ValueId>,
     /// How many outputs have been compared.
@@ -24,11 +26,12 @@ pub(super) struct LaneComparison {
 }
 
 impl LaneComparison {
-    pub fn new(entry: usize, lane: Lane, digests: &[Digest], work: &Work) -> Self {
+    pub fn new(entry: usize, lane: Lane, answer: &Answer, work: &Work) -> Self {
         Self {
             entry,
             lane,
-            digests: digests.into(),
+            digests: answer.digests.clone(),
+            lens: work.output_sizes(&answer.shapes).map(|(len, _)| len).collect(),
             values: work.outputs().map(|(shadow, _)| shadow).collect(),
             compared: 0,
             sent: None,
@@ -48,6 +51,11 @@ impl LaneComparison {
     /// The lane's own answer.
     pub fn digests(&self) -> &Digests {
         &self.digests
+    }
+
+    /// The length of one of the lane's own outputs.
+    pub fn len_of(&self, output: usize) -> u64 {
+        self.lens.get(output).copied().unwrap_or_default()
     }
 
     /// Whether the lane's own answer is the nominee.

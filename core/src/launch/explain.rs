@@ -51,7 +51,7 @@ pub(super) fn failed_attempt(state: &SchedulerState, spec: &LaunchSpec, record: 
     };
     let message = format!("{title} failed on {failed} of {placed} lanes{verdict}: {failure}");
     let operand = failures().filter(|it| it.kind == failure.kind).find_map(|it| it.operand);
-    Error { operand, ..Error::new(failure.kind, blame, message) }
+    Error { operand, code: failure.code, ..Error::new(failure.kind, blame, message) }
 }
 
 /// Whether an attempt met this failure on two workers, or on most lanes of its only worker.
@@ -103,6 +103,16 @@ fn split_vote(state: &SchedulerState, spec: &LaunchSpec, record: &Record) -> Err
         message += &format!(". The kernel uses atomics, and may be at fault. {UNSTEADY_KERNELS}");
     }
     Error::new(kind, blame, message)
+}
+
+pub(super) fn unsteady_function(record: &Record) -> Error {
+    let message = format!(
+        "{} gave two answers when each lane ran it twice on the same data, so it is random or \
+         keeps state between calls. Pass its state or its seed in a buffer; or, if only the \
+         rounding of its floats varies, give it a tolerance",
+        title(record)
+    );
+    Error::new(ErrorKind::Nondeterministic, Blame::Kernel, message)
 }
 
 /// The error for a launch that its deadline cut short, while it was in the `situation`.

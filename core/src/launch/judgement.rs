@@ -5,8 +5,8 @@ use super::examination::{Examination, NanCheck, PaddingExperiment};
 use super::reconciliation::Reconciliation;
 use crate::operations::{SchedulerState, kernel_blame, sanctions};
 use crate::protocol::{Entry, Failure, Lane, Record};
-use crate::store::LaunchSpec;
-use tercet_policies::{Dissent, ErrorKind, Finding, Rerun};
+use crate::store::{Kernel, LaunchSpec};
+use tercet_policies::{Blame, Dissent, ErrorKind, Finding, Rerun};
 
 /// Judges the lane whose last entry is at this place. Trusts the lane's outputs if it agreed, and
 /// gives an examination if it went wrong in any attempt.
@@ -53,6 +53,12 @@ pub(super) fn judge_lane(
         let is_alone = !state.workers.is_shared(lane.worker);
         Finding::of_loss(is_alone && state.health.keeps_being_lost(lane.worker, state.now()))
     } else {
+        // A function that fails on one lane alone may have damaged weights or state there.
+        if last.failure().is_some_and(|failure| failure.blame != Blame::Host && !failure.fatal)
+            && state.kernels.any(spec, Kernel::is_function)
+        {
+            sanctions::retest(state, &lane, false);
+        }
         return None;
     };
     Some(Examination::with_finding(record, wrong.or(crashed).unwrap_or(last), finding))

@@ -8,9 +8,10 @@ use super::recovery::Remedy;
 use super::settlement::Settlement;
 use super::vote::VoteOutcome;
 use super::{explain, placer, recovery, vote};
+use crate::operations::maintenance::rerun;
 use crate::operations::{SchedulerState, kernel_blame, planning, transfer};
 use crate::protocol::{
-    BufferId, Command, Digests, Error, Lane, LaneId, Part, Record, Sequence, Ticket, Version,
+    BufferId, Command, Digests, Entry, Error, Lane, LaneId, Part, Record, Sequence, Ticket, Version,
 };
 use crate::store::{Kernel, PinnedSpec};
 use crate::timer::Timer;
@@ -224,6 +225,10 @@ impl Launch {
 
     /// Every lane has had its say, and there is no quorum.
     fn end_attempt(&mut self, state: &mut SchedulerState) -> Next {
+        let answers = self.record().last_attempt().filter_map(Entry::answer);
+        if answers.filter(|answer| answer.is_unsteady).count() >= self.record().quorum {
+            return self.fail_unsteady(state);
+        }
         self.lane_work
             .reconciliation
             .stop_comparing_nans(&mut self.spec, self.lane_work.attempts.record());
@@ -243,6 +248,12 @@ impl Launch {
             }
         }
         self.recover(state, error)
+    }
+
+    /// Enough lanes for a quorum each gave two answers to the same work. No retry can help.
+    fn fail_unsteady(&self, state: &mut SchedulerState) -> Next {
+        kernel_blame::blame(state, &self.spec, None);
+        Next::Fail(explain::unsteady_function(self.record()))
     }
 
     fn recover(&mut self, state: &mut SchedulerState, mut error: Error) -> Next {
@@ -344,6 +355,20 @@ impl Launch {
                 return Next::Wait;
             }
             return self.recover(state, Error { code: Some(code), ..error });
+        }
+        if self.spec.repeats && self.record().winning_answers().all(|it| it.is_unsteady) {
+            return self.fail_unsteady(state);
+        }
+        if !self.spec.work.shapes.is_empty() {
+            let Some(shapes) = vote::winning_shapes(self.lane_work.attempts.record()) else {
+                let message = "the lanes agreed on other shapes than they reported";
+                return Next::Fail(Error::new(ErrorKind::Mismatch, Blame::Unknown, message));
+            };
+            self.outputs.resize(&self.spec.work, shapes);
+            rerun::remember(state, &self.spec, &winner);
+        }
+        if self.spec.repeats {
+            state.kernels.update_each(self.spec.kernels(), |it| it.note_repeated(self.spec.digest));
         }
         match self.spec.tolerant {
             true => self.outputs.substitute(values),

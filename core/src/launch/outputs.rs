@@ -1,7 +1,7 @@
 //! The values that a launch writes, and the buffers that a commit gives them to.
 
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{BufferId, Failure, Outbox, ValueId, Version, Work};
+use crate::protocol::{BufferId, Dims, Failure, Outbox, ValueId, Version, Work};
 use crate::store::{Buffers, Store, ValuePin};
 use alloc::vec::Vec;
 use smallvec::SmallVec;
@@ -16,13 +16,17 @@ pub(super) struct Outputs {
     shadows: SmallVec<[ValuePin; 3]>,
     /// The buffers that a commit changes, and their new values.
     commits: SmallVec<[(BufferId, ValueId); 3]>,
+    /// The new length and shape of each buffer that is resized, once the vote has settled them.
+    sizes: Vec<(BufferId, u64, Dims)>,
 }
 
 impl Outputs {
     /// Creates a shadow for each operand of `work` that is written. `buffers` are the operands'.
     pub fn create(store: &mut Store, work: &mut Work, buffers: &[Option<BufferId>]) -> Self {
-        let mut outputs = Self { shadows: SmallVec::new(), commits: SmallVec::new() };
-        for (operand, buffer) in work.operands.iter_mut().zip(buffers) {
+        let mut outputs =
+            Self { shadows: SmallVec::new(), commits: SmallVec::new(), sizes: Vec::new() };
+        for (at, operand) in work.operands.iter_mut().enumerate() {
+            let buffer = buffers.get(at).copied().flatten();
             if let Some(shadow) = &mut operand.shadow {
                 let pin = store.create(operand.len, None);
                 *shadow = pin.id();
@@ -31,6 +35,15 @@ impl Outputs {
             }
         }
         outputs
+    }
+
+    /// Notes the `shapes` of the answer that won.
+    pub fn resize(&mut self, work: &Work, shapes: &[Dims]) {
+        for ((shadow, _), (len, shape)) in work.outputs().zip(work.output_sizes(shapes)) {
+            let buffers = self.commits.iter().filter(|(_, value)| *value == shadow);
+            self.sizes
+                .extend(buffers.filter_map(|&(buffer, _)| Some((buffer, len, shape?.clone()))));
+        }
     }
 
     /// After a vote with a tolerance, the values of the nominee that `won` are committed in place
@@ -57,6 +70,7 @@ impl Outputs {
 
     pub fn commit(&self, buffers: &mut Buffers, store: &mut Store, out: &mut Outbox) {
         self.commits.iter().for_each(|&(buffer, value)| buffers.commit(buffer, value, store, out));
+        self.sizes.iter().for_each(|(buffer, len, shape)| buffers.resize(*buffer, *len, shape));
     }
 
     pub fn unpin(self, store: &mut Store, out: &mut Outbox) {

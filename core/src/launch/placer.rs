@@ -123,7 +123,9 @@ fn may_take_halves(state: &SchedulerState, spec: &LaunchSpec, lanes: &[Lane]) ->
         state.is_usable(lane, spec.kernels())
             && state.health.state(lane, state.now()) == HealthState::Healthy
     };
+    // What a function sets up on a lane belongs to that lane's own partition.
     spec.rules().redundancy.replicas == 2
+        && spec.work.shapes.is_empty()
         && state.topology.halves.contains(&[a.id, b.id])
         && state.topology.lanes.iter().filter(|lane| lane.worker == a.worker).all(is_sound)
 }

@@ -12,7 +12,7 @@ use super::examination::PaddingExperiment;
 use super::vote::VoteOutcome;
 use super::{criteria, vote};
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{Comparison, Digests, Entry, Error, Failure, Outbox, Record, Version, Work};
+use crate::protocol::{Comparison, Digests, Entry, Error, Failure, Outbox, Record, Version};
 use crate::store::{LaunchSpec, PinnedSpec, Store, ValuePin};
 use crate::timer::Timer;
 use alloc::vec::Vec;
@@ -100,7 +100,7 @@ impl Reconciliation {
             if winner.is_none() && pending && !self.has_waited(&mut state.timer, attempts) {
                 return Ok(VoteOutcome::Pending);
             }
-            return Ok(match self.nominate(state, &spec.work, winner) {
+            return Ok(match self.nominate(state, winner) {
                 true => VoteOutcome::Progressed,
                 false if pending => VoteOutcome::Pending,
                 false => VoteOutcome::NoQuorum,
@@ -144,12 +144,7 @@ impl Reconciliation {
     }
 
     /// Puts an answer forward that has not been tried against these ballots. False if none is left.
-    fn nominate(
-        &mut self,
-        state: &mut SchedulerState,
-        work: &Work,
-        preferred: Option<Digests>,
-    ) -> bool {
+    fn nominate(&mut self, state: &mut SchedulerState, preferred: Option<Digests>) -> bool {
         let Round { comparisons, nominee, tried, overdue, .. } = &mut self.round;
         let cast = comparisons.len();
         let untried =
@@ -159,8 +154,8 @@ impl Reconciliation {
         });
         let Some(chosen) = chosen else { return false };
         let (answer, mut versions) = (chosen.digests().clone(), Vec::new());
-        for (output, ((_, operand), &digest)) in work.outputs().zip(&answer).enumerate() {
-            let pin = state.store.create(operand.len, Some(digest));
+        for (output, &digest) in answer.iter().enumerate() {
+            let pin = state.store.create(chosen.len_of(output), Some(digest));
             chosen.rename(state, output, pin.id());
             versions.push(Version { value: pin.id(), digest });
             self.pins.push(pin);
@@ -207,10 +202,10 @@ impl Reconciliation {
         let (record, comparisons) = (attempts.record(), &mut self.round.comparisons);
         for (at, entry) in record.entries.iter().enumerate() {
             if entry.attempt == record.attempts
-                && let Some(digests) = entry.digests()
+                && let Some(answer) = entry.answer()
                 && comparisons.iter().all(|comparison| comparison.entry() != at)
             {
-                comparisons.push(LaneComparison::new(at, entry.lane, digests, &spec.work));
+                comparisons.push(LaneComparison::new(at, entry.lane, answer, &spec.work));
             }
         }
         self.poll_comparisons(state, spec, attempts);
@@ -292,6 +287,6 @@ impl Reconciliation {
     ) -> bool {
         self.criteria = criteria::for_measuring(&spec.work, &self.fields);
         self.compare(state, spec, attempts);
-        self.criteria.iter().any(Option::is_some) && self.nominate(state, &spec.work, None)
+        self.criteria.iter().any(Option::is_some) && self.nominate(state, None)
     }
 }

@@ -1,9 +1,9 @@
 //! A launch whose caller has its result: late ballots, dissenters, and closing the record.
 
 use super::examination::{Examination, ExaminationOutcome};
-use super::judgement;
 use super::lane_work::LaneWork;
 use super::outputs::Outputs;
+use super::{judgement, vote};
 use crate::operations::SchedulerState;
 use crate::protocol::{Lane, LaneId, Outbox, Record, Ticket};
 use crate::store::PinnedSpec;
@@ -65,7 +65,9 @@ impl Settlement {
     }
 
     pub fn bytes_written(&self) -> u64 {
-        self.spec.work.outputs().map(|(_, operand)| operand.len).fold(0, u64::saturating_add)
+        let sizes =
+            self.spec.work.output_sizes(vote::winning_shapes(self.record()).unwrap_or_default());
+        sizes.map(|(len, _)| len).fold(0, u64::saturating_add)
     }
 
     /// The lanes that have yet to answer this launch, or are being examined because of it.

@@ -3,14 +3,14 @@
 use super::attempts::Attempts;
 use super::examination::PaddingExperiment;
 use crate::operations::SchedulerState;
-use crate::protocol::{Answer, Digests, Error, Part, Record, Version};
+use crate::protocol::{Answer, Digests, Dims, Error, Part, Record, Version, encode_shapes};
 use crate::store::{LaunchSpec, LoggedLaunch};
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
-use tercet_voter::{Ballot, Seat, Vote};
+use tercet_voter::{Ballot, Digest, Seat, Vote};
 
 /// How the vote of the latest attempt stands.
 pub(super) enum VoteOutcome {
@@ -81,11 +81,16 @@ pub(super) fn winner(
 
 /// The status code that the winning lanes reported, and how long the slowest of them took.
 pub(super) fn status_and_time(record: &Record) -> (u32, Duration) {
-    let agreeing = record.last_attempt().filter_map(|entry| match &entry.part {
-        Part::Voted(answer) if record.agreed(entry) => Some(answer),
-        _ => None,
-    });
+    let agreeing = record.winning_answers();
     agreeing.fold((0, Duration::ZERO), |(_, slowest), it| (it.status, slowest.max(it.elapsed)))
+}
+
+/// The shapes of the resizable outputs. They travel beside the digests, so they count only if they
+/// are what the winner's last digest stands for.
+pub(super) fn winning_shapes(record: &Record) -> Option<&[Dims]> {
+    let voted = record.winner.as_ref()?.last();
+    let mut shapes = record.winning_answers().map(|answer| &*answer.shapes);
+    shapes.find(|shapes| shapes.is_empty() || voted == Some(&Digest::of(&encode_shapes(shapes))))
 }
 
 /// After an exact vote: gives the outputs their digests, trusts the agreeing lanes' copies, and
@@ -98,8 +103,9 @@ pub(super) fn prove_and_log(
     elapsed: Duration,
 ) {
     let (store, record) = (&mut state.store, attempts.record());
-    for ((output, _), &digest) in spec.work.outputs().zip(&winner) {
-        store.update(output, |value| value.decide(digest));
+    let sizes = spec.work.output_sizes(winning_shapes(record).unwrap_or_default());
+    for (((output, _), &digest), (len, _)) in spec.work.outputs().zip(&winner).zip(sizes) {
+        store.update(output, |value| value.decide(digest, len));
         for entry in record.last_attempt().filter(|entry| record.agreed(entry)) {
             store.prove(output, entry.lane.id);
         }

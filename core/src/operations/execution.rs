@@ -180,9 +180,11 @@ impl Execution {
         let padding = self.padding.clone().unwrap_or_else(|| state.lanes.padding(lane.id).into());
         // A probe fills memory, which takes time that the policy does not reckon with.
         let extra = if padding.probe.is_some() { LEAST_TASK_TIME } else { Duration::ZERO };
-        let limit = spec.rules().deadline.attempt.saturating_add(extra);
+        let repeats = spec.repeats && attempt > 0;
+        let runs = 1 + u32::from(repeats);
+        let limit = spec.rules().deadline.attempt.saturating_mul(runs).saturating_add(extra);
         let (key, work) = (Some(state.queues.new_key()), Arc::clone(&spec.work));
-        let run = Run { launch: spec.number, attempt, keep, on_half, padding, work };
+        let run = Run { launch: spec.number, attempt, keep, repeats, on_half, padding, work };
         state.send_pending(lane.id, Task::Run(run), Pending { purpose: Purpose::Run, key, limit });
         (self.sent, self.generation) = (key, state.workers.generation(lane.worker));
     }
@@ -240,5 +242,6 @@ impl Execution {
             && answer.subject == spec.subject(self.attempt)
             && answer.generation == self.generation
             && answer.digests.len() == spec.work.outputs().count()
+            && spec.work.allows_shapes(&answer.shapes)
     }
 }

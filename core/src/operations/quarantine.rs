@@ -1,7 +1,7 @@
 //! Takes lanes and devices out of service, and puts them back.
 
 use super::state::SchedulerState;
-use crate::health::{FailedLaunch, KernelFlaws, Suspicion};
+use crate::health::{KeptLaunch, KernelFlaws, Suspicion};
 use crate::protocol::{DeviceId, Digests, Evidence, Lane, Notice, QuarantineBasis, Unit};
 use crate::store::LaunchSpec;
 use alloc::string::String;
@@ -37,7 +37,7 @@ pub(crate) fn impose(
     let replayable = context.filter(|it| rules.probation_after.is_some() && !it.spec.tolerant);
     let failed_launch = replayable.and_then(|context| {
         let right_answer = context.winner?.clone();
-        Some(FailedLaunch { spec: state.pin(context.spec.clone()), right_answer })
+        Some(KeptLaunch { spec: state.pin(context.spec.clone()), right_answer })
     });
     let kernel = context.map(|context| state.kernels.digest_of(context.spec));
     let repeatable = context.is_some_and(|context| context.repeatable);

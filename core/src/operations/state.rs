@@ -1,6 +1,6 @@
 //! The parts of the scheduler's state, side by side.
 
-use crate::health::{Health, KernelFlaws, RetestQueue};
+use crate::health::{Health, KernelFlaws, RetestQueue, Samples};
 use crate::protocol::{Command, Failure, KernelId, Lane, LaneId, Outbox, Task, Topology, Unit};
 use crate::store::{Buffers, Kernels, LaunchSpec, PinnedSpec, Store};
 use crate::timer::{TimeBudget, Timer, time_for};
@@ -44,6 +44,7 @@ pub(crate) struct SchedulerState {
     pub health: Health,
     pub flaws: KernelFlaws,
     pub retests: RetestQueue,
+    pub samples: Samples,
 }
 
 impl SchedulerState {
@@ -65,6 +66,7 @@ impl SchedulerState {
             health: Health::default(),
             flaws: KernelFlaws::default(),
             retests: RetestQueue::default(),
+            samples: Samples::default(),
         };
         state.grow(topology);
         state

@@ -23,8 +23,8 @@ use tercet_policies::{Action, Assessment, ErrorKind, Finding};
 pub struct LaunchRequest {
     /// What runs.
     pub kernel: KernelId,
-    /// Over which work-items.
-    pub shape: Shape,
+    /// Over which work-items. A function has none.
+    pub shape: Option<Shape>,
     /// The arguments. Buffers are named by their place in [`Sequence::buffers`].
     pub args: SmallVec<[Arg; 10]>,
     /// Empty, or the name of each argument's parameter.

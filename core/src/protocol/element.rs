@@ -18,6 +18,8 @@ pub enum Element {
     I64,
     U64,
     F16,
+    /// The upper half of an `f32`.
+    BF16,
     F32,
     F64,
     /// Two `f32`.
@@ -29,7 +31,7 @@ pub enum Element {
 }
 
 /// Each element that has a name: the name, and the size in bytes.
-const NAMED: [(Element, &str, u32); 14] = [
+const NAMED: [(Element, &str, u32); 15] = [
     (Element::Bool, "bool", 1),
     (Element::I8, "i8", 1),
     (Element::U8, "u8", 1),
@@ -40,6 +42,7 @@ const NAMED: [(Element, &str, u32); 14] = [
     (Element::I64, "i64", 8),
     (Element::U64, "u64", 8),
     (Element::F16, "f16", 2),
+    (Element::BF16, "bf16", 2),
     (Element::F32, "f32", 4),
     (Element::F64, "f64", 8),
     (Element::C64, "c64", 8),
@@ -73,7 +76,7 @@ impl Element {
     /// The float type that this element is made of, if it is.
     pub fn float(self) -> Option<Self> {
         match self {
-            Self::F16 | Self::F32 | Self::F64 => Some(self),
+            Self::F16 | Self::BF16 | Self::F32 | Self::F64 => Some(self),
             Self::C64 => Some(Self::F32),
             Self::C128 => Some(Self::F64),
             _ => None,
@@ -84,6 +87,7 @@ impl Element {
     pub fn format(self) -> Option<Float> {
         self.float().map(|float| match float {
             Self::F16 => Float::F16,
+            Self::BF16 => Float::BF16,
             Self::F32 => Float::F32,
             _ => Float::F64,
         })
@@ -147,10 +151,15 @@ impl Scalar {
         self.bytes.get(..self.element.size() as usize).unwrap_or(&self.bytes)
     }
 
+    /// Its bytes as one word, in which an integer is extended as its type says.
+    pub fn bits(&self) -> u64 {
+        u64::from_le_bytes(self.bytes)
+    }
+
     /// Its value, if it is an integer.
     pub fn as_integer(&self) -> Option<i128> {
         let signed = self.element.integer_range()?.0 < 0;
-        let bits = u64::from_le_bytes(self.bytes);
+        let bits = self.bits();
         Some(if signed { i128::from(bits as i64) } else { i128::from(bits) })
     }
 }

@@ -59,6 +59,6 @@ impl Error {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self::new(failure.kind, failure.blame, failure.message)
+        Self { code: failure.code, ..Self::new(failure.kind, failure.blame, failure.message) }
     }
 }

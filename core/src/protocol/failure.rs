@@ -18,12 +18,14 @@ pub struct Failure {
     pub message: String,
     /// The operand that a kernel misused, where that is known.
     pub operand: Option<u32>,
+    /// The error code that a function returned.
+    pub code: Option<u32>,
 }
 
 impl Failure {
     /// A failure that leaves the worker usable.
     pub fn new(kind: ErrorKind, blame: Blame, message: impl Into<String>) -> Self {
-        Self { kind, blame, fatal: false, message: message.into(), operand: None }
+        Self { kind, blame, fatal: false, message: message.into(), operand: None, code: None }
     }
 
     /// A failure after which the worker must be replaced.

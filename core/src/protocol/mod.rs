@@ -15,10 +15,12 @@
 //! | `signature`, `param` | A kernel's parameters and variables, and the check of arguments |
 //! | `comparison` | How two values are compared |
 //! | `element`, `layout`, `range`, `padding` | Number types, structs, ranges, bytes around buffers |
+//! | `dims` | The shapes of buffers |
 //! | `topology`, `ids` | Devices and lanes; the ids of everything |
 
 mod command;
 mod comparison;
+mod dims;
 mod element;
 mod error;
 mod evidence;
@@ -37,6 +39,8 @@ mod work;
 
 pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, Task};
 pub use comparison::{ByteRanges, Comparison};
+pub(crate) use dims::ENCODED_LEN;
+pub use dims::{Dims, MOST_DIMS, encode_shapes, len_of_shape};
 pub use element::{Element, Scalar};
 pub use error::Error;
 pub use evidence::{Evidence, ProbationProgress, QuarantineBasis, StrikeReason};

@@ -206,6 +206,9 @@ impl Shape {
 }
 
 impl Range {
+    /// A single work-item, which stands in for the range that a function does not have.
+    pub const ONE: Self = Self { dims: 1, global: [1; 3], local: [1; 3] };
+
     /// Work-groups in each dimension.
     pub fn groups(&self) -> [u64; 3] {
         pairwise(self.global, self.local, |items, group| items / u64::from(group.max(1)))

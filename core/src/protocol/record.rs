@@ -47,6 +47,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// What the lane said of its run, if it cast a ballot.
+    pub(crate) fn answer(&self) -> Option<&Answer> {
+        match &self.part {
+            Part::Voted(answer) => Some(answer),
+            _ => None,
+        }
+    }
+
     /// Its ballot's digests, if it cast one.
     pub fn digests(&self) -> Option<&[Digest]> {
         match &self.part {
@@ -99,6 +107,8 @@ pub struct Record {
     pub degraded: bool,
     /// Some output was voted on with a tolerance.
     pub tolerant: bool,
+    /// A step may have run as a closure, whose code no digest covers.
+    pub has_closure: bool,
     /// Attempts made.
     pub attempts: u32,
     /// Every attempt's lanes, in placement order.
@@ -134,6 +144,11 @@ impl Record {
     /// The lanes of the last attempt.
     pub(crate) fn placed(&self) -> impl Iterator<Item = Lane> {
         self.last_attempt().map(|entry| entry.lane)
+    }
+
+    /// The answers of the last attempt that agree with the winner.
+    pub(crate) fn winning_answers(&self) -> impl Iterator<Item = &Answer> {
+        self.last_attempt().filter(|entry| self.agreed(entry)).filter_map(Entry::answer)
     }
 
     /// The entries of the last attempt that have a ballot.

@@ -1,6 +1,7 @@
 //! What a lane replies to its tasks.
 
 use super::comparison::ByteRanges;
+use super::dims::Dims;
 use super::failure::Failure;
 use super::range::Limits;
 use super::signature::Signature;
@@ -21,6 +22,10 @@ pub struct Answer {
     pub digests: SmallVec<[Digest; 3]>,
     /// The code in the status operand; 0 if there is none.
     pub status: u32,
+    /// The shape of each [resizable](super::Operand::resizable) operand.
+    pub shapes: Vec<Dims>,
+    /// The lane was asked to [repeat](super::Run::repeats) the run, and then gave other outputs.
+    pub is_unsteady: bool,
     /// How long the lane took.
     pub elapsed: Duration,
 }
@@ -38,6 +43,8 @@ pub struct Built {
     pub uses_atomics: bool,
     /// Its work-items may share memory, so a rare wrong answer could be the kernel's own.
     pub may_race: bool,
+    /// It is host code, which is called once on each lane and has no range.
+    pub is_function: bool,
 }
 
 /// The most buffers that a lane takes over from its last worker.

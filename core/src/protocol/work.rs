@@ -1,5 +1,6 @@
 //! The one unit of work: a sequence of launches that commits or rolls back as a whole.
 
+use super::dims::{Dims, len_of_shape};
 use super::element::{Element, Scalar};
 use super::failure::Failure;
 use super::ids::{KernelId, ValueId};
@@ -156,6 +157,8 @@ pub struct Operand {
     /// The buffer is written, but is no output: it has no base and no shadow, and ends with the
     /// run.
     pub scratch: bool,
+    /// A function gives the shadow its shape, and so perhaps another length than `len`.
+    pub resizable: bool,
 }
 
 /// A sequence, bound to the values that it reads and writes.
@@ -167,6 +170,9 @@ pub struct Work {
     pub operands: SmallVec<[Operand; 6]>,
     /// The operand in which kernels report errors: one `u32` with a shadow and no base.
     pub status: Option<u32>,
+    /// Each operand's shape at the start, if a step is a function. If any operand is resizable, a
+    /// last one takes their final shapes, so that those are voted on like any output.
+    pub shapes: Vec<Dims>,
     /// The steps run once for each of these numbers.
     pub iterations: core::ops::Range<u64>,
 }
@@ -180,6 +186,31 @@ impl Work {
     /// The values written, in the order of a ballot's digests.
     pub fn outputs(&self) -> impl Iterator<Item = (ValueId, &Operand)> {
         self.operands.iter().filter_map(|operand| Some((operand.shadow?, operand)))
+    }
+
+    /// The operands whose shapes a ballot reports, with their places.
+    pub fn resizable(&self) -> impl Iterator<Item = (usize, &Operand)> {
+        self.operands.iter().enumerate().filter(|(_, operand)| operand.resizable)
+    }
+
+    /// Each output's length and, if it is resizable, its shape, given the `shapes` of an answer.
+    pub(crate) fn output_sizes<'a>(
+        &self,
+        shapes: &'a [Dims],
+    ) -> impl Iterator<Item = (u64, Option<&'a Dims>)> {
+        let mut shapes = shapes.iter();
+        self.outputs().map(move |(_, operand)| {
+            let shape = if operand.resizable { shapes.next() } else { None };
+            let len = shape.and_then(|shape| len_of_shape(shape, operand.element).ok());
+            (len.unwrap_or(operand.len), shape)
+        })
+    }
+
+    /// Whether the resizable operands can have these shapes.
+    pub(crate) fn allows_shapes(&self, shapes: &[Dims]) -> bool {
+        let fits =
+            |((_, it), shape): ((_, &Operand), &Dims)| len_of_shape(shape, it.element).is_ok();
+        self.resizable().count() == shapes.len() && self.resizable().zip(shapes).all(fits)
     }
 
     /// The number by which a [`Probe`](super::Probe) names work-group memory.
@@ -204,9 +235,13 @@ impl Work {
         }
         for operand in &self.operands {
             field(&operand.len.to_le_bytes());
-            field(&[operand.scratch.into()]);
+            field(&[u8::from(operand.scratch) | u8::from(operand.resizable) << 1]);
             field(operand.element.name().as_bytes());
             field(operand.base.as_ref().map_or(&[], |base| &base.digest.0));
+        }
+        for shape in &self.shapes {
+            field(b"#shape");
+            shape.iter().for_each(|size| field(&size.to_le_bytes()));
         }
         for step in &self.steps {
             field(&source(step.kernel).0);
@@ -245,6 +280,8 @@ pub struct Run {
     pub attempt: u32,
     /// Whether the lane keeps the outputs. A diagnostic rerun only hashes them.
     pub keep: bool,
+    /// Whether the lane runs it a second time, to see if a function is random or keeps state.
+    pub repeats: bool,
     /// Whether the lane runs on its half of the device, not on its own partition.
     pub on_half: bool,
     /// What lies around its buffers.

@@ -1,13 +1,13 @@
 //! The caller's buffers. A buffer is a name for whichever value was committed to it last.
 
+use super::value::contents_lost;
 use super::values::{Store, ValuePin};
 use crate::protocol::{
-    BufferId, Element, Error, Failure, Field, Notice, Outbox, StructLayout, ValueId, Version,
+    BufferId, Dims, Element, Error, Failure, Field, Notice, Outbox, StructLayout, ValueId, Version,
 };
 use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 use tercet_policies::Guarantee;
 
 /// What the caller says about a buffer, besides its type and length.
@@ -19,8 +19,10 @@ pub struct Description {
     pub fields: Option<Arc<[Field]>>,
     /// The same with their names, for the check against a kernel's structs.
     pub layout: Option<StructLayout>,
-    /// Its dimensions, the contiguous one last. Empty if they are not known.
-    pub shape: Vec<u64>,
+    /// Its dimensions, the contiguous one last, if they are known.
+    pub shape: Option<Dims>,
+    /// A function that writes the buffer also gives it its shape and length.
+    pub resizable: bool,
     /// The buffer has contents only within a sequence, and is never voted on.
     pub scratch: bool,
 }
@@ -42,6 +44,23 @@ impl Buffer {
         let id = self.value.as_ref()?.id();
         store.get(id).filter(|value| !value.is_lost() && !self.loss_reported)?;
         store.version(id)
+    }
+
+    /// As `version`, with the failure for a caller.
+    pub fn require_version(&self, store: &Store) -> Result<Version, Failure> {
+        self.version(store).ok_or_else(|| match self.value {
+            None if self.about.resizable => Failure::invalid(format!(
+                "`{}` holds nothing until a function has written it",
+                self.about.name
+            )),
+            _ => contents_lost(),
+        })
+    }
+
+    /// A buffer whose shape is not known has one dimension.
+    pub fn shape(&self) -> Dims {
+        let flat = || [self.len / u64::from(self.element.size().max(1))].into_iter().collect();
+        self.about.shape.clone().unwrap_or_else(flat)
     }
 }
 
@@ -85,6 +104,13 @@ impl Buffers {
         buffer.loss_reported = false;
         if let Some(old) = buffer.value.replace(pin) {
             retire(old, store, out);
+        }
+    }
+
+    /// Gives a resizable buffer the size of the value that was just committed to it.
+    pub fn resize(&mut self, id: BufferId, len: u64, shape: &Dims) {
+        if let Some(buffer) = self.buffers.get_mut(&id) {
+            (buffer.len, buffer.about.shape) = (len, Some(shape.clone()));
         }
     }
 

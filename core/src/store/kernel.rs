@@ -9,6 +9,10 @@ use alloc::vec::Vec;
 use tercet_policies::Blame;
 use tercet_voter::{Digest, Tolerance};
 
+/// How many different launches of a function are run twice. A program's first often have only
+/// zeros to work on.
+const REPEATED_LAUNCHES: usize = 3;
+
 /// How far a lane has come with a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Build {
@@ -58,6 +62,10 @@ pub(crate) struct Kernel {
     policy: Option<Arc<LaunchPolicy>>,
     uses_atomics: bool,
     may_race: bool,
+    is_function: bool,
+    is_closure: bool,
+    /// The work of the launches that were run twice on each lane, and repeated themselves.
+    repeated: Vec<Digest>,
     uncleared_local: bool,
     reads_undefined: bool,
     has_won_a_vote: bool,
@@ -83,6 +91,9 @@ impl Kernel {
             policy: None,
             uses_atomics: false,
             may_race: false,
+            is_function: false,
+            is_closure: false,
+            repeated: Vec::new(),
             uncleared_local: false,
             reads_undefined: false,
             has_won_a_vote: false,
@@ -188,6 +199,8 @@ impl Kernel {
         self.uncleared_local |= built.uncleared_local;
         self.uses_atomics |= built.uses_atomics;
         self.may_race |= built.may_race;
+        self.is_function |= built.is_function;
+        self.is_closure |= built.signature.is_none() && !built.is_function;
         self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
     }
 
@@ -244,6 +257,35 @@ impl Kernel {
         if let Some(old) = old.filter(|old| old.plan.separation() <= new.plan.separation()) {
             *old = new;
         }
+    }
+
+    /// See [`Built::is_function`].
+    pub fn is_function(&self) -> bool {
+        self.is_function
+    }
+
+    /// Whether some lane runs it as a closure.
+    pub fn is_closure(&self) -> bool {
+        self.is_closure
+    }
+
+    /// Whether it is a function that has yet to show that it repeats itself on this `work`. Lanes
+    /// that get the same calls keep the same hidden state, so no vote would show that state.
+    pub fn must_repeat(&self, work: Digest) -> bool {
+        self.is_function
+            && self.repeated.len() < REPEATED_LAUNCHES
+            && !self.repeated.contains(&work)
+    }
+
+    pub fn note_repeated(&mut self, work: Digest) {
+        if self.must_repeat(work) {
+            self.repeated.push(work);
+        }
+    }
+
+    /// Has the next launches run twice again.
+    pub fn doubt_repeats(&mut self) {
+        self.repeated.clear();
     }
 
     /// See [`Built::may_race`].

@@ -13,6 +13,7 @@ struct Slot {
     kernel: Kernel,
     /// The caller's handle, each `PinnedSpec`, and each logged launch.
     pins: u32,
+    has_handle: bool,
 }
 
 /// A kernel stays while it has a pin, and is then unloaded from every lane. Ids are never reused.
@@ -27,12 +28,18 @@ impl Kernels {
     pub fn add(&mut self, kernel: Kernel) -> KernelId {
         let id = KernelId(self.next_id);
         self.next_id += 1;
-        self.slots.insert(id, Slot { kernel, pins: 1 });
+        self.slots.insert(id, Slot { kernel, pins: 1, has_handle: true });
         id
     }
 
     pub fn drop_handle(&mut self, id: KernelId, lanes: &LaneTable, out: &mut Outbox) {
+        self.slots.entry(id).and_modify(|slot| slot.has_handle = false);
         self.remove_pins(&[id], lanes, out);
+    }
+
+    /// Whether the caller still holds the kernel.
+    pub fn has_handle(&self, id: KernelId) -> bool {
+        self.slots.get(&id).is_some_and(|slot| slot.has_handle)
     }
 
     pub fn get(&self, id: KernelId) -> Option<&Kernel> {

@@ -26,6 +26,8 @@ pub(crate) struct LaunchSpec {
     pub policy: Arc<LaunchPolicy>,
     /// Some output is voted on with a tolerance, so running the launch again proves nothing.
     pub tolerant: bool,
+    /// Each lane that votes runs it twice.
+    pub repeats: bool,
 }
 
 impl LaunchSpec {

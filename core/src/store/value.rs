@@ -88,8 +88,8 @@ impl Value {
         self.digest
     }
 
-    pub fn decide(&mut self, digest: Digest) {
-        self.digest = Some(digest);
+    pub fn decide(&mut self, digest: Digest, len: u64) {
+        (self.digest, self.len) = (Some(digest), len);
     }
 
     pub(super) fn uses(&mut self) -> &mut Uses {

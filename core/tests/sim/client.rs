@@ -11,7 +11,7 @@ use tercet_core::{Access, Arg, BufferId, Call, KernelId, LaunchRequest, Sequence
 pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) -> Sequence {
     let request = |&(kernel, uses): &(KernelId, &[(u32, Access)])| LaunchRequest {
         kernel,
-        shape: Shape::items(&[1], None).unwrap(),
+        shape: Shape::items(&[1], None).ok(),
         args: uses.iter().map(|&(operand, access)| Arg::Buffer { operand, access }).collect(),
         names: Vec::new(),
         symbols: Vec::new(),

@@ -136,7 +136,14 @@ impl Harness {
         self.submit_with(Call::Write { buffer, version, eager }, data, allowed)
     }
 
-    fn submit_with(&mut self, call: Call, data: u64, allowed: Duration) -> Ticket {
+    fn submit_with(&mut self, mut call: Call, data: u64, allowed: Duration) -> Ticket {
+        if let Call::Launch(sequence) = &mut call {
+            for request in &mut sequence.requests {
+                request
+                    .shape
+                    .take_if(|_| kernel::is_function(request.kernel, &self.oracle.behaviours));
+            }
+        }
         let ticket = self.engine.submit(call.clone(), self.now, self.now + allowed);
         self.note(format_args!("{ticket:?} within {allowed:?}: {call:?}"));
         self.oracle.submitted(ticket, call, data, self.now + allowed);

@@ -103,3 +103,9 @@ pub fn run<'a>(
         }
     }
 }
+
+/// Some kernels are functions, which have no range, are run twice at first, and are run when idle.
+pub fn is_function(kernel: KernelId, behaviours: &[Behaviour]) -> bool {
+    let behaviour = behaviours.get(kernel.0 as usize);
+    kernel.0 % 3 == 2 && matches!(behaviour, Some(Behaviour::Good | Behaviour::Racy))
+}

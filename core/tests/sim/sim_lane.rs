@@ -13,6 +13,7 @@ use tercet_voter::{Difference, Digest, Subject, Tolerance};
 
 /// What comes of a task.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every outcome is a reply")]
 pub enum Outcome {
     /// A reply, and the bytes that a fetch sent ahead of it.
     Reply(Reply, u64),
@@ -148,6 +149,7 @@ impl SimLane {
                     uncleared_local: false,
                     uses_atomics: false,
                     may_race: kernel.0 % 2 == 1,
+                    is_function: kernel::is_function(kernel, behaviours),
                 })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.values.get(&value) {
@@ -307,6 +309,8 @@ impl SimLane {
             generation: self.generation,
             digests,
             status: status.map_or(0, |at| operands[at] as u32),
+            shapes: Vec::new(),
+            is_unsteady: run.repeats && flaw == Some(Behaviour::Racy),
             elapsed: Duration::ZERO,
         }
     }

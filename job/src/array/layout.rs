@@ -13,7 +13,7 @@ const MAX_DIMENSIONS: usize = 64;
 const MAX_FIELDS: usize = 4096;
 
 /// Each element, and NumPy's code for it without the byte order.
-const CODES: [(Element, &str); 14] = [
+const CODES: [(Element, &str); 15] = [
     (Element::Bool, "b1"),
     (Element::I8, "i1"),
     (Element::U8, "u1"),
@@ -24,6 +24,8 @@ const CODES: [(Element, &str); 14] = [
     (Element::I64, "i8"),
     (Element::U64, "u8"),
     (Element::F16, "f2"),
+    // NumPy has no such type of its own, and saves that of `ml_dtypes` as two plain bytes.
+    (Element::BF16, "V2"),
     (Element::F32, "f4"),
     (Element::F64, "f8"),
     (Element::C64, "c8"),

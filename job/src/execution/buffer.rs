@@ -40,7 +40,7 @@ fn upload(
     BufferSpec { layout, initial, .. }: &BufferSpec,
 ) -> Result<(RawBuffer, Option<Digest>)> {
     match initial {
-        InitialContents::Zeros | InitialContents::Scratch => {
+        InitialContents::Zeros | InitialContents::Scratch | InitialContents::Resizable { .. } => {
             Ok((runtime.zero_bytes(name, layout.element(), layout.count())?, None))
         }
         InitialContents::Fill(element) => {

@@ -36,7 +36,8 @@ pub fn source_and_images(spec: &KernelSpec) -> Result<Source> {
     let description = Foreign { signature: &signature, processor: spec.processor.as_deref() };
     let own = spec.image.iter().map(|path| ("image", path));
     let foreign = spec.foreign.iter().map(|(format, path)| (format.name(), path));
-    own.chain(foreign).try_fold(source(spec)?, |source, (kind, path)| {
+    let functions = spec.functions.iter().map(|(key, path)| (*key, path));
+    own.chain(foreign).chain(functions).try_fold(source(spec)?, |source, (kind, path)| {
         let added = source.form(kind, Contents::File(path.get_ref()), description);
         added.map_err(|error| Error::from(error).at(spec.file.location(path.span())))
     })

@@ -1,13 +1,14 @@
 //! A job that is ready to run, and its launches.
 
 use super::{buffer, kernel};
+use crate::array::Layout;
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
-use crate::job_file::{Binding, Job, LaunchSpec, Vote};
+use crate::job_file::{Binding, BufferUse, InitialContents, Job, LaunchSpec, Vote};
 use crate::receipt::LaunchLog;
 use std::collections::BTreeMap;
-use tercet::dynamic::AnyBuffer;
-use tercet::{Bytes, Digest, Kernel, Launch, RawBuffer, Receipt, Runtime};
+use tercet::dynamic::{AnyBuffer, Type};
+use tercet::{Bytes, Digest, Element, Kernel, Launch, RawBuffer, Receipt, Runtime};
 use tercet_core::Access;
 
 /// A job whose kernels are built and whose buffers are uploaded.
@@ -34,6 +35,13 @@ impl<'a> PreparedJob<'a> {
     ) -> Result<Self> {
         let (mut buffers, mut input_digests) = (BTreeMap::new(), BTreeMap::new());
         for (name, spec) in &job.buffers {
+            if let InitialContents::Resizable { has_dtype } = spec.initial {
+                let element = parameter_type(job, &kernels, name).filter(|_| !has_dtype);
+                let buffer =
+                    runtime.resizable_bytes(name, element.unwrap_or(spec.layout.element()));
+                buffers.insert(name.clone(), AnyBuffer::Voted(buffer));
+                continue;
+            }
             let (buffer, digest) = buffer::create(runtime, &job.file, name, spec, cancellation)?;
             input_digests.extend(digest.map(|digest| (name.clone(), digest)));
             buffers.insert(name.clone(), buffer);
@@ -41,7 +49,13 @@ impl<'a> PreparedJob<'a> {
         let prepared = Self { job, runtime, kernels, buffers, input_digests };
         // The runtime checks a whole sequence before any of it runs, but not a list of launches.
         if let Vote::Each = job.vote {
-            for spec in job.launches.iter().filter(|spec| prepared.can_run(spec)) {
+            // A buffer that a function sizes has nothing to check a later launch against yet.
+            let is_sized = |used: BufferUse<'_>| {
+                !used.reads() || job.buffers.get(used.name).is_none_or(|it| !it.is_resizable())
+            };
+            let can_check =
+                |spec: &&LaunchSpec| prepared.can_run(spec) && spec.buffers().all(is_sized);
+            for spec in job.launches.iter().filter(can_check) {
                 let last = prepared.launch(spec)?.at_iteration(job.repeat - 1);
                 last.check().map_err(|error| prepared.locate(error, Some(spec)))?;
             }
@@ -147,6 +161,16 @@ impl<'a> PreparedJob<'a> {
         Ok(self.any_buffer(name)?.voted()?)
     }
 
+    /// A buffer's type and its present shape.
+    pub fn layout(&self, name: &str) -> Result<Layout> {
+        let spec = self.job.buffers.get(name).ok_or_else(|| Error::lost(name))?;
+        if !spec.is_resizable() {
+            return Ok(spec.layout.clone());
+        }
+        let buffer = self.buffer(name)?;
+        Layout::new(buffer.element(), &buffer.shape()).map_err(Error::io)
+    }
+
     /// Replaces a buffer's contents.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         Ok(self.buffer(name)?.write_bytes(bytes)?)
@@ -165,5 +189,22 @@ impl<'a> PreparedJob<'a> {
         let argument = error.argument().and_then(|(_, at)| spec.args.get(at));
         let span = argument.map_or(spec.kernel.span(), |argument| argument.span());
         Error::from(error).at(self.job.file.location(span))
+    }
+}
+
+/// The type of the first parameter that the job passes this buffer to, if that is a number.
+fn parameter_type(job: &Job, kernels: &BTreeMap<String, Kernel>, buffer: &str) -> Option<Element> {
+    let is_buffer = |arg: &Binding| matches!(arg, Binding::Buffer(_, name) if name == buffer);
+    let (launch, at) = job.launches.iter().find_map(|launch| {
+        Some((launch, launch.args.iter().position(|arg| is_buffer(arg.get_ref()))?))
+    })?;
+    let parameters = kernels.get(launch.kernel_name())?.parameters();
+    let param = match launch.names.get(at) {
+        Some(name) => parameters.list().iter().find(|param| param.name == *name),
+        None => parameters.list().get(at),
+    };
+    match param?.kind.item()? {
+        Type::Number(element) => Some(element),
+        _ => None,
     }
 }

@@ -30,12 +30,21 @@ pub enum InitialContents {
     Zeros,
     /// Nothing: a scratch buffer lives only within one vote's launches.
     Scratch,
+    /// Nothing, until a function writes it and gives it a shape. Unless `has_dtype`, its type is
+    /// that of the function's parameter.
+    Resizable {
+        has_dtype: bool,
+    },
     /// The bytes of one element, repeated.
     Fill(Vec<u8>),
     File(Spanned<Arc<ArrayFile>>),
 }
 
 impl BufferSpec {
+    pub fn is_resizable(&self) -> bool {
+        matches!(self.initial, InitialContents::Resizable { .. })
+    }
+
     pub fn is_scratch(&self) -> bool {
         matches!(self.initial, InitialContents::Scratch)
     }
@@ -58,6 +67,11 @@ pub fn check(
         }
         let (layout, initial) = match &given.file {
             Some(path) => from_file(file, name, path, given)?,
+            None if is_shaped_by_function(name, given, launches) => {
+                let dtype = given.dtype.as_ref().map(|dtype| element(file, dtype)).transpose()?;
+                let layout = Layout::new(dtype.unwrap_or(Element::U8), &[0]).map_err(Error::io)?;
+                (layout, InitialContents::Resizable { has_dtype: dtype.is_some() })
+            }
             None => without_file(file, numbers, name, given, table, &buffers)?,
         };
         let save = given.save.as_ref().map(|save| {
@@ -70,6 +84,17 @@ pub fn check(
     check_memory(file, &buffers)?;
     check_use(file, table, launches)?;
     Ok(buffers)
+}
+
+/// Whether the buffer says nothing of its shape, and is first used as the `out` of a function.
+fn is_shaped_by_function(name: &Name, given: &syntax::Buffer, launches: &[LaunchSpec]) -> bool {
+    let is_bare = matches!(
+        given,
+        syntax::Buffer { shape: None, like: None, fill: None, array: None, scratch: false, .. }
+    );
+    let mut uses = launches.iter().flat_map(|it| it.buffers().map(move |used| (it, used)));
+    let first = uses.find(|(_, used)| used.name == name.get_ref());
+    is_bare && first.is_some_and(|(launch, used)| launch.shape.is_none() && !used.reads())
 }
 
 /// Claims a name in the output folder for the buffer `name`.
@@ -147,6 +172,9 @@ fn without_file(
             match (table.get(like), earlier.get(like.get_ref())) {
                 _ if given.dtype.is_some() || given.shape.is_some() => {
                     refuse("`like` stands in place of `dtype` and `shape`")
+                }
+                (_, Some(model)) if model.is_resizable() => {
+                    refuse("that buffer has no shape until a function writes it")
                 }
                 (Some(syntax::Buffer { like: None, .. }), Some(model)) => Ok(model.layout.clone()),
                 (Some(_), _) => refuse("name a buffer that has no `like` itself"),

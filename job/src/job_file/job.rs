@@ -5,7 +5,6 @@ use super::kernels::Kernels;
 use super::launches::{self, LaunchSpec};
 use super::numbers::Numbers;
 use super::syntax::{Document, Vote};
-use crate::array::Layout;
 use crate::error::{Result, log_warning};
 use crate::files::{SavedName, TextFile};
 use std::collections::{BTreeMap, BTreeSet};
@@ -58,9 +57,9 @@ impl Job {
     }
 
     /// The buffers to save: each one's name, its layout and its file.
-    pub(crate) fn saved(&self) -> impl Iterator<Item = (&str, &Layout, &SavedName)> {
+    pub(crate) fn saved(&self) -> impl Iterator<Item = (&str, &SavedName)> {
         let buffers = self.buffers.iter();
-        buffers.filter_map(|(name, buffer)| Some((&**name, &buffer.layout, buffer.save.as_ref()?)))
+        buffers.filter_map(|(name, buffer)| Some((&**name, buffer.save.as_ref()?)))
     }
 
     /// The positions of the launches that are the last to write a saved buffer.

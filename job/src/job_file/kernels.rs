@@ -33,6 +33,8 @@ pub struct KernelSpec {
     pub image: Option<Spanned<PathBuf>>,
     /// Code that other tools made. `signature` and `processor` describe it.
     pub foreign: Vec<(Format, Spanned<PathBuf>)>,
+    /// Libraries and models, by their keys. `signature` describes the libraries.
+    pub functions: Vec<(&'static str, Spanned<PathBuf>)>,
     pub signature: Vec<String>,
     pub processor: Option<String>,
     pub needs: Vec<Need>,
@@ -86,9 +88,11 @@ fn check(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel
     let foreign = foreign(file, kernel)?.map(|(format, path)| (format, locate(path)));
     let foreign: Vec<_> = foreign.collect();
     let need = |text: &Name| text.get_ref().parse().map_err(|why| file.invalid(text.span(), why));
-    if sources.is_empty() && image.is_none() && foreign.is_empty() {
+    let functions: Vec<_> = kernel.functions().map(|(key, path)| (key, locate(path))).collect();
+    if sources.is_empty() && image.is_none() && foreign.is_empty() && functions.is_empty() {
         let message = format!(
-            "kernel `{name}` needs a file as `portable`, `opencl` or `cuda`, or an `image`"
+            "kernel `{name}` needs a file as `portable`, `opencl` or `cuda`, or an `image`, a `library` \
+             or an `onnx` model"
         );
         return Err(file.invalid(name.span(), message));
     }
@@ -114,6 +118,7 @@ fn check(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel
         defines: defines.collect::<Result<_, _>>()?,
         image,
         foreign,
+        functions,
         signature: kernel.signature.clone().map(Spanned::into_inner).unwrap_or_default(),
         processor: kernel.processor.as_ref().map(Name::to_string),
         needs: kernel.needs.iter().map(need).collect::<Result<_, _>>()?,
@@ -150,13 +155,16 @@ fn foreign<'a>(
     if let (Some(processor), None) = (&kernel.processor, &kernel.native) {
         return Err(file.invalid(processor.span(), "`processor` describes a `native` library"));
     }
-    match (given.clone().next(), &kernel.signature) {
+    let libraries = kernel.functions().filter(|(key, _)| *key != "onnx");
+    let mut unsigned = given.clone().map(|(format, path)| (format.name(), path)).chain(libraries);
+    match (unsigned.next(), &kernel.signature) {
         (Some((format, path)), None) => Err(file
             .invalid(path.span(), format!("`{format}` needs a `signature`, since it carries none"))
             .with_help(r#"add one such as signature = ["const f32* x", "f32* y", "u32 n"]"#)),
         (None, Some(signature)) => Err(file.invalid(
             signature.span(),
-            "source and `image` carry their own signature; only other tools' images need one",
+            "source, `image` and `onnx` carry their own signature; only libraries and other \
+             tools' images need one",
         )),
         _ => Ok(given),
     }

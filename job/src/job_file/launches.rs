@@ -14,7 +14,8 @@ use toml::Spanned;
 #[derive(Clone)]
 pub struct LaunchSpec {
     pub kernel: Spanned<String>,
-    pub shape: Shape,
+    /// A function has none.
+    pub shape: Option<Shape>,
     /// The arguments for parameters, and then those for `symbols`.
     pub args: Vec<Spanned<Binding>>,
     /// The name of each argument's parameter. Empty if the arguments go by position.
@@ -81,10 +82,11 @@ pub fn check(
 ) -> Result<Vec<LaunchSpec>> {
     let check_one = |launch: &Spanned<syntax::Launch>| {
         let syntax::Launch { kernel, args, symbols, .. } = launch.get_ref();
-        if !document.kernels.contains_key(kernel) {
+        let Some(forms) = document.kernels.get(kernel) else {
             let message = undefined("kernels", kernel.get_ref(), &document.kernels);
             return Err(file.invalid(kernel.span(), message));
-        }
+        };
+        let is_function = forms.functions().next().is_some();
         let is_buffer = |arg: &ArgumentTable| matches!(arg, ArgumentTable::Buffer(..));
         if let Some(other) = symbols.values().find(|arg| !is_buffer(arg.get_ref())) {
             let message = "a variable is bound to a buffer, with `in`, `out` or `inout`";
@@ -94,7 +96,7 @@ pub fn check(
         let args = args.values.iter().chain(symbols.values()).map(|arg| {
             Ok(Spanned::new(arg.span(), binding(file, numbers, document, repeat, arg)?))
         });
-        let (shape, args) = (shape(file, launch)?, args.collect::<Result<_>>()?);
+        let (shape, args) = (shape(file, launch, is_function)?, args.collect::<Result<_>>()?);
         Ok(LaunchSpec {
             kernel: kernel.clone(),
             shape,
@@ -106,8 +108,18 @@ pub fn check(
     document.launch.iter().map(check_one).collect()
 }
 
-fn shape(file: &TextFile, launch: &Spanned<syntax::Launch>) -> Result<Shape> {
+fn shape(
+    file: &TextFile,
+    launch: &Spanned<syntax::Launch>,
+    is_function: bool,
+) -> Result<Option<Shape>> {
     let syntax::Launch { global, local, grid, block, .. } = launch.get_ref();
+    if is_function {
+        let given = [global, local, grid, block].into_iter().flatten().next();
+        let refusal =
+            |given: &Spanned<_>| file.invalid(given.span(), "a function or a model takes no range");
+        return given.map(refusal).map_or(Ok(None), Err);
+    }
     let (shape, span) = match (global, local, grid, block) {
         (Some(global), None, None, None) => (Shape::items(global.get_ref(), None), global.span()),
         (Some(global), Some(local), None, None) => {
@@ -126,7 +138,7 @@ fn shape(file: &TextFile, launch: &Spanned<syntax::Launch>) -> Result<Shape> {
             return Err(file.invalid(given.map_or(launch.span(), Spanned::span), message));
         }
     };
-    shape.map_err(|failure| file.invalid(span, failure))
+    shape.map(Some).map_err(|failure| file.invalid(span, failure))
 }
 
 fn binding(

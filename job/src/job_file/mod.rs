@@ -13,5 +13,5 @@ mod syntax;
 pub use buffers::{BufferSpec, InitialContents};
 pub use job::Job;
 pub use kernels::{KernelSpec, Kernels};
-pub use launches::{Binding, LaunchSpec};
+pub use launches::{Binding, BufferUse, LaunchSpec};
 pub use syntax::Vote;

@@ -36,6 +36,9 @@ pub struct Kernel {
     pub opencl_binary: Option<Name>,
     pub spirv: Option<Name>,
     pub native: Option<Name>,
+    pub library: Option<Name>,
+    pub cuda_library: Option<Name>,
+    pub onnx: Option<Name>,
     pub signature: Option<Spanned<Vec<String>>>,
     pub processor: Option<Name>,
     #[serde(default)]
@@ -243,4 +246,16 @@ pub fn undefined<T>(table: &str, name: &str, known: &BTreeMap<Name, T>) -> Strin
     let names =
         if names.is_empty() { "is empty".into() } else { format!("has {}", names.join(", ")) };
     format!("`{name}` is not in `[{table}]`, which {names}")
+}
+
+impl Kernel {
+    /// Its forms that are functions, by their keys.
+    pub fn functions(&self) -> impl Iterator<Item = (&'static str, &Name)> {
+        let keys = [
+            ("cuda_library", &self.cuda_library),
+            ("library", &self.library),
+            ("onnx", &self.onnx),
+        ];
+        keys.into_iter().filter_map(|(key, path)| Some((key, path.as_ref()?)))
+    }
 }

@@ -36,7 +36,8 @@ pub fn check_unwritten_memory(experiment: &mut Experiment<'_>) -> Result<()> {
 /// memory, and none may depend on what an earlier call was given.
 pub fn check_state(experiment: &mut Experiment<'_>, usual: &Contents) -> Result<()> {
     let kernel = experiment.job.kernels.get(experiment.launch.kernel_name())?;
-    if !kernel.foreign.iter().any(|(format, _)| *format == Format::Native) {
+    let is_library = kernel.functions.iter().any(|(key, _)| *key != "onnx");
+    if !is_library && !kernel.foreign.iter().any(|(format, _)| *format == Format::Native) {
         return Ok(());
     }
     let probed = experiment.run(Variation { probe: Some(Probe::State), ..Variation::default() })?;

@@ -6,7 +6,9 @@ use super::lanes::{JobOnLane, solo_lanes};
 use super::{failure, hidden_inputs, outputs};
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
-use crate::job_file::{InitialContents, Job, Vote};
+use crate::execution::PreparedJob;
+use crate::job_file::{BufferSpec, InitialContents, Job, Vote};
+use crate::receipt::LaunchLog;
 use std::collections::BTreeMap;
 use tercet::{Blame, ErrorKind, Runtime};
 
@@ -50,6 +52,7 @@ pub fn qualify(
     let solo_lanes = solo_lanes(job, &runtime, cancellation);
     // After a cancellation, whatever else went wrong followed from it.
     let solo_lanes = cancellation.check().and(solo_lanes)?;
+    let job = &with_sizes_found(job, &runtime, cancellation)?;
     runtime.shutdown();
 
     let launches_per_attempt = match job.vote {
@@ -132,4 +135,18 @@ fn try_on_lane(
     hidden_inputs::check_unwritten_memory(experiment)?;
     hidden_inputs::check_state(experiment, &answer)?;
     outputs::check(experiment)
+}
+
+/// The job with a fixed shape for each buffer that a function sizes: the one that a run gives it.
+fn with_sizes_found(job: &Job, runtime: &Runtime, cancellation: &Cancellation) -> Result<Job> {
+    let mut sized = job.clone();
+    if job.buffers.values().any(BufferSpec::is_resizable) {
+        let once = Job { repeat: 1, ..job.clone() };
+        let prepared = PreparedJob::new(&once, runtime, cancellation)?;
+        prepared.run(&mut LaunchLog::default())?;
+        for (name, buffer) in sized.buffers.iter_mut().filter(|(_, it)| it.is_resizable()) {
+            (buffer.layout, buffer.initial) = (prepared.layout(name)?, InitialContents::Zeros);
+        }
+    }
+    Ok(sized)
 }

@@ -37,7 +37,7 @@ pub(super) fn part(
     Ok(vec![Part { prebuilt, made_from: None }])
 }
 
-fn param(text: &str) -> Option<Param> {
+pub(crate) fn param(text: &str) -> Option<Param> {
     let spaced = text.replace('*', " * ");
     let words: Vec<_> = spaced.split_whitespace().collect();
     let buffer = |of, constant| Some(ParamKind::Buffer { pointee: type_named(of)?, constant });

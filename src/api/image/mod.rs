@@ -4,7 +4,7 @@ mod declared;
 mod file;
 mod part;
 
-pub(super) use declared::is_identifier;
+pub(super) use declared::{is_identifier, param};
 pub(super) use part::Part;
 
 use crate::error::{Error, Result};

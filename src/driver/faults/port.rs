@@ -33,6 +33,10 @@ impl Port for FaultyPort {
         self.port.send(request, upload, now);
     }
 
+    fn send_file(&mut self, bytes: Arc<Vec<u8>>) {
+        self.port.send_file(bytes);
+    }
+
     fn flush(&mut self) {
         self.port.flush();
     }

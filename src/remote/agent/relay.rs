@@ -194,7 +194,7 @@ impl Relay {
             ));
             self.respond(stream, &Response::Reply(Reply::Failed(refusal)));
         }
-        if let Request::Task(Task::Load(_, len)) = request {
+        if let Request::Task(Task::Load(_, len)) | Request::File(len) = request {
             self.upload = (len, fits);
         }
         Ok(true)

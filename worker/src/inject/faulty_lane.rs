@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use tercet_backends::{
-    Binding, ExportHandle, Hashing, Inspection, Lane, Memory, Program, Programs, StagingMemory,
-    VariableCopy,
+    Binding, CallSite, ExportHandle, Hashing, Inspection, Lane, Memory, Program, Programs,
+    StagingMemory, VariableCopy,
 };
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -22,6 +22,8 @@ pub(super) struct FaultyLane {
     lens: HashMap<Memory, u64>,
     /// The buffers that were reset since arming, and so are written, each with its source.
     shadows: Vec<(Memory, Option<Memory>)>,
+    /// The buffers that the current call of a function has got, by their operands.
+    addressed: HashMap<u32, Memory>,
     /// Launches since arming.
     steps: u64,
     /// What a stuck hasher repeats.
@@ -43,6 +45,7 @@ impl FaultyLane {
             missed: Vec::new(),
             lens: HashMap::new(),
             shadows: Vec::new(),
+            addressed: HashMap::new(),
             steps: 0,
             last_digest: Digest::default(),
             own_process,
@@ -181,6 +184,13 @@ impl FaultyLane {
         buffers.map(|memory| self.extent(memory)).collect()
     }
 
+    fn damage_inputs(&mut self, args: &[Binding<'_>]) -> Result<(), Failure> {
+        // What an earlier launch of the sequence wrote has no digest yet, and is no resident input.
+        let mut inputs = self.bound(args, false);
+        inputs.retain(|(input, _)| self.shadows.iter().all(|(shadow, _)| shadow != input));
+        self.damage(&inputs, |injection| injection.kind == FaultKind::Input)
+    }
+
     fn inspect_with_faults(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
         self.fail_or_delay()?;
         let is_inspected =
@@ -246,6 +256,8 @@ impl Lane for FaultyLane {
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
         self.fail_or_delay()?;
+        // The one shadow that the worker writes itself, of shapes, is no output of the kernel.
+        self.shadows.retain(|&(shadow, _)| shadow != memory);
         let struck = self.take_in_piece(FaultKind::Upload, memory, offset, bytes.len());
         let Some((injection, at)) = struck else { return self.lane.write(memory, offset, bytes) };
         let mut damaged = bytes.to_vec();
@@ -288,10 +300,7 @@ impl Lane for FaultyLane {
             return self.lane.launch(program, range, args);
         }
         self.fail_or_delay()?;
-        // What an earlier launch of the sequence wrote has no digest yet, and is no resident input.
-        let mut inputs = self.bound(args, false);
-        inputs.retain(|(input, _)| self.shadows.iter().all(|(shadow, _)| shadow != input));
-        self.damage(&inputs, |injection| injection.kind == FaultKind::Input)?;
+        self.damage_inputs(args)?;
         let step = self.steps;
         self.steps += 1;
         let skips = |it: &Injection| matches!(it.kind, FaultKind::Skip | FaultKind::Group);
@@ -300,6 +309,27 @@ impl Lane for FaultyLane {
             Some(injection) => self.launch_without_group(injection, program, range, args),
             None => self.lane.launch(program, range, args),
         }
+    }
+
+    fn begin_call(&mut self, args: &[Binding<'_>]) -> Result<CallSite, Failure> {
+        self.fail_or_delay()?;
+        self.damage_inputs(args)?;
+        self.steps += u64::from(!self.armed.is_empty());
+        self.addressed.clear();
+        self.lane.begin_call(args)
+    }
+
+    fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
+        if let (&Binding::Buffer { memory, operand, .. }, false) = (buffer, self.armed.is_empty()) {
+            // An output that was resized has left its first shadow.
+            let left = self.addressed.insert(operand, memory).filter(|&old| old != memory);
+            self.shadows.retain(|&(shadow, _)| Some(shadow) != left);
+        }
+        self.lane.address(buffer)
+    }
+
+    fn end_call(&mut self) -> Result<(), Failure> {
+        self.lane.end_call()
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {

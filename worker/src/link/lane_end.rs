@@ -8,7 +8,7 @@ use super::stream::{Disconnected, LaneStream};
 use super::wakeups::Wakeups;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
-use tercet_backends::Lane;
+use tercet_backends::{HostLimit, Lane};
 use tercet_core::{Failure, Reply};
 
 /// A lane together with its end of the link, as the serving loop sees them. Fault injection
@@ -129,6 +129,19 @@ impl LaneEnd {
             take(offset, piece);
         }
         Ok(outcome)
+    }
+
+    /// Receives the bytes that follow a [`Request::File`].
+    pub fn receive_file(&mut self, len: u64) -> Result<Result<Vec<u8>, Failure>, Disconnected> {
+        let mut bytes = Vec::new();
+        let room = bytes.try_reserve_exact(len as usize);
+        for (_, size) in pieces(len, DATA_FRAME_LEN) {
+            let piece = self.piece.get_mut(..size).unwrap_or_default();
+            self.stream.read_exact(piece)?;
+            bytes.extend_from_slice(if room.is_ok() { piece } else { &[] });
+        }
+        let refusal = |_| HostLimit::MEMORY.failure(format!("there is no room for {len} bytes"));
+        Ok(room.map(|()| bytes).map_err(refusal))
     }
 
     /// Sends a value. `fill` provides each piece, given its offset, and is not called after it

@@ -77,6 +77,12 @@ impl Output {
         lines.get(lines.len().saturating_sub(count)..).unwrap_or_default().join("\n")
     }
 
+    /// Whether the last lines are those of a C++ runtime, about an exception that nothing caught.
+    pub fn has_exception(&self) -> bool {
+        let lines = self.last_lines(MOST_LINES);
+        lines.contains("terminate called after throwing") || lines.contains("uncaught exception")
+    }
+
     /// The host limit that the last lines name. An abort may add a line or two of its own.
     pub fn limit(&self) -> Option<HostLimit> {
         HostLimit::in_log(&self.last_lines(3))

@@ -52,6 +52,9 @@ impl Diagnostics {
             Some(libc::SIGXCPU) => ended(Some(HostLimit::CPU_TIME)),
             Some(libc::SIGKILL) => ended(oom_kill()),
             None if status.is_none() => ended(self.output.limit().or_else(oom_kill)),
+            Some(libc::SIGABRT) if self.output.limit().is_none() && self.output.has_exception() => {
+                fault("threw a C++ exception")
+            }
             None | Some(libc::SIGABRT) => ended(self.output.limit()),
             Some(_) => ended(None),
         })

@@ -5,6 +5,7 @@
 //! own.
 
 use super::ending::keep_exit_statuses;
+use crate::function::Loader;
 use crate::link::{
     Disconnected, ExportedMemory, LaneEnd, LaneExports, Region, Response, Wakeups, WorkerMode,
     descriptors,
@@ -73,8 +74,16 @@ extern "C" fn take_over() {
         libc::getauxval(libc::AT_SECURE) != 0
     };
     // A set-user-id program must not run code for whoever sets a variable.
-    let parent =
-        parent.to_str().and_then(|id| Pid::from_raw(id.parse().ok()?)).filter(|_| !privileged);
+    serve(parent.to_str().and_then(|id| Pid::from_raw(id.parse().ok()?)).filter(|_| !privileged))
+}
+
+/// Makes this Python interpreter a worker of the process `parent`, which started it for that.
+pub fn serve_as_interpreter(parent: i32, loader: Loader) -> ! {
+    crate::function::PYTHON.get_or_init(|| loader);
+    serve(Pid::from_raw(parent))
+}
+
+fn serve(parent: Option<Pid>) -> ! {
     let served = parent.is_some_and(|parent| {
         // The parent reads this, and learns from it if a limit of the host was the cause.
         let report = |cause: &io::Error| _ = writeln!(io::stderr(), "{cause}");

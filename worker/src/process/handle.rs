@@ -1,7 +1,7 @@
 //! The parent's handle on a worker. Only `reap` blocks.
 
 use super::ending::{Diagnostics, lost};
-use super::entry::PARENT_VARIABLE;
+use super::program;
 use crate::link::{
     ExportedMemory, LaneEnd, Link, Output, Region, Wakeups, WorkerMode, descriptors,
 };
@@ -106,9 +106,15 @@ impl Worker {
         let mut links = Link::all(&region, Some(&output));
         links.iter_mut().take(1).for_each(|first| first.send(mode));
         let diagnostics = Diagnostics { output, oom_kills: oom_kills() };
-        let child = super::program::command()?
-            .arg0("tercet-worker")
-            .env(PARENT_VARIABLE, std::process::id().to_string())
+        let mut command = match mode {
+            WorkerMode::Serve(spec)
+                if let Some((python, args)) = spec.interpreter.split_first() =>
+            {
+                program::interpreter(python, args)
+            }
+            _ => program::command()?,
+        };
+        let child = command
             .envs(environment)
             .stdin(OwnedFd::from(workers_socket))
             .stdout(printed.try_clone()?)

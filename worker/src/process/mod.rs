@@ -25,6 +25,7 @@ mod program;
 mod settings;
 
 pub use ending::keep_exit_statuses;
+pub use entry::serve_as_interpreter;
 pub use fork_guard::ForkGuard;
 pub use handle::Worker;
 pub use prebuild::prebuild;

@@ -4,10 +4,12 @@
 //! it uses the [`COMPANION`] in its folder, which is any program of the same [`build`].
 
 use super::entry::{PARENT_VARIABLE, WHICH_BUILD, build, library};
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
@@ -19,9 +21,9 @@ use tercet_policies::{Blame, ErrorKind};
 const COMPANION: &str = "tercet-worker";
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 
-static WHEELS: OnceLock<std::ffi::OsString> = OnceLock::new();
+static WHEELS: OnceLock<OsString> = OnceLock::new();
 
-/// Has workers look for NVIDIA's wheels in these folders: the `sys.path` of the Python that this
+/// Has workers look for the wheels of NVRTC and ONNX Runtime in these folders: the `sys.path` of the Python that this
 /// process runs. Only the first call counts.
 pub fn find_wheels_in(folders: &[PathBuf]) {
     let listable = folders.iter().filter(|folder| std::env::join_paths([folder]).is_ok());
@@ -35,7 +37,7 @@ pub fn check_worker_program() -> Result<(), Failure> {
     command().map(drop).map_err(refusal)
 }
 
-/// The command for the worker's executable, with no arguments yet.
+/// The command for the worker's executable.
 pub(super) fn command() -> io::Result<Command> {
     // Held open, so that an upgrade on disk does not reach the workers of a running program.
     static CHECKED: OnceLock<File> = OnceLock::new();
@@ -47,8 +49,24 @@ pub(super) fn command() -> io::Result<Command> {
         }
         (None, None) => Command::new("/proc/self/exe"),
     };
+    command.arg0("tercet-worker").env(PARENT_VARIABLE, std::process::id().to_string());
+    Ok(with_environment(command))
+}
+
+/// The command for a worker that is an interpreter. Its last argument is the parent's process id,
+/// since [`PARENT_VARIABLE`] would have the worker begin while its library is still being loaded.
+pub(super) fn interpreter(program: &OsStr, args: &[OsString]) -> Command {
+    let mut command = Command::new(program);
+    // The order of a set of strings would else differ from lane to lane.
+    command.args(args).arg(std::process::id().to_string()).env("PYTHONHASHSEED", "0");
+    with_environment(command)
+}
+
+fn with_environment(mut command: Command) -> Command {
+    // ONNX Runtime reads this before any call can tell it to send nothing.
+    command.env("ORT_DISABLE_TELEMETRY", "1");
     command.envs(WHEELS.get().map(|folders| (WHEELS_VARIABLE, folders)));
-    Ok(command)
+    command
 }
 
 fn command_for(program: &File) -> Command {

@@ -16,7 +16,7 @@ pub(super) fn compare(
     let Comparison { element, tolerance, .. } = how;
     let mut difference = Difference::default();
     if a.len != b.len {
-        return Err(Failure::invalid("values of different lengths cannot be compared"));
+        return Ok(Difference { unbridgeable: a.len.abs_diff(b.len), ..difference });
     }
     if let Some((float, tolerance)) = element.format().zip(*tolerance)
         && lane.is_surely_close([a.memory, b.memory], float, tolerance)?

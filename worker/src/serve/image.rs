@@ -35,6 +35,7 @@ fn image_of(lane: &mut dyn Lane, lane_id: &str, form: &Form) -> Result<Image, Fa
     let programs = lane.programs();
     let (image, needs) = match form {
         Form::Source(code) => (programs.compile(code, CompileFor::Lane(lane_id))?, &code.needs),
+        Form::Function(_) => return Err(Failure::unsupported("a function has no image")),
         Form::Image(prebuilt) => {
             let mut image = prebuilt.image.clone();
             if let Some(signature) = &mut image.signature {

@@ -1,5 +1,6 @@
 //! The kernels that one lane has built.
 
+use super::functions::{Files, LoadedFunction};
 use super::image::LoadedImage;
 use super::local_memory::{LocalFiller, may_leave_uncleared};
 use super::variables::{self, LoadedVariable};
@@ -7,14 +8,19 @@ use crate::link::KernelSource;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tercet_backends::{Binding, Form, Image, Lane, Program, WorkerSpec};
+use tercet_backends::{Binding, Form, Function, Image, Lane, Program, WorkerSpec};
 use tercet_core::{Built, Failure, KernelId, Limits, Padding, ParamKind, Signature, Step, Work};
 use tercet_voter::Digest;
 
+/// What runs when a kernel is launched.
+pub(super) enum Body {
+    Program(Program),
+    Function(LoadedFunction),
+}
+
 /// A kernel that is ready to launch.
-#[derive(Debug)]
 pub(super) struct Kernel {
-    pub program: Program,
+    pub body: Body,
     /// What ballots call it.
     pub digest: Digest,
     limits: Limits,
@@ -28,7 +34,10 @@ pub(super) struct Kernel {
 impl Kernel {
     fn unload(self, lane: &mut dyn Lane) {
         variables::unload(lane, &self.variables);
-        lane.programs().unload(self.program);
+        match self.body {
+            Body::Program(program) => lane.programs().unload(program),
+            Body::Function(function) => function.unload(lane),
+        }
     }
 
     /// Checks a step against this lane's build of the kernel, which the parent may not have seen.
@@ -36,7 +45,7 @@ impl Kernel {
         match &self.signature {
             Some(signature) => signature.check(step, work).map_err(|(_, failure)| failure)?,
             None if step.symbols.is_empty() => {}
-            None => return Err(Failure::invalid("a closure has no variables to bind")),
+            None => return Err(Failure::invalid("Rust code has no variables to bind")),
         }
         if !step.range.is_empty() && !step.range.fits(&self.limits) {
             return Err(Failure::unsupported("the range is beyond this lane's limits"));
@@ -94,8 +103,30 @@ impl Kernels {
         lane: &mut dyn Lane,
         id: KernelId,
         source: KernelSource,
+        files: Files,
     ) -> Result<(Built, Option<Image>), Failure> {
         let KernelSource { digest, forms, lane: lane_id, image } = source;
+        if let Some(Form::Function(function)) = forms.first() {
+            // An earlier copy goes first, since the two may not fit in memory together.
+            self.unload(lane, id);
+            let (function, signature) =
+                LoadedFunction::load(lane, Function::clone(function), files)?;
+            let limits = Limits { local_memory: 0, ..Limits::NONE };
+            let kernel = Kernel {
+                body: Body::Function(function),
+                digest,
+                limits: limits.clone(),
+                signature: signature.clone(),
+                may_discard_const: true,
+                uncleared_local: false,
+                variables: Vec::new(),
+            };
+            self.built.insert(id, kernel);
+            let (uncleared_local, uses_atomics, may_race, is_function) = (false, false, true, true);
+            let built =
+                Built { signature, limits, uncleared_local, uses_atomics, may_race, is_function };
+            return Ok((built, None));
+        }
         let is_new = image.is_none();
         let LoadedImage { image, program, limits } = match image {
             Some(image) => LoadedImage::new(lane, Arc::unwrap_or_clone(image))?,
@@ -109,7 +140,7 @@ impl Kernels {
             .and_then(|()| declared.map_or(Ok(Vec::new()), |it| variables::load(lane, program, it)))
             .inspect_err(|_| lane.programs().unload(program))?;
         let kernel = Kernel {
-            program,
+            body: Body::Program(program),
             digest,
             limits: limits.clone(),
             signature: signature.clone(),
@@ -121,7 +152,14 @@ impl Kernels {
         let uses_atomics = forms.iter().any(uses_atomics);
         let may_race = forms.iter().any(may_race);
         Ok((
-            Built { signature, limits, uncleared_local, uses_atomics, may_race },
+            Built {
+                signature,
+                limits,
+                uncleared_local,
+                uses_atomics,
+                may_race,
+                is_function: false,
+            },
             is_new.then_some(image),
         ))
     }

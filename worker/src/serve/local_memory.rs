@@ -33,6 +33,7 @@ pub(super) struct LocalFiller {
 pub(super) fn may_leave_uncleared(form: &Form) -> bool {
     let code = match form {
         Form::Source(code) => code,
+        Form::Function(_) => return false,
         Form::Image(prebuilt) => return prebuilt.image.uncleared_local,
     };
     let mut words = code.words();

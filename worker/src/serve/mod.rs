@@ -3,6 +3,7 @@
 //! - `lanes`: opens the lanes, and gives each a thread.
 //! - `server`: one lane's loop, which passes each request to one of these:
 //!   - `kernels` builds a kernel, and `image` chooses the form to build it from;
+//!   - `functions` loads and calls a function in its place;
 //!   - `transfer` loads, copies and fetches values;
 //!   - `run` runs a sequence of kernels, with `operand`, `variables` and `local_memory`;
 //!   - `compare` compares two values under a tolerance;
@@ -14,6 +15,7 @@
 
 mod compare;
 mod digest;
+mod functions;
 mod image;
 mod kernels;
 mod lanes;

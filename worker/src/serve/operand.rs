@@ -45,6 +45,21 @@ impl OperandState {
         self.shadow.filter(|_| !self.operand.scratch)
     }
 
+    /// Makes the shadow `len` bytes of zeros.
+    pub fn resize(
+        &mut self,
+        lane: &mut dyn Lane,
+        values: &mut ValueCache,
+        len: u64,
+    ) -> Result<Memory, Failure> {
+        if len != self.operand.len {
+            let old = self.shadow.replace(values.borrow(lane, len)?);
+            old.into_iter().for_each(|old| values.give_back(lane, old, self.operand.len));
+            self.operand.len = len;
+        }
+        self.prepare(lane, Access::Out)
+    }
+
     /// The memory that a step with this access gets, with the contents that it must start from.
     pub fn prepare(&mut self, lane: &mut dyn Lane, access: Access) -> Result<Memory, Failure> {
         let base = self.base.map(|stored| stored.memory);

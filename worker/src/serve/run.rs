@@ -1,29 +1,52 @@
 //! Running one sequence on a lane. Committed values are only read; all writes go to shadows.
 
 use super::digest::{hash, overrun};
-use super::kernels::{Kernel, Kernels};
+use super::kernels::{Body, Kernel, Kernels};
 use super::operand::{OperandState, malformed};
 use super::values::{StoredValue, ValueCache};
 use super::variables::{Contents, LoadedVariable, WatchedVariables};
 use smallvec::SmallVec;
 use std::time::Instant;
 use tercet_backends::{Binding, CopyDirection, Hashing, Inspection, Lane, Memory};
-use tercet_core::{Access, Answer, Arg, Failure, Reply, Run, Scalar, Step};
+use tercet_core::{Access, Answer, Arg, Dims, Failure, Reply, Run, Scalar, Step, encode_shapes};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Digest, Subject};
 
+/// Runs a sequence, and gives the lane's ballot. If asked, it then sees whether that repeats.
+pub(super) fn run(
+    lane: &mut dyn Lane,
+    values: &mut ValueCache,
+    kernels: &Kernels,
+    run: &Run,
+    generation: u32,
+) -> Result<Reply, Failure> {
+    let mut reply = Runner::new(lane, values, kernels, run).run(generation)?;
+    if let (true, Reply::Ran(first)) = (run.repeats, &mut reply) {
+        let again = Run { keep: false, ..run.clone() };
+        first.is_unsteady = match Runner::new(lane, values, kernels, &again).run(generation) {
+            Ok(Reply::Ran(second)) => second.digests != first.digests,
+            Err(failure) if failure.fatal => return Err(failure),
+            Err(failure) => failure.kind == ErrorKind::KernelReported,
+            Ok(_) => false,
+        };
+    }
+    Ok(reply)
+}
+
 /// One run in progress.
-pub(super) struct Runner<'a> {
+struct Runner<'a> {
     lane: &'a mut dyn Lane,
     values: &'a mut ValueCache,
     kernels: &'a Kernels,
     run: &'a Run,
     operands: SmallVec<[OperandState; 4]>,
+    /// Each operand's present shape, if a step is a function.
+    shapes: Vec<Dims>,
     watched_variables: WatchedVariables<'a>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(
+    fn new(
         lane: &'a mut dyn Lane,
         values: &'a mut ValueCache,
         kernels: &'a Kernels,
@@ -35,12 +58,13 @@ impl<'a> Runner<'a> {
             kernels,
             run,
             operands: SmallVec::new(),
+            shapes: run.work.shapes.clone(),
             watched_variables: WatchedVariables::default(),
         }
     }
 
     /// Gives the lane's ballot, and recycles the buffers that did not become values.
-    pub fn run(mut self, generation: u32) -> Result<Reply, Failure> {
+    fn run(mut self, generation: u32) -> Result<Reply, Failure> {
         let reply = self.attempt(generation);
         if !reply.as_ref().is_err_and(|failure| failure.fatal) {
             self.watched_variables.give_back(self.lane, self.values);
@@ -75,6 +99,7 @@ impl<'a> Runner<'a> {
         for iteration in work.iterations.clone() {
             work.steps.iter().try_for_each(|step| self.launch(step, iteration))?;
         }
+        let shapes = self.write_shapes()?;
         let digests = match self.check_and_hash()? {
             Ok(digests) => digests,
             Err(altered) => return Ok(Reply::Altered(altered)),
@@ -91,7 +116,27 @@ impl<'a> Runner<'a> {
         let work =
             work.digest(|id| self.kernels.get(id).map(|kernel| kernel.digest).unwrap_or_default());
         let subject = Subject { launch: self.run.launch, attempt: self.run.attempt, work };
-        Ok(Reply::Ran(Answer { subject, generation, digests, status, elapsed: began.elapsed() }))
+        let (is_unsteady, elapsed) = (false, began.elapsed());
+        Ok(Reply::Ran(Answer {
+            subject,
+            generation,
+            digests,
+            status,
+            shapes,
+            is_unsteady,
+            elapsed,
+        }))
+    }
+
+    /// Gives the shapes of the resizable operands, and puts them in the output that is theirs.
+    fn write_shapes(&mut self) -> Result<Vec<Dims>, Failure> {
+        let resized = self.run.work.resizable().filter_map(|(at, _)| self.shapes.get(at).cloned());
+        let shapes: Vec<_> = resized.collect();
+        if let Some(state) = self.operands.last_mut().filter(|_| !shapes.is_empty()) {
+            let memory = state.prepare(self.lane, Access::Out)?;
+            self.lane.write(memory, 0, &encode_shapes(&shapes))?;
+        }
+        Ok(shapes)
     }
 
     /// Makes each output's shadow a value.
@@ -107,8 +152,10 @@ impl<'a> Runner<'a> {
     /// The digest of each step's static memory, if the scheduler is probing for hidden state.
     fn static_memory(&mut self) -> Option<Vec<Option<Digest>>> {
         self.run.padding.probe.as_ref().filter(|probe| probe.checks_state)?;
-        let state =
-            |step: &Step| self.lane.programs().state(self.kernels.get(step.kernel)?.program);
+        let state = |step: &Step| match self.kernels.get(step.kernel)?.body {
+            Body::Program(program) => self.lane.programs().state(program),
+            Body::Function(_) => None,
+        };
         Some(self.run.work.steps.iter().map(state).collect())
     }
 
@@ -163,8 +210,13 @@ impl<'a> Runner<'a> {
             self.kernels
                 .fill_local_memory(self.lane, self.run.padding.of(self.operands.len() as u32))?;
         }
-        if !step.range.is_empty() {
-            self.lane.launch(kernel.program, &step.range, &bindings)?;
+        match &kernel.body {
+            Body::Program(_) if step.range.is_empty() => {}
+            &Body::Program(program) => self.lane.launch(program, &step.range, &bindings)?,
+            Body::Function(function) => {
+                let operands = (&mut *self.operands, &mut *self.shapes);
+                function.call((self.lane, self.values), operands, step, &bindings)?;
+            }
         }
         for (variable, memory) in written {
             variable.copy(self.lane, memory, CopyDirection::ToBuffer)?;

@@ -2,8 +2,9 @@
 
 use super::compare::compare;
 use super::digest::hash;
+use super::functions::Files;
 use super::kernels::Kernels;
-use super::run::Runner;
+use super::run;
 use super::salvage::salvage;
 use super::transfer;
 use super::values::ValueCache;
@@ -23,6 +24,7 @@ pub(super) struct LaneServer {
     values: ValueCache,
     /// The code for the next build.
     source: Option<Box<KernelSource>>,
+    files: Files,
     /// Given to the lane when it begins. A lane on a thread has none.
     exports: Option<LaneExports>,
 }
@@ -30,7 +32,7 @@ pub(super) struct LaneServer {
 impl LaneServer {
     pub fn new(spec: &WorkerSpec, exports: Option<LaneExports>) -> Self {
         let (kernels, values) = (Kernels::new(spec), ValueCache::default());
-        Self { generation: 0, kernels, values, source: None, exports }
+        Self { generation: 0, kernels, values, source: None, files: Files::new(), exports }
     }
 
     /// Serves until the parent hangs up, which it does after a fatal failure too.
@@ -46,6 +48,10 @@ impl LaneServer {
                 Request::Copy(from, to) => Some(transfer::copy(lane, &mut self.values, from, to)),
                 Request::Source(source) => {
                     self.source = Some(source);
+                    None
+                }
+                Request::File(len) => {
+                    self.files.push(end.receive_file(len)?);
                     None
                 }
                 Request::UseStaging(len) => {
@@ -85,9 +91,10 @@ impl LaneServer {
     ) -> Result<Option<Outcome>, Disconnected> {
         let Self { kernels, values, .. } = self;
         Ok(Some(match task {
-            Task::Run(run) => Runner::new(lane, values, kernels, &run).run(self.generation),
+            Task::Run(run) => run::run(lane, values, kernels, &run, self.generation),
             Task::Build(id) => {
-                match kernels.build(lane, id, *self.source.take().ok_or(Disconnected)?) {
+                let source = *self.source.take().ok_or(Disconnected)?;
+                match kernels.build(lane, id, source, std::mem::take(&mut self.files)) {
                     Ok((built, new_image)) => {
                         if let Some(image) = new_image {
                             end.send(&Response::Compiled(id, image))?;

@@ -17,6 +17,10 @@ pub(super) fn load(
     version: Version,
     len: u64,
 ) -> Result<Result<Reply, Failure>, Disconnected> {
+    // A function may have given this lane's copy another size.
+    if values.get(version.value).is_some_and(|old| old.len != len) {
+        values.discard(lane, version.value);
+    }
     let old = values.take(version.value);
     let memory = old.map_or_else(|| values.borrow(lane, len), |old| Ok(old.memory));
     let (mut differences, mut old_piece) = (ByteRanges::default(), Vec::new());

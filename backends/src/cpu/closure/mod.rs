@@ -1,16 +1,11 @@
 //! The `rust` backend: safe closures, run on threads of the caller's own process.
 //!
-//! `registry` has [`Closure`] and lets lanes find one by its key. `invocation` is what a closure is
-//! called with, and `number` the types that it can ask for.
+//! `registry` has [`Closure`] and lets lanes find one by its key.
 
-mod invocation;
-mod number;
 mod registry;
 #[cfg(test)]
 mod tests;
 
-pub use invocation::{ArgumentError, Invocation};
-pub use number::Number;
 pub use registry::Closure;
 
 use super::buffer_table::BufferTable;
@@ -19,13 +14,13 @@ use super::floats::with_strict_floats;
 use super::kernel::CpuKernel;
 use super::{lane, processor};
 use crate::compile::CompileFor;
+use crate::function::{Argument, Call, Invocation, panicked};
 use crate::lane::{Backend, Binding, Lane};
 use crate::{Code, Image, Language, Offer, WorkerSpec};
 use registry::Function;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use tercet_core::{Failure, Range};
-use tercet_policies::{Blame, ErrorKind};
+use tercet_core::{Dims, Failure, Range};
 
 pub(crate) struct Rust;
 
@@ -65,20 +60,23 @@ impl CpuKernel for Arc<Function> {
         range: &Range,
         args: &[Binding<'_>],
         buffers: &mut BufferTable,
-        _: &Cores,
+        cores: &Cores,
     ) -> Result<(), Failure> {
-        let mut call = Invocation::new(range, args, buffers)?;
-        // A panic leaves only shadows half written, and those are thrown away.
+        let argument = |&binding| {
+            let (mut address, mut len, mut shape) = (std::ptr::null_mut(), 0, Dims::new());
+            if let Binding::Buffer { memory, element, writable, .. } = binding {
+                let buffer = buffers.get(memory)?;
+                (address, len) = (buffer.address(writable), buffer.len() as u64);
+                shape.push(len / u64::from(element.size().max(1)));
+            }
+            Ok(Argument { binding, address, len, shape, is_resizable: false })
+        };
+        let args = args.iter().map(argument).collect::<Result<_, Failure>>()?;
+        // SAFETY: all buffers are borrowed exclusively until the call has ended.
+        let mut call =
+            Invocation::new(*range, unsafe { Call::new(cores.call_site(), args, None) })?;
         let returned = with_strict_floats(|| catch_unwind(AssertUnwindSafe(|| self(&mut call))));
-        let returned = returned.map_err(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-            Failure::new(
-                ErrorKind::KernelFault,
-                Blame::Kernel,
-                format!("the closure panicked: {text}"),
-            )
-        })?;
+        let returned = returned.map_err(|panic| panicked("closure", &*panic))?;
         returned
             .and_then(|()| call.check_all_taken())
             .map_err(|error| Failure::invalid(error.to_string()))

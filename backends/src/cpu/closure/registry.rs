@@ -1,7 +1,7 @@
 //! The closures of this process. A kernel reaches a lane as text, so a closure travels as a key,
 //! which the lane looks up here.
 
-use super::invocation::{ArgumentError, Invocation};
+use crate::function::{ArgumentError, Invocation};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};

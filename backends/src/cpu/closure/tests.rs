@@ -12,9 +12,10 @@ crate::conformance::suite! {
     },
 }
 
-use super::{ArgumentError, Closure, Invocation};
+use super::Closure;
 use crate::conformance::rig::{Rig, input, output, portable, range, scalar};
 use crate::lane::{Binding, Hashing, Program};
+use crate::{ArgumentError, Invocation};
 use crate::{Code, Language};
 use tercet_core::Element::{C64, F32, U32};
 use tercet_core::Failure;

@@ -32,6 +32,7 @@ impl Backend for Native {
         let mut offer = processor::offer(Language::Portable, Compiler::system().version());
         offer.capabilities.images.insert(Format::Native);
         offer.capabilities.architecture = processor::architecture().into();
+        offer.capabilities.functions = Some(crate::AddressSpace::Host);
         Ok(vec![offer])
     }
 

@@ -61,11 +61,14 @@ impl Admission {
             separation: policy.plan.separation(),
             quorum: policy.rules.redundancy.quorum(),
             tolerant,
+            has_closure: state.kernels.each(&policy.kernels).any(Kernel::is_closure),
             queued: state.timer.since(called),
             ..Record::default()
         };
+        let repeats =
+            !tolerant && state.kernels.each(&policy.kernels).any(|it| it.must_repeat(digest));
         let work = state.store.share_work(work);
-        let spec = state.pin(LaunchSpec { number, work, digest, policy, tolerant });
+        let spec = state.pin(LaunchSpec { number, work, digest, policy, tolerant, repeats });
         let attempts = Attempts::new(record, state.now());
         let lanes = LaneWork::new(attempts, Reconciliation::new(fields, criteria));
         Ok(Launch::new(ticket, spec, sequence, outputs, lanes))

@@ -4,15 +4,17 @@ use super::layouts::LayoutCache;
 use crate::launch::criteria::OutputFields;
 use crate::operations::{SchedulerState, planning};
 use crate::protocol::{
-    Access, Arg, BufferId, Element, Error, Failure, KernelId, LaunchRequest, Operand, Scalar,
-    Sequence, Step, ValueId, Work,
+    Access, Arg, BufferId, ENCODED_LEN, Element, Error, Failure, KernelId, LaunchRequest, Operand,
+    Range, Scalar, Sequence, Step, ValueId, Work,
 };
-use crate::store::{Buffers, Kernel, LaunchPolicy, contents_lost};
+use crate::store::{Buffer, Buffers, Kernel, LaunchPolicy};
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+/// What records call the output that holds the shapes of resizable buffers.
+const SHAPES_NAME: &str = "shapes";
 /// The most launches in one sequence, not counting repeats.
 const MOST_STEPS: usize = 100_000;
 /// The most bytes of one struct argument. No device takes more in all.
@@ -59,6 +61,7 @@ pub(super) fn sequence(
         steps: SmallVec::new(),
         operands: SmallVec::new(),
         status: sequence.buffers.iter().position(Option::is_none).map(|at| at as u32),
+        shapes: Vec::new(),
         iterations: sequence.iterations.clone(),
     };
     for (at, request) in sequence.requests.drain(..).enumerate() {
@@ -81,7 +84,7 @@ pub(super) fn sequence(
         }
         let (written, scratch) = (written && scratch.is_none(), scratch.is_some());
         let base = match buffer.filter(|_| first_use != Some(Access::Out)) {
-            Some(buffer) => Some(buffer.version(&state.store).ok_or_else(contents_lost)?),
+            Some(buffer) => Some(buffer.require_version(&state.store)?),
             None => None,
         };
         let (len, element) =
@@ -93,6 +96,7 @@ pub(super) fn sequence(
             base,
             shadow: written.then_some(ValueId(0)),
             scratch,
+            resizable: false,
         });
         if let Some(own) = buffer.and_then(|buffer| buffer.about.fields.clone()).filter(|_| written)
         {
@@ -101,6 +105,10 @@ pub(super) fn sequence(
         }
         output_names
             .extend(written.then(|| Arc::clone(buffer.map_or(status_name, |b| &b.about.name))));
+    }
+    if state.kernels.each(&kernels).any(Kernel::is_function) {
+        add_shapes(state, &sequence.buffers, &mut work)?;
+        output_names.extend(work.resizable().next().map(|_| SHAPES_NAME.into()));
     }
     for (at, step) in work.steps.iter().enumerate() {
         let kernel = state.kernels.require(step.kernel)?;
@@ -114,14 +122,52 @@ pub(super) fn sequence(
     Ok(CheckedSequence { policy, work, output_names, fields })
 }
 
+/// Tells the lanes each buffer's shape, and which buffers a function may give another.
+fn add_shapes(
+    state: &SchedulerState,
+    ids: &[Option<BufferId>],
+    work: &mut Work,
+) -> Result<(), Failure> {
+    let is_function =
+        |step: &&Step| state.kernels.get(step.kernel).is_some_and(Kernel::is_function);
+    for ((at, operand), id) in (0..).zip(&mut work.operands).zip(ids) {
+        let buffer = id.map(|id| state.buffers.get(id)).transpose()?;
+        work.shapes.push(buffer.map_or_else(|| smallvec![1], Buffer::shape));
+        operand.resizable = buffer.is_some_and(|buffer| buffer.about.resizable)
+            && work.steps.iter().filter(is_function).any(|it| it.access(at) == Some(Access::Out));
+    }
+    let len = (work.resizable().count() * ENCODED_LEN) as u64;
+    if len > 0 {
+        let (element, shadow) = (Element::U8, Some(ValueId(0)));
+        let (base, scratch, resizable) = (None, false, false);
+        work.operands.push(Operand { len, element, base, shadow, scratch, resizable });
+        work.shapes.push(smallvec![len]);
+    }
+    Ok(())
+}
+
 fn refusal(step: usize, arg: Option<usize>, failure: Failure) -> Error {
     Error { place: Some((step, arg)), ..failure.into() }
 }
 
 fn fit(kernel: &Kernel, request: LaunchRequest) -> Result<Step, Failure> {
+    let name = kernel.name();
+    let range = match (request.shape, kernel.is_function()) {
+        (Some(shape), false) => shape.fit(kernel.limits())?,
+        (None, true) => Range::ONE,
+        (Some(_), true) => {
+            return Err(Failure::invalid(format!("`{name}` is a function, so it takes no range")));
+        }
+        (None, false) => {
+            return Err(Failure::invalid(format!(
+                "`{name}` needs a range: a global size, with a local size if you like, or a grid \
+                 and a block"
+            )));
+        }
+    };
     Ok(Step {
         kernel: request.kernel,
-        range: request.shape.fit(kernel.limits())?,
+        range,
         args: request.args,
         names: request.names,
         symbols: request.symbols,

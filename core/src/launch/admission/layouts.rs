@@ -143,7 +143,7 @@ impl ParamCheck<'_> {
     /// together are one item, as (n, 3, 3) has for a matrix.
     fn rows(&self, Buffer { about, element, .. }: &Buffer) -> Result<(), String> {
         let (size, number) = (self.size as u64, u64::from(element.size()));
-        let mut sizes = about.shape.iter().rev().copied().filter(|&size| size != 1);
+        let mut sizes = about.shape.iter().flatten().rev().copied().filter(|&size| size != 1);
         let (Some(last), true) = (sizes.next(), sizes.clone().next().is_some()) else {
             return Ok(());
         };
@@ -163,7 +163,8 @@ impl ParamCheck<'_> {
         Err(format!(
             "but `{}` has the shape {:?}, and its rows of {last} × {element} have {row} bytes, \
              not {size}; {remedy}",
-            about.name, about.shape
+            about.name,
+            about.shape.as_deref().unwrap_or_default()
         ))
     }
 }

@@ -2,7 +2,7 @@
 //! the lane got wrong. The probation runs that follow belong to the launches that they accompany,
 //! which report them here.
 
-use crate::health::{FailedLaunch, HealthRecord, ProbationStep};
+use crate::health::{HealthRecord, KeptLaunch, ProbationStep};
 use crate::operations::execution::Execution;
 use crate::operations::known_answers::KnownAnswerTest;
 use crate::operations::quarantine;
@@ -17,7 +17,7 @@ use tercet_policies::HealthState;
 enum Test {
     KnownAnswers(KnownAnswerTest),
     /// The replay has its own pin, since the unit may be released meanwhile.
-    Replay(Execution, FailedLaunch),
+    Replay(Execution, KeptLaunch),
 }
 
 enum Outcome {
@@ -78,7 +78,7 @@ impl Test {
                     let failed = state.health.record(unit).and_then(HealthRecord::failed_launch);
                     let Some(failed) = failed else { return Some(Outcome::Passed) };
                     let (spec, right_answer) = (failed.spec.clone(), failed.right_answer.clone());
-                    let failed = FailedLaunch { spec: state.pin(spec), right_answer };
+                    let failed = KeptLaunch { spec: state.pin(spec), right_answer };
                     *self = Self::Replay(Execution::digests_only(test.lane(), None), failed);
                     self.poll(state, unit)?
                 }

@@ -39,6 +39,8 @@ pub enum Request {
     Task(Task),
     /// The code for the [`Task::Build`] that follows. No reply.
     Source(Box<KernelSource>),
+    /// This many bytes follow: one of the [files](KernelSource::files) for the next build. No reply.
+    File(u64),
     /// Make a value from this other one, which has the same digest. The reply is that of a load.
     Copy(ValueId, Version),
     /// From now on, values of this size or more cross in the link's staging area, and not in its
@@ -89,4 +91,14 @@ pub enum Response {
     Sensed(Box<Sensed>),
     /// This injection found nothing to damage. The reply follows.
     Spared(Injection),
+}
+
+impl KernelSource {
+    /// The files of the function that the lane is to load, if it is one.
+    pub fn files(&self) -> impl Iterator<Item = &tercet_backends::FunctionFile> {
+        match self.forms.first() {
+            Some(Form::Function(function)) => function.files.iter(),
+            _ => [].iter(),
+        }
+    }
 }

@@ -1,0 +1,147 @@
+"""Pretrained networks from Hugging Face, in PyTorch and in ONNX Runtime, and PyTorch modules."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import tercet
+import timm
+import torch
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+SENTENCES = ["Stop.", "The left wheel slips on ice.", "A very long way " * 20]
+POLICY = (
+    "quarantine.strikes = 32\nkernels.net.deadline = { attempt = '4s', launch = '2m' }"
+)
+
+
+@pytest.fixture(scope="module")
+def rt():
+    # One runtime serves them all, since its workers take seconds to import PyTorch.
+    with tercet.Runtime(stateless=True, policy_toml=POLICY) as runtime:
+        yield runtime
+
+
+@pytest.fixture(scope="module")
+def resnet():
+    return timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
+
+
+def images(count):
+    return torch.rand(count, 3, 96, 96, generator=torch.Generator().manual_seed(count))
+
+
+def is_right_under_faults(rt, call, faults):
+    """A fault on each lane in turn, and then the death of every worker, change no bit."""
+    right = call()
+    for lane, fault in enumerate(faults):
+        rt.settle()
+        with rt.inject(f"{fault}:lane={lane % 3}"):
+            assert np.array_equal(call(), right), fault
+            rt.settle()
+    for pid in rt.worker_pids():
+        os.kill(pid, signal.SIGKILL)
+    return np.array_equal(call(), right) and not rt.quarantined()
+
+
+def session(path):
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+
+def test_a_text_model_matches_onnx_runtime_at_any_length():
+    name = "Xenova/all-MiniLM-L6-v2"
+    path = hf_hub_download(name, "onnx/model.onnx")
+    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
+    tokenizer.no_padding()
+    with tercet.Runtime(stateless=True, policy_toml=POLICY) as rt:
+        net, reference = rt.model(path, name="net"), session(path)
+        for sentence in SENTENCES:
+            ids = np.int64([tokenizer.encode(sentence).ids])
+            given = {
+                "input_ids": ids,
+                "attention_mask": ids * 0 + 1,
+                "token_type_ids": ids * 0,
+            }
+            assert np.array_equal(net(**given), reference.run(None, given)[0])
+        faults = "bitflip", "crash", "hang"
+        assert is_right_under_faults(rt, lambda: net(**given), faults)
+
+
+def test_an_image_model_matches_onnx_runtime(resnet, tmp_path):
+    path = tmp_path / "net.onnx"
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
+    torch.onnx.export(resnet, (images(1),), path, dynamo=False, **axes)
+    with tercet.Runtime(stateless=True, policy_toml=POLICY) as rt:
+        net, reference = rt.model(path), session(path)
+        for x in images(1).numpy(), images(3).numpy():
+            assert np.array_equal(net(x), reference.run(None, {"x": x})[0])
+        assert is_right_under_faults(rt, lambda: net(x), ("input", "hang", "crash"))
+
+
+def test_a_protected_module_matches_pytorch(rt, resnet):
+    safe = rt.protect(resnet, images(1), name="net")
+    for x in images(1), images(3):
+        # PyTorch's sums depend on its number of threads, and a lane has only its share.
+        torch.testing.assert_close(safe(x), resnet(x).detach(), rtol=1e-5, atol=1e-5)
+    assert is_right_under_faults(rt, lambda: safe(x), ("bitflip", "hang"))
+
+
+def test_a_damaged_weight_is_blamed_on_memory_and_repaired_in_the_same_worker(rt):
+    layer, x = torch.nn.Linear(256, 256), torch.ones(256)
+    safe = rt.protect(layer, x)
+    rt.settle()
+    right, workers = safe(x), rt.worker_pids()
+    with rt.inject("input:lane=1,seed=1"):
+        assert torch.equal(safe(x), right)
+        rt.settle()
+    assert [it["cause"] for it in safe.receipt.report["findings"]] == ["memory"]
+    safe(x)
+    rt.settle()
+    assert safe.receipt.verdict == "unanimous" and rt.worker_pids() == workers
+
+
+def test_tied_strided_and_bf16_weights_keep_their_form(rt):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a = torch.nn.Parameter(torch.arange(6.0).reshape(2, 3).bfloat16())
+            self.register_buffer("b", self.a.data.T[1:])
+
+        def forward(self, x):
+            tied = (
+                self.a.untyped_storage().data_ptr()
+                == self.b.untyped_storage().data_ptr()
+            )
+            return {"y": x @ self.b, "form": (self.b.stride(), tied)}
+
+    net, x = Net(), torch.ones(2, dtype=torch.bfloat16)
+    got = rt.protect(net, x)(rt.upload(x))
+    assert torch.equal(got["y"], net(x)["y"]) and got["form"] == ((1, 3), True)
+
+
+def test_training_mode_is_named(rt):
+    x = torch.ones(4, 8)
+    for layer in (
+        torch.nn.Dropout(),
+        torch.nn.BatchNorm1d(8),
+        torch.nn.LSTM(8, 8, 2, dropout=0.5),
+    ):
+        with pytest.raises(
+            tercet.NondeterministicError, match="training mode"
+        ) as caught:
+            rt.protect(layer, x)
+        assert caught.value.blame == "kernel"
+        rt.protect(layer.eval(), x)
+
+
+def test_the_example_masks_a_flip_that_changes_the_class():
+    example = Path(__file__).parents[3] / "examples/resnet/classify.py"
+    said = subprocess.check_output([sys.executable, example], text=True).splitlines()
+    right, damaged, voted = (line.partition(":")[2].strip() for line in said)
+    assert "cat" in right and damaged != right and voted == f"{right} (majority)"

@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
-const SOURCES: [(&str, &str); 14] = [
+const SOURCES: [(&str, &str); 15] = [
     ("gpu.cu", kernels::GPU),
     ("cpu.cl", kernels::CPU),
     ("sobel.cl", kernels::SOBEL),
@@ -33,6 +33,7 @@ const SOURCES: [(&str, &str); 14] = [
     ("hpx.cpp", include_str!("peers/hpx.cpp")),
     ("serve.hpp", include_str!("peers/serve.hpp")),
     ("serve.py", include_str!("peers/serve.py")),
+    ("with_models.py", include_str!("peers/with_models.py")),
     ("with_pocl.py", include_str!("peers/with_pocl.py")),
     ("with_ray.py", include_str!("peers/with_ray.py")),
     ("with_tercet.cpp", include_str!("peers/with_tercet.cpp")),
@@ -47,6 +48,7 @@ pub const CUDA: Program = "[ -x cuda ] || nvcc -O3 -std=c++17 -arch=native --fma
     -o cuda cuda.cu >&2 && exec ./cuda";
 pub const HPX: Program = "flags=$(pkg-config --cflags --libs hpx_application) && \
     c++ -O3 -ffp-contract=off -o hpx hpx.cpp $flags -lhpx_init -lhpx -lhpx_core >&2 && exec ./hpx";
+pub const MODELS: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_models.py";
 pub const POCL: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl.py";
 pub const RAY: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_ray.py";
 pub const TERCET_C: Program = "flags=$(pkg-config --cflags --libs tercet-static) && \
@@ -98,7 +100,14 @@ impl Process {
         Err(format!("the peer ended: {}", cause.unwrap_or("it gave no reason")).into())
     }
 
-    fn ask(&mut self, request: String) -> Result<String> {
+    /// Has the peer time one round of what it calls `id`.
+    pub fn time(&mut self, id: impl std::fmt::Display, length: Duration) -> Result<Round> {
+        let answer = self.ask(format!("time {id} {}", length.as_secs_f64()))?;
+        let times = answer.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+        Ok(Round { times, tail: 0.0 })
+    }
+
+    pub fn ask(&mut self, request: String) -> Result<String> {
         let child = self.spins.then(|| Pid::from_child(&self.child));
         let signal = |signal| child.map_or(Ok(()), |child| kill_process(child, signal));
         signal(Signal::CONT)?;
@@ -150,12 +159,9 @@ impl Peer {
 
 impl Contender for Peer {
     fn round(&mut self, length: Duration) -> Result<Round> {
-        let request = format!("time {} {}", self.id, length.as_secs_f64());
-        let answer = self.process.borrow_mut().ask(request)?;
-        let times: Vec<f64> =
-            answer.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
-        self.operations += times.len();
-        Ok(Round { times, tail: 0.0 })
+        let round = self.process.borrow_mut().time(self.id, length)?;
+        self.operations += round.times.len();
+        Ok(round)
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -69,9 +69,9 @@ pub use receipt::Receipt;
 pub use remote::{Agent, Caps};
 pub use telemetry::Event;
 pub use tercet_backends::{
-    AddressSpace, ArgumentError, Capabilities, DeviceKind, Feature, Format, Invocation, Language,
-    NativeIds, Need, Number, Progress, ProgressGuarantee, Scope, Standard, Version,
-    available_host_memory,
+    AddressSpace, ArgumentError, Capabilities, DeviceArray, DeviceKind, Feature, Format,
+    Invocation, Language, NativeIds, Need, Number, Progress, ProgressGuarantee, Scope, Standard,
+    Version, available_host_memory,
 };
 pub use tercet_core::{
     ByteRanges, Comparison, Element, Field, Member, Scalar, Shape, StructLayout, Usage,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::time::Duration;
+use tercet_backends::SharedSlab;
 use tercet_core::Failure;
 use tercet_worker::{Incoming, Link, Request, SharedBytes, StagingArea, Wakeup, Wakeups};
 
@@ -18,6 +19,9 @@ pub(crate) trait Transport: Send {
     fn staging(&self) -> Option<StagingArea> {
         None
     }
+
+    /// Only a lane of this host can reach a slab, so no other is given one.
+    fn use_slab(&mut self, _slab: SharedSlab<'_>) {}
 }
 
 impl Transport for Link {
@@ -47,6 +51,10 @@ impl Transport for Link {
 
     fn staging(&self) -> Option<StagingArea> {
         Link::staging(self)
+    }
+
+    fn use_slab(&mut self, slab: SharedSlab<'_>) {
+        Link::use_slab(self, slab);
     }
 }
 

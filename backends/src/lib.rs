@@ -14,6 +14,7 @@
 //! | `device/`, `capability/` | Descriptions of a device, and of what it can do |
 //! | `kernel/`, `prebuilt/` | A kernel as source, and as compiled code |
 //! | `function/` | Host code that is called on a lane: a library, a model or a Rust `fn` |
+//! | `caller.rs` | Arrays that the calling process has on a GPU |
 //! | `compile/` | Running, cross-checking and caching compilers |
 //! | `host/` | The host's memory, limits and folders |
 //! | `sensors/` | Temperatures, error counts and other readings |
@@ -21,6 +22,7 @@
 // What backends share is checked for dead code with `native` and `rust`, which between them use it.
 #![cfg_attr(not(all(feature = "native", feature = "rust")), allow(dead_code, unused_imports))]
 
+mod caller;
 mod capability;
 mod checks;
 mod compile;
@@ -45,6 +47,7 @@ mod registry;
 mod sensors;
 mod test_kernel;
 
+pub use caller::{CallerGpu, CallerSlab, DeviceArray, SlabPool};
 pub use capability::{
     AddressSpace, Capabilities, Feature, Format, Language, Need, Progress, ProgressGuarantee,
     Scope, Standard, Version,
@@ -69,8 +72,8 @@ pub use host::{
 pub use kernel::{Code, Image, read_source};
 pub use lane::{
     Backend, Binding, BufferExports, CopyDirection, ExportHandle, FIRST_PADDING, GUARD_LEN,
-    Hashing, Inspection, Lane, MappedMemory, Memory, Program, Programs, StagingMemory, TestKernel,
-    VariableCopy, is_intact,
+    Hashing, Inspection, Lane, MappedMemory, Memory, Program, Programs, SharedSlab, Slab,
+    StagingMemory, TestKernel, VariableCopy, is_intact,
 };
 pub use prebuilt::Prebuilt;
 pub use registry::{

@@ -8,6 +8,7 @@ mod campaign;
 mod command;
 mod faults;
 mod footprint;
+mod functions;
 pub mod hosts;
 mod scale;
 mod transfers;
@@ -41,6 +42,12 @@ fn compare(name: &str, work: Work, lines: &[(Side, Side, Target)]) -> Row {
     row(name, move |bench| bench.compare(work, &lines))
 }
 
+/// As `compare`, for the workload that `with_models.py` has under the row's name.
+fn in_python(name: &'static str, lines: &[(&'static str, &'static str, Target)]) -> Row {
+    let lines = lines.to_vec();
+    row(name, move |bench| functions::compare(bench, name, &lines))
+}
+
 #[rustfmt::skip]
 pub fn all() -> Vec<Row> {
     let (gpu, gpu_pair, cpu) = (Three(Cuda), Pair(Cuda), Three(Native));
@@ -63,6 +70,12 @@ pub fn all() -> Vec<Row> {
     let has_two_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 2);
     let pair_target = if has_two_cores { Faster(2.0) } else { Target::None };
     let hpx = [(Three(Rust), Hpx, Faster(1.0)), (Pair(Rust), Hpx, pair_target)];
+    let network = |once, thrice, [in_turn, at_once]: [Target; 2]| [
+        ("tensors", "eager, once", Faster(once)), ("tensors", "eager, 3 and equal", Faster(thrice)),
+        ("buffers", "3 graphs in turn", in_turn), ("buffers", "3 graphs on streams", at_once),
+        ("buffers", "graph, once", Target::None),
+    ];
+    let onnx = |[in_turn, at_once]: [Target; 2]| [("three lanes", "3 runs in turn", in_turn), ("three lanes", "3 pinned processes", at_once)];
     vec![
         compare("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
         compare("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
@@ -89,6 +102,11 @@ pub fn all() -> Vec<Row> {
         row("gpu/from-c", move |bench| bindings::added(bench, bindings::C, Cuda, saxpy(4 * KIB))),
         row("gpu/from-python", move |bench| bindings::added(bench, bindings::PYTHON, Cuda, saxpy(4 * KIB))),
         row("gpu/from-python/torch", move |bench| bindings::python_against_torch(bench, saxpy(4 * KIB))),
+        in_python("gpu/torch/resnet50", &network(2.0, 7.0, [Faster(1.7), AtMost(1.2)])),
+        in_python("gpu/torch/mobilenet_v3_large", &network(1.5, 5.0, [Target::None; 2])),
+        in_python("gpu/torch/vit_b_16", &network(1.5, 5.0, [Target::None; 2])),
+        in_python("gpu/torch/resnet50/64", &[("tensors", "graph, once", AtMost(3.1)), ("pair first", "graph, once", AtMost(2.1))]),
+        in_python("gpu/tensor/25MB", &[("on the GPU", "through the host", Faster(25.0))]),
         row("gpu/command", command::devices),
         compare("cpu/saxpy/4KiB", saxpy(4 * KIB), &pocl),
         compare("cpu/saxpy/100004B", saxpy(100_004), &pocl),
@@ -108,6 +126,10 @@ pub fn all() -> Vec<Row> {
         row("cpu/memory", move |bench| footprint::memory(bench, 64 * MIB)),
         row("cpu/from-c", move |bench| bindings::added(bench, bindings::C, Native, saxpy(4 * KIB))),
         row("cpu/from-python", move |bench| bindings::added(bench, bindings::PYTHON, Native, saxpy(4 * KIB))),
+        in_python("cpu/onnx/resnet50", &onnx([Faster(1.0), AtMost(1.1)])),
+        in_python("cpu/onnx/resnet18", &onnx([Target::None; 2])),
+        in_python("cpu/onnx/mobilenet_v2", &onnx([Target::None; 2])),
+        row("cpu/empty", functions::empty),
         row("cpu/command", command::example),
         row("hosts/launch", move |bench| hosts::launch(bench, saxpy(4 * KIB))),
         row("hosts/wire", |bench| hosts::wire(bench, 4 * KIB, 64 * MIB)),

@@ -4,6 +4,7 @@ pip install tercet torch timm scikit-image
 """
 
 import itertools
+from typing import Any
 
 import skimage.data
 import tercet
@@ -11,10 +12,15 @@ import timm
 from PIL import Image
 
 
-def main() -> None:
+def load() -> tuple[Any, Any]:
+    """The network, and a photograph of a cat."""
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    photo = prepare(Image.fromarray(skimage.data.chelsea())).unsqueeze(0)
+    return model, prepare(Image.fromarray(skimage.data.chelsea())).unsqueeze(0)
+
+
+def main() -> None:
+    model, photo = load()
     name_of = timm.data.ImageNetInfo().index_to_description
     right = model(photo).argmax().item()
     print(f"With no fault:     {name_of(right)}")

@@ -3,7 +3,7 @@
 use super::inner::RuntimeInner;
 use super::operation::{Operation, Outcome};
 use super::runtime::Runtime;
-use crate::driver::{Handle, Submission};
+use crate::driver::{Given, Handle, Submission};
 use crate::error::{Error, Result};
 use crate::memory::{self, Bytes, Hashed, HostBytes, PIECE_LEN, gather};
 use std::fs::File;
@@ -134,7 +134,7 @@ impl RawBuffer {
         size.unwrap_or_default()
     }
 
-    fn fixed_len(&self) -> Result<u64> {
+    pub(super) fn fixed_len(&self) -> Result<u64> {
         let refusal = "a resizable buffer gets its shape and its contents only from a function";
         self.0.len.ok_or_else(|| Error::invalid(refusal))
     }
@@ -302,7 +302,7 @@ fn check_len(slice: &[u8], held: u64) -> Result<()> {
     (given as u64 == held).then_some(()).ok_or_else(mismatch)
 }
 
-fn check_digest(found: Digest, produced: Digest) -> Result<()> {
+pub(super) fn check_digest(found: Digest, produced: Digest) -> Result<()> {
     (found == produced).then_some(()).ok_or_else(|| {
         let message = format!("the data has the digest {found}, but its producer gave {produced}");
         Error::of(ErrorKind::Mismatch, Blame::Unknown, message)
@@ -310,7 +310,10 @@ fn check_digest(found: Digest, produced: Digest) -> Result<()> {
 }
 
 pub(crate) fn contents(read: Result<Outcome>) -> Result<Bytes> {
-    read?.bytes.ok_or_else(|| tercet_core::Error::internal("a read gave no bytes").into())
+    match read?.given {
+        Given::Bytes(bytes) => Ok(bytes),
+        _ => Err(tercet_core::Error::internal("a read gave no bytes").into()),
+    }
 }
 
 /// Working memory for the launches of one sequence. It is not hashed or voted on, so it cannot be

@@ -259,13 +259,19 @@ pub mod interpreter {
     pub use tercet_core::Failure;
     pub use tercet_worker::{Callable, Loaded, reported, serve_as_interpreter};
 
-    /// Has `command` be the worker of each lane that calls functions on this host. It is given this
-    /// process's id, and must call [`serve_as_interpreter`]. Only the first call counts.
+    /// The digest of what a buffer holds now, for a buffer that only this thread uses.
+    pub fn digest_of(buffer: &crate::RawBuffer) -> Option<crate::Digest> {
+        buffer.0.runtime.shared.with(|driver, _| driver.engine().buffer_digest(buffer.0.id))
+    }
+
+    /// Has `command` be the worker of each lane of this host that calls functions in `space`. It is
+    /// given this process's id, and must call [`serve_as_interpreter`]. Only the first one counts.
     pub fn use_for_workers(
         runtime: &crate::Runtime,
         command: Vec<std::ffi::OsString>,
+        space: crate::AddressSpace,
     ) -> crate::Result<()> {
-        runtime.0.shared.use_interpreter(command);
+        runtime.0.shared.use_interpreter(command, space);
         runtime.await_background()
     }
 }

@@ -109,6 +109,7 @@ impl RuntimeInner {
         // A failure has been announced to the listener, and there is nobody else to tell.
         let _ = self.flush_ledger();
         let _ = threads.supervisor_ended.recv_timeout(SHUTDOWN_LIMIT);
+        self.shared.slabs.clear();
         drop(threads.remote.lock().map(|mut remote| remote.take()));
         threads.dispatcher.flush();
     }

@@ -8,6 +8,7 @@ mod buffer;
 mod builder;
 mod checked;
 mod cycle;
+mod device_array;
 pub mod dynamic;
 mod function;
 mod image;

@@ -1,8 +1,7 @@
 //! One call on its way through the queue, waited for by a thread or polled as a future.
 
-use crate::driver::{Driver, RecordCell, SharedDriver, Submission};
+use crate::driver::{Driver, Given, RecordCell, SharedDriver, Submission};
 use crate::error::{Error, Result};
-use crate::memory::Bytes;
 use crate::receipt::Receipt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use tracing::Span;
 
 /// What a call that succeeded gives.
 pub(crate) struct Outcome {
-    pub bytes: Option<Bytes>,
+    pub given: Given,
     pub receipt: Option<Receipt>,
 }
 
@@ -98,7 +97,7 @@ impl<'a> Operation<'a> {
         let receipt = |cell| Receipt::new(Arc::clone(self.shared), cell, ticket, now + patience);
         let receipt = self.record.take().filter(began).map(receipt);
         Some(match result {
-            Ok(bytes) => Ok(Outcome { bytes, receipt }),
+            Ok(given) => Ok(Outcome { given, receipt }),
             Err(detail) => Err(Error::new(detail, receipt)),
         })
     }

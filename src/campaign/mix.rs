@@ -7,7 +7,7 @@ use tercet_worker::inject::random;
 
 /// Of 10,000. Single flips are under 40% of the damage to outputs, and 10 faults cost a worker.
 const SINGLE: &[(&str, u32)] = &[
-    ("bitflip", 1800),
+    ("bitflip", 1700),
     ("bits", 1400),
     ("word", 1000),
     ("zero", 600),
@@ -16,6 +16,7 @@ const SINGLE: &[(&str, u32)] = &[
     ("group", 400),
     ("skip", 200),
     ("stale", 200),
+    ("intermediate", 100),
     ("input", 500),
     ("decay", 300),
     ("upload", 400),

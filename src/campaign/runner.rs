@@ -5,7 +5,7 @@ use super::trial::Trial;
 use super::{Campaign, Golden, Run, Workload};
 use crate::devices::Cores;
 use crate::driver::faults::Observations;
-use crate::inject::Fault;
+use crate::inject::{Fault, Victim};
 use crate::{Blame, Digest, Error, ErrorKind, Policy, Runtime};
 use std::time::Duration;
 use tercet_backends::ProcessSettings;
@@ -181,6 +181,14 @@ impl<'a, W: Workload> Runner<'a, W> {
         let right = run().map(|bytes| bytes == self.golden.bytes).map_err(|e| e.to_string());
         let ended = runtime.0.shared.now();
         let (evidence, topology) = (runtime.await_rest(), &runtime.0.shared.layout().topology);
+        // A model's weights are written once, so a flip in them would last into later trials.
+        if matches!(fault.kind.victim(), Victim::Memory | Victim::Transfer) {
+            runtime.0.shared.with(|driver, _| {
+                driver.reset();
+                driver.engine_mut().scrub_lanes();
+            });
+            runtime.await_rest();
+        }
         let fired = evidence.strikes.count > 0;
         let judge = || Trial::judge((number, row, fault), right, ended, &evidence, topology);
         Ok(fired.then(judge).map(|trial| if self.protected { trial } else { trial.unguarded() }))

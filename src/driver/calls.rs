@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
-use tercet_core::{BufferId, Call, Error, Record, Table, Ticket};
+use tercet_backends::CallerSlab;
+use tercet_core::{BufferId, Call, Error, Record, SharedDevice, Table, Ticket};
 use tercet_voter::Digest;
 
 /// How many closed records are kept, so that a warm launch can reuse the memory of one.
@@ -16,14 +17,34 @@ const REUSED_RECORDS: usize = 8;
 /// Where a launch's record goes once it is complete.
 pub(crate) type RecordCell = OnceLock<Record>;
 
-/// What a call gives: for a read, the bytes.
-pub(super) type CallResult = Result<Option<Bytes>, Box<Error>>;
+/// What a call that succeeded gives, besides a receipt.
+pub(crate) enum Given {
+    Nothing,
+    Bytes(Bytes),
+    /// The digest that the value in the call's slab must have.
+    Shared(Digest),
+}
+
+pub(super) type CallResult = Result<Given, Box<Error>>;
 
 /// What a caller asks for.
 #[expect(clippy::large_enum_variant, reason = "the large variant is the hot one")]
 pub(crate) enum Submission {
     Call(Call, Option<Check>),
-    Write { buffer: BufferId, bytes: Arc<HostBytes>, digest: Digest, eager: bool },
+    Write {
+        buffer: BufferId,
+        bytes: Arc<HostBytes>,
+        digest: Digest,
+        eager: bool,
+    },
+    WriteShared {
+        buffer: BufferId,
+        slab: Arc<CallerSlab>,
+        len: u64,
+        digest: Digest,
+        on: SharedDevice,
+    },
+    Share(BufferId, SharedDevice, Arc<CallerSlab>),
 }
 
 impl From<Call> for Submission {
@@ -38,6 +59,7 @@ struct Slot {
     result: Option<CallResult>,
     waker: Option<Waker>,
     check: Option<Check>,
+    slab: Option<Arc<CallerSlab>>,
 }
 
 /// A waker that is left here is woken when what it waits for has happened. Wakers are foreign code,
@@ -60,9 +82,10 @@ impl OpenCalls {
         &mut self,
         ticket: Ticket,
         check: Option<Check>,
+        slab: Option<Arc<CallerSlab>>,
         is_launch: bool,
     ) -> Option<Arc<RecordCell>> {
-        self.slots.insert(ticket, Slot { check, ..Slot::default() });
+        self.slots.insert(ticket, Slot { check, slab, ..Slot::default() });
         let cell = is_launch.then(|| self.blank_record())?;
         self.records.insert(ticket, Arc::clone(&cell));
         Some(cell)
@@ -77,6 +100,10 @@ impl OpenCalls {
 
     pub fn take_check(&mut self, ticket: Ticket) -> Option<Check> {
         self.slots.get_mut(&ticket)?.check.take()
+    }
+
+    pub fn take_slab(&mut self, ticket: Ticket) -> Option<Arc<CallerSlab>> {
+        self.slots.get_mut(&ticket)?.slab.take()
     }
 
     pub fn finish(&mut self, ticket: Ticket, result: CallResult) {

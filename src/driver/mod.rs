@@ -34,7 +34,7 @@ pub(crate) mod supervisor;
 mod tests;
 mod thread_pool;
 
-pub(crate) use calls::{RecordCell, Submission};
+pub(crate) use calls::{Given, RecordCell, Submission};
 pub(crate) use kernels::KernelCode;
 pub(crate) use ledger_view::Unwritten;
 pub(crate) use observer::SensorReport;

@@ -3,6 +3,7 @@
 use super::bulk_transfer::{BulkTransfer, PendingCopy};
 use crate::memory::{Bytes, HostBytes};
 use std::sync::Arc;
+use tercet_backends::CallerSlab;
 use tercet_core::{BufferId, LaneId, Ticket, Version, WorkerId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -27,6 +28,8 @@ pub(crate) enum Order {
     AwaitCopy(Version, LaneId, PendingCopy),
     /// Hash the host's copy again, and hand the driver the result.
     Hash(Version, Arc<HostBytes>),
+    /// The same for a copy of this length that must first come from its slab.
+    Download(Version, Arc<CallerSlab>, u64),
     Review(Ticket, Check, Written),
     /// Answer whether the runtime is sound.
     ReportSoundness(crossbeam::channel::Sender<bool>),

@@ -6,6 +6,7 @@ use crate::transport::Transport;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
+use tercet_backends::CallerSlab;
 use tercet_core::{Failure, Reply, Task, Version};
 use tercet_worker::{Incoming, Request, Response, StagingArea, Wakeup};
 use tokio::sync::oneshot;
@@ -16,6 +17,8 @@ pub(crate) trait Port: Send + 'static {
     fn send(&mut self, request: &Request, upload: Option<Arc<HostBytes>>, now: Duration);
     /// Queues one of the files of the function that the next build is for.
     fn send_file(&mut self, bytes: Arc<Vec<u8>>);
+    /// Has the value of the next load or fetch cross in this slab, and holds that until the reply.
+    fn use_slab(&mut self, slab: Arc<CallerSlab>);
     fn flush(&mut self);
     /// Whether `receive` or `flush` would do anything.
     fn has_work(&self) -> bool;
@@ -39,6 +42,9 @@ pub(crate) enum Received {
 enum PendingTransfer {
     None,
     Outgoing(Arc<HostBytes>),
+    InSlab {
+        _held: Arc<CallerSlab>,
+    },
     /// Room for this many bytes is made only when the lane turns to the request.
     Awaited(Version, u64),
     /// The stream fills this copy, and has come this far.
@@ -58,6 +64,8 @@ pub(crate) struct TransportPort {
     staging: Option<StagingArea>,
     /// Held while the bulk transfer for the oldest request is still wanted.
     bulk_transfer: Option<Arc<()>>,
+    /// For the next request that has a reply.
+    slab: Option<Arc<CallerSlab>>,
 }
 
 impl TransportPort {
@@ -65,7 +73,7 @@ impl TransportPort {
         let staging =
             transport.staging().inspect(|_| transport.send(&Request::UseStaging(LARGE as u64)));
         let (owed, hasher) = Default::default();
-        Self { transport, owed, hasher, staging, bulk_transfer: None }
+        Self { transport, owed, hasher, staging, bulk_transfer: None, slab: None }
     }
 
     fn take_reply(&mut self, reply: Reply) -> Received {
@@ -111,6 +119,7 @@ impl Port for TransportPort {
         self.transport.send(request);
         let pending = match (request, upload) {
             _ if !request.has_reply() => return,
+            _ if let Some(slab) = self.slab.take() => PendingTransfer::InSlab { _held: slab },
             (_, Some(bytes)) if self.staging.is_some() && bytes.len() >= LARGE => {
                 PendingTransfer::Outgoing(bytes)
             }
@@ -129,6 +138,11 @@ impl Port for TransportPort {
     fn send_file(&mut self, bytes: Arc<Vec<u8>>) {
         self.transport.send(&Request::File(bytes.len() as u64));
         self.transport.send_bytes(bytes);
+    }
+
+    fn use_slab(&mut self, slab: Arc<CallerSlab>) {
+        self.transport.use_slab(slab.shared());
+        self.slab = Some(slab);
     }
 
     fn flush(&mut self) {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, TryLockError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
-use tercet_backends::{AddressSpace, WorkerSpec};
+use tercet_backends::{AddressSpace, SlabPool, WorkerSpec};
 use tercet_core::{Engine, Failure, Topology};
 use tercet_policies::Policy;
 use tercet_worker::{ForkGuard, Spinner, Wakeup, Wakeups};
@@ -38,8 +38,10 @@ pub(crate) struct SharedDriver {
     orders: Orders,
     dropped: Arc<SegQueue<Handle>>,
     interrupt: Option<fn() -> bool>,
-    /// The command of the workers that may get a Python callable, once there is one.
-    interpreter: OnceLock<Vec<OsString>>,
+    pub slabs: SlabPool,
+    /// The command of the workers that may get a Python callable, once there is one: of those whose
+    /// buffers lie on the host, and of those on a GPU.
+    interpreters: [OnceLock<Vec<OsString>>; 2],
 }
 
 impl std::fmt::Debug for SharedDriver {
@@ -89,28 +91,34 @@ impl SharedDriver {
                 orders,
                 dropped,
                 interrupt,
-                interpreter: OnceLock::new(),
+                slabs: SlabPool::default(),
+                interpreters: Default::default(),
             }),
             inbox,
         ))
     }
 
-    /// From now on, the workers of the lanes that call functions on this host are interpreters.
-    pub fn use_interpreter(&self, command: Vec<OsString>) {
-        if self.interpreter.set(command).is_ok() {
+    /// From now on, the workers of this host's lanes that call functions in `space` are interpreters.
+    pub fn use_interpreter(&self, command: Vec<OsString>, space: AddressSpace) {
+        if self.interpreter(space).set(command).is_ok() {
             let layout = self.layout();
             let takes_python = |lane: &&tercet_core::Lane| {
-                let spec = layout.spec_without(lane.worker, &Default::default());
-                spec.is_some_and(|spec| !self.interpreter_for(&spec).is_empty())
+                let functions = layout.offer(lane.id).and_then(|it| it.capabilities.functions);
+                lane.host == 0 && functions == Some(space)
             };
             let lanes = layout.topology.lanes.iter().filter(takes_python);
             self.with(|driver, _| lanes.for_each(|lane| driver.engine_mut().replace_worker(lane)));
         }
     }
 
+    fn interpreter(&self, space: AddressSpace) -> &OnceLock<Vec<OsString>> {
+        let [on_host, on_gpu] = &self.interpreters;
+        if space == AddressSpace::Host { on_host } else { on_gpu }
+    }
+
     pub(super) fn interpreter_for(&self, spec: &WorkerSpec) -> &[OsString] {
-        let takes_python = spec.offer.capabilities.functions == Some(AddressSpace::Host);
-        self.interpreter.get().filter(|_| takes_python).map_or(&[], |command| command)
+        let command = spec.offer.capabilities.functions.and_then(|it| self.interpreter(it).get());
+        command.map_or(&[], |command| command)
     }
 
     pub fn policy(&self) -> &Policy {

@@ -2,7 +2,7 @@
 //! carries out the scheduler's commands.
 
 use super::Observer;
-use super::calls::{CallResult, OpenCalls, RecordCell, Submission};
+use super::calls::{CallResult, Given, OpenCalls, RecordCell, Submission};
 use super::connections::{Connections, Delivery};
 use super::copies::HostCopies;
 use super::kernels::{KernelCode, Kernels};
@@ -22,6 +22,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
+use tercet_backends::CallerSlab;
 use tercet_core::{
     self as core, BufferId, Call, Command, Done, EligibleLanes, Engine, Failure, KernelId, LaneId,
     Numerics, Reply, Task, Ticket, Version, WorkerId,
@@ -186,17 +187,26 @@ impl Driver {
         deadline: Duration,
     ) -> (Ticket, Option<Arc<RecordCell>>) {
         let engine = self.scheduler.engine_mut();
-        let (call, check) = match submission {
-            Submission::Call(call, check) => (call, check),
+        let write = |buffer, value, digest, eager| {
+            (Call::Write { buffer, version: Version { value, digest }, eager }, None, None)
+        };
+        let (call, check, slab) = match submission {
+            Submission::Call(call, check) => (call, check, None),
+            Submission::Share(buffer, on, slab) => (Call::Share(buffer, on), None, Some(slab)),
+            Submission::WriteShared { buffer, slab, len, digest, on } => {
+                let value = engine.add_value(len, digest, Some((on, called)));
+                self.copies.add_on_device(value, slab, len);
+                write(buffer, value, digest, true)
+            }
             Submission::Write { buffer, bytes, digest, eager } => {
-                let value = engine.add_value(bytes.len() as u64, digest);
+                let value = engine.add_value(bytes.len() as u64, digest, None);
                 self.copies.add_written(value, bytes);
-                (Call::Write { buffer, version: Version { value, digest }, eager }, None)
+                write(buffer, value, digest, eager)
             }
         };
         let is_launch = matches!(call, Call::Launch(_));
         let ticket = engine.submit(call, called, deadline);
-        (ticket, self.calls.open(ticket, check, is_launch))
+        (ticket, self.calls.open(ticket, check, slab, is_launch))
     }
 
     /// The call's result if it has one. If not, `waker` is woken when it does.
@@ -364,6 +374,15 @@ impl Driver {
             Command::Kill(worker) => self.orders.send(self.connections.kill(worker)),
             Command::Placed(..) => {}
             Command::Send(lane, task) => self.send(lane, task, now),
+            Command::Share(lane, task, ticket) => match self.calls.take_slab(ticket) {
+                Some(slab) => self.send_with_slab(lane, task, slab, now),
+                None => self.scheduler.latch("a value was to be shared for a call with no slab"),
+            },
+            Command::CheckHost(version)
+                if let Some((slab, len)) = self.copies.on_device(version.value) =>
+            {
+                self.orders.send(Order::Download(version, slab, len));
+            }
             Command::CheckHost(version) => match self.copies.get(version.value) {
                 Some(bytes) if bytes.len() > QUICK_TO_HASH => {
                     self.orders.send(Order::Hash(version, bytes));
@@ -384,8 +403,11 @@ impl Driver {
             Command::Finish(ticket, result) => {
                 let result = result.inspect_err(|error| self.telemetry.error(error));
                 let result = result.map(|done| match done {
-                    Done::Read(version) => self.copies.bytes(version),
-                    Done::Finished => None,
+                    Done::Read(version) => {
+                        self.copies.bytes(version).map_or(Given::Nothing, Given::Bytes)
+                    }
+                    Done::Shared(version) => Given::Shared(version.digest),
+                    Done::Finished => Given::Nothing,
                 });
                 self.calls.finish(ticket, result);
             }
@@ -403,6 +425,13 @@ impl Driver {
         }
     }
 
+    fn send_with_slab(&mut self, lane: LaneId, task: Task, slab: Arc<CallerSlab>, now: Duration) {
+        if let Some(port) = self.connections.port(lane) {
+            port.use_slab(slab);
+            port.send(&Request::Task(task), None, now);
+        }
+    }
+
     fn send(&mut self, lane: LaneId, task: Task, now: Duration) {
         let Some(port) = self.connections.port(lane) else { return };
         let mut upload = None;
@@ -415,6 +444,11 @@ impl Driver {
                 };
                 source.files().for_each(|file| port.send_file(Arc::clone(&file.bytes)));
                 port.send(&Request::Source(source.into()), None, now);
+            }
+            Task::Load(version, _)
+                if let Some((slab, _)) = self.copies.on_device(version.value) =>
+            {
+                return self.send_with_slab(lane, task, slab, now);
             }
             Task::Load(version, _) => {
                 upload = self.copies.get(version.value);

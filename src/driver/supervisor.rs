@@ -169,6 +169,13 @@ impl Supervisor {
                 shared
                     .with(|driver, now| driver.copy_hashed(version, None, Some(copy.clone()), now));
             }),
+            Order::Download(version, slab, len) => self.pool.run(move || {
+                let copy = shared.new_copy(len).ok().and_then(|mut copy| {
+                    slab.download(Arc::get_mut(&mut copy)?.as_mut()).ok()?;
+                    Some(memory::hashed(copy))
+                });
+                shared.with(|driver, now| driver.copy_hashed(version, None, copy.clone(), now));
+            }),
             Order::Review(ticket, check, outputs) => self.pool.run(move || {
                 let verdict = catch_unwind(AssertUnwindSafe(|| check(outputs)));
                 let verdict = verdict.unwrap_or_else(|_| Err("it panicked".into()));

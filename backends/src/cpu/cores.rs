@@ -44,7 +44,12 @@ impl Cores {
 
     /// What a function may use of a lane on these cores.
     pub fn call_site(&self) -> CallSite {
-        CallSite { space: AddressSpace::Host, stream: std::ptr::null_mut(), threads: self.count() }
+        CallSite {
+            space: AddressSpace::Host,
+            stream: std::ptr::null_mut(),
+            threads: self.count(),
+            device: 0,
+        }
     }
 
     /// How many calls [`on_each`](Self::on_each) makes.

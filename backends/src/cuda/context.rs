@@ -2,6 +2,11 @@
 
 use super::driver::{Error, Handle, call, fetch};
 use cudarc::driver::sys;
+use std::sync::{PoisonError, RwLock};
+
+/// Written while a lane may be capturing a graph. Waiting for a context then fails, and spoils the
+/// capture.
+pub(super) static CAPTURE: RwLock<()> = RwLock::new(());
 
 /// A CUDA context, which covers the whole device or one partition, and the lane's stream in it.
 pub(super) struct LaneContext {
@@ -11,9 +16,9 @@ pub(super) struct LaneContext {
 }
 
 impl LaneContext {
-    /// Makes the context current on this thread.
     /// Waits for every stream of this context, and first of any that other code has left current.
     pub fn synchronize(&self) -> Result<(), Error> {
+        let _no_capture = CAPTURE.read().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: these calls take no pointer but that of their result.
         unsafe {
             let current = fetch!(cuCtxGetCurrent())?;
@@ -25,6 +30,7 @@ impl LaneContext {
         }
     }
 
+    /// Makes the context current on this thread.
     pub fn make_current(&self) -> Result<(), Error> {
         // SAFETY: the context is never destroyed.
         unsafe { call!(cuCtxSetCurrent(self.handle.0)) }

@@ -200,9 +200,22 @@ impl Heap {
 
     /// A descriptor of the block's slab, if the block has one to itself.
     pub fn export(&self, block: Block) -> Option<OwnedFd> {
-        self.mapper
-            .as_ref()
-            .filter(|it| it.exports == DESCRIPTOR && block.len > SHARED_SLAB_LEN / 2)?;
+        (block.len > SHARED_SLAB_LEN / 2).then(|| self.descriptor(block))?
+    }
+
+    /// A slab that other processes can map, with its descriptor.
+    pub fn allocate_exported(&self, len: u64) -> Option<(Block, OwnedFd)> {
+        let slab = self.mapper.as_ref()?.create(len).ok()?;
+        let descriptor = self.descriptor(slab);
+        if descriptor.is_none() {
+            // SAFETY: nothing has seen the slab.
+            unsafe { self.release(slab) };
+        }
+        Some((slab, descriptor?))
+    }
+
+    fn descriptor(&self, block: Block) -> Option<OwnedFd> {
+        self.mapper.as_ref().filter(|it| it.exports == DESCRIPTOR)?;
         let mut descriptor: c_int = -1;
         // SAFETY: the block is mapped, the driver writes one `int`, and that is a new descriptor.
         unsafe {
@@ -214,17 +227,18 @@ impl Heap {
         }
     }
 
-    /// Maps an exported slab read-only. It must be as long as the slab of `like`.
-    pub fn import(&self, descriptor: BorrowedFd<'_>, like: Block) -> Option<Block> {
+    /// Maps an exported slab, which must have this length.
+    pub fn import(&self, descriptor: BorrowedFd<'_>, len: u64, writable: bool) -> Option<Block> {
         let (mapper, number) = (self.mapper.as_ref()?, descriptor.as_raw_fd() as usize);
         // SAFETY: the driver takes the descriptor's number as a pointer, and leaves it open.
         let memory =
             unsafe { fetch!(cuMemImportFromShareableHandle(number as *mut _, DESCRIPTOR)) };
-        mapper.map(memory.ok()?, like.padding_before + like.len, false).ok()
+        mapper.map(memory.ok()?, len, writable).ok()
     }
 
     /// # Safety
-    /// The slab must come from [`Self::free`] or [`Self::import`], and no queued work may use it.
+    /// The slab must come from [`Self::free`], [`Self::import`] or [`Self::allocate_exported`], and
+    /// no queued work may use it.
     pub unsafe fn release(&self, slab: Block) {
         // SAFETY: the caller's promise.
         unsafe {

@@ -1,6 +1,6 @@
 //! The `cuda` backend: NVIDIA GPUs through the driver API, with kernels compiled by NVRTC.
 //!
-//! Nothing here calls the driver when it is dropped, since such a call can block behind a hung
+//! No part of a lane calls the driver when it is dropped, since such a call can block behind a hung
 //! kernel. What a lane still holds is released when its worker exits.
 //!
 //! | File | Job |
@@ -12,6 +12,8 @@
 //! | `heap`, `free_list` | Device memory |
 //! | `kernel`, `occupancy` | Loaded code, and its limits |
 //! | `device`, `context`, `capabilities` | A GPU, its partitions, and what it can do |
+//! | `host_calls` | What the adapter of a function can do on its lane |
+//! | `caller` | Copies and hashes arrays in the calling process |
 //! | `driver`, `symbols` | Calls into the driver, which is loaded at run time |
 //! | **Compiling** | |
 //! | `compiler` | From source to an image |
@@ -21,6 +23,7 @@
 //! | `variables/`, `ptx` | A kernel's global variables, and how it uses them |
 //! | `helpers.ptx` | The helper kernels, generated, for a machine with no NVRTC |
 
+pub(crate) mod caller;
 mod capabilities;
 mod compiler;
 mod context;
@@ -29,6 +32,7 @@ mod driver;
 mod free_list;
 mod graphs;
 mod heap;
+pub(crate) mod host_calls;
 mod host_code;
 mod kernel;
 mod launch;

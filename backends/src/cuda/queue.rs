@@ -13,13 +13,14 @@ use super::transfers::Transfers;
 use crate::compile::CompileFor;
 use crate::lane::ExportHandle;
 use crate::lane::{
-    Binding, CopyDirection, Memory, Program, Programs, TestKernel, VariableCopy, no_half,
+    Binding, CopyDirection, Memory, Program, Programs, SharedSlab, TestKernel, VariableCopy,
+    no_half, no_sharing,
 };
 use crate::offload::{GROUP, Helper, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
 use crate::test_kernel::{self, PARTS};
 use crate::{AddressSpace, CallSite};
 use crate::{Code, Image, Prebuilt, StagingMemory};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::sync::Arc;
@@ -54,6 +55,8 @@ pub(super) struct CudaQueue {
     transfers: Transfers,
     /// Knows blocks by their addresses, since a swap changes their handles.
     exports: Option<ExportHandle>,
+    /// The caller's slabs that this lane has mapped, by their ids.
+    slabs: BTreeMap<u8, Block>,
 }
 
 fn no_kernel() -> Failure {
@@ -90,6 +93,7 @@ impl CudaQueue {
             results,
             transfers: Transfers::new()?,
             exports: None,
+            slabs: BTreeMap::new(),
         })
     }
 
@@ -264,7 +268,8 @@ impl Queue for CudaQueue {
         let to = *self.block(memory)?;
         self.stream.submit()?;
         // A descriptor that the driver cannot use does this worker no harm, whatever the error.
-        let from = self.heap.import(from, to).ok_or_else(|| Failure::unsupported("it is gone"))?;
+        let from = self.heap.import(from, to.padding_before + to.len, false);
+        let from = from.ok_or_else(|| Failure::unsupported("it is gone"))?;
         let (len, stream) = (len as usize, self.stream.context.stream.0);
         // SAFETY: both slabs hold `len` bytes, and the imported one goes once the stream is idle.
         unsafe {
@@ -278,6 +283,28 @@ impl Queue for CudaQueue {
             self.heap.release(from);
             Ok(copied?)
         }
+    }
+
+    fn copy_shared(
+        &mut self,
+        memory: Memory,
+        len: u64,
+        slab: SharedSlab<'_>,
+    ) -> Result<(), Failure> {
+        let ((slab, descriptor), own) = (slab, *self.block(memory)?);
+        self.stream.submit()?;
+        let shared = match self.slabs.entry(slab.id) {
+            Entry::Occupied(mapped) => *mapped.get(),
+            Entry::Vacant(place) => {
+                let mapped = self.heap.import(descriptor, slab.len, slab.is_outbound);
+                *place.insert(mapped.ok_or_else(no_sharing)?)
+            }
+        };
+        let (to, from) = if slab.is_outbound { (shared, own) } else { (own, shared) };
+        let (len, stream) = (len.min(shared.len) as usize, self.stream.context.stream.0);
+        // SAFETY: both hold `len` bytes, and the slab stays mapped.
+        unsafe { call!(cuMemcpyDtoDAsync_v2(to.writable, from.readable, len, stream)) }?;
+        Ok(if slab.is_outbound { self.stream.drain() } else { Ok(()) }?)
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
@@ -317,7 +344,7 @@ impl Queue for CudaQueue {
     fn begin_call(&mut self) -> Result<CallSite, Failure> {
         self.stream.context.make_current()?;
         let stream = self.stream.context.stream.0.cast();
-        Ok(CallSite { space: AddressSpace::Cuda, stream, threads: 1 })
+        Ok(CallSite { space: AddressSpace::Cuda, stream, threads: 1, device: self.device.ordinal })
     }
 
     fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
@@ -331,6 +358,7 @@ impl Queue for CudaQueue {
 
     fn end_call(&mut self) -> Result<(), Failure> {
         // Work on another stream would else be hashed unfinished, and alike on every lane.
+        self.stream.wait_until_idle()?;
         Ok(self.stream.context.synchronize()?)
     }
 

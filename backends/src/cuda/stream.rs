@@ -34,7 +34,7 @@ pub(super) struct Stream {
     deferred_error: Option<Error>,
 }
 
-fn is_ready(answer: Result<(), Error>) -> Result<bool, Error> {
+pub(super) fn is_ready(answer: Result<(), Error>) -> Result<bool, Error> {
     match answer {
         Err(error) if error.code == NOT_READY => Ok(false),
         answer => answer.map(|()| true),
@@ -76,6 +76,11 @@ impl Stream {
     /// Waits until all queued work is done.
     pub fn drain(&mut self) -> Result<(), Error> {
         self.submit()?;
+        self.wait_until_idle()
+    }
+
+    /// Waits for what the driver has been given.
+    pub fn wait_until_idle(&self) -> Result<(), Error> {
         self.poll(|_| self.is_idle())
     }
 
@@ -108,19 +113,33 @@ impl Stream {
         is_ready(unsafe { call!(cuStreamQuery(self.context.stream.0)) })
     }
 
-    fn poll(&self, mut ready: impl FnMut(Duration) -> Result<bool, Error>) -> Result<(), Error> {
-        let start = Instant::now();
-        let mut waited = Duration::ZERO;
-        while !ready(waited)? {
-            if self.spin && waited < SPIN_FOR {
-                std::hint::spin_loop();
-            } else if waited < YIELD_FOR {
-                std::thread::yield_now();
-            } else {
-                std::thread::sleep(MAX_SLEEP.min(waited / SLEEP_DIVISOR));
-            }
-            waited = start.elapsed();
-        }
-        Ok(())
+    fn poll(&self, ready: impl FnMut(Duration) -> Result<bool, Error>) -> Result<(), Error> {
+        poll(self.spin, ready)
     }
+}
+
+/// Waits until `stream` is idle, for host code that has queued work on it.
+pub(super) fn wait_for(stream: sys::CUstream) -> Result<(), Error> {
+    // SAFETY: a lane's stream is never destroyed.
+    poll(false, |_| is_ready(unsafe { call!(cuStreamQuery(stream)) }))
+}
+
+/// Asks `ready`, with the time waited so far, until it says yes.
+pub(super) fn poll(
+    spin: bool,
+    mut ready: impl FnMut(Duration) -> Result<bool, Error>,
+) -> Result<(), Error> {
+    let start = Instant::now();
+    let mut waited = Duration::ZERO;
+    while !ready(waited)? {
+        if spin && waited < SPIN_FOR {
+            std::hint::spin_loop();
+        } else if waited < YIELD_FOR {
+            std::thread::yield_now();
+        } else {
+            std::thread::sleep(MAX_SLEEP.min(waited / SLEEP_DIVISOR));
+        }
+        waited = start.elapsed();
+    }
+    Ok(())
 }

@@ -1,20 +1,10 @@
 //! The arguments of one call of a function.
 
-use crate::capability::AddressSpace;
+use super::site::CallSite;
 use crate::lane::Binding;
 use smallvec::SmallVec;
 use tercet_core::{Dims, Failure, len_of_shape};
-
-/// What a function may use of its lane.
-#[derive(Clone, Copy, Debug)]
-pub struct CallSite {
-    /// Where the buffers lie.
-    pub space: AddressSpace,
-    /// The lane's CUDA stream, or null.
-    pub stream: *mut std::ffi::c_void,
-    /// How many of the host's threads the lane has.
-    pub threads: usize,
-}
+use tercet_voter::Digest;
 
 /// One argument of a call.
 #[derive(Clone, Debug)]
@@ -29,6 +19,8 @@ pub struct Argument<'a> {
     pub shape: Dims,
     /// It is an output that takes whatever shape the function gives it.
     pub is_resizable: bool,
+    /// The digest of an input that the sequence has not changed.
+    pub digest: Option<Digest>,
 }
 
 /// Replaces the buffer of an argument with zeros of another shape.

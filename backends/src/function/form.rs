@@ -14,6 +14,8 @@ named_enum! {
     pub enum FunctionKind {
         /// A C function in a shared library, which takes pointers to a GPU's memory.
         CudaLibrary = "cuda_library",
+        /// A pickled Python callable that works on a GPU.
+        CudaPython = "cuda_python",
         /// A C function in a shared library.
         Library = "library",
         /// An ONNX model.
@@ -33,7 +35,10 @@ impl FunctionKind {
 
     /// Where its buffers must lie.
     pub fn address_space(self) -> AddressSpace {
-        if self == Self::CudaLibrary { AddressSpace::Cuda } else { AddressSpace::Host }
+        match self {
+            Self::CudaLibrary | Self::CudaPython => AddressSpace::Cuda,
+            _ => AddressSpace::Host,
+        }
     }
 }
 

@@ -17,9 +17,9 @@ pub use arguments::{
 };
 pub use backend::Backend;
 pub use guard::{FIRST_PADDING, GUARD_LEN, is_intact};
-pub use sharing::{BufferExports, ExportHandle, MappedMemory, StagingMemory};
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-pub(crate) use traits::no_functions;
+pub use sharing::{BufferExports, ExportHandle, MappedMemory, SharedSlab, Slab, StagingMemory};
 #[cfg(feature = "cuda")]
 pub(crate) use traits::no_half;
 pub use traits::{Lane, Programs};
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) use traits::{no_functions, no_sharing};

@@ -1,8 +1,9 @@
 //! Memory that a lane shares with other processes. The worker provides it, and a lane may ignore
 //! it.
 
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 /// Keeps a lane's device memory alive after its worker dies, for the next worker to import.
@@ -30,3 +31,18 @@ pub unsafe trait MappedMemory: Send + Sync {
 
 /// The shared memory through which large values reach and leave a lane.
 pub type StagingMemory = Arc<dyn MappedMemory>;
+
+/// Memory on a lane's own device, which the calling process shares with the worker. Values cross in
+/// it, and so stay off the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slab {
+    /// Its number, which no other slab of the runtime has.
+    pub id: u8,
+    /// Its size in bytes.
+    pub len: u64,
+    /// Lanes write to it. They only read any other slab.
+    pub is_outbound: bool,
+}
+
+/// A slab, with the descriptor by which a lane can map it.
+pub type SharedSlab<'a> = (Slab, BorrowedFd<'a>);

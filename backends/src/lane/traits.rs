@@ -1,7 +1,7 @@
 //! What a lane can be asked to do.
 
 use super::arguments::{Binding, Inspection, Memory, Program, TestKernel, VariableCopy};
-use super::sharing::{ExportHandle, StagingMemory};
+use super::sharing::{ExportHandle, SharedSlab, StagingMemory};
 use crate::compile::CompileFor;
 use crate::{CallSite, Code, Image, Prebuilt};
 use std::os::fd::BorrowedFd;
@@ -49,6 +49,10 @@ pub(crate) fn no_functions() -> Failure {
     Failure::unsupported("this lane calls no functions")
 }
 
+pub(crate) fn no_sharing() -> Failure {
+    Failure::unsupported("the lane shares no memory")
+}
+
 pub(crate) fn no_half() -> Failure {
     Failure::unsupported("this lane has no half of its device")
 }
@@ -80,7 +84,13 @@ pub trait Lane: Send {
 
     /// Makes `memory` a copy of a buffer of the same length that an earlier worker exported.
     fn import(&mut self, _memory: Memory, _from: BorrowedFd<'_>) -> Result<(), Failure> {
-        Err(Failure::unsupported("the lane shares no memory"))
+        Err(no_sharing())
+    }
+
+    /// Copies a whole buffer to the start of an outbound slab, and waits for that; or queues a copy
+    /// from the start of any other slab.
+    fn copy_shared(&mut self, _memory: Memory, _slab: SharedSlab<'_>) -> Result<(), Failure> {
+        Err(no_sharing())
     }
 
     /// Copies `bytes` into the buffer. They may be reused as soon as this returns.

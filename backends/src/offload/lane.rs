@@ -10,7 +10,7 @@ use crate::function::CallSite;
 use crate::lane::ExportHandle;
 use crate::lane::{
     Binding, CopyDirection, GUARD_LEN, Hashing, Inspection, Lane, Memory, Program, Programs,
-    VariableCopy,
+    SharedSlab, VariableCopy,
 };
 use crate::{StagingMemory, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
@@ -205,6 +205,17 @@ impl<Q: Queue> Lane for Offload<Q> {
     fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
         self.will_change(memory)?;
         self.queue.import(memory, self.len(memory)?, from)
+    }
+
+    fn copy_shared(&mut self, memory: Memory, slab: SharedSlab<'_>) -> Result<(), Failure> {
+        let len = self.len(memory)?;
+        if len > slab.0.len {
+            return Err(misuse("a value is longer than its slab"));
+        }
+        if !slab.0.is_outbound {
+            self.will_change(memory)?;
+        }
+        self.queue.copy_shared(memory, len, slab)
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {

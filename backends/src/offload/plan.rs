@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use tercet_voter::{Digest, subtree};
 
 /// Buffers that one launch can inspect.
-pub(super) const MAX_TASKS: usize = 6;
+pub(crate) const MAX_TASKS: usize = 6;
 
 /// Bytes in a record: a subtree's hash, a word that is set if the guard is damaged, and the tag.
 pub(crate) const RECORD_LEN: usize = 64;
@@ -49,7 +49,7 @@ pub(super) enum Mode {
 
 /// What a task that reads its buffer also writes to a spare of the same length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fill {
+pub(crate) enum Fill {
     Zeros = 1,
     /// The bytes as they are hashed.
     Copy,
@@ -57,7 +57,7 @@ pub(super) enum Fill {
 
 /// What one launch does for one buffer.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct InspectTask {
+pub(crate) struct InspectTask {
     len: u64,
     mode: Mode,
     /// How many inputs there are.
@@ -123,7 +123,7 @@ impl InspectTask {
 }
 
 /// The tasks of one launch.
-pub(super) struct InspectPlan {
+pub(crate) struct InspectPlan {
     tasks: SmallVec<[InspectTask; MAX_TASKS]>,
     /// Work-groups, and so records.
     pub groups: u32,

@@ -5,7 +5,7 @@ use super::helpers::{Helper, RESET_QUADS, bind};
 use crate::StagingMemory;
 use crate::function::CallSite;
 use crate::lane::ExportHandle;
-use crate::lane::{Binding, Memory, Program, Programs, no_functions};
+use crate::lane::{Binding, Memory, Program, Programs, SharedSlab, no_functions, no_sharing};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -54,7 +54,12 @@ pub(crate) trait Queue: Send {
 
     /// Copies the first `len` bytes.
     fn import(&mut self, _memory: Memory, _len: u64, _from: BorrowedFd<'_>) -> Result<(), Failure> {
-        Err(Failure::unsupported("the lane shares no memory"))
+        Err(no_sharing())
+    }
+
+    /// Copies the first `len` bytes, which the slab has room for.
+    fn copy_shared(&mut self, _: Memory, _len: u64, _: SharedSlab<'_>) -> Result<(), Failure> {
+        Err(no_sharing())
     }
 
     /// `bytes` is never empty.

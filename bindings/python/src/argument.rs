@@ -36,6 +36,14 @@ impl Buffer {
         waiting(py, || Ok(self.0.voted()?.shape()))
     }
 
+    fn may_lie_on_gpu(&self) -> bool {
+        self.0.voted().is_ok_and(tercet::RawBuffer::may_lie_on_gpu)
+    }
+
+    fn digest(&self, py: Python<'_>) -> PyResult<Option<[u8; 32]>> {
+        waiting(py, || Ok(dynamic::interpreter::digest_of(self.0.voted()?).map(|digest| digest.0)))
+    }
+
     /// The buffer as an input, as an output, and as both.
     fn arguments(&self) -> (Argument, Argument, Argument) {
         use dynamic::Argument::{InOut, Input, Output};

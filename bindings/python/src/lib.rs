@@ -31,11 +31,14 @@ mod _native {
     #[pymodule_export]
     use crate::runtime::{Cycle, Runtime};
     #[pymodule_export]
-    use crate::worker::serve;
+    use crate::worker::{Site, serve};
     use pyo3::prelude::*;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const SLACK: usize = tercet::DeviceArray::SLACK;
 
     #[pyfunction]
     fn find_wheels_in(folders: Vec<std::path::PathBuf>) {

@@ -13,7 +13,9 @@ use pyo3::pybacked::PyBackedBytes;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use tercet::dynamic::{AnyBuffer, Contents, Foreign, element};
-use tercet::{Builder, Digest, Error, Need, Policy, Sequence, Source, Tolerance};
+use tercet::{
+    AddressSpace, Builder, DeviceArray, Digest, Error, Need, Policy, Sequence, Source, Tolerance,
+};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -105,6 +107,15 @@ fn bytes(array: &PyBuffer<u8>) -> PyResult<&[u8]> {
     Ok(unsafe { memory(array)?.as_ref() })
 }
 
+/// An array on a GPU: its device, address, length and stream.
+type Span = (i32, u64, u64, usize);
+
+fn device_array((device, address, len, stream): Span) -> DeviceArray {
+    // SAFETY: `_gpu.py` holds the array throughout the call, and gives its allocator's own stream, so
+    // its memory is not reused before the work on that. What it makes to be written has the slack.
+    unsafe { DeviceArray::new(device, address, len, stream) }
+}
+
 #[pyclass(frozen, module = "tercet._native")]
 pub struct Runtime(pub tercet::Runtime);
 
@@ -137,6 +148,21 @@ impl Runtime {
         })
     }
 
+    /// A buffer that holds an array from a GPU. `None` if that must go through the host.
+    fn device_buffer(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        element_type: &str,
+        array: Span,
+    ) -> PyResult<Option<Buffer>> {
+        waiting(py, || {
+            let buffer =
+                self.0.upload_device(name, element(element_type)?, &device_array(array))?;
+            Ok(buffer.map(|buffer| Buffer(AnyBuffer::Voted(buffer))))
+        })
+    }
+
     fn scratch(
         &self,
         py: Python<'_>,
@@ -154,8 +180,14 @@ impl Runtime {
         Ok(Buffer(AnyBuffer::Voted(self.0.resizable_bytes(name, element))))
     }
 
-    fn use_interpreter(&self, py: Python<'_>, command: Vec<std::ffi::OsString>) -> PyResult<()> {
-        waiting(py, || tercet::dynamic::interpreter::use_for_workers(&self.0, command))
+    fn use_interpreter(
+        &self,
+        py: Python<'_>,
+        command: Vec<std::ffi::OsString>,
+        on_gpu: bool,
+    ) -> PyResult<()> {
+        let space = if on_gpu { AddressSpace::Cuda } else { AddressSpace::Host };
+        waiting(py, || tercet::dynamic::interpreter::use_for_workers(&self.0, command, space))
     }
 
     fn cycle(&self, seconds: Option<f64>) -> PyResult<Cycle> {
@@ -243,6 +275,22 @@ impl Cycle {
         // release the GIL, other threads must leave it alone meanwhile.
         let into = unsafe { memory(&into)?.as_mut() };
         waiting(py, || read.copy_to(into))
+    }
+
+    fn write_device(
+        &self,
+        py: Python<'_>,
+        buffer: &Buffer,
+        array: Span,
+        digest: Option<[u8; 32]>,
+    ) -> PyResult<bool> {
+        waiting(py, || {
+            self.0.write_device(buffer.0.voted()?, &device_array(array), digest.map(Digest))
+        })
+    }
+
+    fn read_device(&self, py: Python<'_>, buffer: &Buffer, array: Span) -> PyResult<bool> {
+        waiting(py, || self.0.read_device(buffer.0.voted()?, &device_array(array)))
     }
 
     fn run(

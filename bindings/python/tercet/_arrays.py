@@ -42,6 +42,20 @@ def dtype_of(name: str) -> np.dtype[Any]:
     return next(dtype for dtype, known in _ELEMENTS.items() if known == name)
 
 
+def all_dtypes() -> list[np.dtype[Any]]:
+    """The runtime's own types."""
+    return [*_ELEMENTS, dtype_of("bf16")]
+
+
+def to_torch(array: NDArray[Any]) -> Any:
+    """A tensor on the same memory."""
+    import torch
+
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
 def holds_numbers(dtype: np.dtype[Any]) -> bool:
     """Whether it is one of the runtime's own types, in either byte order."""
     return dtype.kind in "biufcV" and (
@@ -103,6 +117,8 @@ def on_host(data: object) -> NDArray[Any]:
             return data.numpy(force=True)
         if cupy and isinstance(data, cupy.ndarray):
             return data.get()
+        if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+            return np.from_dlpack(data)  # type: ignore[arg-type]
         return np.asarray(data if hasattr(data, "__array__") else memoryview(data))  # type: ignore[arg-type]
     except TypeError as cause:
         raise InvalidInputError(

@@ -1,12 +1,13 @@
 """Buffers, which stay on the lanes between launches."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _arrays, _native
+from . import _arrays, _gpu, _native
 from ._errors import InvalidInputError
 
 NO_DEADLINE = _native.Cycle()
@@ -79,7 +80,41 @@ class Buffer(Operand):
             )
         return np.asarray(self.numpy(), dtype)
 
-    def _check(self, array: NDArray[Any]) -> None:
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """A GPU, if the runtime has CUDA lanes and the program has imported PyTorch or CuPy."""
+        kind = self._native.may_lie_on_gpu() and _gpu.library_in_use()
+        return (_gpu.DLPACK_CUDA, _gpu.current_device(kind)) if kind else (_gpu.DLPACK_CPU, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """A verified copy of its contents, for `torch.from_dlpack` and its like."""
+        if copy is False:
+            raise BufferError("a buffer is on the lanes, so reading it makes a copy")
+        # NumPy names no stream, and can only take the host's memory.
+        usual = (_gpu.DLPACK_CPU, 0) if stream is None else self.__dlpack_device__()
+        (where, device), kind = dl_device or usual, _gpu.library_in_use()
+        if where == _gpu.DLPACK_CUDA and kind:
+            return self._on_gpu(kind, device).__dlpack__(stream=stream, max_version=max_version)
+        if where != _gpu.DLPACK_CPU:
+            raise BufferError("a copy on a device needs PyTorch or CuPy, and a CUDA GPU")
+        array: Any = self.numpy()
+        if array.dtype.name == "bfloat16" and "torch" in sys.modules:
+            array = _arrays.to_torch(array)
+        return array.__dlpack__(**({"max_version": max_version} if max_version else {}))
+
+    def _on_gpu(self, kind: str, device: int) -> Any:
+        array = _gpu.empty(kind, self._dtype, self.shape, device)
+        if NO_DEADLINE.read_device(self._native, array.span):
+            return array.owner
+        return _gpu.from_host(kind, self.numpy(), device)
+
+    def _check(self, array: NDArray[Any] | _gpu.GpuArray) -> None:
         if (array.shape, _arrays.lane_dtype(array.dtype)) != (self.shape, self._dtype):
             raise InvalidInputError(
                 f"`{self._name}` is {self._dtype} {self.shape}, "
@@ -87,6 +122,11 @@ class Buffer(Operand):
             )
 
     def _write(self, cycle: _native.Cycle, data: object, digest: bytes | None) -> None:
+        if on_gpu := _gpu.find(data):
+            self._check(on_gpu)
+            if cycle.write_device(self._native, on_gpu.span, digest):
+                return
+            data = on_gpu.owner
         array = _arrays.on_host(data)
         self._check(array)
         cycle.write(self._native, _arrays.flat_bytes(_arrays.packed(array)), digest)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _arrays, _shipping, _structure
-from ._buffer import Buffer
-from ._errors import InvalidInputError, NondeterministicError
+from . import _arrays, _gpu, _shipping, _structure, _torch_settings
+from ._buffer import Buffer, Operand
+from ._errors import NondeterministicError, UnsupportedError
 from ._kernel import Kernel, Launch
 from ._native import Argument
 from ._receipt import LastReceipt
 
 _MOST_CALL_FORMS = 64
+_ON_GPU = (_gpu.TORCH, _gpu.CUPY)
 
 
 @dataclass
@@ -26,6 +27,8 @@ class _CallForm:
     rest: Buffer
     returns: list[str] = field(default_factory=list)
     """The types of the arrays that it returned last time."""
+    result: tuple[bytes | None, list[str], bytes] = (None, [], b"")
+    """The digest of its last result without the arrays, their types, and that result."""
 
 
 class Protected(LastReceipt):
@@ -37,16 +40,18 @@ class Protected(LastReceipt):
         weights: Buffer,
         resizable: Callable[[DTypeLike, str], Buffer],
         module: Any,
+        gpu: tuple[str, int] | None,
     ) -> None:
         super().__init__()
         self.name = kernel.name
         self._kernel, self._weights, self._resizable = kernel, weights, resizable
         self._is_training = module is not None and module.training
-        self._buffer_kind = "numpy" if module is None else "torch"
+        on_host = _structure.NUMPY if module is None else _structure.TORCH
+        self._buffer_kind, self._device = gpu or (on_host, None)
         self._returns: list[str] = []
         upload = kernel._upload
         self._form = functools.lru_cache(_MOST_CALL_FORMS)(
-            lambda rest: _CallForm(upload(np.frombuffer(rest, np.uint8)))
+            lambda *form: _CallForm(upload(np.frombuffer(pickle.dumps(form), np.uint8)))
         )
 
     def __call__(self, /, *args: object, **named: object) -> Any:
@@ -61,11 +66,15 @@ class Protected(LastReceipt):
                 for at, of in enumerate(types)
             ]
             self._run(*inputs, *(it._out for it in [summary, *outputs]))
-            returned, rest = pickle.loads(summary.numpy().tobytes())
-            if returned.split() == types:
+            digest, returned, rest = form.result
+            if digest is None or digest != summary._native.digest():
+                names, rest = pickle.loads(summary.numpy().tobytes())
+                returned = names.split()
+                form.result = summary._native.digest(), returned, rest
+            if returned == types:
                 form.returns = self._returns = types
-                return _structure.join(rest, [output.numpy() for output in outputs])
-            types = returned.split()
+                return _structure.join(rest, functools.partial(self._read, outputs))
+            types = returned
         raise NondeterministicError(f"`{self.name}` returns other arrays each time")
 
     def launch(self, /, *args: object, **named: object) -> Launch:
@@ -76,18 +85,24 @@ class Protected(LastReceipt):
         summary = self._resizable(np.uint8, "result")
         return self._kernel.launch(*inputs, summary._out, *outputs)
 
+    def _read(self, outputs: list[Buffer], kind: str, at: int) -> Any:
+        if kind in _ON_GPU:
+            return outputs[at]._on_gpu(kind, self._device or 0)
+        return _structure.from_numpy(kind, outputs[at].numpy())
+
     def _split(
         self, args: tuple[object, ...], named: dict[str, object], is_step: bool
     ) -> tuple[_CallForm, list[object]]:
-        try:
-            rest, arrays = _structure.split((args, named, is_step), self._buffer_kind)
-        except (pickle.PicklingError, TypeError) as cause:
-            raise InvalidInputError(
-                f"an argument cannot be sent to a worker ({cause}); it must be picklable"
-            ) from cause
-        upload = self._kernel._upload
-        inputs = [upload(it) if isinstance(it, np.ndarray) else it for it in arrays]
-        form = self._form(rest)
+        rest, arrays = _structure.split_arguments((args, named), self._buffer_kind)
+        kinds = tuple(_structure.kind_of(it, self._buffer_kind) for it in arrays)
+        on_gpu = self._device is not None
+        if not on_gpu and any(kind in _ON_GPU for kind in kinds):
+            raise UnsupportedError(
+                f"`{self.name}` runs on the CPU, and got an array on a GPU; protect it with an "
+                "example on the GPU"
+            )
+        inputs = [it if isinstance(it, Operand) else self._kernel._upload(it) for it in arrays]
+        form = self._form(rest, kinds, is_step, _torch_settings.current(on_gpu))
         return form, [self._weights, form.rest, *inputs]
 
     def _run(self, *args: object) -> None:

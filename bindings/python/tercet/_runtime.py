@@ -16,7 +16,7 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _arrays, _native, _shipping
+from . import _arrays, _gpu, _native, _shipping
 from ._buffer import NO_DEADLINE, Buffer, Scratch
 from ._errors import InvalidInputError
 from ._kernel import Kernel, Launch
@@ -213,17 +213,22 @@ class Runtime:
         name: str | None = None,
         tolerance: Tolerance | None = None,
     ) -> Protected:
-        """Copies a callable or a PyTorch module to CPU lanes, and tries it on the `example`."""
+        """Copies a callable or a PyTorch module to the lanes, and tries it on the `example`.
+
+        They are CUDA lanes if it or the example has an array on a GPU, and else CPU lanes.
+        """
         if not callable(function):
             raise InvalidInputError(f"this {type(function).__name__} is not callable")
-        packed, weights = _shipping.pack(function)
+        packed = _shipping.pack(function, example)
         script = Path(__file__).with_name("_worker.py")
-        self._native.use_interpreter([sys.executable, "-P", str(script)])
+        command = [sys.executable, "-P", str(script)]
+        self._native.use_interpreter(command, packed.gpu is not None)
         name = name or getattr(function, "__name__", None) or type(function).__name__
-        kernel = self._load(name, {"python": packed}, tolerance)
+        form = "cuda_python" if packed.gpu else "python"
+        kernel = self._load(name, {form: packed.code}, tolerance)
+        weights = self.upload(packed.weights, f"weights of {name}")
         module = _shipping.torch_module(function)
-        on_lanes = self.upload(weights, f"weights of {name}")
-        protected = Protected(kernel, on_lanes, self.resizable, module)
+        protected = Protected(kernel, weights, self.resizable, module, packed.gpu)
         if example:
             protected(*example)
         return protected
@@ -262,6 +267,11 @@ class Runtime:
 
     def upload(self, data: object, name: str | None = None) -> Buffer:
         """A buffer with the shape, dtype and values of a NumPy, CuPy or PyTorch array."""
+        if on_gpu := _gpu.find(data):
+            name, element = self._named(name), _arrays.element(on_gpu.dtype)
+            if native := self._native.device_buffer(name, element, on_gpu.span):
+                return Buffer(native, name, on_gpu.shape, on_gpu.dtype)
+            data = on_gpu.owner
         array = _arrays.packed(_arrays.on_host(data))
         return self._buffer(name, array.shape, array.dtype, _arrays.flat_bytes(array))
 

@@ -11,11 +11,9 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
-import numpy as np
-from numpy.typing import NDArray
 
-from . import _weights
-from ._errors import InvalidInputError, NondeterministicError, UnsupportedError
+from . import _gpu, _structure, _weights
+from ._errors import InvalidInputError, NondeterministicError
 
 # cloudpickle's list of the modules that it copies is the whole program's.
 _PICKLING = threading.Lock()
@@ -39,8 +37,6 @@ def _check_module(module: Any) -> None:
             )
             error.blame = "kernel"
             raise error
-    if not all(tensor.is_cpu for tensor in (*module.parameters(), *module.buffers())):
-        raise UnsupportedError("a protected module runs on the CPU; move it there")
 
 
 def _own_modules() -> Iterator[ModuleType]:
@@ -60,21 +56,25 @@ def _own_modules() -> Iterator[ModuleType]:
             yield module
 
 
-def pack(function: Callable[..., object]) -> tuple[bytes, NDArray[np.uint8]]:
-    """The callable as it is now, with the settings that it needs; and its weights.
+def pack(function: Callable[..., object], example: tuple[object, ...]) -> _weights.Extracted:
+    """The callable as it is now, with what a worker needs to load it.
 
     The program's own modules are copied. Imported again, they would lack whatever the program has
     changed in them, and their files may have been edited since.
     """
     if (module := torch_module(function)) is not None:
         _check_module(module)
+    gpu = None
+    for array in _structure.split_arguments(example)[1]:
+        if (kind := _gpu.kind_of(array)) and (found := _gpu.find(array)):
+            gpu = kind, found.device
     with _PICKLING:
         listed = cloudpickle.list_registry_pickle_by_value()
         copied = [own for own in _own_modules() if own.__name__ not in listed]
         for own in copied:
             cloudpickle.register_pickle_by_value(own)
         try:
-            code, weights = _weights.extract(function)
+            code, weights, gpu = _weights.extract(function, gpu)
         except Exception as cause:
             raise InvalidInputError(
                 f"the callable cannot be sent to a worker ({cause}); it and all that it uses must "
@@ -83,6 +83,5 @@ def pack(function: Callable[..., object]) -> tuple[bytes, NDArray[np.uint8]]:
         finally:
             for own in copied:
                 cloudpickle.unregister_pickle_by_value(own)
-    torch = sys.modules.get("torch")
-    default_dtype = torch and str(torch.get_default_dtype())
-    return pickle.dumps((sys.path, default_dtype, code, len(weights))), weights
+    code = pickle.dumps((sys.path, gpu[:1] if gpu else (), code, len(weights)))
+    return _weights.Extracted(code, weights, gpu)

@@ -3,78 +3,89 @@
 import io
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays
+from . import _arrays, _gpu
 from ._buffer import Operand
-from ._errors import UnsupportedError
+from ._errors import InvalidInputError
 
-Array = NDArray[Any] | Operand
+NUMPY, SCALAR, TORCH = "numpy", "NumPy scalar", "torch"
+"""The kinds of array on the host. `_gpu` has the others."""
+
+
+def kind_of(value: Any, buffer_kind: str = NUMPY) -> str | None:
+    """`None` for what is no array of numbers."""
+    if isinstance(value, Operand):
+        return buffer_kind
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        kind = SCALAR if isinstance(value, np.generic) else NUMPY
+        return kind if _arrays.holds_numbers(value.dtype) else None
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.is_cpu:
+        return TORCH
+    return _gpu.kind_of(value)
+
+
+def from_numpy(kind: str, array: NDArray[Any]) -> Any:
+    """The same values, as one of the host's kinds."""
+    if kind == TORCH:
+        return _arrays.to_torch(array)
+    return array[()] if kind == SCALAR else array
 
 
 class _Splitter(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, buffer_kind: str) -> None:
         super().__init__(file)
-        self.arrays: list[Array] = []
+        self.arrays: list[Any] = []
         self._buffer_kind = buffer_kind
-        # Each with the object itself, so that its id is not used again.
-        self._seen: dict[int, tuple[object, tuple[str, int]]] = {}
+        self._numbers: dict[int, int] = {}
 
     def persistent_id(self, value: Any) -> tuple[str, int] | None:
         """An array's kind and its number; `None` for what is to be pickled."""
-        if id(value) in self._seen:
-            return self._seen[id(value)][1]
-        torch = sys.modules.get("torch")
-        if isinstance(value, Operand):
-            kind = self._buffer_kind
-        elif type(value) is np.ndarray or isinstance(value, np.generic):
-            if not _arrays.holds_numbers(value.dtype):
-                return None
-            kind = "scalar" if isinstance(value, np.generic) else "numpy"
-        elif torch and isinstance(value, torch.Tensor) and value.is_cpu:
-            kind = "torch"
-        elif hasattr(value, "__cuda_array_interface__") and not isinstance(value, type):
-            raise UnsupportedError(
-                "a protected callable runs on the CPU; move its arrays there"
-            )
-        else:
+        if (kind := kind_of(value, self._buffer_kind)) is None:
             return None
-        self._seen[id(value)] = value, (kind, len(self.arrays))
-        is_buffer = isinstance(value, Operand)
-        self.arrays.append(value if is_buffer else _arrays.on_host(value))
-        return self._seen[id(value)][1]
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.arrays)
+            self.arrays.append(value)
+        return kind, self._numbers[id(value)]
 
 
 class _Joiner(pickle.Unpickler):
-    def __init__(self, rest: bytes, arrays: Sequence[NDArray[Any]]) -> None:
+    def __init__(self, rest: bytes, make: Callable[[str, int], object]) -> None:
         super().__init__(io.BytesIO(rest))
-        self._arrays = arrays
+        self._make = make
+        self._made: dict[int, object] = {}
 
     def persistent_load(self, pid: Any) -> object:
         kind, number = pid
-        array = self._arrays[number]
-        if kind != "torch":
-            return array[()] if kind == "scalar" else array
-        import torch
-
-        if array.dtype.name == "bfloat16":
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array)
+        if number not in self._made:
+            self._made[number] = self._make(kind, number)
+        return self._made[number]
 
 
-def split(value: object, buffer_kind: str = "numpy") -> tuple[bytes, list[Array]]:
-    """A buffer among the arrays will be joined as `buffer_kind`: `numpy` or `torch`."""
+def split(value: object, buffer_kind: str = NUMPY) -> tuple[bytes, list[Any]]:
+    """A buffer among the arrays will be joined as `buffer_kind`."""
     rest = io.BytesIO()
     splitter = _Splitter(rest, buffer_kind)
     splitter.dump(value)
     return rest.getvalue(), splitter.arrays
 
 
-def join(rest: bytes, arrays: Sequence[NDArray[Any]]) -> Any:
-    """The value that was split."""
-    return _Joiner(rest, arrays).load()
+def split_arguments(value: object, buffer_kind: str = NUMPY) -> tuple[bytes, list[Any]]:
+    """The same, with the error for a caller."""
+    try:
+        return split(value, buffer_kind)
+    except (pickle.PicklingError, TypeError) as cause:
+        raise InvalidInputError(
+            f"an argument cannot be sent to a worker ({cause}); it must be picklable"
+        ) from cause
+
+
+def join(rest: bytes, make: Callable[[str, int], object]) -> Any:
+    """The value that was split. `make` gives each array, from its kind and its number."""
+    return _Joiner(rest, make).load()

@@ -3,42 +3,53 @@
 They lie side by side in one buffer, so Tercet hashes, scrubs and repairs them like any data.
 """
 
+import ctypes
 import io
 import pickle
 import sys
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _gpu, _native
+
 # As PyTorch aligns its own memory. Its libraries may round differently at another alignment.
-_ALIGNMENT = 64
+_ALIGNMENT = {"cpu": 64, "cuda": 256}
+
+
+class Extracted(NamedTuple):
+    code: bytes
+    """The pickle of a callable without its weights."""
+    weights: NDArray[np.uint8]
+    gpu: tuple[str, int] | None
+    """The kind and the device of an array that it has on a GPU."""
 
 
 class _Extractor(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, on_gpu: bool) -> None:
         super().__init__(file)
+        self._device_type = "cuda" if on_gpu else "cpu"
         self.size = 0
-        self.found: dict[int, tuple[int, NDArray[np.uint8]]] = {}
+        self.found: dict[int, tuple[int, Any]] = {}
+        self.gpu: tuple[str, int] | None = None
 
     def persistent_id(self, value: Any) -> tuple[object, int, int] | None:
         """A storage's dtype, and its start and length among the weights."""
+        if kind := _gpu.kind_of(value):
+            self.gpu = kind, value.get_device() if kind == _gpu.TORCH else value.device.id
         torch = sys.modules.get("torch")
         if not torch or not isinstance(value, torch.TypedStorage):
             return None
         storage = value._untyped_storage
-        if storage.device.type != "cpu":
-            raise ValueError(
-                f"it holds a tensor on {storage.device}, and runs on the CPU"
-            )
-        if not storage.nbytes():
+        if storage.device.type != self._device_type or not (size := storage.nbytes()):
             return None
         if storage.data_ptr() not in self.found:
-            data = torch.empty(0, dtype=torch.uint8).set_(storage).numpy()
-            self.found[storage.data_ptr()] = self.size, data
-            self.size += len(data) + -len(data) % _ALIGNMENT
-        return value.dtype, self.found[storage.data_ptr()][0], storage.nbytes()
+            self.found[storage.data_ptr()] = self.size, storage
+            self.size += size + -size % _ALIGNMENT[self._device_type]
+        return value.dtype, self.found[storage.data_ptr()][0], size
 
 
 class _Inserter(pickle.Unpickler):
@@ -47,27 +58,43 @@ class _Inserter(pickle.Unpickler):
         self._weights = weights
 
     def persistent_load(self, pid: Any) -> object:
-        import torch
-
-        dtype, offset, count = pid
-        data = torch.frombuffer(
-            self._weights, dtype=torch.uint8, offset=offset, count=count
-        )
-        storage = data.untyped_storage()
-        return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
+        dtype, start, size = pid
+        storage = self._weights.untyped_storage()[start : start + size]
+        return sys.modules["torch"].TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
 
 
-def extract(function: object) -> tuple[bytes, NDArray[np.uint8]]:
-    """The pickle of a callable without its weights, and those weights."""
+def extract(function: object, gpu: tuple[str, int] | None) -> Extracted:
+    """The weights are its tensors on a GPU if `gpu` is given or it has any, and else all."""
+    if gpu is None and (torch := sys.modules.get("torch")) and isinstance(function, torch.nn.Module):
+        # This saves a second pass, and copying all the weights in the first.
+        first = next((it for it in function.parameters() if it.is_cuda), None)
+        gpu = None if first is None else (_gpu.TORCH, first.get_device())
     code = io.BytesIO()
-    extractor = _Extractor(code)
+    extractor = _Extractor(code, gpu is not None)
     extractor.dump(function)
+    if extractor.gpu and not gpu:
+        return extract(function, extractor.gpu)
     weights = np.zeros(extractor.size, np.uint8)
-    for start, data in extractor.found.values():
-        weights[start : start + len(data)] = data
-    return code.getvalue(), weights
+    for start, storage in extractor.found.values():
+        torch = sys.modules["torch"]
+        data = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+        weights[start : start + len(data)] = data.numpy(force=True)
+    return Extracted(code.getvalue(), weights, gpu)
 
 
-def insert(code: bytes, weights: object) -> Any:
-    """The callable, whose tensors are views of `weights`."""
+def insert(code: bytes, size: int, site: _native.Site, address: int | None) -> Any:
+    """The callable, whose tensors are views of the lane's memory at `address`, or else zeros."""
+    if not size:
+        return _Inserter(code, None).load()
+    import torch
+
+    device = torch.device("cuda", site.device) if site.on_gpu else "cpu"
+    if address is None:
+        weights = torch.zeros(size, dtype=torch.uint8, device=device)
+    elif site.on_gpu:
+        view = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+        weights = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=view), device=device)
+    else:
+        memory = (ctypes.c_char * size).from_address(address)
+        weights = torch.frombuffer(memory, dtype=torch.uint8)
     return _Inserter(code, weights).load()

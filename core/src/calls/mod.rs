@@ -8,11 +8,13 @@
 //! | `queue` | `Calls`: begins, serves and ends each call |
 //! | `settling` | The launches whose callers have their result, and how long the next one waits |
 //! | `load` | Plans where a kernel runs, and builds it there |
+//! | `share` | Has a lane copy a value to the caller's memory on its device |
 //! | `release` | Tests the units that an operator wants back in service |
 
 mod load;
 mod queue;
 mod release;
 mod settling;
+mod share;
 
 pub(crate) use queue::Calls;

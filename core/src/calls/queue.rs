@@ -3,6 +3,7 @@
 use super::load::KernelLoad;
 use super::release::Release;
 use super::settling::SettlingLaunches;
+use super::share::Share;
 use crate::launch::{Admission, Launch, Settlement};
 use crate::operations::known_answers::KnownAnswerTest;
 use crate::operations::maintenance::checkpoint;
@@ -11,7 +12,7 @@ use crate::protocol::{
     BufferId, Call, Command, Done, Error, Lane, LaneId, Outbox, Record, Sequence, Ticket, ValueId,
     Version,
 };
-use crate::store::{HostCopy, ValuePin};
+use crate::store::ValuePin;
 use crate::workers::LaneList;
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -29,6 +30,7 @@ enum Stage {
     Loading(KernelLoad),
     Launching(Launch),
     Reading(Version, ValuePin),
+    Sharing(Share),
     Releasing(Release),
 }
 
@@ -76,7 +78,7 @@ impl Calls {
         self.next_ticket += 1;
         let buffers = match &call {
             Call::Launch(sequence) => sequence.buffers.iter().flatten().copied().collect(),
-            Call::Read(buffer) => SmallVec::from_slice(&[*buffer]),
+            Call::Read(buffer) | Call::Share(buffer, _) => SmallVec::from_slice(&[*buffer]),
             _ => SmallVec::new(),
         };
         let stage = Stage::Queued(call);
@@ -171,6 +173,7 @@ impl Calls {
             Stage::Loading(load) => load.poll(state)?,
             Stage::Launching(launch) => launch.advance(state, busy)?,
             Stage::Releasing(release) => release.poll(state)?,
+            Stage::Sharing(share) => return share.poll(state).map(Ok),
             Stage::Reading(version, _) => {
                 let on_host = transfer::bring_to_host(state, version.value).map_err(Error::from);
                 return on_host.map(|there| there.then_some(Done::Read(*version))).transpose();
@@ -203,6 +206,10 @@ impl Calls {
                 transfer::check_host_copy(&mut state.store, &mut state.out, version.value);
                 Stage::Reading(version, pin)
             }
+            Call::Share(buffer, device) => {
+                let version = state.buffers.get(buffer)?.require_version(&state.store)?;
+                return Ok(Share::begin(state, ticket, version, device).map(Stage::Sharing));
+            }
             Call::Release(units) => {
                 Stage::Releasing(Release::new(units, &state.topology, &state.health))
             }
@@ -220,13 +227,12 @@ impl Calls {
         if let Some(pin) = self.take_unwritten(version.value) {
             state.store.unpin(pin, &mut state.out);
         }
-        let on_host =
-            state.store.get(version.value).is_some_and(|it| it.host() == HostCopy::Present);
-        for lane in self.recent_lanes.iter().filter(|_| eager && on_host) {
+        for lane in self.recent_lanes.iter().filter(|_| eager) {
             // A caller who writes faster than a lane loads must not pile up copies behind the lane.
             if state.lanes.is_ready(lane.id)
                 && state.queues.len(lane.id) < 2
                 && state.health.is_serving(lane)
+                && transfer::can_upload(state, lane.id, version.value)
             {
                 _ = transfer::bring_to_lane(state, lane.id, version);
             }
@@ -274,6 +280,7 @@ impl Calls {
             }
             Stage::Queued(Call::Write { version, .. }) => pin = self.take_unwritten(version.value),
             Stage::Reading(_, read) => pin = Some(read),
+            Stage::Sharing(share) => share.end(state),
             Stage::Releasing(release) => self.abandoned_tests.extend(release.into_unfinished()),
             Stage::Queued(_) | Stage::Loading(_) => {}
         }
@@ -307,7 +314,9 @@ fn explain_deadline(state: &SchedulerState, call: &QueuedCall) -> Error {
         Stage::Loading(_) => {
             format!("the kernel was not built within {allowed:?}; see `[deadline] build`")
         }
-        Stage::Reading(..) => format!("the buffer was not read back within {allowed:?}"),
+        Stage::Reading(..) | Stage::Sharing(_) => {
+            format!("the buffer was not read back within {allowed:?}")
+        }
         Stage::Releasing(_) => format!("the known-answer test did not finish within {allowed:?}"),
     };
     Error::new(ErrorKind::Timeout, Blame::Unknown, message)

@@ -2,6 +2,8 @@
 
 use super::Engine;
 use crate::operations::quarantine;
+use crate::protocol::Task;
+use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::Policy;
 use tercet_voter::{Digest, Verdict};
@@ -17,6 +19,15 @@ impl Engine {
     pub fn reset_health(&mut self) {
         quarantine::reset_health(&mut self.state);
         self.calls.forget_recent_lanes();
+    }
+
+    /// Has every lane hash its copies again, so that a trial's damage does not outlast the trial.
+    pub fn scrub_lanes(&mut self) {
+        let mut copies = Vec::new();
+        for (id, value) in self.state.store.pinned() {
+            copies.extend(value.verified_holders().map(|lane| (lane, id)));
+        }
+        copies.into_iter().for_each(|(lane, id)| self.state.send(lane, Task::Hash(id)));
     }
 
     /// Whether nothing is under way, not even a late ballot, but the restarts of lost workers.

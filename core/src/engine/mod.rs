@@ -8,6 +8,7 @@ mod inject;
 
 use crate::calls::Calls;
 use crate::operations::maintenance::checkpoint::Checkpointer;
+use crate::operations::maintenance::eviction::Evictor;
 use crate::operations::maintenance::probation::ProbationTests;
 use crate::operations::maintenance::replay::Replay;
 use crate::operations::maintenance::rerun::{self, Rerunner};
@@ -16,9 +17,9 @@ use crate::operations::maintenance::scrub::Scrubber;
 use crate::operations::{SchedulerState, planning, replacement, replies, sanctions, supervision};
 use crate::protocol::{
     BufferId, Call, Command, Dims, Element, Error, Event, KernelId, Lane, LaneId, Limits, Record,
-    Sequence, Signature, Ticket, Topology, Unit, ValueId, WorkerId,
+    Sequence, SharedDevice, Signature, Ticket, Topology, Unit, ValueId, WorkerId,
 };
-use crate::store::{Description, EligibleLanes, Kernel, Numerics};
+use crate::store::{Description, EligibleLanes, HostCopy, Kernel, Numerics};
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -56,6 +57,7 @@ pub struct Engine {
     retester: Retester,
     probation: ProbationTests,
     checkpointer: Checkpointer,
+    evictor: Evictor,
     scrubber: Scrubber,
     rerunner: Rerunner,
 }
@@ -70,6 +72,7 @@ impl Engine {
             retester: Retester::default(),
             probation: ProbationTests::default(),
             checkpointer: Checkpointer::default(),
+            evictor: Evictor::default(),
             scrubber: Scrubber::default(),
             rerunner: Rerunner::default(),
         }
@@ -169,10 +172,23 @@ impl Engine {
         self.state.buffers.remove(buffer, &mut self.state.store, &mut self.state.out);
     }
 
-    /// Names bytes that the host holds, for one [`Call::Write`], which must follow.
-    pub fn add_value(&mut self, len: u64, digest: Digest) -> ValueId {
-        let pin = self.state.store.create_on_host(len, digest);
+    /// The digest of what a buffer holds now.
+    pub fn buffer_digest(&self, buffer: BufferId) -> Option<Digest> {
+        Some(self.state.buffers.get(buffer).ok()?.version(&self.state.store)?.digest)
+    }
+
+    /// Names bytes that the host holds, for one [`Call::Write`], which must follow. They may lie in
+    /// its memory `on` a device, since a call that was made then.
+    pub fn add_value(
+        &mut self,
+        len: u64,
+        digest: Digest,
+        on: Option<(SharedDevice, Duration)>,
+    ) -> ValueId {
+        let copy = on.map_or(HostCopy::Present, |(device, _)| HostCopy::OnDevice(device));
+        let pin = self.state.store.create_on_host(len, digest, copy);
         let id = pin.id();
+        on.into_iter().for_each(|(_, called)| self.evictor.add(id, called));
         self.calls.hold_for_write(pin);
         id
     }
@@ -190,7 +206,7 @@ impl Engine {
     /// Queues a call that was made at `called`. It ends, with [`Command::Finish`], by `deadline`.
     pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {
         self.replay.resume(&mut self.state.store);
-        if matches!(call, Call::Launch(_) | Call::Read(_)) {
+        if matches!(call, Call::Launch(_) | Call::Read(_) | Call::Share(..)) {
             self.state.budget.note_call(called, deadline, self.calls.len() == 0);
         }
         self.calls.submit(call, called, deadline)
@@ -248,6 +264,7 @@ impl Engine {
             self.retester.advance(state, |lane| self.calls.may_examine(lane));
             self.probation.advance(state);
             self.checkpointer.advance(state);
+            self.evictor.advance(state);
             self.scrubber.advance(state);
             self.rerunner.advance(state);
             replacement::advance(state);

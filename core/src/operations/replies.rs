@@ -53,6 +53,8 @@ fn lane_started(state: &mut SchedulerState, lane: &Lane) {
 
 fn upload_failed(state: &mut SchedulerState, lane: &Lane, id: ValueId, reply: &Reply) {
     state.store.update(id, |value| value.upload_failed(lane.id, *reply == Reply::Damaged));
+    // A lane that cannot take the copy from its device can still take it from the host.
+    transfer::move_to_host(&mut state.store, &mut state.out, id);
     let failure = match reply {
         Reply::Failed(failure) => failure.clone(),
         Reply::Damaged => {

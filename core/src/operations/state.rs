@@ -146,8 +146,12 @@ impl SchedulerState {
             _ => (Purpose::SelfTest, None),
         };
         let bytes = value.map_or(0, |value| self.store.len_of(value));
+        self.send_pending(lane, task, self.pending(purpose, key, bytes));
+    }
+
+    /// What is expected of a task that is no run or build, and works on this many bytes.
+    pub fn pending(&self, purpose: Purpose, key: Option<ReplyKey>, bytes: u64) -> Pending {
         let base = self.policy.rules.deadline.attempt.max(LEAST_TASK_TIME);
-        let limit = base.saturating_add(time_for(bytes, SLOWEST_RATE));
-        self.send_pending(lane, task, Pending { purpose, key, limit });
+        Pending { purpose, key, limit: base.saturating_add(time_for(bytes, SLOWEST_RATE)) }
     }
 }

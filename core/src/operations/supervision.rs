@@ -71,7 +71,7 @@ fn fits(purpose: Purpose, reply: &Reply) -> bool {
             | (Purpose::Start | Purpose::SelfTest, Reply::Passed)
             | (Purpose::Build(_), Reply::Built(_))
             | (Purpose::Load(_), Reply::Loaded(_) | Reply::Damaged)
-            | (Purpose::Fetch(_), Reply::Fetched | Reply::Missing)
+            | (Purpose::Fetch(_) | Purpose::Share, Reply::Fetched | Reply::Missing)
             | (Purpose::Run, Reply::Ran(_) | Reply::Altered(_) | Reply::Missing)
             | (Purpose::Hash(_), Reply::Hashed(_) | Reply::Missing)
             | (Purpose::Compare, Reply::Compared(_) | Reply::Missing)

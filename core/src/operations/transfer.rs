@@ -21,12 +21,22 @@ pub(crate) fn bring_to_lane(
     if let Some(Holding::Verified | Holding::Loading) = state.store.holding(version.value, lane) {
         return Ok(true);
     }
-    let on_host = bring_to_host(state, version.value)?;
+    let on_host = can_upload(state, lane, version.value) || bring_to_host(state, version.value)?;
     if on_host {
         let upload = begin_upload(&mut state.store, lane, version);
         state.send(lane, upload);
     }
     Ok(on_host)
+}
+
+/// Whether the lane can take the host's copy from where that lies now.
+pub(crate) fn can_upload(state: &SchedulerState, lane: LaneId, value: ValueId) -> bool {
+    match state.store.get(value).map(Value::host) {
+        Some(HostCopy::OnDevice(device)) => {
+            state.topology.lane(lane).is_some_and(|it| device.has(it))
+        }
+        copy => copy == Some(HostCopy::Present),
+    }
 }
 
 /// Notes that the host's copy is on its way to the lane, and gives the task to send.
@@ -38,8 +48,13 @@ pub(crate) fn begin_upload(store: &mut Store, lane: LaneId, version: Version) ->
 /// Works towards the host holding a value. True once it does.
 pub(crate) fn bring_to_host(state: &mut SchedulerState, id: ValueId) -> Result<bool, Failure> {
     let value = state.store.get(id).filter(|value| !value.is_lost()).ok_or_else(contents_lost)?;
-    if value.host() != HostCopy::Absent {
-        return Ok(value.host() == HostCopy::Present);
+    match value.host() {
+        HostCopy::Absent => {}
+        HostCopy::OnDevice(_) => {
+            check_host_copy(&mut state.store, &mut state.out, id);
+            return Ok(false);
+        }
+        copy => return Ok(copy == HostCopy::Present),
     }
     if !value.is_available() {
         // The replay is already at work on the value.
@@ -69,7 +84,7 @@ fn best_source(state: &SchedulerState, value: &Value) -> Option<LaneId> {
     best.map(|(_, lane)| lane)
 }
 
-fn hedge_delay(value: &Value, budget: &TimeBudget) -> Duration {
+pub(crate) fn hedge_delay(value: &Value, budget: &TimeBudget) -> Duration {
     let delay = HEDGE_AFTER.saturating_add(time_for(value.len(), HEDGE_RATE));
     delay.min(budget.allowed() / HEDGE_DIVISOR)
 }
@@ -107,5 +122,12 @@ pub(crate) fn rehash_inputs(state: &mut SchedulerState, lane: LaneId, work: &Wor
         if state.store.is_verified_on(input.value, lane) {
             state.send(lane, Task::Hash(input.value));
         }
+    }
+}
+
+/// If the host's copy of a value lies on a device, has it moved to the host.
+pub(crate) fn move_to_host(store: &mut Store, out: &mut Outbox, value: ValueId) {
+    if store.get(value).is_some_and(|it| matches!(it.host(), HostCopy::OnDevice(_))) {
+        check_host_copy(store, out, value);
     }
 }

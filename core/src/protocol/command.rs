@@ -7,7 +7,7 @@ use super::failure::Failure;
 use super::ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
 use super::range::Shape;
 use super::reply::Reply;
-use super::topology::Unit;
+use super::topology::{SharedDevice, Unit};
 use super::work::{Arg, Run, Version};
 use alloc::boxed::Box;
 use alloc::string::String;
@@ -67,6 +67,9 @@ pub enum Call {
     Launch(Sequence),
     /// Bring a buffer's contents to the host, verified.
     Read(BufferId),
+    /// Have one of these lanes copy a buffer's contents to memory that the caller has on its
+    /// device, if one can do so promptly. The caller verifies the copy.
+    Share(BufferId, SharedDevice),
     /// Wait for late ballots, repairs, restarts and transfers.
     Settle,
     /// End the quarantine of these units, if each passes the known-answer test in a fresh worker.
@@ -167,6 +170,8 @@ pub enum Done {
     Finished,
     /// The host holds this value, and has just verified it.
     Read(Version),
+    /// A lane says that it has copied this value to the caller's memory.
+    Shared(Version),
 }
 
 /// What the driver must do, in this order.
@@ -185,7 +190,9 @@ pub enum Command {
     Placed(u64, SmallVec<[LaneId; tercet_policies::MAX_LANES]>),
     /// Give a lane a task.
     Send(LaneId, Task),
-    /// Hash the host's copy of a value again.
+    /// Give a lane a [`Task::Fetch`] that goes to the memory of this [`Call::Share`].
+    Share(LaneId, Task, Ticket),
+    /// Hash the host's copy of a value again. One that lies on a device first moves to the host.
     CheckHost(Version),
     /// Free the host's copy of a value.
     ReleaseHost(ValueId),

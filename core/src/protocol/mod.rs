@@ -54,5 +54,5 @@ pub use range::{Ceiling, Limits, Range, Shape};
 pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use reply::{Answer, Built, MOST_SALVAGED, Reply};
 pub use signature::Signature;
-pub use topology::{Device, Lane, Share, Topology, Unit};
+pub use topology::{Device, Lane, Share, SharedDevice, Topology, Unit};
 pub use work::{Access, Arg, Operand, Run, Step, StructValue, Version, Work};

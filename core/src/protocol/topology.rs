@@ -62,6 +62,22 @@ impl Lane {
     }
 }
 
+/// The lanes that can reach memory which the caller has on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SharedDevice {
+    /// As [`Lane::instance`].
+    pub instance: DeviceId,
+    /// As [`Lane::backend`].
+    pub backend: u32,
+}
+
+impl SharedDevice {
+    /// Whether `lane` is one of them.
+    pub fn has(self, lane: &Lane) -> bool {
+        (lane.instance, lane.backend) == (self.instance, self.backend)
+    }
+}
+
 /// One physical device, or an instance of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {

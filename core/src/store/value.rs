@@ -1,6 +1,6 @@
 //! Where the copies of one value are.
 
-use crate::protocol::{Failure, LaneId};
+use crate::protocol::{Failure, LaneId, SharedDevice};
 use crate::timer::Timer;
 use alloc::format;
 use alloc::vec::Vec;
@@ -32,6 +32,8 @@ pub(crate) enum HostCopy {
     Present,
     /// Present, and being hashed again.
     Checking,
+    /// The caller wrote it from a device, and it lies in the caller's memory there for now.
+    OnDevice(SharedDevice),
 }
 
 /// Who needs a value, and how it could be made again. Only the `Store` changes this.
@@ -169,7 +171,9 @@ impl Value {
 
     /// Gives the digest that the host's copy must have, unless there is none to check now.
     pub fn begin_host_check(&mut self) -> Option<Digest> {
-        let digest = self.digest.filter(|_| self.host == HostCopy::Present)?;
+        let digest = self
+            .digest
+            .filter(|_| matches!(self.host, HostCopy::Present | HostCopy::OnDevice(_)))?;
         self.host = HostCopy::Checking;
         Some(digest)
     }

@@ -49,8 +49,8 @@ impl Store {
     }
 
     /// A new value whose bytes the host holds.
-    pub fn create_on_host(&mut self, len: u64, digest: Digest) -> ValuePin {
-        self.insert(Value::new(len, Some(digest), HostCopy::Present))
+    pub fn create_on_host(&mut self, len: u64, digest: Digest, copy: HostCopy) -> ValuePin {
+        self.insert(Value::new(len, Some(digest), copy))
     }
 
     fn insert(&mut self, value: Value) -> ValuePin {

@@ -16,6 +16,7 @@ pub(crate) enum Purpose {
     Build(KernelId),
     Load(ValueId),
     Fetch(ValueId),
+    Share,
     Run,
     Hash(ValueId),
     Compare,
@@ -137,6 +138,13 @@ impl TaskQueues {
     pub fn collect(&mut self, key: ReplyKey) -> Option<Reply> {
         let at = self.replies.iter().position(|(other, _)| *other == key)?;
         Some(self.replies.swap_remove(at).1)
+    }
+
+    /// Notes that nobody will collect this reply.
+    pub fn abandon(&mut self, key: ReplyKey) {
+        self.collect(key);
+        let tasks = self.queues.iter_mut().flat_map(|queue| &mut queue.tasks);
+        tasks.filter(|task| task.key == Some(key)).for_each(|task| task.key = None);
     }
 
     pub fn uncollected(&self) -> usize {

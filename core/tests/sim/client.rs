@@ -5,7 +5,9 @@ use crate::kernel::Behaviour;
 use crate::scenario::{SPECIAL, ms, one_in, pick};
 use fastrand::Rng;
 use std::time::Duration;
-use tercet_core::{Access, Arg, BufferId, Call, KernelId, LaunchRequest, Sequence, Shape};
+use tercet_core::{
+    Access, Arg, BufferId, Call, KernelId, Lane, LaunchRequest, Sequence, Shape, SharedDevice,
+};
 
 /// Launches over `buffers`, where each step gives its kernel and its use of them by position.
 pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) -> Sequence {
@@ -84,9 +86,15 @@ impl Client {
         }
         rng.shuffle(&mut self.buffers);
         let buffer = self.buffers[0];
+        // Every sixth buffer is used from a device.
+        let device = (buffer.0 % 6 == 2).then(|| {
+            let Lane { instance, backend, .. } = pick(rng, &harness.oracle.lanes);
+            SharedDevice { instance, backend }
+        });
         match if one_in(rng, self.variety) { rng.u32(..12) } else { u32::MAX } {
+            0..3 if let Some(on) = device => drop(harness.submit(Call::Share(buffer, on), allowed)),
             0..4 => drop(harness.submit(Call::Read(buffer), allowed)),
-            4..7 => drop(harness.write(buffer, rng.u64(..), rng.bool(), allowed)),
+            4..7 => drop(harness.write_from(device, buffer, rng.u64(..), rng.bool(), allowed)),
             7 => drop(harness.submit(Call::Settle, allowed)),
             8 => {
                 self.buffers.remove(0);

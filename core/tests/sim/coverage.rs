@@ -11,7 +11,7 @@ const NAMED: &[(&str, &[&str])] = &[
     ("task", &["rerun", "replay", "silent run", "on a half"]),
     ("damaged", &["upload", "read-back", "host copy"]),
     ("salvage", &["kept", "dropped"]),
-    ("call", &["review"]),
+    ("call", &["review", "share"]),
     ("restart", &["released"]),
     ("notice", &["worker replaced"]),
     ("launch", &["endorsed", "other NaNs"]),

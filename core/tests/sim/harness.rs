@@ -12,7 +12,8 @@ use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
     BufferId, Call, Command, Done, Element, EligibleLanes, Engine, Event, KernelId, LaneId,
-    MOST_SALVAGED, Numerics, Reply, Task, Ticket, Topology, Unit, ValueId, Version, WorkerId,
+    MOST_SALVAGED, Numerics, Reply, SharedDevice, Task, Ticket, Topology, Unit, ValueId, Version,
+    WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Tolerance;
@@ -34,6 +35,8 @@ pub struct Harness {
     /// The lanes of the workers that are running.
     pub sim_lanes: BTreeMap<LaneId, SimLane>,
     pub host: BTreeMap<ValueId, Rc<Cell<u64>>>,
+    /// Those of the host's copies that lie on a device.
+    pub on_device: BTreeMap<ValueId, SharedDevice>,
     pub kernels: BTreeSet<KernelId>,
     pub host_tasks: Vec<HostTask>,
     /// Host copies are hashed on another thread, as large ones are.
@@ -56,6 +59,7 @@ impl Harness {
             now: Duration::ZERO,
             sim_lanes: BTreeMap::new(),
             host: BTreeMap::new(),
+            on_device: BTreeMap::new(),
             kernels: BTreeSet::new(),
             host_tasks: Vec::new(),
             hashes_later: false,
@@ -130,7 +134,20 @@ impl Harness {
     }
 
     pub fn write(&mut self, buffer: BufferId, data: u64, eager: bool, allowed: Duration) -> Ticket {
-        let value = self.engine.add_value(self.oracle.len(buffer), digest(data));
+        self.write_from(None, buffer, data, eager, allowed)
+    }
+
+    pub fn write_from(
+        &mut self,
+        device: Option<SharedDevice>,
+        buffer: BufferId,
+        data: u64,
+        eager: bool,
+        allowed: Duration,
+    ) -> Ticket {
+        let on = device.map(|device| (device, self.now));
+        let value = self.engine.add_value(self.oracle.len(buffer), digest(data), on);
+        self.on_device.extend(device.map(|device| (value, device)));
         self.host.insert(value, Rc::new(Cell::new(data)));
         let version = Version { value, digest: digest(data) };
         self.submit_with(Call::Write { buffer, version, eager }, data, allowed)
@@ -217,6 +234,7 @@ impl Harness {
         match self.host_tasks.remove(at) {
             HostTask::Hash(Version { value, digest: right }, from, bytes) => {
                 let intact = digest(bytes.get()) == right;
+                self.on_device.remove(&value);
                 self.handle(Event::HostHashed { value, from, intact });
                 match (from, intact) {
                     (Some(_), true) => drop(self.host.insert(value, bytes)),
@@ -290,6 +308,18 @@ impl Harness {
             }
             Command::Placed(..) => {}
             Command::Send(lane, task) => self.send(lane, task),
+            Command::Share(lane, task, ticket) => {
+                let Call::Share(_, device) = self.oracle.pending[&ticket].call else {
+                    panic!("impossible: a value is shared for another call")
+                };
+                assert!(
+                    device.has(&self.oracle.lanes[lane.0 as usize]),
+                    "impossible: out of reach"
+                );
+                self.send(lane, task);
+                // The caller verifies what arrives, and the host gets no copy.
+                *self.sim_lanes.get_mut(&lane).unwrap().expected_replies.back_mut().unwrap() = None;
+            }
             Command::CheckHost(version) => match self.host.get(&version.value) {
                 Some(bytes) => self.hash(version, None, Rc::clone(bytes)),
                 None => panic!("impossible: the host is to check a value that it does not hold"),
@@ -305,6 +335,9 @@ impl Harness {
             }
             Command::Finish(ticket, result) => {
                 let read = if let Ok(Done::Read(v)) = result { Some(self.read(v)) } else { None };
+                if let Ok(Done::Shared(version)) = result {
+                    self.oracle.shared(ticket, version.digest);
+                }
                 self.oracle.finished(ticket, result.map(|_| read), self.now);
             }
             Command::Close(ticket) => {
@@ -317,13 +350,19 @@ impl Harness {
     }
 
     fn read(&self, version: Version) -> u64 {
+        assert!(!self.on_device.contains_key(&version.value), "impossible: it lies on a device");
         self.host.get(&version.value).expect("impossible: the host does not hold the value").get()
     }
 
     fn send(&mut self, lane: LaneId, task: Task) {
         self.oracle.sent(lane, &task);
-        let payload =
-            if let Task::Load(version, _) = task { Some(self.read(version)) } else { None };
+        let upload = |version: Version| {
+            let device = self.on_device.get(&version.value);
+            let is_in_reach = device.is_none_or(|it| it.has(&self.oracle.lanes[lane.0 as usize]));
+            assert!(is_in_reach, "impossible: a lane is to load from another device");
+            self.host[&version.value].get()
+        };
+        let payload = if let Task::Load(version, _) = task { Some(upload(version)) } else { None };
         let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_) | Task::Rename(..));
         let Some(sim_lane) = self.sim_lanes.get_mut(&lane).filter(|sim_lane| sim_lane.started)
         else {

@@ -235,6 +235,17 @@ impl Oracle {
         self.coverage.hit("call", "review");
     }
 
+    pub fn shared(&mut self, ticket: Ticket, named: tercet_voter::Digest) {
+        let Call::Share(buffer, _) = self.pending[&ticket].call else {
+            panic!("impossible: another call shared a value")
+        };
+        let right = self
+            .contents(buffer)
+            .is_some_and(|contents| fits(&[named].into_iter().collect(), &[contents]));
+        assert!(right, "wrong: a share named other data");
+        self.coverage.hit("call", "share");
+    }
+
     pub fn finished(
         &mut self,
         ticket: Ticket,

@@ -5,6 +5,7 @@ use crate::driver::port::{Port, Received, TransportPort};
 use crate::memory::{CopyPool, HostBytes};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use tercet_backends::CallerSlab;
 use tercet_core::{Failure, Lane};
 use tercet_worker::inject::Injector;
 use tercet_worker::{Request, Response, Wakeup};
@@ -35,6 +36,10 @@ impl Port for FaultyPort {
 
     fn send_file(&mut self, bytes: Arc<Vec<u8>>) {
         self.port.send_file(bytes);
+    }
+
+    fn use_slab(&mut self, slab: Arc<CallerSlab>) {
+        self.port.use_slab(slab);
     }
 
     fn flush(&mut self) {

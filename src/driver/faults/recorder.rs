@@ -28,7 +28,7 @@ impl Observations {
     pub(super) fn command(&mut self, command: &Command, now: Duration) {
         match command {
             Command::Send(_, Task::Load(..)) => self.uploads += 1,
-            Command::Send(_, Task::Fetch(..)) => self.read_backs += 1,
+            Command::Send(_, Task::Fetch(..)) | Command::Share(..) => self.read_backs += 1,
             Command::Finish(_, Err(error)) => {
                 self.alarmed.get_or_insert(now);
                 self.errors.push((error.kind, error.blame));

@@ -180,6 +180,9 @@ impl Relay {
             ToLane::Request(bytes) => postcard::from_bytes::<Request>(bytes)
                 .map_err(|_| protocol_error("a request that this agent was built without"))?,
         };
+        if matches!(request, Request::UseStaging(_) | Request::UseSlab(_)) {
+            return Err(protocol_error("a request for memory that it does not share"));
+        }
         let demand = self.resident.demand(&request);
         let fits = demand <= budget.cap.saturating_sub(budget.held);
         if fits {

@@ -41,8 +41,10 @@ pub(crate) fn load(function: Function, site: CallSite) -> Result<Loaded, Failure
         #[cfg(feature = "onnx")]
         FunctionKind::Onnx => onnx::load(function, site),
         FunctionKind::RustFn => plain::load(&function),
-        FunctionKind::Python if let Some(load) = PYTHON.get() => load(function, site),
-        FunctionKind::Python => Err(Failure::unsupported(
+        FunctionKind::Python | FunctionKind::CudaPython if let Some(load) = PYTHON.get() => {
+            load(function, site)
+        }
+        FunctionKind::Python | FunctionKind::CudaPython => Err(Failure::unsupported(
             "its worker is no Python interpreter; Python callables run only on this host",
         )),
         kind => Err(Failure::unsupported(format!("it was built without the `{kind}` feature"))),

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use tercet_backends::{
     Binding, CallSite, ExportHandle, Hashing, Inspection, Lane, Memory, Program, Programs,
-    StagingMemory, VariableCopy,
+    SharedSlab, StagingMemory, VariableCopy,
 };
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -185,9 +185,12 @@ impl FaultyLane {
     }
 
     fn damage_inputs(&mut self, args: &[Binding<'_>]) -> Result<(), Failure> {
-        // What an earlier launch of the sequence wrote has no digest yet, and is no resident input.
-        let mut inputs = self.bound(args, false);
-        inputs.retain(|(input, _)| self.shadows.iter().all(|(shadow, _)| shadow != input));
+        let is_shadow =
+            |(input, _): &Extent| self.shadows.iter().any(|(shadow, _)| shadow == input);
+        let (written, inputs): (Vec<_>, Vec<_>) =
+            self.bound(args, false).into_iter().partition(is_shadow);
+        let step = self.steps;
+        self.damage(&written, |it| it.kind == FaultKind::Intermediate && it.step <= step)?;
         self.damage(&inputs, |injection| injection.kind == FaultKind::Input)
     }
 
@@ -252,6 +255,21 @@ impl Lane for FaultyLane {
 
     fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
         self.lane.import(memory, from)
+    }
+
+    fn copy_shared(&mut self, memory: Memory, slab: SharedSlab<'_>) -> Result<(), Failure> {
+        self.fail_or_delay()?;
+        let whole = [self.extent(memory)];
+        if !slab.0.is_outbound {
+            self.lane.copy_shared(memory, slab)?;
+            return self.damage(&whole, |it| it.kind == FaultKind::Upload && !it.unchecked);
+        }
+        // The bit is flipped for the copy, and then back.
+        let struck = self.take_if(|it| it.kind == FaultKind::Readback && whole[0].1 > 0);
+        let flip = |lane: &mut dyn Lane| struck.map(|it| it.damage(lane, &whole)).transpose();
+        flip(&mut *self.lane)?;
+        let copied = self.lane.copy_shared(memory, slab);
+        flip(&mut *self.lane).and(copied)
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {

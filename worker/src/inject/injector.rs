@@ -191,12 +191,14 @@ impl Injector {
             }
             _ => 0,
         };
+        // Nothing has been written before the first step.
+        let first = u64::from(kind == FaultKind::Intermediate);
         let is_delay = matches!(kind, FaultKind::Slow | FaultKind::LateBallot);
         Injection {
             fault: id,
             kind,
             draw,
-            step: draw.checked_rem(steps).unwrap_or(0),
+            step: first + draw.checked_rem(steps.saturating_sub(first)).unwrap_or(0),
             duration: duration.unwrap_or(if is_delay { USUAL_DELAY } else { Duration::MAX }),
             unchecked: self.unchecked && kind == FaultKind::Upload,
         }

@@ -7,7 +7,7 @@ use crate::link::messages::fault_kind::FaultKind;
 pub enum Victim {
     /// What a kernel wrote, before it is hashed.
     Output,
-    /// The running of a kernel, so that some of its writes do not happen.
+    /// The running of a kernel, so that some of its writes do not happen or do not last.
     Kernel,
     /// A buffer on the lane whose digest has been computed.
     Memory,
@@ -31,7 +31,7 @@ impl FaultKind {
         use FaultKind::*;
         match self {
             BitFlip | Bits | Word | Zero | Stuck | Stripe => Victim::Output,
-            Group | Skip | Stale => Victim::Kernel,
+            Group | Skip | Stale | Intermediate => Victim::Kernel,
             Input | Decay => Victim::Memory,
             Upload | Readback => Victim::Transfer,
             Hasher | StuckHasher => Victim::Hasher,

@@ -10,6 +10,7 @@
 use super::descriptors;
 use memmap2::MmapMut;
 use rustix::fs::{MemfdFlags, memfd_create};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -70,12 +71,26 @@ struct Exports {
     entries: Vec<Entry>,
     /// The labels of the unread message, if there is one.
     labels: Option<MmapMut>,
-    /// The parent sends the predecessor's [`ExportedMemory`] on this, before any request.
+    /// The parent sends the predecessor's [`ExportedMemory`] on this, before any request, with the
+    /// byte 0. Each slab comes with its id plus 1, before the first request that uses it.
     control_socket: OwnedFd,
     inherited: Vec<(Label, OwnedFd)>,
+    slabs: BTreeMap<u8, Arc<OwnedFd>>,
 }
 
 impl Exports {
+    fn receive_from_parent(&mut self) {
+        let mut tag = [0];
+        while let Ok(Some(sent)) =
+            descriptors::receive(&self.control_socket, &mut tag).map(|mut it| it.pop())
+        {
+            match tag[0].checked_sub(1) {
+                Some(id) => _ = self.slabs.insert(id, Arc::new(sent)),
+                None => self.inherited = ExportedMemory(sent).take_all(),
+            }
+        }
+    }
+
     /// If Linux refuses the new message, the next worker finds nothing and is sent its values.
     fn replace_message(&mut self) {
         let labels = self.send().ok();
@@ -117,9 +132,9 @@ impl LaneExports {
         sender: OwnedFd,
         control_socket: OwnedFd,
     ) -> impl Iterator<Item = Self> {
-        let (entries, inherited, labels) = Default::default();
+        let (entries, inherited, labels, slabs) = Default::default();
         let exports =
-            Exports { exported_memory, sender, entries, labels, control_socket, inherited };
+            Exports { exported_memory, sender, entries, labels, control_socket, inherited, slabs };
         let exports = Arc::new(Mutex::new(exports));
         (0..).map(move |lane| Self { exports: Arc::clone(&exports), lane })
     }
@@ -131,13 +146,18 @@ impl LaneExports {
     /// The length and descriptor of each value that this lane's predecessor left.
     pub fn take_inherited(&self) -> Vec<(u64, OwnedFd)> {
         let mut exports = self.lock();
-        for exported_memory in
-            descriptors::receive(&exports.control_socket, &mut [0]).unwrap_or_default()
-        {
-            exports.inherited = ExportedMemory(exported_memory).take_all();
-        }
+        exports.receive_from_parent();
         let own = exports.inherited.extract_if(.., |([lane, _], _)| *lane == self.lane);
         own.map(|([_, len], descriptor)| (len, descriptor)).take(MOST_SALVAGED).collect()
+    }
+
+    /// The descriptor of a slab that the parent has sent.
+    pub fn slab(&self, id: u8) -> Option<Arc<OwnedFd>> {
+        let mut exports = self.lock();
+        if !exports.slabs.contains_key(&id) {
+            exports.receive_from_parent();
+        }
+        exports.slabs.get(&id).cloned()
     }
 }
 

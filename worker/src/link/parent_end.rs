@@ -1,7 +1,8 @@
 //! The parent's end of a link. No call blocks, and each does a bounded amount of copying.
 
+use super::descriptors;
 use super::frame::{DATA_FLAG, DATA_FRAME_LEN, LONGEST_MESSAGE, encode};
-use super::messages::Response;
+use super::messages::{Request, Response};
 use super::output::Output;
 use super::region::{LinkMemory, Region};
 use super::ring::Corrupt;
@@ -9,8 +10,10 @@ use super::staging::StagingArea;
 use super::stream::ParentStream;
 use super::wakeups::Wakeup;
 use serde::Serialize;
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::collections::{BTreeSet, VecDeque};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Weak};
+use tercet_backends::SharedSlab;
 use tercet_core::{Failure, Reply};
 use tercet_policies::{Blame, ErrorKind};
 
@@ -58,6 +61,8 @@ pub struct Link {
     scratch: Vec<u8>,
     /// Quoted in a fatal failure.
     output: Option<Arc<Output>>,
+    /// The worker's socket if it is a process, and the slabs that it has been sent.
+    slabs: Option<(Weak<UnixStream>, BTreeSet<u8>)>,
 }
 
 fn garbled(what: &str) -> Failure {
@@ -83,11 +88,29 @@ impl Link {
             inbox: Vec::new(),
             scratch: Vec::new(),
             output: output.cloned(),
+            slabs: None,
         };
         region.links().map(link).collect()
     }
 
-    /// The staging area, if the link has one. [`Request::UseStaging`](crate::Request::UseStaging)
+    pub(crate) fn share_slabs_on(&mut self, socket: &Arc<UnixStream>) {
+        self.slabs = Some((Arc::downgrade(socket), BTreeSet::new()));
+    }
+
+    /// Has the value of the next load or fetch cross in a slab. If the worker cannot be given the
+    /// slab, that request fails.
+    pub fn use_slab(&mut self, (slab, descriptor): SharedSlab<'_>) {
+        if let Some((socket, sent)) =
+            self.slabs.as_mut().filter(|(_, sent)| !sent.contains(&slab.id))
+            && let Some(socket) = socket.upgrade()
+            && descriptors::send(&socket, &[slab.id.saturating_add(1)], &[descriptor]).is_ok()
+        {
+            sent.insert(slab.id);
+        }
+        self.send(&Request::UseSlab(slab));
+    }
+
+    /// The staging area, if the link has one. [`Request::UseStaging`]
     /// tells the lane to use it.
     pub fn staging(&self) -> Option<StagingArea> {
         StagingArea::of(self.stream.shared())

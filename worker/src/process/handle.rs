@@ -39,7 +39,7 @@ enum Kind {
 #[derive(Debug)]
 pub struct Worker {
     kind: Kind,
-    control_socket: UnixStream,
+    control_socket: Arc<UnixStream>,
     exported_memory: Option<ExportedMemory>,
     ended: Option<Failure>,
 }
@@ -104,6 +104,8 @@ impl Worker {
 
         let (output, printed) = Output::start()?;
         let mut links = Link::all(&region, Some(&output));
+        let control_socket = Arc::new(control_socket);
+        links.iter_mut().for_each(|link| link.share_slabs_on(&control_socket));
         links.iter_mut().take(1).for_each(|first| first.send(mode));
         let diagnostics = Diagnostics { output, oom_kills: oom_kills() };
         let mut command = match mode {
@@ -134,6 +136,7 @@ impl Worker {
         let (links, ends) = (Link::all(&region, None), LaneEnd::all(&region, wakeups));
         let (control_socket, workers_socket) = UnixStream::pair()?;
         control_socket.set_nonblocking(true)?;
+        let control_socket = Arc::new(control_socket);
         let thread = std::thread::Builder::new().name("tercet-lane".into()).spawn(move || {
             let _held_until_the_end = workers_socket;
             serve_lanes(&spec, ends, &[]);

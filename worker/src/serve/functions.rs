@@ -65,14 +65,16 @@ impl LoadedFunction {
             let mut args = SmallVec::new();
             for &binding in bindings {
                 let (mut len, mut shape, mut is_resizable) = (0, Dims::new(), false);
-                let mut address = std::ptr::null_mut();
+                let (mut address, mut digest) = (std::ptr::null_mut(), None);
                 if let Binding::Buffer { operand: at, .. } = binding {
                     let found = operands.get(at as usize).zip(shapes.get(at as usize));
-                    let (OperandState { operand, .. }, dims) = found.ok_or_else(malformed)?;
+                    let (state @ OperandState { operand, .. }, dims) =
+                        found.ok_or_else(malformed)?;
+                    digest = state.base.filter(|_| !state.is_shadowed()).map(|base| base.digest);
                     is_resizable = operand.resizable && step.access(at) == Some(Access::Out);
                     (address, len, shape) = (lane.address(&binding)?, operand.len, dims.clone());
                 }
-                args.push(Argument { binding, address, len, shape, is_resizable });
+                args.push(Argument { binding, address, len, shape, is_resizable, digest });
             }
             let mut resize = |old: &Argument<'_>, shape: &[u64]| {
                 let Binding::Buffer { element, writable, operand, padding, .. } = old.binding
@@ -87,7 +89,8 @@ impl LoadedFunction {
                 *dims = shape.into();
                 let binding = Binding::Buffer { memory, element, writable, operand, padding };
                 let address = lane.address(&binding)?;
-                Ok(Argument { binding, address, len, shape: shape.into(), is_resizable: true })
+                let shape = shape.into();
+                Ok(Argument { binding, address, len, shape, is_resizable: true, digest: None })
             };
             // SAFETY: the lane keeps each buffer at its address until the call ends, and is used
             // meanwhile only to replace one that is resized.

@@ -11,7 +11,7 @@ use super::values::ValueCache;
 use crate::link::{
     Disconnected, KernelSource, LaneEnd, LaneExports, LinkedLane, Request, Response,
 };
-use tercet_backends::{Lane, WorkerSpec, known_answer};
+use tercet_backends::{Lane, Slab, WorkerSpec, known_answer};
 use tercet_core::{Failure, Reply, Task};
 
 type Outcome = Result<Reply, Failure>;
@@ -25,14 +25,24 @@ pub(super) struct LaneServer {
     /// The code for the next build.
     source: Option<Box<KernelSource>>,
     files: Files,
-    /// Given to the lane when it begins. A lane on a thread has none.
+    /// Where the value of the next load or fetch crosses, if not on the link.
+    slab: Option<Slab>,
+    /// A lane on a thread has none.
     exports: Option<LaneExports>,
 }
 
 impl LaneServer {
     pub fn new(spec: &WorkerSpec, exports: Option<LaneExports>) -> Self {
         let (kernels, values) = (Kernels::new(spec), ValueCache::default());
-        Self { generation: 0, kernels, values, source: None, files: Files::new(), exports }
+        Self {
+            generation: 0,
+            kernels,
+            values,
+            source: None,
+            files: Files::new(),
+            slab: None,
+            exports,
+        }
     }
 
     /// Serves until the parent hangs up, which it does after a fatal failure too.
@@ -58,6 +68,10 @@ impl LaneServer {
                     end.use_staging_from(len);
                     None
                 }
+                Request::UseSlab(slab) => {
+                    self.slab = Some(slab);
+                    None
+                }
                 // A build with fault injection takes these out of the stream.
                 Request::Inject(_) => return Err(Disconnected),
             };
@@ -74,7 +88,7 @@ impl LaneServer {
         first_test: &Result<(), Failure>,
     ) -> Outcome {
         self.generation = generation;
-        let inherited = self.exports.take().map_or_else(Vec::new, |exports| {
+        let inherited = self.exports.clone().map_or_else(Vec::new, |exports| {
             let inherited = exports.take_inherited();
             lane.export_to(Box::new(exports));
             inherited
@@ -89,7 +103,7 @@ impl LaneServer {
         lane: &mut dyn Lane,
         end: &mut LaneEnd,
     ) -> Result<Option<Outcome>, Disconnected> {
-        let Self { kernels, values, .. } = self;
+        let Self { kernels, values, slab, exports, .. } = self;
         Ok(Some(match task {
             Task::Run(run) => run::run(lane, values, kernels, &run, self.generation),
             Task::Build(id) => {
@@ -103,6 +117,12 @@ impl LaneServer {
                     }
                     Err(failure) => Err(failure),
                 }
+            }
+            Task::Load(version, len) if let Some(slab) = slab.take() => {
+                transfer::load_shared(lane, values, version, len, (slab, exports.as_ref()))
+            }
+            Task::Fetch(version, _) if let Some(slab) = slab.take() => {
+                transfer::share(lane, values, version.value, (slab, exports.as_ref()))
             }
             Task::Load(version, len) => transfer::load(lane, end, values, version, len)?,
             Task::Fetch(version, _) => transfer::fetch(lane, end, values, version.value)?,

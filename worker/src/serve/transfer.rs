@@ -2,9 +2,10 @@
 
 use super::digest::hash;
 use super::values::{StoredValue, ValueCache};
-use crate::link::{Disconnected, LaneEnd};
+use crate::link::{Disconnected, LaneEnd, LaneExports};
+use std::os::fd::AsFd;
 use std::sync::Arc;
-use tercet_backends::{Lane, Memory};
+use tercet_backends::{Lane, Memory, Slab};
 use tercet_core::{ByteRanges, Failure, Reply, ValueId, Version};
 use tercet_policies::{Blame, ErrorKind};
 
@@ -36,6 +37,47 @@ pub(super) fn load(
     })?;
     let filled = written.map(|()| differences);
     Ok(memory.and_then(|memory| store_if_right(lane, values, version, memory, len, filled)))
+}
+
+/// A slab, and where its descriptor is kept.
+type SentSlab<'a> = (Slab, Option<&'a LaneExports>);
+
+fn copy_shared(
+    lane: &mut dyn Lane,
+    memory: Memory,
+    (slab, exports): SentSlab<'_>,
+) -> Result<(), Failure> {
+    let descriptor = exports.and_then(|exports| exports.slab(slab.id));
+    let descriptor = descriptor.ok_or_else(|| Failure::unsupported("the slab did not arrive"))?;
+    lane.copy_shared(memory, (slab, descriptor.as_fd()))
+}
+
+/// Takes a value from a slab.
+pub(super) fn load_shared(
+    lane: &mut dyn Lane,
+    values: &mut ValueCache,
+    version: Version,
+    len: u64,
+    slab: SentSlab<'_>,
+) -> Result<Reply, Failure> {
+    values.discard(lane, version.value);
+    let memory = values.borrow(lane, len)?;
+    // As for a damaged upload, the scheduler tries again, and then through the host.
+    let filled = copy_shared(lane, memory, slab).map(|()| ByteRanges::default()).map_err(|why| {
+        if why.fatal { why } else { Failure::new(ErrorKind::Mismatch, Blame::Unknown, why.message) }
+    });
+    store_if_right(lane, values, version, memory, len, filled)
+}
+
+/// Puts a value in a slab.
+pub(super) fn share(
+    lane: &mut dyn Lane,
+    values: &ValueCache,
+    value: ValueId,
+    slab: SentSlab<'_>,
+) -> Result<Reply, Failure> {
+    let Some(stored) = values.get(value) else { return Ok(Reply::Missing) };
+    copy_shared(lane, stored.memory, slab).map(|()| Reply::Fetched)
 }
 
 /// Makes a value from another on the same lane that has the same digest.

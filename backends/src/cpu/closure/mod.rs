@@ -69,7 +69,7 @@ impl CpuKernel for Arc<Function> {
                 (address, len) = (buffer.address(writable), buffer.len() as u64);
                 shape.push(len / u64::from(element.size().max(1)));
             }
-            Ok(Argument { binding, address, len, shape, is_resizable: false })
+            Ok(Argument { binding, address, len, shape, is_resizable: false, digest: None })
         };
         let args = args.iter().map(argument).collect::<Result<_, Failure>>()?;
         // SAFETY: all buffers are borrowed exclusively until the call has ended.

@@ -23,6 +23,8 @@ named_enum! {
         Skip = "skip",
         /// One output keeps the contents that it started with.
         Stale = "stale",
+        /// One bit flips in what a launch of a sequence wrote, before a later one reads it.
+        Intermediate = "intermediate",
         /// One bit of a resident input flips, and stays so.
         Input = "input",
         /// One bit of an output flips after it was hashed.

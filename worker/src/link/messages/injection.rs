@@ -13,7 +13,7 @@ pub struct Injection {
     pub(crate) kind: FaultKind,
     /// Chooses the place and the bits. Neighbouring values choose neighbouring places.
     pub(crate) draw: u64,
-    /// Which of a sequence's launches a skip strikes.
+    /// Which of a sequence's launches is struck, by a fault that strikes only one.
     pub(crate) step: u64,
     /// How long a delay or a lost device lasts.
     pub(crate) duration: Duration,

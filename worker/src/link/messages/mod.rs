@@ -13,7 +13,7 @@ pub use compile_request::CompileRequest;
 use injection::Injection;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use tercet_backends::{Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, WorkerSpec};
+use tercet_backends::{Form, Image, MonitorSpec, Offer, Prebuilt, Sensed, Slab, WorkerSpec};
 use tercet_core::{KernelId, Reply, Task, ValueId, Version};
 use tercet_voter::Digest;
 
@@ -46,6 +46,9 @@ pub enum Request {
     /// From now on, values of this size or more cross in the link's staging area, and not in its
     /// rings. No reply.
     UseStaging(u64),
+    /// The value of the next load or fetch crosses in this slab, whose descriptor has been sent on
+    /// the worker's socket. No reply.
+    UseSlab(Slab),
     /// Inject this fault into the next request that has a reply. No reply.
     Inject(Injection),
 }

@@ -1,0 +1,200 @@
+//! Arrays that the calling process has on a GPU, and the slabs in which they reach its lanes.
+//!
+//! This is the only code that uses a driver in the calling process, which has loaded it already.
+
+use crate::lane::{GUARD_LEN, SharedSlab, Slab};
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+use tercet_core::Failure;
+use tercet_voter::Digest;
+
+/// The most slabs of one runtime, on all its GPUs. Each holds a descriptor in every process.
+const MOST_SLABS: usize = 48;
+/// Slabs take at most their GPU's memory divided by this.
+const MEMORY_DIVISOR: u64 = 16;
+
+/// Bytes that the calling process has on a CUDA device.
+#[derive(Clone, Copy, Debug)]
+pub struct DeviceArray {
+    device: i32,
+    address: u64,
+    len: u64,
+    stream: usize,
+}
+
+impl DeviceArray {
+    /// How many bytes must follow an array that is written to. They are read, and not changed.
+    pub const SLACK: usize = GUARD_LEN;
+
+    /// `len` bytes at `address`, on the GPU that CUDA gives the number `device`. `stream` is the
+    /// `CUstream` on which they are made or wanted; 0 is the default stream.
+    ///
+    /// # Safety
+    /// The bytes must stay allocated until the work on the stream that the call leaves is done. If
+    /// they are written to, they must be aligned to 16 bytes and be followed by [`Self::SLACK`] more.
+    pub unsafe fn new(device: i32, address: u64, len: u64, stream: usize) -> Self {
+        Self { device, address, len, stream }
+    }
+
+    /// Its size in bytes.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn stream(&self) -> usize {
+        self.stream
+    }
+}
+
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) enum Origin<'a> {
+    Device(u64),
+    Host(&'a [u8]),
+}
+
+pub(crate) trait SlabMemory: Send + Sync {
+    /// Its address and its length.
+    fn span(&self) -> (u64, u64);
+    fn descriptor(&self) -> BorrowedFd<'_>;
+}
+
+pub(crate) trait CallerDevice: Send + Sync {
+    /// As its [`Offer`](crate::Offer) has it.
+    fn id(&self) -> &str;
+
+    fn allocate(&self, len: u64) -> Option<Box<dyn SlabMemory>>;
+
+    /// Copies as many bytes as `array` has, on its stream, and gives the digest of the copy.
+    ///
+    /// # Safety
+    /// Both must have that many bytes, and `to` must be as for an array that is written to.
+    unsafe fn copy_and_hash(
+        &self,
+        to: u64,
+        from: Origin<'_>,
+        array: &DeviceArray,
+        by: Instant,
+    ) -> Result<Digest, Failure>;
+
+    fn download(&self, slab: &dyn SlabMemory, to: &mut [u8]) -> Result<(), Failure>;
+}
+
+/// One of the calling process's GPUs.
+#[derive(Clone)]
+pub struct CallerGpu(Arc<dyn CallerDevice>);
+
+impl CallerGpu {
+    /// The GPU that holds `array`.
+    pub fn of(array: &DeviceArray) -> Result<Self, Failure> {
+        cfg_select! {
+            feature = "cuda" => crate::cuda::caller::open(array.device).map(Self),
+            _ => Err(Failure::unsupported(format!("GPU {} needs the `cuda` feature", array.device))),
+        }
+    }
+
+    /// The id of its device.
+    pub fn id(&self) -> &str {
+        self.0.id()
+    }
+
+    /// Fills `array` from the host, and gives the digest of what it then holds.
+    pub fn upload(
+        &self,
+        bytes: &[u8],
+        array: &DeviceArray,
+        by: Instant,
+    ) -> Result<Digest, Failure> {
+        if bytes.len() as u64 != array.len {
+            return Err(Failure::invalid("the array is not as long as the buffer"));
+        }
+        // SAFETY: the lengths are equal, and the array's maker vouches for the rest.
+        unsafe { self.0.copy_and_hash(array.address, Origin::Host(bytes), array, by) }
+    }
+}
+
+/// The caller's side of a [`Slab`]. It is in use while anything besides its pool holds it.
+pub struct CallerSlab {
+    slab: Slab,
+    memory: Box<dyn SlabMemory>,
+    gpu: CallerGpu,
+}
+
+impl CallerSlab {
+    /// What a lane needs to map it.
+    pub fn shared(&self) -> SharedSlab<'_> {
+        (self.slab, self.memory.descriptor())
+    }
+
+    /// Copies an array to an outbound slab's caller, or else from the caller. Gives the digest of
+    /// the copy.
+    pub fn transfer(self: &Arc<Self>, array: &DeviceArray, by: Instant) -> Result<Digest, Failure> {
+        let (own, len) = self.memory.span();
+        if array.len.saturating_add(GUARD_LEN as u64) > len {
+            return Err(Failure::invalid("the array is longer than its slab"));
+        }
+        let (to, from) =
+            if self.slab.is_outbound { (array.address, own) } else { (own, array.address) };
+        // SAFETY: the slab has room, and the array's maker vouches for the rest.
+        let digest = unsafe { self.gpu.0.copy_and_hash(to, Origin::Device(from), array, by) };
+        // Work that uses the slab may still be queued, so it is neither reused nor freed.
+        digest.inspect_err(|_| std::mem::forget(Arc::clone(self)))
+    }
+
+    /// Copies its first bytes to the host. Only the driver limits the time, so no caller may wait.
+    pub fn download(&self, to: &mut [u8]) -> Result<(), Failure> {
+        self.gpu.0.download(&*self.memory, to)
+    }
+}
+
+/// One runtime's slabs. They are made on demand, and kept until it closes.
+#[derive(Default)]
+pub struct SlabPool(Mutex<Vec<Arc<CallerSlab>>>);
+
+impl SlabPool {
+    /// A slab that nothing is using, with room for `len` bytes. `None` if a limit forbids another,
+    /// or the driver. `memory` is all that the GPU has.
+    pub fn take(
+        &self,
+        gpu: &CallerGpu,
+        memory: u64,
+        len: u64,
+        is_outbound: bool,
+    ) -> Option<Arc<CallerSlab>> {
+        let needed = len.checked_add(GUARD_LEN as u64)?;
+        let mut slabs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = slabs.iter().filter(|it| it.gpu.id() == gpu.id());
+        let suits = |it: &&Arc<CallerSlab>| {
+            Arc::strong_count(it) == 1
+                && it.slab.is_outbound == is_outbound
+                && it.slab.len >= needed
+        };
+        if let Some(free) = own.clone().filter(suits).min_by_key(|it| it.slab.len) {
+            return Some(Arc::clone(free));
+        }
+        // Rounded up by at most a quarter, so that arrays of similar sizes share slabs.
+        let wanted = needed.checked_next_multiple_of(1 << needed.ilog2().saturating_sub(2))?;
+        let room = (memory / MEMORY_DIVISOR).saturating_sub(own.map(|it| it.slab.len).sum());
+        let made =
+            (slabs.len() < MOST_SLABS && wanted <= room).then(|| gpu.0.allocate(wanted))??;
+        let slab = Slab { id: slabs.len() as u8, len: made.span().1, is_outbound };
+        let slab = CallerSlab { slab, memory: made, gpu: gpu.clone() };
+        Some(Arc::clone(slabs.push_mut(Arc::new(slab))))
+    }
+
+    /// Frees the slabs, as soon as nothing is using them. No lane may be given another after this.
+    pub fn clear(&self) {
+        drop(std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)));
+    }
+}
+
+impl std::fmt::Debug for SlabPool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SlabPool")
+    }
+}

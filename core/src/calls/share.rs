@@ -1,0 +1,49 @@
+//! Has one lane copy a value to the caller's memory on its device.
+//!
+//! This is only a short cut. If it fails or is slow, the caller reads the value through the host.
+
+use crate::operations::{SchedulerState, transfer};
+use crate::protocol::{Command, Done, Reply, SharedDevice, Task, Ticket, Version};
+use crate::workers::{Purpose, ReplyKey};
+use core::time::Duration;
+
+#[derive(Debug)]
+pub(super) struct Share {
+    version: Version,
+    key: ReplyKey,
+    given_up_at: Duration,
+}
+
+impl Share {
+    /// `None` if none of the device's lanes holds the value.
+    pub fn begin(
+        state: &mut SchedulerState,
+        ticket: Ticket,
+        version: Version,
+        device: SharedDevice,
+    ) -> Option<Self> {
+        let value = state.store.get(version.value)?;
+        let holders = value.verified_holders().filter_map(|lane| state.topology.lane(lane));
+        let reachable = holders.filter(|lane| device.has(lane));
+        let lane =
+            reachable.min_by_key(|it| (!state.health.is_serving(it), state.queues.len(it.id)))?.id;
+        let given_up_at = state.timer.after(transfer::hedge_delay(value, &state.budget));
+        let (len, key) = (value.len(), state.queues.new_key());
+        let pending = state.pending(Purpose::Share, Some(key), len);
+        state.queues.push(lane, pending, state.now());
+        state.out.push(Command::Share(lane, Task::Fetch(version, len), ticket));
+        Some(Self { version, key, given_up_at })
+    }
+
+    pub fn poll(&self, state: &mut SchedulerState) -> Option<Done> {
+        match state.queues.collect(self.key) {
+            Some(Reply::Fetched) => Some(Done::Shared(self.version)),
+            Some(_) => Some(Done::Finished),
+            None => state.timer.reached(self.given_up_at).then_some(Done::Finished),
+        }
+    }
+
+    pub fn end(self, state: &mut SchedulerState) {
+        state.queues.abandon(self.key);
+    }
+}

@@ -14,7 +14,7 @@
 //! | `device/`, `capability/` | Descriptions of a device, and of what it can do |
 //! | `kernel/`, `prebuilt/` | A kernel as source, and as compiled code |
 //! | `function/` | Host code that is called on a lane: a library, a model or a Rust `fn` |
-//! | `caller.rs` | Arrays that the calling process has on a GPU |
+//! | `caller/` | Arrays that the calling process has on a GPU |
 //! | `compile/` | Running, cross-checking and caching compilers |
 //! | `host/` | The host's memory, limits and folders |
 //! | `sensors/` | Temperatures, error counts and other readings |

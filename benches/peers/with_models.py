@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import shlex
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -34,7 +35,7 @@ DOUBLE = """__global__ void twice(const float4 *x, float4 *y) {
 
 
 @cache
-def runtime(devices: str, policy: str = "") -> tercet.Runtime:
+def runtime(devices: str, policy: str) -> tercet.Runtime:
     return tercet.Runtime(devices=devices, policy_toml=policy, stateless=True)
 
 
@@ -91,7 +92,7 @@ def on_gpu(name: str, batch: str = "1") -> Ways:
         return runtime("cuda", policy).protect(model, x)
 
     def on_buffers() -> Operation:
-        rt = runtime("cuda")
+        rt = runtime("cuda", "")
         scores = rt.zeros((int(batch), 1000), np.float16)
         launch = protected().launch(rt.upload(x), tercet.out(scores))
         return lambda: launch.run() and scores
@@ -109,14 +110,18 @@ def on_gpu(name: str, batch: str = "1") -> Ways:
 
 
 def tensor(megabytes: str) -> Ways:
-    blocks, rt = int(megabytes.removesuffix("MB")) * 10**6 // 4096, runtime("cuda")
+    blocks, rt = int(megabytes.removesuffix("MB")) * 10**6 // 4096, runtime("cuda", "")
     x, twice = torch.rand(1024 * blocks, device="cuda"), rt.kernel("twice", cuda=DOUBLE)
     given, made = rt.upload(x), rt.upload(x)
 
     def operate(through_host: bool) -> Any:
         given.write(x.cpu() if through_host else x)
         twice(given, tercet.out(made), grid=blocks, block=256)
-        return torch.from_numpy(made.numpy()).cuda() if through_host else torch.from_dlpack(made)
+        return (
+            torch.from_numpy(made.numpy()).cuda()
+            if through_host
+            else torch.from_dlpack(made)
+        )
 
     return {
         "unprotected": lambda: lambda: 2 * x,
@@ -150,12 +155,21 @@ def onnx(name: str) -> Ways:
         return lambda: agreed([run(x) for _ in range(3)], np.array_equal)
 
     def at_once() -> Operation:
-        context, cores = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))
-        shared, pipes, share = context.RawArray("f", x.size), [], max(len(cores) // 3, 1)
+        context, cores = (
+            multiprocessing.get_context("spawn"),
+            sorted(os.sched_getaffinity(0)),
+        )
+        shared, pipes, share = (
+            context.RawArray("f", x.size),
+            [],
+            max(len(cores) // 3, 1),
+        )
         for at in range(3):
             near, far = context.Pipe()
             own = (cores * 3)[at * share : (at + 1) * share]
-            context.Process(target=pinned, args=(path, own, shared, far), daemon=True).start()
+            context.Process(
+                target=pinned, args=(path, own, shared, far), daemon=True
+            ).start()
             pipes.append(near)
 
         def operate() -> Any:
@@ -163,14 +177,16 @@ def onnx(name: str) -> Ways:
             for pipe in pipes:
                 pipe.send_bytes(b"run")
             outputs = [pipe.recv_bytes() for pipe in pipes]
-            return np.frombuffer(agreed(outputs, bytes.__eq__), np.float32).reshape(1, -1)
+            return np.frombuffer(agreed(outputs, bytes.__eq__), np.float32).reshape(
+                1, -1
+            )
 
         return operate
 
     return {
         "3 runs in turn": in_turn,
         "3 pinned processes": at_once,
-        "three lanes": lambda: partial(runtime("native").model(path), x),
+        "three lanes": lambda: partial(runtime("native", "").model(path), x),
     }
 
 
@@ -187,21 +203,33 @@ def main() -> None:
     for line in sys.stdin:
         answer = ""
         match shlex.split(line):
-            case ["load", row] if row.startswith("gpu/") and not torch.cuda.is_available():
+            case ["load", row] if (
+                row.startswith("gpu/") and not torch.cuda.is_available()
+            ):
                 answer = "PyTorch has no GPU"
             case ["load", row]:
                 _, kind, *args = row.split("/")
-                workloads: dict[str, Callable[..., Ways]] = {"torch": on_gpu, "tensor": tensor, "onnx": onnx}
+                workloads: dict[str, Callable[..., Ways]] = {
+                    "torch": on_gpu,
+                    "tensor": tensor,
+                    "onnx": onnx,
+                }
                 ways = workloads[kind](*args)
                 right = values(next(iter(ways.values()))()())
             case ["time", way, seconds]:
                 if way not in opened:
                     opened[way] = ways[way]()
                     opened[way]()
+                if row.startswith("cpu/"):
+                    # The idle threads of the way before spin for long.
+                    time.sleep(0.5)
+                    opened[way]()
                 answer = " ".join(map(str, time_round(opened[way], float(seconds))))
             case ["close", way]:
                 found, scale = values(opened.pop(way)()), np.abs(right).max()
-                np.testing.assert_allclose(found, right, atol=scale / 50, equal_nan=False)
+                np.testing.assert_allclose(
+                    found, right, atol=scale / 50, equal_nan=False
+                )
             case _:
                 raise ValueError(f"unknown request: {line}")
         print(answer, flush=True)

@@ -39,7 +39,7 @@ pub fn compare(
     let mut names: Vec<_> = lines.iter().flat_map(|&(own, peer, _)| [own, peer]).collect();
     names.sort_unstable();
     names.dedup();
-    let way = |&name| (Box::new(Way(Rc::clone(&process), name)) as Box<dyn Contender>, 2 * ROUND);
+    let way = |&name| (Box::new(Way(Rc::clone(&process), name)) as Box<dyn Contender>, 3 * ROUND);
     let figures = interleave(&mut names.iter().map(way).collect::<Vec<_>>(), bench.times(7))?;
     let figure = |name| names.iter().zip(&figures).find(|(of, _)| **of == name).map(|(_, it)| *it);
     for &(own, peer, target) in lines {

@@ -14,7 +14,9 @@ import torch
 from classify import load
 
 
-def prepare(model: Any, photo: Any, judge: Callable[[Any], Any], rt: tercet.Runtime) -> Callable[[], Any]:
+def prepare(
+    model: Any, photo: Any, judge: Callable[[Any], Any], rt: tercet.Runtime
+) -> Callable[[], Any]:
     """Each stage is a step of one sequence, so that a fault can strike between two."""
     stem = torch.nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool)
     head = torch.nn.Sequential(model.global_pool, model.fc)
@@ -30,9 +32,11 @@ def prepare(model: Any, photo: Any, judge: Callable[[Any], Any], rt: tercet.Runt
 
 
 def main() -> None:
-    trials, mix = int((sys.argv[1:] or [200])[0]), {"input": 1, "intermediate": 1}
+    trials, mix = int((sys.argv[1:] or ["200"])[0]), {"input": 1, "intermediate": 1}
     workload = partial(prepare, *load())
-    by_bits = tercet.campaign(partial(workload, np.asarray), trials, mix=mix, control=trials)
+    by_bits = tercet.campaign(
+        partial(workload, np.asarray), trials, mix=mix, control=trials
+    )
     by_class = tercet.campaign(partial(workload, np.argmax), 1, mix=mix, control=trials)
     voted = by_bits["protected"]
     outcomes = "benign", "corrected", "detected", "silent"

@@ -58,7 +58,9 @@ fn assert_flawless(summary: &Summary) {
 
 fn every_fault_of_the_usual_mix_is_caught_and_blamed_rightly(devices: &'static str) {
     let usual = Mix::default();
-    let (common, rare): (Vec<_>, Vec<_>) = usual.faults().iter().partition(|(_, w)| *w >= 10);
+    // The workload has no sequence.
+    let faults = usual.faults().iter().filter(|(fault, _)| fault.kind != FaultKind::Intermediate);
+    let (common, rare): (Vec<_>, Vec<_>) = faults.partition(|(_, w)| *w >= 10);
     let run = |trials, faults: Vec<&(Fault, u32)>| {
         let mix = Mix::new(faults.into_iter().map(|(fault, _)| (fault.clone(), 1))).unwrap();
         let campaign = Campaign { mix, control: Some(0), ..campaign(trials, &[]) };
@@ -103,7 +105,8 @@ fn a_pair_on_halves_corrects_every_data_fault_needs_gpu() {
 
 #[test]
 fn the_control_lets_every_kind_of_damage_through() {
-    let kinds = FaultKind::ALL.iter().filter(|kind| kind.damages_data());
+    let kinds =
+        FaultKind::ALL.iter().filter(|&&it| it.damages_data() && it != FaultKind::Intermediate);
     let names: Vec<_> = kinds.map(|kind| kind.name()).chain(["hasher"]).collect();
     let summary = Campaign { control: Some(150), ..campaign(1, &names) };
     let summary = summary.run(&chain_workload("native", "")).unwrap();

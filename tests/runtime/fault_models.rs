@@ -62,6 +62,24 @@ fn a_lasting_fault_in_kernels_fails_the_known_answer_tests_kernel(devices: &str)
 }
 
 #[test]
+fn an_intermediate_fault_strikes_between_the_launches_of_a_sequence() {
+    let rt = open("native", "");
+    let source = "kernel void f(global const uint *x, global uint *y) { *y = *x; }";
+    let copy = rt.kernel(Source::portable("f", source)).unwrap();
+    let (x, y) = (rt.upload(&[RIGHT]).unwrap(), rt.zeros::<u32>(1).unwrap());
+    let between = rt.scratch("between", tercet::Element::U32, 1).unwrap();
+    for (lanes, flipped) in [("all,common=true", 1), ("1", 0)] {
+        rt.clear_faults();
+        inject(&rt, &[&format!("intermediate:lane={lanes}")]);
+        let first = copy.launch([1]).input(&x).output(&between);
+        rt.sequence().then(first).then(copy.launch([1]).input(&between).output(&y)).run().unwrap();
+        rt.settle().unwrap();
+        assert_eq!((y.read().unwrap()[0] ^ RIGHT).count_ones(), flipped);
+        assert!(rt.faults_fired()[0] > 0 && x.read().unwrap() == [RIGHT]);
+    }
+}
+
+#[test]
 fn an_intermittent_fault_fails_its_share_of_known_answer_tests() {
     let mut chain = Chain::new(open("native", "[scrub]\nhasher = 'off'"));
     inject(&chain.rt, &["bitflip:rate=0.25,seed=1"]);

@@ -1,14 +1,16 @@
 //! A lane is tried in a fresh worker before it is quarantined, on probation, and at a release.
 
 use crate::support::*;
-use std::os::unix::fs::FileExt;
 use tercet::report::Verdict;
-use tercet::{Event, HealthState, Ledger, Source};
+use tercet::{Event, Ledger};
 
+#[cfg(target_arch = "x86_64")]
 const MARK: u32 = 0x5eed_1235;
 
 /// Flips a bit in each copy of `MARK` in the worker's loaded kernels.
+#[cfg(target_arch = "x86_64")]
 fn damage_code(pid: u32) {
+    use std::os::unix::fs::FileExt;
     let memory = std::fs::File::options().read(true).write(true).open(format!("/proc/{pid}/mem"));
     let (memory, maps) = (memory.unwrap(), std::fs::read_to_string(format!("/proc/{pid}/maps")));
     for line in maps.unwrap().lines().filter(|line| line.contains("tercet-kernel")) {
@@ -26,6 +28,7 @@ fn damage_code(pid: u32) {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_flip_in_a_workers_code_costs_that_worker_and_no_strike() {
+    use tercet::{HealthState, Source};
     for policy in ["", "quarantine.strikes = 1", "redundancy.replicas = 2", "redundancy.quorum = 3"]
     {
         let rt = open("native", policy);

@@ -29,6 +29,13 @@ fn abort_a_worker(chain: &mut Chain, events: &Events, words: &str) -> (ErrorKind
     // The words follow more noise than a pipe holds.
     std::fs::write(format!("/proc/{pid}/fd/2"), "noise\n".repeat(50_000) + words).unwrap();
     signal(pid, Signal::STOP);
+    // On a busy machine the lane's thread can run on, and even vote, before the signal stops it.
+    eventually("the worker's stop", || {
+        let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        threads.all(|it| {
+            std::fs::read_to_string(it.path().join("stat")).is_ok_and(|it| it.contains(") T "))
+        })
+    });
     let receipt = chain.try_step().unwrap();
     [Signal::ABORT, Signal::CONT].into_iter().for_each(|it| signal(pid, it));
     assert!(!format!("{:?}", receipt.report()).contains("noise"));

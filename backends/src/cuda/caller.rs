@@ -11,7 +11,7 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::Pinned;
 use super::stream::{is_ready, poll};
-use crate::caller::{CallerDevice, DeviceArray, Origin, SlabMemory};
+use crate::caller::device::{CallerDevice, DeviceArray, Origin, SlabMemory};
 use crate::lane::{GUARD_LEN, Hashing};
 use crate::offload::{GROUP, Helper, InspectPlan, InspectTask, MAX_TASKS, RESULTS_LEN};
 use cudarc::driver::sys;
@@ -185,7 +185,7 @@ impl CallerDevice for Gpu {
         by: Instant,
     ) -> Result<Digest, Failure> {
         let _entered = Entered::new(self.context.handle.0)?;
-        let stream = Handle(std::ptr::with_exposed_provenance_mut(array.stream()));
+        let stream = Handle(std::ptr::with_exposed_provenance_mut(array.stream));
         let on = LaneContext { handle: Handle(self.context.handle.0), stream, ..self.context };
         // After a failure the device may still write to the hasher, so it is not used again.
         let idle = lock(&self.hashers).pop();

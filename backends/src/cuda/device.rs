@@ -101,7 +101,6 @@ impl Device {
         // Keeping clusters whole would leave a tenth of the chip unused.
         let flags =
             sys::CUdevSmResourceSplit_flags::CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING;
-        let flags = if std::env::var_os("TMP_COSCHED").is_some() { 0 } else { flags as u32 };
         let kind = sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM;
         let (mut count, no_rest) = (most, ptr::null_mut());
         // SAFETY: all zeros is a valid resource, and the driver fills at most `count` of them.

@@ -30,7 +30,7 @@ impl CallSite {
             match self.space {
                 _ if len == 0 => {}
                 #[cfg(feature = "cuda")]
-                AddressSpace::Cuda => host_calls::copy(self, to, from, len)?,
+                AddressSpace::Cuda => host_calls::copy(self.stream, to, from, len)?,
                 _ => copy_nonoverlapping::<u8>(at(from), at(to), len),
             }
         }
@@ -45,7 +45,7 @@ impl CallSite {
         match self.space {
             // SAFETY: the caller's promise.
             #[cfg(feature = "cuda")]
-            AddressSpace::Cuda => unsafe { host_calls::launch_graph(self, graph) },
+            AddressSpace::Cuda => unsafe { host_calls::launch_graph(self.stream, graph) },
             _ => Err(Failure::unsupported(format!("only a GPU can run the graph at {graph:#x}"))),
         }
     }
@@ -54,7 +54,7 @@ impl CallSite {
     pub fn wait(&self) -> Result<(), Failure> {
         match self.space {
             #[cfg(feature = "cuda")]
-            AddressSpace::Cuda => host_calls::wait(self),
+            AddressSpace::Cuda => host_calls::wait(self.stream),
             _ => Ok(()),
         }
     }

@@ -88,6 +88,16 @@ typedef struct tercet_buffer {
   uint64_t id;
 } tercet_buffer;
 
+// A buffer's present shape.
+typedef struct tercet_shape {
+  // How many dimensions it has.
+  size_t dims;
+  // The size of each, the contiguous one last.
+  uint64_t sizes[15];
+  // Its size in bytes.
+  size_t bytes;
+} tercet_shape;
+
 // A run of numbers of one type inside a struct.
 typedef struct tercet_field {
   tercet_text element;
@@ -131,7 +141,7 @@ typedef struct tercet_error {
 // A form of a kernel, from a file or from memory.
 typedef struct tercet_form {
   // Its key in a job file: "portable", "opencl", "cuda", "image", "cubin", "ptx", "spirv",
-  // "opencl_binary" or "native".
+  // "opencl_binary", "native", "library", "cuda_library" or "onnx".
   tercet_text kind;
   // Its file. If that is NULL, it is the `size` bytes at `data`.
   tercet_text path;
@@ -159,7 +169,7 @@ typedef struct tercet_source {
   tercet_texts defines;
   // What a device must have, such as "fp64".
   tercet_texts needs;
-  // For code from other tools: its parameters, such as "const f32* x", and the processor level
+  // For libraries and code from other tools: the parameters, such as "const f32* x", and the processor level
   // that a native library needs.
   tercet_texts signature;
   tercet_text processor;
@@ -188,7 +198,7 @@ typedef struct tercet_arg {
   uint8_t value[8];
 } tercet_arg;
 
-// One launch. Its range is `global` work-items, in work-groups of `local` if that is given; or
+// One launch. A function has no range. A kernel's is `global` work-items, in work-groups of `local` if that is given; or
 // `grid` work-groups of `block`, as CUDA counts.
 typedef struct tercet_launch {
   struct tercet_kernel kernel;
@@ -238,14 +248,23 @@ extern "C" {
 #endif // __cplusplus
 
 // Makes a buffer of `count` elements that holds a copy of `data`, or zeros if that is NULL.
-// Receipts and errors call it `name`. An element is "bool", "i8" to "u64", "f16", "f32", "f64",
-// "c64", "c128", or "structN" for a struct of N bytes.
+// Receipts and errors call it `name`. An element is "bool", "i8" to "u64", "f16", "bf16", "f32",
+// "f64", "c64", "c128", or "structN" for a struct of N bytes.
 enum tercet_status tercet_buffer_new(struct tercet_runtime runtime,
                                      tercet_text name,
                                      tercet_text element_type,
                                      size_t count,
                                      const void *data,
                                      struct tercet_buffer *out);
+
+// Makes an output that takes whatever shape a function gives it, each time that one writes it.
+enum tercet_status tercet_resizable_new(struct tercet_runtime runtime,
+                                        tercet_text name,
+                                        tercet_text element_type,
+                                        struct tercet_buffer *out);
+
+// Gives a buffer's shape. It has one dimension, unless it was given a shape.
+enum tercet_status tercet_buffer_shape(struct tercet_buffer buffer, struct tercet_shape *out);
 
 // Makes working memory for the launches of one sequence. It is not voted on and cannot be read,
 // and its first use in each sequence must be as an output.

@@ -107,7 +107,17 @@ fn load(function: Function, site: CallSite) -> Result<Loaded, Failure> {
 
 /// A GPU's lanes take turns in Python, since any call there could spoil another's capture.
 fn attached<T>(site: CallSite, code: impl FnOnce(Python<'_>) -> T) -> T {
-    site.alone(|| Python::attach(code))
+    KEEPS_ITS_STATE.with(|()| site.alone(|| Python::attach(code)))
+}
+
+thread_local! {
+    /// Python would make a new state for a lane's thread at each call. Modules that use pybind11, as
+    /// PyTorch does, remember the first, and deadlock once it is gone.
+    // SAFETY: the interpreter is running, and its lock is taken and at once given up.
+    static KEEPS_ITS_STATE: () = unsafe {
+        pyo3::ffi::PyGILState_Ensure();
+        pyo3::ffi::PyEval_SaveThread();
+    };
 }
 
 fn traceback(py: Python<'_>, error: &PyErr) -> String {

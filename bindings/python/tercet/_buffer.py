@@ -83,7 +83,11 @@ class Buffer(Operand):
     def __dlpack_device__(self) -> tuple[int, int]:
         """A GPU, if the runtime has CUDA lanes and the program has imported PyTorch or CuPy."""
         kind = self._native.may_lie_on_gpu() and _gpu.library_in_use()
-        return (_gpu.DLPACK_CUDA, _gpu.current_device(kind)) if kind else (_gpu.DLPACK_CPU, 0)
+        return (
+            (_gpu.DLPACK_CUDA, _gpu.current_device(kind))
+            if kind
+            else (_gpu.DLPACK_CPU, 0)
+        )
 
     def __dlpack__(
         self,
@@ -100,9 +104,13 @@ class Buffer(Operand):
         usual = (_gpu.DLPACK_CPU, 0) if stream is None else self.__dlpack_device__()
         (where, device), kind = dl_device or usual, _gpu.library_in_use()
         if where == _gpu.DLPACK_CUDA and kind:
-            return self._on_gpu(kind, device).__dlpack__(stream=stream, max_version=max_version)
+            return self._on_gpu(kind, device).__dlpack__(
+                stream=stream, max_version=max_version
+            )
         if where != _gpu.DLPACK_CPU:
-            raise BufferError("a copy on a device needs PyTorch or CuPy, and a CUDA GPU")
+            raise BufferError(
+                "a copy on a device needs PyTorch or CuPy, and a CUDA GPU"
+            )
         array: Any = self.numpy()
         if array.dtype.name == "bfloat16" and "torch" in sys.modules:
             array = _arrays.to_torch(array)

@@ -62,9 +62,10 @@ def current_device(kind: str) -> int:
 
 
 @functools.cache
-def _torch_dtypes() -> dict[Any, np.dtype[Any]]:
+def _torch_dtypes() -> dict[Any, Any]:
     """Each of the runtime's types, by PyTorch's name for it and back."""
-    torch, pairs = sys.modules["torch"], {}
+    torch = sys.modules["torch"]
+    pairs: dict[Any, Any] = {}
     for dtype in _arrays.all_dtypes():
         if theirs := getattr(torch, dtype.name, None):
             pairs |= {theirs: dtype, dtype: theirs}
@@ -74,7 +75,9 @@ def _torch_dtypes() -> dict[Any, np.dtype[Any]]:
 def _of_torch(tensor: Any, dtype: np.dtype[Any]) -> GpuArray:
     device = tensor.get_device()
     stream = sys.modules["torch"].cuda.current_stream(device).cuda_stream
-    return GpuArray(tensor, dtype, tuple(tensor.shape), device, tensor.data_ptr(), stream)
+    return GpuArray(
+        tensor, dtype, tuple(tensor.shape), device, tensor.data_ptr(), stream
+    )
 
 
 def _of_cupy(array: Any) -> GpuArray:
@@ -111,7 +114,9 @@ def _by_dlpack(value: Any) -> str | None:
     return None
 
 
-def empty(kind: str, dtype: np.dtype[Any], shape: tuple[int, ...], device: int) -> GpuArray:
+def empty(
+    kind: str, dtype: np.dtype[Any], shape: tuple[int, ...], device: int
+) -> GpuArray:
     """A new array, with the room after it that hashing it needs."""
     count = math.prod(shape) + -(-_native.SLACK // dtype.itemsize)
     if kind == TORCH:
@@ -122,7 +127,9 @@ def empty(kind: str, dtype: np.dtype[Any], shape: tuple[int, ...], device: int) 
     import cupy
 
     with cupy.cuda.Device(device):
-        return _of_cupy(cupy.ndarray(shape, dtype, cupy.cuda.alloc(count * dtype.itemsize)))
+        return _of_cupy(
+            cupy.ndarray(shape, dtype, cupy.cuda.alloc(count * dtype.itemsize))
+        )
 
 
 def from_host(kind: str, array: NDArray[Any], device: int) -> Any:

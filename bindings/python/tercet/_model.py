@@ -38,7 +38,8 @@ class Model(LastReceipt):
         One output is returned as an array, and several as a tuple.
         """
         if not named and len(args) == 1 and isinstance(args[0], dict):
-            args, named = (), args[0]
+            named = args[0]
+            args = ()
         missing = list(self.inputs)[len(args) :]
         if len(args) > len(self.inputs) or named.keys() != set(missing):
             given = ", ".join([*["an array"] * len(args), *named]) or "nothing"

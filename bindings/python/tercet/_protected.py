@@ -47,7 +47,8 @@ class Protected(LastReceipt):
         self._kernel, self._weights, self._resizable = kernel, weights, resizable
         self._is_training = module is not None and module.training
         on_host = _structure.NUMPY if module is None else _structure.TORCH
-        self._buffer_kind, self._device = gpu or (on_host, None)
+        self._buffer_kind = gpu[0] if gpu else on_host
+        self._device = gpu[1] if gpu else None
         self._returns: list[str] = []
         upload = kernel._upload
         self._form = functools.lru_cache(_MOST_CALL_FORMS)(
@@ -82,8 +83,7 @@ class Protected(LastReceipt):
         outputs = [arg for arg in args if isinstance(arg, Argument)]
         given = tuple(arg for arg in args if not isinstance(arg, Argument))
         _, inputs = self._split(given, named, is_step=True)
-        summary = self._resizable(np.uint8, "result")
-        return self._kernel.launch(*inputs, summary._out, *outputs)
+        return self._kernel.launch(*inputs, *outputs)
 
     def _read(self, outputs: list[Buffer], kind: str, at: int) -> Any:
         if kind in _ON_GPU:
@@ -101,7 +101,9 @@ class Protected(LastReceipt):
                 f"`{self.name}` runs on the CPU, and got an array on a GPU; protect it with an "
                 "example on the GPU"
             )
-        inputs = [it if isinstance(it, Operand) else self._kernel._upload(it) for it in arrays]
+        inputs = [
+            it if isinstance(it, Operand) else self._kernel._upload(it) for it in arrays
+        ]
         form = self._form(rest, kinds, is_step, _torch_settings.current(on_gpu))
         return form, [self._weights, form.rest, *inputs]
 

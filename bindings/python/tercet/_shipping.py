@@ -56,7 +56,9 @@ def _own_modules() -> Iterator[ModuleType]:
             yield module
 
 
-def pack(function: Callable[..., object], example: tuple[object, ...]) -> _weights.Extracted:
+def pack(
+    function: Callable[..., object], example: tuple[object, ...]
+) -> _weights.Extracted:
     """The callable as it is now, with what a worker needs to load it.
 
     The program's own modules are copied. Imported again, they would lack whatever the program has

@@ -30,7 +30,9 @@ def current(on_gpu: bool) -> Settings:
     except RuntimeError:
         # PyTorch refuses the older names once the newer have been set.
         tf32 = products.fp32_precision == "tf32", cudnn.conv.fp32_precision == "tf32"
-    return Settings(_name(torch.get_default_dtype()), _name(autocast) if autocast else None, *tf32)
+    return Settings(
+        _name(torch.get_default_dtype()), _name(autocast) if autocast else None, *tf32
+    )
 
 
 @contextmanager

@@ -39,7 +39,10 @@ class _Extractor(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> tuple[object, int, int] | None:
         """A storage's dtype, and its start and length among the weights."""
         if kind := _gpu.kind_of(value):
-            self.gpu = kind, value.get_device() if kind == _gpu.TORCH else value.device.id
+            self.gpu = (
+                kind,
+                value.get_device() if kind == _gpu.TORCH else value.device.id,
+            )
         torch = sys.modules.get("torch")
         if not torch or not isinstance(value, torch.TypedStorage):
             return None
@@ -60,12 +63,18 @@ class _Inserter(pickle.Unpickler):
     def persistent_load(self, pid: Any) -> object:
         dtype, start, size = pid
         storage = self._weights.untyped_storage()[start : start + size]
-        return sys.modules["torch"].TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
+        return sys.modules["torch"].TypedStorage(
+            wrap_storage=storage, dtype=dtype, _internal=True
+        )
 
 
 def extract(function: object, gpu: tuple[str, int] | None) -> Extracted:
     """The weights are its tensors on a GPU if `gpu` is given or it has any, and else all."""
-    if gpu is None and (torch := sys.modules.get("torch")) and isinstance(function, torch.nn.Module):
+    if (
+        gpu is None
+        and (torch := sys.modules.get("torch"))
+        and isinstance(function, torch.nn.Module)
+    ):
         # This saves a second pass, and copying all the weights in the first.
         first = next((it for it in function.parameters() if it.is_cuda), None)
         gpu = None if first is None else (_gpu.TORCH, first.get_device())
@@ -82,19 +91,25 @@ def extract(function: object, gpu: tuple[str, int] | None) -> Extracted:
     return Extracted(code.getvalue(), weights, gpu)
 
 
-def insert(code: bytes, size: int, site: _native.Site, address: int | None) -> Any:
-    """The callable, whose tensors are views of the lane's memory at `address`, or else zeros."""
+def view(site: _native.Site, address: int | None, size: int) -> Any:
+    """The lane's memory at `address` as a tensor of bytes, or else zeros. `None` if it is empty."""
     if not size:
-        return _Inserter(code, None).load()
+        return None
     import torch
 
     device = torch.device("cuda", site.device) if site.on_gpu else "cpu"
     if address is None:
-        weights = torch.zeros(size, dtype=torch.uint8, device=device)
-    elif site.on_gpu:
-        view = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
-        weights = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=view), device=device)
-    else:
-        memory = (ctypes.c_char * size).from_address(address)
-        weights = torch.frombuffer(memory, dtype=torch.uint8)
+        return torch.zeros(size, dtype=torch.uint8, device=device)
+    if not site.on_gpu:
+        return torch.frombuffer(
+            (ctypes.c_char * size).from_address(address), dtype=torch.uint8
+        )
+    array = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+    return torch.as_tensor(
+        SimpleNamespace(__cuda_array_interface__=array), device=device
+    )
+
+
+def insert(code: bytes, weights: Any) -> Any:
+    """The callable, whose tensors are views of `weights`."""
     return _Inserter(code, weights).load()

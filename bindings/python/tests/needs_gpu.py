@@ -75,13 +75,21 @@ def test_arrays_of_any_type_size_and_layout_come_back_without_the_host(rt, monke
     plain = torch.randn(3, 5, device="cuda")
     arrays = [plain.T, plain[1, 2], plain > 0, plain.bfloat16(), (plain * 1j).conj()]
     for count in 1, 32769, 1 << 20, 40_000_003:
-        arrays.append(torch.randint(256, (count + 1,), dtype=torch.uint8, device="cuda")[1:])
+        arrays.append(
+            torch.randint(256, (count + 1,), dtype=torch.uint8, device="cuda")[1:]
+        )
     for array in arrays:
         buffer = rt.upload(array)
         back = torch.from_dlpack(buffer)
-        assert (back.is_cuda, back.dtype, back.shape) == (True, array.dtype, array.shape)
+        assert (back.is_cuda, back.dtype, back.shape) == (
+            True,
+            array.dtype,
+            array.shape,
+        )
         assert torch.equal(bits(back), bits(array))
-    assert (cupy.from_dlpack(rt.upload(cupy.arange(9)[::2])) == cupy.arange(9)[::2]).all()
+    assert (
+        cupy.from_dlpack(rt.upload(cupy.arange(9)[::2])) == cupy.arange(9)[::2]
+    ).all()
 
 
 def test_a_write_follows_the_callers_stream_and_keeps_its_own_copy(rt):
@@ -192,7 +200,11 @@ def test_what_no_graph_can_hold_is_called_each_time(rt):
             cupy.cuda.Stream.null.synchronize()
         return torch.as_tensor(made, device="cuda")
 
-    for function, more in (branches, ()), (uses_the_host, (torch.tensor(2.0),)), (mixes, ()):
+    for function, more in (
+        (branches, ()),
+        (uses_the_host, (torch.tensor(2.0),)),
+        (mixes, ()),
+    ):
         safe = rt.protect(function, torch.ones(9, device="cuda"), *more)
         for sign in 1, -1, 1, -1:
             given = sign * torch.rand(9, device="cuda"), *(sign * it for it in more)
@@ -216,7 +228,10 @@ def test_a_model_chains_with_a_kernel(rt):
     layer, x = torch.nn.Linear(256, 256).cuda(), torch.rand(256, device="cuda")
     safe, saxpy = rt.protect(layer, x), rt.kernel("saxpy", cuda=SAXPY)
     between, y = rt.scratch(256, np.float32), rt.zeros(256, np.float32)
-    steps = safe.launch(x, tercet.out(between)), saxpy.launch(1.0, between, tercet.inout(y), grid=1, block=256)
+    steps = (
+        safe.launch(x, tercet.out(between)),
+        saxpy.launch(1.0, between, tercet.inout(y), grid=1, block=256),
+    )
     assert rt.run(*steps, iterations=4).verdict == "unanimous"
     torch.testing.assert_close(torch.from_dlpack(y), 4 * layer(x).detach())
 

@@ -1,5 +1,6 @@
 """Pretrained networks from Hugging Face, in PyTorch and in ONNX Runtime, and PyTorch modules."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,9 +14,8 @@ import tercet
 import timm
 import torch
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
-SENTENCES = ["Stop.", "The left wheel slips on ice.", "A very long way " * 20]
+SENTENCES = ["stop", "the left wheel slips on ice", "a very long way " * 20]
 POLICY = (
     "quarantine.strikes = 32\nkernels.net.deadline = { attempt = '4s', launch = '2m' }"
 )
@@ -57,12 +57,14 @@ def session(path):
 def test_a_text_model_matches_onnx_runtime_at_any_length():
     name = "Xenova/all-MiniLM-L6-v2"
     path = hf_hub_download(name, "onnx/model.onnx")
-    tokenizer = Tokenizer.from_file(hf_hub_download(name, "tokenizer.json"))
-    tokenizer.no_padding()
+    tokenizer = json.loads(Path(hf_hub_download(name, "tokenizer.json")).read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
     with tercet.Runtime(stateless=True, policy_toml=POLICY) as rt:
         net, reference = rt.model(path, name="net"), session(path)
         for sentence in SENTENCES:
-            ids = np.int64([tokenizer.encode(sentence).ids])
+            ids = np.int64(
+                [[vocabulary[it] for it in f"[CLS] {sentence} [SEP]".split()]]
+            )
             given = {
                 "input_ids": ids,
                 "attention_mask": ids * 0 + 1,
@@ -140,8 +142,54 @@ def test_training_mode_is_named(rt):
         rt.protect(layer.eval(), x)
 
 
+def test_state_in_a_modules_own_tensors_is_named_and_costs_no_worker(rt):
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(1))
+
+        def forward(self, x):
+            self.calls += 1
+            return x
+
+    rt.protect(torch.neg, torch.ones(1))
+    workers = rt.worker_pids()
+    with pytest.raises(tercet.KernelReportedError, match="keeps state") as caught:
+        rt.protect(Counter(), torch.ones(1))
+    assert caught.value.blame == "kernel" and rt.worker_pids() == workers
+
+
 def test_the_example_masks_a_flip_that_changes_the_class():
     example = Path(__file__).parents[3] / "examples/resnet/classify.py"
     said = subprocess.check_output([sys.executable, example], text=True).splitlines()
     right, damaged, voted = (line.partition(":")[2].strip() for line in said)
     assert "cat" in right and damaged != right and voted == f"{right} (majority)"
+
+
+def test_a_campaign_on_weights_and_activations_has_no_silent_trial():
+    stages = [torch.nn.Linear(64, 64), torch.nn.Tanh(), torch.nn.Linear(64, 64)]
+
+    def prepare(rt):
+        x, y = rt.upload(torch.ones(64)), rt.zeros(64, np.float32)
+        buffers = [x, rt.scratch(64, np.float32), rt.scratch(64, np.float32), y]
+        steps = [
+            rt.protect(stage).launch(given, tercet.out(made))
+            for stage, given, made in zip(stages, buffers, buffers[1:], strict=False)
+        ]
+        return lambda: rt.run(*steps) and y.numpy()
+
+    summary = tercet.campaign(
+        prepare, 40, mix={"input": 1, "intermediate": 1}, control=40
+    )
+    for row in summary["mix"]:
+        assert row["protected"]["corrected"] and row["unprotected"]["silent"]
+        assert not row["protected"]["silent"] + row["protected"]["detected"]
+
+
+def test_the_callers_autocast_applies(rt):
+    layer, x = torch.nn.Linear(8, 8), torch.ones(2, 8)
+    safe = rt.protect(layer, x)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(safe(x), layer(x).detach())
+        assert torch.from_dlpack(rt.upload(safe(x))).dtype == torch.bfloat16
+    assert safe(x).dtype == torch.float32

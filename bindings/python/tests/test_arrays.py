@@ -105,3 +105,17 @@ def test_an_array_that_changes_during_a_write_leaves_a_readable_buffer(rt):
     finally:
         done.set()
         thread.join()
+
+
+def test_buffers_speak_dlpack(rt):
+    class OnlyDlpack:
+        def __init__(self, array):
+            self.__dlpack__ = array.__dlpack__
+            self.__dlpack_device__ = array.__dlpack_device__
+
+    x = np.arange(6, dtype=np.int16).reshape(2, 3).T
+    buffer = rt.upload(OnlyDlpack(x))
+    back = np.from_dlpack(buffer)
+    assert back.dtype == x.dtype and back.tolist() == x.tolist()
+    with pytest.raises(BufferError, match="makes a copy"):
+        buffer.__dlpack__(copy=False)

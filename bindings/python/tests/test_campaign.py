@@ -49,3 +49,17 @@ def test_a_bug_or_ctrl_c_ends_a_campaign(mishap, raised):
         tercet.campaign(
             workload(lambda: next(runs) == 8 and mishap()), 10**6, mix="data"
         )
+
+
+def test_a_flip_in_a_buffer_that_is_written_once_ends_with_its_trial():
+    source = "kernel void first(global const int *x, global int *y) { *y = *x; }"
+
+    def prepare(rt):
+        first, y = rt.kernel("first", portable=source), rt.zeros(1, np.int32)
+        weights = rt.upload(np.int32([1, 2, 3, 4]))
+        return lambda: first(weights, tercet.out(y), global_size=1) and y.numpy()
+
+    summary = tercet.campaign(prepare, 40, mix={"input": 1}, control=40)
+    # One flip in four strikes the number that is read.
+    assert 2 <= summary["unprotected"]["silent"] <= 20
+    assert summary["protected"]["silent"] == 0 and not any(summary["flaws"].values())

@@ -21,7 +21,7 @@ fn npz(method: CompressionMethod, entries: &[(&str, &[u8])]) -> Vec<u8> {
 
 /// Two tensors: `pad`, then the usual input as `a`.
 fn safetensors() -> Vec<u8> {
-    let header = r#"{"pad": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]},
+    let header = r#"{"pad": {"dtype": "F8_E5M2", "shape": [4], "data_offsets": [0, 4]},
         "a": {"dtype": "I32", "shape": [4], "data_offsets": [4, 20]}}"#;
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[9; 4], &one_to_four()].concat()
 }
@@ -93,7 +93,7 @@ fn damaged_and_unusable_files_are_refused() {
         ("a.npz", ", array = 'z'", archive, "no array called `z`"),
         ("a.safetensors", "", safetensors().split_last().unwrap().1.into(), "truncated"),
         ("a.safetensors", "", vec![0xff; 64], "claims a header"),
-        ("a.safetensors", ", array = 'pad'", safetensors(), "dtype BF16"),
+        ("a.safetensors", ", array = 'pad'", safetensors(), "dtype F8_E5M2"),
         ("a.bin", ", dtype = 'i32', shape = [5]", one_to_four(), "takes 20 bytes, but it holds 16"),
     ];
     for (file, more, contents, words) in cases {

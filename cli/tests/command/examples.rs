@@ -113,3 +113,34 @@ fn a_policy_for_backends_that_are_absent_is_refused() {
     let policy = in_repository("examples/checksum/diverse.toml");
     sandbox.run(&["--policy", &policy]).failed(1, "no_device", &["cuda"]);
 }
+
+/// Builds an example's library with the command in its job file, and runs it with one lane wrong.
+fn run_function(name: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let job = std::fs::read_to_string(in_repository(&format!("examples/{name}/job.toml"))).unwrap();
+    let build: Vec<_> = job.lines().filter_map(|line| line.strip_prefix("#   ")).collect();
+    let script = format!(
+        "mkdir examples && cp -r \"$1/examples/{name}\" examples && ln -s \"$1/bindings\" . && {}",
+        build.join("\n")
+    );
+    let mut shell = sandbox.program("sh");
+    sandbox.start(shell.args(["-c", &script, "sh", &in_repository(".")])).finish().expect_status(0);
+    let job = format!("examples/{name}/job.toml");
+    let mut command = sandbox.command(&["run", &job, "--json", "--inject", "bitflip:lane=1"]);
+    let receipt = sandbox.start(command.env_remove("TERCET_DEVICES")).finish().ok();
+    assert_eq!(receipt["summary"]["masked"], 1);
+    sandbox
+}
+
+#[test]
+#[ignore = "needs Eigen"]
+fn a_filter_settles_on_a_target_at_rest_needs_eigen() {
+    let state = load::<f64>(run_function("eigen").path("out/state.npy"));
+    assert!((state[0] - 5.0).abs() < 1e-3 && state[1].abs() < 1e-3, "{state:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU, and cuBLAS"]
+fn cublas_multiplies_on_partitions_needs_gpu() {
+    assert_eq!(load::<f32>(run_function("cublas").path("out/c.npy")), [384.0; 512 * 128]);
+}

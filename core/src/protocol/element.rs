@@ -18,8 +18,6 @@ pub enum Element {
     I64,
     U64,
     F16,
-    /// The upper half of an `f32`.
-    BF16,
     F32,
     F64,
     /// Two `f32`.
@@ -28,6 +26,9 @@ pub enum Element {
     C128,
     /// A struct of this many bytes.
     Record(u32),
+    // A new one goes last, since the digests of stored images depend on the order.
+    /// The upper half of an `f32`.
+    BF16,
 }
 
 /// Each element that has a name: the name, and the size in bytes.

@@ -190,7 +190,7 @@ impl<'de> Visitor<'de> for ArgumentVisitor {
             (_, None) => {
                 return Err(de::Error::custom(format!(
                     "unknown argument `{key}`, expected `in`, `out`, `inout`, `local`, `struct`, \
-                     `status`, `bool`, `i8` to `u64`, or `f16` to `f64`"
+                     `status`, `bool`, `i8` to `u64`, `bf16`, or `f16` to `f64`"
                 )));
             }
         };

@@ -16,7 +16,11 @@ fn three_agents_run_the_examples_needs_nats() {
         |name| Agent::with(Sandbox::new(), &["--nats", &url, "--name", name, "--devices", "cpu"]);
     let _agents = ["a", "b", "c"].map(offer);
     let examples = std::fs::read_dir(in_repository("examples")).unwrap().map(Result::unwrap);
-    let examples: Vec<_> = examples.filter(|it| it.path().join("job.toml").exists()).collect();
+    // A library must be built first.
+    let is_ready = |job: String| !job.contains("library =");
+    let job_in =
+        |folder: &std::fs::DirEntry| std::fs::read_to_string(folder.path().join("job.toml"));
+    let examples: Vec<_> = examples.filter(|it| job_in(it).is_ok_and(is_ready)).collect();
     assert!(examples.len() >= 7);
     for example in examples {
         let (name, sandbox) = (example.file_name().into_string().unwrap(), Sandbox::new());

@@ -75,7 +75,7 @@ pub use lane::{
     Hashing, Inspection, Lane, MappedMemory, Memory, Program, Programs, SharedSlab, Slab,
     StagingMemory, TestKernel, VariableCopy, is_intact,
 };
-pub use prebuilt::Prebuilt;
+pub use prebuilt::{ExportedFunctions, Prebuilt};
 pub use registry::{
     BUILT_IN_BACKENDS, backend, backend_names, backends, check_backend_names, known_backend_names,
 };

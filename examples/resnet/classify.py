@@ -27,13 +27,16 @@ def main() -> None:
 
     # One lane has no vote. Most flips do no harm, so try them until one does.
     with tercet.Runtime(policy_toml="redundancy.replicas = 1", stateless=True) as rt:
+        alone = rt.protect(model, photo)
         for seed in itertools.count():
-            flip = f"input:lane=0,seed={seed}"
-            alone = rt.protect(model, photo)
+            flip = f"input:lane=0,common=true,seed={seed}"
             with rt.inject(flip):
                 found = alone(photo).argmax().item()
             if found != right:
                 break
+            # The same flip again mends the weight.
+            with rt.inject(flip):
+                alone(photo)
     print(f"One bit flipped:   {name_of(found)}")
 
     with tercet.Runtime(stateless=True) as rt:

@@ -32,7 +32,7 @@ struct Transfer<'a> {
 }
 
 impl<'a> Transfer<'a> {
-    /// `None` unless the runtime has CUDA lanes on the array's GPU.
+    /// Waits for the array's stream. `None` unless the runtime has CUDA lanes on the array's GPU.
     fn new(cycle: &Cycle, buffer: &'a RawBuffer, array: &'a DeviceArray) -> Result<Option<Self>> {
         let (given, held) = (array.len(), buffer.byte_len());
         if given != held {
@@ -44,11 +44,14 @@ impl<'a> Transfer<'a> {
         let own = Instant::now().checked_add(shared.policy().rules.deadline.launch);
         let Some(by) = own.into_iter().chain(cycle.deadline).min() else { return Ok(None) };
         let may_stay = buffer.may_lie_on_gpu() && !array.is_empty() && !shared.has_forked();
-        Ok(may_stay.then(|| CallerGpu::of(array).ok()).flatten().and_then(|gpu| {
-            let layout = shared.layout();
-            let (lane, offer) = cuda_lanes(&layout).find(|(_, offer)| offer.id == gpu.id())?;
+        let Some(gpu) = may_stay.then(|| CallerGpu::of(array).ok()).flatten() else {
+            return Ok(None);
+        };
+        gpu.wait_for(array, by, shared.interrupt)?;
+        let layout = shared.layout();
+        Ok(cuda_lanes(&layout).find(|(_, offer)| offer.id == gpu.id()).map(|(lane, offer)| {
             let lanes = SharedDevice { instance: lane.instance, backend: lane.backend };
-            Some(Self { shared, array, gpu, lanes, memory: offer.memory, by })
+            Self { shared, array, gpu, lanes, memory: offer.memory, by }
         }))
     }
 

@@ -10,7 +10,6 @@ use crate::error::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::Form;
 use tercet_core::{Call, KernelId};
 use tercet_voter::Digest;
 
@@ -72,8 +71,8 @@ impl Kernel {
         let eligible = ranking::eligible(&ranking, &layout);
         let digests: Vec<_> = forms.iter().map(|form| (form.name(), form.digest())).collect();
         let digest = Digest::of(&digests.iter().flat_map(|(_, it)| it.0).collect::<Vec<_>>());
-        let is_function = matches!(forms.first(), Some(Form::Function(_)));
         let code = KernelCode::new(digest, forms, source.closure);
+        let is_function = code.is_function();
         let id = shared.with(|driver, _| {
             driver.add_kernel(Arc::clone(&name), code, source.numerics, eligible, &layout)
         });

@@ -55,11 +55,14 @@ impl HostCopies {
         if self.on_device.remove(&version.value).is_some() {
             return self.add_fetched(version, copy);
         }
-        let is_intact = copy.is_some_and(|(_, found)| found == version.digest);
-        if !is_intact {
+        let Some((bytes, found)) = copy else { return false };
+        // A fetch may have brought a new copy meanwhile.
+        let is_held = self.copies.get(&version.value).is_some_and(|it| Arc::ptr_eq(it, &bytes));
+        drop(bytes);
+        if found != version.digest && is_held {
             self.remove(version.value);
         }
-        is_intact
+        found == version.digest
     }
 
     pub fn get(&self, value: ValueId) -> Option<Arc<HostBytes>> {

@@ -23,6 +23,10 @@ impl KernelCode {
         Self { digest, forms, _closure: closure, images: BTreeMap::new() }
     }
 
+    pub fn is_function(&self) -> bool {
+        matches!(self.forms.first(), Some(Form::Function(_)))
+    }
+
     pub fn digest(&self) -> Digest {
         self.digest
     }

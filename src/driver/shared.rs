@@ -37,7 +37,7 @@ pub(crate) struct SharedDriver {
     pool: Arc<CopyPool>,
     orders: Orders,
     dropped: Arc<SegQueue<Handle>>,
-    interrupt: Option<fn() -> bool>,
+    pub interrupt: Option<fn() -> bool>,
     pub slabs: SlabPool,
     /// The command of the workers that may get a Python callable, once there is one: of those whose
     /// buffers lie on the host, and of those on a GPU.

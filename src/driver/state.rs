@@ -174,6 +174,9 @@ impl Driver {
         let engine = self.scheduler.engine_mut();
         let id = engine.add_kernel(name, code.digest(), eligible);
         engine.set_numerics(id, numerics);
+        if code.is_function() {
+            engine.set_function(id);
+        }
         self.kernels.insert(id, code);
         self.offer_lanes_beyond(ranked_in);
         id
@@ -293,6 +296,12 @@ impl Driver {
         self.scheduler.handle(core::Event::HostHashed { value: version.value, from, intact }, now);
     }
 
+    /// Orders a copy that lies on a device to be brought to the host. False if there is no such copy.
+    pub(super) fn download(&self, version: Version) -> bool {
+        let found = self.copies.on_device(version.value);
+        found.map(|(slab, len)| self.orders.send(Order::Download(version, slab, len))).is_some()
+    }
+
     pub(super) fn reviewed(&mut self, ticket: Ticket, verdict: Result<(), String>, now: Duration) {
         self.scheduler.handle(core::Event::Reviewed { ticket, verdict }, now);
     }
@@ -378,11 +387,7 @@ impl Driver {
                 Some(slab) => self.send_with_slab(lane, task, slab, now),
                 None => self.scheduler.latch("a value was to be shared for a call with no slab"),
             },
-            Command::CheckHost(version)
-                if let Some((slab, len)) = self.copies.on_device(version.value) =>
-            {
-                self.orders.send(Order::Download(version, slab, len));
-            }
+            Command::CheckHost(version) if self.download(version) => {}
             Command::CheckHost(version) => match self.copies.get(version.value) {
                 Some(bytes) if bytes.len() > QUICK_TO_HASH => {
                     self.orders.send(Order::Hash(version, bytes));

@@ -13,8 +13,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::WorkerSpec;
-use tercet_core::{Failure, WorkerId};
+use tercet_backends::{CallerSlab, WorkerSpec};
+use tercet_core::{Failure, Version, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
 use tokio::net::UnixStream;
@@ -34,6 +34,9 @@ const SPARE_DELAY: Duration = Duration::from_millis(50);
 /// How long a spare gets to take over before a device's old worker is killed, since that worker's
 /// end keeps the device's driver busy.
 const HEAD_START: Duration = Duration::from_millis(40);
+
+/// The pause after a copy from a slab that failed, as for lack of memory.
+const DOWNLOAD_PAUSE: Duration = Duration::from_millis(100);
 
 /// A worker that has yet to be given work.
 struct IdleWorker {
@@ -169,13 +172,7 @@ impl Supervisor {
                 shared
                     .with(|driver, now| driver.copy_hashed(version, None, Some(copy.clone()), now));
             }),
-            Order::Download(version, slab, len) => self.pool.run(move || {
-                let copy = shared.new_copy(len).ok().and_then(|mut copy| {
-                    slab.download(Arc::get_mut(&mut copy)?.as_mut()).ok()?;
-                    Some(memory::hashed(copy))
-                });
-                shared.with(|driver, now| driver.copy_hashed(version, None, copy.clone(), now));
-            }),
+            Order::Download(version, slab, len) => self.download(version, slab, len),
             Order::Review(ticket, check, outputs) => self.pool.run(move || {
                 let verdict = catch_unwind(AssertUnwindSafe(|| check(outputs)));
                 let verdict = verdict.unwrap_or_else(|_| Err("it panicked".into()));
@@ -187,6 +184,32 @@ impl Supervisor {
             Order::Discard(remains) => self.pool.run(move || drop(remains)),
             Order::Shutdown => {}
         }
+    }
+
+    /// Brings the host's copy from its slab. It may be the only copy, so this is tried again for as
+    /// long as the value is wanted, unless the device has failed.
+    fn download(self: &Rc<Self>, version: Version, slab: Arc<CallerSlab>, len: u64) {
+        let (shared, (done, outcome)) = (Arc::clone(&self.shared), oneshot::channel());
+        self.pool.run(move || {
+            let copy = shared.new_copy(len).and_then(|mut copy| {
+                Arc::get_mut(&mut copy).map_or(Ok(()), |copy| slab.download(copy.as_mut()))?;
+                Ok(memory::hashed(copy))
+            });
+            let _ = done.send(copy);
+        });
+        let shared = Arc::clone(&self.shared);
+        spawn_local(async move {
+            match outcome.await {
+                Ok(Err(failure)) if !failure.fatal => {
+                    sleep(DOWNLOAD_PAUSE).await;
+                    shared.with(|driver, _| driver.download(version));
+                }
+                copy => {
+                    let copy = copy.ok().and_then(Result::ok);
+                    shared.with(|driver, now| driver.copy_hashed(version, None, copy.clone(), now));
+                }
+            }
+        });
     }
 
     /// Kills a worker and hangs up on it, at once unless a fault has already stopped its device.

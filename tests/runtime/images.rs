@@ -123,6 +123,9 @@ fn a_foreign_library_runs_and_one_that_does_not_fit_is_passed_over() {
         ErrorKind::InvalidInput,
         &["no kernel `typo`"],
     );
+    let calls_libc = library("int getpid(void); int scale(void) { return getpid(); }");
+    let of_libc = Source::named("getpid").image(image(&calls_libc).unwrap());
+    refused(rt.kernel(of_libc), ErrorKind::InvalidInput, &["no kernel `getpid`"]);
     let crashes = library("__attribute__((constructor)) void scale(void) { __builtin_trap(); }");
     refused(rt.kernel(only(&image(&crashes).unwrap())), ErrorKind::KernelFault, &["while loading"]);
     refused(image(&good[..good.len() / 2]), ErrorKind::InvalidInput, &["cut short"]);

@@ -2,6 +2,7 @@
 
 use crate::lane::GUARD_LEN;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Instant;
 use tercet_core::Failure;
 use tercet_voter::Digest;
@@ -59,7 +60,16 @@ pub(crate) trait CallerDevice: Send + Sync {
 
     fn allocate(&self, len: u64) -> Option<Box<dyn SlabMemory>>;
 
-    /// Copies as many bytes as `array` has, on its stream, and gives the digest of the copy.
+    /// Waits for the work on the array's stream, until `by` or until it `is_interrupted`.
+    fn wait_for(
+        &self,
+        array: &DeviceArray,
+        by: Instant,
+        is_interrupted: Option<fn() -> bool>,
+    ) -> Result<(), Failure>;
+
+    /// Copies as many bytes as `array` has, on its stream, and gives the digest of the copy. `slab`
+    /// is held until that work is done, which after an error may be later.
     ///
     /// # Safety
     /// Both must have that many bytes, and `to` must be as for an array that is written to.
@@ -68,6 +78,7 @@ pub(crate) trait CallerDevice: Send + Sync {
         to: u64,
         from: Origin<'_>,
         array: &DeviceArray,
+        slab: Option<Arc<dyn Send + Sync>>,
         by: Instant,
     ) -> Result<Digest, Failure>;
 

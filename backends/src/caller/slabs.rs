@@ -30,6 +30,16 @@ impl CallerGpu {
         self.0.id()
     }
 
+    /// Waits for the work that is queued on the array's stream. The other calls expect it to be done.
+    pub fn wait_for(
+        &self,
+        array: &DeviceArray,
+        by: Instant,
+        is_interrupted: Option<fn() -> bool>,
+    ) -> Result<(), Failure> {
+        self.0.wait_for(array, by, is_interrupted)
+    }
+
     /// Fills `array` from the host, and gives the digest of what it then holds.
     pub fn upload(
         &self,
@@ -41,7 +51,7 @@ impl CallerGpu {
             return Err(Failure::invalid("the array is not as long as the buffer"));
         }
         // SAFETY: the lengths are equal, and the array's maker vouches for the rest.
-        unsafe { self.0.copy_and_hash(array.address, Origin::Host(bytes), array, by) }
+        unsafe { self.0.copy_and_hash(array.address, Origin::Host(bytes), array, None, by) }
     }
 }
 
@@ -67,10 +77,9 @@ impl CallerSlab {
         }
         let (to, from) =
             if self.slab.is_outbound { (array.address, own) } else { (own, array.address) };
+        let held = Some(Arc::clone(self) as _);
         // SAFETY: the slab has room, and the array's maker vouches for the rest.
-        let digest = unsafe { self.gpu.0.copy_and_hash(to, Origin::Device(from), array, by) };
-        // Work that uses the slab may still be queued, so it is neither reused nor freed.
-        digest.inspect_err(|_| std::mem::forget(Arc::clone(self)))
+        unsafe { self.gpu.0.copy_and_hash(to, Origin::Device(from), array, held, by) }
     }
 
     /// Copies its first bytes to the host. Only the driver limits the time, so no caller may wait.

@@ -18,7 +18,7 @@ use cudarc::driver::sys;
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
@@ -30,14 +30,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// How often a wait asks whether it is interrupted.
+const INTERRUPT_POLL: Duration = Duration::from_millis(50);
+
+type HeldSlab = Option<Arc<dyn Send + Sync>>;
+
 struct Gpu {
     id: String,
     device: Device,
     /// The primary context, with a stream that waits for none of the caller's.
     context: LaneContext,
     inspect: Function,
-    /// Those that no call is using.
+    /// Those that nothing is using.
     hashers: Mutex<Vec<Hasher>>,
+    /// Those whose calls gave up on their work, each with the slab that the work uses.
+    abandoned: Mutex<Vec<(Hasher, HeldSlab)>>,
 }
 
 /// What hashing one array needs.
@@ -45,7 +52,7 @@ struct Hasher {
     results: Pinned,
     heap: Heap,
     scratch: Block,
-    done: Handle<sys::CUevent_st>,
+    done: Event,
     tag: u32,
 }
 
@@ -66,6 +73,57 @@ impl Drop for Entered {
     }
 }
 
+struct Event(Handle<sys::CUevent_st>);
+
+impl Event {
+    fn new() -> Result<Self, Error> {
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        // SAFETY: the call takes a plain number.
+        Ok(Self(Handle(unsafe { fetch!(cuEventCreate(flags)) }?)))
+    }
+
+    fn is_done(&self) -> Result<bool, Error> {
+        // SAFETY: the event is live.
+        is_ready(unsafe { call!(cuEventQuery(self.0.0)) })
+    }
+
+    /// Waits for all that is on the stream now.
+    fn wait_for(
+        &self,
+        stream: sys::CUstream,
+        by: Instant,
+        is_interrupted: Option<fn() -> bool>,
+    ) -> Result<(), Failure> {
+        // SAFETY: the event and the stream are live.
+        unsafe { call!(cuEventRecord(self.0.0, stream)) }?;
+        let (mut outcome, mut next_check) = (Ok(()), INTERRUPT_POLL);
+        poll(true, |waited| {
+            if self.is_done()? {
+                return Ok(true);
+            }
+            if Instant::now() >= by {
+                let late = "the work on the caller's CUDA stream was not done by the deadline";
+                outcome = Err(Failure::new(ErrorKind::Timeout, Blame::Caller, late));
+            } else if waited >= next_check {
+                next_check += INTERRUPT_POLL;
+                if is_interrupted.is_some_and(|ask| ask()) {
+                    let message = "the call was cancelled";
+                    outcome = Err(Failure::new(ErrorKind::Cancelled, Blame::Caller, message));
+                }
+            }
+            Ok(outcome.is_err())
+        })?;
+        outcome
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is not used again, and the driver lets one that is pending complete.
+        let _ = unsafe { call!(cuEventDestroy_v2(self.0.0)) };
+    }
+}
+
 pub(crate) fn open(ordinal: i32) -> Result<Arc<dyn CallerDevice>, Failure> {
     if let Some(gpu) = lock(&OPENED).get(&ordinal) {
         return Ok(Arc::clone(gpu) as _);
@@ -77,16 +135,21 @@ pub(crate) fn open(ordinal: i32) -> Result<Arc<dyn CallerDevice>, Failure> {
     let context = device.contexts(1, false)?.pop();
     let context = context.ok_or_else(|| Failure::unsupported("the GPU has no context"))?;
     let inspect = Module::load(HELPERS_PTX.as_ref())?.function(Helper::Inspect.symbol())?;
-    let gpu = Gpu { id: device.id()?, device, context, inspect, hashers: Mutex::default() };
+    let gpu = Gpu {
+        id: device.id()?,
+        device,
+        context,
+        inspect,
+        hashers: Mutex::default(),
+        abandoned: Mutex::default(),
+    };
     Ok(Arc::clone(lock(&OPENED).entry(ordinal).or_insert(Arc::new(gpu))) as _)
 }
 
 impl Hasher {
     fn new(device: Device) -> Result<Self, Error> {
         let mut heap = Heap::new(device);
-        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-        // SAFETY: the call takes a plain number.
-        let done = Handle(unsafe { fetch!(cuEventCreate(flags)) }?);
+        let done = Event::new()?;
         let scratch = heap.allocate(GUARD_LEN as u64)?;
         Ok(Self { results: Pinned::new(RESULTS_LEN)?, heap, scratch, done, tag: 0 })
     }
@@ -124,20 +187,6 @@ impl Hasher {
         passes.into_iter().try_for_each(|pass| start(pass, 0).map(drop))?;
         start(last, self.tag)
     }
-
-    fn wait(&self, on: &LaneContext, by: Instant) -> Result<(), Failure> {
-        let mut is_done = false;
-        // SAFETY: the event and the stream are live.
-        unsafe {
-            call!(cuEventRecord(self.done.0, on.stream.0))?;
-            poll(true, |_| {
-                is_done = is_ready(call!(cuEventQuery(self.done.0)))?;
-                Ok(is_done || Instant::now() >= by)
-            })?;
-        }
-        let late = "the work on the caller's CUDA stream was not done by the deadline";
-        is_done.then_some(()).ok_or_else(|| Failure::new(ErrorKind::Timeout, Blame::Caller, late))
-    }
 }
 
 struct ExportedSlab {
@@ -160,7 +209,7 @@ impl SlabMemory for ExportedSlab {
 impl Drop for ExportedSlab {
     fn drop(&mut self) {
         let _entered = Entered::new(self.context.0);
-        // SAFETY: a slab that unfinished work may use is never dropped.
+        // SAFETY: work that uses the slab holds it.
         unsafe { self.heap.release(self.block) };
     }
 }
@@ -177,29 +226,52 @@ impl CallerDevice for Gpu {
         Some(Box::new(ExportedSlab { heap, block, descriptor, context }))
     }
 
+    fn wait_for(
+        &self,
+        array: &DeviceArray,
+        by: Instant,
+        is_interrupted: Option<fn() -> bool>,
+    ) -> Result<(), Failure> {
+        let _entered = Entered::new(self.context.handle.0)?;
+        let is_done = |(hasher, _): &mut (Hasher, _)| hasher.done.is_done() == Ok(true);
+        let done: Vec<_> = lock(&self.abandoned).extract_if(.., is_done).collect();
+        done.into_iter().for_each(|(hasher, _)| lock(&self.hashers).push(hasher));
+        let stream = std::ptr::with_exposed_provenance_mut(array.stream);
+        // SAFETY: the stream is live.
+        match is_ready(unsafe { call!(cuStreamQuery(stream)) })? {
+            true => Ok(()),
+            false => Event::new()?.wait_for(stream, by, is_interrupted),
+        }
+    }
+
     unsafe fn copy_and_hash(
         &self,
         to: u64,
         from: Origin<'_>,
         array: &DeviceArray,
+        slab: HeldSlab,
         by: Instant,
     ) -> Result<Digest, Failure> {
         let _entered = Entered::new(self.context.handle.0)?;
         let stream = Handle(std::ptr::with_exposed_provenance_mut(array.stream));
         let on = LaneContext { handle: Handle(self.context.handle.0), stream, ..self.context };
-        // After a failure the device may still write to the hasher, so it is not used again.
         let idle = lock(&self.hashers).pop();
         let mut hasher = idle.map_or_else(|| Hasher::new(self.device), Ok)?;
         hasher.make_room(array.len())?;
         let from = match from {
             Origin::Device(address) => address,
-            // The driver would wait for the stream without a limit.
-            Origin::Host(bytes) => hasher.wait(&on, by).map(|()| bytes.as_ptr() as u64)?,
+            Origin::Host(bytes) => bytes.as_ptr() as u64,
         };
         // SAFETY: the caller's promise. The driver has taken the host's bytes when it returns.
-        unsafe { call!(cuMemcpyAsync(to, from, array.len() as usize, on.stream.0)) }?;
-        let plan = hasher.start(self, &on, to, array.len())?;
-        hasher.wait(&on, by)?;
+        let copied = unsafe { call!(cuMemcpyAsync(to, from, array.len() as usize, on.stream.0)) };
+        let plan = copied.and_then(|()| hasher.start(self, &on, to, array.len()));
+        let plan = match hasher.done.wait_for(on.stream.0, by, None).and_then(|()| Ok(plan?)) {
+            Ok(plan) => plan,
+            Err(failure) => {
+                lock(&self.abandoned).push((hasher, slab));
+                return Err(failure);
+            }
+        };
         // SAFETY: the hasher's work is done.
         let found = plan.read(unsafe { hasher.results.bytes(plan.results_len) }, hasher.tag);
         lock(&self.hashers).push(hasher);
@@ -212,8 +284,11 @@ impl CallerDevice for Gpu {
         let _entered = Entered::new(self.context.handle.0)?;
         let ((from, len), stream) = (slab.span(), self.context.stream.0);
         let len = to.len().min(len as usize);
+        // Else this thread's wait would fail, and spoil a graph that the caller is capturing.
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: both have `len` bytes, and the copy is over when the stream is idle.
         unsafe {
+            call!(cuThreadExchangeStreamCaptureMode(&raw mut mode))?;
             call!(cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from, len, stream))?;
             Ok(call!(cuStreamSynchronize(stream))?)
         }

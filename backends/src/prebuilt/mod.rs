@@ -1,13 +1,15 @@
 //! Kernels that come compiled, and the devices that they fit.
 //!
 //! This file has [`Prebuilt`] and the rule for which devices take one. `architecture` knows the
-//! names of processors and GPU generations.
+//! names of processors and GPU generations, and `exports` the functions of a shared library.
 
 mod architecture;
+mod exports;
 
 pub(crate) use architecture::PROCESSORS;
 #[cfg(feature = "cuda")]
 pub(crate) use architecture::compute_capability;
+pub use exports::ExportedFunctions;
 
 use crate::capability::Unsupported;
 use crate::{Capabilities, Format, Image, Need, Standard, Version};

@@ -2,8 +2,9 @@
 
 # _runtime, _kernel, _model, _protected, _buffer, _receipt and _campaign hold the classes that users
 # see, and _errors the exceptions. _arrays converts arrays to bytes, _gpu finds those on a GPU, and
-# _structure finds both in other values. _shipping, _weights and _torch_settings take a callable to
-# a worker, where _worker, _hosted and _graphs run it. _native is the Rust crate in ../src.
+# _structure finds both in other values. _shipping, _pickling, _weights, _process and
+# _torch_settings take a callable to a worker, where _worker, _hosted, _state and _graphs run it.
+# _native is the Rust crate in ../src.
 
 from ._buffer import Buffer, Scratch
 from ._campaign import Claim, campaign

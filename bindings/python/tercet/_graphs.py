@@ -17,6 +17,8 @@ class Graph(NamedTuple):
     graph: Any
     inputs: list[Any]
     outputs: list[Any]
+    call: object
+    """It holds the other tensors that the graph reads."""
 
 
 def _refuse(size: int) -> NoReturn:
@@ -42,21 +44,27 @@ def _capturing(graph: Any) -> Iterator[None]:
             _abandoned.pop()
 
 
+def may_capture(arrays: list[Any]) -> bool:
+    """Whether it is worth trying, for a call that takes and returns these."""
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None
+        and hasattr(torch.cuda.CUDAGraph, "raw_cuda_graph_exec")
+        and len(_abandoned) < _MOST_ABANDONED
+        and all(_gpu.kind_of(array) == _gpu.TORCH for array in arrays)
+    )
+
+
 def capture(
     call: Callable[[list[Any]], tuple[bytes, list[Any]]],
     inputs: list[Any],
     expected: tuple[bytes, list[Any]],
 ) -> Graph | None:
     """A graph of `call`, if one can be made and gives the `expected` bits for these `inputs`."""
-    torch = sys.modules.get("torch")
-    if (
-        not torch
-        or not hasattr(torch.cuda.CUDAGraph, "raw_cuda_graph_exec")
-        or len(_abandoned) >= _MOST_ABANDONED
-        or any(_gpu.kind_of(array) != _gpu.TORCH for array in (*inputs, *expected[1]))
-    ):
-        return None
+    torch = sys.modules["torch"]
     try:
+        # What it sets up at its first call must not be part of the graph.
+        call(inputs)
         # Work that escapes the capture runs at once, on these wrong values, and so is found out.
         static = [array.clone() for array in inputs]
         for array in static:
@@ -71,4 +79,4 @@ def capture(
         is_right = rest == expected[0] and all(_gpu.are_equal(*pair) for pair in pairs)
     except Exception:  # noqa: BLE001
         return None
-    return Graph(graph, static, outputs) if is_right else None
+    return Graph(graph, static, outputs, call) if is_right else None

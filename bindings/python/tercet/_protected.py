@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _arrays, _gpu, _shipping, _structure, _torch_settings
+from . import _arrays, _gpu, _process, _shipping, _structure, _torch_settings
 from ._buffer import Buffer, Operand
 from ._errors import NondeterministicError, UnsupportedError
 from ._kernel import Kernel, Launch
 from ._native import Argument
+from ._pickling import Definitions
 from ._receipt import LastReceipt
+from ._weights import Extracted
 
 _MOST_CALL_FORMS = 64
 _ON_GPU = (_gpu.TORCH, _gpu.CUPY)
@@ -40,24 +42,27 @@ class Protected(LastReceipt):
         weights: Buffer,
         resizable: Callable[[DTypeLike, str], Buffer],
         module: Any,
-        gpu: tuple[str, int] | None,
+        packed: Extracted,
     ) -> None:
         super().__init__()
         self.name = kernel.name
         self._kernel, self._weights, self._resizable = kernel, weights, resizable
         self._is_training = module is not None and module.training
         on_host = _structure.NUMPY if module is None else _structure.TORCH
+        gpu, self._definitions = packed.gpu, packed.definitions
         self._buffer_kind = gpu[0] if gpu else on_host
         self._device = gpu[1] if gpu else None
         self._returns: list[str] = []
-        upload = kernel._upload
+        upload, surroundings = kernel._upload, _process.current()
         self._form = functools.lru_cache(_MOST_CALL_FORMS)(
-            lambda *form: _CallForm(upload(np.frombuffer(pickle.dumps(form), np.uint8)))
+            lambda *form: _CallForm(
+                upload(np.frombuffer(pickle.dumps((*form, surroundings)), np.uint8))
+            )
         )
 
     def __call__(self, /, *args: object, **named: object) -> Any:
         """Returns what the original returns, once the lanes have agreed on all of it."""
-        form, inputs = self._split(args, named, is_step=False)
+        form, inputs, known = self._split(args, named, is_step=False)
         types = form.returns or self._returns
         # A callable is asked again if it returns other arrays than were expected.
         for _ in range(2):
@@ -74,7 +79,9 @@ class Protected(LastReceipt):
                 form.result = summary._native.digest(), returned, rest
             if returned == types:
                 form.returns = self._returns = types
-                return _structure.join(rest, functools.partial(self._read, outputs))
+                return _structure.join(
+                    rest, known, functools.partial(self._read, outputs)
+                )[0]
             types = returned
         raise NondeterministicError(f"`{self.name}` returns other arrays each time")
 
@@ -82,7 +89,7 @@ class Protected(LastReceipt):
         """A step for a sequence. After the arguments, give `out(buffer)` for each array returned."""
         outputs = [arg for arg in args if isinstance(arg, Argument)]
         given = tuple(arg for arg in args if not isinstance(arg, Argument))
-        _, inputs = self._split(given, named, is_step=True)
+        _, inputs, _ = self._split(given, named, is_step=True)
         return self._kernel.launch(*inputs, *outputs)
 
     def _read(self, outputs: list[Buffer], kind: str, at: int) -> Any:
@@ -92,8 +99,10 @@ class Protected(LastReceipt):
 
     def _split(
         self, args: tuple[object, ...], named: dict[str, object], is_step: bool
-    ) -> tuple[_CallForm, list[object]]:
-        rest, arrays = _structure.split_arguments((args, named), self._buffer_kind)
+    ) -> tuple[_CallForm, list[object], Definitions]:
+        rest, arrays, known = _structure.split_arguments(
+            (args, named), self._definitions, self._buffer_kind
+        )
         kinds = tuple(_structure.kind_of(it, self._buffer_kind) for it in arrays)
         on_gpu = self._device is not None
         if not on_gpu and any(kind in _ON_GPU for kind in kinds):
@@ -104,8 +113,9 @@ class Protected(LastReceipt):
         inputs = [
             it if isinstance(it, Operand) else self._kernel._upload(it) for it in arrays
         ]
-        form = self._form(rest, kinds, is_step, _torch_settings.current(on_gpu))
-        return form, [self._weights, form.rest, *inputs]
+        raised = tuple(kind for kind, mode in np.geterr().items() if mode == "raise")
+        form = self._form(rest, kinds, is_step, _torch_settings.current(on_gpu), raised)
+        return form, [self._weights, form.rest, *inputs], known
 
     def _run(self, *args: object) -> None:
         try:

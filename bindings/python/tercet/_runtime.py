@@ -228,7 +228,7 @@ class Runtime:
         kernel = self._load(name, {form: packed.code}, tolerance)
         weights = self.upload(packed.weights, f"weights of {name}")
         module = _shipping.torch_module(function)
-        protected = Protected(kernel, weights, self.resizable, module, packed.gpu)
+        protected = Protected(kernel, weights, self.resizable, module, packed)
         if example:
             protected(*example)
         return protected

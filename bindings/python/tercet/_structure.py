@@ -1,18 +1,17 @@
 """Splits any value into its arrays, which travel in buffers, and a pickle of all the rest."""
 
-import io
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays, _gpu
+from . import _arrays, _gpu, _pickling
 from ._buffer import Operand
 from ._errors import InvalidInputError
+from ._pickling import Definitions
 
 NUMPY, SCALAR, TORCH = "numpy", "NumPy scalar", "torch"
 """The kinds of array on the host. `_gpu` has the others."""
@@ -38,54 +37,67 @@ def from_numpy(kind: str, array: NDArray[Any]) -> Any:
     return array[()] if kind == SCALAR else array
 
 
-class _Splitter(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, buffer_kind: str) -> None:
-        super().__init__(file)
-        self.arrays: list[Any] = []
+class Split(NamedTuple):
+    rest: bytes
+    arrays: list[Any]
+    definitions: Definitions
+
+
+class _Splitter(_pickling.Pickler):
+    def __init__(self, known: Definitions, copies_own: bool, buffer_kind: str) -> None:
+        super().__init__(known, copies_own)
         self._buffer_kind = buffer_kind
+        self._arrays: list[Any] = []
         self._numbers: dict[int, int] = {}
 
-    def persistent_id(self, value: Any) -> tuple[str, int] | None:
-        """An array's kind and its number; `None` for what is to be pickled."""
+    def split(self, value: object) -> Split:
+        rest, definitions = self.pickle(value)
+        return Split(rest, self._arrays, definitions)
+
+    def set_aside(self, value: Any) -> tuple[str, int] | None:
+        """An array's kind and its number."""
         if (kind := kind_of(value, self._buffer_kind)) is None:
             return None
         if id(value) not in self._numbers:
-            self._numbers[id(value)] = len(self.arrays)
-            self.arrays.append(value)
+            self._numbers[id(value)] = len(self._arrays)
+            self._arrays.append(value)
         return kind, self._numbers[id(value)]
 
 
-class _Joiner(pickle.Unpickler):
-    def __init__(self, rest: bytes, make: Callable[[str, int], object]) -> None:
-        super().__init__(io.BytesIO(rest))
+class _Joiner(_pickling.Unpickler):
+    def __init__(
+        self, rest: bytes, known: Definitions, make: Callable[[str, int], object]
+    ) -> None:
+        super().__init__(rest, known)
         self._make = make
         self._made: dict[int, object] = {}
 
-    def persistent_load(self, pid: Any) -> object:
-        kind, number = pid
+    def put_back(self, *stand_in: Any) -> object:
+        kind, number = stand_in
         if number not in self._made:
             self._made[number] = self._make(kind, number)
         return self._made[number]
 
 
-def split(value: object, buffer_kind: str = NUMPY) -> tuple[bytes, list[Any]]:
-    """A buffer among the arrays will be joined as `buffer_kind`."""
-    rest = io.BytesIO()
-    splitter = _Splitter(rest, buffer_kind)
-    splitter.dump(value)
-    return rest.getvalue(), splitter.arrays
+def split(value: object, known: Definitions) -> Split:
+    """For a worker."""
+    return _Splitter(known, False, NUMPY).split(value)
 
 
-def split_arguments(value: object, buffer_kind: str = NUMPY) -> tuple[bytes, list[Any]]:
-    """The same, with the error for a caller."""
+def split_arguments(
+    value: object, known: Definitions = (), buffer_kind: str = NUMPY
+) -> Split:
+    """For a caller. A buffer among the arrays will be joined as `buffer_kind`."""
     try:
-        return split(value, buffer_kind)
+        return _Splitter(known, True, buffer_kind).split(value)
     except (pickle.PicklingError, TypeError) as cause:
         raise InvalidInputError(
             f"an argument cannot be sent to a worker ({cause}); it must be picklable"
         ) from cause
 
 
-def join(rest: bytes, make: Callable[[str, int], object]) -> Any:
-    """The value that was split. `make` gives each array, from its kind and its number."""
-    return _Joiner(rest, make).load()
+def join(
+    rest: bytes, known: Definitions, make: Callable[[str, int], object]
+) -> tuple[Any, Definitions]:
+    """What was split. `make` gives each array, from its kind and its number."""
+    return _Joiner(rest, known, make).unpickle()

@@ -4,17 +4,15 @@ They lie side by side in one buffer, so Tercet hashes, scrubs and repairs them l
 """
 
 import ctypes
-import io
-import pickle
 import sys
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _gpu, _native
+from . import _gpu, _native, _pickling
+from ._pickling import Definitions
 
 # As PyTorch aligns its own memory. Its libraries may round differently at another alignment.
 _ALIGNMENT = {"cpu": 64, "cuda": 256}
@@ -23,20 +21,21 @@ _ALIGNMENT = {"cpu": 64, "cuda": 256}
 class Extracted(NamedTuple):
     code: bytes
     """The pickle of a callable without its weights."""
+    definitions: Definitions
     weights: NDArray[np.uint8]
     gpu: tuple[str, int] | None
     """The kind and the device of an array that it has on a GPU."""
 
 
-class _Extractor(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, on_gpu: bool) -> None:
-        super().__init__(file)
+class _Extractor(_pickling.Pickler):
+    def __init__(self, on_gpu: bool) -> None:
+        super().__init__((), copies_own=True)
         self._device_type = "cuda" if on_gpu else "cpu"
         self.size = 0
-        self.found: dict[int, tuple[int, Any]] = {}
+        self.found: dict[tuple[int, int], tuple[int, Any]] = {}
         self.gpu: tuple[str, int] | None = None
 
-    def persistent_id(self, value: Any) -> tuple[object, int, int] | None:
+    def set_aside(self, value: Any) -> tuple[object, int, int] | None:
         """A storage's dtype, and its start and length among the weights."""
         if kind := _gpu.kind_of(value):
             self.gpu = (
@@ -49,19 +48,19 @@ class _Extractor(cloudpickle.Pickler):
         storage = value._untyped_storage
         if storage.device.type != self._device_type or not (size := storage.nbytes()):
             return None
-        if storage.data_ptr() not in self.found:
-            self.found[storage.data_ptr()] = self.size, storage
+        if (span := (storage.data_ptr(), size)) not in self.found:
+            self.found[span] = self.size, storage
             self.size += size + -size % _ALIGNMENT[self._device_type]
-        return value.dtype, self.found[storage.data_ptr()][0], size
+        return value.dtype, self.found[span][0], size
 
 
-class _Inserter(pickle.Unpickler):
+class _Inserter(_pickling.Unpickler):
     def __init__(self, code: bytes, weights: Any) -> None:
-        super().__init__(io.BytesIO(code))
+        super().__init__(code, ())
         self._weights = weights
 
-    def persistent_load(self, pid: Any) -> object:
-        dtype, start, size = pid
+    def put_back(self, *stand_in: Any) -> object:
+        dtype, start, size = stand_in
         storage = self._weights.untyped_storage()[start : start + size]
         return sys.modules["torch"].TypedStorage(
             wrap_storage=storage, dtype=dtype, _internal=True
@@ -78,9 +77,8 @@ def extract(function: object, gpu: tuple[str, int] | None) -> Extracted:
         # This saves a second pass, and copying all the weights in the first.
         first = next((it for it in function.parameters() if it.is_cuda), None)
         gpu = None if first is None else (_gpu.TORCH, first.get_device())
-    code = io.BytesIO()
-    extractor = _Extractor(code, gpu is not None)
-    extractor.dump(function)
+    extractor = _Extractor(gpu is not None)
+    code, definitions = extractor.pickle(function)
     if extractor.gpu and not gpu:
         return extract(function, extractor.gpu)
     weights = np.zeros(extractor.size, np.uint8)
@@ -88,7 +86,7 @@ def extract(function: object, gpu: tuple[str, int] | None) -> Extracted:
         torch = sys.modules["torch"]
         data = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
         weights[start : start + len(data)] = data.numpy(force=True)
-    return Extracted(code.getvalue(), weights, gpu)
+    return Extracted(code, definitions, weights, gpu)
 
 
 def view(site: _native.Site, address: int | None, size: int) -> Any:
@@ -110,6 +108,6 @@ def view(site: _native.Site, address: int | None, size: int) -> Any:
     )
 
 
-def insert(code: bytes, weights: Any) -> Any:
-    """The callable, whose tensors are views of `weights`."""
-    return _Inserter(code, weights).load()
+def insert(code: bytes, weights: Any) -> tuple[Any, Definitions]:
+    """A copy of the callable that shares only `weights`, of which its tensors are views."""
+    return _Inserter(code, weights).unpickle()

@@ -241,7 +241,7 @@ def test_mistakes_on_a_gpu_are_named(rt):
     with pytest.raises(tercet.NondeterministicError) as caught:
         rt.protect(torch.rand_like, x)
     assert caught.value.blame == "kernel"
-    with pytest.raises(tercet.KernelReportedError, match="changes an array"):
+    with pytest.raises(tercet.KernelReportedError, match="changes an argument"):
         rt.protect(torch.Tensor.zero_, x)
     with pytest.raises(tercet.KernelReportedError, match="cannot be multiplied"):
         rt.protect(torch.nn.Linear(3, 3).cuda(), x)
@@ -250,3 +250,36 @@ def test_mistakes_on_a_gpu_are_named(rt):
     with pytest.raises(tercet.KernelFaultError):
         rt.protect(lambda x: x[x.long() + 9], x)
     assert torch.equal(rt.protect(torch.neg, x)(x), -x) and not rt.quarantined()
+
+
+def test_no_graph_reads_a_table_that_a_later_call_replaces(rt):
+    class Ramp:
+        table = ()
+
+        def __call__(self, x):
+            if len(x) > len(self.table):
+                self.table = torch.arange(len(x), device="cuda")
+            return x + self.table[: len(x)]
+
+    safe = rt.protect(Ramp(), torch.ones(8, device="cuda"))
+    for count in 8, 8, 16, 16, 32, 32, 8, 16:
+        x = torch.rand(count, device="cuda")
+        assert torch.equal(safe(x), Ramp()(x))
+
+
+def test_late_writes_cost_no_memory_and_a_callers_capture_no_buffer(rt):
+    x = torch.ones(1 << 20, device="cuda")
+    buffer, graph = rt.upload(x), torch.cuda.CUDAGraph()
+    for _ in range(100):
+        with pytest.raises(tercet.DeadlineError):
+            rt.cycle(0).write(buffer, x)
+        torch.cuda.synchronize()
+    fresh = rt.upload(x)
+    with torch.cuda.graph(graph):
+        doubled = 2 * x
+        time.sleep(0.3)
+    graph.replay()
+    assert (doubled == 2).all() and fresh.numpy().all()
+    assert rt.cycle()._native.write_device(
+        buffer._native, tercet._gpu.find(x).span, None
+    )

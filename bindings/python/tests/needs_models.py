@@ -14,6 +14,7 @@ import tercet
 import timm
 import torch
 from huggingface_hub import hf_hub_download
+from tercet._state import digest
 
 SENTENCES = ["stop", "the left wheel slips on ice", "a very long way " * 20]
 POLICY = (
@@ -95,8 +96,9 @@ def test_a_protected_module_matches_pytorch(rt, resnet):
 
 
 def test_a_damaged_weight_is_blamed_on_memory_and_repaired_in_the_same_worker(rt):
-    layer, x = torch.nn.Linear(256, 256), torch.ones(256)
-    safe = rt.protect(layer, x)
+    # Any flip in these changes the product.
+    weights, x = torch.ones(256, 256, dtype=torch.int32), torch.ones(256, dtype=torch.int32)
+    safe = rt.protect(weights.mv, x)
     rt.settle()
     right, workers = safe(x), rt.worker_pids()
     with rt.inject("input:lane=1,seed=1"):
@@ -125,6 +127,29 @@ def test_tied_strided_and_bf16_weights_keep_their_form(rt):
     net, x = Net(), torch.ones(2, dtype=torch.bfloat16)
     got = rt.protect(net, x)(rt.upload(x))
     assert torch.equal(got["y"], net(x)["y"]) and got["form"] == ((1, 3), True)
+
+
+def test_tensors_that_start_at_one_address_keep_their_lengths(rt):
+    numbers = np.arange(100.0)
+    tensors = [torch.from_numpy(it) for it in (numbers[:4], numbers, -numbers)]
+    assert rt.protect(lambda: [float(it.sum()) for it in tensors])() == [6, 4950, -4950]
+
+
+def test_common_networks_are_not_taken_to_change_themselves(resnet):
+    encoder = torch.nn.TransformerEncoderLayer(8, 2, batch_first=True).eval()
+    for model, x in (
+        (resnet, images(1)),
+        (encoder, torch.ones(1, 3, 8)),
+        (torch.nn.LSTM(8, 8), torch.ones(3, 8)),
+    ):
+        packed = tercet._weights.extract(model, None)
+        weights = torch.from_numpy(packed.weights)
+        place = range(weights.data_ptr(), weights.data_ptr() + len(weights))
+        copy, _ = tercet._weights.insert(packed.code, weights)
+        before = digest(copy, place)
+        with torch.no_grad():
+            copy(x)
+        assert before is not None and digest(copy, place) == before
 
 
 def test_training_mode_is_named(rt):

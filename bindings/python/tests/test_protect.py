@@ -1,12 +1,14 @@
 """`protect` on plain Python callables, and C++ functions."""
 
 import dataclasses
+import enum
 import os
 import random
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -103,11 +105,60 @@ def test_randomness_and_state_are_named_and_no_lane_is_blamed():
             with pytest.raises(tercet.NondeterministicError, match="keeps state") as e:
                 rt.protect(function, X)
             assert e.value.blame == "kernel"
-        with pytest.raises(tercet.KernelReportedError, match="changes an array"):
-            rt.protect(lambda x: x.sort(), -X)
+        for function, given in (
+            (np.ndarray.sort, -X),
+            (list.pop, [1]),
+            (list.reverse, [X, -X]),
+        ):
+            with pytest.raises(tercet.KernelReportedError, match="changes an argument"):
+                rt.protect(function, given)
         rt.settle()
         states = {rt.health(f"cpu/native/{lane}") for lane in range(3)}
         assert states <= {"healthy", "unknown"}
+
+
+def test_state_that_a_repeat_does_not_show_is_named_and_a_cache_is_not(rt):
+    class Peak:
+        peak = 0
+
+        def __call__(self, x):
+            self.peak = max(self.peak, x.max())
+            return x / self.peak
+
+    class Ramp:
+        table = ()
+
+        def __call__(self, x):
+            if len(x) > len(self.table):
+                self.table = np.arange(len(x))
+            return x + self.table[: len(x)]
+
+    safe = rt.protect(Peak(), X)
+    with pytest.raises(tercet.KernelReportedError, match="keeps state"):
+        safe(X / 2)
+    safe = rt.protect(Ramp(), np.ones(2))
+    assert [safe(np.ones(count))[-1] for count in (5, 3, 9)] == [5, 3, 9]
+
+
+def test_it_sees_the_folder_the_environment_and_numpys_errors(
+    rt, tmp_path, monkeypatch
+):
+    def gain():
+        return Path("gain").read_text(), os.environ.get("GAIN")
+
+    rt.protect(abs, 1)
+    (tmp_path / "gain").write_text("3")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GAIN", "5")
+    first = rt.protect(gain)
+    monkeypatch.delenv("GAIN")
+    assert (rt.protect(gain)(), first()) == (("3", None), ("3", "5"))
+    safe = rt.protect(np.reciprocal)
+    with (
+        np.errstate(all="raise"),
+        pytest.raises(tercet.KernelReportedError, match="Floating"),
+    ):
+        safe(X)
 
 
 def test_what_cannot_be_sent_is_refused(rt):
@@ -126,6 +177,38 @@ def test_the_programs_own_module_is_copied_as_it_is_now(rt, tmp_path, monkeypatc
     filters.GAIN = 3
     (tmp_path / "filters.py").write_text("raise ImportError")
     assert rt.protect(filters.apply)(X).tolist() == (3 * X).tolist()
+
+
+GAIN = 1
+
+
+class Mode(enum.Enum):
+    DOUBLE = 1
+
+
+class Filter:
+    def __call__(self, x, mode=None, other=None):
+        gain = 2 if mode is Mode.DOUBLE else GAIN
+        return gain * x, self, other and other.level()
+
+    def level(self):
+        return GAIN
+
+
+def test_classes_keep_their_identity_and_each_copy_its_own_globals(rt, monkeypatch):
+    class Later:
+        def level(self):
+            return GAIN
+
+    first = rt.protect(Filter(), X)
+    monkeypatch.setattr(sys.modules[__name__], "GAIN", 5)
+    second = rt.protect(Filter(), X)
+    assert [it(1)[0] for it in (first, second)] == [1, 5]
+    doubled, echoed, level = first(1, Mode.DOUBLE, Later())
+    assert (doubled, type(echoed), level) == (2, Filter, 5)
+    assert type(rt.protect(lambda it: it)(Later())) is Later
+    monkeypatch.setattr(sys.modules[__name__], "GAIN", 7)
+    assert Filter().level() == 7
 
 
 def test_bf16_is_a_type_like_any_other(rt):

@@ -125,6 +125,11 @@ impl Engine {
         self.state.kernels.update_each(&[kernel], |kernel| kernel.set_numerics(numerics));
     }
 
+    /// Says that a kernel is host code, which has no range. Call it before the kernel is loaded.
+    pub fn set_function(&mut self, kernel: KernelId) {
+        self.state.kernels.update_each(&[kernel], Kernel::set_function);
+    }
+
     /// What a lane allows for a kernel, or why it cannot run it. `None` until the lane has
     /// tried to build the kernel.
     pub fn limits(&self, kernel: KernelId, lane: LaneId) -> Option<Result<&Limits, &str>> {

@@ -77,10 +77,13 @@ fn quarantine_suspects(
     let (record, suspects) = (attempts.record(), suspects(attempts.record()));
     let stand_out = suspects.len() < record.placed().count();
     for lane in suspects.iter().filter(|lane| stand_out && !attempts.is_blameless(lane)) {
-        let reason = format!("the policy quarantines a lane after `{kind}`");
         // A lane that only changed its answer may have been unlucky with a race.
         let mut own = record.last_attempt().filter(|entry| entry.lane == *lane);
         let refutable = own.all(|entry| entry.failure().is_none());
+        if refutable && record.follows_padding(lane) {
+            continue;
+        }
+        let reason = format!("the policy quarantines a lane after `{kind}`");
         let context = FindingContext { spec, winner: None, repeatable: false, inconclusive: false };
         let context = refutable.then_some(context);
         quarantine::impose(state, lane, spec.rules().quarantine, reason, refutable, context);

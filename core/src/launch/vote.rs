@@ -117,6 +117,10 @@ pub(super) fn prove_and_log(
     if state.policy.checkpoint.enabled {
         // A lane's own clock is not trusted beyond what the host saw.
         let cost = elapsed.min(state.timer.since(attempts.attempt_began()));
-        store.log(LoggedLaunch { spec: spec.clone(), digests: winner, cost }, &mut state.kernels);
+        let agreeing = || record.last_attempt().filter(|entry| record.agreed(entry));
+        let winners = agreeing().map(|entry| entry.lane.id).collect();
+        let padding = agreeing().next().map_or(0, |entry| entry.padding);
+        let logged = LoggedLaunch { spec: spec.clone(), digests: winner, winners, padding, cost };
+        store.log(logged, &mut state.kernels);
     }
 }

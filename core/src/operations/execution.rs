@@ -59,6 +59,11 @@ impl Execution {
         }
     }
 
+    /// The same, with this padding.
+    pub fn replay(lane: Lane, padding: Option<Padding>) -> Self {
+        Self { padding, ..Self::without_vote(lane) }
+    }
+
     /// A run that is wanted only for its digests.
     pub fn digests_only(lane: Lane, padding: Option<Padding>) -> Self {
         Self { keep: false, padding, ..Self::without_vote(lane) }

@@ -176,4 +176,10 @@ impl Record {
         }
         (steady, unsteady)
     }
+
+    /// Whether the lane changed its answer only with its padding, as a kernel's stray read does.
+    pub(crate) fn follows_padding(&self, lane: &Lane) -> bool {
+        let own = || self.entries.iter().filter(|it| it.lane == *lane && it.digests().is_some());
+        own().all(|a| own().all(|b| a.padding != b.padding || a.digests() == b.digests()))
+    }
 }

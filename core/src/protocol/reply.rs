@@ -43,8 +43,6 @@ pub struct Built {
     pub uses_atomics: bool,
     /// Its work-items may share memory, so a rare wrong answer could be the kernel's own.
     pub may_race: bool,
-    /// It is host code, which is called once on each lane and has no range.
-    pub is_function: bool,
 }
 
 /// The most buffers that a lane takes over from its last worker.

@@ -199,8 +199,7 @@ impl Kernel {
         self.uncleared_local |= built.uncleared_local;
         self.uses_atomics |= built.uses_atomics;
         self.may_race |= built.may_race;
-        self.is_function |= built.is_function;
-        self.is_closure |= built.signature.is_none() && !built.is_function;
+        self.is_closure |= built.signature.is_none() && !self.is_function;
         self.signatures.extend(built.signature.filter(|new| !self.signatures.contains(new)));
     }
 
@@ -259,7 +258,11 @@ impl Kernel {
         }
     }
 
-    /// See [`Built::is_function`].
+    pub fn set_function(&mut self) {
+        self.is_function = true;
+    }
+
+    /// Whether it is host code, which is called once on each lane and has no range.
     pub fn is_function(&self) -> bool {
         self.is_function
     }

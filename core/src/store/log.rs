@@ -1,16 +1,21 @@
 //! The committed launches that may have to run again.
 
 use super::spec::LaunchSpec;
-use crate::protocol::{Digests, Work};
+use crate::protocol::{Digests, LaneId, Work};
 use crate::table::Table;
 use alloc::vec::Vec;
 use core::time::Duration;
+use smallvec::SmallVec;
 
 #[derive(Debug)]
 pub(crate) struct LoggedLaunch {
     pub spec: LaunchSpec,
     /// The answer that won.
     pub digests: Digests,
+    /// The lanes that gave it. Where NaNs differ between devices, only they may be able to again.
+    pub winners: SmallVec<[LaneId; 3]>,
+    /// The padding of one of them, on which the answer of a flawed kernel can depend.
+    pub padding: u8,
     /// How long the launch takes to run.
     pub cost: Duration,
 }

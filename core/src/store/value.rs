@@ -66,6 +66,8 @@ pub(crate) struct Value {
     damaged_uploads: Vec<LaneId>,
     /// The host has had another copy, which may be where a damaged upload came from.
     host_replaced: bool,
+    /// A fetch has replaced the copy that is being checked.
+    is_refetched: bool,
     /// Lanes that got a strike for a damaged copy of the value, and when they last did.
     strikes: Vec<(LaneId, Duration)>,
     uses: Uses,
@@ -180,7 +182,8 @@ impl Value {
 
     /// Gives the lanes that are now known to have damaged their uploads.
     pub fn end_host_check(&mut self, intact: bool) -> Vec<LaneId> {
-        self.host = if intact { HostCopy::Present } else { HostCopy::Absent };
+        let is_held = core::mem::take(&mut self.is_refetched) || intact;
+        self.host = if is_held { HostCopy::Present } else { HostCopy::Absent };
         self.host_replaced |= !intact;
         let lanes = core::mem::take(&mut self.damaged_uploads);
         if self.host_replaced { Vec::new() } else { lanes }
@@ -224,7 +227,12 @@ impl Value {
     pub fn fetch_succeeded(&mut self, lane: LaneId) {
         self.fetches.retain(|(source, _)| *source != lane);
         self.host_replaced |= self.host != HostCopy::Absent;
-        (self.host, self.failed_fetches) = (HostCopy::Present, 0);
+        self.failed_fetches = 0;
+        // The check stays open, or a second could begin, and be given the first one's result.
+        match self.host {
+            HostCopy::Checking => self.is_refetched = true,
+            _ => self.host = HostCopy::Present,
+        }
     }
 
     /// A fetch that ended with its worker does not count towards the pause.

@@ -233,7 +233,10 @@ impl FaultPlan {
                 };
                 let is_shared =
                     harness.oracle.lanes.iter().any(|it| it.worker == lane.worker && *it != lane);
-                if is_shared || harness.oracle.policy.all_rules().any(is_harsh) {
+                // This may be the fresh worker in which the lane is being tried.
+                let sim_lane = harness.sim_lanes.get(&lane.id);
+                let is_fresh = sim_lane.is_some_and(|it| it.generation > 1 && it.runs == 0);
+                if is_shared || is_fresh || harness.oracle.policy.all_rules().any(is_harsh) {
                     harness.oracle.faulty.insert(lane.id);
                 }
                 if let Some(sim_lane) = harness.sim_lanes.get_mut(&lane.id).filter(|it| it.started)

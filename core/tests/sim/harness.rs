@@ -45,6 +45,8 @@ pub struct Harness {
     pub exported: Option<BTreeMap<LaneId, Vec<u64>>>,
     /// The engine has news that it has not acted on.
     pub has_news: bool,
+    /// The lanes that have replied since the last pump.
+    answered: Vec<LaneId>,
     pub trace: bool,
     pub commands: u64,
     pub passes: u64,
@@ -65,6 +67,7 @@ impl Harness {
             hashes_later: false,
             exported: None,
             has_news: true,
+            answered: Vec::new(),
             trace: false,
             commands: 0,
             passes: 0,
@@ -114,6 +117,9 @@ impl Harness {
         self.oracle.add_kernel(name, behaviour);
         let tolerance = (behaviour == Behaviour::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
         self.engine.set_numerics(id, Numerics { tolerance, fast: false });
+        if kernel::is_function(id, &self.oracle.behaviours) {
+            self.engine.set_function(id);
+        }
         self.kernels.insert(id);
         id
     }
@@ -202,6 +208,7 @@ impl Harness {
                     let arrival = sim_lane.expected_replies.pop_front().flatten();
                     let arrival = arrival.filter(|_| reply == Reply::Fetched);
                     sim_lane.started = true;
+                    self.answered.push(lane);
                     self.handle(Event::Replied { lane, generation, reply });
                     if let Some(version) = arrival {
                         self.hash(version, Some(lane), Rc::new(Cell::new(bytes)));
@@ -238,7 +245,11 @@ impl Harness {
                 self.handle(Event::HostHashed { value, from, intact });
                 match (from, intact) {
                     (Some(_), true) => drop(self.host.insert(value, bytes)),
-                    (None, false) => drop(self.host.remove(&value)),
+                    (None, false)
+                        if self.host.get(&value).is_some_and(|it| Rc::ptr_eq(it, &bytes)) =>
+                    {
+                        self.host.remove(&value);
+                    }
                     _ => {}
                 }
             }
@@ -266,6 +277,7 @@ impl Harness {
                 break;
             }
         }
+        self.answered.clear();
         let spins = self.commands == before && self.engine.next_wake() <= self.now;
         self.idle_passes = if spins { self.idle_passes + 1 } else { 0 };
         assert!(self.idle_passes < MOST_IDLE_PASSES, "busy: the engine asks to be woken at once");
@@ -372,11 +384,15 @@ impl Harness {
             assert!(self.kernels.contains(kernel), "impossible: a released kernel is built");
         }
         // Later hashes would catch such a copy, but the engine knows better than to use it.
-        if sim_lane.inbox.is_empty() && !sim_lane.garbled {
+        if sim_lane.inbox.is_empty() && !sim_lane.garbled && !sim_lane.stuck {
             let is_outvoted = |v: Version| {
                 sim_lane.values.get(&v.value).is_some_and(|copy| copy.digest != v.digest)
             };
             let uses_one = match &task {
+                // A replay has its turn before late ballots are collected. The lane refuses it.
+                Task::Run(run) if run.attempt == 0 && run.keep && self.answered.contains(&lane) => {
+                    false
+                }
                 Task::Run(run) => run.work.inputs().any(is_outvoted),
                 Task::Fetch(version, _) => is_outvoted(*version),
                 _ => false,

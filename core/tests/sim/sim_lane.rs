@@ -49,7 +49,7 @@ pub struct SimLane {
     /// When the lane will be done with its first task, and how long that takes.
     pub due: Option<(Duration, Duration)>,
     pub damage: Option<Damage>,
-    runs: u64,
+    pub runs: u64,
     /// Runs of a kernel that seldom races, by their padding, and whether they vote.
     races: BTreeMap<(u8, bool), u32>,
 }
@@ -149,7 +149,6 @@ impl SimLane {
                     uncleared_local: false,
                     uses_atomics: false,
                     may_race: kernel.0 % 2 == 1,
-                    is_function: kernel::is_function(kernel, behaviours),
                 })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.values.get(&value) {

@@ -16,6 +16,9 @@ pub(super) fn parse(
         }
         _ => (true, signature),
     };
+    if signature.is_empty() {
+        return Err("a library does not say what its functions take, so give a `signature`".into());
+    }
     if params.len() > MOST_PARAMS {
         return Err(format!("a function has at most {MOST_PARAMS} parameters"));
     }

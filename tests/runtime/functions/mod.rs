@@ -161,12 +161,18 @@ fn a_library_brings_those_beside_it_and_a_rebuilt_one_is_never_taken_for_the_old
 #[test]
 fn mistakes_in_a_library_or_its_signature_are_named() {
     let (rt, library) = (open("native", ""), Library::new());
-    refused(library.load(&rt, "absent", &[]), ErrorKind::InvalidInput, &["no function `absent`"]);
+    refused(library.load(&rt, "absent", SCALE), ErrorKind::InvalidInput, &["no function `absent`"]);
+    let no_function =
+        Library::of("int table[1]; int getpid(void); int f(void) { return getpid(); }");
+    for name in ["table", "getpid"] {
+        refused(no_function.load(&rt, name, &["u32 n"]), ErrorKind::InvalidInput, &["no function"]);
+    }
+    refused(library.load(&rt, "scale", &[]), ErrorKind::InvalidInput, &["`signature`"]);
     refused(library.load(&rt, "scale", &["float x"]), ErrorKind::InvalidInput, &["`float x`"]);
     let text = library.path().with_extension("c");
     refused(Source::library("f", text, &[]), ErrorKind::InvalidInput, &["not a native library"]);
     let needy = Library::of("int missing(void); int f(void) { return missing(); }");
-    refused(needy.load(&rt, "f", &[]), ErrorKind::Unsupported, &["undefined symbol: missing"]);
+    refused(needy.load(&rt, "f", SCALE), ErrorKind::Unsupported, &["undefined symbol: missing"]);
     let on_gpu = rt.kernel(Source::cuda_library("scale", library.path(), SCALE).unwrap());
     refused(on_gpu, ErrorKind::Unsupported, &["`cuda` backend"]);
 

@@ -71,13 +71,15 @@ fn environment() -> Result<Environment, Failure> {
     Ok(started.insert(builder.with_telemetry(false).build().map_err(refusal)?).clone())
 }
 
+fn no_model() -> Failure {
+    Failure::invalid("the file is no ONNX model, or is cut short; export it again")
+}
+
 fn refusal<R>(error: ort::Error<R>) -> Failure {
     let why = error.message().trim_end();
     match (HostLimit::in_log(why), error.code()) {
         (Some(limit), _) => limit.failure(why),
-        (_, ErrorCode::InvalidProtobuf | ErrorCode::NoModel) => {
-            Failure::invalid("the file is no ONNX model, or is cut short; export it again")
-        }
+        (_, ErrorCode::InvalidProtobuf | ErrorCode::NoModel) => no_model(),
         _ => Failure::build(format!(
             "ONNX Runtime refuses the model: {why}\nExport it with an operator set that this \
              runtime has, or install a later runtime"
@@ -87,7 +89,8 @@ fn refusal<R>(error: ort::Error<R>) -> Failure {
 
 pub(super) fn load(function: Function, site: CallSite) -> Result<Loaded, Failure> {
     let mut files = function.files.into_iter();
-    let model = files.next().map(|file| file.bytes).unwrap_or_default();
+    let model =
+        files.next().map(|file| file.bytes).filter(|it| !it.is_empty()).ok_or_else(no_model)?;
     let builder = Session::builder(&environment()?).map_err(refusal)?;
     let mut builder = builder
         .with_intra_threads(site.threads)

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use tercet_backends::{FunctionFile, HostLimit};
+use tercet_backends::{ExportedFunctions, FunctionFile, HostLimit};
 use tercet_core::Failure;
 use tercet_voter::Digest;
 
@@ -21,6 +21,7 @@ static BROUGHT: Mutex<BTreeMap<OsString, Digest>> = Mutex::new(BTreeMap::new());
 
 pub(super) struct SharedLibrary {
     library: Library,
+    functions: ExportedFunctions,
     /// The loader knows a library by its path, so the descriptor in that path must stay taken.
     files: Vec<File>,
 }
@@ -41,6 +42,7 @@ impl SharedLibrary {
             }
             brought.insert(name.into(), file.digest);
         }
+        let functions = ExportedFunctions::of(files.first().map_or(&[], |file| &file.bytes));
         let no_room = |cause: io::Error| {
             let message = format!("the library cannot be put in memory: {cause}");
             tercet_backends::or_host_limit(Failure::resources(message))
@@ -61,10 +63,11 @@ impl SharedLibrary {
             HostLimit::in_log(&why)
                 .map_or(Failure::unsupported(&message), |it| it.failure(&message))
         })?;
-        Ok(Self { library, files })
+        Ok(Self { library, functions, files })
     }
 
     pub fn symbol(&self, name: &str) -> Option<*const c_void> {
+        self.functions.may_have(name).then_some(())?;
         // SAFETY: only the symbol's address is taken.
         unsafe { self.library.get::<*const c_void>(name) }.ok().map(|symbol| *symbol)
     }

@@ -122,9 +122,8 @@ impl Kernels {
                 variables: Vec::new(),
             };
             self.built.insert(id, kernel);
-            let (uncleared_local, uses_atomics, may_race, is_function) = (false, false, true, true);
-            let built =
-                Built { signature, limits, uncleared_local, uses_atomics, may_race, is_function };
+            let (uncleared_local, uses_atomics, may_race) = (false, false, true);
+            let built = Built { signature, limits, uncleared_local, uses_atomics, may_race };
             return Ok((built, None));
         }
         let is_new = image.is_none();
@@ -152,14 +151,7 @@ impl Kernels {
         let uses_atomics = forms.iter().any(uses_atomics);
         let may_race = forms.iter().any(may_race);
         Ok((
-            Built {
-                signature,
-                limits,
-                uncleared_local,
-                uses_atomics,
-                may_race,
-                is_function: false,
-            },
+            Built { signature, limits, uncleared_local, uses_atomics, may_race },
             is_new.then_some(image),
         ))
     }

@@ -12,7 +12,7 @@ use crate::cpu::processor;
 use crate::host::HostLimit;
 use crate::kernel::portable::{self, PORTABLE_SYMBOL};
 use crate::lane::Binding;
-use crate::{Code, Feature, Image, Language, WorkerSpec};
+use crate::{Code, ExportedFunctions, Feature, Image, Language, WorkerSpec};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -111,6 +111,9 @@ impl CpuKernel for SharedObject {
     }
 
     fn load(image: &Image) -> Result<Self, Failure> {
+        if !ExportedFunctions::of(&image.bytes).may_have(&image.symbol) {
+            return Err(image.lacks_its_symbol());
+        }
         Self::open(image).map_err(|error| {
             let reason = error.source().unwrap_or(&*error);
             let message = format!("cannot load the compiled kernel: {reason}");

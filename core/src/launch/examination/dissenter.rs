@@ -61,6 +61,8 @@ pub(in crate::launch) struct Examination {
     wrong: Digests,
     /// The kernel itself faulted on the lane.
     trapped: bool,
+    /// The lane was out of service, so its worker is not ruled out as the cause.
+    kept_its_worker: bool,
     evidence: Dissent,
     /// When the launch began.
     began: Duration,
@@ -87,6 +89,7 @@ impl Examination {
             padding: entry.padding,
             wrong: entry.digests().unwrap_or_default().into(),
             trapped: entry.failure().is_some_and(|it| it.kind == ErrorKind::KernelFault),
+            kept_its_worker: false,
             evidence,
             began,
             stage: Stage::Start,
@@ -256,7 +259,7 @@ impl Examination {
     }
 
     /// Tries a fresh worker if the lane stays wrong, and nothing else explains that.
-    fn after_repair(&self, state: &mut SchedulerState, spec: &LaunchSpec) -> Stage {
+    fn after_repair(&mut self, state: &mut SchedulerState, spec: &LaunchSpec) -> Stage {
         let finding = self.judge(state, spec);
         let is_unexplained = finding.blame != Blame::Kernel
             && finding.cause != Cause::Memory
@@ -264,6 +267,7 @@ impl Examination {
             && !sanctions::has_repeatable_fault(state, &self.lane);
         let failed_test = self.evidence.failed_known_answers;
         let has_siblings = state.workers.is_shared(self.lane.worker);
+        self.kept_its_worker = is_unexplained && !state.health.is_serving(&self.lane);
         if !(failed_test || is_unexplained) || !state.health.is_serving(&self.lane) {
             Stage::Found(finding)
         } else if has_siblings && !failed_test {
@@ -336,7 +340,7 @@ impl Examination {
         finding: Finding,
         inconclusive: bool,
     ) -> ExaminationOutcome {
-        let repeatable = self.evidence.rerun == Rerun::SameWrong;
+        let repeatable = self.evidence.rerun == Rerun::SameWrong && !self.kept_its_worker;
         let context = FindingContext { spec, winner: Some(winner), repeatable, inconclusive };
         sanctions::apply(state, &self.lane, finding, Some(context));
         let differences = core::mem::take(&mut self.differences);

@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use tercet_policies::{Blame, ErrorKind};
 
 /// Wrong answers to one step, across the lanes, after which the step's outputs count as lost if a
-/// quorum of members gave those answers.
+/// quorum of members gave those answers, the lanes that won its vote among them.
 const MOST_WRONG_ANSWERS: usize = 12;
 /// Runs of one step that may fail before the replay stalls, and the calls that wait for it fail.
 /// Nothing is lost by that: the next call tries again.
@@ -39,6 +39,7 @@ struct StepHistory {
     bad_runs: BTreeMap<LaneId, u64>,
     /// The members that gave another answer than the one that was voted on.
     dissenters: BTreeSet<u32>,
+    wrong_lanes: BTreeSet<LaneId>,
     wrong_answers: usize,
     failures: usize,
 }
@@ -79,7 +80,9 @@ impl Replay {
                 return;
             }
             if self.running.is_none() {
-                self.running = self.choose_lane(state, &spec).map(Execution::without_vote);
+                let padding = state.store.logged(spec.number).map(|it| it.padding.into());
+                self.running =
+                    self.choose_lane(state, &spec).map(|it| Execution::replay(it, padding));
             }
             let Some(execution) = &mut self.running else { return };
             let Some(result) = execution.poll(state, &spec) else {
@@ -131,10 +134,7 @@ impl Replay {
 
     /// Any lane that can run the kernels will do, even one in quarantine: the digests decide.
     fn choose_lane(&self, state: &mut SchedulerState, spec: &LaunchSpec) -> Option<Lane> {
-        let able = |lane: &&Lane| {
-            state.workers.lost(lane.worker).is_none()
-                && state.kernels.all_run_on(spec.kernels(), lane)
-        };
+        let able = |lane: &&Lane| can_run(state, spec, lane);
         let preference = |lane: &&Lane| {
             let is_missing = |input: &Version| !state.store.is_verified_on(input.value, lane.id);
             (
@@ -205,10 +205,16 @@ impl Replay {
             }
             history.wrong_answers += 1;
             history.dissenters.insert(lane.member(spec.plan().separation()));
+            history.wrong_lanes.insert(lane.id);
             if history.wrong_answers < MOST_WRONG_ANSWERS {
                 return false;
             }
-            if history.dissenters.len() >= spec.rules().redundancy.quorum() {
+            let winners = state.store.logged(spec.number).into_iter().flat_map(|it| &it.winners);
+            let mut untried = winners.filter(|id| !history.wrong_lanes.contains(id));
+            if history.dissenters.len() >= spec.rules().redundancy.quorum()
+                && !untried
+                    .any(|&id| state.topology.lane(id).is_some_and(|it| can_run(state, spec, it)))
+            {
                 return true;
             }
         }
@@ -232,6 +238,10 @@ impl Replay {
         store.set_replay_stall(None);
         self.first_step.failures = 0;
     }
+}
+
+fn can_run(state: &SchedulerState, spec: &LaunchSpec, lane: &Lane) -> bool {
+    state.workers.lost(lane.worker).is_none() && state.kernels.all_run_on(spec.kernels(), lane)
 }
 
 /// The numbers of the logged launches that lead from what still exists to what is pinned.

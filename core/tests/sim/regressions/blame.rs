@@ -96,3 +96,33 @@ fn a_lane_that_is_given_up_on_when_the_record_closes_is_judged_at_once() {
         script.harness.check_if_asleep();
     }
 }
+
+#[test]
+fn a_lane_whose_answer_changed_with_its_padding_is_no_suspect() {
+    let mut script = Script::new(Machine::OneWorker, 3, |policy| {
+        (policy.rules.redundancy.replicas, policy.rules.redundancy.max_replicas) = (2, Some(2));
+        let actions = [Action::Failover, Action::Retry, Action::Quarantine];
+        policy.rules.recovery.set(ErrorKind::Mismatch, actions.into_iter().collect());
+    });
+    script.kernel = script.harness.add_kernel("minimum", Behaviour::OverreadsForAMinimum);
+    script.call(Call::Load(script.kernel), no_faults).unwrap();
+    assert_eq!(script.launch(no_faults).unwrap_err().kind, ErrorKind::KernelFault);
+    assert!(script.harness.oracle.quarantined.is_empty());
+}
+
+#[test]
+fn a_strike_from_when_a_lane_was_out_does_not_deny_it_a_fresh_worker() {
+    let mut script =
+        Script::new(Machine::WorkerPerLane, 3, |policy| policy.rules.quarantine.strikes = 2);
+    let (harness, unit) =
+        (&mut script.harness, tercet_core::Unit::Device(tercet_core::DeviceId(0)));
+    harness.sim_lanes.get_mut(&LaneId(1)).unwrap().damage = Some(crate::fault::Damage::KernelCode);
+    harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
+    drain(harness, &[0, 2]);
+    harness.operator_quarantine(unit, true);
+    drain(harness, &[0, 1, 2]);
+    harness.operator_quarantine(unit, false);
+    (0..4).for_each(|_| script.launch(no_faults).unwrap());
+    assert!(script.harness.oracle.quarantined.is_empty());
+    assert_eq!(script.harness.sim_lanes[&LaneId(1)].generation, 2);
+}

@@ -259,3 +259,26 @@ fn a_ballot_does_not_vouch_for_a_wrong_replay_that_was_no_longer_needed() {
     harness.pump();
     script.call(Call::Launch(launch), no_faults).unwrap();
 }
+
+#[test]
+fn a_replay_has_the_padding_that_won_the_vote() {
+    let mut script = Script::new(Machine::Devices, 3, |_| {});
+    script.kernel = script.harness.add_kernel("minimum", Behaviour::OverreadsForAMinimum);
+    script.call(Call::Load(script.kernel), no_faults).unwrap();
+    // With its own padding, the second lane would give another answer.
+    script.launch(on_runs(&[1], Fault::OutOfMemory)).unwrap();
+    script.crash_all();
+    script.read(on_runs(&[0, 2], Fault::OutOfMemory)).unwrap();
+}
+
+#[test]
+fn a_replay_is_not_given_up_before_the_lanes_that_won_have_tried() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let faults = |lane, task: &Task| {
+        on_runs(&[0], Fault::OutOfMemory)(lane, task)
+            .or(on_runs(&[1, 2], Fault::Wrong(0))(lane, task))
+    };
+    (0..20).for_each(|_| assert!(script.read(faults).unwrap_err().lost.is_empty()));
+    script.read(no_faults).unwrap();
+}

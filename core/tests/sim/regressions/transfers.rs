@@ -1,6 +1,7 @@
 //! Uploads and read-backs that fail.
 
 use super::*;
+use crate::harness::HostTask;
 
 #[test]
 fn a_last_copy_that_cannot_be_read_back_is_rebuilt_elsewhere() {
@@ -87,4 +88,27 @@ fn a_failing_upload_is_given_up_while_another_input_is_awaited() {
         harness.serve(LaneId(1), Some(Fault::OutOfMemory));
         harness.pump();
     }
+}
+
+#[test]
+fn a_late_fetch_during_a_check_of_the_hosts_copy_begins_no_second_check() {
+    let mut script = after_one_launch();
+    let (harness, read) = (&mut script.harness, Call::Read(script.buffer));
+    harness.hashes_later = true;
+    harness.submit(read.clone(), AMPLE);
+    harness.pump();
+    harness.now += ms(100);
+    drain(harness, &[0]);
+    harness.run_host_task(0, true);
+    harness.pump();
+    harness.host.values().for_each(|bytes| bytes.set(0));
+    harness.submit(read.clone(), AMPLE);
+    drain(harness, &[1, 2]);
+    // The late fetch is hashed before the damaged copy is.
+    harness.run_host_task(1, true);
+    let ticket = harness.submit(read, AMPLE);
+    harness.pump();
+    let is_check = |task: &&HostTask| matches!(task, HostTask::Hash(_, None, _));
+    assert_eq!(harness.host_tasks.iter().filter(is_check).count(), 1);
+    script.wait(ticket, no_faults).unwrap();
 }

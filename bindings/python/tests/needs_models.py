@@ -97,7 +97,10 @@ def test_a_protected_module_matches_pytorch(rt, resnet):
 
 def test_a_damaged_weight_is_blamed_on_memory_and_repaired_in_the_same_worker(rt):
     # Any flip in these changes the product.
-    weights, x = torch.ones(256, 256, dtype=torch.int32), torch.ones(256, dtype=torch.int32)
+    weights, x = (
+        torch.ones(256, 256, dtype=torch.int32),
+        torch.ones(256, dtype=torch.int32),
+    )
     safe = rt.protect(weights.mv, x)
     rt.settle()
     right, workers = safe(x), rt.worker_pids()

@@ -59,4 +59,4 @@ int tercet_setup_unready(tercet_call *call) {
   return snprintf(call->message, sizeof call->message, "no licence"), 5;
 }
 
-int unready(void) { return 0; }
+int unready(tercet_call *call) { return 0; }

@@ -129,7 +129,7 @@ fn each_lane_sets_up_and_tears_down() {
     drop(weighted);
     let log = || std::fs::read_to_string(library.0.path().join("log")).unwrap_or_default();
     eventually("three tear-downs", || log().lines().count() == 3);
-    let error = library.load(&rt, "unready", &[]).unwrap_err();
+    let error = library.load(&rt, "unready", &["call"]).unwrap_err();
     assert_blames(&error, ErrorKind::KernelReported, Blame::Kernel);
     assert!(error.code() == Some(5) && error.message().contains("no licence"), "{error}");
 }

@@ -54,7 +54,8 @@ def test_symbols_bind_a_kernels_variables():
 @pytest.fixture(scope="module")
 def rt():
     policy = "quarantine.strikes = 32\nkernels.net.deadline.attempt = '5s'"
-    with tercet.Runtime(stateless=True, policy_toml=policy) as runtime:
+    devices = "cuda,native"
+    with tercet.Runtime(devices=devices, stateless=True, policy_toml=policy) as runtime:
         yield runtime
 
 

@@ -6,7 +6,7 @@ use crate::launch::criteria::OutputFields;
 use crate::operations::{SchedulerState, transfer};
 use crate::protocol::{Comparison, Digests, Lane, LaneId, Record, Reply, Task, Version};
 use crate::store::{Holding, LaunchSpec, ValuePin};
-use crate::workers::ReplyKey;
+use crate::workers::{Purpose, ReplyKey};
 use alloc::vec::Vec;
 use tercet_voter::Digest;
 
@@ -111,7 +111,12 @@ impl NanCheck {
                 Reply::Compared(_) => Differs::Otherwise,
                 _ => Differs::Unknown,
             };
-        if differs == Differs::Otherwise && state.store.holding(moved, lane).is_some() {
+        // A replay that is under way writes the winner under that name, and will be trusted.
+        let is_running = state.queues.has_task(lane, |task| task.purpose == Purpose::Run);
+        if differs == Differs::Otherwise
+            && !is_running
+            && state.store.holding(moved, lane).is_some()
+        {
             // The lane gets its own output back, so that the repair shows which bytes were wrong.
             state.store.rename(lane, moved, own.value, &mut state.out);
             state.store.written(own, lane, &mut state.out);

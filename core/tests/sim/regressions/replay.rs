@@ -282,3 +282,25 @@ fn a_replay_is_not_given_up_before_the_lanes_that_won_have_tried() {
     (0..20).for_each(|_| assert!(script.read(faults).unwrap_err().lost.is_empty()));
     script.read(no_faults).unwrap();
 }
+
+#[test]
+fn a_dissent_that_was_compared_does_not_take_the_place_of_a_replayed_output() {
+    let mut script = Script::new(Machine::Mixed, 3, |_| {});
+    let minimum = script.harness.add_kernel("minimum", Behaviour::OverreadsForAMinimum);
+    script.call(Call::Load(minimum), no_faults).unwrap();
+    let outputs = [(0, Access::InOut), (1, Access::InOut)];
+    let mut launch = sequence(&[script.buffer], &[(minimum, &outputs)]);
+    launch.buffers.push(None);
+    script.call(Call::Launch(launch), no_faults).unwrap();
+    let is_comparing = |it: &SimLane| matches!(it.next_task(), Some(Task::Compare(..)));
+    while !is_comparing(&script.harness.sim_lanes[&LaneId(1)]) {
+        assert!(script.harness.passes < 100, "the NaNs are never compared");
+        script.step(&no_faults);
+        script.harness.pump();
+    }
+    // The status word is lost, and only the dissenter is up to replay the launch.
+    [0, 2].into_iter().for_each(|worker| script.harness.crash(WorkerId(worker)));
+    drain(&mut script.harness, &[1]);
+    script.call(Call::Settle, no_faults).unwrap();
+    script.launch(no_faults).unwrap();
+}

@@ -111,7 +111,8 @@ impl NanCheck {
                 Reply::Compared(_) => Differs::Otherwise,
                 _ => Differs::Unknown,
             };
-        // A replay that is under way writes the winner under that name, and will be trusted.
+        // A queued run may be a replay of this launch. Its output will be trusted, so the lane's
+        // wrong one must not be put back over it.
         let is_running = state.queues.has_task(lane, |task| task.purpose == Purpose::Run);
         if differs == Differs::Otherwise
             && !is_running

@@ -56,8 +56,8 @@ pub mod campaign;
 #[cfg(feature = "inject")]
 pub use api::inject;
 pub use api::{
-    Buffer, Builder, Cycle, Image, Kernel, LaneLimits, Launch, Operand, Outputs, Prebuild, Probe,
-    RawBuffer, Runtime, Scratch, Sequence, Sizes, Source, dynamic,
+    Buffer, Builder, Cycle, Image, Kernel, LaneLimits, Launch, Operand, Outputs, Pending, Prebuild,
+    Probe, RawBuffer, Runtime, Scratch, Sequence, Sizes, Source, Transaction, dynamic,
 };
 pub use devices::inventory::{self, Inventory};
 pub use devices::{BACKENDS, Candidate, Rank, split_id};
@@ -77,7 +77,9 @@ pub use tercet_core::{
     ByteRanges, Comparison, Element, Field, Member, Scalar, Shape, StructLayout, Usage,
 };
 pub use tercet_policies as policy;
-pub use tercet_policies::{Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Reading};
+pub use tercet_policies::{
+    Advice, Blame, ErrorKind, Guarantee, HealthState, Policy, Priority, Reading,
+};
 pub use tercet_voter as voter;
 pub use tercet_voter::{Difference, Digest, Separation, Tolerance};
 pub use tercet_worker::{find_wheels_in, keep_exit_statuses, without_worker_output};

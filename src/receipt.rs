@@ -80,7 +80,7 @@ impl Receipt {
     ) -> Option<()> {
         let over = self.is_settled() || driver.refusal().is_some() || now >= until;
         if !over {
-            driver.add_waiter(waker, until);
+            driver.add_waiter(self.ticket, waker, until);
         }
         over.then_some(())
     }

@@ -72,8 +72,8 @@ pub use host::{
 pub use kernel::{Code, Image, read_source};
 pub use lane::{
     Backend, Binding, BufferExports, CopyDirection, ExportHandle, FIRST_PADDING, GUARD_LEN,
-    Hashing, Inspection, Lane, MappedMemory, Memory, Program, Programs, SharedSlab, Slab,
-    StagingMemory, TestKernel, VariableCopy, is_intact,
+    Hashing, Inspection, Lane, MappedMemory, Memory, Program, Programs, QueueOpener, SharedSlab,
+    Slab, StagingMemory, TestKernel, URGENT_QUEUE, VariableCopy, is_intact,
 };
 pub use prebuilt::{ExportedFunctions, Prebuilt};
 pub use registry::{

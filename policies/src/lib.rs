@@ -60,7 +60,9 @@ pub use nats::{LEAST_SILENCE, LOCAL_HOST, MOST_SILENCE, Nats, check_agent_name, 
 pub use policy::{Checkpoint, Heartbeat, Policy, Queue, Scrub, WhenFull, Workers};
 pub use reading::{Availability, Reading, RemappedRows, Throttling, Xids};
 pub use recovery::{Action, Actions, MAX_ACTIONS, Recovery};
-pub use rules::{BackendName, Deadline, MAX_LANES, Quarantine, Redundancy, Rules};
+pub use rules::{
+    BackendName, Deadline, MAX_LANES, Priority, Quarantine, Redundancy, Rules, Schedule,
+};
 #[cfg(feature = "alloc")]
 pub use secrets::without_secrets;
 #[cfg(feature = "alloc")]

@@ -16,7 +16,7 @@ pub struct Policy {
     pub checkpoint: Checkpoint,
     /// Checks made while nothing else runs.
     pub scrub: Scrub,
-    /// How many calls may wait.
+    /// How many calls may wait, and whether they overlap.
     pub queue: Queue,
     /// How workers are kept.
     pub workers: Workers,
@@ -98,11 +98,13 @@ pub struct Queue {
     pub depth: usize,
     /// What further calls do.
     pub when_full: WhenFull,
+    /// Calls that share no written buffer run at the same time. If false, one runs at a time.
+    pub overlap: bool,
 }
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { depth: 256, when_full: WhenFull::Wait }
+        Self { depth: 256, when_full: WhenFull::Wait, overlap: true }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The tables of a policy that one kernel can override.
 
-use crate::{ErrorKind, Recovery};
+use crate::{ErrorKind, Recovery, named_enum};
 use core::time::Duration;
 use tercet_voter::Separation;
 
@@ -21,6 +21,8 @@ pub struct Rules {
     pub recovery: Recovery,
     /// When a lane or device is taken out, and how it comes back.
     pub quarantine: Quarantine,
+    /// How launches rank against other work.
+    pub schedule: Schedule,
 }
 
 impl Rules {
@@ -104,6 +106,29 @@ impl Default for Deadline {
             cycle: None,
             build: Duration::from_secs(120),
         }
+    }
+}
+
+named_enum! {
+    /// How a call ranks against other work.
+    pub enum Priority {
+        /// It shares the lanes with other work.
+        Normal = "normal",
+        /// It has a queue of its own on each lane, which goes before the others.
+        Urgent = "urgent",
+    }
+}
+
+/// The `[schedule]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    /// The priority of a launch whose caller gives none.
+    pub priority: Priority,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self { priority: Priority::Normal }
     }
 }
 

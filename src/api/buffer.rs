@@ -1,7 +1,7 @@
 //! Buffers, which stay on the lanes between launches.
 
 use super::inner::RuntimeInner;
-use super::operation::{Operation, Outcome};
+use super::operation::{CallOptions, Operation, Outcome};
 use super::runtime::Runtime;
 use crate::driver::{Given, Handle, Submission};
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tercet_backends::Number;
 use tercet_core::{BufferId, Call, Description, Dims, Element, Failure, Field, StructLayout};
 use tercet_policies::{Blame, ErrorKind};
@@ -33,14 +33,14 @@ impl Runtime {
     /// A buffer of `count` zeros.
     pub fn zeros<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
         let buffer = Buffer::register(&self.0, count)?;
-        buffer.writing(None, None)?.wait()?;
+        buffer.writing(None, CallOptions::default())?.wait()?;
         Ok(buffer)
     }
 
     /// [`zeros`](Self::zeros), for async code.
     pub async fn zeros_async<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
         let buffer = Buffer::register(&self.0, count)?;
-        buffer.writing(None, None)?.await?;
+        buffer.writing(None, CallOptions::default())?.await?;
         Ok(buffer)
     }
 
@@ -68,7 +68,7 @@ impl Runtime {
     /// A buffer of `count` zeroed elements of any type.
     pub fn zero_bytes(&self, name: &str, element: Element, count: u64) -> Result<RawBuffer> {
         let buffer = RawBuffer::register(&self.0, Some(name), element, count)?;
-        buffer.writing(None, None)?.wait()?;
+        buffer.writing(None, CallOptions::default())?.wait()?;
         Ok(buffer)
     }
 
@@ -201,21 +201,21 @@ impl RawBuffer {
 
     /// Replaces its contents.
     pub fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
-        self.writing(Some(bytes), None)?.wait().map(drop)
+        self.writing(Some(bytes), CallOptions::default())?.wait().map(drop)
     }
 
     /// Its contents, verified on the host against their digest.
     pub fn read_bytes(&self) -> Result<Bytes> {
-        contents(self.reading(None).wait())
+        contents(self.reading(CallOptions::default()).wait())
     }
 
     /// The call that makes it hold `bytes`, or zeros.
     pub(crate) fn writing(
         &self,
         bytes: Option<&[u8]>,
-        by: Option<Instant>,
+        options: CallOptions,
     ) -> Result<Operation<'_>> {
-        self.writing_checked(bytes, None, by)
+        self.writing_checked(bytes, None, options)
     }
 
     /// The same, unless they lack the digest that their producer gave.
@@ -223,9 +223,14 @@ impl RawBuffer {
         &self,
         bytes: Option<&[u8]>,
         produced: Option<Digest>,
-        by: Option<Instant>,
+        options: CallOptions,
     ) -> Result<Operation<'_>> {
         let called = self.0.runtime.shared.now();
+        Ok(self.submit_write(self.copy_of(bytes, produced)?, bytes.is_some(), called, options))
+    }
+
+    /// The runtime's own copy of what is to be written.
+    pub(super) fn copy_of(&self, bytes: Option<&[u8]>, produced: Option<Digest>) -> Result<Hashed> {
         let (copy, digest) = match bytes {
             Some(bytes) => {
                 check_len(bytes, self.fixed_len()?)?;
@@ -234,7 +239,7 @@ impl RawBuffer {
             None => memory::hashed(Arc::new(HostBytes::zeroed(self.fixed_len()?)?)),
         };
         produced.map_or(Ok(()), |produced| check_digest(digest, produced))?;
-        Ok(self.submit_write((copy, digest), bytes.is_some(), called, by))
+        Ok((copy, digest))
     }
 
     /// Makes it hold the bytes of `file` from `offset` on, and gives their digest.
@@ -247,7 +252,9 @@ impl RawBuffer {
         let (copy, digest) =
             self.new_copy(|copy| gather(copy.as_mut(), read).map_err(unreadable))?;
         let called = self.0.runtime.shared.now();
-        self.submit_write((copy, digest), true, called, None).wait().map(|_| digest)
+        self.submit_write((copy, digest), true, called, CallOptions::default())
+            .wait()
+            .map(|_| digest)
     }
 
     fn new_copy(&self, fill: impl FnOnce(&mut HostBytes) -> Result<Digest>) -> Result<Hashed> {
@@ -262,22 +269,22 @@ impl RawBuffer {
         (bytes, digest): Hashed,
         eager: bool,
         called: Duration,
-        by: Option<Instant>,
+        options: CallOptions,
     ) -> Operation<'_> {
         let shared = &self.0.runtime.shared;
         let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };
-        Operation::new(shared, write, called, shared.policy().rules.deadline.launch, by)
+        Operation::new(shared, write, called, shared.policy().rules.deadline.launch, options)
             .in_span(tracing::debug_span!("write", bytes = self.0.len))
     }
 
-    pub(crate) fn reading(&self, by: Option<Instant>) -> Operation<'_> {
+    pub(crate) fn reading(&self, options: CallOptions) -> Operation<'_> {
         let shared = &self.0.runtime.shared;
         Operation::new(
             shared,
             Call::Read(self.0.id).into(),
             shared.now(),
             shared.policy().rules.deadline.launch,
-            by,
+            options,
         )
         .in_span(tracing::debug_span!("read", bytes = self.0.len))
     }
@@ -296,7 +303,7 @@ impl Bytes {
     }
 }
 
-fn check_len(slice: &[u8], held: u64) -> Result<()> {
+pub(super) fn check_len(slice: &[u8], held: u64) -> Result<()> {
     let given = slice.len();
     let mismatch = || Error::invalid(format!("the slice has {given} bytes, and the buffer {held}"));
     (given as u64 == held).then_some(()).ok_or_else(mismatch)
@@ -366,8 +373,8 @@ impl<T: Operand + ?Sized> Operand for &T {
     }
 }
 
-/// A buffer of numbers. Clones share it, and any thread may use it: calls take effect one at a
-/// time, in the order in which they were made.
+/// A buffer of numbers. Clones share it, and any thread may use it: calls on it take effect in the
+/// order in which they were made.
 #[derive(Clone, Debug)]
 pub struct Buffer<T> {
     raw: RawBuffer,
@@ -410,22 +417,22 @@ impl<T: Number> Buffer<T> {
 
     /// Fills a slice of the same length. On an error the slice is untouched.
     pub fn read_into(&self, values: &mut [T]) -> Result<()> {
-        self.fill(values, self.reading(None).wait())
+        self.fill(values, self.reading(CallOptions::default()).wait())
     }
 
     /// [`write`](Self::write), for async code. The slice is copied and hashed in the first poll.
     pub async fn write_async(&self, values: &[T]) -> Result<()> {
-        self.writing(Some(bytemuck::cast_slice(values)), None)?.await.map(drop)
+        self.writing(Some(bytemuck::cast_slice(values)), CallOptions::default())?.await.map(drop)
     }
 
     /// [`read`](Self::read), for async code.
     pub async fn read_async(&self) -> Result<Vec<T>> {
-        to_vec(&contents(self.reading(None).await)?)
+        to_vec(&contents(self.reading(CallOptions::default()).await)?)
     }
 
     /// [`read_into`](Self::read_into), for async code.
     pub async fn read_into_async(&self, values: &mut [T]) -> Result<()> {
-        self.fill(values, self.reading(None).await)
+        self.fill(values, self.reading(CallOptions::default()).await)
     }
 
     pub(crate) fn fill(&self, values: &mut [T], read: Result<Outcome>) -> Result<()> {

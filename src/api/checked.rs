@@ -11,7 +11,7 @@ use tercet_voter::Digest;
 impl RawBuffer {
     /// As [`Buffer::write_checked`], for any element type.
     pub fn write_bytes_checked(&self, bytes: &[u8], digest: Digest) -> Result<()> {
-        self.writing_checked(Some(bytes), Some(digest), None)?.wait().map(drop)
+        Cycle::default().write_bytes(self, bytes, Some(digest))
     }
 }
 
@@ -24,7 +24,7 @@ impl<T: Number> Buffer<T> {
 
     /// [`write_checked`](Self::write_checked), for async code.
     pub async fn write_checked_async(&self, values: &[T], digest: Digest) -> Result<()> {
-        Cycle { deadline: None }.write_checked_async(self, values, digest).await
+        Cycle::default().write_checked_async(self, values, digest).await
     }
 }
 
@@ -65,6 +65,6 @@ impl Cycle {
         digest: Digest,
     ) -> Result<()> {
         let bytes = Some(cast_slice(values));
-        buffer.writing_checked(bytes, Some(digest), self.deadline)?.await.map(drop)
+        buffer.writing_checked(bytes, Some(digest), self.options)?.await.map(drop)
     }
 }

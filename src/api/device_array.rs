@@ -2,7 +2,7 @@
 
 use super::buffer::{RawBuffer, check_digest, contents};
 use super::cycle::Cycle;
-use super::operation::Operation;
+use super::operation::{CallOptions, Operation};
 use super::runtime::Runtime;
 use crate::devices::LaneLayout;
 use crate::driver::{Given, SharedDriver, Submission};
@@ -29,6 +29,7 @@ struct Transfer<'a> {
     lanes: SharedDevice,
     memory: u64,
     by: Instant,
+    options: CallOptions,
 }
 
 impl<'a> Transfer<'a> {
@@ -42,16 +43,16 @@ impl<'a> Transfer<'a> {
         }
         let shared = &buffer.0.runtime.shared;
         let own = Instant::now().checked_add(shared.policy().rules.deadline.launch);
-        let Some(by) = own.into_iter().chain(cycle.deadline).min() else { return Ok(None) };
+        let Some(by) = own.into_iter().chain(cycle.options.by).min() else { return Ok(None) };
         let may_stay = buffer.may_lie_on_gpu() && !array.is_empty() && !shared.has_forked();
         let Some(gpu) = may_stay.then(|| CallerGpu::of(array).ok()).flatten() else {
             return Ok(None);
         };
         gpu.wait_for(array, by, shared.interrupt)?;
-        let layout = shared.layout();
+        let (layout, options) = (shared.layout(), CallOptions { by: Some(by), ..cycle.options });
         Ok(cuda_lanes(&layout).find(|(_, offer)| offer.id == gpu.id()).map(|(lane, offer)| {
             let lanes = SharedDevice { instance: lane.instance, backend: lane.backend };
-            Self { shared, array, gpu, lanes, memory: offer.memory, by }
+            Self { shared, array, gpu, lanes, memory: offer.memory, by, options }
         }))
     }
 
@@ -61,9 +62,9 @@ impl<'a> Transfer<'a> {
 
     fn submit(&self, submission: Submission) -> Result<Given> {
         let allowed = self.shared.policy().rules.deadline.launch;
-        let operation =
-            Operation::new(self.shared, submission, self.shared.now(), allowed, Some(self.by));
-        Ok(operation.wait()?.given)
+        Ok(Operation::new(self.shared, submission, self.shared.now(), allowed, self.options)
+            .wait()?
+            .given)
     }
 
     /// Fills the array straight from a lane. False if that did not give it the right bytes.
@@ -128,7 +129,7 @@ impl Cycle {
     pub fn read_device(&self, buffer: &RawBuffer, array: &DeviceArray) -> Result<bool> {
         let Some(transfer) = Transfer::new(self, buffer, array)? else { return Ok(false) };
         if !transfer.read_directly(buffer)? {
-            let bytes = contents(buffer.reading(Some(transfer.by)).wait())?;
+            let bytes = contents(buffer.reading(transfer.options).wait())?;
             if transfer.gpu.upload(&bytes, array, transfer.by)? != bytes.digest() {
                 let message = "a buffer's contents were damaged on their way to the caller's array";
                 return Err(Error::of(ErrorKind::Mismatch, Blame::Hardware, message));

@@ -1,7 +1,7 @@
 //! Loading a kernel, and how the devices rank for it.
 
 use super::inner::RuntimeInner;
-use super::operation::Operation;
+use super::operation::{CallOptions, Operation};
 use super::runtime::Runtime;
 use super::source::Source;
 use crate::devices::{Rank, ranking};
@@ -92,8 +92,14 @@ impl Kernel {
     fn loading(&self) -> Operation<'_> {
         let shared = &self.0.runtime.shared;
         let allowed = shared.policy().rules_for(&self.0.name).deadline.build;
-        Operation::new(shared, Call::Load(self.0.id).into(), shared.now(), allowed, None)
-            .in_span(tracing::info_span!("build", kernel = self.name()))
+        Operation::new(
+            shared,
+            Call::Load(self.0.id).into(),
+            shared.now(),
+            allowed,
+            CallOptions::default(),
+        )
+        .in_span(tracing::info_span!("build", kernel = self.name()))
     }
 
     /// How the devices rank for it, less those that turned out to be unable to build it.

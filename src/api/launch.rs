@@ -3,7 +3,7 @@
 use super::buffer::{Buffer, Operand, RawBuffer};
 use super::inner::RuntimeInner;
 use super::kernel::Kernel;
-use super::operation::{Operation, Outcome};
+use super::operation::{CallOptions, Operation, Outcome};
 use super::runtime::Runtime;
 use crate::driver::{Check, Submission};
 use crate::error::{Error, Result};
@@ -19,6 +19,7 @@ use tercet_core::{
     self as core, Access, Arg, BufferId, Call, Element, Failure, LaunchRequest, Scalar, Shape,
     StructLayout,
 };
+use tercet_policies::Priority;
 use tracing::{Instrument, Span};
 
 /// The sizes of a range in one to three dimensions.
@@ -106,12 +107,12 @@ pub struct Launch<'a>(Sequence<'a>);
 /// Launches that are voted on once, at the end, and commit or roll back together.
 #[must_use = "a sequence does nothing until it is run or awaited"]
 pub struct Sequence<'a> {
-    runtime: &'a Arc<RuntimeInner>,
-    sequence: core::Sequence,
+    pub(super) runtime: &'a Arc<RuntimeInner>,
+    pub(super) sequence: core::Sequence,
     /// The first kernel's name, for the trace.
     name: &'a str,
     allowed: Duration,
-    by: Option<Instant>,
+    options: CallOptions,
     check: Option<Check>,
     mistake: Option<core::Error>,
 }
@@ -249,6 +250,11 @@ impl<'a> Launch<'a> {
         Self(self.0.by(deadline))
     }
 
+    /// See [`Sequence::priority`].
+    pub fn priority(self, priority: Priority) -> Self {
+        Self(self.0.priority(priority))
+    }
+
     /// See [`Sequence::accept`].
     pub fn accept(
         self,
@@ -302,13 +308,14 @@ impl<'a> Sequence<'a> {
             iterations: 0..1,
             review: false,
             probe: None,
+            transfers: core::Transfers::default(),
         };
         Self {
             runtime,
             sequence,
             name: "",
             allowed: Duration::ZERO,
-            by: None,
+            options: CallOptions::default(),
             check: None,
             mistake: None,
         }
@@ -328,7 +335,7 @@ impl<'a> Sequence<'a> {
         at as u32
     }
 
-    fn check_runtime(&mut self, runtime: &Arc<RuntimeInner>, what: &str) {
+    pub(super) fn check_runtime(&mut self, runtime: &Arc<RuntimeInner>, what: &str) {
         if !Arc::ptr_eq(runtime, self.runtime) {
             self.mistake.get_or_insert_with(|| {
                 Failure::invalid(format!("the {what} belongs to another runtime")).into()
@@ -338,7 +345,7 @@ impl<'a> Sequence<'a> {
 
     /// Adds a launch, which sees what the earlier ones wrote.
     pub fn then(mut self, launch: Launch<'a>) -> Self {
-        let Sequence { runtime, sequence, name, allowed, by, check, mistake } = launch.0;
+        let Sequence { runtime, sequence, name, allowed, options, check, mistake } = launch.0;
         self.check_runtime(runtime, "kernel");
         let step = self.sequence.requests.len();
         let has_own_settings =
@@ -360,7 +367,8 @@ impl<'a> Sequence<'a> {
         }
         self.name = if step == 0 { name } else { self.name };
         self.allowed = self.allowed.max(allowed);
-        by.into_iter().fold(self, Self::by)
+        self.options.priority = self.options.priority.max(options.priority);
+        options.by.into_iter().fold(self, Self::by)
     }
 
     /// Runs all the launches once for each of these numbers.
@@ -371,7 +379,13 @@ impl<'a> Sequence<'a> {
 
     /// Fails with `timeout` at this moment, if that is before the policy's deadline.
     pub fn by(mut self, deadline: Instant) -> Self {
-        self.by = Some(self.by.map_or(deadline, |earlier| earlier.min(deadline)));
+        self.options.by = Some(self.options.by.map_or(deadline, |earlier| earlier.min(deadline)));
+        self
+    }
+
+    /// Gives it this priority, whatever the policy says of its kernels.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.options.priority = Some(priority);
         self
     }
 
@@ -394,12 +408,13 @@ impl<'a> Sequence<'a> {
         conclude(&span, span.in_scope(|| self.operation()?.wait()))
     }
 
-    fn span(&self) -> Span {
+    pub(super) fn span(&self) -> Span {
         let steps = self.sequence.requests.len();
         tracing::info_span!("launch", kernel = self.name, steps, error = tracing::field::Empty)
     }
 
-    fn operation(self) -> Result<Operation<'a>> {
+    #[inline]
+    pub(super) fn operation(self) -> Result<Operation<'a>> {
         if let Some(mistake) =
             self.mistake.or_else(|| self.sequence.requests.is_empty().then(empty))
         {
@@ -407,7 +422,7 @@ impl<'a> Sequence<'a> {
         }
         let (shared, launch) =
             (&self.runtime.shared, Submission::Call(Call::Launch(self.sequence), self.check));
-        Ok(Operation::new(shared, launch, shared.now(), self.allowed, self.by))
+        Ok(Operation::new(shared, launch, shared.now(), self.allowed, self.options))
     }
 }
 
@@ -415,10 +430,13 @@ fn empty() -> core::Error {
     Failure::invalid("a sequence needs at least one launch").into()
 }
 
-fn conclude(span: &Span, outcome: Result<Outcome>) -> Result<Receipt> {
+pub(super) fn receipt_of(outcome: Result<Outcome>) -> Result<Receipt> {
     let missing = || Error::from(core::Error::internal("a launch gave no receipt"));
-    let receipt = outcome.and_then(|outcome| outcome.receipt.ok_or_else(missing));
-    receipt.inspect_err(|error| _ = span.record("error", error.kind().name()))
+    outcome.and_then(|outcome| outcome.receipt.ok_or_else(missing))
+}
+
+pub(super) fn conclude(span: &Span, outcome: Result<Outcome>) -> Result<Receipt> {
+    receipt_of(outcome).inspect_err(|error| _ = span.record("error", error.kind().name()))
 }
 
 /// Dropping the future cancels the sequence, which has then committed wholly or not at all.

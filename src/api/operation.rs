@@ -2,13 +2,15 @@
 
 use crate::driver::{Driver, Given, RecordCell, SharedDriver, Submission};
 use crate::error::{Error, Result};
+use crate::memory::{Bytes, Hashed};
 use crate::receipt::Receipt;
+use smallvec::SmallVec;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
-use tercet_core::{Failure, Ticket};
-use tercet_policies::{Blame, ErrorKind, WhenFull};
+use tercet_core::{BufferId, Call, Ticket};
+use tercet_policies::Priority;
 use tracing::Span;
 
 /// What a call that succeeded gives.
@@ -17,39 +19,84 @@ pub(crate) struct Outcome {
     pub receipt: Option<Receipt>,
 }
 
+/// What a caller can set for any call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CallOptions {
+    /// A deadline that other calls may have to fit before too.
+    pub by: Option<Instant>,
+    pub priority: Option<Priority>,
+}
+
+/// The bytes that a transaction writes, until it is submitted, and those that it has read.
+#[derive(Default)]
+pub(crate) struct TransactionData {
+    pub writes: SmallVec<[(BufferId, Hashed); 4]>,
+    pub reads: SmallVec<[Bytes; 4]>,
+}
+
+/// A call that the driver has, and whose result has not been taken.
+#[derive(Debug)]
+pub(crate) struct OpenCall {
+    pub ticket: Ticket,
+    pub deadline: Duration,
+    record: Option<Arc<RecordCell>>,
+    is_in_cycle: bool,
+}
+
+impl OpenCall {
+    /// Takes the call's result if it has one. If not, `waker` is woken when it does.
+    pub fn poll(
+        open: &mut Option<Self>,
+        shared: &Arc<SharedDriver>,
+        (driver, now, waker): (&mut Driver, Duration, Option<&Waker>),
+    ) -> Option<Result<Outcome>> {
+        let Some(Self { ticket, .. }) = *open else {
+            return Some(Err(Error::invalid("the call has already given its result")));
+        };
+        let result = driver.poll_result(ticket, waker)?;
+        let Self { deadline, record, is_in_cycle, .. } = open.take()?;
+        let began = |cell: &Arc<RecordCell>| result.is_ok() || cell.get().is_some();
+        let patience = deadline.saturating_sub(now) / if is_in_cycle { 4 } else { 2 };
+        let receipt = |cell| Receipt::new(Arc::clone(shared), cell, ticket, now + patience);
+        let receipt = record.filter(began).map(receipt);
+        Some(match result {
+            Ok(given) => Ok(Outcome { given, receipt }),
+            Err(detail) => Err(Error::new(detail, receipt)),
+        })
+    }
+}
+
 /// Dropping it before its result cancels the call, which is then wholly done or not at all.
 pub(crate) struct Operation<'a> {
     shared: &'a Arc<SharedDriver>,
     unsent: Option<Submission>,
-    ticket: Option<Ticket>,
-    record: Option<Arc<RecordCell>>,
+    open: Option<OpenCall>,
+    transaction: Option<&'a mut TransactionData>,
     called: Duration,
     deadline: Duration,
-    /// Other calls must fit before the same deadline.
-    is_in_cycle: bool,
+    options: CallOptions,
     span: Span,
 }
 
 impl<'a> Operation<'a> {
-    /// The call may take `allowed` from `called`, and must also be over `by` then.
+    /// The call may take `allowed` from `called`, unless its `options` give it less.
+    #[inline]
     pub fn new(
         shared: &'a Arc<SharedDriver>,
         submission: Submission,
         called: Duration,
         allowed: Duration,
-        by: Option<Instant>,
+        options: CallOptions,
     ) -> Self {
-        let deadline =
-            by.map_or(Duration::MAX, |by| shared.moment(by)).min(called.saturating_add(allowed));
-        let (unsent, is_in_cycle) = (Some(submission), by.is_some());
+        let by = options.by.map_or(Duration::MAX, |by| shared.moment(by));
         Self {
             shared,
-            unsent,
-            ticket: None,
-            record: None,
+            unsent: Some(submission),
+            open: None,
+            transaction: None,
             called,
-            deadline,
-            is_in_cycle,
+            deadline: by.min(called.saturating_add(allowed)),
+            options,
             span: Span::none(),
         }
     }
@@ -60,20 +107,43 @@ impl<'a> Operation<'a> {
         self
     }
 
-    pub fn wait(mut self) -> Result<Outcome> {
-        let Self { shared, called, deadline, .. } = self;
-        let _entered = self.span.clone().entered();
-        let step = |driver: &mut Driver, now, waker: Option<&Waker>| self.step(driver, now, waker);
-        shared.block_unless_interrupted(called, deadline, step).unwrap_or_else(|| self.withdraw())
+    /// Makes a launch a transaction with these writes, and has its reads put there.
+    pub fn with_data(mut self, data: &'a mut TransactionData) -> Self {
+        self.transaction = Some(data);
+        self
     }
 
-    /// Cancels the call, and gives its result: it may have been done meanwhile.
-    fn withdraw(&mut self) -> Result<Outcome> {
-        let Some(ticket) = self.ticket else {
-            return Err(tercet_core::Error::cancelled("the call was cancelled").into());
+    pub fn wait(&mut self) -> Result<Outcome> {
+        let Self { shared, called, deadline, .. } = *self;
+        let _entered = self.span.clone().entered();
+        let step = |driver: &mut Driver, now, waker: Option<&Waker>| self.step(driver, now, waker);
+        shared.block_unless_interrupted(called, deadline, step).unwrap_or_else(|| {
+            // The call may have been done meanwhile, so its result is still asked for.
+            self.cancel();
+            shared.block_on(deadline, |driver, now, waker| self.step(driver, now, waker))
+        })
+    }
+
+    /// Submits the call, and waits only until the queue has room for it.
+    pub fn start(&mut self) -> Result<OpenCall> {
+        let Self { shared, called, deadline, .. } = *self;
+        let (ticket, may_wait) = shared.with(|driver, _| {
+            self.submit(driver).map(|ticket| (ticket, driver.engine().waits_for_room(ticket)))
+        })?;
+        let has_room = |driver: &mut Driver, _, waker: Option<&Waker>| {
+            (!driver.awaits_room(ticket, waker)).then_some(())
         };
-        self.shared.with(|driver, _| driver.cancel(ticket));
-        self.shared.block_on(self.deadline, |driver, now, waker| self.step(driver, now, waker))
+        let interrupted = || Error::from(tercet_core::Error::cancelled("the call was cancelled"));
+        if may_wait {
+            shared.block_unless_interrupted(called, deadline, has_room).ok_or_else(interrupted)?;
+        }
+        self.open.take().ok_or_else(interrupted)
+    }
+
+    fn cancel(&self) {
+        if let Some(open) = &self.open {
+            self.shared.with(|driver, _| driver.cancel(open.ticket));
+        }
     }
 
     /// Submits the call if that is still to do, and gives its result if it has one.
@@ -83,54 +153,33 @@ impl<'a> Operation<'a> {
         now: Duration,
         waker: Option<&Waker>,
     ) -> Option<Result<Outcome>> {
-        let ticket = match self.ticket {
-            Some(ticket) => ticket,
-            None => match self.submit(driver, now, waker)? {
-                Ok(ticket) => *self.ticket.insert(ticket),
-                Err(error) => return Some(Err(error)),
-            },
-        };
-        let result = driver.poll_result(ticket, waker)?;
-        self.ticket = None;
-        let began = |cell: &Arc<RecordCell>| result.is_ok() || cell.get().is_some();
-        let patience = self.deadline.saturating_sub(now) / if self.is_in_cycle { 4 } else { 2 };
-        let receipt = |cell| Receipt::new(Arc::clone(self.shared), cell, ticket, now + patience);
-        let receipt = self.record.take().filter(began).map(receipt);
-        Some(match result {
-            Ok(given) => Ok(Outcome { given, receipt }),
-            Err(detail) => Err(Error::new(detail, receipt)),
-        })
+        if self.unsent.is_some()
+            && let Err(refusal) = self.submit(driver)
+        {
+            return Some(Err(refusal));
+        }
+        if let Some((data, open)) = self.transaction.as_mut().zip(self.open.as_ref()) {
+            data.reads.extend(driver.take_reads(open.ticket));
+        }
+        OpenCall::poll(&mut self.open, self.shared, (driver, now, waker))
     }
 
-    /// `None` while the call waits for room in the queue.
-    fn submit(
-        &mut self,
-        driver: &mut Driver,
-        now: Duration,
-        waker: Option<&Waker>,
-    ) -> Option<Result<Ticket>> {
+    fn submit(&mut self, driver: &mut Driver) -> Result<Ticket> {
         if let Some(why) = driver.refusal() {
-            return Some(Err(why.clone().into()));
+            return Err(why.clone().into());
         }
-        if !driver.engine().has_room() {
-            let queue = self.shared.policy().queue;
-            let full = format!("the queue is full, with {} calls", queue.depth);
-            if queue.when_full == WhenFull::Fail {
-                return Some(Err(Failure::resources(full).into()));
-            }
-            if now >= self.deadline {
-                let message = format!("{full}, and had no room by the deadline");
-                return Some(Err(Error::of(ErrorKind::Timeout, Blame::Caller, message)));
-            }
-            driver.add_waiter(waker, self.deadline);
-            return None;
+        if let (Some(Submission::Call(Call::Launch(sequence), _)), Some(data)) =
+            (&mut self.unsent, &mut self.transaction)
+        {
+            let writes = data.writes.drain(..).map(|(to, bytes)| (to, driver.add_written(bytes)));
+            sequence.transfers.writes.extend(writes);
         }
-        let Some(submission) = self.unsent.take() else {
-            return Some(Err(Error::invalid("the call has already given its result")));
-        };
-        let ticket;
-        (ticket, self.record) = driver.submit(submission, self.called, self.deadline);
-        Some(Ok(ticket))
+        let submission =
+            self.unsent.take().ok_or_else(|| Error::invalid("the call was made already"))?;
+        let Self { called, deadline, options, .. } = *self;
+        let (ticket, record) = driver.submit(submission, options.priority, called, deadline);
+        self.open = Some(OpenCall { ticket, deadline, record, is_in_cycle: options.by.is_some() });
+        Ok(ticket)
     }
 }
 
@@ -146,7 +195,7 @@ impl Future for Operation<'_> {
 
 impl Drop for Operation<'_> {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket {
+        if let Some(OpenCall { ticket, .. }) = self.open {
             self.shared.with(|driver, _| {
                 driver.cancel(ticket);
                 driver.forget(ticket);

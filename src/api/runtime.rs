@@ -1,7 +1,7 @@
 //! The runtime, and what it says about itself and its devices.
 
 use super::inner::RuntimeInner;
-use super::operation::Operation;
+use super::operation::{CallOptions, Operation};
 use crate::devices::inventory::Inventory;
 use crate::error::{Error, Result};
 use std::sync::Arc;
@@ -21,9 +21,15 @@ impl Runtime {
     }
 
     fn call(&self, call: Call, allowed: Duration) -> Result<()> {
-        Operation::new(&self.0.shared, call.into(), self.0.shared.now(), allowed, None)
-            .wait()
-            .map(drop)
+        Operation::new(
+            &self.0.shared,
+            call.into(),
+            self.0.shared.now(),
+            allowed,
+            CallOptions::default(),
+        )
+        .wait()
+        .map(drop)
     }
 
     /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the

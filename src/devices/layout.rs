@@ -9,7 +9,7 @@ use crate::transport::{Remote, RemoteProcess, Transports};
 use std::sync::{Arc, Weak};
 use tercet_backends::{Cache, DeviceKind, Division, NativeIds, Offer, WorkerSpec};
 use tercet_core::{
-    Device, DeviceId, Error, Failure, Lane, LaneId, Share, Topology, Unit, WorkerId,
+    Device, DeviceId, Error, Failure, Lane, LaneId, QueueId, Share, Topology, Unit, WorkerId,
 };
 use tercet_policies::{Blame, ErrorKind};
 use tercet_worker::Wakeups;
@@ -152,11 +152,31 @@ impl LaneLayout {
         wakeups: &Arc<Wakeups>,
     ) -> Option<Result<Transports, Failure>> {
         let (host, lane) = split_id(self.lanes_of(id).next()?.0);
-        let lanes = self.lanes_of(id).count() as u32;
-        Some(self.start_on(host?, RemoteProcess::Worker(lane.into()), lanes, wakeups))
+        let links = self.queues_of(id).count() as u32;
+        Some(self.start_on(host?, RemoteProcess::Worker(lane.into()), links, wakeups))
     }
 
-    /// Has the agent of this name start a process with so many lanes.
+    /// A worker's queues with their lanes, in the order of its links.
+    pub fn queues_of(&self, worker: WorkerId) -> impl Iterator<Item = (Lane, QueueId)> {
+        (0..QueueId::PER_LANE).flat_map(move |index| {
+            let lanes = self
+                .topology
+                .lanes
+                .iter()
+                .filter(move |it| it.worker == worker && index < it.queues);
+            lanes.map(move |lane| (*lane, lane.queue(index)))
+        })
+    }
+
+    /// Spares this host's lanes the threads and the memory for more than one queue.
+    pub fn keep_first_queues(&mut self) {
+        for lane in self.topology.lanes.iter_mut().filter(|lane| lane.host == 0) {
+            lane.queues = 1;
+            self.workers.get_mut(lane.worker.0 as usize).into_iter().for_each(|it| it.queues = 1);
+        }
+    }
+
+    /// Has the agent of this name start a process with so many links.
     pub fn start_on(
         &self,
         host: &str,
@@ -172,11 +192,13 @@ impl LaneLayout {
     /// `peers` is how many devices, this one included, are made of the host's cores.
     fn add(&mut self, backend: &str, offer: &Offer, split: usize, cores: &Cores, peers: usize) {
         let cache = self.cache.clone();
+        let has_queues = tercet_backends::backend(backend).is_ok_and(|it| it.has_queues());
         let spec = |lanes: usize, partitioned, on: Vec<usize>, busy_threads: usize| WorkerSpec {
             interpreter: Vec::new(),
             backend: backend.into(),
             offer: offer.clone(),
             lanes: lanes as u32,
+            queues: if has_queues { QueueId::PER_LANE } else { 1 },
             partitioned,
             cores: on,
             cpu_quota: cores.quota.map(|quota| (quota / busy_threads.max(1)).max(1)),
@@ -263,6 +285,7 @@ impl LaneLayout {
                     format!("{} {:?}", spec.backend, offer.compiler),
                 ),
                 model: intern(&mut self.models, offer.name.clone()),
+                queues: spec.queues,
             });
             topology.lane_names.push(name);
         }

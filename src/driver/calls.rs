@@ -12,7 +12,9 @@ use tercet_core::{BufferId, Call, Error, Record, SharedDevice, Table, Ticket};
 use tercet_voter::Digest;
 
 /// How many closed records are kept, so that a warm launch can reuse the memory of one.
-const REUSED_RECORDS: usize = 8;
+const REUSED_RECORDS: usize = 40;
+/// A call that is allowed less time than this is served at once, even if nobody waits for it yet.
+const TIGHT: Duration = Duration::from_millis(100);
 
 /// Where a launch's record goes once it is complete.
 pub(crate) type RecordCell = OnceLock<Record>;
@@ -60,6 +62,12 @@ struct Slot {
     waker: Option<Waker>,
     check: Option<Check>,
     slab: Option<Arc<CallerSlab>>,
+    /// Its deadline is too near to leave its replies until the supervisor's next look.
+    is_tight: bool,
+    /// The waker is also woken when the call gets its place in the queue.
+    awaits_room: bool,
+    /// Its caller has let it go on alone.
+    is_detached: bool,
 }
 
 /// A waker that is left here is woken when what it waits for has happened. Wakers are foreign code,
@@ -69,8 +77,10 @@ pub(super) struct OpenCalls {
     slots: Table<Ticket, Slot>,
     records: Table<Ticket, Arc<RecordCell>>,
     closed_records: VecDeque<Arc<RecordCell>>,
-    /// Callers that wait for room in the queue or for a record, and until when.
-    waiters: Vec<(Waker, Duration)>,
+    /// What transactions have read, until their callers take it.
+    reads: Vec<(Ticket, Bytes)>,
+    /// Callers that wait for the record of this launch, and until when.
+    waiters: Vec<(Ticket, Waker, Duration)>,
     to_wake: Vec<Waker>,
     /// Why every call is refused, once that is so.
     refusal: Option<Error>,
@@ -84,8 +94,10 @@ impl OpenCalls {
         check: Option<Check>,
         slab: Option<Arc<CallerSlab>>,
         is_launch: bool,
+        allowed: Duration,
     ) -> Option<Arc<RecordCell>> {
-        self.slots.insert(ticket, Slot { check, slab, ..Slot::default() });
+        self.slots
+            .insert(ticket, Slot { check, slab, is_tight: allowed < TIGHT, ..Slot::default() });
         let cell = is_launch.then(|| self.blank_record())?;
         self.records.insert(ticket, Arc::clone(&cell));
         Some(cell)
@@ -106,15 +118,47 @@ impl OpenCalls {
         self.slots.get_mut(&ticket)?.slab.take()
     }
 
-    pub fn finish(&mut self, ticket: Ticket, result: CallResult) {
+    /// Keeps a result. True if nobody will take it.
+    pub fn finish(&mut self, ticket: Ticket, result: CallResult) -> bool {
         if result.is_err() {
             self.records.remove(&ticket);
         }
-        if let Some(slot) = self.slots.get_mut(&ticket) {
+        self.slots.get_mut(&ticket).is_some_and(|slot| {
             slot.result = Some(result);
             self.to_wake.extend(slot.waker.take());
+            slot.is_detached
+        })
+    }
+
+    pub fn detach(&mut self, ticket: Ticket) {
+        self.slots.get_mut(&ticket).into_iter().for_each(|slot| slot.is_detached = true);
+    }
+
+    /// Wakes a caller that was waiting for room in the queue.
+    pub fn admitted(&mut self, ticket: Ticket) {
+        if let Some(slot) = self.slots.get_mut(&ticket).filter(|slot| slot.awaits_room) {
+            self.to_wake.extend(slot.waker.take());
         }
-        self.wake_waiters();
+    }
+
+    /// Has `waker` woken when the call is in the queue, or over.
+    pub fn await_room(&mut self, ticket: Ticket, waker: Option<&Waker>) {
+        if let Some(slot) = self.slots.get_mut(&ticket) {
+            (slot.awaits_room, slot.waker) = (waker.is_some(), waker.cloned());
+        }
+    }
+
+    pub fn deliver(&mut self, ticket: Ticket, bytes: Bytes) {
+        self.reads.extend(self.slots.contains_key(&ticket).then_some((ticket, bytes)));
+    }
+
+    /// What a transaction has read, in its order.
+    pub fn take_reads(&mut self, ticket: Ticket) -> impl Iterator<Item = Bytes> {
+        self.reads.extract_if(.., move |(of, _)| *of == ticket).map(|(_, bytes)| bytes)
+    }
+
+    pub fn has_result(&self, ticket: Ticket) -> bool {
+        self.slots.get(&ticket).is_none_or(|slot| slot.result.is_some())
     }
 
     pub fn close_record(&mut self, ticket: Ticket, record: Record) {
@@ -123,7 +167,7 @@ impl OpenCalls {
             self.closed_records.truncate(REUSED_RECORDS - 1);
             self.closed_records.push_front(cell);
         }
-        self.wake_waiters();
+        self.wake_waiters(|of, _| of == ticket);
     }
 
     /// The call's result if it has one. If not, `waker` is woken when it does.
@@ -137,33 +181,39 @@ impl OpenCalls {
 
     /// Forgets a call, and gives its acceptance check if that never ran.
     pub fn remove(&mut self, ticket: Ticket) -> Option<Check> {
+        self.take_reads(ticket).for_each(drop);
         self.slots.remove(&ticket)?.check
     }
 
-    /// Has `waker` woken when any call ends or record closes, and at `until` if none does.
-    pub fn add_waiter(&mut self, waker: &Waker, until: Duration) {
-        if !self.waiters.iter().any(|(other, at)| other.will_wake(waker) && *at == until) {
-            self.waiters.push((waker.clone(), until));
+    /// Has `waker` woken when the launch's record closes, and at `until` if it does not.
+    pub fn add_waiter(&mut self, ticket: Ticket, waker: &Waker, until: Duration) {
+        let is_same = |(of, other, at): &(_, Waker, _)| {
+            (*of, *at) == (ticket, until) && other.will_wake(waker)
+        };
+        if !self.waiters.iter().any(is_same) {
+            self.waiters.push((ticket, waker.clone(), until));
         }
     }
 
-    fn wake_waiters(&mut self) {
-        self.to_wake.extend(self.waiters.drain(..).map(|(waker, _)| waker));
+    fn wake_waiters(&mut self, chosen: impl Fn(Ticket, Duration) -> bool) {
+        let chosen = self.waiters.extract_if(.., |(ticket, _, until)| chosen(*ticket, *until));
+        self.to_wake.extend(chosen.map(|(_, waker, _)| waker));
     }
 
     pub fn wake_overdue_waiters(&mut self, now: Duration) {
-        let overdue = self.waiters.extract_if(.., |(_, until)| *until <= now);
-        self.to_wake.extend(overdue.map(|(waker, _)| waker));
+        self.wake_waiters(|_, until| until <= now);
     }
 
     /// When the first waiter's time is up.
     pub fn next_wake(&self) -> Duration {
-        self.waiters.iter().map(|(_, until)| *until).min().unwrap_or(Duration::MAX)
+        self.waiters.iter().map(|(.., until)| *until).min().unwrap_or(Duration::MAX)
     }
 
-    /// Whether any caller is waiting for something.
+    /// Whether any caller is waiting for something, or has little time.
     pub fn is_awaited(&self) -> bool {
-        !self.waiters.is_empty() || self.slots.values().any(|slot| slot.result.is_none())
+        let is_awaited =
+            |slot: &Slot| slot.result.is_none() && (slot.waker.is_some() || slot.is_tight);
+        !self.waiters.is_empty() || self.slots.values().any(is_awaited)
     }
 
     pub fn take_wakers(&mut self) -> SmallVec<[Waker; 8]> {
@@ -186,6 +236,6 @@ impl OpenCalls {
             slot.result.get_or_insert_with(|| Err(Box::new(error.clone())));
             self.to_wake.extend(slot.waker.take());
         }
-        self.wake_waiters();
+        self.wake_waiters(|_, _| true);
     }
 }

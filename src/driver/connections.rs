@@ -1,12 +1,13 @@
-//! The workers that should be running, and a port to each of their lanes.
+//! The workers that should be running, and a port to each queue of their lanes.
 
 use super::order::Order;
 use super::port::{Port, Received};
 use crate::memory::CopyPool;
 use std::collections::BTreeMap;
-use tercet_core::{Failure, Lane, LaneId, Reply, WorkerId};
+use std::time::Duration;
+use tercet_core::{Failure, Lane, QueueId, Reply, WorkerId};
 use tercet_policies::ErrorKind;
-use tercet_worker::{Response, Wakeup};
+use tercet_worker::{Request, Response, Wakeup};
 
 struct Worker {
     generation: u32,
@@ -15,6 +16,7 @@ struct Worker {
 
 struct Connection<P> {
     lane: Lane,
+    queue: QueueId,
     generation: u32,
     port: P,
     /// The lane has reported a fault of its kernel, and does nothing more.
@@ -24,19 +26,22 @@ struct Connection<P> {
 /// What came from a lane, and which generation of its worker sent it.
 pub(super) struct Delivery {
     pub lane: Lane,
+    pub queue: QueueId,
     pub generation: u32,
     pub received: Result<Received, Failure>,
 }
 
-/// A lane has at most one port, which leads to the generation that the scheduler last asked for.
+/// A queue has at most one port, which leads to the generation that the scheduler last asked for.
 pub(super) struct Connections<P> {
     workers: BTreeMap<WorkerId, Worker>,
-    lanes: Vec<Connection<P>>,
+    open: Vec<Connection<P>>,
+    /// These are not watched, so they cost no time.
+    unopened: Vec<Connection<P>>,
 }
 
 impl<P: Port> Connections<P> {
     pub fn new() -> Self {
-        Self { workers: BTreeMap::new(), lanes: Vec::new() }
+        Self { workers: BTreeMap::new(), open: Vec::new(), unopened: Vec::new() }
     }
 
     /// Notes that this generation is wanted, and gives the order that starts it.
@@ -51,54 +56,69 @@ impl<P: Port> Connections<P> {
         worker: WorkerId,
         generation: u32,
         pid: Option<u32>,
-        ports: impl Iterator<Item = (Lane, P)>,
+        ports: impl Iterator<Item = (Lane, QueueId, P)>,
+        now: Duration,
     ) -> bool {
         let wanted = self.workers.get_mut(&worker).filter(|it| it.generation == generation);
         let Some(wanted) = wanted else { return false };
         wanted.pid = pid;
-        let connect = |(lane, port)| Connection { lane, generation, port, has_faulted: false };
-        self.lanes.extend(ports.map(connect));
+        for (lane, queue, port) in ports {
+            self.unopened.push(Connection { lane, queue, generation, port, has_faulted: false });
+            if queue.index == 0 {
+                self.open(queue, now);
+            }
+        }
         true
+    }
+
+    /// Has a queue begin its work, and watches its port from now on.
+    pub fn open(&mut self, queue: QueueId, now: Duration) {
+        for mut connection in self.unopened.extract_if(.., |it| it.queue == queue) {
+            connection.port.send(&Request::Begin(connection.generation), None, now);
+            self.open.push(connection);
+        }
     }
 
     /// Forgets a worker, and gives the order that ends it.
     pub fn kill(&mut self, worker: WorkerId) -> Order {
         self.workers.remove(&worker);
-        let removed: Vec<_> = self.lanes.extract_if(.., |it| it.lane.worker == worker).collect();
+        let all = [&mut self.open, &mut self.unopened].into_iter();
+        let removed: Vec<_> =
+            all.flat_map(|it| it.extract_if(.., |it| it.lane.worker == worker)).collect();
         let has_faulted = removed.iter().any(|it| it.has_faulted);
         Order::Kill { worker, has_faulted, connections: Box::new(removed) }
     }
 
-    /// `None` while the lane's worker is not connected.
-    pub fn port(&mut self, lane: LaneId) -> Option<&mut P> {
-        self.lanes.iter_mut().find(|it| it.lane.id == lane).map(|it| &mut it.port)
+    /// `None` unless the queue is open.
+    pub fn port(&mut self, queue: QueueId) -> Option<&mut P> {
+        self.open.iter_mut().find(|it| it.queue == queue).map(|it| &mut it.port)
     }
 
-    /// How many lanes are connected.
+    /// How many queues are open.
     pub fn count(&self) -> usize {
-        self.lanes.len()
+        self.open.len()
     }
 
-    /// The next thing from the connected lane with this number, if there is one to act on.
+    /// The next thing from the open queue with this number, if there is one to act on.
     pub fn receive(&mut self, at: usize, pool: &CopyPool) -> Option<Delivery> {
-        let from = self.lanes.get_mut(at).filter(|it| it.port.has_work())?;
+        let from = self.open.get_mut(at).filter(|it| it.port.has_work())?;
         let received = from.port.receive(pool).transpose()?;
         if let Ok(Received::Response(Response::Reply(Reply::Failed(failure)))) = &received {
             from.has_faulted = failure.fatal && failure.kind == ErrorKind::KernelFault;
         }
-        Some(Delivery { lane: from.lane, generation: from.generation, received })
+        Some(Delivery { lane: from.lane, queue: from.queue, generation: from.generation, received })
     }
 
     pub fn has_work(&self) -> bool {
-        self.lanes.iter().any(|it| it.port.has_work())
+        self.open.iter().any(|it| it.port.has_work())
     }
 
     pub fn flush(&mut self) {
-        self.lanes.iter_mut().for_each(|it| it.port.flush());
+        self.open.iter_mut().for_each(|it| it.port.flush());
     }
 
     pub fn arm(&self, wakeup: Wakeup) {
-        self.lanes.iter().for_each(|it| it.port.arm(wakeup));
+        self.open.iter().for_each(|it| it.port.arm(wakeup));
     }
 
     pub fn pids(&self) -> Vec<u32> {

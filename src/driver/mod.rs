@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `shared` | What the threads of one runtime share: the locked driver, the clock, the policy |
 //! | `lock` | Which thread runs the scheduler and watches the lanes, and who wakes whom |
-//! | `state` | [`Driver`]: feeds the scheduler its events, and carries out its commands |
+//! | `state/` | [`Driver`]: feeds the scheduler its events, and carries out its commands |
 //! | `scheduler`, `calls`, `connections`, `copies`, `kernels`, `ledger_view` | The parts of `Driver` |
 //! | `port`, `bulk_transfer` | Requests to one lane, and the values that move with them |
 //! | `supervisor`, `order`, `thread_pool` | Slow work, which is done off the lock |

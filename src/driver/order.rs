@@ -4,7 +4,7 @@ use super::bulk_transfer::{BulkTransfer, PendingCopy};
 use crate::memory::{Bytes, HostBytes};
 use std::sync::Arc;
 use tercet_backends::CallerSlab;
-use tercet_core::{BufferId, LaneId, Ticket, Version, WorkerId};
+use tercet_core::{BufferId, QueueId, Ticket, Version, WorkerId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// What a launch wrote, verified on the host.
@@ -24,8 +24,8 @@ pub(crate) enum Order {
         connections: Box<dyn Send>,
     },
     Transfer(BulkTransfer),
-    /// Hand the driver the copy that comes from this lane, once its last pieces are hashed.
-    AwaitCopy(Version, LaneId, PendingCopy),
+    /// Hand the driver the copy that comes from this queue, once its last pieces are hashed.
+    AwaitCopy(Version, QueueId, PendingCopy),
     /// Hash the host's copy again, and hand the driver the result.
     Hash(Version, Arc<HostBytes>),
     /// The same for a copy of this length that must first come from its slab.

@@ -55,11 +55,14 @@ impl SharedDriver {
     /// can spin, each on a core that no lane needs.
     pub fn new(
         policy: Policy,
-        layout: LaneLayout,
+        mut layout: LaneLayout,
         dispatcher: EventDispatcher,
         spare_cores: usize,
         interrupt: Option<fn() -> bool>,
     ) -> io::Result<(Arc<Self>, UnboundedReceiver<Order>)> {
+        if !policy.queue.overlap {
+            layout.keep_first_queues();
+        }
         let (mut in_force, memory) = (policy.clone(), tercet_backends::total_host_memory());
         in_force.checkpoint.log_memory = log_memory_within(memory, policy.checkpoint.log_memory);
         let pool = Arc::new(CopyPool::new(in_force.checkpoint.log_memory, memory));

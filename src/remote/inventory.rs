@@ -4,7 +4,7 @@ use super::sanitize::sanitize;
 use crate::devices::{Host, LaneLayout, Machine};
 use serde::{Deserialize, Serialize};
 use tercet_backends::{Cache, Offer, WorkerSpec};
-use tercet_core::{Share, Unit, WorkerId};
+use tercet_core::{QueueId, Share, Unit, WorkerId};
 use tercet_policies::MAX_LANES;
 
 /// The most workers taken from one agent.
@@ -28,6 +28,7 @@ impl OfferedWorker {
         (1..=2 * MAX_LANES).contains(&self.lanes.len())
             && self.lanes.iter().all(|(lane, _)| is_plain(lane) && is_on_device(lane))
             && self.spec.offer.identity.card.iter().all(|id| is_plain(id) && !id.contains('/'))
+            && [1, QueueId::PER_LANE].contains(&self.spec.queues)
             && !self.spec.offer.runs_closures()
             && (self.lanes.len() > 1 || !self.spec.has_halves())
     }

@@ -28,7 +28,7 @@ impl ResidentValues {
 
     fn made_by(&self, request: &Request) -> Made {
         match request {
-            Request::Task(Task::Load(version, len)) => {
+            Request::Task(Task::Load(version, len) | Task::CopyFrom(version, len, _)) => {
                 [(version.value, *len)].into_iter().collect()
             }
             Request::Copy(from, version) => {
@@ -63,9 +63,8 @@ impl ResidentValues {
     /// Notes a request that goes to the lane.
     pub fn note_request(&mut self, request: &Request) {
         let digest = match *request {
-            Request::Task(Task::Load(version, _)) | Request::Copy(_, version) => {
-                Some(version.digest)
-            }
+            Request::Task(Task::Load(version, _) | Task::CopyFrom(version, ..))
+            | Request::Copy(_, version) => Some(version.digest),
             Request::Task(Task::Drop(value)) => {
                 self.remove(value);
                 return;

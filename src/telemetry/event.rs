@@ -23,6 +23,8 @@ pub enum Event {
     WorkerReplaced { lanes: Vec<String> },
     /// This lane cannot build a kernel that another host has built, and is left out of its votes.
     BuildFailed { lane: String, message: String },
+    /// This lane could not open another queue, so fewer calls overlap, and urgent ones may wait.
+    QueueRefused { lane: String, message: String },
     /// A strike was given.
     Strike { id: String },
     /// A strike was withdrawn, because the kernel proved to be at fault.
@@ -86,7 +88,9 @@ impl Event {
             Self::WorkerLost { lanes, kind, message } => {
                 log!(WARN, lanes = lanes.join(","), %kind, message)
             }
-            Self::BuildFailed { lane, message } => log!(WARN, lane, message),
+            Self::BuildFailed { lane, message } | Self::QueueRefused { lane, message } => {
+                log!(WARN, lane, message)
+            }
             Self::Strike { id } => log!(WARN, id),
             Self::Quarantined { id, reason } | Self::Stale { id, reason } => log!(WARN, id, reason),
             Self::Advised { id, advice: advice @ Advice::Use, reason } => {
@@ -125,6 +129,9 @@ impl Event {
             Notice::WorkerReplaced(worker) => Self::WorkerReplaced { lanes: lanes_of(worker) },
             Notice::BuildFailed(lane, message) => {
                 Self::BuildFailed { lane: id(Unit::Lane(lane)), message }
+            }
+            Notice::QueueRefused(lane, message) => {
+                Self::QueueRefused { lane: id(Unit::Lane(lane)), message }
             }
             Notice::Strike(unit) => Self::Strike { id: id(unit) },
             Notice::StrikeTakenBack(unit) => Self::StrikeTakenBack { id: id(unit) },

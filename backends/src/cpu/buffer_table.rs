@@ -3,28 +3,74 @@
 use super::buffer::Buffer;
 use super::cores::Cores;
 use super::misuse::misuse;
-use crate::lane::Memory;
+use crate::lane::{Directory, Memory};
 use slab::Slab;
 use tercet_core::Failure;
 
+/// The address and the length of a buffer.
+pub(super) type Place = (usize, usize);
+
 #[derive(Default)]
-pub(super) struct BufferTable(Slab<Buffer>);
+pub(super) struct BufferTable {
+    buffers: Slab<Buffer>,
+    directory: Directory<Place>,
+}
+
+impl Drop for BufferTable {
+    fn drop(&mut self) {
+        self.buffers.iter().for_each(|(at, _)| self.directory.remove(Memory(at)));
+        self.directory.await_copies();
+    }
+}
 
 impl BufferTable {
+    pub fn new(directory: Directory<Place>) -> Self {
+        Self { buffers: Slab::new(), directory }
+    }
+
+    pub fn directory(&self) -> &Directory<Place> {
+        &self.directory
+    }
+
     pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        Ok(Memory(self.0.insert(Buffer::new(len, true)?)))
+        let buffer = Buffer::new(len, true)?;
+        let place = (buffer.address(false).expose_provenance(), buffer.len());
+        let memory = Memory(self.buffers.insert(buffer));
+        self.directory.insert(memory, place);
+        Ok(memory)
     }
 
     pub fn free(&mut self, memory: Memory) {
-        self.0.try_remove(memory.0);
+        self.directory.remove(memory);
+        self.directory.await_copies();
+        self.buffers.try_remove(memory.0);
+    }
+
+    /// Makes `memory` a copy of a buffer of the lane's queue with this index.
+    pub fn copy_from_queue(
+        &mut self,
+        memory: Memory,
+        index: u8,
+        from: Memory,
+    ) -> Result<(), Failure> {
+        let directory = self.directory.clone();
+        let to = self.get_mut(memory)?.bytes_mut();
+        directory.copy_from(index, from, |(address, len)| {
+            let from = std::ptr::with_exposed_provenance::<u8>(address);
+            // SAFETY: both buffers hold that many bytes, and the directory keeps the other mapped.
+            // No reference to it is made: if its queue writes to it meanwhile, that only changes
+            // which bytes arrive, and the copy is what gets hashed.
+            unsafe { from.copy_to_nonoverlapping(to.as_mut_ptr(), len.min(to.len())) };
+            Ok(())
+        })
     }
 
     pub fn get_mut(&mut self, memory: Memory) -> Result<&mut Buffer, Failure> {
-        self.0.get_mut(memory.0).ok_or_else(|| misuse("a buffer that it does not have"))
+        self.buffers.get_mut(memory.0).ok_or_else(|| misuse("a buffer that it does not have"))
     }
 
     pub fn get(&self, memory: Memory) -> Result<&Buffer, Failure> {
-        self.0.get(memory.0).ok_or_else(|| misuse("a buffer that it does not have"))
+        self.buffers.get(memory.0).ok_or_else(|| misuse("a buffer that it does not have"))
     }
 
     /// Makes `memory` a copy of `from`, or zeros.
@@ -38,7 +84,7 @@ impl BufferTable {
             cores.zero(self.get_mut(memory)?.bytes_mut());
             return Ok(());
         };
-        let pair = (memory != from).then(|| self.0.get2_mut(memory.0, from.0)).flatten();
+        let pair = (memory != from).then(|| self.buffers.get2_mut(memory.0, from.0)).flatten();
         let (to, from) = pair.ok_or_else(|| misuse("a copy that lacks one of its two buffers"))?;
         cores.copy(to.bytes_mut(), from.bytes())
     }

@@ -1,6 +1,6 @@
 //! The lane of both CPU backends.
 
-use super::buffer_table::BufferTable;
+use super::buffer_table::{BufferTable, Place};
 use super::cores::Cores;
 use super::fused::FusedPass;
 use super::kernel::CpuKernel;
@@ -8,7 +8,10 @@ use super::misuse::misuse;
 use super::{segfault, test_kernel};
 use crate::compile::CompileFor;
 use crate::function::CallSite;
-use crate::lane::{Binding, Hashing, Inspection, Lane, Memory, Program, Programs, TestKernel};
+use crate::lane::{
+    Binding, Directory, Hashing, Inspection, Lane, Memory, Program, Programs, QueueOpener,
+    TestKernel,
+};
 use crate::{Code, Image, WorkerSpec};
 use slab::Slab;
 use tercet_core::{Failure, Limits, Range};
@@ -21,13 +24,17 @@ pub(super) fn open<K: CpuKernel>(spec: &WorkerSpec) -> Result<Vec<Box<dyn Lane>>
             "CPU lanes have cores of their own only in separate workers",
         ));
     }
-    let lane = |_| -> Result<Box<dyn Lane>, Failure> {
-        let cores = Cores::new(spec)?;
-        let (buffers, kernels) = (BufferTable::default(), Slab::new());
-        let (fused, spec) = (FusedPass::default(), spec.clone());
-        Ok(Box::new(CpuLane::<K> { buffers, kernels, cores, fused, spec }))
-    };
-    (0..spec.lanes).map(lane).collect()
+    (0..spec.lanes).map(|_| open_queue::<K>(spec, Directory::default())).collect()
+}
+
+fn open_queue<K: CpuKernel>(
+    spec: &WorkerSpec,
+    directory: Directory<Place>,
+) -> Result<Box<dyn Lane>, Failure> {
+    let cores = Cores::new(spec)?;
+    let (buffers, kernels) = (BufferTable::new(directory), Slab::new());
+    let (fused, spec) = (FusedPass::default(), spec.clone());
+    Ok(Box::new(CpuLane::<K> { buffers, kernels, cores, fused, spec }))
 }
 
 struct CpuLane<K> {
@@ -94,6 +101,16 @@ impl<K: CpuKernel> Lane for CpuLane<K> {
     fn free(&mut self, memory: Memory) {
         let _ = self.flush();
         self.buffers.free(memory);
+    }
+
+    fn queue_opener(&self) -> Option<QueueOpener> {
+        let (spec, directory) = (self.spec.clone(), self.buffers.directory().clone());
+        Some(Box::new(move |index| open_queue::<K>(&spec, directory.for_queue(index))))
+    }
+
+    fn copy_from_queue(&mut self, memory: Memory, index: u8, from: Memory) -> Result<(), Failure> {
+        self.flush()?;
+        self.buffers.copy_from_queue(memory, index, from)
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {

@@ -8,8 +8,19 @@ use std::sync::{PoisonError, RwLock};
 /// capture.
 pub(super) static CAPTURE: RwLock<()> = RwLock::new(());
 
+/// A set of multiprocessors.
+#[derive(Clone, Copy)]
+pub(super) struct Partition(pub sys::CUdevResource);
+
+// SAFETY: it is plain data that describes the set, and the driver only reads it.
+unsafe impl Send for Partition {}
+// SAFETY: as above.
+unsafe impl Sync for Partition {}
+
 /// A CUDA context, which covers the whole device or one partition, and the lane's stream in it.
 pub(super) struct LaneContext {
+    /// `None` for the whole device.
+    pub partition: Option<Partition>,
     pub handle: Handle<sys::CUctx_st>,
     pub stream: Handle<sys::CUstream_st>,
     pub multiprocessors: u32,

@@ -1,6 +1,6 @@
 //! One GPU: what it is, and how it is divided.
 
-use super::context::LaneContext;
+use super::context::{LaneContext, Partition};
 use super::driver::{self, Error, Handle, call, fetch};
 use super::nvrtc::Target;
 use crate::{Identity, NativeIds, Slot, Version};
@@ -135,38 +135,61 @@ impl Device {
         finest.map_or(1, |parts| parts.len().max(1) as u32)
     }
 
-    /// A context and a stream for each of `lanes` lanes. Contexts last as long as the process.
+    /// A context and a stream for each of `lanes` lanes.
     pub fn contexts(self, lanes: u32, partitioned: bool) -> Result<Vec<LaneContext>, Failure> {
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: each call gets handles that an earlier one made.
-        let primary = unsafe { fetch!(cuDevicePrimaryCtxRetain(self.ordinal)) }?;
-        // SAFETY: as above.
-        unsafe { call!(cuCtxSetCurrent(primary)) }?;
         if !partitioned || lanes < 2 {
-            let multiprocessors = self.multiprocessors()?;
-            let context = |_| {
-                // SAFETY: as above.
-                let stream = unsafe { fetch!(cuStreamCreate(flags)) }?;
-                Ok(LaneContext { handle: Handle(primary), stream: Handle(stream), multiprocessors })
-            };
-            return (0..lanes).map(context).collect();
+            return (0..lanes).map(|_| self.context(None, false)).collect();
         }
+        self.enter_primary_context()?;
         // The driver rounds sizes up, so an even share may give too few parts.
         let sizes = (1..=self.multiprocessors()? / lanes).rev();
         let mut splits = sizes.filter_map(|size| self.split(size, lanes).ok());
         let parts = splits.find(|parts| parts.len() == lanes as usize).ok_or_else(|| {
             Failure::unsupported(format!("the GPU cannot be split into {lanes} partitions"))
         })?;
+        parts.into_iter().map(|part| self.context(Some(Partition(part)), false)).collect()
+    }
+
+    fn enter_primary_context(self) -> Result<sys::CUcontext, Error> {
+        // SAFETY: the second call gets the handle that the first made.
+        unsafe {
+            let primary = fetch!(cuDevicePrimaryCtxRetain(self.ordinal))?;
+            call!(cuCtxSetCurrent(primary)).map(|()| primary)
+        }
+    }
+
+    /// A context on a partition or on the whole device, and a stream in it. The device starts the
+    /// work-groups of a stream that `is_urgent` first. Contexts last as long as the process.
+    pub fn context(
+        self,
+        partition: Option<Partition>,
+        is_urgent: bool,
+    ) -> Result<LaneContext, Failure> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         let own_stream = sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32;
-        // SAFETY: as above, and each part is a set of multiprocessors.
-        let context = |mut part: sys::CUdevResource| unsafe {
-            let multiprocessors = part.__bindgen_anon_1.sm.smCount;
-            let description = fetch!(cuDevResourceGenerateDesc(&raw mut part, 1))?;
-            let green = fetch!(cuGreenCtxCreate(description, self.ordinal, own_stream))?;
-            let handle = Handle(fetch!(cuCtxFromGreenCtx(green))?);
-            let stream = Handle(fetch!(cuGreenCtxStreamCreate(green, flags, 0))?);
-            Ok(LaneContext { handle, stream, multiprocessors })
+        // The driver takes a number below its range as its highest priority.
+        let (priority, primary) = (if is_urgent { -100 } else { 0 }, self.enter_primary_context()?);
+        // SAFETY: each call gets handles that an earlier one made, and a partition is a set of
+        // multiprocessors.
+        let (handle, stream, multiprocessors) = unsafe {
+            match partition {
+                None => {
+                    let stream = fetch!(cuStreamCreateWithPriority(flags, priority))?;
+                    (primary, stream, self.multiprocessors()?)
+                }
+                Some(Partition(mut part)) => {
+                    let description = fetch!(cuDevResourceGenerateDesc(&raw mut part, 1))?;
+                    let green = fetch!(cuGreenCtxCreate(description, self.ordinal, own_stream))?;
+                    let stream = fetch!(cuGreenCtxStreamCreate(green, flags, priority))?;
+                    (fetch!(cuCtxFromGreenCtx(green))?, stream, part.__bindgen_anon_1.sm.smCount)
+                }
+            }
         };
-        parts.into_iter().map(context).collect()
+        Ok(LaneContext {
+            partition,
+            handle: Handle(handle),
+            stream: Handle(stream),
+            multiprocessors,
+        })
     }
 }

@@ -6,7 +6,7 @@
 //! | File | Job |
 //! |---|---|
 //! | **Running** | |
-//! | `queue` | One lane's buffers and kernels. [`Offload`] makes a lane of it |
+//! | `queue` | One lane's buffers and kernels. [`Offload`](crate::offload::Offload) makes a lane of it |
 //! | `stream`, `launch`, `graphs` | Batches launches, replays them as graphs, and waits for them |
 //! | `transfers`, `pinned` | Copies to and from the host |
 //! | `heap`, `free_list` | Device memory |
@@ -54,14 +54,13 @@ mod transfers;
 pub(crate) mod variables;
 
 use crate::compile::CompileFor;
-use crate::lane::{Backend, Lane};
-use crate::offload::Offload;
+use crate::lane::{Backend, Directory, Lane};
 use crate::prebuilt::compute_capability;
 use crate::{Cache, Code, DeviceKind, Division, Format, Image, Language, Offer, Slot, WorkerSpec};
 use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
 use device::Device;
-use queue::CudaQueue;
+use queue::{CudaQueue, WorkerResources};
 use std::sync::Arc;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
@@ -94,6 +93,10 @@ impl Backend for Cuda {
         "cuda"
     }
 
+    fn has_queues(&self) -> bool {
+        true
+    }
+
     fn probe(&self) -> Result<Vec<Offer>, String> {
         let mut reason = String::from("the NVIDIA driver lists no device");
         // One card that does not answer must not hide the others.
@@ -107,6 +110,12 @@ impl Backend for Cuda {
             built_in.into_iter().for_each(|it| it.identity.card = Some(Slot::at([0; 4]).id()));
         }
         if offers.is_empty() { Err(reason) } else { Ok(offers) }
+    }
+
+    fn environment(&self, spec: &WorkerSpec) -> Vec<(&'static str, String)> {
+        // Streams beyond this number, 8 by default, share hardware queues and wait for each other.
+        let connections = ("CUDA_DEVICE_MAX_CONNECTIONS", "32".into());
+        (spec.queues > 1).then_some(connections).into_iter().collect()
     }
 
     fn languages_for(&self, architecture: &str) -> &'static [Language] {
@@ -155,18 +164,10 @@ impl Backend for Cuda {
             (contexts, helpers.unwrap_or_else(|| compiler.helper_image()))
         });
         let (helpers, (contexts, halves)) = (helpers?, contexts?);
+        let shared = Arc::new(WorkerResources { device, compiler, helpers, spec: spec.clone() });
         let mut halves = halves.into_iter();
-        let lane = |context| {
-            let queue = CudaQueue::new(
-                device,
-                context,
-                halves.next(),
-                compiler.clone(),
-                &helpers,
-                spec.spin,
-            )?;
-            Ok(Box::new(Offload::new(queue, spec)?) as Box<dyn Lane>)
-        };
+        let lane =
+            |context| CudaQueue::open(&shared, context, halves.next(), Directory::default(), 0);
         contexts.into_iter().map(lane).collect()
     }
 }

@@ -13,13 +13,13 @@ use super::transfers::Transfers;
 use crate::compile::CompileFor;
 use crate::lane::ExportHandle;
 use crate::lane::{
-    Binding, CopyDirection, Memory, Program, Programs, SharedSlab, TestKernel, VariableCopy,
-    no_half, no_sharing,
+    Binding, CopyDirection, Directory, Lane, Memory, Program, Programs, QueueOpener, SharedSlab,
+    TestKernel, URGENT_QUEUE, VariableCopy, no_half, no_sharing,
 };
-use crate::offload::{GROUP, Helper, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
+use crate::offload::{GROUP, Helper, Offload, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
 use crate::test_kernel::{self, PARTS};
 use crate::{AddressSpace, CallSite};
-use crate::{Code, Image, Prebuilt, StagingMemory};
+use crate::{Code, Image, Prebuilt, StagingMemory, WorkerSpec};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::os::fd::BorrowedFd;
 use std::ptr;
@@ -34,9 +34,19 @@ const TAG: u32 = 0x7e5c_e7d0;
 const RESULTS: Memory = Memory(0);
 const TEST_KERNEL: Program = Program(0);
 
+/// What all the queues of a worker have in common.
+pub(super) struct WorkerResources {
+    pub device: Device,
+    pub compiler: Arc<Compiler>,
+    /// The image of the helper kernels.
+    pub helpers: Vec<u8>,
+    pub spec: WorkerSpec,
+}
+
 pub(super) struct CudaQueue {
-    device: Device,
-    compiler: Arc<Compiler>,
+    worker: Arc<WorkerResources>,
+    /// Lists the same blocks as `buffers`.
+    directory: Directory<Block>,
     /// On the lane's half of the device if `on_half`, and else on its own partition.
     stream: Stream,
     /// The idle one of those two streams, if the lane has a half.
@@ -64,26 +74,27 @@ fn no_kernel() -> Failure {
 }
 
 impl CudaQueue {
-    pub fn new(
-        device: Device,
+    /// Opens a lane's queue with this index.
+    pub fn open(
+        worker: &Arc<WorkerResources>,
         context: LaneContext,
         half: Option<LaneContext>,
-        compiler: Arc<Compiler>,
-        helper_image: &[u8],
-        spin: bool,
-    ) -> Result<Self, Failure> {
+        directory: Directory<Block>,
+        index: u8,
+    ) -> Result<Box<dyn Lane>, Failure> {
+        let spin = worker.spec.spins_on(index);
         let other_stream = half.map(|half| Stream::new(half, spin)).transpose()?;
         let stream = Stream::new(context, spin)?;
-        let helpers = Module::load(helper_image)?;
+        let helpers = Module::load(&worker.helpers)?;
         let test = helpers.function(test_kernel::SYMBOL)?;
         let results = Pinned::new(RESULTS_LEN)?;
-        Ok(Self {
-            device,
-            compiler,
+        let queue = Self {
+            worker: Arc::clone(worker),
+            directory,
             stream,
             other_stream,
             on_half: false,
-            heap: Heap::new(device),
+            heap: Heap::new(worker.device),
             buffers: BTreeMap::from([(RESULTS.0, results.block)]),
             last_handle: RESULTS.0,
             reset: helpers.function(Helper::Reset.symbol())?,
@@ -94,7 +105,8 @@ impl CudaQueue {
             transfers: Transfers::new()?,
             exports: None,
             slabs: BTreeMap::new(),
-        })
+        };
+        Ok(Box::new(Offload::new(queue, &worker.spec)?))
     }
 
     fn block(&self, memory: Memory) -> Result<&Block, Failure> {
@@ -104,6 +116,7 @@ impl CudaQueue {
     fn add_buffer(&mut self, block: Block) -> Memory {
         self.last_handle += 1;
         self.buffers.insert(self.last_handle, block);
+        self.directory.insert(Memory(self.last_handle), block);
         Memory(self.last_handle)
     }
 
@@ -129,7 +142,7 @@ impl Programs for CudaQueue {
     }
 
     fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
-        self.compiler.compile(code, consumer)
+        self.worker.compiler.compile(code, consumer)
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
@@ -138,9 +151,9 @@ impl Programs for CudaQueue {
         // The limits must hold on both streams.
         let own = self.other_stream.as_ref().filter(|_| self.on_half).unwrap_or(&self.stream);
         let (function, multiprocessors) = (module.entry(image), own.context.multiprocessors);
-        match function
-            .and_then(|function| Ok((function, function.prepare(self.device, multiprocessors)?)))
-        {
+        match function.and_then(|function| {
+            Ok((function, function.prepare(self.worker.device, multiprocessors)?))
+        }) {
             Ok((function, limits)) => {
                 self.last_handle += 1;
                 self.kernels.insert(self.last_handle, (module, function, image.cooperative));
@@ -236,6 +249,7 @@ impl Queue for CudaQueue {
 
     fn free(&mut self, memory: Memory) {
         let Some(block) = self.buffers.remove(&memory.0) else { return };
+        self.directory.remove(memory);
         // Only releasing a slab needs a wait. A block's next owner queues its work later.
         if let Some(slab) = self.heap.free(block)
             && self.stream.try_drain()
@@ -243,7 +257,8 @@ impl Queue for CudaQueue {
             if let Some(exports) = &self.exports {
                 exports.withdraw(block.writable);
             }
-            // SAFETY: the slab is empty and the stream is idle.
+            self.directory.await_copies();
+            // SAFETY: the slab is empty, the stream is idle, and no other queue copies from it.
             unsafe { self.heap.release(slab) };
         }
     }
@@ -251,7 +266,36 @@ impl Queue for CudaQueue {
     fn swap(&mut self, [a, b]: [Memory; 2]) -> Result<(), Failure> {
         let swapped = [(a.0, *self.block(b)?), (b.0, *self.block(a)?)];
         self.buffers.extend(swapped);
+        swapped.into_iter().for_each(|(at, block)| self.directory.insert(Memory(at), block));
         Ok(())
+    }
+
+    fn queue_opener(&self) -> Option<QueueOpener> {
+        let (worker, directory) = (Arc::clone(&self.worker), self.directory.clone());
+        let partition = self.stream.context.partition;
+        // With a context of its own, a queue is not waited for when another synchronizes.
+        Some(Box::new(move |index| {
+            let context = worker.device.context(partition, index == URGENT_QUEUE)?;
+            Self::open(&worker, context, None, directory.for_queue(index), index)
+        }))
+    }
+
+    fn copy_from_queue(
+        &mut self,
+        memory: Memory,
+        len: u64,
+        index: u8,
+        from: Memory,
+    ) -> Result<(), Failure> {
+        let to = self.block(memory)?.writable;
+        self.stream.submit()?;
+        self.directory.copy_from(index, from, |from| {
+            let (len, stream) = (len.min(from.len) as usize, self.stream.context.stream.0);
+            // SAFETY: both hold `len` bytes, and the directory keeps the other block mapped until
+            // the stream is idle.
+            unsafe { call!(cuMemcpyDtoDAsync_v2(to, from.readable, len, stream)) }?;
+            Ok(self.stream.wait_until_idle()?)
+        })
     }
 
     fn export_to(&mut self, exports: ExportHandle) {
@@ -344,7 +388,12 @@ impl Queue for CudaQueue {
     fn begin_call(&mut self) -> Result<CallSite, Failure> {
         self.stream.context.make_current()?;
         let stream = self.stream.context.stream.0.cast();
-        Ok(CallSite { space: AddressSpace::Cuda, stream, threads: 1, device: self.device.ordinal })
+        Ok(CallSite {
+            space: AddressSpace::Cuda,
+            stream,
+            threads: 1,
+            device: self.worker.device.ordinal,
+        })
     }
 
     fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {

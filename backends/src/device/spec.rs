@@ -1,6 +1,6 @@
 //! What a worker is asked to open.
 
-use super::Offer;
+use super::{DeviceKind, Offer};
 use crate::compile::Cache;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,8 @@ pub struct WorkerSpec {
     pub offer: Offer,
     /// How many lanes to make of it.
     pub lanes: u32,
+    /// How many queues each lane has: 1, or all that a backend with queues offers.
+    pub queues: u8,
     /// The lanes must have disjoint compute units; if they cannot, opening fails.
     pub partitioned: bool,
     /// The cores that the worker is confined to before it opens anything. Empty for any.
@@ -36,6 +38,7 @@ impl WorkerSpec {
             backend: backend.into(),
             offer,
             lanes: 1,
+            queues: 1,
             partitioned: false,
             cores: Vec::new(),
             cpu_quota: None,
@@ -61,6 +64,16 @@ impl WorkerSpec {
 
     fn within_quota(&self, threads: usize) -> usize {
         threads.min(self.cpu_quota.unwrap_or(usize::MAX))
+    }
+
+    /// Whether the queues with this index may wait by spinning. Beyond a lane's first queue, that
+    /// takes cores to spare, or the spinning would slow the other queues.
+    pub fn spins_on(&self, index: u8) -> bool {
+        let has_spare_cores = || match self.offer.kind {
+            DeviceKind::Cpu => self.threads_per_lane() > 1,
+            _ => self.driver_threads() > self.lanes as usize * usize::from(self.queues),
+        };
+        self.spin && (index == 0 || has_spare_cores())
     }
 
     /// Whether its first two lanes can also run on half of the device each.

@@ -16,6 +16,12 @@ pub trait Backend: Sync {
         true
     }
 
+    /// Whether its lanes have a [`queue_opener`](Lane::queue_opener). If not, each does one thing
+    /// at a time.
+    fn has_queues(&self) -> bool {
+        false
+    }
+
     /// Lists each physical device once, or says why there is none.
     fn probe(&self) -> Result<Vec<Offer>, String>;
 

@@ -5,7 +5,7 @@ use super::sharing::{ExportHandle, SharedSlab, StagingMemory};
 use crate::compile::CompileFor;
 use crate::{CallSite, Code, Image, Prebuilt};
 use std::os::fd::BorrowedFd;
-use tercet_core::{Failure, Limits, Range, Variable};
+use tercet_core::{Failure, Limits, QueueId, Range, Variable};
 use tercet_voter::{Digest, Float, Tolerance};
 
 /// The kernels of one lane.
@@ -57,6 +57,14 @@ pub(crate) fn no_half() -> Failure {
     Failure::unsupported("this lane has no half of its device")
 }
 
+/// Opens the lane's queue with this index, on the thread that will use it. A queue is a [`Lane`] on
+/// the same compute units, with its own buffers and kernels, that works at the same time as the
+/// others. The one with the index [`URGENT_QUEUE`] should go before them.
+pub type QueueOpener = Box<dyn Fn(u8) -> Result<Box<dyn Lane>, Failure> + Send + Sync>;
+
+/// The index of a lane's last queue, which is for urgent work.
+pub const URGENT_QUEUE: u8 = QueueId::URGENT;
+
 /// A device, or a part of one, with its own buffers.
 ///
 /// Calls take effect in order. [`reset`](Self::reset) and [`launch`](Self::launch) may only queue
@@ -75,6 +83,24 @@ pub trait Lane: Send {
 
     /// Releases a buffer.
     fn free(&mut self, memory: Memory);
+
+    /// How to open the lane's other queues, if its backend
+    /// [has any](crate::Backend::has_queues). The lane itself is the queue with the index 0.
+    fn queue_opener(&self) -> Option<QueueOpener> {
+        None
+    }
+
+    /// Makes `memory` a copy of a buffer of the same length on the lane's queue with this index,
+    /// without waiting for that queue. The worker hashes the copy, so any bytes may arrive if the
+    /// other queue changes or frees its buffer meanwhile.
+    fn copy_from_queue(
+        &mut self,
+        _memory: Memory,
+        _index: u8,
+        _from: Memory,
+    ) -> Result<(), Failure> {
+        Err(no_sharing())
+    }
 
     /// Tells the lane where to register buffers that can outlive this process.
     fn export_to(&mut self, _export_handle: ExportHandle) {}

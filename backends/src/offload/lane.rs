@@ -10,7 +10,7 @@ use crate::function::CallSite;
 use crate::lane::ExportHandle;
 use crate::lane::{
     Binding, CopyDirection, GUARD_LEN, Hashing, Inspection, Lane, Memory, Program, Programs,
-    SharedSlab, VariableCopy,
+    QueueOpener, SharedSlab, VariableCopy,
 };
 use crate::{StagingMemory, WorkerSpec};
 use smallvec::{SmallVec, smallvec};
@@ -192,6 +192,15 @@ impl<Q: Queue> Lane for Offload<Q> {
             let unwanted = self.spares.freed(memory, len).into_iter().chain([memory]);
             unwanted.for_each(|memory| self.placements.free(&mut self.queue, memory));
         }
+    }
+
+    fn queue_opener(&self) -> Option<QueueOpener> {
+        self.queue.queue_opener()
+    }
+
+    fn copy_from_queue(&mut self, memory: Memory, index: u8, from: Memory) -> Result<(), Failure> {
+        self.will_change(memory)?;
+        self.queue.copy_from_queue(memory, self.len(memory)?, index, from)
     }
 
     fn export_to(&mut self, exports: ExportHandle) {

@@ -5,7 +5,9 @@ use super::helpers::{Helper, RESET_QUADS, bind};
 use crate::StagingMemory;
 use crate::function::CallSite;
 use crate::lane::ExportHandle;
-use crate::lane::{Binding, Memory, Program, Programs, SharedSlab, no_functions, no_sharing};
+use crate::lane::{
+    Binding, Memory, Program, Programs, QueueOpener, SharedSlab, no_functions, no_sharing,
+};
 use std::os::fd::BorrowedFd;
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -60,6 +62,21 @@ pub(crate) trait Queue: Send {
     /// Copies the first `len` bytes, which the slab has room for.
     fn copy_shared(&mut self, _: Memory, _len: u64, _: SharedSlab<'_>) -> Result<(), Failure> {
         Err(no_sharing())
+    }
+
+    /// Copies the first `len` bytes, and waits for that.
+    fn copy_from_queue(
+        &mut self,
+        _: Memory,
+        _len: u64,
+        _index: u8,
+        _from: Memory,
+    ) -> Result<(), Failure> {
+        Err(no_sharing())
+    }
+
+    fn queue_opener(&self) -> Option<QueueOpener> {
+        None
     }
 
     /// `bytes` is never empty.

@@ -1,7 +1,7 @@
 //! Loads a kernel: plans where it runs, and builds it there before any launch has to wait for that.
 
 use crate::operations::{SchedulerState, builds, planning};
-use crate::protocol::{Error, Failure, KernelId, Lane};
+use crate::protocol::{Error, Failure, KernelId, Lane, QueueId};
 use crate::store::{Build, LaunchPolicy};
 use crate::timer::{LEAST_LATE, late_after};
 use crate::workers::{LaneList, Plan};
@@ -9,7 +9,7 @@ use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
-use tercet_policies::ErrorKind;
+use tercet_policies::{ErrorKind, Priority};
 
 /// Builds that may die with their workers before the load fails.
 const MOST_CRASHED_BUILDS: u32 = 6;
@@ -23,6 +23,9 @@ const COLD_BUILD: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub(super) struct KernelLoad {
     kernel: KernelId,
+    /// The index of the queues that build it. An urgent kernel is compiled on normal queues, where
+    /// that holds up no urgent work, and then loaded on the urgent ones.
+    queue: u8,
     began: Duration,
     deadline: Duration,
     /// The plan so far, and how many lanes the topology had then.
@@ -45,16 +48,43 @@ enum Next {
 }
 
 impl KernelLoad {
-    pub fn new(kernel: KernelId, began: Duration, deadline: Duration) -> Self {
+    pub fn new(kernel: KernelId, queue: u8, began: Duration, deadline: Duration) -> Self {
         let (planned, crashed_builds, failed, first_failure, quorum_at) = Default::default();
-        Self { kernel, began, deadline, planned, crashed_builds, failed, first_failure, quorum_at }
+        Self {
+            kernel,
+            queue,
+            began,
+            deadline,
+            planned,
+            crashed_builds,
+            failed,
+            first_failure,
+            quorum_at,
+        }
+    }
+
+    /// The index of the queues that it works on, and the backends that they have.
+    pub fn place(&self) -> (u8, u32) {
+        (self.queue, self.planned.as_ref().map_or(0, |(policy, _)| policy.plan.backends()))
     }
 
     pub fn poll(&mut self, state: &mut SchedulerState) -> Option<Result<(), Error>> {
+        // A build that crashes must not be taken for the fault of a launch that runs alone.
+        state.suspects.is_empty().then_some(())?;
         loop {
             match self.step(state) {
                 Ok(Next::Wait) => return None,
                 Ok(Next::Again) => {}
+                Ok(Next::Loaded(policy))
+                    if policy.rules.schedule.priority == Priority::Urgent
+                        && state.policy.queue.overlap
+                        && self.queue != QueueId::URGENT
+                        && !state.lanes.is_refused(&policy.plan, QueueId::URGENT) =>
+                {
+                    (self.queue, self.quorum_at) = (QueueId::URGENT, None);
+                    // Other calls may be waiting for the queues that this load leaves.
+                    state.timer.wake_now();
+                }
                 Ok(Next::Loaded(policy)) => {
                     if let Some(kernel) = state.kernels.get_mut(self.kernel) {
                         kernel.mark_loaded(policy);
@@ -68,10 +98,13 @@ impl KernelLoad {
 
     fn step(&mut self, state: &mut SchedulerState) -> Result<Next, Error> {
         let policy = self.plan(state)?;
+        if self.queue > 0 && state.lanes.is_refused(&policy.plan, self.queue) {
+            (self.queue, self.quorum_at) = (0, None);
+        }
         let lanes = self.choose_lanes(state, &policy)?;
         let mut building = LaneList::new();
         for lane in &lanes {
-            match builds::bring_kernel(state, lane, self.kernel) {
+            match builds::bring_kernel(state, lane, lane.queue(self.queue), self.kernel) {
                 Ok(built) => building.extend((!built).then_some(*lane)),
                 Err(failure) => {
                     self.note_failure(state, &policy.plan, lane, failure);
@@ -84,7 +117,8 @@ impl KernelLoad {
             self.quorum_at = None;
             return Ok(Next::Wait);
         }
-        let waits = awaits_probation || building.iter().any(|lane| !state.lanes.is_behind(lane.id));
+        let waits = awaits_probation
+            || building.iter().any(|lane| !state.lanes.is_behind(lane.queue(self.queue)));
         let is_done = !waits || self.gives_up_on(state, &building, &policy);
         Ok(if is_done { Next::Loaded(policy) } else { Next::Wait })
     }
@@ -164,12 +198,17 @@ impl KernelLoad {
     fn prepare_probation(&self, state: &mut SchedulerState, plan: &Plan) -> bool {
         let (now, mut is_pending) = (state.now(), false);
         for lane in plan.lanes() {
-            let build = state.kernels.get(self.kernel).and_then(|kernel| kernel.build(lane.id));
+            let build = state
+                .kernels
+                .get(self.kernel)
+                .and_then(|kernel| kernel.build(lane.queue(self.queue)));
             if !matches!(build, Some(Build::Failed(_)))
                 && state.health.offer_probation_lane(lane, now)
             {
-                is_pending |= builds::bring_kernel(state, lane, self.kernel) == Ok(false)
-                    || state.health.is_taking_probation_tests(lane, now);
+                is_pending |=
+                    builds::bring_kernel(state, lane, lane.queue(self.queue), self.kernel)
+                        == Ok(false)
+                        || state.health.is_taking_probation_tests(lane, now);
             }
         }
         is_pending
@@ -199,11 +238,12 @@ impl KernelLoad {
             return false;
         }
         for lane in building {
-            state.lanes.leave_behind(lane.id);
+            state.lanes.leave_behind(lane.queue(self.queue));
             if have_caches {
-                state
-                    .queues
-                    .limit_build(lane.id, late_after(took).max(policy.rules.deadline.attempt));
+                state.queues.limit_build(
+                    lane.queue(self.queue),
+                    late_after(took).max(policy.rules.deadline.attempt),
+                );
             }
         }
         true

@@ -1,101 +1,118 @@
 //! Begins, serves and ends each call.
 
+use super::call::{QueuedCall, Stage};
+use super::dispatch::{self, Demand, Occupancy};
 use super::load::KernelLoad;
+use super::pending::PendingCalls;
 use super::release::Release;
 use super::settling::SettlingLaunches;
 use super::share::Share;
-use crate::launch::{Admission, Launch, Settlement};
+use super::uses::{Resource, Uses};
+use super::write::Writes;
+use crate::launch::{Admission, Placement, Settlement};
 use crate::operations::known_answers::KnownAnswerTest;
-use crate::operations::maintenance::checkpoint;
-use crate::operations::{SchedulerState, transfer};
+use crate::operations::maintenance::{checkpoint, rerun};
+use crate::operations::{SchedulerState, planning, transfer};
 use crate::protocol::{
-    BufferId, Call, Command, Done, Error, Lane, LaneId, Outbox, Record, Sequence, Ticket, ValueId,
-    Version,
+    Call, Command, Done, Error, Failure, KernelId, Lane, Outbox, QueueId, Record, Sequence, Ticket,
 };
-use crate::store::ValuePin;
-use crate::workers::LaneList;
+use crate::store::{Kernel, ValuePin};
+use crate::workers::BusyQueues;
 use alloc::boxed::Box;
-use alloc::collections::VecDeque;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
-use tercet_policies::{Blame, ErrorKind};
+use tercet_policies::{Blame, ErrorKind, Priority, WhenFull};
 
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every launch")]
-enum Stage {
-    Queued(Call),
-    Loading(KernelLoad),
-    Launching(Launch),
-    Reading(Version, ValuePin),
-    Sharing(Share),
-    Releasing(Release),
-}
-
-#[derive(Debug)]
-struct QueuedCall {
-    ticket: Ticket,
-    called: Duration,
-    deadline: Duration,
-    /// The buffers that the call uses.
-    buffers: SmallVec<[BufferId; 6]>,
-    stage: Stage,
-}
-
-/// Only the first call of the queue is past `Stage::Queued`.
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
-    queue: VecDeque<QueuedCall>,
+    pending: PendingCalls,
     next_ticket: u64,
     admission: Admission,
     settling: SettlingLaunches,
-    /// The new contents of buffers, until their writes are over.
-    unwritten: VecDeque<ValuePin>,
+    writes: Writes,
     /// Tests whose calls are over, and whose replies must still be collected.
     abandoned_tests: Vec<KnownAnswerTest>,
-    /// Where the last launch ran, and so where new data is likely to be wanted.
-    recent_lanes: LaneList,
+    /// What the caller has dropped, and some call still uses.
+    dropped: Vec<Resource>,
+    /// Some call has used other queues than the first.
+    has_spread: bool,
 }
 
 impl Calls {
-    pub fn len(&self) -> usize {
-        self.queue.len()
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
     }
 
-    /// Keeps a value until the write that names it is over.
+    /// Keeps a value until the call that writes it is over.
     pub fn hold_for_write(&mut self, value: ValuePin) {
-        self.unwritten.push_back(value);
+        self.writes.hold(value);
     }
 
     pub fn check(&mut self, state: &SchedulerState, sequence: Sequence) -> Result<(), Error> {
         self.admission.check(state, sequence)
     }
 
-    pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {
-        let ticket = Ticket(self.next_ticket);
+    pub fn waits_for_room(&self, ticket: Ticket) -> bool {
+        self.pending.waits_for_room(ticket)
+    }
+
+    #[inline]
+    pub fn submit(
+        &mut self,
+        state: &mut SchedulerState,
+        call: Call,
+        priority: Option<Priority>,
+        called: Duration,
+        deadline: Duration,
+    ) -> Ticket {
+        let (ticket, rules) = (Ticket(self.next_ticket), state.policy.queue);
         self.next_ticket += 1;
-        let buffers = match &call {
-            Call::Launch(sequence) => sequence.buffers.iter().flatten().copied().collect(),
-            Call::Read(buffer) | Call::Share(buffer, _) => SmallVec::from_slice(&[*buffer]),
-            _ => SmallVec::new(),
+        let uses = Uses::of(&call, rules.overlap);
+        let of_kernel = |id| Some(state.kernels.get(id)?.policy()?.rules.schedule.priority);
+        let priority = priority.or_else(|| uses.kernels().filter_map(of_kernel).max());
+        let is_urgent = rules.overlap && priority == Some(Priority::Urgent);
+        let call = QueuedCall {
+            ticket,
+            called,
+            deadline,
+            is_urgent,
+            overlaps: rules.overlap && !self.pending.is_empty(),
+            blockers: 0,
+            ready_since: None,
+            fingerprint: None,
+            uses,
+            stage: Stage::Queued(call),
         };
-        let stage = Stage::Queued(call);
-        self.queue.push_back(QueuedCall { ticket, called, deadline, buffers, stage });
+        if self.pending.has_room(rules.depth, is_urgent) {
+            self.pending.push(call, &mut state.out);
+        } else if rules.when_full == WhenFull::Wait {
+            self.pending.push_overflow(call);
+        } else {
+            let full = format!("the queue is full, with {} calls", rules.depth);
+            self.finish(state, call, Err(Failure::resources(full).into()));
+        }
         ticket
     }
 
-    fn active_launch(&mut self) -> Option<&mut Launch> {
-        match &mut self.queue.front_mut()?.stage {
-            Stage::Launching(launch) => Some(launch),
-            _ => None,
+    /// Frees a buffer or a kernel, once the calls that were made with it are over.
+    pub fn drop_resource(&mut self, state: &mut SchedulerState, resource: Resource) {
+        match resource {
+            _ if self.pending.uses(resource) => self.dropped.push(resource),
+            Resource::Buffer(id) => state.buffers.remove(id, &mut state.store, &mut state.out),
+            Resource::Kernel(id) => {
+                rerun::forget(state, id);
+                state.kernels.drop_handle(id, &state.lanes, &mut state.out);
+            }
         }
     }
 
     pub fn reviewed(&mut self, ticket: Ticket, verdict: Result<(), String>) {
-        if let Some(launch) = self.active_launch() {
-            launch.reviewed(ticket, verdict);
+        let call = self.pending.iter_mut().find(|call| call.ticket == ticket);
+        if let Some(launch) = call.and_then(QueuedCall::launch_mut) {
+            launch.reviewed(verdict);
         }
     }
 
@@ -105,142 +122,230 @@ impl Calls {
 
     /// Whether some launch may still want evidence from the lane's present worker.
     pub fn may_examine(&self, lane: &Lane) -> bool {
-        let stage = self.queue.front().map(|call| &call.stage);
-        matches!(stage, Some(Stage::Launching(launch)) if launch.may_examine(lane))
+        self.pending.iter().filter_map(QueuedCall::launch).any(|launch| launch.may_examine(lane))
             || self.settling.iter().any(|launch| launch.may_examine(lane))
     }
 
     pub fn advance(&mut self, state: &mut SchedulerState, replaying: bool) {
         for (lane, finding) in state.health.drain_incidents() {
-            if !self.active_launch().is_some_and(|launch| launch.add_incident(lane, finding)) {
+            let mut launches = self.pending.iter_mut().filter_map(QueuedCall::launch_mut);
+            if !launches.any(|launch| launch.add_incident(lane, finding)) {
                 self.settling.add_incident(lane, finding);
             }
         }
         self.abandoned_tests.retain_mut(|test| test.is_sent() && test.poll(state).is_none());
         // Deadlines come first: nothing commits once its time is up.
-        while let Some(at) = self.queue.iter().position(|call| state.timer.reached(call.deadline)) {
-            let Some(call) = self.queue.remove(at) else { break };
-            let error = explain_deadline(state, &call);
-            self.finish(state, call, Err(error));
-        }
-        loop {
+        self.end_overdue(state);
+        // A launch that ends makes its lanes busy for the calls that depend on it, so those begin
+        // only in a round in which none has ended.
+        while state.health.latched().is_none() {
             let busy = self.settling.advance(state);
-            // A call is large, so it is served where it lies.
-            let mut queue = core::mem::take(&mut self.queue);
-            let served =
-                queue.front_mut().and_then(|call| self.serve(state, call, &busy, replaying));
-            self.queue = queue;
-            let Some(result) = served else { return };
-            let Some(call) = self.queue.pop_front() else { return };
-            self.finish(state, call, result);
-            if state.health.latched().is_some() {
+            self.pending.admit(state.policy.queue.depth, &mut state.out);
+            if !self.poll_all(state, &busy) && !self.begin_all(state, &busy, replaying) {
                 return;
             }
         }
     }
 
-    /// Moves the first call on, and gives its result once it has one.
-    fn serve(
-        &mut self,
-        state: &mut SchedulerState,
-        call: &mut QueuedCall,
-        busy: &[LaneId],
-        replaying: bool,
-    ) -> Option<Result<Done, Error>> {
-        if let Stage::Queued(queued) = &mut call.stage {
-            let may_begin = match queued {
-                Call::Launch(_) => {
-                    self.settling.has_waited(state, call.deadline.saturating_sub(call.called))
-                        && !checkpoint::log_is_full(state)
-                        && !state.replacements.block_launches()
-                }
-                Call::Settle => {
-                    !replaying
-                        && self.settling.iter().all(Settlement::is_closed)
-                        && state.is_settled(busy)
-                }
-                _ => true,
-            };
-            may_begin.then_some(())?;
-            let queued = core::mem::replace(queued, Call::Settle);
-            match self.begin(state, call, queued) {
-                Ok(Some(stage)) => call.stage = stage,
-                ended => return Some(ended.map(|_| Done::Finished)),
-            }
+    fn end_overdue(&mut self, state: &mut SchedulerState) {
+        while let Some(at) = self.pending.overdue(&mut state.timer)
+            && let Some(call) = self.pending.remove(at)
+        {
+            let error = call.explain_deadline(state);
+            self.finish(state, call, Err(error));
         }
-        let result = match &mut call.stage {
-            Stage::Queued(_) => return None,
-            Stage::Loading(load) => load.poll(state)?,
-            Stage::Launching(launch) => launch.advance(state, busy)?,
-            Stage::Releasing(release) => release.poll(state)?,
-            Stage::Sharing(share) => return share.poll(state).map(Ok),
-            Stage::Reading(version, _) => {
-                let on_host = transfer::bring_to_host(state, version.value).map_err(Error::from);
-                return on_host.map(|there| there.then_some(Done::Read(*version))).transpose();
-            }
-        };
-        Some(result.map(|()| Done::Finished))
+        while let Some(call) = self.pending.remove_overdue_overflow(&mut state.timer) {
+            let depth = state.policy.queue.depth;
+            let message =
+                format!("the queue is full, with {depth} calls, and had no room by the deadline");
+            self.finish(state, call, Err(Error::new(ErrorKind::Timeout, Blame::Caller, message)));
+        }
     }
 
-    /// Starts a call. `None` means that the call is already done.
+    /// Moves on each call that has begun. True if one has ended.
+    fn poll_all(&mut self, state: &mut SchedulerState, busy: &BusyQueues) -> bool {
+        let (mut at, mut has_ended) = (0, false);
+        while let Some(call) = self.pending.get_mut(at).filter(|_| state.health.latched().is_none())
+        {
+            match call.poll(state, busy) {
+                Some(result) => {
+                    self.end(state, at, result);
+                    has_ended = true;
+                }
+                None => at += 1,
+            }
+        }
+        has_ended
+    }
+
+    /// Begins the calls that can, the oldest first. True as soon as one has ended.
+    fn begin_all(
+        &mut self,
+        state: &mut SchedulerState,
+        busy: &BusyQueues,
+        replaying: bool,
+    ) -> bool {
+        let (mut occupancy, mut settle_waits) = (None, false);
+        for at in 0.. {
+            let Some(call) = self.pending.get_mut(at) else { break };
+            if call.has_begun() || call.blockers > 0 {
+                continue;
+            }
+            let queue = match call.stage {
+                Stage::Queued(Call::Launch(_) | Call::Load(_)) => {
+                    self.dispatch(state, at, &mut occupancy)
+                }
+                Stage::Queued(Call::Settle) => {
+                    let ticket = call.ticket;
+                    settle_waits = replaying || !self.is_settled(state, ticket, busy);
+                    (!settle_waits).then_some(0)
+                }
+                _ => Some(0),
+            };
+            let Some(queue) = queue else { continue };
+            if let Some(result) = self.begin(state, at, queue, busy) {
+                self.end(state, at, result);
+                return true;
+            }
+            if settle_waits {
+                // The queues that this call has taken no longer hold up the `Settle`.
+                state.timer.wake_now();
+            }
+            if let Some((occupancy, call)) = occupancy.as_mut().zip(self.pending.get_mut(at)) {
+                occupy(state, occupancy, call);
+            }
+        }
+        false
+    }
+
+    /// Whether all that came before the call with this ticket has settled.
+    fn is_settled(&self, state: &SchedulerState, ticket: Ticket, busy: &BusyQueues) -> bool {
+        let serves_later_call = |queue: QueueId| {
+            let lane = state.topology.lane(queue.lane);
+            let mut indices = self.pending.iter().filter_map(|call| match &call.stage {
+                Stage::Launching(launch) => Some(launch.spec().queue),
+                Stage::Loading(load) => Some(load.place().0),
+                _ => None,
+            });
+            indices.any(|index| lane.is_some_and(|lane| lane.queue(index) == queue))
+        };
+        self.settling.iter().all(|launch| launch.is_closed() || launch.ticket() > ticket)
+            && state.is_settled(|queue| busy.contains(queue) || serves_later_call(queue))
+    }
+
+    /// The index of the queues on which the launch or the load at this place can begin now.
+    fn dispatch(
+        &mut self,
+        state: &mut SchedulerState,
+        at: usize,
+        occupancy: &mut Option<Occupancy>,
+    ) -> Option<u8> {
+        let is_alone = !self.has_spread
+            && self.pending.iter().all(|call| !call.has_begun())
+            && !self.settling.iter().any(Settlement::is_abandoned)
+            && self.writes.large_uploads(state).is_empty();
+        let call = self.pending.get_mut(at)?;
+        let ready_since = *call.ready_since.get_or_insert(state.now());
+        let is_launch = matches!(call.stage, Stage::Queued(Call::Launch(_)));
+        if is_launch && (state.replacements.block_launches() || waits_for_checkpoint(state, call)) {
+            return None;
+        }
+        let (overlaps, allowed) = (call.overlaps, call.allowed());
+        let is_plain = is_launch && !call.is_urgent && is_alone && !has_function(state, &call.uses);
+        let queue = match is_plain || !state.policy.queue.overlap {
+            true => 0,
+            false => self.choose_queue(state, at, occupancy)?,
+        };
+        (!is_launch || self.settling.has_waited(state, (queue, overlaps), ready_since, allowed))
+            .then_some(queue)
+    }
+
+    fn choose_queue(
+        &mut self,
+        state: &mut SchedulerState,
+        at: usize,
+        occupancy: &mut Option<Occupancy>,
+    ) -> Option<u8> {
+        let occupancy = occupancy.get_or_insert_with(|| {
+            let mut occupancy = Occupancy::default();
+            self.pending.iter_mut().for_each(|call| occupy(state, &mut occupancy, call));
+            for launch in self.settling.iter().filter(|launch| launch.is_abandoned()) {
+                occupancy.add_slow_work(launch.spec().queue, launch.spec().plan().backends());
+            }
+            occupancy
+        });
+        let call = self.pending.get_mut(at)?;
+        let kernels: SmallVec<[KernelId; 4]> = call.uses.kernels().collect();
+        let is_launch = matches!(call.stage, Stage::Queued(Call::Launch(_)));
+        let policy = match is_launch {
+            true => planning::policy_for(state, &kernels),
+            false => planning::plan(state, &kernels),
+        };
+        // A call that has no plan begins at once, and fails with the reason.
+        let Ok(policy) = policy else { return Some(0) };
+        let demand = Demand {
+            policy: &policy,
+            uses: &call.uses,
+            is_urgent: call.is_urgent && is_launch,
+            ready_since: call.ready_since?,
+            uploads: self.writes.large_uploads(state),
+        };
+        demand.choose(state, occupancy)
+    }
+
+    /// Starts the call at this place, and gives its result if it already has one.
     fn begin(
         &mut self,
         state: &mut SchedulerState,
-        &QueuedCall { ticket, called, deadline, .. }: &QueuedCall,
-        call: Call,
-    ) -> Result<Option<Stage>, Error> {
-        Ok(Some(match call {
-            Call::Settle => return Ok(None),
+        at: usize,
+        queue: u8,
+        busy: &BusyQueues,
+    ) -> Option<Result<Done, Error>> {
+        let call = self.pending.get_mut(at)?;
+        let QueuedCall { ticket, called, deadline, is_urgent, overlaps, .. } = *call;
+        let Stage::Queued(queued) = &mut call.stage else { return None };
+        self.has_spread |= queue > 0;
+        let version_of = |buffer| state.buffers.get(buffer)?.require_version(&state.store);
+        call.stage = match *queued {
+            Call::Settle => return Some(Ok(Done::Finished)),
             Call::Write { buffer, version, eager } => {
-                self.write(state, buffer, version, eager);
-                return Ok(None);
+                self.writes.commit(state, buffer, version, eager);
+                return Some(Ok(Done::Finished));
             }
-            Call::Load(kernel) => Stage::Loading(KernelLoad::new(kernel, state.now(), deadline)),
-            Call::Launch(sequence) => {
-                Stage::Launching(self.admission.admit(state, ticket, called, sequence)?)
+            Call::Load(kernel) => {
+                Stage::Loading(KernelLoad::new(kernel, queue, state.now(), deadline))
+            }
+            Call::Launch(ref mut sequence) => {
+                let placement = Placement { queue, overlaps, is_urgent };
+                match self.admission.admit(state, ticket, called, placement, sequence) {
+                    Ok(launch) => Stage::Launching(launch),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            Call::Read(buffer) | Call::Share(buffer, _) if let Err(why) = version_of(buffer) => {
+                return Some(Err(why.into()));
             }
             Call::Read(buffer) => {
-                let version = state.buffers.get(buffer)?.require_version(&state.store)?;
+                let version = version_of(buffer).ok()?;
                 let pin = state.store.pin(version.value);
                 // A copy that has lain on the host is hashed again before anyone sees it.
                 transfer::check_host_copy(&mut state.store, &mut state.out, version.value);
                 Stage::Reading(version, pin)
             }
             Call::Share(buffer, device) => {
-                let version = state.buffers.get(buffer)?.require_version(&state.store)?;
-                return Ok(Share::begin(state, ticket, version, device).map(Stage::Sharing));
+                let version = version_of(buffer).ok()?;
+                let Some(share) = Share::begin(state, ticket, version, device) else {
+                    return Some(Ok(Done::Finished));
+                };
+                Stage::Sharing(share)
             }
-            Call::Release(units) => {
-                Stage::Releasing(Release::new(units, &state.topology, &state.health))
-            }
-        }))
-    }
-
-    fn write(
-        &mut self,
-        state: &mut SchedulerState,
-        buffer: BufferId,
-        version: Version,
-        eager: bool,
-    ) {
-        state.buffers.commit(buffer, version.value, &mut state.store, &mut state.out);
-        if let Some(pin) = self.take_unwritten(version.value) {
-            state.store.unpin(pin, &mut state.out);
-        }
-        for lane in self.recent_lanes.iter().filter(|_| eager) {
-            // A caller who writes faster than a lane loads must not pile up copies behind the lane.
-            if state.lanes.is_ready(lane.id)
-                && state.queues.len(lane.id) < 2
-                && state.health.is_serving(lane)
-                && transfer::can_upload(state, lane.id, version.value)
-            {
-                _ = transfer::bring_to_lane(state, lane.id, version);
-            }
-        }
-    }
-
-    fn take_unwritten(&mut self, value: ValueId) -> Option<ValuePin> {
-        self.unwritten.remove(self.unwritten.iter().position(|pin| pin.id() == value)?)
+            Call::Release(ref mut units) => Stage::Releasing(Release::new(
+                core::mem::take(units),
+                &state.topology,
+                &state.health,
+            )),
+        };
+        call.poll(state, busy)
     }
 
     /// Fails the chosen calls. None of them has changed anything yet.
@@ -250,9 +355,7 @@ impl Calls {
         chosen: impl Fn(Ticket) -> bool,
         error: &Error,
     ) {
-        while let Some(at) = self.queue.iter().position(|call| chosen(call.ticket))
-            && let Some(call) = self.queue.remove(at)
-        {
+        while let Some(call) = self.pending.remove_first(&chosen) {
             self.finish(state, call, Err(error.clone()));
         }
     }
@@ -261,63 +364,103 @@ impl Calls {
         self.settling.close_records(out);
     }
 
+    fn end(&mut self, state: &mut SchedulerState, at: usize, result: Result<Done, Error>) {
+        if let Some(call) = self.pending.remove(at) {
+            self.finish(state, call, result);
+        }
+    }
+
+    #[inline]
     fn finish(
         &mut self,
         state: &mut SchedulerState,
         call: QueuedCall,
         mut result: Result<Done, Error>,
     ) {
-        let mut pin = None;
+        let (mut pin, mut written) = (None, SmallVec::<[_; 4]>::new());
         match call.stage {
             Stage::Launching(launch) => {
-                let mut launch = launch.settle(&state.timer);
-                // A launch that failed waits for no lane.
-                if result.is_err() {
-                    launch.close(&mut state.out);
+                written.extend(launch.transfers().writes.iter().map(|&(_, value)| value));
+                let mut launch = launch.settle(state);
+                match (&result, call.fingerprint) {
+                    // A launch that failed waits for no lane.
+                    (Err(_), _) => launch.close(&mut state.out),
+                    (Ok(_), Some(work)) => {
+                        dispatch::note_speed(state, launch.spec(), launch.record(), work)
+                    }
+                    (Ok(_), None) => {}
                 }
-                self.recent_lanes = launch.record().placed().collect();
+                self.writes.note_launch(launch.spec(), launch.record());
                 self.settling.push(launch);
             }
-            Stage::Queued(Call::Write { version, .. }) => pin = self.take_unwritten(version.value),
+            Stage::Queued(Call::Launch(sequence)) => {
+                written.extend(sequence.transfers.writes.iter().map(|&(_, value)| value));
+            }
+            Stage::Queued(Call::Write { version, .. }) => written.push(version.value),
             Stage::Reading(_, read) => pin = Some(read),
             Stage::Sharing(share) => share.end(state),
             Stage::Releasing(release) => self.abandoned_tests.extend(release.into_unfinished()),
             Stage::Queued(_) | Stage::Loading(_) => {}
         }
         if let Err(error) = &mut result {
-            state.buffers.report_losses(&call.buffers, error, &state.store, &mut state.out);
+            let needed = |buffer| call.uses.contains(Resource::Buffer(buffer));
+            state.buffers.report_losses(needed, error, &state.store, &mut state.out);
         }
         state.out.push(Command::Finish(call.ticket, result.map_err(Box::new)));
         // The driver takes a read's bytes at `Finish`, so the host's copy must last until then.
-        if let Some(pin) = pin {
-            state.store.unpin(pin, &mut state.out);
+        pin.into_iter().for_each(|pin| state.store.unpin(pin, &mut state.out));
+        written.into_iter().for_each(|value| self.writes.release(state, value));
+        for resource in
+            self.dropped.extract_if(.., |it| call.uses.contains(*it)).collect::<Vec<_>>()
+        {
+            self.drop_resource(state, resource);
         }
     }
 
     #[allow(dead_code, reason = "only fault injection calls it")]
     pub fn is_idle(&self) -> bool {
-        self.queue.is_empty() && self.settling.iter().next().is_none()
+        self.pending.is_empty() && self.settling.iter().next().is_none()
     }
 
     #[allow(dead_code, reason = "only fault injection calls it")]
     pub fn forget_recent_lanes(&mut self) {
-        self.recent_lanes.clear();
+        self.writes.forget_recent_lanes();
     }
 }
 
-fn explain_deadline(state: &SchedulerState, call: &QueuedCall) -> Error {
-    let allowed = call.deadline.saturating_sub(call.called);
-    let message = match &call.stage {
-        Stage::Launching(launch) => return launch.explain_deadline(state),
-        Stage::Queued(Call::Settle) => format!("the lanes did not settle within {allowed:?}"),
-        Stage::Queued(_) => format!("the call had not begun when its {allowed:?} ran out"),
-        Stage::Loading(_) => {
-            format!("the kernel was not built within {allowed:?}; see `[deadline] build`")
+fn has_function(state: &SchedulerState, uses: &Uses) -> bool {
+    uses.kernels().any(|id| state.kernels.get(id).is_some_and(Kernel::is_function))
+}
+
+/// Adds what the call is doing on the lanes.
+fn occupy(state: &mut SchedulerState, occupancy: &mut Occupancy, call: &mut QueuedCall) {
+    match &call.stage {
+        Stage::Launching(launch) if !launch.is_decided() => {
+            let spec = launch.spec();
+            let fingerprint = *call.fingerprint.get_or_insert_with(|| spec.work.fingerprint());
+            occupancy.add_launch(state, spec, fingerprint, launch.began());
         }
-        Stage::Reading(..) | Stage::Sharing(_) => {
-            format!("the buffer was not read back within {allowed:?}")
+        Stage::Loading(load) => {
+            let (index, backends) = load.place();
+            occupancy.add_slow_work(index, backends);
         }
-        Stage::Releasing(_) => format!("the known-answer test did not finish within {allowed:?}"),
-    };
-    Error::new(ErrorKind::Timeout, Blame::Unknown, message)
+        _ => {}
+    }
+}
+
+/// Launches wait while the replay log is full. An urgent one waits only until its own buffers are
+/// saved, since it then adds nothing to any other replay.
+fn waits_for_checkpoint(state: &mut SchedulerState, call: &QueuedCall) -> bool {
+    if !checkpoint::log_is_full(state) {
+        return false;
+    }
+    let mut waits = !call.is_urgent;
+    for (buffer, _) in call.uses.buffers().filter(|_| call.is_urgent) {
+        let value = state.buffers.get(buffer).ok().and_then(|buffer| buffer.value());
+        let is_logged = |&id: &_| state.store.get(id).is_some_and(|it| it.producer().is_some());
+        if let Some(value) = value.filter(is_logged) {
+            waits |= transfer::bring_to_host(state, value) != Ok(true);
+        }
+    }
+    waits
 }

@@ -20,7 +20,7 @@ impl Release {
             units.contains(&Unit::Lane(lane.id)) || units.iter().any(is_whole)
         };
         let test = |lane: &Lane| match health.is_serving(lane) {
-            true => KnownAnswerTest::new(*lane),
+            true => KnownAnswerTest::new(*lane, 0),
             false => KnownAnswerTest::in_fresh_worker(*lane, true),
         };
         Self { tests: topology.lanes.iter().filter(is_tested).map(test).collect(), units }

@@ -1,27 +1,26 @@
 //! The launches whose callers have their result, and how long the next launch waits for them.
 
+use super::dispatch::PIPELINE_DEPTH;
 use crate::launch::Settlement;
 use crate::operations::SchedulerState;
-use crate::protocol::{Lane, Outbox};
+use crate::protocol::{Lane, Outbox, QueueId};
 use crate::timer::LEAST_LATE;
-use crate::workers::BusyLanes;
+use crate::workers::{BusyQueues, QueueList};
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::Finding;
 
-/// A launch that wrote more than this settles before the next begins, so that no lane holds three
+/// Launches that wrote more than this settle before the next begins, so that no lane holds three
 /// versions of a large buffer.
 const LARGEST_OVERLAP: u64 = 8 << 20;
 /// A launch spends at most 1 / `PATIENCE_DIVISOR` of its time waiting for lanes that are busy.
 const PATIENCE_DIVISOR: u32 = 10;
 
-/// A lane gets no run of a launch while it is busy with an earlier one.
+/// See `Execution::poll_unless_busy` for what a queue is sent while it is busy with one of these.
 #[derive(Debug, Default)]
 pub(super) struct SettlingLaunches {
     /// The oldest first.
     launches: Vec<Settlement>,
-    /// Since when the next launch has waited for busy lanes.
-    waiting_since: Option<Duration>,
 }
 
 impl SettlingLaunches {
@@ -33,15 +32,19 @@ impl SettlingLaunches {
         self.launches.iter()
     }
 
-    /// Moves each launch on, and gives the lanes that are still busy with one, or with a retest.
-    pub fn advance(&mut self, state: &mut SchedulerState) -> BusyLanes {
-        let mut busy: BusyLanes = state.retests.iter().map(|retest| retest.lane.id).collect();
+    /// Moves each launch on, and gives the queues that are still busy with one, or with a retest.
+    pub fn advance(&mut self, state: &mut SchedulerState) -> BusyQueues {
+        let mut busy = BusyQueues::default();
+        state.retests.iter().for_each(|retest| busy.examined.extend(retest.lane.all_queues()));
         let mut at = 0;
         while let Some(launch) = self.launches.get_mut(at) {
             if launch.advance(state, &busy) {
                 self.launches.remove(at).unpin(state);
             } else {
-                busy.extend(launch.busy_lanes());
+                for queue in launch.running_queues() {
+                    busy.running.extend((!busy.running.contains(&queue)).then_some(queue));
+                }
+                busy.examined.extend(launch.examined_queues());
                 at += 1;
             }
         }
@@ -49,30 +52,43 @@ impl SettlingLaunches {
         busy
     }
 
-    /// Whether the next launch has waited enough for lanes that are catching up. A lane that is
+    /// Whether a launch for the queues with this index has waited enough for lanes that are
+    /// catching up, which it does for a part of its `time_allowed`, from `since` on. A lane that is
     /// not waited for at all would fall further behind with every launch.
-    pub fn has_waited(&mut self, state: &mut SchedulerState, time_allowed: Duration) -> bool {
+    pub fn has_waited(
+        &self,
+        state: &mut SchedulerState,
+        (index, overlaps): (u8, bool),
+        since: Duration,
+        time_allowed: Duration,
+    ) -> bool {
         let SchedulerState { lanes, retests, timer, .. } = state;
-        let overlaps = self.launches.last().is_some_and(|it| it.bytes_written() <= LARGEST_OVERLAP);
-        let (mut stragglers, mut late_at) = (BusyLanes::new(), Duration::ZERO);
-        let mut wait_for = |lane, until: Duration| {
-            if !lanes.is_behind(lane) {
-                stragglers.push(lane);
+        let (mut stragglers, mut late_at) = (QueueList::new(), Duration::ZERO);
+        let mut wait_for = |queue: QueueId, until: Duration| {
+            if !lanes.is_behind(queue) {
+                stragglers.push(queue);
                 late_at = late_at.max(until);
             }
         };
-        for launch in self.launches.iter().take(self.launches.len() - usize::from(overlaps)) {
-            launch.busy_lanes().for_each(|lane| wait_for(lane, launch.late_at()));
+        let (window, mut bytes) = (if overlaps { PIPELINE_DEPTH } else { 1 }, 0_u64);
+        let own = self.launches.iter().rev().filter(|launch| launch.spec().queue == index);
+        let older = own.enumerate().skip_while(|(at, launch)| {
+            bytes = bytes.saturating_add(launch.bytes_written());
+            *at < window && bytes <= LARGEST_OVERLAP
+        });
+        for (_, launch) in older {
+            launch.busy_queues().for_each(|queue| wait_for(queue, launch.late_at()));
         }
-        retests.iter().for_each(|it| wait_for(it.lane.id, it.asked_at.saturating_add(LEAST_LATE)));
-        if !stragglers.is_empty() {
-            let since = *self.waiting_since.get_or_insert(timer.now());
-            if !timer.reached(late_at.min(since.saturating_add(time_allowed / PATIENCE_DIVISOR))) {
-                return false;
-            }
-            stragglers.into_iter().for_each(|lane| lanes.leave_behind(lane));
+        for retest in retests.iter() {
+            wait_for(retest.lane.queue(index), retest.asked_at.saturating_add(LEAST_LATE));
         }
-        self.waiting_since = None;
+        let until = late_at.min(since.saturating_add(time_allowed / PATIENCE_DIVISOR));
+        if !stragglers.is_empty() && !timer.reached(until) {
+            return false;
+        }
+        // Other launches may be waiting for the same lanes.
+        stragglers.first().into_iter().for_each(|_| timer.wake_now());
+        stragglers.into_iter().for_each(|queue| lanes.leave_behind(queue));
         true
     }
 

@@ -3,7 +3,7 @@
 //! This is only a short cut. If it fails or is slow, the caller reads the value through the host.
 
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{Command, Done, Reply, SharedDevice, Task, Ticket, Version};
+use crate::protocol::{Command, Done, QueueId, Reply, SharedDevice, Task, Ticket, Version};
 use crate::workers::{Purpose, ReplyKey};
 use core::time::Duration;
 
@@ -23,15 +23,17 @@ impl Share {
         device: SharedDevice,
     ) -> Option<Self> {
         let value = state.store.get(version.value)?;
-        let holders = value.verified_holders().filter_map(|lane| state.topology.lane(lane));
-        let reachable = holders.filter(|lane| device.has(lane));
-        let lane =
-            reachable.min_by_key(|it| (!state.health.is_serving(it), state.queues.len(it.id)))?.id;
+        let lane_of = |queue: QueueId| Some((queue, state.topology.lane(queue.lane)?));
+        let reachable =
+            value.verified_holders().filter_map(lane_of).filter(|(_, it)| device.has(it));
+        let (queue, _) = reachable.min_by_key(|&(queue, lane)| {
+            (!state.health.is_serving(lane), state.queues.len(queue))
+        })?;
         let given_up_at = state.timer.after(transfer::hedge_delay(value, &state.budget));
         let (len, key) = (value.len(), state.queues.new_key());
         let pending = state.pending(Purpose::Share, Some(key), len);
-        state.queues.push(lane, pending, state.now());
-        state.out.push(Command::Share(lane, Task::Fetch(version, len), ticket));
+        state.queues.push(queue, pending, state.now());
+        state.out.push(Command::Share(queue, Task::Fetch(version, len), ticket));
         Some(Self { version, key, given_up_at })
     }
 

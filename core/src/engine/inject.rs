@@ -25,15 +25,15 @@ impl Engine {
     pub fn scrub_lanes(&mut self) {
         let mut copies = Vec::new();
         for (id, value) in self.state.store.pinned() {
-            copies.extend(value.verified_holders().map(|lane| (lane, id)));
+            copies.extend(value.verified_holders().map(|queue| (queue, id)));
         }
-        copies.into_iter().for_each(|(lane, id)| self.state.send(lane, Task::Hash(id)));
+        copies.into_iter().for_each(|(queue, id)| self.state.send(queue, Task::Hash(id)));
     }
 
     /// Whether nothing is under way, not even a late ballot, but the restarts of lost workers.
     pub fn is_at_rest(&self) -> bool {
         let Self { state, calls, replay, .. } = self;
-        calls.is_idle() && !replay.is_active(&state.store) && state.is_settled(&[])
+        calls.is_idle() && !replay.is_active(&state.store) && state.is_settled(|_| false)
     }
 
     /// Whether the engine refuses all work for good.

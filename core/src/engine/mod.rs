@@ -6,12 +6,12 @@
 #[cfg(feature = "inject")]
 mod inject;
 
-use crate::calls::Calls;
+use crate::calls::{Calls, Resource};
 use crate::operations::maintenance::checkpoint::Checkpointer;
 use crate::operations::maintenance::eviction::Evictor;
 use crate::operations::maintenance::probation::ProbationTests;
 use crate::operations::maintenance::replay::Replay;
-use crate::operations::maintenance::rerun::{self, Rerunner};
+use crate::operations::maintenance::rerun::Rerunner;
 use crate::operations::maintenance::retest::Retester;
 use crate::operations::maintenance::scrub::Scrubber;
 use crate::operations::{SchedulerState, planning, replacement, replies, sanctions, supervision};
@@ -25,7 +25,7 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
-use tercet_policies::{Advice, Concern, HealthState, Policy};
+use tercet_policies::{Advice, Concern, HealthState, Policy, Priority};
 use tercet_voter::Digest;
 
 /// How much the engine is holding on to.
@@ -151,10 +151,9 @@ impl Engine {
         self.state.kernels.get(kernel).map_or(&[], Kernel::signatures)
     }
 
-    /// The caller is done with a kernel. The kernel stays while the log may need it.
+    /// The caller is done with a kernel. The kernel stays while a call or the log may need it.
     pub fn drop_kernel(&mut self, kernel: KernelId) {
-        rerun::forget(&mut self.state, kernel);
-        self.state.kernels.drop_handle(kernel, &self.state.lanes, &mut self.state.out);
+        self.calls.drop_resource(&mut self.state, Resource::Kernel(kernel));
     }
 
     /// Registers a buffer. Write it before use.
@@ -172,9 +171,9 @@ impl Engine {
         self.state.buffers.get(buffer).ok().map(|buffer| (buffer.len, buffer.shape()))
     }
 
-    /// The caller is done with a buffer.
+    /// The caller is done with a buffer. The buffer stays until the calls that use it are over.
     pub fn drop_buffer(&mut self, buffer: BufferId) {
-        self.state.buffers.remove(buffer, &mut self.state.store, &mut self.state.out);
+        self.calls.drop_resource(&mut self.state, Resource::Buffer(buffer));
     }
 
     /// The digest of what a buffer holds now.
@@ -182,7 +181,7 @@ impl Engine {
         Some(self.state.buffers.get(buffer).ok()?.version(&self.state.store)?.digest)
     }
 
-    /// Names bytes that the host holds, for one [`Call::Write`], which must follow. They may lie in
+    /// Names bytes that the host holds, for one write, which must follow. They may lie in
     /// its memory `on` a device, since a call that was made then.
     pub fn add_value(
         &mut self,
@@ -203,18 +202,31 @@ impl Engine {
         self.calls.check(&self.state, sequence)
     }
 
-    /// Whether the queue is below the policy's depth.
-    pub fn has_room(&self) -> bool {
-        self.calls.len() < self.state.policy.queue.depth
-    }
-
-    /// Queues a call that was made at `called`. It ends, with [`Command::Finish`], by `deadline`.
-    pub fn submit(&mut self, call: Call, called: Duration, deadline: Duration) -> Ticket {
+    /// Takes a call that was made at `called`. It ends, with [`Command::Finish`], by `deadline`.
+    /// With no `priority`, a launch has that of its kernels.
+    #[inline]
+    pub fn submit(
+        &mut self,
+        call: Call,
+        priority: Option<Priority>,
+        called: Duration,
+        deadline: Duration,
+    ) -> Ticket {
         self.replay.resume(&mut self.state.store);
         if matches!(call, Call::Launch(_) | Call::Read(_) | Call::Share(..)) {
-            self.state.budget.note_call(called, deadline, self.calls.len() == 0);
+            self.state.budget.note_call(called, deadline, self.calls.is_empty());
         }
-        self.calls.submit(call, called, deadline)
+        self.calls.submit(&mut self.state, call, priority, called, deadline)
+    }
+
+    /// Whether any call is not over.
+    pub fn has_calls(&self) -> bool {
+        !self.calls.is_empty()
+    }
+
+    /// Whether the call is waiting for room in the queue. [`Command::Admitted`] ends that wait.
+    pub fn waits_for_room(&self, ticket: Ticket) -> bool {
+        self.calls.waits_for_room(ticket)
     }
 
     /// Withdraws a call. One that has already taken effect stays done.
@@ -239,8 +251,8 @@ impl Engine {
         let state = &mut self.state;
         state.timer.move_to(now);
         match event {
-            Event::Replied { lane, generation, reply } => {
-                supervision::handle_reply(state, lane, generation, reply)
+            Event::Replied { queue, generation, reply } => {
+                supervision::handle_reply(state, queue, generation, reply)
             }
             Event::WorkerEnded { worker, generation, failure } => {
                 if state.workers.is_current(worker, generation) {

@@ -2,7 +2,9 @@
 
 use super::record::HealthRecord;
 use super::samples::KeptLaunch;
-use crate::protocol::{DeviceId, Lane, LaneId, Notice, Outbox, Share, Unit, ValueId, WorkerId};
+use crate::protocol::{
+    DeviceId, Lane, LaneId, Notice, Outbox, QueueId, Share, Unit, ValueId, WorkerId,
+};
 use crate::timer::Timer;
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -24,7 +26,7 @@ pub(crate) struct Health {
     /// Lanes that a fresh worker put right.
     cures: Recent<LaneId>,
     /// Read-backs that arrived damaged, whose source is being hashed again.
-    damaged_fetches: Vec<(LaneId, ValueId)>,
+    damaged_fetches: Vec<(QueueId, ValueId)>,
     /// Findings from outside any vote, until they go into the record of an open launch.
     incidents: Vec<(Lane, Finding)>,
     /// Set when an internal check fails, and never cleared.
@@ -132,13 +134,13 @@ impl Health {
         Finding::of_worker_state(self.cures.stands_out(lane, timer.now()))
     }
 
-    pub fn note_damaged_fetch(&mut self, lane: LaneId, value: ValueId) {
-        self.damaged_fetches.push((lane, value));
+    pub fn note_damaged_fetch(&mut self, queue: QueueId, value: ValueId) {
+        self.damaged_fetches.push((queue, value));
     }
 
     /// True, once, if the lane's copy is being hashed because a read-back of it arrived damaged.
-    pub fn take_damaged_fetch(&mut self, lane: LaneId, value: ValueId) -> bool {
-        let at = self.damaged_fetches.iter().position(|&fetch| fetch == (lane, value));
+    pub fn take_damaged_fetch(&mut self, queue: QueueId, value: ValueId) -> bool {
+        let at = self.damaged_fetches.iter().position(|&fetch| fetch == (queue, value));
         at.map(|at| self.damaged_fetches.swap_remove(at)).is_some()
     }
 

@@ -7,6 +7,7 @@ use crate::protocol::{
 };
 use crate::store::LaunchSpec;
 use crate::timer::{Timer, late_after};
+use crate::workers::BusyQueues;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -88,7 +89,12 @@ impl Attempts {
     }
 
     /// Drives each lane's run. True if one got its result.
-    pub fn poll(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, busy: &[LaneId]) -> bool {
+    pub fn poll(
+        &mut self,
+        state: &mut SchedulerState,
+        spec: &LaunchSpec,
+        busy: &BusyQueues,
+    ) -> bool {
         let mut has_result = false;
         for (run, entry) in self.runs.iter_mut().zip(&mut self.record.entries) {
             let Some(execution) = &mut run.execution else { continue };

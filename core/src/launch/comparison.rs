@@ -1,7 +1,8 @@
 //! Compares one lane's answer with the nominee, on that lane and output by output.
 
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{Answer, Comparison, Digests, Lane, Reply, Task, ValueId, Version, Work};
+use crate::protocol::{Answer, Comparison, Digests, Lane, QueueId, Reply, Task, ValueId, Version};
+use crate::store::LaunchSpec;
 use crate::workers::ReplyKey;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
@@ -13,6 +14,7 @@ pub(super) struct LaneComparison {
     /// The answer's place among the record's entries.
     entry: usize,
     lane: Lane,
+    queue: QueueId,
     digests: Digests,
     lens: SmallVec<[u64; 3]>,
     /// The names that the lane now has its outputs under.
@@ -26,10 +28,12 @@ pub(super) struct LaneComparison {
 }
 
 impl LaneComparison {
-    pub fn new(entry: usize, lane: Lane, answer: &Answer, work: &Work) -> Self {
+    pub fn new(entry: usize, lane: Lane, answer: &Answer, spec: &LaunchSpec) -> Self {
+        let work = &spec.work;
         Self {
             entry,
             lane,
+            queue: spec.queue_on(&lane),
             digests: answer.digests.clone(),
             lens: work.output_sizes(&answer.shapes).map(|(len, _)| len).collect(),
             values: work.outputs().map(|(shadow, _)| shadow).collect(),
@@ -87,7 +91,7 @@ impl LaneComparison {
     /// Has the lane hold one of its outputs under the name `new`.
     pub fn rename(&mut self, state: &mut SchedulerState, output: usize, new: ValueId) {
         if let Some(name) = self.values.get_mut(output) {
-            transfer::rename(state, self.lane.id, core::mem::replace(name, new), new);
+            transfer::rename(state, self.queue, core::mem::replace(name, new), new);
         }
     }
 
@@ -98,7 +102,7 @@ impl LaneComparison {
         nominee: &[Version],
         criteria: &[Option<Comparison>],
     ) -> Option<Difference> {
-        let lane = self.lane.id;
+        let queue = self.queue;
         while let Some((&other, &own)) =
             nominee.get(self.compared).zip(self.values.get(self.compared))
         {
@@ -116,12 +120,12 @@ impl LaneComparison {
                 }
                 (None, None) => self.difference.unbridgeable += 1,
                 (None, Some(comparison)) => {
-                    let still_held = state.store.holding(own, lane).is_some();
-                    match still_held.then(|| transfer::bring_to_lane(state, lane, other)) {
+                    let still_held = state.store.holding(own, queue).is_some();
+                    match still_held.then(|| transfer::bring_to_lane(state, queue, other)) {
                         Some(Ok(false)) => return None,
                         Some(Ok(true)) => {
                             let task = Task::Compare(own, other.value, comparison.clone());
-                            self.sent = Some(state.ask(lane, task));
+                            self.sent = Some(state.ask(queue, task));
                             return None;
                         }
                         None | Some(Err(_)) => self.abandoned = true,

@@ -21,7 +21,7 @@ pub(super) fn judge_lane(
     let last = record.entries.get(at)?;
     let lane = last.lane;
     if record.agreed(last) {
-        state.store.prove_outputs(&spec.work, lane.id);
+        state.store.prove_outputs(&spec.work, spec.queue_on(&lane));
     }
     let own = || record.entries.iter().filter(|entry| entry.lane == lane);
     // With a tolerance, only an answer that was compared with the winner is known to be wrong.

@@ -5,8 +5,10 @@ use super::examination::PaddingExperiment;
 use super::probation_runs::ProbationRuns;
 use super::reconciliation::Reconciliation;
 use crate::operations::SchedulerState;
-use crate::protocol::LaneId;
+use crate::operations::execution::Execution;
+use crate::protocol::Lane;
 use crate::store::LaunchSpec;
+use crate::workers::BusyQueues;
 use alloc::boxed::Box;
 
 /// The fields are open so that several parts can be borrowed at once. Each part guards its own
@@ -31,16 +33,21 @@ impl LaneWork {
     }
 
     /// Drives the votes' runs and the probation runs. True if a vote's run got its result.
-    pub fn poll(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, busy: &[LaneId]) -> bool {
+    pub fn poll(
+        &mut self,
+        state: &mut SchedulerState,
+        spec: &LaunchSpec,
+        busy: &BusyQueues,
+    ) -> bool {
         let has_result = self.attempts.poll(state, spec, busy);
         self.probation_runs.poll(state, spec, busy);
         has_result
     }
 
     /// The lanes that have yet to answer.
-    pub fn busy(&self) -> impl Iterator<Item = LaneId> {
-        let voting = self.attempts.pending().map(|execution| execution.lane().id);
-        let comparing = self.reconciliation.unfinished().map(|comparison| comparison.lane().id);
+    pub fn busy(&self) -> impl Iterator<Item = Lane> {
+        let voting = self.attempts.pending().map(Execution::lane);
+        let comparing = self.reconciliation.unfinished().map(|comparison| comparison.lane());
         let tested = self.experiment.as_ref().and_then(|experiment| experiment.busy_lane());
         voting.chain(self.probation_runs.lanes()).chain(comparing).chain(tested)
     }

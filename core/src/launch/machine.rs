@@ -7,14 +7,15 @@ use super::placer::Placer;
 use super::recovery::Remedy;
 use super::settlement::Settlement;
 use super::vote::VoteOutcome;
-use super::{explain, placer, recovery, vote};
+use super::{explain, placer, recovery, transaction, vote};
 use crate::operations::maintenance::rerun;
 use crate::operations::{SchedulerState, kernel_blame, planning, transfer};
 use crate::protocol::{
-    BufferId, Command, Digests, Entry, Error, Lane, LaneId, Part, Record, Sequence, Ticket, Version,
+    BufferId, Command, Digests, Entry, Error, Lane, Part, Record, Sequence, Ticket, Transfers,
+    Version,
 };
-use crate::store::{Kernel, PinnedSpec};
-use crate::timer::Timer;
+use crate::store::{Kernel, LaunchSpec, PinnedSpec};
+use crate::workers::BusyQueues;
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
@@ -40,6 +41,8 @@ enum LaunchState {
     Measuring(Error),
     /// The vote is won. The outputs are on their way to the caller's acceptance check, or with it.
     Reviewing { asked: bool, verdict: Option<Result<(), String>> },
+    /// The result is accepted, and a transaction's reads are on their way to the host.
+    Reading,
 }
 
 /// What one step of a launch leads to.
@@ -60,6 +63,7 @@ pub(crate) struct Launch {
     /// The buffer behind each operand.
     buffers: SmallVec<[Option<BufferId>; 6]>,
     needs_review: bool,
+    transfers: Transfers,
     outputs: Outputs,
     placer: Placer,
     lane_work: LaneWork,
@@ -71,7 +75,7 @@ impl Launch {
     pub(super) fn new(
         ticket: Ticket,
         spec: PinnedSpec,
-        sequence: Sequence,
+        sequence: &mut Sequence,
         outputs: Outputs,
         lane_work: LaneWork,
     ) -> Self {
@@ -79,10 +83,11 @@ impl Launch {
             phase: LaunchState::Placing { not_before: Duration::ZERO, waits_for_lanes: false },
             ticket,
             spec,
-            buffers: sequence.buffers,
+            buffers: core::mem::take(&mut sequence.buffers),
             needs_review: sequence.review,
+            transfers: core::mem::take(&mut sequence.transfers),
             outputs,
-            placer: Placer::new(sequence.probe),
+            placer: Placer::new(sequence.probe.take()),
             lane_work,
             last_error: None,
         }
@@ -93,7 +98,7 @@ impl Launch {
     pub fn advance(
         &mut self,
         state: &mut SchedulerState,
-        busy: &[LaneId],
+        busy: &BusyQueues,
     ) -> Option<Result<(), Error>> {
         loop {
             let has_result = self.lane_work.poll(state, &self.spec, busy);
@@ -106,13 +111,14 @@ impl Launch {
                 LaunchState::Experimenting(_) => self.poll_experiment(state),
                 LaunchState::Measuring(_) => self.poll_measuring(state),
                 LaunchState::Reviewing { .. } => self.poll_review(state),
+                LaunchState::Reading => self.poll_reads(state),
             };
             match next {
                 Next::Wait if self.widen_past_straggler(state) => {}
                 Next::Wait => return None,
                 Next::Again => {}
                 Next::Commit => {
-                    self.outputs.commit(&mut state.buffers, &mut state.store, &mut state.out);
+                    transaction::commit(state, &self.transfers, &self.outputs);
                     return Some(Ok(()));
                 }
                 Next::Fail(error) => {
@@ -125,11 +131,37 @@ impl Launch {
     }
 
     /// Hands the launch on once its caller has the result.
-    pub fn settle(self, timer: &Timer) -> Settlement {
-        Settlement::new(self.ticket, self.spec, self.outputs, self.lane_work, timer)
+    pub fn settle(self, state: &mut SchedulerState) -> Settlement {
+        if !self.is_decided() {
+            self.leave_suspects(state);
+        }
+        Settlement::new(self.ticket, self.spec, self.outputs, self.lane_work, &state.timer)
     }
 
-    fn record(&self) -> &Record {
+    fn leave_suspects(&self, state: &mut SchedulerState) {
+        if state.suspects.remove_launch(self.spec.number) {
+            state.timer.wake_now();
+        }
+    }
+
+    /// Whether its vote is won, so that it has no more work for the lanes.
+    pub fn is_decided(&self) -> bool {
+        self.lane_work.attempts.is_decided()
+    }
+
+    pub fn spec(&self) -> &LaunchSpec {
+        &self.spec
+    }
+
+    pub fn began(&self) -> Duration {
+        self.lane_work.attempts.launch_began()
+    }
+
+    pub fn transfers(&self) -> &Transfers {
+        &self.transfers
+    }
+
+    pub fn record(&self) -> &Record {
         self.lane_work.attempts.record()
     }
 
@@ -244,7 +276,7 @@ impl Launch {
         if error.kind == ErrorKind::Mismatch {
             // With no winner no lane is examined, and a damaged input would spoil every retry.
             for voter in self.record().voters() {
-                transfer::rehash_inputs(state, voter.lane.id, &self.spec.work);
+                transfer::rehash_inputs(state, self.spec.queue_on(&voter.lane), &self.spec.work);
             }
         }
         self.recover(state, error)
@@ -266,6 +298,11 @@ impl Launch {
             self.phase =
                 LaunchState::Placing { not_before: state.timer.after(pause), waits_for_lanes };
             self.last_error = Some(error);
+            // It may wait for long, and must not keep a worker to itself meanwhile.
+            if waits_for_lanes && !state.suspects.is_empty() {
+                state.suspects.clear(self.spec.number);
+                state.timer.wake_now();
+            }
             return Next::Again;
         }
         if let Some(earlier) = self.last_error.take().filter(|_| error.kind == ErrorKind::NoDevice)
@@ -377,9 +414,10 @@ impl Launch {
             }
         }
         self.lane_work.attempts.decide();
+        self.leave_suspects(state);
         state.kernels.update_each(self.spec.kernels(), Kernel::note_won_vote);
         if !self.needs_review {
-            return Next::Commit;
+            return self.begin_reads(state);
         }
         self.phase = LaunchState::Reviewing { asked: false, verdict: None };
         Next::Again
@@ -388,7 +426,7 @@ impl Launch {
     fn poll_review(&mut self, state: &mut SchedulerState) -> Next {
         let LaunchState::Reviewing { asked, verdict } = &mut self.phase else { return Next::Wait };
         match verdict.take() {
-            Some(Ok(())) => Next::Commit,
+            Some(Ok(())) => self.begin_reads(state),
             Some(Err(why)) => {
                 let message = format!("the acceptance check refused the result: {why}");
                 Next::Fail(Error::new(ErrorKind::KernelReported, Blame::Kernel, message))
@@ -406,18 +444,33 @@ impl Launch {
         }
     }
 
+    fn begin_reads(&mut self, state: &mut SchedulerState) -> Next {
+        if self.transfers.reads.is_empty() {
+            return Next::Commit;
+        }
+        transaction::check_reads(state, &self.transfers, &self.outputs);
+        self.phase = LaunchState::Reading;
+        Next::Again
+    }
+
+    fn poll_reads(&mut self, state: &mut SchedulerState) -> Next {
+        match transaction::deliver_reads(state, self.ticket, &self.transfers, &self.outputs) {
+            Ok(true) => Next::Commit,
+            Ok(false) => Next::Wait,
+            Err(failure) => Next::Fail(failure.into()),
+        }
+    }
+
     /// Takes in the answer of the caller's acceptance check.
-    pub fn reviewed(&mut self, ticket: Ticket, answer: Result<(), String>) {
-        if let LaunchState::Reviewing { verdict, .. } = &mut self.phase
-            && ticket == self.ticket
-        {
+    pub fn reviewed(&mut self, answer: Result<(), String>) {
+        if let LaunchState::Reviewing { verdict, .. } = &mut self.phase {
             *verdict = Some(answer);
         }
     }
 
     /// Whether the launch may still want evidence from the lane's present worker.
     pub fn may_examine(&self, lane: &Lane) -> bool {
-        matches!(self.phase, LaunchState::Voting | LaunchState::Reviewing { .. })
+        (matches!(self.phase, LaunchState::Voting) || self.is_decided())
             && self.lane_work.attempts.has_unjudged_ballot(lane)
     }
 
@@ -441,6 +494,7 @@ impl Launch {
             }
             LaunchState::Experimenting(None) => "its lanes differed, and were being tested".into(),
             LaunchState::Reviewing { .. } => "its acceptance check had not answered".into(),
+            LaunchState::Reading => "its reads had not arrived".into(),
         };
         explain::missed_deadline(&self.lane_work.attempts, &situation, self.last_error.as_ref())
     }

@@ -22,6 +22,7 @@
 //! | `explain` | Puts a failure into words, and says who is to blame |
 //! | `examination/` | Experiments that find out why a lane dissented |
 //! | `attempts` | The record, and each placed lane's run |
+//! | `transaction` | The writes and reads that commit with the launch |
 //! | `outputs`, `criteria` | What a launch writes; how far that may differ between lanes |
 
 mod admission;
@@ -39,8 +40,9 @@ mod probation_runs;
 mod reconciliation;
 mod recovery;
 mod settlement;
+mod transaction;
 mod vote;
 
-pub(crate) use admission::Admission;
+pub(crate) use admission::{Admission, Placement};
 pub(crate) use machine::Launch;
 pub(crate) use settlement::Settlement;

@@ -55,6 +55,11 @@ impl Outputs {
         }
     }
 
+    /// The value that a commit gives to the buffer, if it is an output.
+    pub fn value_of(&self, buffer: BufferId) -> Option<ValueId> {
+        self.commits.iter().find(|(other, _)| *other == buffer).map(|&(_, value)| value)
+    }
+
     /// Works towards the host holding every new value. Gives them once it does.
     pub fn bring_to_host(
         &self,
@@ -62,7 +67,7 @@ impl Outputs {
     ) -> Result<Option<Vec<(BufferId, Version)>>, Failure> {
         let mut on_host = true;
         for &(_, value) in &self.commits {
-            on_host &= transfer::bring_to_host(state, value)?;
+            on_host &= transfer::bring_to_caller(state, value)?;
         }
         let version = |&(buffer, value)| Some((buffer, state.store.version(value)?));
         Ok(on_host.then(|| self.commits.iter().filter_map(version).collect()))

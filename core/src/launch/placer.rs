@@ -46,7 +46,7 @@ impl Placer {
     ) -> Option<LaneList> {
         let (plan, rules) = (spec.plan(), &spec.rules().redundancy);
         let usable = |lane: &Lane| allowed(lane) && state.is_usable(lane, spec.kernels());
-        let prompt = |lane: &Lane| usable(lane) && !state.lanes.is_behind(lane.id);
+        let prompt = |lane: &Lane| usable(lane) && !state.lanes.is_behind(spec.queue_on(lane));
         let unavoided = |lane: &Lane| !self.avoided.contains(lane);
         let fresh_pool = plan.pool(rules.quorum(), |lane| usable(lane) && unavoided(lane));
         let pool = fresh_pool.or_else(|| plan.pool(rules.quorum(), usable))?;
@@ -123,8 +123,10 @@ fn may_take_halves(state: &SchedulerState, spec: &LaunchSpec, lanes: &[Lane]) ->
         state.is_usable(lane, spec.kernels())
             && state.health.state(lane, state.now()) == HealthState::Healthy
     };
-    // What a function sets up on a lane belongs to that lane's own partition.
+    // What a function sets up on a lane belongs to that lane's own partition. Only a lane's first
+    // queue has a half.
     spec.rules().redundancy.replicas == 2
+        && spec.queue == 0
         && spec.work.shapes.is_empty()
         && state.topology.halves.contains(&[a.id, b.id])
         && state.topology.lanes.iter().filter(|lane| lane.worker == a.worker).all(is_sound)

@@ -7,8 +7,9 @@ use crate::health::{HealthRecord, ProbationStep};
 use crate::operations::execution::Execution;
 use crate::operations::maintenance::probation;
 use crate::operations::{SchedulerState, kernel_blame};
-use crate::protocol::{Answer, Failure, LaneId, Unit};
+use crate::protocol::{Answer, Failure, Lane, Unit};
 use crate::store::LaunchSpec;
+use crate::workers::BusyQueues;
 use alloc::vec::Vec;
 
 #[derive(Debug)]
@@ -37,7 +38,7 @@ impl ProbationRuns {
         let tests = |record: &HealthRecord| record.is_tested_by(state.kernels.digest_of(spec));
         for (unit, lane) in state.health.probationers(now) {
             if spec.plan().lanes().any(|planned| *planned == lane)
-                && !state.lanes.is_behind(lane.id)
+                && !state.lanes.is_behind(spec.queue_on(&lane))
                 && state.health.record(unit).is_some_and(tests)
                 && !kernel_blame::is_flawed(state, spec)
             {
@@ -51,15 +52,15 @@ impl ProbationRuns {
         }
     }
 
-    pub fn poll(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, busy: &[LaneId]) {
+    pub fn poll(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, busy: &BusyQueues) {
         for run in self.0.iter_mut().filter(|run| run.result.is_none()) {
             run.result = run.execution.poll_unless_busy(state, spec, busy);
         }
     }
 
     /// The lanes whose runs have yet to be judged.
-    pub fn lanes(&self) -> impl Iterator<Item = LaneId> {
-        self.0.iter().map(|run| run.execution.lane().id)
+    pub fn lanes(&self) -> impl Iterator<Item = Lane> {
+        self.0.iter().map(|run| run.execution.lane())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -99,7 +100,7 @@ impl ProbationRun {
         };
         let differs = match result {
             Ok(answer) if answer.digests == *winner => {
-                state.store.prove_outputs(&spec.work, lane.id);
+                state.store.prove_outputs(&spec.work, spec.queue_on(&lane));
                 probation::run_agreed(state, self.unit, spec);
                 return Some(());
             }

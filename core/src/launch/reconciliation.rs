@@ -205,7 +205,7 @@ impl Reconciliation {
                 && let Some(answer) = entry.answer()
                 && comparisons.iter().all(|comparison| comparison.entry() != at)
             {
-                comparisons.push(LaneComparison::new(at, entry.lane, answer, &spec.work));
+                comparisons.push(LaneComparison::new(at, entry.lane, answer, spec));
             }
         }
         self.poll_comparisons(state, spec, attempts);

@@ -5,9 +5,10 @@ use super::lane_work::LaneWork;
 use super::outputs::Outputs;
 use super::{judgement, vote};
 use crate::operations::SchedulerState;
-use crate::protocol::{Lane, LaneId, Outbox, Record, Ticket};
-use crate::store::PinnedSpec;
+use crate::protocol::{Lane, Outbox, QueueId, Record, Ticket};
+use crate::store::{LaunchSpec, PinnedSpec};
 use crate::timer::Timer;
+use crate::workers::BusyQueues;
 use alloc::vec::Vec;
 use core::time::Duration;
 use tercet_policies::Finding;
@@ -56,6 +57,10 @@ impl Settlement {
         self.lane_work.attempts.record()
     }
 
+    pub fn spec(&self) -> &LaunchSpec {
+        &self.spec
+    }
+
     pub fn late_at(&self) -> Duration {
         self.late_at
     }
@@ -70,15 +75,30 @@ impl Settlement {
         sizes.map(|(len, _)| len).fold(0, u64::saturating_add)
     }
 
-    /// The lanes that have yet to answer this launch, or are being examined because of it.
-    pub fn busy_lanes(&self) -> impl Iterator<Item = LaneId> {
-        self.lane_work.busy().chain(self.examinations.iter().map(Examination::lane))
+    /// The queues that have yet to answer this launch.
+    pub fn running_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.lane_work.busy().map(|lane| self.spec.queue_on(&lane))
+    }
+
+    /// The queues that are being examined because of it.
+    pub fn examined_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.examinations.iter().map(|examination| self.spec.queue_on(&examination.lane()))
+    }
+
+    pub fn busy_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.running_queues().chain(self.examined_queues())
+    }
+
+    /// Whether it has failed, and still keeps a quorum of lanes at work.
+    pub fn is_abandoned(&self) -> bool {
+        let attempts = &self.lane_work.attempts;
+        !attempts.is_decided() && attempts.pending().count() >= self.record().quorum
     }
 
     /// Whether the launch may still want evidence from the lane's present worker.
     pub fn may_examine(&self, lane: &Lane) -> bool {
         let attempts = &self.lane_work.attempts;
-        self.examinations.iter().any(|examination| examination.lane() == lane.id)
+        self.examinations.iter().any(|examination| examination.lane().id == lane.id)
             || (attempts.is_decided() && attempts.has_unjudged_ballot(lane))
     }
 
@@ -88,7 +108,7 @@ impl Settlement {
     }
 
     /// Moves the launch on. True once nothing more can come of it, and it must be unpinned.
-    pub fn advance(&mut self, state: &mut SchedulerState, busy: &[LaneId]) -> bool {
+    pub fn advance(&mut self, state: &mut SchedulerState, busy: &BusyQueues) -> bool {
         self.lane_work.poll(state, &self.spec, busy);
         if self.is_closed() {
             self.lane_work.withdraw_unsent();
@@ -101,7 +121,7 @@ impl Settlement {
         if !self.is_closed() {
             self.close_if_due(state);
         }
-        self.is_closed() && self.busy_lanes().next().is_none()
+        self.is_closed() && self.busy_queues().next().is_none()
     }
 
     fn judge(&mut self, state: &mut SchedulerState) {
@@ -126,7 +146,7 @@ impl Settlement {
             match examination.poll(state, &self.spec, winner) {
                 None => return true,
                 Some(ExaminationOutcome::Judged(diagnosis)) => attempts.add_diagnosis(diagnosis),
-                Some(ExaminationOutcome::Cleared) => attempts.endorse_winner(examination.lane()),
+                Some(ExaminationOutcome::Cleared) => attempts.endorse_winner(examination.lane().id),
             }
             false
         });
@@ -145,7 +165,9 @@ impl Settlement {
         {
             // A lane that never got as far as the run would hold up each later launch in turn.
             let unsent = attempts.pending().filter(|execution| !execution.is_sent());
-            unsent.for_each(|execution| state.lanes.leave_behind(execution.lane().id));
+            unsent.for_each(|execution| {
+                state.lanes.leave_behind(self.spec.queue_on(&execution.lane()))
+            });
             self.close(&mut state.out);
             if !answered {
                 // The lanes that were just given up on can now be judged.

@@ -107,7 +107,7 @@ pub(super) fn prove_and_log(
     for (((output, _), &digest), (len, _)) in spec.work.outputs().zip(&winner).zip(sizes) {
         store.update(output, |value| value.decide(digest, len));
         for entry in record.last_attempt().filter(|entry| record.agreed(entry)) {
-            store.prove(output, entry.lane.id);
+            store.prove(output, spec.queue_on(&entry.lane));
         }
         // The agreeing lanes may all have died since they voted.
         if store.get(output).is_some_and(|value| !value.is_available()) {

@@ -1,7 +1,9 @@
 //! Starts workers, and builds kernels on their lanes.
 
 use super::state::SchedulerState;
-use crate::protocol::{Command, Failure, KernelId, Lane, Notice, Reply, Task, Topology, WorkerId};
+use crate::protocol::{
+    Command, Failure, KernelId, Lane, Notice, QueueId, Reply, Task, Topology, WorkerId,
+};
 use crate::store::{Build, Kernel, Kernels};
 use crate::workers::{Pending, Purpose};
 use alloc::format;
@@ -13,13 +15,26 @@ pub(crate) fn start_worker(state: &mut SchedulerState, worker: WorkerId) {
     let Some(generation) = state.workers.start(worker, now) else { return };
     state.out.push(Command::Start { worker, generation });
     let start = Pending { purpose: Purpose::Start, key: None, limit: state.policy.workers.start };
-    state.workers.lanes(worker).iter().for_each(|&lane| state.queues.push(lane, start, now));
+    state.workers.lanes(worker).iter().for_each(|&lane| state.queues.push(lane.into(), start, now));
 }
 
-/// Works towards the lane being up. True once it is.
-pub(crate) fn bring_up(state: &mut SchedulerState, lane: &Lane) -> Result<bool, Failure> {
-    if state.lanes.is_ready(lane.id) {
+/// Works towards one of the lane's queues being up. True once it is.
+pub(crate) fn bring_up(
+    state: &mut SchedulerState,
+    lane: &Lane,
+    queue: QueueId,
+) -> Result<bool, Failure> {
+    if state.lanes.is_ready(queue) {
         return Ok(true);
+    }
+    if state.lanes.is_ready(lane.id) {
+        state.lanes.refusal(queue).cloned().map_or(Ok(()), Err)?;
+        if state.queues.len(queue) == 0 {
+            let open =
+                Pending { purpose: Purpose::Open, key: None, limit: state.policy.workers.start };
+            state.send_pending(queue, Task::Open, open);
+        }
+        return Ok(false);
     }
     if let Some(lost) = state.workers.lost(lane.worker) {
         return Err(Failure { fatal: false, ..lost.clone() });
@@ -31,49 +46,52 @@ pub(crate) fn bring_up(state: &mut SchedulerState, lane: &Lane) -> Result<bool, 
     Ok(false)
 }
 
-/// Works towards the lane being up with the kernel loaded. True once it is.
+/// Works towards the queue being up with the kernel loaded. True once it is.
 pub(crate) fn bring_kernel(
     state: &mut SchedulerState,
     lane: &Lane,
+    queue: QueueId,
     id: KernelId,
 ) -> Result<bool, Failure> {
-    let up = bring_up(state, lane)?;
-    match state.kernels.require(id)?.build(lane.id).cloned() {
+    let up = bring_up(state, lane, queue)?;
+    match state.kernels.require(id)?.build(queue).cloned() {
         Some(Build::Ready) => return Ok(up),
         Some(Build::Barred(why)) => return Err(Failure { fatal: false, ..why }),
         // The worker that this failure ended has been replaced since.
-        Some(Build::Failed(why)) if why.fatal && up => build(state, lane, id),
+        Some(Build::Failed(why)) if why.fatal && up => build(state, queue, id),
         Some(Build::Failed(why)) => {
-            state.kernels.update_each(&[id], |kernel| kernel.forget_failed_build(lane.id));
+            state.kernels.update_each(&[id], |kernel| kernel.forget_failed_build(queue));
+            // Another launch may be waiting for the same build, and must now ask for it again.
+            state.timer.wake_now();
             return Err(why);
         }
-        None | Some(Build::Due) if up => build(state, lane, id),
+        None | Some(Build::Due) if up => build(state, queue, id),
         _ => {}
     }
     Ok(false)
 }
 
-/// Has a lane that has just started build the kernels that its last worker had.
-pub(crate) fn rebuild_kernels(state: &mut SchedulerState, lane: &Lane) {
-    let due = state.kernels.iter().filter(|(_, kernel)| kernel.build(lane.id) == Some(&Build::Due));
+/// Has a queue that has just started build the kernels that it had in its last worker.
+pub(crate) fn rebuild_kernels(state: &mut SchedulerState, queue: QueueId) {
+    let due = state.kernels.iter().filter(|(_, kernel)| kernel.build(queue) == Some(&Build::Due));
     for id in due.map(|(id, _)| id).collect::<Vec<_>>() {
-        build(state, lane, id);
+        build(state, queue, id);
     }
 }
 
-fn build(state: &mut SchedulerState, lane: &Lane, id: KernelId) {
+fn build(state: &mut SchedulerState, queue: QueueId, id: KernelId) {
     let Some(kernel) = state.kernels.get_mut(id) else { return };
-    kernel.begin_build(lane.id);
+    kernel.begin_build(queue);
     let limit = state.policy.rules_for(kernel.name()).deadline.build;
     let pending = Pending { purpose: Purpose::Build(id), key: None, limit };
-    state.send_pending(lane.id, Task::Build(id), pending);
+    state.send_pending(queue, Task::Build(id), pending);
 }
 
 /// Takes in a lane's reply to a build.
 pub(crate) fn end_build(
     kernels: &mut Kernels,
     topology: &Topology,
-    lane: &Lane,
+    (lane, queue): (&Lane, QueueId),
     id: KernelId,
     reply: &Reply,
 ) {
@@ -81,9 +99,10 @@ pub(crate) fn end_build(
     match reply {
         Reply::Failed(failure) if failure.kind == ErrorKind::Unsupported => {
             let bar = Failure::unsupported(topology.refusal(lane, &failure.message));
+            kernel.forget_failed_build(queue);
             bar_from_device(kernel, topology, lane, &bar);
         }
-        _ => kernel.end_build(lane.id, reply),
+        _ => kernel.end_build(queue, reply),
     }
 }
 

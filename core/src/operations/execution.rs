@@ -2,9 +2,9 @@
 
 use super::state::{LEAST_TASK_TIME, SchedulerState};
 use super::{builds, supervision, transfer};
-use crate::protocol::{Answer, Failure, Lane, LaneId, Padding, Reply, Run, Task, Version};
-use crate::store::LaunchSpec;
-use crate::workers::{Pending, Purpose, ReplyKey};
+use crate::protocol::{Answer, Failure, Lane, Padding, QueueId, Reply, Run, Task, Version};
+use crate::store::{Holding, LaunchSpec};
+use crate::workers::{BusyQueues, Pending, Purpose, ReplyKey};
 use alloc::format;
 use alloc::sync::Arc;
 use core::time::Duration;
@@ -93,14 +93,25 @@ impl Execution {
         self.blameless
     }
 
-    /// As `poll`, but sends nothing to a lane that is `busy` with an earlier launch.
+    /// As `poll`, but sends nothing to a queue that is `busy` with an earlier launch. Only a launch
+    /// that overlaps others, and needs nothing of that launch, may queue up behind its run.
     pub fn poll_unless_busy(
         &mut self,
         state: &mut SchedulerState,
         spec: &LaunchSpec,
-        busy: &[LaneId],
+        busy: &BusyQueues,
     ) -> Option<Result<Answer, Failure>> {
-        (self.is_sent() || !busy.contains(&self.lane.id)).then(|| self.poll(state, spec))?
+        let queue = spec.queue_on(&self.lane);
+        let is_there = |input: Version| {
+            let holding = state.store.holding(input.value, queue);
+            matches!(holding, Some(Holding::Verified | Holding::Loading))
+        };
+        let may_go = self.is_sent()
+            || !busy.contains(queue)
+            || (spec.overlaps
+                && !busy.examined.contains(&queue)
+                && spec.work.inputs().all(is_there));
+        may_go.then(|| self.poll(state, spec))?
     }
 
     /// Does the next thing, and gives the result once there is one.
@@ -109,45 +120,54 @@ impl Execution {
         state: &mut SchedulerState,
         spec: &LaunchSpec,
     ) -> Option<Result<Answer, Failure>> {
+        let queue = spec.queue_on(&self.lane);
         if let Some(key) = self.sent {
             let reply = state.queues.collect(key)?;
             self.sent = None;
-            if reply != Reply::Missing {
-                return Some(self.conclude(state, spec, reply));
-            }
-            let failure = state.lanes.take_upload_failure(self.lane.id);
+            let failure = match reply {
+                Reply::Missing => state.lanes.take_upload_failure(queue),
+                Reply::Failed(failure) if state.suspects.take_interrupted(key) => Some(failure),
+                reply => return Some(self.conclude(state, spec, reply)),
+            };
             let failure = failure.unwrap_or_else(|| state.invalid_reply(&self.lane, "no answer"));
             if !self.may_prepare_again(&failure) {
                 return Some(Err(failure));
             }
         }
         loop {
-            match self.prepare(state, spec) {
+            match self.prepare(state, spec, queue) {
                 Ok(false) => return None,
                 Ok(true) => break,
                 Err(failure) if failure.fatal && self.may_prepare_again(&failure) => {}
                 Err(failure) => return Some(Err(failure)),
             }
         }
-        self.send(state, spec);
+        if self.attempt == 0 || state.suspects.allow(spec.number, self.lane.worker, &state.queues) {
+            self.send(state, spec, queue);
+        }
         None
     }
 
     /// Works towards the lane having all that the launch needs. True once the run may be sent.
-    fn prepare(&mut self, state: &mut SchedulerState, spec: &LaunchSpec) -> Result<bool, Failure> {
+    fn prepare(
+        &mut self,
+        state: &mut SchedulerState,
+        spec: &LaunchSpec,
+        queue: QueueId,
+    ) -> Result<bool, Failure> {
         let (lane, mut ready) = (self.lane, true);
         for &kernel in spec.kernels() {
-            ready &= builds::bring_kernel(state, &lane, kernel)
+            ready &= builds::bring_kernel(state, &lane, queue, kernel)
                 .map_err(|why| builds::blame_host(state, &lane, kernel, &why).unwrap_or(why))?;
         }
-        let (up, queued) = (state.lanes.is_ready(lane.id), state.queues.len(lane.id));
+        let (up, queued) = (state.lanes.is_ready(queue), state.queues.len(queue));
         let has_ready_sibling =
             !up && state.workers.lanes(lane.worker).iter().any(|&it| state.lanes.is_ready(it));
         for input in spec.work.inputs() {
             // While the worker starts, the inputs can already travel as far as the host. Once a
             // sibling is up, this lane is about to say what it has salvaged.
             let brought = match up {
-                true => transfer::bring_to_lane(state, lane.id, input),
+                true => transfer::bring_to_lane(state, queue, input),
                 false if has_ready_sibling => Ok(false),
                 false => transfer::bring_to_host(state, input.value),
             };
@@ -156,10 +176,10 @@ impl Execution {
         }
         if !ready {
             // With no run to report them missing, uploads that fail would be sent without end.
-            self.early_uploads += state.queues.len(lane.id).saturating_sub(queued);
+            self.early_uploads += state.queues.len(queue).saturating_sub(queued);
             let most = usize::from(MOST_FAILED_PREPARATIONS) * spec.work.inputs().count();
             if self.early_uploads > most
-                && let Some(failure) = state.lanes.upload_failure(lane.id)
+                && let Some(failure) = state.lanes.upload_failure(queue)
             {
                 return Err(failure.clone());
             }
@@ -180,7 +200,7 @@ impl Execution {
         may_pass && self.failed_preparations < MOST_FAILED_PREPARATIONS
     }
 
-    fn send(&mut self, state: &mut SchedulerState, spec: &LaunchSpec) {
+    fn send(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, queue: QueueId) {
         let Self { lane, attempt, keep, on_half, .. } = *self;
         let padding = self.padding.clone().unwrap_or_else(|| state.lanes.padding(lane.id).into());
         // A probe fills memory, which takes time that the policy does not reckon with.
@@ -190,7 +210,8 @@ impl Execution {
         let limit = spec.rules().deadline.attempt.saturating_mul(runs).saturating_add(extra);
         let (key, work) = (Some(state.queues.new_key()), Arc::clone(&spec.work));
         let run = Run { launch: spec.number, attempt, keep, repeats, on_half, padding, work };
-        state.send_pending(lane.id, Task::Run(run), Pending { purpose: Purpose::Run, key, limit });
+        let purpose = Purpose::Run((attempt > 0).then_some(spec.number));
+        state.send_pending(queue, Task::Run(run), Pending { purpose, key, limit });
         (self.sent, self.generation) = (key, state.workers.generation(lane.worker));
     }
 
@@ -200,7 +221,7 @@ impl Execution {
         spec: &LaunchSpec,
         reply: Reply,
     ) -> Result<Answer, Failure> {
-        let lane = self.lane;
+        let (lane, queue) = (self.lane, spec.queue_on(&self.lane));
         let same_worker = state.lanes.is_ready(lane.id)
             && state.workers.generation(lane.worker) == self.generation;
         match reply {
@@ -213,14 +234,14 @@ impl Execution {
             Reply::Ran(answer) if self.is_valid(spec, &answer) => {
                 let kept = spec.work.outputs().filter(|_| self.keep && same_worker);
                 for ((value, _), &digest) in kept.zip(&answer.digests) {
-                    state.store.written(Version { value, digest }, lane.id, &mut state.out);
+                    state.store.written(Version { value, digest }, queue, &mut state.out);
                 }
                 Ok(answer)
             }
             Reply::Altered(operands) => {
                 let input_at = |&at: &u32| spec.work.operands.get(at as usize)?.base;
                 for input in operands.iter().filter_map(input_at) {
-                    state.store.discard(input.value, lane.id, &mut state.out);
+                    state.store.discard(input.value, queue, &mut state.out);
                 }
                 self.altered_input = true;
                 let message = format!("an `in` buffer was changed on {}", state.lane_name(&lane));

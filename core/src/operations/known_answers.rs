@@ -3,24 +3,26 @@
 use super::builds;
 use super::replacement::FreshWorker;
 use super::state::SchedulerState;
-use crate::protocol::{Failure, Lane, Reply, Task};
+use crate::protocol::{Failure, Lane, QueueId, Reply, Task};
 use crate::workers::ReplyKey;
 
 #[derive(Debug)]
 pub(crate) struct KnownAnswerTest {
     lane: Lane,
+    queue: QueueId,
     fresh_worker: Option<FreshWorker>,
     sent: Option<ReplyKey>,
 }
 
 impl KnownAnswerTest {
-    pub fn new(lane: Lane) -> Self {
-        Self { lane, fresh_worker: None, sent: None }
+    /// A test on the lane's queue with this index.
+    pub fn new(lane: Lane, index: u8) -> Self {
+        Self { lane, queue: lane.queue(index), fresh_worker: None, sent: None }
     }
 
     /// See [`FreshWorker`].
     pub fn in_fresh_worker(lane: Lane, at_any_cost: bool) -> Self {
-        Self { fresh_worker: Some(FreshWorker::new(lane, at_any_cost)), ..Self::new(lane) }
+        Self { fresh_worker: Some(FreshWorker::new(lane, at_any_cost)), ..Self::new(lane, 0) }
     }
 
     pub fn lane(&self) -> Lane {
@@ -38,8 +40,8 @@ impl KnownAnswerTest {
             self.fresh_worker = None;
         }
         let Some(key) = self.sent else {
-            match builds::bring_up(state, &self.lane) {
-                Ok(up) => self.sent = up.then(|| state.ask(self.lane.id, Task::SelfTest)),
+            match builds::bring_up(state, &self.lane, self.queue) {
+                Ok(up) => self.sent = up.then(|| state.ask(self.queue, Task::SelfTest)),
                 Err(failure) => return Some(Err(failure)),
             }
             return None;

@@ -71,8 +71,8 @@ pub(crate) fn plan(state: &SchedulerState, ids: &[KernelId]) -> Result<Arc<Launc
     Err(Error::new(kind, Blame::Caller, message))
 }
 
-/// The rules for a sequence: those of its most demanding kernel, with the widest separation and
-/// the longest deadlines that any of its kernels has.
+/// The rules for a sequence: those of its most demanding kernel, with the widest separation,
+/// the highest priority and the longest deadlines that any of its kernels has.
 fn strictest<'a>(all: impl Iterator<Item = &'a Rules> + Clone) -> Option<Rules> {
     let demand = |rules: &&Rules| (rules.redundancy.quorum(), rules.redundancy.replicas);
     let mut strictest = all.clone().max_by_key(demand)?.clone();
@@ -82,6 +82,7 @@ fn strictest<'a>(all: impl Iterator<Item = &'a Rules> + Clone) -> Option<Rules> 
         if redundancy.backends.is_empty() && rules.redundancy.replicas == redundancy.replicas {
             redundancy.backends.clone_from(&rules.redundancy.backends);
         }
+        strictest.schedule.priority = strictest.schedule.priority.max(rules.schedule.priority);
         deadline.attempt = deadline.attempt.max(rules.deadline.attempt);
         deadline.launch = deadline.launch.max(rules.deadline.launch);
     }

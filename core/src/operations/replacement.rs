@@ -75,9 +75,11 @@ fn values_at_risk(
 ) -> impl Iterator<Item = (ValueId, &Value)> {
     let is_own = move |lane| state.topology.lane(lane).is_some_and(|lane| lane.worker == worker);
     state.store.pinned().filter(move |(_, value)| {
+        let lanes = || value.verified_holders().map(|queue| queue.lane);
+        let mut others = lanes().filter(|&lane| !is_own(lane));
         value.host() == HostCopy::Absent
-            && value.verified_holders().any(is_own)
-            && value.verified_holders().filter(|&lane| !is_own(lane)).count() < 2
+            && lanes().any(is_own)
+            && others.next().is_none_or(|first| others.all(|lane| lane == first))
     })
 }
 
@@ -102,9 +104,9 @@ fn try_to_replace(state: &mut SchedulerState, replacement: Replacement) -> bool 
         return true;
     }
     let unsaved: Vec<_> = values_at_risk(state, worker).map(|(id, _)| id).collect();
-    let is_busy = is_shared && state.queues.busy().any(|lane| lane.worker == worker);
+    let is_busy = is_shared && state.queues.busy().any(|(lane, _)| lane.worker == worker);
     if unsaved.is_empty() && !is_busy {
-        supervision::stop_worker(state, worker, None);
+        supervision::stop_worker(state, worker, None, None);
         state.out.notify(Notice::WorkerReplaced(worker));
         return true;
     }

@@ -81,9 +81,11 @@ fn strike(
 /// A damaged copy is found by the lane's own hasher, which may be what is broken. And if the damage
 /// lasts, the lane should not go on voting until its strikes have added up.
 fn test_known_answers(state: &mut SchedulerState, lane: &Lane) {
-    let is_testing = state.queues.has_task(lane.id, |task| task.purpose == Purpose::SelfTest);
-    if state.health.is_serving(lane) && state.lanes.is_ready(lane.id) && !is_testing {
-        state.send(lane.id, Task::SelfTest);
+    for queue in lane.all_queues() {
+        let is_testing = state.queues.has_task(queue, |task| task.purpose == Purpose::SelfTest);
+        if state.health.is_serving(lane) && state.lanes.is_ready(queue) && !is_testing {
+            state.send(queue, Task::SelfTest);
+        }
     }
 }
 

@@ -1,11 +1,11 @@
 //! The parts of the scheduler's state, side by side.
 
 use crate::health::{Health, KernelFlaws, RetestQueue, Samples};
-use crate::protocol::{Command, Failure, KernelId, Lane, LaneId, Outbox, Task, Topology, Unit};
+use crate::protocol::{Command, Failure, KernelId, Lane, Outbox, QueueId, Task, Topology, Unit};
 use crate::store::{Buffers, Kernels, LaunchSpec, PinnedSpec, Store};
 use crate::timer::{TimeBudget, Timer, time_for};
 use crate::workers::{
-    LaneTable, Pending, Purpose, Replacements, ReplyKey, TaskQueues, WorkerTable,
+    LaneTable, Pending, Purpose, Replacements, ReplyKey, Suspects, TaskQueues, WorkerTable,
 };
 use alloc::format;
 use core::time::Duration;
@@ -36,6 +36,7 @@ pub(crate) struct SchedulerState {
     pub lanes: LaneTable,
     pub queues: TaskQueues,
     pub replacements: Replacements,
+    pub suspects: Suspects,
 
     pub buffers: Buffers,
     pub store: Store,
@@ -60,6 +61,7 @@ impl SchedulerState {
             lanes: LaneTable::default(),
             queues: TaskQueues::default(),
             replacements: Replacements::default(),
+            suspects: Suspects::default(),
             buffers: Buffers::default(),
             store: Store::default(),
             kernels: Kernels::default(),
@@ -101,10 +103,11 @@ impl SchedulerState {
             && self.kernels.all_run_on(kernels, lane)
     }
 
-    /// Whether every lane is idle and in no test, but for the lost ones and those that are `late`.
-    pub fn is_settled(&self, late: &[LaneId]) -> bool {
+    /// Whether every queue is idle and no lane is in a test, but for the lost lanes and the queues
+    /// that are `excused`.
+    pub fn is_settled(&self, excused: impl Fn(QueueId) -> bool) -> bool {
         let is_excused =
-            |lane: &Lane| late.contains(&lane.id) || self.workers.lost(lane.worker).is_some();
+            |(lane, queue): (&Lane, _)| excused(queue) || self.workers.lost(lane.worker).is_some();
         self.retests.len() == 0
             && self.replacements.is_empty()
             && !self.workers.awaits_restart()
@@ -120,33 +123,34 @@ impl SchedulerState {
     }
 
     /// Sends a task, and expects its reply within `pending.limit`.
-    pub fn send_pending(&mut self, lane: LaneId, task: Task, pending: Pending) {
-        self.queues.push(lane, pending, self.now());
-        self.out.push(Command::Send(lane, task));
+    pub fn send_pending(&mut self, queue: QueueId, task: Task, pending: Pending) {
+        self.queues.push(queue, pending, self.now());
+        self.out.push(Command::Send(queue, task));
     }
 
     /// Sends a transfer, a hash, a comparison or a test, whose reply nobody collects.
-    pub fn send(&mut self, lane: LaneId, task: Task) {
-        self.send_with_key(lane, task, None);
+    pub fn send(&mut self, queue: QueueId, task: Task) {
+        self.send_with_key(queue, task, None);
     }
 
     /// As `send`, but the caller must collect the reply.
-    pub fn ask(&mut self, lane: LaneId, task: Task) -> ReplyKey {
+    pub fn ask(&mut self, queue: QueueId, task: Task) -> ReplyKey {
         let key = self.queues.new_key();
-        self.send_with_key(lane, task, Some(key));
+        self.send_with_key(queue, task, Some(key));
         key
     }
 
-    fn send_with_key(&mut self, lane: LaneId, task: Task, key: Option<ReplyKey>) {
+    fn send_with_key(&mut self, queue: QueueId, task: Task, key: Option<ReplyKey>) {
         let (purpose, value) = match task {
             Task::Load(version, _) => (Purpose::Load(version.value), Some(version.value)),
             Task::Fetch(version, _) => (Purpose::Fetch(version.value), Some(version.value)),
+            Task::CopyFrom(version, ..) => (Purpose::Copy(version.value), Some(version.value)),
             Task::Hash(value) => (Purpose::Hash(value), Some(value)),
             Task::Compare(value, ..) => (Purpose::Compare, Some(value)),
             _ => (Purpose::SelfTest, None),
         };
         let bytes = value.map_or(0, |value| self.store.len_of(value));
-        self.send_pending(lane, task, self.pending(purpose, key, bytes));
+        self.send_pending(queue, task, self.pending(purpose, key, bytes));
     }
 
     /// What is expected of a task that is no run or build, and works on this many bytes.

@@ -4,7 +4,7 @@ use super::comparison::Comparison;
 use super::error::Error;
 use super::evidence::Evidence;
 use super::failure::Failure;
-use super::ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
+use super::ids::{BufferId, DeviceId, KernelId, LaneId, QueueId, Ticket, ValueId, WorkerId};
 use super::range::Shape;
 use super::reply::Reply;
 use super::topology::{SharedDevice, Unit};
@@ -46,9 +46,28 @@ pub struct Sequence {
     pub review: bool,
     /// Only for a launch on one lane, since it would make the lanes of a vote err alike.
     pub probe: Option<crate::Probe>,
+    /// The writes and reads that commit or roll back with the launches.
+    pub transfers: Transfers,
 }
 
-/// What a caller can ask for. Calls take effect one at a time, in the order of their admission.
+/// What makes a sequence a transaction.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Transfers {
+    /// Contents that the launches find in these buffers. The driver holds a host copy of each.
+    pub writes: SmallVec<[(BufferId, ValueId); 4]>,
+    /// Buffers whose final contents must be on the host, verified, before anything commits.
+    pub reads: SmallVec<[BufferId; 4]>,
+}
+
+impl Transfers {
+    /// The last value that is written to the buffer.
+    pub(crate) fn written(&self, buffer: BufferId) -> Option<ValueId> {
+        self.writes.iter().rfind(|(other, _)| *other == buffer).map(|&(_, value)| value)
+    }
+}
+
+/// What a caller can ask for. Two calls take effect in the order made if one writes a buffer that
+/// the other uses. All others may overlap.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::large_enum_variant, reason = "the large variant is the hot one")]
 pub enum Call {
@@ -80,10 +99,10 @@ pub enum Call {
 /// Something that happened outside the engine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// A lane answered its oldest task.
+    /// A lane answered the oldest task of one of its queues.
     Replied {
-        /// The lane.
-        lane: LaneId,
+        /// The queue.
+        queue: QueueId,
         /// The generation of the worker that sent it.
         generation: u32,
         /// The answer.
@@ -102,8 +121,8 @@ pub enum Event {
     HostHashed {
         /// The value.
         value: ValueId,
-        /// The lane that it was just fetched from; `None` after [`Command::CheckHost`].
-        from: Option<LaneId>,
+        /// The queue that it was just fetched from; `None` after [`Command::CheckHost`].
+        from: Option<QueueId>,
         /// Whether the copy has the value's digest.
         intact: bool,
     },
@@ -131,7 +150,7 @@ pub enum Event {
     },
 }
 
-/// Work for one lane. Each task gets one reply, except where noted.
+/// Work for one queue of a lane. Each task gets one reply, except where noted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
     /// Compile and load a kernel.
@@ -154,6 +173,10 @@ pub enum Task {
     SelfTest,
     /// Forget a value. No reply.
     Drop(ValueId),
+    /// Set up a queue other than the first, and run the known-answer test on it.
+    Open,
+    /// Copy a value of this length from the lane's queue with this index, and check it.
+    CopyFrom(Version, u64, u8),
 }
 
 impl Task {
@@ -189,9 +212,9 @@ pub enum Command {
     /// These lanes, in this order, were added to the launch with this number.
     Placed(u64, SmallVec<[LaneId; tercet_policies::MAX_LANES]>),
     /// Give a lane a task.
-    Send(LaneId, Task),
+    Send(QueueId, Task),
     /// Give a lane a [`Task::Fetch`] that goes to the memory of this [`Call::Share`].
-    Share(LaneId, Task, Ticket),
+    Share(QueueId, Task, Ticket),
     /// Hash the host's copy of a value again. One that lies on a device first moves to the host.
     CheckHost(Version),
     /// Free the host's copy of a value.
@@ -200,6 +223,10 @@ pub enum Command {
     ReleaseKernel(KernelId),
     /// Show the caller a launch's outputs, which the host now holds.
     Review(Ticket, Vec<(BufferId, Version)>),
+    /// A call that had to wait for room is now in the queue.
+    Admitted(Ticket),
+    /// Give the caller the next of its transaction's reads, which the host has just verified.
+    Deliver(Ticket, Version),
     /// A call is over.
     Finish(Ticket, Result<Done, Box<Error>>),
     /// The record of a launch is complete, and [`take_record`](crate::Engine::take_record) gives
@@ -233,6 +260,8 @@ pub enum Notice {
     WorkerReplaced(WorkerId),
     /// A lane's compiler refused a kernel that another host has built, in these words.
     BuildFailed(LaneId, String),
+    /// A lane could not open another queue, for this reason.
+    QueueRefused(LaneId, String),
     /// A strike was given.
     Strike(Unit),
     /// A strike was withdrawn.

@@ -1,4 +1,4 @@
-//! The ids of devices, workers, lanes, kernels, buffers, values and calls.
+//! The ids of devices, workers, lanes, queues, kernels, buffers, values and calls.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,30 @@ ids! {
     ValueId(u64);
     /// A call that was admitted. Never reused.
     Ticket(u64);
+}
+
+/// One of a lane's task queues. Each has its own thread or stream, its own copies of values and its
+/// own loaded kernels, so the queues of a lane work at the same time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId {
+    /// The lane.
+    pub lane: LaneId,
+    /// Its place among the lane's queues.
+    pub index: u8,
+}
+
+impl QueueId {
+    /// How many queues a lane has, unless it has only one.
+    pub const PER_LANE: u8 = 4;
+    /// The index of the queue for urgent work. Those before it are for normal work.
+    pub const URGENT: u8 = Self::PER_LANE - 1;
+}
+
+/// The lane's first queue, which starts with its worker. The others are opened when needed.
+impl From<LaneId> for QueueId {
+    fn from(lane: LaneId) -> Self {
+        Self { lane, index: 0 }
+    }
 }
 
 impl ValueId {

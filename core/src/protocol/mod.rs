@@ -9,7 +9,7 @@
 //! | `command` | Calls and events, which go in; commands, tasks and notices, which come out |
 //! | `outbox` | The commands that the driver has yet to take |
 //! | `reply` | A lane's replies |
-//! | `work` | A sequence of launches, bound to values, and the order to run it |
+//! | `work`, `fields` | A sequence of launches, bound to values, and the order to run it; its digest |
 //! | `record`, `evidence` | What happened in a launch; what is kept for later runtimes |
 //! | `error`, `failure` | Why a call failed; what went wrong on one lane |
 //! | `signature`, `param` | A kernel's parameters and variables, and the check of arguments |
@@ -25,6 +25,7 @@ mod element;
 mod error;
 mod evidence;
 mod failure;
+mod fields;
 mod ids;
 mod layout;
 mod outbox;
@@ -37,7 +38,7 @@ mod signature;
 mod topology;
 mod work;
 
-pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, Task};
+pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, Task, Transfers};
 pub use comparison::{ByteRanges, Comparison};
 pub(crate) use dims::ENCODED_LEN;
 pub use dims::{Dims, MOST_DIMS, encode_shapes, len_of_shape};
@@ -45,7 +46,7 @@ pub use element::{Element, Scalar};
 pub use error::Error;
 pub use evidence::{Evidence, ProbationProgress, QuarantineBasis, StrikeReason};
 pub use failure::Failure;
-pub use ids::{BufferId, DeviceId, KernelId, LaneId, Ticket, ValueId, WorkerId};
+pub use ids::{BufferId, DeviceId, KernelId, LaneId, QueueId, Ticket, ValueId, WorkerId};
 pub use layout::{Field, Member, StructLayout};
 pub(crate) use outbox::Outbox;
 pub use padding::{Padding, Probe};

@@ -2,7 +2,7 @@
 
 use super::command::{Command, Notice, Task};
 use super::evidence::Evidence;
-use super::ids::{LaneId, Ticket};
+use super::ids::{QueueId, Ticket};
 use super::record::Record;
 use alloc::collections::VecDeque;
 
@@ -20,8 +20,8 @@ impl Outbox {
     }
 
     /// Sends a task that has no reply. All others go through the lane's task queue.
-    pub fn tell(&mut self, lane: LaneId, task: Task) {
-        self.push(Command::Send(lane, task));
+    pub fn tell(&mut self, queue: QueueId, task: Task) {
+        self.push(Command::Send(queue, task));
     }
 
     pub fn notify(&mut self, notice: Notice) {

@@ -51,7 +51,7 @@ pub const MOST_SALVAGED: usize = 16;
 /// A lane's reply. Every task gets exactly one, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
-    /// The lane started, or passed its known-answer test.
+    /// The lane started, opened a queue, or passed its known-answer test.
     Passed,
     /// The lane started, and has copied buffers that its last worker left on the device. These are
     /// the copies' digests. The lane holds each under the name that

@@ -1,6 +1,6 @@
 //! The devices and lanes that the scheduler may use. It knows no more of them than is here.
 
-use super::ids::{DeviceId, LaneId, WorkerId};
+use super::ids::{DeviceId, LaneId, QueueId, WorkerId};
 use alloc::string::String;
 use alloc::vec::Vec;
 use tercet_voter::Separation;
@@ -37,9 +37,22 @@ pub struct Lane {
     pub compiler: u32,
     /// Equal for lanes on the same model of device.
     pub model: u32,
+    /// How many task queues it has: 1, or [`QueueId::PER_LANE`].
+    pub queues: u8,
 }
 
 impl Lane {
+    /// Its queue with this index, or its first if it has no such queue.
+    pub fn queue(&self, index: u8) -> QueueId {
+        QueueId { lane: self.id, index: if index < self.queues { index } else { 0 } }
+    }
+
+    /// All its queues.
+    pub fn all_queues(&self) -> impl Iterator<Item = QueueId> + Clone + use<> {
+        let lane = self.id;
+        (0..self.queues).map(move |index| QueueId { lane, index })
+    }
+
     /// Whether the two have one kind of hardware and one compiler, and so should give the same
     /// bits. Instances of one card have the same hardware, though their sizes are in their names.
     pub fn is_like(&self, other: &Self) -> bool {

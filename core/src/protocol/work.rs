@@ -3,6 +3,7 @@
 use super::dims::{Dims, len_of_shape};
 use super::element::{Element, Scalar};
 use super::failure::Failure;
+use super::fields::Fields;
 use super::ids::{KernelId, ValueId};
 use super::layout::StructLayout;
 use super::padding::Padding;
@@ -12,6 +13,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::hash::{BuildHasher, Hash, Hasher};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tercet_voter::Digest;
@@ -218,42 +220,55 @@ impl Work {
         self.operands.len() as u32
     }
 
+    /// Equal for work that should take equally long: all that decides it but the buffers' contents.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        hasher.write_u64(self.iterations.end.wrapping_sub(self.iterations.start));
+        self.operands.iter().for_each(|operand| hasher.write_u64(operand.len));
+        for step in &self.steps {
+            (step.kernel, step.range.global, step.range.local).hash(&mut hasher);
+            for arg in &step.args {
+                match arg {
+                    Arg::Scalar(scalar) => hasher.write(scalar.bytes()),
+                    Arg::Struct(fields) => hasher.write(fields),
+                    _ => {}
+                }
+            }
+        }
+        hasher.finish()
+    }
+
     /// Binds a ballot to everything that decides the result. `source` gives the digest of a
     /// kernel's source.
     pub fn digest(&self, source: impl Fn(KernelId) -> Digest) -> Digest {
-        let mut bytes = SmallVec::<[u8; 1024]>::new();
-        // Each field is length-prefixed, so no two sequences give the same bytes.
-        let mut field = |field: &[u8]| {
-            bytes.extend_from_slice(&(field.len() as u16).to_le_bytes());
-            bytes.extend_from_slice(field);
-        };
+        let mut fields = Fields::default();
         let counts = [self.operands.len() as u64, self.steps.len() as u64];
         let status = self.status.map_or(u64::MAX, u64::from);
         for number in counts.into_iter().chain([self.iterations.start, self.iterations.end, status])
         {
-            field(&number.to_le_bytes());
+            fields.push(&number.to_le_bytes());
         }
         for operand in &self.operands {
-            field(&operand.len.to_le_bytes());
-            field(&[u8::from(operand.scratch) | u8::from(operand.resizable) << 1]);
-            field(operand.element.name().as_bytes());
-            field(operand.base.as_ref().map_or(&[], |base| &base.digest.0));
+            fields.push(&operand.len.to_le_bytes());
+            fields.push(&[u8::from(operand.scratch) | u8::from(operand.resizable) << 1]);
+            fields.push(operand.element.name().as_bytes());
+            fields.push(operand.base.as_ref().map_or(&[], |base| &base.digest.0));
         }
         for shape in &self.shapes {
-            field(b"#shape");
-            shape.iter().for_each(|size| field(&size.to_le_bytes()));
+            fields.push(b"#shape");
+            shape.iter().for_each(|size| fields.push(&size.to_le_bytes()));
         }
         for step in &self.steps {
-            field(&source(step.kernel).0);
-            field(&[step.range.dims]);
-            step.range.global.iter().for_each(|size| field(&size.to_le_bytes()));
-            step.range.local.iter().for_each(|size| field(&size.to_le_bytes()));
-            field(&(step.args.len() as u32).to_le_bytes());
-            step.names.iter().for_each(|name| field(name.as_bytes()));
+            fields.push(&source(step.kernel).0);
+            fields.push(&[step.range.dims]);
+            step.range.global.iter().for_each(|size| fields.push(&size.to_le_bytes()));
+            step.range.local.iter().for_each(|size| fields.push(&size.to_le_bytes()));
+            fields.push(&(step.args.len() as u32).to_le_bytes());
+            step.names.iter().for_each(|name| fields.push(name.as_bytes()));
             for (at, name) in &step.symbols {
-                field(b"#symbol");
-                field(&(*at as u64).to_le_bytes());
-                field(name.as_bytes());
+                fields.push(b"#symbol");
+                fields.push(&(*at as u64).to_le_bytes());
+                fields.push(name.as_bytes());
             }
             for arg in &step.args {
                 let (tag, value): (&[u8], &[u8]) = match arg {
@@ -261,13 +276,13 @@ impl Work {
                     Arg::Scalar(scalar) => (scalar.element().name().as_bytes(), scalar.bytes()),
                     Arg::Iteration(element) => (b"iteration", element.name().as_bytes()),
                     Arg::Local(len) => (b"local", &len.to_le_bytes()),
-                    Arg::Struct(fields) => (b"struct", fields),
+                    Arg::Struct(bytes) => (b"struct", bytes),
                 };
-                field(tag);
-                field(value);
+                fields.push(tag);
+                fields.push(value);
             }
         }
-        Digest::of(&bytes)
+        fields.digest()
     }
 }
 

@@ -38,6 +38,11 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
+    /// The value that was last committed to it, even if that is lost.
+    pub fn value(&self) -> Option<ValueId> {
+        self.value.as_ref().map(ValuePin::id)
+    }
+
     /// What the buffer holds, unless that is lost. A loss that the caller was told of is final,
     /// even if a late lane then makes the value after all.
     pub fn version(&self, store: &Store) -> Option<Version> {
@@ -118,7 +123,7 @@ impl Buffers {
     /// named yet, and those of the buffers that the failed call `needed`.
     pub fn report_losses(
         &mut self,
-        needed: &[BufferId],
+        needed: impl Fn(BufferId) -> bool,
         error: &mut Error,
         store: &Store,
         out: &mut Outbox,
@@ -131,7 +136,7 @@ impl Buffers {
             if is_new {
                 out.notify(Notice::BufferLost(Arc::clone(&buffer.about.name)));
             }
-            if is_new || needed.contains(id) {
+            if is_new || needed(*id) {
                 error.lost.push(Arc::clone(&buffer.about.name));
             }
         }

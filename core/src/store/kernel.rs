@@ -1,7 +1,7 @@
 //! One kernel: where it is built, what it takes, and where it must not run.
 
 use super::spec::LaunchPolicy;
-use crate::protocol::{Built, Failure, Lane, LaneId, Limits, Reply, Signature};
+use crate::protocol::{Built, Failure, Lane, LaneId, Limits, QueueId, Reply, Signature};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::sync::Arc;
@@ -12,8 +12,10 @@ use tercet_voter::{Digest, Tolerance};
 /// How many different launches of a function are run twice. A program's first often have only
 /// zeros to work on.
 const REPEATED_LAUNCHES: usize = 3;
+/// How many different launches of a kernel are remembered as quick.
+const MOST_QUICK: usize = 64;
 
-/// How far a lane has come with a kernel.
+/// How far one queue of a lane has come with a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Build {
     /// The lane has lost the code, and builds the kernel again as soon as it is up.
@@ -54,7 +56,8 @@ pub(crate) struct Kernel {
     /// For each lane of the topology, its place among those that can run the kernel.
     ranks: Vec<Option<u32>>,
     unfit: Vec<(LaneId, String)>,
-    builds: BTreeMap<LaneId, Build>,
+    /// A bar holds for a whole lane, and is kept under its first queue.
+    builds: BTreeMap<QueueId, Build>,
     signatures: Vec<Signature>,
     limits: Limits,
     lane_limits: BTreeMap<LaneId, Limits>,
@@ -70,6 +73,8 @@ pub(crate) struct Kernel {
     reads_undefined: bool,
     has_won_a_vote: bool,
     has_split_since_win: bool,
+    /// The fingerprints of the latest launches that were quick, the newest last.
+    quick_launches: Vec<u64>,
 }
 
 impl Kernel {
@@ -98,6 +103,7 @@ impl Kernel {
             reads_undefined: false,
             has_won_a_vote: false,
             has_split_since_win: false,
+            quick_launches: Vec::new(),
         }
     }
 
@@ -144,7 +150,7 @@ impl Kernel {
 
     /// Why the kernel is barred from the lane, if it is.
     pub fn bar(&self, lane: LaneId) -> Option<&Failure> {
-        match self.builds.get(&lane) {
+        match self.builds.get(&lane.into()) {
             Some(Build::Barred(why)) => Some(why),
             _ => None,
         }
@@ -157,40 +163,41 @@ impl Kernel {
     }
 
     pub fn bar_from(&mut self, lane: LaneId, why: Failure) {
-        self.builds.insert(lane, Build::Barred(why));
+        self.builds.insert(lane.into(), Build::Barred(why));
     }
 
     /// Lifts a bar for which the lane's host was to blame.
     pub fn lift_host_bar(&mut self, lane: &Lane) {
         if self.suits(lane) && !self.runs_on(lane) {
-            self.builds.insert(lane.id, Build::Due);
+            self.builds.insert(lane.id.into(), Build::Due);
         }
     }
 
-    pub fn build(&self, lane: LaneId) -> Option<&Build> {
-        self.builds.get(&lane)
+    pub fn build(&self, queue: QueueId) -> Option<&Build> {
+        let is_barred = queue.index > 0 && self.bar(queue.lane).is_some();
+        self.builds.get(&if is_barred { queue.lane.into() } else { queue })
     }
 
-    /// The lanes that may hold the kernel's code.
-    pub(super) fn lanes(&self) -> impl Iterator<Item = LaneId> {
+    /// The queues that may hold the kernel's code.
+    pub fn queues(&self) -> impl Iterator<Item = QueueId> {
         self.builds.keys().copied()
     }
 
-    pub fn begin_build(&mut self, lane: LaneId) {
-        self.builds.insert(lane, Build::Running);
+    pub fn begin_build(&mut self, queue: QueueId) {
+        self.builds.insert(queue, Build::Running);
     }
 
     /// Takes in the lane's reply to a build.
-    pub fn end_build(&mut self, lane: LaneId, reply: &Reply) {
+    pub fn end_build(&mut self, queue: QueueId, reply: &Reply) {
         let build = match reply {
             Reply::Built(built) => {
-                self.learn(lane, built.clone());
+                self.learn(queue.lane, built.clone());
                 Build::Ready
             }
             Reply::Failed(failure) => Build::Failed(failure.clone()),
             _ => Build::Due,
         };
-        self.builds.insert(lane, build);
+        self.builds.insert(queue, build);
     }
 
     fn learn(&mut self, lane: LaneId, built: Built) {
@@ -204,14 +211,13 @@ impl Kernel {
     }
 
     /// The lane's failed build has been reported, so the next request builds again.
-    pub fn forget_failed_build(&mut self, lane: LaneId) {
-        self.builds.remove(&lane);
+    pub fn forget_failed_build(&mut self, queue: QueueId) {
+        self.builds.remove(&queue);
     }
 
     pub(super) fn reload_on(&mut self, lane: LaneId) {
-        if let Some(build @ Build::Ready) = self.builds.get_mut(&lane) {
-            *build = Build::Due;
-        }
+        let own = self.builds.iter_mut().filter(|(queue, _)| queue.lane == lane);
+        own.filter(|(_, build)| **build == Build::Ready).for_each(|(_, it)| *it = Build::Due);
     }
 
     /// Forgets failed builds, and the bars that were sanctions.
@@ -221,7 +227,7 @@ impl Kernel {
         // A lane that cannot build the kernel is in no plan, so a bar within the plan is a
         // sanction.
         for lane in self.policy.iter().flat_map(|policy| policy.plan.lanes()) {
-            if let Some(build @ Build::Barred(_)) = self.builds.get_mut(&lane.id) {
+            if let Some(build @ Build::Barred(_)) = self.builds.get_mut(&lane.id.into()) {
                 *build = Build::Due;
             }
         }
@@ -314,6 +320,19 @@ impl Kernel {
 
     pub fn note_undefined_read(&mut self) {
         self.reads_undefined = true;
+    }
+
+    /// Whether the last launch with this fingerprint was quick.
+    pub fn was_quick(&self, fingerprint: u64) -> bool {
+        self.quick_launches.contains(&fingerprint)
+    }
+
+    pub fn note_speed(&mut self, fingerprint: u64, is_quick: bool) {
+        self.quick_launches.retain(|&other| other != fingerprint);
+        if is_quick {
+            self.quick_launches.drain(..usize::from(self.quick_launches.len() == MOST_QUICK));
+            self.quick_launches.push(fingerprint);
+        }
     }
 
     pub fn has_won_a_vote(&self) -> bool {

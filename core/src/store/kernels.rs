@@ -107,8 +107,8 @@ impl Kernels {
             let Some(slot) = self.slots.get_mut(&id) else { continue };
             slot.pins = slot.pins.saturating_sub(1);
             if slot.pins == 0 {
-                let loaded = slot.kernel.lanes().filter(|&lane| lanes.is_ready(lane));
-                loaded.for_each(|lane| out.tell(lane, Task::Unload(id)));
+                let loaded = slot.kernel.queues().filter(|&queue| lanes.is_ready(queue));
+                loaded.for_each(|queue| out.tell(queue, Task::Unload(id)));
                 out.push(Command::ReleaseKernel(id));
                 self.slots.remove(&id);
             }

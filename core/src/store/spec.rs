@@ -1,6 +1,6 @@
 //! All that is needed to run a launch, now or again.
 
-use crate::protocol::{KernelId, Work};
+use crate::protocol::{KernelId, Lane, QueueId, Work};
 use crate::workers::Plan;
 use alloc::sync::Arc;
 use smallvec::SmallVec;
@@ -28,6 +28,10 @@ pub(crate) struct LaunchSpec {
     pub tolerant: bool,
     /// Each lane that votes runs it twice.
     pub repeats: bool,
+    /// The index of the queue that it runs on, on every lane.
+    pub queue: u8,
+    /// It was made while other calls were in flight, so a lane may be given it behind others.
+    pub overlaps: bool,
 }
 
 impl LaunchSpec {
@@ -41,6 +45,10 @@ impl LaunchSpec {
 
     pub fn plan(&self) -> &Plan {
         &self.policy.plan
+    }
+
+    pub fn queue_on(&self, lane: &Lane) -> QueueId {
+        lane.queue(self.queue)
     }
 
     pub fn subject(&self, attempt: u32) -> Subject {

@@ -1,6 +1,6 @@
 //! Where the copies of one value are.
 
-use crate::protocol::{Failure, LaneId, SharedDevice};
+use crate::protocol::{Failure, LaneId, QueueId, SharedDevice};
 use crate::timer::Timer;
 use alloc::format;
 use alloc::vec::Vec;
@@ -14,10 +14,10 @@ const MOST_FAILED_FETCHES: u32 = 9;
 /// How long callers are then told so, before fetching is tried again.
 const FETCH_PAUSE: Duration = Duration::from_millis(20);
 
-/// What a lane has under a value's name.
+/// What one queue of a lane has under a value's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holding {
-    /// The host's copy is on its way. Tasks sent now will find it, or report it missing.
+    /// A copy is on its way. Tasks sent now will find it, or report it missing.
     Loading,
     /// Bytes that had the value's digest.
     Verified,
@@ -49,27 +49,29 @@ pub(super) struct Uses {
     pub current: bool,
 }
 
-/// One version of a buffer. A lane has at most one holding of it.
+/// One version of a buffer. Each queue of a lane has at most one holding of it.
 #[derive(Debug, Default)]
 pub(crate) struct Value {
     len: u64,
     /// `None` until a vote decides it.
     digest: Option<Digest>,
-    holders: SmallVec<[(LaneId, Holding); 3]>,
+    holders: SmallVec<[(QueueId, Holding); 3]>,
     host: HostCopy,
     /// Lanes that are sending the value to the host, and since when.
-    fetches: SmallVec<[(LaneId, Duration); 3]>,
+    fetches: SmallVec<[(QueueId, Duration); 3]>,
     /// Fetches in a row that brought no good copy.
     failed_fetches: u32,
     last_fetch_failed: Duration,
     /// Lanes whose upload arrived damaged. They are at fault if the host's copy proves intact.
-    damaged_uploads: Vec<LaneId>,
+    damaged_uploads: Vec<QueueId>,
     /// The host has had another copy, which may be where a damaged upload came from.
     host_replaced: bool,
     /// A fetch has replaced the copy that is being checked.
     is_refetched: bool,
     /// Lanes that got a strike for a damaged copy of the value, and when they last did.
     strikes: Vec<(LaneId, Duration)>,
+    /// A copy from one queue of a lane to another has failed, so copies go through the host.
+    copy_failed: bool,
     uses: Uses,
 }
 
@@ -126,40 +128,60 @@ impl Value {
         (u64::from(retired) * self.len, u64::from(unsaved) * self.len)
     }
 
-    pub fn holding(&self, lane: LaneId) -> Option<Holding> {
-        self.holders.iter().find(|(holder, _)| *holder == lane).map(|(_, holding)| *holding)
+    pub fn holding(&self, queue: QueueId) -> Option<Holding> {
+        self.holders.iter().find(|(holder, _)| *holder == queue).map(|(_, holding)| *holding)
     }
 
-    pub fn verified_holders(&self) -> impl Iterator<Item = LaneId> + Clone {
+    pub fn verified_holders(&self) -> impl Iterator<Item = QueueId> + Clone {
         self.holders.iter().filter(|(_, holding)| *holding == Holding::Verified).map(|(l, _)| *l)
     }
 
-    pub(super) fn set_holding(&mut self, lane: LaneId, holding: Option<Holding>) {
-        self.holders.retain(|(holder, _)| *holder != lane);
-        self.holders.extend(holding.map(|holding| (lane, holding)));
+    pub(super) fn set_holding(&mut self, queue: QueueId, holding: Option<Holding>) {
+        self.holders.retain(|(holder, _)| *holder != queue);
+        self.holders.extend(holding.map(|holding| (queue, holding)));
     }
 
     /// Trusts the lane's copy, if the lane still holds it as `from`.
-    pub(super) fn verify(&mut self, lane: LaneId, from: Holding) {
-        let holders = self.holders.iter_mut().filter(|holder| **holder == (lane, from));
+    pub(super) fn verify(&mut self, queue: QueueId, from: Holding) {
+        let holders = self.holders.iter_mut().filter(|holder| **holder == (queue, from));
         holders.for_each(|(_, holding)| *holding = Holding::Verified);
     }
 
-    pub(super) fn drain_holders(&mut self) -> impl Iterator<Item = LaneId> {
-        self.holders.drain(..).map(|(lane, _)| lane)
+    pub(super) fn drain_holders(&mut self) -> impl Iterator<Item = QueueId> {
+        self.holders.drain(..).map(|(queue, _)| queue)
     }
 
-    pub fn begin_upload(&mut self, lane: LaneId) {
-        self.set_holding(lane, Some(Holding::Loading));
+    pub fn begin_upload(&mut self, queue: QueueId) {
+        self.set_holding(queue, Some(Holding::Loading));
     }
 
-    pub fn upload_succeeded(&mut self, lane: LaneId) {
-        self.verify(lane, Holding::Loading);
+    pub fn upload_succeeded(&mut self, queue: QueueId) {
+        self.verify(queue, Holding::Loading);
     }
 
-    pub fn upload_failed(&mut self, lane: LaneId, damaged: bool) {
-        self.set_holding(lane, None);
-        self.damaged_uploads.extend(damaged.then_some(lane));
+    pub fn upload_failed(&mut self, queue: QueueId, damaged: bool) {
+        self.set_holding(queue, None);
+        self.damaged_uploads.extend(damaged.then_some(queue));
+    }
+
+    /// Another queue of the same lane from which `queue` can copy the value.
+    pub fn copy_source(&self, queue: QueueId) -> Option<QueueId> {
+        self.verified_holders().find(|it| it.lane == queue.lane && !self.copy_failed)
+    }
+
+    pub fn copy_failed(&mut self, queue: QueueId) {
+        self.set_holding(queue, None);
+        self.copy_failed = true;
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.holders.iter().any(|(_, holding)| *holding == Holding::Loading)
+    }
+
+    /// The queues where a task that is sent now will find the value.
+    pub fn usable_holders(&self) -> impl Iterator<Item = QueueId> + Clone {
+        let is_usable = |(_, holding): &&(_, _)| !matches!(holding, Holding::Unproven(_));
+        self.holders.iter().filter(is_usable).map(|(queue, _)| *queue)
     }
 
     pub fn host(&self) -> HostCopy {
@@ -181,12 +203,12 @@ impl Value {
     }
 
     /// Gives the lanes that are now known to have damaged their uploads.
-    pub fn end_host_check(&mut self, intact: bool) -> Vec<LaneId> {
+    pub fn end_host_check(&mut self, intact: bool) -> Vec<QueueId> {
         let is_held = core::mem::take(&mut self.is_refetched) || intact;
         self.host = if is_held { HostCopy::Present } else { HostCopy::Absent };
         self.host_replaced |= !intact;
-        let lanes = core::mem::take(&mut self.damaged_uploads);
-        if self.host_replaced { Vec::new() } else { lanes }
+        let queues = core::mem::take(&mut self.damaged_uploads);
+        if self.host_replaced { Vec::new() } else { queues }
     }
 
     pub fn is_being_fetched(&self) -> bool {
@@ -194,8 +216,14 @@ impl Value {
     }
 
     /// The lanes that have a verified copy, and are not sending it.
-    pub fn unasked_holders(&self) -> impl Iterator<Item = LaneId> + Clone {
-        self.verified_holders().filter(|&lane| self.fetches.iter().all(|(asked, _)| *asked != lane))
+    pub fn unasked_holders(&self) -> impl Iterator<Item = QueueId> + Clone {
+        self.verified_holders()
+            .filter(|&queue| self.fetches.iter().all(|(asked, _)| *asked != queue))
+    }
+
+    /// The queues that have been asked for the value.
+    pub fn asked_holders(&self) -> impl Iterator<Item = QueueId> {
+        self.fetches.iter().map(|&(queue, _)| queue)
     }
 
     /// When the newest fetch that is still under way began.
@@ -219,13 +247,13 @@ impl Value {
         Err(Failure::new(ErrorKind::Mismatch, Blame::Hardware, message))
     }
 
-    pub fn begin_fetch(&mut self, lane: LaneId, now: Duration) {
-        self.fetches.push((lane, now));
+    pub fn begin_fetch(&mut self, queue: QueueId, now: Duration) {
+        self.fetches.push((queue, now));
         self.failed_fetches %= MOST_FAILED_FETCHES;
     }
 
-    pub fn fetch_succeeded(&mut self, lane: LaneId) {
-        self.fetches.retain(|(source, _)| *source != lane);
+    pub fn fetch_succeeded(&mut self, queue: QueueId) {
+        self.fetches.retain(|(source, _)| *source != queue);
         self.host_replaced |= self.host != HostCopy::Absent;
         self.failed_fetches = 0;
         // The check stays open, or a second could begin, and be given the first one's result.
@@ -236,8 +264,8 @@ impl Value {
     }
 
     /// A fetch that ended with its worker does not count towards the pause.
-    pub fn fetch_failed(&mut self, lane: LaneId, worker_alive: bool, now: Duration) {
-        self.fetches.retain(|(source, _)| *source != lane);
+    pub fn fetch_failed(&mut self, queue: QueueId, worker_alive: bool, now: Duration) {
+        self.fetches.retain(|(source, _)| *source != queue);
         self.failed_fetches += u32::from(worker_alive);
         self.last_fetch_failed = now;
     }

@@ -3,7 +3,7 @@
 use super::kernels::Kernels;
 use super::log::{LoggedLaunch, ReplayLog};
 use super::value::{Holding, HostCopy, Value};
-use crate::protocol::{Command, Failure, LaneId, Outbox, Task, ValueId, Version, Work};
+use crate::protocol::{Command, Failure, Outbox, QueueId, Task, ValueId, Version, Work};
 use crate::table::Table;
 use crate::workers::LaneTable;
 use alloc::sync::Arc;
@@ -72,12 +72,12 @@ impl Store {
         self.get(id).map_or(0, Value::len)
     }
 
-    pub fn holding(&self, id: ValueId, lane: LaneId) -> Option<Holding> {
-        self.get(id)?.holding(lane)
+    pub fn holding(&self, id: ValueId, queue: QueueId) -> Option<Holding> {
+        self.get(id)?.holding(queue)
     }
 
-    pub fn is_verified_on(&self, id: ValueId, lane: LaneId) -> bool {
-        self.holding(id, lane) == Some(Holding::Verified)
+    pub fn is_verified_on(&self, id: ValueId, queue: QueueId) -> bool {
+        self.holding(id, queue) == Some(Holding::Verified)
     }
 
     pub fn has_lost_input(&self, work: &Work) -> bool {
@@ -140,7 +140,7 @@ impl Store {
     /// Frees the copies of a value that nobody needs.
     fn free_unused(&mut self, id: ValueId, out: &mut Outbox) {
         let Some(value) = self.values.get_mut(&id).filter(|it| !it.is_pinned()) else { return };
-        value.drain_holders().for_each(|lane| out.tell(lane, Task::Drop(id)));
+        value.drain_holders().for_each(|queue| out.tell(queue, Task::Drop(id)));
         if value.uses().readers == 0 {
             if self.update(id, Value::take_host_copy) == Some(true) {
                 out.push(Command::ReleaseHost(id));
@@ -150,79 +150,85 @@ impl Store {
         }
     }
 
-    fn set_holding(&mut self, id: ValueId, lane: LaneId, holding: Option<Holding>) {
-        self.values.get_mut(&id).into_iter().for_each(|value| value.set_holding(lane, holding));
+    fn set_holding(&mut self, id: ValueId, queue: QueueId, holding: Option<Holding>) {
+        self.values.get_mut(&id).into_iter().for_each(|value| value.set_holding(queue, holding));
     }
 
     /// Notes that a lane has written a value, or has the lane drop it if nobody wants it.
-    pub fn written(&mut self, version: Version, lane: LaneId, out: &mut Outbox) {
+    pub fn written(&mut self, version: Version, queue: QueueId, out: &mut Outbox) {
         let Version { value: id, digest } = version;
         match self.values.get_mut(&id).filter(|value| value.is_pinned()) {
             Some(value) => {
                 // A late vote may overwrite what a replay made on the same lane.
-                self.needs_replay_plan |= value.holding(lane) == Some(Holding::Verified);
-                value.set_holding(lane, Some(Holding::Unproven(digest)));
+                self.needs_replay_plan |= value.holding(queue) == Some(Holding::Verified);
+                value.set_holding(queue, Some(Holding::Unproven(digest)));
             }
-            None => out.tell(lane, Task::Drop(id)),
+            None => out.tell(queue, Task::Drop(id)),
         }
     }
 
     /// Trusts what the lane last wrote under this name, if the lane gave the digest that won. A
     /// replay or a probation run may have overwritten what the lane voted for.
-    pub fn prove(&mut self, id: ValueId, lane: LaneId) {
+    pub fn prove(&mut self, id: ValueId, queue: QueueId) {
         if let Some(value) = self.values.get_mut(&id)
             && let Some(digest) = value.digest()
         {
-            value.verify(lane, Holding::Unproven(digest));
+            value.verify(queue, Holding::Unproven(digest));
         }
         self.has_new_proof = true;
     }
 
-    pub fn prove_outputs(&mut self, work: &Work, lane: LaneId) {
-        work.outputs().for_each(|(output, _)| self.prove(output, lane));
+    pub fn prove_outputs(&mut self, work: &Work, queue: QueueId) {
+        work.outputs().for_each(|(output, _)| self.prove(output, queue));
     }
 
     /// Has the lane hold its copy of `old` under the name `new`. The copy is not trusted by that.
-    pub fn rename(&mut self, lane: LaneId, old: ValueId, new: ValueId, out: &mut Outbox) {
-        self.set_holding(old, lane, None);
-        out.tell(lane, Task::Rename(old, new));
+    pub fn rename(&mut self, queue: QueueId, old: ValueId, new: ValueId, out: &mut Outbox) {
+        self.set_holding(old, queue, None);
+        out.tell(queue, Task::Rename(old, new));
     }
 
     /// As `rename`, for a copy that has the digest of `new`.
-    pub fn rename_verified(&mut self, lane: LaneId, old: ValueId, new: ValueId, out: &mut Outbox) {
-        self.rename(lane, old, new, out);
-        self.set_holding(new, lane, Some(Holding::Verified));
+    pub fn rename_verified(
+        &mut self,
+        queue: QueueId,
+        old: ValueId,
+        new: ValueId,
+        out: &mut Outbox,
+    ) {
+        self.rename(queue, old, new, out);
+        self.set_holding(new, queue, Some(Holding::Verified));
     }
 
     /// Has a new lane keep what it salvaged as the pinned values that have those digests, and drop
     /// the rest. A value that counts as lost stays lost, since a caller may have been told.
-    pub fn adopt_salvage(&mut self, lane: LaneId, digests: &[Digest], out: &mut Outbox) {
+    pub fn adopt_salvage(&mut self, queue: QueueId, digests: &[Digest], out: &mut Outbox) {
         for (place, &digest) in digests.iter().enumerate() {
             let wanted = self.pinned().find(|(_, value)| {
-                value.digest() == Some(digest) && value.holding(lane).is_none() && !value.is_lost()
+                value.digest() == Some(digest) && value.holding(queue).is_none() && !value.is_lost()
             });
             let name = ValueId::salvaged(place);
             match wanted.map(|(id, _)| id) {
                 Some(id) => {
-                    self.rename_verified(lane, name, id, out);
+                    self.rename_verified(queue, name, id, out);
                     // The replay may have less to do.
                     self.needs_replay_plan = true;
                 }
-                None => out.tell(lane, Task::Drop(name)),
+                None => out.tell(queue, Task::Drop(name)),
             }
         }
     }
 
     /// Drops a lane's copy, which is bad or absent.
-    pub fn discard(&mut self, id: ValueId, lane: LaneId, out: &mut Outbox) {
-        self.set_holding(id, lane, None);
-        out.tell(lane, Task::Drop(id));
+    pub fn discard(&mut self, id: ValueId, queue: QueueId, out: &mut Outbox) {
+        self.set_holding(id, queue, None);
+        out.tell(queue, Task::Drop(id));
         self.needs_replay_plan = true;
     }
 
-    /// Forgets what a lane holds, because its worker is gone.
-    pub fn forget_lane(&mut self, lane: LaneId) {
-        self.values.values_mut().for_each(|value| value.set_holding(lane, None));
+    /// Forgets what a queue holds, because its worker is gone.
+    pub fn forget_queue(&mut self, queue: QueueId) {
+        self.values.values_mut().for_each(|value| value.set_holding(queue, None));
         self.needs_replay_plan = true;
     }
 

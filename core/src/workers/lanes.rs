@@ -1,21 +1,43 @@
 //! What the scheduler knows about each lane, besides its tasks and its health.
 
+use super::placement::Plan;
 use super::queues::TaskQueues;
-use crate::protocol::{Failure, Lane, LaneId, Padding, Share, Topology, Unit};
+use crate::protocol::{Failure, Lane, LaneId, Padding, QueueId, Share, Topology, Unit};
 use alloc::vec::Vec;
 use smallvec::SmallVec;
 use tercet_policies::MAX_LANES;
 use tercet_voter::Separation;
 
-/// The lanes that are still at work for an earlier launch or a retest, and so get no new run yet.
-pub(crate) type BusyLanes = SmallVec<[LaneId; 8]>;
+pub(crate) type QueueList = SmallVec<[QueueId; 8]>;
+
+/// The queues that are still at work for launches whose callers have their result.
+#[derive(Debug, Default)]
+pub(crate) struct BusyQueues {
+    /// These have yet to answer.
+    pub running: QueueList,
+    /// These are being examined or retested.
+    pub examined: QueueList,
+}
+
+impl BusyQueues {
+    pub fn contains(&self, queue: QueueId) -> bool {
+        self.running.contains(&queue) || self.examined.contains(&queue)
+    }
+}
+
+#[derive(Debug, Default)]
+struct QueueStatus {
+    /// The queue is open, and takes tasks.
+    ready: bool,
+    /// Why this worker could not open the queue.
+    refusal: Option<Failure>,
+    /// Why the last upload to the queue failed.
+    upload_failure: Option<Failure>,
+}
 
 #[derive(Debug)]
 struct LaneStatus {
-    /// The lane has started, and takes tasks.
-    ready: bool,
-    /// Why the last upload to the lane failed.
-    upload_failure: Option<Failure>,
+    queues: [QueueStatus; QueueId::PER_LANE as usize],
     /// Read-backs in a row that brought no good copy.
     failed_fetches: u32,
     /// What the lane's faults count against: its device, if it last voted as a device.
@@ -24,12 +46,13 @@ struct LaneStatus {
     padding: u8,
 }
 
-/// A lane is ready from its reply to its worker's start until that worker ends.
+/// A lane's first queue is ready from its reply to its worker's start, and each other queue from
+/// its reply to [`Task::Open`](crate::Task::Open), until that worker ends.
 #[derive(Debug, Default)]
 pub(crate) struct LaneTable {
     lanes: Vec<LaneStatus>,
-    /// Lanes that launches stopped waiting for, and leave out until they have caught up.
-    behind: Vec<LaneId>,
+    /// Queues that launches stopped waiting for, and leave out until they have caught up.
+    behind: Vec<QueueId>,
 }
 
 fn unit(lane: &Lane, as_device: bool) -> Unit {
@@ -41,8 +64,7 @@ impl LaneTable {
     pub fn grow(&mut self, topology: &Topology) {
         let new = topology.lanes.iter().skip(self.lanes.len());
         self.lanes.extend(new.map(|lane| LaneStatus {
-            ready: false,
-            upload_failure: None,
+            queues: Default::default(),
             failed_fetches: 0,
             unit: unit(lane, lane.share == Share::Whole),
             padding: Padding::nth_byte(0),
@@ -59,16 +81,40 @@ impl LaneTable {
         }
     }
 
-    pub fn is_ready(&self, lane: LaneId) -> bool {
-        self.get(lane).is_some_and(|status| status.ready)
+    fn queue(&self, queue: QueueId) -> Option<&QueueStatus> {
+        self.get(queue.lane)?.queues.get(usize::from(queue.index))
     }
 
-    pub fn mark_ready(&mut self, lane: LaneId) {
-        self.update(lane, |status| status.ready = true);
+    fn queue_mut(&mut self, queue: QueueId) -> Option<&mut QueueStatus> {
+        self.lanes.get_mut(queue.lane.0 as usize)?.queues.get_mut(usize::from(queue.index))
+    }
+
+    /// A lane is ready if its first queue is.
+    pub fn is_ready(&self, queue: impl Into<QueueId>) -> bool {
+        self.queue(queue.into()).is_some_and(|status| status.ready)
+    }
+
+    pub fn mark_ready(&mut self, queue: QueueId) {
+        self.queue_mut(queue).into_iter().for_each(|status| status.ready = true);
     }
 
     pub fn mark_down(&mut self, lane: LaneId) {
-        self.update(lane, |status| (status.ready, status.upload_failure) = (false, None));
+        self.update(lane, |status| status.queues = Default::default());
+    }
+
+    pub fn note_refusal(&mut self, queue: QueueId, failure: Failure) {
+        if let Some(status) = self.queue_mut(queue) {
+            status.refusal = Some(failure);
+        }
+    }
+
+    /// Whether some lane of the plan could not open its queue with this index.
+    pub fn is_refused(&self, plan: &Plan, index: u8) -> bool {
+        index > 0 && plan.lanes().any(|lane| self.refusal(lane.queue(index)).is_some())
+    }
+
+    pub fn refusal(&self, queue: QueueId) -> Option<&Failure> {
+        self.queue(queue)?.refusal.as_ref()
     }
 
     /// What the lane's faults count against.
@@ -104,16 +150,18 @@ impl LaneTable {
         self.padding(lane)
     }
 
-    pub fn note_upload_failure(&mut self, lane: LaneId, failure: Failure) {
-        self.update(lane, |status| status.upload_failure = Some(failure));
+    pub fn note_upload_failure(&mut self, queue: QueueId, failure: Failure) {
+        if let Some(status) = self.queue_mut(queue) {
+            status.upload_failure = Some(failure);
+        }
     }
 
-    pub fn upload_failure(&self, lane: LaneId) -> Option<&Failure> {
-        self.get(lane)?.upload_failure.as_ref()
+    pub fn upload_failure(&self, queue: QueueId) -> Option<&Failure> {
+        self.queue(queue)?.upload_failure.as_ref()
     }
 
-    pub fn take_upload_failure(&mut self, lane: LaneId) -> Option<Failure> {
-        self.lanes.get_mut(lane.0 as usize)?.upload_failure.take()
+    pub fn take_upload_failure(&mut self, queue: QueueId) -> Option<Failure> {
+        self.queue_mut(queue)?.upload_failure.take()
     }
 
     pub fn note_fetch(&mut self, lane: LaneId, succeeded: bool) {
@@ -128,18 +176,19 @@ impl LaneTable {
         self.get(lane).map_or(0, |status| status.failed_fetches.saturating_sub(1))
     }
 
-    pub fn is_behind(&self, lane: LaneId) -> bool {
-        self.behind.contains(&lane)
+    pub fn is_behind(&self, queue: QueueId) -> bool {
+        self.behind.contains(&queue)
     }
 
-    pub fn leave_behind(&mut self, lane: LaneId) {
-        self.behind.extend((!self.is_behind(lane)).then_some(lane));
+    pub fn leave_behind(&mut self, queue: QueueId) {
+        self.behind.extend((!self.is_behind(queue)).then_some(queue));
     }
 
-    /// Lets the lanes that are up, idle and no longer `busy` take part in launches again.
-    pub fn catch_up(&mut self, busy: &[LaneId], queues: &TaskQueues) {
-        let Self { behind, lanes } = self;
-        let is_down = |lane: LaneId| lanes.get(lane.0 as usize).is_some_and(|status| !status.ready);
-        behind.retain(|&lane| busy.contains(&lane) || is_down(lane) || queues.len(lane) > 0);
+    /// Lets the queues that are idle and no longer `busy` take part in launches again, if their
+    /// lanes are up.
+    pub fn catch_up(&mut self, busy: &BusyQueues, queues: &TaskQueues) {
+        let mut behind = core::mem::take(&mut self.behind);
+        behind.retain(|&it| busy.contains(it) || !self.is_ready(it.lane) || queues.len(it) > 0);
+        self.behind = behind;
     }
 }

@@ -6,7 +6,7 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use smallvec::SmallVec;
-use tercet_policies::Redundancy;
+use tercet_policies::{MAX_LANES, Redundancy};
 use tercet_voter::Separation;
 
 pub(crate) type LaneList = SmallVec<[Lane; 3]>;
@@ -183,6 +183,11 @@ impl Plan {
                 lanes.push(*lane);
             }
         }
+    }
+
+    /// A bit for each backend that the first lanes use. Plans with no bit in common rarely compete.
+    pub fn backends(&self) -> u32 {
+        self.lanes().take(MAX_LANES).fold(0, |bits, lane| bits | 1 << (lane.backend % u32::BITS))
     }
 
     pub fn lanes(&self) -> impl Iterator<Item = &Lane> + Clone {

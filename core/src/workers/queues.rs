@@ -1,9 +1,12 @@
-//! Each lane's queue of unanswered tasks.
+//! Each lane's queues of unanswered tasks, and the time that those tasks have used.
 
-use crate::protocol::{KernelId, Lane, LaneId, Reply, Topology, ValueId};
+use crate::protocol::{KernelId, Lane, LaneId, QueueId, Reply, Topology, ValueId};
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::time::Duration;
+
+/// While the urgent queue works, it counts as this many others in sharing its lane's time.
+const URGENT_SHARES: u32 = 10;
 
 /// Names a reply that the task's sender will collect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,14 +16,28 @@ pub(crate) struct ReplyKey(u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Start,
+    Open,
     Build(KernelId),
     Load(ValueId),
+    Copy(ValueId),
     Fetch(ValueId),
     Share,
-    Run,
+    /// The launch's number, if the run is a vote.
+    Run(Option<u64>),
     Hash(ValueId),
     Compare,
     SelfTest,
+}
+
+impl Purpose {
+    pub fn is_run(self) -> bool {
+        matches!(self, Self::Run(_))
+    }
+
+    /// The number of the launch that the task votes on.
+    pub fn vote(self) -> Option<u64> {
+        if let Self::Run(launch) = self { launch } else { None }
+    }
 }
 
 /// A task that a lane has yet to answer.
@@ -29,100 +46,164 @@ pub(crate) struct Pending {
     pub purpose: Purpose,
     /// `None` if nobody will collect the reply.
     pub key: Option<ReplyKey>,
-    /// Counted from when the task reaches the front of its queue.
+    /// How much of its lane's time it may use, once it is at the front of its queue.
     pub limit: Duration,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Queue {
-    lane: Lane,
     tasks: VecDeque<Pending>,
-    /// When the first task began.
+    /// When the first task began, and how much of the lane's time it had used by `charged_at`.
     since: Duration,
+    used: Duration,
 }
 
-/// A lane answers its tasks in order, so a reply belongs to the first task of its queue.
+/// The queues of a lane compete for its processors, so time lost to another queue must not count
+/// against a task's limit. Only the oldest running task is charged, and only with its share.
+#[derive(Debug)]
+struct LaneQueues {
+    lane: Lane,
+    queues: [Queue; QueueId::PER_LANE as usize],
+    /// A bit for each queue that has a task.
+    busy: u8,
+    charged_at: Duration,
+}
+
+impl LaneQueues {
+    fn busy(&self) -> impl Iterator<Item = (u8, &Queue)> {
+        (0..).zip(&self.queues).filter(|(index, _)| self.busy & 1 << index != 0)
+    }
+
+    /// The index of the queue that is charged, its shares, and the shares of all busy queues.
+    fn charged(&self) -> Option<(u8, u32, u32)> {
+        if self.busy.is_power_of_two() {
+            return Some((self.busy.trailing_zeros() as u8, 1, 1));
+        }
+        let shares = |index| if index == QueueId::URGENT { URGENT_SHARES } else { 1 };
+        let (oldest, _) = self.busy().min_by_key(|(_, queue)| queue.since)?;
+        Some((oldest, shares(oldest), self.busy().map(|(index, _)| shares(index)).sum()))
+    }
+
+    /// Must precede each change of which tasks are running.
+    fn charge(&mut self, now: Duration) {
+        let passed = now.saturating_sub(core::mem::replace(&mut self.charged_at, now));
+        if let Some((index, own, all)) = self.charged()
+            && let Some(queue) = self.queues.get_mut(usize::from(index))
+        {
+            queue.used = queue.used.saturating_add(scaled(passed, own, all));
+        }
+    }
+
+    fn expiry(&self) -> Option<(Duration, QueueId, &Pending)> {
+        let (index, own, all) = self.charged()?;
+        let queue = self.queues.get(usize::from(index))?;
+        let task = queue.tasks.front()?;
+        let left = scaled(task.limit.saturating_sub(queue.used), all, own);
+        Some((self.charged_at.saturating_add(left), self.lane.queue(index), task))
+    }
+}
+
+fn scaled(time: Duration, times: u32, over: u32) -> Duration {
+    if times == over { time } else { time.saturating_mul(times) / over }
+}
+
+/// A queue answers its tasks in order, so a reply belongs to the first task of its queue.
 #[derive(Debug, Default)]
 pub(crate) struct TaskQueues {
-    queues: Vec<Queue>,
-    /// Exactly the lanes whose queues are not empty, so that idle lanes cost no time.
+    lanes: Vec<LaneQueues>,
+    /// Exactly the lanes that have a task, so that idle lanes cost no time.
     busy: Vec<LaneId>,
     replies: Vec<(ReplyKey, Reply)>,
     last_key: u64,
 }
 
 impl TaskQueues {
-    /// Adds a queue for each lane that has none.
+    /// Adds the queues of each lane that has none.
     pub fn grow(&mut self, topology: &Topology) {
-        let new = topology.lanes.iter().skip(self.queues.len());
-        let queue = |&lane| Queue { lane, tasks: VecDeque::new(), since: Duration::ZERO };
-        self.queues.extend(new.map(queue));
+        for &lane in topology.lanes.iter().skip(self.lanes.len()) {
+            let (queues, busy, charged_at) = Default::default();
+            self.lanes.push(LaneQueues { lane, queues, busy, charged_at });
+        }
     }
 
-    fn queue(&self, lane: LaneId) -> Option<&Queue> {
-        self.queues.get(lane.0 as usize)
+    fn queue(&self, id: QueueId) -> Option<&Queue> {
+        self.lanes.get(id.lane.0 as usize)?.queues.get(usize::from(id.index))
     }
 
-    fn busy_queues(&self) -> impl Iterator<Item = &Queue> {
-        self.busy.iter().filter_map(|&lane| self.queue(lane))
+    fn busy_lanes(&self) -> impl Iterator<Item = &LaneQueues> {
+        self.busy.iter().filter_map(|lane| self.lanes.get(lane.0 as usize))
     }
 
-    pub fn len(&self, lane: LaneId) -> usize {
-        self.queue(lane).map_or(0, |queue| queue.tasks.len())
+    pub fn len(&self, queue: QueueId) -> usize {
+        self.queue(queue).map_or(0, |queue| queue.tasks.len())
     }
 
-    /// What the lane is doing.
-    pub fn current(&self, lane: LaneId) -> Option<Purpose> {
-        Some(self.queue(lane)?.tasks.front()?.purpose)
+    /// What the queue is doing.
+    pub fn current(&self, queue: QueueId) -> Option<Purpose> {
+        Some(self.queue(queue)?.tasks.front()?.purpose)
     }
 
-    pub fn has_task(&self, lane: LaneId, matches: impl Fn(&Pending) -> bool) -> bool {
-        self.queue(lane).is_some_and(|queue| queue.tasks.iter().any(matches))
+    /// When the queue began its present task.
+    pub fn busy_since(&self, queue: QueueId) -> Option<Duration> {
+        self.queue(queue).filter(|queue| !queue.tasks.is_empty()).map(|queue| queue.since)
     }
 
-    /// The lanes that have a task.
-    pub fn busy(&self) -> impl Iterator<Item = &Lane> {
-        self.busy_queues().map(|queue| &queue.lane)
+    pub fn has_task(&self, queue: QueueId, matches: impl Fn(&Pending) -> bool) -> bool {
+        self.queue(queue).is_some_and(|queue| queue.tasks.iter().any(matches))
+    }
+
+    /// The queues that have a task, with their lanes.
+    pub fn busy(&self) -> impl Iterator<Item = (&Lane, QueueId)> {
+        self.busy_lanes()
+            .flat_map(|it| it.busy().map(|(index, _)| (&it.lane, it.lane.queue(index))))
     }
 
     pub fn has_tasks_besides_runs(&self) -> bool {
-        self.busy().any(|lane| self.has_task(lane.id, |task| task.purpose != Purpose::Run))
+        self.busy().any(|(_, queue)| self.has_task(queue, |task| !task.purpose.is_run()))
     }
 
-    pub fn push(&mut self, lane: LaneId, task: Pending, now: Duration) {
-        let Some(queue) = self.queues.get_mut(lane.0 as usize) else { return };
-        if queue.tasks.is_empty() {
-            queue.since = now;
-            self.busy.push(lane);
+    pub fn push(&mut self, id: QueueId, task: Pending, now: Duration) {
+        let Some(lane) = self.lanes.get_mut(id.lane.0 as usize) else { return };
+        let is_first = lane.busy & 1 << id.index == 0;
+        if is_first {
+            lane.charge(now);
+            self.busy.extend((lane.busy == 0).then_some(id.lane));
+            lane.busy |= 1 << id.index;
+        }
+        let Some(queue) = lane.queues.get_mut(usize::from(id.index)) else { return };
+        if is_first {
+            (queue.since, queue.used) = (now, Duration::ZERO);
         }
         queue.tasks.push_back(task);
     }
 
-    pub fn pop(&mut self, lane: LaneId, now: Duration) -> Option<Pending> {
-        let queue = self.queues.get_mut(lane.0 as usize)?;
+    pub fn pop(&mut self, id: QueueId, now: Duration) -> Option<Pending> {
+        let lane = self.lanes.get_mut(id.lane.0 as usize)?;
+        lane.charge(now);
+        let queue = lane.queues.get_mut(usize::from(id.index))?;
         let task = queue.tasks.pop_front()?;
-        queue.since = now;
+        (queue.since, queue.used) = (now, Duration::ZERO);
         if queue.tasks.is_empty() {
-            self.busy.retain(|&other| other != lane);
+            lane.busy &= !(1 << id.index);
+        }
+        if lane.busy == 0 {
+            self.busy.retain(|&other| other != id.lane);
         }
         Some(task)
     }
 
-    /// Shortens the time that the lane has for the build that it is doing.
-    pub fn limit_build(&mut self, lane: LaneId, limit: Duration) {
-        let task = self.queues.get_mut(lane.0 as usize).and_then(|queue| queue.tasks.front_mut());
+    /// Shortens the time that the queue has for the build that it is doing.
+    pub fn limit_build(&mut self, id: QueueId, limit: Duration) {
+        let lane = self.lanes.get_mut(id.lane.0 as usize);
+        let task = lane.and_then(|it| it.queues.get_mut(usize::from(id.index))?.tasks.front_mut());
         if let Some(task) = task.filter(|task| matches!(task.purpose, Purpose::Build(_))) {
             task.limit = task.limit.min(limit);
         }
     }
 
-    /// The running task whose time runs out first, and when.
-    pub fn next_expiry(&self) -> Option<(Duration, Lane, Pending)> {
-        let expiry = |queue: &Queue| {
-            let task = queue.tasks.front()?;
-            Some((queue.since.saturating_add(task.limit), queue.lane, *task))
-        };
-        self.busy_queues().filter_map(expiry).min_by_key(|(at, ..)| *at)
+    /// The running task whose time runs out first, with that moment and its queue.
+    pub fn next_expiry(&self) -> Option<(Duration, QueueId, &Pending)> {
+        self.busy_lanes().filter_map(LaneQueues::expiry).min_by_key(|(at, ..)| *at)
     }
 
     pub fn new_key(&mut self) -> ReplyKey {
@@ -143,7 +224,8 @@ impl TaskQueues {
     /// Notes that nobody will collect this reply.
     pub fn abandon(&mut self, key: ReplyKey) {
         self.collect(key);
-        let tasks = self.queues.iter_mut().flat_map(|queue| &mut queue.tasks);
+        let tasks =
+            self.lanes.iter_mut().flat_map(|it| &mut it.queues).flat_map(|it| &mut it.tasks);
         tasks.filter(|task| task.key == Some(key)).for_each(|task| task.key = None);
     }
 

@@ -7,7 +7,9 @@ use fastrand::Rng;
 use std::time::Duration;
 use tercet_core::{
     Access, Arg, BufferId, Call, KernelId, Lane, LaunchRequest, Sequence, Shape, SharedDevice,
+    Transfers,
 };
+use tercet_policies::Priority;
 
 /// Launches over `buffers`, where each step gives its kernel and its use of them by position.
 pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) -> Sequence {
@@ -24,6 +26,7 @@ pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) ->
         iterations: 0..1,
         review: false,
         probe: None,
+        transfers: Transfers::default(),
     }
 }
 
@@ -42,6 +45,10 @@ pub struct Client {
     /// One call in this many is no launch.
     variety: u32,
     impatient: bool,
+    /// The more buffers, the fewer calls depend on each other.
+    buffer_count: usize,
+    /// Some calls have a priority of their own.
+    sets_priorities: bool,
 }
 
 impl Client {
@@ -62,9 +69,19 @@ impl Client {
     }
 
     pub fn new(rng: &mut Rng, behaviours: Vec<Behaviour>, scratch: BufferId) -> Self {
-        let (depth, variety) = (pick(rng, &[1, 1, 2, 5]), pick(rng, &[2, 4, 12]));
+        let (depth, variety) = (pick(rng, &[1, 2, 5, 9]), pick(rng, &[2, 4, 12]));
         let (kernels, buffers) = (Vec::new(), Vec::new());
-        Self { kernels, buffers, scratch, depth, behaviours, variety, impatient: one_in(rng, 4) }
+        Self {
+            kernels,
+            buffers,
+            scratch,
+            depth,
+            behaviours,
+            variety,
+            impatient: one_in(rng, 4),
+            buffer_count: pick(rng, &[3, 5, 9]),
+            sets_priorities: rng.bool(),
+        }
     }
 
     /// Makes the next call, or drops a handle.
@@ -78,8 +95,9 @@ impl Client {
             harness.submit(Call::Load(kernel), ms(2000));
             return;
         }
-        if self.buffers.len() < 3 {
-            let buffer = harness.add_buffer(pick(rng, &[8, 8, 4096, 4096, 9 << 20]));
+        if self.buffers.len() < self.buffer_count {
+            let buffer =
+                harness.add_buffer(pick(rng, &[8, 8, 4096, 4096, 4096, 9 << 20, 17 << 20]));
             self.buffers.push(buffer);
             harness.write(buffer, rng.u64(..), rng.bool(), usual + ms(6000));
             return;
@@ -91,9 +109,11 @@ impl Client {
             let Lane { instance, backend, .. } = pick(rng, &harness.oracle.lanes);
             SharedDevice { instance, backend }
         });
+        let priority = pick(rng, &[None, None, Some(Priority::Normal), Some(Priority::Urgent)]);
+        let priority = priority.filter(|_| self.sets_priorities);
         match if one_in(rng, self.variety) { rng.u32(..12) } else { u32::MAX } {
             0..3 if let Some(on) = device => drop(harness.submit(Call::Share(buffer, on), allowed)),
-            0..4 => drop(harness.submit(Call::Read(buffer), allowed)),
+            0..4 => drop(harness.submit_as(priority, Call::Read(buffer), allowed)),
             4..7 => drop(harness.write_from(device, buffer, rng.u64(..), rng.bool(), allowed)),
             7 => drop(harness.submit(Call::Settle, allowed)),
             8 => {
@@ -107,7 +127,13 @@ impl Client {
             10 if let Some(&unit) = rng.choice(&harness.oracle.quarantined) => {
                 harness.submit(Call::Release(vec![unit]), allowed);
             }
-            _ => drop(harness.submit(Call::Launch(self.launch(rng)), allowed)),
+            _ => {
+                let mut sequence = self.launch(rng);
+                if one_in(rng, 4) {
+                    sequence.transfers = self.transfers(rng, harness);
+                }
+                harness.submit_as(priority, Call::Launch(sequence), allowed);
+            }
         }
     }
 
@@ -121,6 +147,18 @@ impl Client {
         }
     }
 
+    /// Writes and reads, of a launch's own buffers and of others.
+    fn transfers(&self, rng: &mut Rng, harness: &mut Harness) -> Transfers {
+        let (buffers, mut transfers) =
+            (&self.buffers[..self.buffers.len().min(4)], Transfers::default());
+        for _ in 0..rng.u32(..3) {
+            let buffer = pick(rng, buffers);
+            transfers.writes.push((buffer, harness.add_value(buffer, rng.u64(..))));
+        }
+        transfers.reads.extend((0..rng.u32(..3)).map(|_| pick(rng, buffers)));
+        transfers
+    }
+
     fn launch(&self, rng: &mut Rng) -> Sequence {
         use Access::{In, InOut, Out};
         let mut kernel = || {
@@ -132,7 +170,7 @@ impl Client {
             0 | 1 => in_place(first, buffers[0]),
             2 => sequence(&buffers[..2], &[(first, &[(0, In), (1, Out)])]),
             3 => sequence(&buffers[..2], &[(first, &[(0, In), (1, InOut)])]),
-            4 => sequence(buffers, &[(first, &[(0, InOut), (1, In), (2, Out)])]),
+            4 => sequence(&buffers[..3], &[(first, &[(0, InOut), (1, In), (2, Out)])]),
             _ => {
                 let (there, back) = ([(0, In), (1, Out)], [(1, In), (0, Out)]);
                 let between = pick(rng, &[buffers[1], self.scratch]);

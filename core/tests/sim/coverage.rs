@@ -8,10 +8,11 @@ use tercet_voter::Separation;
 type Branch = (&'static str, &'static str);
 
 const NAMED: &[(&str, &[&str])] = &[
-    ("task", &["rerun", "replay", "silent run", "on a half"]),
+    ("task", &["rerun", "replay", "silent run", "on a half", "open", "copy"]),
+    ("queue", &["other", "urgent"]),
     ("damaged", &["upload", "read-back", "host copy"]),
     ("salvage", &["kept", "dropped"]),
-    ("call", &["review", "share"]),
+    ("call", &["review", "share", "transaction", "overtook", "waited for room"]),
     ("restart", &["released"]),
     ("notice", &["worker replaced"]),
     ("launch", &["endorsed", "other NaNs"]),

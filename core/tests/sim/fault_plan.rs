@@ -7,7 +7,7 @@ use crate::scenario::{Machine, ms, one_in, pick};
 use fastrand::Rng;
 use std::ops::Range;
 use std::time::Duration;
-use tercet_core::{Call, DeviceId, Event, KernelId, Lane, LaneId, Reply, Task, Unit};
+use tercet_core::{Call, DeviceId, Event, KernelId, Lane, LaneId, QueueId, Reply, Task, Unit};
 use tercet_policies::{Action, Advice, Assessment, Concern, ErrorKind, Rules};
 
 /// A fault that keeps coming to some lanes.
@@ -162,14 +162,21 @@ impl FaultPlan {
     }
 
     /// What goes wrong with the task that the lane does now.
-    pub fn fault(&self, rng: &mut Rng, harness: &Harness, lane: &Lane, call: u64) -> Option<Fault> {
+    pub fn fault(
+        &self,
+        rng: &mut Rng,
+        harness: &Harness,
+        queue: QueueId,
+        call: u64,
+    ) -> Option<Fault> {
+        let lane = harness.sim_lanes[&queue].lane;
         if self
             .unplugged
             .is_some_and(|(device, until)| device == lane.device && harness.now < until)
         {
             return Some(Fault::DeviceLost);
         }
-        let task = harness.sim_lanes[&lane.id].next_task()?;
+        let task = harness.sim_lanes[&queue].next_task()?;
         if self.lacking == Some(lane.device) && *task == Task::Build(KernelId(1)) {
             return Some(Fault::Unsupported);
         }
@@ -199,11 +206,12 @@ impl FaultPlan {
         }
         let disturbance = pick(rng, &self.disturbances);
         let lane = harness.oracle.lanes[rng.u32(self.exposed.clone()) as usize];
-        harness.note(format_args!("!! {disturbance:?} at {:?}", lane.id));
+        let open = lane.all_queues().filter(|queue| harness.sim_lanes.contains_key(queue));
+        let queue = rng.choice(open.collect::<Vec<_>>()).unwrap_or(lane.id.into());
+        harness.note(format_args!("!! {disturbance:?} at {queue:?}"));
         match disturbance {
             Disturbance::CorruptLaneCopy => {
-                let values =
-                    harness.sim_lanes.get_mut(&lane.id).map(|sim_lane| &mut sim_lane.values);
+                let values = harness.sim_lanes.get_mut(&queue).map(|sim_lane| &mut sim_lane.values);
                 if let Some(copy) = values.and_then(|values| rng.choice(values.values_mut())) {
                     copy.contents = rng.u64(..);
                     harness.oracle.faulty.insert(lane.id);
@@ -213,7 +221,9 @@ impl FaultPlan {
                 // Damage after the last hash and before the hand-over is beyond any check.
                 let handing_over =
                     harness.oracle.pending.values().any(|pending| match &pending.call {
-                        Call::Launch(sequence) => sequence.review,
+                        Call::Launch(sequence) => {
+                            sequence.review || !sequence.transfers.reads.is_empty()
+                        }
                         call => matches!(call, Call::Read(_)),
                     });
                 if let Some(bytes) = rng.choice(harness.host.values()).filter(|_| !handing_over) {
@@ -234,13 +244,12 @@ impl FaultPlan {
                 let is_shared =
                     harness.oracle.lanes.iter().any(|it| it.worker == lane.worker && *it != lane);
                 // This may be the fresh worker in which the lane is being tried.
-                let sim_lane = harness.sim_lanes.get(&lane.id);
+                let sim_lane = harness.sim_lanes.get(&queue);
                 let is_fresh = sim_lane.is_some_and(|it| it.generation > 1 && it.runs == 0);
                 if is_shared || is_fresh || harness.oracle.policy.all_rules().any(is_harsh) {
                     harness.oracle.faulty.insert(lane.id);
                 }
-                if let Some(sim_lane) = harness.sim_lanes.get_mut(&lane.id).filter(|it| it.started)
-                {
+                if let Some(sim_lane) = harness.sim_lanes.get_mut(&queue).filter(|it| it.started) {
                     sim_lane.damage = Some(pick(rng, &[Damage::KernelCode, Damage::Heap]));
                 }
             }
@@ -270,9 +279,9 @@ impl FaultPlan {
                     Some((lane.device, harness.now + pick(rng, &[ms(1), ms(30), ms(900)])));
             }
             Disturbance::StaleReply => {
-                if let Some(sim_lane) = harness.sim_lanes.get(&lane.id) {
+                if let Some(sim_lane) = harness.sim_lanes.get(&queue) {
                     let (generation, reply) = (sim_lane.generation - 1, Reply::Passed);
-                    harness.handle(Event::Replied { lane: lane.id, generation, reply });
+                    harness.handle(Event::Replied { queue, generation, reply });
                 }
             }
             // The oracle must first have heard of earlier releases.

@@ -20,7 +20,8 @@ fn pair() -> Script {
 
 /// The lanes of the last attempt, and whether each ran on a half.
 fn voters(script: &Script) -> Vec<(u32, bool)> {
-    script.harness.oracle.voters.iter().map(|(lane, on_half)| (lane.0, *on_half)).collect()
+    let latest = script.harness.oracle.votes.values().last().unwrap();
+    latest.voters.iter().map(|(queue, on_half)| (queue.lane.0, *on_half)).collect()
 }
 
 #[test]

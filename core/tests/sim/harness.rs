@@ -12,10 +12,10 @@ use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
     BufferId, Call, Command, Done, Element, EligibleLanes, Engine, Event, KernelId, LaneId,
-    MOST_SALVAGED, Numerics, Reply, SharedDevice, Task, Ticket, Topology, Unit, ValueId, Version,
-    WorkerId,
+    MOST_SALVAGED, Numerics, QueueId, Reply, SharedDevice, Task, Ticket, Topology, Unit, ValueId,
+    Version, WorkerId,
 };
-use tercet_policies::{ErrorKind, Policy};
+use tercet_policies::{ErrorKind, Policy, Priority};
 use tercet_voter::Tolerance;
 
 /// Passes in a row that may do nothing and still ask for another at once.
@@ -24,7 +24,7 @@ const MOST_IDLE_PASSES: u32 = 600;
 /// Work that the host does on other threads.
 #[derive(Debug)]
 pub enum HostTask {
-    Hash(Version, Option<LaneId>, Rc<Cell<u64>>),
+    Hash(Version, Option<QueueId>, Rc<Cell<u64>>),
     Review(Ticket),
 }
 
@@ -32,8 +32,8 @@ pub struct Harness {
     pub engine: Engine,
     pub oracle: Oracle,
     pub now: Duration,
-    /// The lanes of the workers that are running.
-    pub sim_lanes: BTreeMap<LaneId, SimLane>,
+    /// The open queues of the workers that are running.
+    pub sim_lanes: BTreeMap<QueueId, SimLane>,
     pub host: BTreeMap<ValueId, Rc<Cell<u64>>>,
     /// Those of the host's copies that lie on a device.
     pub on_device: BTreeMap<ValueId, SharedDevice>,
@@ -46,7 +46,7 @@ pub struct Harness {
     /// The engine has news that it has not acted on.
     pub has_news: bool,
     /// The lanes that have replied since the last pump.
-    answered: Vec<LaneId>,
+    answered: Vec<QueueId>,
     pub trace: bool,
     pub commands: u64,
     pub passes: u64,
@@ -136,7 +136,26 @@ impl Harness {
     }
 
     pub fn submit(&mut self, call: Call, allowed: Duration) -> Ticket {
-        self.submit_with(call, 0, allowed)
+        self.submit_as(None, call, allowed)
+    }
+
+    /// Makes the value for one write of a transaction.
+    pub fn add_value(&mut self, buffer: BufferId, data: u64) -> ValueId {
+        self.add_value_on(None, buffer, data)
+    }
+
+    fn add_value_on(
+        &mut self,
+        device: Option<SharedDevice>,
+        buffer: BufferId,
+        data: u64,
+    ) -> ValueId {
+        let on = device.map(|device| (device, self.now));
+        let value = self.engine.add_value(self.oracle.len(buffer), digest(data), on);
+        self.on_device.extend(device.map(|device| (value, device)));
+        self.host.insert(value, Rc::new(Cell::new(data)));
+        self.oracle.written.insert(value, data & !ROUNDING);
+        value
     }
 
     pub fn write(&mut self, buffer: BufferId, data: u64, eager: bool, allowed: Duration) -> Ticket {
@@ -151,15 +170,17 @@ impl Harness {
         eager: bool,
         allowed: Duration,
     ) -> Ticket {
-        let on = device.map(|device| (device, self.now));
-        let value = self.engine.add_value(self.oracle.len(buffer), digest(data), on);
-        self.on_device.extend(device.map(|device| (value, device)));
-        self.host.insert(value, Rc::new(Cell::new(data)));
-        let version = Version { value, digest: digest(data) };
-        self.submit_with(Call::Write { buffer, version, eager }, data, allowed)
+        let version =
+            Version { value: self.add_value_on(device, buffer, data), digest: digest(data) };
+        self.submit(Call::Write { buffer, version, eager }, allowed)
     }
 
-    fn submit_with(&mut self, mut call: Call, data: u64, allowed: Duration) -> Ticket {
+    pub fn submit_as(
+        &mut self,
+        priority: Option<Priority>,
+        mut call: Call,
+        allowed: Duration,
+    ) -> Ticket {
         if let Call::Launch(sequence) = &mut call {
             for request in &mut sequence.requests {
                 request
@@ -167,9 +188,9 @@ impl Harness {
                     .take_if(|_| kernel::is_function(request.kernel, &self.oracle.behaviours));
             }
         }
-        let ticket = self.engine.submit(call.clone(), self.now, self.now + allowed);
-        self.note(format_args!("{ticket:?} within {allowed:?}: {call:?}"));
-        self.oracle.submitted(ticket, call, data, self.now + allowed);
+        let ticket = self.engine.submit(call.clone(), priority, self.now, self.now + allowed);
+        self.note(format_args!("{ticket:?} within {allowed:?}, {priority:?}: {call:?}"));
+        self.oracle.submitted(ticket, call, self.now + allowed);
         self.has_news = true;
         ticket
     }
@@ -193,25 +214,33 @@ impl Harness {
         self.has_news = true;
     }
 
-    /// The lane does its next task.
-    pub fn serve(&mut self, lane: LaneId, fault: Option<Fault>) {
-        fault.iter().for_each(|fault| self.note(format_args!("!! {fault:?} on {lane:?}")));
-        let sim_lane = self.sim_lanes.get_mut(&lane).unwrap();
+    /// The queue does its next task.
+    pub fn serve(&mut self, queue: impl Into<QueueId>, fault: Option<Fault>) {
+        let queue = queue.into();
+        fault.iter().for_each(|fault| self.note(format_args!("!! {fault:?} on {queue:?}")));
+        let lent = match self.sim_lanes[&queue].next_task() {
+            Some(&Task::CopyFrom(version, _, index)) => {
+                let other = &self.sim_lanes[&QueueId { index, ..queue }];
+                other.values.get(&version.value).map(|copy| copy.contents)
+            }
+            _ => None,
+        };
+        let sim_lane = self.sim_lanes.get_mut(&queue).unwrap();
         let (worker, generation) = (sim_lane.lane.worker, sim_lane.generation);
-        match sim_lane.serve(&self.oracle.behaviours, fault) {
+        match sim_lane.serve(&self.oracle.behaviours, lent, fault) {
             Outcome::Silence => {}
             Outcome::Death => self.crash(worker),
             Outcome::Reply(reply, bytes) => {
                 let again = (fault == Some(Fault::DoubledReply)).then(|| (reply.clone(), 0));
                 for (reply, bytes) in [(reply, bytes)].into_iter().chain(again) {
-                    let sim_lane = self.sim_lanes.get_mut(&lane).unwrap();
+                    let sim_lane = self.sim_lanes.get_mut(&queue).unwrap();
                     let arrival = sim_lane.expected_replies.pop_front().flatten();
                     let arrival = arrival.filter(|_| reply == Reply::Fetched);
                     sim_lane.started = true;
-                    self.answered.push(lane);
-                    self.handle(Event::Replied { lane, generation, reply });
+                    self.answered.push(queue);
+                    self.handle(Event::Replied { queue, generation, reply });
                     if let Some(version) = arrival {
-                        self.hash(version, Some(lane), Rc::new(Cell::new(bytes)));
+                        self.hash(version, Some(queue), Rc::new(Cell::new(bytes)));
                     }
                 }
             }
@@ -229,7 +258,7 @@ impl Harness {
         }
     }
 
-    fn hash(&mut self, version: Version, from: Option<LaneId>, bytes: Rc<Cell<u64>>) {
+    fn hash(&mut self, version: Version, from: Option<QueueId>, bytes: Rc<Cell<u64>>) {
         self.host_tasks.push(HostTask::Hash(version, from, bytes));
         if !self.hashes_later {
             self.run_host_task(self.host_tasks.len() - 1, true);
@@ -301,36 +330,47 @@ impl Harness {
         match command {
             Command::Start { worker, generation } => {
                 for &lane in self.oracle.lanes.iter().filter(|lane| lane.worker == worker) {
-                    let mut sim_lane = SimLane::new(lane, generation);
+                    let mut sim_lane = SimLane::new(lane, lane.id.into(), generation);
                     let left =
                         self.exported.as_mut().and_then(|exported| exported.remove(&lane.id));
                     sim_lane.salvageable = left.unwrap_or_default();
-                    let old = self.sim_lanes.insert(lane.id, sim_lane);
+                    let old = self.sim_lanes.insert(sim_lane.queue, sim_lane);
                     assert!(old.is_none(), "impossible: a running worker is started");
                 }
             }
             Command::Kill(worker) => {
-                for (lane, sim_lane) in
+                for (queue, sim_lane) in
                     self.sim_lanes.extract_if(.., |_, s| s.lane.worker == worker)
                 {
                     let left =
                         sim_lane.values.values().map(|copy| copy.contents).take(MOST_SALVAGED);
-                    self.exported.as_mut().map(|exported| exported.insert(lane, left.collect()));
+                    let exported = self.exported.as_mut().filter(|_| queue.index == 0);
+                    exported.map(|exported| exported.insert(queue.lane, left.collect()));
                 }
             }
             Command::Placed(..) => {}
-            Command::Send(lane, task) => self.send(lane, task),
-            Command::Share(lane, task, ticket) => {
+            Command::Send(queue, Task::Open) => {
+                let SimLane { lane, generation, started, .. } = self.sim_lanes[&queue.lane.into()];
+                assert!(started && queue.index < lane.queues, "impossible: no such queue to open");
+                let old = self.sim_lanes.insert(queue, SimLane::new(lane, queue, generation));
+                assert!(old.is_none(), "impossible: a queue is opened twice");
+                self.oracle.coverage.hit("task", "open");
+            }
+            Command::Send(queue, task) => self.send(queue, task),
+            Command::Admitted(_) => self.oracle.coverage.hit("call", "waited for room"),
+            Command::Deliver(ticket, version) => self.oracle.delivered(ticket, self.read(version)),
+            Command::Share(queue, task, ticket) => {
                 let Call::Share(_, device) = self.oracle.pending[&ticket].call else {
                     panic!("impossible: a value is shared for another call")
                 };
                 assert!(
-                    device.has(&self.oracle.lanes[lane.0 as usize]),
+                    device.has(&self.oracle.lanes[queue.lane.0 as usize]),
                     "impossible: out of reach"
                 );
-                self.send(lane, task);
+                self.send(queue, task);
                 // The caller verifies what arrives, and the host gets no copy.
-                *self.sim_lanes.get_mut(&lane).unwrap().expected_replies.back_mut().unwrap() = None;
+                *self.sim_lanes.get_mut(&queue).unwrap().expected_replies.back_mut().unwrap() =
+                    None;
             }
             Command::CheckHost(version) => match self.host.get(&version.value) {
                 Some(bytes) => self.hash(version, None, Rc::clone(bytes)),
@@ -366,17 +406,18 @@ impl Harness {
         self.host.get(&version.value).expect("impossible: the host does not hold the value").get()
     }
 
-    fn send(&mut self, lane: LaneId, task: Task) {
-        self.oracle.sent(lane, &task);
+    fn send(&mut self, queue: QueueId, task: Task) {
+        self.oracle.sent(queue, &task);
         let upload = |version: Version| {
             let device = self.on_device.get(&version.value);
-            let is_in_reach = device.is_none_or(|it| it.has(&self.oracle.lanes[lane.0 as usize]));
+            let is_in_reach =
+                device.is_none_or(|it| it.has(&self.oracle.lanes[queue.lane.0 as usize]));
             assert!(is_in_reach, "impossible: a lane is to load from another device");
             self.host[&version.value].get()
         };
         let payload = if let Task::Load(version, _) = task { Some(upload(version)) } else { None };
         let has_reply = !matches!(task, Task::Drop(_) | Task::Unload(_) | Task::Rename(..));
-        let Some(sim_lane) = self.sim_lanes.get_mut(&lane).filter(|sim_lane| sim_lane.started)
+        let Some(sim_lane) = self.sim_lanes.get_mut(&queue).filter(|sim_lane| sim_lane.started)
         else {
             return assert!(!has_reply, "impossible: a task for a lane that is not up");
         };
@@ -390,7 +431,9 @@ impl Harness {
             };
             let uses_one = match &task {
                 // A replay has its turn before late ballots are collected. The lane refuses it.
-                Task::Run(run) if run.attempt == 0 && run.keep && self.answered.contains(&lane) => {
+                Task::Run(run)
+                    if run.attempt == 0 && run.keep && self.answered.contains(&queue) =>
+                {
                     false
                 }
                 Task::Run(run) => run.work.inputs().any(is_outvoted),

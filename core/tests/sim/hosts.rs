@@ -1,9 +1,9 @@
 //! Hosts that join, come back, or cannot build what the others can.
 
 use crate::fault::Fault;
-use crate::scenario::{Machine, ms};
+use crate::scenario::{Machine, first, ms};
 use crate::script::{Faults, Script, no_faults};
-use tercet_core::{Error, LaneId, Task, Topology, WorkerId};
+use tercet_core::{Error, Task, Topology, WorkerId};
 use tercet_policies::{ErrorKind, Policy};
 use tercet_voter::Separation;
 
@@ -108,7 +108,7 @@ fn a_host_that_joins_is_given_the_kernel_and_the_buffer() {
 fn a_host_that_comes_back_does_not_wait_out_its_pause() {
     let mut script = load(3, 3, no_faults).unwrap();
     let down = |lane, _: &Task| (lane == 0).then_some(Fault::DeviceLost);
-    let is_up = |script: &Script| script.harness.sim_lanes.contains_key(&LaneId(0));
+    let is_up = |script: &Script| script.harness.sim_lanes.contains_key(&first(0));
     for _ in 0..10 {
         script.harness.now += ms(60_000);
         voters(&mut script, down);

@@ -133,7 +133,7 @@ impl Commit {
 
         let mut hasher = DefaultHasher::new();
         let all = (&harness.engine, &harness.sim_lanes, &harness.host, harness.now, result);
-        (format!("{all:?}"), harness.oracle.ballots(), mishaps.len(), dissented).hash(&mut hasher);
+        (format!("{all:?}"), &harness.oracle.votes, mishaps.len(), dissented).hash(&mut hasher);
         let state = State {
             history: history.into(),
             fingerprint: hasher.finish(),

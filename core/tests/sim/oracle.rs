@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tercet_core::{
     Access, Arg, BufferId, Call, Digests, Error, Event, Evidence, Lane, LaneId, MOST_SALVAGED,
-    Notice, Record, Reply, Sequence, Task, Ticket, Unit, Usage, ValueId,
+    Notice, QueueId, Record, Reply, Sequence, Task, Ticket, Unit, Usage, ValueId,
 };
 use tercet_policies::{ErrorKind, Guarantee, Policy};
 use tercet_voter::Separation;
@@ -21,12 +21,26 @@ struct Buffer {
     len: u64,
     contents: Option<u64>,
     named_lost: bool,
+    /// The latest made of the calls that have written it, and of those that have used it.
+    last_writer: Option<Ticket>,
+    last_user: Option<Ticket>,
+}
+
+/// The latest attempt of a launch.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Vote {
+    attempt: u32,
+    /// The queues that were given it, and whether each was to run on half of its device.
+    pub voters: BTreeMap<QueueId, bool>,
+    ballots: BTreeSet<(LaneId, Digests)>,
+    /// Those voters that then found their bytes close to a nominee, whatever they hashed to.
+    endorsers: BTreeSet<LaneId>,
 }
 
 #[derive(Debug)]
 pub struct Pending {
     pub call: Call,
-    data: u64,
+    delivered: Vec<u64>,
     deadline: Duration,
     cancelled: bool,
     approved: bool,
@@ -37,8 +51,8 @@ pub struct Pending {
 struct Committed {
     /// What its outputs must hold, but for rounding.
     right: Vec<u64>,
-    /// The lanes whose right ballots, in the last attempt, had arrived by then.
-    backers: Vec<LaneId>,
+    /// For each launch that was open then, the lanes whose ballots for that answer had arrived.
+    backers: BTreeMap<u64, Vec<LaneId>>,
     quorum: usize,
     least: Option<Separation>,
 }
@@ -64,13 +78,12 @@ pub struct Oracle {
     names: Vec<String>,
     buffers: Vec<Buffer>,
     committed: BTreeMap<Ticket, Committed>,
-    /// The latest launch and attempt that a lane was given, and the ballots on it.
-    vote: (u64, u32),
-    /// The lanes that were given it, and whether each was to run on half of its device.
-    pub voters: BTreeMap<LaneId, bool>,
-    ballots: Vec<(LaneId, Digests)>,
-    /// Those voters that then found their bytes close to a nominee, whatever they hashed to.
-    endorsers: Vec<LaneId>,
+    /// What each value that the caller has written holds.
+    pub written: BTreeMap<ValueId, u64>,
+    /// By the launch's number.
+    pub votes: BTreeMap<u64, Vote>,
+    /// The numbers of the launches whose records are closed.
+    closed: BTreeSet<u64>,
     longest_run: Duration,
 }
 
@@ -85,7 +98,13 @@ impl Oracle {
     }
 
     pub fn add_buffer(&mut self, len: u64) {
-        self.buffers.push(Buffer { len, contents: None, named_lost: false });
+        self.buffers.push(Buffer {
+            len,
+            contents: None,
+            named_lost: false,
+            last_writer: None,
+            last_user: None,
+        });
     }
 
     pub fn len(&self, buffer: BufferId) -> u64 {
@@ -96,54 +115,56 @@ impl Oracle {
         self.buffers[buffer.0 as usize].contents
     }
 
-    pub fn ballots(&self) -> BTreeSet<&(LaneId, Digests)> {
-        self.ballots.iter().collect()
-    }
-
     pub fn unclosed_records(&self) -> usize {
-        let numbers: BTreeSet<u64> = self.records.values().map(|record| record.launch).collect();
-        let begun = numbers.last().copied().max((self.vote.1 > 0).then_some(self.vote.0));
-        self.committed.len().max(begun.map_or(0, |last| last as usize + 1 - numbers.len()))
+        let begun = self.closed.last().max(self.votes.keys().last());
+        self.committed.len().max(begun.map_or(0, |&last| last as usize + 1 - self.closed.len()))
     }
 
-    pub fn submitted(&mut self, ticket: Ticket, call: Call, data: u64, deadline: Duration) {
-        let pending = Pending { call, data, deadline, cancelled: false, approved: false };
-        self.pending.insert(ticket, pending);
+    pub fn submitted(&mut self, ticket: Ticket, call: Call, deadline: Duration) {
+        let (delivered, cancelled, approved) = Default::default();
+        self.pending.insert(ticket, Pending { call, delivered, deadline, cancelled, approved });
+    }
+
+    pub fn delivered(&mut self, ticket: Ticket, contents: u64) {
+        self.pending.get_mut(&ticket).unwrap().delivered.push(contents & !ROUNDING);
     }
 
     pub fn cancelled(&mut self, ticket: Ticket) {
         self.pending.entry(ticket).and_modify(|pending| pending.cancelled = true);
     }
 
-    pub fn sent(&mut self, lane: LaneId, task: &Task) {
+    pub fn sent(&mut self, queue: QueueId, task: &Task) {
         let is_salvage = |name: ValueId| name > ValueId::salvaged(MOST_SALVAGED);
         let run = match *task {
             Task::Rename(name, _) if is_salvage(name) => {
                 return self.coverage.hit("salvage", "kept");
             }
             Task::Drop(name) if is_salvage(name) => return self.coverage.hit("salvage", "dropped"),
+            Task::CopyFrom(..) => return self.coverage.hit("task", "copy"),
             Task::Run(ref run) => run,
             _ => return,
         };
-        self.ledger.sent(&self.lanes[lane.0 as usize], run);
+        self.ledger.sent(&self.lanes[queue.lane.0 as usize], run);
         if run.attempt == 0 {
             let what = match run.keep {
                 false => "rerun",
-                true if run.launch < self.vote.0 => "replay",
+                true if self.closed.contains(&run.launch) => "replay",
                 true => "silent run",
             };
             return self.coverage.hit("task", what);
         }
-        if (run.launch, run.attempt) > self.vote {
-            self.vote = (run.launch, run.attempt);
-            self.ballots.clear();
-            self.endorsers.clear();
-            self.voters.clear();
+        if queue.index > 0 {
+            self.coverage
+                .hit("queue", if queue.index == QueueId::URGENT { "urgent" } else { "other" });
         }
-        if (run.launch, run.attempt) == self.vote {
-            self.voters.insert(lane, run.on_half);
-            let halves = self.voters.values().filter(|on_half| **on_half).count();
-            assert!(halves == 0 || halves == self.voters.len() && halves <= 2, "quorum: overlap");
+        let vote = self.votes.entry(run.launch).or_default();
+        if run.attempt > vote.attempt {
+            *vote = Vote { attempt: run.attempt, ..Vote::default() };
+        }
+        if run.attempt == vote.attempt {
+            vote.voters.insert(queue, run.on_half);
+            let halves = vote.voters.values().filter(|on_half| **on_half).count();
+            assert!(halves == 0 || halves == vote.voters.len() && halves <= 2, "quorum: overlap");
             if run.on_half {
                 self.coverage.hit("task", "on a half");
             }
@@ -152,15 +173,18 @@ impl Oracle {
 
     pub fn saw(&mut self, event: &Event) {
         match event {
-            Event::Replied { lane, reply: Reply::Ran(answer), .. } => {
+            Event::Replied { queue, reply: Reply::Ran(answer), .. } => {
                 self.longest_run = self.longest_run.max(answer.elapsed);
-                if (answer.subject.launch, answer.subject.attempt) == self.vote {
-                    self.ballots.push((*lane, answer.digests.clone()));
+                let vote = self.votes.get_mut(&answer.subject.launch);
+                if let Some(vote) = vote.filter(|vote| vote.attempt == answer.subject.attempt) {
+                    vote.ballots.insert((queue.lane, answer.digests.clone()));
                 }
             }
-            Event::Replied { lane, reply: Reply::Compared(difference), .. } => {
-                let voted = self.ballots.iter().any(|(voter, _)| voter == lane);
-                self.endorsers.extend((voted && difference.is_close()).then_some(*lane));
+            Event::Replied { queue, reply: Reply::Compared(difference), .. } => {
+                for vote in self.votes.values_mut().filter(|it| it.voters.contains_key(queue)) {
+                    let voted = vote.ballots.iter().any(|(voter, _)| *voter == queue.lane);
+                    vote.endorsers.extend((voted && difference.is_close()).then_some(queue.lane));
+                }
             }
             Event::Reviewed { ticket, verdict: Ok(()) } => {
                 self.pending.entry(*ticket).and_modify(|pending| pending.approved = true);
@@ -182,16 +206,27 @@ impl Oracle {
             assert!(*deadline > now && !cancelled, "deadline: {ticket:?} is overdue");
             assert!(wake <= *deadline, "deadline: the engine would sleep past {ticket:?}");
         }
-        // The launch that fills the log may take it past its limit, and writes may then retire
-        // the inputs of what is logged.
+        // Each launch that began before the log was full may take it past its limit, as may an
+        // urgent one for each buffer. Writes may then retire the inputs of what is logged.
         let limits = &self.policy.checkpoint;
         let all_buffers = self.buffers.iter().map(|buffer| buffer.len).sum::<u64>();
+        let over = if self.policy.queue.overlap { 2 * self.buffers.len() as u32 } else { 1 };
         assert!(
-            usage.replay_time <= limits.replay_time.saturating_add(self.longest_run)
-                && usage.logged_launches as u64 <= limits.log_memory / 1024 + 1
-                && usage.log_memory <= limits.log_memory + LARGEST_ENTRY + 2 * all_buffers,
+            usage.replay_time
+                <= limits.replay_time.saturating_add(self.longest_run.saturating_mul(over))
+                && usage.logged_launches as u64 <= limits.log_memory / 1024 + u64::from(over)
+                && usage.log_memory
+                    <= limits.log_memory
+                        + u64::from(over) * (LARGEST_ENTRY + all_buffers)
+                        + all_buffers,
             "log: {usage:?} is past {limits:?}"
         );
+    }
+
+    /// What a transaction's launches find in a buffer.
+    fn contents_in(&self, sequence: &Sequence, buffer: BufferId) -> Option<u64> {
+        let write = sequence.transfers.writes.iter().rfind(|(to, _)| *to == buffer);
+        write.map(|(_, value)| self.written[value]).or(self.contents(buffer))
     }
 
     /// What a sequence must leave in its operands, and which of them it writes.
@@ -205,7 +240,7 @@ impl Oracle {
         };
         let before = |(at, buffer): (usize, &Option<BufferId>)| match buffer {
             Some(buffer) if uses(at).next() != Some(Access::Out) => self
-                .contents(*buffer)
+                .contents_in(sequence, *buffer)
                 .expect("wrong: a launch read a buffer that was never written"),
             _ => 0,
         };
@@ -243,6 +278,7 @@ impl Oracle {
             .contents(buffer)
             .is_some_and(|contents| fits(&[named].into_iter().collect(), &[contents]));
         assert!(right, "wrong: a share named other data");
+        self.note_use(ticket, buffer);
         self.coverage.hit("call", "share");
     }
 
@@ -253,17 +289,24 @@ impl Oracle {
         now: Duration,
     ) {
         let pending = self.pending.remove(&ticket).expect("once: a call ended twice");
+        let overtook = self.pending.keys().next().is_some_and(|first| *first < ticket);
+        if overtook && result.is_ok() {
+            self.coverage.hit("call", "overtook");
+        }
         match (&result, &pending.call) {
             (Err(error), _) => self.failed(&pending, error),
             (Ok(_), _) if now >= pending.deadline || pending.cancelled => {
                 panic!("deadline: a call took effect after its deadline or its cancellation")
             }
-            (Ok(_), _) if self.pending.keys().next().is_some_and(|first| *first < ticket) => {
+            (Ok(_), call) if overtook && (!self.policy.queue.overlap || *call == Call::Settle) => {
                 panic!("order: a call overtook another")
             }
             (Ok(_), _) if self.latched => panic!("latch: a stopped runtime did work"),
-            (Ok(_), Call::Write { buffer, .. }) => self.commit(*buffer, pending.data & !ROUNDING),
+            (Ok(_), Call::Write { buffer, version, .. }) => {
+                self.commit(ticket, *buffer, self.written[&version.value])
+            }
             (Ok(read), Call::Read(buffer)) => {
+                self.note_use(ticket, *buffer);
                 let read = read.map(|contents| contents & !ROUNDING);
                 assert!(read == self.contents(*buffer), "wrong: a read gave other data");
                 assert!(!self.buffers[buffer.0 as usize].named_lost, "basic: it was not lost");
@@ -271,6 +314,16 @@ impl Oracle {
             (Ok(_), Call::Launch(sequence)) => {
                 assert!(pending.approved || !sequence.review, "wrong: committed with no approval");
                 self.launched(ticket, sequence);
+                let reads = &sequence.transfers.reads;
+                reads.iter().for_each(|&buffer| self.note_use(ticket, buffer));
+                let right = reads.iter().map(|&buffer| self.contents(buffer));
+                assert!(
+                    right.eq(pending.delivered.iter().copied().map(Some)),
+                    "wrong: a transaction read other data"
+                );
+                if !reads.is_empty() {
+                    self.coverage.hit("call", "transaction");
+                }
             }
             (Ok(_), Call::Release(units)) => {
                 units.iter().for_each(|&unit| self.ledger.write(Evidence::Release(unit), now));
@@ -280,9 +333,23 @@ impl Oracle {
         self.results.insert(ticket, result);
     }
 
-    fn commit(&mut self, buffer: BufferId, contents: u64) {
+    /// Results are worked out as calls end. They are those of running the calls one at a time, in
+    /// the order made, as long as this check and that of `commit` hold.
+    fn note_use(&mut self, ticket: Ticket, buffer: BufferId) {
         let buffer = &mut self.buffers[buffer.0 as usize];
-        (buffer.contents, buffer.named_lost) = (Some(contents), false);
+        assert!(buffer.last_writer <= Some(ticket), "order: a call saw the write of a later one");
+        buffer.last_user = buffer.last_user.max(Some(ticket));
+    }
+
+    fn commit(&mut self, ticket: Ticket, buffer: BufferId, contents: u64) {
+        self.note_use(ticket, buffer);
+        let buffer = &mut self.buffers[buffer.0 as usize];
+        assert!(
+            buffer.last_user == Some(ticket),
+            "order: a call missed the write of an earlier one"
+        );
+        (buffer.contents, buffer.named_lost, buffer.last_writer) =
+            (Some(contents), false, Some(ticket));
     }
 
     fn launched(&mut self, ticket: Ticket, sequence: &Sequence) {
@@ -290,20 +357,28 @@ impl Oracle {
         let code = status(sequence).map_or(0, |at| operands[at]);
         assert_eq!(code, 0, "wrong: a launch that reported an error was committed");
         let right: Vec<u64> = written.iter().map(|&at| operands[at]).collect();
-        let backers = self
-            .ballots
-            .iter()
-            .filter(|(lane, digests)| fits(digests, &right) || self.endorsers.contains(lane));
-        let backers: Vec<LaneId> = backers.map(|(lane, _)| *lane).collect();
+        let backers_in = |vote: &Vote| {
+            let backs = |(lane, digests): &&(LaneId, Digests)| {
+                fits(digests, &right) || vote.endorsers.contains(lane)
+            };
+            vote.ballots.iter().filter(backs).map(|(lane, _)| *lane).collect()
+        };
+        let open = self.votes.iter().filter(|(launch, _)| !self.closed.contains(launch));
+        let backers = open.map(|(&launch, vote)| (launch, backers_in(vote))).collect();
         let names = sequence.requests.iter().map(|request| &self.names[request.kernel.0 as usize]);
         let rules = names.map(|name| &self.policy.rules_for(name).redundancy);
         let quorum = rules.clone().map(|rules| rules.quorum()).max().unwrap();
         let least = rules.map(|rules| rules.separation).max().unwrap();
-        assert!(backers.len() >= quorum, "quorum: committed with too few right ballots");
         assert!(!self.records.contains_key(&ticket), "record: closed before its commit");
         self.committed.insert(ticket, Committed { right, backers, quorum, least });
+        sequence.buffers.iter().flatten().for_each(|&buffer| self.note_use(ticket, buffer));
+        for &(buffer, value) in &sequence.transfers.writes {
+            self.commit(ticket, buffer, self.written[&value]);
+        }
         for at in written {
-            sequence.buffers[at].into_iter().for_each(|buffer| self.commit(buffer, operands[at]));
+            sequence.buffers[at]
+                .into_iter()
+                .for_each(|buffer| self.commit(ticket, buffer, operands[at]));
         }
     }
 
@@ -341,7 +416,8 @@ impl Oracle {
                     (lane, Separation::Device) => lane.device.0,
                     (lane, _) => lane.id.0,
                 };
-                let members = backers.iter().map(member).collect::<BTreeSet<_>>().len();
+                let backers = backers.get(&record.launch).into_iter().flatten();
+                let members = backers.map(member).collect::<BTreeSet<_>>().len();
                 assert!(
                     members >= quorum && 2 * members > record.last_attempt().count(),
                     "quorum: committed with {members} members"
@@ -350,6 +426,7 @@ impl Oracle {
             }
             None => assert!(self.pending.contains_key(&ticket), "record: late, or a second one"),
         }
+        self.closed.insert(record.launch);
         assert!(self.records.insert(ticket, record).is_none(), "record: a second one");
     }
 

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use std::time::Duration;
-use tercet_core::{Device, DeviceId, Lane, LaneId, Share, Topology, WorkerId};
-use tercet_policies::{Action, ErrorKind, Policy, Recovery, Rules};
+use tercet_core::{Device, DeviceId, Lane, LaneId, QueueId, Share, Topology, WorkerId};
+use tercet_policies::{Action, ErrorKind, Policy, Priority, Recovery, Rules};
 use tercet_voter::Separation;
 
 /// The name of the kernels that have rules of their own.
@@ -12,6 +12,11 @@ const BACKENDS: [&str; 3] = ["a", "b", "c"];
 
 pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+/// The first queue of the lane with this number.
+pub fn first(lane: u32) -> QueueId {
+    LaneId(lane).into()
 }
 
 pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -33,7 +38,7 @@ pub enum Machine {
     Devices,
     /// Two devices on each host, and no two of one model.
     Hosts,
-    /// Devices with a backend and a compiler each.
+    /// Devices with a backend and a compiler each. One backend has one queue on each lane.
     Mixed,
 }
 
@@ -67,9 +72,9 @@ impl Machine {
                 host: if self == Self::Hosts { at / 2 } else { 0 },
                 backend,
                 share,
-
                 compiler: backend,
                 model: if self == Self::Hosts { at } else { 0 },
+                queues: if backend == 1 { 1 } else { QueueId::PER_LANE },
             }
         };
         let lanes: Vec<Lane> = (0..count).map(lane).collect();
@@ -105,6 +110,7 @@ pub fn policy(rng: &mut Rng, machine: Machine) -> (Policy, u32) {
     policy.scrub.buffers = pick(rng, &[None, None, Some(ms(700)), Some(ms(60_000))]);
     policy.scrub.hasher = pick(rng, &[None, None, Some(ms(500)), Some(ms(10_000))]);
     policy.queue.depth = pick(rng, &[1, 2, 4, 256]);
+    policy.queue.overlap = !one_in(rng, 8);
     policy.workers.start = pick(rng, &[ms(50), ms(500)]);
     let wanted = policy.all_rules().map(|rules| rules.redundancy.lanes_wanted()).max().unwrap();
     (policy, wanted as u32 + pick(rng, &[0, 0, 1, 2]))
@@ -133,6 +139,7 @@ fn rules(rng: &mut Rng, machine: Machine) -> Rules {
             rules.recovery.set(kind, (0..rng.u32(..4)).map(|_| pick(rng, &choices)).collect());
         }
     }
+    rules.schedule.priority = if one_in(rng, 4) { Priority::Urgent } else { Priority::Normal };
     let quarantine = &mut rules.quarantine;
     quarantine.strikes = pick(rng, &[1, 2, 3, 3]);
     quarantine.window = pick(rng, &[ms(50), ms(2000), ms(8000)]);

@@ -6,7 +6,7 @@ use crate::harness::Harness;
 use crate::kernel::Behaviour;
 use crate::scenario::{Machine, ms};
 use std::time::Duration;
-use tercet_core::{BufferId, Call, Error, KernelId, LaneId, Task, Ticket, Topology};
+use tercet_core::{BufferId, Call, Error, KernelId, QueueId, Task, Ticket, Topology};
 use tercet_policies::Policy;
 
 pub const AMPLE: Duration = ms(20_000);
@@ -52,19 +52,20 @@ impl Script {
     pub fn step(&mut self, faults: &impl Faults) {
         let harness = &mut self.harness;
         harness.pump();
-        let busy = harness.sim_lanes.values().filter_map(|s| Some((s.lane.id, s.next_task()?)));
-        let busy: Vec<(LaneId, _)> = busy.map(|(id, task)| (id, faults(id.0, task))).collect();
+        let busy = harness.sim_lanes.values().filter_map(|s| Some((s.queue, s.next_task()?)));
+        let busy: Vec<(QueueId, _)> =
+            busy.map(|(id, task)| (id, faults(id.lane.0, task))).collect();
         if !harness.host_tasks.is_empty() {
             harness.run_host_task(0, true);
         } else if busy.is_empty() && !harness.oracle.pending.is_empty() {
             harness.check_if_asleep();
             harness.now = harness.now.max(harness.engine.next_wake());
         }
-        for (lane, fault) in busy {
+        for (queue, fault) in busy {
             harness.now += Duration::from_micros(10);
-            if harness.sim_lanes[&lane].next_task().is_some() {
-                harness.oracle.faulty.extend(fault.map(|_| lane));
-                harness.serve(lane, fault);
+            if harness.sim_lanes[&queue].next_task().is_some() {
+                harness.oracle.faulty.extend(fault.map(|_| queue.lane));
+                harness.serve(queue, fault);
             }
         }
     }

@@ -1,12 +1,12 @@
-//! A simulated lane. It treats each task as the real lane loop does, unless a fault strikes.
+//! One queue of a simulated lane. It treats each task as the real lane loop does, unless a fault strikes.
 
 use crate::fault::{Damage, Fault};
 use crate::kernel::{self, Behaviour, ROUNDING, digest, mix};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 use tercet_core::{
-    Answer, Built, ByteRanges, Digests, Failure, KernelId, Lane, Limits, Reply, Run, Task, ValueId,
-    Version,
+    Answer, Built, ByteRanges, Digests, Failure, KernelId, Lane, Limits, QueueId, Reply, Run, Task,
+    ValueId, Version,
 };
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::{Difference, Digest, Subject, Tolerance};
@@ -31,8 +31,9 @@ pub struct LaneCopy {
 #[derive(Debug)]
 pub struct SimLane {
     pub lane: Lane,
+    pub queue: QueueId,
     pub generation: u32,
-    /// The worker's start stands here as a known-answer test.
+    /// The worker's start, or the queue's opening, stands here as a known-answer test.
     pub inbox: VecDeque<Task>,
     /// One entry per reply that the driver expects, with the value that a fetch brings.
     pub expected_replies: VecDeque<Option<Version>>,
@@ -59,9 +60,10 @@ pub fn fatal(kind: ErrorKind) -> Failure {
 }
 
 impl SimLane {
-    pub fn new(lane: Lane, generation: u32) -> Self {
+    pub fn new(lane: Lane, queue: QueueId, generation: u32) -> Self {
         Self {
             lane,
+            queue,
             generation,
             inbox: [Task::SelfTest].into(),
             expected_replies: [None].into(),
@@ -99,7 +101,13 @@ impl SimLane {
         }
     }
 
-    pub fn serve(&mut self, behaviours: &[Behaviour], fault: Option<Fault>) -> Outcome {
+    /// `lent` is what another queue holds of the value that the task is to copy.
+    pub fn serve(
+        &mut self,
+        behaviours: &[Behaviour],
+        lent: Option<u64>,
+        fault: Option<Fault>,
+    ) -> Outcome {
         let task = self.inbox.pop_front().unwrap();
         let elapsed = self.due.take().map_or(Duration::from_micros(1), |(_, takes)| takes);
         let is_load = matches!(task, Task::Load(..));
@@ -124,6 +132,16 @@ impl SimLane {
                 }
                 Reply::Failed(Failure::resources("out of memory"))
             }
+            (Task::SelfTest, Some(Fault::OutOfMemory)) if self.queue.index > 0 && !self.started => {
+                Reply::Failed(Failure::resources("out of memory"))
+            }
+            (Task::CopyFrom(version, ..), _) => match lent {
+                Some(contents) => self.load(version, contents, fault),
+                None => {
+                    self.values.remove(&version.value);
+                    Reply::Missing
+                }
+            },
             (Task::Build(_), Some(Fault::BrokenCompiler)) => {
                 Reply::Failed(Failure::build("no cc1"))
             }
@@ -190,7 +208,7 @@ impl SimLane {
                 }
                 None => Reply::Missing,
             },
-            (Task::Drop(_) | Task::Unload(_) | Task::Rename(..), _) => {
+            (Task::Drop(_) | Task::Unload(_) | Task::Rename(..) | Task::Open, _) => {
                 panic!("a task without a reply was left in the inbox")
             }
         };

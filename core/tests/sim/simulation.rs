@@ -10,7 +10,7 @@ use crate::kernel::Behaviour;
 use crate::scenario::{self, Machine, ms, one_in, pick};
 use fastrand::Rng;
 use std::time::Duration;
-use tercet_core::{Call, DeviceId, Error, LaneId, Task, Ticket};
+use tercet_core::{Call, DeviceId, Error, QueueId, Task, Ticket};
 use tercet_policies::{Advice, Guarantee};
 
 const MOST_STEPS: u64 = 100_000;
@@ -27,6 +27,8 @@ struct Simulation {
     has_all_faults: bool,
     /// The most microseconds that a healthy lane takes over a task.
     pace: u64,
+    /// What every third launch takes besides, on every lane.
+    long_run: Duration,
     /// The most microseconds for which the driver lets events pile up.
     lag: u64,
     pump_at: Option<Duration>,
@@ -45,7 +47,7 @@ pub fn play(seed: u64, trace: bool) -> Coverage {
     let restarts = pick(&mut rng, &[0, 0, 1, 3]);
     let behaviours = Client::behaviours(&mut rng);
     for life in 0..=restarts {
-        let calls = pick(&mut rng, &[10, 16, 16, 40]);
+        let calls = pick(&mut rng, &[16, 22, 22, 46]);
         let fault_plan = FaultPlan::new(&mut rng, machine, &mut harness, calls);
         harness.note(format_args!(
             "{machine:?} of {members}\n{:?}\n{fault_plan:?}",
@@ -54,6 +56,7 @@ pub fn play(seed: u64, trace: bool) -> Coverage {
         let mut simulation = Simulation {
             client: Client::new(&mut rng, behaviours.clone(), harness.add_scratch()),
             pace: pick(&mut rng, &[2, 100, 1500]),
+            long_run: pick(&mut rng, &[Duration::ZERO, ms(3)]),
             lag: pick(&mut rng, &[0, 0, 30, 400]),
             rng: rng.fork(),
             harness,
@@ -84,9 +87,7 @@ impl Simulation {
     fn run_with_all_faults(&mut self, calls: u64) {
         while self.calls < calls {
             let depth = self.client.depth;
-            self.run(Duration::MAX, |harness| {
-                harness.oracle.pending.len() < depth && harness.engine.has_room()
-            });
+            self.run(Duration::MAX, |harness| harness.oracle.pending.len() < depth);
             if one_in(&mut self.rng, 6) {
                 let pause = pick(&mut self.rng, &[ms(1), ms(1), ms(30), ms(30), ms(1100)]);
                 self.run(self.harness.now + pause, |_| false);
@@ -228,7 +229,7 @@ impl Simulation {
     }
 
     /// Gives a time to each step that has none yet, and says which lane is done first.
-    fn schedule(&mut self) -> Option<(Duration, LaneId)> {
+    fn schedule(&mut self) -> Option<(Duration, QueueId)> {
         let Self { rng, harness, fault_plan, .. } = self;
         let (now, micros) = (harness.now, Duration::from_micros);
         if harness.has_news && self.pump_at.is_none() {
@@ -237,13 +238,17 @@ impl Simulation {
         if !harness.host_tasks.is_empty() && self.host_task_at.is_none() {
             self.host_task_at = Some(now + micros(rng.u64(..2 * self.pace)));
         }
-        let (mut first, mut slowed) = (None::<(Duration, LaneId)>, Vec::new());
+        let (mut first, mut slowed) = (None::<(Duration, QueueId)>, Vec::new());
         for (&id, sim_lane) in harness.sim_lanes.iter_mut().filter(|(_, s)| s.next_task().is_some())
         {
+            let long_run = match sim_lane.next_task() {
+                Some(Task::Run(run)) if run.launch % 3 == 1 => self.long_run,
+                _ => Duration::ZERO,
+            };
             let (due, _) = *sim_lane.due.get_or_insert_with(|| {
-                let delay = fault_plan.delay(rng, id, self.calls);
+                let delay = fault_plan.delay(rng, id.lane, self.calls);
                 slowed.extend(delay.map(|_| sim_lane.lane.worker));
-                let takes = micros(rng.u64(1..=self.pace)) + delay.unwrap_or_default();
+                let takes = micros(rng.u64(1..=self.pace)) + delay.unwrap_or_default() + long_run;
                 (now + takes, takes)
             });
             first = Some(first.map_or((due, id), |first| first.min((due, id))));
@@ -252,15 +257,15 @@ impl Simulation {
         first
     }
 
-    fn serve(&mut self, id: LaneId) {
+    fn serve(&mut self, id: QueueId) {
         let (sim_lane, harness) = (&self.harness.sim_lanes[&id], &self.harness);
         let (lane, is_run) = (sim_lane.lane, matches!(sim_lane.next_task(), Some(Task::Run(_))));
-        let fault = self.fault_plan.fault(&mut self.rng, harness, &lane, self.calls);
+        let fault = self.fault_plan.fault(&mut self.rng, harness, id, self.calls);
         match fault {
             None => {}
             Some(Fault::Wrong(_)) if !is_run => {}
             Some(Fault::Wrong(_) | Fault::KnownAnswers | Fault::Upload | Fault::ReadBack) => {
-                mark_faulty(&mut self.harness, |other| other.id == id)
+                mark_faulty(&mut self.harness, |other| other.id == id.lane)
             }
             Some(Fault::DeviceLost) => {
                 mark_faulty(&mut self.harness, |other| other.device == lane.device)

@@ -1,7 +1,7 @@
 //! A policy as JSON, its digest, and the JSON Schema of policy files.
 //!
 //! Receipts record the digest, so a released policy must keep its own. A new key must therefore be
-//! absent from the JSON while it has its default, as `Derived` keys and `[nats]` are.
+//! absent from the JSON while it has its default: list it in `LATER_KEYS`.
 
 use super::keys::{self, Key};
 use crate::{Policy, Rules};
@@ -10,6 +10,9 @@ use serde_json::{Map, Value as Json, json};
 use tercet_voter::Digest;
 
 type Object = Map<String, Json>;
+
+/// The keys that the first release did not have.
+const LATER_KEYS: [(&str, &str); 2] = [("schedule", "priority"), ("queue", "overlap")];
 
 /// One object for each table, holding what `entry` gives for each of its keys.
 fn by_table<T>(keys: &[Key<T>], entry: impl Fn(&Key<T>) -> Json) -> Object {
@@ -20,6 +23,13 @@ fn by_table<T>(keys: &[Key<T>], entry: impl Fn(&Key<T>) -> Json) -> Object {
         }
     }
     tables
+}
+
+/// A key's value, or null for one of the `LATER_KEYS` that has its default.
+fn shown<T: Default>(key: &Key<T>, owner: &T) -> Json {
+    let value = (key.show)(owner);
+    let is_left_out = LATER_KEYS.contains(&key.name) && value == (key.show)(&T::default());
+    if is_left_out { Json::Null } else { value }
 }
 
 /// The schema of an object that has these properties and no others.
@@ -45,11 +55,11 @@ impl Policy {
         let show = |rules: &Rules| {
             let mut rules = rules.clone();
             rules.redundancy.quorum = Some(rules.redundancy.quorum());
-            by_table(&of_rules, |key| (key.show)(&rules))
+            by_table(&of_rules, |key| shown(key, &rules))
         };
         let kernels = self.kernels.iter().map(|(name, rules)| (name.clone(), show(rules)));
         let mut tables = show(&self.rules);
-        tables.extend(by_table(&keys::of_runtime(), |key| (key.show)(self)));
+        tables.extend(by_table(&keys::of_runtime(), |key| shown(key, self)));
         tables.insert("kernels".into(), kernels.collect());
         // A policy that uses no broker keeps the digest that it had before `[nats]` existed.
         if self.nats == crate::Nats::default() {

@@ -84,6 +84,7 @@ pub(super) fn of_rules() -> Vec<Key<Rules>> {
         quarantine.limit: Count<0, { Quarantine::MAX_STRIKES }>,
             "Quarantines allowed within `window`. One more means a common cause, and stops \
              launches until the window passes.";
+        schedule.priority: Word, "Urgent launches do not wait behind other work.";
     };
     keys.extend(ErrorKind::ALL.iter().copied().map(actions_for));
     keys
@@ -117,6 +118,8 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         scrub.hasher: TimeOrOff, "How often each lane repeats its known-answer test.";
         queue.depth: Count<1, MAX_QUEUE_DEPTH>, "Calls that may be admitted and not yet finished.";
         queue.when_full: Word, "Whether a further call waits for room or fails with `resources`.";
+        queue.overlap: Flag,
+            "Calls that share no written buffer run at the same time. If false, one runs at a time.";
         workers.spare: Flag, "Keep a started spare for each worker process.";
         workers.start: Time, "How long a worker may take to start and pass its known-answer test.";
         workers.cores: List<Count<0, MAX_CORE>>,

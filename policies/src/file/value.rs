@@ -1,6 +1,6 @@
 //! How each type of value is read from TOML, shown as JSON and described in the schema.
 
-use crate::{Action, BackendName, WhenFull, ambiguous_comma, suggest};
+use crate::{Action, BackendName, Priority, WhenFull, ambiguous_comma, suggest};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -176,17 +176,17 @@ pub(super) trait Named: Copy + PartialEq {
     fn names() -> Vec<(&'static str, Self)>;
 }
 
-impl Named for Action {
-    fn names() -> Vec<(&'static str, Self)> {
-        Self::ALL.iter().map(|&action| (action.name(), action)).collect()
-    }
+macro_rules! named {
+    ($($choice:ty),+) => {$(
+        impl Named for $choice {
+            fn names() -> Vec<(&'static str, Self)> {
+                Self::ALL.iter().map(|&choice| (choice.name(), choice)).collect()
+            }
+        }
+    )+};
 }
 
-impl Named for WhenFull {
-    fn names() -> Vec<(&'static str, Self)> {
-        Self::ALL.iter().map(|&choice| (choice.name(), choice)).collect()
-    }
-}
+named!(Action, Priority, WhenFull);
 
 impl Named for Option<Separation> {
     fn names() -> Vec<(&'static str, Self)> {

@@ -41,6 +41,8 @@ pub(super) trait Driven {
     fn next_wake(&self) -> Duration;
     /// Whether a reply must be acted on at once, and cannot wait for the next tick.
     fn is_urgent(&self) -> bool;
+    /// Whether a call is under way, though its caller may not be waiting yet.
+    fn has_calls(&self) -> bool;
     fn is_closed(&self) -> bool;
     /// The callers that the pumps so far have something for.
     fn take_wakers(&mut self) -> SmallVec<[Waker; 8]>;
@@ -92,10 +94,10 @@ impl<D: Driven> Guarded<D> {
         !self.driver.has_work(now)
     }
 
-    /// With no leader, has the lanes wake the supervisor if anything is urgent. Gives the time by
+    /// With no leader, has the lanes wake the supervisor if anything `is_urgent`. Gives the time by
     /// which the supervisor must look anyway.
-    fn leave_to_supervisor(&self, now: Duration) -> Duration {
-        let is_due = self.driver.is_urgent() && !self.arm(Wakeup::Supervisor, now);
+    fn leave_to_supervisor(&self, is_urgent: bool, now: Duration) -> Duration {
+        let is_due = is_urgent && !self.arm(Wakeup::Supervisor, now);
         if is_due { now } else { self.driver.next_wake() }
     }
 }
@@ -205,7 +207,9 @@ impl<T: Threads> DriverLock<T> {
             if now > guard.last_call + BUSY_FOR && guard.arm(Wakeup::Supervisor, now) {
                 due = now + LONGEST_SLEEP;
             }
-            due = due.min(guard.leave_to_supervisor(now));
+            // A caller that has not come back for its result within a tick may stay away for long.
+            let is_urgent = guard.driver.is_urgent() || guard.driver.has_calls();
+            due = due.min(guard.leave_to_supervisor(is_urgent, now));
         }
         guard.supervisor_wakes_at = due;
         release(guard, None);
@@ -224,7 +228,7 @@ impl<T: Threads> DriverLock<T> {
             // The latest to call is served last, so it will lead longest.
             next_leader = Some(latest.clone());
         } else if !guard.driver.is_closed() {
-            let due = guard.leave_to_supervisor(now).min(now + TICK);
+            let due = guard.leave_to_supervisor(guard.driver.is_urgent(), now).min(now + TICK);
             if due + TIMER_SLACK < guard.supervisor_wakes_at || due <= now {
                 guard.supervisor_wakes_at = now;
                 self.threads.ring(Wakeup::Supervisor);

@@ -133,6 +133,10 @@ impl Driven for Driver {
         self.answered < self.calls.len()
     }
 
+    fn has_calls(&self) -> bool {
+        false
+    }
+
     fn is_closed(&self) -> bool {
         false
     }

@@ -245,6 +245,11 @@ impl Lane for FaultyLane {
         self.lane.free(memory);
     }
 
+    fn copy_from_queue(&mut self, memory: Memory, index: u8, from: Memory) -> Result<(), Failure> {
+        self.fail_or_delay()?;
+        self.lane.copy_from_queue(memory, index, from)
+    }
+
     fn export_to(&mut self, export_handle: ExportHandle) {
         self.lane.export_to(export_handle);
     }

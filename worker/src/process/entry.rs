@@ -140,7 +140,7 @@ fn run_worker(parent: Pid) -> io::Result<()> {
             let socket = if spec.offer.host_memory { socket } else { closed_first(socket) };
             segfault::report_segfaults(socket.as_fd());
             let exports = LaneExports::all(ExportedMemory(exported_memory), sender, socket);
-            let exports: Vec<_> = exports.take(ends.len()).collect();
+            let exports: Vec<_> = exports.take(spec.lanes as usize).collect();
             serve_lanes(&spec, ends, &exports);
             Ok(())
         }

@@ -48,14 +48,19 @@ fn may_open_pidfds() -> bool {
     !matches!(secure_computing_mode(), Ok(SecureComputingMode::Filter))
 }
 
+fn link_count(spec: &WorkerSpec) -> usize {
+    spec.lanes as usize * usize::from(spec.queues)
+}
+
 fn cannot_start(cause: io::Error) -> Failure {
     let message = format!("a worker cannot be started: {cause}");
     or_host_limit(Failure::fatal(ErrorKind::WorkerLost, Blame::Host, message))
 }
 
 impl Worker {
-    /// Starts a worker, and gives a link to each of its lanes. A process dies when the thread that
-    /// calls this ends, so that thread must outlive it.
+    /// Starts a worker, and gives a link to the first queue of each of its lanes, then to the second
+    /// of each, and so on. A process dies when the thread that calls this ends, so that thread must
+    /// outlive it.
     pub fn start(spec: &WorkerSpec, wakeups: &Arc<Wakeups>) -> Result<(Self, Vec<Link>), Failure> {
         match backend(&spec.backend)?.is_foreign() {
             true => Self::start_process(&WorkerMode::Serve(Box::new(spec.clone())), wakeups),
@@ -92,7 +97,7 @@ impl Worker {
         wakeups: &Wakeups,
     ) -> io::Result<(Self, Vec<Link>)> {
         let (region, [links_fd, staging_fd]) = match mode {
-            WorkerMode::Serve(spec) => Region::create(spec.lanes as usize, true)?,
+            WorkerMode::Serve(spec) => Region::create(link_count(spec), true)?,
             _ => Region::create(1, false)?,
         };
         let (control_socket, workers_socket) = UnixStream::pair()?;
@@ -132,7 +137,7 @@ impl Worker {
     }
 
     fn spawn_thread(spec: WorkerSpec, wakeups: &Arc<Wakeups>) -> io::Result<(Self, Vec<Link>)> {
-        let (region, _) = Region::create(spec.lanes as usize, true)?;
+        let (region, _) = Region::create(link_count(&spec), true)?;
         let (links, ends) = (Link::all(&region, None), LaneEnd::all(&region, wakeups));
         let (control_socket, workers_socket) = UnixStream::pair()?;
         control_socket.set_nonblocking(true)?;

@@ -1,4 +1,4 @@
-//! The loop that serves one lane, the same in a process and on a thread.
+//! The loop that serves one queue of a lane, the same in a process and on a thread.
 
 use super::compare::compare;
 use super::digest::hash;
@@ -16,7 +16,7 @@ use tercet_core::{Failure, Reply, Task};
 
 type Outcome = Result<Reply, Failure>;
 
-/// What a worker keeps for one lane between requests.
+/// What a worker keeps for one queue between requests.
 pub(super) struct LaneServer {
     /// The worker's generation, which each ballot carries.
     generation: u32,
@@ -32,11 +32,10 @@ pub(super) struct LaneServer {
 }
 
 impl LaneServer {
-    pub fn new(spec: &WorkerSpec, exports: Option<LaneExports>) -> Self {
-        let (kernels, values) = (Kernels::new(spec), ValueCache::default());
+    pub fn new(spec: &WorkerSpec, values: ValueCache, exports: Option<LaneExports>) -> Self {
         Self {
             generation: 0,
-            kernels,
+            kernels: Kernels::new(spec),
             values,
             source: None,
             files: Files::new(),
@@ -45,10 +44,19 @@ impl LaneServer {
         }
     }
 
-    /// Serves until the parent hangs up, which it does after a fatal failure too.
-    pub fn serve(mut self, mut linked: impl LinkedLane) -> Result<(), Disconnected> {
+    /// Serves until the parent hangs up, which it does after a fatal failure too. A queue other than
+    /// the first has `begun` already, with this generation, and inherits nothing.
+    pub fn serve(
+        mut self,
+        mut linked: impl LinkedLane,
+        begun: Option<u32>,
+    ) -> Result<(), Disconnected> {
         // Tested before the parent asks, so that a spare worker is ready at once.
         let first_test = known_answer::test(linked.parts().0);
+        if let Some(generation) = begun {
+            self.generation = generation;
+            linked.reply(first_test.clone().map_or_else(Reply::Failed, |()| Reply::Passed))?;
+        }
         loop {
             let request = linked.receive()?;
             let (lane, end) = linked.parts();
@@ -126,6 +134,11 @@ impl LaneServer {
             }
             Task::Load(version, len) => transfer::load(lane, end, values, version, len)?,
             Task::Fetch(version, _) => transfer::fetch(lane, end, values, version.value)?,
+            Task::CopyFrom(version, _, index) => {
+                transfer::copy_from_queue(lane, values, index, version)
+            }
+            // The parent sends this as `Request::Begin`.
+            Task::Open => return Err(Disconnected),
             Task::Hash(value) => match values.get(value) {
                 Some(stored) => hash(lane, stored.memory).map(Reply::Hashed),
                 None => Ok(Reply::Missing),

@@ -55,7 +55,7 @@ fn confine_to(cores: &[usize]) -> Result<(), String> {
     }
 }
 
-fn with_priority(priority: u8) -> libc::sched_param {
+pub(super) fn with_priority(priority: u8) -> libc::sched_param {
     // SAFETY: it is a struct of integers, which has more fields in some C libraries.
     let mut parameters: libc::sched_param = unsafe { std::mem::zeroed() };
     parameters.sched_priority = priority.into();

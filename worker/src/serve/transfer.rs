@@ -95,6 +95,20 @@ pub(super) fn copy(
     store_if_right(lane, values, version, memory, from.len, filled)
 }
 
+/// Takes a value from the lane's queue with this index, which may be in the middle of a task.
+pub(super) fn copy_from_queue(
+    lane: &mut dyn Lane,
+    values: &mut ValueCache,
+    index: u8,
+    version: Version,
+) -> Result<Reply, Failure> {
+    values.discard(lane, version.value);
+    let Some(from) = values.get_from(index, version.value) else { return Ok(Reply::Missing) };
+    let memory = values.borrow(lane, from.len)?;
+    let filled = lane.copy_from_queue(memory, index, from.memory).map(|()| ByteRanges::default());
+    store_if_right(lane, values, version, memory, from.len, filled)
+}
+
 /// Sends a value to the parent.
 pub(super) fn fetch(
     lane: &mut dyn Lane,

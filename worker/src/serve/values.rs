@@ -1,8 +1,9 @@
-//! The values that one lane holds, and the spare buffers that save it from allocating per launch.
+//! The values that one queue holds, and the spare buffers that save it from allocating per launch.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tercet_backends::{Lane, Memory};
-use tercet_core::{Failure, ValueId};
+use tercet_core::{Failure, QueueId, ValueId};
 use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
@@ -21,9 +22,13 @@ pub(super) struct StoredValue {
     pub digest: Digest,
 }
 
+type Values = BTreeMap<ValueId, StoredValue>;
+
 #[derive(Debug, Default)]
 pub(super) struct ValueCache {
-    by_id: BTreeMap<ValueId, StoredValue>,
+    /// The values of each of the lane's queues. A queue changes only its own.
+    by_queue: Arc<[Mutex<Values>; QueueId::PER_LANE as usize]>,
+    index: u8,
     /// Each with its length, the most recently used last.
     spares: Vec<(Memory, u64)>,
     stored_bytes: u64,
@@ -37,20 +42,38 @@ fn mark(lane: &mut dyn Lane, memory: Memory, len: u64, holds_value: bool) {
 }
 
 impl ValueCache {
+    /// An empty cache for the queue with this index on the same lane.
+    pub fn for_queue(&self, index: u8) -> Self {
+        Self { by_queue: Arc::clone(&self.by_queue), index, ..Self::default() }
+    }
+
+    fn values_of(&self, index: u8) -> Option<MutexGuard<'_, Values>> {
+        Some(self.by_queue.get(usize::from(index))?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     pub fn get(&self, value: ValueId) -> Option<StoredValue> {
-        self.by_id.get(&value).copied()
+        self.get_from(self.index, value)
+    }
+
+    /// A value of the lane's queue with this index. Its memory is a handle of that queue.
+    pub fn get_from(&self, index: u8, value: ValueId) -> Option<StoredValue> {
+        self.values_of(index)?.get(&value).copied()
     }
 
     pub fn put(&mut self, lane: &mut dyn Lane, value: ValueId, stored: StoredValue) {
         self.stored_bytes += stored.len;
-        self.discard(lane, value);
-        self.by_id.insert(value, stored);
+        let old = self.values_of(self.index).and_then(|mut own| own.insert(value, stored));
+        if let Some(old) = old {
+            self.stored_bytes -= old.len;
+            self.give_back(lane, old.memory, old.len);
+        }
         mark(lane, stored.memory, stored.len, true);
     }
 
     /// Removes a value. The caller must give its memory back.
     pub fn take(&mut self, value: ValueId) -> Option<StoredValue> {
-        self.by_id.remove(&value).inspect(|stored| self.stored_bytes -= stored.len)
+        let removed = self.values_of(self.index)?.remove(&value);
+        removed.inspect(|stored| self.stored_bytes -= stored.len)
     }
 
     pub fn rename(&mut self, lane: &mut dyn Lane, old: ValueId, new: ValueId) {

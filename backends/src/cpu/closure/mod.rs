@@ -33,6 +33,10 @@ impl Backend for Rust {
         false
     }
 
+    fn has_queues(&self) -> bool {
+        true
+    }
+
     fn probe(&self) -> Result<Vec<Offer>, String> {
         Ok(vec![processor::offer(Language::Rust, Ok("rustc, with the program".into()))])
     }

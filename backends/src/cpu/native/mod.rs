@@ -28,6 +28,10 @@ impl Backend for Native {
         "native"
     }
 
+    fn has_queues(&self) -> bool {
+        true
+    }
+
     fn probe(&self) -> Result<Vec<Offer>, String> {
         let mut offer = processor::offer(Language::Portable, Compiler::system().version());
         offer.capabilities.images.insert(Format::Native);

@@ -15,6 +15,14 @@ use crate::store::{Kernel, LaunchSpec};
 use alloc::sync::Arc;
 use core::time::Duration;
 
+/// How a launch stands to other work. See [`LaunchSpec`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Placement {
+    pub queue: u8,
+    pub overlaps: bool,
+    pub is_urgent: bool,
+}
+
 /// Numbers the launches from 0, with no gaps.
 #[derive(Debug)]
 pub(crate) struct Admission {
@@ -42,10 +50,11 @@ impl Admission {
         state: &mut SchedulerState,
         ticket: Ticket,
         called: Duration,
-        mut sequence: Sequence,
+        placement: Placement,
+        sequence: &mut Sequence,
     ) -> Result<Launch, Error> {
         let CheckedSequence { policy, mut work, output_names, fields } =
-            check::sequence(state, &mut self.layouts, &self.status_name, &mut sequence)?;
+            check::sequence(state, &mut self.layouts, &self.status_name, sequence)?;
         let number = self.next_number;
         self.next_number += 1;
         let outputs = Outputs::create(&mut state.store, &mut work, &sequence.buffers);
@@ -68,7 +77,18 @@ impl Admission {
         let repeats =
             !tolerant && state.kernels.each(&policy.kernels).any(|it| it.must_repeat(digest));
         let work = state.store.share_work(work);
-        let spec = state.pin(LaunchSpec { number, work, digest, policy, tolerant, repeats });
+        let Placement { queue, overlaps, is_urgent } = placement;
+        let spec = state.pin(LaunchSpec {
+            number,
+            work,
+            digest,
+            policy,
+            tolerant,
+            repeats,
+            queue,
+            overlaps,
+        });
+        state.suspects.add_launch(number, is_urgent);
         let attempts = Attempts::new(record, state.now());
         let lanes = LaneWork::new(attempts, Reconciliation::new(fields, criteria));
         Ok(Launch::new(ticket, spec, sequence, outputs, lanes))

@@ -2,6 +2,7 @@
 
 use super::layouts::LayoutCache;
 use crate::launch::criteria::OutputFields;
+use crate::launch::transaction;
 use crate::operations::{SchedulerState, planning};
 use crate::protocol::{
     Access, Arg, BufferId, ENCODED_LEN, Element, Error, Failure, KernelId, LaunchRequest, Operand,
@@ -83,8 +84,9 @@ pub(super) fn sequence(
             .into());
         }
         let (written, scratch) = (written && scratch.is_none(), scratch.is_some());
+        let staged = id.and_then(|id| state.store.version(sequence.transfers.written(id)?));
         let base = match buffer.filter(|_| first_use != Some(Access::Out)) {
-            Some(buffer) => Some(buffer.require_version(&state.store)?),
+            Some(buffer) => Some(staged.map_or_else(|| buffer.require_version(&state.store), Ok)?),
             None => None,
         };
         let (len, element) =
@@ -106,6 +108,11 @@ pub(super) fn sequence(
         output_names
             .extend(written.then(|| Arc::clone(buffer.map_or(status_name, |b| &b.about.name))));
     }
+    let is_output = |buffer| {
+        let mut operands = sequence.buffers.iter().zip(&work.operands);
+        operands.any(|(id, operand)| *id == Some(buffer) && operand.shadow.is_some())
+    };
+    transaction::check(state, &sequence.transfers, is_output)?;
     if state.kernels.each(&kernels).any(Kernel::is_function) {
         add_shapes(state, &sequence.buffers, &mut work)?;
         output_names.extend(work.resizable().next().map(|_| SHAPES_NAME.into()));

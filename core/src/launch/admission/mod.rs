@@ -15,4 +15,4 @@ mod check;
 mod layouts;
 mod members;
 
-pub(crate) use bind::Admission;
+pub(crate) use bind::{Admission, Placement};

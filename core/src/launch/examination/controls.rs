@@ -105,7 +105,7 @@ impl ControlRuns {
                 }
                 Ok(_) if !spec.tolerant => {
                     let dissents = kernel_blame::note_dissent(state, spec, &control.lane);
-                    transfer::rehash_inputs(state, control.lane.id, &spec.work);
+                    transfer::rehash_inputs(state, spec.queue_on(&control.lane), &spec.work);
                     if self.is_spread(&dissents, state.now()) {
                         return Some(Steadiness::Unsteady);
                     }

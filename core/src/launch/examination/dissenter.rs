@@ -9,7 +9,7 @@ use crate::operations::known_answers::KnownAnswerTest;
 use crate::operations::quarantine::FindingContext;
 use crate::operations::{SchedulerState, sanctions};
 use crate::protocol::{
-    ByteRanges, Command, Diagnosis, Digests, Entry, Lane, LaneId, Record, Reply, Task, Version,
+    ByteRanges, Command, Diagnosis, Digests, Entry, Lane, QueueId, Record, Reply, Task, Version,
     Work,
 };
 use crate::store::{Kernel, LaunchSpec};
@@ -106,8 +106,8 @@ impl Examination {
         Self { stage: Stage::Found(finding), ..blank }
     }
 
-    pub fn lane(&self) -> LaneId {
-        self.lane.id
+    pub fn lane(&self) -> Lane {
+        self.lane
     }
 
     pub fn poll(
@@ -116,10 +116,11 @@ impl Examination {
         spec: &LaunchSpec,
         winner: &Digests,
     ) -> Option<ExaminationOutcome> {
+        let queue = spec.queue_on(&self.lane);
         loop {
             // `None` ends the experiments, and goes on to the repair.
             let further = match &mut self.stage {
-                Stage::Start => Some(Stage::Rehash(rehash_inputs(state, self.lane.id, &spec.work))),
+                Stage::Start => Some(Stage::Rehash(rehash_inputs(state, queue, &spec.work))),
                 Stage::Rehash(asked) => {
                     asked.retain(|&(key, input)| {
                         let reply = state.queues.collect(key);
@@ -129,7 +130,7 @@ impl Examination {
                     });
                     asked.is_empty().then_some(())?;
                     (!self.evidence.input_damaged).then(|| match spec.tolerant {
-                        true => Stage::KnownAnswers(KnownAnswerTest::new(self.lane)),
+                        true => Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue)),
                         false => Stage::Rerun(self.rerun()),
                     })
                 }
@@ -143,7 +144,7 @@ impl Examination {
                     match (self.evidence.rerun, self.nan_check.take()) {
                         (Rerun::SameWrong, Some(check)) => Some(Stage::Nans(check)),
                         (Rerun::SameWrong | Rerun::OtherWrong, _) => {
-                            Some(Stage::KnownAnswers(KnownAnswerTest::new(self.lane)))
+                            Some(Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue)))
                         }
                         // What is left in work-group memory differs from run to run.
                         _ if state.kernels.any(spec, Kernel::has_uncleared_local) => {
@@ -155,7 +156,7 @@ impl Examination {
                 Stage::Nans(check) => match check.poll(state, spec, winner)? {
                     Differs::OnlyInNans => return Some(ExaminationOutcome::Cleared),
                     Differs::Otherwise => {
-                        Some(Stage::KnownAnswers(KnownAnswerTest::new(self.lane)))
+                        Some(Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue)))
                     }
                     Differs::Unknown => {
                         self.discount_rerun();
@@ -186,8 +187,7 @@ impl Examination {
                     None
                 }
                 Stage::Repair(repair) => {
-                    self.differences =
-                        repair.poll(state, spec, self.lane.id, &self.wrong, winner)?;
+                    self.differences = repair.poll(state, spec, queue, &self.wrong, winner)?;
                     Some(self.after_repair(state, spec))
                 }
                 Stage::FreshCode(execution) => Some(match execution.poll(state, spec)? {
@@ -356,13 +356,13 @@ impl Examination {
 /// Has the lane hash again each input that it is trusted to hold.
 fn rehash_inputs(
     state: &mut SchedulerState,
-    lane: LaneId,
+    queue: QueueId,
     work: &Work,
 ) -> Vec<(ReplyKey, Version)> {
     let mut asked = Vec::new();
     for input in work.inputs() {
-        if state.store.is_verified_on(input.value, lane) {
-            asked.push((state.ask(lane, Task::Hash(input.value)), input));
+        if state.store.is_verified_on(input.value, queue) {
+            asked.push((state.ask(queue, Task::Hash(input.value)), input));
         }
     }
     asked

@@ -4,7 +4,7 @@
 
 use crate::operations::SchedulerState;
 use crate::operations::execution::Execution;
-use crate::protocol::{Digests, Entry, Lane, LaneId, Padding, Probe, Record};
+use crate::protocol::{Digests, Entry, Lane, Padding, Probe, Record};
 use crate::store::{Kernel, LaunchSpec};
 use alloc::boxed::Box;
 use alloc::vec::Vec;
@@ -111,8 +111,8 @@ impl PaddingExperiment {
     }
 
     /// The lane, while it has a run whose reply must still be collected.
-    pub fn busy_lane(&self) -> Option<LaneId> {
-        self.run.as_ref().filter(|run| run.is_sent()).map(|run| run.lane().id)
+    pub fn busy_lane(&self) -> Option<Lane> {
+        self.run.as_ref().filter(|run| run.is_sent()).map(Execution::lane)
     }
 
     /// Collects that reply, and starts nothing more.

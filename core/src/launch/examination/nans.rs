@@ -4,9 +4,9 @@
 use crate::launch::criteria;
 use crate::launch::criteria::OutputFields;
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{Comparison, Digests, Lane, LaneId, Record, Reply, Task, Version};
+use crate::protocol::{Comparison, Digests, Lane, QueueId, Record, Reply, Task, Version};
 use crate::store::{Holding, LaunchSpec, ValuePin};
-use crate::workers::{Purpose, ReplyKey};
+use crate::workers::ReplyKey;
 use alloc::vec::Vec;
 use tercet_voter::Digest;
 
@@ -21,7 +21,7 @@ pub(in crate::launch) enum Differs {
 /// Once polled, a check must be polled until it gives its result, since it holds a pin meanwhile.
 #[derive(Debug)]
 pub(in crate::launch) struct NanCheck {
-    lane: LaneId,
+    queue: QueueId,
     own: Digests,
     criteria: Vec<Option<Comparison>>,
     /// The place of the output that is being compared.
@@ -44,9 +44,10 @@ impl NanCheck {
         if spec.tolerant || record.like_lane_won(&lane) {
             return None;
         }
-        let (lane, own, criteria) = (lane.id, own.into(), criteria::for_nans(&spec.work, fields));
+        let (queue, own, criteria) =
+            (spec.queue_on(&lane), own.into(), criteria::for_nans(&spec.work, fields));
         (!criteria.is_empty()).then_some(Self {
-            lane,
+            queue,
             own,
             criteria,
             output: 0,
@@ -64,7 +65,7 @@ impl NanCheck {
         for ((value, operand), &digest) in spec.work.outputs().zip(winner).skip(self.output) {
             let own = self.own.get(self.output).copied().unwrap_or_default();
             if own == digest {
-                state.store.prove(value, self.lane);
+                state.store.prove(value, self.queue);
             } else {
                 let (own, won) = (Version { value, digest: own }, Version { value, digest });
                 match self.compare(state, own, won, operand.len)? {
@@ -84,25 +85,27 @@ impl NanCheck {
         won: Version,
         len: u64,
     ) -> Option<Differs> {
-        let lane = self.lane;
+        let queue = self.queue;
         let Some(Some(comparison)) = self.criteria.get(self.output) else {
             return Some(Differs::Otherwise);
         };
         let moved = match &self.moved {
             Some(pin) => pin.id(),
-            None if state.store.holding(own.value, lane) == Some(Holding::Unproven(own.digest)) => {
+            None if state.store.holding(own.value, queue)
+                == Some(Holding::Unproven(own.digest)) =>
+            {
                 let moved = self.moved.insert(state.store.create(len, Some(own.digest))).id();
-                transfer::rename(state, lane, own.value, moved);
+                transfer::rename(state, queue, own.value, moved);
                 moved
             }
             None => return Some(Differs::Unknown),
         };
         if self.sent.is_none()
-            && state.store.holding(moved, lane).is_some()
-            && let Ok(there) = transfer::bring_to_lane(state, lane, won)
+            && state.store.holding(moved, queue).is_some()
+            && let Ok(there) = transfer::bring_to_lane(state, queue, won)
         {
             there.then_some(())?;
-            self.sent = Some(state.ask(lane, Task::Compare(moved, won.value, comparison.clone())));
+            self.sent = Some(state.ask(queue, Task::Compare(moved, won.value, comparison.clone())));
         }
         let differs =
             match self.sent.map_or(Some(Reply::Missing), |key| state.queues.collect(key))? {
@@ -113,14 +116,14 @@ impl NanCheck {
             };
         // A queued run may be a replay of this launch. Its output will be trusted, so the lane's
         // wrong one must not be put back over it.
-        let is_running = state.queues.has_task(lane, |task| task.purpose == Purpose::Run);
+        let is_running = state.queues.has_task(queue, |task| task.purpose.is_run());
         if differs == Differs::Otherwise
             && !is_running
-            && state.store.holding(moved, lane).is_some()
+            && state.store.holding(moved, queue).is_some()
         {
             // The lane gets its own output back, so that the repair shows which bytes were wrong.
-            state.store.rename(lane, moved, own.value, &mut state.out);
-            state.store.written(own, lane, &mut state.out);
+            state.store.rename(queue, moved, own.value, &mut state.out);
+            state.store.written(own, queue, &mut state.out);
         }
         self.sent = None;
         if let Some(pin) = self.moved.take() {

@@ -26,6 +26,8 @@ const MOST_REPEATED_LOSSES: usize = 8;
 pub(crate) struct Replay {
     steps: VecDeque<PinnedSpec>,
     running: Option<Execution>,
+    /// The index of its queue: that of the launch, unless a lane can no longer open that.
+    queue: u8,
     /// The number of the launch that was last run again, and where.
     last: Option<(u64, Lane)>,
     /// The lanes that finished a step and lost its outputs, since the last call.
@@ -73,12 +75,17 @@ impl Replay {
             if self.must_plan(&state.store) {
                 self.plan(state);
             }
-            let Some(spec) = self.steps.front().map(|step| LaunchSpec::clone(step)) else {
+            let Some(mut spec) = self.steps.front().map(|step| LaunchSpec::clone(step)) else {
                 return self.end_stall(&mut state.store);
             };
             if self.first_step.failures >= MOST_FAILURES {
                 return;
             }
+            if self.running.is_none() {
+                self.queue =
+                    if state.lanes.is_refused(spec.plan(), spec.queue) { 0 } else { spec.queue };
+            }
+            spec.queue = self.queue;
             if self.running.is_none() {
                 let padding = state.store.logged(spec.number).map(|it| it.padding.into());
                 self.running =
@@ -136,7 +143,8 @@ impl Replay {
     fn choose_lane(&self, state: &mut SchedulerState, spec: &LaunchSpec) -> Option<Lane> {
         let able = |lane: &&Lane| can_run(state, spec, lane);
         let preference = |lane: &&Lane| {
-            let is_missing = |input: &Version| !state.store.is_verified_on(input.value, lane.id);
+            let queue = spec.queue_on(lane);
+            let is_missing = |input: &Version| !state.store.is_verified_on(input.value, queue);
             (
                 self.first_step.bad_runs.get(&lane.id),
                 self.repeated_losses.iter().filter(|&&other| other == lane.id).count(),
@@ -144,7 +152,7 @@ impl Replay {
                 !state.lanes.is_ready(lane.id),
                 state.workers.generation(lane.worker) == 0,
                 self.last.is_none_or(|(_, last)| last != **lane),
-                state.queues.len(lane.id),
+                state.queues.len(queue),
                 spec.work.inputs().filter(is_missing).count(),
             )
         };
@@ -168,7 +176,7 @@ impl Replay {
     ) {
         match (result, state.store.logged(spec.number)) {
             (Ok(answer), Some(logged)) if answer.digests == logged.digests => {
-                state.store.prove_outputs(&spec.work, lane.id);
+                state.store.prove_outputs(&spec.work, spec.queue_on(&lane));
                 self.last = Some((spec.number, lane));
             }
             // A step that is no longer logged is no longer needed.
@@ -199,9 +207,9 @@ impl Replay {
         let history = &mut self.first_step;
         *history.bad_runs.entry(lane.id).or_default() += 1;
         if failure.is_none() {
-            transfer::rehash_inputs(state, lane.id, &spec.work);
+            transfer::rehash_inputs(state, spec.queue_on(&lane), &spec.work);
             for (output, _) in spec.work.outputs() {
-                state.store.discard(output, lane.id, &mut state.out);
+                state.store.discard(output, spec.queue_on(&lane), &mut state.out);
             }
             history.wrong_answers += 1;
             history.dissenters.insert(lane.member(spec.plan().separation()));

@@ -93,7 +93,7 @@ impl Rerunner {
         };
         if is_wrong {
             let lane = execution.lane();
-            transfer::rehash_inputs(state, lane.id, &spec.work);
+            transfer::rehash_inputs(state, spec.queue_on(&lane), &spec.work);
             sanctions::retest(state, &lane, true);
             // Hidden state looks the same as damage. The next launches will tell them apart.
             state.kernels.update_each(&[id], Kernel::doubt_repeats);
@@ -116,7 +116,7 @@ fn begin(
 ) -> Option<(KernelId, Execution, KeptLaunch)> {
     let sample = state.samples.take_for_test(function)?;
     let (spec, right_answer) = (sample.spec.clone(), sample.right_answer.clone());
-    let is_loaded = |kernel: &Kernel| kernel.build(lane.id) == Some(&Build::Ready);
+    let is_loaded = |kernel: &Kernel| kernel.build(spec.queue_on(&lane)) == Some(&Build::Ready);
     let can_run = state.kernels.each(spec.kernels()).all(is_loaded)
         && spec.plan().lanes().any(|planned| *planned == lane)
         && state.health.is_serving(&lane)

@@ -2,7 +2,7 @@
 
 use crate::operations::state::SchedulerState;
 use crate::operations::transfer;
-use crate::protocol::{LaneId, Task, ValueId};
+use crate::protocol::{Lane, QueueId, Task, ValueId};
 use crate::workers::{Pending, Purpose};
 use alloc::vec::Vec;
 use core::time::Duration;
@@ -13,8 +13,8 @@ const PAUSE: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Debug)]
 enum Check {
     HostCopy(ValueId),
-    LaneCopy(LaneId, ValueId),
-    Hasher(LaneId),
+    LaneCopy(QueueId, ValueId),
+    Hasher(QueueId),
 }
 
 /// At most one lane is held up by a check at any time, so a quorum never is.
@@ -25,8 +25,8 @@ pub(crate) struct Scrubber {
     /// What is left of the present round.
     checks: Vec<Check>,
     not_before: Duration,
-    /// The lane that was given the last check.
-    occupied: Option<LaneId>,
+    /// The queue that was given the last check.
+    occupied: Option<QueueId>,
 }
 
 impl Scrubber {
@@ -43,13 +43,13 @@ impl Scrubber {
             Some(Check::HostCopy(id)) => {
                 transfer::check_host_copy(&mut state.store, &mut state.out, id);
             }
-            Some(Check::LaneCopy(lane, id)) if state.store.is_verified_on(id, lane) => {
-                state.send(lane, Task::Hash(id));
-                self.occupied = Some(lane);
+            Some(Check::LaneCopy(queue, id)) if state.store.is_verified_on(id, queue) => {
+                state.send(queue, Task::Hash(id));
+                self.occupied = Some(queue);
             }
-            Some(Check::Hasher(lane)) if state.lanes.is_ready(lane) => {
-                state.send(lane, Task::SelfTest);
-                self.occupied = Some(lane);
+            Some(Check::Hasher(queue)) if state.lanes.is_ready(queue) => {
+                state.send(queue, Task::SelfTest);
+                self.occupied = Some(queue);
             }
             _ => {}
         }
@@ -69,13 +69,14 @@ impl Scrubber {
         };
         if self.checks.is_empty() && begins(&mut self.buffers_scrubbed, policy.scrub.buffers) {
             for (id, value) in store.pinned() {
-                self.checks.extend(value.verified_holders().map(|lane| Check::LaneCopy(lane, id)));
+                self.checks
+                    .extend(value.verified_holders().map(|queue| Check::LaneCopy(queue, id)));
             }
             self.checks.extend(store.on_host().map(Check::HostCopy));
         }
         if self.checks.is_empty() && begins(&mut self.hashers_tested, policy.scrub.hasher) {
-            let up = topology.lanes.iter().filter(|lane| lanes.is_ready(lane.id));
-            self.checks.extend(up.map(|lane| Check::Hasher(lane.id)));
+            let queues = topology.lanes.iter().flat_map(Lane::all_queues);
+            self.checks.extend(queues.filter(|&queue| lanes.is_ready(queue)).map(Check::Hasher));
         }
     }
 
@@ -84,7 +85,7 @@ impl Scrubber {
         let is_check = |task: &Pending| {
             task.key.is_none() && matches!(task.purpose, Purpose::Hash(_) | Purpose::SelfTest)
         };
-        self.occupied.is_some_and(|lane| queues.has_task(lane, is_check))
-            || queues.busy().any(|lane| lanes.is_ready(lane.id) && lanes.is_behind(lane.id))
+        self.occupied.is_some_and(|queue| queues.has_task(queue, is_check))
+            || queues.busy().any(|(_, queue)| lanes.is_ready(queue) && lanes.is_behind(queue))
     }
 }

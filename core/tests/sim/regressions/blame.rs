@@ -116,7 +116,7 @@ fn a_strike_from_when_a_lane_was_out_does_not_deny_it_a_fresh_worker() {
         Script::new(Machine::WorkerPerLane, 3, |policy| policy.rules.quarantine.strikes = 2);
     let (harness, unit) =
         (&mut script.harness, tercet_core::Unit::Device(tercet_core::DeviceId(0)));
-    harness.sim_lanes.get_mut(&LaneId(1)).unwrap().damage = Some(crate::fault::Damage::KernelCode);
+    harness.sim_lanes.get_mut(&first(1)).unwrap().damage = Some(crate::fault::Damage::KernelCode);
     harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), AMPLE);
     drain(harness, &[0, 2]);
     harness.operator_quarantine(unit, true);
@@ -124,5 +124,5 @@ fn a_strike_from_when_a_lane_was_out_does_not_deny_it_a_fresh_worker() {
     harness.operator_quarantine(unit, false);
     (0..4).for_each(|_| script.launch(no_faults).unwrap());
     assert!(script.harness.oracle.quarantined.is_empty());
-    assert_eq!(script.harness.sim_lanes[&LaneId(1)].generation, 2);
+    assert_eq!(script.harness.sim_lanes[&first(1)].generation, 2);
 }

@@ -66,13 +66,13 @@ fn lanes_that_share_a_worker_get_fresh_code_first_and_a_restart_only_if_there_is
     for (damage, allowed, generation, quarantines) in cases {
         let mut script = Script::new(Machine::OneWorker, 3, |it| it.workers.spare = true);
         script.launch(no_faults).unwrap();
-        script.harness.sim_lanes.get_mut(&LaneId(1)).unwrap().damage = Some(damage);
+        script.harness.sim_lanes.get_mut(&first(1)).unwrap().damage = Some(damage);
         script.harness.oracle.faulty.insert(LaneId(1));
         let ticket =
             script.harness.submit(Call::Launch(in_place(script.kernel, script.buffer)), allowed);
         script.wait(ticket, no_faults).unwrap();
         script.call(Call::Settle, no_faults).unwrap();
-        assert_eq!(script.harness.sim_lanes[&LaneId(1)].generation, generation);
+        assert_eq!(script.harness.sim_lanes[&first(1)].generation, generation);
         assert_eq!(script.harness.oracle.quarantined.len(), quarantines);
         // Nothing needs a replay, which a racy kernel could fail.
         script.read(on_runs(&[0, 1, 2], Fault::Crash)).unwrap();

@@ -11,11 +11,11 @@ use crate::client::{in_place, sequence};
 use crate::fault::Fault;
 use crate::harness::Harness;
 use crate::kernel::Behaviour;
-use crate::scenario::{Machine, ms};
+use crate::scenario::{Machine, first, ms};
 use crate::script::{AMPLE, Script, no_faults};
 use std::cell::Cell;
 use std::time::Duration;
-use tercet_core::{Access, Call, LaneId, Sequence, Task, WorkerId};
+use tercet_core::{Access, Call, LaneId, QueueId, Sequence, Task, WorkerId};
 use tercet_policies::{Action, ErrorKind, Guarantee};
 
 /// Three devices, and a buffer whose contents are on the lanes alone.
@@ -32,8 +32,11 @@ fn on_runs(lanes: &[u32], fault: Fault) -> impl Fn(u32, &Task) -> Option<Fault> 
 /// Lets these lanes work until they have nothing to do.
 fn drain(harness: &mut Harness, lanes: &[u32]) {
     harness.pump();
-    while let Some(lane) =
-        lanes.iter().copied().map(LaneId).find(|lane| harness.sim_lanes[lane].next_task().is_some())
+    while let Some(lane) = lanes
+        .iter()
+        .copied()
+        .map(LaneId)
+        .find(|lane| harness.sim_lanes[&(*lane).into()].next_task().is_some())
     {
         harness.serve(lane, None);
         harness.pump();

@@ -220,7 +220,7 @@ fn a_replay_is_woken_when_its_kernel_is_barred_from_the_lane_that_it_waits_for()
     script.call(Call::Launch(in_place(script.kernel, script.buffer)), &faults).unwrap();
     // The last of the tests is a run in a fresh worker.
     let is_last = |it: &SimLane| it.generation == 2 && matches!(it.next_task(), Some(Task::Run(_)));
-    while !script.harness.sim_lanes.get(&LaneId(0)).is_some_and(is_last) {
+    while !script.harness.sim_lanes.get(&first(0)).is_some_and(is_last) {
         assert!(script.harness.passes < 100, "the dissenter is never tested");
         script.step(&faults);
         (0..2).for_each(|_| script.harness.pump());
@@ -242,12 +242,12 @@ fn a_ballot_does_not_vouch_for_a_wrong_replay_that_was_no_longer_needed() {
     harness.pump();
     (0..3).for_each(|lane| harness.serve(LaneId(lane), None));
     harness.pump();
-    harness.sim_lanes.get_mut(&LaneId(0)).unwrap().values.pop_last();
+    harness.sim_lanes.get_mut(&first(0)).unwrap().values.pop_last();
     (0..3).for_each(|worker| harness.crash(WorkerId(worker)));
     harness.pump();
     harness.now += ms(100);
     harness.pump();
-    while !matches!(harness.sim_lanes[&LaneId(0)].next_task(), Some(Task::Run(_))) {
+    while !matches!(harness.sim_lanes[&first(0)].next_task(), Some(Task::Run(_))) {
         harness.serve(LaneId(0), None);
         harness.pump();
     }
@@ -293,7 +293,7 @@ fn a_dissent_that_was_compared_does_not_take_the_place_of_a_replayed_output() {
     launch.buffers.push(None);
     script.call(Call::Launch(launch), no_faults).unwrap();
     let is_comparing = |it: &SimLane| matches!(it.next_task(), Some(Task::Compare(..)));
-    while !is_comparing(&script.harness.sim_lanes[&LaneId(1)]) {
+    while !is_comparing(&script.harness.sim_lanes[&first(1)]) {
         assert!(script.harness.passes < 100, "the NaNs are never compared");
         script.step(&no_faults);
         script.harness.pump();

@@ -23,7 +23,7 @@ fn inputs_that_are_damaged_on_every_lane_are_loaded_again() {
     let launch = Call::Launch(sequence(&[script.buffer, output], &[(script.kernel, &uses)]));
     let damage_all = |script: &mut Script| {
         script.call(Call::Settle, no_faults).unwrap();
-        for (lane, sim_lane) in &mut script.harness.sim_lanes {
+        for (QueueId { lane, .. }, sim_lane) in &mut script.harness.sim_lanes {
             sim_lane.values.values_mut().for_each(|copy| copy.contents = u64::from(lane.0) << 40);
             script.harness.oracle.faulty.insert(*lane);
         }
@@ -81,7 +81,7 @@ fn a_failing_upload_is_given_up_while_another_input_is_awaited() {
     harness.pump();
     // The first lane, which alone holds the first input, takes its time.
     for uploads in 0.. {
-        let Some(Task::Load(..)) = harness.sim_lanes[&LaneId(1)].next_task() else {
+        let Some(Task::Load(..)) = harness.sim_lanes[&first(1)].next_task() else {
             return assert!(uploads > 0);
         };
         assert!(uploads < 50, "busy: the upload is sent without end");

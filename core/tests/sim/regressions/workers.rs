@@ -12,7 +12,7 @@ fn a_worker_that_dies_after_each_start_is_restarted_ever_more_slowly() {
     let babbles = |lane, _: &Task| (lane == 0).then_some(Fault::DoubledReply);
     assert_eq!(script.wait(ticket, babbles).unwrap_err().kind, ErrorKind::Timeout);
     script.call(Call::Settle, no_faults).unwrap();
-    assert!(script.harness.sim_lanes[&LaneId(0)].generation < 20);
+    assert!(script.harness.sim_lanes[&first(0)].generation < 20);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn after_xid_109_a_new_worker_is_tested_and_only_a_failure_quarantines() {
             fault.filter(|_| is_test)
         };
         script.call(Call::Settle, in_the_test).unwrap();
-        assert_eq!((script.harness.sim_lanes[&LaneId(1)].generation, tests.get()), (2, 1));
+        assert_eq!((script.harness.sim_lanes[&first(1)].generation, tests.get()), (2, 1));
         let state = script.harness.engine.health(Unit::Device(device));
         assert_eq!(state == HealthState::Quarantined, fault.is_some(), "{state}");
     }

@@ -1,0 +1,108 @@
+//! One call, and the stage that it has reached.
+
+use super::load::KernelLoad;
+use super::release::Release;
+use super::share::Share;
+use super::uses::Uses;
+use crate::launch::Launch;
+use crate::operations::{SchedulerState, transfer};
+use crate::protocol::{Call, Done, Error, Ticket, Version};
+use crate::store::ValuePin;
+use crate::workers::BusyQueues;
+use alloc::format;
+use core::time::Duration;
+use tercet_policies::{Blame, ErrorKind};
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "boxing would allocate for every launch")]
+pub(super) enum Stage {
+    Queued(Call),
+    Loading(KernelLoad),
+    Launching(Launch),
+    Reading(Version, ValuePin),
+    Sharing(Share),
+    Releasing(Release),
+}
+
+#[derive(Debug)]
+pub(super) struct QueuedCall {
+    pub ticket: Ticket,
+    pub called: Duration,
+    pub deadline: Duration,
+    /// By its own priority, or by that of a call that waits for it.
+    pub is_urgent: bool,
+    /// Other calls were in flight when it was made.
+    pub overlaps: bool,
+    /// How many calls in the queue it waits for.
+    pub blockers: usize,
+    /// Since when it has waited only for a task queue.
+    pub ready_since: Option<Duration>,
+    /// That of a launch's work, once another call has had to know how long that may take.
+    pub fingerprint: Option<u64>,
+    pub uses: Uses,
+    pub stage: Stage,
+}
+
+impl QueuedCall {
+    pub fn has_begun(&self) -> bool {
+        !matches!(self.stage, Stage::Queued(_))
+    }
+
+    pub fn allowed(&self) -> Duration {
+        self.deadline.saturating_sub(self.called)
+    }
+
+    pub fn launch(&self) -> Option<&Launch> {
+        if let Stage::Launching(launch) = &self.stage { Some(launch) } else { None }
+    }
+
+    pub fn launch_mut(&mut self) -> Option<&mut Launch> {
+        if let Stage::Launching(launch) = &mut self.stage { Some(launch) } else { None }
+    }
+
+    /// Moves a call that has begun on, and gives its result once it has one.
+    pub fn poll(
+        &mut self,
+        state: &mut SchedulerState,
+        busy: &BusyQueues,
+    ) -> Option<Result<Done, Error>> {
+        let result = match &mut self.stage {
+            Stage::Queued(_) => return None,
+            Stage::Loading(load) => load.poll(state)?,
+            Stage::Launching(launch) => launch.advance(state, busy)?,
+            Stage::Releasing(release) => release.poll(state)?,
+            Stage::Sharing(share) => return share.poll(state).map(Ok),
+            Stage::Reading(version, _) => {
+                let on_host = transfer::bring_to_caller(state, version.value).map_err(Error::from);
+                return on_host.map(|there| there.then_some(Done::Read(*version))).transpose();
+            }
+        };
+        Some(result.map(|()| Done::Finished))
+    }
+
+    pub fn explain_deadline(&self, state: &SchedulerState) -> Error {
+        let allowed = self.allowed();
+        let message = match &self.stage {
+            Stage::Launching(launch) => return launch.explain_deadline(state),
+            Stage::Queued(Call::Settle) => format!("the lanes did not settle within {allowed:?}"),
+            Stage::Queued(_) => {
+                let why = match (self.blockers, self.ready_since) {
+                    (0, None) => "",
+                    (0, Some(_)) => "; the lanes were busy with other work",
+                    _ => "; it was waiting for an earlier call",
+                };
+                format!("the call had not begun when its {allowed:?} ran out{why}")
+            }
+            Stage::Loading(_) => {
+                format!("the kernel was not built within {allowed:?}; see `[deadline] build`")
+            }
+            Stage::Reading(..) | Stage::Sharing(_) => {
+                format!("the buffer was not read back within {allowed:?}")
+            }
+            Stage::Releasing(_) => {
+                format!("the known-answer test did not finish within {allowed:?}")
+            }
+        };
+        Error::new(ErrorKind::Timeout, Blame::Unknown, message)
+    }
+}

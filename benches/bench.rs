@@ -34,7 +34,7 @@ pub enum Side {
 }
 
 impl Side {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Three(_) => "three lanes",
             Self::Pair(_) => "pair first",
@@ -119,7 +119,7 @@ impl Bench {
         Ok(self.processes.entry(program).or_insert_with(start).clone()?)
     }
 
-    fn open(&mut self, side: Side, work: Work, data: &Data) -> Result<Box<dyn Contender>> {
+    pub fn open(&mut self, side: Side, work: Work, data: &Data) -> Result<Box<dyn Contender>> {
         let (program, variant) = match side {
             Side::Three(backend) => return Ok(Box::new(self.load(backend, work)?)),
             Side::Pair(backend) => {

@@ -8,7 +8,7 @@ use crate::work::{HEAT_RATE, MATRIX_SIDE, TILE, Task, Work, churn};
 use std::collections::VecDeque;
 use std::time::Duration;
 use tercet::{
-    Buffer, Element, ErrorKind, Kernel, Launch, Policy, Receipt, Runtime, Sequence, Source,
+    Buffer, Element, ErrorKind, Kernel, Launch, Pending, Policy, Receipt, Runtime, Sequence, Source,
 };
 
 /// The backend that all lanes use.
@@ -74,7 +74,19 @@ pub struct TercetWork {
 
 impl TercetWork {
     pub fn new(runtime: &Runtime, backend: Backend, work: Work) -> Result<Self> {
-        let kernel = runtime.kernel(backend.source(&work))?;
+        Self::with_kernel(runtime, backend, work, runtime.kernel(backend.source(&work))?)
+    }
+
+    pub fn with_own_buffers(&self) -> Result<Self> {
+        Self::with_kernel(&self.runtime, self.backend, self.work, self.kernel.clone())
+    }
+
+    fn with_kernel(
+        runtime: &Runtime,
+        backend: Backend,
+        work: Work,
+        kernel: Kernel,
+    ) -> Result<Self> {
         let [x, y] = work.inputs();
         let pixels = if work.task == Task::Sobel { work.count } else { 0 };
         let image = runtime.upload(bytemuck::cast_slice(&x).split_at(pixels).0)?;
@@ -142,9 +154,17 @@ impl TercetWork {
         Ok(self.operation().run()?)
     }
 
-    /// One operation. It fails, now or by [`settle`](Self::settle), unless every lane agrees.
+    pub fn submit(&mut self) -> Result<Pending> {
+        self.operations += 1;
+        Ok(self.operation().submit()?)
+    }
+
     pub fn run_routine(&mut self) -> Result<()> {
-        let receipt = self.run()?;
+        self.run().and_then(|receipt| self.expect_routine(receipt))
+    }
+
+    /// Fails, now or by [`settle`](Self::settle), unless every lane agrees.
+    pub fn expect_routine(&mut self, receipt: Receipt) -> Result<()> {
         self.unsettled.push_back(receipt);
         self.check_receipts(Receipt::is_settled)
     }

@@ -34,6 +34,7 @@ pub enum Unit {
     Bytes,
     BytesPerSecond,
     PercentOfCore,
+    Count,
 }
 
 /// With a peer, a target is for the ratio of the medians; without one, for Tercet's median.
@@ -125,6 +126,7 @@ impl Unit {
             Self::Bytes => (value / f64::from(1 << 20), "MiB"),
             Self::BytesPerSecond => (value / 1e9, "GB/s"),
             Self::PercentOfCore => (value, "%"),
+            Self::Count => return value.to_string(),
         };
         format!("{value:.*} {unit}", usize::from(value < 100.0))
     }

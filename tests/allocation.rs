@@ -4,7 +4,7 @@
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use std::alloc::System;
-use tercet::{Policy, Runtime, Source};
+use tercet::{Policy, Priority, Runtime, Source};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -21,8 +21,15 @@ const FILTER: &str = "
         command[i] = state[i] * gain;
     }";
 
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    Calls,
+    Submitted,
+    UrgentTransaction,
+}
+
 /// Runs batches of cycles until one allocates nothing, and asserts that the next does not either.
-fn assert_settles(len: usize, batch: u32, reads_state: bool) {
+fn assert_settles(form: Form, len: usize, batch: u32, reads_state: bool) {
     let builder = Runtime::builder().policy(Policy::from_toml(POLICY).unwrap());
     let rt = builder.devices("native").stateless().open().unwrap();
     let filter = rt.kernel(Source::portable("filter", FILTER)).unwrap();
@@ -33,10 +40,20 @@ fn assert_settles(len: usize, batch: u32, reads_state: bool) {
         for round in 0..batch {
             pixels[len - 1] = round;
             let cycle = rt.cycle();
-            cycle.write(&frame, &pixels).unwrap();
             let launch = filter.launch([len]).input(&frame).in_out(&state).output(&command);
-            cycle.run(launch.scalar(3u32).status()).unwrap();
-            cycle.read_into(&command, &mut result).unwrap();
+            let launch = launch.scalar(3u32).status();
+            if let Form::UrgentTransaction = form {
+                let transaction = cycle.priority(Priority::Urgent).transaction(launch);
+                transaction.write(&frame, &pixels).read_into(&command, &mut result).run().unwrap();
+            } else {
+                cycle.write(&frame, &pixels).unwrap();
+                let pending = match form {
+                    Form::Submitted => Some(cycle.within(launch).submit().unwrap()),
+                    _ => cycle.run(launch).map(|_| None).unwrap(),
+                };
+                cycle.read_into(&command, &mut result).unwrap();
+                pending.map(|pending| pending.wait().unwrap());
+            }
             expected = expected / 2 + round;
             assert_eq!(result[len - 1], 3 * expected);
             if reads_state {
@@ -56,14 +73,16 @@ fn assert_settles(len: usize, batch: u32, reads_state: bool) {
             (!over).then_some(count)
         })
         .collect();
-    assert!(counts[0] > 0 && counts.ends_with(&[0, 0]), "{len} elements: {counts:?}");
+    assert!(counts[0] > 0 && counts.ends_with(&[0, 0]), "{form:?}, {len} elements: {counts:?}");
 }
 
 #[test]
 fn a_warm_cycle_allocates_nothing_and_the_log_does_not_grow() {
-    assert_settles(1000, 300, true);
+    for form in [Form::Calls, Form::Submitted, Form::UrgentTransaction] {
+        assert_settles(form, 1000, 300, true);
+    }
     // A frame of several pieces, which queues up behind the link.
-    assert_settles(600_000, 15, true);
+    assert_settles(Form::Calls, 600_000, 15, true);
     // State that is never read takes a checkpoint in each batch.
-    assert_settles(64, 2100, false);
+    assert_settles(Form::Calls, 64, 2100, false);
 }

@@ -131,6 +131,11 @@ pub fn launch(bench: &mut Bench, work: Work) -> Result<()> {
     absence
 }
 
+pub fn in_flight(bench: &mut Bench, work: Work) -> Result<()> {
+    let (_agents, broker) = agents()?;
+    super::concurrency::in_flight(bench, &client(&broker.url(), "")?, work, Target::Faster(4.0))
+}
+
 /// All that crosses the client's connection, in both directions, for one launch.
 pub fn wire(bench: &mut Bench, small: usize, large: usize) -> Result<()> {
     let (_agents, broker) = agents()?;

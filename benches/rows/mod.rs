@@ -6,6 +6,7 @@
 mod bindings;
 mod campaign;
 mod command;
+mod concurrency;
 mod faults;
 mod footprint;
 mod functions;
@@ -94,6 +95,9 @@ pub fn all() -> Vec<Row> {
         row("gpu/blake3/opencl", |bench| transfers::hash_rate(bench, "opencl", 1.3e12)),
         row("gpu/transfer", move |bench| transfers::transfer(bench, Cuda, saxpy(256 * MIB))),
         row("gpu/control-loop", move |bench| transfers::control_loop(bench, Cuda, saxpy(64 * KIB))),
+        row("gpu/urgent-loop", concurrency::loop_on_gpu),
+        row("gpu/in-flight/4KiB", move |bench| concurrency::in_flight_on_gpu(bench, saxpy(4 * KIB), AtMost(1.0))),
+        row("gpu/in-flight/1MiB", move |bench| concurrency::in_flight_on_gpu(bench, saxpy(MIB), AtMost(1.5))),
         row("gpu/scale", move |bench| scale::tenfold(bench, Cuda, 25 * MIB)),
         row("gpu/faulty-lane", move |bench| faults::faulty_lane(bench, Cuda, blocks_32(240_000))),
         row("gpu/deadline", |bench| faults::deadline(bench, Cuda, 5)),
@@ -118,6 +122,11 @@ pub fn all() -> Vec<Row> {
         compare("cpu/rust/200us", task(200), &hpx),
         compare("cpu/rust/2ms", task(2000), &hpx),
         row("cpu/transfer", move |bench| transfers::transfer(bench, Native, saxpy(64 * MIB))),
+        row("cpu/urgent-loop", concurrency::loop_on_cpu),
+        row("cpu/in-flight/4KiB", move |bench| {
+            let runtime = bench.runtime(Native, "")?;
+            concurrency::in_flight(bench, &runtime, saxpy(4 * KIB), Target::None)
+        }),
         row("cpu/scale", |bench| scale::tenfold(bench, Native, 8 * MIB)),
         row("cpu/faulty-lane", move |bench| faults::faulty_lane(bench, Native, task(1000))),
         row("cpu/deadline", |bench| faults::deadline(bench, Native, 40)),
@@ -132,6 +141,8 @@ pub fn all() -> Vec<Row> {
         in_python("cpu/onnx/mobilenet_v2", &onnx([Target::None; 2])),
         row("cpu/command", command::example),
         row("hosts/launch", move |bench| hosts::launch(bench, saxpy(4 * KIB))),
+        row("hosts/in-flight/4KiB", move |bench| hosts::in_flight(bench, saxpy(4 * KIB))),
+        row("hosts/in-flight/1MiB", move |bench| hosts::in_flight(bench, saxpy(MIB))),
         row("hosts/wire", |bench| hosts::wire(bench, 4 * KIB, 64 * MIB)),
         row("hosts/upload", |bench| hosts::upload(bench, 1024 * MIB)),
     ]

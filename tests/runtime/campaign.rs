@@ -6,9 +6,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 use tercet::campaign::{Campaign, Claim, Flaw, Mix, Outcome, Run, Size, Summary, Workload};
 use tercet::inject::{Fault, FaultKind};
-use tercet::{Builder, Error, ErrorKind, Runtime, Source, Usage};
+use tercet::{Builder, Error, ErrorKind, Pending, Priority, Runtime, Source, Usage};
 
-on_every_backend!(every_fault_of_the_usual_mix_is_caught_and_blamed_rightly);
+on_every_backend!(
+    every_fault_of_the_usual_mix_is_caught_and_blamed_rightly,
+    with_several_threads_no_trial_is_silent_and_no_sound_lane_is_quarantined,
+);
 
 /// Three launches of the chain, in place.
 struct ChainWorkload {
@@ -44,6 +47,51 @@ impl Workload for ChainWorkload {
     }
 }
 
+/// Three chains at once: one urgent, one in transactions, and one with all its launches in flight.
+struct ThreadsWorkload(&'static str);
+
+impl Workload for ThreadsWorkload {
+    type Error = Error;
+
+    fn builder(&self) -> Builder {
+        builder(self.0, "")
+    }
+
+    fn prepare<'a>(&'a self, runtime: &'a Runtime) -> Result<Run<'a, Error>, Error> {
+        let chains = [1024, 1500, 40_000].map(|len| Chain::of(runtime.clone(), len));
+        let keys = chains.iter().map(|chain| chain.key.read()).collect::<Result<Vec<_>, _>>()?;
+        let run = move |at: usize| -> Result<Vec<u8>, Error> {
+            let (chain, keys) = (&chains[at], &keys[at]);
+            chain.state.write(&chain.expected)?;
+            chain.key.write(keys)?;
+            let mut in_flight = Vec::new();
+            for _ in 0..3 {
+                match at {
+                    0 => drop(chain.launch().priority(Priority::Urgent).run()?),
+                    1 => drop(
+                        runtime
+                            .cycle()
+                            .transaction(chain.launch())
+                            .write(&chain.key, keys)
+                            .run()?,
+                    ),
+                    _ => in_flight.push(chain.launch().submit()?),
+                }
+            }
+            let results: Vec<_> = in_flight.into_iter().map(Pending::wait).collect();
+            results.into_iter().try_for_each(|result| result.map(drop))?;
+            Ok(chain.state.read_bytes()?.to_vec())
+        };
+        Ok(Box::new(move || {
+            let outputs = std::thread::scope(|scope| {
+                let run = &run;
+                [0, 1, 2].map(|at| scope.spawn(move || run(at))).map(|it| it.join().unwrap())
+            });
+            Ok(outputs.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+        }))
+    }
+}
+
 fn campaign(trials: u64, faults: &[&str]) -> Campaign {
     let mix = Mix::new(faults.iter().map(|text| (text.parse().unwrap(), 1)));
     // A busy machine must not be mistaken for a hang.
@@ -75,6 +123,16 @@ fn every_fault_of_the_usual_mix_is_caught_and_blamed_rightly(devices: &'static s
         assert!(row.protected.trials > 0, "{row:?}");
         assert!(kind == FaultKind::Xid || had_effect != is_harmless, "{row:?}");
     }
+}
+
+fn with_several_threads_no_trial_is_silent_and_no_sound_lane_is_quarantined(devices: &'static str) {
+    let campaign =
+        Campaign { control: Some(0), ..campaign(setting("TERCET_TEST_TRIALS", 150), &[]) };
+    let summary = campaign.run(&ThreadsWorkload(devices)).unwrap();
+    let counts = &summary.protected.counts;
+    println!("{counts:?}");
+    assert_flawless(&summary);
+    assert!(counts.corrected > counts.trials / 2, "{counts:?}");
 }
 
 fn corrects_every_data_fault_and_nothing_piles_up(workload: ChainWorkload) {

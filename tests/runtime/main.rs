@@ -14,6 +14,7 @@ mod campaign;
 mod changing_input;
 mod comments;
 mod compiles;
+mod concurrency;
 mod core_dumps;
 mod cores;
 mod drivers;

@@ -248,4 +248,30 @@ mod needs_gpu {
             }
         }
     }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_grid_wide_barrier_gets_all_its_groups_beside_other_launches() {
+        let rt = open("cuda", "[redundancy]\nseparation = 'partition'");
+        let source = Source::cuda("meet", MEET).needs(Progress::CONCURRENT_WORK_GROUPS);
+        let (meet, mut plain) = (rt.kernel(source).unwrap(), Chain::of(rt.clone(), 1 << 20));
+        let most = meet.concurrent_groups(256, 4);
+        let keep_meeting = |priority| {
+            let [arrived, seen] = [1, most as usize].map(|len| rt.zeros::<u32>(len).unwrap());
+            for _ in 0..300 {
+                let launch = meet.launch_grid([most], [256]).output(&arrived).output(&seen);
+                let receipt = launch.local_memory(4).priority(priority).run().unwrap();
+                assert_eq!(receipt.report().verdict, tercet::report::Verdict::Unanimous);
+                assert_eq!(seen.read().unwrap(), vec![most as u32; most as usize]);
+            }
+        };
+        std::thread::scope(|scope| {
+            use tercet::Priority::{Normal, Urgent};
+            let threads = [Normal, Normal, Urgent].map(|it| scope.spawn(move || keep_meeting(it)));
+            while !threads.iter().all(|thread| thread.is_finished()) {
+                plain.step();
+            }
+        });
+        plain.verify();
+    }
 }

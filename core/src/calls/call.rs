@@ -37,6 +37,8 @@ pub(super) struct QueuedCall {
     pub blockers: usize,
     /// Since when it has waited only for a task queue.
     pub ready_since: Option<Duration>,
+    /// Since when it has waited for lanes that lag behind.
+    pub lagged_since: Option<Duration>,
     /// That of a launch's work, once another call has had to know how long that may take.
     pub fingerprint: Option<u64>,
     pub uses: Uses,

@@ -82,6 +82,7 @@ impl Calls {
             overlaps: rules.overlap && !self.pending.is_empty(),
             blockers: 0,
             ready_since: None,
+            lagged_since: None,
             fingerprint: None,
             uses,
             stage: Stage::Queued(call),
@@ -185,7 +186,7 @@ impl Calls {
         busy: &BusyQueues,
         replaying: bool,
     ) -> bool {
-        let (mut occupancy, mut settle_waits) = (None, false);
+        let (mut occupancy, mut was_passed) = (None, false);
         for at in 0.. {
             let Some(call) = self.pending.get_mut(at) else { break };
             if call.has_begun() || call.blockers > 0 {
@@ -197,18 +198,20 @@ impl Calls {
                 }
                 Stage::Queued(Call::Settle) => {
                     let ticket = call.ticket;
-                    settle_waits = replaying || !self.is_settled(state, ticket, busy);
-                    (!settle_waits).then_some(0)
+                    (!replaying && self.is_settled(state, ticket, busy)).then_some(0)
                 }
                 _ => Some(0),
             };
-            let Some(queue) = queue else { continue };
+            let Some(queue) = queue else {
+                was_passed = true;
+                continue;
+            };
             if let Some(result) = self.begin(state, at, queue, busy) {
                 self.end(state, at, result);
                 return true;
             }
-            if settle_waits {
-                // The queues that this call has taken no longer hold up the `Settle`.
+            if was_passed {
+                // A call that waits may choose otherwise, now that this one has taken a queue.
                 state.timer.wake_now();
             }
             if let Some((occupancy, call)) = occupancy.as_mut().zip(self.pending.get_mut(at)) {
@@ -245,18 +248,19 @@ impl Calls {
             && !self.settling.iter().any(Settlement::is_abandoned)
             && self.writes.large_uploads(state).is_empty();
         let call = self.pending.get_mut(at)?;
-        let ready_since = *call.ready_since.get_or_insert(state.now());
+        call.ready_since.get_or_insert(state.now());
         let is_launch = matches!(call.stage, Stage::Queued(Call::Launch(_)));
         if is_launch && (state.replacements.block_launches() || waits_for_checkpoint(state, call)) {
             return None;
         }
-        let (overlaps, allowed) = (call.overlaps, call.allowed());
         let is_plain = is_launch && !call.is_urgent && is_alone && !has_function(state, &call.uses);
         let queue = match is_plain || !state.policy.queue.overlap {
             true => 0,
             false => self.choose_queue(state, at, occupancy)?,
         };
-        (!is_launch || self.settling.has_waited(state, (queue, overlaps), ready_since, allowed))
+        let call = self.pending.get_mut(at)?;
+        let (place, allowed) = ((queue, call.overlaps), call.allowed());
+        (!is_launch || self.settling.has_waited(state, place, &mut call.lagged_since, allowed))
             .then_some(queue)
     }
 

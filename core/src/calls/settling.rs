@@ -59,7 +59,7 @@ impl SettlingLaunches {
         &self,
         state: &mut SchedulerState,
         (index, overlaps): (u8, bool),
-        since: Duration,
+        since: &mut Option<Duration>,
         time_allowed: Duration,
     ) -> bool {
         let SchedulerState { lanes, retests, timer, .. } = state;
@@ -82,13 +82,15 @@ impl SettlingLaunches {
         for retest in retests.iter() {
             wait_for(retest.lane.queue(index), retest.asked_at.saturating_add(LEAST_LATE));
         }
-        let until = late_at.min(since.saturating_add(time_allowed / PATIENCE_DIVISOR));
-        if !stragglers.is_empty() && !timer.reached(until) {
-            return false;
+        if !stragglers.is_empty() {
+            let since = *since.get_or_insert(timer.now());
+            if !timer.reached(late_at.min(since.saturating_add(time_allowed / PATIENCE_DIVISOR))) {
+                return false;
+            }
+            stragglers.into_iter().for_each(|queue| lanes.leave_behind(queue));
+            // Other launches may be waiting for the same lanes.
+            timer.wake_now();
         }
-        // Other launches may be waiting for the same lanes.
-        stragglers.first().into_iter().for_each(|_| timer.wake_now());
-        stragglers.into_iter().for_each(|queue| lanes.leave_behind(queue));
         true
     }
 

@@ -44,6 +44,8 @@ pub(crate) fn impose(
     let suspicion = Suspicion { lane: *lane, kernel, refutable, repeatable, failed_launch };
     let unit = state.lanes.unit_of(lane);
     let basis = state.health.record_or_new(unit).quarantine(suspicion, rules, now);
+    // Calls that this pass has served may be waiting for the unit.
+    state.timer.wake_now();
     state.out.notify(Notice::Quarantined(unit, reason.clone()));
     state.out.persist(Evidence::Quarantine(unit, reason, basis));
 }
@@ -57,6 +59,7 @@ pub(crate) fn remove_device(state: &mut SchedulerState, device: DeviceId, reason
     if !record.quarantine_for_good(now) {
         return;
     }
+    state.timer.wake_now();
     state.out.notify(Notice::Quarantined(unit, reason.clone()));
     state.out.persist(Evidence::Quarantine(unit, reason, QuarantineBasis::default()));
     if was_serving && !state.health.admit_quarantine(&state.policy.rules.quarantine, now) {

@@ -24,6 +24,7 @@ mod kernel;
 mod ledger;
 mod model;
 mod oracle;
+mod overlap;
 mod regressions;
 mod salvage;
 mod scenario;

@@ -7,7 +7,7 @@ use crate::kernel::Behaviour;
 use crate::scenario::{Machine, ms};
 use std::time::Duration;
 use tercet_core::{BufferId, Call, Error, KernelId, QueueId, Task, Ticket, Topology};
-use tercet_policies::Policy;
+use tercet_policies::{Policy, Priority};
 
 pub const AMPLE: Duration = ms(20_000);
 
@@ -24,6 +24,7 @@ pub struct Script {
     pub harness: Harness,
     pub kernel: KernelId,
     pub buffer: BufferId,
+    other_buffers: Vec<BufferId>,
 }
 
 impl Script {
@@ -44,8 +45,20 @@ impl Script {
         let (kernel, buffer) =
             (harness.add_kernel("plain", Behaviour::Good), harness.add_buffer(8));
         harness.write(buffer, 1, false, AMPLE);
-        let mut script = Self { harness, kernel, buffer };
+        let mut script = Self { harness, kernel, buffer, other_buffers: Vec::new() };
         script.call(Call::Load(kernel), faults).map(|()| script)
+    }
+
+    /// One more buffer, with contents.
+    pub fn add_buffer(&mut self) -> BufferId {
+        let buffer = self.harness.add_buffer(8);
+        self.harness.write(buffer, 1 + (buffer.0 << 20), false, AMPLE);
+        *self.other_buffers.push_mut(buffer)
+    }
+
+    /// Has the kernel run in place, and does not wait.
+    pub fn submit(&mut self, buffer: BufferId, priority: Priority) -> Ticket {
+        self.harness.submit_as(Some(priority), Call::Launch(in_place(self.kernel, buffer)), AMPLE)
     }
 
     /// One task for each lane that has one, or else the wait for the engine's next timer.
@@ -95,9 +108,11 @@ impl Script {
         self.call(Call::Read(self.buffer), faults)
     }
 
-    /// Drops the kernel and the buffer, and says what is left.
+    /// Drops the kernel and the buffers, and says what is left.
     pub fn drop_everything(&mut self) -> Option<String> {
-        self.harness.engine.drop_buffer(self.buffer);
+        for buffer in self.other_buffers.drain(..).chain([self.buffer]) {
+            self.harness.engine.drop_buffer(buffer);
+        }
         self.harness.engine.drop_kernel(self.kernel);
         self.call(Call::Settle, no_faults).unwrap();
         self.harness.pump();

@@ -9,10 +9,13 @@ use std::thread::Scope;
 use tercet_backends::{Lane, QueueOpener, URGENT_QUEUE, WorkerSpec, backend, thread_failure};
 use tercet_core::{Failure, Reply};
 
+/// A thread's name, and the size of its stack.
+type ThreadKind = (&'static str, usize);
+
 /// Kernels keep their private arrays on the stack of their queue's thread.
-const QUEUE_STACK: usize = 64 << 20;
-/// Enough for a thread that only waits until its queue is wanted.
-const WAITING_STACK: usize = 256 << 10;
+const FIRST_QUEUE: ThreadKind = ("tercet-lane", 64 << 20);
+const OTHER_QUEUE: ThreadKind = ("tercet-queue", FIRST_QUEUE.1);
+const UNOPENED_QUEUE: ThreadKind = ("tercet-standby", 256 << 10);
 
 /// One queue of a lane, before it has a thread.
 struct Queue<'a> {
@@ -44,9 +47,9 @@ pub(crate) fn serve_lanes(spec: &WorkerSpec, ends: Vec<LaneEnd>, exports: &[Lane
                 let queue = Queue { spec, index, values, exports };
                 let started = match lanes.next() {
                     Some(lane) => {
-                        spawn(scope, QUEUE_STACK, end, |end| queue.serve(lane, end, None))
+                        spawn(scope, FIRST_QUEUE, end, |end| queue.serve(lane, end, None))
                     }
-                    None => spawn(scope, WAITING_STACK, end, |end| queue.wait(scope, opener, end)),
+                    None => spawn(scope, UNOPENED_QUEUE, end, |end| queue.wait(scope, opener, end)),
                 };
                 match started {
                     Err((end, failure)) if index == 0 => return refuse(*end, &failure),
@@ -62,12 +65,12 @@ pub(crate) fn serve_lanes(spec: &WorkerSpec, ends: Vec<LaneEnd>, exports: &[Lane
 /// Starts a thread that works on a link. If it cannot, gives the link back, to send the failure on.
 fn spawn<'scope>(
     scope: &'scope Scope<'scope, '_>,
-    stack: usize,
+    (name, stack): ThreadKind,
     end: LaneEnd,
     work: impl FnOnce(LaneEnd) + Send + 'scope,
 ) -> Result<(), (Box<LaneEnd>, Failure)> {
     let (pass_end, passed_end) = std::sync::mpsc::channel();
-    let thread = std::thread::Builder::new().name("tercet-lane".into()).stack_size(stack);
+    let thread = std::thread::Builder::new().name(name.into()).stack_size(stack);
     match thread.spawn_scoped(scope, move || passed_end.recv().map(work)) {
         Ok(_) => drop(pass_end.send(end)),
         Err(cause) => return Err((Box::new(end), thread_failure("a lane's thread", &cause))),
@@ -96,7 +99,7 @@ impl<'a> Queue<'a> {
                 Err(failure) => decline(end, &failure),
             }
         };
-        if let Err((end, failure)) = spawn(scope, QUEUE_STACK, end, open) {
+        if let Err((end, failure)) = spawn(scope, OTHER_QUEUE, end, open) {
             decline(*end, &failure);
         }
     }

@@ -16,7 +16,7 @@ use tercet::{Pending, Priority, Runtime};
 const IN_FLIGHT: usize = 16;
 const PERIOD: Duration = Duration::from_millis(1);
 const DEADLINE: f64 = 2e-3;
-const URGENT_SAXPY: &str = "[kernel.saxpy.schedule]\npriority = 'urgent'";
+const URGENT_SAXPY: &str = "[kernels.saxpy.schedule]\npriority = 'urgent'";
 
 /// Independent copies of a workload, each with one launch in flight.
 struct InFlight(Vec<TercetWork>);

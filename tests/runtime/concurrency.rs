@@ -51,13 +51,13 @@ impl Spin {
             y[0] = v;
         }";
         let kernel = rt.kernel(Source::portable("spin", text)).unwrap();
-        let (y, rounds) = (rt.zeros::<u32>(1).unwrap(), 2_000_000u64);
+        let (y, rounds) = (rt.zeros::<u32>(1).unwrap(), 20_000_000u64);
         let time = |_| {
             let began = Instant::now();
             kernel.launch([1]).in_out(&y).scalar(rounds).run().unwrap().wait();
             began.elapsed()
         };
-        let quickest = (0..5).map(time).min().unwrap();
+        let quickest = (0..3).map(time).min().unwrap();
         Self { rt: rt.clone(), kernel, rounds_per_second: rounds as f64 / quickest.as_secs_f64() }
     }
 
@@ -130,7 +130,7 @@ fn other_calls_pass_a_long_launch(devices: &str) {
 }
 
 fn an_urgent_launch_passes_when_every_queue_is_taken(devices: &str) {
-    let rt = open(devices, "[kernel.stir.schedule]\npriority = 'urgent'");
+    let rt = open(devices, "[kernels.stir.schedule]\npriority = 'urgent'");
     let (spin, mut chain) = (Spin::new(&rt), Chain::new(rt.clone()));
     let long = [(); 4].map(|()| spin.submit(1.0));
     chain.run(20);
@@ -171,7 +171,7 @@ fn a_cancelled_launch_changes_nothing_and_a_dropped_one_goes_on() {
 fn a_transaction_whose_read_fails_has_changed_nothing(devices: &str) {
     let mut chain = Chain::new(open(devices, ""));
     let (keys, mut result) = (chain.key.read().unwrap(), vec![7; chain.expected.len()]);
-    let other_keys: Vec<_> = keys.iter().map(|key| key + 1).collect();
+    let other_keys: Vec<_> = keys.iter().map(|key| !key).collect();
     let mut cycle = |chain: &Chain, keys: &[u32]| {
         let transaction = chain.rt.cycle().transaction(chain.launch()).write(&chain.key, keys);
         let outcome = transaction.read_into(&chain.state, &mut result).run();
@@ -236,12 +236,12 @@ fn a_hang_fails_only_the_launch_at_fault(devices: &str) {
 
 #[test]
 fn time_lost_to_other_work_is_no_timeout() {
-    // Alone, three lanes on one core would need 0.9 s. Together the launches take longer than an attempt.
+    // Each launch fits an attempt. On one core, the three together do not.
     let policy = "workers.cores = [0]\n[deadline]\nattempt = '2s'\nlaunch = '2m'";
     let (rt, events) = listening(builder("native", policy));
     let (spin, began) = (Spin::new(&rt), Instant::now());
     let workers = rt.worker_pids();
-    for pending in [(); 3].map(|()| spin.submit(0.9)) {
+    for pending in [(); 3].map(|()| spin.submit(1.0)) {
         assert_eq!(pending.wait().unwrap().report().attempts, 1);
     }
     rt.settle().unwrap();

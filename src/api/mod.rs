@@ -34,7 +34,7 @@ pub use image::Image;
 pub use kernel::Kernel;
 pub use launch::{Launch, Outputs, Probe, Sequence, Sizes};
 pub use limits::LaneLimits;
-pub use pending::Pending;
+pub use pending::{Canceller, Pending};
 pub use prebuild::Prebuild;
 pub use runtime::Runtime;
 pub use source::Source;

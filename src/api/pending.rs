@@ -3,13 +3,14 @@
 use super::inner::RuntimeInner;
 use super::launch::{Launch, Sequence, receipt_of};
 use super::operation::{OpenCall, Outcome};
-use crate::driver::Driver;
+use crate::driver::{Driver, SharedDriver};
 use crate::error::Result;
 use crate::receipt::Receipt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
+use tercet_core::Ticket;
 
 /// A launch in flight. [`wait`](Self::wait) for it, or await it.
 ///
@@ -68,6 +69,22 @@ impl Pending {
         if let Some(open) = &self.open {
             self.runtime.shared.with(|driver, _| driver.cancel(open.ticket));
         }
+    }
+
+    /// Lets another thread cancel it while this one waits.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(Arc::clone(&self.runtime.shared), self.open.as_ref().map(|open| open.ticket))
+    }
+}
+
+/// Cancels one launch in flight, from any thread.
+#[derive(Clone, Debug)]
+pub struct Canceller(Arc<SharedDriver>, Option<Ticket>);
+
+impl Canceller {
+    /// As [`Pending::cancel`].
+    pub fn cancel(&self) {
+        self.0.with(|driver, _| self.1.map(|ticket| driver.cancel(ticket)));
     }
 }
 

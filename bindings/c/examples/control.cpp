@@ -1,5 +1,5 @@
-// A control loop with one deadline for each cycle. A reading that the kernel refuses changes
-// nothing, and a lane that crashes is outvoted.
+// A control loop in which each cycle is one transaction with one deadline. A reading that the kernel
+// refuses changes nothing, and a lane that crashes is outvoted.
 
 #include <cmath>
 #include <iostream>
@@ -56,9 +56,9 @@ class Controller {
         const tercet_launch launch{kernel, args, std::size(args), 1, {1}, {}, {}, {}};
         const tercet_sequence sequence{&launch, 1, 1, 0, cycle};
         float command;
-        check(tercet_cycle_write(cycle, error, &reading, sizeof reading, nullptr));
-        check(tercet_run_sequence(&sequence, nullptr));
-        check(tercet_cycle_read(cycle, sum, &command, sizeof command));
+        const tercet_write_item write{error, &reading, sizeof reading, nullptr};
+        const tercet_read_item read{sum, &command, sizeof command};
+        check(tercet_transact(&sequence, &write, 1, &read, 1, nullptr));
         return command;
     }
 };

@@ -34,6 +34,11 @@
 // Added to a kind, it makes the argument's name that of a variable.
 #define TERCET_ARG_SYMBOL 256
 
+// The priorities. An urgent call has a queue of its own on each lane, which goes before the others.
+#define TERCET_PRIORITY_NORMAL 1
+
+#define TERCET_PRIORITY_URGENT 2
+
 // Success, or the kind of error. `tercet_last_error` has the rest.
 typedef enum tercet_status {
   TERCET_OK = 0,
@@ -106,7 +111,7 @@ typedef struct tercet_field {
   uint32_t count;
 } tercet_field;
 
-// One deadline for several calls.
+// One deadline and one priority for several calls.
 typedef struct tercet_cycle {
   uint64_t id;
 } tercet_cycle;
@@ -224,6 +229,11 @@ typedef struct tercet_sequence {
   struct tercet_cycle cycle;
 } tercet_sequence;
 
+// A launch in flight.
+typedef struct tercet_pending {
+  uint64_t id;
+} tercet_pending;
+
 // The choices that go into a runtime. Zeros are the defaults.
 typedef struct tercet_options {
   // The policy as a file, or as its text.
@@ -242,6 +252,21 @@ typedef struct tercet_options {
   // Uses no ledger.
   bool stateless;
 } tercet_options;
+
+// One write of a transaction. Its fields are as for `tercet_cycle_write`.
+typedef struct tercet_write_item {
+  struct tercet_buffer buffer;
+  const void *data;
+  size_t size;
+  const uint8_t *digest;
+} tercet_write_item;
+
+// One read of a transaction. Its fields are as for `tercet_read`.
+typedef struct tercet_read_item {
+  struct tercet_buffer buffer;
+  void *data;
+  size_t size;
+} tercet_read_item;
 
 #ifdef __cplusplus
 extern "C" {
@@ -353,6 +378,29 @@ enum tercet_status tercet_receipt_json(struct tercet_receipt receipt, char **out
 // Frees a receipt.
 enum tercet_status tercet_receipt_free(struct tercet_receipt receipt);
 
+// Starts a launch, and returns without its result. It waits only if the queue is full. Later calls
+// that use its buffers see what it wrote, or what was there before if it fails.
+enum tercet_status tercet_submit(const struct tercet_launch *launch, struct tercet_pending *out);
+
+// `tercet_submit`, for a sequence.
+enum tercet_status tercet_submit_sequence(const struct tercet_sequence *sequence,
+                                          struct tercet_pending *out);
+
+// Waits until a quorum agrees or the launch fails, and gives what `tercet_run` would. A later call
+// gives the same again. `receipt` may be NULL.
+enum tercet_status tercet_pending_wait(struct tercet_pending pending,
+                                       struct tercet_receipt *receipt);
+
+// Whether the launch has its result, so that `tercet_pending_wait` would return at once.
+enum tercet_status tercet_pending_is_done(struct tercet_pending pending, bool *out);
+
+// Fails the launch with `TERCET_CANCELLED`, unless it has already committed. `tercet_pending_wait`
+// says which, and another thread may be in that meanwhile.
+enum tercet_status tercet_pending_cancel(struct tercet_pending pending);
+
+// Frees the handle. A launch that is not over goes on, and only the log tells of a failure.
+enum tercet_status tercet_pending_free(struct tercet_pending pending);
+
 // The library's version, such as "0.1.0".
 const char *tercet_version(void);
 
@@ -385,6 +433,12 @@ enum tercet_status tercet_cycle_begin(struct tercet_runtime runtime,
                                       uint64_t nanoseconds,
                                       struct tercet_cycle *out);
 
+// Makes another cycle with the same deadline, whose calls have this priority whatever the policy
+// says. From the null cycle it makes one with no deadline, which can be kept for any number of calls.
+enum tercet_status tercet_cycle_with_priority(struct tercet_cycle cycle,
+                                              uint32_t priority,
+                                              struct tercet_cycle *out);
+
 // Frees a cycle's handle.
 enum tercet_status tercet_cycle_free(struct tercet_cycle cycle);
 
@@ -396,6 +450,16 @@ enum tercet_status tercet_fault_fired(struct tercet_runtime runtime, size_t faul
 
 // Removes every injected fault.
 enum tercet_status tercet_clear_faults(struct tercet_runtime runtime);
+
+// Does the writes, then the sequence, then the reads, within the sequence's cycle. After an error
+// every buffer and every read's `data` is as it was, so the same call can be made again. Two reads
+// may not overlap in memory. `receipt` may be NULL.
+enum tercet_status tercet_transact(const struct tercet_sequence *sequence,
+                                   const struct tercet_write_item *writes,
+                                   size_t write_count,
+                                   const struct tercet_read_item *reads,
+                                   size_t read_count,
+                                   struct tercet_receipt *receipt);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -6,10 +6,11 @@
 //! keep that promise: its 32-bit generations wrap, and a control loop frees one cycle handle per
 //! period.
 
+use crate::pending::Submitted;
 use crate::pointer::non_null;
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use tercet::dynamic::AnyBuffer;
 use tercet::{Cycle, Error, Kernel, Receipt, Result, Runtime};
 
@@ -41,10 +42,17 @@ pub struct tercet_receipt {
     id: u64,
 }
 
-/// One deadline for several calls.
+/// One deadline and one priority for several calls.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct tercet_cycle {
+    id: u64,
+}
+
+/// A launch in flight.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct tercet_pending {
     id: u64,
 }
 
@@ -55,6 +63,7 @@ struct Table {
     buffers: BTreeMap<u64, AnyBuffer>,
     receipts: BTreeMap<u64, Receipt>,
     cycles: BTreeMap<u64, Cycle>,
+    pending: BTreeMap<u64, Arc<Submitted>>,
 }
 
 fn table() -> MutexGuard<'static, Table> {
@@ -65,6 +74,7 @@ fn table() -> MutexGuard<'static, Table> {
         buffers: BTreeMap::new(),
         receipts: BTreeMap::new(),
         cycles: BTreeMap::new(),
+        pending: BTreeMap::new(),
     });
     // The lock is held across `fork`, so that a child never inherits it locked by another thread.
     thread_local!(static FORKING: Cell<Option<MutexGuard<'static, Table>>> = const { Cell::new(None) });
@@ -82,7 +92,7 @@ fn table() -> MutexGuard<'static, Table> {
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What the five handle types have in common.
+/// What the handle types have in common.
 pub trait Handle: Copy + Default {
     type Object;
 
@@ -144,6 +154,7 @@ handles! {
     tercet_buffer: AnyBuffer, buffers;
     tercet_receipt: Receipt, receipts;
     tercet_cycle: Cycle, cycles;
+    tercet_pending: Arc<Submitted>, pending;
 }
 
 impl tercet_cycle {

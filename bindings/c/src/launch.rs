@@ -5,8 +5,9 @@ use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_kernel, tercet_r
 use crate::pointer::{json, non_null, return_text, slice, tercet_text};
 use smallvec::SmallVec;
 use std::ffi::{c_char, c_void};
+use std::ops::Range;
 use tercet::dynamic::{Argument, element};
-use tercet::{Error, Kernel, Launch, Receipt, Result, Sequence, Shape};
+use tercet::{Cycle, Error, Kernel, Launch, Receipt, Result, Sequence, Shape};
 
 /// The kinds of argument.
 pub const TERCET_ARG_SCALAR: u32 = 1;
@@ -73,7 +74,7 @@ pub struct tercet_launch {
 }
 
 /// A launch whose handles have been looked up.
-struct ResolvedLaunch<'a> {
+pub struct ResolvedLaunch<'a> {
     kernel: Kernel,
     shape: Option<Shape>,
     args: SmallVec<[(Option<&'a str>, Argument); 8]>,
@@ -91,7 +92,7 @@ impl tercet_launch {
 
     /// # Safety
     /// Its pointers are null or valid.
-    unsafe fn resolve(&self) -> Result<ResolvedLaunch<'_>> {
+    pub unsafe fn resolve(&self) -> Result<ResolvedLaunch<'_>> {
         let kernel = self.kernel.get()?;
         let shape = self.shape(&kernel)?;
         let mut resolved =
@@ -110,7 +111,7 @@ impl tercet_launch {
 }
 
 impl ResolvedLaunch<'_> {
-    fn launch(&self) -> Launch<'_> {
+    pub fn launch(&self) -> Launch<'_> {
         let arguments = self.args.iter().map(|(name, argument)| (*name, argument));
         let symbols = self.symbols.iter().map(|(name, argument)| (*name, argument));
         self.kernel.launch_shape(self.shape).arguments(arguments).symbols(symbols)
@@ -130,8 +131,39 @@ pub struct tercet_sequence {
     cycle: tercet_cycle,
 }
 
+/// A sequence whose handles have been looked up.
+pub struct ResolvedSequence<'a> {
+    launches: SmallVec<[ResolvedLaunch<'a>; 1]>,
+    iterations: Range<u64>,
+    cycle: Cycle,
+}
+
+impl tercet_sequence {
+    /// # Safety
+    /// Its pointers, and those of its launches, are null or valid.
+    pub unsafe fn resolve(&self) -> Result<ResolvedSequence<'_>> {
+        // SAFETY: this function's caller promises valid pointers.
+        let launches = unsafe {
+            slice("launches", self.launches, self.launch_count)?.iter().map(|it| it.resolve())
+        };
+        let launches = launches.collect::<Result<_>>()?;
+        let end = self.first_iteration.checked_add(self.repeat.max(1));
+        let end = end.ok_or_else(|| Error::invalid("the iterations overflow"))?;
+        let (iterations, cycle) = (self.first_iteration..end, self.cycle.or_none()?);
+        Ok(ResolvedSequence { launches, iterations, cycle })
+    }
+}
+
+impl ResolvedSequence<'_> {
+    /// It has its cycle's deadline and priority.
+    pub fn sequence(&self) -> Result<Sequence<'_>> {
+        let sequence = Sequence::of(self.launches.iter().map(ResolvedLaunch::launch))?;
+        Ok(self.cycle.within(sequence.iterations(self.iterations.clone())))
+    }
+}
+
 /// Runs a launch or a sequence, and hands over its receipt if the caller wants one.
-fn run_with_receipt(
+pub fn run_with_receipt(
     out: Option<&mut tercet_receipt>,
     run: impl FnOnce() -> Result<Receipt>,
 ) -> tercet_status {
@@ -162,16 +194,8 @@ pub unsafe extern "C" fn tercet_run_sequence(
     receipt: Option<&mut tercet_receipt>,
 ) -> tercet_status {
     run_with_receipt(receipt, || {
-        let &tercet_sequence { launches, launch_count, repeat, first_iteration, cycle } =
-            non_null("sequence", sequence)?;
-        // SAFETY: the C caller promises that the array and its launches' pointers are valid.
-        let resolved =
-            unsafe { slice("launches", launches, launch_count)?.iter().map(|it| it.resolve()) };
-        let resolved = resolved.collect::<Result<SmallVec<[_; 1]>>>()?;
-        let end = first_iteration.checked_add(repeat.max(1));
-        let end = end.ok_or_else(|| Error::invalid("the iterations overflow"))?;
-        let launches = resolved.iter().map(ResolvedLaunch::launch);
-        cycle.or_none()?.run(Sequence::of(launches)?.iterations(first_iteration..end))
+        // SAFETY: the C caller promises valid pointers.
+        unsafe { non_null("sequence", sequence)?.resolve() }?.sequence()?.run()
     })
 }
 

@@ -3,7 +3,8 @@
 //! Every function has one safety contract, which the header states: each pointer is null, or is
 //! valid for its type and count until the call returns.
 //!
-//! - `runtime`, `kernel`, `buffer`, `launch`: the functions, by what they act on.
+//! - `runtime`, `kernel`, `buffer`, `launch`, `pending`, `transaction`: the functions, by what they
+//!   act on.
 //! - `handle`: the table from the numbers that C holds to Rust's objects.
 //! - `error`: statuses, the last error, and the guard that every function runs in.
 //! - `pointer`: checked access to the caller's texts and arrays.
@@ -14,5 +15,7 @@ mod error;
 mod handle;
 mod kernel;
 mod launch;
+mod pending;
 mod pointer;
 mod runtime;
+mod transaction;

@@ -5,7 +5,7 @@ use crate::handle::{Handle, tercet_cycle, tercet_runtime};
 use crate::pointer::{json, non_null, return_text, tercet_text};
 use std::ffi::c_char;
 use std::time::{Duration, Instant};
-use tercet::{Builder, Cycle, Error, Policy, Result, Runtime};
+use tercet::{Builder, Cycle, Error, Policy, Priority, Result, Runtime};
 
 /// The choices that go into a runtime. Zeros are the defaults.
 #[repr(C)]
@@ -128,6 +128,26 @@ pub extern "C" fn tercet_cycle_begin(
             runtime.get().map(|it| if nanoseconds == 0 { it.cycle() } else { own() })
         })
     })
+}
+
+/// The priorities. An urgent call has a queue of its own on each lane, which goes before the others.
+pub const TERCET_PRIORITY_NORMAL: u32 = 1;
+pub const TERCET_PRIORITY_URGENT: u32 = 2;
+
+/// Makes another cycle with the same deadline, whose calls have this priority whatever the policy
+/// says. From the null cycle it makes one with no deadline, which can be kept for any number of calls.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_cycle_with_priority(
+    cycle: tercet_cycle,
+    priority: u32,
+    out: Option<&mut tercet_cycle>,
+) -> tercet_status {
+    let priority = || match priority {
+        TERCET_PRIORITY_NORMAL => Ok(Priority::Normal),
+        TERCET_PRIORITY_URGENT => Ok(Priority::Urgent),
+        _ => Err(Error::invalid(format!("{priority} is no priority"))),
+    };
+    guard(|| Handle::create(out, || Ok(cycle.or_none()?.priority(priority()?))))
 }
 
 /// Frees a cycle's handle.

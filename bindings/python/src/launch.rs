@@ -2,6 +2,7 @@
 
 use crate::argument::Argument;
 use crate::error::{exception, waiting};
+use crate::pending::{Pending, State};
 use crate::receipt::Receipt;
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
@@ -129,6 +130,12 @@ impl Launch {
 
     fn run(&self, py: Python<'_>) -> PyResult<Receipt> {
         waiting(py, || self.begin().run().map(Receipt))
+    }
+
+    /// The launch as a future, which starts when it is first looked at.
+    fn awaited(&self) -> Pending {
+        let launch = self.clone();
+        Pending::new(State::Awaited(Box::pin(async move { launch.begin().await })))
     }
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {

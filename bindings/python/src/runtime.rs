@@ -1,21 +1,19 @@
-//! The runtime, and cycles.
+//! The runtime.
 
 use crate::argument::Buffer;
+use crate::cycle::Cycle;
 use crate::error::{exception, waiting};
 use crate::json::json;
-use crate::launch::{Kernel, Launch};
-use crate::receipt::Receipt;
+use crate::launch::Kernel;
 use crate::signals::is_interrupted;
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use tercet::dynamic::{AnyBuffer, Contents, Foreign, element};
-use tercet::{
-    AddressSpace, Builder, DeviceArray, Digest, Error, Need, Policy, Sequence, Source, Tolerance,
-};
+use tercet::{AddressSpace, Builder, DeviceArray, Error, Need, Policy, Source, Tolerance};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -97,20 +95,20 @@ impl KernelDescription {
 }
 
 /// The memory of a flat array of bytes, which stays where it is while `array` is held.
-fn memory(array: &PyBuffer<u8>) -> PyResult<std::ptr::NonNull<[u8]>> {
+pub fn memory(array: &PyBuffer<u8>) -> PyResult<std::ptr::NonNull<[u8]>> {
     array.as_slice_ptr().ok_or_else(|| PyBufferError::new_err("the array is not contiguous"))
 }
 
-fn bytes(array: &PyBuffer<u8>) -> PyResult<&[u8]> {
+pub fn bytes(array: &PyBuffer<u8>) -> PyResult<&[u8]> {
     // SAFETY: the memory outlives `array`. A write reads each byte once, so a thread that changes
     // the array meanwhile affects only which bytes are stored.
     Ok(unsafe { memory(array)?.as_ref() })
 }
 
 /// An array on a GPU: its device, address, length and stream.
-type Span = (i32, u64, u64, usize);
+pub type Span = (i32, u64, u64, usize);
 
-fn device_array((device, address, len, stream): Span) -> DeviceArray {
+pub fn device_array((device, address, len, stream): Span) -> DeviceArray {
     // SAFETY: `_gpu.py` holds the array throughout the call, and gives its allocator's own stream, so
     // its memory is not reused before the work on that. What it makes to be written has the slack.
     unsafe { DeviceArray::new(device, address, len, stream) }
@@ -241,66 +239,5 @@ impl Runtime {
 
     fn clear_faults(&self) {
         self.0.clear_faults();
-    }
-}
-
-#[pyclass(frozen, module = "tercet._native")]
-pub struct Cycle(tercet::Cycle);
-
-#[pymethods]
-impl Cycle {
-    /// A cycle with no deadline.
-    #[new]
-    fn new() -> Self {
-        Self(tercet::Cycle::default())
-    }
-
-    fn write(
-        &self,
-        py: Python<'_>,
-        buffer: &Buffer,
-        data: PyBuffer<u8>,
-        digest: Option<[u8; 32]>,
-    ) -> PyResult<()> {
-        let data = bytes(&data)?;
-        waiting(py, || self.0.write_bytes(buffer.0.voted()?, data, digest.map(Digest)))
-    }
-
-    fn read(&self, py: Python<'_>, buffer: &Buffer, into: PyBuffer<u8>) -> PyResult<()> {
-        let read = waiting(py, || self.0.read_bytes(buffer.0.voted()?))?;
-        if into.readonly() || into.len_bytes() != read.len() {
-            return Err(PyValueError::new_err("the array cannot take the buffer's contents"));
-        }
-        // SAFETY: the memory outlives `into`, and is writable. As with NumPy's own functions that
-        // release the GIL, other threads must leave it alone meanwhile.
-        let into = unsafe { memory(&into)?.as_mut() };
-        waiting(py, || read.copy_to(into))
-    }
-
-    fn write_device(
-        &self,
-        py: Python<'_>,
-        buffer: &Buffer,
-        array: Span,
-        digest: Option<[u8; 32]>,
-    ) -> PyResult<bool> {
-        waiting(py, || {
-            self.0.write_device(buffer.0.voted()?, &device_array(array), digest.map(Digest))
-        })
-    }
-
-    fn read_device(&self, py: Python<'_>, buffer: &Buffer, array: Span) -> PyResult<bool> {
-        waiting(py, || self.0.read_device(buffer.0.voted()?, &device_array(array)))
-    }
-
-    fn run(
-        &self,
-        py: Python<'_>,
-        launches: Vec<Py<Launch>>,
-        first: u64,
-        end: u64,
-    ) -> PyResult<Receipt> {
-        let launches = launches.iter().map(|launch| launch.get().begin());
-        waiting(py, || self.0.run(Sequence::of(launches)?.iterations(first..end)).map(Receipt))
     }
 }

@@ -1,13 +1,15 @@
 """Runs compute kernels on several lanes, and gives a verified result or a typed error."""
 
-# _runtime, _kernel, _model, _protected, _buffer, _receipt and _campaign hold the classes that users
-# see, and _errors the exceptions. _arrays converts arrays to bytes, _gpu finds those on a GPU, and
-# _structure finds both in other values. _shipping, _pickling, _weights, _process and
-# _torch_settings take a callable to a worker, where _worker, _hosted, _state and _graphs run it.
+# _runtime, _cycle, _kernel, _pending, _model, _protected, _buffer, _receipt and _campaign hold the
+# classes that users see, and _errors the exceptions. _asyncio waits in an event loop. _arrays
+# converts arrays to bytes, _gpu finds those on a GPU, and _structure finds both in other values.
+# _shipping, _pickling, _weights, _process and _torch_settings take a callable to a worker, where
+# _worker, _hosted, _state and _graphs run it.
 # _native is the Rust crate in ../src.
 
 from ._buffer import Buffer, Scratch
 from ._campaign import Claim, campaign
+from ._cycle import Cycle
 from ._errors import (
     BuildError,
     CancelledError,
@@ -29,9 +31,10 @@ from ._errors import (
 from ._kernel import Kernel, Launch, inout, iteration, local, out, status
 from ._model import Model
 from ._native import VERSION, Argument
+from ._pending import Pending
 from ._protected import Protected
 from ._receipt import Receipt
-from ._runtime import Cycle, Faults, Runtime, Tolerance
+from ._runtime import Faults, Runtime, Tolerance
 
 __version__ = VERSION
 __all__ = [
@@ -56,6 +59,7 @@ __all__ = [
     "NoDeviceError",
     "NondeterministicError",
     "NumericsError",
+    "Pending",
     "Protected",
     "Receipt",
     "ResourcesError",

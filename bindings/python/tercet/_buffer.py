@@ -118,7 +118,9 @@ class Buffer(Operand):
 
     def _on_gpu(self, kind: str, device: int) -> Any:
         array = _gpu.empty(kind, self._dtype, self.shape, device)
-        if NO_DEADLINE.read_device(self._native, array.span):
+        # A launch in flight may give a resizable buffer another shape before the read.
+        was_read = NO_DEADLINE.read_device(self._native, array.span)
+        if was_read and array.shape == self.shape:
             return array.owner
         return _gpu.from_host(kind, self.numpy(), device)
 
@@ -135,20 +137,29 @@ class Buffer(Operand):
             if cycle.write_device(self._native, on_gpu.span, digest):
                 return
             data = on_gpu.owner
+        cycle.write(self._native, self._source(data), digest)
+
+    def _source(self, data: object) -> NDArray[np.uint8]:
+        """The bytes that a write of `data` stores."""
         array = _arrays.on_host(data)
         self._check(array)
-        cycle.write(self._native, _arrays.flat_bytes(_arrays.packed(array)), digest)
+        return _arrays.flat_bytes(_arrays.packed(array))
 
-    def _read(self, cycle: _native.Cycle, out: NDArray[Any] | None) -> NDArray[Any]:
-        if out is None:
-            out = np.empty(self.shape, self._dtype)
-            cycle.read(self._native, _arrays.flat_bytes(out))
-            return out
+    def _target(self, out: object) -> NDArray[Any]:
+        """What a read into `out` fills: that array, or a packed copy of it."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise InvalidInputError("`out` must be a NumPy array that can be written")
         self._check(out)
-        packed = _arrays.packed(out)
-        cycle.read(self._native, _arrays.flat_bytes(packed))
+        return _arrays.packed(out)
+
+    def _read(self, cycle: _native.Cycle, out: NDArray[Any] | None) -> NDArray[Any]:
+        # The read comes first, since it waits for any launch in flight that sets the shape.
+        contents = cycle.read(self._native)
+        if out is None:
+            out = packed = np.empty(self.shape, self._dtype)
+        else:
+            packed = self._target(out)
+        contents.copy_to(_arrays.flat_bytes(packed))
         if packed is not out:
             out[...] = packed
         return out

@@ -107,7 +107,7 @@ class DeviceLostError(Error):
 
 
 class CancelledError(Error):
-    """The runtime was closed."""
+    """The launch was cancelled, or the runtime was closed."""
 
     kind = "cancelled"
 

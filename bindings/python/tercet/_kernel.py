@@ -1,19 +1,22 @@
 """Kernels, their arguments, and launches."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arrays, _native
-from ._buffer import Buffer, Operand
+from ._buffer import NO_DEADLINE, Buffer, Operand
 from ._errors import InvalidInputError
 from ._native import Argument
+from ._pending import Pending
 from ._receipt import Receipt
 
 Sizes = SupportsIndex | Sequence[SupportsIndex] | None
 Symbols = Mapping[str, object] | None
+Priority = Literal["normal", "urgent"] | None
+"""`None` leaves it to the cycle or the policy."""
 
 # Looking these up by type keeps NumPy's slower calls off a launch's path.
 _AS_GIVEN = frozenset({Argument, int, float, bool})
@@ -60,15 +63,33 @@ def iteration(dtype: DTypeLike) -> Argument:
     return Argument.iteration(_arrays.element(_arrays.lane_dtype(dtype)))
 
 
+def with_priority(cycle: _native.Cycle, priority: Priority) -> _native.Cycle:
+    return cycle if priority is None else cycle.with_priority(str(priority))
+
+
 class Launch:
     """A launch that has not run. It can be run many times, alone or in a sequence."""
 
     def __init__(self, native: _native.Launch) -> None:
         self._native = native
 
-    def run(self) -> Receipt:
+    def run(self, *, priority: Priority = None) -> Receipt:
         """Runs it, and returns as soon as a quorum agrees."""
-        return Receipt(self._native.run())
+        if priority is None:
+            return Receipt(self._native.run())
+        return Receipt(with_priority(NO_DEADLINE, priority).run(([self._native], 0, 1)))
+
+    def submit(self, *, priority: Priority = None) -> Pending:
+        """Starts it, and returns without its result. It waits only if the queue is full.
+
+        Later calls that use its buffers see what it wrote, or what was there before if it fails.
+        """
+        cycle = with_priority(NO_DEADLINE, priority)
+        return Pending(cycle.submit(([self._native], 0, 1)))
+
+    def __await__(self) -> Generator[Any, None, Receipt]:
+        """Runs it under asyncio, and does not block the loop even if the queue is full."""
+        return Pending(self._native.awaited()).__await__()
 
     def check(self) -> None:
         """Checks its range and arguments, and runs nothing."""

@@ -1,4 +1,4 @@
-"""The runtime, cycles and injected faults."""
+"""The runtime, and injected faults."""
 
 import itertools
 import json
@@ -18,9 +18,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _arrays, _gpu, _native, _shipping
 from ._buffer import NO_DEADLINE, Buffer, Scratch
+from ._cycle import Cycle
 from ._errors import InvalidInputError
-from ._kernel import Kernel, Launch
+from ._kernel import Kernel, Launch, Priority, with_priority
 from ._model import Model
+from ._pending import Pending
 from ._protected import Protected
 from ._receipt import Receipt
 
@@ -90,35 +92,6 @@ class Faults:
 
     fired: dict[str, int] = field(default_factory=dict)
     """How often each fired. It is filled in when the block ends."""
-
-
-class Cycle:
-    """One deadline for several calls. Each still commits or fails on its own."""
-
-    def __init__(self, native: _native.Cycle) -> None:
-        self._native = native
-
-    def write(self, buffer: Buffer, data: object, digest: bytes | None = None) -> None:
-        """As `Buffer.write`."""
-        buffer._write(self._native, data, digest)
-
-    def read(self, buffer: Buffer, out: NDArray[Any] | None = None) -> NDArray[Any]:
-        """As `Buffer.numpy`."""
-        return buffer._read(self._native, out)
-
-    def run(self, *launches: Launch, iterations: int | range = 1) -> Receipt:
-        """As `Runtime.run`."""
-        numbers = iterations if isinstance(iterations, range) else range(iterations)
-        if numbers.step != 1 or not 0 <= numbers.start < numbers.stop < 1 << 64:
-            raise InvalidInputError(
-                f"iterations count up by 1 from 0 or more, unlike {numbers}"
-            )
-        if not all(isinstance(launch, Launch) for launch in launches):
-            raise InvalidInputError(
-                "make each launch with `kernel.launch(...)`; a call runs it"
-            )
-        natives = [launch._native for launch in launches]
-        return Receipt(self._native.run(natives, numbers.start, numbers.stop))
 
 
 class Runtime:
@@ -307,13 +280,27 @@ class Runtime:
         native = self._native.buffer(name, element, math.prod(shape), data)
         return Buffer(native, name, shape, dtype)
 
-    def run(self, *launches: Launch, iterations: int | range = 1) -> Receipt:
+    def run(
+        self, *launches: Launch, iterations: int | range = 1, priority: Priority = None
+    ) -> Receipt:
         """Runs a sequence: all the launches for each iteration, with one vote and one commit."""
-        return Cycle(NO_DEADLINE).run(*launches, iterations=iterations)
+        return Cycle(NO_DEADLINE).run(
+            *launches, iterations=iterations, priority=priority
+        )
 
-    def cycle(self, seconds: float | None = None) -> Cycle:
+    def submit(
+        self, *launches: Launch, iterations: int | range = 1, priority: Priority = None
+    ) -> Pending:
+        """As `Launch.submit`, for a sequence."""
+        return Cycle(NO_DEADLINE).submit(
+            *launches, iterations=iterations, priority=priority
+        )
+
+    def cycle(
+        self, seconds: float | None = None, *, priority: Priority = None
+    ) -> Cycle:
         """Begins a cycle that must be over in this time, or in the policy's `[deadline] cycle`."""
-        return Cycle(self._native.cycle(seconds))
+        return Cycle(with_priority(self._native.cycle(seconds), priority))
 
     def settle(self) -> None:
         """Waits for late ballots, repairs, restarts and the ledger."""

@@ -65,6 +65,18 @@ def test_external_weights_are_part_of_the_model(rt, tmp_path):
         rt.model(path)
 
 
+def test_a_read_has_the_shape_that_a_submitted_model_gives(rt, tmp_path):
+    graph = "n (int32[a, b] x) => (int32[a, b] y) { y = Neg(x) }"
+    net, y = rt.model(save(tmp_path / "net.onnx", graph)), rt.resizable(np.int32)
+    for shape in (2, 3), (3, 2), (4, 4):
+        x = np.ones(shape, np.int32)
+        pending = net.launch(x, tercet.out(y)).submit()
+        assert y.numpy().tolist() == (-x).tolist()
+        pending.wait()
+    with pytest.raises(tercet.InvalidInputError, match="resizable"):
+        rt.cycle().transact(net.launch(x, tercet.out(y)), read={y: x})
+
+
 def test_a_model_chains_with_a_kernel(rt, add, tmp_path):
     net = rt.model(
         save(tmp_path / "net.onnx", "n (int32[n] x) => (int32[n] y) { y = Neg(x) }")

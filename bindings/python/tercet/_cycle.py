@@ -1,0 +1,101 @@
+"""Cycles, and the sequences and transactions that run in them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from . import _arrays, _native
+from ._buffer import Buffer
+from ._errors import InvalidInputError
+from ._kernel import Launch, Priority, with_priority
+from ._pending import Pending
+from ._receipt import Receipt
+
+
+class Cycle:
+    """One deadline and one priority for several calls. Each commits or fails on its own."""
+
+    def __init__(self, native: _native.Cycle) -> None:
+        self._native = native
+
+    def write(self, buffer: Buffer, data: object, digest: bytes | None = None) -> None:
+        """As `Buffer.write`."""
+        buffer._write(self._native, data, digest)
+
+    def read(self, buffer: Buffer, out: NDArray[Any] | None = None) -> NDArray[Any]:
+        """As `Buffer.numpy`."""
+        return buffer._read(self._native, out)
+
+    def run(
+        self, *launches: Launch, iterations: int | range = 1, priority: Priority = None
+    ) -> Receipt:
+        """As `Runtime.run`."""
+        cycle = with_priority(self._native, priority)
+        return Receipt(cycle.run(_steps(launches, iterations)))
+
+    def submit(
+        self, *launches: Launch, iterations: int | range = 1, priority: Priority = None
+    ) -> Pending:
+        """As `Runtime.submit`."""
+        cycle = with_priority(self._native, priority)
+        return Pending(cycle.submit(_steps(launches, iterations)))
+
+    def transact(
+        self,
+        *launches: Launch,
+        write: Mapping[Buffer, object] | None = None,
+        read: Mapping[Buffer, NDArray[Any]] | None = None,
+        digests: Mapping[Buffer, bytes] | None = None,
+        iterations: int | range = 1,
+    ) -> Receipt:
+        """Writes buffers, runs a sequence, and reads buffers into arrays, wholly or not at all.
+
+        After an error every buffer and every array is as it was, so the call can be made again.
+        `digests` are for the writes, as in `Buffer.write`.
+        """
+        write, read, digests = map(_by_buffer, (write, read, digests))
+        if not digests.keys() <= write.keys():
+            raise InvalidInputError("`digests` has a buffer that `write` does not")
+        writes = [
+            (to._native, to._source(data), digests.get(to))
+            for to, data in write.items()
+        ]
+        targets = {buffer: buffer._target(out) for buffer, out in read.items()}
+        reads = [(it._native, _arrays.flat_bytes(to)) for it, to in targets.items()]
+        try:
+            return Receipt(
+                self._native.transact(_steps(launches, iterations), writes, reads)
+            )
+        finally:
+            # Ctrl-C may be raised after the commit. A copy that was not filled has the old values.
+            for buffer, out in read.items():
+                if targets[buffer] is not out:
+                    out[...] = targets[buffer]
+
+
+def _by_buffer(given: object) -> Mapping[Buffer, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(
+        isinstance(it, Buffer) for it in given
+    ):
+        raise InvalidInputError(
+            "`write`, `read` and `digests` are dicts whose keys are buffers"
+        )
+    return given
+
+
+def _steps(
+    launches: Sequence[Launch], iterations: int | range
+) -> tuple[list[_native.Launch], int, int]:
+    numbers = iterations if isinstance(iterations, range) else range(iterations)
+    if numbers.step != 1 or not 0 <= numbers.start < numbers.stop < 1 << 64:
+        raise InvalidInputError(
+            f"iterations count up by 1 from 0 or more, unlike {numbers}"
+        )
+    if not all(isinstance(launch, Launch) for launch in launches):
+        raise InvalidInputError(
+            "make each launch with `kernel.launch(...)`; a call runs it"
+        )
+    return [launch._native for launch in launches], numbers.start, numbers.stop

@@ -87,6 +87,7 @@ pub use tercet_worker::{find_wheels_in, keep_exit_statuses, without_worker_outpu
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/concurrency.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/embedded.md")]
 #[doc = include_str!("../docs/functions.md")]

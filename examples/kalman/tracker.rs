@@ -33,15 +33,15 @@ impl Tracker {
 
     /// Gives verified positions before the cycle's deadline, or an error.
     pub fn step(&mut self, cycle: Cycle, tick: u16, readings: &[f32]) -> Result<[f32; TARGETS]> {
-        cycle.write(&self.readings, readings)?;
         let launch = self.track.launch([TARGETS]).in_out(&self.filters).input(&self.readings);
-        let dt = f32::from(tick - self.tick) * PERIOD;
-        // A launch that fails leaves the filters as they were, so the next takes a longer step.
-        cycle.run(launch.output(&self.positions).scalar(dt))?;
+        let (dt, mut positions) = (f32::from(tick - self.tick) * PERIOD, [0.0; TARGETS]);
+        // A cycle that fails leaves the filters as they were, so the next takes a longer step.
+        cycle
+            .transaction(launch.output(&self.positions).scalar(dt))
+            .write(&self.readings, readings)
+            .read_into(&self.positions, &mut positions)
+            .run()?;
         self.tick = tick;
-
-        let mut positions = [0.0; TARGETS];
-        cycle.read_into(&self.positions, &mut positions)?;
         Ok(positions)
     }
 }

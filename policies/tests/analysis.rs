@@ -55,3 +55,29 @@ fn pauses_double_up_to_the_longest_and_a_failover_has_none() {
     let starts = recovery.starts(ErrorKind::Mismatch, Duration::from_secs(10));
     assert_eq!(starts.map(|start| start.as_secs()).collect::<Vec<_>>(), [0, 12, 22, 40, 60]);
 }
+
+/// The times of the terms of kernel `control` that start with `what`.
+fn terms(text: &str, what: &str) -> Vec<Duration> {
+    let policy = Policy::from_toml(text).unwrap();
+    let all = policy.time_terms(policy.rules_for("control"));
+    all.iter().filter(|term| term.what.starts_with(what)).map(|term| term.time).collect()
+}
+
+#[test]
+fn an_urgent_kernel_is_blocked_by_normal_work_only_in_the_cases_named() {
+    let [short, long, limit] = [2, 500, 8_000].map(Duration::from_millis);
+    let text = "deadline = { attempt = '500ms', launch = '8s' }
+        kernels.control = { schedule.priority = 'urgent', deadline.attempt = '2ms' }";
+    assert_eq!(terms(text, "blocked by one run of another urgent"), [short]);
+    assert_eq!(terms(text, "blocked by a normal one"), [long]);
+    assert_eq!(terms(text, "blocked by one run of another launch"), []);
+
+    for plain in [text.replace("urgent", "normal"), format!("{text}\nqueue.overlap = false")] {
+        assert_eq!(terms(&plain, "blocked by"), [long], "{plain}");
+    }
+
+    let hang = |more| terms(&format!("{text}\n{more}"), "a hang in other work");
+    let quick_start = "workers.start = '3s'\ncheckpoint.replay_time = '1s'";
+    assert_eq!(hang(quick_start), [Duration::from_secs(4)]);
+    assert_eq!(hang("workers.start = '20s'"), [limit]);
+}

@@ -172,7 +172,11 @@ impl OpenCalls {
 
     /// The call's result if it has one. If not, `waker` is woken when it does.
     pub fn poll_result(&mut self, ticket: Ticket, waker: Option<&Waker>) -> Option<CallResult> {
-        let slot = self.slots.entry(ticket).or_default();
+        let Some(slot) = self.slots.get_mut(&ticket) else {
+            // A forked child knows none of its parent's calls.
+            let unknown = || Error::internal("a call's result was lost");
+            return Some(Err(Box::new(self.refusal.clone().unwrap_or_else(unknown))));
+        };
         if slot.result.is_none() {
             slot.waker = waker.cloned();
         }

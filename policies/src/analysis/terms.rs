@@ -1,6 +1,6 @@
 //! The parts of a launch's worst-case time, and how far each can be trusted.
 
-use crate::{ErrorKind, Policy, Rules, named_enum};
+use crate::{ErrorKind, Policy, Priority, Rules, named_enum};
 use alloc::vec::Vec;
 use core::time::Duration;
 
@@ -34,11 +34,34 @@ impl Policy {
         let (deadline, limit) = (&rules.deadline, rules.deadline.limit());
         let timeouts = rules.recovery.time_to_fail(ErrorKind::Timeout, deadline.attempt);
         let replay = self.checkpoint.enabled.then_some(self.checkpoint.replay_time);
+        let is_urgent = |rules: &Rules| rules.schedule.priority == Priority::Urgent;
+        let goes_first = self.queue.overlap && is_urgent(rules);
+        // The longest that one run of another launch can hold this one up.
+        let blocking = |blocks: &dyn Fn(&Rules) -> bool| {
+            let others = self.all_rules().filter(|it| blocks(it));
+            others.map(|it| it.deadline.attempt.min(limit)).max()
+        };
+        let (by_any, by_urgent) = (blocking(&|_| true), blocking(&is_urgent));
+        let (as_urgent, as_normal) =
+            (|time: Option<_>| time.filter(|_| goes_first), by_any.filter(|_| !goes_first));
+        let restart = self.workers.start.saturating_add(replay.unwrap_or_default()).min(limit);
         let terms = [
             ("a launch, with queueing and all recovery", Some(limit), Enforced),
             ("a whole cycle", deadline.cycle, Enforced),
             ("one run on one lane, with its hash", Some(deadline.attempt), Enforced),
             ("all timeout attempts, with their pauses", Some(timeouts.min(limit)), Enforced),
+            ("blocked by one run of another launch", as_normal, Enforced),
+            ("blocked by one run of another urgent launch", as_urgent(by_urgent), Enforced),
+            (
+                "blocked by a normal one: on OpenCL, on a shared buffer, or after a crash",
+                as_urgent(by_any),
+                Enforced,
+            ),
+            (
+                "a hang in other work: its workers start again, and replay the log",
+                Some(restart),
+                Assumed,
+            ),
             ("waiting for a lane before running degraded", Some(limit / 10), Enforced),
             ("waiting for a lane's copy before asking another", Some(limit / 8), Enforced),
             ("starting a worker, in the background", Some(self.workers.start), Enforced),

@@ -204,10 +204,13 @@ pub fn loop_on_gpu(bench: &mut Bench) -> Result<()> {
 /// Beside kernels that keep every core of the lanes busy for 100 ms, back to back.
 pub fn loop_on_cpu(bench: &mut Bench) -> Result<()> {
     let runtime = &Backend::Native.open(URGENT_SAXPY)?;
-    let trial = Work::new(Task::Churn, 1 << 20).depth(depth_lasting(Duration::from_nanos(100)));
-    let mut loaded = TercetWork::new(runtime, Backend::Native, trial)?;
-    let seconds = loaded.round(ROUND).and_then(|_| loaded.round(ROUND))?.mean();
-    let work = trial.depth((f64::from(trial.depth) * 0.1 / seconds) as u32);
+    let mut work = Work::new(Task::Churn, 1 << 20).depth(depth_lasting(Duration::from_nanos(100)));
+    // A kernel's time is not proportional to its depth while that is small.
+    for _ in 0..3 {
+        let mut trial = TercetWork::new(runtime, Backend::Native, work)?;
+        let seconds = trial.round(ROUND).and_then(|_| trial.round(ROUND))?.mean();
+        work = work.depth((f64::from(work.depth) * 0.1 / seconds) as u32);
+    }
     let mut long = TercetWork::new(runtime, Backend::Native, work)?;
     bench.report(Line::new("the long kernel", Unit::Seconds, long.round(5 * ROUND)?.mean()));
     let background: Vec<Background<'_>> =

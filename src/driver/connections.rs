@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use tercet_core::{Failure, Lane, QueueId, Reply, WorkerId};
 use tercet_policies::ErrorKind;
-use tercet_worker::{Request, Response, Wakeup};
+use tercet_worker::{Request, Response, UrgentService, Wakeup};
 
 struct Worker {
     generation: u32,
@@ -37,11 +37,13 @@ pub(super) struct Connections<P> {
     open: Vec<Connection<P>>,
     /// These are not watched, so they cost no time.
     unopened: Vec<Connection<P>>,
+    /// From the opening of the first urgent queue on.
+    urgent: Option<UrgentService>,
 }
 
 impl<P: Port> Connections<P> {
     pub fn new() -> Self {
-        Self { workers: BTreeMap::new(), open: Vec::new(), unopened: Vec::new() }
+        Self { workers: BTreeMap::new(), open: Vec::new(), unopened: Vec::new(), urgent: None }
     }
 
     /// Notes that this generation is wanted, and gives the order that starts it.
@@ -73,6 +75,9 @@ impl<P: Port> Connections<P> {
 
     /// Has a queue begin its work, and watches its port from now on.
     pub fn open(&mut self, queue: QueueId, now: Duration) {
+        if queue.index == QueueId::URGENT {
+            self.urgent.get_or_insert_with(UrgentService::begin);
+        }
         for mut connection in self.unopened.extract_if(.., |it| it.queue == queue) {
             connection.port.send(&Request::Begin(connection.generation), None, now);
             self.open.push(connection);

@@ -1,13 +1,13 @@
 //! One private copy of a buffer on the host, and its digest.
 
-use super::parallel::{PIECE_LEN, merged_digest};
+use super::parallel::{PIECE_LEN, cores, merged_digest};
 use memmap2::{Advice, MmapMut};
 use rayon::prelude::*;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 use tercet_core::Failure;
 use tercet_voter::{Digest, subtree};
-use tercet_worker::ForkGuard;
+use tercet_worker::{ForkGuard, UrgentService};
 
 /// From this size on, memory comes straight from the kernel, in huge pages where it has them, and
 /// several threads move and hash it. Below it a copy is hashed by whoever fills it, which allocates
@@ -94,11 +94,15 @@ impl AsRef<[u8]> for HostBytes {
 
 /// Threads for a job of this size. Rayon's global pool would panic if it could not start.
 fn threads_for(len: usize) -> Option<&'static rayon::ThreadPool> {
-    static POOL: LazyLock<Option<(rayon::ThreadPool, ForkGuard)>> = LazyLock::new(|| {
-        let pool = rayon::ThreadPoolBuilder::new().thread_name(|_| "tercet-hash".into()).build();
-        Some((pool.ok()?, ForkGuard::here()))
-    });
-    let (pool, made_in) = (len >= LARGE).then(|| POOL.as_ref())??;
+    type Pool = Option<(rayon::ThreadPool, ForkGuard)>;
+    static WIDE: LazyLock<Pool> = LazyLock::new(|| start(cores(false)));
+    static NARROW: LazyLock<Pool> = LazyLock::new(|| start(cores(true)));
+    fn start(threads: usize) -> Pool {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        Some((pool.thread_name(|_| "tercet-hash".into()).build().ok()?, ForkGuard::here()))
+    }
+    let pool = if UrgentService::exists() { &NARROW } else { &WIDE };
+    let (pool, made_in) = (len >= LARGE).then(|| pool.as_ref())??;
     (!made_in.has_forked()).then_some(pool)
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 use tercet_voter::{Digest, subtree};
+use tercet_worker::UrgentService;
 
 pub(crate) const PIECE_LEN: usize = tercet_worker::StagingArea::SLOT_LEN;
 
@@ -10,14 +11,18 @@ const MOST_SENDERS: usize = 6;
 const MOST_RECEIVERS: usize = 24;
 const SMALLEST_PAGE: usize = 4096;
 
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+/// The cores that large values may use. Threads on all of them would hold up urgent work, even at
+/// the lowest priority, so beside that they get a quarter.
+pub(super) fn cores(beside_urgent_work: bool) -> usize {
+    let all = std::thread::available_parallelism().map_or(1, usize::from);
+    if beside_urgent_work { all.div_ceil(4) } else { all }
 }
 
 /// Hands `send` each piece with its number, until it fails.
 pub(crate) fn scatter<E: Send>(bytes: &[u8], send: impl Fn(usize, &[u8]) -> Result<(), E> + Sync) {
     // Three lanes usually take a value at the same time.
-    let _ = share_out((cores() / 3).min(MOST_SENDERS), bytes.chunks(PIECE_LEN), send);
+    let threads = (cores(UrgentService::exists()) / 3).min(MOST_SENDERS);
+    let _ = share_out(threads, bytes.chunks(PIECE_LEN), send);
 }
 
 /// Has `fill` make each piece of `copy`, given its number, and gives the digest of what it made.
@@ -30,7 +35,7 @@ pub(crate) fn gather<E: Send>(
     }
     let mut hashes = vec![subtree::Hash::default(); copy.len().div_ceil(PIECE_LEN)];
     // The lanes, and other callers, go on working.
-    let threads = (3 * cores()).div_ceil(4).min(MOST_RECEIVERS);
+    let threads = (3 * cores(UrgentService::exists())).div_ceil(4).min(MOST_RECEIVERS);
     share_out(threads, copy.chunks_mut(PIECE_LEN).zip(&mut hashes), |number, (piece, hash)| {
         // The kernel clears new pages now, and not while `fill` holds up others.
         piece.iter_mut().step_by(SMALLEST_PAGE).for_each(|byte| *byte = 0);

@@ -8,6 +8,9 @@ use std::collections::VecDeque;
 
 /// How many different batches are remembered.
 const REMEMBERED: usize = 64;
+/// A combination of buffers gets a graph of its own when it has been seen this often. Making a graph
+/// costs as much as setting the buffers of another some dozens of times.
+const SIGHTINGS_FOR_OWN_GRAPH: u8 = 8;
 
 struct Graph {
     /// Kept because a node of `runnable` is updated through its node in this.
@@ -66,10 +69,16 @@ impl Graph {
     }
 }
 
-/// Recent batches, the latest first. The key is a hash of a batch's kernels and buffers, or of its
-/// kernels alone. A key gets its graph when it is seen for the second time.
+struct Entry {
+    /// A hash of a batch's kernels and buffers, or of its kernels alone.
+    key: u64,
+    sightings: u8,
+    graph: Option<Graph>,
+}
+
+/// Recent batches, the latest first.
 #[derive(Default)]
-pub(super) struct Graphs(VecDeque<(u64, Option<Graph>)>);
+pub(super) struct Graphs(VecDeque<Entry>);
 
 impl Graphs {
     /// Puts `batch` on the stream.
@@ -86,27 +95,29 @@ impl Graphs {
 
     fn graph_for(&mut self, batch: &[Launch], context: &LaneContext) -> Option<&mut Graph> {
         let kernels = batch.iter().fold(0, |key, it| mix(key, it.function.raw().addr() as u64));
-        let mut key = batch.iter().fold(kernels, |key, launch| mix(key, launch.buffers));
-        // Many buffers give more combinations than are remembered, so a new combination uses
-        // the graph that is keyed by the kernels alone.
-        if self.0.iter().all(|entry| entry.0 != key) {
-            self.0.push_front((key, None));
-            key = kernels;
-        }
-        let seen = self.0.iter().position(|entry| entry.0 == key).and_then(|at| self.0.remove(at));
-        let graph = match seen {
+        let with_buffers = batch.iter().fold(kernels, |key, launch| mix(key, launch.buffers));
+        // Many buffers give more combinations than are remembered, so a rare combination uses the
+        // graph that is keyed by the kernels alone.
+        let is_ripe = self.note(with_buffers) >= SIGHTINGS_FOR_OWN_GRAPH || self.note(kernels) > 1;
+        let graph = &mut self.0.front_mut().filter(|_| is_ripe)?.graph;
+        if graph.is_none() {
             // Without a graph the batch still runs, and its launches report what is wrong.
-            Some((_, None)) => Graph::new(batch, context).ok(),
-            Some((_, graph)) => graph,
-            None => None,
-        };
-        self.keep_latest(REMEMBERED - 1);
-        let (_, graph) = self.0.push_front_mut((key, graph));
+            *graph = Graph::new(batch, context).ok();
+        }
         graph.as_mut().filter(|graph| graph.has_the_kernels_of(batch))
+    }
+
+    /// Makes `key` the latest, and gives how often it has been seen.
+    fn note(&mut self, key: u64) -> u8 {
+        let seen = self.0.iter().position(|it| it.key == key).and_then(|at| self.0.remove(at));
+        self.keep_latest(REMEMBERED - 1);
+        let entry = self.0.push_front_mut(seen.unwrap_or(Entry { key, sightings: 0, graph: None }));
+        entry.sightings = entry.sightings.saturating_add(1);
+        entry.sightings
     }
 
     pub fn keep_latest(&mut self, count: usize) {
         let older = self.0.drain(count.min(self.0.len())..);
-        older.filter_map(|entry| entry.1).for_each(Graph::destroy);
+        older.filter_map(|entry| entry.graph).for_each(Graph::destroy);
     }
 }

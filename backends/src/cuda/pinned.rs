@@ -20,8 +20,11 @@ impl Registered {
         let (start, len) = (span.start.cast_mut().cast(), span.end.addr() - span.start.addr());
         // SAFETY: the span is mapped while `staging` lives, and a lane keeps that until its process
         // ends.
-        let pinned =
-            unsafe { call!(cuMemHostRegister_v2(start, len, sys::CU_MEMHOSTREGISTER_PORTABLE)) };
+        let pinned = unsafe {
+            // The driver would fault the pages in under a lock that every launch needs.
+            libc::madvise(start, len, libc::MADV_POPULATE_WRITE);
+            call!(cuMemHostRegister_v2(start, len, sys::CU_MEMHOSTREGISTER_PORTABLE))
+        };
         Self { staging, is_pinned: pinned.is_ok() }
     }
 

@@ -9,7 +9,7 @@ use super::kernel::{Function, Module};
 use super::launch::Launch;
 use super::pinned::Pinned;
 use super::stream::Stream;
-use super::transfers::Transfers;
+use super::transfers::{SMALL, Transfers};
 use crate::compile::CompileFor;
 use crate::lane::ExportHandle;
 use crate::lane::{
@@ -17,14 +17,15 @@ use crate::lane::{
     TestKernel, URGENT_QUEUE, VariableCopy, no_half, no_sharing,
 };
 use crate::offload::{GROUP, Helper, Offload, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
+use crate::offload::{bind, queue_reset};
 use crate::test_kernel::{self, PARTS};
 use crate::{AddressSpace, CallSite};
 use crate::{Code, Image, Prebuilt, StagingMemory, WorkerSpec};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::os::fd::BorrowedFd;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError};
 use tercet_core::{Failure, Limits, Range, Variable};
 
 /// The completion tag. It never changes, so that a graph can be replayed as it is; instead the host
@@ -32,6 +33,7 @@ use tercet_core::{Failure, Limits, Range, Variable};
 const TAG: u32 = 0x7e5c_e7d0;
 
 const RESULTS: Memory = Memory(0);
+const BOUNCE: Memory = Memory(1);
 const TEST_KERNEL: Program = Program(0);
 
 /// What all the queues of a worker have in common.
@@ -87,7 +89,7 @@ impl CudaQueue {
         let stream = Stream::new(context, spin)?;
         let helpers = Module::load(&worker.helpers)?;
         let test = helpers.function(test_kernel::SYMBOL)?;
-        let results = Pinned::new(RESULTS_LEN)?;
+        let (results, transfers) = (Pinned::new(RESULTS_LEN)?, Transfers::new()?);
         let queue = Self {
             worker: Arc::clone(worker),
             directory,
@@ -95,14 +97,14 @@ impl CudaQueue {
             other_stream,
             on_half: false,
             heap: Heap::new(worker.device),
-            buffers: BTreeMap::from([(RESULTS.0, results.block)]),
-            last_handle: RESULTS.0,
+            buffers: BTreeMap::from([(RESULTS.0, results.block), (BOUNCE.0, transfers.bounce())]),
+            last_handle: BOUNCE.0,
             reset: helpers.function(Helper::Reset.symbol())?,
             compare: helpers.function(Helper::Compare.symbol())?,
             inspect: helpers.function(Helper::Inspect.symbol())?,
             kernels: BTreeMap::from([(TEST_KERNEL.0, (helpers, test, false))]),
             results,
-            transfers: Transfers::new()?,
+            transfers,
             exports: None,
             slabs: BTreeMap::new(),
         };
@@ -274,9 +276,18 @@ impl Queue for CudaQueue {
         let (worker, directory) = (Arc::clone(&self.worker), self.directory.clone());
         let partition = self.stream.context.partition;
         // With a context of its own, a queue is not waited for when another synchronizes.
-        Some(Box::new(move |index| {
+        let open = move |index| {
             let context = worker.device.context(partition, index == URGENT_QUEUE)?;
             Self::open(&worker, context, None, directory.for_queue(index), index)
+        };
+        let opened = Mutex::new(BTreeMap::new());
+        Some(Box::new(move |index| {
+            let mut opened = opened.lock().unwrap_or_else(PoisonError::into_inner);
+            // Opening a queue stalls the launches of all others, so none is left for later.
+            for other in (1..URGENT_QUEUE).filter(|_| index == URGENT_QUEUE) {
+                opened.entry(other).or_insert_with(|| open(other).ok());
+            }
+            opened.insert(index, None).flatten().map_or_else(|| open(index), Ok)
         }))
     }
 
@@ -352,12 +363,20 @@ impl Queue for CudaQueue {
     }
 
     fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
+        if offset == 0 && bytes.len() <= SMALL {
+            self.transfers.fill_bounce(&mut self.stream, bytes)?;
+            return queue_reset(self, memory, bind(BOUNCE, false), bytes.len() as u64, true);
+        }
         let start = self.block(memory)?.writable + offset;
         // SAFETY: the lane has checked that the range is inside the buffer.
         Ok(unsafe { self.transfers.write(&mut self.stream, start, bytes) }?)
     }
 
     fn read(&mut self, memory: Memory, offset: u64, bytes: &mut [u8]) -> Result<(), Failure> {
+        if offset == 0 && bytes.len() <= SMALL {
+            queue_reset(self, BOUNCE, bind(memory, false), bytes.len() as u64, true)?;
+            return Ok(self.transfers.empty_bounce(&mut self.stream, bytes)?);
+        }
         let start = self.block(memory)?.writable + offset;
         // SAFETY: as in `write`.
         Ok(unsafe { self.transfers.read(&mut self.stream, start, bytes) }?)

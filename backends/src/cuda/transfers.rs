@@ -1,14 +1,18 @@
 //! Copies between the host and the device.
 //!
 //! The device copies directly to and from the lane's staging area, once that is pinned. Other host
-//! memory goes through a pinned bounce buffer.
+//! memory goes through a pinned bounce buffer. A small value crosses that in a kernel, which runs at
+//! its stream's priority. A copy would wait for the other streams' copies and allocations.
 
 use super::driver::{Error, call};
+use super::heap::Block;
 use super::pinned::{Pinned, Registered};
 use super::stream::Stream;
 use crate::StagingMemory;
 
 const BOUNCE_LEN: usize = 1 << 20;
+/// The largest value that crosses in a kernel.
+pub(super) const SMALL: usize = 64 << 10;
 
 pub(super) struct Transfers {
     bounce: Pinned,
@@ -34,6 +38,31 @@ impl Transfers {
         self.bounce_busy = false;
     }
 
+    /// The bounce buffer, as the device sees it.
+    pub fn bounce(&self) -> Block {
+        self.bounce.block
+    }
+
+    /// Puts `bytes`, which must fit, in the bounce buffer, for work that is queued next.
+    pub fn fill_bounce(&mut self, stream: &mut Stream, bytes: &[u8]) -> Result<(), Error> {
+        if std::mem::replace(&mut self.bounce_busy, true) {
+            stream.drain()?;
+        }
+        // SAFETY: no queued work uses the bounce buffer.
+        unsafe { self.bounce.bytes(bytes.len()) }.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Waits for the queued work that fills the bounce buffer, and takes `bytes`, which must fit.
+    pub fn empty_bounce(&mut self, stream: &mut Stream, bytes: &mut [u8]) -> Result<(), Error> {
+        self.bounce_busy = true;
+        stream.drain()?;
+        self.bounce_busy = false;
+        // SAFETY: the stream is idle.
+        bytes.copy_from_slice(unsafe { self.bounce.bytes(bytes.len()) });
+        Ok(())
+    }
+
     fn is_pinned(&self, bytes: &[u8]) -> bool {
         self.staging.as_ref().is_some_and(|staging| staging.holds(bytes))
     }
@@ -56,14 +85,11 @@ impl Transfers {
             return stream.drain();
         }
         for (to, piece) in (start..).step_by(BOUNCE_LEN).zip(bytes.chunks(BOUNCE_LEN)) {
-            if self.bounce_busy { stream.drain() } else { stream.submit() }?;
-            self.bounce_busy = true;
+            self.fill_bounce(stream, piece)?;
+            stream.submit()?;
             let (from, raw) = (self.bounce.host.0.cast_const(), stream.context.stream.0);
-            // SAFETY: no copy is using the bounce buffer, and the range is valid.
-            unsafe {
-                self.bounce.bytes(piece.len()).copy_from_slice(piece);
-                call!(cuMemcpyHtoDAsync_v2(to, from, piece.len(), raw))?;
-            }
+            // SAFETY: the range is valid, and the bounce buffer stays as it is until the copy ends.
+            unsafe { call!(cuMemcpyHtoDAsync_v2(to, from, piece.len(), raw)) }?;
         }
         Ok(())
     }
@@ -87,14 +113,9 @@ impl Transfers {
         }
         for (from, piece) in (start..).step_by(BOUNCE_LEN).zip(bytes.chunks_mut(BOUNCE_LEN)) {
             let (to, raw) = (self.bounce.host.0, stream.context.stream.0);
-            self.bounce_busy = true;
             // SAFETY: the range is valid, and the stream is idle before the host reads.
-            unsafe {
-                call!(cuMemcpyDtoHAsync_v2(to, from, piece.len(), raw))?;
-                stream.drain()?;
-                piece.copy_from_slice(self.bounce.bytes(piece.len()));
-            }
-            self.bounce_busy = false;
+            unsafe { call!(cuMemcpyDtoHAsync_v2(to, from, piece.len(), raw)) }?;
+            self.empty_bounce(stream, piece)?;
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ impl Helper {
 }
 
 /// A buffer as a helper's argument.
-pub(super) fn bind(memory: Memory, writable: bool) -> Binding<'static> {
+pub(crate) fn bind(memory: Memory, writable: bool) -> Binding<'static> {
     Binding::Buffer { memory, element: Element::U8, writable, operand: 0, padding: FIRST_PADDING }
 }
 

@@ -29,7 +29,11 @@ mod spares;
 pub(crate) use dialect::{GROUP, dialect};
 pub(crate) use helpers::{FOR_HELPERS, Helper, helper_source};
 pub(crate) use lane::Offload;
-#[cfg(feature = "cuda")]
-pub(crate) use plan::{InspectPlan, InspectTask, MAX_TASKS};
 pub(crate) use plan::{RECORD_LEN, RESULTS_LEN, TAG_AT};
 pub(crate) use queue::{MIN_PADDING, Queue, wide_padding};
+#[cfg(feature = "cuda")]
+pub(crate) use {
+    helpers::bind,
+    plan::{InspectPlan, InspectTask, MAX_TASKS},
+    queue::queue_reset,
+};

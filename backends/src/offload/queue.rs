@@ -130,7 +130,7 @@ pub(crate) trait Queue: Send {
 }
 
 /// Queues a reset of the first `len` bytes of `to`: to those of `from` if `copy`, else to zeros.
-pub(super) fn queue_reset(
+pub(crate) fn queue_reset(
     queue: &mut impl Queue,
     to: Memory,
     from: Binding<'_>,

@@ -392,6 +392,7 @@ impl Oracle {
             stopped || (error.guarantee == Guarantee::Basic) != error.lost.is_empty(),
             "basic: the guarantee and the lost buffers disagree: {error:?}"
         );
+        assert!(!error.message.ends_with("was dropped"), "order: a drop overtook a call");
         assert!(self.may_lose || error.lost.is_empty(), "strong: a buffer was lost: {error}");
         for name in &error.lost {
             let at: usize = name.strip_prefix("buffer").unwrap().parse().unwrap();

@@ -9,6 +9,7 @@
 //! - `ring`: one byte ring, generic over the memory that it lies in.
 //! - `region`: that memory in production.
 //! - `wakeups`, `spinner`: how the parent sleeps, and how long each side spins first.
+//! - `urgent`: whether a process serves urgent work, which changes how its threads wait.
 //!
 //! Beside the rings:
 //!
@@ -31,6 +32,7 @@ mod ring;
 mod spinner;
 mod staging;
 mod stream;
+mod urgent;
 mod wakeups;
 
 pub use exported_memory::ExportedMemory;
@@ -48,4 +50,6 @@ pub(crate) use region::Region;
 pub use spinner::Spinner;
 pub use staging::{Cancelled, StagingArea};
 pub(crate) use stream::Disconnected;
+pub(crate) use urgent::CpuTask;
+pub use urgent::UrgentService;
 pub use wakeups::{Wakeup, Wakeups};

@@ -1,5 +1,6 @@
 //! Waiting without sleeping, for as long as that is cheaper than being woken.
 
+use super::urgent::{CpuTask, UrgentService};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
@@ -28,6 +29,8 @@ pub struct Spinner {
     began: Instant,
     busy_for: Duration,
     yield_for: Duration,
+    /// A yield can cost a time slice, which urgent work cannot afford even once.
+    never_yields: bool,
 }
 
 impl Spinner {
@@ -45,38 +48,60 @@ impl Spinner {
 
     fn at(began: Instant, own_core: bool, micros_awake: u64) -> Self {
         let (busy_for, yield_for) = if own_core { (100, micros_awake) } else { (0, 50) };
-        let yield_for = if is_core_contended(began) { busy_for } else { yield_for };
+        let never_yields = own_core && UrgentService::exists();
+        let yield_for =
+            if !never_yields && is_core_contended(began) { busy_for } else { yield_for };
         Self {
             began,
             busy_for: Duration::from_micros(busy_for),
             yield_for: Duration::from_micros(yield_for),
+            never_yields,
         }
     }
 
     /// Whether it is still too early to sleep.
     pub fn is_spinning(&self) -> bool {
-        self.began.elapsed() < self.yield_for
+        self.spins_after(self.began.elapsed())
+    }
+
+    fn spins_after(&self, waited: Duration) -> bool {
+        // Linux runs a thread that wakes at once, but makes one that has been spinning take turns.
+        let must_make_room = self.never_yields && waited >= self.busy_for && CpuTask::exists();
+        waited < self.yield_for && !must_make_room
     }
 
     /// Lets a moment pass. False once it is time to sleep instead.
     pub fn pause(&self) -> bool {
         let waited = self.began.elapsed();
-        if waited < self.busy_for {
+        if !self.spins_after(waited) {
+            return false;
+        }
+        if self.never_yields || waited < self.busy_for {
             std::hint::spin_loop();
-        } else if waited < self.yield_for {
+        } else {
             std::thread::yield_now();
             let now = Instant::now();
             if now > self.began + waited + LOST_SLICE {
                 note_lost_slice(now);
             }
         }
-        waited < self.yield_for
+        true
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_thread_that_never_yields_sleeps_early_beside_a_task() {
+        let spinner = Spinner { never_yields: true, ..Spinner::at(Instant::now(), true, 2500) };
+        let task = CpuTask::begin();
+        assert!(spinner.spins_after(spinner.busy_for / 2));
+        assert!(!spinner.spins_after(spinner.busy_for));
+        drop(task);
+        assert!(!spinner.spins_after(spinner.yield_for));
+    }
 
     #[test]
     fn a_thread_that_keeps_losing_its_core_stops_yielding_for_a_while() {

@@ -3,7 +3,7 @@
 use super::server::LaneServer;
 use super::values::ValueCache;
 use super::{priority, settings};
-use crate::link::{LaneEnd, LaneExports, LinkedLane, Request};
+use crate::link::{LaneEnd, LaneExports, LinkedLane, Request, UrgentService};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::Scope;
 use tercet_backends::{Lane, QueueOpener, URGENT_QUEUE, WorkerSpec, backend, thread_failure};
@@ -90,9 +90,10 @@ impl<'a> Queue<'a> {
             }
         };
         let open = move |end| {
-            if self.index == URGENT_QUEUE {
+            let _service = (self.index == URGENT_QUEUE).then(|| {
                 priority::put_first(self.spec, self.exports.is_some());
-            }
+                UrgentService::begin()
+            });
             let none = || Err(Failure::unsupported("the lane has only one queue"));
             match opener.as_ref().map_or_else(none, |open| open(self.index)) {
                 Ok(lane) => self.serve(lane, end, Some(generation)),

@@ -9,9 +9,9 @@ use super::salvage::salvage;
 use super::transfer;
 use super::values::ValueCache;
 use crate::link::{
-    Disconnected, KernelSource, LaneEnd, LaneExports, LinkedLane, Request, Response,
+    CpuTask, Disconnected, KernelSource, LaneEnd, LaneExports, LinkedLane, Request, Response,
 };
-use tercet_backends::{Lane, Slab, WorkerSpec, known_answer};
+use tercet_backends::{DeviceKind, Lane, Slab, WorkerSpec, known_answer};
 use tercet_core::{Failure, Reply, Task};
 
 type Outcome = Result<Reply, Failure>;
@@ -29,6 +29,7 @@ pub(super) struct LaneServer {
     slab: Option<Slab>,
     /// A lane on a thread has none.
     exports: Option<LaneExports>,
+    is_cpu: bool,
 }
 
 impl LaneServer {
@@ -41,6 +42,7 @@ impl LaneServer {
             files: Files::new(),
             slab: None,
             exports,
+            is_cpu: spec.offer.kind == DeviceKind::Cpu,
         }
     }
 
@@ -111,6 +113,7 @@ impl LaneServer {
         lane: &mut dyn Lane,
         end: &mut LaneEnd,
     ) -> Result<Option<Outcome>, Disconnected> {
+        let _working = self.is_cpu.then(CpuTask::begin);
         let Self { kernels, values, slab, exports, .. } = self;
         Ok(Some(match task {
             Task::Run(run) => run::run(lane, values, kernels, &run, self.generation),

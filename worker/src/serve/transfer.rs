@@ -2,7 +2,7 @@
 
 use super::digest::hash;
 use super::values::{StoredValue, ValueCache};
-use crate::link::{Disconnected, LaneEnd, LaneExports};
+use crate::link::{Disconnected, LaneEnd, LaneExports, UrgentService};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use tercet_backends::{Lane, Memory, Slab};
@@ -123,7 +123,8 @@ pub(super) fn fetch(
 }
 
 fn pin_staging(lane: &mut dyn Lane, end: &LaneEnd, len: u64) {
-    if let Some(staging) = end.staging_for(len) {
+    // Pinning stalls every launch of the process for over a millisecond.
+    if let Some(staging) = end.staging_for(len).filter(|_| !UrgentService::exists()) {
         lane.pin(Arc::new(staging));
     }
 }

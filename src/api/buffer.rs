@@ -129,7 +129,24 @@ impl RawBuffer {
         Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: None }))
     }
 
+    /// Waits for the earlier calls that write it. Before a change, also for those that read it.
+    fn await_earlier_calls(&self, before_change: bool) -> Result<()> {
+        let (shared, id) = (&self.0.runtime.shared, self.0.id);
+        if !shared.with(|driver, _| driver.engine().is_in_use(id)) {
+            return Ok(());
+        }
+        let (fence, allowed) =
+            (Call::Fence(id, before_change), shared.policy().rules.deadline.launch);
+        Operation::new(shared, fence.into(), shared.now(), allowed, CallOptions::default())
+            .wait()
+            .map(drop)
+    }
+
     fn size(&self) -> (u64, Dims) {
+        if self.0.len.is_none() {
+            // There is no way to report a launch that outlasts the wait, so it counts as a later one.
+            let _ = self.await_earlier_calls(false);
+        }
         let size = self.0.runtime.shared.with(|driver, _| driver.engine().buffer_size(self.0.id));
         size.unwrap_or_default()
     }
@@ -139,7 +156,8 @@ impl RawBuffer {
         self.0.len.ok_or_else(|| Error::invalid(refusal))
     }
 
-    /// Its dimensions, the contiguous one last. It has one, unless it was given a shape.
+    /// Its dimensions, the contiguous one last. It has one, unless it was given a shape. For a
+    /// resizable buffer, this and its length wait for the launches in flight that write it.
     pub fn shape(&self) -> Vec<u64> {
         self.size().1.into_vec()
     }
@@ -174,12 +192,14 @@ impl RawBuffer {
         };
         layout.check_within(size as usize).map_err(Error::invalid)?;
         let (fields, layout) = (Some(layout.fields()), Some(layout.clone()));
+        self.await_earlier_calls(true)?;
         self.describe(|about| (about.fields, about.layout) = (fields, layout));
         Ok(())
     }
 
     /// Gives its dimensions, the contiguous one last. Functions are told them, and launches check
-    /// that its rows suit a pointer to vectors or structs.
+    /// that its rows suit a pointer to vectors or structs. It waits for the calls in flight that use
+    /// the buffer, which keep the shape that they were made with.
     pub fn set_shape(&self, shape: &[u64]) -> Result<()> {
         let (element, len) = (self.0.element, self.fixed_len()?);
         let times = |bytes: u64, &size: &u64| bytes.saturating_mul(size);
@@ -188,6 +208,7 @@ impl RawBuffer {
                 "the shape {shape:?} does not fit the buffer's {len} bytes of {element}"
             )));
         }
+        self.await_earlier_calls(true)?;
         self.describe(|about| about.shape = Some(shape.into()));
         Ok(())
     }
@@ -437,7 +458,7 @@ impl<T: Number> Buffer<T> {
 
     pub(crate) fn fill(&self, values: &mut [T], read: Result<Outcome>) -> Result<()> {
         let values = bytemuck::cast_slice_mut(values);
-        check_len(values, self.raw.byte_len())?;
+        self.raw.0.len.map_or(Ok(()), |len| check_len(values, len))?;
         contents(read)?.copy_to(values)
     }
 }

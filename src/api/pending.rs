@@ -14,7 +14,7 @@ use tercet_core::Ticket;
 
 /// A launch in flight. [`wait`](Self::wait) for it, or await it.
 ///
-/// If it is dropped, the launch goes on, and only the log tells of a failure.
+/// If it is dropped, the launch goes on, and `settle` gives its error.
 #[derive(Debug)]
 #[must_use = "wait for it, or you will not know whether the launch failed"]
 pub struct Pending {

@@ -33,10 +33,15 @@ impl Runtime {
     }
 
     /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the
-    /// ledger's writes.
+    /// ledger's writes. If a launch failed whose [`Pending`](crate::Pending) was dropped, the next
+    /// `settle` gives the first such error.
     pub fn settle(&self) -> Result<()> {
         self.await_background()?;
-        self.flush_ledger()
+        self.flush_ledger()?;
+        self.0.shared.with(|driver, _| driver.take_unclaimed_error()).map_or(Ok(()), |mut error| {
+            error.message.insert_str(0, "a launch that nobody waited for has failed: ");
+            Err(error.into())
+        })
     }
 
     pub(super) fn await_background(&self) -> Result<()> {

@@ -98,7 +98,8 @@ fn fill(targets: Targets<'_>, data: &TransactionData, outcome: Result<Outcome>) 
     data.reads.iter().zip(targets).try_for_each(|(bytes, to)| bytes.copy_to(to)).map(|()| outcome)
 }
 
-/// Dropping the future cancels the transaction, which has then committed wholly or not at all.
+/// Dropping the future cancels the transaction, unless it has committed, and you cannot tell which.
+/// So to limit its time, give its [`Cycle`] a deadline.
 impl<'a> IntoFuture for Transaction<'a> {
     type Output = Result<Receipt>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;

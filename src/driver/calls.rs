@@ -9,6 +9,7 @@ use std::task::Waker;
 use std::time::Duration;
 use tercet_backends::CallerSlab;
 use tercet_core::{BufferId, Call, Error, Record, SharedDevice, Table, Ticket};
+use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
 /// How many closed records are kept, so that a warm launch can reuse the memory of one.
@@ -84,6 +85,8 @@ pub(super) struct OpenCalls {
     to_wake: Vec<Waker>,
     /// Why every call is refused, once that is so.
     refusal: Option<Error>,
+    /// The first error of a detached call, until a caller is told of it.
+    unclaimed: Option<Error>,
 }
 
 impl OpenCalls {
@@ -132,6 +135,19 @@ impl OpenCalls {
 
     pub fn detach(&mut self, ticket: Ticket) {
         self.slots.get_mut(&ticket).into_iter().for_each(|slot| slot.is_detached = true);
+    }
+
+    /// Gives the error of a detached call, unless it was cancelled, and keeps the first.
+    pub fn keep_unclaimed_error(&mut self, ticket: Ticket) -> Option<Error> {
+        let error = *self.slots.get_mut(&ticket)?.result.take()?.err()?;
+        (error.kind != ErrorKind::Cancelled).then(|| {
+            self.unclaimed.get_or_insert_with(|| error.clone());
+            error
+        })
+    }
+
+    pub fn take_unclaimed_error(&mut self) -> Option<Error> {
+        self.unclaimed.take()
     }
 
     /// Wakes a caller that was waiting for room in the queue.

@@ -134,11 +134,21 @@ pub(crate) fn hashed(copy: Arc<HostBytes>) -> Hashed {
 pub struct Bytes {
     bytes: Arc<HostBytes>,
     digest: Digest,
+    shape: Option<Arc<[u64]>>,
 }
 
 impl Bytes {
     pub(crate) fn new(bytes: Arc<HostBytes>, digest: Digest) -> Self {
-        Self { bytes, digest }
+        Self { bytes, digest, shape: None }
+    }
+
+    pub(crate) fn with_shape(self, shape: Option<&[u64]>) -> Self {
+        Self { shape: shape.map(Arc::from), ..self }
+    }
+
+    /// The shape that a resizable buffer had at this read. `None` for any other buffer.
+    pub fn shape(&self) -> Option<&[u64]> {
+        self.shape.as_deref()
     }
 
     /// The digest that was voted on, or that was taken at the upload.

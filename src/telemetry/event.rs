@@ -39,6 +39,8 @@ pub enum Event {
     CommonCause,
     /// The buffer with this name cannot be rebuilt.
     BufferLost { name: String },
+    /// A launch failed whose `Pending` was dropped.
+    UnclaimedError { kind: ErrorKind, message: String },
     /// An internal check failed, and the runtime refuses all work.
     Latched { reason: String },
     /// The ledger cannot be read or written. What it lacks stays in force, and is tried again.
@@ -76,6 +78,7 @@ impl Event {
         }
         match self {
             Self::BufferLost { name } => log!(ERROR, name),
+            Self::UnclaimedError { kind, message } => log!(ERROR, %kind, message),
             Self::CommonCause => log!(ERROR),
             Self::Latched { reason } => log!(ERROR, reason),
             Self::LedgerFailed { message } | Self::HeartbeatFailed { message } => {

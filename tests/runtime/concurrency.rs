@@ -37,14 +37,14 @@ on_lanes_with_queues!(
 );
 
 /// A kernel of one work-item that runs for as long as it is told to.
-struct Spin {
+pub struct Spin {
     rt: Runtime,
     kernel: Kernel,
     rounds_per_second: f64,
 }
 
 impl Spin {
-    fn new(rt: &Runtime) -> Self {
+    pub fn new(rt: &Runtime) -> Self {
         let text = "kernel void spin(global uint *y, ulong rounds) {
             uint v = y[0];
             for (ulong i = 0; i < rounds; i++) v = v * 1664525u + (v >> 7) + 1;
@@ -61,11 +61,11 @@ impl Spin {
         Self { rt: rt.clone(), kernel, rounds_per_second: rounds as f64 / quickest.as_secs_f64() }
     }
 
-    fn launch<'a>(&'a self, y: &'a Buffer<u32>, seconds: f64) -> Launch<'a> {
+    pub fn launch<'a>(&'a self, y: &'a Buffer<u32>, seconds: f64) -> Launch<'a> {
         self.kernel.launch([1]).in_out(y).scalar((self.rounds_per_second * seconds) as u64)
     }
 
-    fn submit(&self, seconds: f64) -> Pending {
+    pub fn submit(&self, seconds: f64) -> Pending {
         self.launch(&self.rt.zeros(1).unwrap(), seconds).submit().unwrap()
     }
 }
@@ -166,6 +166,26 @@ fn a_cancelled_launch_changes_nothing_and_a_dropped_one_goes_on() {
     drop(chain.launch().submit().unwrap());
     chain.advance();
     chain.verify();
+}
+
+#[test]
+fn settle_gives_the_error_of_a_launch_that_nobody_waited_for() {
+    let (rt, events) = listening(builder("native", ""));
+    let (spin, y) = (Spin::new(&rt), rt.zeros::<u32>(1).unwrap());
+    let lacks_an_argument = || spin.kernel.launch([1]).in_out(&y).submit().unwrap();
+    // The first has failed when it is dropped, and the second fails later.
+    for seconds_before in [None, Some(0.2)] {
+        drop(seconds_before.map(|seconds| spin.launch(&y, seconds).submit().unwrap()));
+        drop(lacks_an_argument());
+        refused(rt.settle(), ErrorKind::InvalidInput, &["nobody waited for", "`spin`"]);
+    }
+    spin.submit(0.2).cancel();
+    lacks_an_argument().wait().unwrap_err();
+    rt.settle().unwrap();
+    let is_unclaimed = |event: &&Event| matches!(event, Event::UnclaimedError { .. });
+    eventually("both are logged", || {
+        events.lock().unwrap().iter().filter(is_unclaimed).count() == 2
+    });
 }
 
 fn a_transaction_whose_read_fails_has_changed_nothing(devices: &str) {

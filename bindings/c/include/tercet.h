@@ -398,7 +398,7 @@ enum tercet_status tercet_pending_is_done(struct tercet_pending pending, bool *o
 // says which, and another thread may be in that meanwhile.
 enum tercet_status tercet_pending_cancel(struct tercet_pending pending);
 
-// Frees the handle. A launch that is not over goes on, and only the log tells of a failure.
+// Frees the handle. A launch that is not over goes on, and `tercet_settle` gives its error.
 enum tercet_status tercet_pending_free(struct tercet_pending pending);
 
 // The library's version, such as "0.1.0".

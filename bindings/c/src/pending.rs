@@ -103,7 +103,7 @@ pub extern "C" fn tercet_pending_cancel(pending: tercet_pending) -> tercet_statu
     guard(|| Submitted::of(pending).map(|it| it.canceller.cancel()))
 }
 
-/// Frees the handle. A launch that is not over goes on, and only the log tells of a failure.
+/// Frees the handle. A launch that is not over goes on, and `tercet_settle` gives its error.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_pending_free(pending: tercet_pending) -> tercet_status {
     guard(|| pending.free())

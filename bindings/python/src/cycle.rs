@@ -43,6 +43,10 @@ pub struct Contents(tercet::Bytes);
 
 #[pymethods]
 impl Contents {
+    fn shape(&self) -> Option<&[u64]> {
+        self.0.shape()
+    }
+
     fn copy_to(&self, py: Python<'_>, into: PyBuffer<u8>) -> PyResult<()> {
         // SAFETY: this is the only reference.
         let into = unsafe { bytes_mut(&into) }?;

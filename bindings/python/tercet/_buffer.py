@@ -118,22 +118,24 @@ class Buffer(Operand):
 
     def _on_gpu(self, kind: str, device: int) -> Any:
         array = _gpu.empty(kind, self._dtype, self.shape, device)
-        # A launch in flight may give a resizable buffer another shape before the read.
+        # Another thread's launch may give a resizable buffer another shape before the read.
         was_read = NO_DEADLINE.read_device(self._native, array.span)
         if was_read and array.shape == self.shape:
             return array.owner
         return _gpu.from_host(kind, self.numpy(), device)
 
-    def _check(self, array: NDArray[Any] | _gpu.GpuArray) -> None:
-        if (array.shape, _arrays.lane_dtype(array.dtype)) != (self.shape, self._dtype):
+    def _check(
+        self, array: NDArray[Any] | _gpu.GpuArray, shape: tuple[int, ...]
+    ) -> None:
+        if (array.shape, _arrays.lane_dtype(array.dtype)) != (shape, self._dtype):
             raise InvalidInputError(
-                f"`{self._name}` is {self._dtype} {self.shape}, "
+                f"`{self._name}` is {self._dtype} {shape}, "
                 f"and the array is {array.dtype} {array.shape}"
             )
 
     def _write(self, cycle: _native.Cycle, data: object, digest: bytes | None) -> None:
         if on_gpu := _gpu.find(data):
-            self._check(on_gpu)
+            self._check(on_gpu, self.shape)
             if cycle.write_device(self._native, on_gpu.span, digest):
                 return
             data = on_gpu.owner
@@ -142,23 +144,25 @@ class Buffer(Operand):
     def _source(self, data: object) -> NDArray[np.uint8]:
         """The bytes that a write of `data` stores."""
         array = _arrays.on_host(data)
-        self._check(array)
+        self._check(array, self.shape)
         return _arrays.flat_bytes(_arrays.packed(array))
 
-    def _target(self, out: object) -> NDArray[Any]:
+    def _target(self, out: object, shape: tuple[int, ...]) -> NDArray[Any]:
         """What a read into `out` fills: that array, or a packed copy of it."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise InvalidInputError("`out` must be a NumPy array that can be written")
-        self._check(out)
+        self._check(out, shape)
         return _arrays.packed(out)
 
     def _read(self, cycle: _native.Cycle, out: NDArray[Any] | None) -> NDArray[Any]:
-        # The read comes first, since it waits for any launch in flight that sets the shape.
         contents = cycle.read(self._native)
+        # Another thread's launch may already have given a resizable buffer its next shape.
+        resized = contents.shape()
+        shape = self.shape if resized is None else tuple(resized)
         if out is None:
-            out = packed = np.empty(self.shape, self._dtype)
+            out = packed = np.empty(shape, self._dtype)
         else:
-            packed = self._target(out)
+            packed = self._target(out, shape)
         contents.copy_to(_arrays.flat_bytes(packed))
         if packed is not out:
             out[...] = packed

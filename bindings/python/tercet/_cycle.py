@@ -61,7 +61,7 @@ class Cycle:
             (to._native, to._source(data), digests.get(to))
             for to, data in write.items()
         ]
-        targets = {buffer: buffer._target(out) for buffer, out in read.items()}
+        targets = {buffer: buffer._target(out, buffer.shape) for buffer, out in read.items()}
         reads = [(it._native, _arrays.flat_bytes(to)) for it, to in targets.items()]
         try:
             return Receipt(

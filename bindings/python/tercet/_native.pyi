@@ -113,6 +113,7 @@ class Kernel:
 
 @final
 class Contents:
+    def shape(self) -> list[int] | None: ...
     def copy_to(self, into: NDArray[Any]) -> None: ...
 
 @final

@@ -8,7 +8,7 @@ from ._receipt import Receipt
 
 
 class Pending:
-    """A launch in flight. If it is dropped, the launch goes on, and only the log tells of a failure."""
+    """A launch in flight. If it is dropped, the launch goes on, and `settle` gives its error."""
 
     def __init__(self, native: _native.Pending) -> None:
         self._native = native

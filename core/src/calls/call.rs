@@ -6,7 +6,7 @@ use super::share::Share;
 use super::uses::Uses;
 use crate::launch::Launch;
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{Call, Done, Error, Ticket, Version};
+use crate::protocol::{BufferId, Call, Done, Error, Ticket, Version};
 use crate::store::ValuePin;
 use crate::workers::BusyQueues;
 use alloc::format;
@@ -19,7 +19,7 @@ pub(super) enum Stage {
     Queued(Call),
     Loading(KernelLoad),
     Launching(Launch),
-    Reading(Version, ValuePin),
+    Reading(Version, BufferId, ValuePin),
     Sharing(Share),
     Releasing(Release),
 }
@@ -31,6 +31,7 @@ pub(super) struct QueuedCall {
     pub deadline: Duration,
     /// By its own priority, or by that of a call that waits for it.
     pub is_urgent: bool,
+    pub has_inherited_urgency: bool,
     /// Other calls were in flight when it was made.
     pub overlaps: bool,
     /// How many calls in the queue it waits for.
@@ -74,9 +75,11 @@ impl QueuedCall {
             Stage::Launching(launch) => launch.advance(state, busy)?,
             Stage::Releasing(release) => release.poll(state)?,
             Stage::Sharing(share) => return share.poll(state).map(Ok),
-            Stage::Reading(version, _) => {
+            Stage::Reading(version, buffer, _) => {
                 let on_host = transfer::bring_to_caller(state, version.value).map_err(Error::from);
-                return on_host.map(|there| there.then_some(Done::Read(*version))).transpose();
+                return on_host
+                    .map(|there| there.then_some(Done::Read(*version, *buffer)))
+                    .transpose();
             }
         };
         Some(result.map(|()| Done::Finished))

@@ -108,6 +108,7 @@ pub(super) struct Demand<'a> {
     pub policy: &'a LaunchPolicy,
     pub uses: &'a Uses,
     pub is_urgent: bool,
+    pub has_inherited_urgency: bool,
     pub ready_since: Duration,
     /// See `Writes::large_uploads`.
     pub uploads: &'a [(ValueId, u8)],
@@ -117,12 +118,15 @@ impl Demand<'_> {
     /// The index of the queue that the call is to use. `None` while it must wait.
     pub fn choose(&self, state: &mut SchedulerState, occupancy: &Occupancy) -> Option<u8> {
         let kernels = &self.policy.kernels;
-        let has_function = state.kernels.each(kernels).any(Kernel::is_function);
         // A function may be large, and may not expect two threads to call it at once. So it stays
-        // on one queue, whatever the priority of a call.
-        let is_urgent = match has_function {
-            true => self.policy.rules.schedule.priority == Priority::Urgent,
-            false => self.is_urgent,
+        // on one queue, whatever the priority of a call or of the kernels beside it.
+        let function = state.kernels.each(kernels).find(|kernel| kernel.is_function());
+        let has_function = function.is_some();
+        let is_urgent = match function {
+            Some(it) => state.policy.rules_for(it.name()).schedule.priority == Priority::Urgent,
+            // Its caller has not allowed for a second copy of large buffers.
+            None if self.has_inherited_urgency => self.cost(state, QueueId::URGENT) <= LARGEST_COPY,
+            None => self.is_urgent,
         };
         if is_urgent && !self.is_refused(state, QueueId::URGENT) {
             return (occupancy.load(QueueId::URGENT).launches < PIPELINE_DEPTH)

@@ -98,7 +98,7 @@ impl PendingCalls {
             let Some((_, heir)) = earlier.next_back() else { continue };
             for (place, call) in earlier {
                 if !call.is_urgent && heir.uses.depends_on(&call.uses) {
-                    call.is_urgent = true;
+                    (call.is_urgent, call.has_inherited_urgency) = (true, true);
                     heirs.push(place);
                 }
             }

@@ -79,6 +79,7 @@ impl Calls {
             called,
             deadline,
             is_urgent,
+            has_inherited_urgency: false,
             overlaps: rules.overlap && !self.pending.is_empty(),
             blockers: 0,
             ready_since: None,
@@ -98,10 +99,14 @@ impl Calls {
         ticket
     }
 
+    pub fn uses(&self, resource: Resource) -> bool {
+        self.pending.uses(resource)
+    }
+
     /// Frees a buffer or a kernel, once the calls that were made with it are over.
     pub fn drop_resource(&mut self, state: &mut SchedulerState, resource: Resource) {
         match resource {
-            _ if self.pending.uses(resource) => self.dropped.push(resource),
+            _ if self.uses(resource) => self.dropped.push(resource),
             Resource::Buffer(id) => state.buffers.remove(id, &mut state.store, &mut state.out),
             Resource::Kernel(id) => {
                 rerun::forget(state, id);
@@ -291,6 +296,7 @@ impl Calls {
             policy: &policy,
             uses: &call.uses,
             is_urgent: call.is_urgent && is_launch,
+            has_inherited_urgency: call.has_inherited_urgency,
             ready_since: call.ready_since?,
             uploads: self.writes.large_uploads(state),
         };
@@ -311,7 +317,7 @@ impl Calls {
         self.has_spread |= queue > 0;
         let version_of = |buffer| state.buffers.get(buffer)?.require_version(&state.store);
         call.stage = match *queued {
-            Call::Settle => return Some(Ok(Done::Finished)),
+            Call::Settle | Call::Fence(..) => return Some(Ok(Done::Finished)),
             Call::Write { buffer, version, eager } => {
                 self.writes.commit(state, buffer, version, eager);
                 return Some(Ok(Done::Finished));
@@ -334,7 +340,7 @@ impl Calls {
                 let pin = state.store.pin(version.value);
                 // A copy that has lain on the host is hashed again before anyone sees it.
                 transfer::check_host_copy(&mut state.store, &mut state.out, version.value);
-                Stage::Reading(version, pin)
+                Stage::Reading(version, buffer, pin)
             }
             Call::Share(buffer, device) => {
                 let version = version_of(buffer).ok()?;
@@ -401,7 +407,7 @@ impl Calls {
                 written.extend(sequence.transfers.writes.iter().map(|&(_, value)| value));
             }
             Stage::Queued(Call::Write { version, .. }) => written.push(version.value),
-            Stage::Reading(_, read) => pin = Some(read),
+            Stage::Reading(.., read) => pin = Some(read),
             Stage::Sharing(share) => share.end(state),
             Stage::Releasing(release) => self.abandoned_tests.extend(release.into_unfinished()),
             Stage::Queued(_) | Stage::Loading(_) => {}

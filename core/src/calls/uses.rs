@@ -26,6 +26,7 @@ impl Uses {
             Call::Load(kernel) => uses.resources.push((Resource::Kernel(kernel), true)),
             Call::Write { buffer, .. } => uses.add(buffer, true),
             Call::Read(buffer) | Call::Share(buffer, _) => uses.add(buffer, false),
+            Call::Fence(buffer, writes) => uses.add(buffer, writes),
             Call::Launch(ref sequence) => uses.add_sequence(sequence),
             Call::Settle => uses.follows_all = true,
             Call::Release(_) => {}

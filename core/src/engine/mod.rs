@@ -166,9 +166,20 @@ impl Engine {
         self.state.buffers.describe(buffer, change);
     }
 
+    /// Whether a call that is not over uses the buffer.
+    pub fn is_in_use(&self, buffer: BufferId) -> bool {
+        self.calls.uses(Resource::Buffer(buffer))
+    }
+
     /// A buffer's present length in bytes, and its shape.
     pub fn buffer_size(&self, buffer: BufferId) -> Option<(u64, Dims)> {
         self.state.buffers.get(buffer).ok().map(|buffer| (buffer.len, buffer.shape()))
+    }
+
+    /// The present shape of a buffer, if it is resizable and has been written.
+    pub fn resized_shape(&self, buffer: BufferId) -> Option<&[u64]> {
+        let about = &self.state.buffers.get(buffer).ok()?.about;
+        about.shape.as_deref().filter(|_| about.resizable)
     }
 
     /// The caller is done with a buffer. The buffer stays until the calls that use it are over.

@@ -89,6 +89,8 @@ pub enum Call {
     /// Have one of these lanes copy a buffer's contents to memory that the caller has on its
     /// device, if one can do so promptly. The caller verifies the copy.
     Share(BufferId, SharedDevice),
+    /// Wait for the earlier calls that write a buffer, and with `true` also for those that read it.
+    Fence(BufferId, bool),
     /// Wait for late ballots, repairs, restarts and transfers.
     Settle,
     /// End the quarantine of these units, if each passes the known-answer test in a fresh worker.
@@ -191,8 +193,8 @@ impl Task {
 pub enum Done {
     /// Nothing more to say.
     Finished,
-    /// The host holds this value, and has just verified it.
-    Read(Version),
+    /// The host holds this value of this buffer, and has just verified it.
+    Read(Version, BufferId),
     /// A lane says that it has copied this value to the caller's memory.
     Shared(Version),
 }

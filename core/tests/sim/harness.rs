@@ -386,7 +386,8 @@ impl Harness {
                 self.host_tasks.push(HostTask::Review(ticket));
             }
             Command::Finish(ticket, result) => {
-                let read = if let Ok(Done::Read(v)) = result { Some(self.read(v)) } else { None };
+                let read =
+                    if let Ok(Done::Read(v, _)) = result { Some(self.read(v)) } else { None };
                 if let Ok(Done::Shared(version)) = result {
                     self.oracle.shared(ticket, version.digest);
                 }

@@ -109,6 +109,22 @@ fn an_urgent_launch_passes_a_full_queue_and_lends_its_priority_to_what_it_waits_
 }
 
 #[test]
+fn an_inherited_priority_makes_no_second_copy_of_a_large_buffer() {
+    for (len, moves) in [(64 << 10, true), (128 << 20, false)] {
+        let mut script = open(|_| {});
+        let buffer = script.add_buffer_of(len);
+        let long =
+            [(); 3].map(|()| script.add_buffer()).map(|it| script.submit(it, Priority::Normal));
+        pass(&mut script, ms(20), runs_on_normal_queues);
+        let heir = script.submit(buffer, Priority::Normal);
+        let read = script.harness.submit_as(Some(Priority::Urgent), Call::Read(buffer), AMPLE);
+        pass(&mut script, ms(20), runs_on_normal_queues);
+        assert_eq!(has_succeeded(&script, heir), moves);
+        finish(script, &[&long[..], &[heir, read]].concat());
+    }
+}
+
+#[test]
 fn a_call_that_other_work_starves_ends_with_an_error_that_says_so() {
     let mut script = open(|_| {});
     let long = [(); 3].map(|()| script.add_buffer()).map(|it| script.submit(it, Priority::Normal));

@@ -51,7 +51,11 @@ impl Script {
 
     /// One more buffer, with contents.
     pub fn add_buffer(&mut self) -> BufferId {
-        let buffer = self.harness.add_buffer(8);
+        self.add_buffer_of(8)
+    }
+
+    pub fn add_buffer_of(&mut self, len: u64) -> BufferId {
+        let buffer = self.harness.add_buffer(len);
         self.harness.write(buffer, 1 + (buffer.0 << 20), false, AMPLE);
         *self.other_buffers.push_mut(buffer)
     }

@@ -240,9 +240,22 @@ impl Driver {
     /// Lets a call go on with nobody to take its result.
     pub fn detach(&mut self, ticket: Ticket) {
         match self.calls.has_result(ticket) {
-            true => self.forget(ticket),
+            true => self.discard_result(ticket),
             false => self.calls.detach(ticket),
         }
+    }
+
+    /// Forgets a call whose result nobody will take, and tells of its failure.
+    fn discard_result(&mut self, ticket: Ticket) {
+        if let Some(core::Error { kind, message, .. }) = self.calls.keep_unclaimed_error(ticket) {
+            self.announce(Event::UnclaimedError { kind, message });
+        }
+        self.forget(ticket);
+    }
+
+    /// The first error that nobody has waited for, since this was last called.
+    pub fn take_unclaimed_error(&mut self) -> Option<core::Error> {
+        self.calls.take_unclaimed_error()
     }
 
     /// Notes that nobody waits for the call any more.

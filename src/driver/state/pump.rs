@@ -129,14 +129,17 @@ impl Driver {
             Command::Finish(ticket, result) => {
                 let result = result.inspect_err(|error| self.telemetry.error(error));
                 let result = result.map(|done| match done {
-                    Done::Read(version) => {
-                        self.copies.bytes(version).map_or(Given::Nothing, Given::Bytes)
+                    Done::Read(version, buffer) => {
+                        // No later launch on the buffer can have ended yet.
+                        let shape = self.engine().resized_shape(buffer);
+                        let bytes = self.copies.bytes(version);
+                        bytes.map_or(Given::Nothing, |it| Given::Bytes(it.with_shape(shape)))
                     }
                     Done::Shared(version) => Given::Shared(version.digest),
                     Done::Finished => Given::Nothing,
                 });
                 if self.calls.finish(ticket, result) {
-                    self.forget(ticket);
+                    self.discard_result(ticket);
                 }
             }
             Command::Close(ticket) => {

@@ -1,6 +1,7 @@
 //! Functions in shared libraries and plain `fn`s. Models and Python callables are tested from Python.
 
 mod faults;
+mod in_flight;
 mod plain;
 
 use crate::support::*;

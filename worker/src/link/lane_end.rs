@@ -4,7 +4,7 @@ use super::frame::{DATA_FLAG, DATA_FRAME_LEN, LONGEST_MESSAGE, encode, pieces};
 use super::messages::{Request, Response};
 use super::region::{LinkMemory, Region};
 use super::staging::StagingArea;
-use super::stream::{Disconnected, LaneStream};
+use super::stream::{Disconnected, LaneStream, wake_lane_if_asleep};
 use super::wakeups::Wakeups;
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
@@ -28,6 +28,16 @@ pub(crate) trait LinkedLane {
 impl LinkedLane for (Box<dyn Lane>, LaneEnd) {
     fn parts(&mut self) -> (&mut dyn Lane, &mut LaneEnd) {
         (&mut *self.0, &mut self.1)
+    }
+}
+
+/// Wakes a lane's thread from another thread of its worker.
+#[derive(Debug)]
+pub(crate) struct LaneWaker(LinkMemory);
+
+impl LaneWaker {
+    pub fn wake(&self) {
+        wake_lane_if_asleep(&self.0);
     }
 }
 
@@ -65,6 +75,16 @@ impl LaneEnd {
 
     pub fn memory(&self) -> &LinkMemory {
         self.stream.shared()
+    }
+
+    /// Waits until a request has begun to arrive, or another thread has made `is_wanted` true and
+    /// used the [`waker`](Self::waker).
+    pub fn wait_for_request_or(&self, is_wanted: impl Fn() -> bool) -> Result<(), Disconnected> {
+        self.stream.wait_for_bytes_or(is_wanted)
+    }
+
+    pub fn waker(&self) -> LaneWaker {
+        LaneWaker(self.memory().clone())
     }
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> Result<T, Disconnected> {

@@ -38,7 +38,7 @@ mod wakeups;
 pub use exported_memory::ExportedMemory;
 pub(crate) use exported_memory::LaneExports;
 pub use frame::DATA_FRAME_LEN;
-pub(crate) use lane_end::{LaneEnd, LinkedLane};
+pub(crate) use lane_end::{LaneEnd, LaneWaker, LinkedLane};
 pub(crate) use messages::WorkerMode;
 pub use messages::{CompileRequest, KernelSource, Request, Response};
 pub(crate) use output::Output;

@@ -62,7 +62,7 @@ impl<S: Shared> ParentStream<S> {
     /// Wakes the lane, if it sleeps and a read or a write has given it something to do.
     pub fn flush(&mut self) {
         if std::mem::take(&mut self.owes_wake) {
-            self.wake_lane_if_asleep();
+            wake_lane_if_asleep(&self.shared);
         }
     }
 
@@ -80,30 +80,30 @@ impl<S: Shared> ParentStream<S> {
         S::fence(SeqCst);
         // Reads that each found little can have emptied a ring that the lane last saw full.
         if header.lane_asleep.0.load(Relaxed) == WAITS_FOR_ROOM && self.up.is_empty() {
-            self.wake_lane();
+            wake_lane(&self.shared);
         }
-    }
-
-    fn wake_lane_if_asleep(&self) {
-        S::fence(SeqCst);
-        if self.shared.header().lane_asleep.0.load(Relaxed) != AWAKE {
-            self.wake_lane();
-        }
-    }
-
-    fn wake_lane(&self) {
-        let asleep = &self.shared.header().lane_asleep.0;
-        // A lane that has yet to enter the futex call must find the word changed.
-        asleep.store(AWAKE, Relaxed);
-        self.shared.futex_wake(asleep);
     }
 }
 
 impl<S: Shared> Drop for ParentStream<S> {
     fn drop(&mut self) {
         self.shared.header().closed.store(1, Relaxed);
-        self.wake_lane_if_asleep();
+        wake_lane_if_asleep(&self.shared);
     }
+}
+
+pub(super) fn wake_lane_if_asleep<S: Shared>(shared: &S) {
+    S::fence(SeqCst);
+    if shared.header().lane_asleep.0.load(Relaxed) != AWAKE {
+        wake_lane(shared);
+    }
+}
+
+fn wake_lane(shared: &impl Shared) {
+    let asleep = &shared.header().lane_asleep.0;
+    // A lane that has yet to enter the futex call must find the word changed.
+    asleep.store(AWAKE, Relaxed);
+    shared.futex_wake(asleep);
 }
 
 /// The lane's side. Its calls block with no time limit, since a lane ends with its parent.
@@ -149,6 +149,11 @@ impl<S: Shared> LaneStream<S> {
             }
             self.wait(WAITS_FOR_ROOM, || !self.up.is_full())?;
         }
+    }
+
+    /// Waits until there are bytes, or `is_wanted`. Whoever makes that true must then wake the lane.
+    pub fn wait_for_bytes_or(&self, is_wanted: impl Fn() -> bool) -> Result<(), Disconnected> {
+        self.wait(WAITS_FOR_BYTES, || !self.down.is_empty() || is_wanted())
     }
 
     pub fn wait_for_hang_up(&self) {

@@ -16,6 +16,8 @@
 
 mod compare;
 mod digest;
+#[cfg(test)]
+mod file_lane;
 mod functions;
 mod image;
 mod kernels;

@@ -51,75 +51,14 @@ pub(super) fn salvage(
 mod tests {
     use super::*;
     use crate::link::exported_memory::tests::worker;
-    use std::fs::File;
-    use std::os::fd::BorrowedFd;
-    use std::os::unix::fs::FileExt;
-    use tercet_backends::{Binding, BufferExports, Inspection, Memory, Program, Programs};
-    use tercet_core::Range;
+    use crate::serve::file_lane::Files;
+    use tercet_backends::BufferExports;
     use tercet_voter::Digest;
-
-    /// A device whose buffers are files. It has no room for one of 13 bytes.
-    #[derive(Default)]
-    struct Files(Vec<File>);
-
-    fn contents(file: &File) -> Vec<u8> {
-        let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
-        file.read_exact_at(&mut bytes, 0).map(|()| bytes).unwrap()
-    }
-
-    impl Lane for Files {
-        fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-            if len == 13 {
-                return Err(Failure::resources("full"));
-            }
-            self.0.push(tempfile::tempfile().unwrap());
-            Ok(Memory(self.0.len() - 1))
-        }
-
-        fn import(&mut self, memory: Memory, from: BorrowedFd<'_>) -> Result<(), Failure> {
-            self.write(memory, 0, &contents(&from.try_clone_to_owned().unwrap().into()))
-        }
-
-        fn write(&mut self, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), Failure> {
-            self.0[memory.0].write_all_at(bytes, offset).unwrap();
-            Ok(())
-        }
-
-        fn inspect(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
-            for inspection in inspections {
-                inspection.digest = Digest::of(&contents(&self.0[inspection.memory.0]));
-                inspection.guard_intact = true;
-            }
-            Ok(())
-        }
-
-        fn free(&mut self, _: Memory) {}
-
-        fn protects_inputs(&self) -> bool {
-            false
-        }
-
-        fn programs(&mut self) -> &mut dyn Programs {
-            panic!("salvage needs no kernel")
-        }
-
-        fn read(&mut self, _: Memory, _: u64, _: &mut [u8]) -> Result<(), Failure> {
-            panic!("nothing must leave the device")
-        }
-
-        fn reset(&mut self, _: Memory, _: Option<Memory>) -> Result<(), Failure> {
-            panic!("salvage needs no reset")
-        }
-
-        fn launch(&mut self, _: Program, _: &Range, _: &[Binding<'_>]) -> Result<(), Failure> {
-            panic!("salvage needs no kernel")
-        }
-    }
 
     #[test]
     fn inherited_buffers_are_hashed_afresh_and_the_old_worker_cannot_change_them() {
         let (exported_memory, [exports, _]) = worker(None);
-        exports.mark(9, 13, true, &|| Some(tempfile::tempfile().unwrap().into()));
+        exports.mark(9, Files::CAPACITY + 1, true, &|| Some(tempfile::tempfile().unwrap().into()));
         let mut old = Files::default();
         let [sound, damaged] = [b"one", b"two"].map(|bytes| {
             let memory = old.allocate(3).unwrap();

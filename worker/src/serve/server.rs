@@ -60,6 +60,8 @@ impl LaneServer {
             linked.reply(first_test.clone().map_or_else(Reply::Failed, |()| Reply::Passed))?;
         }
         loop {
+            let (lane, end) = linked.parts();
+            self.values.idle(lane, end)?;
             let request = linked.receive()?;
             let (lane, end) = linked.parts();
             let outcome = match request {
@@ -137,8 +139,8 @@ impl LaneServer {
             }
             Task::Load(version, len) => transfer::load(lane, end, values, version, len)?,
             Task::Fetch(version, _) => transfer::fetch(lane, end, values, version.value)?,
-            Task::CopyFrom(version, _, index) => {
-                transfer::copy_from_queue(lane, values, index, version)
+            Task::CopyFrom(version, len, index) => {
+                transfer::copy_from_queue(lane, values, index, version, len)
             }
             // The parent sends this as `Request::Begin`.
             Task::Open => return Err(Disconnected),

@@ -101,9 +101,12 @@ pub(super) fn copy_from_queue(
     values: &mut ValueCache,
     index: u8,
     version: Version,
+    len: u64,
 ) -> Result<Reply, Failure> {
     values.discard(lane, version.value);
-    let Some(from) = values.get_from(index, version.value) else { return Ok(Reply::Missing) };
+    // An agent has counted `len` against the client's memory.
+    let from = values.get_from(index, version.value).filter(|from| from.len == len);
+    let Some(from) = from else { return Ok(Reply::Missing) };
     let memory = values.borrow(lane, from.len)?;
     let filled = lane.copy_from_queue(memory, index, from.memory).map(|()| ByteRanges::default());
     store_if_right(lane, values, version, memory, from.len, filled)

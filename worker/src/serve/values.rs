@@ -1,7 +1,10 @@
 //! The values that one queue holds, and the spare buffers that save it from allocating per launch.
 
+use crate::link::{Disconnected, LaneEnd, LaneWaker};
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 use tercet_backends::{Lane, Memory};
 use tercet_core::{Failure, QueueId, ValueId};
 use tercet_policies::ErrorKind;
@@ -13,6 +16,8 @@ const MOST_SPARES: usize = 256;
 /// Spares may take as much as the stored values, so that each can have a shadow, and this much
 /// more.
 const SPARE_ALLOWANCE: u64 = 32 << 20;
+/// How long a queue that is out of memory waits for the others, which may be busy, to free spares.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct StoredValue {
@@ -24,10 +29,20 @@ pub(super) struct StoredValue {
 
 type Values = BTreeMap<ValueId, StoredValue>;
 
+/// What the lane's other queues can see of one.
+#[derive(Debug, Default)]
+struct SharedPart {
+    /// Only the queue itself changes them.
+    values: Mutex<Values>,
+    /// Another queue is out of memory.
+    must_free_spares: AtomicBool,
+    /// Set once the queue serves requests.
+    waker: OnceLock<LaneWaker>,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct ValueCache {
-    /// The values of each of the lane's queues. A queue changes only its own.
-    by_queue: Arc<[Mutex<Values>; QueueId::PER_LANE as usize]>,
+    by_queue: Arc<[SharedPart; QueueId::PER_LANE as usize]>,
     index: u8,
     /// Each with its length, the most recently used last.
     spares: Vec<(Memory, u64)>,
@@ -48,7 +63,38 @@ impl ValueCache {
     }
 
     fn values_of(&self, index: u8) -> Option<MutexGuard<'_, Values>> {
-        Some(self.by_queue.get(usize::from(index))?.lock().unwrap_or_else(PoisonError::into_inner))
+        let values = &self.by_queue.get(usize::from(index))?.values;
+        Some(values.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Waits for the queue's next request. Meanwhile it frees its spares if another queue asks.
+    pub fn idle(&mut self, lane: &mut dyn Lane, end: &LaneEnd) -> Result<(), Disconnected> {
+        while let Some(own) = self.by_queue.get(usize::from(self.index)) {
+            own.waker.get_or_init(|| end.waker());
+            end.wait_for_request_or(|| own.must_free_spares.load(Relaxed))?;
+            if !own.must_free_spares.load(Relaxed) {
+                break;
+            }
+            self.spares.drain(..).for_each(|(memory, _)| lane.free(memory));
+            self.spare_bytes = 0;
+            own.must_free_spares.store(false, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Has the lane's other queues free their spares. False if it has no others.
+    fn ask_others_to_free_spares(&self) -> bool {
+        let others = (0..).zip(&*self.by_queue).filter(|&(index, _)| index != self.index);
+        let others = others.filter_map(|(_, it)| Some((&it.must_free_spares, it.waker.get()?)));
+        for (must_free_spares, waker) in others.clone() {
+            must_free_spares.store(true, Relaxed);
+            waker.wake();
+        }
+        let asked = Instant::now();
+        while others.clone().any(|(it, _)| it.load(Relaxed)) && asked.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        others.count() > 0
     }
 
     pub fn get(&self, value: ValueId) -> Option<StoredValue> {
@@ -94,17 +140,18 @@ impl ValueCache {
             self.spare_bytes -= len;
             return Ok(self.spares.remove(at).0);
         }
-        match lane.allocate(len) {
-            Err(failure)
-                if failure.kind == ErrorKind::Resources
-                    && !failure.fatal
-                    && !self.spares.is_empty() =>
-            {
-                self.trim(lane, 0, 0);
-                lane.allocate(len)
-            }
-            allocated => allocated,
+        let is_out_of_memory = |made: &Result<Memory, Failure>| {
+            made.as_ref().is_err_and(|it| it.kind == ErrorKind::Resources && !it.fatal)
+        };
+        let mut made = lane.allocate(len);
+        if is_out_of_memory(&made) && !self.spares.is_empty() {
+            self.trim(lane, 0, 0);
+            made = lane.allocate(len);
         }
+        if is_out_of_memory(&made) && self.ask_others_to_free_spares() {
+            made = lane.allocate(len);
+        }
+        made
     }
 
     pub fn give_back(&mut self, lane: &mut dyn Lane, memory: Memory, len: u64) {
@@ -121,5 +168,33 @@ impl ValueCache {
             self.spare_bytes -= len;
             lane.free(memory);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::link::{Link, Region, Wakeups};
+    use crate::serve::file_lane::Files;
+
+    #[test]
+    fn a_queue_that_is_out_of_memory_gets_the_spares_of_an_idle_one() {
+        let (region, _) = Region::create(1, false).unwrap();
+        let (link, end) =
+            (Link::all(&region, None), LaneEnd::all(&region, &Arc::new(Wakeups::new().unwrap())));
+        let (mut cache, mut lane) = (ValueCache::default(), Files::default());
+        let (mut other_cache, mut other_lane) = (cache.for_queue(1), lane.sibling());
+        let spare = other_cache.borrow(&mut other_lane, 600).unwrap();
+        other_cache.give_back(&mut other_lane, spare, 600);
+        assert!(cache.borrow(&mut lane, 700).is_err());
+
+        let other = std::thread::spawn(move || other_cache.idle(&mut other_lane, &end[0]));
+        // Each try waits only a little, and the thread may be slow to start.
+        let began = Instant::now();
+        while cache.borrow(&mut lane, 700).is_err() {
+            assert!(began.elapsed() < Duration::from_secs(60));
+        }
+        drop(link);
+        assert!(other.join().unwrap().is_err());
     }
 }

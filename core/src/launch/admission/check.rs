@@ -114,6 +114,7 @@ pub(super) fn sequence(
     };
     transaction::check(state, &sequence.transfers, is_output)?;
     if state.kernels.each(&kernels).any(Kernel::is_function) {
+        check_priorities(state, &kernels)?;
         add_shapes(state, &sequence.buffers, &mut work)?;
         output_names.extend(work.resizable().next().map(|_| SHAPES_NAME.into()));
     }
@@ -127,6 +128,21 @@ pub(super) fn sequence(
         )?;
     }
     Ok(CheckedSequence { policy, work, output_names, fields })
+}
+
+/// Each function stays on the queue of its priority, and a sequence runs on one queue.
+fn check_priorities(state: &SchedulerState, kernels: &[KernelId]) -> Result<(), Failure> {
+    let priority = |name: &&Arc<str>| state.policy.rules_for(name).schedule.priority;
+    let functions = || state.kernels.each(kernels).filter(|it| it.is_function()).map(Kernel::name);
+    match (functions().min_by_key(priority), functions().max_by_key(priority)) {
+        (Some(normal), Some(urgent)) if priority(&normal) != priority(&urgent) => {
+            Err(Failure::invalid(format!(
+                "the functions of a sequence need one priority, but the policy makes `{urgent}` \
+                 urgent and not `{normal}`"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Tells the lanes each buffer's shape, and which buffers a function may give another.

@@ -69,19 +69,27 @@ impl Timer {
 /// How much time callers are allowing. A wait for one slow lane takes only a part of that.
 #[derive(Debug)]
 pub(crate) struct TimeBudget {
-    /// The least time that any launch or read was allowed since the queue was last empty.
+    /// The least time that the last launch or read was allowed, or any other that is not over.
     allowed: Duration,
+    last_allowed: Duration,
     last_call: Duration,
 }
 
 impl TimeBudget {
     pub fn new(allowed: Duration) -> Self {
-        Self { allowed, last_call: Duration::ZERO }
+        Self { allowed, last_allowed: allowed, last_call: Duration::ZERO }
     }
 
-    pub fn note_call(&mut self, called: Duration, deadline: Duration, queue_is_empty: bool) {
-        let others = if queue_is_empty { Duration::MAX } else { self.allowed };
-        *self = Self { allowed: others.min(deadline.saturating_sub(called)), last_call: called };
+    pub fn note_call(&mut self, called: Duration, deadline: Duration) {
+        self.last_allowed = deadline.saturating_sub(called);
+        (self.allowed, self.last_call) = (self.allowed.min(self.last_allowed), called);
+    }
+
+    /// Forgets the calls that are over. Each of the others is allowed one of these times.
+    pub fn forget_ended(&mut self, pending: impl Iterator<Item = Duration>) {
+        if self.allowed < self.last_allowed {
+            self.allowed = pending.fold(self.last_allowed, Duration::min).max(self.allowed);
+        }
     }
 
     pub fn allowed(&self) -> Duration {

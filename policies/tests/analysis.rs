@@ -65,7 +65,7 @@ fn terms(text: &str, what: &str) -> Vec<Duration> {
 
 #[test]
 fn an_urgent_kernel_is_blocked_by_normal_work_only_in_the_cases_named() {
-    let [short, long, limit] = [2, 500, 8_000].map(Duration::from_millis);
+    let [short, long] = [2, 500].map(Duration::from_millis);
     let text = "deadline = { attempt = '500ms', launch = '8s' }
         kernels.control = { schedule.priority = 'urgent', deadline.attempt = '2ms' }";
     assert_eq!(terms(text, "blocked by one run of another urgent"), [short]);
@@ -79,5 +79,6 @@ fn an_urgent_kernel_is_blocked_by_normal_work_only_in_the_cases_named() {
     let hang = |more| terms(&format!("{text}\n{more}"), "a hang in other work");
     let quick_start = "workers.start = '3s'\ncheckpoint.replay_time = '1s'";
     assert_eq!(hang(quick_start), [Duration::from_secs(4)]);
-    assert_eq!(hang("workers.start = '20s'"), [limit]);
+    let beyond_the_deadline = "workers.start = '20s'\ncheckpoint.enabled = false";
+    assert_eq!(hang(beyond_the_deadline), [Duration::from_secs(20)]);
 }

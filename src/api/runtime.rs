@@ -33,15 +33,19 @@ impl Runtime {
     }
 
     /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the
-    /// ledger's writes. If a launch failed whose [`Pending`](crate::Pending) was dropped, the next
-    /// `settle` gives the first such error.
+    /// ledger's writes. It then gives any [unclaimed error](Self::take_unclaimed_error).
     pub fn settle(&self) -> Result<()> {
         self.await_background()?;
         self.flush_ledger()?;
-        self.0.shared.with(|driver, _| driver.take_unclaimed_error()).map_or(Ok(()), |mut error| {
-            error.message.insert_str(0, "a launch that nobody waited for has failed: ");
-            Err(error.into())
-        })
+        self.take_unclaimed_error().map_or(Ok(()), Err)
+    }
+
+    /// The first error of a launch whose [`Pending`](crate::Pending) was dropped, since this or
+    /// `settle` last gave one. It does not wait.
+    pub fn take_unclaimed_error(&self) -> Option<Error> {
+        let mut error = self.0.shared.with(|driver, _| driver.take_unclaimed_error())?;
+        error.message.insert_str(0, "a launch that nobody waited for has failed: ");
+        Some(error.into())
     }
 
     pub(super) fn await_background(&self) -> Result<()> {

@@ -201,6 +201,10 @@ impl Runtime {
         waiting(py, || self.0.settle())
     }
 
+    fn take_unclaimed_error(&self, py: Python<'_>) -> Option<String> {
+        py.detach(|| self.0.take_unclaimed_error()).map(|error| error.to_string())
+    }
+
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.shutdown());
     }

@@ -52,6 +52,11 @@ class Operand:
         return f"<{type(self).__name__} {self._name}: {self._dtype} {self.shape}>"
 
 
+def check_digest(digest: bytes | None) -> None:
+    if digest is not None and len(digest) != 32:
+        raise InvalidInputError("a digest is 32 bytes, as `digest()` gives, not hex")
+
+
 class Scratch(Operand):
     """Working memory for the launches of one sequence. It is not voted on, and cannot be read."""
 
@@ -134,6 +139,7 @@ class Buffer(Operand):
             )
 
     def _write(self, cycle: _native.Cycle, data: object, digest: bytes | None) -> None:
+        check_digest(digest)
         if on_gpu := _gpu.find(data):
             self._check(on_gpu, self.shape)
             if cycle.write_device(self._native, on_gpu.span, digest):
@@ -150,7 +156,9 @@ class Buffer(Operand):
     def _target(self, out: object, shape: tuple[int, ...]) -> NDArray[Any]:
         """What a read into `out` fills: that array, or a packed copy of it."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
-            raise InvalidInputError("`out` must be a NumPy array that can be written")
+            raise InvalidInputError(
+                f"`{self._name}` is read into a NumPy array that can be written"
+            )
         self._check(out, shape)
         return _arrays.packed(out)
 

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import _arrays, _native
-from ._buffer import Buffer
+from ._buffer import Buffer, check_digest
 from ._errors import InvalidInputError
 from ._kernel import Launch, Priority, with_priority
 from ._pending import Pending
@@ -51,17 +51,25 @@ class Cycle:
     ) -> Receipt:
         """Writes buffers, runs a sequence, and reads buffers into arrays, wholly or not at all.
 
-        After an error every buffer and every array is as it was, so the call can be made again.
-        `digests` are for the writes, as in `Buffer.write`.
+        After a `tercet.Error` every buffer and every array is as it was, so the call can be made
+        again. `digests` are for the writes, as in `Buffer.write`.
         """
         write, read, digests = map(_by_buffer, (write, read, digests))
         if not digests.keys() <= write.keys():
             raise InvalidInputError("`digests` has a buffer that `write` does not")
+        if any(buffer._shape is None for buffer in (*write, *read)):
+            raise InvalidInputError(
+                "a transaction cannot write or read a resizable buffer"
+            )
+        for digest in digests.values():
+            check_digest(digest)
         writes = [
             (to._native, to._source(data), digests.get(to))
             for to, data in write.items()
         ]
-        targets = {buffer: buffer._target(out, buffer.shape) for buffer, out in read.items()}
+        targets = {
+            buffer: buffer._target(out, buffer.shape) for buffer, out in read.items()
+        }
         reads = [(it._native, _arrays.flat_bytes(to)) for it, to in targets.items()]
         try:
             return Receipt(
@@ -92,10 +100,13 @@ def _steps(
     numbers = iterations if isinstance(iterations, range) else range(iterations)
     if numbers.step != 1 or not 0 <= numbers.start < numbers.stop < 1 << 64:
         raise InvalidInputError(
-            f"iterations count up by 1 from 0 or more, unlike {numbers}"
+            "`iterations` is a count of at least 1, or a range that counts up by 1 from 0 or "
+            f"more; {iterations} is neither"
         )
-    if not all(isinstance(launch, Launch) for launch in launches):
-        raise InvalidInputError(
-            "make each launch with `kernel.launch(...)`; a call runs it"
-        )
+    for launch in launches:
+        if not isinstance(launch, Launch):
+            raise InvalidInputError(
+                f"this {type(launch).__name__} is no launch; make each with "
+                "`kernel.launch(...)`, and pass a list of them as `*launches`"
+            )
     return [launch._native for launch in launches], numbers.start, numbers.stop

@@ -154,6 +154,10 @@ class Kernel:
         if not named and len(args) == 1 and isinstance(args[0], dict):
             named = args[0]
             args = ()
+        if args and "priority" in named:
+            raise InvalidInputError(
+                "give a priority as `kernel.launch(...).run(priority=...)`"
+            )
         if named and args:
             raise InvalidInputError(
                 f"name all the arguments or none, not only {', '.join(named)}; the range is "

@@ -6,6 +6,8 @@ import math
 import operator
 import os
 import sys
+import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -105,6 +107,7 @@ class Runtime:
         """Takes the policy's file, and as keywords `policy_toml` (its text), `devices`, `prefer`,
         `state`, `stateless`, `cache`, `virtual_devices` and `nats`."""
         self._native = _native.Runtime(options(policy, choices))
+        weakref.finalize(self, _warn_of_unclaimed_error, self._native)
 
     @classmethod
     def _from_native(cls, native: _native.Runtime) -> Self:
@@ -125,6 +128,7 @@ class Runtime:
     def close(self) -> None:
         """Ends the workers. Calls under way, and later ones, raise `CancelledError`."""
         self._native.close()
+        _warn_of_unclaimed_error(self._native)
 
     def kernel(
         self,
@@ -303,7 +307,10 @@ class Runtime:
         return Cycle(with_priority(self._native.cycle(seconds), priority))
 
     def settle(self) -> None:
-        """Waits for late ballots, repairs, restarts and the ledger."""
+        """Waits for earlier calls, late ballots, repairs, restarts and the ledger.
+
+        It raises the error of a launch whose `Pending` was dropped.
+        """
         self._native.settle()
 
     def devices(self) -> dict[str, list[dict[str, Any]]]:
@@ -352,6 +359,11 @@ class Runtime:
         idle = [fault for fault, count in block.fired.items() if count == 0]
         if must_fire and idle:
             raise AssertionError(f"these faults never fired: {', '.join(idle)}")
+
+
+def _warn_of_unclaimed_error(native: _native.Runtime) -> None:
+    if message := native.take_unclaimed_error():
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _shape(shape: Shape) -> tuple[int, ...]:

@@ -79,6 +79,22 @@ def test_launches_take_effect_in_order_and_fail_at_the_wait(rt, digits):
     assert digits.y.numpy() == 123234
 
 
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_an_unclaimed_error_is_raised_by_settle_or_else_warned_of(is_closed):
+    runtimes = [tercet.Runtime(stateless=True, devices="native")]
+    digits = Digits(runtimes[0])
+    digits.append(10).submit()
+    with pytest.raises(tercet.KernelReportedError, match="nobody waited"):
+        runtimes[0].settle()
+    runtimes[0].settle()
+    digits.append(10).submit()
+    assert digits.y.numpy() == 0
+    end = runtimes[0].close if is_closed else runtimes.clear
+    gc.collect()
+    with pytest.warns(RuntimeWarning, match="nobody waited"):
+        end()
+
+
 def test_a_launch_outlives_its_pending_its_kernel_and_its_array(rt, digits):
     x, y = np.int32([5]), digits.y
     with frozen(rt):
@@ -262,6 +278,8 @@ def test_a_wrong_transaction_is_refused(rt, digits):
         ({"read": [y]}, "dicts"),
         ({"write": {rt.scratch(1, np.int32): one}}, "dicts"),
         ({"digests": {x: bytes(32)}}, "`digests`"),
+        ({"write": {x: one}, "digests": {x: "00" * 32}}, "not hex"),
+        ({"read": {rt.resizable(np.int32): one}}, "resizable"),
     ]:
         pytest.raises(tercet.InvalidInputError, transact, step, **wrong).match(words)
     with pytest.raises(tercet.MismatchError, match="producer"):

@@ -43,11 +43,17 @@ pub(super) struct Occupancy {
     loads: [Load; QueueId::PER_LANE as usize],
     /// The bytes that the launches with large outputs write.
     large_outputs: u64,
+    /// When the first launch that counts as quick no longer will.
+    next_overdue: Option<Duration>,
 }
 
 impl Occupancy {
     fn load(&self, index: u8) -> Load {
         self.loads.get(usize::from(index)).copied().unwrap_or_default()
+    }
+
+    pub fn next_overdue(&self) -> Option<Duration> {
+        self.next_overdue
     }
 
     /// Adds a build, or a launch that goes on though it has failed.
@@ -75,6 +81,10 @@ impl Occupancy {
         let is_quick =
             state.kernels.each(spec.kernels()).take(1).any(|it| it.was_quick(fingerprint))
                 && state.timer.since(began) < OVERDUE;
+        if is_quick {
+            let overdue = began.saturating_add(OVERDUE);
+            self.next_overdue = Some(self.next_overdue.map_or(overdue, |it| it.min(overdue)));
+        }
         let backends = spec.plan().backends();
         self.add(spec.queue, backends, if is_quick { 0 } else { backends });
         let written = spec.work.outputs().map(|(_, it)| it.len).fold(0, u64::saturating_add);

@@ -142,8 +142,9 @@ impl KernelLoad {
         state: &mut SchedulerState,
         policy: &LaunchPolicy,
     ) -> Result<LaneList, Error> {
-        self.failed
-            .retain(|(lane, why)| builds::blame_host(state, lane, self.kernel, why).is_none());
+        self.failed.retain(|(lane, why)| {
+            builds::blame_host(state, (lane, lane.queue(self.queue)), self.kernel, why).is_none()
+        });
         let (plan, rules) = (&policy.plan, &policy.rules.redundancy);
         let host_failed =
             |lane: &Lane| self.failed.iter().any(|(other, _)| other.host == lane.host);

@@ -74,6 +74,9 @@ impl Calls {
         let of_kernel = |id| Some(state.kernels.get(id)?.policy()?.rules.schedule.priority);
         let priority = priority.or_else(|| uses.kernels().filter_map(of_kernel).max());
         let is_urgent = rules.overlap && priority == Some(Priority::Urgent);
+        // These exist to wait, so a full queue is no reason to refuse them.
+        let waits =
+            rules.when_full == WhenFull::Wait || matches!(call, Call::Settle | Call::Fence(..));
         let call = QueuedCall {
             ticket,
             called,
@@ -90,10 +93,10 @@ impl Calls {
         };
         if self.pending.has_room(rules.depth, is_urgent) {
             self.pending.push(call, &mut state.out);
-        } else if rules.when_full == WhenFull::Wait {
+        } else if waits {
             self.pending.push_overflow(call);
         } else {
-            let full = format!("the queue is full, with {} calls", rules.depth);
+            let full = format!("the queue is full; `[queue] depth` is {}", rules.depth);
             self.finish(state, call, Err(Failure::resources(full).into()));
         }
         ticket
@@ -142,6 +145,7 @@ impl Calls {
         self.abandoned_tests.retain_mut(|test| test.is_sent() && test.poll(state).is_none());
         // Deadlines come first: nothing commits once its time is up.
         self.end_overdue(state);
+        state.budget.forget_ended(self.pending.iter().map(QueuedCall::allowed));
         // A launch that ends makes its lanes busy for the calls that depend on it, so those begin
         // only in a round in which none has ended.
         while state.health.latched().is_none() {
@@ -163,7 +167,7 @@ impl Calls {
         while let Some(call) = self.pending.remove_overdue_overflow(&mut state.timer) {
             let depth = state.policy.queue.depth;
             let message =
-                format!("the queue is full, with {depth} calls, and had no room by the deadline");
+                format!("the queue was full until the deadline; `[queue] depth` is {depth}");
             self.finish(state, call, Err(Error::new(ErrorKind::Timeout, Blame::Caller, message)));
         }
     }
@@ -223,6 +227,9 @@ impl Calls {
                 occupy(state, occupancy, call);
             }
         }
+        // A call that still waits may choose otherwise then.
+        let overdue = occupancy.filter(|_| was_passed).and_then(|it| it.next_overdue());
+        overdue.into_iter().for_each(|at| state.timer.wake_at(at));
         false
     }
 

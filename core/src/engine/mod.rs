@@ -225,7 +225,7 @@ impl Engine {
     ) -> Ticket {
         self.replay.resume(&mut self.state.store);
         if matches!(call, Call::Launch(_) | Call::Read(_) | Call::Share(..)) {
-            self.state.budget.note_call(called, deadline, self.calls.is_empty());
+            self.state.budget.note_call(called, deadline);
         }
         self.calls.submit(&mut self.state, call, priority, called, deadline)
     }

@@ -40,7 +40,7 @@ impl LaneWork {
         busy: &BusyQueues,
     ) -> bool {
         let has_result = self.attempts.poll(state, spec, busy);
-        self.probation_runs.poll(state, spec, busy);
+        self.probation_runs.poll(state, (spec, self.attempts.record()), busy);
         has_result
     }
 

@@ -15,7 +15,7 @@ use crate::protocol::{
     Version,
 };
 use crate::store::{Kernel, LaunchSpec, PinnedSpec};
-use crate::workers::BusyQueues;
+use crate::workers::{BusyQueues, Purpose};
 use alloc::boxed::Box;
 use alloc::format;
 use alloc::string::String;
@@ -488,9 +488,15 @@ impl Launch {
             LaunchState::Placing { .. } => planning::shortage(state, &self.spec.policy).message,
             LaunchState::Voting => {
                 let silent =
-                    self.record().last_attempt().filter(|entry| entry.part == Part::Silent);
-                let names: Vec<_> = silent.map(|entry| state.lane_name(&entry.lane)).collect();
-                format!("no answer yet from {}", names.join(", "))
+                    || self.record().last_attempt().filter(|entry| entry.part == Part::Silent);
+                let names: Vec<_> = silent().map(|entry| state.lane_name(&entry.lane)).collect();
+                let is_behind_another = |entry: &Entry| {
+                    let task = state.queues.current(self.spec.queue_on(&entry.lane));
+                    task.and_then(Purpose::vote).is_some_and(|other| other != self.spec.number)
+                };
+                let why =
+                    if silent().all(is_behind_another) { ", busy with other work" } else { "" };
+                format!("no answer yet from {}{why}", names.join(", "))
             }
             LaunchState::Experimenting(None) => "its lanes differed, and were being tested".into(),
             LaunchState::Reviewing { .. } => "its acceptance check had not answered".into(),

@@ -7,7 +7,7 @@ use crate::health::{HealthRecord, ProbationStep};
 use crate::operations::execution::Execution;
 use crate::operations::maintenance::probation;
 use crate::operations::{SchedulerState, kernel_blame};
-use crate::protocol::{Answer, Failure, Lane, Unit};
+use crate::protocol::{Answer, Failure, Lane, Record, Unit};
 use crate::store::LaunchSpec;
 use crate::workers::BusyQueues;
 use alloc::vec::Vec;
@@ -52,7 +52,17 @@ impl ProbationRuns {
         }
     }
 
-    pub fn poll(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, busy: &BusyQueues) {
+    pub fn poll(
+        &mut self,
+        state: &mut SchedulerState,
+        (spec, record): (&LaunchSpec, &Record),
+        busy: &BusyQueues,
+    ) {
+        // A lane may have been released, and joined the vote. Its run would overwrite its answer.
+        let votes = |lane: Lane| record.entries.iter().any(|entry| entry.lane == lane);
+        self.0.retain(|it| {
+            it.result.is_some() || it.execution.is_sent() || !votes(it.execution.lane())
+        });
         for run in self.0.iter_mut().filter(|run| run.result.is_none()) {
             run.result = run.execution.poll_unless_busy(state, spec, busy);
         }

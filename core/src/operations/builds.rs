@@ -109,14 +109,15 @@ pub(crate) fn end_build(
 /// Bars a kernel from a compiler that refused it, if another host has built it. Gives the bar.
 pub(crate) fn blame_host(
     state: &mut SchedulerState,
-    lane: &Lane,
+    (lane, queue): (&Lane, QueueId),
     id: KernelId,
     failure: &Failure,
 ) -> Option<Failure> {
-    let SchedulerState { topology, workers, kernels, out, .. } = state;
+    let SchedulerState { topology, workers, lanes, kernels, timer, out, .. } = state;
     let is_refusal = matches!(failure.kind, ErrorKind::Build | ErrorKind::Resources)
         && !failure.fatal
         && !failure.is_host_limit()
+        && lanes.refusal(queue).is_none()
         && workers.lost(lane.worker).is_none();
     let kernel = kernels.get_mut(id).filter(|_| is_refusal)?;
     let mut others = topology.lanes.iter().filter(|other| other.host != lane.host);
@@ -127,6 +128,8 @@ pub(crate) fn blame_host(
     out.notify(Notice::BuildFailed(lane.id, why.clone()));
     let bar = Failure::new(ErrorKind::Unsupported, Blame::Host, why);
     bar_from_device(kernel, topology, lane, &bar);
+    // Other launches that wait for these lanes may have had their turn.
+    timer.wake_now();
     Some(bar)
 }
 

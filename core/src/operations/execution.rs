@@ -157,8 +157,9 @@ impl Execution {
     ) -> Result<bool, Failure> {
         let (lane, mut ready) = (self.lane, true);
         for &kernel in spec.kernels() {
-            ready &= builds::bring_kernel(state, &lane, queue, kernel)
-                .map_err(|why| builds::blame_host(state, &lane, kernel, &why).unwrap_or(why))?;
+            ready &= builds::bring_kernel(state, &lane, queue, kernel).map_err(|why| {
+                builds::blame_host(state, (&lane, queue), kernel, &why).unwrap_or(why)
+            })?;
         }
         let (up, queued) = (state.lanes.is_ready(queue), state.queues.len(queue));
         let has_ready_sibling =

@@ -42,6 +42,8 @@ pub(crate) fn end_task(
         (Purpose::Build(kernel), _) => {
             builds::end_build(&mut state.kernels, &state.topology, (lane, queue), kernel, &reply);
         }
+        // The value was dropped and sent again meanwhile, so the later reply says what the queue has.
+        (Purpose::Load(id) | Purpose::Copy(id), _) if is_coming(state, queue, id) => {}
         (Purpose::Load(id) | Purpose::Copy(id), Reply::Loaded(_)) => {
             state.store.update(id, |value| value.upload_succeeded(queue));
         }
@@ -61,6 +63,10 @@ pub(crate) fn end_task(
     if let Some(key) = task.key {
         state.queues.deliver(key, reply);
     }
+}
+
+fn is_coming(state: &SchedulerState, queue: QueueId, id: ValueId) -> bool {
+    state.queues.has_task(queue, |it| [Purpose::Load(id), Purpose::Copy(id)].contains(&it.purpose))
 }
 
 fn lane_started(state: &mut SchedulerState, lane: &Lane) {

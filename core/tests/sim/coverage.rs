@@ -46,6 +46,8 @@ impl Coverage {
             Notice::Probation(_) => self.hit("notice", "probation"),
             Notice::Released(_) => self.hit("notice", "released"),
             Notice::WorkerReplaced(_) => self.hit("notice", "worker replaced"),
+            Notice::QueueRefused(..) => self.hit("notice", "queue refused"),
+            Notice::BuildFailed(..) => self.hit("notice", "build failed"),
             Notice::CommonCause => self.hit("notice", "common cause"),
             _ => {}
         }

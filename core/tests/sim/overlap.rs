@@ -7,7 +7,7 @@ use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Script, no_faults};
 use std::time::Duration;
 use tercet_core::{Access, Call, QueueId, Sequence, Task, Ticket, Transfers};
-use tercet_policies::{ErrorKind, Guarantee, Policy, Priority};
+use tercet_policies::{ErrorKind, Guarantee, Policy, Priority, WhenFull};
 
 fn open(edit: impl FnOnce(&mut Policy)) -> Script {
     Script::new(Machine::OneWorker, 3, edit)
@@ -122,6 +122,43 @@ fn an_inherited_priority_makes_no_second_copy_of_a_large_buffer() {
         assert_eq!(has_succeeded(&script, heir), moves);
         finish(script, &[&long[..], &[heir, read]].concat());
     }
+}
+
+#[test]
+fn a_queue_that_cannot_be_opened_bars_no_kernel_from_its_host() {
+    let mut script = Script::new(Machine::Hosts, 3, |_| {});
+    let no_room = |_, task: &Task| (*task == Task::SelfTest).then_some(Fault::OutOfMemory);
+    let refused = script.submit(script.buffer, Priority::Urgent);
+    let _ = script.wait(refused, no_room);
+    let was_told = |what| script.harness.oracle.coverage.0.contains_key(&("notice", what));
+    assert!(was_told("queue refused") && !was_told("build failed"));
+    let later = [Priority::Urgent, Priority::Normal].map(|it| script.submit(script.buffer, it));
+    finish(script, &later);
+}
+
+#[test]
+fn a_short_deadline_that_is_over_no_longer_hurries_other_calls() {
+    let mut script = open(|_| {});
+    let other = script.add_buffer();
+    script.launch(no_faults).unwrap();
+    let hurried = script.harness.submit(Call::Read(other), ms(8));
+    let read = script.harness.submit(Call::Read(script.buffer), AMPLE);
+    // In a hurry, a second lane would be asked after an eighth of that deadline.
+    let is_fetch = |task: &Task| matches!(task, Task::Fetch(..));
+    pass(&mut script, ms(5), |_, task| is_fetch(task));
+    let tasks = script.harness.sim_lanes.values().flat_map(|queue| &queue.inbox);
+    assert_eq!(tasks.filter(|task| is_fetch(task)).count(), 1);
+    finish(script, &[hurried, read]);
+}
+
+#[test]
+fn settle_waits_for_a_full_queue_that_refuses_other_calls() {
+    let mut script =
+        open(|policy| (policy.queue.depth, policy.queue.when_full) = (2, WhenFull::Fail));
+    let calls = [(); 3].map(|()| script.submit(script.buffer, Priority::Normal));
+    let settle = script.harness.submit(Call::Settle, AMPLE);
+    assert_eq!(script.wait(calls[2], no_faults).unwrap_err().kind, ErrorKind::Resources);
+    finish(script, &[calls[0], calls[1], settle]);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn every_seed_keeps_every_promise() {
                     let text = message(&*panic);
                     let kind: String = text.chars().filter(|c| !c.is_numeric()).take(60).collect();
                     let mut failures = failures.lock().unwrap();
-                    failures.entry(kind).or_insert((0, seed, text)).0 += 1;
+                    failures.entry(kind).or_insert((Vec::new(), text)).0.push(seed);
                 }
             }
         }
@@ -48,11 +48,13 @@ fn every_seed_keeps_every_promise() {
             scope.spawn(work);
         }
     });
-    let describe = |(times, seed, text)| format!("{times} like {VARIABLE}={seed}: {text}\n");
+    let describe = |(seeds, text): (Vec<u64>, _)| {
+        format!("{} seeds, such as {:?}: {text}\n", seeds.len(), &seeds[..seeds.len().min(10)])
+    };
     let failures: String = failures.into_inner().unwrap().into_values().map(describe).collect();
     assert!(
         failures.is_empty(),
-        "\n{failures}Set that variable and run this test again to see a seed's trace."
+        "\n{failures}Set {VARIABLE} to one, and run this test again to see its trace."
     );
     let coverage = coverage.into_inner().unwrap();
     coverage.0.iter().for_each(|((group, name), times)| println!("{times:>10} {group}: {name}"));

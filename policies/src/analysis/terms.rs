@@ -39,12 +39,12 @@ impl Policy {
         // The longest that one run of another launch can hold this one up.
         let blocking = |blocks: &dyn Fn(&Rules) -> bool| {
             let others = self.all_rules().filter(|it| blocks(it));
-            others.map(|it| it.deadline.attempt.min(limit)).max()
+            others.map(|it| it.deadline.attempt).max()
         };
         let (by_any, by_urgent) = (blocking(&|_| true), blocking(&is_urgent));
         let (as_urgent, as_normal) =
             (|time: Option<_>| time.filter(|_| goes_first), by_any.filter(|_| !goes_first));
-        let restart = self.workers.start.saturating_add(replay.unwrap_or_default()).min(limit);
+        let restart = self.workers.start.saturating_add(replay.unwrap_or_default());
         let terms = [
             ("a launch, with queueing and all recovery", Some(limit), Enforced),
             ("a whole cycle", deadline.cycle, Enforced),

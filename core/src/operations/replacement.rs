@@ -58,8 +58,14 @@ pub(crate) fn request(state: &mut SchedulerState, worker: WorkerId, at_any_cost:
     let unsaved = values_at_risk(state, worker).map(|(_, value)| value.len());
     let pause = start.saturating_add(time_for(unsaved.fold(0, u64::saturating_add), SAVING_RATE));
     let has_time = at_any_cost || budget.is_idle(state.now());
-    let allowed = if has_time { policy.rules.deadline.build } else { budget.allowed() };
-    let (is_shared, room) = (workers.is_shared(worker), allowed / SHARE_OF_DEADLINE);
+    let is_shared = workers.is_shared(worker);
+    let allowed = match (has_time, is_shared) {
+        (true, _) => policy.rules.deadline.build,
+        (false, true) => budget.allowed(),
+        // The other lanes go on meanwhile, so a call's short deadline is no reason to give up.
+        (false, false) => budget.allowed().max(policy.rules.deadline.limit()),
+    };
+    let room = allowed / SHARE_OF_DEADLINE;
     let (generation, given_up_at) = (workers.generation(worker), state.timer.after(room));
     if (!is_shared || at_any_cost || pause <= room)
         && state.replacements.add(Replacement { worker, generation, is_shared, given_up_at })

@@ -37,6 +37,8 @@ impl Repair {
                 self.sent = None;
             } else if own.get(self.output) == Some(&digest) {
                 state.store.prove(value, queue);
+                // Another lane's repair may be waiting for a lane to ask.
+                state.timer.wake_now();
             } else if still_held && let Ok(on_host) = transfer::bring_to_host(state, value) {
                 if on_host {
                     let upload =

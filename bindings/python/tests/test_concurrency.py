@@ -89,8 +89,11 @@ def test_an_unclaimed_error_is_raised_by_settle_or_else_warned_of(is_closed):
     runtimes[0].settle()
     digits.append(10).submit()
     assert digits.y.numpy() == 0
-    end = runtimes[0].close if is_closed else runtimes.clear
-    gc.collect()
+
+    def end():
+        (runtimes[0].close if is_closed else runtimes.clear)()
+        gc.collect()
+
     with pytest.warns(RuntimeWarning, match="nobody waited"):
         end()
 

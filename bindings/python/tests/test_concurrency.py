@@ -81,17 +81,20 @@ def test_launches_take_effect_in_order_and_fail_at_the_wait(rt, digits):
 
 @pytest.mark.parametrize("is_closed", [True, False])
 def test_an_unclaimed_error_is_raised_by_settle_or_else_warned_of(is_closed):
-    runtimes = [tercet.Runtime(stateless=True, devices="native")]
-    digits = Digits(runtimes[0])
+    rt = tercet.Runtime(stateless=True, devices="native")
+    digits = Digits(rt)
     digits.append(10).submit()
     with pytest.raises(tercet.KernelReportedError, match="nobody waited"):
-        runtimes[0].settle()
-    runtimes[0].settle()
+        rt.settle()
+    rt.settle()
     digits.append(10).submit()
     assert digits.y.numpy() == 0
 
     def end():
-        (runtimes[0].close if is_closed else runtimes.clear)()
+        nonlocal rt, digits
+        if is_closed:
+            rt.close()
+        rt = digits = None
         gc.collect()
 
     with pytest.warns(RuntimeWarning, match="nobody waited"):

@@ -213,6 +213,10 @@ impl Execution {
         let run = Run { launch: spec.number, attempt, keep, repeats, on_half, padding, work };
         let purpose = Purpose::Run((attempt > 0).then_some(spec.number));
         state.send_pending(queue, Task::Run(run), Pending { purpose, key, limit });
+        if attempt == 0 {
+            // A vote that has had its turn in this pass may now find its inputs on the queue.
+            state.timer.wake_now();
+        }
         (self.sent, self.generation) = (key, state.workers.generation(lane.worker));
     }
 

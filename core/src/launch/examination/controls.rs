@@ -22,6 +22,8 @@ pub(super) enum Steadiness {
     Steady,
     /// Counting the suspect, most lanes have now gone wrong on the kernel.
     Unsteady,
+    /// No lane lasted through the runs, and some went wrong, but too few to blame the kernel.
+    Doubtful,
     /// The runs could not be made, or a kernel with a tolerance gave another answer.
     Unknown,
 }
@@ -43,6 +45,7 @@ pub(super) struct ControlRuns {
     has_like_lane: bool,
     run: Option<Execution>,
     runs: u32,
+    has_dissent: bool,
     /// When the runs began, and how long one may take.
     began: Option<(Duration, Duration)>,
 }
@@ -64,6 +67,7 @@ impl ControlRuns {
             has_like_lane,
             run: None,
             runs: 0,
+            has_dissent: false,
             began: None,
         }
     }
@@ -104,6 +108,7 @@ impl ControlRuns {
                     continue;
                 }
                 Ok(_) if !spec.tolerant => {
+                    self.has_dissent = true;
                     let dissents = kernel_blame::note_dissent(state, spec, &control.lane);
                     transfer::rehash_inputs(state, spec.queue_on(&control.lane), &spec.work);
                     if self.is_spread(&dissents, state.now()) {
@@ -114,6 +119,6 @@ impl ControlRuns {
             }
             self.lanes.pop_front();
         }
-        Some(Steadiness::Unknown)
+        Some(if self.has_dissent { Steadiness::Doubtful } else { Steadiness::Unknown })
     }
 }

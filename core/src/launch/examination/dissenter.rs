@@ -326,6 +326,7 @@ impl Examination {
         match steadiness {
             Steadiness::Unsteady => (Finding::NONDETERMINISTIC, false),
             _ if is_beyond_controls => (Finding::BAD_MATCH, false),
+            Steadiness::Doubtful => (finding, true),
             Steadiness::Unknown if !has_enough => (finding, true),
             Steadiness::Steady if could_be_rare_race && !has_enough => (finding, true),
             _ => (finding, others_dissent),

@@ -49,6 +49,19 @@ fn control_runs_that_cannot_be_made_call_for_three_times_the_strikes() {
 }
 
 #[test]
+fn control_runs_that_go_wrong_wherever_they_can_be_made_quarantine_no_lane() {
+    let mut script = Script::new(Machine::Devices, 5, |it| it.rules.redundancy.replicas = 5);
+    let faults = |lane, task: &Task| {
+        let is_control = lane > 0 && matches!(task, Task::Run(run) if !run.keep);
+        let fault = if lane == 1 { Fault::Wrong(1) } else { Fault::OutOfMemory };
+        unlucky_ballot(lane, task).or(is_control.then_some(fault))
+    };
+    (0..12).for_each(|_| script.launch(faults).unwrap());
+    assert_eq!(last_finding(&script), (Cause::Transient, Sanction::Strike));
+    assert!(script.harness.oracle.quarantined.is_empty());
+}
+
+#[test]
 fn a_kernel_that_keeps_trapping_on_one_lane_is_barred_from_it() {
     let mut script = after_one_launch();
     (0..5).for_each(|_| script.launch(on_runs(&[0], Fault::Trap)).unwrap());

@@ -142,9 +142,7 @@ impl Execution {
                 Err(failure) => return Some(Err(failure)),
             }
         }
-        if self.attempt == 0 || state.suspects.allow(spec.number, self.lane.worker, &state.queues) {
-            self.send(state, spec, queue);
-        }
+        self.send(state, spec, queue);
         None
     }
 
@@ -175,6 +173,7 @@ impl Execution {
             // Either can fail only on the way to the host, in which this lane has no part.
             ready &= brought.inspect_err(|_| self.blameless = true)?;
         }
+        ready &= self.attempt == 0 || state.suspects.allow(spec.number, lane.worker, &state.queues);
         if !ready {
             // With no run to report them missing, uploads that fail would be sent without end.
             self.early_uploads += state.queues.len(queue).saturating_sub(queued);

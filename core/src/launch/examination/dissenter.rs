@@ -181,8 +181,9 @@ impl Examination {
                         {
                             self.evidence.kernel_unsteady = true
                         }
-                        Conclusion::Changed => {}
-                        Conclusion::Unsteady | Conclusion::Unfinished => self.discount_rerun(),
+                        Conclusion::Changed | Conclusion::Unsteady | Conclusion::Unfinished => {
+                            self.discount_rerun()
+                        }
                     }
                     None
                 }
@@ -273,6 +274,8 @@ impl Examination {
         } else if has_siblings && !failed_test {
             state.out.push(Command::ForgetCode(self.lane.id));
             state.kernels.reload_on(self.lane.id);
+            // Launches on the lane's other queues must ask for their kernels again.
+            state.timer.wake_now();
             Stage::FreshCode(self.rerun())
         } else {
             Stage::FreshTest(KnownAnswerTest::in_fresh_worker(self.lane, false))

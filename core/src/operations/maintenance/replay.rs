@@ -219,9 +219,10 @@ impl Replay {
             }
             let winners = state.store.logged(spec.number).into_iter().flat_map(|it| &it.winners);
             let mut untried = winners.filter(|id| !history.wrong_lanes.contains(id));
+            // A lane that is lost may return, and may be the only kind that gives this answer.
+            let may_run = |lane: &Lane| state.kernels.all_run_on(spec.kernels(), lane);
             if history.dissenters.len() >= spec.rules().redundancy.quorum()
-                && !untried
-                    .any(|&id| state.topology.lane(id).is_some_and(|it| can_run(state, spec, it)))
+                && !untried.any(|&id| state.topology.lane(id).is_some_and(may_run))
             {
                 return true;
             }

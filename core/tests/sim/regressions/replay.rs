@@ -304,3 +304,17 @@ fn a_dissent_that_was_compared_does_not_take_the_place_of_a_replayed_output() {
     script.call(Call::Settle, no_faults).unwrap();
     script.launch(no_faults).unwrap();
 }
+
+#[test]
+fn a_buffer_is_not_given_up_while_a_lane_that_won_its_vote_may_return() {
+    let mut script = after_one_launch();
+    script.crash_all();
+    let faults = |lane, task: &Task| match lane {
+        0 => Some(Fault::DeviceLost),
+        _ => on_runs(&[1, 2], Fault::Wrong(lane.into()))(lane, task),
+    };
+    for _ in 0..10 {
+        assert_eq!(script.read(faults).unwrap_err().guarantee, Guarantee::Strong);
+    }
+    script.read(no_faults).unwrap();
+}

@@ -133,7 +133,11 @@ fn an_urgent_launch_passes_when_every_queue_is_taken(devices: &str) {
     let rt = open(devices, "[kernels.stir.schedule]\npriority = 'urgent'");
     let (spin, mut chain) = (Spin::new(&rt), Chain::new(rt.clone()));
     let long = [(); 4].map(|()| spin.submit(1.0));
-    chain.run(20);
+    for launch in 0..20 {
+        let began = Instant::now();
+        chain.step();
+        assert!(!long.iter().any(Pending::is_done), "launch {launch} took {:?}", began.elapsed());
+    }
     // The urgent launch lends its priority to the one that it depends on.
     let before = chain.launch().priority(Normal).submit().unwrap();
     chain.advance();

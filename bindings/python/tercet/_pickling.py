@@ -6,6 +6,7 @@ got, and later pickles name those by their places in it.
 
 import functools
 import io
+import os
 import pickle
 import re
 import site
@@ -13,6 +14,7 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -35,6 +37,21 @@ def _is_own_file(path: str) -> bool:
         path.endswith(".py")
         and not path.startswith(installed)
         and not re.search("/(site|dist)-packages/", path)
+        and not _is_in_a_wheel(Path(path))
+    )
+
+
+def _is_in_a_wheel(path: Path) -> bool:
+    """`pip install --target` can put a package in any folder."""
+    # This import is slow, and a worker seldom needs it.
+    from importlib.metadata import distributions
+
+    return any(
+        path.relative_to(folder) in (package.files or ())
+        for folder in map(os.path.abspath, sys.path)
+        if path.is_relative_to(folder)
+        for package in distributions(path=[folder])
+        if package.read_text("RECORD")
     )
 
 

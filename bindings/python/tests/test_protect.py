@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import importlib.metadata
 import os
 import random
 import signal
@@ -177,6 +178,21 @@ def test_the_programs_own_module_is_copied_as_it_is_now(rt, tmp_path, monkeypatc
     filters.GAIN = 3
     (tmp_path / "filters.py").write_text("raise ImportError")
     assert rt.protect(filters.apply)(X).tolist() == (3 * X).tolist()
+
+
+def test_a_package_that_is_installed_in_any_folder_is_not_copied(tmp_path):
+    for file in importlib.metadata.files("cloudpickle"):
+        if file.suffix != ".pyc":
+            (tmp_path / file).parent.mkdir(exist_ok=True, parents=True)
+            (tmp_path / file).write_bytes(file.read_binary())
+    (tmp_path / "filters.py").write_text("GAIN = 1\ndef apply(x): return GAIN * x\n")
+    program = """if True:
+        import cloudpickle, filters, os, tercet
+        assert cloudpickle.__file__.startswith(os.getcwd())
+        filters.GAIN = 3
+        with tercet.Runtime(stateless=True, devices="native") as rt:
+            assert rt.protect(filters.apply)(2) == 6"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 GAIN = 1

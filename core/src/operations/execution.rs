@@ -125,7 +125,14 @@ impl Execution {
             let reply = state.queues.collect(key)?;
             self.sent = None;
             let failure = match reply {
-                Reply::Missing => state.lanes.take_upload_failure(queue),
+                // Another launch on the queue may have taken the reason.
+                Reply::Missing => state.lanes.take_upload_failure(queue).or_else(|| {
+                    self.has_same_worker(state).then(|| {
+                        let message =
+                            format!("an input did not reach {}", state.lane_name(&self.lane));
+                        Failure::new(ErrorKind::Mismatch, Blame::Unknown, message)
+                    })
+                }),
                 Reply::Failed(failure) if state.suspects.take_interrupted(key) => Some(failure),
                 reply => return Some(self.conclude(state, spec, reply)),
             };
@@ -219,6 +226,12 @@ impl Execution {
         (self.sent, self.generation) = (key, state.workers.generation(lane.worker));
     }
 
+    /// Whether the worker that was given the run is still up.
+    fn has_same_worker(&self, state: &SchedulerState) -> bool {
+        state.lanes.is_ready(self.lane.id)
+            && state.workers.generation(self.lane.worker) == self.generation
+    }
+
     fn conclude(
         &mut self,
         state: &mut SchedulerState,
@@ -226,8 +239,7 @@ impl Execution {
         reply: Reply,
     ) -> Result<Answer, Failure> {
         let (lane, queue) = (self.lane, spec.queue_on(&self.lane));
-        let same_worker = state.lanes.is_ready(lane.id)
-            && state.workers.generation(lane.worker) == self.generation;
+        let same_worker = self.has_same_worker(state);
         match reply {
             Reply::Failed(failure) => {
                 self.blameless = state.workers.ended_with_several_busy(lane.worker)

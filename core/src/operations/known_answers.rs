@@ -6,18 +6,22 @@ use super::state::SchedulerState;
 use crate::protocol::{Failure, Lane, QueueId, Reply, Task};
 use crate::workers::ReplyKey;
 
+/// How often a test is sent again whose worker ended before it began, as for another test.
+const MOST_RESENDS: u8 = 4;
+
 #[derive(Debug)]
 pub(crate) struct KnownAnswerTest {
     lane: Lane,
     queue: QueueId,
     fresh_worker: Option<FreshWorker>,
     sent: Option<ReplyKey>,
+    resends: u8,
 }
 
 impl KnownAnswerTest {
     /// A test on the lane's queue with this index.
     pub fn new(lane: Lane, index: u8) -> Self {
-        Self { lane, queue: lane.queue(index), fresh_worker: None, sent: None }
+        Self { lane, queue: lane.queue(index), fresh_worker: None, sent: None, resends: 0 }
     }
 
     /// See [`FreshWorker`].
@@ -51,6 +55,10 @@ impl KnownAnswerTest {
         Some(match reply {
             Reply::Passed => Ok(()),
             Reply::Failed(failure) => Err(failure),
+            Reply::Missing if self.resends < MOST_RESENDS => {
+                self.resends += 1;
+                return self.poll(state);
+            }
             _ => Err(state.invalid_reply(&self.lane, "no result of its known-answer test")),
         })
     }

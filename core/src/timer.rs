@@ -85,7 +85,7 @@ impl TimeBudget {
         (self.allowed, self.last_call) = (self.allowed.min(self.last_allowed), called);
     }
 
-    /// Forgets the calls that are over. Each of the others is allowed one of these times.
+    /// Forgets the calls that are over. `pending` gives the time allowed to each call that is not.
     pub fn forget_ended(&mut self, pending: impl Iterator<Item = Duration>) {
         if self.allowed < self.last_allowed {
             self.allowed = pending.fold(self.last_allowed, Duration::min).max(self.allowed);

@@ -144,7 +144,7 @@ impl RawBuffer {
 
     fn size(&self) -> (u64, Dims) {
         if self.0.len.is_none() {
-            // There is no way to report a launch that outlasts the wait, so it counts as a later one.
+            // This cannot return an error, so after a timeout it gives the size as it is now.
             let _ = self.await_earlier_calls(false);
         }
         let size = self.0.runtime.shared.with(|driver, _| driver.engine().buffer_size(self.0.id));

@@ -98,8 +98,8 @@ impl Graphs {
         let with_buffers = batch.iter().fold(kernels, |key, launch| mix(key, launch.buffers));
         // Many buffers give more combinations than are remembered, so a rare combination uses the
         // graph that is keyed by the kernels alone.
-        let is_ripe = self.note(with_buffers) >= SIGHTINGS_FOR_OWN_GRAPH || self.note(kernels) > 1;
-        let graph = &mut self.0.front_mut().filter(|_| is_ripe)?.graph;
+        let recurs = self.note(with_buffers) >= SIGHTINGS_FOR_OWN_GRAPH || self.note(kernels) > 1;
+        let graph = &mut self.0.front_mut().filter(|_| recurs)?.graph;
         if graph.is_none() {
             // Without a graph the batch still runs, and its launches report what is wrong.
             *graph = Graph::new(batch, context).ok();

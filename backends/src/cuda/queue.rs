@@ -275,7 +275,7 @@ impl Queue for CudaQueue {
     fn queue_opener(&self) -> Option<QueueOpener> {
         let (worker, directory) = (Arc::clone(&self.worker), self.directory.clone());
         let partition = self.stream.context.partition;
-        // With a context of its own, a queue is not waited for when another synchronizes.
+        // On a partition, each queue has its own context, so synchronizing one waits for no other.
         let open = move |index| {
             let context = worker.device.context(partition, index == URGENT_QUEUE)?;
             Self::open(&worker, context, None, directory.for_queue(index), index)

@@ -4,7 +4,7 @@ use super::compare;
 use super::helpers::{Helper, bind};
 use super::placement::Placements;
 use super::plan::{Fill, InspectPlan, InspectTask, MAX_BUFFER_LEN, MAX_TASKS};
-use super::queue::{Queue, is_out_of_memory, misuse, queue_reset};
+use super::queue::{Queue, misuse, queue_reset};
 use super::spares::Spares;
 use crate::function::CallSite;
 use crate::lane::ExportHandle;
@@ -86,7 +86,7 @@ impl<Q: Queue> Offload<Q> {
         let Some(fill) = self.spares.hashing(inspection.memory, len) else { return Ok(None) };
         let spare = self.spares.get_or_make(len, || {
             match self.placements.allocate(&mut self.queue, len) {
-                Err(failure) if is_out_of_memory(&failure) => Ok(None),
+                Err(failure) if failure.is_out_of_memory() => Ok(None),
                 made => made.map(Some),
             }
         })?;
@@ -174,7 +174,7 @@ impl<Q: Queue> Lane for Offload<Q> {
             return Err(Failure::resources(format!("no device holds a buffer of {len} bytes")));
         }
         let memory = match self.allocate_with_scratch(len) {
-            Err(failure) if is_out_of_memory(&failure) => {
+            Err(failure) if failure.is_out_of_memory() => {
                 self.spares
                     .take_all()
                     .for_each(|spare| self.placements.free(&mut self.queue, spare));

@@ -6,7 +6,7 @@
 //! needs them. A buffer stays in its slot until another needs it, so repeated work moves nothing.
 
 use super::helpers::bind;
-use super::queue::{MIN_PADDING, Queue, is_out_of_memory, misuse, queue_reset};
+use super::queue::{MIN_PADDING, Queue, misuse, queue_reset};
 use crate::lane::{FIRST_PADDING, GUARD_LEN, Memory};
 use std::collections::{BTreeMap, BTreeSet};
 use tercet_core::Failure;
@@ -166,7 +166,7 @@ impl Placements {
         };
         if self.slots() < self.max_slots {
             match queue.allocate_isolated(SLOT_LEN) {
-                Err(failure) if is_out_of_memory(&failure) => {}
+                Err(failure) if failure.is_out_of_memory() => {}
                 made => return made,
             }
         }

@@ -146,8 +146,3 @@ pub(crate) fn queue_reset(
 pub(super) fn misuse(message: &str) -> Failure {
     Failure::new(ErrorKind::Internal, Blame::Runtime, message)
 }
-
-/// Whether an allocation failed only because the device is full.
-pub(super) fn is_out_of_memory(failure: &Failure) -> bool {
-    failure.kind == ErrorKind::Resources && !failure.fatal
-}

@@ -31,6 +31,7 @@ pub(super) struct QueuedCall {
     pub deadline: Duration,
     /// By its own priority, or by that of a call that waits for it.
     pub is_urgent: bool,
+    /// It is urgent only because an urgent call waits for it.
     pub has_inherited_urgency: bool,
     /// Other calls were in flight when it was made.
     pub overlaps: bool,

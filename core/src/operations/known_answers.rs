@@ -6,7 +6,8 @@ use super::state::SchedulerState;
 use crate::protocol::{Failure, Lane, QueueId, Reply, Task};
 use crate::workers::ReplyKey;
 
-/// How often a test is sent again whose worker ended before it began, as for another test.
+/// How often a test is sent again because its worker was replaced first. Another launch that
+/// examines the same lane may do that.
 const MOST_RESENDS: u8 = 4;
 
 #[derive(Debug)]

@@ -53,6 +53,11 @@ impl Failure {
         Self::new(ErrorKind::Resources, Blame::Caller, message)
     }
 
+    /// Whether an allocation failed only because the device is full.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.kind == ErrorKind::Resources && !self.fatal
+    }
+
     /// Whether a limit of the host caused it, which says nothing against a lane or a kernel.
     pub fn is_host_limit(&self) -> bool {
         (self.kind, self.blame) == (ErrorKind::Resources, Blame::Host)

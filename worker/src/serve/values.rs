@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use tercet_backends::{Lane, Memory};
 use tercet_core::{Failure, QueueId, ValueId};
-use tercet_policies::ErrorKind;
 use tercet_voter::Digest;
 
 /// A smaller value is not exported for the next worker, since loading it again is quick.
@@ -67,17 +66,20 @@ impl ValueCache {
         Some(values.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    fn own_part(&self) -> Option<&SharedPart> {
+        self.by_queue.get(usize::from(self.index))
+    }
+
     /// Waits for the queue's next request. Meanwhile it frees its spares if another queue asks.
     pub fn idle(&mut self, lane: &mut dyn Lane, end: &LaneEnd) -> Result<(), Disconnected> {
-        while let Some(own) = self.by_queue.get(usize::from(self.index)) {
+        while let Some(own) = self.own_part() {
             own.waker.get_or_init(|| end.waker());
             end.wait_for_request_or(|| own.must_free_spares.load(Relaxed))?;
             if !own.must_free_spares.load(Relaxed) {
                 break;
             }
-            self.spares.drain(..).for_each(|(memory, _)| lane.free(memory));
-            self.spare_bytes = 0;
-            own.must_free_spares.store(false, Relaxed);
+            self.trim(lane, 0, 0);
+            self.own_part().into_iter().for_each(|it| it.must_free_spares.store(false, Relaxed));
         }
         Ok(())
     }
@@ -140,15 +142,12 @@ impl ValueCache {
             self.spare_bytes -= len;
             return Ok(self.spares.remove(at).0);
         }
-        let is_out_of_memory = |made: &Result<Memory, Failure>| {
-            made.as_ref().is_err_and(|it| it.kind == ErrorKind::Resources && !it.fatal)
-        };
         let mut made = lane.allocate(len);
-        if is_out_of_memory(&made) && !self.spares.is_empty() {
+        if made.as_ref().is_err_and(Failure::is_out_of_memory) && !self.spares.is_empty() {
             self.trim(lane, 0, 0);
             made = lane.allocate(len);
         }
-        if is_out_of_memory(&made) && self.ask_others_to_free_spares() {
+        if made.as_ref().is_err_and(Failure::is_out_of_memory) && self.ask_others_to_free_spares() {
             made = lane.allocate(len);
         }
         made

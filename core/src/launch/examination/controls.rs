@@ -45,6 +45,7 @@ pub(super) struct ControlRuns {
     has_like_lane: bool,
     run: Option<Execution>,
     runs: u32,
+    /// Some lane has given another answer than its ballot.
     has_dissent: bool,
     /// When the runs began, and how long one may take.
     began: Option<(Duration, Duration)>,

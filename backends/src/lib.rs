@@ -80,6 +80,7 @@ pub use registry::{
     BUILT_IN_BACKENDS, backend, backend_names, backends, check_backend_names, known_backend_names,
 };
 pub use sensors::{MonitorSpec, Sensed, Sensors, watch_sensors};
+pub use tercet_lang::launch::LaunchInfo;
 pub use tercet_lang::lex::without_false_continuations;
 pub use test_kernel::arithmetic;
 

@@ -1,4 +1,4 @@
-//! The built-in functions. PerTarget gives the same bits on every device.
+//! The built-in functions on numbers. Each gives the same bits on every device.
 //!
 //! A body sees its arguments as `a`, `b` and `c`, and is the expression that the function returns.
 //! In it `$T` is the type that the call works on, `$U` the unsigned type of its size, `$W` the 64-bit integer
@@ -108,6 +108,7 @@ const BUILTINS: &[Builtin] = &[
 
     // Both fences whatever the flags say, as on CUDA.
     row("barrier", words, "vu", PerTarget("", "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)", "__syncthreads()")),
+    row("mem_fence", words, "vu", PerTarget("__atomic_thread_fence(__ATOMIC_SEQ_CST)", "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)", "__threadfence()")),
 
     row("sqrt", is_float, "TT", Library),
     row("fabs", is_float, "TT", Library),
@@ -158,8 +159,9 @@ const BUILTINS: &[Builtin] = &[
     row("clamp", numbers, "TTTT", Shared("@min@(@max@(a, b), c)")),
     row("select", numbers, "TTTb", Shared("c ? b : a")),
 
-    row("min", integers, "TTT", Shared("b < a ? b : a")),
-    row("max", integers, "TTT", Shared("b > a ? b : a")),
+    // rusticl 22.3 can crash on the comparison, but not on its own function.
+    row("min", integers, "TTT", PerTarget("b < a ? b : a", "min(a, b)", "b < a ? b : a")),
+    row("max", integers, "TTT", PerTarget("b > a ? b : a", "max(a, b)", "b > a ? b : a")),
     row("abs", integers, "UT", Shared("a < 0 ? 0 - ($U)a : ($U)a")),
     row("abs_diff", integers, "UTT", Shared("a > b ? ($U)a - ($U)b : ($U)b - ($U)a")),
     row("add_sat", integers, "TTT", Shared("b > 0 ? (a > $MAX - b ? $MAX : a + b) : (a < $MIN - b ? $MIN : a + b)")),
@@ -195,6 +197,10 @@ const BUILTINS: &[Builtin] = &[
 pub(crate) const INEXACT: &str = "acos acosh acospi asin asinh asinpi atan atan2 atan2pi atanh atanpi \
     cbrt cosh cospi degrees distance dot erf erfc exp10 expm1 hypot length lgamma log1p normalize \
     pown powr radians rootn sincos sinh sinpi smoothstep tanpi tgamma";
+
+/// The functions that may also be called with `native_` or `half_` in front.
+pub(crate) const HAVE_FAST_NAMES: &str =
+    "cos exp exp2 exp10 log log2 log10 powr rsqrt sin sqrt tan";
 
 /// A kernel `k` that calls each built-in with each type, for testing a target's compiler.
 pub fn kernel_with_every_builtin() -> String {

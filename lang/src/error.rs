@@ -19,6 +19,11 @@ impl Position {
     pub(crate) fn refuse<T>(&self, problem: impl fmt::Display) -> Result<T> {
         Err(Error::Invalid { position: self.clone(), problem: problem.to_string() })
     }
+
+    /// Refuses valid source, because a target lacks what this line uses.
+    pub(crate) fn lacks<T>(&self, feature: &'static str) -> Result<T> {
+        Err(Error::Unsupported { feature, position: self.clone() })
+    }
 }
 
 impl fmt::Display for Position {
@@ -52,31 +57,10 @@ pub enum Error {
     #[error("{position}: error: this target lacks {feature}")]
     Unsupported {
         /// What the target lacks.
-        feature: Feature,
+        feature: &'static str,
         /// The first use.
         position: Position,
     },
-}
-
-/// A part of the language that some target lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    /// A call of `barrier`.
-    Barrier,
-    /// A `__local` variable or kernel parameter.
-    LocalMemory,
-    /// More than one `__local` kernel parameter.
-    SecondLocalParameter,
-}
-
-impl fmt::Display for Feature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Barrier => "`barrier`",
-            Self::LocalMemory => "`__local`",
-            Self::SecondLocalParameter => "a second `__local` parameter",
-        })
-    }
 }
 
 fn listed(names: &[String]) -> String {

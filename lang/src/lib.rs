@@ -13,9 +13,9 @@
 //! | `analysis` | Passes over the tree. Each finds one fact, and says what it guarantees |
 //! | `emit` | Writes the tree as C, OpenCL C or CUDA |
 //!
-//! Apart from those, [`may_race`] scans any kernel's source for signs of a race.
+//! A backend then needs [`launch`] to run the result. Apart from those, [`may_race`] scans any kernel's source for signs of a race.
 //!
-//! Only `emit` knows the target. To add a built-in function, add a row to `builtins`.
+//! Only `emit` knows the target. To add a built-in function, add a row to `builtins` or `composites`.
 //!
 //! ```
 //! use tercet_lang::{Source, Target, translate};
@@ -33,8 +33,10 @@
 mod analysis;
 mod builtins;
 mod check;
+mod composites;
 mod emit;
 mod error;
+pub mod launch;
 pub mod lex;
 mod limits;
 mod members;
@@ -48,7 +50,7 @@ mod token;
 mod tree;
 
 pub use builtins::kernel_with_every_builtin;
-pub use error::{Error, Feature, Position};
+pub use error::{Error, Position};
 pub use members::{NestedMember, flatten_members};
 pub use races::may_race;
 
@@ -78,16 +80,15 @@ pub struct Source<'a> {
 /// The language that a backend's compiler reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// GNU C. The text has no entry point. It defines macros for a loop that the caller appends:
+    /// GNU C, with these functions:
     ///
-    /// - `TC_UNPACK(args)` declares the arguments from an array of pointers to them.
-    /// - `TC_CALL(item)` runs the work-item that a `tc_item` describes.
-    /// - `TC_USES_GROUPS` says whether the item's local and group ids are read.
-    /// - `TC_BOUND_INTERIOR` limits the ids for which `tc_item::interior` may be set, by calls of
-    ///   `TC_FROM(id)`, `TC_BEFORE(id)` and `TC_BEFORE_VALUE(value, offset, reach)`.
-    /// - `TC_OWN_ITEM_SIZES` has a number and a comma for each parameter. The number is the size of
-    ///   the buffer's items if each work-item touches only the item with its own first global id,
-    ///   and else 0. That holds for ids up to `INT_MAX`, if no access leaves its own buffer.
+    /// - Each variant is `void (const void **args, const u64 sizes[3][3], u64 next, u64 last)`. It
+    ///   takes the address of each argument, and for a `__local` parameter that of its `u32` size;
+    ///   the global sizes, the local sizes and the numbers of groups; and a range of work-items to
+    ///   run. Ranges that together cover the launch run each work-item once.
+    /// - The symbol after [`launch::OWN_ITEMS`] is `u64 (u64 position)`. It gives the size of that
+    ///   buffer's items if each work-item touches only the item with its own first global id, and
+    ///   else 0. That holds for ids up to `INT_MAX`.
     C,
     /// OpenCL C. Each `__local` parameter's size in bytes is a further `uint` parameter, after the
     /// kernel's own.
@@ -103,6 +104,8 @@ pub struct Translation {
     pub text: String,
     /// The text makes its compiler confirm the size of each struct.
     pub signature: Signature,
+    /// How to launch it.
+    pub launch: launch::LaunchInfo,
     /// The source names a float type, or has a float literal.
     pub uses_floats: bool,
 }
@@ -112,13 +115,13 @@ pub fn translate(source: &Source<'_>, target: Target, symbol: &str) -> Result<Tr
     let module = read(source)?;
     let program = Program::of(&module, source.origin, source.entry)?;
     let features = Features::of(&program);
-    let text = match target {
+    let (text, launch) = match target {
         Target::C => emit::c(&program, &features, symbol),
         Target::OpenCl => Ok(emit::opencl(&program, &features, symbol)),
-        Target::Cuda => emit::cuda(&program, &features, symbol),
+        Target::Cuda => emit::cuda(&program, symbol),
     }?;
     let signature = analysis::signature(&program);
-    Ok(Translation { text, signature, uses_floats: features.uses_floats })
+    Ok(Translation { text, signature, launch, uses_floats: features.uses_floats })
 }
 
 /// Unedited source with its macros expanded and its pragmas gone, if this preprocessor can read it.

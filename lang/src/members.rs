@@ -3,7 +3,7 @@
 use tercet_core::{Member, StructLayout};
 
 /// The most members that are visited. Any after those are not checked.
-const MOST_MEMBERS: usize = 4096;
+pub(crate) const MOST_MEMBERS: usize = 4096;
 
 /// A member, and if it is made of structs, the type of those. Its element then has their size.
 pub type NestedMember<T> = (Member, Option<T>);

@@ -20,6 +20,17 @@ pub(crate) fn number_named(name: &str) -> Option<Element> {
     NAMES.iter().find(|row| row.1 == name).map(|row| row.0)
 }
 
+/// The element and the width of the vector type with this name, such as `float4`.
+pub(crate) fn vector_named(name: &str) -> Option<(Element, u8)> {
+    let (element, width) = name.split_at_checked(name.find(|c: char| c.is_ascii_digit())?)?;
+    Some((number_named(element).filter(|it| *it != Bool)?, vector_width(width)?))
+}
+
+/// The number that ends a vector type's name.
+pub(crate) fn vector_width(digits: &str) -> Option<u8> {
+    matches!(digits, "2" | "3" | "4" | "8" | "16").then(|| digits.parse().ok())?
+}
+
 /// The name in portable source, which is also that in OpenCL C.
 pub(crate) fn name_of(number: Element) -> &'static str {
     NAMES.iter().find(|row| row.0 == number).map_or("void", |row| row.1)
@@ -37,6 +48,11 @@ pub(crate) fn unsigned(number: Element) -> Element {
         I64 => U64,
         _ => number,
     }
+}
+
+/// The signed integer of the same size. A test on a vector gives those.
+pub(crate) fn signed(number: Element) -> Element {
+    [I8, I16, I32].into_iter().find(|it| it.size() == number.size()).unwrap_or(I64)
 }
 
 /// C's integer promotion.

@@ -33,10 +33,8 @@ fn statements_outside_the_subset_are_refused() {
         ("x[0] = erf(x[1]);", "differ between devices"),
         ("x[0] = exp(1.0);", "no `exp` for `double`"),
         ("x[0] = wide_exp(exp(x[1]), 0);", "`wide_exp` is not declared"),
-        ("x[0] = native_sqrt(x[1]);", "`opencl` or `cuda`"),
         ("x[0] = sinhf(1.0f);", "differ between devices"),
         ("x[0] = sqrtf(1.0f);", "`sqrt` takes a float"),
-        ("float4 v;", "vector type `float4`"),
         ("n = threadIdx.x;", "`threadIdx` is not declared"),
         ("printf(\"hello\");", "`printf` is not declared"),
         ("long long big;", "`long long`"),
@@ -50,15 +48,12 @@ fn statements_outside_the_subset_are_refused() {
         ("int &r = n;", "expected a name"),
         ("int m = m + 1;", "its own initialiser"),
         ("static int calls;", "must be __constant"),
-        ("n = min(n, get_global_id(0));", "no `min` for `int`, `ulong`"),
-        ("x[0] = fmax(x[0], 0.0);", "no `fmax` for `float`, `double`"),
         ("x[0] = abs(x[0]);", "no `abs` for `float`"),
         ("x[0] = sqrt(n);", "no `sqrt` for `int`"),
         ("n = as_int(1.0);", "sizes differ"),
         ("x[0] = convert_float_rtz(n);", "not a built-in"),
         ("atomic_add(x, 1);", "no `atomic_add`"),
         ("atomic_inc(c);", "cannot convert"),
-        ("n *= 0.5f;", "write `a = a * b`"),
         ("c[0] = 1;", "read-only"),
         ("*(__global int*)c = 1;", "keeps `const`"),
         ("n = *(__global int*)x;", "as_float"),
@@ -73,7 +68,22 @@ fn statements_outside_the_subset_are_refused() {
         ("n = 1", "expected `;`"),
         ("int größe;", "expected a name"),
         ("n = “1”;", "expected an expression"),
-        ("#pragma OPENCL FP_CONTRACT ON", "not in the portable subset"),
+        ("n =\u{a0}1;", "no-break space"),
+        ("float4 v; v.xyzq;", "no components `xyzq`"),
+        ("float2 v; v.z;", "no components `z`"),
+        ("float4 v; v[4];", "no component 4"),
+        ("float4 v; v.xx = 1;", "cannot be assigned"),
+        ("const float4 v = 0; v.xy = 1;", "read-only"),
+        ("float4 v; float* p = &v.x;", "has no address"),
+        ("float4 v = (float4)(1, 2, 3);", "takes 4 values, but got 3"),
+        ("float4 v; int4 w = v;", "use convert_T"),
+        ("float4 v; v + (float2)1;", "does not go with a vector of 4"),
+        ("int4 v; v * 0.5f;", "`*` cannot take `int4` and `float`"),
+        ("float4 v; if (v > 0) n++;", "neither true nor false"),
+        ("float4 v; dot(v, v.xy);", "no `dot` for `float4`, `float2`"),
+        ("float4 v; vstore4(v, 0, c);", "no `vstore4` for"),
+        ("float4 v; convert_int2(v);", "no `convert_int2` for `float4`"),
+        ("#pragma pack(1)", "not in the portable subset"),
         ("#include <math.h>", "cannot include <math.h>"),
         ("#if 1", "no `#endif`"),
         ("/* open", "never ends"),
@@ -90,6 +100,8 @@ fn declarations_outside_the_subset_are_refused() {
         ("int f(int a); float f(float a);", "", 1, "conflicts"),
         ("int counter = 0;", "", 1, "must be __constant"),
         ("__constant float T = sqrt(2.0f);", "", 1, "made of literals"),
+        ("__constant float T = dot(2.0f, 1.0f);", "", 1, "made of literals"),
+        ("__attribute__((reqd_work_group_size(0, 1, 1))) kernel void f() {}", "", 1, "positive"),
         ("struct S { int a : 3; };", "", 1, "bit-field"),
         ("struct S { struct S* next; };", "", 1, "before its definition"),
         ("struct __attribute__((packed)) S { int a; };", "", 1, "`packed`"),
@@ -145,6 +157,7 @@ fn chains_of_any_length_are_translated() {
         format!("i{};", " < n".repeat(5000)),
         format!("x{};", " - x + x".repeat(5000)),
         format!("x[0]{};", ", n".repeat(5000)),
+        format!("float4 v = 1; v{};", " + v.wzyx".repeat(5000)),
         format!("if (n) ;{}", " else if (n) ;".repeat(5000)),
         copies + "x[v5000] = v5000 < n;",
     ] {
@@ -155,7 +168,7 @@ fn chains_of_any_length_are_translated() {
 #[test]
 fn nesting_up_to_the_limit_is_translated() {
     for (open, middle, close) in
-        [("for (;;) ", ";", ""), ("switch (n) {", "", "}"), ("abs(", "n", ")")]
+        [("for (;;) ", ";", ""), ("switch (n) {", "", "}"), ("abs(", "n", ")"), ("c[", "n", "]")]
     {
         let body = open.repeat(100) + middle + &close.repeat(100) + ";";
         translate(&source("", &body), Target::C).unwrap();

@@ -6,7 +6,7 @@ use super::misuse::misuse;
 use crate::compile::CompileFor;
 use crate::lane::Binding;
 use crate::{Code, Image, WorkerSpec};
-use tercet_core::{Failure, Range};
+use tercet_core::{Failure, Limits, Range};
 use tercet_voter::Digest;
 
 /// A loaded kernel.
@@ -14,6 +14,14 @@ pub(super) trait CpuKernel: Send + Sync + Sized + 'static {
     fn compile(code: &Code, consumer: CompileFor<'_>, spec: &WorkerSpec) -> Result<Image, Failure>;
 
     fn load(image: &Image) -> Result<Self, Failure>;
+
+    /// What a launch of the image may ask for.
+    fn limits(image: &Image) -> Limits;
+
+    /// Makes ready for a launch, which comes before the next call of this.
+    fn prepare(&mut self, _: &Range, _: &[Binding<'_>], _: &BufferTable) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Runs the whole launch, and returns when it is done.
     fn run(

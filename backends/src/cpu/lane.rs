@@ -69,10 +69,7 @@ impl<K: CpuKernel> Programs for CpuLane<K> {
     }
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        // A closure has no signature, and accepts work-group memory that only the kernel's other
-        // forms use.
-        let local_memory = if image.signature.is_none() { u64::MAX } else { 0 };
-        Ok((Program(self.kernels.insert(K::load(image)?)), Limits { local_memory, ..Limits::NONE }))
+        Ok((Program(self.kernels.insert(K::load(image)?)), K::limits(image)))
     }
 
     fn unload(&mut self, program: Program) {
@@ -152,15 +149,14 @@ impl<K: CpuKernel> Lane for CpuLane<K> {
         for arg in args {
             self.bind(arg)?;
         }
-        let defer = |kernel| {
-            self.fused.try_defer_launch((program, kernel), range, args, &self.buffers, &self.cores)
-        };
-        if self.kernels.get(program.0).is_some_and(defer) {
+        let missing = || misuse("a kernel that it does not have");
+        let kernel = self.kernels.get_mut(program.0).ok_or_else(missing)?;
+        kernel.prepare(range, args, &self.buffers)?;
+        if self.fused.try_defer_launch((program, kernel), range, args, &self.buffers, &self.cores) {
             return Ok(());
         }
         self.flush()?;
-        let kernel = self.kernels.get_mut(program.0);
-        let kernel = kernel.ok_or_else(|| misuse("a kernel that it does not have"))?;
+        let kernel = self.kernels.get_mut(program.0).ok_or_else(missing)?;
         kernel.run(range, args, &mut self.buffers, &self.cores)
     }
 

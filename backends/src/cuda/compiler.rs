@@ -79,11 +79,13 @@ impl Compiler {
     }
 
     pub fn compile(&self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
+        let mut launch = Default::default();
         let (bytes, symbol, signature) = match code.language {
             Language::Cuda => self.build_unedited(code, consumer)?,
             Language::Portable => {
                 let portable =
                     portable::translate(code, tercet_lang::Target::Cuda, PORTABLE_SYMBOL)?;
+                launch = portable.launch;
                 (
                     self.compile_extern_c(&portable.text, code.fast, consumer)?,
                     PORTABLE_SYMBOL.into(),
@@ -99,6 +101,7 @@ impl Compiler {
             may_discard_const,
             uncleared_local: false,
             cooperative: false,
+            launch,
             bytes,
         })
     }

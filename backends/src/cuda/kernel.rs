@@ -4,6 +4,7 @@ use super::device::Device;
 use super::driver::{Error, Handle, INVALID_VALUE, NOT_FOUND, call, fetch};
 use super::occupancy;
 use crate::capability::Unsupported;
+use crate::kernel::checks::KernelChecks;
 use crate::{Format, Image};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use std::ffi::CString;
@@ -14,6 +15,51 @@ pub(super) struct Module(Handle<sys::CUmod_st>);
 /// A kernel in a loaded module, as the address that the driver knows it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Function(usize);
+
+/// An image on a lane.
+pub(super) struct LoadedKernel {
+    pub module: Module,
+    pub function: Function,
+    /// A portable kernel's variant for the launches that pass its proof.
+    pub proved: Option<Function>,
+    pub checks: Option<KernelChecks>,
+    pub cooperative: bool,
+}
+
+impl LoadedKernel {
+    pub fn plain(module: Module, function: Function) -> Self {
+        Self { module, function, proved: None, checks: None, cooperative: false }
+    }
+
+    /// Loads an image, and gives its limits on this many multiprocessors.
+    pub fn load(
+        image: &Image,
+        device: Device,
+        multiprocessors: u32,
+    ) -> Result<(Self, Limits), Failure> {
+        let module = Module::load(&image.bytes)?;
+        let variant = |symbol: &str| {
+            let function = module.entry(image, symbol)?;
+            Ok::<_, Failure>((function, function.prepare(device, multiprocessors)?))
+        };
+        let proved = || image.proved_symbol().as_deref().map(variant).transpose();
+        match variant(&image.symbol).and_then(|checked| Ok((checked, proved()?.unzip()))) {
+            Ok(((function, limits), (proved, of_proved))) => {
+                let (cooperative, required_group) =
+                    (image.cooperative, image.launch.required_group);
+                let limits = of_proved.iter().fold(limits, Limits::narrowed_to);
+                let kernel =
+                    Self { module, function, proved, checks: KernelChecks::of(image), cooperative };
+                Ok((kernel, Limits { cooperative, required_group, ..limits }))
+            }
+            Err(failure) => {
+                // SAFETY: nothing has seen its functions.
+                unsafe { module.unload() };
+                Err(failure)
+            }
+        }
+    }
+}
 
 impl Module {
     /// Loads a cubin or PTX.
@@ -33,9 +79,9 @@ impl Module {
         Ok(Self(Handle(unsafe { fetch!(cuModuleLoadData(start.cast())) }?)))
     }
 
-    /// Finds an image's kernel, and checks its signature.
-    pub fn entry(&self, image: &Image) -> Result<Function, Failure> {
-        let function = self.function(&image.symbol).map_err(|error| match error.code {
+    /// Finds a variant of an image's kernel, and checks its signature.
+    fn entry(&self, image: &Image, symbol: &str) -> Result<Function, Failure> {
+        let function = self.function(symbol).map_err(|error| match error.code {
             NOT_FOUND => image.lacks_its_symbol(),
             _ => error.into(),
         })?;

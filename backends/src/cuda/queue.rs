@@ -5,18 +5,19 @@ use super::context::LaneContext;
 use super::device::Device;
 use super::driver::call;
 use super::heap::{Block, Heap};
-use super::kernel::{Function, Module};
+use super::kernel::{Function, LoadedKernel, Module};
 use super::launch::Launch;
 use super::pinned::Pinned;
 use super::stream::Stream;
 use super::transfers::{SMALL, Transfers};
 use crate::compile::CompileFor;
+use crate::kernel::checks::{QueuedChecks, Record};
 use crate::lane::ExportHandle;
 use crate::lane::{
     Binding, CopyDirection, Directory, Lane, Memory, Program, Programs, QueueOpener, SharedSlab,
     TestKernel, URGENT_QUEUE, VariableCopy, no_half, no_sharing,
 };
-use crate::offload::{GROUP, Helper, Offload, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
+use crate::offload::{GROUP, Helper, LenOf, Offload, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
 use crate::offload::{bind, queue_reset};
 use crate::test_kernel::{self, PARTS};
 use crate::{AddressSpace, CallSite};
@@ -56,8 +57,10 @@ pub(super) struct CudaQueue {
     on_half: bool,
     heap: Heap,
     buffers: BTreeMap<usize, Block>,
-    /// Each with whether it is launched cooperatively.
-    kernels: BTreeMap<usize, (Module, Function, bool)>,
+    kernels: BTreeMap<usize, LoadedKernel>,
+    /// Where a portable kernel reports a check that fails.
+    record: Pinned,
+    queued_checks: QueuedChecks,
     /// The last handle given to a buffer or a kernel. None is used twice.
     last_handle: usize,
     reset: Function,
@@ -102,7 +105,9 @@ impl CudaQueue {
             reset: helpers.function(Helper::Reset.symbol())?,
             compare: helpers.function(Helper::Compare.symbol())?,
             inspect: helpers.function(Helper::Inspect.symbol())?,
-            kernels: BTreeMap::from([(TEST_KERNEL.0, (helpers, test, false))]),
+            kernels: BTreeMap::from([(TEST_KERNEL.0, LoadedKernel::plain(helpers, test))]),
+            record: Pinned::new(size_of::<Record>())?,
+            queued_checks: QueuedChecks::default(),
             results,
             transfers,
             exports: None,
@@ -122,7 +127,7 @@ impl CudaQueue {
         Memory(self.last_handle)
     }
 
-    fn push(&mut self, mut launch: Launch, args: &[Binding<'_>]) -> Result<(), Failure> {
+    fn with_args(&self, mut launch: Launch, args: &[Binding<'_>]) -> Result<Launch, Failure> {
         for arg in args {
             match *arg {
                 Binding::Buffer { memory, writable, .. } => {
@@ -134,7 +139,7 @@ impl CudaQueue {
                 Binding::Local(len) => launch.shared = launch.shared.saturating_add(len),
             }
         }
-        Ok(self.stream.push(launch)?)
+        Ok(launch)
     }
 }
 
@@ -149,28 +154,17 @@ impl Programs for CudaQueue {
 
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
         self.stream.context.make_current()?;
-        let module = Module::load(&image.bytes)?;
         // The limits must hold on both streams.
         let own = self.other_stream.as_ref().filter(|_| self.on_half).unwrap_or(&self.stream);
-        let (function, multiprocessors) = (module.entry(image), own.context.multiprocessors);
-        match function.and_then(|function| {
-            Ok((function, function.prepare(self.worker.device, multiprocessors)?))
-        }) {
-            Ok((function, limits)) => {
-                self.last_handle += 1;
-                self.kernels.insert(self.last_handle, (module, function, image.cooperative));
-                Ok((Program(self.last_handle), Limits { cooperative: image.cooperative, ..limits }))
-            }
-            Err(failure) => {
-                // SAFETY: nothing has seen its functions.
-                unsafe { module.unload() };
-                Err(failure)
-            }
-        }
+        let (kernel, limits) =
+            LoadedKernel::load(image, self.worker.device, own.context.multiprocessors)?;
+        self.last_handle += 1;
+        self.kernels.insert(self.last_handle, kernel);
+        Ok((Program(self.last_handle), limits))
     }
 
     fn unload(&mut self, program: Program) {
-        if let Some((module, ..)) = self.kernels.remove(&program.0)
+        if let Some(LoadedKernel { module, .. }) = self.kernels.remove(&program.0)
             && self.stream.try_drain()
         {
             self.stream.forget_graphs();
@@ -186,7 +180,8 @@ impl Programs for CudaQueue {
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
         self.stream.submit()?;
-        let (module, ..) = self.kernels.get(&copy.program.0).ok_or_else(no_kernel)?;
+        let LoadedKernel { module, .. } =
+            self.kernels.get(&copy.program.0).ok_or_else(no_kernel)?;
         let (variable, buffer) =
             (module.address(copy.variable)?, self.block(copy.memory)?.writable);
         let (to, from) = match copy.way {
@@ -391,13 +386,40 @@ impl Queue for CudaQueue {
         program: Program,
         range: &Range,
         args: &[Binding<'_>],
+        len_of: LenOf<'_>,
     ) -> Result<(), Failure> {
-        let &(_, function, cooperative) = self.kernels.get(&program.0).ok_or_else(no_kernel)?;
+        let kernel = self.kernels.get_mut(&program.0).ok_or_else(no_kernel)?;
+        let (mut function, cooperative, mut checked) = (kernel.function, kernel.cooperative, None);
+        if let Some(checks) = &mut kernel.checks {
+            let plan = checks.plan(range, args, len_of)?;
+            function = kernel.proved.filter(|_| plan.is_proved).unwrap_or(function);
+            checked = Some((self.queued_checks.add(checks, &plan, args), plan.sizes));
+        }
         // Too many groups stay too many, so the driver refuses them.
         let grid = range.groups().map(|groups| groups.try_into().unwrap_or(u32::MAX));
-        let mut launch = Launch::new(function, grid, range.local);
+        let mut launch = self.with_args(Launch::new(function, grid, range.local), args)?;
         launch.cooperative = cooperative;
-        self.push(launch, args)
+        if let Some((number, sizes)) = checked {
+            sizes.iter().for_each(|size| launch.push_value(&size.to_ne_bytes()));
+            launch.push_value(&number.to_ne_bytes());
+            launch.push_buffer(self.record.block.writable);
+        }
+        Ok(self.stream.push(launch)?)
+    }
+
+    fn judge_checks(&mut self) -> Result<(), Failure> {
+        if !self.queued_checks.can_fault() {
+            return Ok(());
+        }
+        let mut record = [0_u32; size_of::<Record>() / 4];
+        for (copy, word) in record.iter_mut().zip(self.record.words()) {
+            *copy = word.swap(0, Ordering::AcqRel);
+        }
+        // The threads that did not fault ran on, so they may have written to an input.
+        let fatal = !self.protects_inputs();
+        self.queued_checks
+            .judge(bytemuck::cast(record))
+            .map_err(|failure| Failure { fatal, ..failure })
     }
 
     fn protects_inputs(&self) -> bool {
@@ -441,7 +463,8 @@ impl Queue for CudaQueue {
             Helper::Inspect => self.inspect,
             Helper::Compare => self.compare,
         };
-        self.push(Launch::new(function, [groups, 1, 1], [GROUP, 1, 1]), args)
+        let launch = self.with_args(Launch::new(function, [groups, 1, 1], [GROUP, 1, 1]), args)?;
+        Ok(self.stream.push(launch)?)
     }
 
     fn result_buffer(&self) -> Memory {

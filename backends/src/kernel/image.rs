@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tercet_core::{Failure, Signature};
+use tercet_lang::launch::LaunchInfo;
 
 /// A compiled kernel. A fresh worker on the same device can load it without a compiler.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub struct Image {
     pub uncleared_local: bool,
     /// All work-groups of a launch must run at once.
     pub cooperative: bool,
+    /// What a translation from the portable language needs at each launch.
+    pub launch: LaunchInfo,
     /// Machine code in the backend's own format.
     pub bytes: Vec<u8>,
 }
@@ -39,6 +42,7 @@ impl Image {
         let params = self.signature.as_ref().map_or(&[][..], |signature| &signature.params);
         let is_passed = |kind: &ParamKind| has_local_params || *kind != ParamKind::Local;
         let params: Vec<_> = params.iter().map(|param| param.kind).filter(is_passed).collect();
+        let count = count.saturating_sub(self.check_parameters());
         let problem = match params.len() {
             declared if declared != count => {
                 Some(format!("it has {count} parameters, not {declared}"))

@@ -4,8 +4,11 @@
 //! - `include`: reads a source file together with its headers.
 //! - `portable`: translates portable source for a backend's compiler.
 //! - `image`: the machine code, with its signature.
+//! - `checks`: launches a portable kernel with what its bounds checks need.
 //! - `members`: prints an image's struct layouts, for tests.
 
+#[cfg(any(feature = "cuda", feature = "native", feature = "opencl"))]
+pub(crate) mod checks;
 mod code;
 mod image;
 mod include;

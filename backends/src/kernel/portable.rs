@@ -1,7 +1,6 @@
 //! Hands a kernel's [`Code`] to [`tercet_lang`], and turns a refusal into a [`Failure`].
 
-use crate::capability::Unsupported;
-use crate::{Code, Feature};
+use crate::Code;
 use tercet_core::Failure;
 use tercet_lang::{Error, Source, Target, Translation};
 
@@ -19,19 +18,9 @@ pub(crate) fn translate(code: &Code, target: Target, symbol: &str) -> Result<Tra
         let Error::Unsupported { feature, position } = error else {
             return Failure::build(error.to_string());
         };
-        let evidence = format!("{feature} at {position}");
-        Failure::from(match feature {
-            tercet_lang::Feature::Barrier => {
-                Unsupported::Used { feature: Feature::Barriers, evidence }
-            }
-            tercet_lang::Feature::LocalMemory => {
-                Unsupported::Used { feature: Feature::WorkGroupMemory, evidence }
-            }
-            tercet_lang::Feature::SecondLocalParameter => Unsupported::Parameter {
-                sort: "a second `__local` parameter",
-                place: position.to_string(),
-            },
-        })
+        Failure::unsupported(format!(
+            "it cannot run {feature} ({position}); use another backend, or write the kernel without"
+        ))
     })
 }
 
@@ -58,14 +47,11 @@ mod tests {
 
     #[test]
     fn what_a_backend_lacks_is_unsupported_only_where_it_is_reached() {
-        let text = "void wait_all(void) { barrier(CLK_LOCAL_MEM_FENCE); }
-        __kernel void waits(void) { wait_all(); }
-        __kernel void shares(void) { __local int tile[4]; }
+        let text = "int wait_all(void) { barrier(CLK_LOCAL_MEM_FENCE); return 0; }
+        __kernel void waits(void) { while (wait_all()) {} }
+        __kernel void shares(void) { __local int tile[1 << 18]; }
         __kernel void plain(void) {}";
-        for (entry, says) in [
-            ("waits", "lacks barriers, which the kernel uses (`barrier` at suite/case.cl:1)"),
-            ("shares", "`__local`"),
-        ] {
+        for (entry, says) in [("waits", "a loop's test or step"), ("shares", "512 KiB")] {
             let code = portable(entry, text);
             let failure = translate(&code, Target::C, "k").unwrap_err();
             assert!(

@@ -263,7 +263,7 @@ impl<Q: Queue> Lane for Offload<Q> {
         for arg in args {
             self.bind(arg)?;
         }
-        self.queue.launch(program, range, args)
+        self.queue.launch(program, range, args, &|memory| Ok(self.placements.get(memory)?.len))
     }
 
     fn begin_call(&mut self, _: &[Binding<'_>]) -> Result<CallSite, Failure> {
@@ -312,7 +312,7 @@ impl<Q: Queue> Lane for Offload<Q> {
             let inspected = self.inspect_some(inspections)?;
             inspections = inspections.get_mut(inspected..).unwrap_or_default();
             if inspections.is_empty() {
-                return Ok(());
+                return self.queue.judge_checks();
             }
         }
     }

@@ -30,7 +30,7 @@ pub(crate) use dialect::{GROUP, dialect};
 pub(crate) use helpers::{FOR_HELPERS, Helper, helper_source};
 pub(crate) use lane::Offload;
 pub(crate) use plan::{RECORD_LEN, RESULTS_LEN, TAG_AT};
-pub(crate) use queue::{MIN_PADDING, Queue, wide_padding};
+pub(crate) use queue::{LenOf, MIN_PADDING, Queue, wide_padding};
 #[cfg(feature = "cuda")]
 pub(crate) use {
     helpers::bind,

@@ -21,6 +21,9 @@ pub(crate) fn wide_padding() -> u64 {
     (1 << 20) + MIN_PADDING * fastrand::u64(1..=16)
 }
 
+/// Gives the length of one of a lane's buffers.
+pub(crate) type LenOf<'a> = &'a dyn Fn(Memory) -> Result<u64, Failure>;
+
 /// An in-order queue on a device that has the helper kernels loaded.
 ///
 /// A method named like one of [`Lane`](crate::lane::Lane) does the same, but knows nothing of
@@ -87,11 +90,13 @@ pub(crate) trait Queue: Send {
 
     fn pin(&mut self, _staging: StagingMemory) {}
 
+    /// `len_of` gives a buffer's length without its guard.
     fn launch(
         &mut self,
         program: Program,
         range: &Range,
         args: &[Binding<'_>],
+        len_of: LenOf<'_>,
     ) -> Result<(), Failure>;
 
     fn protects_inputs(&self) -> bool;
@@ -127,6 +132,9 @@ pub(crate) trait Queue: Send {
     /// Returns the first `len` bytes of the result buffer once all queued work is done. It is
     /// enough to wait for the tags of the first `records` records, which are written last.
     fn wait_for_results(&mut self, records: u32, len: usize) -> Result<&[u8], Failure>;
+
+    /// Fails if a portable kernel's check has, since the last call. All queued work is done.
+    fn judge_checks(&mut self) -> Result<(), Failure>;
 }
 
 /// Queues a reset of the first `len` bytes of `to`: to those of `from` if `copy`, else to zeros.

@@ -107,6 +107,7 @@ impl Compiler {
         code: &Code,
         consumer: CompileFor<'_>,
     ) -> Result<Image, Failure> {
+        let mut launch = Default::default();
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
                 check_strict(context)?;
@@ -118,6 +119,7 @@ impl Compiler {
                 if portable.uses_floats {
                     check_strict(context)?;
                 }
+                launch = portable.launch;
                 (
                     code.contraction_pragma() + &portable.text,
                     PORTABLE_SYMBOL,
@@ -140,7 +142,9 @@ impl Compiler {
             code(a) == code(b)
         };
         let setting = (symbol, &checked, &options, &self.setting);
-        self.checker.get(consumer, Compilation { source: &source, setting, run, same })
+        let image =
+            self.checker.get(consumer, Compilation { source: &source, setting, run, same })?;
+        Ok(Image { launch, ..image })
     }
 
     /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.
@@ -206,9 +210,8 @@ fn compile(
         may_discard_const: signature.params.iter().any(|param| is_const(param.kind))
             && (converts || warned || may_discard_const(&portable::with_defines(code))),
         signature: Some(signature),
-        uncleared_local: false,
-        cooperative: false,
         bytes,
+        ..Image::default()
     })
 }
 

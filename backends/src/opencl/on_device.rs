@@ -3,7 +3,7 @@
 use super::objects;
 use super::resources::{Resources, SharedContext};
 use crate::lane::{Binding, Memory, Program, Programs};
-use crate::offload::{GROUP, Helper, Queue, RESULTS_LEN, helper_source, wide_padding};
+use crate::offload::{GROUP, Helper, LenOf, Queue, RESULTS_LEN, helper_source, wide_padding};
 use opencl3::kernel::CL_KERNEL_WORK_GROUP_SIZE;
 use std::sync::Arc;
 use tercet_core::{Failure, Range};
@@ -83,8 +83,13 @@ impl Queue for OnDevice {
         program: Program,
         range: &Range,
         args: &[Binding<'_>],
+        len_of: LenOf<'_>,
     ) -> Result<(), Failure> {
-        self.resources.launch(program, range, args)
+        self.resources.launch(program, range, args, len_of)
+    }
+
+    fn judge_checks(&mut self) -> Result<(), Failure> {
+        self.resources.judge_checks()
     }
 
     fn protects_inputs(&self) -> bool {
@@ -103,7 +108,9 @@ impl Queue for OnDevice {
             Helper::Compare => self.compare,
         };
         let global = [u64::from(groups) * u64::from(GROUP), 1, 1];
-        self.resources.launch(program, &Range { dims: 1, global, local: [GROUP, 1, 1] }, args)
+        let range = Range { dims: 1, global, local: [GROUP, 1, 1] };
+        // A helper has no checks, so no length is asked for.
+        self.resources.launch(program, &range, args, &|_| Ok(0))
     }
 
     fn result_buffer(&self) -> Memory {

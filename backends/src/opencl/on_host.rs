@@ -15,8 +15,14 @@ pub(super) struct OnHost {
     resources: Resources,
     cores: Cores,
     is_cpu: bool,
-    /// Each buffer's length, and its padding.
-    buffers: HashMap<Memory, (usize, u8)>,
+    buffers: Buffers,
+}
+
+/// Each buffer's length, and its padding.
+type Buffers = HashMap<Memory, (usize, u8)>;
+
+fn len_and_padding(buffers: &Buffers, memory: Memory) -> Result<(usize, u8), Failure> {
+    buffers.get(&memory).copied().ok_or_else(|| Failure::invalid("the lane has no such buffer"))
 }
 
 impl OnHost {
@@ -27,16 +33,10 @@ impl OnHost {
         Self { resources, cores, is_cpu, buffers: HashMap::new() }
     }
 
-    fn len_and_padding(&self, memory: Memory) -> Result<(usize, u8), Failure> {
-        self.buffers
-            .get(&memory)
-            .copied()
-            .ok_or_else(|| Failure::invalid("the lane has no such buffer"))
-    }
-
     /// The driver would let a transfer run on into the padding.
     fn check_span(&mut self, memory: Memory, offset: u64, len: usize) -> Result<(), Failure> {
-        let fits = offset.saturating_add(len as u64) <= self.len_and_padding(memory)?.0 as u64;
+        let fits =
+            offset.saturating_add(len as u64) <= len_and_padding(&self.buffers, memory)?.0 as u64;
         fits.then_some(()).ok_or_else(|| Failure::invalid("a transfer goes past the buffer's end"))
     }
 }
@@ -75,7 +75,7 @@ impl Lane for OnHost {
     }
 
     fn reset(&mut self, memory: Memory, from: Option<Memory>) -> Result<(), Failure> {
-        let (len, _) = self.len_and_padding(memory)?;
+        let (len, _) = len_and_padding(&self.buffers, memory)?;
         self.resources.enqueue(|commands, buffers| {
             let to = buffers.get(memory)?;
             match (len, from) {
@@ -103,7 +103,8 @@ impl Lane for OnHost {
                 *was = padding;
             }
         }
-        self.resources.launch(program, range, args)
+        let len_of = |memory| Ok(len_and_padding(&self.buffers, memory)?.0 as u64);
+        self.resources.launch(program, range, args, &len_of)
     }
 
     fn protects_inputs(&self) -> bool {
@@ -125,6 +126,7 @@ impl Lane for OnHost {
                     }
                 }
             })
-        })
+        })?;
+        self.resources.judge_checks()
     }
 }

@@ -8,8 +8,10 @@ use super::{limits, signature, variables};
 use crate::compile::CompileFor;
 use crate::cpu::{self, segfault};
 use crate::host::available_host_memory;
+use crate::kernel::checks::{KernelChecks, QueuedChecks, Record};
 use crate::kernel::portable::PORTABLE_SYMBOL;
 use crate::lane::{Binding, Memory, Program, Programs, TestKernel, VariableCopy};
+use crate::offload::LenOf;
 use crate::{Code, Image, Offer};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
 use std::collections::HashMap;
@@ -38,11 +40,22 @@ impl Buffers {
     }
 }
 
+struct LoadedKernel {
+    kernel: Kernel,
+    /// A portable kernel's variant for the launches that pass its proof.
+    proved: Option<Kernel>,
+    checks: Option<KernelChecks>,
+    /// Other lanes can share it while any lane holds it.
+    program: Arc<objects::Program>,
+}
+
 pub(super) struct Resources {
     commands: Commands,
     buffers: Buffers,
-    /// Each with its program, which other lanes can share while any lane holds it.
-    kernels: HashMap<Program, (Kernel, Arc<objects::Program>)>,
+    kernels: HashMap<Program, LoadedKernel>,
+    /// Where a portable kernel reports a check that fails.
+    record: Buffer,
+    queued_checks: QueuedChecks,
     pub test_kernels: Vec<TestKernel>,
     last_handle: usize,
     shared: Arc<SharedContext>,
@@ -56,19 +69,28 @@ impl Programs for Resources {
     fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
         self.guarded(|this| {
             let program = this.shared.compiler.load(&this.shared.context, image)?;
-            let mut kernel = program.kernel(&image.symbol).map_err(|error| match error.code {
-                CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
-                _ => error.into(),
-            })?;
-            if let Some(signature) =
-                image.signature.as_ref().filter(|_| image.symbol == PORTABLE_SYMBOL)
-            {
-                kernel.local_sizes =
-                    kernel.param_count()?.saturating_sub(signature.params.len() as u32);
-            }
-            signature::confirm(&kernel, image)?;
-            let limits = limits::of(&this.shared.context, &this.shared.offer, &kernel, image)?;
-            Ok((this.add_kernel(kernel, program), limits))
+            let variant = |symbol: &str| {
+                let mut kernel = program.kernel(symbol).map_err(|error| match error.code {
+                    CL_INVALID_KERNEL_NAME => image.lacks_its_symbol(),
+                    _ => error.into(),
+                })?;
+                if let Some(signature) =
+                    image.signature.as_ref().filter(|_| image.symbol == PORTABLE_SYMBOL)
+                {
+                    let others = signature.params.len() + image.check_parameters();
+                    kernel.local_sizes = kernel.param_count()?.saturating_sub(others as u32);
+                }
+                signature::confirm(&kernel, image)?;
+                let limits = limits::of(&this.shared.context, &this.shared.offer, &kernel, image)?;
+                Ok::<_, Failure>((kernel, limits))
+            };
+            let (kernel, limits) = variant(&image.symbol)?;
+            let (proved, of_proved) =
+                image.proved_symbol().as_deref().map(variant).transpose()?.unzip();
+            let limits = of_proved.iter().fold(limits, Limits::narrowed_to);
+            let loaded = LoadedKernel { kernel, proved, checks: KernelChecks::of(image), program };
+            let required_group = limits.required_group.or(image.launch.required_group);
+            Ok((this.add_loaded(loaded), Limits { required_group, ..limits }))
         })
     }
 
@@ -83,7 +105,7 @@ impl Programs for Resources {
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
         self.guarded(|this| {
             let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
-            let (_, program) = this.kernels.get(&copy.program).ok_or(unknown)?;
+            let LoadedKernel { program, .. } = this.kernels.get(&copy.program).ok_or(unknown)?;
             let buffer = this.buffers.get(copy.memory)?;
             variables::copy(&mut this.commands, program, copy.variable, buffer, copy.way)
         })
@@ -92,11 +114,15 @@ impl Programs for Resources {
 
 impl Resources {
     pub fn new(shared: Arc<SharedContext>) -> Result<Self, Failure> {
-        let commands = Commands::new(&shared.context)?;
+        let mut commands = Commands::new(&shared.context)?;
+        let record = shared.context.buffer(size_of::<Record>())?;
+        commands.write(&record, 0, &Record::default())?;
         Ok(Self {
             commands,
             buffers: Buffers::default(),
             kernels: HashMap::new(),
+            record,
+            queued_checks: QueuedChecks::default(),
             test_kernels: Vec::new(),
             last_handle: 0,
             shared,
@@ -135,8 +161,12 @@ impl Resources {
 
     /// Adds a kernel to the lane, and returns its handle.
     pub fn add_kernel(&mut self, kernel: Kernel, program: Arc<objects::Program>) -> Program {
+        self.add_loaded(LoadedKernel { kernel, proved: None, checks: None, program })
+    }
+
+    fn add_loaded(&mut self, kernel: LoadedKernel) -> Program {
         let handle = Program(self.next_handle());
-        self.kernels.insert(handle, (kernel, program));
+        self.kernels.insert(handle, kernel);
         handle
     }
 
@@ -232,10 +262,16 @@ impl Resources {
         program: Program,
         range: &Range,
         args: &[Binding<'_>],
+        len_of: LenOf<'_>,
     ) -> Result<(), Failure> {
         self.guarded(|this| {
             let unknown = Error::of("finding a kernel")(CL_INVALID_KERNEL);
-            let (kernel, _) = this.kernels.get_mut(&program).ok_or(unknown)?;
+            let LoadedKernel { kernel, proved, checks, .. } =
+                this.kernels.get_mut(&program).ok_or(unknown)?;
+            let checked =
+                checks.as_mut().map(|checks| checks.plan(range, args, len_of)).transpose()?;
+            let is_proved = checked.as_ref().is_some_and(|launch| launch.is_proved);
+            let kernel = proved.as_mut().filter(|_| is_proved).unwrap_or(kernel);
             for (at, arg) in (0..).zip(args) {
                 let argument = match arg {
                     &Binding::Buffer { memory, operand, .. } => {
@@ -258,7 +294,31 @@ impl Resources {
             for (at, size) in (args.len() as u32..).zip(sizes).take(kernel.local_sizes as usize) {
                 kernel.set(at, Argument::Value(&size))?;
             }
+            if let Some((checks, launch)) = checks.as_ref().zip(checked) {
+                let number = this.queued_checks.add(checks, &launch, args).to_ne_bytes();
+                let sizes =
+                    launch.sizes.iter().map(|size| Argument::Value(bytemuck::bytes_of(size)));
+                let further =
+                    sizes.chain([Argument::Value(&number), Argument::Buffer(&this.record)]);
+                for (at, argument) in (args.len() as u32 + kernel.local_sizes..).zip(further) {
+                    kernel.set(at, argument)?;
+                }
+            }
             Ok(this.commands.launch(kernel, range)?)
+        })
+    }
+
+    /// Fails if a portable kernel's check has. That is fatal, since the kernel ran on, and may have
+    /// written to an input.
+    pub fn judge_checks(&mut self) -> Result<(), Failure> {
+        if !self.queued_checks.can_fault() {
+            return Ok(());
+        }
+        let mut record = Record::default();
+        self.guarded(|this| Ok(this.commands.read(&this.record, 0, &mut record)?))?;
+        self.queued_checks.judge(record).or_else(|failure| {
+            self.guarded(|this| Ok(this.commands.write(&this.record, 0, &Record::default())?))?;
+            Err(Failure { fatal: true, ..failure })
         })
     }
 }

@@ -39,9 +39,14 @@ impl Prebuilt {
             let params = signature.params.iter().map(|param| (&param.name, param.kind));
             (params.collect::<Vec<_>>(), signature.implicit_local)
         });
-        let Image { symbol, may_discard_const, cooperative, bytes, .. } = image;
+        let Image { symbol, may_discard_const, cooperative, launch, bytes, .. } = image;
         let image = (symbol, signature, may_discard_const, cooperative, bytes);
-        Digest::of(&postcard::to_stdvec(&(format, architecture, needs, image)).unwrap_or_default())
+        let mut all =
+            postcard::to_stdvec(&(format, architecture, needs, image)).unwrap_or_default();
+        if *launch != Default::default() {
+            all.extend(postcard::to_stdvec(launch).unwrap_or_default());
+        }
+        Digest::of(&all)
     }
 
     /// Declares that a native library needs the architecture `to`. Returns false, and changes

@@ -92,6 +92,11 @@ impl Limits {
         }
     }
 
+    /// What one lane allows a kernel that may run as another variant, which has the `other` limits.
+    pub fn narrowed_to(self, other: &Self) -> Self {
+        Self { sub_group_size: self.sub_group_size, sub_groups: self.sub_groups, ..self.and(other) }
+    }
+
     /// The most work-groups of `size` work-items that are sure to run at once, when arguments ask
     /// for `local_memory` bytes. 0 if not even one can be launched.
     pub fn concurrent_groups(&self, size: u64, local_memory: u64) -> u64 {

@@ -253,7 +253,7 @@ fn loop_counter(module: &Module, statement: &Statement) -> Option<(VariableId, i
 
 /// For `counter < constant` or `counter <= constant`: the counter, and the least value that fails
 /// the test. The counter's type must hold that value, or the counter would wrap first.
-pub(super) fn counter_test(module: &Module, test: &Expr) -> Option<(ExprId, i128)> {
+pub(crate) fn counter_test(module: &Module, test: &Expr) -> Option<(ExprId, i128)> {
     let ExprKind::Binary(counter, operator @ (BinaryOp::Less | BinaryOp::LessOrEqual), limit) =
         test.kind
     else {

@@ -6,7 +6,7 @@
 //! size of each struct.
 
 use super::program::Program;
-use crate::members::{NestedMember, flatten_members};
+use crate::members::{MOST_MEMBERS, NestedMember, flatten_members};
 use crate::tree::{Layout, Space, Type, TypeKind, Variable};
 use tercet_core::{Element, Member, Param, ParamKind, Signature, StructLayout};
 
@@ -22,6 +22,9 @@ fn param_kind(param: &Type) -> ParamKind {
     let passed = |ty: &Type| match ty.kind {
         TypeKind::Void => tercet_core::Type::Void,
         TypeKind::Number(number) => tercet_core::Type::Number(number),
+        TypeKind::Vector(element, _) => {
+            tercet_core::Type::Vector { element, size: ty.size() as u32 }
+        }
         _ => tercet_core::Type::Record(ty.size() as u32),
     };
     match param.pointee() {
@@ -31,20 +34,34 @@ fn param_kind(param: &Type) -> ParamKind {
     }
 }
 
-/// The layout of the struct that a parameter is, or points to.
+/// The layout of the struct or the vector that a parameter is, or points to.
 fn struct_layout(param: &Type) -> Option<StructLayout> {
-    let item = Some(param.pointee().unwrap_or(param)).filter(|item| item.layout().is_some())?;
+    let item = param.pointee().unwrap_or(param);
+    if let Some((element, width)) = item.vector() {
+        return Some(StructLayout::vector(element, width.into()));
+    }
+    item.layout()?;
     flatten_members(member("", 0, item), |layout| {
         let fields = layout.fields.iter().zip(&layout.offsets);
-        fields.map(|((name, ty), &offset)| member(name, offset, ty)).collect()
+        fields.flat_map(|((name, ty), &offset)| members(name, offset, ty)).collect()
     })
+}
+
+/// A field as one member; or, if it is an array of vectors that have padding, as one for each.
+fn members<'a>(name: &str, offset: u64, ty: &'a Type) -> Vec<NestedMember<&'a Layout>> {
+    let item = ty.innermost();
+    if item.width() != 3 || !ty.is_array() {
+        return vec![member(name, offset, ty)];
+    }
+    let nth = |at| member(&format!("{name}[{at}]"), offset + at * item.size(), item);
+    (0..ty.size() / item.size()).take(MOST_MEMBERS).map(nth).collect()
 }
 
 /// A type has at most 16 MiB, so its sizes fit 32 bits.
 fn member<'a>(name: &str, offset: u64, ty: &'a Type) -> NestedMember<&'a Layout> {
     let item = ty.innermost();
-    let element = item.number().unwrap_or(Element::Record(item.size() as u32));
-    let count = ty.size() / item.size().max(1);
+    let element = item.element().unwrap_or(Element::Record(item.size() as u32));
+    let count = ty.size() / item.size().max(1) * u64::from(item.width());
     (Member::new(name, offset as u32, element, count as u32), item.layout())
 }
 

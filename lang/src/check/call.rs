@@ -1,10 +1,12 @@
 //! Resolves calls: of the source's functions, of built-ins, and of `as_T` and `convert_T`.
 
 use super::scope::Symbol;
+use super::vector::shared_element;
 use super::{Checker, Operand};
-use crate::builtins::{Builtin, INEXACT};
+use crate::builtins::{Builtin, HAVE_FAST_NAMES, INEXACT};
+use crate::composites::is_composite;
 use crate::error::{Result, outside_subset};
-use crate::number::{is_float, name_of, number_named, wrapped};
+use crate::number::{common, is_float, number_named, vector_named, wrapped};
 use crate::token::{Token, is_listed};
 use crate::tree::{Callee, ExprKind, FunctionId, Global, Helper, Space, Type};
 use tercet_core::Element::{self, *};
@@ -15,21 +17,41 @@ pub(crate) enum Called {
     Declared(Option<FunctionId>),
     /// A built-in by its usual name, with the letters of its parameters.
     Builtin(String, &'static str),
+    /// One of [`crate::composites`].
+    Composite,
     /// A name that starts with `as_` or `convert_`.
     Conversion,
 }
 
-/// The one type of `args`. An integer goes along with a float, and an `int` constant with any
-/// integer type that holds it.
-fn shared_type(args: &[&Operand]) -> Option<Element> {
-    let types: Vec<_> = args.iter().map(|arg| arg.ty.number()).collect::<Option<_>>()?;
-    let chosen =
-        types.iter().copied().max_by_key(|own| (is_float(*own), *own != I32)).unwrap_or(I32);
-    let agrees = |(arg, own): (&&Operand, Element)| {
-        let is_held = own == I32 && arg.value.is_some_and(|known| wrapped(known, chosen) == known);
-        own == chosen || (is_float(chosen) && !is_float(own)) || is_held
+/// The types that a built-in may work on for these arguments, the best first. Like arguments keep
+/// their type, and an `int` constant goes with any integer type that holds it. Others are
+/// converted as for an operator; if the built-in does not take that type, to one of their own.
+fn candidate_types(args: &[&Operand]) -> Vec<Element> {
+    let Some(types) = args.iter().map(|arg| arg.ty.number()).collect::<Option<Vec<_>>>() else {
+        return Vec::new();
     };
-    args.iter().zip(types).all(agrees).then_some(chosen)
+    let chosen = types.iter().copied().max_by_key(|own| *own != I32).unwrap_or(I32);
+    let agrees = |(arg, own): (&&Operand, &Element)| {
+        let is_held = *own == I32 && arg.value.is_some_and(|known| wrapped(known, chosen) == known);
+        *own == chosen || is_held
+    };
+    let all = types.iter().copied().fold(I32, common);
+    let best = if args.iter().zip(&types).all(agrees) { chosen } else { all };
+    let own = types.iter().copied().filter(|own| is_float(*own) == is_float(all));
+    // The last is for `mul24`, which takes only 32 bits.
+    [best, all].into_iter().chain(own).chain((!is_float(all)).then_some(U32)).collect()
+}
+
+/// The usual name of a built-in that may have another.
+fn usual_name(name: &str) -> String {
+    match name.split_once('_') {
+        Some(("atom", operation)) => format!("atomic_{operation}"),
+        Some(("native" | "half", function)) if is_listed(HAVE_FAST_NAMES, function) => {
+            function.into()
+        }
+        Some(("read" | "write", "mem_fence")) => "mem_fence".into(),
+        _ => name.into(),
+    }
 }
 
 impl Checker {
@@ -37,11 +59,12 @@ impl Checker {
     /// `printf("...")` is refused for its name.
     pub fn resolve_call(&self, name: &Token) -> Result<Called> {
         let text = &*name.text;
-        let builtin = text.strip_prefix("atom_").map_or(text.into(), |op| format!("atomic_{op}"));
+        let builtin = usual_name(text);
         Ok(match (self.scopes.lookup(text), Builtin::params_of(&builtin)) {
             (Some(&Symbol::Function(function)), _) => Called::Declared(Some(function)),
             (Some(_), _) => Called::Declared(None),
             (None, Some(letters)) => Called::Builtin(builtin, letters),
+            _ if is_composite(text) => Called::Composite,
             _ if text.starts_with("as_") || text.starts_with("convert_") => Called::Conversion,
             _ => return Self::undeclared(name),
         })
@@ -51,7 +74,9 @@ impl Checker {
         self.check_order(&args)?;
         let call = match called {
             Called::Declared(Some(function)) => self.call_function(name, function, args),
-            Called::Declared(None) => self.refuse(format!("`{}` is no function", name.text)),
+            Called::Declared(None) | Called::Composite => {
+                self.refuse(format!("`{}` is no function", name.text))
+            }
             Called::Builtin(builtin, letters) => self.call_builtin(name, &builtin, letters, args),
             Called::Conversion => self.call_conversion(name, args),
         }?;
@@ -62,22 +87,25 @@ impl Checker {
     /// Refuses a name that nothing declares, with the likely reason.
     pub fn undeclared<T>(name: &Token) -> Result<T> {
         let text = &*name.text;
-        let scalar = text.trim_end_matches(|c: char| c.is_ascii_digit());
         let stem = text.strip_suffix('f').unwrap_or(text);
-        let is_fast = ["native_", "half_", "fast_"].iter().any(|start| text.starts_with(start));
-        name.position.refuse(if is_fast || is_listed(INEXACT, text) || is_listed(INEXACT, stem) {
+        name.position.refuse(if is_listed(INEXACT, text) || is_listed(INEXACT, stem) {
             format!(
                 "`{text}` is not in the portable subset, because its last bits differ between \
                  devices and their votes would split; compute it in the kernel from basic \
                  arithmetic, pass it in a table, or give the kernel as `opencl` or `cuda`"
             )
-        } else if number_named(scalar).is_some() {
-            outside_subset(&format!("the vector type `{text}`"))
         } else if stem != text && Builtin::find(stem, F32).is_some() {
             format!("`{text}` is not declared; `{stem}` takes a float")
         } else {
             format!("`{text}` is not declared, and is not a built-in of the portable subset")
         })
+    }
+
+    /// Refuses a call of a built-in with arguments of these types.
+    pub(super) fn refuse_types<T>(&self, name: &Token, types: &[Type]) -> Result<T> {
+        let types: Vec<_> = types.iter().map(Type::to_string).collect();
+        let types = if types.is_empty() { "no arguments".into() } else { types.join(", ") };
+        self.refuse(format!("there is no `{}` for {types}", name.text))
     }
 
     fn check_count(&self, name: &Token, wanted: usize, given: usize) -> Result<()> {
@@ -116,9 +144,7 @@ impl Checker {
         let args = args.collect::<Result<Vec<_>>>()?;
         let kind = ExprKind::Call(callee, args.iter().map(|arg| arg.id).collect());
         let mut call = self.add(kind, result, &Vec::from_iter(&args)).non_literal();
-        call.changes_variables |= params.iter().filter_map(Type::pointee).any(|pointee| {
-            pointee.qualifiers.space == Space::Private && !pointee.qualifiers.is_const
-        });
+        call.changes_variables |= params.iter().any(Type::can_change_variables);
         Ok(call)
     }
 
@@ -131,25 +157,37 @@ impl Checker {
         args: Vec<Operand>,
     ) -> Result<Operand> {
         self.check_count(name, letters.len(), args.len())?;
+        let types: Vec<_> = args.iter().map(|arg| arg.ty.decayed()).collect();
         let lettered = || args.iter().zip(letters.chars());
         let having = |wanted| lettered().filter(move |arg| arg.1 == wanted).map(|arg| arg.0);
-        let (number, space) = match having('P').next() {
+        let operands: Vec<_> = having('T').collect();
+        if let Some(width) = types.iter().map(Type::width).max().filter(|width| *width > 1) {
+            return match shared_element(&operands)
+                .filter(|it| Builtin::find(builtin, *it).is_some())
+            {
+                Some(element) => {
+                    self.call_on_vectors(name, builtin, letters, (element, width), args)
+                }
+                None => self.refuse_types(name, &types),
+            };
+        }
+        let (numbers, space) = match having('P').next() {
             Some(pointer) => {
                 let pointee = self.pointee_of(pointer)?;
                 let is_shared = matches!(pointee.qualifiers.space, Space::Global | Space::Local);
-                (pointee.number().filter(|_| is_shared), pointee.qualifiers.space)
+                (Vec::from_iter(pointee.number().filter(|_| is_shared)), pointee.qualifiers.space)
             }
-            None => (shared_type(&having('T').collect::<Vec<_>>()), Space::Private),
+            // These exist only for `float`, so any number becomes one.
+            None if name.text.starts_with("native_") || name.text.starts_with("half_") => {
+                (vec![F32], Space::Private)
+            }
+            None => (candidate_types(&operands), Space::Private),
         };
-        let number = number.filter(|_| having('b').all(|arg| arg.ty.integer().is_some()));
-        let Some((number, builtin)) = number.zip(number.and_then(|of| Builtin::find(builtin, of)))
+        let found = numbers.into_iter().find_map(|of| Some((of, Builtin::find(builtin, of)?)));
+        let Some((number, builtin)) =
+            found.filter(|_| having('b').all(|arg| arg.ty.integer().is_some()))
         else {
-            let types: Vec<_> = args.iter().map(|arg| arg.ty.decayed().to_string()).collect();
-            return self.refuse(format!(
-                "there is no `{}` for {}; cast the arguments to one type that it takes",
-                name.text,
-                types.join(", ")
-            ));
+            return self.refuse_types(name, &types);
         };
         match self.scopes.lookup_in_maths(builtin.name) {
             Some(&Symbol::Function(function)) => self.call_function(name, function, args),
@@ -157,24 +195,62 @@ impl Checker {
         }
     }
 
+    /// Calls a built-in on each component. A test then gives all ones, and the top bit chooses.
+    fn call_on_vectors(
+        &mut self,
+        name: &Token,
+        builtin: &str,
+        letters: &str,
+        (element, width): (Element, u8),
+        args: Vec<Operand>,
+    ) -> Result<Operand> {
+        self.map_components(args, width, |checker, args| {
+            let args = args.into_iter().zip(letters.chars()).map(|(arg, letter)| match letter {
+                'T' => checker.converted(arg, &element.into()),
+                'b' => checker.top_bit(arg),
+                _ => Ok(arg),
+            });
+            let args = args.collect::<Result<_>>()?;
+            let result = checker.call_builtin(name, builtin, letters, args)?;
+            let is_test = builtin.starts_with("is") || builtin == "signbit";
+            if is_test { checker.mask(result, element) } else { Ok(result) }
+        })
+    }
+
     /// `as_T` and `convert_T`, with their suffixes.
     fn call_conversion(&mut self, name: &Token, mut args: Vec<Operand>) -> Result<Operand> {
         let words: Vec<_> = name.text.split('_').collect();
-        let to = words.get(1).and_then(|word| number_named(word)).filter(|to| *to != Bool);
-        let (Some(to), [function, _, suffixes @ ..]) = (to, &*words) else {
+        let named = |word: &&str| vector_named(word).or(number_named(word).map(|it| (it, 1)));
+        let to = words.get(1).and_then(named).filter(|to| to.0 != Bool);
+        let (Some((to, width)), [function, _, suffixes @ ..]) = (to, &*words) else {
             return Self::undeclared(name);
         };
         self.check_count(name, 1, args.len())?;
-        let Some((from, mut value)) = args.pop().and_then(|arg| Some((arg.ty.number()?, arg)))
-        else {
-            return self.refuse(format!("`{}` takes a number", name.text));
+        let Some((from, value)) = args.pop().and_then(|arg| Some((arg.ty.element()?, arg))) else {
+            return self.refuse(format!("`{}` takes a number or a vector", name.text));
         };
         self.note_number(to);
-        let (saturates, rounding) = match (*function, suffixes) {
-            ("as", []) => return self.reinterpret(value, from, to),
-            ("as", _) => return Self::undeclared(name),
-            (_, ["sat", rest @ ..]) if !is_float(to) => (true, rest),
-            (_, rest) => (false, rest),
+        match (*function, suffixes) {
+            ("as", []) => self.reinterpret(name, value, from, (to, width)),
+            ("as", _) => Self::undeclared(name),
+            _ if value.ty.width() != width => self.refuse_types(name, &[value.ty.decayed()]),
+            _ if width == 1 => self.convert_number(name, value, [from, to], suffixes),
+            _ => self.for_each_component(vec![value], width, |checker, [value]| {
+                checker.convert_number(name, value, [from, to], suffixes)
+            }),
+        }
+    }
+
+    fn convert_number(
+        &mut self,
+        name: &Token,
+        mut value: Operand,
+        [from, to]: [Element; 2],
+        suffixes: &[&str],
+    ) -> Result<Operand> {
+        let (saturates, rounding) = match suffixes {
+            ["sat", rest @ ..] if !is_float(to) => (true, rest),
+            rest => (false, rest),
         };
         let rounding = match (rounding, is_float(to)) {
             ([], _) | (["rte"], true) | (["rtz"], false) => None,
@@ -194,10 +270,22 @@ impl Checker {
         Ok(self.add(ExprKind::Converted(converted.id), to.into(), &[&converted]))
     }
 
-    fn reinterpret(&mut self, value: Operand, from: Element, to: Element) -> Result<Operand> {
-        if from.size() != to.size() || from == Bool {
-            let (from, to) = (name_of(from), name_of(to));
-            return self.refuse(format!("`as_{to}` cannot take a {from}: the sizes differ"));
+    fn reinterpret(
+        &mut self,
+        name: &Token,
+        value: Operand,
+        from: Element,
+        to: (Element, u8),
+    ) -> Result<Operand> {
+        if value.ty.size() != Type::of_width(to.0, to.1).size() || from == Bool {
+            let from = value.ty.decayed();
+            return self.refuse(format!("`{}` cannot take {from}: the sizes differ", name.text));
+        }
+        let from = (from, value.ty.width());
+        if from.1 == to.1 && to.1 > 1 {
+            return self.for_each_component(vec![value], to.1, |checker, [value]| {
+                checker.reinterpret(name, value, from.0, (to.0, 1))
+            });
         }
         self.call_helper(Helper::Reinterpret { from, to }, vec![value])
     }

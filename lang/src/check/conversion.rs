@@ -1,9 +1,9 @@
 //! Conversions and casts. Wherever C, OpenCL C and CUDA C++ would differ, the tree spells one
 //! meaning out.
 
-use super::{Checker, Initialising, Operand};
+use super::{Checker, Operand};
 use crate::error::Result;
-use crate::number::{is_float, promoted, wrapped};
+use crate::number::{is_float, promoted, unsigned, wrapped};
 use crate::tree::{Callee, ExprKind, Global, Helper, Qualifiers, Type, TypeKind};
 use tercet_core::Element::{self, *};
 
@@ -14,6 +14,15 @@ fn points_to(value: &Operand, pointee: &Type) -> bool {
             && own.qualifiers.are_kept_by(pointee.qualifiers)
     };
     value.value == Some(0) || value.ty.decayed().pointee().is_some_and(fits)
+}
+
+/// The numbers that a type is made of, whatever their sign and however they are grouped. Every
+/// compiler lets a pointer to one such type reach another.
+fn numbers_in(ty: &Type) -> Option<Element> {
+    match &ty.kind {
+        TypeKind::Array(item, _) => numbers_in(item),
+        _ => ty.element().map(unsigned),
+    }
 }
 
 /// The type of one operand, if that is a pointer that the other converts to.
@@ -35,17 +44,25 @@ impl Checker {
         match (own.pointee(), &to.kind) {
             (_, TypeKind::Void) => {}
             (Some(old), TypeKind::Pointer(new)) => {
-                let keeps_type = old.kind == new.kind || is_bytes(old) || is_bytes(new);
+                let keeps_type = old.kind == new.kind
+                    || is_bytes(old)
+                    || is_bytes(new)
+                    || numbers_in(old).is_some_and(|number| numbers_in(new) == Some(number));
                 let kept = Qualifiers { is_volatile: true, ..new.qualifiers };
                 if !keeps_type || !old.qualifiers.are_kept_by(kept) {
                     return self.refuse(format!(
                         "cannot cast {own} to {to}: a cast keeps `const` and the address \
-                         space, and changes the type only to or from char or void; use as_float \
-                         and its kin to read bits as another type"
+                         space, and changes the kind of number only to or from char or void; use \
+                         as_float and its kin to read bits as another type"
                     ));
                 }
             }
-            _ => return Ok(self.convert(value, to, false)?.lvalue(false)),
+            _ => {
+                return Ok(Operand {
+                    swizzle: None,
+                    ..self.convert(value, to, false)?.lvalue(false)
+                });
+            }
         }
         Ok(self.add_conversion(&value, to, false))
     }
@@ -70,9 +87,21 @@ impl Checker {
     }
 
     fn convert(&mut self, value: Operand, target: &Type, is_implicit: bool) -> Result<Operand> {
-        let may_call = !matches!(self.initialising, Some(Initialising::Constant));
+        let may_call = !self.is_in_constant();
         match (&value.ty.kind, &target.kind) {
-            (from @ (TypeKind::Number(_) | TypeKind::Struct(_)), to) if from == to => Ok(value),
+            (from @ (TypeKind::Number(_) | TypeKind::Vector(..) | TypeKind::Struct(_)), to)
+                if from == to =>
+            {
+                Ok(value)
+            }
+            (TypeKind::Number(_), &TypeKind::Vector(element, width)) => {
+                let value = self.converted(value, &element.into())?;
+                self.for_each_component(vec![value], width, |_, [value]| Ok(value))
+            }
+            (TypeKind::Vector(..), TypeKind::Vector(..)) => self.refuse(format!(
+                "cannot convert {} to {target}; use convert_T, as_T or a swizzle",
+                value.ty
+            )),
             // Out of range, a CPU's conversion gives the least integer and a GPU's the nearest.
             (&TypeKind::Number(from), &TypeKind::Number(to))
                 if is_float(from) && !is_float(to) && to != Bool && may_call =>

@@ -35,7 +35,7 @@ impl Checker {
     pub fn prototype(
         &self,
         name: &Token,
-        is_kernel: bool,
+        (is_kernel, required_group): (bool, Option<[u32; 3]>),
         result: Type,
         params: &[Parameter],
     ) -> Result<Prototype> {
@@ -48,7 +48,7 @@ impl Checker {
         }
         let params = params.iter().map(|param| param.ty.clone()).collect();
         let (name, position) = (name.text.clone(), name.position.clone());
-        Ok(Prototype { name, position, is_kernel, result, params })
+        Ok(Prototype { name, position, is_kernel, required_group, result, params })
     }
 
     /// Declares a function, or checks it against its earlier declaration.
@@ -98,8 +98,10 @@ impl Checker {
         self.close_scope();
         let expressions = self.module.expressions.added_since(open.expressions_before);
         let function = &mut self.module.functions[id];
-        function.prototype = prototype;
-        function.body = Some(Body { params: open.params, statements, expressions });
+        let required_group = prototype.required_group.or(function.prototype.required_group);
+        function.prototype = Prototype { required_group, ..prototype };
+        let temporaries = std::mem::take(&mut self.temporaries);
+        function.body = Some(Body { params: open.params, temporaries, statements, expressions });
     }
 
     /// Checks a variable that lasts for the whole launch, and gives its type as a `__constant`.
@@ -166,7 +168,7 @@ impl Checker {
 
     /// An initialiser without braces.
     pub fn initial_value(&mut self, value: Operand, ty: &Type) -> Result<ExprId> {
-        if matches!(self.initialising, Some(Initialising::Constant)) && !value.is_literal {
+        if self.is_in_constant() && !value.is_literal {
             return self.refuse("a __constant's value must be made of literals and macros");
         }
         Ok(self.converted(value, ty)?.id)

@@ -4,21 +4,26 @@
 //! for each construct as soon as that is complete. The checker never sees the token stream.
 
 mod call;
+mod composite;
 mod conversion;
 mod declaration;
 mod literal;
 mod operand;
 mod operator;
 mod scope;
+mod sequence;
+mod swizzle;
 #[cfg(test)]
 mod tests;
 mod types;
+mod vector;
 
+pub(crate) use call::Called;
 pub(crate) use declaration::Parameter;
 pub(crate) use operand::Operand;
 
 use crate::error::{Position, Result};
-use crate::tree::{Module, UniqueName};
+use crate::tree::{Module, Type, UniqueName, VariableId};
 use scope::Scopes;
 use std::fmt;
 use std::rc::Rc;
@@ -34,6 +39,8 @@ pub(crate) struct Checker {
     in_directive: bool,
     /// The variable whose initialiser is being read.
     initialising: Option<Initialising>,
+    /// Those of the function that is being read.
+    temporaries: Vec<VariableId>,
 }
 
 enum Initialising {
@@ -52,6 +59,7 @@ impl Checker {
             names_made: 0,
             in_directive: false,
             initialising: None,
+            temporaries: Vec::new(),
         }
     }
 
@@ -84,6 +92,18 @@ impl Checker {
         if !self.module.named_numbers.contains(&number) {
             self.module.named_numbers.push(number);
         }
+    }
+
+    /// Notes a vector type that the source uses.
+    pub fn note_vector(&mut self, ty: &Type) {
+        if let Some(vector) = ty.vector().filter(|it| !self.module.vectors.contains(it)) {
+            self.module.vectors.push(vector);
+        }
+    }
+
+    /// Whether a `__constant`'s initialiser is being read.
+    fn is_in_constant(&self) -> bool {
+        matches!(self.initialising, Some(Initialising::Constant))
     }
 
     pub fn open_scope(&mut self) {

@@ -2,14 +2,17 @@
 //! constants, subscripts and fields.
 
 use super::scope::Symbol;
+use super::swizzle::Swizzle;
 use super::{Checker, Initialising};
 use crate::error::Result;
 use crate::number::wrapped;
 use crate::token::Token;
-use crate::tree::{Expr, ExprId, ExprKind, Type};
+use crate::tree::{Expr, ExprId, ExprKind, Type, VariableId};
+use std::rc::Rc;
 use tercet_core::Element::{self, I32, I64, U64};
 
 /// An expression in the tree, with what the checker needs to know to use it in a larger one.
+#[derive(Clone)]
 pub(crate) struct Operand {
     pub id: ExprId,
     pub ty: Type,
@@ -21,6 +24,8 @@ pub(crate) struct Operand {
     pub(super) is_literal: bool,
     /// The expression calls a function that may change a private variable of the caller.
     pub(super) changes_variables: bool,
+    /// Set if the expression names several components of an object, as `v.xy` does.
+    pub(super) swizzle: Option<Rc<Swizzle>>,
 }
 
 impl Operand {
@@ -36,6 +41,7 @@ impl Operand {
 impl Checker {
     /// Adds an expression to the tree. `operands` are those that `kind` refers to.
     pub(super) fn add(&mut self, kind: ExprKind, ty: Type, operands: &[&Operand]) -> Operand {
+        self.note_vector(&ty);
         let expressions = &mut self.module.expressions;
         let first = operands.first().map(|first| &expressions[first.id].position);
         let position = first.unwrap_or(&self.position).clone();
@@ -46,6 +52,7 @@ impl Checker {
             is_lvalue: false,
             is_literal: operands.iter().all(|operand| operand.is_literal),
             changes_variables: operands.iter().any(|operand| operand.changes_variables),
+            swizzle: None,
         }
     }
 
@@ -67,17 +74,25 @@ impl Checker {
             return self.refuse(format!("`{}` is used in its own initialiser", name.text));
         }
         match self.scopes.lookup(&name.text) {
-            Some(&Symbol::Variable(variable)) => {
-                let ty = self.module.variables[variable].ty.clone();
-                Ok(self.add(ExprKind::Variable(variable), ty, &[]).lvalue(true).non_literal())
-            }
+            Some(&Symbol::Variable(variable)) => Ok(self.variable(variable)),
             Some(&Symbol::Enumerator(value)) => Ok(self.integer(value, I32)),
             Some(_) => self.refuse(format!("`{}` is no value", name.text)),
             None => Self::undeclared(name),
         }
     }
 
+    pub(super) fn variable(&mut self, variable: VariableId) -> Operand {
+        let ty = self.module.variables[variable].ty.clone();
+        self.add(ExprKind::Variable(variable), ty, &[]).lvalue(true).non_literal()
+    }
+
     pub fn parenthesized(&mut self, inner: Operand) -> Operand {
+        // These are written with brackets of their own.
+        if let ExprKind::Vector { .. } | ExprKind::List(_) | ExprKind::Sequence(_) =
+            self.module.expressions[inner.id].kind
+        {
+            return inner;
+        }
         let whole = self.add(ExprKind::Parenthesized(inner.id), inner.ty.clone(), &[&inner]);
         self.with_value(whole, inner.value).lvalue(inner.is_lvalue)
     }
@@ -90,11 +105,14 @@ impl Checker {
     }
 
     pub fn subscript(&mut self, base: Operand, index: Operand) -> Result<Operand> {
-        let item = self.pointee_of(&base)?;
         if index.ty.integer().is_none() {
             return self.refuse(format!("an index must be an integer, not {}", index.ty));
         }
         self.check_order([&base, &index])?;
+        if base.ty.vector().is_some() {
+            return self.component_at(&base, &index);
+        }
+        let item = self.pointee_of(&base)?;
         let kind = ExprKind::Index { base: base.id, index: index.id };
         Ok(self.add(kind, item, &[&base, &index]).lvalue(true))
     }
@@ -106,6 +124,9 @@ impl Checker {
         is_through_pointer: bool,
     ) -> Result<Operand> {
         let whole = if is_through_pointer { self.pointee_of(&base)? } else { base.ty.clone() };
+        if whole.vector().is_some() {
+            return self.swizzle(base, &name.text, is_through_pointer);
+        }
         let fields = whole.layout().map(|layout| layout.fields.as_slice()).unwrap_or_default();
         let Some((_, field)) = fields.iter().find(|field| field.0 == name.text) else {
             return self.refuse(format!("{whole} has no field `{}`", name.text));

@@ -5,7 +5,7 @@ use super::{Checker, Operand};
 use crate::error::Result;
 use crate::number::{common, is_float, promoted, wrapped};
 use crate::tree::BinaryOp::{self, *};
-use crate::tree::{ExprKind, Step, Type, UnaryOp};
+use crate::tree::{ExprKind, Space, Step, Type, UnaryOp};
 use tercet_core::Element::{Bool, I32, I64};
 
 /// The value of an operator on two constants that have been converted to one type.
@@ -31,8 +31,24 @@ fn fold(a: i128, operator: BinaryOp, b: i128) -> Option<i128> {
     })
 }
 
+/// Whether `++` and `+=` on this type must be written as a read and a write. A target can step a
+/// pointer with bounds only in private memory.
+fn needs_update(ty: &Type) -> bool {
+    ty.vector().is_some() || ty.pointee().is_some() && ty.qualifiers.space != Space::Private
+}
+
 impl Checker {
     pub fn unary(&mut self, operator: UnaryOp, mut operand: Operand) -> Result<Operand> {
+        let is_component =
+            matches!(self.module.without_parentheses(operand.id).kind, ExprKind::Component { .. });
+        match operator {
+            UnaryOp::AddressOf if is_component => {
+                return self.refuse("a vector's component has no address");
+            }
+            UnaryOp::AddressOf => {}
+            _ if operand.ty.vector().is_some() => return self.vector_unary(operator, operand),
+            _ => {}
+        }
         let known = operand.value;
         let (ty, value) = match (operator, operand.ty.number()) {
             (UnaryOp::Not, _) => {
@@ -57,6 +73,13 @@ impl Checker {
 
     pub fn step(&mut self, step: Step, operand: Operand, is_prefix: bool) -> Result<Operand> {
         self.check_writable(&operand)?;
+        if needs_update(&operand.ty) {
+            let operator = if step == Step::Increment { Add } else { Subtract };
+            return self.update(operand, !is_prefix, |checker, old| {
+                let one = checker.integer(1, I32);
+                checker.binary(old, operator, one)
+            });
+        }
         if operand.ty.number().is_none_or(|number| number == Bool) {
             self.pointee_of(&operand)?;
         }
@@ -67,6 +90,9 @@ impl Checker {
     pub fn binary(&mut self, left: Operand, operator: BinaryOp, right: Operand) -> Result<Operand> {
         match operator {
             Comma => Ok(self.add_binary(&left, Comma, &right, right.ty.decayed()).non_literal()),
+            _ if left.ty.width().max(right.ty.width()) > 1 => {
+                self.vector_binary(left, operator, right)
+            }
             And | Or => self.logical(left, operator, right),
             _ => self.arithmetic(left, operator, right),
         }
@@ -82,16 +108,23 @@ impl Checker {
         self.check_writable(&target)?;
         self.check_order([&target, &value])?;
         let ty = target.ty.decayed();
+        // C would convert the float without saturating.
+        let truncates_float = ty.integer().is_some() && value.ty.number().is_some_and(is_float);
+        if target.swizzle.is_some()
+            || operator.is_some() && (needs_update(&target.ty) || truncates_float)
+        {
+            let value = self.parenthesized(value);
+            return self.update(target, false, |checker, old| match operator {
+                Some(operator) => checker.binary(old, operator, value),
+                None => Ok(value),
+            });
+        }
         let value = match operator {
             None => self.converted(value, &ty)?,
             Some(operator) => {
                 let working = self.working_type(&target, operator, &value)?;
-                let truncates_float = ty.integer().is_some() && working.integer().is_none();
-                if value.ty.number().is_none() || truncates_float {
-                    return self.refuse(format!(
-                        "`{operator}=` cannot take {ty} and {}; write `a = a {operator} b`",
-                        value.ty
-                    ));
+                if value.ty.number().is_none() {
+                    return self.refuse(format!("`{operator}=` cannot take {ty} and {}", value.ty));
                 }
                 if operator.is_shift() { self.shift_count(&value, &working) } else { value }
             }
@@ -102,8 +135,18 @@ impl Checker {
 
     /// `condition ? yes : no`.
     pub fn select(&mut self, condition: Operand, yes: Operand, no: Operand) -> Result<Operand> {
+        if condition.ty.vector().is_some() {
+            return self.vector_select(condition, yes, no);
+        }
         let condition = self.condition(condition)?;
         let (a, b) = (yes.ty.decayed(), no.ty.decayed());
+        if a.width().max(b.width()) > 1 {
+            let ty = if a.width() > 1 { a } else { b };
+            let (yes, no) = (self.parenthesized(yes), self.parenthesized(no));
+            let (yes, no) = (self.converted(yes, &ty)?, self.converted(no, &ty)?);
+            let kind = ExprKind::Select { condition: condition.id, yes: yes.id, no: no.id };
+            return Ok(self.add(kind, ty, &[&condition, &yes, &no]).non_literal());
+        }
         let ty = match (a.number(), b.number()) {
             (Some(a), Some(b)) => common(a, b).into(),
             _ if a == b => a,
@@ -195,7 +238,7 @@ impl Checker {
     }
 
     fn check_writable(&self, target: &Operand) -> Result<()> {
-        if !target.is_lvalue || target.ty.is_array() {
+        if !(target.is_lvalue || target.swizzle.is_some()) || target.ty.is_array() {
             return self.refuse("this cannot be assigned to");
         }
         if target.ty.qualifiers.is_const {

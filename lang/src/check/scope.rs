@@ -26,6 +26,9 @@ pub(super) struct Scopes {
     maths: Scope,
 }
 
+/// The scopes of the source, while they are hidden.
+pub(super) struct Hidden(Scope, Vec<Scope>);
+
 fn predefined() -> Scope {
     let sizes = [("size_t", Element::U64), ("ptrdiff_t", Element::I64)];
     sizes.map(|(name, number)| (name.into(), Symbol::Type(number.into()))).into()
@@ -50,6 +53,18 @@ impl Scopes {
 
     pub fn end_maths_library(&mut self) {
         self.maths = std::mem::replace(&mut self.innermost, predefined());
+    }
+
+    /// Hides every name of the source, and gives what [`restore`](Self::restore) takes.
+    pub fn hide(&mut self) -> Hidden {
+        Hidden(
+            std::mem::replace(&mut self.innermost, predefined()),
+            std::mem::take(&mut self.outer),
+        )
+    }
+
+    pub fn restore(&mut self, Hidden(innermost, outer): Hidden) {
+        (self.innermost, self.outer) = (innermost, outer);
     }
 
     pub fn lookup(&self, name: &str) -> Option<&Symbol> {

@@ -4,6 +4,7 @@ use super::Checker;
 use super::scope::Symbol;
 use crate::error::{Result, outside_subset};
 use crate::limits::{LARGEST_TYPE, MOST_NESTING};
+use crate::number::vector_named;
 use crate::token::Token;
 use crate::tree::{Global, Layout, Qualifiers, Space, Struct, Type, TypeKind};
 use std::cell::OnceCell;
@@ -11,9 +12,13 @@ use std::rc::Rc;
 use tercet_core::Element::I32;
 
 impl Checker {
-    /// The type that a typedef's name stands for here.
-    pub fn type_named(&self, name: &str) -> Option<&Type> {
-        if let Symbol::Type(ty) = self.scopes.lookup(name)? { Some(ty) } else { None }
+    /// The type that a name stands for here. The source may declare a vector type's name anew.
+    pub fn type_named(&self, name: &str) -> Option<Type> {
+        match self.scopes.lookup(name) {
+            Some(Symbol::Type(ty)) => Some(ty.clone()),
+            Some(_) => None,
+            None => vector_named(name).map(|(element, width)| Type::of_width(element, width)),
+        }
     }
 
     pub fn declare_typedef(&mut self, name: &Token, ty: Type) -> Result<()> {

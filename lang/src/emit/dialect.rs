@@ -1,30 +1,36 @@
 //! What differs between the targets, and how names and integers are written for all.
 
+use super::writer::Writer;
 use crate::builtins::Builtin;
 use crate::number::name_of;
-use crate::tree::{ExprId, Spelling, Struct, UniqueName, Variable, VariableId};
+use crate::tree::{ExprId, Space, Spelling, Statement, Struct, UniqueName, VariableId};
 use std::borrow::Cow;
 use tercet_core::Element::{self, *};
 
-/// A target's dialect of C.
+/// What a target does to one variant of the kernel.
 pub(super) trait Dialect {
-    fn syntax(&self) -> &'static Syntax;
-
-    /// A built-in's body, with the placeholders that [`crate::builtins`] describes.
-    fn builtin_body(&self, builtin: &Builtin, number: Element) -> String;
-
     /// The kernel's parameter list, given the declarations of the source's parameters.
     fn kernel_parameters(&self, declared: Vec<(VariableId, String)>) -> Vec<String> {
         declared.into_iter().map(|(_, declaration)| declaration).collect()
     }
 
     /// What the kernel does before its first statement.
-    fn kernel_prologue(&self) -> String {
+    fn kernel_prologue(&self, _writer: &Writer<'_>) -> String {
         String::new()
     }
 
-    /// A statement that `as_T` runs on its union `bits`, between the write and the read.
-    fn reinterpret_fence(&self, _from: Element, _to: Element) -> &'static str {
+    /// The target's own way to name a variable that is usually called `plain`.
+    fn variable(&self, _id: VariableId, plain: String) -> String {
+        plain
+    }
+
+    /// Adds to `text` what goes before a statement, or in its place. Says whether it is in its place.
+    fn replace(&self, _writer: &Writer<'_>, _statement: &Statement, _text: &mut String) -> bool {
+        false
+    }
+
+    /// What a loop's test is joined with.
+    fn loop_guard(&self, _whole: &Statement) -> &'static str {
         ""
     }
 
@@ -34,9 +40,22 @@ pub(super) trait Dialect {
     }
 }
 
-/// A dialect's words.
+/// For code that no target changes.
+pub(super) struct Plain;
+
+impl Dialect for Plain {}
+
+/// A target's words.
+#[derive(Clone, Copy)]
 pub(super) struct Syntax {
     pub types: Spelling,
+    /// A built-in's body, with the placeholders that [`crate::builtins`] describes. The space is
+    /// that of its pointer.
+    pub builtin_body: fn(&Builtin, Element, Space) -> String,
+    /// A statement that `as_uint` runs on its union `bits`, between the write and the read.
+    pub float_bits_fence: &'static str,
+    /// The member `s` of a vector's struct, for a number's name, a count and a size in bytes.
+    pub components: fn(&str, u8, u64) -> String,
     /// The suffix of a 64-bit literal.
     pub long_suffix: &'static str,
     pub kernel_linkage: &'static str,
@@ -60,8 +79,25 @@ impl Syntax {
         (self.types.number)(number)
     }
 
-    pub fn declare(&self, variable: &Variable) -> String {
-        self.types.declare(&variable.ty, &identifier(&variable.name))
+    /// What checks.h and fault.h take from the target. A record is laid out as a
+    /// [`Fault`](crate::launch::Fault) is read.
+    pub fn macros(&self) -> String {
+        let spaces =
+            [("GLOBAL", Space::Global), ("LOCAL", Space::Local), ("CONSTANT", Space::Constant)];
+        let spaces = spaces.map(|(name, space)| {
+            format!(
+                "#define TC_{name} {}\n",
+                if self.types.has_address_spaces { space.keyword() } else { "" }
+            )
+        });
+        format!(
+            "{}#define TC_HELPER {}\ntypedef {} tc_long;\ntypedef {} tc_ulong;\ntypedef struct {{ \
+             unsigned site, launch; tc_ulong object; tc_long index; tc_ulong count; }} tc_record;\n",
+            spaces.concat(),
+            self.helper_linkage,
+            self.number(I64),
+            self.number(U64),
+        )
     }
 
     /// A constant to which every compiler gives this type and value.
@@ -95,6 +131,11 @@ pub(super) fn field_identifier(name: &str) -> String {
     format!("tc_field_{name}")
 }
 
+/// A vector's components as an array.
+pub(super) fn component_array(number: &str, count: u8, _size: u64) -> String {
+    format!("{number} s[{count}]")
+}
+
 /// A number type's name in C and in CUDA.
 pub(super) fn c_number(number: Element) -> &'static str {
     match number {
@@ -126,6 +167,10 @@ pub(super) enum Piece {
     Text(Cow<'static, str>),
     /// An operand, whose own pieces go here.
     Operand(ExprId),
+    /// The same, but an array stays one where pointers have bounds.
+    Place(ExprId),
+    /// A pointer with bounds to what an operand names.
+    Address(ExprId),
 }
 
 impl From<&'static str> for Piece {

@@ -1,7 +1,7 @@
 //! Writes expressions.
 
-use super::dialect::{Piece, field_identifier, identifier, pieces};
-use super::helpers::{helper_name, takes_work_item};
+use super::dialect::{Piece, field_identifier, pieces};
+use super::helpers::{helper_name, takes_work_item, vector_maker};
 use super::writer::Writer;
 use crate::tree::{Callee, Expr, ExprId, ExprKind, FloatLiteral};
 use tercet_core::Element;
@@ -13,8 +13,12 @@ impl Writer<'_> {
         while let Some(piece) = pending.pop() {
             match piece {
                 Piece::Text(more) => text += &more,
-                Piece::Operand(id) => {
-                    let plain = self.pieces_of(&self.module.expressions[id]);
+                Piece::Operand(id) if self.becomes_pointer(id) => pending.push(Piece::Address(id)),
+                Piece::Address(id) => pending.extend(self.address(id).into_iter().rev()),
+                Piece::Operand(id) | Piece::Place(id) => {
+                    let expr = &self.module.expressions[id];
+                    let plain =
+                        self.checked_pieces(id, expr).unwrap_or_else(|| self.pieces_of(expr));
                     pending.extend(self.dialect.rewrite(id, plain).into_iter().rev());
                 }
             }
@@ -22,18 +26,28 @@ impl Writer<'_> {
         text
     }
 
+    /// Whether this is an array that must be made a pointer with bounds.
+    fn becomes_pointer(&self, id: ExprId) -> bool {
+        let Expr { kind, ty, .. } = &self.module.expressions[id];
+        self.variant.has.bounds
+            && ty.is_array()
+            && !matches!(kind, ExprKind::List(_) | ExprKind::Zeros)
+    }
+
     fn pieces_of(&self, Expr { kind, ty, value, .. }: &Expr) -> Vec<Piece> {
         let constant =
             value.zip(ty.number()).map(|(value, number)| self.syntax.integer(value, number));
         match *kind {
-            ExprKind::Parenthesized(inner) | ExprKind::Converted(inner) => pieces!["(", inner, ")"],
+            ExprKind::Parenthesized(inner) | ExprKind::Converted(inner) => {
+                pieces!["(", Piece::Place(inner), ")"]
+            }
             ExprKind::Integer => pieces![constant.unwrap_or_default()],
             ExprKind::Convert { operand, .. } => match constant {
                 Some(constant) => pieces![constant],
                 None => pieces!["(", self.syntax.types.declare(ty, ""), ")(", operand, ")"],
             },
             ExprKind::Float(ref literal) => pieces![float(literal, ty.number())],
-            ExprKind::Variable(id) => pieces![identifier(&self.module.variables[id].name)],
+            ExprKind::Variable(id) => pieces![self.variable(id)],
             ExprKind::IsNonZero(operand) => pieces!["((", operand, ") != 0)"],
             ExprKind::ShiftCount { count, mask } => {
                 pieces!["((int)(", count, format!(") & {mask})")]
@@ -54,13 +68,21 @@ impl Writer<'_> {
                 pieces![target, format!(" {operator}= "), value]
             }
             ExprKind::Select { condition, yes, no } => pieces![condition, " ? ", yes, " : ", no],
-            ExprKind::Index { base, index } => pieces![base, "[", index, "]"],
+            ExprKind::Index { base, index } => pieces![Piece::Place(base), "[", index, "]"],
+            ExprKind::Component { base, index } => pieces![base, ".s[", index, "]"],
+            ExprKind::Vector { components: ref all, .. } => {
+                list(vector_maker(&self.syntax, ty) + "(", operands(all), ")")
+            }
+            ExprKind::Sequence(ref steps) => list("(".into(), operands(steps), ")"),
+            ExprKind::List(ref all) if ty.vector().is_some() => {
+                list("{{".into(), operands(all), "}}")
+            }
             ExprKind::Field { base, ref name, is_through_pointer } => {
                 pieces![base, if is_through_pointer { "->" } else { "." }, field_identifier(name)]
             }
             ExprKind::Call(callee, ref args) => self.call(callee, args),
             ExprKind::List(ref values) => {
-                let values = values.iter().map(|&value| value.into());
+                let values = operands(values);
                 // A number or a pointer needs no braces, and some compilers object to them.
                 let has_members = ty.is_array() || ty.layout().is_some();
                 if has_members { list("{".into(), values, "}") } else { values.collect() }
@@ -70,14 +92,25 @@ impl Writer<'_> {
     }
 
     fn call(&self, callee: Callee, args: &[ExprId]) -> Vec<Piece> {
-        let (name, takes_work_item) = match callee {
-            Callee::Function(id) => (self.function_name(id), true),
-            Callee::Helper(helper) => (helper_name(helper), takes_work_item(helper)),
+        let (takes_work_item, takes_checker) = match callee {
+            Callee::Function(_) => (true, self.variant.has.checks),
+            Callee::Helper(helper) => (takes_work_item(helper), false),
         };
-        let work_item =
-            self.syntax.work_item.filter(|_| takes_work_item).map(|item| item.argument.into());
-        list(name + "(", work_item.into_iter().chain(args.iter().map(|&arg| arg.into())), ")")
+        let work_item = self.syntax.work_item.filter(|_| takes_work_item).map(|item| item.argument);
+        let context = work_item.into_iter().chain(takes_checker.then_some("tc_check"));
+        list(self.callee_name(callee) + "(", context.map(Piece::from).chain(operands(args)), ")")
     }
+
+    pub fn callee_name(&self, callee: Callee) -> String {
+        match callee {
+            Callee::Function(id) => self.function_name(id),
+            Callee::Helper(helper) => helper_name(helper),
+        }
+    }
+}
+
+fn operands(all: &[ExprId]) -> impl Iterator<Item = Piece> {
+    all.iter().copied().map(Piece::from)
 }
 
 /// `items` with commas between them.

@@ -1,11 +1,11 @@
 //! Defines the functions that the language provides, each for the types that it is used with.
 
-use super::dialect::{Dialect, HELPER_PARAMETERS, Syntax};
+use super::dialect::{HELPER_PARAMETERS, Syntax};
 use crate::builtins::Builtin;
 use crate::number::{name_of, unsigned};
-use crate::tree::{Helper, Space};
+use crate::tree::{Helper, Space, Type};
 use std::collections::HashSet;
-use tercet_core::Element::{self, F32, I64, U64};
+use tercet_core::Element::{self, F32, I32, I64, U32, U64};
 
 pub(super) fn helper_name(helper: Helper) -> String {
     match helper {
@@ -13,8 +13,15 @@ pub(super) fn helper_name(helper: Helper) -> String {
             format!("tc_{}_{}{}", builtin.name, name_of(number), space.keyword().trim_end())
         }
         Helper::Saturate { from, to } => format!("tc_{}_from_{}", name_of(to), name_of(from)),
-        Helper::Reinterpret { from, to } => format!("tc_{}_as_{}", name_of(from), name_of(to)),
+        Helper::Reinterpret { from, to } => {
+            format!("tc_{}{}_as_{}{}", name_of(from.0), from.1, name_of(to.0), to.1)
+        }
     }
+}
+
+/// The function that makes a vector of its components.
+pub(super) fn vector_maker(syntax: &Syntax, vector: &Type) -> String {
+    syntax.types.declare(&vector.decayed(), "").trim_end().to_owned() + "_of"
 }
 
 /// Whether the helper asks about the work-item that calls it.
@@ -23,15 +30,31 @@ pub(super) fn takes_work_item(helper: Helper) -> bool {
 }
 
 /// The helpers that a text has so far.
-pub(super) struct Helpers<'a> {
-    dialect: &'a dyn Dialect,
+pub(super) struct Helpers {
     syntax: &'static Syntax,
     defined: HashSet<String>,
 }
 
-impl<'a> Helpers<'a> {
-    pub fn new(dialect: &'a dyn Dialect) -> Self {
-        Self { dialect, syntax: dialect.syntax(), defined: HashSet::new() }
+impl Helpers {
+    pub fn new(syntax: &'static Syntax) -> Self {
+        Self { syntax, defined: HashSet::new() }
+    }
+
+    /// A vector type, and the function that makes one. The fourth component of three is then zero.
+    pub fn vector(&self, element: Element, width: u8) -> String {
+        let (Syntax { types, helper_linkage, .. }, ty) =
+            (self.syntax, Type::of_width(element, width));
+        let (name, number, size) = (types.declare(&ty, ""), self.syntax.number(element), ty.size());
+        let components = (self.syntax.components)(number, width.next_power_of_two(), size);
+        let each =
+            |before: &str| Vec::from_iter((0..width).map(|at| format!("{before}s{at}"))).join(", ");
+        format!(
+            "typedef struct __attribute__((aligned({size}))) {{ {components}; }} {name};\n\
+             {helper_linkage} {name}{}({}) {{ {name}made = {{{{{}}}}}; return made; }}\n",
+            vector_maker(self.syntax, &ty),
+            each(&format!("{number} ")),
+            each(""),
+        )
     }
 
     /// The definitions that `helper` needs and the text does not have yet, its own last.
@@ -67,7 +90,7 @@ impl<'a> Helpers<'a> {
         definitions: &mut String,
     ) -> String {
         let (mut body, syntax) = (String::new(), self.syntax);
-        for (at, piece) in self.dialect.builtin_body(builtin, number).split('@').enumerate() {
+        for (at, piece) in (syntax.builtin_body)(builtin, number, space).split('@').enumerate() {
             match Builtin::find(piece, number).filter(|_| at % 2 == 1) {
                 Some(builtin) => {
                     let called = Helper::Builtin { builtin, number, space };
@@ -108,9 +131,11 @@ impl<'a> Helpers<'a> {
         format!("return a != a ? 0 : {too_low} ? {least} : {too_high} ? {greatest} : ({cast})a")
     }
 
-    fn reinterpret(&self, from: Element, to: Element) -> String {
-        let fence = self.dialect.reinterpret_fence(from, to);
-        let (from, to) = (self.syntax.number(from), self.syntax.number(to));
-        format!("union {{ {from} from; {to} to; }} bits; bits.from = a; {fence} return bits.to")
+    fn reinterpret(&self, from: (Element, u8), to: (Element, u8)) -> String {
+        let gives_bits = from == (F32, 1) && matches!(to, (I32 | U32, 1));
+        let fence = if gives_bits { self.syntax.float_bits_fence } else { "" };
+        let [from, to] =
+            [from, to].map(|it| self.syntax.types.declare(&Type::of_width(it.0, it.1), ""));
+        format!("union {{ {from}from; {to}to; }} bits; bits.from = a; {fence} return bits.to")
     }
 }

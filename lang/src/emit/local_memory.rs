@@ -27,9 +27,9 @@ pub(super) fn clearing(locals: &[LocalMemory<'_>], group: &WorkGroup) -> String 
     let mut text = format!("{{ const unsigned tc_id = {id}, tc_size = {size}; ");
     for local in locals {
         let name = identifier(&local.variable.name);
-        let (address, bytes) = match local.size {
-            Some(bytes) => (format!("&{name}"), format!("{bytes}u")),
-            None => (name, size_name(local)),
+        let (address, bytes) = match local.is_parameter() {
+            true => (name, size_name(local)),
+            false => (format!("&{name}"), format!("sizeof {name}")),
         };
         let words = if local.is_word_aligned { format!("{bytes} / 4") } else { "0".into() };
         for (unit, first, end) in

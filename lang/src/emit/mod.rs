@@ -1,10 +1,12 @@
 //! Writes a program as text for a target's compiler.
 //!
 //! Every target is a dialect of C, so one [`Writer`](writer::Writer) writes the types, statements
-//! and expressions for all. A target's own file has its [`Dialect`](dialect::Dialect), says what
-//! the target lacks, and puts the text together.
+//! and expressions for all. A target's own folder has its [`Dialect`](dialect::Dialect), says what
+//! the target lacks, and puts the text together. `variants` decides which checks each copy of the
+//! kernel has, and `checks` writes those.
 
 mod c;
+mod checks;
 mod cuda;
 mod dialect;
 mod expression;
@@ -14,6 +16,7 @@ mod opencl;
 mod statement;
 #[cfg(test)]
 mod tests;
+mod variants;
 mod writer;
 
 pub(crate) use c::emit as c;

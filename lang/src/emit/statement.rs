@@ -15,9 +15,18 @@ impl Writer<'_> {
         *text += "}";
     }
 
-    fn statement(&self, Statement { kind, position }: &Statement, text: &mut String) {
+    fn statement(&self, whole: &Statement, text: &mut String) {
+        if self.dialect.replace(self, whole, text) {
+            return;
+        }
+        let Statement { kind, position } = whole;
         let line = |line: &str| marked_line(position, line);
         let expr = |id: &ExprId| self.expression(*id);
+        let test = |condition: Option<&ExprId>| match (condition, self.dialect.loop_guard(whole)) {
+            (Some(condition), "") => expr(condition),
+            (Some(condition), guard) => format!("({}) && {guard}", expr(condition)),
+            (None, guard) => guard.into(),
+        };
         match kind {
             StatementKind::Empty => *text += &line(";"),
             StatementKind::Expression(id) => *text += &line(&(expr(id) + ";")),
@@ -41,8 +50,8 @@ impl Writer<'_> {
                 }
             }
             StatementKind::For { unroll, start, condition, step, body } => {
-                let [condition, step] =
-                    [condition, step].map(|id| id.as_ref().map(expr).unwrap_or_default());
+                let (condition, step) =
+                    (test(condition.as_ref()), step.as_ref().map(expr).unwrap_or_default());
                 *text += "{";
                 self.statements(start, text);
                 *text += &line(&format!("{}for (; {condition}; {step})", self.pragma(*unroll)));
@@ -50,13 +59,14 @@ impl Writer<'_> {
                 *text += "}";
             }
             StatementKind::While { unroll, condition, body } => {
-                *text += &line(&format!("{}while ({})", self.pragma(*unroll), expr(condition)));
+                *text +=
+                    &line(&format!("{}while ({})", self.pragma(*unroll), test(Some(condition))));
                 self.block(body, text);
             }
             StatementKind::DoWhile { unroll, body, condition } => {
                 *text += &line(&(self.pragma(*unroll) + "do"));
                 self.block(body, text);
-                *text += &line(&format!("while ({});", expr(condition)));
+                *text += &line(&format!("while ({});", test(Some(condition))));
             }
             StatementKind::Switch { subject, body } => {
                 *text += &line(&format!("switch ({}) {{", expr(subject)));

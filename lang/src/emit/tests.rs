@@ -16,16 +16,31 @@ fn assert_emits(text: &str, target: Target, part: &str) {
 
 #[test]
 fn each_target_has_its_own_words() {
-    let text = "kernel void k(global ulong* restrict x) { *x = 1; }";
+    let text = "kernel void k(global ulong* restrict x, ulong n) { n = 1; }";
     for (target, kernel) in [
         (
             C,
-            "TC_INLINE void entry(const tc_item *tc_here, unsigned long long *restrict tc1_x) { * tc1_x = 1ULL; }",
+            "*tc_here, unsigned long long *restrict tc1_x, unsigned long long tc2_n) { tc2_n = 1ULL; }",
         ),
-        (OpenCl, "__kernel void entry(__global ulong *restrict tc1_x) { * tc1_x = 1UL; }"),
-        (Cuda, "__global__ void entry(unsigned long long *__restrict__ tc1_x) { * tc1_x = 1ULL; }"),
+        (
+            OpenCl,
+            "__kernel void entry(__global ulong *restrict tc1_x, ulong tc2_n) { tc2_n = 1UL; }",
+        ),
+        (
+            Cuda,
+            "__global__ void entry(unsigned long long *__restrict__ tc1_x, unsigned long long tc2_n)",
+        ),
     ] {
         assert_emits(text, target, kernel);
+    }
+}
+
+#[test]
+fn the_proved_variant_has_no_trace_of_a_check() {
+    let text = "kernel void k(global int* x) { x[get_global_id(0)] = 1; }";
+    for target in [C, OpenCl, Cuda] {
+        assert_emits(text, target, "tc_item_in_global(tc_check, tc1_x_bounded, ");
+        assert_emits(text, target, ") { tc1_x[tc_get_global_id_int(");
     }
 }
 
@@ -54,7 +69,7 @@ fn work_group_memory_is_cleared_before_the_first_statement() {
     assert_emits(
         text,
         Cuda,
-        "tc_at < 12u / 4; tc_at += tc_size) ((unsigned *)&tc3_tile)[tc_at] = 0;",
+        "tc_at < sizeof tc3_tile / 4; tc_at += tc_size) ((unsigned *)&tc3_tile)[tc_at] = 0;",
     );
     assert_emits(text, Cuda, "__syncthreads(); } tc2_n++; }");
 }

@@ -36,7 +36,11 @@ impl Parser {
             self.eat("void");
         }
         let params = self.list(Self::parameter)?;
-        let prototype = self.checker.prototype(name, is_kernel, result, &params)?;
+        while self.eat("__attribute__") {
+            self.attributes()?;
+        }
+        let kernel = (is_kernel, self.required_group.take());
+        let prototype = self.checker.prototype(name, kernel, result, &params)?;
         let has_body = !self.eat(";");
         let function = self.checker.declare_function(unique_name, &prototype, has_body)?;
         if has_body {

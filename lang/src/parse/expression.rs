@@ -1,12 +1,12 @@
 //! Reads expressions.
 
 use super::Parser;
-use crate::check::Operand;
+use crate::check::{Called, Operand};
 use crate::error::{Result, outside_subset};
-use crate::lex::is_number;
+use crate::lex::{self, is_number};
 use crate::token::Token;
 use crate::tree::BinaryOp::{self, *};
-use crate::tree::{Step, UnaryOp};
+use crate::tree::{Step, Type, UnaryOp};
 use tercet_core::Element::I32;
 
 /// How tightly a binary operator binds. Assignments and `?:` are looser than all but the comma.
@@ -106,10 +106,32 @@ impl Parser {
     fn cast(&mut self) -> Result<Operand> {
         let ty = self.nested(Self::type_and_parenthesis)?;
         if self.peek().is("{") {
-            return self.checker.refuse(outside_subset("a compound literal"));
+            if ty.vector().is_none() {
+                return self.checker.refuse(outside_subset("a compound literal"));
+            }
+            let literal = self.nested(|parser| parser.vector_in_braces(&ty))?;
+            return self.postfix(literal);
+        }
+        if ty.vector().is_some() && !self.starts_type(self.peek_second()) && self.eat("(") {
+            return self.nested(|parser| parser.vector_literal(&ty));
         }
         let operand = self.nested(Self::unary)?;
         self.checker.cast(operand, &ty)
+    }
+
+    /// What follows `(T)(` for a vector type. With one value that is a cast.
+    fn vector_literal(&mut self, ty: &Type) -> Result<Operand> {
+        match <[_; 1]>::try_from(self.list(Self::assignment)?) {
+            Ok([only]) => {
+                let operand = self.checker.parenthesized(only);
+                let operand = self.postfix(operand)?;
+                self.checker.cast(operand, ty)
+            }
+            Err(parts) => {
+                let literal = self.checker.vector_literal(ty, parts, false)?;
+                self.postfix(literal)
+            }
+        }
     }
 
     fn size_of(&mut self) -> Result<Operand> {
@@ -166,6 +188,15 @@ impl Parser {
     fn call(&mut self, name: &Token) -> Result<Operand> {
         let called = self.checker.resolve_call(name)?;
         let args = self.list(Self::assignment)?;
-        self.checker.call(name, called, args)
+        if !matches!(called, Called::Composite) {
+            return self.checker.call(name, called, args);
+        }
+        let call = self.checker.begin_composite(name, args)?;
+        let text = format!("({})", call.text);
+        let tokens = lex::tokens(&text).filter(lex::Token::is_code);
+        let tokens: Vec<_> = tokens.map(|token| Token::new(token.text, &name.position)).collect();
+        self.unread.extend(tokens.into_iter().rev());
+        let value = self.primary();
+        self.checker.end_composite(name, call, value)
     }
 }

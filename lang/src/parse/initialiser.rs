@@ -1,6 +1,7 @@
 //! Reads initialisers. How a list in braces is read depends on the type that it initialises.
 
 use super::Parser;
+use crate::check::Operand;
 use crate::error::{Result, outside_subset};
 use crate::tree::{ExprId, Type, TypeKind};
 
@@ -16,6 +17,10 @@ fn member_type(ty: &Type, index: usize) -> Option<Type> {
 impl Parser {
     /// Reads a value for `ty`, and gives an array of open length its length.
     pub(super) fn initialiser(&mut self, ty: &mut Type) -> Result<ExprId> {
+        if ty.vector().is_some() && self.peek().is("{") {
+            let vector = self.nested(|parser| parser.vector_in_braces(ty))?;
+            return self.checker.initial_value(vector, ty);
+        }
         if !self.eat("{") {
             if ty.is_array() {
                 return self.unexpected("`{`");
@@ -33,6 +38,19 @@ impl Parser {
             return self.checker.refuse(format!("expected `}}` after all the values of {ty}"));
         }
         Ok(list)
+    }
+
+    /// `{a, b, ...}` for a vector type.
+    pub(super) fn vector_in_braces(&mut self, ty: &Type) -> Result<Operand> {
+        self.expect("{")?;
+        let mut parts = Vec::new();
+        while !self.eat("}") {
+            parts.push(self.assignment()?);
+            if !self.peek().is("}") {
+                self.expect(",")?;
+            }
+        }
+        self.checker.vector_literal(ty, parts, true)
     }
 
     /// Reads as many values of a list as `ty` takes.

@@ -24,6 +24,8 @@ const LEFT_OUT: &str = "goto union extern auto half asm __asm__ typeof __typeof_
     _Complex _Atomic _Alignas _Alignof _Static_assert image1d_t image2d_t image3d_t sampler_t \
     event_t read_only write_only __read_only __write_only";
 
+const NO_BREAK_SPACES: [char; 3] = ['\u{a0}', '\u{2007}', '\u{202f}'];
+
 /// Reads the maths library, which may be empty, and then a source whose kernel `entry` is to be
 /// translated. The source starts at `start`.
 pub(crate) fn module(
@@ -50,6 +52,8 @@ struct Parser {
     /// Stands for every token after the last.
     end: Token,
     depth: usize,
+    /// From an attribute of the declaration that is being read.
+    required_group: Option<[u32; 3]>,
     checker: Checker,
 }
 
@@ -57,7 +61,7 @@ impl Parser {
     fn new(mut tokens: Vec<Token>, checker: Checker, start: &Position) -> Self {
         let end = Token::new("", tokens.last().map_or(start, |last| &last.position));
         tokens.reverse();
-        Self { unread: tokens, end, depth: 0, checker }
+        Self { unread: tokens, end, depth: 0, required_group: None, checker }
     }
 
     fn at_end(&self) -> bool {
@@ -123,6 +127,10 @@ impl Parser {
         position.refuse(match &**text {
             "" => format!("expected {wanted}, but the source ends"),
             _ if is_listed(LEFT_OUT, text) => outside_subset(&format!("`{text}`")),
+            _ if text.contains(NO_BREAK_SPACES) => {
+                "this line has a no-break space, as text from a web page may; type a plain one"
+                    .into()
+            }
             _ if text.starts_with('"') => outside_subset("a string"),
             // What is missing belongs to the line before.
             _ if wanted == "`;`" => {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use tercet_core::Element::{self, I32};
 
 /// Attributes that cannot change a result, and are dropped.
-const HINTS: &str = "always_inline noinline unused work_group_size_hint vec_type_hint";
+const HINTS: &str = "always_inline noinline unused const pure work_group_size_hint vec_type_hint";
 const OTHER_SPECIFIERS: &str = "void signed unsigned struct enum kernel __kernel typedef static \
     inline __inline __inline__ register __attribute__";
 
@@ -81,14 +81,15 @@ impl Parser {
                 "struct" => types.push(self.nested(Self::struct_type)?),
                 "enum" => types.push(self.nested(Self::enum_type)?),
                 _ if let Some(qualifier) = qualifier(&word) => qualifiers.push(qualifier),
-                _ if let Some(ty) = self.checker.type_named(&word) => types.push(ty.clone()),
+                _ if let Some(ty) = self.checker.type_named(&word) => types.push(ty),
                 _ => number_words.push(word),
             }
         }
         let mut base = self.base_type(&types, &number_words)?;
-        if let Some(number) = base.number() {
+        if let Some(number) = base.element() {
             self.checker.note_number(number);
         }
+        self.checker.note_vector(&base);
         for qualifier in qualifiers {
             base = self.checker.qualified(&base, qualifier)?;
         }
@@ -118,21 +119,33 @@ impl Parser {
     }
 
     /// What follows `__attribute__`.
-    fn attributes(&mut self) -> Result<()> {
+    pub(super) fn attributes(&mut self) -> Result<()> {
         self.expect("(")?;
         self.expect("(")?;
         loop {
             let name = self.take().text;
-            if !is_listed(HINTS, name.trim_matches('_')) {
+            if name.trim_matches('_') == "reqd_work_group_size" {
+                self.required_group = Some(self.group_size()?);
+            } else if !is_listed(HINTS, name.trim_matches('_')) {
                 return self.checker.refuse(outside_subset(&format!("the attribute `{name}`")));
-            }
-            if self.eat("(") {
+            } else if self.eat("(") {
                 while !self.at_end() && !self.take().is(")") {}
             }
             if !self.eat(",") {
                 self.expect(")")?;
                 return self.expect(")");
             }
+        }
+    }
+
+    /// What follows `reqd_work_group_size`.
+    fn group_size(&mut self) -> Result<[u32; 3]> {
+        self.expect("(")?;
+        let sizes = self.list(Self::constant)?.into_iter();
+        let sizes = sizes.map(|size| u32::try_from(size).ok().filter(|size| *size > 0));
+        match sizes.collect::<Option<Vec<_>>>().and_then(|sizes| sizes.try_into().ok()) {
+            Some(sizes) => Ok(sizes),
+            None => self.checker.refuse("`reqd_work_group_size` takes three positive sizes"),
         }
     }
 
@@ -187,7 +200,7 @@ impl Parser {
     fn enum_type(&mut self) -> Result<Type> {
         if let Some(tag) = self.tag("enum")? {
             if !self.peek().is("{") {
-                let known = self.checker.type_named(&tag.text).cloned();
+                let known = self.checker.type_named(&tag.text);
                 return known.map_or_else(|| Checker::undeclared(&tag), Ok);
             }
             self.checker.declare_enum(&tag)?;

@@ -159,13 +159,16 @@ impl Preprocessor {
                 self.unexpanded.extend_from_slice(count);
                 self.unexpanded.push(Token::new(";", position));
             }
-            ("pragma", _) if is_harmless_pragma(rest) => {}
-            ("warning", _) => {}
+            // Any other pragma is a hint or a permission. What an extension adds is refused by name.
+            ("pragma", [word, ..]) if word.is("pack") => {
+                return position.refuse(outside_subset("`#pragma pack`"));
+            }
+            ("pragma" | "warning", _) => {}
             ("error", _) => return position.refuse(format!("#error{}", spelled())),
             ("include", _) => {
                 return position.refuse(format!(
                     "cannot include{}: a portable kernel has no system headers, and includes only \
-                     files that lie beside its own file",
+                     files that lie beside its own file or in its `include` folders",
                     spelled()
                 ));
             }
@@ -174,17 +177,5 @@ impl Preprocessor {
             }
         }
         Ok(())
-    }
-}
-
-/// Whether the pragma asks only for what every portable kernel has anyway.
-fn is_harmless_pragma(tokens: &[Token]) -> bool {
-    match *tokens.iter().map(|token| &*token.text).collect::<Vec<_>>() {
-        ["once" | "nounroll"] | ["OPENCL" | "STDC", "FP_CONTRACT", "OFF"] => true,
-        ["OPENCL", "EXTENSION", name, ":", "enable" | "disable"] => {
-            matches!(name, "cl_khr_fp64" | "cl_amd_fp64" | "cl_khr_byte_addressable_store")
-                || (name.contains("_int32_") && name.ends_with("_atomics"))
-        }
-        _ => false,
     }
 }

@@ -1,5 +1,11 @@
 /* The macros that every portable kernel starts with. */
 #define TERCET_PORTABLE 1
+#define __OPENCL_VERSION__ 120
+#define __OPENCL_C_VERSION__ 120
+#define CL_VERSION_1_0 100
+#define CL_VERSION_1_1 110
+#define CL_VERSION_1_2 120
+#define __ENDIAN_LITTLE__ 1
 #define cl_khr_fp64 1
 #define NULL 0
 #define CLK_LOCAL_MEM_FENCE 1

@@ -19,7 +19,8 @@ pub(crate) struct Expr {
 }
 
 /// C's integer promotions and usual arithmetic conversions get no nodes, since all targets do those
-/// alike. No expression is the operand of two others.
+/// alike. An operation on vectors becomes one on each component. Only a constant, or the name of a
+/// variable that is no pointer or of a field of one, may be the operand of several expressions.
 pub(crate) enum ExprKind {
     /// A literal, an enumerator, a `sizeof` or a folded operation; see [`Expr::value`].
     Integer,
@@ -74,6 +75,21 @@ pub(crate) enum ExprKind {
         name: Rc<str>,
         is_through_pointer: bool,
     },
+    /// A component of a vector, as in `base.x` or `base[index]`.
+    Component {
+        base: ExprId,
+        index: ExprId,
+    },
+    /// A vector of these components, which have its element's type.
+    Vector {
+        components: Vec<ExprId>,
+        /// The components differ only in the index of each [`Component`](Self::Component) within
+        /// them, which is their own.
+        is_elementwise: bool,
+    },
+    /// Expressions that are evaluated in turn. The last gives the value, and the others assign to
+    /// [temporaries](super::Body::temporaries) or to components.
+    Sequence(Vec<ExprId>),
     /// Each argument has been converted to its parameter's type.
     Call(Callee, Vec<ExprId>),
     /// An initialiser in braces.
@@ -83,6 +99,32 @@ pub(crate) enum ExprKind {
 }
 
 impl Expr {
+    /// In the source's order.
+    pub fn operands(&self) -> Vec<ExprId> {
+        use ExprKind::*;
+        match self.kind {
+            Integer | Float(_) | Variable(_) | Zeros => Vec::new(),
+            Parenthesized(a) | Converted(a) | IsNonZero(a) | Unary(_, a) => vec![a],
+            Convert { operand, .. } | Step { operand, .. } => vec![operand],
+            ShiftCount { count: a, .. } | Field { base: a, .. } => vec![a],
+            Binary(a, _, b) | Assign { target: a, value: b, .. } => vec![a, b],
+            Index { base, index } | Component { base, index } => vec![base, index],
+            Select { condition, yes, no } => vec![condition, yes, no],
+            Call(_, ref all) | List(ref all) | Sequence(ref all) => all.clone(),
+            Vector { ref components, .. } => components.clone(),
+        }
+    }
+
+    /// What this assigns to or steps.
+    pub fn target(&self) -> Option<ExprId> {
+        match self.kind {
+            ExprKind::Assign { target, .. } | ExprKind::Step { operand: target, .. } => {
+                Some(target)
+            }
+            _ => None,
+        }
+    }
+
     /// The built-in's name and arguments, if this is a call of one.
     pub fn as_builtin_call(&self) -> Option<(&'static str, &[ExprId])> {
         match &self.kind {
@@ -115,8 +157,8 @@ pub(crate) enum Helper {
     Builtin { builtin: &'static Builtin, number: Element, space: Space },
     /// Converts to the nearest value of an integer type, with NaN as 0.
     Saturate { from: Element, to: Element },
-    /// Reads a number's bits as another type of the same size.
-    Reinterpret { from: Element, to: Element },
+    /// Reads bits as another type of the same size. Each type is an element and a width.
+    Reinterpret { from: (Element, u8), to: (Element, u8) },
 }
 
 impl Helper {
@@ -124,8 +166,9 @@ impl Helper {
     pub fn signature(self) -> (Type, Vec<Type>) {
         let (builtin, number, space) = match self {
             Self::Builtin { builtin, number, space } => (builtin, number, space),
-            Self::Saturate { from, to } | Self::Reinterpret { from, to } => {
-                return (to.into(), vec![from.into()]);
+            Self::Saturate { from, to } => return (to.into(), vec![from.into()]),
+            Self::Reinterpret { from, to } => {
+                return (Type::of_width(to.0, to.1), vec![Type::of_width(from.0, from.1)]);
             }
         };
         let shared = Qualifiers { is_volatile: true, space, ..Qualifiers::default() };
@@ -146,7 +189,7 @@ impl Helper {
 /// Declares an enum of operators, each with its token.
 macro_rules! operators {
     ($name:ident { $($variant:ident = $token:literal,)* }) => {
-        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         pub(crate) enum $name {
             $($variant,)*
         }

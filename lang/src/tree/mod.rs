@@ -19,6 +19,7 @@ pub(crate) use statement::{Block, Branch, Statement, StatementKind, Unroll};
 pub(crate) use types::{Layout, Qualifiers, Space, Struct, Type, TypeKind, UniqueName};
 
 use crate::error::Position;
+use std::collections::HashSet;
 use std::rc::Rc;
 use tercet_core::Element;
 
@@ -37,6 +38,8 @@ pub(crate) struct Module {
     pub globals: Vec<Global>,
     /// The number types that the source names, or writes a float literal of.
     pub named_numbers: Vec<Element>,
+    /// The vector types that are used, as elements and widths.
+    pub vectors: Vec<(Element, u8)>,
 }
 
 impl Module {
@@ -54,6 +57,61 @@ impl Module {
             ExprKind::Variable(variable) => Some(variable),
             _ => None,
         }
+    }
+
+    /// Whether `expr` is a variable's name, perhaps with fields after it.
+    pub fn is_variable_or_field(&self, mut expr: ExprId) -> bool {
+        while let ExprKind::Field { base, is_through_pointer: false, .. } =
+            self.without_parentheses(expr).kind
+        {
+            expr = base;
+        }
+        self.as_variable(expr).is_some()
+    }
+
+    /// The variable that `expr` names, or a part of which it names without following a pointer.
+    pub fn variable_around(&self, mut expr: ExprId) -> Option<VariableId> {
+        loop {
+            expr = match self.without_parentheses(expr).kind {
+                ExprKind::Variable(variable) => return Some(variable),
+                ExprKind::Field { base, is_through_pointer: false, .. }
+                | ExprKind::Component { base, .. } => base,
+                ExprKind::Index { base, .. } if self.expressions[base].ty.is_array() => base,
+                _ => return None,
+            };
+        }
+    }
+
+    /// The variables that a pointer may point into: by `&`, or as an array that is not subscripted.
+    pub fn addressed_variables(&self) -> HashSet<VariableId> {
+        let (mut addressed, mut arrays) = (Vec::new(), HashSet::new());
+        for (id, expr) in self.expressions.iter() {
+            match expr.kind {
+                ExprKind::Unary(UnaryOp::AddressOf, object) => addressed.push(object),
+                ExprKind::Index { base, .. } => drop(arrays.remove(&base)),
+                _ => {}
+            }
+            arrays.extend(expr.ty.is_array().then_some(id));
+        }
+        addressed.into_iter().chain(arrays).filter_map(|id| self.variable_around(id)).collect()
+    }
+
+    /// Where a field lies in the struct that `base` is, or points to.
+    pub fn field_offset(&self, base: ExprId, name: &str) -> u64 {
+        let ty = self.expressions[base].ty.decayed();
+        let layout = ty.pointee().unwrap_or(&ty).layout();
+        let mut fields = layout.into_iter().flat_map(|it| it.fields.iter().zip(&it.offsets));
+        fields.find(|(field, _)| *field.0 == *name).map_or(0, |(_, offset)| *offset)
+    }
+
+    /// `root` and every expression within it, each before its operands.
+    pub fn within(&self, root: ExprId) -> impl Iterator<Item = (ExprId, &Expr)> {
+        let mut pending = vec![root];
+        std::iter::from_fn(move || {
+            let id = pending.pop()?;
+            pending.extend(self.expressions[id].operands());
+            Some((id, &self.expressions[id]))
+        })
     }
 
     /// The function, if it has a body.
@@ -110,12 +168,16 @@ pub(crate) struct Prototype {
     pub name: Rc<str>,
     pub position: Position,
     pub is_kernel: bool,
+    /// From `reqd_work_group_size`.
+    pub required_group: Option<[u32; 3]>,
     pub result: Type,
     pub params: Vec<Type>,
 }
 
 pub(crate) struct Body {
     pub params: Vec<VariableId>,
+    /// Variables that hold an operand within one expression, which assigns to them first.
+    pub temporaries: Vec<VariableId>,
     pub statements: Block,
     /// The function's part of [`Module::expressions`].
     pub expressions: IdRange<Expr>,

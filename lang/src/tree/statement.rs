@@ -1,7 +1,7 @@
 //! Statements. Blocks nest at most [`MOST_NESTING`](crate::limits::MOST_NESTING) deep, so a pass
 //! may recurse over them.
 
-use super::{ExprId, VariableId};
+use super::{ExprId, Module, VariableId};
 use crate::error::Position;
 
 pub(crate) type Block = Vec<Statement>;
@@ -65,10 +65,23 @@ pub(crate) struct Unroll {
 }
 
 impl Statement {
-    /// Visits this statement and then those within it, in the source's order.
-    pub fn walk(&self, visit: &mut impl FnMut(&Self)) {
+    /// The statement's own expressions, and not those of the statements within it.
+    pub fn expressions(&self, module: &Module) -> Vec<ExprId> {
         use StatementKind::*;
-        visit(self);
+        match self.kind {
+            Expression(id) | Switch { subject: id, .. } => vec![id],
+            While { condition, .. } | DoWhile { condition, .. } => vec![condition],
+            Declare(variable) => Vec::from_iter(module.variables[variable].initialiser),
+            If { ref branches, .. } => branches.iter().map(|branch| branch.condition).collect(),
+            For { condition, step, .. } => condition.into_iter().chain(step).collect(),
+            Return(value) => Vec::from_iter(value),
+            Empty | Block(_) | Case(_) | Break | Continue => Vec::new(),
+        }
+    }
+
+    /// The statements directly within this one, in the source's order.
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        use StatementKind::*;
         let blocks = match &self.kind {
             Block(body) | While { body, .. } | DoWhile { body, .. } | Switch { body, .. } => {
                 vec![body]
@@ -77,8 +90,21 @@ impl Statement {
             If { branches, otherwise } => {
                 branches.iter().map(|branch| &branch.body).chain(otherwise).collect()
             }
-            Empty | Expression(_) | Declare(_) | Case(_) | Break | Continue | Return(_) => return,
+            Empty | Expression(_) | Declare(_) | Case(_) | Break | Continue | Return(_) => {
+                Vec::new()
+            }
         };
-        blocks.into_iter().flatten().for_each(|statement| statement.walk(visit));
+        blocks.into_iter().flatten()
+    }
+
+    pub fn is_loop(&self) -> bool {
+        use StatementKind::{DoWhile, For, While};
+        matches!(self.kind, For { .. } | While { .. } | DoWhile { .. })
+    }
+
+    /// Visits this statement and then those within it, in the source's order.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        self.children().for_each(|statement| statement.walk(visit));
     }
 }

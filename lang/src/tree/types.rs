@@ -5,6 +5,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use tercet_core::Element;
 
+/// The size of a pointer that carries its bounds. No kernel can ask for the size of a plain one.
+const POINTER_SIZE: u64 = 32;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Space {
     #[default]
@@ -22,6 +25,16 @@ impl Space {
             Self::Global => "__global ",
             Self::Local => "__local ",
             Self::Constant => "__constant ",
+        }
+    }
+
+    /// What ends the names of the type and the functions for pointers with bounds.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Private => "in_private",
+            Self::Global => "in_global",
+            Self::Local => "in_local",
+            Self::Constant => "in_constant",
         }
     }
 }
@@ -96,6 +109,8 @@ impl Layout {
 pub(crate) enum TypeKind {
     Void,
     Number(Element),
+    /// A vector of this width. One of three has the size of four.
+    Vector(Element, u8),
     Pointer(Rc<Type>),
     /// The length is 0 while it is not known.
     Array(Rc<Type>, u64),
@@ -130,6 +145,25 @@ impl Type {
         if let TypeKind::Number(number) = self.kind { Some(number) } else { None }
     }
 
+    pub fn vector(&self) -> Option<(Element, u8)> {
+        if let TypeKind::Vector(element, width) = self.kind { Some((element, width)) } else { None }
+    }
+
+    /// The type itself if it is a number, or that of a vector's components.
+    pub fn element(&self) -> Option<Element> {
+        self.number().or(self.vector().map(|(element, _)| element))
+    }
+
+    /// 1 for anything but a vector.
+    pub fn width(&self) -> u8 {
+        self.vector().map_or(1, |(_, width)| width)
+    }
+
+    /// A vector, or for a width of 1 a number.
+    pub fn of_width(element: Element, width: u8) -> Self {
+        if width == 1 { element.into() } else { TypeKind::Vector(element, width).into() }
+    }
+
     pub fn integer(&self) -> Option<Element> {
         self.number().filter(|number| !is_float(*number))
     }
@@ -150,6 +184,12 @@ impl Type {
         self.kind == TypeKind::Void
     }
 
+    /// Whether this is a pointer through which a private variable can be written.
+    pub fn can_change_variables(&self) -> bool {
+        self.pointee()
+            .is_some_and(|to| to.qualifiers.space == Space::Private && !to.qualifiers.is_const)
+    }
+
     pub fn pointer(self) -> Self {
         TypeKind::Pointer(self.into()).into()
     }
@@ -158,6 +198,14 @@ impl Type {
     pub fn decayed(&self) -> Self {
         match &self.kind {
             TypeKind::Array(item, _) => TypeKind::Pointer(item.clone()).into(),
+            kind => kind.clone().into(),
+        }
+    }
+
+    /// The type of a private variable that can hold a copy of an object of this type.
+    pub fn unqualified(&self) -> Self {
+        match &self.kind {
+            TypeKind::Array(item, len) => TypeKind::Array(item.unqualified().into(), *len).into(),
             kind => kind.clone().into(),
         }
     }
@@ -182,7 +230,10 @@ impl Type {
     pub fn size(&self) -> u64 {
         match &self.kind {
             TypeKind::Number(number) => number.size().into(),
-            TypeKind::Pointer(_) => 8,
+            TypeKind::Vector(element, width) => {
+                u64::from(element.size()) * u64::from(width.next_power_of_two())
+            }
+            TypeKind::Pointer(_) => POINTER_SIZE,
             TypeKind::Array(item, len) => item.size().saturating_mul(*len),
             _ => self.layout().map_or(0, |layout| layout.size),
         }
@@ -191,6 +242,7 @@ impl Type {
     pub fn align(&self) -> u64 {
         match &self.kind {
             TypeKind::Array(item, _) => item.align(),
+            TypeKind::Pointer(_) => 8,
             _ => self.layout().map_or(self.size().max(1), |layout| layout.align),
         }
     }

@@ -3,13 +3,13 @@
 
 use super::part::{Part, Provenance};
 use serde::{Deserialize, Serialize};
-use tercet_backends::{Format, Need, Prebuilt};
+use tercet_backends::{Format, LaunchInfo, Need, Prebuilt};
 use tercet_core::Signature;
 use tercet_voter::Digest;
 
 pub(super) const MAGIC: &str = "tercet-image";
-/// It also covers how the code is called.
-const VERSION: &str = "1";
+/// It also covers how the code is called. Version 1 has no `launch`.
+const VERSION: &str = "2";
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -28,6 +28,8 @@ struct Entry {
     may_discard_const: bool,
     #[serde(default)]
     uncleared_local: bool,
+    #[serde(default)]
+    launch: LaunchInfo,
     source: Option<Provenance>,
     len: usize,
 }
@@ -43,6 +45,7 @@ pub(super) fn encode(parts: &[Part]) -> Vec<u8> {
                 signature: image.signature.clone().unwrap_or_default(),
                 may_discard_const: image.may_discard_const,
                 uncleared_local: image.uncleared_local,
+                launch: image.launch.clone(),
                 source: made_from.clone(),
                 len: image.bytes.len(),
             }
@@ -65,12 +68,14 @@ fn split_line(bytes: &[u8]) -> Option<(&str, &[u8])> {
 pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Part>, String> {
     let (first, body) = split_line(bytes).unwrap_or_default();
     match *first.splitn(3, ' ').collect::<Vec<_>>() {
-        [MAGIC, VERSION, checksum] if checksum == Digest::of(body).to_string() => {}
-        [MAGIC, VERSION, ..] => {
+        [MAGIC, "1" | VERSION, checksum] if checksum == Digest::of(body).to_string() => {}
+        [MAGIC, "1" | VERSION, ..] => {
             return Err("it is damaged, or was copied as text: its checksum does not match".into());
         }
         [MAGIC, other, ..] => {
-            return Err(format!("it has version {other:.20}, and this Tercet reads {VERSION}"));
+            return Err(format!(
+                "it has version {other:.20}, and this Tercet reads 1 to {VERSION}"
+            ));
         }
         _ => {
             return Err("`tercet build` did not make it; give another tool's output under its \
@@ -91,6 +96,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Part>, String> {
             may_discard_const,
             uncleared_local: entry.uncleared_local,
             cooperative: false,
+            launch: entry.launch,
             bytes,
         };
         Ok(Part {

@@ -20,7 +20,7 @@ use crate::{Code, Image, Language, Offer, WorkerSpec};
 use registry::Function;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use tercet_core::{Dims, Failure, Range};
+use tercet_core::{Dims, Failure, Limits, Range};
 
 pub(crate) struct Rust;
 
@@ -52,6 +52,11 @@ impl CpuKernel for Arc<Function> {
             return Err(crate::capability::Unsupported::Language(code.language).into());
         }
         Ok(Image { symbol: code.text.clone(), ..Image::default() })
+    }
+
+    /// A closure accepts work-group memory that only the kernel's other forms use.
+    fn limits(_: &Image) -> Limits {
+        Limits::NONE
     }
 
     fn load(image: &Image) -> Result<Self, Failure> {

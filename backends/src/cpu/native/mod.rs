@@ -1,6 +1,6 @@
 //! The `native` backend: portable kernels on the host's processor, built by its C compiler.
 //!
-//! A kernel is translated to C and joined with `run.c`, the loop over its work-items. `compiler`
+//! A kernel is translated to C, with a loop over its work-items. `compiler`
 //! builds that, `shared_object` loads and runs the result, and `statics` finds its static memory.
 
 mod compiler;
@@ -16,7 +16,7 @@ use crate::compile::{Compilation, CompileChecker, CompileFor};
 use crate::host::or_host_limit;
 use crate::lane::{Backend, Lane};
 use crate::prebuilt::PROCESSORS;
-use crate::{Cache, Code, Format, Image, Language, Offer, WorkerSpec};
+use crate::{Cache, Code, Feature, Format, Image, Language, Offer, WorkerSpec};
 use compiler::Compiler;
 use shared_object::SharedObject;
 use tercet_core::Failure;
@@ -35,6 +35,7 @@ impl Backend for Native {
     fn probe(&self) -> Result<Vec<Offer>, String> {
         let mut offer = processor::offer(Language::Portable, Compiler::system().version());
         offer.capabilities.images.insert(Format::Native);
+        offer.capabilities.features.extend([Feature::Barriers, Feature::WorkGroupMemory]);
         offer.capabilities.architecture = processor::architecture().into();
         offer.capabilities.functions = Some(crate::AddressSpace::Host);
         Ok(vec![offer])

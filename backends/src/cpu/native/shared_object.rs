@@ -10,9 +10,10 @@ use crate::cpu::floats::with_strict_floats;
 use crate::cpu::kernel::CpuKernel;
 use crate::cpu::processor;
 use crate::host::HostLimit;
-use crate::kernel::portable::{self, PORTABLE_SYMBOL};
+use crate::kernel::checks::{CheckedLaunch, KernelChecks, Record};
+use crate::kernel::portable;
 use crate::lane::Binding;
-use crate::{Code, ExportedFunctions, Feature, Image, Language, WorkerSpec};
+use crate::{Code, ExportedFunctions, Image, Language, WorkerSpec};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use rayon::prelude::*;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -22,8 +23,9 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::time::Instant;
-use tercet_core::{Failure, Range};
+use tercet_core::{Failure, Limits, Range};
 use tercet_lang::Target;
+use tercet_lang::launch::OWN_ITEMS;
 use tercet_voter::Digest;
 
 /// A launch that one core ends sooner than this is not worth waking others for.
@@ -32,21 +34,25 @@ const MIN_PARALLEL_SECONDS: f64 = 100e-6;
 const FIRST_GUESS_SECONDS: f64 = 10e-9;
 /// Several tasks for each thread even out work-items of unequal cost.
 const TASKS_PER_THREAD: u64 = 8;
-/// This, followed by a kernel's symbol, is the symbol of the kernel's [`OwnItemSize`].
-const OWN_ITEMS_PREFIX: &str = "tercet_own_items_of_";
 
 /// Libraries are loaded from files in memory, by their descriptors.
 const DESCRIPTOR_FOLDER: &str = "/proc/self/fd/";
 
-/// The loop in run.c. It takes the address of each argument, a `tc_range`, the number of the
-/// first work-item to run, and that of the one after the last.
+/// A variant of the kernel, as [`Target::C`] describes it.
 type Entry = unsafe extern "C" fn(*const usize, *const [[u64; 3]; 3], u64, u64);
 
-/// The function in run.c behind [`CpuKernel::own_item_size`]. An image may lack it.
+/// The function behind [`CpuKernel::own_item_size`]. An image may lack it.
 type OwnItemSize = unsafe extern "C" fn(usize) -> usize;
 
 pub(super) struct SharedObject {
     pub entry: Entry,
+    /// The proved variant, or else `entry` again.
+    proved: Entry,
+    checks: Option<KernelChecks>,
+    /// The launch that was last prepared.
+    launch: CheckedLaunch,
+    /// The code runs whole work-groups, and counts the first dimension in an `int`.
+    runs_groups: bool,
     own_item_size: Option<OwnItemSize>,
     /// As measured in the last launch. It decides whether the next one uses several threads.
     seconds_per_item: f64,
@@ -65,15 +71,17 @@ impl SharedObject {
         if code.language != Language::Portable {
             return Err(Unsupported::Language(code.language).into());
         }
-        let translation = portable::translate(code, Target::C, PORTABLE_SYMBOL)?;
         // With a symbol of its own, no image can be mistaken for another.
         let symbol = format!("tercet_{:.32}", code.digest());
-        let names = format!(
-            "#define TC_SYMBOL {symbol}\n#define TC_OWN_SYMBOL {OWN_ITEMS_PREFIX}{symbol}\n"
-        );
-        let source = translation.text + &names + include_str!("run.c");
-        let bytes = build(&source)?;
-        Ok(Image { symbol, signature: Some(translation.signature), bytes, ..Image::default() })
+        let translation = portable::translate(code, Target::C, &symbol)?;
+        let (signature, launch) = (Some(translation.signature), translation.launch);
+        Ok(Image {
+            symbol,
+            signature,
+            launch,
+            bytes: build(&translation.text)?,
+            ..Image::default()
+        })
     }
 
     pub fn open(image: &Image) -> Result<Self, Box<dyn Error>> {
@@ -81,15 +89,21 @@ impl SharedObject {
         file.write_all(&image.bytes)?;
         let path = format!("{DESCRIPTOR_FOLDER}{}", file.as_raw_fd());
         // SAFETY: an image comes from `compile`, and then runs nothing when it is loaded, or from a
-        // user who vouches for it as for any kernel. Its symbols have the types of run.c's.
-        let (entry, own_item_size, library) = unsafe {
+        // user who vouches for it as for any kernel. Its symbols have the types that
+        // `Target::C` describes.
+        let (entry, proved, own_item_size, library) = unsafe {
             let library = Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL)?;
-            let own = library
-                .get::<OwnItemSize>(format!("{OWN_ITEMS_PREFIX}{}", image.symbol).as_bytes());
-            (*library.get::<Entry>(image.symbol.as_bytes())?, own.ok().map(|own| *own), library)
+            let entry = |symbol: &str| library.get::<Entry>(symbol.as_bytes()).map(|entry| *entry);
+            let proved = image.proved_symbol().as_deref().map(entry).transpose()?;
+            let own = library.get::<OwnItemSize>(format!("{OWN_ITEMS}{}", image.symbol).as_bytes());
+            (entry(&image.symbol)?, proved, own.ok().map(|own| *own), library)
         };
         Ok(Self {
             entry,
+            proved: proved.unwrap_or(entry),
+            checks: KernelChecks::of(image),
+            launch: CheckedLaunch::default(),
+            runs_groups: image.launch.group_limits.is_some(),
             own_item_size,
             seconds_per_item: FIRST_GUESS_SECONDS,
             statics: Statics::find(&image.bytes, entry as *const _, DESCRIPTOR_FOLDER),
@@ -124,6 +138,36 @@ impl CpuKernel for SharedObject {
                 None => Failure::resources(message),
             }
         })
+    }
+
+    fn limits(image: &Image) -> Limits {
+        let groups = image.launch.group_limits;
+        Limits {
+            group_size: groups.map_or(u32::MAX, |most| most.size),
+            local_memory: groups.map_or(0, |most| most.local_memory),
+            required_group: image.launch.required_group,
+            ..Limits::NONE
+        }
+    }
+
+    fn prepare(
+        &mut self,
+        range: &Range,
+        args: &[Binding<'_>],
+        buffers: &BufferTable,
+    ) -> Result<(), Failure> {
+        let [width, ..] = range.global;
+        if self.runs_groups && i32::try_from(width).is_err() {
+            return Err(Failure::unsupported(
+                "it runs a kernel that has barriers or `__local` memory on fewer than 2^31 \
+                 work-items in the first dimension; use a second dimension",
+            ));
+        }
+        if let Some(checks) = &mut self.checks {
+            self.launch =
+                checks.plan(range, args, |memory| Ok(buffers.get(memory)?.len() as u64))?;
+        }
+        Ok(())
     }
 
     fn run(
@@ -170,7 +214,7 @@ impl CpuKernel for SharedObject {
         items: std::ops::Range<u64>,
     ) -> Result<(), Failure> {
         let mut pointers = SmallVec::<[*mut u8; 16]>::from_elem(std::ptr::null_mut(), args.len());
-        let mut addresses = SmallVec::<[usize; 16]>::new();
+        let mut addresses = SmallVec::<[usize; 34]>::new();
         for (arg, pointer) in args.iter().zip(&mut pointers) {
             let value: *const u8 = match arg {
                 &Binding::Buffer { memory, writable, .. } => {
@@ -179,19 +223,26 @@ impl CpuKernel for SharedObject {
                 }
                 Binding::Scalar(scalar) => scalar.bytes().as_ptr(),
                 Binding::Struct(bytes) => bytes.as_ptr(),
-                Binding::Local(_) => {
-                    let need = Feature::WorkGroupMemory.into();
-                    return Err(Unsupported::Needed { need, has: None }.into());
-                }
+                Binding::Local(len) => std::ptr::from_ref(len).cast(),
             };
             addresses.push(value.expose_provenance());
         }
+        // Each call has a record of its own, so the launch needs no number.
+        let mut record = [0_u64; size_of::<Record>() / 8];
+        let (number, record_address) = (0_u32, record.as_mut_ptr().expose_provenance());
+        if self.checks.is_some() {
+            addresses.extend(
+                self.launch.sizes.iter().map(|size| std::ptr::from_ref(size).expose_provenance()),
+            );
+            addresses.push((&raw const number).expose_provenance());
+            addresses.push((&raw const record_address).expose_provenance());
+        }
+        let entry = if self.launch.is_proved { self.proved } else { self.entry };
         let sizes = [range.global, range.local.map(u64::from), range.groups()];
-        // SAFETY: the arguments match the kernel's signature and outlive the call. The kernel
-        // itself may do anything, which is why it only runs in a worker process.
-        with_strict_floats(|| unsafe {
-            (self.entry)(addresses.as_ptr(), &sizes, items.start, items.end)
-        });
-        Ok(())
+        // SAFETY: the arguments match the kernel's signature and outlive the call. A check that
+        // fails jumps only over the kernel's own frames. Foreign code may do anything, which is why
+        // it only runs in a worker process.
+        with_strict_floats(|| unsafe { entry(addresses.as_ptr(), &sizes, items.start, items.end) });
+        self.checks.as_ref().map_or(Ok(()), |checks| checks.judge(bytemuck::cast(record), args))
     }
 }

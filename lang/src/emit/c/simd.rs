@@ -1,0 +1,57 @@
+//! Writes an operation on a vector as a short loop over its components.
+//!
+//! gcc seldom finds vector instructions for the components written out one by one. It does for such
+//! a loop, even through branches and the maths functions.
+
+use super::SYNTAX;
+use crate::analysis::check_of;
+use crate::emit::dialect::{Dialect, Piece, pieces};
+use crate::tree::{ExprId, ExprKind, Module};
+use std::collections::{HashMap, HashSet};
+
+pub(super) struct Simd<'a> {
+    module: &'a Module,
+    /// Each vector that becomes a loop, and its first component, which becomes the loop's body.
+    loops: HashMap<ExprId, ExprId>,
+    /// What those bodies read of their vector operands.
+    reads: HashSet<ExprId>,
+}
+
+impl<'a> Simd<'a> {
+    pub fn of(module: &'a Module) -> Self {
+        let (mut loops, mut reads) = (HashMap::new(), HashSet::new());
+        for (id, expr) in module.expressions.iter() {
+            let ExprKind::Vector { ref components, is_elementwise: true } = expr.kind else {
+                continue;
+            };
+            let Some(&first) = components.first().filter(|_| expr.ty.width() > 2) else { continue };
+            let is_read =
+                |it: &(_, &crate::tree::Expr)| matches!(it.1.kind, ExprKind::Component { .. });
+            let own: Vec<_> = module.within(first).filter(is_read).map(|it| it.0).collect();
+            // gcc does not widen a few bytes in a loop, and one component may need a check that
+            // another does not.
+            let is_wide =
+                own.iter().map(|read| module.expressions[*read].ty.size()).min() >= Some(4);
+            if is_wide && module.within(first).all(|(_, it)| check_of(module, it).is_none()) {
+                loops.insert(id, first);
+                reads.extend(own);
+            }
+        }
+        Self { module, loops, reads }
+    }
+}
+
+impl Dialect for Simd<'_> {
+    fn rewrite(&self, id: ExprId, plain: Vec<Piece>) -> Vec<Piece> {
+        let expr = &self.module.expressions[id];
+        if let ExprKind::Component { base, .. } = expr.kind
+            && self.reads.contains(&id)
+        {
+            return pieces![base, ".s[tc_lane]"];
+        }
+        let Some(&body) = self.loops.get(&id) else { return plain };
+        let start =
+            format!("TC_LANES({}, {}, (", SYNTAX.types.declare(&expr.ty, ""), expr.ty.width());
+        pieces![start, body, "))"]
+    }
+}

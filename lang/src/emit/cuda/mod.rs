@@ -1,0 +1,97 @@
+//! CUDA C++. A launch has one block of shared memory whose size it may choose, so a kernel may have
+//! one `__local` parameter.
+
+use super::dialect::{
+    Dialect, Syntax, c_library_call, c_number, component_array, identifier, struct_identifier,
+};
+use super::local_memory::{WorkGroup, clearing, size_name};
+use super::variants::with_variants;
+use super::writer::Writer;
+use crate::analysis::{LocalMemory, Program, local_memory};
+use crate::builtins::{Body, Builtin};
+use crate::error::Result;
+use crate::launch::LaunchInfo;
+use crate::tree::{Space, Spelling, VariableId};
+use tercet_core::Element;
+
+const SYNTAX: Syntax = Syntax {
+    types: Spelling {
+        number: c_number,
+        vector_prefix: "tc_",
+        struct_name: struct_identifier,
+        restrict: "__restrict__ ",
+        has_address_spaces: false,
+        has_bounds: false,
+    },
+    builtin_body,
+    // NVIDIA's assembler (13.0 and 13.5) can give 1 as the bits of a comparison that became 1.0f.
+    // A byte shuffle that changes nothing prevents that.
+    float_bits_fence: r#"asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(bits.to));"#,
+    components: component_array,
+    long_suffix: "LL",
+    kernel_linkage: "extern \"C\" __global__",
+    function_linkage: "static __device__ inline",
+    helper_linkage: "static __device__ inline",
+    constant_storage: "static __device__ ",
+    keeps_unroll_pragmas: true,
+    work_item: None,
+};
+
+const WORK_GROUP: WorkGroup = WorkGroup {
+    id: "(threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x",
+    size: "blockDim.x * blockDim.y * blockDim.z",
+    space: "",
+    barrier: "__syncthreads()",
+};
+
+pub(crate) fn emit(program: &Program<'_>, symbol: &str) -> Result<(String, LaunchInfo)> {
+    let dialect = Cuda { locals: local_memory(program) };
+    if let Some(second) = dialect.locals.iter().filter(|local| local.is_parameter()).nth(1) {
+        return second.variable.position.lacks("a second `__local` parameter");
+    }
+    Ok(with_variants(program, &SYNTAX, include_str!("fault.h"), |variant| {
+        let writer = Writer::new(program.module, &SYNTAX, &dialect, variant, symbol);
+        program.functions.iter().map(|function| writer.function(*function)).collect()
+    }))
+}
+
+fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {
+    match builtin.body {
+        Body::Shared(body) | Body::PerTarget(.., body) => body.into(),
+        Body::Library | Body::LibraryRounding | Body::InMaths => c_library_call(builtin, number),
+    }
+}
+
+struct Cuda<'a> {
+    locals: Vec<LocalMemory<'a>>,
+}
+
+impl Dialect for Cuda<'_> {
+    /// The prologue declares the `__local` parameter instead.
+    fn kernel_parameters(&self, declared: Vec<(VariableId, String)>) -> Vec<String> {
+        let local = self.locals.iter().find(|local| local.is_parameter()).map(|local| local.id);
+        let passed = declared.into_iter().filter(|(id, _)| Some(*id) != local);
+        passed.map(|(_, declaration)| declaration).collect()
+    }
+
+    fn kernel_prologue(&self, writer: &Writer<'_>) -> String {
+        let declarations: String =
+            self.locals.iter().map(|local| declare_local(writer, local)).collect();
+        declarations + &clearing(&self.locals, &WORK_GROUP) + writer.checker()
+    }
+}
+
+fn declare_local(writer: &Writer<'_>, local: &LocalMemory<'_>) -> String {
+    let ty = &local.variable.ty;
+    let Some(item) = ty.pointee().filter(|_| local.is_parameter()) else {
+        return format!("__shared__ {}; ", writer.declare(local.id));
+    };
+    let declaration = SYNTAX.types.declare(ty, &identifier(&local.variable.name));
+    let (cast, bytes) = (SYNTAX.types.declare(&ty.decayed(), ""), size_name(local));
+    // The kernel may cast the memory to a pointer to vectors.
+    let align = item.align().max(16);
+    format!(
+        "extern __shared__ __align__({align}) char tc_shared[]; {declaration} = ({cast})tc_shared; \
+         unsigned {bytes}; asm(\"mov.u32 %0, %%dynamic_smem_size;\" : \"=r\"({bytes})); "
+    )
+}

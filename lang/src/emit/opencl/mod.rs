@@ -1,0 +1,104 @@
+//! OpenCL C, which has every feature of the language.
+
+use super::dialect::{Dialect, Syntax, arguments, component_array, struct_identifier};
+use super::local_memory::{WorkGroup, clearing, size_name};
+use super::variants::with_variants;
+use super::writer::Writer;
+use crate::analysis::{Barriers, Features, LocalMemory, Program, counter_test, local_memory};
+use crate::builtins::{Body, Builtin};
+use crate::launch::LaunchInfo;
+use crate::tree::{Module, Space, Spelling, Statement, StatementKind, VariableId};
+use tercet_core::Element;
+
+const SYNTAX: Syntax = Syntax {
+    types: Spelling { struct_name: struct_identifier, vector_prefix: "tc_", ..Spelling::SOURCE },
+    builtin_body,
+    float_bits_fence: "",
+    components: component_array,
+    long_suffix: "L",
+    kernel_linkage: "__kernel",
+    function_linkage: "static inline",
+    helper_linkage: "static inline",
+    constant_storage: "",
+    keeps_unroll_pragmas: true,
+    work_item: None,
+};
+
+const WORK_GROUP: WorkGroup = WorkGroup {
+    id: "(get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0)",
+    size: "get_local_size(0) * get_local_size(1) * get_local_size(2)",
+    space: "__local ",
+    barrier: "barrier(CLK_LOCAL_MEM_FENCE)",
+};
+
+/// Without the extension a compiler would quietly read `0.1` as a float.
+const REQUIRE_DOUBLE: &str = "\
+#ifndef cl_khr_fp64
+#error this device lacks fp64; a float literal ends in f
+#endif
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+";
+
+pub(crate) fn emit(
+    program: &Program<'_>,
+    features: &Features,
+    symbol: &str,
+) -> (String, LaunchInfo) {
+    let (module, locals, barriers) =
+        (program.module, &local_memory(program), &Barriers::of(program));
+    let (text, info) = with_variants(program, &SYNTAX, include_str!("fault.h"), |variant| {
+        let dialect = OpenCl { module, locals, barriers, has_checks: variant.has.checks };
+        let writer = Writer::new(module, &SYNTAX, &dialect, variant, symbol);
+        program.functions.iter().map(|function| writer.function(*function)).collect()
+    });
+    let header = if features.uses_double { REQUIRE_DOUBLE } else { "" };
+    (header.to_owned() + &text, info)
+}
+
+fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {
+    let name = builtin.name;
+    match builtin.body {
+        Body::Shared(body) | Body::PerTarget(_, body, _) => body.into(),
+        Body::Library | Body::InMaths => format!("{name}({})", arguments(builtin)),
+        Body::LibraryRounding => {
+            let fraction_bits = if number == Element::F32 { 23 } else { 52 };
+            format!("fabs(a) < 0x1p{fraction_bits}f ? {name}(a) : a")
+        }
+    }
+}
+
+struct OpenCl<'a> {
+    module: &'a Module,
+    locals: &'a [LocalMemory<'a>],
+    barriers: &'a Barriers<'a>,
+    has_checks: bool,
+}
+
+impl Dialect for OpenCl<'_> {
+    /// OpenCL does not tell a kernel the size of a `__local` parameter, so further parameters do.
+    fn kernel_parameters(&self, declared: Vec<(VariableId, String)>) -> Vec<String> {
+        let sized = self.locals.iter().filter(|local| local.is_parameter());
+        let sizes = sized.map(|local| format!("unsigned {}", size_name(local)));
+        declared.into_iter().map(|(_, declaration)| declaration).chain(sizes).collect()
+    }
+
+    fn kernel_prologue(&self, writer: &Writer<'_>) -> String {
+        let variables = self.locals.iter().filter(|local| !local.is_parameter());
+        let declarations: String = variables.map(|local| writer.declare(local.id) + "; ").collect();
+        declarations + &clearing(self.locals, &WORK_GROUP) + writer.checker()
+    }
+
+    /// After a fault, a loop that waits for a value from memory might never end. A loop that counts
+    /// to a constant ends anyway, and one with a barrier must be run by the whole group.
+    fn loop_guard(&self, whole: &Statement) -> &'static str {
+        let counts = match whole.kind {
+            StatementKind::For { condition: Some(test), .. } => {
+                let test = counter_test(self.module, self.module.without_parentheses(test));
+                test.is_some_and(|(counter, _)| self.module.as_variable(counter).is_some())
+            }
+            _ => false,
+        };
+        let is_guarded = self.has_checks && !counts && !self.barriers.in_statement(whole);
+        if is_guarded { "!tc_check->has_faulted" } else { "" }
+    }
+}

@@ -1,49 +1,110 @@
-"""Derives the constants of portable maths, and prints lang/src/maths/maths.h.
+"""Derives the constants of portable maths, and writes lang/src/maths/float.h and double.h.
 
-Needs NumPy. Changing a constant changes results, and so the digests that users have recorded.
+Needs NumPy and mpmath. Changing a constant changes results, and so the digests that users have
+recorded.
 """
 
-from collections.abc import Callable
-from fractions import Fraction
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import mpmath as mp  # type: ignore
 import numpy as np
 from numpy.typing import NDArray
 
+Number = Any  # mpmath has no type annotations.
+Curve = Callable[[Number], Number]
 Values = NDArray[np.float64]
-Curve = Callable[[Values], Values]
+
+mp.mp.prec = 200
 
 
-def inverse_tangent(n: int, sign: int) -> Fraction:
-    """atan(1 / n) for a sign of -1, and atanh(1 / n) for +1, to over 300 bits."""
-    return sum(
-        (Fraction(sign**k, (2 * k + 1) * n ** (2 * k + 1)) for k in range(100)),
-        Fraction(),
-    )
+@dataclass(frozen=True)
+class Format:
+    name: str
+    bits: int
+    precision: int
+    suffix: str
+    # Angles from 2^far_exponent up are reduced with so many words of 2 / pi.
+    far_exponent: int
+    far_words: int
+
+    def rounded(self, value: Number) -> float:
+        with mp.workprec(self.precision):
+            return float(+mp.mpf(value))
+
+    def literal(self, value: Number) -> str:
+        mantissa, exponent = self.rounded(value).hex().split("p")
+        return f"{mantissa.rstrip('0')}p{exponent}{self.suffix}"
 
 
-PI = 16 * inverse_tangent(5, -1) - 4 * inverse_tangent(239, -1)
-LN2 = 2 * inverse_tangent(3, 1)
-LN10 = 3 * LN2 + 2 * inverse_tangent(9, 1)
+FLOAT = Format("float", 32, 24, "f", 16, 7)
+DOUBLE = Format("double", 64, 53, "", 32, 19)
 
 
-def single(value: float | Fraction) -> float:
-    return float(np.float32(float(value)))
+@dataclass(frozen=True)
+class Fit:
+    """Asks for the P that brings head(x) + x^first * P(x^step) nearest to function(x)."""
+
+    name: str
+    function: Curve
+    low: float
+    high: float
+    # The length of P for each format.
+    terms: dict[Format, int]
+    head: Curve = lambda _: 0
+    first: int = 0
+    step: int = 1
 
 
-def literal(value: float) -> str:
-    mantissa, exponent = value.hex().split("p")
-    return f"{mantissa.rstrip('0')}p{exponent}f"
+def terms(for_float: int, for_double: int) -> dict[Format, int]:
+    return {FLOAT: for_float, DOUBLE: for_double}
 
 
-def split(
-    name: str, value: Fraction, parts: int, first_step: Fraction | None = None
-) -> None:
-    """Prints floats that add up to `value`. The first is a multiple of `first_step`."""
-    for part in range(1, parts + 1):
-        step = first_step if part == 1 else None
-        piece = single(round(value / step) * step if step else value)
-        print(f"#define {name}_{part} {literal(piece)}")
-        value -= Fraction(piece)
+def same(x: Number) -> Number:
+    return x
+
+
+def unfolded(curve: Curve, centre: float) -> Curve:
+    """`curve` of x, as a function of (x - centre) / (x + centre)."""
+    return lambda t: curve(centre * (1 + t) / (1 - t))
+
+
+def erfc_factor(x: Number) -> Number:
+    return mp.erfc(x) * mp.exp(x * x) * (x + 0.5)
+
+
+def gamma_factor(x: Number) -> Number:
+    return mp.exp(mp.loggamma(x) - (x - 0.5) * (mp.log(x) - 1))
+
+
+def lgamma_factor(x: Number) -> Number:
+    return mp.loggamma(x) / (x - 1) / (x - 2)
+
+
+FITS = [
+    Fit("EXP_TAIL", mp.exp, -0.3468, 0.3468, terms(5, 11), lambda x: 1 + x, 2),
+    Fit("LOG_TAIL", mp.log1p, -0.293, 0.4143, terms(9, 21), same, 2),
+    Fit("ATANH_TAIL", mp.atanh, 0, 0.1716, {FLOAT: 4}, same, 3, 2),
+    Fit("ATANH_REST", mp.atanh, 0, 0.1716, {DOUBLE: 8}, lambda x: x + x**3 / 3, 5, 2),
+    Fit("CBRT_GUESS", mp.cbrt, 0.35, 2.83, terms(6, 14)),
+    Fit("SIN_TAIL", mp.sin, 0, 0.79, terms(3, 7), same, 3, 2),
+    Fit("COS_TAIL", mp.cos, 0, 0.79, terms(4, 7), lambda _: 1, 2, 2),
+    Fit("ASIN_TAIL", mp.asin, 0, 0.5, terms(5, 13), same, 3, 2),
+    Fit("ATAN_TAIL", mp.atan, 0, 1, terms(9, 21), same, 3, 2),
+    Fit("SINH_TAIL", mp.sinh, 0, 1, terms(4, 7), same, 3, 2),
+    Fit("TANH_TAIL", mp.tanh, 0, 0.625, terms(5, 12), same, 3, 2),
+    Fit("ERF_TAIL", mp.erf, 0, 0.75, terms(6, 11), same, 1, 2),
+    Fit("ERFC_FACTOR", unfolded(erfc_factor, 3), -0.6, 0.81, terms(10, 23)),
+    Fit("GAMMA_FACTOR", unfolded(gamma_factor, 1), 0, 1, terms(9, 21)),
+    Fit("LGAMMA_FACTOR", unfolded(lgamma_factor, 1.25), -0.43, 0.48, terms(11, 25)),
+]
+
+
+def chebyshev_nodes(low: float, high: float, count: int) -> list[Number]:
+    cosines = np.cos(np.pi * (np.arange(count) + 0.5) / count)
+    return [mp.mpf(x) for x in (low + high) / 2 + (high - low) / 2 * cosines]
 
 
 def minimax(basis: Values, target: Values) -> Values:
@@ -57,51 +118,93 @@ def minimax(basis: Values, target: Values) -> Values:
     return np.asarray(solution)
 
 
-def fit(
-    name: str, function: Curve, head: Curve, powers: range, low: float, high: float
-) -> None:
-    """Prints P, for which head(x) + x^powers.start * P(x^powers.step) is nearest to `function`.
-
-    Each coefficient is rounded to a float before the later ones are fitted, so they make up for it.
-    """
-    x = (low + high) / 2 + (high - low) / 2 * np.cos(
-        np.pi * (np.arange(2000) + 0.5) / 2000
-    )
-    x = x[np.abs(x) > 1e-3]
-    basis = np.stack([x**power / function(x) for power in powers], axis=1)
-    error = 1 - head(x) / function(x)
+def float_coefficients(fit: Fit, points: list[Number], powers: range) -> list[float]:
+    """Each is rounded before the later ones are fitted, so they make up for it."""
+    values = [(x, fit.function(x)) for x in points]
+    basis = np.array([[x**power / y for power in powers] for x, y in values], float)
+    error = np.array([1 - fit.head(x) / y for x, y in values], float)
     coefficients = []
     for column in range(len(powers)):
-        coefficients.append(single(minimax(basis[:, column:], error)[0]))
+        coefficients.append(FLOAT.rounded(minimax(basis[:, column:], error)[0]))
         error -= coefficients[-1] * basis[:, column]
-    horner = literal(coefficients.pop())
-    for coefficient in reversed(coefficients):
-        horner = f"fma({horner}, x, \\\n    {literal(coefficient)})"
-    print(
-        f"\n/* Relative error 2^{np.log2(np.abs(error).max()):.1f} from {low} to {high}. */"
-    )
-    print(f"#define {name}(x) {horner}")
+    return coefficients
+
+
+def double_coefficients(fit: Fit, powers: range) -> list[float]:
+    """By interpolation, since NumPy's least squares has too few digits for these."""
+    nodes = chebyshev_nodes(fit.low**fit.step, fit.high**fit.step, len(powers))
+    points = [mp.sqrt(node) if fit.step == 2 else node for node in nodes]
+    basis = mp.matrix([[x**power for power in powers] for x in points])
+    tails = mp.matrix([fit.function(x) - fit.head(x) for x in points])
+    return [DOUBLE.rounded(coefficient) for coefficient in mp.lu_solve(basis, tails)]
+
+
+def polynomial(real: Format, fit: Fit) -> Iterator[str]:
+    points = [x for x in chebyshev_nodes(fit.low, fit.high, 2000) if abs(x) > 1e-3]
+    powers = range(fit.first, fit.first + fit.step * fit.terms[real], fit.step)
+    if real == FLOAT:
+        coefficients = float_coefficients(fit, points, powers)
+    else:
+        coefficients = double_coefficients(fit, powers)
+
+    def error(x: Number) -> Number:
+        tail = sum(factor * x**power for factor, power in zip(coefficients, powers))
+        return abs((fit.head(x) + tail) / fit.function(x) - 1)
+
+    worst = float(mp.log(max(map(error, points)), 2))
+    yield f"\n/* Relative error 2^{worst:.1f} from {fit.low} to {fit.high}. */"
+    horner = real.literal(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        horner = f"fma({horner}, x, \\\n    {real.literal(coefficient)})"
+    yield f"#define {fit.name}(x) {horner}"
+
+
+def split(
+    real: Format, name: str, value: Number, parts: int, first_bits: int = 0
+) -> Iterator[str]:
+    """Numbers that add up to `value`. The first may be held to `first_bits` bits."""
+    for part in range(1, parts + 1):
+        with mp.workprec(first_bits if first_bits and part == 1 else real.precision):
+            piece = +value
+        yield f"#define {name}_{part} {real.literal(piece)}"
+        value -= piece
+
+
+def two_over_pi(real: Format) -> Iterator[str]:
+    weight = real.precision - real.far_exponent
+    yield f"\n/* The binary digits of 2 / pi, from that of weight 2^{weight}. */"
+    length = real.far_words * real.bits
+    with mp.workprec(length + 64):
+        digits = int(mp.ldexp(2 / mp.pi, length - weight - 1))
+    for index in range(real.far_words):
+        word = (digits >> length - real.bits * (index + 1)) % 2**real.bits
+        suffix = "u" if real == FLOAT else "ul"
+        yield f"#define TWO_OVER_PI_{index} 0x{word:0{real.bits // 4}x}{suffix}"
+
+
+def header(real: Format) -> Iterator[str]:
+    yield f"/* The constants for {real.name}, as scripts/fit_maths.py writes them. */\n"
+    yield from split(real, "HALF_PI", mp.pi / 2, 3)
+    yield from split(real, "INVERSE_PI", 1 / mp.pi, 2)
+    # The first part is so short that its product with any exponent is exact.
+    yield from split(real, "LN2", mp.log(2), 2, 16 if real == FLOAT else 42)
+    yield from split(real, "LN10", mp.log(10), 2)
+    yield from split(real, "LOG2_E", 1 / mp.log(2), 2)
+    yield from split(real, "LOG10_E", 1 / mp.log(10), 2)
+    if real == DOUBLE:
+        yield from split(real, "THIRD", mp.mpf(1) / 3, 2)
+    yield f"#define LN2 {real.literal(mp.log(2))}"
+    yield f"#define SQRT_HALF {real.literal(mp.sqrt(0.5))}"
+    yield from two_over_pi(real)
+    for fit in FITS:
+        if real in fit.terms:
+            yield from polynomial(real, fit)
 
 
 def main() -> None:
-    print("/* The constants of maths.cl, as scripts/fit_maths.py prints them. */\n")
-    split("HALF_PI", PI / 2, 3)
-    # With 16 bits, the first part times any exponent is exact.
-    split("LN2", LN2, 2, Fraction(1, 1 << 16))
-    split("LOG2_E", 1 / LN2, 2)
-    split("LOG10_E", 1 / LN10, 2)
-    print("\n/* The binary digits of 2 / pi, from that of weight 2^8. */")
-    digits = int(2 / PI * 2 ** (7 * 32 - 9))
-    for word in range(7):
-        print(
-            f"#define TWO_OVER_PI_{word} {digits >> 32 * (6 - word) & 0xFFFFFFFF:#010x}u"
-        )
-    fit("EXP_TAIL", np.exp, lambda x: 1 + x, range(2, 7), -0.3468, 0.3468)
-    fit("LOG_TAIL", np.log1p, lambda x: x, range(2, 11), -0.293, 0.4143)
-    fit("ATANH_TAIL", np.arctanh, lambda x: x, range(3, 11, 2), 0, 0.1716)
-    fit("SIN_TAIL", np.sin, lambda x: x, range(3, 9, 2), 0, 0.79)
-    fit("COS_TAIL", np.cos, np.ones_like, range(2, 10, 2), 0, 0.79)
-    fit("TANH_TAIL", np.tanh, lambda x: x, range(3, 13, 2), 0, 0.625)
+    folder = Path(__file__).parent.parent / "lang/src/maths"
+    for real in (FLOAT, DOUBLE):
+        (folder / f"{real.name}.h").write_text("\n".join(header(real)) + "\n")
 
 
 if __name__ == "__main__":

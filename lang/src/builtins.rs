@@ -6,7 +6,7 @@
 //! the same type. `$HERE` passes the work-item on, on the target that needs it.
 
 use crate::number::{is_float, number_named};
-use Body::{InMaths, Library, LibraryRounding, PerTarget, Shared};
+use Body::{Library, LibraryRounding, PerTarget, Shared};
 use tercet_core::Element::{self, *};
 
 pub(crate) struct Builtin {
@@ -30,28 +30,27 @@ pub(crate) enum Body {
     /// The same, but OpenCL's is given no number that is too large to have a fraction. PoCL's
     /// overflows an `int` on those, and a compiler that sees it coming deletes the whole kernel.
     LibraryRounding,
-    /// The function of this name in maths.cl.
+    /// The function of this name in [`crate::maths`].
     InMaths,
 }
 
 impl Builtin {
     /// The row that has this name and works on this type.
     pub fn find(name: &str, number: Element) -> Option<&'static Self> {
-        BUILTINS.iter().find(|row| row.name == name && (row.takes)(number))
+        rows().find(|row| row.name == name && (row.takes)(number))
     }
 
     /// The letters of the parameters, if there is a built-in of this name.
     pub fn params_of(name: &str) -> Option<&'static str> {
-        BUILTINS.iter().find(|row| row.name == name)?.shape.get(1..)
-    }
-
-    /// The names of the built-ins that maths.cl defines.
-    pub fn in_maths_library() -> impl Iterator<Item = &'static str> {
-        BUILTINS.iter().filter(|row| matches!(row.body, InMaths)).map(|row| row.name)
+        rows().find(|row| row.name == name)?.shape.get(1..)
     }
 }
 
-const fn row(
+fn rows() -> impl Iterator<Item = &'static Builtin> {
+    BUILTINS.iter().chain(crate::maths::FUNCTIONS)
+}
+
+pub(crate) const fn row(
     name: &'static str,
     takes: fn(Element) -> bool,
     shape: &'static str,
@@ -66,10 +65,6 @@ fn integers(number: Element) -> bool {
 
 fn numbers(number: Element) -> bool {
     number != Bool
-}
-
-fn singles(number: Element) -> bool {
-    number == F32
 }
 
 fn words(number: Element) -> bool {
@@ -143,18 +138,6 @@ const BUILTINS: &[Builtin] = &[
     row("isordered", is_float, "iTT", Shared("(a == a) & (b == b)")),
     row("isunordered", is_float, "iTT", Shared("(a != a) | (b != b)")),
 
-    row("exp", singles, "TT", InMaths),
-    row("exp2", singles, "TT", InMaths),
-    row("log", singles, "TT", InMaths),
-    row("log2", singles, "TT", InMaths),
-    row("log10", singles, "TT", InMaths),
-    row("sin", singles, "TT", InMaths),
-    row("cos", singles, "TT", InMaths),
-    row("tan", singles, "TT", InMaths),
-    row("tanh", singles, "TT", InMaths),
-    row("rsqrt", singles, "TT", InMaths),
-    row("pow", singles, "TTT", InMaths),
-
     row("clamp", numbers, "TTTT", Shared("@min@(@max@(a, b), c)")),
     row("select", numbers, "TTTb", Shared("c ? b : a")),
 
@@ -192,9 +175,7 @@ const BUILTINS: &[Builtin] = &[
 ];
 
 /// Functions of OpenCL's library whose last bits differ from one device to the next.
-pub(crate) const INEXACT: &str = "acos acosh acospi asin asinh asinpi atan atan2 atan2pi atanh atanpi \
-    cbrt cosh cospi degrees distance dot erf erfc exp10 expm1 hypot length lgamma log1p normalize \
-    pown powr radians rootn sincos sinh sinpi smoothstep tanpi tgamma";
+pub(crate) const INEXACT: &str = "degrees distance dot length normalize radians sincos smoothstep";
 
 /// A kernel `k` that calls each built-in with each type, for testing a target's compiler.
 pub fn kernel_with_every_builtin() -> String {
@@ -203,7 +184,7 @@ pub fn kernel_with_every_builtin() -> String {
         body += &format!(
             "__global {name}* {name}s = (__global {name}*)data; __local {name} shared_{name};\n"
         );
-        for row in BUILTINS.iter().filter(|row| number_named(name).is_some_and(row.takes)) {
+        for row in rows().filter(|row| number_named(name).is_some_and(row.takes)) {
             let spaces = [format!("{name}s"), format!("&shared_{name}")];
             for pointer in spaces.iter().take(1 + usize::from(row.shape.contains('P'))) {
                 let args = row.shape.chars().enumerate().skip(1).map(|(at, letter)| match letter {

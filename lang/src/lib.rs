@@ -37,6 +37,7 @@ mod emit;
 mod error;
 pub mod lex;
 mod limits;
+mod maths;
 mod members;
 mod number;
 mod parse;
@@ -53,14 +54,9 @@ pub use members::{NestedMember, flatten_members};
 pub use races::may_race;
 
 use analysis::{Features, Program};
-use builtins::Builtin;
 use lex::LogicalLine;
 use preprocess::preprocess;
 use tercet_core::Signature;
-
-/// The built-ins that are themselves written in the portable language, as file names and texts.
-const MATHS: [(&str, &str); 2] =
-    [("<built-in>", include_str!("maths/maths.h")), ("<maths>", include_str!("maths/maths.cl"))];
 
 /// A file of kernels.
 #[derive(Clone, Copy, Debug)]
@@ -134,10 +130,7 @@ pub fn expand_macros(source: &Source<'_>) -> Option<String> {
 /// Preprocesses, parses and checks a source.
 fn read(source: &Source<'_>) -> Result<tree::Module, Error> {
     let tokens = preprocess(&[(source.origin, source.text)], source.defines)?;
-    let names_maths =
-        Builtin::in_maths_library().any(|name| tokens.iter().any(|token| token.is(name)));
-    // The library is preprocessed apart, so that no macro of the user's can change it.
-    let maths = if names_maths { preprocess(&MATHS, &[])? } else { Vec::new() };
+    let maths = maths::library_for(&tokens)?;
     let start = Position { file: source.origin.into(), line: 1 };
     parse::module(maths, tokens, &start, source.entry)
 }

@@ -30,11 +30,11 @@ fn assert_refused(text: &str, line: u32, says: &str) {
 #[test]
 fn statements_outside_the_subset_are_refused() {
     for (body, says) in [
-        ("x[0] = erf(x[1]);", "differ between devices"),
-        ("x[0] = exp(1.0);", "no `exp` for `double`"),
+        ("x[0] = degrees(x[1]);", "differ between devices"),
+        ("x[0] = exp(n);", "no `exp` for `int`"),
         ("x[0] = wide_exp(exp(x[1]), 0);", "`wide_exp` is not declared"),
         ("x[0] = native_sqrt(x[1]);", "`opencl` or `cuda`"),
-        ("x[0] = sinhf(1.0f);", "differ between devices"),
+        ("x[0] = sinhf(1.0f);", "`sinh` takes a float"),
         ("x[0] = sqrtf(1.0f);", "`sqrt` takes a float"),
         ("float4 v;", "vector type `float4`"),
         ("n = threadIdx.x;", "`threadIdx` is not declared"),
@@ -96,7 +96,7 @@ fn declarations_outside_the_subset_are_refused() {
         ("__kernel void other(float* p) {}", "", 1, "must be __global"),
         ("__kernel void other(bool b) {}", "", 1, "cannot take `bool`"),
         ("int next(int* s) { return ++*s; }", "n = next(&n) - next(&n);", 3, "separate statements"),
-        ("#define HIDE(a, b) a##b", "x[0] = HIDE(co, sh)(1.0f);", 3, "`cosh`"),
+        ("#define HIDE(a, b) a##b", "x[0] = HIDE(print, f)(1.0f);", 3, "`printf`"),
     ] {
         assert_refused(&source(top, body), line, says);
     }

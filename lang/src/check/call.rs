@@ -2,7 +2,7 @@
 
 use super::scope::Symbol;
 use super::{Checker, Operand};
-use crate::builtins::{Builtin, INEXACT};
+use crate::builtins::{Body, Builtin, INEXACT};
 use crate::error::{Result, outside_subset};
 use crate::number::{is_float, name_of, number_named, wrapped};
 use crate::token::{Token, is_listed};
@@ -151,8 +151,10 @@ impl Checker {
                 types.join(", ")
             ));
         };
-        match self.scopes.lookup_in_maths(builtin.name) {
+        match self.scopes.lookup_in_maths(&crate::maths::symbol(builtin.name, number)) {
             Some(&Symbol::Function(function)) => self.call_function(name, function, args),
+            // The target's own function of that name would give other bits.
+            _ if matches!(builtin.body, Body::InMaths) => Self::undeclared(name),
             _ => self.call_helper(Helper::Builtin { builtin, number, space }, args),
         }
     }

@@ -5,7 +5,8 @@
 
 use super::setting::setting;
 use crate::conformance::TestSubject;
-use crate::conformance::maths::{DOUBLE, FLOAT, Format, Function, GROUPS, Kernel, Oracle, Worst};
+use crate::conformance::maths::oracle::{Oracle, Worst};
+use crate::conformance::maths::{DOUBLE, FLOAT, Format, Function, GROUPS, Kernel};
 use crate::conformance::rig::{Rig, output, scalar};
 use crate::lane::Program;
 use rayon::prelude::*;

@@ -1,11 +1,10 @@
 //! Portable maths on a sample, against the C library. `compared::sweep` measures many more inputs.
 
-mod oracle;
-
-pub(super) use oracle::{Oracle, Worst};
+pub(super) mod oracle;
 
 use super::rig::{Rig, TestSubject, input, noise, output};
 use crate::lane::Program;
+use oracle::{Oracle, Worst};
 use std::f64::consts::FRAC_PI_2;
 use tercet_core::Element::{self, F32, F64, U32, U64};
 use tercet_voter::Digest;
@@ -207,8 +206,8 @@ fn judged_results(rig: &mut Rig, format: Format, pairs: &[u8]) -> Vec<Vec<u8>> {
     let results: Vec<_> = GROUPS.into_iter().flat_map(run).collect();
     let oracle = Oracle::new(format);
     let too_large = functions().zip(&results).filter_map(|(function, results)| {
-        let worst = oracle.judge(function, pairs, results);
-        (worst.ulp > function.most_ulp).then_some((function.call, worst))
+        let Worst { ulp, arguments } = oracle.judge(function, pairs, results);
+        (ulp > function.most_ulp).then(|| format!("{}: {ulp} ulp at {arguments}", function.call))
     });
     let too_large: Vec<_> = too_large.collect();
     assert!(too_large.is_empty(), "out of bounds for {}: {too_large:#?}", format.real);

@@ -78,12 +78,12 @@ static wide ulp_error(wide found, wide truth, wide x) {
     wide size = fabs(truth), limit = ldexp((wide)1, BY_TYPE(MAX_EXP));
     int is_whole = size < 1000 && size == (int)size && x == trunc(x);
     if (size == 0 || size == 1 || isinf(size) || is_whole) return INFINITY;
-    if (size >= limit) return isinf(found) ? 0 : INFINITY;
 
-    wide distance = isinf(found) ? limit - size : fabs(found - truth);
+    if (isinf(found)) found = copysign(limit, found);
+    if (size >= limit) truth = copysign(limit, truth), size = BY_TYPE(MAX);
     int exponent;
     frexp(is_absolute_here ? 1 : size < BY_TYPE(MIN) ? BY_TYPE(MIN) : size, &exponent);
-    return ldexp(distance, BY_TYPE(MANT_DIG) - exponent);
+    return ldexp(fabs(found - truth), BY_TYPE(MANT_DIG) - exponent);
 }
 
 int main(int argc, char **argv) {

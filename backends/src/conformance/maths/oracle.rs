@@ -6,13 +6,13 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 /// The largest error among some results.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Worst {
+#[derive(Clone, Default)]
+pub(in crate::conformance) struct Worst {
     pub ulp: f64,
     pub arguments: String,
 }
 
-pub(crate) struct Oracle {
+pub(in crate::conformance) struct Oracle {
     folder: TempDir,
     format: Format,
 }

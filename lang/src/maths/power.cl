@@ -1,6 +1,6 @@
 /* Powers and roots. */
 
-/* ln(x) to 7 more bits than a float has, or 10 more than a double, from ln(m) = 2 atanh(s) with
+/* ln(x) to 31 bits for a float and about 63 for a double, from ln(m) = 2 atanh(s) with
    s = (m - 1) / (m + 1). Each fma with a negated term recovers what a product or a quotient
    rounded away. */
 Wide precise_log(real x) {
@@ -12,10 +12,11 @@ Wide precise_log(real x) {
     Wide tail = atanh_tail(square);
     real high = fma(cube, tail.high, s);
     real low = fma(cube, tail.high, s - high) + fma(cube_low, tail.high, fma(s_low, square, s_low));
+    /* A compiler keeps a product with a constant 0, but drops this test and the one on `y_low`. */
+    if (tail.low != 0) low = fma(cube, tail.low, low);
 
     real whole = scaled.exponent * LN2_1;
     Wide sum = {fma(2, high, whole)};
-    low = fma(cube, tail.low, low);
     sum.low = fma(2, high, whole - sum.high) + fma(scaled.exponent, LN2_2, 2 * low);
     return sum;
 }
@@ -24,7 +25,8 @@ Wide precise_log(real x) {
 real wide_power(real x, real y, real y_low) {
     Wide ln = precise_log(x);
     real high = y * log_or_limit(x, ln.high);
-    real low = fma(y_low, ln.high, fma(y, ln.low, fma(y, ln.high, -high)));
+    real low = fma(y, ln.low, fma(y, ln.high, -high));
+    if (y_low != 0) low = fma(y_low, ln.high, low);
     return wide_exp(high, fabs(high) < EXP_UNDERFLOW ? low : 0);
 }
 

@@ -18,6 +18,15 @@ pub(crate) fn is_composite(name: &str) -> bool {
     is_listed(NAMES, name) || transfer(name).is_some()
 }
 
+/// The functions of the maths library that a composite calls.
+pub(crate) fn maths_of(name: &str) -> &'static [&'static str] {
+    match name {
+        "sincos" => &["sin", "cos"],
+        "frexp" => &["ilogb", "ldexp"],
+        _ => &[],
+    }
+}
+
 /// For `vloadN` or `vstoreN`, its stem and N.
 fn transfer(name: &str) -> Option<(&str, u8)> {
     let width = |stem| Some((stem, vector_width(name.strip_prefix(stem)?)?));

@@ -3,11 +3,11 @@
 use super::scope::Symbol;
 use super::vector::shared_element;
 use super::{Checker, Operand};
-use crate::builtins::{Builtin, HAVE_FAST_NAMES, INEXACT};
+use crate::builtins::{Body, Builtin, usual_name};
 use crate::composites::is_composite;
 use crate::error::{Result, outside_subset};
 use crate::number::{common, is_float, number_named, vector_named, wrapped};
-use crate::token::{Token, is_listed};
+use crate::token::Token;
 use crate::tree::{Callee, ExprKind, FunctionId, Global, Helper, Space, Type};
 use tercet_core::Element::{self, *};
 
@@ -40,18 +40,6 @@ fn candidate_types(args: &[&Operand]) -> Vec<Element> {
     let own = types.iter().copied().filter(|own| is_float(*own) == is_float(all));
     // The last is for `mul24`, which takes only 32 bits.
     [best, all].into_iter().chain(own).chain((!is_float(all)).then_some(U32)).collect()
-}
-
-/// The usual name of a built-in that may have another.
-fn usual_name(name: &str) -> String {
-    match name.split_once('_') {
-        Some(("atom", operation)) => format!("atomic_{operation}"),
-        Some(("native" | "half", function)) if is_listed(HAVE_FAST_NAMES, function) => {
-            function.into()
-        }
-        Some(("read" | "write", "mem_fence")) => "mem_fence".into(),
-        _ => name.into(),
-    }
 }
 
 impl Checker {
@@ -88,13 +76,7 @@ impl Checker {
     pub fn undeclared<T>(name: &Token) -> Result<T> {
         let text = &*name.text;
         let stem = text.strip_suffix('f').unwrap_or(text);
-        name.position.refuse(if is_listed(INEXACT, text) || is_listed(INEXACT, stem) {
-            format!(
-                "`{text}` is not in the portable subset, because its last bits differ between \
-                 devices and their votes would split; compute it in the kernel from basic \
-                 arithmetic, pass it in a table, or give the kernel as `opencl` or `cuda`"
-            )
-        } else if stem != text && Builtin::find(stem, F32).is_some() {
+        name.position.refuse(if stem != text && Builtin::find(stem, F32).is_some() {
             format!("`{text}` is not declared; `{stem}` takes a float")
         } else {
             format!("`{text}` is not declared, and is not a built-in of the portable subset")
@@ -189,8 +171,10 @@ impl Checker {
         else {
             return self.refuse_types(name, &types);
         };
-        match self.scopes.lookup_in_maths(builtin.name) {
+        match self.scopes.lookup_in_maths(&crate::maths::symbol(builtin.name, number)) {
             Some(&Symbol::Function(function)) => self.call_function(name, function, args),
+            // The target's own function of that name would give other bits.
+            _ if matches!(builtin.body, Body::InMaths) => Self::undeclared(name),
             _ => self.call_helper(Helper::Builtin { builtin, number, space }, args),
         }
     }

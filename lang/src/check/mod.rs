@@ -118,7 +118,7 @@ impl Checker {
         self.scopes.is_at_file_scope()
     }
 
-    /// Ends maths.cl. What follows reaches its functions only as built-ins.
+    /// Ends the maths library. What follows reaches its functions only as built-ins.
     pub fn end_maths_library(&mut self) {
         self.scopes.end_maths_library();
     }

@@ -22,7 +22,7 @@ pub(super) struct Scopes {
     innermost: Scope,
     /// The file's scope first.
     outer: Vec<Scope>,
-    /// The file scope of maths.cl, if that has been read.
+    /// The file scope of the maths library, if that has been read.
     maths: Scope,
 }
 

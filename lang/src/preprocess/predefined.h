@@ -46,6 +46,8 @@
 #define DBL_MIN 0x1p-1022
 #define DBL_EPSILON 0x1p-52
 #define FLT_RADIX 2
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MAX
 #define MAXFLOAT FLT_MAX
 #define INFINITY (1.0f / 0.0f)
 #define NAN (0.0f / 0.0f)

@@ -145,7 +145,7 @@ pub(crate) enum FloatLiteral {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Callee {
-    /// A function of the source, or of maths.cl.
+    /// A function of the source, or of the maths library.
     Function(FunctionId),
     Helper(Helper),
 }

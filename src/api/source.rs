@@ -4,10 +4,11 @@ use super::image::{Image, is_identifier};
 use crate::error::{Error, Result};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tercet_backends::{
     ArgumentError, Closure, Code, Form, Function, FunctionKind, Invocation, Language, Need,
+    SourceReader,
 };
 use tercet_core::Numerics;
 use tercet_voter::Tolerance;
@@ -24,14 +25,24 @@ pub enum Contents<'a> {
     Bytes(&'a [u8]),
 }
 
+/// One form's source.
+#[derive(Clone, Debug)]
+struct Text {
+    /// What compilers' messages call it.
+    origin: String,
+    /// With the headers that lie beside its file.
+    text: String,
+    file: Option<PathBuf>,
+}
+
 /// A kernel's name and its forms. With several forms, each lane takes an image that fits it, or
 /// else the source nearest to its backend, which gives diverse redundancy.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(crate) name: String,
     entry: Option<String>,
-    /// Each form's origin, for compilers' messages, and its text.
-    forms: BTreeMap<Language, (String, String)>,
+    forms: BTreeMap<Language, Text>,
+    include: Vec<PathBuf>,
     images: Vec<Image>,
     functions: BTreeMap<FunctionKind, Function>,
     defines: BTreeMap<String, String>,
@@ -48,6 +59,7 @@ impl Source {
             name: name.into(),
             entry: None,
             forms: BTreeMap::new(),
+            include: Vec::new(),
             images: Vec::new(),
             functions: BTreeMap::new(),
             defines: BTreeMap::new(),
@@ -82,15 +94,31 @@ impl Source {
 
     /// Adds a form from a string.
     pub fn text(mut self, language: Language, text: impl Into<String>) -> Self {
-        self.forms.insert(language, (self.name.clone(), text.into()));
+        self.forms
+            .insert(language, Text { origin: self.name.clone(), text: text.into(), file: None });
         self
     }
 
     /// Adds a form from a file, with the headers that it includes from beside it.
     pub fn file(mut self, language: Language, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        self.forms
-            .insert(language, (path.display().to_string(), tercet_backends::read_source(path)?));
+        let (origin, text) = (path.display().to_string(), tercet_backends::read_source(path)?);
+        self.forms.insert(language, Text { origin, text, file: Some(path.into()) });
+        Ok(self)
+    }
+
+    /// Adds a folder that is searched for `#include <x>` and `#include "x"`, after those added
+    /// before. It serves the source of every form, whose files are then read when the kernel is
+    /// loaded or built.
+    pub fn include(mut self, folder: impl AsRef<Path>) -> Result<Self> {
+        let folder = folder.as_ref();
+        if !folder.is_dir() {
+            return Err(Error::invalid(format!(
+                "`include` names {}, which is no folder",
+                folder.display()
+            )));
+        }
+        self.include.push(folder.into());
         Ok(self)
     }
 
@@ -218,8 +246,8 @@ impl Source {
                 return refuse(format!("the value of the define `{name}` must be one line"));
             }
         }
-        let mut codes = Vec::new();
-        for (&language, (origin, text)) in &self.forms {
+        let (mut codes, defines) = (Vec::new(), Vec::from_iter(self.defines.clone()));
+        for (&language, Text { origin, text, file }) in &self.forms {
             let in_cpp_name = |c: char| c.is_ascii_alphanumeric() || "_:<>, *-".contains(c);
             let is_entry = match language {
                 Language::Rust => true,
@@ -229,6 +257,12 @@ impl Source {
             if !is_entry {
                 return refuse(format!("{entry:?} cannot be a function's name; give the `entry`"));
             }
+            let reader = SourceReader::new(&self.include, &defines);
+            let text = match file {
+                _ if self.include.is_empty() || language == Language::Rust => text,
+                Some(file) => &reader.file(file)?,
+                None => &reader.text(origin, text)?,
+            };
             if text.len() > LONGEST_SOURCE || text.contains('\0') {
                 return refuse(format!(
                     "{origin} must be text, with no NUL and at most {LONGEST_SOURCE} bytes"
@@ -236,13 +270,12 @@ impl Source {
             }
             let text = text.strip_prefix('\u{feff}').unwrap_or(text);
             let text = tercet_backends::without_false_continuations(text);
-            let defines = self.defines.clone().into_iter().collect();
             codes.push(Code {
                 language,
                 entry: entry.clone(),
                 origin: origin.clone(),
                 text,
-                defines,
+                defines: defines.clone(),
                 needs: self.needs.clone(),
                 fast: self.numerics.fast,
             });

@@ -2,11 +2,13 @@
 //!
 //! - `code`: the source, with all that a compiler needs.
 //! - `include`: reads a source file together with its headers.
+//! - `guards`: which of those headers need no second copy.
 //! - `portable`: translates portable source for a backend's compiler.
 //! - `image`: the machine code, with its signature.
 //! - `members`: prints an image's struct layouts, for tests.
 
 mod code;
+mod guards;
 mod image;
 mod include;
 #[cfg(test)]
@@ -17,4 +19,4 @@ pub use code::Code;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) use code::written_by_another_kernel;
 pub use image::Image;
-pub use include::read_source;
+pub use include::{SourceReader, read_source};

@@ -146,7 +146,8 @@ typedef struct tercet_error {
 // A form of a kernel, from a file or from memory.
 typedef struct tercet_form {
   // Its key in a job file: "portable", "opencl", "cuda", "image", "cubin", "ptx", "spirv",
-  // "opencl_binary", "native", "library", "cuda_library" or "onnx".
+  // "opencl_binary", "native", "library", "cuda_library" or "onnx". The kind "include" adds
+  // the folder at `path` to those that are searched for the source's headers.
   tercet_text kind;
   // Its file. If that is NULL, it is the `size` bytes at `data`.
   tercet_text path;

@@ -11,7 +11,8 @@ use tercet::{Error, Language, Result, Source, Tolerance};
 #[repr(C)]
 pub struct tercet_form {
     /// Its key in a job file: "portable", "opencl", "cuda", "image", "cubin", "ptx", "spirv",
-    /// "opencl_binary", "native", "library", "cuda_library" or "onnx".
+    /// "opencl_binary", "native", "library", "cuda_library" or "onnx". The kind "include" adds
+    /// the folder at `path` to those that are searched for the source's headers.
     kind: tercet_text,
     /// Its file. If that is NULL, it is the `size` bytes at `data`.
     path: tercet_text,
@@ -74,7 +75,11 @@ impl tercet_source {
                 // SAFETY: this function's caller promises valid pointers.
                 None => Contents::Bytes(unsafe { slice("data", form.data.cast(), form.size) }?),
             };
-            source = source.form(form.kind.required("kind")?, contents, foreign)?;
+            source = match (form.kind.required("kind")?, contents) {
+                ("include", Contents::File(folder)) => source.include(folder),
+                ("include", _) => Err(Error::invalid("an `include` needs its folder as `path`")),
+                (kind, _) => source.form(kind, contents, foreign),
+            }?;
         }
         source = self.entry.optional("entry")?.into_iter().fold(source, Source::entry);
         for define in self.defines.all("defines")? {

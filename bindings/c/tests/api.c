@@ -93,6 +93,22 @@ static void a_comment_in_shift_jis_swallows_no_line(void) {
     OK(tercet_buffer_free(to));
 }
 
+static void headers_come_from_include_folders(void) {
+    CHECK(!system("mkdir -p headers && echo '#define SEVEN 7' > headers/seven.h"));
+    tercet_form folder = {.kind = "include", .path = "headers"};
+    tercet_source source = {.name = "k", .forms = &folder, .form_count = 1,
+                            .portable = "#include <seven.h>\nkernel void k(global int *y) { y[0] = SEVEN; }"};
+    tercet_launch launch = {.args = (tercet_arg[]){tercet_inout(y)}, .arg_count = 1, .global = {1}};
+    OK(tercet_kernel_new(rt, &source, &launch.kernel));
+    OK(tercet_run(&launch, NULL));
+    CHECK(y_is(7, 0));
+    OK(tercet_kernel_free(launch.kernel));
+    folder.path = "absent";
+    INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "absent, which is no folder");
+    folder.path = NULL;
+    INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "`path`");
+}
+
 static void a_cycle_ends_a_slow_launch(void) {
     tercet_arg args[] = {tercet_in(x), tercet_inout(y), tercet_i32(0)};
     tercet_sequence sequence = {&(tercet_launch){add, args, 3, .global = {2}}, .launch_count = 1};
@@ -191,7 +207,7 @@ int main(void) {
     void (*const tests[])(void) = {
         bad_handles_and_pointers_are_errors, a_sequence_with_names_scratch_and_iterations,
         a_struct_a_file_and_a_tolerance, devices_and_health, a_comment_in_shift_jis_swallows_no_line,
-        a_forked_child_is_refused_and_harms_nothing, a_cycle_ends_a_slow_launch};
+        a_forked_child_is_refused_and_harms_nothing, headers_come_from_include_folders, a_cycle_ends_a_slow_launch};
     for (size_t i = 0; i < COUNT(tests); i++) {
         OK(tercet_write(y, (int[2]){0}, 8));
         tests[i]();

@@ -58,6 +58,7 @@ enum Form {
 struct KernelDescription {
     name: String,
     forms: Vec<(String, Form)>,
+    include: Vec<PathBuf>,
     entry: Option<String>,
     defines: Vec<(String, String)>,
     needs: Vec<String>,
@@ -80,6 +81,7 @@ impl KernelDescription {
             };
             source = source.form(kind, contents, foreign)?;
         }
+        source = self.include.iter().try_fold(source, Source::include)?;
         for (name, value) in self.defines {
             source = source.define(name, value);
         }

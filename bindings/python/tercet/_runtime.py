@@ -149,6 +149,7 @@ class Runtime:
         signature: Sequence[str] = (),
         processor: str | None = None,
         entry: str | None = None,
+        include: File | Sequence[File] = (),
         defines: Mapping[str, str | float] | None = None,
         needs: Sequence[str] = (),
         tolerance: Tolerance | None = None,
@@ -170,6 +171,7 @@ class Runtime:
             signature=signature,
             processor=processor,
             entry=entry,
+            include=[include] if isinstance(include, str | os.PathLike) else include,
             defines=defines,
             needs=needs,
             fast_floats=fast_floats,
@@ -219,6 +221,7 @@ class Runtime:
         signature: Sequence[str] = (),
         processor: str | None = None,
         entry: str | None = None,
+        include: Sequence[File] = (),
         defines: Mapping[str, str | float] | None = None,
         needs: Sequence[str] = (),
         fast_floats: bool = False,
@@ -227,6 +230,7 @@ class Runtime:
             "name": name,
             "forms": [(kind, it) for kind, it in forms.items() if it is not None],
             "entry": entry,
+            "include": include,
             "defines": [
                 (macro, str(int(value) if isinstance(value, bool) else value))
                 for macro, value in (defines or {}).items()

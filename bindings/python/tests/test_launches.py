@@ -22,6 +22,17 @@ def test_a_comment_in_shift_jis_swallows_no_line(rt):
     assert y.numpy().tolist() == [7]
 
 
+def test_headers_come_from_include_folders(rt, tmp_path):
+    (tmp_path / "seven.h").write_text("#define SEVEN 7")
+    text = "#include <seven.h>\nkernel void k(global int *y) { y[0] = SEVEN; }"
+    for include in tmp_path, str(tmp_path), [tmp_path.parent, tmp_path]:
+        y = rt.zeros(1, np.int32)
+        rt.kernel("k", portable=text, include=include)(tercet.out(y), global_size=1)
+        assert y.numpy().tolist() == [7]
+    with pytest.raises(tercet.InvalidInputError, match="is no folder"):
+        rt.kernel("k", portable=text, include=tmp_path / "absent")
+
+
 def test_python_numbers_take_their_parameters_types(rt):
     keep, to = rt.kernel("keep", portable=KEEP), rt.zeros(3, np.float64)
     for real, expected in [

@@ -18,6 +18,7 @@ mod hidden_inputs;
 mod host_limits;
 mod hosts;
 mod images;
+mod includes;
 mod jobs;
 mod layouts;
 mod monitoring;

@@ -24,6 +24,11 @@ pub fn source(spec: &KernelSpec) -> Result<Source> {
     for (name, text) in &spec.defines {
         source = source.define(name, text);
     }
+    // A job that keeps only its image may have lost the folders with the source.
+    for path in spec.include.iter().filter(|_| !spec.sources.is_empty()) {
+        let added = source.include(path.get_ref());
+        source = added.map_err(|error| Error::from(error).at(spec.file.location(path.span())))?;
+    }
     for (language, path) in &spec.sources {
         let added = source.file(*language, path.get_ref());
         source = added.map_err(|error| Error::from(error).at(spec.file.location(path.span())))?;

@@ -30,6 +30,8 @@ pub struct Kernel {
     pub portable: Option<Name>,
     pub opencl: Option<Name>,
     pub cuda: Option<Name>,
+    #[serde(default)]
+    pub include: Vec<Name>,
     pub image: Option<Name>,
     pub cubin: Option<Name>,
     pub ptx: Option<Name>,

@@ -38,6 +38,18 @@ fn three_agents_run_the_examples_needs_nats() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn agents_need_none_of_the_include_folders_needs_nats() {
+    let broker = Broker::on_loopback();
+    let (_agents, url) = (Agent::three(&broker.url()), broker.url());
+    let sandbox = crate::includes::project("portable");
+    sandbox.write("policy.toml", THREE_HOSTS);
+    let receipt = sandbox.run(&["--nats", &url, "--policy", "policy.toml"]).ok();
+    assert_eq!(column(&receipt["launches"][0]["ballots"], "member"), ["a", "b", "c"]);
+    assert_eq!(load::<i32>(sandbox.path("out/b.npy")), ADD_RESULT);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_lying_agent_is_outvoted_and_quarantined_needs_nats() {
     let broker = Broker::on_loopback();
     let (_agents, url) = (Agent::three(&broker.url()), broker.url());

@@ -268,6 +268,6 @@ fn without_nvcc_a_whole_program_is_told_what_to_move_needs_nvrtc() {
     if in_own_process(&[("TERCET_NVCC", OsStr::new("/nonexistent"))]) {
         let program = "#include <stdio.h>\n__global__ void k() {}\nint main() { k<<<1, 1>>>(); }";
         let built = Image::build(&Source::cuda("k", program), &["sm_90"], &Policy::default());
-        refused(built, ErrorKind::Build, &["#include <stdio.h>", "nvcc", "move the kernels"]);
+        refused(built, ErrorKind::Build, &["main()", "tercet[cuda]", "move the kernels"]);
     }
 }

@@ -1,10 +1,9 @@
 //! From a kernel's source to its image and its signature. None of this needs a GPU.
 
-use super::host_code::host_code;
 use super::layout::Probe;
-use super::nvcc::Nvcc;
-use super::nvrtc::{Compiled, Nvrtc, Target, float_options};
+use super::nvrtc::{Compiled, Nvrtc, Target};
 use super::signature::{SIGNATURE, decode, kernel_expression, params_question};
+use super::tool::Tool;
 use super::{names, variables};
 use crate::capability::Unsupported;
 use crate::compile::{Compilation, CompileChecker, CompileFor};
@@ -26,12 +25,13 @@ pub(super) const HELPERS_PTX: &str = include_str!("helpers.ptx");
 /// One worker's compiler, which its lanes share.
 pub(super) struct Compiler {
     nvrtc: Result<Nvrtc, String>,
+    target: Target,
     checker: CompileChecker,
 }
 
 impl Compiler {
     pub fn new(target: Target, cache: Cache, lanes: u32) -> Self {
-        Self { nvrtc: Nvrtc::find(target), checker: CompileChecker::new(cache, lanes) }
+        Self { nvrtc: Nvrtc::find(target), target, checker: CompileChecker::new(cache, lanes) }
     }
 
     /// The compiler's name and version, or why there is none.
@@ -43,6 +43,15 @@ impl Compiler {
     pub fn for_ptx(mut self) -> Self {
         if let Ok(nvrtc) = &mut self.nvrtc {
             nvrtc.architecture = nvrtc.architecture.replace("sm_", "compute_");
+        }
+        self
+    }
+
+    /// Makes the compiler use the instructions that only this chip has, for the suffix `a`, or only
+    /// its family, for `f`.
+    pub fn with_suffix(mut self, suffix: &str) -> Self {
+        if let Some(nvrtc) = self.nvrtc.as_mut().ok().filter(|_| !suffix.is_empty()) {
+            nvrtc.architecture = format!("sm_{}{suffix}", self.target.capability);
         }
         self
     }
@@ -73,9 +82,9 @@ impl Compiler {
         consumer: CompileFor<'_>,
     ) -> Result<Vec<u8>, Failure> {
         let nvrtc = self.nvrtc()?;
-        let run = &|_: &str| Ok(nvrtc.compile(source, fast, [])?.bytes);
-        self.checker
-            .get(consumer, Compilation { source, setting: nvrtc.setting(fast), run, same: Vec::eq })
+        let run = &|_: &str| Ok(nvrtc.compile(source, fast, [], &nvrtc.architecture)?.bytes);
+        let setting = (nvrtc.setting(fast), &nvrtc.architecture);
+        self.checker.get(consumer, Compilation { source, setting, run, same: Vec::eq })
     }
 
     pub fn compile(&self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
@@ -113,23 +122,28 @@ impl Compiler {
         let written = portable::with_defines(code);
         let source = [SIGNATURE, &written].concat();
         let [kernel, params] = [kernel_expression(entry), params_question(entry)];
-        let Compiled { bytes, symbols: [symbol, params], variables } =
-            compile_unedited(nvrtc, &self.checker, consumer, code, &source, [&kernel, &params])?;
+        let (tool, Compiled { bytes, symbols: [symbol, params], variables }) = Tool::build(
+            (nvrtc, self.target),
+            (&self.checker, consumer),
+            code,
+            &source,
+            [&kernel, &params],
+        )?;
         let mut params = decode(&params).ok_or_else(|| {
             let place = format!("`{entry}` in {origin}");
             Unsupported::Parameter { sort: "a parameter of a type that it does not know", place }
         })?;
         let names = names::of(&written, entry, params.len()).unwrap_or_default();
         params.iter_mut().zip(names).for_each(|(param, name)| param.name = name);
-        self.add_layouts(code, consumer, &written, entry, &mut params)?;
+        self.add_layouts(&tool, consumer, &written, entry, &mut params)?;
         let variables = variables::of_source(&variables, &written, |types| {
             let entry = "tercet_variables";
             let written = format!("{written}\n__global__ void {entry}({types}) {{}}\n");
             let source = [SIGNATURE, &written].concat();
             let mut params =
-                decode(&self.ask(code, consumer, &source, entry, &params_question(entry))?);
+                decode(&self.ask(&tool, consumer, &source, entry, &params_question(entry))?);
             self.add_layouts(
-                code,
+                &tool,
                 consumer,
                 &written,
                 entry,
@@ -144,7 +158,7 @@ impl Compiler {
     /// known by its size alone.
     fn add_layouts(
         &self,
-        code: &Code,
+        tool: &Tool<'_>,
         consumer: CompileFor<'_>,
         written: &str,
         entry: &str,
@@ -154,7 +168,7 @@ impl Compiler {
             let probe = Probe::new(written);
             let source = [SIGNATURE, &probe.text(), written].concat();
             probe
-                .apply(&self.ask(code, consumer, &source, entry, &Probe::question(entry))?, params);
+                .apply(&self.ask(tool, consumer, &source, entry, &Probe::question(entry))?, params);
         }
         Ok(())
     }
@@ -162,81 +176,18 @@ impl Compiler {
     /// The mangled form of a name expression, or nothing if the source does not build with it.
     fn ask(
         &self,
-        code: &Code,
+        tool: &Tool<'_>,
         consumer: CompileFor<'_>,
         source: &str,
         entry: &str,
         question: &str,
     ) -> Result<String, Failure> {
-        let (nvrtc, kernel) = (self.nvrtc()?, kernel_expression(entry));
-        let run = &|name: &str| {
-            let once = CompileChecker::new(Cache::default(), 1);
-            match compile_unedited(
-                nvrtc,
-                &once,
-                CompileFor::Lane(name),
-                code,
-                source,
-                [&kernel, question],
-            ) {
-                Ok(Compiled { symbols: [_, answer], .. }) => Ok(answer),
-                Err(failure) if failure.blame == Blame::Kernel => Ok(String::new()),
-                Err(failure) => Err(failure),
-            }
+        let kernel = kernel_expression(entry);
+        let run = &|_: &str| match tool.answer(source, [&kernel, question]) {
+            Err(failure) if failure.blame == Blame::Kernel => Ok(String::new()),
+            answer => answer,
         };
-        let setting = (question, nvrtc.setting(code.fast));
+        let setting = (question, tool.setting());
         self.checker.get(consumer, Compilation { source, setting, run, same: String::eq })
     }
-}
-
-/// Compiles `source`, the full text made from `code`, with NVRTC; or with nvcc if it holds host
-/// code.
-fn compile_unedited(
-    nvrtc: &Nvrtc,
-    checker: &CompileChecker,
-    consumer: CompileFor<'_>,
-    code: &Code,
-    source: &str,
-    kernels: [&str; 2],
-) -> Result<Compiled<[String; 2]>, Failure> {
-    let (origin, same) = (&code.origin, Compiled::eq);
-    let run = &|_: &str| compile_entry(nvrtc, code, source, kernels);
-    let setting = (kernels, nvrtc.setting(code.fast));
-    checker.get(consumer, Compilation { source, setting, run, same }).or_else(|failure| {
-        let sign = host_code(&code.text).filter(|_| failure.blame == Blame::Kernel);
-        let Some(sign) = sign else { return Err(failure) };
-        let nvcc = Nvcc::find()?.ok_or_else(|| {
-            Failure::build(format!(
-                "{origin} holds host code, such as `{sign}`, and nvcc was not found. Install \
-                 it or name it in TERCET_NVCC; or move the kernels and their device functions \
-                 to a file with no host headers, calls or launches.\n{failure}"
-            ))
-        })?;
-        let setting = (kernels, &nvcc.version, float_options(code.fast), &nvrtc.architecture);
-        let run = &|_: &str| nvcc.compile(source, code.fast, kernels, &nvrtc.architecture);
-        checker.get(consumer, Compilation { source, setting, run, same })
-    })
-}
-
-/// Compiles with NVRTC, and tells a wrong entry point from a mistake in the source.
-fn compile_entry(
-    nvrtc: &Nvrtc,
-    code: &Code,
-    source: &str,
-    kernels: [&str; 2],
-) -> Result<Compiled<[String; 2]>, Failure> {
-    let Code { entry, origin, .. } = code;
-    nvrtc.compile(source, code.fast, kernels).or_else(|failure| {
-        if failure.blame != Blame::Kernel {
-            return Err(failure);
-        }
-        // If the source builds alone, the entry point or its instantiation is at fault.
-        nvrtc.compile(source, code.fast, [])?;
-        if failure.message.contains(&format!("{origin}(")) {
-            return Err(failure);
-        }
-        let first = failure.message.lines().next().unwrap_or_default();
-        let reason = first.split_once("error: ").map_or(first, |(_, reason)| reason);
-        Err(Failure::build(format!("{origin}: `{entry}` does not name one kernel: {reason}")))
-    })
 }

@@ -2,19 +2,16 @@
 
 use tercet_lang::lex::words_and_marks;
 
-/// Headers that only a host compiler has, by their names up to any `.h`.
-const HOST_HEADERS: &str = "stdio stdlib string math time assert unistd sys cstdio cstdlib cstring \
-    cmath cassert iostream fstream vector algorithm chrono random cuda cuda_runtime cuda_runtime_api";
+/// Common headers that only a host compiler has, by their names up to any `.h`.
+const HOST_HEADERS: &str = "time unistd sys iostream fstream vector algorithm chrono random";
 
 /// The first sign of host code in `text`, as it is written there.
 pub(super) fn host_code(text: &str) -> Option<String> {
     let is_api =
         |word: &str| word.strip_prefix("cuda").is_some_and(|it| it.starts_with(char::is_uppercase));
-    let in_quotes = ["cuda.h", "cuda_runtime.h"].map(|header| format!("#include \"{header}\""));
-    let sign = words_and_marks(text).windows(5).find_map(|five| match *five {
+    words_and_marks(text).windows(5).find_map(|five| match *five {
         ["#", "include", "<", name, end]
-            if HOST_HEADERS.split_whitespace().any(|header| header == name)
-                && (name, end) != ("cuda", "/") =>
+            if HOST_HEADERS.split_whitespace().any(|header| header == name) =>
         {
             Some(format!("#include <{name}{}>", if end == "." { ".h" } else { "" }))
         }
@@ -22,8 +19,7 @@ pub(super) fn host_code(text: &str) -> Option<String> {
         [name, "<", "<", "<", _] => Some(format!("{name}<<<...>>>")),
         [call, "(", ..] if is_api(call) => Some(format!("{call}()")),
         _ => None,
-    });
-    sign.or_else(|| in_quotes.into_iter().find(|line| text.contains(line)))
+    })
 }
 
 #[cfg(test)]
@@ -31,8 +27,8 @@ mod tests {
     #[test]
     fn host_code_is_told_from_device_code() {
         for (text, sign) in [
-            ("#include <stdio.h>\nint x;", Some("#include <stdio.h>")),
-            ("#include \"cuda_runtime.h\"\n", Some("#include \"cuda_runtime.h\"")),
+            ("#include <unistd.h>\nint x;", Some("#include <unistd.h>")),
+            ("#include <stdio.h>\n#include \"cuda_runtime.h\"\n", None),
             ("int main() {}", Some("main()")),
             ("void go() { k<<<1, 2>>>(); }", Some("k<<<...>>>")),
             ("void go() { cudaMalloc(&p, 4); }", Some("cudaMalloc()")),

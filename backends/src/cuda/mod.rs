@@ -17,7 +17,9 @@
 //! | `driver`, `symbols` | Calls into the driver, which is loaded at run time |
 //! | **Compiling** | |
 //! | `compiler` | From source to an image |
+//! | `tool` | Which compiler and which architecture build an unedited file |
 //! | `nvrtc`, `nvcc`, `toolkit` | NVIDIA's two compilers, and where they are installed |
+//! | `c_library.cuh` | The C library's headers, for NVRTC |
 //! | `host_code` | Recognises source that only nvcc can build |
 //! | `signature`, `names`, `layout` | A kernel's parameter types, their names, and struct members |
 //! | `variables/`, `ptx` | A kernel's global variables, and how it uses them |
@@ -49,6 +51,7 @@ mod stream;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod tool;
 mod toolkit;
 mod transfers;
 pub(crate) mod variables;
@@ -119,7 +122,10 @@ impl Backend for Cuda {
     }
 
     fn languages_for(&self, architecture: &str) -> &'static [Language] {
-        if matches!(compute_capability(architecture), Some((_, ""))) { LANGUAGES } else { &[] }
+        match compute_capability(architecture).map(|(chip, suffix)| (chip.major, suffix)) {
+            Some((_, "") | (9.., "a") | (10.., "f")) => LANGUAGES,
+            _ => &[],
+        }
     }
 
     fn prebuild(
@@ -128,7 +134,8 @@ impl Backend for Cuda {
         architecture: &str,
         present: Option<&WorkerSpec>,
     ) -> Result<(Format, Image), Failure> {
-        let chip = compute_capability(architecture).map_or(0, |(it, _)| it.major * 10 + it.minor);
+        let (chip, suffix) = compute_capability(architecture)
+            .map_or((0, ""), |(it, suffix)| (it.major * 10 + it.minor, suffix));
         let driver =
             present.and_then(|it| it.offer.capabilities.versions.get(&crate::Standard::Cuda));
         let cuda_major = driver.map_or(i32::MAX, |driver| driver.major as i32);
@@ -136,7 +143,8 @@ impl Backend for Cuda {
             nvrtc::Target { capability: chip as i32, cuda_major },
             Cache::default(),
             1,
-        );
+        )
+        .with_suffix(suffix);
         compiler.version().map_err(Failure::unsupported)?;
         Ok(match architecture.starts_with("sm_") {
             true => (Format::Cubin, compiler.compile(code, CompileFor::Image)?),

@@ -1,12 +1,13 @@
-//! Builds a `.cu` file that also holds host code, which NVRTC cannot read. The host code is
-//! checked and then dropped: none of it is ever run.
+//! Builds a `.cu` file that NVRTC cannot read, such as one that also holds host code. The host code
+//! is checked and then dropped: none of it is ever run.
 
-use super::nvrtc::{Compiled, float_options};
+use super::nvrtc::{Compiled, Nvrtc, float_options};
 use super::ptx::variables;
-use super::toolkit::roots;
+use super::toolkit;
 use crate::compile::tool;
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use serde::Serialize;
+use std::ffi::{OsStr, c_int};
+use std::path::{Path, PathBuf};
 use tercet_core::Failure;
 
 /// Names in anonymous namespaces hold a hash of the temporary folder, which no two runs share.
@@ -19,29 +20,66 @@ fn without_folder_hash(ptx: &str) -> String {
     }
 }
 
+/// Each of these only lets more files build.
+const OPTIONS: [&str; 6] = [
+    "--std=c++17",
+    "--disable-warnings",
+    "--expt-relaxed-constexpr",
+    "--extended-lambda",
+    // The host's compiler only preprocesses.
+    "--allow-unsupported-compiler",
+    // PyTorch pins the runtime's wheel, which may then be older than nvcc's.
+    "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK",
+];
+
 pub(super) struct Nvcc {
-    program: OsString,
-    pub version: String,
+    program: PathBuf,
+    version: String,
+    include_folders: Vec<PathBuf>,
+}
+
+/// The major version in the output of `nvcc --version`.
+fn major_of(version: &str) -> Option<c_int> {
+    version.split_once("release ")?.1.split_once('.')?.0.parse().ok()
+}
+
+/// Whether nvcc failed because it has no compiler for the host's C++.
+pub(super) fn lacks_host_compiler(failure: &Failure) -> bool {
+    ["Failed to preprocess host compiler", "cc1plus'"].iter().any(|it| failure.message.contains(it))
 }
 
 impl Nvcc {
-    /// The one that `TERCET_NVCC` names; or else the one on the path, or in a toolkit.
-    pub fn find() -> Result<Option<Self>, Failure> {
+    /// The one that `TERCET_NVCC` names; or else the one beside `nvrtc`, on the path, or in a
+    /// toolkit. One whose code a driver of CUDA `cuda_major` cannot load is passed over.
+    pub fn find(nvrtc: &Nvrtc, cuda_major: c_int) -> Result<Option<Self>, Failure> {
+        let inside = |root: &PathBuf| Some(root.join("bin/nvcc")).filter(|it| it.exists());
         let candidates = match std::env::var_os("TERCET_NVCC").filter(|name| !name.is_empty()) {
-            Some(named) => vec![named],
+            Some(named) => vec![named.into()],
             None => {
-                let toolkits = roots().into_iter().map(|root| root.join("bin/nvcc").into());
-                std::iter::once("nvcc".into()).chain(toolkits).collect()
+                let first = inside(&nvrtc.root).into_iter().chain(["nvcc".into()]);
+                first.chain(toolkit::roots(nvrtc.major).iter().filter_map(inside)).collect()
             }
         };
         for program in candidates {
-            match tool::version(&program) {
-                Ok(version) => return Ok(Some(Self { program, version })),
+            match tool::version(program.as_os_str()) {
+                Ok(version) => {
+                    let major = major_of(&version).unwrap_or(nvrtc.major);
+                    if major <= cuda_major {
+                        let root = program.ancestors().nth(2).unwrap_or(&program);
+                        let include_folders = toolkit::include_folders_of_wheel(root, major);
+                        return Ok(Some(Self { program, version, include_folders }));
+                    }
+                }
                 Err(failure) if failure.is_host_limit() => return Err(failure),
                 Err(_) => {}
             }
         }
         Ok(None)
+    }
+
+    /// All that the compiler's output depends on, besides the source and the architecture.
+    pub fn setting(&self, fast: bool) -> impl Serialize {
+        (&self.version, toolkit::ages(&self.include_folders), OPTIONS, float_options(fast))
     }
 
     /// Compiles `source` for `sm_NN` or `compute_NN`, and finds the symbols of two kernels.
@@ -62,7 +100,8 @@ impl Nvcc {
         let text = without_folder_hash(&String::from_utf8_lossy(&ptx));
         let symbol = |marker| {
             let (_, rest) = text.split_once(&format!(" {marker} = "))?;
-            Some(rest.split_once(';')?.0.to_owned())
+            let symbol = rest.split_once(';')?.0;
+            text.contains(&format!(".entry {symbol}(")).then(|| symbol.to_owned())
         };
         let [Some(first), Some(second)] = markers.map(symbol) else {
             return Err(Failure::build("nvcc's output does not name the kernel"));
@@ -84,8 +123,9 @@ impl Nvcc {
         architecture: &str,
     ) -> Result<Vec<u8>, Failure> {
         let architecture = format!("--gpu-architecture={architecture}");
-        let options = [phase, &architecture, "--std=c++17", "--disable-warnings"];
-        let options = options.into_iter().chain(float_options(fast)).map(OsStr::new);
-        tool::translate(&self.program, Path::new(name), input, options, &[])
+        let options = [phase, &architecture].into_iter().chain(OPTIONS).chain(float_options(fast));
+        let folders = self.include_folders.iter().flat_map(|it| ["-I".as_ref(), it.as_os_str()]);
+        let options = options.map(OsStr::new).chain(folders);
+        tool::translate(self.program.as_os_str(), Path::new(name), input, options, &[])
     }
 }

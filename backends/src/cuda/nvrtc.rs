@@ -2,14 +2,16 @@
 
 use super::ptx::{self, Declared};
 use super::symbols::{self, why_not_loaded, wrapper};
-use super::toolkit::roots;
+use super::toolkit;
 use crate::host::HostLimit;
 use cudarc::nvrtc::sys;
 use libloading::Library;
 use serde::{Deserialize, Serialize};
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{env, ptr};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
@@ -20,6 +22,30 @@ const MAJORS: [c_int; 2] = [13, 12];
 const OUT_OF_MEMORY: u32 = sys::nvrtcResult::NVRTC_ERROR_OUT_OF_MEMORY as u32;
 /// The source, or a name expression, is wrong.
 const COMPILATION: u32 = sys::nvrtcResult::NVRTC_ERROR_COMPILATION as u32;
+
+/// The text of each of [`C_HEADERS`].
+const C_LIBRARY: &str = concat!(include_str!("c_library.cuh"), "\0");
+const C_HEADERS: [&CStr; 19] = [
+    c"assert.h",
+    c"cassert",
+    c"float.h",
+    c"cfloat",
+    c"limits.h",
+    c"climits",
+    c"math.h",
+    c"cmath",
+    c"stdbool.h",
+    c"stddef.h",
+    c"cstddef",
+    c"stdint.h",
+    c"cstdint",
+    c"stdio.h",
+    c"cstdio",
+    c"stdlib.h",
+    c"cstdlib",
+    c"string.h",
+    c"cstring",
+];
 
 /// The options for strict floats. `fast` allows a multiply and an add to be fused.
 pub(super) fn float_options(fast: bool) -> [&'static str; 4] {
@@ -77,6 +103,16 @@ pub(super) struct Target {
     pub cuda_major: c_int,
 }
 
+impl Target {
+    /// The command that installs the compilers which suit it. CUDA 13 begins at capability 7.5.
+    pub fn install_command(self) -> &'static str {
+        match self.cuda_major < 13 || self.capability < 75 {
+            true => "pip install 'tercet[cuda12]'",
+            false => "pip install 'tercet[cuda]'",
+        }
+    }
+}
+
 /// A compiler for one target.
 pub(super) struct Nvrtc {
     /// Never unloaded, since it registers exit handlers.
@@ -87,6 +123,10 @@ pub(super) struct Nvrtc {
     pub version: String,
     /// Tells apart builds of one version, whose patch level NVRTC does not report.
     library_len: u64,
+    header_ages: Vec<Option<SystemTime>>,
+    pub major: c_int,
+    /// The toolkit or wheel that it is part of.
+    pub root: PathBuf,
 }
 
 /// A cubin or PTX, and the symbol of each name expression.
@@ -98,8 +138,8 @@ pub(super) struct Compiled<Symbols> {
     pub variables: Vec<Declared>,
 }
 
-/// The length of the file that the loader took for `library`.
-fn file_len(library: &Library) -> Option<u64> {
+/// The file that the loader took for `library`.
+fn file_of(library: &Library) -> Option<PathBuf> {
     let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: `dladdr` writes only to `info`, and on success names a file that stays loaded.
     let name = unsafe {
@@ -107,7 +147,7 @@ fn file_len(library: &Library) -> Option<u64> {
         (libc::dladdr(function, info.as_mut_ptr()) != 0)
             .then(|| CStr::from_ptr(info.assume_init().dli_fname))?
     };
-    Some(rustix::fs::stat(name).ok()?.st_size as u64)
+    Some(OsStr::from_bytes(name.to_bytes()).into())
 }
 
 fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, Failure> {
@@ -117,17 +157,19 @@ fn c_string(text: impl Into<Vec<u8>>) -> Result<CString, Failure> {
 impl Nvrtc {
     /// The first compiler that suits `target`, or why there is none.
     pub fn find(target: Target) -> Result<Self, String> {
-        let roots = roots();
         if let Some(path) = env::var_os("TERCET_NVRTC").filter(|path| !path.is_empty()) {
-            return Self::open(path.as_ref(), target, &roots)
-                .map_err(|unusable| format!("TERCET_NVRTC is of no use: {}", unusable.message));
+            return Self::open(path.as_ref(), target).map_err(|unusable| {
+                let (why, command) = (unusable.message, target.install_command());
+                format!("TERCET_NVRTC is of no use: {why}; unset it, and run `{command}`")
+            });
         }
         let mut reason = None;
-        for name in MAJORS.map(|major| format!("libnvrtc.so.{major}")) {
+        for major in MAJORS {
+            let (name, roots) = (format!("libnvrtc.so.{major}"), toolkit::roots(major));
             let folders = roots.iter().flat_map(|root| [root.join("lib64"), root.join("lib")]);
             let files = folders.map(|folder| folder.join(&name)).filter(|file| file.exists());
             for path in std::iter::once(PathBuf::from(&name)).chain(files) {
-                match Self::open(&path, target, &roots) {
+                match Self::open(&path, target) {
                     Ok(nvrtc) => return Ok(nvrtc),
                     Err(absent) if absent.kind == ErrorKind::NoDevice && path == name => {}
                     Err(limit) if limit.is_host_limit() => return Err(limit.message),
@@ -136,13 +178,13 @@ impl Nvrtc {
             }
         }
         Err(format!(
-            "{}; install the CUDA toolkit or the `nvidia-cuda-nvrtc` wheel, or set TERCET_NVRTC \
-             to the library's file",
-            reason.as_deref().unwrap_or("NVRTC 12 or 13 was not found")
+            "{}; run `{}`, install the CUDA toolkit, or set TERCET_NVRTC to the library's file",
+            reason.as_deref().unwrap_or("NVRTC 12 or 13 was not found"),
+            target.install_command(),
         ))
     }
 
-    fn open(path: &Path, target: Target, roots: &[PathBuf]) -> Result<Self, Failure> {
+    fn open(path: &Path, target: Target) -> Result<Self, Failure> {
         let load = |path: &Path| {
             // SAFETY: NVIDIA's libraries are meant to be loaded into any process.
             unsafe { Library::new(path) }.map(ManuallyDrop::new).map_err(|error| {
@@ -183,26 +225,28 @@ impl Nvrtc {
         let mut options: Vec<_> = rest.into_iter().map(String::from).collect();
         // From this version on, a second run could be answered from the driver's cache.
         options.extend(((major, minor) >= (12, 9)).then(|| "--no-cache".into()));
-        let includes = path.ancestors().nth(2).into_iter().chain(roots.iter().map(AsRef::as_ref));
-        let mut includes = includes.map(|root| root.join("include"));
-        if let Some(include) = includes.find(|include| include.join("cuda_fp16.h").exists()) {
-            let folders = [include.join("cccl"), include];
-            options.extend(folders.map(|folder| format!("--include-path={}", folder.display())));
-        }
+        let file = file_of(&library).unwrap_or_else(|| path.into());
+        let file = file.canonicalize().unwrap_or(file);
+        let root = PathBuf::from(file.ancestors().nth(2).unwrap_or(&file));
+        let folders = toolkit::include_folders(&root, major);
+        options.extend(folders.iter().map(|folder| format!("--include-path={}", folder.display())));
         let options = options.into_iter().map(c_string).collect::<Result<_, _>>()?;
-        let library_len = file_len(&library).unwrap_or(0);
         Ok(Self {
             library,
             options,
             architecture: format!("sm_{architecture}"),
             version,
-            library_len,
+            library_len: file.metadata().map_or(0, |it| it.len()),
+            header_ages: toolkit::ages(&folders),
+            major,
+            root,
         })
     }
 
-    /// All that the compiler's output depends on, besides the source.
+    /// All that the compiler's output depends on, besides the source and the architecture.
     pub fn setting(&self, fast: bool) -> impl Serialize {
-        (&self.version, self.library_len, &self.options, float_options(fast), &self.architecture)
+        let headers = (C_LIBRARY, &self.header_ages);
+        (&self.version, self.library_len, &self.options, headers, float_options(fast))
     }
 
     /// Compiles `source` with strict floats. A failure carries the compiler's log.
@@ -211,18 +255,24 @@ impl Nvrtc {
         source: &str,
         fast: bool,
         names: [&str; NAMES],
+        architecture: &str,
     ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let source = c_string(source)?;
         let names = names.into_iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
         let mut program: sys::nvrtcProgram = ptr::null_mut();
-        // SAFETY: the strings end in a NUL, and the program lives from the first call to the last.
+        let headers = C_HEADERS.map(CStr::as_ptr);
+        let texts = C_HEADERS.map(|_| C_LIBRARY.as_ptr().cast());
+        // SAFETY: the strings end in a NUL, both lists have `count` of them, and the program lives
+        // from the first call to the last.
         unsafe {
-            let (source, name, none) = (source.as_ptr(), c"tercet".as_ptr(), ptr::null());
+            let (source, name, count) =
+                (source.as_ptr(), c"tercet".as_ptr(), headers.len() as c_int);
+            let (texts, headers) = (texts.as_ptr(), headers.as_ptr());
             nvrtc!(
                 self.library,
-                nvrtcCreateProgram(&raw mut program, source, name, 0, none, none)
+                nvrtcCreateProgram(&raw mut program, source, name, count, texts, headers)
             )?;
-            let compiled = self.build(program, fast, &names);
+            let compiled = self.build(program, fast, &names, architecture);
             nvrtc!(self.library, nvrtcDestroyProgram(&raw mut program)).and(compiled)
         }
     }
@@ -234,16 +284,17 @@ impl Nvrtc {
         program: sys::nvrtcProgram,
         fast: bool,
         names: &[CString],
+        architecture: &str,
     ) -> Result<Compiled<[String; NAMES]>, Failure> {
         let library = &self.library;
-        let architecture = c_string(format!("--gpu-architecture={}", self.architecture))?;
+        let target = c_string(format!("--gpu-architecture={architecture}"))?;
         let floats =
             float_options(fast).into_iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
         let options: Vec<_> = self
             .options
             .iter()
             .chain(&floats)
-            .chain([&architecture])
+            .chain([&target])
             .map(|option| option.as_ptr())
             .collect();
         let mut len = 0;
@@ -265,7 +316,7 @@ impl Nvrtc {
             nvrtc!(library, nvrtcGetPTX(program, ptx.as_mut_ptr().cast()))?;
             ptx.pop_if(|last| *last == 0);
             let mut bytes = Vec::<u8>::new();
-            if self.architecture.starts_with("sm_") {
+            if architecture.starts_with("sm_") {
                 nvrtc!(library, nvrtcGetCUBINSize(program, &raw mut len))?;
                 bytes.resize(len, 0);
                 nvrtc!(library, nvrtcGetCUBIN(program, bytes.as_mut_ptr().cast()))?;
@@ -291,6 +342,15 @@ impl Nvrtc {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_extra_to_install_follows_the_driver_and_the_chip() {
+        for (capability, cuda_major, extra) in
+            [(87, 12, "[cuda12]"), (70, 13, "[cuda12]"), (75, 13, "[cuda]")]
+        {
+            assert!(Target { capability, cuda_major }.install_command().contains(extra));
+        }
+    }
 
     /// The logs are those of NVRTC 12 and 13 under `ulimit -v`.
     #[test]

@@ -12,9 +12,10 @@ pub(crate) fn compile(request: &CompileRequest) -> Result<Prebuilt, Failure> {
     let (format, mut image) = backend.prebuild(code, architecture, present.as_ref())?;
     image.uncleared_local = may_leave_uncleared(&Form::Source(Arc::clone(code)));
     let built_for = format.architecture_of(&image.bytes).map_err(Failure::build)?;
-    // A compiler may settle for an older GPU than it was asked for, and its output says so.
+    // A compiler may settle for an older GPU than it was asked for, and its output says so. A
+    // cubin's header does not show a suffix, as in `sm_90a`.
     let architecture = match format {
-        Format::Cubin | Format::Ptx => built_for,
+        Format::Cubin | Format::Ptx if !architecture.starts_with(&built_for) => built_for,
         _ => architecture.clone(),
     };
     Ok(Prebuilt { format, architecture, needs: code.needs.clone(), image })

@@ -4,6 +4,7 @@ mod helpers_ptx;
 mod layouts;
 mod needs_gpu;
 mod needs_nvrtc;
+mod ordinary;
 mod variables;
 
 use crate::conformance::rig::portable;

@@ -1,7 +1,7 @@
 //! One GPU: what it is, and how it is divided.
 
 use super::context::{LaneContext, Partition};
-use super::driver::{self, Error, Handle, call, fetch};
+use super::driver::{self, Error, Handle, UNAVAILABLE, call, fetch};
 use super::nvrtc::Target;
 use crate::{Identity, NativeIds, Slot, Version};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
@@ -16,6 +16,9 @@ const NVIDIA: u32 = 0x10de;
 const OLDEST_DRIVER: c_int = 12_000;
 /// The first driver whose green contexts have streams of their own.
 const PARTITIONS_SINCE: c_int = 12_050;
+
+const EXCLUSIVE_PROCESS: u32 = sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS as u32;
+const PROHIBITED: u32 = sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED as u32;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Device {
@@ -150,12 +153,29 @@ impl Device {
         parts.into_iter().map(|part| self.context(Some(Partition(part)), false)).collect()
     }
 
-    fn enter_primary_context(self) -> Result<sys::CUcontext, Error> {
+    fn enter_primary_context(self) -> Result<sys::CUcontext, Failure> {
         // SAFETY: the second call gets the handle that the first made.
         unsafe {
-            let primary = fetch!(cuDevicePrimaryCtxRetain(self.ordinal))?;
-            call!(cuCtxSetCurrent(primary)).map(|()| primary)
+            let primary = fetch!(cuDevicePrimaryCtxRetain(self.ordinal));
+            let primary = primary.map_err(|error| self.explain_refused_context(error))?;
+            Ok(call!(cuCtxSetCurrent(primary)).map(|()| primary)?)
         }
+    }
+
+    /// The driver only says that the device is busy or unavailable.
+    fn explain_refused_context(self, error: Error) -> Failure {
+        let mut failure = Failure::from(error);
+        let cause = match self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) {
+            Ok(EXCLUSIVE_PROCESS) if error.code == UNAVAILABLE => {
+                "the GPU is in exclusive-process mode, and another process has it. That may be \
+                 this program's own use of CUDA, or another of Tercet's workers. End that use, \
+                 start MPS, or run"
+            }
+            Ok(PROHIBITED) => "the GPU's compute mode is `prohibited`. Run",
+            _ => return failure,
+        };
+        failure.message = format!("{cause} `nvidia-smi -c DEFAULT` ({failure})");
+        failure
     }
 
     /// A context on a partition or on the whole device, and a stream in it. The device starts the

@@ -11,6 +11,7 @@ use tercet_policies::{Blame, ErrorKind};
 /// The driver's code for a symbol that it lacks.
 const NOT_SUPPORTED: u32 = 801;
 pub(super) const INVALID_VALUE: u32 = 1;
+pub(super) const UNAVAILABLE: u32 = 46;
 pub(super) const NOT_FOUND: u32 = 500;
 pub(super) const NOT_READY: u32 = 600;
 
@@ -106,7 +107,7 @@ impl From<Error> for Failure {
             200 | 209 | 218 | 221..=223 | 225 | 300..=303 | NOT_SUPPORTED => {
                 return capability::Unsupported::Refused(error.reason()).into();
             }
-            34 | 46 | 100 | 802..=804 => (NoDevice, Driver, true),
+            34 | UNAVAILABLE | 100 | 802..=804 => (NoDevice, Driver, true),
             700 | 710 | 714..=719 | 721 => (KernelFault, Kernel, true),
             702 => (Timeout, Kernel, true),
             // An error that the chip contained, a killed MPS client, an outside device's error.

@@ -76,12 +76,20 @@ impl Mapper {
 
     fn create(&self, len: u64) -> Result<Block, Error> {
         let len = len.next_multiple_of(self.granule);
-        let properties = sys::CUmemAllocationProp {
-            requestedHandleTypes: self.exports,
-            ..properties(self.location)
+        let create = |handle_types| {
+            let properties = sys::CUmemAllocationProp {
+                requestedHandleTypes: handle_types,
+                ..properties(self.location)
+            };
+            // SAFETY: the call only reads the properties.
+            self.map(unsafe { fetch!(cuMemCreate(len as usize, &properties, 0)) }?, len, true)
         };
-        // SAFETY: the call only reads the properties.
-        self.map(unsafe { fetch!(cuMemCreate(len as usize, &properties, 0)) }?, len, true)
+        // A driver may offer exportable memory and then refuse it, with any code. Plain memory
+        // serves as well, but its values do not outlive the worker.
+        create(self.exports).or_else(|error| match self.exports {
+            DESCRIPTOR => create(HandleType::CU_MEM_HANDLE_TYPE_NONE),
+            _ => Err(error),
+        })
     }
 
     /// Maps `memory` as a slab, and releases its handle.

@@ -5,6 +5,7 @@ mod layouts;
 mod needs_gpu;
 mod needs_nvrtc;
 mod ordinary;
+mod stand_in;
 mod variables;
 
 use crate::conformance::rig::portable;

@@ -83,6 +83,23 @@ fn cuda_source_keeps_the_next_line_and_its_number_needs_nvrtc() {
     }
 }
 
+const NO_BREAK_SPACE: &str = "k:2: this line has a no-break space (U+00A0)";
+
+#[test]
+#[ignore = "needs PoCL"]
+fn a_no_break_space_is_named_in_opencl_needs_pocl() {
+    let source = Source::opencl("k", "// \u{a0}\n#define\u{a0}A 1\nkernel void k() {}");
+    refused(open("cpu,!native", "").kernel(source), ErrorKind::Build, &[NO_BREAK_SPACE]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_no_break_space_is_named_in_cuda_needs_nvrtc() {
+    let source = Source::cuda("k", "// \u{a0}\n__global__ void k() {\u{a0}}");
+    let built = Image::build(&source, &["sm_90"], &Policy::default());
+    refused(built, ErrorKind::Build, &[NO_BREAK_SPACE]);
+}
+
 #[test]
 fn a_source_with_no_such_comment_keeps_the_digest_of_its_text_as_given() {
     let text = "/* é\\\r\n */ // é \\\r\n\r\nkernel void k(global uint *y) { y[0] = 1; }\r\n";

@@ -4,6 +4,7 @@
 //! - `include`: reads a source file together with its headers.
 //! - `guards`: which of those headers need no second copy.
 //! - `portable`: translates portable source for a backend's compiler.
+//! - `spaces`: names a no-break space when a build fails.
 //! - `image`: the machine code, with its signature.
 //! - `members`: prints an image's struct layouts, for tests.
 
@@ -14,6 +15,7 @@ mod include;
 #[cfg(test)]
 pub(crate) mod members;
 pub(crate) mod portable;
+mod spaces;
 
 pub use code::Code;
 #[cfg(any(feature = "cuda", feature = "opencl"))]

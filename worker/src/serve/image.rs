@@ -34,7 +34,10 @@ impl LoadedImage {
 fn image_of(lane: &mut dyn Lane, lane_id: &str, form: &Form) -> Result<Image, Failure> {
     let programs = lane.programs();
     let (image, needs) = match form {
-        Form::Source(code) => (programs.compile(code, CompileFor::Lane(lane_id))?, &code.needs),
+        Form::Source(code) => {
+            let image = programs.compile(code, CompileFor::Lane(lane_id));
+            (image.map_err(|failure| code.explain(failure))?, &code.needs)
+        }
         Form::Function(_) => return Err(Failure::unsupported("a function has no image")),
         Form::Image(prebuilt) => {
             let mut image = prebuilt.image.clone();

@@ -9,7 +9,8 @@ use tercet_core::Failure;
 pub(crate) fn compile(request: &CompileRequest) -> Result<Prebuilt, Failure> {
     let CompileRequest { backend, architecture, present, code } = request;
     let backend = tercet_backends::backend(backend)?;
-    let (format, mut image) = backend.prebuild(code, architecture, present.as_ref())?;
+    let built = backend.prebuild(code, architecture, present.as_ref());
+    let (format, mut image) = built.map_err(|failure| code.explain(failure))?;
     image.uncleared_local = may_leave_uncleared(&Form::Source(Arc::clone(code)));
     let built_for = format.architecture_of(&image.bytes).map_err(Failure::build)?;
     // A compiler may settle for an older GPU than it was asked for, and its output says so. A

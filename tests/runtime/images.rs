@@ -165,7 +165,7 @@ fn a_foreign_opencl_binary_is_checked_by_its_driver_needs_pocl() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn cuda_images_are_built_with_no_gpu_needs_nvrtc() {
-    let names = ["sm_80", "sm_90", "sm_120", "compute_80"];
+    let names = ["sm_80", "sm_90", "sm_90a", "sm_100f", "sm_120", "compute_80", "compute_90a"];
     let image = Image::build(&scale(), &names, &Policy::default()).unwrap();
     assert_eq!(image.targets().map(|(_, architecture)| architecture).collect::<Vec<_>>(), names);
     refused(
@@ -269,5 +269,15 @@ fn without_nvcc_a_whole_program_is_told_what_to_move_needs_nvrtc() {
         let program = "#include <stdio.h>\n__global__ void k() {}\nint main() { k<<<1, 1>>>(); }";
         let built = Image::build(&Source::cuda("k", program), &["sm_90"], &Policy::default());
         refused(built, ErrorKind::Build, &["main()", "tercet[cuda]", "move the kernels"]);
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn without_a_host_compiler_nvcc_is_told_to_need_one_needs_nvcc() {
+    if in_own_process(&[("NVCC_CCBIN", OsStr::new("/nonexistent/g++"))]) {
+        let source = Source::cuda("k", "#include <vector>\n__global__ void k() {}");
+        let built = Image::build(&source, &["sm_90"], &Policy::default());
+        refused(built, ErrorKind::Build, &["#include <vector>", "Install g++"]);
     }
 }

@@ -104,9 +104,14 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// The command that installs the compilers which suit it. CUDA 13 begins at capability 7.5.
+    /// CUDA 13 needs a driver as new, and begins at capability 7.5.
+    pub fn needs_cuda_12(self) -> bool {
+        self.cuda_major < 13 || self.capability < 75
+    }
+
+    /// The command that installs the compilers which suit it.
     pub fn install_command(self) -> &'static str {
-        match self.cuda_major < 13 || self.capability < 75 {
+        match self.needs_cuda_12() {
             true => "pip install 'tercet[cuda12]'",
             false => "pip install 'tercet[cuda]'",
         }

@@ -124,7 +124,7 @@ impl<'a> Tool<'a> {
         let remedy = match second {
             Some(failure) if !lacks_host_compiler(&failure) => return Err(failure),
             Some(_) => "nvcc has no C++ compiler. Install g++".into(),
-            None if command.contains("12") => format!(
+            None if target.needs_cuda_12() => format!(
                 "no nvcc of CUDA 12 was found. `{command}` brings NVIDIA's headers, but no wheel \
                  has that nvcc: install the toolkit or conda-forge's `cuda-nvcc`, or set TERCET_NVCC"
             ),

@@ -2,11 +2,14 @@
 
 use super::cuda;
 use crate::compile::CompileFor;
-use crate::conformance::rig::FOR_TEST_LANE;
+use crate::conformance::TestSubject;
+use crate::conformance::rig::{FOR_TEST_LANE, input, output, range, scalar};
+use crate::cuda::Cuda;
 use crate::cuda::compiler::Compiler;
 use crate::cuda::nvrtc::Target;
-use crate::{Cache, Format, Image};
-use tercet_core::Failure;
+use crate::lane::Hashing;
+use crate::{Cache, DeviceKind, Format, Image};
+use tercet_core::{Element::F32, Failure};
 
 const HOPPER: &str = include_str!("hopper.cu");
 
@@ -77,4 +80,37 @@ fn a_lane_uses_sm_90a_where_the_source_asks_for_it_needs_nvrtc() {
 #[ignore = "needs nvcc"]
 fn a_whole_program_may_use_sm_90a_needs_nvcc() {
     assert_builds(&format!("#include <vector>\n{HOPPER}"));
+}
+
+/// The first two results of one block of 128 threads, whose input is all ones.
+fn run_on_ones(text: &str) -> Vec<f32> {
+    let mut rig = TestSubject::new(&Cuda, DeviceKind::Gpu).lane();
+    let image = rig.compile(&cuda("k", text));
+    let program = rig.lane.programs().load(&image).unwrap().0;
+    let (ones, out) = (rig.upload(&[1.0_f32; 512]), rig.zeros::<f32>(128));
+    let args = [input(ones, F32), output(out, F32), scalar(128_u32)];
+    rig.lane.launch(program, &range(&[128], Some(&[128])), &args).unwrap();
+    rig.inspect(out, Hashing::AsIs);
+    rig.download(out, 2)
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU and nvcc"]
+fn each_file_gives_its_answer_needs_gpu() {
+    for (text, expected) in [
+        (include_str!("c_headers.cu"), [std::f32::consts::PI; 2]),
+        (include_str!("half.cu"), [1.0, 1.0]),
+        (include_str!("groups.cu"), [32.0, 32.0]),
+        (include_str!("block_sum.cu"), [128.0, 0.0]),
+        (include_str!("program.cu"), [1.0, 1.0]),
+        (include_str!("library.cu"), [1.0, 2.0]),
+    ] {
+        assert_eq!(run_on_ones(text), expected, "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU of compute capability 9.0"]
+fn code_for_sm_90a_runs_needs_gpu() {
+    assert_eq!(run_on_ones(HOPPER), [1.0, 1.0]);
 }

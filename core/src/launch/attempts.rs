@@ -68,7 +68,8 @@ impl Attempts {
 
     /// Adds a lane to the latest attempt, for which the policy wants `replicas`.
     pub fn add_lane(&mut self, lane: Lane, on_half: bool, padding: Padding, replicas: usize) {
-        let attempt = self.record.attempts;
+        let (attempt, is_first) =
+            (self.record.attempts, self.record.last_attempt().next().is_none());
         self.record.entries.push(Entry {
             attempt,
             lane,
@@ -78,7 +79,7 @@ impl Attempts {
             endorsed: None,
             difference: None,
         });
-        let execution = Some(Execution::vote(lane, attempt, on_half, padding));
+        let execution = Some(Execution::vote(lane, attempt, on_half, is_first, padding));
         self.runs.push(LaneRun {
             execution,
             altered_input: false,

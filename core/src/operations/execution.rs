@@ -24,6 +24,7 @@ pub(crate) struct Execution {
     attempt: u32,
     keep: bool,
     on_half: bool,
+    prints: bool,
     /// `None` for the padding that the lane has when the run is sent.
     padding: Option<Padding>,
     sent: Option<ReplyKey>,
@@ -38,8 +39,8 @@ pub(crate) struct Execution {
 
 impl Execution {
     /// A run whose answer is a ballot, and whose outputs the lane keeps.
-    pub fn vote(lane: Lane, attempt: u32, on_half: bool, padding: Padding) -> Self {
-        Self { attempt, on_half, padding: Some(padding), ..Self::without_vote(lane) }
+    pub fn vote(lane: Lane, attempt: u32, on_half: bool, prints: bool, padding: Padding) -> Self {
+        Self { attempt, on_half, prints, padding: Some(padding), ..Self::without_vote(lane) }
     }
 
     /// A run whose outputs the lane keeps, but that casts no ballot.
@@ -49,6 +50,7 @@ impl Execution {
             attempt: 0,
             keep: true,
             on_half: false,
+            prints: false,
             padding: None,
             sent: None,
             generation: 0,
@@ -208,7 +210,7 @@ impl Execution {
     }
 
     fn send(&mut self, state: &mut SchedulerState, spec: &LaunchSpec, queue: QueueId) {
-        let Self { lane, attempt, keep, on_half, .. } = *self;
+        let Self { lane, attempt, keep, on_half, prints, .. } = *self;
         let padding = self.padding.clone().unwrap_or_else(|| state.lanes.padding(lane.id).into());
         // A probe fills memory, which takes time that the policy does not reckon with.
         let extra = if padding.probe.is_some() { LEAST_TASK_TIME } else { Duration::ZERO };
@@ -216,7 +218,8 @@ impl Execution {
         let runs = 1 + u32::from(repeats);
         let limit = spec.rules().deadline.attempt.saturating_mul(runs).saturating_add(extra);
         let (key, work) = (Some(state.queues.new_key()), Arc::clone(&spec.work));
-        let run = Run { launch: spec.number, attempt, keep, repeats, on_half, padding, work };
+        let run =
+            Run { launch: spec.number, attempt, keep, repeats, on_half, prints, padding, work };
         let purpose = Purpose::Run((attempt > 0).then_some(spec.number));
         state.send_pending(queue, Task::Run(run), Pending { purpose, key, limit });
         if attempt == 0 {

@@ -299,6 +299,8 @@ pub struct Run {
     pub repeats: bool,
     /// Whether the lane runs on its half of the device, not on its own partition.
     pub on_half: bool,
+    /// Whether this is the first lane of its attempt, whose `printf` the user may ask to see.
+    pub prints: bool,
     /// What lies around its buffers.
     pub padding: Padding,
     /// The sequence.

@@ -16,8 +16,8 @@ use crate::operations::maintenance::retest::Retester;
 use crate::operations::maintenance::scrub::Scrubber;
 use crate::operations::{SchedulerState, planning, replacement, replies, sanctions, supervision};
 use crate::protocol::{
-    BufferId, Call, Command, Dims, Element, Error, Event, KernelId, Lane, LaneId, Limits, Record,
-    Sequence, SharedDevice, Signature, Ticket, Topology, Unit, ValueId, WorkerId,
+    BufferId, Call, Command, Dims, Element, Error, Event, Failure, KernelId, Lane, LaneId, Limits,
+    Record, Sequence, SharedDevice, Signature, Ticket, Topology, Unit, ValueId, WorkerId,
 };
 use crate::store::{Description, EligibleLanes, HostCopy, Kernel, Numerics};
 use alloc::format;
@@ -136,6 +136,11 @@ impl Engine {
         let kernel = self.state.kernels.get(kernel)?;
         let refusal = self.state.topology.lane(lane).and_then(|lane| kernel.refusal(lane));
         refusal.map(Err).or_else(|| kernel.lane_limits(lane).map(Ok))
+    }
+
+    /// Why a lane is lost, if it is.
+    pub fn loss(&self, lane: &Lane) -> Option<&Failure> {
+        self.state.workers.lost(lane.worker)
     }
 
     /// The lanes that a vote on these loaded kernels could use now, the best first.

@@ -25,6 +25,7 @@ mod monitoring;
 mod one_lane;
 mod outputs;
 mod policy;
+mod printing;
 mod qualify;
 mod quarantine;
 mod released;

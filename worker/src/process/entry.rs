@@ -10,7 +10,7 @@ use crate::link::{
     Disconnected, ExportedMemory, LaneEnd, LaneExports, Region, Response, Wakeups, WorkerMode,
     descriptors,
 };
-use crate::serve::{compile, exit, serve_lanes};
+use crate::serve::{compile, exit, printing, serve_lanes};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -135,6 +135,9 @@ fn run_worker(parent: Pid) -> io::Result<()> {
             first.send(&Response::Prebuilt(Box::new(compile(&request)))).map_err(hung_up)
         }
         WorkerMode::Serve(spec) => {
+            if printing::is_wanted() {
+                printing::set_up()?;
+            }
             // The news of a worker's end starts the next one. If the device's memory is the
             // host's, that memory must be free by then, so the news is not hurried.
             let socket = if spec.offer.host_memory { socket } else { closed_first(socket) };

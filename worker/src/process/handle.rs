@@ -5,7 +5,7 @@ use super::program;
 use crate::link::{
     ExportedMemory, LaneEnd, Link, Output, Region, Wakeups, WorkerMode, descriptors,
 };
-use crate::serve::serve_lanes;
+use crate::serve::{printing, serve_lanes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
     Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, kill_process_group, pidfd_open, waitid,
@@ -121,10 +121,16 @@ impl Worker {
             }
             _ => program::command()?,
         };
+        let stdout = match mode {
+            WorkerMode::Serve(_) if printing::is_wanted() => {
+                io::stderr().as_fd().try_clone_to_owned()?
+            }
+            _ => printed.try_clone()?.into(),
+        };
         let child = command
             .envs(environment)
             .stdin(OwnedFd::from(workers_socket))
-            .stdout(printed.try_clone()?)
+            .stdout(stdout)
             .stderr(printed)
             // Ctrl-C is the parent's to handle, and a kill must reach the worker's compilers too.
             .process_group(0)

@@ -9,6 +9,7 @@
 //!   - `compare` compares two values under a tolerance;
 //!   - `salvage` takes over the buffers of the lane's previous worker.
 //! - `values`: the values that a queue holds, and its spare buffers.
+//! - `printing`: shows what one lane's kernels print.
 //! - `digest`: hashes one buffer.
 //! - `settings`: the worker's cores, priority and locked memory.
 //! - `priority`: puts a CPU lane's urgent queue before its others.
@@ -25,6 +26,7 @@ mod lanes;
 mod local_memory;
 mod operand;
 mod prebuild;
+pub(crate) mod printing;
 mod priority;
 mod run;
 mod salvage;

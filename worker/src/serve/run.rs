@@ -3,6 +3,7 @@
 use super::digest::{hash, overrun};
 use super::kernels::{Body, Kernel, Kernels};
 use super::operand::{OperandState, malformed};
+use super::printing;
 use super::values::{StoredValue, ValueCache};
 use super::variables::{Contents, LoadedVariable, WatchedVariables};
 use smallvec::SmallVec;
@@ -20,10 +21,15 @@ pub(super) fn run(
     run: &Run,
     generation: u32,
 ) -> Result<Reply, Failure> {
-    let mut reply = Runner::new(lane, values, kernels, run).run(generation)?;
+    let mut run_once = |run: &Run| {
+        printing::around(lane, run.prints, |it| {
+            Runner::new(it, values, kernels, run).run(generation)
+        })
+    };
+    let mut reply = run_once(run)?;
     if let (true, Reply::Ran(first)) = (run.repeats, &mut reply) {
-        let again = Run { keep: false, ..run.clone() };
-        first.is_unsteady = match Runner::new(lane, values, kernels, &again).run(generation) {
+        let again = Run { keep: false, prints: false, ..run.clone() };
+        first.is_unsteady = match run_once(&again) {
             Ok(Reply::Ran(second)) => second.digests != first.digests,
             Err(failure) if failure.fatal => return Err(failure),
             Err(failure) => failure.kind == ErrorKind::KernelReported,

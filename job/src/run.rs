@@ -109,6 +109,7 @@ impl Run {
         }
         self.receipt.inventory = serde_json::json!(runtime.inventory());
         let prepared = PreparedJob::new(job, runtime, &self.cancellation)?;
+        prepared.cpu_fallbacks().for_each(&self.on_warning);
         self.receipt.inputs = prepared.input_digests();
         self.receipt.kernels = prepared.kernel_digests();
         self.receipt.times.prepare_s = self.began.elapsed().as_secs_f64();

@@ -3,7 +3,9 @@
 use super::inner::{RuntimeInner, Setup};
 use super::runtime::Runtime;
 use crate::background::{Heartbeat, OnBeat, OpenLedger, SensorPaths};
-use crate::devices::{Candidate, Cores, Filter, Selection, Selector, Survey, in_order_of};
+use crate::devices::{
+    Candidate, Cores, Filter, Selection, Selector, Survey, in_order_of, unused_gpus,
+};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::telemetry::{Event, Listener};
@@ -171,6 +173,8 @@ impl Builder {
         let (survey, probes) = self.survey(|_| is_local)?;
         let split = self.policy.lanes_per_device();
         let mut layout = survey.layout(split);
+        let root = self.sensor_paths().root.unwrap_or_else(|| "/".into());
+        layout.unlisted_gpus = unused_gpus::unlisted(&survey, &root);
         #[cfg(feature = "nats")]
         let joined = access.map(|access| crate::remote::join(access, &self.policy, &mut layout));
         #[cfg(feature = "nats")]

@@ -4,12 +4,14 @@ use super::inner::RuntimeInner;
 use super::operation::{CallOptions, Operation};
 use super::runtime::Runtime;
 use super::source::Source;
-use crate::devices::{Rank, ranking};
+use crate::devices::{Rank, ranking, unused_gpus};
 use crate::driver::{Handle, KernelCode};
 use crate::error::Result;
+use crate::telemetry::Event;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use tercet_backends::DeviceKind;
 use tercet_core::{Call, KernelId};
 use tercet_voter::Digest;
 
@@ -25,6 +27,8 @@ pub(crate) struct Loaded {
     /// The time that its launches are allowed.
     pub launch_limit: Duration,
     is_function: bool,
+    is_for_gpus: bool,
+    fallback: OnceLock<String>,
     ranking: Vec<Rank>,
     digests: BTreeMap<String, Digest>,
 }
@@ -34,6 +38,7 @@ impl Runtime {
     pub fn kernel(&self, source: Source) -> Result<Kernel> {
         let kernel = Kernel::register(self, source)?;
         kernel.loading().wait().map_err(|error| error.with_ranking(kernel.ranking()))?;
+        kernel.announce_fallback();
         Ok(kernel)
     }
 
@@ -41,6 +46,7 @@ impl Runtime {
     pub async fn kernel_async(&self, source: Source) -> Result<Kernel> {
         let kernel = Kernel::register(self, source)?;
         kernel.loading().await.map_err(|error| error.with_ranking(kernel.ranking()))?;
+        kernel.announce_fallback();
         Ok(kernel)
     }
 
@@ -71,6 +77,7 @@ impl Kernel {
         let eligible = ranking::eligible(&ranking, &layout);
         let digests: Vec<_> = forms.iter().map(|form| (form.name(), form.digest())).collect();
         let digest = Digest::of(&digests.iter().flat_map(|(_, it)| it.0).collect::<Vec<_>>());
+        let is_for_gpus = forms.iter().any(unused_gpus::is_for_gpus);
         let code = KernelCode::new(digest, forms, source.closure);
         let is_function = code.is_function();
         let id = shared.with(|driver, _| {
@@ -84,6 +91,8 @@ impl Kernel {
             name,
             launch_limit,
             is_function,
+            is_for_gpus,
+            fallback: OnceLock::new(),
             ranking,
             digests,
         })))
@@ -100,6 +109,37 @@ impl Kernel {
             CallOptions::default(),
         )
         .in_span(tracing::info_span!("build", kernel = self.name()))
+    }
+
+    fn announce_fallback(&self) {
+        let Loaded { runtime, id, name, is_for_gpus, fallback, ranking, .. } = &*self.0;
+        let (shared, layout) = (&runtime.shared, runtime.shared.layout());
+        let has_gpu = ranking.iter().any(|rank| rank.kind != DeviceKind::Cpu)
+            || !layout.unlisted_gpus.is_empty();
+        if !(*is_for_gpus
+            && has_gpu
+            && shared.with(|driver, _| unused_gpus::is_on_cpu(*id, &layout, driver.engine())))
+        {
+            return;
+        }
+        let ranks = self.ranking();
+        shared.with(|driver, _| {
+            let reasons = unused_gpus::unable(&ranks, &layout, driver.engine()).join(", and ");
+            if !reasons.is_empty() {
+                let message =
+                    fallback.get_or_init(|| format!("`{name}` runs on the CPU, since {reasons}"));
+                driver.announce(Event::CpuFallback {
+                    kernel: name.to_string(),
+                    message: message.clone(),
+                });
+            }
+        });
+    }
+
+    /// Says why, if it was loaded on a CPU while a GPU is present that cannot run it. A device
+    /// filter that leaves the GPU out makes this `None`.
+    pub fn cpu_fallback(&self) -> Option<&str> {
+        self.0.fallback.get().map(String::as_str)
     }
 
     /// How the devices rank for it, less those that turned out to be unable to build it.

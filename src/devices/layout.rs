@@ -28,6 +28,8 @@ pub(crate) struct LaneLayout {
     pub offers: Vec<(&'static str, Offer)>,
     /// Backends that cannot run kernels, and why.
     pub unavailable: Vec<(&'static str, String)>,
+    /// Why each GPU of this host that no backend lists cannot be used.
+    pub unlisted_gpus: Vec<String>,
     cache: Cache,
     pub selection: Arc<Selection>,
     pub filter: Filter,

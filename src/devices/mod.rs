@@ -7,6 +7,7 @@
 //! | `layout` | [`LaneLayout`]: every lane, and what its worker opens |
 //! | `quarantined_cores` | How the ledger names a CPU lane, and how lanes keep off bad cores |
 //! | `selection`, `ranking` | Which devices a kernel prefers |
+//! | `unused_gpus` | Why a kernel runs on the CPU though there is a GPU |
 //! | `inventory` | The devices as users see them |
 
 mod cards;
@@ -19,6 +20,7 @@ mod quarantined_cores;
 pub(crate) mod ranking;
 mod selection;
 mod survey;
+pub(crate) mod unused_gpus;
 
 pub(crate) use cores::Cores;
 pub use filter::BACKENDS;

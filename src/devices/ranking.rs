@@ -57,7 +57,7 @@ impl Rank {
         ]
     }
 
-    fn lanes<'a>(&'a self, topology: &'a Topology) -> impl Iterator<Item = &'a Lane> {
+    pub(super) fn lanes<'a>(&'a self, topology: &'a Topology) -> impl Iterator<Item = &'a Lane> {
         topology.lanes.iter().filter(|lane| {
             topology.name(Unit::Device(lane.instance)) == self.device
                 && topology.backend(lane) == self.backend

@@ -25,6 +25,8 @@ pub enum Event {
     BuildFailed { lane: String, message: String },
     /// This lane could not open another queue, so fewer calls overlap, and urgent ones may wait.
     QueueRefused { lane: String, message: String },
+    /// This kernel was loaded on a CPU, while a GPU is present that cannot run it.
+    CpuFallback { kernel: String, message: String },
     /// A strike was given.
     Strike { id: String },
     /// A strike was withdrawn, because the kernel proved to be at fault.
@@ -94,6 +96,7 @@ impl Event {
             Self::BuildFailed { lane, message } | Self::QueueRefused { lane, message } => {
                 log!(WARN, lane, message)
             }
+            Self::CpuFallback { kernel, message } => log!(WARN, kernel, message),
             Self::Strike { id } => log!(WARN, id),
             Self::Quarantined { id, reason } | Self::Stale { id, reason } => log!(WARN, id, reason),
             Self::Advised { id, advice: advice @ Advice::Use, reason } => {

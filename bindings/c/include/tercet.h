@@ -351,6 +351,10 @@ enum tercet_status tercet_concurrent_groups(struct tercet_kernel kernel,
                                             uint64_t local_memory,
                                             uint64_t *out);
 
+// Why the kernel was loaded on a CPU while a GPU is present that cannot run it, or else an empty
+// text. `free` the text.
+enum tercet_status tercet_kernel_cpu_fallback(struct tercet_kernel kernel, char **out);
+
 // Frees a kernel. A call that is using it is not disturbed.
 enum tercet_status tercet_kernel_free(struct tercet_kernel kernel);
 

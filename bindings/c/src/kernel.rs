@@ -2,8 +2,8 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_kernel, tercet_runtime};
-use crate::pointer::{non_null, slice, tercet_text, tercet_texts};
-use std::ffi::c_void;
+use crate::pointer::{non_null, return_text, slice, tercet_text, tercet_texts};
+use std::ffi::{c_char, c_void};
 use tercet::dynamic::{Contents, Foreign};
 use tercet::{Error, Language, Result, Source, Tolerance};
 
@@ -126,6 +126,16 @@ pub extern "C" fn tercet_concurrent_groups(
         *non_null("out", out)? = kernel.get()?.concurrent_groups(group_size, local_memory);
         Ok(())
     })
+}
+
+/// Why the kernel was loaded on a CPU while a GPU is present that cannot run it, or else an empty
+/// text. `free` the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_kernel_cpu_fallback(
+    kernel: tercet_kernel,
+    out: Option<&mut *mut c_char>,
+) -> tercet_status {
+    guard(|| return_text(out, || Ok(kernel.get()?.cpu_fallback().unwrap_or_default().to_owned())))
 }
 
 /// Frees a kernel. A call that is using it is not disturbed.

@@ -109,6 +109,25 @@ static void headers_come_from_include_folders(void) {
     INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "`path`");
 }
 
+static void a_kernel_says_why_it_is_not_on_the_gpu(void) {
+    tercet_runtime jetson;
+    tercet_kernel kernel;
+    char *why;
+    OK(tercet_kernel_cpu_fallback(add, &why));
+    CHECK(!*why);
+    free(why);
+    CHECK(!system("mkdir -p jetson/etc && touch jetson/etc/nv_tegra_release"));
+    CHECK(!setenv("TERCET_SYSROOT", "jetson", 1) && !setenv("CUDA_VISIBLE_DEVICES", "", 1));
+    OK(tercet_open(&(tercet_options){.devices = "cuda,native", .stateless = true}, &jetson));
+    CHECK(!unsetenv("TERCET_SYSROOT"));
+    OK(tercet_kernel_new(jetson, &(tercet_source){.name = "add", .portable = ADD}, &kernel));
+    OK(tercet_kernel_cpu_fallback(kernel, &why));
+    CHECK(strstr(why, "the NVIDIA GPU cannot be used (cuda: "));
+    free(why);
+    OK(tercet_kernel_free(kernel));
+    OK(tercet_close(jetson));
+}
+
 static void a_cycle_ends_a_slow_launch(void) {
     tercet_arg args[] = {tercet_in(x), tercet_inout(y), tercet_i32(0)};
     tercet_sequence sequence = {&(tercet_launch){add, args, 3, .global = {2}}, .launch_count = 1};
@@ -207,7 +226,8 @@ int main(void) {
     void (*const tests[])(void) = {
         bad_handles_and_pointers_are_errors, a_sequence_with_names_scratch_and_iterations,
         a_struct_a_file_and_a_tolerance, devices_and_health, a_comment_in_shift_jis_swallows_no_line,
-        a_forked_child_is_refused_and_harms_nothing, headers_come_from_include_folders, a_cycle_ends_a_slow_launch};
+        a_forked_child_is_refused_and_harms_nothing, headers_come_from_include_folders,
+        a_kernel_says_why_it_is_not_on_the_gpu, a_cycle_ends_a_slow_launch};
     for (size_t i = 0; i < COUNT(tests); i++) {
         OK(tercet_write(y, (int[2]){0}, 8));
         tests[i]();

@@ -48,6 +48,10 @@ impl Kernel {
 
 #[pymethods]
 impl Kernel {
+    fn cpu_fallback(&self) -> Option<&str> {
+        self.kernel.cpu_fallback()
+    }
+
     /// `names` is empty, or has one for each argument. `sizes` are global, local, grid and block.
     fn launch(
         &self,

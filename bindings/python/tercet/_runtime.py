@@ -244,7 +244,10 @@ class Runtime:
             "fast_floats": fast_floats,
             "ulp": tolerance and tolerance.ulp,
         }
-        return Kernel(self._native.kernel(description), name, self.upload)
+        native = self._native.kernel(description)
+        if message := native.cpu_fallback():
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return Kernel(native, name, self.upload)
 
     def upload(self, data: object, name: str | None = None) -> Buffer:
         """A buffer with the shape, dtype and values of a NumPy, CuPy or PyTorch array."""

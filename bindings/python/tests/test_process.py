@@ -106,6 +106,20 @@ def test_the_command_finds_nvrtc_in_this_interpreters_wheel(tmp_path):
     assert b"cubin" in (tmp_path / "k.image").read_bytes()
 
 
+def test_a_kernel_that_cannot_use_the_gpu_warns(tmp_path, monkeypatch):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/nv_tegra_release").touch()
+    (tmp_path / "libcuda.so.1").touch()
+    monkeypatch.setenv("TERCET_SYSROOT", str(tmp_path))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    with (
+        tercet.Runtime(devices="cuda,native", stateless=True) as rt,
+        pytest.warns(RuntimeWarning, match="runs on the CPU.*libcuda.so.1") as caught,
+    ):
+        rt.kernel("k", portable="kernel void k() {}")
+    assert caught[0].filename == __file__
+
+
 def test_workers_are_told_where_this_interpreters_wheels_are(rt, add):
     environment = Path(f"/proc/{rt.worker_pids()[0]}/environ").read_text()
     assert (

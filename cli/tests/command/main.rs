@@ -32,5 +32,6 @@ mod released;
 mod setup;
 mod signals;
 mod support;
+mod unused_gpus;
 mod verify;
 mod workloads;

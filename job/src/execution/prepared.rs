@@ -74,6 +74,11 @@ impl<'a> PreparedJob<'a> {
         self.kernels.iter().map(|(name, kernel)| (name.clone(), digests(kernel))).collect()
     }
 
+    /// Why kernels run on a CPU while a GPU is present.
+    pub fn cpu_fallbacks(&self) -> impl Iterator<Item = &str> {
+        self.kernels.values().filter_map(Kernel::cpu_fallback)
+    }
+
     pub fn can_run(&self, spec: &LaunchSpec) -> bool {
         self.kernels.contains_key(spec.kernel_name())
     }

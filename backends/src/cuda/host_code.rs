@@ -13,7 +13,12 @@ pub(super) fn host_code(text: &str) -> Option<String> {
         ["#", "include", "<", name, end]
             if HOST_HEADERS.split_whitespace().any(|header| header == name) =>
         {
-            Some(format!("#include <{name}{}>", if end == "." { ".h" } else { "" }))
+            let rest = match end {
+                "." => ".h",
+                "/" => "/...",
+                _ => "",
+            };
+            Some(format!("#include <{name}{rest}>"))
         }
         [_, "int", "main", "(", _] | ["int", "main", "(", ..] => Some("main()".into()),
         [name, "<", "<", "<", _] => Some(format!("{name}<<<...>>>")),
@@ -29,6 +34,7 @@ mod tests {
         for (text, sign) in [
             ("#include <unistd.h>\nint x;", Some("#include <unistd.h>")),
             ("#include <stdio.h>\n#include \"cuda_runtime.h\"\n", None),
+            ("#include <sys/time.h>\n", Some("#include <sys/...>")),
             ("int main() {}", Some("main()")),
             ("void go() { k<<<1, 2>>>(); }", Some("k<<<...>>>")),
             ("void go() { cudaMalloc(&p, 4); }", Some("cudaMalloc()")),

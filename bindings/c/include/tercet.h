@@ -146,7 +146,8 @@ typedef struct tercet_error {
 // A form of a kernel, from a file or from memory.
 typedef struct tercet_form {
   // Its key in a job file: "portable", "opencl", "cuda", "image", "cubin", "ptx", "spirv",
-  // "opencl_binary", "native", "library", "cuda_library" or "onnx".
+  // "opencl_binary", "native", "library", "cuda_library" or "onnx". The kind "include" adds
+  // the folder at `path` to those that are searched for the source's headers.
   tercet_text kind;
   // Its file. If that is NULL, it is the `size` bytes at `data`.
   tercet_text path;
@@ -349,6 +350,10 @@ enum tercet_status tercet_concurrent_groups(struct tercet_kernel kernel,
                                             uint64_t group_size,
                                             uint64_t local_memory,
                                             uint64_t *out);
+
+// Why the kernel was loaded on a CPU while a GPU is present that cannot run it, or else an empty
+// text. `free` the text.
+enum tercet_status tercet_kernel_cpu_fallback(struct tercet_kernel kernel, char **out);
 
 // Frees a kernel. A call that is using it is not disturbed.
 enum tercet_status tercet_kernel_free(struct tercet_kernel kernel);

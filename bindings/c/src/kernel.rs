@@ -2,8 +2,8 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_kernel, tercet_runtime};
-use crate::pointer::{non_null, slice, tercet_text, tercet_texts};
-use std::ffi::c_void;
+use crate::pointer::{non_null, return_text, slice, tercet_text, tercet_texts};
+use std::ffi::{c_char, c_void};
 use tercet::dynamic::{Contents, Foreign};
 use tercet::{Error, Language, Result, Source, Tolerance};
 
@@ -11,7 +11,8 @@ use tercet::{Error, Language, Result, Source, Tolerance};
 #[repr(C)]
 pub struct tercet_form {
     /// Its key in a job file: "portable", "opencl", "cuda", "image", "cubin", "ptx", "spirv",
-    /// "opencl_binary", "native", "library", "cuda_library" or "onnx".
+    /// "opencl_binary", "native", "library", "cuda_library" or "onnx". The kind "include" adds
+    /// the folder at `path` to those that are searched for the source's headers.
     kind: tercet_text,
     /// Its file. If that is NULL, it is the `size` bytes at `data`.
     path: tercet_text,
@@ -74,7 +75,11 @@ impl tercet_source {
                 // SAFETY: this function's caller promises valid pointers.
                 None => Contents::Bytes(unsafe { slice("data", form.data.cast(), form.size) }?),
             };
-            source = source.form(form.kind.required("kind")?, contents, foreign)?;
+            source = match (form.kind.required("kind")?, contents) {
+                ("include", Contents::File(folder)) => source.include(folder),
+                ("include", _) => Err(Error::invalid("an `include` needs its folder as `path`")),
+                (kind, _) => source.form(kind, contents, foreign),
+            }?;
         }
         source = self.entry.optional("entry")?.into_iter().fold(source, Source::entry);
         for define in self.defines.all("defines")? {
@@ -121,6 +126,16 @@ pub extern "C" fn tercet_concurrent_groups(
         *non_null("out", out)? = kernel.get()?.concurrent_groups(group_size, local_memory);
         Ok(())
     })
+}
+
+/// Why the kernel was loaded on a CPU while a GPU is present that cannot run it, or else an empty
+/// text. `free` the text.
+#[unsafe(no_mangle)]
+pub extern "C" fn tercet_kernel_cpu_fallback(
+    kernel: tercet_kernel,
+    out: Option<&mut *mut c_char>,
+) -> tercet_status {
+    guard(|| return_text(out, || Ok(kernel.get()?.cpu_fallback().unwrap_or_default().to_owned())))
 }
 
 /// Frees a kernel. A call that is using it is not disturbed.

@@ -4,6 +4,8 @@ mod helpers_ptx;
 mod layouts;
 mod needs_gpu;
 mod needs_nvrtc;
+mod ordinary;
+mod stand_in;
 mod variables;
 
 use crate::conformance::rig::portable;

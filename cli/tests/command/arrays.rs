@@ -19,6 +19,94 @@ fn npz(method: CompressionMethod, entries: &[(&str, &[u8])]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
+/// Other ways to write the header of 16 bytes: its `descr` and `shape`, and the dtype that it means.
+const SPELLINGS: [(&str, &str, &str); 16] = [
+    ("'<i4'", "(2L, 2L)", "i32"),
+    ("u'=i4'", "(4,)", "i32"),
+    ("'|f4'", "(0x4,)", "f32"),
+    ("\"u2\"", "(\n  2, # rows, or 'lines\n  4,\r\n)", "u16"),
+    ("'float64'", "(2,)", "f64"),
+    ("'<f'", "(4,)", "f32"),
+    ("'l'", "(2,)", "i64"),
+    ("'<u1'", "(16,)", "u8"),
+    ("'D'", "()", "c128"),
+    ("'i4, f4'", "(2,)", "[('f0', '<i4'), ('f1', '<f4'), ]"),
+    ("[(u'a', '=i4'), (u'2L#u', 'f4')]", "(2L,)", "[('a', '<i4'), ('2L#u', '<f4'), ]"),
+    (r"[(u'\xe9\'', 'int64')]", "(2,)", r"[('é\'', '<i8'), ]"),
+    ("[(('Range', 'r'), '<f4'), ((7, 't'), '<f4')]", "(2,)", "[('r', '<f4'), ('t', '<f4'), ]"),
+    (
+        "[('a', '<i2', 2), ('b', '<i2', (2L,))]",
+        "(2,)",
+        "[('a', '<i2', (2,)), ('b', '<i2', (2,)), ]",
+    ),
+    ("[('a', ('<i2', (2,)), (4,))]", "(1,)", "[('a', '<i2', (4,2,)), ]"),
+    ("[['a', 'S3'], ['', 'V1']]", "(4,)", "[('a', '|S3'), ('', '|V1'), ]"),
+];
+
+/// A job that saves one array of each spelling, from an `.npy` file and from an `.npz` file.
+fn job_with_each_spelling() -> Sandbox {
+    let (sandbox, mut buffers) = (Sandbox::new(), String::new());
+    let (mut params, mut args) = (String::new(), String::new());
+    for (at, (descr, shape, _)) in SPELLINGS.iter().enumerate() {
+        let array = npy(descr, false, shape, &one_to_four());
+        sandbox.write(&format!("{at}.npz"), npz(CompressionMethod::Deflated, &[("x.npy", &array)]));
+        sandbox.write(&format!("{at}.npy"), array);
+        for end in ["npy", "npz"] {
+            buffers += &format!("{end}{at} = {{ file = '{at}.{end}', save = '{end}{at}.npy' }}\n");
+            params += &format!("global const void *{end}{at}, ");
+            args += &format!("{{ in = '{end}{at}' }}, ");
+        }
+    }
+    sandbox.write("k.cl", format!("kernel void k({params}global int *done) {{ *done = 1; }}"));
+    let job = format!(
+        "kernels.k.portable = 'k.cl'
+launch = [{{ kernel = 'k', global = [1], args = [{args}{{ out = 'done' }}] }}]
+[buffers]
+done = {{ dtype = 'i32', shape = [] }}
+{buffers}"
+    );
+    sandbox.write("job.toml", job);
+    sandbox
+}
+
+#[test]
+fn headers_are_read_however_they_are_spelt() {
+    let sandbox = job_with_each_spelling();
+    let receipt = sandbox.run(&[]).ok();
+    for (at, (descr, _, dtype)) in SPELLINGS.iter().enumerate() {
+        for name in [format!("npy{at}"), format!("npz{at}")] {
+            assert_eq!(receipt["outputs"][&name]["dtype"], *dtype, "{descr}");
+            assert!(sandbox.read(&format!("out/{name}.npy")).ends_with(&one_to_four()), "{descr}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs NumPy"]
+fn each_spelling_means_what_it_does_to_numpy_needs_scipy() {
+    let sandbox = job_with_each_spelling();
+    sandbox.run(&[]).ok();
+    sandbox.python(&format!(
+        "import numpy as np
+def parts(a):
+    return [(n, parts(a[n])) for n in a.dtype.names] if a.dtype.names else (a.dtype, a.tolist())
+for at in range({}):
+    assert parts(np.load(f'out/npy{{at}}.npy')) == parts(np.load(f'{{at}}.npy')), at",
+        SPELLINGS.len()
+    ));
+}
+
+#[test]
+fn bfloat16_weights_arrive_with_their_bits() {
+    let header = r#"{"a": {"dtype": "BF16", "shape": [8], "data_offsets": [0, 16]}}"#;
+    let file = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &one_to_four()].concat();
+    let sandbox = job_reading("w.safetensors", ", dtype = 'bf16', save = 'a.npy'", &file);
+    sandbox
+        .write("add.cl", "kernel void add(global const void *a, global int *b, int n) { *b = n; }");
+    assert_eq!(sandbox.run(&[]).ok()["outputs"]["a"]["dtype"], "bf16");
+    assert!(sandbox.read("out/a.npy").ends_with(&one_to_four()));
+}
+
 /// Two tensors: `pad`, then the usual input as `a`.
 fn safetensors() -> Vec<u8> {
     let header = r#"{"pad": {"dtype": "F8_E5M2", "shape": [4], "data_offsets": [0, 4]},
@@ -88,6 +176,9 @@ fn damaged_and_unusable_files_are_refused() {
         ("a.npy", "", npy("'|O'", false, "(1,)", b"\x80\x04N."), "pickled"),
         ("a.npy", "", npy("[('x', '|O')]", false, "(1,)", b"\x80\x04N."), "pickled"),
         ("a.npy", "", npy("'<U1'", false, "(1,)", &[0; 4]), "dtype '<U1'"),
+        ("a.npy", "", npy("'<f3'", false, "(1,)", &[0; 3]), "dtype \"<f3\" is not known"),
+        ("a.npy", "", npy("[(1, '<f4')]", false, "(1,)", &[0; 4]), "a field of its dtype"),
+        ("a.npy", "", ints("(-4,)", &[0; 16]), "each from 0"),
         ("a.npz", "", archive[..archive.len() - 30].into(), "truncated"),
         ("a.npz", "", flipped, "checksum"),
         ("a.npz", ", array = 'z'", archive, "no array called `z`"),

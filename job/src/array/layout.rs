@@ -7,7 +7,7 @@ use std::{fmt, io};
 use tercet::{Element, Member, StructLayout};
 
 /// The most dimensions, as in NumPy.
-const MAX_DIMENSIONS: usize = 64;
+pub(super) const MAX_DIMENSIONS: usize = 64;
 
 /// The most fields of a record that are checked against a kernel's struct.
 const MAX_FIELDS: usize = 4096;

@@ -8,6 +8,7 @@ mod format;
 mod fortran;
 mod layout;
 mod npy;
+mod npy_dtype;
 mod npz;
 mod safetensors;
 mod selection;

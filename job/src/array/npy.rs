@@ -3,8 +3,9 @@
 use super::byte_order;
 use super::format::malformed;
 use super::layout::Layout;
+use super::npy_dtype;
 use super::storage::Storage;
-use npyz::{NpyHeader, Order};
+use py_literal::Value;
 use std::io::{self, Read};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -18,18 +19,27 @@ const MAX_EFFORT: u64 = 24 * MAX_HEADER_BYTES as u64;
 /// Reads the header of an `.npy` file of `len` bytes.
 pub(super) fn locate(file: impl Read, len: u64) -> io::Result<Storage> {
     let (text, offset) = header_text(file, len)?;
+    let text = plain_literal(&text);
     check_effort(&text)?;
-    // npyz reads all text as UTF-8, which is right for version 3 alone.
-    let header = NpyHeader::from_reader(&*framed(3, text.trim_end()))?;
-    if header.uses_pickled_array() {
+    let header: Value =
+        text.trim().parse().map_err(|why| malformed(format!("its header is damaged: {why}")))?;
+    let entry = |key: &str| {
+        let mut entries = header.as_dict().into_iter().flatten();
+        let found = entries.rfind(|(name, _)| name.as_string().is_some_and(|name| name == key));
+        found.map(|entry| &entry.1).ok_or_else(|| malformed(format!("its header has no `{key}`")))
+    };
+    let (dtype, shape) = (npy_dtype::dtype(entry("descr")?)?, npy_dtype::sizes(entry("shape")?)?);
+    let fortran = entry("fortran_order")?.as_boolean();
+    let fortran = fortran.ok_or_else(|| malformed("its `fortran_order` is not True or False"))?;
+    if dtype.uses_pickled_array() {
         return Err(malformed(
             "it holds pickled Python objects (dtype object); save numbers, with `astype`",
         ));
     }
-    let (dtype, swap) = byte_order::little_endian(&header.dtype())?;
-    let layout = Layout::of_numpy(&dtype, header.shape())?;
+    let (dtype, swap) = byte_order::little_endian(&dtype)?;
+    let layout = Layout::of_numpy(&dtype, &shape)?;
     layout.expect_len(len.saturating_sub(offset))?;
-    Ok(Storage { layout, entry: None, offset, fortran: header.order() == Order::Fortran, swap })
+    Ok(Storage { layout, entry: None, offset, fortran, swap })
 }
 
 /// The header's text, and where the data starts.
@@ -64,6 +74,30 @@ fn header_text(mut file: impl Read, len: u64) -> io::Result<(String, u64)> {
         _ => text.into_iter().map(char::from).collect(),
     };
     Ok((text, offset))
+}
+
+/// `text` without what NumPy reads and the parser does not: Python 2's `3L` and `u'name'`, line
+/// breaks and comments.
+fn plain_literal(text: &str) -> String {
+    let (mut plain, mut quote, mut chars) = (String::new(), None, text.chars().peekable());
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (Some(_), '\\') => plain.extend([c].into_iter().chain(chars.next())),
+            (Some(open), _) => {
+                quote = quote.filter(|_| c != open);
+                plain.push(c);
+            }
+            (None, 'L') if plain.ends_with(|c: char| c.is_ascii_digit()) => {}
+            (None, 'u' | 'U') if matches!(chars.peek(), Some('\'' | '"')) => {}
+            (None, '#') => _ = chars.find(|&c| c == '\n'),
+            (None, '\n' | '\r') => plain.push(' '),
+            (None, _) => {
+                quote = ['\'', '"'].contains(&c).then_some(c);
+                plain.push(c);
+            }
+        }
+    }
+    plain
 }
 
 /// Refuses a header that would take its parser too long, or too deep.

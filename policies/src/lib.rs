@@ -11,7 +11,7 @@
 //! | `validate/` | The contradictions that a policy must not hold |
 //! | `analysis/` | The faults that a policy survives, and the time that it may take |
 //! | `file/` | A policy as TOML, JSON and a schema. Start here to add a key |
-//! | `comma`, `suggest`, `secrets` | Help with error messages, which job files use too |
+//! | `comma`, `file_mistakes`, `suggest`, `secrets` | Help with error messages, which job files use too |
 #![no_std]
 #![forbid(unsafe_code)]
 
@@ -29,6 +29,7 @@ mod category;
 mod comma;
 #[cfg(feature = "toml")]
 mod file;
+mod file_mistakes;
 mod health;
 #[cfg(feature = "alloc")]
 mod nats;
@@ -53,6 +54,7 @@ pub use category::{Blame, ErrorKind, Guarantee};
 pub use comma::ambiguous_comma;
 #[cfg(feature = "toml")]
 pub use file::{PolicyFile, syntax_advice};
+pub use file_mistakes::{backslash_advice, lfs_pointer};
 pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
 pub use nats::{LEAST_SILENCE, LOCAL_HOST, MOST_SILENCE, Nats, check_agent_name, check_name};

@@ -234,6 +234,13 @@ impl Source {
                     "{origin} must be text, with no NUL and at most {LONGEST_SOURCE} bytes"
                 ));
             }
+            // Each header that was put in place starts with such a marker, and its name.
+            let headers = text.split("#line 1 ").skip(1).filter_map(|it| it.split_once('\n'));
+            for (file, text) in [(&**origin, &**text)].into_iter().chain(headers) {
+                if let Some(why) = tercet_policies::lfs_pointer(text.as_bytes()) {
+                    return refuse(format!("{file}: {why}"));
+                }
+            }
             let text = text.strip_prefix('\u{feff}').unwrap_or(text);
             let text = tercet_backends::without_false_continuations(text);
             let defines = self.defines.clone().into_iter().collect();

@@ -74,8 +74,12 @@ fn open_first(path: &str) -> Result<Option<File>> {
     match open(path.as_ref(), DEVICES.as_ref()) {
         Err(cause) if Errno::from_io_error(&cause) == Some(Errno::NXIO) && is_fifo() => Ok(None),
         opened => opened.map(Some).map_err(|cause| {
-            Error::invalid(format!("the heartbeat's path, {path}, cannot be opened: {cause}"))
-                .with_source(cause)
+            let advice = tercet_policies::backslash_advice(path);
+            let advice = advice.map(|it| format!("; {it}")).unwrap_or_default();
+            Error::invalid(format!(
+                "the heartbeat's path, {path}, cannot be opened: {cause}{advice}"
+            ))
+            .with_source(cause)
         }),
     }
 }

@@ -5,6 +5,7 @@ use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 use std::net::IpAddr;
 use std::time::Duration;
+use tercet_policies::backslash_advice;
 use tercet_policies::{Nats, without_secrets};
 
 /// What subjects call a client that has no user's name.
@@ -26,7 +27,10 @@ fn read(path: &str) -> Result<String> {
     use std::io::Read;
     let read = |file: std::fs::File| std::io::read_to_string(file.take(LONGEST_FILE));
     let text = std::fs::File::open(path).and_then(read);
-    text.map_err(|cause| Error::invalid(format!("cannot read {path}: {cause}")).with_source(cause))
+    text.map_err(|cause| {
+        let advice = backslash_advice(path).map(|it| format!("; {it}")).unwrap_or_default();
+        Error::invalid(format!("cannot read {path}: {cause}{advice}")).with_source(cause)
+    })
 }
 
 fn read_secret(path: &str) -> Result<String> {

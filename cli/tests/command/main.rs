@@ -20,6 +20,7 @@ mod hosts;
 mod images;
 mod jobs;
 mod layouts;
+mod mistaken_files;
 mod monitoring;
 mod one_lane;
 mod outputs;

@@ -8,8 +8,10 @@ use super::{fortran, npy, npz, safetensors};
 use crate::error::{Error, Result};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use tercet::policy::lfs_pointer;
 use tercet::{Digest, ErrorKind, RawBuffer, Runtime};
 
 /// An array whose header has been checked against its file's size. Its data is not read yet.
@@ -31,6 +33,11 @@ impl ArrayFile {
                 return Err(malformed("it is not a regular file"));
             }
             let (file, len) = (File::open(path)?, metadata.len());
+            let mut start = [0; 64];
+            let count = file.read_at(&mut start, 0)?;
+            if let Some(why) = start.get(..count).and_then(lfs_pointer) {
+                return Err(malformed(why));
+            }
             let storage = match (selection, Format::of(path)) {
                 (Selection::Raw(layout), _) => {
                     layout.expect_len(len).map(|()| Storage::plain(layout, 0))

@@ -26,7 +26,8 @@ pub fn source(spec: &KernelSpec) -> Result<Source> {
     }
     for (language, path) in &spec.sources {
         let added = source.file(*language, path.get_ref());
-        source = added.map_err(|error| Error::from(error).at(spec.file.location(path.span())))?;
+        source =
+            added.map_err(|error| spec.file.at_path(error.into(), path.span(), path.get_ref()))?;
     }
     Ok(source)
 }
@@ -39,7 +40,7 @@ pub fn source_and_images(spec: &KernelSpec) -> Result<Source> {
     let functions = spec.functions.iter().map(|(key, path)| (*key, path));
     own.chain(foreign).chain(functions).try_fold(source(spec)?, |source, (kind, path)| {
         let added = source.form(kind, Contents::File(path.get_ref()), description);
-        added.map_err(|error| Error::from(error).at(spec.file.location(path.span())))
+        added.map_err(|error| spec.file.at_path(error.into(), path.span(), path.get_ref()))
     })
 }
 

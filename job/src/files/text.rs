@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tercet::Digest;
-use tercet::policy::syntax_advice;
+use tercet::policy::{backslash_advice, syntax_advice};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -58,6 +58,13 @@ impl TextFile {
     /// Resolves a path that this file gives, which is relative to the file's folder.
     pub fn resolve(&self, path: &str) -> PathBuf {
         self.path.parent().unwrap_or(&self.path).join(path)
+    }
+
+    /// Points an error about the file at `path` to the bytes `span`, which name that file.
+    pub fn at_path(&self, error: Error, span: Range<usize>, path: &Path) -> Error {
+        let written = path.strip_prefix(self.resolve("")).unwrap_or(path);
+        let advice = written.to_str().and_then(backslash_advice).filter(|_| !path.exists());
+        advice.into_iter().fold(error.at(self.location(span)), Error::with_help)
     }
 
     /// The bytes `span` of the text.

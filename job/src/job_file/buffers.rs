@@ -137,7 +137,7 @@ fn from_file(
         (_, None) => Selection::OnlyOr(name.get_ref()),
     };
     let array = ArrayFile::open(&located, selection)
-        .map_err(|error| error.at(file.location(path.span())))?;
+        .map_err(|error| file.at_path(error, path.span(), &located))?;
 
     let layout = array.layout().clone();
     let differs = |span| {

@@ -6,7 +6,20 @@ use alloc::string::String;
 
 /// Advice for a syntax error at byte `from` of some TOML, if it is one of the usual mistakes.
 pub fn syntax_advice(text: &str, from: usize) -> Option<String> {
-    comma_in_number(text, from).or_else(|| pasted_character(text, from))
+    let causes = [bad_escape, comma_in_number, pasted_character];
+    causes.iter().find_map(|cause| cause(text, from))
+}
+
+/// For a path such as `"C:\data"`. The parser stops after the backslash, or after the digits that
+/// follow a `\u`, `\U` or `\x`.
+fn bad_escape(text: &str, from: usize) -> Option<String> {
+    let (_, escape) = text.get(..from)?.rsplit_once('\\')?;
+    let digits = escape.strip_prefix(['u', 'U', 'x']).or(escape.is_empty().then_some(""))?;
+    digits.chars().all(|c| c.is_ascii_hexdigit()).then(|| {
+        "in double quotes a backslash starts an escape; write a path with `/`, and other text in \
+         single quotes"
+            .into()
+    })
 }
 
 /// For a number such as `1,500`. The parser stops inside the number, or just after it.

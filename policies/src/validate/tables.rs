@@ -277,8 +277,9 @@ impl Violations {
     }
 
     fn path(&mut self, key: KeyName, path: &Option<String>, example: &str) {
-        if path.as_ref().is_some_and(|path| !path.starts_with('/')) {
-            let fix = format!("give the whole path, such as {example:?}");
+        if let Some(path) = path.as_ref().filter(|path| !path.starts_with('/')) {
+            let mut fix = format!("give the whole path, such as {example:?}");
+            fix.extend(crate::backslash_advice(path).into_iter().flat_map(|advice| ["; ", advice]));
             self.error(key, &[], "the path is not absolute", fix);
         }
     }

@@ -61,7 +61,11 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
     if about.len() > tercet_backends::available_host_memory() {
         return Err(Failure::resources(format!("{} does not fit in memory", path.display())).into());
     }
-    std::fs::read(path).map_err(unreadable)
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    match tercet_policies::lfs_pointer(&bytes) {
+        Some(why) => Err(unreadable(std::io::Error::other(why))),
+        None => Ok(bytes),
+    }
 }
 
 /// The path from the root, with no `..`.

@@ -113,6 +113,7 @@ impl Image {
         parts: impl FnOnce(&[u8]) -> Result<Vec<Part>, String>,
     ) -> Result<Self> {
         let parts = match bytes.len() {
+            _ if let Some(why) = tercet_policies::lfs_pointer(bytes) => Err(why.into()),
             ..=LONGEST => parts(bytes),
             _ => Err(format!("an image has at most {} MiB", LONGEST >> 20)),
         };

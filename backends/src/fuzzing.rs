@@ -15,6 +15,7 @@ pub fn portable(text: &str, entry: &str) {
         defines: Vec::new(),
         needs: Vec::new(),
         fast: false,
+        device_floats: false,
     };
     for target in [Target::C, Target::OpenCl, Target::Cuda] {
         let _ = translate(&code, target, "k");

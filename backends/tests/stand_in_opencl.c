@@ -3,7 +3,8 @@
 //     cc -shared -fPIC -o FOLDER/libOpenCL.so.1 stand_in_opencl.c
 //
 // Buffers are real. Any source builds but the known-answer test's, and every kernel takes one
-// `__global uint*` and does nothing, except that one named `trap` faults. As with a GPU, the fault
+// `__global uint*` and does nothing, except that one named `trap` faults, and the trial of a
+// driver gives its answer. As with a GPU, the fault
 // shows only on a later call, and from then on every call fails, each release too.
 //
 // STAND_IN_OPENCL chooses what there is:
@@ -11,15 +12,20 @@
 //     no-icd    no platform
 //     crowd     a broken platform, then GPUs and CPUs that are listed more than once
 //     sloppy    one CPU that flushes denormals to zero
+//     no-divide one CPU whose f32 divide is not correctly rounded
 //     no-fp64   one CPU without doubles
 //     no-compiler  one CPU that only loads binaries
 //     bare-10.0 one CPU of a far later OpenCL, with no optional feature but doubles
 //     rich      one CPU with SPIR-V, sub-groups, and collectives for source built as OpenCL C 3.0
+//     small     one CPU whose largest allocation is 1 MiB
+//     generous  the same, but it grants larger ones, as NVIDIA's driver does
+//     rivals    one CPU through five drivers, of which two work and one of those has strict floats
 //     late      one CPU whose clFinish succeeds after the fault; only the event tells
 //
 // STAND_IN_GPUS lists GPUs instead, such as "10de,a1,3b,0 10de,a2,3b,0; 1002,0,0,c1". Each has its
 // vendor, the first byte of its UUID, its PCI bus, and its bus as ROCm gives it; 0 is not given.
-// A semicolon starts another platform. All these platforms have one name.
+// A semicolon starts another platform. All these platforms have one name. Arm's GPUs, with
+// the vendor 13b5 or one of more than 16 bits, are integrated.
 
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -28,7 +34,7 @@
 #include <string.h>
 
 enum { OUT_OF_RESOURCES = -5, BUILD_FAILURE = -11, INVALID_VALUE = -30, INVALID_QUEUE = -36 };
-enum { CPU = 2, GPU = 4, NO_PLATFORM = -1001 };
+enum { CPU = 2, GPU = 4, INVALID_BUFFER_SIZE = -61, NO_PLATFORM = -1001 };
 
 typedef struct {
     uint64_t type;
@@ -37,6 +43,7 @@ typedef struct {
     uint8_t uuid[16];
     uint32_t pci[4];
     uint32_t amd_bus;
+    enum { SOUND, NO_CONTEXT, NO_BUILD, WRONG_ANSWER, SLOPPY } flaw;
 } Device;
 
 typedef struct {
@@ -58,6 +65,14 @@ static Platform crowd[] = {
     {"Generic", 4, {&cpu, &by_pci, &other_domain, &nameless}},
     {"Vendor", 4, {&by_uuid, &nameless, &nameless, &cpu}},
     {"Vendor", 4, {&by_uuid, &nameless, &nameless, &cpu}},
+};
+
+static Platform rivals[] = {
+    {"No context", 1, {&(Device){CPU, 1, "", .flaw = NO_CONTEXT}}},
+    {"Sloppy", 1, {&(Device){CPU, 1, "", .flaw = SLOPPY}}},
+    {"No build", 1, {&(Device){CPU, 1, "", .flaw = NO_BUILD}}},
+    {"Wrong answer", 1, {&(Device){CPU, 1, "", .flaw = WRONG_ANSWER}}},
+    {"Sound", 1, {&cpu}},
 };
 
 static Platform described[4];
@@ -85,7 +100,9 @@ static uint32_t describe(const char *text) {
 static _Atomic int faulted;
 static int context, queue, event_ok, event_failed = OUT_OF_RESOURCES, program_ok, program_fp64;
 static int program_collective;
-static int kernel_idle, kernel_trap;
+static int kernel_idle, kernel_trap, kernel_trial;
+static Device *opened;
+static uint32_t *trial_answer;
 
 static int is(const char *scenario) {
     const char *chosen = getenv("STAND_IN_OPENCL");
@@ -108,6 +125,7 @@ int clGetPlatformIDs(uint32_t room, Platform **out, uint32_t *count) {
     const char *gpus = getenv("STAND_IN_GPUS");
     uint32_t all = gpus ? describe(gpus) : is("crowd") ? sizeof crowd / sizeof *crowd : 1;
     Platform *platforms = gpus ? described : is("crowd") ? crowd : alone;
+    if (is("rivals")) all = sizeof rivals / sizeof *rivals, platforms = rivals;
     for (uint32_t i = 0; i < all && i < room; i++) out[i] = platforms + i;
     if (count) *count = all;
     return 0;
@@ -129,7 +147,9 @@ int clGetDeviceInfo(Device *device, uint32_t name, QUERY) {
     case 0x1000: /* type */ return BYTES(device->type);
     case 0x1001: /* vendor */ return BYTES(device->vendor);
     case 0x1005: /* work-item sizes */ return NUMBERS(size_t, 256, 256, 256);
-    case 0x101b: /* f32 features */ return NUMBERS(uint64_t, is("sloppy") ? 0xbe : 0xbf);
+    case 0x1010: /* largest allocation */ return NUMBERS(uint64_t, is("small") || is("generous") ? 1 << 20 : 1 << 30);
+    case 0x101b: /* f32 features */
+        return NUMBERS(uint64_t, is("sloppy") || device->flaw == SLOPPY ? 0xbe : is("no-divide") ? 0x3f : 0xbf);
     case 0x101f: /* memory */ return NUMBERS(uint64_t, 1 << 30);
     case 0x1023: /* work-group memory */ return NUMBERS(uint64_t, 1 << 15);
     case 0x1026: /* little-endian */
@@ -140,6 +160,7 @@ int clGetDeviceInfo(Device *device, uint32_t name, QUERY) {
     case 0x102f: /* version */ return TEXT(is("bare-10.0") ? "OpenCL 10.0" : "OpenCL 3.0 stand-in");
     case 0x1030: /* extensions */ return TEXT(device->extensions);
     case 0x1032: /* f64 features */ return NUMBERS(uint64_t, is("no-fp64") ? 0 : 0x3f);
+    case 0x1035: /* the host's memory */ return NUMBERS(uint32_t, device->vendor == 0x13b5 || device->vendor > 0xffff);
     case 0x103d: /* OpenCL C */ return TEXT("OpenCL C 1.2 ");
     case 0x105b: /* IL */ return TEXT(is("rich") ? "SPIR-V_1.10 SPIR-V_1.2" : "");
     case 0x105c: /* sub-groups */
@@ -161,9 +182,10 @@ static void *made(void *object, int *status) {
     return *status ? NULL : object;
 }
 
-void *clCreateContext(void *properties, uint32_t count, void *devices, void *notify, void *data,
+void *clCreateContext(void *properties, uint32_t count, Device **devices, void *notify, void *data,
                       int *status) {
-    return made(&context, status);
+    opened = *devices;
+    return made(opened->flaw == NO_CONTEXT ? NULL : &context, status);
 }
 
 void *clCreateCommandQueue(void *context, void *device, uint64_t properties, int *status) {
@@ -171,6 +193,7 @@ void *clCreateCommandQueue(void *context, void *device, uint64_t properties, int
 }
 
 void *clCreateBuffer(void *context, uint64_t flags, size_t len, void *host, int *status) {
+    if (is("small") && len > 1 << 20) return *status = INVALID_BUFFER_SIZE, NULL;
     return made(faulted ? NULL : host ? host : malloc(len), status);
 }
 
@@ -183,7 +206,7 @@ void *clCreateProgramWithSource(void *context, uint32_t count, char **texts, siz
     if (memmem(*texts, *lens, "tercet_test", 11)) return made(NULL, status);
     const char *use = "double uses_fp64";
     if (is("no-fp64") && memmem(*texts, *lens, use, strlen(use))) return made(&program_fp64, status);
-    return made(memmem(*texts, *lens, "work_group_", 11) ? &program_collective : &program_ok, status);
+    return made(memmem(*texts, *lens, "work_group_any", 14) ? &program_collective : &program_ok, status);
 }
 
 void *clCreateProgramWithBinary(void *context, uint32_t count, void *devices, void *lens,
@@ -197,7 +220,7 @@ void *clCreateProgramWithIL(void *context, void *il, size_t len, int *status) {
 
 int clBuildProgram(void *program, uint32_t count, void *devices, const char *options) {
     if (program == &program_collective && !strstr(options, "-cl-std=CL3.0")) return BUILD_FAILURE;
-    return program == &program_fp64 ? BUILD_FAILURE : state();
+    return program == &program_fp64 || opened->flaw == NO_BUILD ? BUILD_FAILURE : state();
 }
 
 int clGetProgramBuildInfo(void *program, void *device, uint32_t name, QUERY) {
@@ -212,6 +235,7 @@ int clGetProgramInfo(void *program, uint32_t name, QUERY) {
 }
 
 void *clCreateKernel(void *program, const char *name, int *status) {
+    if (strcmp(name, "tercet_trial") == 0) return made(&kernel_trial, status);
     return made(strcmp(name, "trap") == 0 ? &kernel_trap : &kernel_idle, status);
 }
 
@@ -235,7 +259,10 @@ int clGetKernelSubGroupInfo(void *kernel, void *device, uint32_t name, size_t le
     return NUMBERS(size_t, name == 0x2033 /* their size */ ? 16 : *group / 16);
 }
 
-int clSetKernelArg(void) { return state(); }
+int clSetKernelArg(void *kernel, uint32_t at, size_t len, uint32_t **value) {
+    if (kernel == &kernel_trial) trial_answer = *value;
+    return state();
+}
 
 #define EVENTS uint32_t waits, void *wait_for, int **event
 static int queued(int **event) {
@@ -246,6 +273,7 @@ static int queued(int **event) {
 int clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t dims, void *offset, void *global,
                            void *local, EVENTS) {
     int status = queued(event);
+    if (kernel == &kernel_trial) *trial_answer = opened->flaw == WRONG_ANSWER ? 6 : 7;
     if (kernel == &kernel_trap) faulted = 1, *event = &event_failed;
     return status;
 }

@@ -135,6 +135,13 @@ impl Source {
         self
     }
 
+    /// Lets a device without strict floats run it, with the device's own arithmetic. The kernel
+    /// then runs only on lanes of one model and one compiler, and its receipts say so.
+    pub fn device_floats(mut self) -> Self {
+        self.numerics.device_floats = true;
+        self
+    }
+
     /// Defines a macro for every form.
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.defines.insert(name.into(), value.to_string());
@@ -156,7 +163,8 @@ impl Source {
         let (codes, mut images) = (self.codes()?, Vec::new());
         let defines: Vec<_> = self.defines.clone().into_iter().collect();
         for image in &self.images {
-            let code = image.for_kernel(&self.name, self.entry.as_deref(), &defines, &codes);
+            let (entry, device_floats) = (self.entry.as_deref(), self.numerics.device_floats);
+            let code = image.for_kernel(&self.name, entry, &defines, &codes, device_floats);
             images.extend(code.map_err(|why| self.refusal(why))?);
         }
         match (self.functions.is_empty(), images.is_empty() && codes.is_empty()) {
@@ -252,6 +260,7 @@ impl Source {
                 defines,
                 needs: self.needs.clone(),
                 fast: self.numerics.fast,
+                device_floats: self.numerics.device_floats,
             });
         }
         Ok(codes)

@@ -149,6 +149,7 @@ pub(crate) fn report_of(record: &Record, layout: &LaneLayout) -> Report {
         degraded: record.degraded,
         unidentified_code: record.has_closure,
         tolerant: record.tolerant,
+        device_floats: record.device_floats,
         attempts: record.attempts,
         quorum: record.quorum,
         work: record.work,

@@ -88,6 +88,9 @@ pub struct Report {
     /// It was voted on with a tolerance, so a lane can agree without having the same digests.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tolerant: bool,
+    /// A kernel accepts its device's own arithmetic, so its floats may not be strict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub device_floats: bool,
     /// Attempts made. Diagnostic reruns are not attempts.
     pub attempts: u32,
     /// The policy's quorum. A majority of the lanes placed is needed as well.

@@ -27,9 +27,9 @@ pub(crate) enum Unsupported {
     Used { feature: Feature, evidence: String },
     /// The kernel has a parameter, at this place, of a sort that cannot be passed.
     Parameter { sort: &'static str, place: String },
-    /// A property of f32 arithmetic that Tercet promises everywhere.
+    /// The device `lacks` a part of strict floats, and `evidence` says why the kernel may use it.
     #[cfg(feature = "opencl")]
-    StrictFloats(&'static str),
+    StrictFloats { lacks: &'static str, evidence: String },
 }
 
 const ANOTHER_DEVICE: &str = "use a device or backend that has it (`tercet devices` lists them)";
@@ -77,9 +77,12 @@ impl From<Unsupported> for Failure {
                 "pass the data in a `__global` buffer".into(),
             ),
             #[cfg(feature = "opencl")]
-            Unsupported::StrictFloats(what) => {
-                (format!("it lacks {what}, which strict floats need"), "use another device".into())
-            }
+            Unsupported::StrictFloats { lacks, evidence } => (
+                format!("it lacks {lacks}, which the kernel may need ({evidence})"),
+                "use another device, or accept this one's arithmetic with `float = \"device\"` \
+                 (`device_floats` in Rust, C and Python)"
+                    .into(),
+            ),
         };
         Self::unsupported(format!("{what}; {remedy}"))
     }

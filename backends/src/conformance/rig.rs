@@ -166,6 +166,7 @@ pub(crate) fn portable(entry: &str, text: &str) -> Code {
         defines: Vec::new(),
         needs: Vec::new(),
         fast: false,
+        device_floats: false,
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Code {
     pub needs: Vec<Need>,
     /// The compiler may fuse a multiply and an add.
     pub fast: bool,
+    /// A device without strict floats may run it, with its own arithmetic.
+    pub device_floats: bool,
 }
 
 impl Code {
@@ -47,6 +49,7 @@ impl Code {
         let needs: Vec<_> = self.needs.iter().map(|need| format!("#needs {need}")).collect();
         let defines =
             defines.chain(needs.iter().map(String::as_str)).chain(self.fast.then_some("#fast"));
+        let defines = defines.chain(self.device_floats.then_some("#device"));
         let mut hasher = blake3::Hasher::new();
         for field in [self.language.name(), &self.entry, &self.text].into_iter().chain(defines) {
             hasher.update(&(field.len() as u64).to_le_bytes()).update(field.as_bytes());

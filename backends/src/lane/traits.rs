@@ -11,7 +11,8 @@ use tercet_voter::{Digest, Float, Tolerance};
 /// The kernels of one lane.
 pub trait Programs {
     /// Compiles with strict floats: no contraction unless the code is `fast`, correctly rounded
-    /// divide and square root, and no flush to zero.
+    /// divide and square root, and no flush to zero. A device that lacks some of that refuses the
+    /// code that could tell, unless the code has `device_floats`.
     fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure>;
 
     /// Loads an image, and does now whatever would make its first launch slow.
@@ -19,6 +20,11 @@ pub trait Programs {
 
     /// Forgets a loaded kernel.
     fn unload(&mut self, program: Program);
+
+    /// Fails if a prebuilt image needs strict floats, and the device lacks them.
+    fn check_image(&self, _prebuilt: &Prebuilt) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// The variables of a prebuilt image whose signature lists none, as far as its code shows them.
     fn variables_of(&self, _prebuilt: &Prebuilt) -> Vec<Variable> {

@@ -1,11 +1,11 @@
 //! Runs the driver's compiler, and turns its log into a failure.
 
+use super::floats::Floats;
 use super::log::relocate;
 use super::objects::{Context, Program};
 use crate::Feature;
 use crate::capability::Unsupported;
 use crate::host::build_failure;
-use opencl3::device::CL_DEVICE_DOUBLE_FP_CONFIG;
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use std::ffi::CStr;
 use std::sync::{Mutex, PoisonError};
@@ -25,8 +25,7 @@ pub(super) fn build_source(
         built.map_err(|failure| Failure { message: relocate(&failure.message, source), ..failure });
     // Without fp64 a `double` is an error, and a literal is quietly demoted, with a warning.
     let log = built.as_ref().map_or_else(|failure| &failure.message, |(_, log)| log);
-    let doubles = context.device.info(CL_DEVICE_DOUBLE_FP_CONFIG).map_or(0, |it| it.value::<u64>());
-    if doubles == 0 && (log.contains("fp64") || log.contains("'double")) {
+    if !Floats::of(context.device).has_fp64 && (log.contains("fp64") || log.contains("'double")) {
         return Err(Unsupported::Used { feature: Feature::Fp64, evidence: log.clone() }.into());
     }
     built

@@ -3,8 +3,9 @@
 use super::build::{build, build_source, one_at_a_time};
 use super::commands::run_once;
 use super::constness::{FORBID_CONVERSIONS, may_discard_const};
+use super::floats::Floats;
 use super::objects::{Context, Kernel, Program};
-use super::options::{OPTION_VARIABLES, check_strict, for_run, usual_options};
+use super::options::{OPTION_VARIABLES, for_run, usual_options};
 use super::pocl::{self, machine_code};
 use super::types::PROBE;
 use super::{compile_lock, signature, variables};
@@ -82,10 +83,6 @@ impl Compiler {
         if let Some(program) = programs.get(&digest).and_then(Weak::upgrade).filter(|_| is_shared) {
             return Ok(program);
         }
-        // A portable kernel was checked when it was compiled, for this model and driver.
-        if image.symbol != PORTABLE_SYMBOL {
-            check_strict(context)?;
-        }
         let is_il = Format::SpirV.architecture_of(&image.bytes).is_ok();
         let made = if is_il { context.il(&image.bytes) } else { context.binary(&image.bytes) };
         let built =
@@ -109,15 +106,13 @@ impl Compiler {
     ) -> Result<Image, Failure> {
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
-                check_strict(context)?;
+                Floats::of(context.device).check(code, None)?;
                 let written = portable::with_defines(code);
                 (code.contraction_pragma() + &written, &*code.entry, None)
             }
             Language::Portable => {
                 let portable = portable::translate(code, Target::OpenCl, PORTABLE_SYMBOL)?;
-                if portable.uses_floats {
-                    check_strict(context)?;
-                }
+                Floats::of(context.device).check(code, Some(&portable))?;
                 (
                     code.contraction_pragma() + &portable.text,
                     PORTABLE_SYMBOL,

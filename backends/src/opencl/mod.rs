@@ -14,6 +14,7 @@
 //! | **Compiling** | |
 //! | `compiler` | From source to an image, and from an image to a program |
 //! | `build`, `options`, `log`, `compile_lock` | One run of the driver's compiler |
+//! | `floats`, `float_use` | What a device lacks of strict floats, and whether a kernel uses that |
 //! | `signature`, `layout`, `types` | Asks the compiler for parameter types and struct members |
 //! | `declarations`, `structs`, `constness` | What is read from the source's text |
 //! | `variables/` | Program-scope variables |
@@ -28,6 +29,8 @@ mod constness;
 mod declarations;
 mod devices;
 mod errors;
+mod float_use;
+mod floats;
 mod layout;
 mod limits;
 mod log;
@@ -150,6 +153,7 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
 pub(crate) fn fuzz(first: &str, rest: &str) {
     let _ = (constness::may_discard_const(rest), log::relocate(first, rest));
     signature::fuzz(first);
+    float_use::spirv_has_floats(rest.as_bytes());
     variables::source::candidates(rest, rest, first);
     layout::Probe::new(rest, &[first]).layouts();
 }

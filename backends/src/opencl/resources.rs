@@ -3,6 +3,7 @@
 use super::commands::Commands;
 use super::compiler::Compiler;
 use super::errors::Error;
+use super::floats::Floats;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use super::{limits, signature, variables};
 use crate::compile::CompileFor;
@@ -10,7 +11,7 @@ use crate::cpu::{self, segfault};
 use crate::host::available_host_memory;
 use crate::kernel::portable::PORTABLE_SYMBOL;
 use crate::lane::{Binding, Memory, Program, Programs, TestKernel, VariableCopy};
-use crate::{Code, Image, Offer};
+use crate::{Code, Image, Offer, Prebuilt};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -74,6 +75,10 @@ impl Programs for Resources {
 
     fn unload(&mut self, program: Program) {
         self.kernels.remove(&program);
+    }
+
+    fn check_image(&self, prebuilt: &Prebuilt) -> Result<(), Failure> {
+        Ok(Floats::of(self.shared.context.device).check_image(prebuilt)?)
     }
 
     fn test_kernels(&self) -> Vec<TestKernel> {

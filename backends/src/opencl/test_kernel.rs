@@ -1,9 +1,9 @@
 //! Builds the known-answer test's kernel, with the parts whose results the device promises.
 
+use super::floats::Floats;
 use super::objects::Program;
-use super::options::{OPTION_VARIABLES, check_strict, usual_options};
+use super::options::{OPTION_VARIABLES, usual_options};
 use super::resources::{Resources, SharedContext};
-use crate::Feature;
 use crate::capability::Unsupported;
 use crate::lane::TestKernel;
 use crate::offload::dialect;
@@ -27,8 +27,9 @@ impl TestProgram {
         offer.compiler.clone().map_err(Unsupported::Compiler)?;
         // A user's option may change how floats round, which is no fault of the hardware.
         let is_set = |name| std::env::var_os(name).is_some_and(|options| !options.is_empty());
-        let parts = match check_strict(context).is_ok() && !OPTION_VARIABLES.iter().any(is_set) {
-            true => 2 + usize::from(offer.capabilities.features.contains(&Feature::Fp64)),
+        let floats = Floats::of(context.device);
+        let parts = match floats.are_strict() && !OPTION_VARIABLES.iter().any(is_set) {
+            true => 2 + usize::from(floats.has_fp64),
             false => 1,
         };
         let text = ["#pragma OPENCL FP_CONTRACT OFF\n", &dialect(), &source(parts)].concat();

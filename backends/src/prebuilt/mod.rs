@@ -26,6 +26,8 @@ pub struct Prebuilt {
     pub architecture: String,
     /// What the kernel asks of a device.
     pub needs: Vec<Need>,
+    /// Another tool made it, and its kernel does not accept a device's own arithmetic.
+    pub needs_strict_floats: bool,
     /// The code and its signature.
     pub image: Image,
 }
@@ -34,7 +36,7 @@ impl Prebuilt {
     /// Identifies the image in ballots and receipts. Layouts and variables only describe the code,
     /// and are left out, so that the digests in stored receipts stay valid.
     pub fn digest(&self) -> Digest {
-        let Self { format, architecture, needs, image } = self;
+        let Self { format, architecture, needs, image, .. } = self;
         let signature = image.signature.as_ref().map(|signature| {
             let params = signature.params.iter().map(|param| (&param.name, param.kind));
             (params.collect::<Vec<_>>(), signature.implicit_local)
@@ -121,7 +123,15 @@ mod tests {
         ] {
             let fits = |architecture: &&str| {
                 let (architecture, image) = ((*architecture).into(), Image::default());
-                Prebuilt { format, architecture, needs: Vec::new(), image }.fit(&device(is)).is_ok()
+                Prebuilt {
+                    format,
+                    architecture,
+                    needs: Vec::new(),
+                    needs_strict_floats: false,
+                    image,
+                }
+                .fit(&device(is))
+                .is_ok()
             };
             assert!(fit.iter().all(fits) && !unfit.iter().any(fits), "{format}");
         }

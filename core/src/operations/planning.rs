@@ -50,7 +50,7 @@ pub(crate) fn plan(state: &SchedulerState, ids: &[KernelId]) -> Result<Arc<Launc
     let mut able: Vec<Lane> =
         lanes().filter(|lane| kernels().all(|kernel| kernel.suits(lane))).copied().collect();
     able.sort_by_key(|lane| kernels().filter_map(|kernel| kernel.rank(lane)).sum::<u32>());
-    let planned = match kernels().any(|kernel| kernel.numerics().fast) {
+    let planned = match kernels().any(|kernel| kernel.numerics().needs_like_lanes()) {
         true => Plan::among_like_lanes(topology, &rules.redundancy, &able),
         false => Plan::new(topology, &rules.redundancy, &able),
     };

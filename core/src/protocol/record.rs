@@ -109,6 +109,8 @@ pub struct Record {
     pub tolerant: bool,
     /// A step may have run as a closure, whose code no digest covers.
     pub has_closure: bool,
+    /// A step accepts a device's own arithmetic in place of strict floats.
+    pub device_floats: bool,
     /// Attempts made.
     pub attempts: u32,
     /// Every attempt's lanes, in placement order.

@@ -35,6 +35,14 @@ pub struct Numerics {
     pub tolerance: Option<Tolerance>,
     /// The compiler may contract its arithmetic, so only lanes of one model and compiler can agree.
     pub fast: bool,
+    /// A device may use its own arithmetic in place of strict floats, with the same consequence.
+    pub device_floats: bool,
+}
+
+impl Numerics {
+    pub(crate) fn needs_like_lanes(self) -> bool {
+        self.fast || self.device_floats
+    }
 }
 
 /// Where a kernel can run, as far as that is known before it is built.

@@ -62,8 +62,9 @@ impl Plan {
             Self::new(topology, rules, &alike).ok()
         });
         plan.ok_or_else(|| {
-            let unlike = "with fast floats only lanes of one model and compiler can agree, and the \
-                          policy asks for others; make the floats strict, or change the policy";
+            let unlike = "with `fast` or `device` floats only lanes of one model and compiler can \
+                          agree, and the policy asks for others; make the floats strict, or change \
+                          the policy";
             Self::new(topology, rules, able).err().unwrap_or_else(|| unlike.into())
         })
     }

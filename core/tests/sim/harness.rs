@@ -116,7 +116,7 @@ impl Harness {
         self.note(format_args!("{id:?} is {name}, {behaviour:?}"));
         self.oracle.add_kernel(name, behaviour);
         let tolerance = (behaviour == Behaviour::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
-        self.engine.set_numerics(id, Numerics { tolerance, fast: false });
+        self.engine.set_numerics(id, Numerics { tolerance, ..Numerics::default() });
         if kernel::is_function(id, &self.oracle.behaviours) {
             self.engine.set_function(id);
         }

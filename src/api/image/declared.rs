@@ -33,7 +33,8 @@ pub(super) fn part(
         bytes: bytes.into(),
         ..Image::default()
     };
-    let prebuilt = Prebuilt { format, architecture, needs: Vec::new(), image };
+    let prebuilt =
+        Prebuilt { format, architecture, needs: Vec::new(), needs_strict_floats: true, image };
     Ok(vec![Part { prebuilt, made_from: None }])
 }
 

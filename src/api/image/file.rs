@@ -33,20 +33,22 @@ struct Entry {
 }
 
 pub(super) fn encode(parts: &[Part]) -> Vec<u8> {
-    let entry =
-        |Part { prebuilt: Prebuilt { format, architecture, needs, image }, made_from }: &Part| {
-            Entry {
-                format: *format,
-                architecture: architecture.clone(),
-                needs: needs.clone(),
-                symbol: image.symbol.clone(),
-                signature: image.signature.clone().unwrap_or_default(),
-                may_discard_const: image.may_discard_const,
-                uncleared_local: image.uncleared_local,
-                source: made_from.clone(),
-                len: image.bytes.len(),
-            }
-        };
+    let entry = |Part {
+                     prebuilt: Prebuilt { format, architecture, needs, image, .. },
+                     made_from,
+                 }: &Part| {
+        Entry {
+            format: *format,
+            architecture: architecture.clone(),
+            needs: needs.clone(),
+            symbol: image.symbol.clone(),
+            signature: image.signature.clone().unwrap_or_default(),
+            may_discard_const: image.may_discard_const,
+            uncleared_local: image.uncleared_local,
+            source: made_from.clone(),
+            len: image.bytes.len(),
+        }
+    };
     let contents = Contents {
         tercet: env!("CARGO_PKG_VERSION").into(),
         code: parts.iter().map(entry).collect(),
@@ -93,8 +95,9 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Part>, String> {
             cooperative: false,
             bytes,
         };
+        let needs_strict_floats = entry.source.is_none();
         Ok(Part {
-            prebuilt: Prebuilt { format, architecture, needs, image },
+            prebuilt: Prebuilt { format, architecture, needs, needs_strict_floats, image },
             made_from: entry.source,
         })
     };

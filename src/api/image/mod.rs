@@ -129,14 +129,22 @@ impl Image {
         entry: Option<&str>,
         defines: &[(String, String)],
         codes: &[Code],
+        device_floats: bool,
     ) -> Result<Vec<Prebuilt>, String> {
         let one = |Part { mut prebuilt, made_from }| {
             let Some(made_from): Option<Provenance> = made_from else {
                 if prebuilt.image.symbol.is_empty() {
                     prebuilt.image.symbol = entry.unwrap_or(name).into();
                 }
+                prebuilt.needs_strict_floats = !device_floats;
                 return Ok(prebuilt);
             };
+            if made_from.device_floats && !device_floats {
+                return Err(format!(
+                    "{} was built with `float = \"device\"`, so the kernel must say that too",
+                    self.origin
+                ));
+            }
             let source = codes.iter().find(|code| code.language == made_from.language);
             let differs = match source.map(Provenance::of) {
                 Some(now) if now.text != made_from.text => "from other source",

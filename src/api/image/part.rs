@@ -26,13 +26,22 @@ pub(super) struct Provenance {
     pub defines: Vec<(String, String)>,
     pub text: Digest,
     pub fast: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub device_floats: bool,
 }
 
 impl Provenance {
     pub fn of(code: &Code) -> Self {
         // Those lines hold paths, which change when a folder is moved.
         let lines: Vec<_> = code.text.lines().filter(|line| !line.starts_with("#line ")).collect();
-        let Code { language, entry, defines, fast, .. } = code.clone();
-        Self { language, entry, defines, fast, text: Digest::of(lines.join("\n").as_bytes()) }
+        let Code { language, entry, defines, fast, device_floats, .. } = code.clone();
+        Self {
+            language,
+            entry,
+            defines,
+            fast,
+            device_floats,
+            text: Digest::of(lines.join("\n").as_bytes()),
+        }
     }
 }

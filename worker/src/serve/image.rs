@@ -37,6 +37,7 @@ fn image_of(lane: &mut dyn Lane, lane_id: &str, form: &Form) -> Result<Image, Fa
         Form::Source(code) => (programs.compile(code, CompileFor::Lane(lane_id))?, &code.needs),
         Form::Function(_) => return Err(Failure::unsupported("a function has no image")),
         Form::Image(prebuilt) => {
+            programs.check_image(prebuilt)?;
             let mut image = prebuilt.image.clone();
             if let Some(signature) = &mut image.signature {
                 signature.variables.get_or_insert_with(|| programs.variables_of(prebuilt));

@@ -59,6 +59,7 @@ impl LocalFiller {
             defines: Vec::new(),
             needs: Vec::new(),
             fast: false,
+            device_floats: false,
         };
         let kernel = LoadedImage::first_of(lane, lane_id, &[Form::Source(code.into())])?;
         Ok(Self { kernel, threads, arrived: lane.allocate(4)? })

@@ -17,5 +17,11 @@ pub(crate) fn compile(request: &CompileRequest) -> Result<Prebuilt, Failure> {
         Format::Cubin | Format::Ptx => built_for,
         _ => architecture.clone(),
     };
-    Ok(Prebuilt { format, architecture, needs: code.needs.clone(), image })
+    Ok(Prebuilt {
+        format,
+        architecture,
+        needs: code.needs.clone(),
+        needs_strict_floats: false,
+        image,
+    })
 }

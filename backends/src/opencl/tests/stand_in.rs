@@ -5,7 +5,7 @@ use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{output, portable, range};
 use crate::lane::{Backend, Hashing, Inspection};
-use crate::{DeviceKind, known_answer};
+use crate::{Code, DeviceKind, known_answer};
 use std::path::Path;
 use std::process::Command;
 use tercet_core::{Element, Failure};
@@ -89,18 +89,47 @@ fn assert_lacks(text: &str, feature: &str) {
     assert!(failure.message.contains(feature), "{failure}");
 }
 
-#[test]
-fn a_device_without_strict_floats_takes_only_portable_kernels_that_have_no_floats() {
-    with_stand_in("sloppy", || {
-        assert_lacks("", "denormals");
-        let compile = |value: &str| {
-            let text = format!("kernel void k(global uint *y) {{ y[0] = {value}; }}");
-            cpu().lane().lane.programs().compile(&portable("k", &text), FOR_TEST_LANE)
-        };
-        for value in ["y[1] * 0.5f", "(float)y[1]", "as_float(y[1])", "convert_float(y[1])"] {
-            assert!(compile(value).unwrap_err().message.contains("denormals"), "{value}");
+/// Builds a kernel that stores `value`, as portable and as unedited source. It must be refused for
+/// a lack of this, or else build; and it must always build with the device's own floats.
+#[track_caller]
+fn assert_needs(value: &str, lacking: Option<&str>) {
+    let text = format!("kernel void k(global uint *y) {{ y[0] = {value}; }}");
+    for code in [portable("k", &text), unedited("k", &text)] {
+        let mut rig = cpu().lane();
+        match (rig.lane.programs().compile(&code, FOR_TEST_LANE), lacking) {
+            (Ok(image), None) => drop(rig.lane.programs().load(&image).unwrap()),
+            (Err(Failure { kind: ErrorKind::Unsupported, message, .. }), Some(lacking)) => {
+                let says = |words| message.contains(words);
+                assert!(says(lacking) && says("`float = \"device\"`"), "{message}");
+            }
+            (built, _) => panic!("{value} as {}: {built:?}", code.language),
         }
-        cpu().lane().lane.programs().load(&compile("y[1] / 2").unwrap()).unwrap();
+        rig.compile(&Code { device_floats: true, ..code });
+    }
+}
+
+#[test]
+fn a_device_that_flushes_denormals_takes_kernels_that_have_no_f32() {
+    with_stand_in("sloppy", || {
+        for value in ["y[1] * 0.5f", "(float)y[1]", "as_float(y[1])", "convert_float(y[1])"] {
+            assert_needs(value, Some("denormals"));
+        }
+        assert_needs("y[1] / 2", None);
+        assert_needs("(double)y[1] / 0.3", None);
+    });
+}
+
+#[test]
+fn a_device_with_a_loose_divide_takes_float_kernels_that_do_not_divide() {
+    with_stand_in("no-divide", || {
+        for value in ["y[1] / 3.0f", "sqrt((float)y[1])"] {
+            assert_needs(value, Some("divide and square root"));
+        }
+        assert_needs("y[1] * 0.5f + 2.0f", None);
+        assert_needs("y[1] / 2", None);
+        let tanh = portable("k", "kernel void k(global float *y) { y[0] = tanh(y[1]); }");
+        let failure = cpu().lane().lane.programs().compile(&tanh, FOR_TEST_LANE).unwrap_err();
+        assert!(failure.message.contains("divide"), "{failure}");
     });
 }
 

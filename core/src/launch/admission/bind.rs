@@ -71,6 +71,10 @@ impl Admission {
             quorum: policy.rules.redundancy.quorum(),
             tolerant,
             has_closure: state.kernels.each(&policy.kernels).any(Kernel::is_closure),
+            device_floats: state
+                .kernels
+                .each(&policy.kernels)
+                .any(|it| it.numerics().device_floats),
             queued: state.timer.since(called),
             ..Record::default()
         };

@@ -185,6 +185,8 @@ typedef struct tercet_source {
   uint32_t ulp;
   // Lets the compiler fuse a multiply and an add.
   bool fast_floats;
+  // Lets a device without strict floats run it, with the device's own arithmetic.
+  bool device_floats;
 } tercet_source;
 
 // A kernel that is built and ready on its lanes.

@@ -48,6 +48,8 @@ pub struct tercet_source {
     ulp: u32,
     /// Lets the compiler fuse a multiply and an add.
     fast_floats: bool,
+    /// Lets a device without strict floats run it, with the device's own arithmetic.
+    device_floats: bool,
 }
 
 impl tercet_source {
@@ -86,6 +88,9 @@ impl tercet_source {
         }
         if self.fast_floats {
             source = source.fast_floats();
+        }
+        if self.device_floats {
+            source = source.device_floats();
         }
         match (self.rel != 0.0 || self.abs != 0.0, self.ulp) {
             (false, 0) => Ok(source),

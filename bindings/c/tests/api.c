@@ -116,7 +116,8 @@ static void a_struct_a_file_and_a_tolerance(void) {
     FILE *file = fopen("pair.cl", "w");
     CHECK(file && fputs(text, file) >= 0 && !fclose(file));
     tercet_source source = {.name = "pair", .entry = "k", .defines = (const char *[]){"BY=2", NULL},
-                            .forms = &(tercet_form){"portable", .path = "pair.cl"}, .form_count = 1, .ulp = 4};
+                            .forms = &(tercet_form){"portable", .path = "pair.cl"}, .form_count = 1, .ulp = 4,
+                            .device_floats = true};
     tercet_buffer to;
     tercet_receipt receipt;
     char *json;
@@ -129,6 +130,7 @@ static void a_struct_a_file_and_a_tolerance(void) {
     OK(tercet_read(to, &found, sizeof found));
     OK(tercet_receipt_json(receipt, &json));
     CHECK(found.tag == 7 && found.value == 3 && strstr(json, "\"tolerant\":true"));
+    CHECK(strstr(json, "\"device_floats\":true"));
     free(json);
     OK(tercet_receipt_free(receipt));
     OK(tercet_buffer_set_fields(to, (tercet_field[]){{"f32", 0, 1}, {"i32", 4, 1}}, 2));

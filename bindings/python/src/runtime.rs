@@ -66,6 +66,7 @@ struct KernelDescription {
     within: Option<(f64, f64)>,
     ulp: Option<u32>,
     fast_floats: bool,
+    device_floats: bool,
 }
 
 impl KernelDescription {
@@ -88,6 +89,9 @@ impl KernelDescription {
         }
         if self.fast_floats {
             source = source.fast_floats();
+        }
+        if self.device_floats {
+            source = source.device_floats();
         }
         let within = self.within.map(|(rel, abs)| Tolerance::Within { rel, abs });
         Ok(within.or(self.ulp.map(Tolerance::Ulp)).into_iter().fold(source, Source::tolerance))

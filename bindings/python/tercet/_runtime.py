@@ -153,6 +153,7 @@ class Runtime:
         needs: Sequence[str] = (),
         tolerance: Tolerance | None = None,
         fast_floats: bool = False,
+        device_floats: bool = False,
     ) -> Kernel:
         """Places a kernel and builds it. Each keyword is as in a job file."""
         sources = {"portable": portable, "opencl": opencl, "cuda": cuda}
@@ -173,6 +174,7 @@ class Runtime:
             defines=defines,
             needs=needs,
             fast_floats=fast_floats,
+            device_floats=device_floats,
         )
 
     def model(
@@ -222,6 +224,7 @@ class Runtime:
         defines: Mapping[str, str | float] | None = None,
         needs: Sequence[str] = (),
         fast_floats: bool = False,
+        device_floats: bool = False,
     ) -> Kernel:
         description = {
             "name": name,
@@ -238,6 +241,7 @@ class Runtime:
             if tolerance and tolerance.ulp is None
             else None,
             "fast_floats": fast_floats,
+            "device_floats": device_floats,
             "ulp": tolerance and tolerance.ulp,
         }
         return Kernel(self._native.kernel(description), name, self.upload)

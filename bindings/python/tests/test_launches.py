@@ -189,3 +189,11 @@ def test_symbols_reach_the_check_and_a_parameter_may_have_their_name(rt):
         kernel(y=tercet.out(y), symbols=4, global_size=1)
     kernel({"y": tercet.out(y), "symbols": 4}, global_size=1)
     assert y.numpy()[0] == 4
+
+
+def test_a_receipt_records_device_floats(rt: tercet.Runtime) -> None:
+    x, y = rt.zeros(2, np.int32), rt.zeros(2, np.int32)
+    for accepted in (False, True):
+        add = rt.kernel("add", portable=ADD, device_floats=accepted)
+        receipt = add(x, tercet.inout(y), 1, global_size=2)
+        assert receipt.report.get("device_floats", False) is accepted

@@ -9,6 +9,7 @@ mod bad_input;
 mod campaign;
 mod cards;
 mod commas;
+mod device_floats;
 mod devices;
 mod diagnose;
 mod examples;

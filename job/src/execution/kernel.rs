@@ -20,6 +20,7 @@ pub fn source(spec: &KernelSpec) -> Result<Source> {
     let source = spec.entry.iter().fold(Source::named(&spec.name), Source::entry);
     let source = spec.tolerance.into_iter().fold(source, Source::tolerance);
     let source = if spec.fast_floats { source.fast_floats() } else { source };
+    let source = if spec.device_floats { source.device_floats() } else { source };
     let mut source = spec.needs.iter().copied().fold(source, Source::needs);
     for (name, text) in &spec.defines {
         source = source.define(name, text);

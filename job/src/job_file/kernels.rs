@@ -29,6 +29,7 @@ pub struct KernelSpec {
     pub defines: Vec<(String, String)>,
     pub tolerance: Option<Tolerance>,
     pub fast_floats: bool,
+    pub device_floats: bool,
     /// What `tercet build` made, or will make.
     pub image: Option<Spanned<PathBuf>>,
     /// Code that other tools made. `signature` and `processor` describe it.
@@ -115,6 +116,7 @@ fn check(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel
         sources,
         tolerance,
         fast_floats: kernel.float == syntax::Floats::Fast,
+        device_floats: kernel.float == syntax::Floats::Device,
         defines: defines.collect::<Result<_, _>>()?,
         image,
         foreign,

@@ -51,13 +51,14 @@ pub struct Kernel {
     pub float: Floats,
 }
 
-/// Whether the compiler may fuse a multiplication and an addition.
+/// How far a kernel's arithmetic may differ from strict floats.
 #[derive(Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Floats {
     #[default]
     Strict,
     Fast,
+    Device,
 }
 
 #[derive(serde::Deserialize)]

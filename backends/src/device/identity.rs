@@ -37,3 +37,13 @@ pub struct Identity {
     /// Its id, if the offer's own names only an instance of it.
     pub card: Option<String>,
 }
+
+impl Identity {
+    /// AMD's PCI id.
+    pub const AMD: u32 = 0x1002;
+
+    /// The id of a vendor's `nth` card, of which nothing better is known.
+    pub(crate) fn id_by_order(vendor: u32, nth: u32) -> String {
+        format!("gpu:vendor-{vendor:04x}-{nth}")
+    }
+}

@@ -84,11 +84,22 @@ impl Offer {
         self.identity.card.as_ref().unwrap_or(&self.id)
     }
 
+    /// The id that a ROCm card has where its address is unknown. Filters and ledgers may hold it.
+    pub fn fallback_id(&self) -> Option<String> {
+        let is_rocm = self.identity.vendor == Identity::AMD && self.native.uuid.is_none();
+        let id = Identity::id_by_order(Identity::AMD, self.native.ordinal.filter(|_| is_rocm)?);
+        (!self.id.ends_with(&id)).then_some(id)
+    }
+
     /// Whether this and another driver's offer may be one card. Only their places or their makers
     /// tell them apart, since two drivers can give one card different UUIDs.
     pub fn may_be(&self, other: &Self) -> bool {
         let (own, theirs) = (&self.identity, &other.identity);
-        let one_maker = own.vendor == theirs.vendor || own.vendor == 0 || theirs.vendor == 0;
+        // A host has one integrated GPU, and Arm's driver gives it a vendor id that no other does.
+        let is_integrated = |it: &Self| it.kind == DeviceKind::Gpu && it.host_memory;
+        let one_maker = own.vendor == theirs.vendor
+            || [own.vendor, theirs.vendor].contains(&0)
+            || (is_integrated(self) && is_integrated(other));
         let one_card = match own.slot.zip(theirs.slot) {
             Some((a, b)) if a.domain.and(b.domain).is_some() => a == b,
             Some((a, b)) => one_maker && (a.bus, a.device) == (b.bus, b.device),

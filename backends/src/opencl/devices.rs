@@ -1,11 +1,15 @@
 //! Finds the devices, and lists each physical one once.
 
+use super::build::build;
+use super::commands::run_once;
 use super::errors::Error;
-use super::objects::{Device, Platform};
+use super::floats::Floats;
+use super::objects::{Context, Device, Platform};
 use crate::{DeviceKind, Division, Identity, Language, NativeIds, Offer, Slot};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
+use std::cmp::Reverse;
 use std::sync::{Mutex, PoisonError};
 use tercet_core::Failure;
 
@@ -23,6 +27,42 @@ impl Found {
     fn may_repeat(&self, other: &Self) -> bool {
         self.offer.id == other.offer.id
             || (self.platform != other.platform && self.offer.may_be(&other.offer))
+    }
+
+    /// Of several views of one device, the one with the least is used.
+    fn shortcomings(&self) -> (bool, bool, bool, bool, Reverse<usize>) {
+        let (Offer { compiler, native, identity, .. }, floats) =
+            (&self.offer, Floats::of(self.device));
+        let is_nameless = identity.slot.is_none() && native.uuid.is_none();
+        let ids = Reverse(native.ids().count());
+        (compiler.is_err(), is_nameless, !floats.are_strict(), !floats.has_fp64, ids)
+    }
+
+    /// Whether the driver can open the device and, if it has a compiler, run a kernel on it.
+    fn works(&self) -> bool {
+        const TRIAL: &str = "__kernel void tercet_trial(__global uint* y) { *y = 7; }";
+        let Ok(context) = Context::new(self.device) else { return false };
+        let mut answer = [0; 4];
+        let mut run = || {
+            let kernel = build(context.source(TRIAL)?, c"")?.kernel("tercet_trial")?;
+            run_once(&context, kernel, &mut answer)
+        };
+        self.offer.compiler.is_err() || (run().is_ok() && u32::from_le_bytes(answer) == 7)
+    }
+
+    /// Whether this is the device of `wanted`, whose id may come from what others know of its card.
+    pub fn is(&self, wanted: &Offer) -> bool {
+        let Offer { id, native, identity, .. } = &self.offer;
+        *id == wanted.id
+            || match (&native.uuid, &native.pci) {
+                (Some(_), _) => false,
+                (None, Some(_)) => native.pci == wanted.native.pci,
+                (None, None) => {
+                    identity.slot.is_some()
+                        && native.ordinal == wanted.native.ordinal
+                        && self.offer.may_be(wanted)
+                }
+            }
     }
 }
 
@@ -56,13 +96,16 @@ pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
             }
         }
     }
-    // Of several views of one device, keep the best identified, then one that can compile.
-    listed.sort_by_key(|Found { offer, .. }| {
-        (std::cmp::Reverse(offer.native.ids().count()), offer.compiler.is_err())
-    });
-    let mut distinct = Vec::<Found>::new();
-    for found in listed {
-        if !distinct.iter().any(|kept| found.may_repeat(kept)) {
+    listed.sort_by_cached_key(Found::shortcomings);
+    let (mut distinct, mut listed) = (Vec::<Found>::new(), listed.into_iter());
+    while let Some(found) = listed.next() {
+        if distinct.iter().any(|kept| found.may_repeat(kept)) {
+            continue;
+        }
+        // A trial takes time, so it is made only where another driver could step in.
+        let is_rival =
+            |it: &Found| it.offer.locator != found.offer.locator && it.may_repeat(&found);
+        if !listed.as_slice().iter().any(is_rival) || found.works() {
             distinct.push(found);
         }
     }
@@ -77,7 +120,7 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
     let mut vendors = Vec::new();
     let describe = |(device, ordinal): (Device, u32)| {
         let vendor: u32 = device.info(CL_DEVICE_VENDOR_ID)?.value();
-        let nth = vendors.iter().filter(|earlier| **earlier == vendor).count();
+        let nth = vendors.iter().filter(|earlier| **earlier == vendor).count() as u32;
         vendors.push(vendor);
 
         let is = |property| Ok::<_, Error>(device.info(property)?.value::<u32>() != 0);
@@ -97,7 +140,7 @@ fn list(platform: Platform, at: usize, name: &str) -> Result<Vec<Result<Found, F
             DeviceKind::Cpu => ("cpu".into(), Default::default(), Division::Workers),
             _ => {
                 let (native, identity) = identify(device, vendor, ordinal)?;
-                let id = native.ids().next().unwrap_or(format!("gpu:vendor-{vendor:04x}-{nth}"));
+                let id = native.ids().next().unwrap_or(Identity::id_by_order(vendor, nth));
                 (id, (native, identity), Division::Queues { most_partitions: 1 })
             }
         };
@@ -150,7 +193,7 @@ fn identify(device: Device, vendor: u32, ordinal: u32) -> Result<(NativeIds, Ide
     Ok((NativeIds::new(uuid, pci, ordinal), Identity { vendor, slot, card: None }))
 }
 
-/// ROCm gives only this part of the address, which is too little for an id or to find sensors by.
+/// ROCm gives only this part of the address. The runtime looks up the rest in sysfs.
 fn amd_slot(device: Device) -> Option<Slot> {
     const PCIE: u32 = 1;
     let topology = device.info(CL_DEVICE_TOPOLOGY_AMD).ok()?;

@@ -107,13 +107,8 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     if spec.partitioned && spec.lanes > 1 {
         return Err(Failure::unsupported(format!("OpenCL cannot partition {id}")));
     }
-    // Where this driver knows only a card's address, the id may be the UUID from another backend.
-    let is_wanted = |found: &devices::Found| {
-        let (own, wanted) = (&found.offer.native, &spec.offer.native);
-        found.offer.id == *id || (own.uuid.is_none() && own.pci.is_some() && own.pci == wanted.pci)
-    };
     let found = devices::find(Some(locator)).and_then(|found| {
-        let found = found.into_iter().find(is_wanted);
+        let found = found.into_iter().find(|found| found.is(&spec.offer));
         found.ok_or_else(|| format!("{locator} no longer lists it"))
     });
     let found = found.map_err(|reason| {

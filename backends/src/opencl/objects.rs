@@ -10,6 +10,7 @@ use opencl3::platform::platform;
 use opencl3::{device, kernel, memory, program};
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
+use tercet_core::Failure;
 
 type Release = unsafe fn(*mut c_void) -> Result<(), i32>;
 
@@ -118,13 +119,13 @@ impl Context {
         Ok(Self { object: unsafe { Owned::new(raw, context::release_context) }, device })
     }
 
-    pub fn buffer(&self, len: usize) -> Result<Buffer, Error> {
+    pub fn buffer(&self, len: usize) -> Result<Buffer, Failure> {
         // SAFETY: there is no host pointer.
         unsafe { self.create_buffer(0, len, null_mut()) }
     }
 
     /// A buffer that uses `memory`, padding included.
-    pub fn host_buffer(&self, memory: cpu::Buffer) -> Result<Buffer, Error> {
+    pub fn host_buffer(&self, memory: cpu::Buffer) -> Result<Buffer, Failure> {
         let (start, len) = (memory.address(true).cast(), memory.padded_len());
         // SAFETY: the result keeps the memory, and releases its object first.
         let buffer = unsafe { self.create_buffer(memory::CL_MEM_USE_HOST_PTR, len, start) }?;
@@ -132,7 +133,7 @@ impl Context {
     }
 
     /// A buffer that starts `margin` bytes into another, and has as many more after `len`.
-    pub fn padded_buffer(&self, len: usize, margin: usize) -> Result<Buffer, Error> {
+    pub fn padded_buffer(&self, len: usize, margin: usize) -> Result<Buffer, Failure> {
         let whole = self.buffer(len.saturating_add(2 * margin))?;
         let (region, kind) = ([margin, len + margin], memory::CL_BUFFER_CREATE_TYPE_REGION);
         // SAFETY: a region is an origin and a size, and the sub-buffer is new.
@@ -150,7 +151,7 @@ impl Context {
         flags: u64,
         len: usize,
         host: *mut c_void,
-    ) -> Result<Buffer, Error> {
+    ) -> Result<Buffer, Failure> {
         // SAFETY: as required, and the buffer is new.
         let object = unsafe {
             let raw = memory::create_buffer(
@@ -159,9 +160,24 @@ impl Context {
                 len,
                 host,
             );
-            Owned::new(raw.map_err(Error::of("clCreateBuffer"))?, memory::release_mem_object)
+            Owned::new(raw.map_err(|code| self.refusal(len, code))?, memory::release_mem_object)
         };
         Ok(Buffer { object, len, parent: None, host: None })
+    }
+
+    /// Why there is no buffer of `len` bytes. NVIDIA's driver grants more than its stated largest
+    /// allocation, so that limit is not checked beforehand.
+    fn refusal(&self, len: usize, code: i32) -> Failure {
+        let failure = Failure::from(Error::of("clCreateBuffer")(code));
+        let largest = self.device.info(device::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+        match largest.map(|info| info.value::<u64>()) {
+            Ok(largest) if len as u64 > largest && !failure.fatal => Failure::resources(format!(
+                "a buffer of {len} bytes, with its padding, exceeds the OpenCL driver's largest \
+                 allocation of {largest} bytes (CL_DEVICE_MAX_MEM_ALLOC_SIZE); split the array, or \
+                 use another backend"
+            )),
+            _ => failure,
+        }
     }
 
     pub fn source(&self, text: &str) -> Result<Program, Error> {

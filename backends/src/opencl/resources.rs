@@ -168,20 +168,17 @@ impl Resources {
     }
 
     pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_with(len, |context, len| Ok(context.buffer(len)?))
+        self.allocate_with(len, |context, len| context.buffer(len))
     }
 
     /// Allocates with `margin` bytes of padding on each side, which is a multiple of a page.
     pub fn allocate_padded(&mut self, len: u64, margin: u64) -> Result<Memory, Failure> {
-        self.allocate_with(len, |context, len| Ok(context.padded_buffer(len, margin as usize)?))
+        self.allocate_with(len, |context, len| context.padded_buffer(len, margin as usize))
     }
 
     /// Allocates in the host's memory, far from everything else.
     pub fn allocate_on_host(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_with(
-            len,
-            |context, _| Ok(context.host_buffer(cpu::Buffer::new(len, false)?)?),
-        )
+        self.allocate_with(len, |context, _| context.host_buffer(cpu::Buffer::new(len, false)?))
     }
 
     /// Fills the padding: all of the allocation except the `len` bytes of data.

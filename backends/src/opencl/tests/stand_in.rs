@@ -1,6 +1,6 @@
 //! Missing, broken and faulting drivers, played by `tests/stand_in_opencl.c`.
 
-use super::{OpenCl, in_child, unedited};
+use super::{AsOnGpu, OpenCl, in_child, unedited};
 use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{output, portable, range};
@@ -73,6 +73,37 @@ fn each_device_is_listed_once_past_a_broken_platform() {
         gone.offer.id = "gpu:0002:00:00.0".into();
         assert_eq!(OpenCl.open(&gone).err().unwrap().kind, ErrorKind::DeviceLost);
         assert_eq!(OpenCl.open(&gpu.spec(3, true)).err().unwrap().kind, ErrorKind::Unsupported);
+    });
+}
+
+#[test]
+fn of_several_drivers_for_one_device_the_best_that_works_is_used() {
+    with_stand_in("rivals", || {
+        let offers = OpenCl.probe().unwrap();
+        assert_eq!(offers.iter().map(|it| &it.locator).collect::<Vec<_>>(), ["Sound"]);
+        known_answer::test(&mut *cpu().lane().lane).unwrap();
+    });
+}
+
+#[test]
+fn a_buffer_over_the_largest_allocation_is_refused_with_that_cause() {
+    with_stand_in("small", || {
+        for backend in [&OpenCl as &dyn Backend, &AsOnGpu] {
+            let mut lane = TestSubject::new(backend, DeviceKind::Cpu).lane().lane;
+            let failure = lane.allocate(2 << 20).unwrap_err();
+            assert_eq!((failure.kind, failure.fatal), (ErrorKind::Resources, false));
+            assert!(failure.message.contains("largest allocation of 1048576 bytes"), "{failure}");
+            lane.allocate(1000).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_driver_may_grant_more_than_its_largest_allocation() {
+    with_stand_in("generous", || {
+        let (mut rig, values) = (cpu().lane(), vec![7_u8; 2 << 20]);
+        let memory = rig.upload(&values);
+        rig.expect(memory, Hashing::AsIs, &values);
     });
 }
 

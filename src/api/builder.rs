@@ -273,7 +273,9 @@ impl Builder {
             policy.workers.start,
             |probe| probes.push(probe),
         );
-        let findings = findings.inspect_err(|_| probes.iter_mut().for_each(Worker::reap))?;
+        let mut findings = findings.inspect_err(|_| probes.iter_mut().for_each(Worker::reap))?;
+        let root = self.sensor_paths().root.unwrap_or("/".into());
+        crate::devices::rocm::add_addresses(&mut findings, &root);
         let (virtual_devices, cache) =
             (*virtual_devices, self.cache.take().unwrap_or_else(Cache::usual));
         Ok((Survey { findings, filter, virtual_devices, cores, cache }, probes))

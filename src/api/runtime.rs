@@ -88,10 +88,10 @@ impl Runtime {
     }
 
     fn find_unit(&self, id: &str) -> Result<Unit, tercet_core::Error> {
-        let topology = &self.0.shared.layout().topology;
-        topology.unit(id).ok_or_else(|| {
+        let layout = self.0.shared.layout();
+        layout.unit(id).ok_or_else(|| {
             let devices: Vec<_> =
-                topology.devices.iter().map(|device| device.name.as_str()).collect();
+                layout.topology.devices.iter().map(|device| device.name.as_str()).collect();
             let message = format!(
                 "there is no device or lane `{id}`; the devices are {}",
                 devices.join(", ")

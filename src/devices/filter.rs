@@ -38,7 +38,8 @@ impl Filter {
     }
 
     pub fn admits_offer(&self, backend: &str, offer: &Offer) -> bool {
-        self.admits_instance(backend, offer.device_id(), &offer.id)
+        let fallback = offer.fallback_id().unwrap_or_default();
+        self.admits_any(backend, &offer.id, [offer.device_id(), &fallback])
     }
 
     fn admits(&self, backend: &str, device: &str) -> bool {
@@ -47,12 +48,17 @@ impl Filter {
 
     /// A term may name the instance, or its card.
     pub fn admits_instance(&self, backend: &str, card: &str, instance: &str) -> bool {
-        let ((host, own), (_, card)) = (split_id(instance), split_id(card));
+        self.admits_any(backend, instance, [card; 2])
+    }
+
+    fn admits_any(&self, backend: &str, instance: &str, other_ids: [&str; 2]) -> bool {
+        let ((host, own), [card, fallback]) =
+            (split_id(instance), other_ids.map(|it| split_id(it).1));
         // An id with no agent before it means that device on any host.
         let names = |name: &String| {
             let (agent, id) = split_id(name);
             agent.is_none_or(|agent| host.is_some_and(|host| host.eq_ignore_ascii_case(agent)))
-                && [backend, "*", own, card].iter().any(|it| id.eq_ignore_ascii_case(it))
+                && [backend, "*", own, card, fallback].iter().any(|it| id.eq_ignore_ascii_case(it))
         };
         (self.wanted.is_empty() || self.wanted.iter().any(names))
             && !self.excluded.iter().any(names)

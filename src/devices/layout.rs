@@ -135,6 +135,25 @@ impl LaneLayout {
         Some(&self.workers.get(self.topology.lane(lane)?.worker.0 as usize)?.offer)
     }
 
+    /// What the unit was called, if its card has been known by its [`Offer::fallback_id`].
+    pub fn fallback_name(&self, unit: Unit) -> Option<String> {
+        let name = self.topology.name(unit);
+        self.offers.iter().find_map(|(_, offer)| {
+            let rest =
+                name.strip_prefix(&offer.id).filter(|it| it.is_empty() || it.starts_with('/'))?;
+            let agent = offer.id.strip_suffix(split_id(&offer.id).1)?;
+            Some(format!("{agent}{}{rest}", offer.fallback_id()?))
+        })
+    }
+
+    /// The lane or device with this id.
+    pub fn unit(&self, id: &str) -> Option<Unit> {
+        let lanes = self.topology.lanes.iter();
+        let mut units = lanes.flat_map(|lane| [Unit::Device(lane.instance), Unit::Lane(lane.id)]);
+        let is_named = |unit: &Unit| self.fallback_name(*unit).is_some_and(|name| name == id);
+        self.topology.unit(id).or_else(|| units.find(is_named))
+    }
+
     pub fn host_of(&self, lane: &Lane) -> &Host {
         let agent = (lane.host as usize).checked_sub(1).and_then(|at| self.agents.get(at));
         agent.unwrap_or(&self.home)

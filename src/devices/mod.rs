@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `survey` | What the backends found on this host |
 //! | `filter`, `cards`, `cores`, `host` | Which devices count, which are one card, and where they are |
+//! | `rocm` | The full addresses of AMD's cards |
 //! | `layout` | [`LaneLayout`]: every lane, and what its worker opens |
 //! | `quarantined_cores` | How the ledger names a CPU lane, and how lanes keep off bad cores |
 //! | `selection`, `ranking` | Which devices a kernel prefers |
@@ -17,6 +18,7 @@ pub mod inventory;
 mod layout;
 mod quarantined_cores;
 pub(crate) mod ranking;
+pub(crate) mod rocm;
 mod selection;
 mod survey;
 

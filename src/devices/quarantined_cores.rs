@@ -25,14 +25,18 @@ impl LaneLayout {
             .processor_lane(unit)
             .filter(|(spec, _, share)| *share != Share::Whole && spec.offer.id == "cpu");
         let cores = own.map(|(spec, ..)| spec.cores.clone()).unwrap_or_default();
-        LedgerName { id: self.topology.name(unit).into(), cores }
+        LedgerName {
+            id: self.topology.name(unit).into(),
+            fallback_id: self.fallback_name(unit),
+            cores,
+        }
     }
 
     /// The unit's id, with the cores that it runs on if all of them are `quarantined`.
     pub fn ledger_name_within(&self, unit: Unit, quarantined: &BTreeSet<usize>) -> LedgerName {
         let cores = self.processor_lane(unit).map(|(_, cores, _)| cores);
         let cores = cores.filter(|cores| cores.iter().all(|core| quarantined.contains(core)));
-        LedgerName { id: self.topology.name(unit).into(), cores: cores.unwrap_or_default().into() }
+        LedgerName { cores: cores.unwrap_or_default().into(), ..self.ledger_name(unit) }
     }
 
     /// The unit, and for the processor also a lane on each share of its cores. Its whole lanes

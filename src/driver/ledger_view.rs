@@ -209,7 +209,7 @@ impl LedgerView {
         };
         match evidence {
             Evidence::Strike(unit, StrikeReason { cause, kernel, repeatable }) => {
-                let LedgerName { id, cores } = struck(unit);
+                let LedgerName { id, cores, .. } = struck(unit);
                 self.edit(Edit::Strike(Strike { id, at, cores, cause, kernel, repeatable }));
             }
             Evidence::Quarantine(
@@ -217,7 +217,7 @@ impl LedgerView {
                 reason,
                 QuarantineBasis { kernel, refutable, probation },
             ) => {
-                let (LedgerName { id, cores }, since, by_operator) = (struck(unit), at, false);
+                let (LedgerName { id, cores, .. }, since, by_operator) = (struck(unit), at, false);
                 let probation = probation.map(|ProbationProgress { relapses, agreed }| Probation {
                     since,
                     relapses,

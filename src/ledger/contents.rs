@@ -14,6 +14,8 @@ const MAX_FLAWED_KERNELS: usize = 256;
 #[derive(Clone, Debug)]
 pub(crate) struct LedgerName {
     pub id: String,
+    /// Another id that entries may have for it.
+    pub fallback_id: Option<String>,
     pub cores: Vec<usize>,
 }
 
@@ -42,8 +44,8 @@ impl Entry {
         self.id == id && (self.cores.is_empty() || self.by_operator)
     }
 
-    fn concerns(&self, LedgerName { id, cores }: &LedgerName) -> bool {
-        self.names(id) || overlap(&self.cores, cores)
+    fn concerns(&self, LedgerName { id, fallback_id, cores }: &LedgerName) -> bool {
+        fallback_id.iter().chain([id]).any(|id| self.names(id)) || overlap(&self.cores, cores)
     }
 
     pub(crate) fn basis(&self) -> QuarantineBasis {
@@ -71,9 +73,9 @@ impl Entry {
 
 impl Strike {
     /// Whether it counts against the lane with this id and these cores of its own.
-    pub(crate) fn concerns(&self, LedgerName { id, cores }: &LedgerName) -> bool {
+    pub(crate) fn concerns(&self, LedgerName { id, fallback_id, cores }: &LedgerName) -> bool {
         match self.cores.is_empty() {
-            true => self.id == *id,
+            true => fallback_id.iter().chain([id]).any(|id| self.id == *id),
             false => self.cores.iter().all(|core| cores.contains(core)),
         }
     }
@@ -199,7 +201,7 @@ mod tests {
             let quarantined = vec![entry(&[1, 2, 3], 7), entry(&[4], 8)];
             let mut contents = Contents { quarantined, ..Contents::default() };
             contents.apply(&Edit::Release(
-                LedgerName { id: "lane".into(), cores: vec![2, 3, 4] },
+                LedgerName { id: "lane".into(), fallback_id: None, cores: vec![2, 3, 4] },
                 basis,
             ));
             let left = |it: Entry| (it.cores, it.probation.unwrap().agreed);

@@ -203,6 +203,7 @@ fn a_card_that_two_opencl_platforms_show_has_one_vote() {
         ("10de,a1,3b,0; 10de,b1,3b,0", "a1"),
         ("10de,0,0,0; 10de,a1,3b,0", "a1"),
         ("1002,0,0,c1; 1002,a1,c1,0", "a1"),
+        ("60a00002,0,0,0; 13b5,0,0,0", "vendor-60a00002-0"),
         ("1002,0,0,c1 1002,0,0,c1", "c1:00.0[vendor-1002-0,vendor-1002-1]"),
     ] {
         machine.opencl = opencl;
@@ -232,4 +233,59 @@ fn cards_that_are_told_apart_keep_their_ids_and_their_votes() {
     let launch = machine.launch("separation = 'device'", &[]);
     let members = column(&launch["ballots"], "member").into_iter().map(Value::to_string);
     assert_eq!(members.collect::<BTreeSet<_>>().len(), 3);
+}
+
+/// Three cards under ROCm. Linux lists those at `addresses`.
+fn rocm(addresses: &[&str]) -> Machine {
+    let machine = Machine::new("", "1002,0,0,c1 1002,0,0,c2 1002,0,0,c3");
+    for (address, degrees) in addresses.iter().zip(41..) {
+        let card = format!("sys/bus/pci/devices/{address}");
+        machine.sandbox.write(&format!("sys/bus/pci/drivers/amdgpu/{address}"), "");
+        machine.sandbox.write(&format!("{card}/vendor"), "0x1002");
+        machine.sandbox.write(&format!("{card}/hwmon/hwmon2/temp1_input"), format!("{degrees}000"));
+    }
+    machine
+}
+
+const ROCM_ADDRESSES: [&str; 3] = ["0000:c1:00.0", "0001:c2:00.0", "0000:c3:00.0"];
+
+#[test]
+fn rocm_cards_have_their_addresses_and_their_sensors() {
+    let mut machine = rocm(&ROCM_ADDRESSES);
+    assert_eq!(machine.listed(&[]), ROCM_ADDRESSES.join(" "));
+    let found = machine.tercet(&["devices", "--json"]).ok();
+    let degrees = |health: &Value| health["reading"]["temperature_c"].clone();
+    assert_eq!(
+        Vec::from_iter(column(&found["devices"], "health").into_iter().map(degrees)),
+        [41, 42, 43]
+    );
+    let launch = machine.launch("separation = 'device'", &[]);
+    assert_eq!(voters(&launch), json!(ROCM_ADDRESSES.map(|it| format!("gpu:{it}/opencl"))));
+
+    machine.opencl = "1002,0,0,c1 1002,0,0,c1";
+    assert_eq!(machine.listed(&[]), "0000:c1:00.0[vendor-1002-0,vendor-1002-1]");
+    assert_eq!(degrees(&machine.tercet(&["devices", "--json"]).ok()["devices"][0]["health"]), 41);
+}
+
+#[test]
+fn a_rocm_card_gets_no_address_that_may_be_anothers() {
+    let machine = rocm(&["0000:c1:00.0", "0001:c1:00.0", "0000:c2:00.0"]);
+    assert_eq!(machine.listed(&[]), "vendor-1002-0 0000:c2:00.0 vendor-1002-2");
+}
+
+#[test]
+fn a_rocm_card_still_answers_to_its_id_by_order() {
+    let (machine, by_order) = (rocm(&ROCM_ADDRESSES), "gpu:vendor-1002-1");
+    assert_eq!(machine.listed(&["--devices", by_order]), ROCM_ADDRESSES[1]);
+    assert_eq!(
+        machine.listed(&["--devices", &format!("!cpu,!{by_order}")]),
+        "0000:c1:00.0 0000:c3:00.0"
+    );
+    for entry in [by_order.into(), format!("{by_order}/opencl")] {
+        assert_eq!(machine.tercet(&["quarantine", "add", &entry, "--json"]).ok()["present"], true);
+        let pair = || voters(&machine.launch("replicas = 2\nseparation = 'device'", &[]));
+        assert_eq!(pair(), json!(["gpu:0000:c1:00.0/opencl", "gpu:0000:c3:00.0/opencl"]));
+        machine.tercet(&["quarantine", "release", &entry]).expect_status(0);
+        assert_eq!(pair(), json!(["gpu:0000:c1:00.0/opencl", "gpu:0001:c2:00.0/opencl"]));
+    }
 }

@@ -49,3 +49,11 @@ fn each_command_that_the_man_page_names_has_a_page() {
         assert!(sandbox.path(&format!("man1/{name}.1")).exists(), "{name}");
     }
 }
+
+#[test]
+fn the_agents_unit_may_open_a_gpus_device_files() {
+    let unit = crate::support::in_repository("examples/hosts/tercet-agent@.service");
+    let unit = std::fs::read_to_string(unit).unwrap();
+    let service = unit.split("\n[").find(|section| section.starts_with("Service]")).unwrap();
+    assert!(service.lines().any(|line| line == "SupplementaryGroups=render"), "{service}");
+}

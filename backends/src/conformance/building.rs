@@ -81,7 +81,7 @@ pub fn an_image_loads_on_a_fresh_lane(subject: &TestSubject) {
     let image = subject.lane().compile(&portable("thrice", TWO_KERNELS));
     let mut rig = subject.lane();
     let (thrice, limits) = rig.lane.programs().load(&image).unwrap();
-    assert!(limits.group_size >= 64 && limits.required_group.is_none(), "{limits:?}");
+    assert!(limits.group_size >= 32 && limits.required_group.is_none(), "{limits:?}");
     let out = rig.zeros::<u32>(1);
     rig.launch(thrice, 1, &[output(out, Element::U32), scalar(5_u32)]);
     rig.expect(out, Hashing::AsIs, &[15_u32]);

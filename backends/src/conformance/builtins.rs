@@ -83,14 +83,17 @@ macro_rules! integer_rows {
             ("convert_short_sat(a)", |a, _, _| (a as i128).clamp(-32768, 32767) as _),
             ("convert_uint_sat(a)", |a, _, _| (a as i128).clamp(0, u32::MAX.into()) as _),
             ("convert_long_sat(a)", |a, _, _| (a as i128).min(i64::MAX.into()) as _),
-            ("as_uint(convert_float(a))", |a, _, _| (a as f32).to_bits().into()),
-            ("as_long((double)a)", |a, _, _| (a as f64).to_bits() as _),
             ("(T)mad24((int)a, (int)b, 5)", |a, b, _| {
                 (a as i32).wrapping_mul(b as i32).wrapping_add(5) as $int as _
             }),
             ("mul24((uint)a, (uint)b)", |a, b, _| (a as u32).wrapping_mul(b as u32).into()),
         ];
-        compare($subject, [$name, "long"], &edges, rows);
+        let to_floats: &[Row<$int, i64>] = &[
+            ("as_uint(convert_float(a))", |a, _, _| (a as f32).to_bits().into()),
+            ("as_long((double)a)", |a, _, _| (a as f64).to_bits() as _),
+        ];
+        let to_floats = if $subject.has_floats() { to_floats } else { &[] };
+        compare($subject, [$name, "long"], &edges, &[rows, to_floats].concat());
     }};
 }
 

@@ -2,7 +2,7 @@
 
 use crate::compile::CompileFor;
 use crate::lane::{Backend, Binding, FIRST_PADDING, Hashing, Inspection, Lane, Memory, Program};
-use crate::{Code, DeviceKind, Division, Image, Language, Offer, WorkerSpec};
+use crate::{Code, DeviceKind, Division, Feature, Image, Language, Offer, WorkerSpec};
 use bytemuck::Pod;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tercet_core::{Element, Range, Shape};
@@ -29,6 +29,13 @@ impl TestSubject {
     #[cfg(test)]
     pub(crate) fn name(&self) -> &'static str {
         self.backend.name()
+    }
+
+    /// Whether cases that are mainly about integers may have floats too.
+    pub(crate) fn has_floats(&self) -> bool {
+        [Feature::Denormals, Feature::Fp64]
+            .iter()
+            .all(|it| self.offer.capabilities.features.contains(it))
     }
 
     pub(crate) fn lane(&self) -> Rig {

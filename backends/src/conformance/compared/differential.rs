@@ -73,7 +73,7 @@ pub(super) fn compare(subjects: &[TestSubject]) {
     let is_pocl = subjects[0].offer.kind == DeviceKind::Cpu;
     let (mut differences, mut comparisons) = (Vec::new(), 0);
     for seed in seeds() {
-        let generated = kernel(seed);
+        let generated = kernel(seed, subjects.iter().all(TestSubject::has_floats));
         let code = &generated.code;
         let unedited = Code { language: Language::OpenCl, ..code.clone() };
         let (records, counters) = run(&mut rigs[0], seed, &generated, code);

@@ -110,6 +110,7 @@ pub(super) struct Maker {
     pub dice: blake3::OutputReader,
     /// It keeps to what OpenCL alone defines to the bit.
     pub is_plain: bool,
+    pub has_floats: bool,
     pub scope: Scope,
     pub helpers: Vec<Helper>,
 }
@@ -123,6 +124,12 @@ impl Maker {
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())].clone()
+    }
+
+    /// One of `choices`, or an integer in place of a float that the kernel may not have.
+    pub fn number(&mut self, choices: &[Element]) -> Element {
+        let number = self.pick(choices);
+        if is_float(number) && !self.has_floats { self.pick(&INTEGERS) } else { number }
     }
 
     pub fn word(&mut self, words: &'static str) -> &'static str {
@@ -222,7 +229,7 @@ impl Maker {
     }
 
     fn leaf(&mut self) -> Value {
-        let number = self.pick(&NUMBERS);
+        let number = self.number(&NUMBERS);
         match self.below(12) {
             0 | 1 => self.literal(number),
             2 => self.bounded(),
@@ -267,6 +274,7 @@ impl Maker {
     fn builtin(&mut self, depth: u32) -> Value {
         let (integer, float) = (self.pick(&INTEGERS), self.pick(&[F32, F64]));
         let (lists, number, result): (&[_], _, _) = match self.below(8) {
+            0 | 2..=4 if !self.has_floats => (&ON_INTEGERS, integer, integer),
             0 if !self.is_plain => (&MATHS, F32, F32),
             1 if !self.is_plain => (&["", "mul24", "mad24"][..], U32, U32),
             2 => (&FLOAT_TESTS, float, I32),
@@ -281,7 +289,7 @@ impl Maker {
     }
 
     fn conversion(&mut self, depth: u32) -> Value {
-        let (value, to) = (self.any(depth), self.pick(&NUMBERS));
+        let (value, to) = (self.any(depth), self.number(&NUMBERS));
         let function = match self.below(3) {
             _ if value.number == Bool || to == Bool => return self.cast(&value, to),
             0 if to.size() == value.number.size() && is_float(value.number) => {
@@ -330,6 +338,7 @@ impl Maker {
             11 => {
                 let mut arrays = self.scope.arrays.clone();
                 arrays.extend([Value::new("SHORTS", I16), Value::new("FLOATS", F32)]);
+                arrays.retain(|array| self.has_floats || !is_float(array.number));
                 let array = self.pick(&arrays);
                 self.item(&array, depth)
             }

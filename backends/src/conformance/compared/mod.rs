@@ -20,7 +20,7 @@ fn native() -> TestSubject {
 
 /// The generated kernels, for a compiler that has no device to run them.
 pub(crate) fn generated() -> impl Iterator<Item = crate::Code> {
-    differential::seeds().map(|seed| statement::kernel(seed).code)
+    differential::seeds().map(|seed| statement::kernel(seed, true).code)
 }
 
 mod needs_pocl {

@@ -83,7 +83,7 @@ impl Writer {
     }
 
     fn declaration(&mut self) {
-        let number = self.make.pick(&NUMBERS);
+        let number = self.make.number(&NUMBERS);
         match self.make.below(6) {
             0 => {
                 let (array, values) = (self.fresh(number), self.values(&[number; 3]));
@@ -242,7 +242,7 @@ impl Writer {
     }
 
     fn helper(&mut self) {
-        let [result, a, b] = [(); 3].map(|()| self.make.pick(&NUMBERS));
+        let [result, a, b] = [(); 3].map(|()| self.make.number(&NUMBERS));
         let (helper, position) = (self.fresh(result).text, self.fresh(I32));
         let params = format!("int {}, int width, {} a, {} b", position.text, name(a), name(b));
         self.line(format!("{} {helper}({params}) {{ ulong trace = 0;", name(result)));
@@ -261,8 +261,9 @@ impl Writer {
 
     fn kernel(&mut self, uses_groups: bool) {
         let sized = if uses_groups { ", __local ulong* sized" } else { "" };
+        let float = if self.make.has_floats { "float" } else { "void" };
         self.line(format!(
-            "__kernel void generated(__global const ulong* bits, __global const float* floats,
+            "__kernel void generated(__global const ulong* bits, __global const {float}* floats,
     __global ulong* records, __global uint* counters, int width, uint count{sized}) {{
 const int x = get_global_id(0), item = x + get_global_size(0) * (get_global_id(1) + get_global_size(1) * get_global_id(2));"
         ));
@@ -274,11 +275,12 @@ const int x = get_global_id(0), item = x + get_global_size(0) * (get_global_id(1
         };
         (self.result, self.may_return) = (None, false);
         for (at, number) in NUMBERS.into_iter().enumerate() {
+            let number = if self.make.has_floats { number } else { self.make.number(&[number]) };
             let source = if is_float(number) { "floats" } else { "bits" };
             let variable = self.declare(number, &format!("{source}[item + {}]", at * ITEMS / 4));
             self.make.scope.variables.push(variable);
         }
-        let tile = self.make.pick(&[INTEGERS.as_slice(), &[F32, F64]].concat());
+        let tile = self.make.number(&[INTEGERS.as_slice(), &[F32, F64]].concat());
         if uses_groups {
             self.line(format!(
                 "__local {} tile[{GROUP}]; __local uint tallies[{COUNTERS}];
@@ -300,14 +302,18 @@ barrier(CLK_LOCAL_MEM_FENCE);",
     }
 }
 
-pub(super) fn kernel(seed: u32) -> Generated {
+pub(super) fn kernel(seed: u32, has_floats: bool) -> Generated {
     let (is_plain, uses_groups) = (seed % 2 == 1, seed % 8 >= 6);
     let dice = blake3::Hasher::new().update(b"kernel").update(&seed.to_le_bytes()).finalize_xof();
-    let mut make = Maker { dice, is_plain, scope: Scope::default(), helpers: Vec::new() };
-    let fields: Vec<_> = (0..3).map(|_| make.pick(&NUMBERS[..11])).collect();
+    let mut make =
+        Maker { dice, is_plain, has_floats, scope: Scope::default(), helpers: Vec::new() };
+    let fields: Vec<_> = (0..3).map(|_| make.number(&NUMBERS[..11])).collect();
     let [a, b, c] = [0, 1, 2].map(|at| name(fields[at]));
+    let is_kept =
+        |line: &&str| has_floats || !["float", "double"].iter().any(|it| line.contains(it));
+    let prelude: String = PRELUDE.split_inclusive('\n').filter(is_kept).collect();
     let text = format!(
-        "#define ITEMS {ITEMS}\n{PRELUDE}typedef struct {{ {a} f0; {b} f1; {c} f2; }} Record;
+        "#define ITEMS {ITEMS}\n{prelude}typedef struct {{ {a} f0; {b} f1; {c} f2; }} Record;
 Record turned(Record record) {{ record.f1 = record.f0 > record.f2; return record; }}\n"
     );
     let mut writer = Writer {

@@ -44,7 +44,7 @@ mod signature;
 mod structs;
 mod test_kernel;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod types;
 mod variables;
 

@@ -39,6 +39,19 @@ mod needs_pocl {
     }
 }
 
+mod needs_rusticl {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs rusticl"]
+    fn generated_integer_kernels_agree() {
+        differential::compare(&[
+            TestSubject::new(&crate::opencl::tests::Rusticl(&OpenCl), Cpu),
+            native(),
+        ]);
+    }
+}
+
 mod needs_gpu {
     use super::*;
 

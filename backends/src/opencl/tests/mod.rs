@@ -1,7 +1,10 @@
-//! Runs the conformance suite and the OpenCL cases on PoCL and on a GPU.
+//! Runs the conformance suite and the OpenCL cases on PoCL, on rusticl and on a GPU.
 
+mod needs_rusticl;
 mod on_any_driver;
 mod stand_in;
+
+pub(crate) use needs_rusticl::Rusticl;
 
 use super::OpenCl;
 use crate::conformance::rig::portable;

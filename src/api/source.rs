@@ -163,6 +163,13 @@ impl Source {
         self
     }
 
+    /// Lets a device without strict floats run it, with the device's own arithmetic. The kernel
+    /// then runs only on lanes of one model and one compiler, and its receipts say so.
+    pub fn device_floats(mut self) -> Self {
+        self.numerics.device_floats = true;
+        self
+    }
+
     /// Defines a macro for every form.
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.defines.insert(name.into(), value.to_string());
@@ -184,7 +191,8 @@ impl Source {
         let (codes, mut images) = (self.codes()?, Vec::new());
         let defines: Vec<_> = self.defines.clone().into_iter().collect();
         for image in &self.images {
-            let code = image.for_kernel(&self.name, self.entry.as_deref(), &defines, &codes);
+            let (entry, device_floats) = (self.entry.as_deref(), self.numerics.device_floats);
+            let code = image.for_kernel(&self.name, entry, &defines, &codes, device_floats);
             images.extend(code.map_err(|why| self.refusal(why))?);
         }
         match (self.functions.is_empty(), images.is_empty() && codes.is_empty()) {
@@ -268,6 +276,13 @@ impl Source {
                     "{origin} must be text, with no NUL and at most {LONGEST_SOURCE} bytes"
                 ));
             }
+            // Each header that was put in place starts with such a marker, and its name.
+            let headers = text.split("#line 1 ").skip(1).filter_map(|it| it.split_once('\n'));
+            for (file, text) in [(&**origin, &**text)].into_iter().chain(headers) {
+                if let Some(why) = tercet_policies::lfs_pointer(text.as_bytes()) {
+                    return refuse(format!("{file}: {why}"));
+                }
+            }
             let text = text.strip_prefix('\u{feff}').unwrap_or(text);
             let text = tercet_backends::without_false_continuations(text);
             codes.push(Code {
@@ -278,6 +293,7 @@ impl Source {
                 defines: defines.clone(),
                 needs: self.needs.clone(),
                 fast: self.numerics.fast,
+                device_floats: self.numerics.device_floats,
             });
         }
         Ok(codes)

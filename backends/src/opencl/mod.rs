@@ -14,6 +14,7 @@
 //! | **Compiling** | |
 //! | `compiler` | From source to an image, and from an image to a program |
 //! | `build`, `options`, `log`, `compile_lock` | One run of the driver's compiler |
+//! | `floats`, `float_use` | What a device lacks of strict floats, and whether a kernel uses that |
 //! | `signature`, `layout`, `types` | Asks the compiler for parameter types and struct members |
 //! | `declarations`, `structs`, `constness` | What is read from the source's text |
 //! | `variables/` | Program-scope variables |
@@ -28,6 +29,8 @@ mod constness;
 mod declarations;
 mod devices;
 mod errors;
+mod float_use;
+mod floats;
 mod layout;
 mod limits;
 mod log;
@@ -41,7 +44,7 @@ mod signature;
 mod structs;
 mod test_kernel;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod types;
 mod variables;
 
@@ -104,13 +107,8 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
     if spec.partitioned && spec.lanes > 1 {
         return Err(Failure::unsupported(format!("OpenCL cannot partition {id}")));
     }
-    // Where this driver knows only a card's address, the id may be the UUID from another backend.
-    let is_wanted = |found: &devices::Found| {
-        let (own, wanted) = (&found.offer.native, &spec.offer.native);
-        found.offer.id == *id || (own.uuid.is_none() && own.pci.is_some() && own.pci == wanted.pci)
-    };
     let found = devices::find(Some(locator)).and_then(|found| {
-        let found = found.into_iter().find(is_wanted);
+        let found = found.into_iter().find(|found| found.is(&spec.offer));
         found.ok_or_else(|| format!("{locator} no longer lists it"))
     });
     let found = found.map_err(|reason| {
@@ -150,6 +148,7 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
 pub(crate) fn fuzz(first: &str, rest: &str) {
     let _ = (constness::may_discard_const(rest), log::relocate(first, rest));
     signature::fuzz(first);
+    float_use::spirv_has_floats(rest.as_bytes());
     variables::source::candidates(rest, rest, first);
     layout::Probe::new(rest, &[first]).layouts();
 }

@@ -3,6 +3,7 @@
 use super::commands::Commands;
 use super::compiler::Compiler;
 use super::errors::Error;
+use super::floats::Floats;
 use super::objects::{self, Argument, Buffer, Context, Kernel};
 use super::{limits, signature, variables};
 use crate::compile::CompileFor;
@@ -12,7 +13,7 @@ use crate::kernel::checks::{KernelChecks, QueuedChecks, Record};
 use crate::kernel::portable::PORTABLE_SYMBOL;
 use crate::lane::{Binding, Memory, Program, Programs, TestKernel, VariableCopy};
 use crate::offload::LenOf;
-use crate::{Code, Image, Offer};
+use crate::{Code, Image, Offer, Prebuilt};
 use opencl3::error_codes::{CL_INVALID_KERNEL, CL_INVALID_KERNEL_NAME, CL_INVALID_MEM_OBJECT};
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -96,6 +97,10 @@ impl Programs for Resources {
 
     fn unload(&mut self, program: Program) {
         self.kernels.remove(&program);
+    }
+
+    fn check_image(&self, prebuilt: &Prebuilt) -> Result<(), Failure> {
+        Ok(Floats::of(self.shared.context.device).check_image(prebuilt)?)
     }
 
     fn test_kernels(&self) -> Vec<TestKernel> {
@@ -193,20 +198,17 @@ impl Resources {
     }
 
     pub fn allocate(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_with(len, |context, len| Ok(context.buffer(len)?))
+        self.allocate_with(len, |context, len| context.buffer(len))
     }
 
     /// Allocates with `margin` bytes of padding on each side, which is a multiple of a page.
     pub fn allocate_padded(&mut self, len: u64, margin: u64) -> Result<Memory, Failure> {
-        self.allocate_with(len, |context, len| Ok(context.padded_buffer(len, margin as usize)?))
+        self.allocate_with(len, |context, len| context.padded_buffer(len, margin as usize))
     }
 
     /// Allocates in the host's memory, far from everything else.
     pub fn allocate_on_host(&mut self, len: u64) -> Result<Memory, Failure> {
-        self.allocate_with(
-            len,
-            |context, _| Ok(context.host_buffer(cpu::Buffer::new(len, false)?)?),
-        )
+        self.allocate_with(len, |context, _| context.host_buffer(cpu::Buffer::new(len, false)?))
     }
 
     /// Fills the padding: all of the allocation except the `len` bytes of data.

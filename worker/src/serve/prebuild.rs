@@ -19,5 +19,11 @@ pub(crate) fn compile(request: &CompileRequest) -> Result<Prebuilt, Failure> {
         Format::Cubin | Format::Ptx if !architecture.starts_with(&built_for) => built_for,
         _ => architecture.clone(),
     };
-    Ok(Prebuilt { format, architecture, needs: code.needs.clone(), image })
+    Ok(Prebuilt {
+        format,
+        architecture,
+        needs: code.needs.clone(),
+        needs_strict_floats: false,
+        image,
+    })
 }

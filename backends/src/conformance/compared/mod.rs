@@ -20,7 +20,7 @@ fn native() -> TestSubject {
 
 /// The generated kernels, for a compiler that has no device to run them.
 pub(crate) fn generated() -> impl Iterator<Item = crate::Code> {
-    differential::seeds().map(|seed| statement::kernel(seed).code)
+    differential::seeds().map(|seed| statement::kernel(seed, true).code)
 }
 
 mod needs_pocl {
@@ -36,6 +36,19 @@ mod needs_pocl {
     #[ignore = "needs PoCL"]
     fn maths_on_spread_inputs() {
         sweep::measure(&[TestSubject::new(&OpenCl, Cpu), native()], 20);
+    }
+}
+
+mod needs_rusticl {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs rusticl"]
+    fn generated_integer_kernels_agree() {
+        differential::compare(&[
+            TestSubject::new(&crate::opencl::tests::Rusticl(&OpenCl), Cpu),
+            native(),
+        ]);
     }
 }
 

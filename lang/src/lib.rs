@@ -104,6 +104,8 @@ pub struct Translation {
     pub launch: launch::LaunchInfo,
     /// The source names a float type, or has a float literal.
     pub uses_floats: bool,
+    /// The kernel divides `float`s, or takes a square root of one.
+    pub divides_floats: bool,
 }
 
 /// Translates a portable kernel, and names it `symbol`.
@@ -117,7 +119,8 @@ pub fn translate(source: &Source<'_>, target: Target, symbol: &str) -> Result<Tr
         Target::Cuda => emit::cuda(&program, symbol),
     }?;
     let signature = analysis::signature(&program);
-    Ok(Translation { text, signature, launch, uses_floats: features.uses_floats })
+    let Features { uses_floats, divides_floats, .. } = features;
+    Ok(Translation { text, signature, launch, uses_floats, divides_floats })
 }
 
 /// Unedited source with its macros expanded and its pragmas gone, if this preprocessor can read it.

@@ -35,7 +35,11 @@ fn statements_outside_the_subset_are_refused() {
         ("x[0] = sinhf(1.0f);", "`sinh` takes a float"),
         ("x[0] = sqrtf(1.0f);", "`sqrt` takes a float"),
         ("n = threadIdx.x;", "`threadIdx` is not declared"),
-        ("printf(\"hello\");", "`printf` is not declared"),
+        ("puts(\"hello\");", "`puts` is not declared"),
+        ("printf(\"%n\", x);", "cannot take `%n`"),
+        ("printf(\"\\045d\");", "cannot take `\\04`"),
+        ("printf(\"%d\", x[0]);", "such as `int` for this `%d`"),
+        ("printf(\"%d\", n, n);", "one value for each `%`"),
         ("long long big;", "`long long`"),
         ("half h;", "`half` is not in the portable subset"),
         ("goto end;", "`goto`"),
@@ -107,7 +111,7 @@ fn declarations_outside_the_subset_are_refused() {
         ("__kernel void other(float* p) {}", "", 1, "must be __global"),
         ("__kernel void other(bool b) {}", "", 1, "cannot take `bool`"),
         ("int next(int* s) { return ++*s; }", "n = next(&n) - next(&n);", 3, "separate statements"),
-        ("#define HIDE(a, b) a##b", "x[0] = HIDE(print, f)(1.0f);", 3, "`printf`"),
+        ("#define HIDE(a, b) a##b", "x[0] = HIDE(pu, ts)(1.0f);", 3, "`puts`"),
     ] {
         assert_refused(&source(top, body), line, says);
     }

@@ -14,6 +14,8 @@ mod conformance {
         skip: {
             kernels => "the device has only fixed functions",
             language => "the device has only fixed functions",
+            groups => "the device has only fixed functions",
+            bounds => "the device has only fixed functions",
             builtins => "the device has only fixed functions",
             maths => "the device has only fixed functions",
             building => "the device has only fixed functions",

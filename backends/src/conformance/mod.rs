@@ -9,6 +9,8 @@
 //! | `digests` | Hashing, comparing and the known-answer test |
 //! | `kernels` | Ranges, arguments, guards and strict floats |
 //! | `language`, `builtins`, `maths` | That portable source means the same everywhere |
+//! | `groups` | Barriers and work-group memory |
+//! | `bounds` | A portable kernel's checks |
 //! | `building` | Signatures, error messages and images |
 //!
 //! `rig` opens lanes for the cases. `compared/` runs kernels on several of this crate's backends,
@@ -17,6 +19,8 @@
 // A case reports a failure by panicking, as any test does.
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
+#[doc(hidden)]
+pub mod bounds;
 #[doc(hidden)]
 pub mod buffers;
 #[doc(hidden)]
@@ -27,6 +31,8 @@ pub mod builtins;
 pub(crate) mod compared;
 #[doc(hidden)]
 pub mod digests;
+#[doc(hidden)]
+pub mod groups;
 #[doc(hidden)]
 pub mod kernels;
 #[doc(hidden)]
@@ -103,7 +109,23 @@ macro_rules! conformance_suite {
             ]
             language: [
                 constructs_have_one_meaning
+                integer_vectors_mean_what_opencl_says
+                float_vectors_mean_what_opencl_says
+                pointers_with_bounds_behave_as_plain_ones
+                vectors_arrive_and_leave
                 atomics_lose_no_update
+            ]
+            groups: [
+                a_function_that_waits_can_be_called_within_an_expression
+                private_values_outlast_a_barrier
+                a_group_jumps_around_its_barriers_together
+                a_loop_with_barriers_can_end_on_shared_data
+                a_required_group_size_is_a_limit
+            ]
+            bounds: [
+                each_mistake_is_named_with_its_line_object_and_index
+                a_launch_is_proved_anew_when_its_sizes_change
+                the_first_launch_that_faults_is_the_one_reported
             ]
             builtins: [
                 signed_integers_equal_rusts

@@ -137,6 +137,28 @@ impl Rig {
         self.lane.programs().load(&image).unwrap().0
     }
 
+    pub fn variants(&mut self, code: &Code) -> Vec<Program> {
+        let image = self.compile(code);
+        self.load_variants(image)
+    }
+
+    /// Loads a kernel so that it always runs with every check; and then, if it has a proved variant,
+    /// as usual.
+    pub fn load_variants(&mut self, image: Image) -> Vec<Program> {
+        let mut checked = image.clone();
+        let proof = checked.launch.checks.as_mut().and_then(|checks| checks.proof.take());
+        let images = [checked].into_iter().chain(proof.map(|_| image));
+        images.map(|image| self.lane.programs().load(&image).unwrap().0).collect()
+    }
+
+    /// Like [`build`](Self::build), but the proved variant runs in every launch, as unedited code
+    /// with the same mistakes would.
+    pub fn build_unchecked(&mut self, entry: &str, text: &str) -> Program {
+        let mut image = self.compile(&portable(entry, text));
+        image.launch.checks.iter_mut().for_each(|checks| checks.proof = Some(Default::default()));
+        self.lane.programs().load(&image).unwrap().0
+    }
+
     /// Launches `items` work-items in one dimension.
     pub fn launch(&mut self, program: Program, items: usize, args: &[Binding<'_>]) {
         self.lane.launch(program, &range(&[items as u64], None), args).unwrap();

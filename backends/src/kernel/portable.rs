@@ -42,6 +42,7 @@ pub(crate) fn expanded(code: &Code) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::conformance::language::{LANGUAGE, checks};
     use crate::conformance::rig::{noise, portable};
     use tercet_policies::ErrorKind;
 
@@ -68,11 +69,11 @@ mod tests {
     #[test]
     fn damaged_source_is_built_or_refused() {
         let words: Vec<_> =
-            include_str!("../conformance/language.cl").split_inclusive([' ', '(', ')']).collect();
+            LANGUAGE.split_inclusive([' ', '(', ')']).collect();
         for [hole, filler] in noise::<[u16; 2]>(1, 300) {
             let mut damaged = words.clone();
             damaged[usize::from(hole) % words.len()] = words[usize::from(filler) % words.len()];
-            if let Err(failure) = translate(&portable("checks", &damaged.concat()), Target::C, "k")
+            if let Err(failure) = translate(&checks(&damaged.concat()), Target::C, "k")
             {
                 assert!(failure.message.starts_with("suite/case.cl:"), "{failure}");
             }

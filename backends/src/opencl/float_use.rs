@@ -84,7 +84,7 @@ impl Scan {
 }
 
 /// The first divide or square root in `text`.
-pub(super) fn division_in(text: &str) -> Option<&str> {
+fn division_in(text: &str) -> Option<&str> {
     words_and_marks(text).into_iter().find(|token| matches!(*token, "/" | "sqrt"))
 }
 

@@ -1,6 +1,6 @@
 //! What a device's f32 arithmetic lacks of strict floats, and which kernels that keeps off it.
 
-use super::float_use::{Scan, division_in, spirv_has_floats};
+use super::float_use::{Scan, spirv_has_floats};
 use super::objects::Device;
 use crate::capability::Unsupported;
 use crate::{Code, Feature, Format, Prebuilt};
@@ -54,13 +54,14 @@ impl Floats {
             let feature = Feature::Fp64;
             return double.map_or(Ok(()), |evidence| Err(Unsupported::Used { feature, evidence }));
         };
-        let sign = match (self.lacks, translation) {
-            (Some(_), _) => Some(float),
-            // Only the translation shows the portable maths functions, some of which divide.
-            (None, Some(translation)) => division_in(&translation.text),
-            (None, None) => scan.division(),
+        let evidence = match (self.lacks, translation) {
+            (Some(_), _) => Some(evidence(float)),
+            (None, Some(translation)) => {
+                translation.divides_floats.then(|| "its code, or a function that it calls, has one".into())
+            }
+            (None, None) => scan.division().map(evidence),
         };
-        sign.map_or(Ok(()), |sign| Err(self.refusal(evidence(sign))))
+        evidence.map_or(Ok(()), |evidence| Err(self.refusal(evidence)))
     }
 
     /// The same for an image. Those that Tercet builds were checked as source, for this very driver.

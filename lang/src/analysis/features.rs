@@ -5,7 +5,8 @@
 //! A feature that is not reported is not used. One that is reported may be in code that never runs.
 
 use super::program::Program;
-use crate::number::is_float;
+use crate::number::{common, is_float};
+use crate::tree::{BinaryOp, Expr, ExprId, ExprKind, Module};
 use tercet_core::Element;
 
 pub(crate) struct Features {
@@ -13,6 +14,8 @@ pub(crate) struct Features {
     pub uses_floats: bool,
     /// The same, for `double`.
     pub uses_double: bool,
+    /// The program divides `float`s or takes a square root of one, other than in a constant.
+    pub divides_floats: bool,
     /// The program asks for its work-group's id, or for its id within the group.
     pub uses_group_ids: bool,
 }
@@ -20,15 +23,29 @@ pub(crate) struct Features {
 impl Features {
     pub fn of(program: &Program<'_>) -> Self {
         let module = program.module;
-        let mut all =
+        let all = ||
             program.functions.iter().flat_map(|function| module.expressions_in(*function));
         Self {
             uses_floats: module.named_numbers.iter().copied().any(is_float),
             uses_double: module.named_numbers.contains(&Element::F64),
-            uses_group_ids: all.any(|(_, expr)| {
+            divides_floats: all().any(|(_, expr)| divides_floats(module, expr)),
+            uses_group_ids: all().any(|(_, expr)| {
                 matches!(expr.as_builtin_call(), Some(("get_local_id" | "get_group_id", _)))
             }),
         }
+    }
+}
+
+fn divides_floats(module: &Module, expr: &Expr) -> bool {
+    let of = |id: ExprId| &module.expressions[id];
+    match expr.kind {
+        ExprKind::Binary(a, BinaryOp::Divide, b)
+        | ExprKind::Assign { target: a, operator: Some(BinaryOp::Divide), value: b } => {
+            let is_literal = |id| matches!(of(id).kind, ExprKind::Float(_) | ExprKind::Integer);
+            let number = of(a).ty.number().zip(of(b).ty.number()).map(|(a, b)| common(a, b));
+            number == Some(Element::F32) && !(is_literal(a) && is_literal(b))
+        }
+        _ => matches!(expr.as_builtin_call(), Some(("sqrt", _))) && expr.ty.number() == Some(Element::F32),
     }
 }
 
@@ -49,6 +66,16 @@ mod tests {
         );
         assert!(!found.uses_group_ids);
         assert!(features("kernel void k(global int* a) { *a = get_group_id(1); }").uses_group_ids);
+    }
+
+    #[test]
+    fn only_floats_that_the_device_must_divide_count() {
+        for (value, divides) in
+            [("x / n", true), ("x /= 2", true), ("length(x)", true), ("tanh(x)", true), ("n / 2 * x + INFINITY", false)]
+        {
+            let found = features(&format!("kernel void k(float x, int n) {{ {value}; }}"));
+            assert_eq!(found.divides_floats, divides, "{value}");
+        }
     }
 
     #[test]

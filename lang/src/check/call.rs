@@ -19,6 +19,7 @@ pub(crate) enum Called {
     Builtin(String, &'static str),
     /// One of [`crate::composites`].
     Composite,
+    Print,
     /// A name that starts with `as_` or `convert_`.
     Conversion,
 }
@@ -43,8 +44,7 @@ fn candidate_types(args: &[&Operand]) -> Vec<Element> {
 }
 
 impl Checker {
-    /// Looks up a name that a `(` follows. This comes before the arguments are read, so that
-    /// `printf("...")` is refused for its name.
+    /// Looks up a name that a `(` follows. The parser reads some calls in a way of their own.
     pub fn resolve_call(&self, name: &Token) -> Result<Called> {
         let text = &*name.text;
         let builtin = usual_name(text);
@@ -52,6 +52,7 @@ impl Checker {
             (Some(&Symbol::Function(function)), _) => Called::Declared(Some(function)),
             (Some(_), _) => Called::Declared(None),
             (None, Some(letters)) => Called::Builtin(builtin, letters),
+            _ if text == "printf" => Called::Print,
             _ if is_composite(text) => Called::Composite,
             _ if text.starts_with("as_") || text.starts_with("convert_") => Called::Conversion,
             _ => return Self::undeclared(name),
@@ -62,7 +63,7 @@ impl Checker {
         self.check_order(&args)?;
         let call = match called {
             Called::Declared(Some(function)) => self.call_function(name, function, args),
-            Called::Declared(None) | Called::Composite => {
+            Called::Declared(None) | Called::Composite | Called::Print => {
                 self.refuse(format!("`{}` is no function", name.text))
             }
             Called::Builtin(builtin, letters) => self.call_builtin(name, &builtin, letters, args),

@@ -10,6 +10,7 @@ mod declaration;
 mod literal;
 mod operand;
 mod operator;
+mod print;
 mod scope;
 mod sequence;
 mod swizzle;

@@ -56,6 +56,7 @@ pub(super) struct Syntax {
     pub float_bits_fence: &'static str,
     /// The member `s` of a vector's struct, for a number's name, a count and a size in bytes.
     pub components: fn(&str, u8, u64) -> String,
+    pub printf: &'static str,
     /// The suffix of a 64-bit literal.
     pub long_suffix: &'static str,
     pub kernel_linkage: &'static str,

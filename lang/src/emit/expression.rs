@@ -87,6 +87,10 @@ impl Writer<'_> {
                 let has_members = ty.is_array() || ty.layout().is_some();
                 if has_members { list("{".into(), values, "}") } else { values.collect() }
             }
+            ExprKind::Print { ref format, ref values } => {
+                let format = Piece::from(format!("\"{format}\""));
+                list(format!("(void){}(", self.syntax.printf), [format].into_iter().chain(operands(values)), ")")
+            }
             ExprKind::Zeros => pieces!["{0}"],
         }
     }

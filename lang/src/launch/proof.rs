@@ -59,7 +59,7 @@ pub(crate) enum Condition {
 }
 
 /// The conditions under which a kernel's proved variant may run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proof {
     pub(crate) terms: Vec<Term>,
     pub(crate) conditions: Vec<Condition>,

@@ -187,10 +187,27 @@ impl Parser {
     /// The rest of a call, after its `(`.
     fn call(&mut self, name: &Token) -> Result<Operand> {
         let called = self.checker.resolve_call(name)?;
-        let args = self.list(Self::assignment)?;
-        if !matches!(called, Called::Composite) {
-            return self.checker.call(name, called, args);
+        if matches!(called, Called::Print) {
+            return self.print();
         }
+        let args = self.list(Self::assignment)?;
+        match called {
+            Called::Composite => self.composite(name, args),
+            _ => self.checker.call(name, called, args),
+        }
+    }
+
+    /// What follows `printf(`.
+    fn print(&mut self) -> Result<Operand> {
+        let between_quotes = |token: &str| Some(token.strip_prefix('"')?.strip_suffix('"')?.to_owned());
+        let Some(mut format) = self.eat_as(between_quotes) else { return self.unexpected("a format in quotes") };
+        format.extend(std::iter::from_fn(|| self.eat_as(between_quotes)));
+        let args = if self.eat(",") { self.list(Self::assignment)? } else { self.expect(")").map(|()| Vec::new())? };
+        self.checker.print(&format, args)
+    }
+
+    /// Reads the expression that a composite built-in stands for.
+    fn composite(&mut self, name: &Token, args: Vec<Operand>) -> Result<Operand> {
         let call = self.checker.begin_composite(name, args)?;
         let text = format!("({})", call.text);
         let tokens = lex::tokens(&text).filter(lex::Token::is_code);

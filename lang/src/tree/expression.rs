@@ -92,6 +92,11 @@ pub(crate) enum ExprKind {
     Sequence(Vec<ExprId>),
     /// Each argument has been converted to its parameter's type.
     Call(Callee, Vec<ExprId>),
+    /// A `printf`. The format has C's escapes, and fits the values.
+    Print {
+        format: Rc<str>,
+        values: Vec<ExprId>,
+    },
     /// An initialiser in braces.
     List(Vec<ExprId>),
     /// The initialiser `{0}`.
@@ -111,7 +116,7 @@ impl Expr {
             Index { base, index } | Component { base, index } => vec![base, index],
             Select { condition, yes, no } => vec![condition, yes, no],
             Call(_, ref all) | List(ref all) | Sequence(ref all) => all.clone(),
-            Vector { ref components, .. } => components.clone(),
+            Vector { components: ref all, .. } | Print { values: ref all, .. } => all.clone(),
         }
     }
 

@@ -14,7 +14,6 @@ use tercet_core::Element::{F32, U32, U64};
 /// The limits that border tests compare with: usual ones, and ones that make a sum wrap.
 const LIMITS: [(i32, u32); 4] = [(96, 96), (70, 41), (-3, 1), (i32::MAX - 999, u32::MAX)];
 
-/// Among the first are kernels that PoCL 3.1 (seed 0) and NVRTC 13 (seed 2) are apt to get wrong.
 pub(super) fn seeds() -> std::ops::Range<u32> {
     let first = setting("TERCET_TEST_SEED", 0);
     first..first + setting("TERCET_TEST_KERNELS", 8)
@@ -33,19 +32,19 @@ fn inputs(seed: u32) -> (Vec<u64>, Vec<f32>) {
     noise(seed, 4 * ITEMS).into_iter().map(pair).unzip()
 }
 
-/// What the kernel records for each of the limits, and then its counters.
+/// What the kernel records for each of the limits, and then its counters. Its variants take turns.
 fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64>, Vec<u32>) {
     let image = rig
         .lane
         .programs()
         .compile(code, FOR_TEST_LANE)
         .unwrap_or_else(|why| panic!("{why}\n{}", saved(code)));
-    let program = rig.lane.programs().load(&image).unwrap().0;
+    let variants = rig.load_variants(image);
     let ((bits, floats), len) = (inputs(seed), generated.records * ITEMS);
     let (bits, floats) = (rig.upload(&bits), rig.upload(&floats));
     let (records, counters) = (rig.zeros::<u64>(len), rig.zeros::<u32>(COUNTERS));
     let mut recorded = Vec::new();
-    for (width, count) in LIMITS {
+    for ((width, count), &program) in LIMITS.into_iter().zip(variants.iter().rev().cycle()) {
         let mut args = vec![input(bits, U64), input(floats, F32), output(records, U64)];
         args.extend([output(counters, U32), scalar(width), scalar(count)]);
         args.extend(generated.uses_groups.then_some(Binding::Local(8 * GROUP as u32)));
@@ -56,11 +55,11 @@ fn run(rig: &mut Rig, seed: u32, generated: &Generated, code: &Code) -> (Vec<u64
     }
     let counted = rig.download(counters, COUNTERS);
     [bits, floats, records, counters].into_iter().for_each(|memory| rig.lane.free(memory));
-    rig.lane.programs().unload(program);
+    variants.into_iter().for_each(|program| rig.lane.programs().unload(program));
     (recorded, counted)
 }
 
-fn saved(code: &Code) -> String {
+pub(super) fn saved(code: &Code) -> String {
     let path = std::env::temp_dir().join(&code.origin);
     std::fs::write(&path, &code.text).unwrap();
     format!("the kernel is in {}", path.display())
@@ -79,8 +78,7 @@ pub(super) fn compare(subjects: &[TestSubject]) {
         let (records, counters) = run(&mut rigs[0], seed, &generated, code);
         assert!(records.iter().any(|record| *record != 0), "{}", saved(code));
 
-        let able = |at: &usize| !generated.uses_groups || subjects[*at].name() != "native";
-        let rivals = (1..subjects.len()).filter(able).map(|at| (at, code));
+        let rivals = (1..subjects.len()).map(|at| (at, code));
         for (at, code) in rivals.chain((generated.is_plain && is_pocl).then_some((0, &unedited))) {
             let found = run(&mut rigs[at], seed, &generated, code);
             let place = match records.iter().zip(&found.0).position(|(a, b)| a != b) {

@@ -1,5 +1,6 @@
 //! Makes random expressions that have no side effect and no undefined behaviour.
 
+use super::vector::Vector;
 use tercet_core::Element::{self, *};
 
 pub(super) const INTEGERS: [Element; 8] = [I8, U8, I16, U16, I32, U32, I64, U64];
@@ -17,7 +18,7 @@ const ON_FLOATS: [&str; 3] = [
     "copysign | fmod step fdim fmin fmax min max",
     "fma | mad mix clamp select",
 ];
-const MATHS: [&str; 2] = ["exp exp2 log log2 log10 sin cos tan tanh rsqrt", "pow"];
+const MATHS: [&str; 2] = ["exp exp2 exp10 log log2 log1p sin cos tan tanh rsqrt asin atan cbrt erf sinh", "pow atan2 hypot"];
 const FLOAT_TESTS: [&str; 2] = [
     "isnan isinf isfinite isnormal signbit",
     "isequal isnotequal isless islessequal isgreater isgreaterequal islessgreater isunordered",
@@ -98,6 +99,8 @@ pub(super) struct Scope {
     pub variables: Vec<Value>,
     /// Arrays of four, which may be assigned any value.
     pub arrays: Vec<Value>,
+    /// Vectors, which may be assigned any value.
+    pub vectors: Vec<(String, Vector)>,
     /// Small loop counters.
     pub counters: Vec<Value>,
     /// Integers near the first global id.
@@ -343,6 +346,7 @@ impl Maker {
                 self.item(&array, depth)
             }
             12 if !self.helpers.is_empty() => self.helper_call(depth),
+            13 if depth > 0 => self.component(1),
             _ => self.builtin(depth),
         }
     }

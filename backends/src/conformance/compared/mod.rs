@@ -2,9 +2,11 @@
 
 mod differential;
 mod expression;
+mod indices;
 mod setting;
 mod statement;
 mod sweep;
+mod vector;
 
 use super::TestSubject;
 use crate::DeviceKind::{Cpu, Gpu};
@@ -23,8 +25,19 @@ pub(crate) fn generated() -> impl Iterator<Item = crate::Code> {
     differential::seeds().map(|seed| statement::kernel(seed, true).code)
 }
 
+#[test]
+fn no_check_that_a_proof_leaves_out_could_fail() {
+    indices::compare(&native(), 6);
+}
+
 mod needs_pocl {
     use super::*;
+
+    #[test]
+    #[ignore = "needs PoCL"]
+    fn generated_indices_fault_exactly_when_wrong() {
+        indices::compare(&TestSubject::new(&OpenCl, Cpu), 1);
+    }
 
     #[test]
     #[ignore = "needs PoCL"]
@@ -63,6 +76,12 @@ mod needs_gpu {
     #[ignore = "needs a GPU"]
     fn generated_kernels_agree() {
         differential::compare(&subjects());
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn generated_indices_fault_exactly_when_wrong() {
+        subjects().iter().for_each(|subject| indices::compare(subject, 1));
     }
 
     #[test]

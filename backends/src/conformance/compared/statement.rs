@@ -1,6 +1,7 @@
 //! Makes random kernels that have no undefined behaviour.
 
 use super::expression::{INTEGERS, Maker, NUMBERS, Scope, Value, is_float, name};
+use super::vector::Vector;
 use crate::Code;
 use crate::conformance::rig::portable;
 use tercet_core::Element::{self, *};
@@ -137,6 +138,28 @@ impl Writer {
         self.line(format!("{} {operator} {value};", target.text));
     }
 
+    /// Declares a vector or assigns to components of one, and records a few of them.
+    fn vector_statement(&mut self) {
+        let (variable, ty) = if self.make.scope.vectors.is_empty() || self.make.below(2) == 0 {
+            let ty = self.make.vector_type();
+            let (variable, value) = (self.fresh(ty.element).text, self.make.vector(ty, 2));
+            self.line(format!("{ty} {variable} = {value};"));
+            self.make.scope.vectors.push((variable.clone(), ty));
+            (variable, ty)
+        } else {
+            let (variable, ty) = self.make.pick(&self.make.scope.vectors.clone());
+            let part = Vector { width: self.make.pick(&[2, ty.width]), ..ty };
+            let operator = self.make.word(if is_float(ty.element) { "= += *=" } else { "= ^= >>=" });
+            let (target, value) = (self.make.swizzle(ty, part.width), self.make.vector(part, 2));
+            self.line(format!("{variable}{target} {operator} {value};"));
+            (variable, ty)
+        };
+        for _ in 0..3 {
+            let component = variable.clone() + &self.make.swizzle(ty, 1);
+            self.record(&Value::new(component, ty.element));
+        }
+    }
+
     /// Changes a position, after which the border tests on it can no longer be decided.
     fn movement(&mut self) {
         let position = self.make.pick(&self.make.scope.positions.clone());
@@ -216,6 +239,7 @@ impl Writer {
             (7, _) if self.result.is_none() => self.atomic("counters"),
             (8..11, _) => self.declaration(),
             (11..14, _) => self.assignment(),
+            (14 | 15, _) => self.vector_statement(),
             _ => {
                 let value = self.make.any(3);
                 self.record(&value);
@@ -294,7 +318,15 @@ barrier(CLK_LOCAL_MEM_FENCE);",
             self.may_return = !uses_groups && step > 9;
             self.statement(2);
             if uses_groups && step % 7 == 3 {
+                // The second is in a loop, so that values are carried round it.
+                let outer = self.make.scope.clone();
+                self.line(if step > 7 { "for (int turn = 0; turn < (count & 3); turn++) {" } else { "" });
                 self.exchange(tile);
+                if step > 7 {
+                    (0..3).for_each(|_| self.statement(1));
+                    self.line("}");
+                    self.make.scope = outer;
+                }
             }
         }
         self.make.scope.variables.clone().iter().for_each(|variable| self.record(variable));

@@ -6,6 +6,8 @@ crate::conformance::suite! {
     skip: {
         kernels => "closures compile no source",
         language => "closures compile no source",
+        groups => "closures compile no source",
+        bounds => "closures compile no source",
         builtins => "closures compile no source",
         building => "closures compile no source",
         maths => "closures compile no source",

@@ -4,7 +4,8 @@
 use super::{Compiler, Native, SharedObject};
 use crate::conformance::rig::{Rig, TestSubject, input, noise, output, portable, range, scalar};
 use crate::conformance::{self, suite};
-use crate::lane::Hashing;
+use crate::conformance::bounds::attempt;
+use crate::lane::{Binding, Hashing};
 use crate::{DeviceKind, Language};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
@@ -17,7 +18,6 @@ use tercet_policies::ErrorKind;
 suite! {
     backend: &super::Native,
     device: Cpu,
-    skip: { work_group_memory_is_shared_within_a_group => "there are no barriers" },
 }
 
 const POKE: &str = "__kernel void poke(__global uint* x, long at) { x[at] = 1; }";
@@ -63,7 +63,7 @@ fn writes_to_an_input_or_far_outside_a_buffer_fault() {
     let mut rig = subject().lane();
     let (role, pages) = role.split_once(' ').unwrap();
     let whole = page * pages.parse::<i64>().unwrap();
-    let (poke, x) = (rig.build("poke", POKE), rig.zeros::<u32>(whole as usize + 4));
+    let (poke, x) = (rig.build_unchecked("poke", POKE), rig.zeros::<u32>(whole as usize + 4));
     let args = match role {
         "input" => [input(x, U32), scalar(0_i64)],
         "before" => [output(x, U32), scalar(-1_i64)],
@@ -149,8 +149,11 @@ fn ids_go_past_32_bits() {
     for first in [(1 << 31) - 3, (1 << 32) - 2] {
         let mut out = [0_u64; 4];
         let (pointer, sizes) = (out.as_mut_ptr(), [[1 << 40, 1, 1], [1; 3], [1 << 40, 1, 1]]);
-        let args = [std::ptr::from_ref(&pointer).expose_provenance()];
-        // SAFETY: the kernel takes one pointer, and writes four `ulong`s there.
+        let further = [size_of_val(&out), 0, 0];
+        let further = further.iter().map(|it| std::ptr::from_ref(it).expose_provenance());
+        let args = Vec::from_iter([std::ptr::from_ref(&pointer).expose_provenance()].into_iter().chain(further));
+        // SAFETY: the kernel takes one pointer, and writes four `ulong`s there. It has no fault to
+        // record.
         unsafe { (kernel.entry)(args.as_ptr(), &sizes, first, first + 4) };
         out.sort_unstable();
         assert_eq!(out, [0, 1, 2, 3].map(|step| first + step));
@@ -168,6 +171,7 @@ fn several_cores_give_the_same_results() {
     let subject = on_several_cores();
     conformance::kernels::work_item_functions_in_one_to_three_dimensions(&subject);
     conformance::language::atomics_lose_no_update(&subject);
+    conformance::groups::a_function_that_waits_can_be_called_within_an_expression(&subject);
     let mut rig = subject.lane();
     let text = "__kernel void number(__global ulong* out) {
         size_t at = (get_global_id(2) * 101 + get_global_id(1)) * 77 + get_global_id(0);
@@ -229,4 +233,40 @@ fn the_interior_of_a_row_decides_border_tests_rightly() {
             assert_eq!(split, whole, "w = {width}: {body}");
         }
     }
+}
+
+#[test]
+fn work_items_may_return_before_a_barrier_but_not_wait_at_different_ones() {
+    let text = "kernel void k(global int* x, int n, int split) {
+        local int tile[8]; int me = get_local_id(0);
+        if (me >= n) return;
+        tile[me] = me + 1;
+        if (me < split) barrier(0); else barrier(0);
+        x[me] = tile[7 - me];
+    }";
+    let mut rig = subject().lane();
+    let (kernel, x) = (rig.build("k", text), rig.upload(&[9; 8]));
+    let mut run = |split: i32| {
+        attempt(&mut rig, kernel, &range(&[8], Some(&[8])), &[output(x, I32), scalar(5), scalar(split)])
+    };
+    assert!(run(2).unwrap_err().message.ends_with("do not all wait at the same `barrier`"));
+    run(0).unwrap();
+    rig.expect(x, Hashing::AsIs, &[0, 0, 0, 5, 4, 9, 9, 9]);
+}
+
+#[test]
+fn a_groups_memory_is_limited_to_what_a_threads_stack_holds() {
+    let text = "kernel void k(global uint* x, local uint* sized) {
+        local uint fixed[1 << 16]; uint own[4096]; size_t i = get_global_id(0);
+        own[i % 4096] = fixed[i] = sized[i] = i; barrier(0);
+        x[i] = own[i % 4096] + fixed[i ^ 1] + sized[i ^ 2];
+    }";
+    let mut rig = on_several_cores().lane();
+    let image = rig.compile(&portable("k", text));
+    let (kernel, limits) = rig.lane.programs().load(&image).unwrap();
+    assert_eq!((limits.group_size, limits.local_memory), (64, 256 << 10));
+    let (x, count) = (rig.zeros::<u32>(1 << 14), 1 << 14);
+    let args = [output(x, U32), Binding::Local(256 << 10)];
+    rig.lane.launch(kernel, &range(&[count.into()], Some(&[64])), &args).unwrap();
+    rig.expect(x, Hashing::AsIs, &Vec::from_iter((0..count).map(|i: u32| i + (i ^ 1) + (i ^ 2))));
 }

@@ -1,6 +1,7 @@
 //! Compiling with NVRTC, which needs no GPU.
 
 use super::cuda;
+use crate::conformance::language::{FLOAT_VECTORS, INTEGER_VECTORS, LANGUAGE, POINTERS, checks};
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::portable;
 use crate::cuda::compiler::Compiler;
@@ -130,7 +131,11 @@ __device__ int variable;";
 #[ignore = "needs NVRTC"]
 fn the_whole_portable_language_compiles() {
     params(&crate::conformance::rig::portable("k", &tercet_lang::kernel_with_every_builtin()));
-    params(&portable("checks", include_str!("../../conformance/language.cl")));
+    for text in [LANGUAGE, INTEGER_VECTORS, FLOAT_VECTORS, POINTERS] {
+        params(&checks(text));
+    }
+    params(&portable("k", crate::conformance::bounds::MISTAKES));
+    params(&portable("k", r#"kernel void k(float2 v, long n) { printf("%v2f %ld??\n", v, n); }"#));
 }
 
 #[test]

@@ -39,6 +39,7 @@ macro_rules! suite_for_integers {
                 f32_arithmetic_equals_the_hosts => "it has floats",
                 f64_arithmetic_equals_the_hosts => "it has doubles",
                 constructs_have_one_meaning => "it has doubles",
+                float_vectors_mean_what_opencl_says => "it has floats",
                 f32_equals_rusts => "it has floats",
                 f64_equals_rusts => "it has doubles",
                 maths => "it has floats",

@@ -28,6 +28,7 @@ const SYNTAX: Syntax = Syntax {
     // A byte shuffle that changes nothing prevents that.
     float_bits_fence: r#"asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(bits.to));"#,
     components: component_array,
+    printf: "printf",
     long_suffix: "LL",
     kernel_linkage: "extern \"C\" __global__",
     function_linkage: "static __device__ inline",

@@ -1,13 +1,14 @@
 //! OpenCL C, which has every feature of the language.
 
-use super::dialect::{Dialect, Syntax, arguments, component_array, struct_identifier};
+use super::dialect::{Dialect, Piece, Syntax, arguments, component_array, pieces, struct_identifier};
 use super::local_memory::{WorkGroup, clearing, size_name};
 use super::variants::with_variants;
 use super::writer::Writer;
 use crate::analysis::{Barriers, Features, LocalMemory, Program, counter_test, local_memory};
 use crate::builtins::{Body, Builtin};
 use crate::launch::LaunchInfo;
-use crate::tree::{Module, Space, Spelling, Statement, StatementKind, VariableId};
+use crate::number::common;
+use crate::tree::{BinaryOp, ExprId, ExprKind, Module, Space, Spelling, Statement, StatementKind, VariableId};
 use tercet_core::Element;
 
 const SYNTAX: Syntax = Syntax {
@@ -15,6 +16,7 @@ const SYNTAX: Syntax = Syntax {
     builtin_body,
     float_bits_fence: "",
     components: component_array,
+    printf: "printf",
     long_suffix: "L",
     kernel_linkage: "__kernel",
     function_linkage: "static inline",
@@ -86,6 +88,22 @@ impl Dialect for OpenCl<'_> {
         let variables = self.locals.iter().filter(|local| !local.is_parameter());
         let declarations: String = variables.map(|local| writer.declare(local.id) + "; ").collect();
         declarations + &clearing(self.locals, &WORK_GROUP) + writer.checker()
+    }
+
+    /// rusticl 22.3 orders a `long` wrongly against a constant, but not a `ulong`. A compiler that
+    /// optimises turns this back into the plain comparison.
+    fn rewrite(&self, id: ExprId, plain: Vec<Piece>) -> Vec<Piece> {
+        use BinaryOp::{Greater, GreaterOrEqual, Less, LessOrEqual};
+        let of = |id: ExprId| &self.module.expressions[id];
+        match of(id).kind {
+            ExprKind::Binary(a, operator @ (Less | Greater | LessOrEqual | GreaterOrEqual), b)
+                if of(a).ty.integer().zip(of(b).ty.integer()).map(|(a, b)| common(a, b)) == Some(Element::I64) =>
+            {
+                let sign = ") ^ 1UL << 63)";
+                pieces!["((ulong)(", a, format!("{sign} {operator} ((ulong)("), b, sign]
+            }
+            _ => plain,
+        }
     }
 
     /// After a fault, a loop that waits for a value from memory might never end. A loop that counts

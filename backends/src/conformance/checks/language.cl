@@ -1,12 +1,13 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define CHECK(...) do { if (!(__VA_ARGS__)) step[1 + step[0]] = __LINE__; step[0]++; } while (0)
+#pragma OPENCL EXTENSION cl_amd_printf : enable
+#pragma OPENCL FP_CONTRACT ON
 
 #define GLUE(a, b) a ## b
 #define TWICE(f, x) f(f(x))
 #define NEXT(x) ((x) + 1)
 #define EMPTY
 #define ALIAS NEXT
-#if defined(__CUDA_ARCH__) || defined __OPENCL_VERSION__ || __GNUC__ || defined(linux)
+#if defined(__CUDA_ARCH__) || __OPENCL_VERSION__ != 120 || __GNUC__ || defined(linux)
 #error a macro of one backend shows through
 #elif (1 << 40) > 0xffffffff && -1 > 0u && defined TERCET_PORTABLE
 #define BRANCH 2
@@ -48,9 +49,9 @@ int sorted(long x) {
     return result;
 }
 
-kernel void checks(global int *step) {
+kernel void checks(global int *tally) {
     /* Zero, though no compiler can know it. */
-    const int zero = step[0];
+    const int zero = tally[0];
     int a = 1, b = 2, *p = &a, unset, table[BLUE + 1][2] = { 1, 2, 3 };
     Line line = { { 'a', {1, 2} }, { 'b' }, GREEN }, blank = {0};
     char byte = 200 + zero;
@@ -77,7 +78,10 @@ kernel void checks(global int *step) {
     CHECK(dot(3, 4) == 12 && later(1) == 2 && sorted(zero - 1) == 3 && sorted(7) == 9);
     swap(p, &b);
     CHECK(a == 2 && b == 1 && p != NULL && (zero ? 0 : p) == &a && &table[2][0] + 1 - table[2] == 1);
-    CHECK(*(global int *)((global char *)step + zero) == step[0] && (zero ? 1 : 2.5f) == 2.5f);
+    CHECK(*(global int *)((global char *)tally + zero) == tally[0] && (zero ? 1 : 2.5f) == 2.5f);
+    CHECK(min(a, get_global_size(0)) == 1 && fmax(0.1f, zero + 0.0) == 0.1f && mul24(here(), 3) == 3);
+    CHECK((b *= 2.5f) == 2 && (byte += 1e9f) == 127 && (1 + zero + 0x1p-12f) * (1 + 0x1p-12f) - 1 == 0x1p-11f);
+    CHECK(native_exp(1.0 + zero) == exp(1.0f) && half_sqrt(4 + zero) == 2 && native_divide(1, 4.0f) == 0.25f);
     for (int a = 0; a < 9; a++) {
         int b = a;
         if (b < 3) continue;

@@ -99,7 +99,7 @@ static uint32_t describe(const char *text) {
 
 static _Atomic int faulted;
 static int context, queue, event_ok, event_failed = OUT_OF_RESOURCES, program_ok, program_fp64;
-static int program_collective;
+static int program_collective, program_checked, kernel_checked;
 static int kernel_idle, kernel_trap, kernel_trial;
 static Device *opened;
 static uint32_t *trial_answer;
@@ -204,14 +204,15 @@ void *clCreateSubBuffer(char *buffer, uint64_t flags, uint32_t kind, size_t *reg
 void *clCreateProgramWithSource(void *context, uint32_t count, char **texts, size_t *lens,
                                 int *status) {
     if (memmem(*texts, *lens, "tercet_test", 11)) return made(NULL, status);
+    if (memmem(*texts, *lens, "tc_report_to", 12)) return made(&program_checked, status);
     const char *use = "double uses_fp64";
     if (is("no-fp64") && memmem(*texts, *lens, use, strlen(use))) return made(&program_fp64, status);
     return made(memmem(*texts, *lens, "work_group_any", 14) ? &program_collective : &program_ok, status);
 }
 
 void *clCreateProgramWithBinary(void *context, uint32_t count, void *devices, void *lens,
-                                void *binaries, int *statuses, int *status) {
-    return made(&program_ok, status);
+                                char **binaries, int *statuses, int *status) {
+    return made(**binaries == 2 ? &program_checked : &program_ok, status);
 }
 
 void *clCreateProgramWithIL(void *context, void *il, size_t len, int *status) {
@@ -230,16 +231,20 @@ int clGetProgramBuildInfo(void *program, void *device, uint32_t name, QUERY) {
 int clGetProgramInfo(void *program, uint32_t name, QUERY) {
     if (name == 0x1165) /* binary sizes */ return NUMBERS(size_t, 1);
     if (name != 0x1166) /* binaries */ return INVALID_VALUE;
-    **(char **)out = 1;
+    **(char **)out = program == &program_checked ? 2 : 1;
     return 0;
 }
 
 void *clCreateKernel(void *program, const char *name, int *status) {
     if (strcmp(name, "tercet_trial") == 0) return made(&kernel_trial, status);
+    if (program == &program_checked) return made(&kernel_checked, status);
     return made(strcmp(name, "trap") == 0 ? &kernel_trap : &kernel_idle, status);
 }
 
-int clGetKernelInfo(void *kernel, uint32_t name, QUERY) { return NUMBERS(uint32_t, 1); }
+// A portable kernel's checks take three more parameters.
+int clGetKernelInfo(void *kernel, uint32_t name, QUERY) {
+    return NUMBERS(uint32_t, kernel == &kernel_checked ? 4 : 1);
+}
 
 int clGetKernelArgInfo(void *kernel, uint32_t at, uint32_t name, QUERY) {
     switch (name) {

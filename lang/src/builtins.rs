@@ -3,7 +3,7 @@
 //! A body sees its arguments as `a`, `b` and `c`, and is the expression that the function returns.
 //! In it `$T` is the type that the call works on, `$U` the unsigned type of its size, `$W` the 64-bit integer
 //! of its sign, `$BITS` its width, `$MIN` and `$MAX` its limits, and `@name@` another built-in for
-//! the same type. `$HERE` passes the work-item on, on the target that needs it.
+//! the same type. `$ORDER(x)` is a side of an integer comparison. `$HERE` passes the work-item on, on the target that needs it.
 
 use crate::number::{is_float, number_named};
 use crate::token::is_listed;
@@ -143,13 +143,15 @@ const BUILTINS: &[Builtin] = &[
     row("clamp", numbers, "TTTT", Shared("@min@(@max@(a, b), c)")),
     row("select", numbers, "TTTb", Shared("c ? b : a")),
 
+    row("min", |t| t == I64, "TTT", Shared("$ORDER(b) < $ORDER(a) ? b : a")),
+    row("max", |t| t == I64, "TTT", Shared("$ORDER(b) > $ORDER(a) ? b : a")),
     // rusticl 22.3 can crash on the comparison, but not on its own function.
     row("min", integers, "TTT", PerTarget("b < a ? b : a", "min(a, b)", "b < a ? b : a")),
     row("max", integers, "TTT", PerTarget("b > a ? b : a", "max(a, b)", "b > a ? b : a")),
-    row("abs", integers, "UT", Shared("a < 0 ? 0 - ($U)a : ($U)a")),
-    row("abs_diff", integers, "UTT", Shared("a > b ? ($U)a - ($U)b : ($U)b - ($U)a")),
-    row("add_sat", integers, "TTT", Shared("b > 0 ? (a > $MAX - b ? $MAX : a + b) : (a < $MIN - b ? $MIN : a + b)")),
-    row("sub_sat", integers, "TTT", Shared("b > 0 ? (a < $MIN + b ? $MIN : a - b) : (a > $MAX + b ? $MAX : a - b)")),
+    row("abs", integers, "UT", Shared("$ORDER(a) < $ORDER(0) ? 0 - ($U)a : ($U)a")),
+    row("abs_diff", integers, "UTT", Shared("$ORDER(a) > $ORDER(b) ? ($U)a - ($U)b : ($U)b - ($U)a")),
+    row("add_sat", integers, "TTT", Shared("$ORDER(b) > $ORDER(0) ? ($ORDER(a) > $ORDER($MAX - b) ? $MAX : a + b) : ($ORDER(a) < $ORDER($MIN - b) ? $MIN : a + b)")),
+    row("sub_sat", integers, "TTT", Shared("$ORDER(b) > $ORDER(0) ? ($ORDER(a) < $ORDER($MIN + b) ? $MIN : a - b) : ($ORDER(a) > $ORDER($MAX + b) ? $MAX : a - b)")),
     row("hadd", integers, "TTT", Shared("(a >> 1) + (b >> 1) + (a & b & 1)")),
     row("rhadd", integers, "TTT", Shared("(a >> 1) + (b >> 1) + ((a | b) & 1)")),
     row("bitselect", integers, "TTTT", Shared("(a & ~c) | (b & c)")),
@@ -178,8 +180,7 @@ const BUILTINS: &[Builtin] = &[
 ];
 
 /// The functions that may also be called with `native_` or `half_` in front.
-const HAVE_FAST_NAMES: &str =
-    "cos exp exp2 exp10 log log2 log10 powr rsqrt sin sqrt tan";
+const HAVE_FAST_NAMES: &str = "cos exp exp2 exp10 log log2 log10 powr rsqrt sin sqrt tan";
 
 /// The usual name of a built-in that may have another.
 pub(crate) fn usual_name(name: &str) -> String {

@@ -156,7 +156,9 @@ fn on_integers(name: &str, args: &[Type]) -> Option<String> {
         }
         ("mad_sat", 3) if element.size() < 8 => {
             let (own, wide) = (named(element, width), sized(8)?);
-            format!("convert_{own}_sat(convert_{wide}(a) * convert_{wide}(({own})b) + convert_{wide}(({own})c))")
+            format!(
+                "convert_{own}_sat(convert_{wide}(a) * convert_{wide}(({own})b) + convert_{wide}(({own})c))"
+            )
         }
         _ => return None,
     })

@@ -106,6 +106,8 @@ pub struct Translation {
     pub uses_floats: bool,
     /// The kernel divides `float`s, or takes a square root of one.
     pub divides_floats: bool,
+    /// The kernel may copy a whole struct whose size is not a power of two.
+    pub copies_odd_structs: bool,
 }
 
 /// Translates a portable kernel, and names it `symbol`.
@@ -119,8 +121,8 @@ pub fn translate(source: &Source<'_>, target: Target, symbol: &str) -> Result<Tr
         Target::Cuda => emit::cuda(&program, symbol),
     }?;
     let signature = analysis::signature(&program);
-    let Features { uses_floats, divides_floats, .. } = features;
-    Ok(Translation { text, signature, launch, uses_floats, divides_floats })
+    let Features { uses_floats, divides_floats, copies_odd_structs, .. } = features;
+    Ok(Translation { text, signature, launch, uses_floats, divides_floats, copies_odd_structs })
 }
 
 /// Unedited source with its macros expanded and its pragmas gone, if this preprocessor can read it.

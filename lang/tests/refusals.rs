@@ -60,6 +60,8 @@ fn statements_outside_the_subset_are_refused() {
         ("c[0] = 1;", "read-only"),
         ("*(__global int*)c = 1;", "keeps `const`"),
         ("n = *(__global int*)x;", "as_float"),
+        ("char* bytes = (char*)&x;", "hold its bounds"),
+        ("void* any = &x;", "cannot convert"),
         ("float* p = x;", "cannot convert"),
         ("n = (long)x;", "cannot convert"),
         ("n = sizeof(x);", "no size that all devices share"),

@@ -44,6 +44,14 @@ fn run_bad_kernel(chain: &Chain, body: &str) -> tercet::Error {
     bad.launch([chain.state.len()]).in_out(&chain.state).input(&chain.key).run().unwrap_err()
 }
 
+/// Ends every lane's worker.
+fn write_wildly(chain: &Chain, devices: &str) -> tercet::Error {
+    let text =
+        "kernel void wild(global uint *state, long far) { state[get_global_id(0) + far] = 1; }";
+    let wild = chain.rt.kernel(unchecked(devices, "wild", text)).unwrap();
+    wild.launch([chain.state.len()]).in_out(&chain.state).scalar(1_i64 << 42).run().unwrap_err()
+}
+
 fn verify_kernel_fault(devices: &str, body: &str) {
     let mut chain = under_way(devices, "");
     let error = run_bad_kernel(&chain, body);
@@ -54,7 +62,11 @@ fn verify_kernel_fault(devices: &str, body: &str) {
 }
 
 fn a_wild_write_blames_the_kernel(devices: &str) {
-    verify_kernel_fault(devices, "state[i + (1L << 42)] = 1;");
+    let mut chain = under_way(devices, "");
+    let error = write_wildly(&chain, devices);
+    assert_blames(&error, ErrorKind::KernelFault, Blame::Kernel);
+    assert_eq!(error.guarantee(), Guarantee::Strong);
+    verify_goes_on(&mut chain);
 }
 
 fn a_write_to_an_input_is_caught(devices: &str) {
@@ -265,7 +277,7 @@ fn shutting_down_cancels_what_is_under_way() {
 #[test]
 fn without_checkpoints_losing_every_lane_names_the_lost_buffers() {
     let mut chain = under_way("native", "[checkpoint]\nenabled = false");
-    let error = run_bad_kernel(&chain, "state[i + (1L << 42)] = 1;");
+    let error = write_wildly(&chain, "native");
     for error in [error, chain.state.read().unwrap_err(), chain.try_step().unwrap_err()] {
         assert_eq!(
             (error.guarantee(), error.lost_buffers().collect()),

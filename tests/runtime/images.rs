@@ -77,8 +77,8 @@ fn every_damage_to_an_images_file_is_refused() {
             assert_eq!(Image::from_bytes(bad).unwrap_err().kind(), ErrorKind::InvalidInput);
         }
     }
-    let newer = Image::from_bytes(b"tercet-image 2 x\n").unwrap_err();
-    assert!(newer.message().contains("version 2"), "{newer}");
+    let newer = Image::from_bytes(b"tercet-image 3 x\n").unwrap_err();
+    assert!(newer.message().contains("version 3"), "{newer}");
 }
 
 #[test]

@@ -4,17 +4,16 @@ use crate::support::*;
 use tercet::report::Verdict;
 use tercet::{Blame, Buffer, Error, ErrorKind, HealthState, Kernel, Language, Runtime, Source};
 
-fn source(body: &str) -> Source {
-    let text = format!(
+fn text(body: &str) -> String {
+    format!(
         "kernel void k(global const float *a, global const float *b, global float *y, long at) {{
             long i = get_global_id(0); {body}
         }}"
-    );
-    Source::portable("k", text)
+    )
 }
 
-fn kernel(rt: &Runtime, body: &str) -> Kernel {
-    rt.kernel(source(body)).unwrap()
+fn kernel(rt: &Runtime, devices: &str, body: &str) -> Kernel {
+    rt.kernel(unchecked(devices, "k", &text(body))).unwrap()
 }
 
 fn ones(rt: &Runtime, name: &str, count: usize) -> Buffer<f32> {
@@ -35,9 +34,25 @@ fn assert_no_strike(rt: &Runtime) {
         .for_each(|it| assert!(matches!(it, HealthState::Healthy | HealthState::Unknown), "{it}"));
 }
 
+fn a_portable_kernels_fault_names_the_line_the_buffer_and_the_index(devices: &str) {
+    let rt = open(devices, "");
+    let add = rt.kernel(Source::portable("k", text("y[i] = a[i] + 0 * b[i + at];"))).unwrap();
+    let (long, short, y) =
+        (ones(&rt, "long", 1024), ones(&rt, "short", 1000), ones(&rt, "y", 1024));
+    let launch =
+        |at: i64| add.launch([1000]).input(&long).input(&short).output(&y).scalar(at).run();
+    for (at, index) in [(1, 1000), (-1, -1)] {
+        let says = format!("k:2: index {index} is outside `b`, which has 1000 items");
+        assert_says(&launch(at).unwrap_err(), &[&says, "`short`, passed as `b`"]);
+        assert_eq!(y.read().unwrap(), [1.0; 1024]);
+    }
+    assert!(launch(0).unwrap().is_routine());
+    assert_no_strike(&rt);
+}
+
 fn a_read_outside_a_buffer_fails_and_names_it(devices: &str) {
     let rt = open(devices, "");
-    let add = kernel(&rt, "y[i] = a[i] + b[i + at];");
+    let add = kernel(&rt, devices, "y[i] = a[i] + b[i + at];");
     let (long, short, y) =
         (ones(&rt, "long", 1024), ones(&rt, "short", 1000), ones(&rt, "y", 1024));
     // Just past the end, just before the start, and nearly 16 KiB away on each side.
@@ -54,7 +69,7 @@ fn a_read_outside_a_buffer_fails_and_names_it(devices: &str) {
 
 fn a_write_outside_a_buffer_names_it(devices: &str) {
     let rt = open(devices, "");
-    let (poke, x) = (kernel(&rt, "y[at] = 666;"), ones(&rt, "x", 1000));
+    let (poke, x) = (kernel(&rt, devices, "y[at] = 666;"), ones(&rt, "x", 1000));
     let error = poke
         .launch([1])
         .input(&x)
@@ -69,7 +84,7 @@ fn a_write_outside_a_buffer_names_it(devices: &str) {
 fn a_read_that_only_splits_the_vote_is_blamed_on_the_kernel(devices: &str) {
     let rt = open(devices, "");
     let (test, x, y) =
-        (kernel(&rt, "y[i] = b[i] > 0;"), ones(&rt, "x", 1000), ones(&rt, "y", 1001));
+        (kernel(&rt, devices, "y[i] = b[i] > 0;"), ones(&rt, "x", 1000), ones(&rt, "y", 1001));
     let launch =
         |items: usize| test.launch([items]).input(&x).input(&x).output(&y).scalar(0_i64).run();
     let report = launch(1001).unwrap().report();
@@ -87,7 +102,8 @@ fn a_read_that_only_splits_the_vote_is_blamed_on_the_kernel(devices: &str) {
 #[test]
 fn with_a_tolerance_too_such_a_read_fails_from_the_second_launch_on() {
     let rt = open("native", "");
-    let test = rt.kernel(source("y[i] = b[i] > 0;").tolerance(tercet::Tolerance::Ulp(4))).unwrap();
+    let source = unchecked("native", "k", &text("y[i] = b[i] > 0;"));
+    let test = rt.kernel(source.tolerance(tercet::Tolerance::Ulp(4))).unwrap();
     let (x, y) = (ones(&rt, "x", 1000), ones(&rt, "y", 1001));
     let launch =
         |items: usize| test.launch([items]).input(&x).input(&x).output(&y).scalar(0_i64).run();
@@ -102,7 +118,8 @@ fn with_a_tolerance_too_such_a_read_fails_from_the_second_launch_on() {
 /// With more buffers than a GPU has slots.
 fn a_stray_store_reaches_no_other_buffer(devices: &str) {
     let rt = open(devices, "");
-    let (poke, add) = (kernel(&rt, "y[at] = 666;"), kernel(&rt, "y[i] = a[i] + b[i];"));
+    let (poke, add) =
+        (kernel(&rt, devices, "y[at] = 666;"), kernel(&rt, devices, "y[i] = a[i] + b[i];"));
     let others: Vec<_> = (0..300).map(|_| ones(&rt, "other", 1024)).collect();
     let (y, z) = (ones(&rt, "y", 1024), ones(&rt, "z", 1024));
     let check_all = || {
@@ -125,6 +142,7 @@ fn a_stray_store_reaches_no_other_buffer(devices: &str) {
 }
 
 on_every_backend!(
+    a_portable_kernels_fault_names_the_line_the_buffer_and_the_index,
     a_read_outside_a_buffer_fails_and_names_it,
     a_write_outside_a_buffer_names_it,
     a_read_that_only_splits_the_vote_is_blamed_on_the_kernel,
@@ -194,8 +212,11 @@ mod work_group_memory {
         assert_no_strike(&rt);
     }
 
-    on_cuda_and_opencl!(
-        a_portable_kernels_starts_as_zeros,
-        an_unedited_kernel_that_reads_it_unwritten_costs_no_strike
-    );
+    on_cuda_and_opencl!(an_unedited_kernel_that_reads_it_unwritten_costs_no_strike);
+
+    mod of_a_portable_kernel {
+        use super::a_portable_kernels_starts_as_zeros as starts_as_zeros;
+
+        on_every_local_backend!(starts_as_zeros);
+    }
 }

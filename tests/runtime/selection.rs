@@ -6,9 +6,10 @@ use tercet::ErrorKind::{InvalidInput, Unsupported};
 use tercet::{Feature, Format, Image, Language, Need, Progress, Runtime, Source};
 
 const ONE: &str = "__kernel void one(__global uint *y) { y[get_global_id(0)] = 1; }";
-const WAITS: &str = "__kernel void one(__global uint *y) {
-    barrier(CLK_LOCAL_MEM_FENCE);
-    y[get_global_id(0)] = 1;
+/// `native` has no place for this barrier.
+const WAITS: &str = "int waited(void) { barrier(CLK_LOCAL_MEM_FENCE); return 0; }
+__kernel void one(__global uint *y) {
+    do y[get_global_id(0)] = 1; while (waited());
 }";
 
 fn one() -> Source {
@@ -63,7 +64,7 @@ fn each_refusal_names_the_feature_the_device_and_the_way_out() {
     let rt = open("native", "");
     let need = |text: &str| one().needs(text.parse::<Need>().unwrap());
     for (source, feature, way_out) in [
-        (Source::portable("one", WAITS), "lacks barriers", "use a device or backend"),
+        (Source::portable("one", WAITS), "a barrier within a loop's test", "use another backend"),
         (Source::cuda("k", "__global__ void k() {}"), "`cuda` source", "add a `portable` form"),
         (need("sub_groups"), "lacks `sub_groups`", "use a device or backend"),
         (need("parallel work_item in work_group"), "only `weakly_parallel`", "use a device"),
@@ -79,12 +80,16 @@ fn each_refusal_names_the_feature_the_device_and_the_way_out() {
 fn other_lanes_are_tried_before_a_kernel_is_refused_needs_pocl() {
     let (rt, waits) = (open("cpu", ""), Source::portable("one", WAITS));
     assert_eq!(voters(&rt, waits.clone()), ["cpu opencl"; 3]);
-    assert_eq!(voters(&rt, one().needs(Feature::Barriers)), ["cpu opencl"; 3]);
+    assert_eq!(
+        voters(&rt, one().needs("opencl >= 1.2".parse::<Need>().unwrap())),
+        ["cpu opencl"; 3]
+    );
+    assert_eq!(voters(&rt, one().needs(Feature::Barriers)), ["cpu native"; 3]);
 
     let kernel = rt.kernel(waits).unwrap();
     let ranks = kernel.ranking();
     assert_eq!((&*ranks[0].backend, ranks[0].rank, ranks[1].rank), ("opencl", Some(1), None));
-    assert!(ranks[1].reason.starts_with("it lacks barriers"), "{ranks:?}");
+    assert!(ranks[1].reason.starts_with("it cannot run a barrier"), "{ranks:?}");
     let lanes = kernel.limits();
     assert!(lanes.iter().any(|lane| lane.backend == "native"));
     for lane in lanes {

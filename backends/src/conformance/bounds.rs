@@ -7,7 +7,8 @@ use tercet_core::Failure;
 use tercet_policies::ErrorKind;
 
 /// Each line makes one mistake. Work-item 5 of 8 makes that of the line `which`.
-pub(crate) const MISTAKES: &str = "typedef struct { int items[3], after; } Row; constant int TABLE[2] = {1, 2};
+pub(crate) const MISTAKES: &str =
+    "typedef struct { int items[3], after; } Row; constant int TABLE[2] = {1, 2};
 int fetch(global const int* from, long at) { return from[at]; }
 kernel void k(global int* y, global const int* x, local int* sized, int which, int far) {
   local int tile[4][2]; int own[3] = {0}; Row row = {{0}}; int* into = row.items; int4 v = 0;
@@ -60,11 +61,15 @@ pub(crate) fn attempt(
     range: &tercet_core::Range,
     args: &[Binding<'_>],
 ) -> Result<(), Failure> {
-    let buffer = |arg: &Binding<'_>| if let Binding::Buffer { memory, .. } = *arg { Some(memory) } else { None };
-    let mut all: Vec<_> = args.iter().filter_map(buffer).map(|it| Inspection::new(it, Hashing::Skip)).collect();
+    let buffer = |arg: &Binding<'_>| {
+        if let Binding::Buffer { memory, .. } = *arg { Some(memory) } else { None }
+    };
+    let mut all: Vec<_> =
+        args.iter().filter_map(buffer).map(|it| Inspection::new(it, Hashing::Skip)).collect();
     let outcome = rig.lane.launch(program, range, args).and_then(|()| rig.lane.inspect(&mut all));
     rig.lane.inspect(&mut all).unwrap();
-    assert!(all.iter().all(|inspection| inspection.guard_intact));
+    let is_fatal = outcome.as_ref().is_err_and(|failure| failure.fatal);
+    assert!(is_fatal || all.iter().all(|inspection| inspection.guard_intact));
     outcome.inspect_err(|failure| assert_eq!(failure.kind, ErrorKind::KernelFault, "{failure}"))
 }
 
@@ -72,7 +77,13 @@ pub fn each_mistake_is_named_with_its_line_object_and_index(subject: &TestSubjec
     let mut rig = subject.lane();
     let kernel = rig.build("k", MISTAKES);
     let (y, memory) = (rig.zeros::<i32>(8), rig.upload(&[0, 1, 2, 3, 4, 1_000_000]));
-    let x = Binding::Buffer { memory, element: I32, writable: false, operand: 1, padding: FIRST_PADDING };
+    let x = Binding::Buffer {
+        memory,
+        element: I32,
+        writable: false,
+        operand: 1,
+        padding: FIRST_PADDING,
+    };
     let mut run = |which: i32| {
         let args = [output(y, I32), x, Binding::Local(16), scalar(which), scalar(4)];
         attempt(&mut rig, kernel, &range(&[8], Some(&[8])), &args)
@@ -86,11 +97,21 @@ pub fn each_mistake_is_named_with_its_line_object_and_index(subject: &TestSubjec
 
 pub fn a_launch_is_proved_anew_when_its_sizes_change(subject: &TestSubject) {
     let mut rig = subject.lane();
-    let text = "kernel void k(global int* y, int n) { int i = get_global_id(0); if (i < n) y[i] = i; }";
+    let text =
+        "kernel void k(global int* y, int n) { int i = get_global_id(0); if (i < n) y[i] = i; }";
     let kernel = rig.build("k", text);
-    for (items, n, len) in [(64, 50, 50), (64, 51, 50), (64, 51, 51), (32, 99, 32), (64, 99, 32), (64, 0, 0), (64, 1, 0)] {
+    for (items, n, len) in [
+        (64, 50, 50),
+        (64, 51, 50),
+        (64, 51, 51),
+        (32, 99, 32),
+        (64, 99, 32),
+        (64, 0, 0),
+        (64, 1, 0),
+    ] {
         let y = rig.zeros::<i32>(len);
-        let outcome = attempt(&mut rig, kernel, &range(&[items], Some(&[32])), &[output(y, I32), scalar(n)]);
+        let outcome =
+            attempt(&mut rig, kernel, &range(&[items], Some(&[32])), &[output(y, I32), scalar(n)]);
         assert_eq!(outcome.is_ok(), n.min(items as i32) <= len as i32, "{items}, {n}, {len}");
     }
 }
@@ -101,9 +122,24 @@ pub fn the_first_launch_that_faults_is_the_one_reported(subject: &TestSubject) {
         rig.build("k", &format!("kernel void k(global int* {name}) {{ {name}[{name}[0]] = 0; }}"))
     });
     let (good, bad, one) = (rig.upload(&[0]), rig.upload(&[7, 0]), range(&[1], None));
-    let named = |memory, operand| Binding::Buffer { memory, element: I32, writable: true, operand, padding: FIRST_PADDING };
-    let launches = [(first, named(good, 0)), (second, named(good, 0)), (second, named(bad, 1)), (first, named(bad, 2))];
-    let queued = launches.iter().try_for_each(|(kernel, arg)| rig.lane.launch(*kernel, &one, &[*arg]));
+    let named = |memory, operand| Binding::Buffer {
+        memory,
+        element: I32,
+        writable: true,
+        operand,
+        padding: FIRST_PADDING,
+    };
+    let launches = [
+        (first, named(good, 0)),
+        (second, named(good, 0)),
+        (second, named(bad, 1)),
+        (first, named(bad, 2)),
+    ];
+    let queued =
+        launches.iter().try_for_each(|(kernel, arg)| rig.lane.launch(*kernel, &one, &[*arg]));
     let failure = queued.and_then(|()| rig.lane.inspect(&mut [])).unwrap_err();
-    assert!(failure.message.contains("index 7 is outside `b`") && failure.operand == Some(1), "{failure}");
+    assert!(
+        failure.message.contains("index 7 is outside `b`") && failure.operand == Some(1),
+        "{failure}"
+    );
 }

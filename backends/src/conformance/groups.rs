@@ -61,8 +61,11 @@ uint run(uint value, local uint* shared, uint me) {
 
 pub fn private_values_outlast_a_barrier(subject: &TestSubject) {
     const TEXT: &str = "
-typedef struct { uchar low; uint parts[2]; } Pair;
+typedef struct { uchar low; uint parts[3]; } Pair;
+Pair paired(uint part) { Pair pair = {0, {part}}; return pair; }
+uint first_after_wait(const uint* parts) { WAIT; return parts[0]; }
 uint run(uint value, local uint* shared, uint me) {
+    me = first_after_wait(paired(me).parts);
     uint table[3] = {value, 1}, hidden = value >> 1, *pointer = &hidden, turns = 0;
     uint4 vector = (uint4)(value, me, 2, 3);
     Pair pair = {value, {me}};
@@ -94,7 +97,9 @@ uint run(uint value, local uint* shared, uint me) {
         }
     }
 }";
-    compare(subject, TEXT, |group, me| group[GROUP - 1 - me].wrapping_mul(2).wrapping_add(group[me]) ^ 5);
+    compare(subject, TEXT, |group, me| {
+        group[GROUP - 1 - me].wrapping_mul(2).wrapping_add(group[me]) ^ 5
+    });
 }
 
 pub fn a_loop_with_barriers_can_end_on_shared_data(subject: &TestSubject) {

@@ -17,7 +17,10 @@ fn stepped(values: &[u32], by: u32) -> Vec<u32> {
 
 pub fn an_overrun_by_one_element_is_seen(subject: &TestSubject) {
     let mut rig = subject.lane();
-    let poke = rig.build_unchecked("poke", "__kernel void poke(__global uchar* out, ulong at) { out[at] = 0; }");
+    let poke = rig.build_unchecked(
+        "poke",
+        "__kernel void poke(__global uchar* out, ulong at) { out[at] = 0; }",
+    );
     for len in [1, 13, 4096, 1 << 20, (1 << 20) + 3] {
         for hashing in [Hashing::Skip, Hashing::AsIs] {
             let (hit, bystander) = (rig.zeros::<u8>(len), rig.zeros::<u8>(len));

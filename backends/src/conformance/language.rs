@@ -6,8 +6,10 @@ use crate::lane::{Binding, Hashing};
 use tercet_core::Element::{I32, U32};
 
 /// Counts a check in `tally[0]`, and lists its line after that if it fails.
-const CHECK: (&str, &str) =
-    ("CHECK(...)", "do { if (!(__VA_ARGS__)) tally[1 + tally[0]] = __LINE__; tally[0]++; } while (0)");
+const CHECK: (&str, &str) = (
+    "CHECK(...)",
+    "do { if (!(__VA_ARGS__)) tally[1 + tally[0]] = __LINE__; tally[0]++; } while (0)",
+);
 
 /// A file of `checks/`, whose kernel reports the line of each check that fails.
 pub(crate) fn checks(text: &str) -> Code {

@@ -68,13 +68,11 @@ mod tests {
 
     #[test]
     fn damaged_source_is_built_or_refused() {
-        let words: Vec<_> =
-            LANGUAGE.split_inclusive([' ', '(', ')']).collect();
+        let words: Vec<_> = LANGUAGE.split_inclusive([' ', '(', ')']).collect();
         for [hole, filler] in noise::<[u16; 2]>(1, 300) {
             let mut damaged = words.clone();
             damaged[usize::from(hole) % words.len()] = words[usize::from(filler) % words.len()];
-            if let Err(failure) = translate(&checks(&damaged.concat()), Target::C, "k")
-            {
+            if let Err(failure) = translate(&checks(&damaged.concat()), Target::C, "k") {
                 assert!(failure.message.starts_with("suite/case.cl:"), "{failure}");
             }
         }

@@ -8,7 +8,7 @@ use super::objects::{Context, Kernel, Program};
 use super::options::{OPTION_VARIABLES, for_run, usual_options};
 use super::pocl::{self, machine_code};
 use super::types::PROBE;
-use super::{compile_lock, signature, variables};
+use super::{compile_lock, rusticl, signature, variables};
 use crate::capability::Unsupported;
 use crate::compile::{Compilation, CompileChecker, CompileFor};
 use crate::kernel::portable::{self, PORTABLE_SYMBOL};
@@ -114,6 +114,9 @@ impl Compiler {
             Language::Portable => {
                 let portable = portable::translate(code, Target::OpenCl, PORTABLE_SYMBOL)?;
                 Floats::of(context.device).check(code, Some(&portable))?;
+                if portable.copies_odd_structs {
+                    rusticl::check_struct_copies(&self.platform, context)?;
+                }
                 launch = portable.launch;
                 (
                     code.contraction_pragma() + &portable.text,

@@ -56,9 +56,9 @@ impl Floats {
         };
         let evidence = match (self.lacks, translation) {
             (Some(_), _) => Some(evidence(float)),
-            (None, Some(translation)) => {
-                translation.divides_floats.then(|| "its code, or a function that it calls, has one".into())
-            }
+            (None, Some(translation)) => translation
+                .divides_floats
+                .then(|| "its code, or a function that it calls, has one".into()),
             (None, None) => scan.division().map(evidence),
         };
         evidence.map_or(Ok(()), |evidence| Err(self.refusal(evidence)))

@@ -18,7 +18,7 @@
 //! | `signature`, `layout`, `types` | Asks the compiler for parameter types and struct members |
 //! | `declarations`, `structs`, `constness` | What is read from the source's text |
 //! | `variables/` | Program-scope variables |
-//! | `pocl` | What is special about PoCL |
+//! | `pocl`, `rusticl` | What is special about those drivers |
 
 mod build;
 mod capabilities;
@@ -40,6 +40,7 @@ mod on_host;
 mod options;
 mod pocl;
 mod resources;
+mod rusticl;
 mod signature;
 mod structs;
 mod test_kernel;

@@ -68,7 +68,10 @@ fn uncleared_local_memory_is_found(form: &str, devices: &str) {
 
 #[test]
 fn qualify_finds_a_read_outside_a_buffer() {
-    a_read_outside_a_buffer_is_found("portable", "native");
+    let sandbox = with_kernel("portable", "", "y[i] = 0 * x[i];", "");
+    let words = ["k.txt:3: index 1000 is outside `x`"];
+    let document = qualify(&sandbox, "native").failed(1, "kernel_fault", &words);
+    assert_eq!(document["kernels"]["k"]["out_of_bounds"], true);
 }
 
 #[test]
@@ -88,12 +91,13 @@ fn needs_gpu_qualify_finds_reads_of_unwritten_memory() {
 }
 
 #[test]
-fn a_run_fails_if_its_lanes_agreed_by_chance() {
+#[ignore = "needs PoCL"]
+fn needs_pocl_a_run_fails_if_its_lanes_agreed_by_chance() {
     // Two lanes' paddings are positive. One is zero from the second launch on.
     for (body, more) in [("y[i] = x[i] > 0;", ""), ("y[i] = x[i] != 0;", "[run]\nrepeat = 2")] {
-        let sandbox = with_kernel("portable", "", body, more);
+        let sandbox = with_kernel("opencl", "", body, more);
         let words = ["read outside its buffers"];
-        sandbox.run(&["--devices", "native"]).failed(1, "kernel_fault", &words);
+        sandbox.run(&["--devices", POCL]).failed(1, "kernel_fault", &words);
         assert!(!sandbox.path("out/y.npy").exists());
     }
 }

@@ -26,7 +26,8 @@ fn a_sound_kernel_qualifies_and_what_it_leaves_unwritten_is_counted() {
 #[test]
 fn a_kernel_that_reads_past_its_input_does_not_qualify() {
     let qualification = qualify_kernel("b[i] = a[i + 1];", 2).unwrap();
-    assert_eq!(Vec::from_iter(&qualification.kernels["add"].reads_outside), ["a"]);
+    let findings = &qualification.kernels["add"];
+    assert!(findings.out_of_bounds && findings.failures[0].1.contains("index 4 is outside `a`"));
     assert_eq!(qualification.check().unwrap_err().kind(), ErrorKind::KernelFault);
 }
 

@@ -130,6 +130,8 @@ impl<'a, 'b> Uses<'a, 'b> {
         let mut uses =
             Self { module, barriers, variables, arguments, stretch: 0, declared_in, across };
         function.body.params.iter().for_each(|param| uses.declare(*param));
+        // A temporary outlives its statement's wait only through a pointer.
+        uses.variables.extend(&function.body.temporaries);
         function.body.statements.iter().for_each(|statement| uses.statement(statement));
         uses
     }

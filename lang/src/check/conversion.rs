@@ -10,7 +10,7 @@ use tercet_core::Element::{self, *};
 /// Whether `value` may stand for a pointer to `pointee` without a cast.
 fn points_to(value: &Operand, pointee: &Type) -> bool {
     let fits = |own: &Type| {
-        (own.kind == pointee.kind || pointee.is_void())
+        (own.kind == pointee.kind || pointee.is_void() && !own.has_pointer())
             && own.qualifiers.are_kept_by(pointee.qualifiers)
     };
     value.value == Some(0) || value.ty.decayed().pointee().is_some_and(fits)
@@ -44,6 +44,11 @@ impl Checker {
         match (own.pointee(), &to.kind) {
             (_, TypeKind::Void) => {}
             (Some(old), TypeKind::Pointer(new)) => {
+                if old.kind != new.kind && (old.has_pointer() || new.has_pointer()) {
+                    return self.refuse(format!(
+                        "cannot cast {own} to {to}: a pointer's own bytes hold its bounds"
+                    ));
+                }
                 let keeps_type = old.kind == new.kind
                     || is_bytes(old)
                     || is_bytes(new)

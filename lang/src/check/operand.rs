@@ -131,6 +131,12 @@ impl Checker {
         let Some((_, field)) = fields.iter().find(|field| field.0 == name.text) else {
             return self.refuse(format!("{whole} has no field `{}`", name.text));
         };
+        // An array needs an address, which a struct that is only a value lacks.
+        let needs_address = field.is_array() && !base.is_lvalue && !is_through_pointer;
+        if needs_address {
+            let stored = self.stored(base)?;
+            return self.field(stored, name, true);
+        }
         let kind = ExprKind::Field { base: base.id, name: name.text, is_through_pointer };
         let field = self.add(kind, field.qualified(whole.qualifiers), &[&base]);
         Ok(field.lvalue(base.is_lvalue || is_through_pointer))

@@ -28,8 +28,10 @@ fn conversion(text: &str) -> Option<(Conversion<'_>, &str)> {
     let options = text.get(..text.len() - rest.len())?;
     let widths = [("v16", 16), ("v2", 2), ("v3", 3), ("v4", 4), ("v8", 8), ("", 1)];
     let (rest, width) = widths.into_iter().find_map(|(it, n)| Some((rest.strip_prefix(it)?, n)))?;
-    let sizes = [("hh", I8), ("hl", I32), ("h", I16), ("ll", I64), ("l", I64), ("z", I64), ("", I32)];
-    let (rest, signed) = sizes.into_iter().find_map(|(it, size)| Some((rest.strip_prefix(it)?, size)))?;
+    let sizes =
+        [("hh", I8), ("hl", I32), ("h", I16), ("ll", I64), ("l", I64), ("z", I64), ("", I32)];
+    let (rest, signed) =
+        sizes.into_iter().find_map(|(it, size)| Some((rest.strip_prefix(it)?, size)))?;
     let letter = rest.chars().next()?;
     let number = match letter {
         'd' | 'i' | 'c' => Some(signed),
@@ -44,7 +46,8 @@ impl Checker {
     /// `format` is the text between the quotes, with its escapes as they are written.
     pub fn print(&mut self, format: &str, args: Vec<Operand>) -> Result<Operand> {
         self.check_order(&args)?;
-        let (mut written, mut values, mut sequence) = (String::new(), Vec::new(), Sequence::default());
+        let (mut written, mut values, mut sequence) =
+            (String::new(), Vec::new(), Sequence::default());
         let (mut rest, mut args) = (format.chars(), args.into_iter());
         while let Some(next) = rest.next() {
             match (next, rest.clone().next()) {
@@ -52,12 +55,15 @@ impl Checker {
                     written.extend([next].into_iter().chain(rest.next()));
                 }
                 ('%', _) if let Some((conversion, after)) = conversion(rest.as_str()) => {
-                    written += &self.print_one(&conversion, args.next(), &mut sequence, &mut values)?;
+                    written +=
+                        &self.print_one(&conversion, args.next(), &mut sequence, &mut values)?;
                     rest = after.chars();
                 }
                 ('%' | '\\', _) => {
                     let start: String = rest.take(2).collect();
-                    return self.refuse(format!("a portable `printf` prints only numbers, and cannot take `{next}{start}`"));
+                    return self.refuse(format!(
+                        "a portable `printf` prints only numbers, and cannot take `{next}{start}`"
+                    ));
                 }
                 // Two of these would start a trigraph.
                 ('?', _) => written += "\\?",
@@ -65,9 +71,14 @@ impl Checker {
             }
         }
         if args.next().is_some() || values.len() > MOST_VALUES {
-            return self.refuse(format!("`printf` takes one value for each `%`, and at most {MOST_VALUES} numbers"));
+            return self.refuse(format!(
+                "`printf` takes one value for each `%`, and at most {MOST_VALUES} numbers"
+            ));
         }
-        let kind = ExprKind::Print { format: written.into(), values: values.iter().map(|it| it.id).collect() };
+        let kind = ExprKind::Print {
+            format: written.into(),
+            values: values.iter().map(|it| it.id).collect(),
+        };
         let print = self.add(kind, TypeKind::Void.into(), &Vec::from_iter(&values)).non_literal();
         Ok(self.after(sequence, print))
     }
@@ -80,10 +91,14 @@ impl Checker {
         sequence: &mut Sequence,
         values: &mut Vec<Operand>,
     ) -> Result<String> {
-        let fits = |arg: &Operand| arg.ty.width() == width && arg.ty.element().is_some_and(|it| is_float(it) == number.is_none());
+        let fits = |arg: &Operand| {
+            arg.ty.width() == width
+                && arg.ty.element().is_some_and(|it| is_float(it) == number.is_none())
+        };
         let Some(arg) = arg.filter(fits) else {
             let wanted = Type::of_width(number.unwrap_or(F32), width);
-            return self.refuse(format!("`printf` needs a value such as {wanted} for this `%{letter}`"));
+            return self
+                .refuse(format!("`printf` needs a value such as {wanted} for this `%{letter}`"));
         };
         let arg = self.shareable(sequence, arg);
         for index in 0..width {

@@ -53,6 +53,15 @@ impl Checker {
         self.variable(temporary)
     }
 
+    /// A pointer to a copy of `value`.
+    pub(super) fn stored(&mut self, value: Operand) -> Result<Operand> {
+        let mut sequence = Sequence::default();
+        let copy = self.temporary(&mut sequence, value);
+        let copy = self.variable(copy);
+        let address = self.unary(UnaryOp::AddressOf, copy)?;
+        Ok(self.after(sequence, address))
+    }
+
     /// `value`, after `sequence`.
     pub(super) fn after(&mut self, mut sequence: Sequence, value: Operand) -> Operand {
         if sequence.steps.is_empty() {

@@ -26,15 +26,16 @@ TC_HELPER tc_long tc_divisor(tc_checker *check, tc_long divisor, unsigned site) 
     } \
     \
     TC_HELPER tc_pointer_##name tc_moved_##name(tc_pointer_##name pointer, tc_long by, tc_long item) { \
-        pointer.at += (tc_ulong)by * (tc_ulong)item; \
-        if ((tc_ulong)by + TC_FARTHEST > 2 * TC_FARTHEST) pointer.at = TC_FARTHEST << 24; \
-        return pointer; \
+        tc_pointer_##name moved = pointer; \
+        moved.at += (tc_ulong)by * (tc_ulong)item; \
+        if ((tc_ulong)by + TC_FARTHEST > 2 * TC_FARTHEST) moved.at = TC_FARTHEST << 24; \
+        return moved; \
     } \
     \
     TC_HELPER tc_pointer_##name tc_step_##name(tc_pointer_##name *pointer, tc_long by, tc_long item, int gives_old) { \
-        tc_pointer_##name old = *pointer; \
-        *pointer = tc_moved_##name(old, by, item); \
-        return gives_old ? old : *pointer; \
+        tc_pointer_##name old = {pointer->start, pointer->at, pointer->size, pointer->object}; \
+        pointer->at = tc_moved_##name(old, by, item).at; \
+        return tc_moved_##name(old, gives_old ? 0 : by, item); \
     } \
     \
     TC_HELPER space char *tc_address_##name(tc_pointer_##name pointer) { \

@@ -152,7 +152,7 @@ impl Writer<'_> {
             ExprKind::Index { base, index } => {
                 moved(ty, base.into(), index.into(), ty.size().into())
             }
-            ExprKind::Field { base, ref name, is_through_pointer } if self.has_address(id) => {
+            ExprKind::Field { base, ref name, is_through_pointer } => {
                 let whole = if is_through_pointer { base.into() } else { Piece::Address(base) };
                 let field =
                     moved(ty, whole, self.module.field_offset(base, name).to_string().into(), 1);
@@ -175,19 +175,6 @@ impl Writer<'_> {
                     Piece::Place(id),
                     format!("), {}, {})", ty.size(), self.object(id))
                 ]
-            }
-        }
-    }
-
-    /// False for a field of a struct that is only a value, such as a call's result.
-    fn has_address(&self, mut id: ExprId) -> bool {
-        loop {
-            match self.module.without_parentheses(id).kind {
-                ExprKind::Field { base, is_through_pointer: false, .. } => id = base,
-                ExprKind::Variable(_) | ExprKind::Index { .. } | ExprKind::Field { .. } => {
-                    return true;
-                }
-                ref other => return matches!(other, ExprKind::Unary(UnaryOp::Dereference, _)),
             }
         }
     }

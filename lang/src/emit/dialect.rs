@@ -56,6 +56,8 @@ pub(super) struct Syntax {
     pub float_bits_fence: &'static str,
     /// The member `s` of a vector's struct, for a number's name, a count and a size in bytes.
     pub components: fn(&str, u8, u64) -> String,
+    /// A macro that both sides of a comparison of `long`s pass through, if the target needs one.
+    pub long_order: &'static str,
     pub printf: &'static str,
     /// The suffix of a 64-bit literal.
     pub long_suffix: &'static str,
@@ -78,6 +80,11 @@ pub(super) struct WorkItem {
 impl Syntax {
     pub fn number(&self, number: Element) -> &'static str {
         (self.types.number)(number)
+    }
+
+    /// What stands before each side, in parentheses, when integers of this type are ordered.
+    pub fn order(&self, number: Element) -> &'static str {
+        if number == I64 { self.long_order } else { "" }
     }
 
     /// What checks.h and fault.h take from the target. A record is laid out as a

@@ -81,15 +81,18 @@ impl Writer<'_> {
                 pieces![base, if is_through_pointer { "->" } else { "." }, field_identifier(name)]
             }
             ExprKind::Call(callee, ref args) => self.call(callee, args),
-            ExprKind::List(ref values) => {
-                let values = operands(values);
-                // A number or a pointer needs no braces, and some compilers object to them.
-                let has_members = ty.is_array() || ty.layout().is_some();
-                if has_members { list("{".into(), values, "}") } else { values.collect() }
+            ExprKind::List(ref values) if ty.is_array() || ty.layout().is_some() => {
+                list("{".into(), operands(values), "}")
             }
+            // A number or a pointer needs no braces, and some compilers object to them.
+            ExprKind::List(ref values) => operands(values).collect(),
             ExprKind::Print { ref format, ref values } => {
                 let format = Piece::from(format!("\"{format}\""));
-                list(format!("(void){}(", self.syntax.printf), [format].into_iter().chain(operands(values)), ")")
+                list(
+                    format!("(void){}(", self.syntax.printf),
+                    [format].into_iter().chain(operands(values)),
+                    ")",
+                )
             }
             ExprKind::Zeros => pieces!["{0}"],
         }

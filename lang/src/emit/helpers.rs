@@ -107,6 +107,7 @@ impl Helpers {
         };
         let work_item = syntax.work_item.map(|item| format!("{},", item.argument));
         body.replace("$HERE", &work_item.unwrap_or_default())
+            .replace("$ORDER", syntax.order(number))
             .replace("$T", syntax.number(number))
             .replace("$U", syntax.number(unsigned(number)))
             .replace("$W", syntax.number(if unsigned(number) == number { U64 } else { I64 }))
@@ -117,11 +118,12 @@ impl Helpers {
 
     fn saturate(&self, from: Element, to: Element) -> String {
         let integer = |value, number| self.syntax.integer(value, number);
-        let (least, greatest) = to.integer_range().unwrap_or_default();
+        let ((least, greatest), order) =
+            (to.integer_range().unwrap_or_default(), self.syntax.order(from));
         let (too_low, too_high) = match from.integer_range() {
             Some((low, high)) => (
-                format!("a < {}", integer(least.max(low), from)),
-                format!("a > {}", integer(greatest.min(high), from)),
+                format!("{order}(a) < {order}({})", integer(least.max(low), from)),
+                format!("{order}(a) > {order}({})", integer(greatest.min(high), from)),
             ),
             // Both bounds are powers of two or zero, so a float holds them exactly.
             None => (format!("a <= {least}.0f"), format!("a >= {}.0f", greatest + 1)),

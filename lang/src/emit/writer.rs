@@ -101,6 +101,9 @@ impl<'a> Writer<'a> {
         if *is_kernel {
             text += &(self.dialect.kernel_prologue(self) + &self.bounded_parameters(&body.params));
         }
+        for &id in body.params.iter().filter(|id| !is_kernel && self.is_copied(**id)) {
+            text += &format!("{} = {}_given; ", self.declare(id), self.name(id));
+        }
         text += &self.temporaries(function);
         self.statements(&body.statements, &mut text);
         if !result.is_void() {
@@ -122,7 +125,10 @@ impl<'a> Writer<'a> {
         params
             .extend((self.variant.has.checks && !is_entry).then(|| "tc_checker *tc_check".into()));
         if !prototype.is_kernel {
-            params.extend(body.params.iter().map(|id| self.declare(*id)));
+            params.extend(body.params.iter().map(|&id| {
+                let name = self.name(id) + if self.is_copied(id) { "_given" } else { "" };
+                self.syntax.types.declare(&self.module.variables[id].ty, &name)
+            }));
             return params;
         }
         let plain = Spelling { has_bounds: false, ..self.syntax.types };
@@ -142,6 +148,13 @@ impl<'a> Writer<'a> {
             );
         }
         params
+    }
+
+    /// Whether a function works on a copy of this parameter, which the text has as a struct. In
+    /// rusticl 22.3, a change to such a parameter reaches the caller's variable.
+    fn is_copied(&self, param: VariableId) -> bool {
+        let ty = &self.module.variables[param].ty;
+        ty.number().is_none() && (self.variant.has.bounds || ty.pointee().is_none())
     }
 
     /// Declares `tc_check` in a kernel that is an entry point.

@@ -199,10 +199,17 @@ impl Parser {
 
     /// What follows `printf(`.
     fn print(&mut self) -> Result<Operand> {
-        let between_quotes = |token: &str| Some(token.strip_prefix('"')?.strip_suffix('"')?.to_owned());
-        let Some(mut format) = self.eat_as(between_quotes) else { return self.unexpected("a format in quotes") };
+        let between_quotes =
+            |token: &str| Some(token.strip_prefix('"')?.strip_suffix('"')?.to_owned());
+        let Some(mut format) = self.eat_as(between_quotes) else {
+            return self.unexpected("a format in quotes");
+        };
         format.extend(std::iter::from_fn(|| self.eat_as(between_quotes)));
-        let args = if self.eat(",") { self.list(Self::assignment)? } else { self.expect(")").map(|()| Vec::new())? };
+        let args = if self.eat(",") {
+            self.list(Self::assignment)?
+        } else {
+            self.expect(")").map(|()| Vec::new())?
+        };
         self.checker.print(&format, args)
     }
 

@@ -17,7 +17,7 @@ pub use checks::*;
 pub use processes::*;
 
 use std::sync::{Arc, Mutex};
-use tercet::{Builder, Event, Policy, Runtime};
+use tercet::{Builder, Digest, Event, Image, Policy, Runtime, Source};
 
 /// Short enough to wait out a hang, and long enough for a busy machine.
 pub const QUICK: &str = "[deadline]\nattempt = '2s'\nlaunch = '60s'\n";
@@ -38,6 +38,21 @@ pub fn open(devices: &str, policy: &str) -> Runtime {
 /// `count` CPU workers that vote as separate devices.
 pub fn virtual_devices(count: usize, policy: &str) -> Builder {
     builder("native,rust", policy).virtual_devices(count)
+}
+
+/// A portable kernel as an image whose proof always holds. It then has no checks of the accesses that
+/// depend on the launch alone, like unedited code or an image of version 1.
+pub fn unchecked(devices: &str, name: &str, text: &str) -> Source {
+    let builder = open(devices.split('@').next().unwrap(), "");
+    let image = builder.prebuild(&Source::portable(name, text)).unwrap().image.to_bytes();
+    let [_, listing, code] = image.splitn(3, |byte| *byte == b'\n').collect::<Vec<_>>()[..] else {
+        panic!()
+    };
+    let (before, after) = str::from_utf8(listing).unwrap().split_once("\"conditions\":[").unwrap();
+    let listing = format!("{before}\"conditions\":[]{}\n", after.split_once(']').unwrap().1);
+    let body = [listing.as_bytes(), code].concat();
+    let first = format!("tercet-image 2 {}\n", Digest::of(&body));
+    Source::named(name).image(Image::from_bytes(&[first.as_bytes(), &body].concat()).unwrap())
 }
 
 pub fn inject(rt: &Runtime, faults: &[&str]) {

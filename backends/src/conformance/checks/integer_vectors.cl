@@ -1,6 +1,6 @@
 #define SAME(a, ...) all((a) == (__VA_ARGS__))
 
-typedef struct { char tag; int3 at[2]; } Box;
+typedef struct { char tag; int3 at[3]; } Box;
 __constant int4 STEPS[] = { (int4)(1, 2, (int2)(3, 4)), {5, 6}, (int4)(7) * 2 };
 __constant short2 SWAPPED = ((short4)(1, 2, 3, 4)).wx;
 
@@ -10,7 +10,7 @@ int next(int *counter) { return ++*counter; }
 kernel void checks(global int *tally) {
     /* Zero, though no compiler can know it. */
     const int zero = tally[0];
-    int4 a = (int4)(1, 2, 3, 4) + zero, b = 5, unset, *p = &b;
+    int4 a = (int4)(1, 2, 3, 4) + zero, b = 5, unset, *p = &b + zero;
     uchar4 bytes = (uchar4)(250, 1, 128, zero);
     int16 wide = (int16)(a, a.wzyx, (int8)(b, (int3)(9), 10));
     int row[8] = {0, 1, 2, 3, 4, 5, 6, 7}, calls = 0;
@@ -20,7 +20,7 @@ kernel void checks(global int *tally) {
     CHECK(a.x == 1 && a.s3 == 4 && a.g == 2 && a[zero + 2] == 3 && p->w == 5 && SAME(unset, 0));
     CHECK(SAME(a.lo, (int2)(1, 2)) && SAME(a.odd, (int2)(2, 4)) && a.hi.even == 3 && three.hi.x == 3);
     CHECK(wide.s4 == 4 && wide.sF == 10 && SAME(wide.hi.hi, (int4)(9, 9, 9, 10)) && SAME(a.xxw.zy, a.wx));
-    CHECK(sizeof(int3) == 16 && sizeof(uchar16) == 16 && sizeof(Box) == 48 && box.at[zero].z == 3);
+    CHECK(sizeof(int3) == 16 && sizeof(uchar16) == 16 && sizeof(Box) == 64 && box.at[zero].z == 3);
     CHECK(SAME(STEPS[zero], a) && STEPS[1].y == 6 && STEPS[1].z == 0 && STEPS[2].w == 14 && SWAPPED.x == 4);
     CHECK(SAME(a * b - 1, (int4){4, 9, 14, 19}) && SAME(12 / a, (int4)(12, 6, 4, 3)) && SAME(-a % 2, -(a & 1)));
     CHECK(SAME(bytes + (uchar)10, (uchar4)(4, 11, 138, 10)) && SAME(bytes << 9, (uchar4)(244, 2, 0, 0)));

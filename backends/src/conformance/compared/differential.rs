@@ -8,7 +8,7 @@ use crate::conformance::TestSubject;
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::{Rig, input, noise, output, range, scalar};
 use crate::lane::{Binding, Hashing};
-use crate::{Code, DeviceKind, Language};
+use crate::{Code, Language};
 use tercet_core::Element::{F32, U32, U64};
 
 /// The limits that border tests compare with: usual ones, and ones that make a sum wrap.
@@ -69,7 +69,7 @@ pub(super) fn saved(code: &Code) -> String {
 /// also builds it unedited, which would show a mistake that all translations share.
 pub(super) fn compare(subjects: &[TestSubject]) {
     let mut rigs: Vec<_> = subjects.iter().map(TestSubject::lane).collect();
-    let is_pocl = subjects[0].offer.kind == DeviceKind::Cpu;
+    let is_pocl = subjects[0].offer.locator.starts_with("Portable");
     let (mut differences, mut comparisons) = (Vec::new(), 0);
     for seed in seeds() {
         let generated = kernel(seed, subjects.iter().all(TestSubject::has_floats));

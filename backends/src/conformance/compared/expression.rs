@@ -18,7 +18,10 @@ const ON_FLOATS: [&str; 3] = [
     "copysign | fmod step fdim fmin fmax min max",
     "fma | mad mix clamp select",
 ];
-const MATHS: [&str; 2] = ["exp exp2 exp10 log log2 log1p sin cos tan tanh rsqrt asin atan cbrt erf sinh", "pow atan2 hypot"];
+const MATHS: [&str; 2] = [
+    "exp exp2 exp10 log log2 log1p sin cos tan tanh rsqrt asin atan cbrt erf sinh",
+    "pow atan2 hypot",
+];
 const FLOAT_TESTS: [&str; 2] = [
     "isnan isinf isfinite isnormal signbit",
     "isequal isnotequal isless islessequal isgreater isgreaterequal islessgreater isunordered",
@@ -346,7 +349,7 @@ impl Maker {
                 self.item(&array, depth)
             }
             12 if !self.helpers.is_empty() => self.helper_call(depth),
-            13 if depth > 0 => self.component(1),
+            13 if depth > 1 => self.component(1),
             _ => self.builtin(depth),
         }
     }

@@ -30,7 +30,10 @@ struct Writer {
 impl Writer {
     fn leaf(&mut self) -> String {
         match self.make.below(4) {
-            0 => self.make.word("0 1 2 7 16 (-1) (int)get_global_size(0) (int)get_group_id(0)").into(),
+            0 => self
+                .make
+                .word("0 1 2 7 16 (-1) (int)get_global_size(0) (int)get_group_id(0)")
+                .into(),
             _ => self.make.pick(&self.variables.clone()),
         }
     }
@@ -57,7 +60,9 @@ impl Writer {
     fn test(&mut self, depth: u32) -> String {
         let (a, b) = (self.number(depth), self.leaf());
         match (self.make.below(6), depth.checked_sub(1)) {
-            (0, Some(depth)) => format!("({} {} {})", self.test(depth), self.make.word("&& ||"), self.test(depth)),
+            (0, Some(depth)) => {
+                format!("({} {} {})", self.test(depth), self.make.word("&& ||"), self.test(depth))
+            }
             (1, Some(depth)) => format!("!{}", self.test(depth)),
             (2, _) => format!("(({}){a} < {b})", self.make.word("uint size_t char")),
             _ => format!("({a} {} {b})", self.make.word("< < <= > >= == !=")),
@@ -66,7 +71,8 @@ impl Writer {
 
     fn block(&mut self, depth: u32, jumps: &'static str) -> String {
         let known = self.variables.len();
-        let statements: Vec<_> = (0..2 + self.make.below(2)).map(|_| self.statement(depth, jumps)).collect();
+        let statements: Vec<_> =
+            (0..2 + self.make.below(2)).map(|_| self.statement(depth, jumps)).collect();
         self.variables.truncate(known);
         format!("{{\n{}\n}}", statements.join("\n"))
     }
@@ -75,15 +81,23 @@ impl Writer {
         let new = format!("v{}", self.variables.len());
         match (self.make.below(12), depth.checked_sub(1)) {
             (0 | 1, Some(depth)) => {
-                format!("if ({}) {} else {}", self.test(1), self.block(depth, jumps), self.block(0, jumps))
+                format!(
+                    "if ({}) {} else {}",
+                    self.test(1),
+                    self.block(depth, jumps),
+                    self.block(0, jumps)
+                )
             }
             (2 | 3, Some(depth)) => {
                 let (first, last) = (self.leaf(), self.number(1));
-                let (test, step) = self.make.pick(&[("<", "++"), ("<=", " += 3"), (">", "--"), (">=", " -= 2")]);
+                let (test, step) =
+                    self.make.pick(&[("<", "++"), ("<=", " += 3"), (">", "--"), (">=", " -= 2")]);
                 self.variables.push(new.clone());
                 let body = self.block(depth, "return break continue");
                 self.variables.pop();
-                format!("for (int {new} = {first}, turns = 0; {new} {test} {last} && turns++ < 9; {new}{step}) {body}")
+                format!(
+                    "for (int {new} = {first}, turns = 0; {new} {test} {last} && turns++ < 9; {new}{step}) {body}"
+                )
             }
             (4 | 5, _) => format!("if ({}) {};", self.test(1), self.make.word(jumps)),
             (6 | 7, _) => {
@@ -93,7 +107,11 @@ impl Writer {
             }
             (8, _) => {
                 let (variable, value) = (self.make.pick(&self.variables.clone()), self.leaf());
-                format!("if ({}) {variable}{};", self.test(0), self.make.pick(&["++", " -= 2", &format!(" = {value}")]))
+                format!(
+                    "if ({}) {variable}{};",
+                    self.test(0),
+                    self.make.pick(&["++", " -= 2", &format!(" = {value}")])
+                )
             }
             (9, _) if self.make.below(3) == 0 => format!("DIVIDE({});", self.number(1)),
             _ => format!("TOUCH({});", self.number(1)),
@@ -103,7 +121,13 @@ impl Writer {
 
 fn kernel(seed: u32) -> Code {
     let dice = blake3::Hasher::new().update(b"indices").update(&seed.to_le_bytes()).finalize_xof();
-    let make = Maker { dice, is_plain: false, has_floats: false, scope: Scope::default(), helpers: Vec::new() };
+    let make = Maker {
+        dice,
+        is_plain: false,
+        has_floats: false,
+        scope: Scope::default(),
+        helpers: Vec::new(),
+    };
     let mut writer = Writer { make, variables: ["i", "j", "l", "n", "m"].map(Into::into).into() };
     let text = format!("{PRELUDE}{}\n}}", writer.block(2, "return"));
     Code { origin: format!("tercet-indices-{seed}.cl"), ..portable("k", &text) }
@@ -114,12 +138,22 @@ pub(super) fn compare(subject: &TestSubject, kernels_per_seed: u32) {
     let (mut rig, mut proved, mut faults) = (subject.lane(), 0, 0);
     for code in (seeds().start * kernels_per_seed..seeds().end * kernels_per_seed).map(kernel) {
         let image = rig.compile(&code);
-        let (program, mut checks) = (rig.lane.programs().load(&image).unwrap().0, KernelChecks::of(&image));
-        for (width, n, m) in [(8, 8, 3), (16, 5, 20), (4, 0, 1), (12, 40, -2), (4, 1, 0), (32, 17, 16)] {
+        let (program, mut checks) =
+            (rig.lane.programs().load(&image).unwrap().0, KernelChecks::of(&image));
+        for (width, n, m) in
+            [(8, 8, 3), (16, 5, 20), (4, 0, 1), (12, 40, -2), (4, 1, 0), (32, 17, 16)]
+        {
             let (range, seen) = (range(&[width, 3], Some(&[4, 1])), rig.upload(&[0, -1, 0]));
-            let args = |x, is_dry: i32| [output(x, U8), output(seen, I32), scalar(is_dry), scalar(n), scalar(m)];
+            let args = |x, is_dry: i32| {
+                [output(x, U8), output(seen, I32), scalar(is_dry), scalar(n), scalar(m)]
+            };
             let unused = rig.zeros::<u8>(0);
-            assert_eq!(attempt(&mut rig, program, &range, &args(unused, 1)), Ok(()), "{}", saved(&code));
+            assert_eq!(
+                attempt(&mut rig, program, &range, &args(unused, 1)),
+                Ok(()),
+                "{}",
+                saved(&code)
+            );
             let [least, greatest, divides_by_zero] = rig.download::<[i32; 3]>(seen, 1)[0];
             for len in [greatest.max(0), greatest + 1, greatest + 1000] {
                 let x = rig.zeros::<u8>(len as usize);
@@ -129,7 +163,12 @@ pub(super) fn compare(subject: &TestSubject, kernels_per_seed: u32) {
                 proved += u32::from(plan.is_some_and(|plan| plan.is_proved));
                 faults += u32::from(is_wrong);
                 let outcome = attempt(&mut rig, program, &range, &args(x, 0));
-                assert_eq!(outcome.is_err(), is_wrong, "{width}, {n}, {m}, {len}; {}", saved(&code));
+                assert_eq!(
+                    outcome.is_err(),
+                    is_wrong,
+                    "{width}, {n}, {m}, {len}; {}",
+                    saved(&code)
+                );
                 rig.lane.free(x);
             }
             [seen, unused].into_iter().for_each(|memory| rig.lane.free(memory));

@@ -149,7 +149,8 @@ impl Writer {
         } else {
             let (variable, ty) = self.make.pick(&self.make.scope.vectors.clone());
             let part = Vector { width: self.make.pick(&[2, ty.width]), ..ty };
-            let operator = self.make.word(if is_float(ty.element) { "= += *=" } else { "= ^= >>=" });
+            let operator =
+                self.make.word(if is_float(ty.element) { "= += *=" } else { "= ^= >>=" });
             let (target, value) = (self.make.swizzle(ty, part.width), self.make.vector(part, 2));
             self.line(format!("{variable}{target} {operator} {value};"));
             (variable, ty)
@@ -320,7 +321,11 @@ barrier(CLK_LOCAL_MEM_FENCE);",
             if uses_groups && step % 7 == 3 {
                 // The second is in a loop, so that values are carried round it.
                 let outer = self.make.scope.clone();
-                self.line(if step > 7 { "for (int turn = 0; turn < (count & 3); turn++) {" } else { "" });
+                self.line(if step > 7 {
+                    "for (int turn = 0; turn < (count & 3); turn++) {"
+                } else {
+                    ""
+                });
                 self.exchange(tile);
                 if step > 7 {
                     (0..3).for_each(|_| self.statement(1));
@@ -339,13 +344,18 @@ pub(super) fn kernel(seed: u32, has_floats: bool) -> Generated {
     let dice = blake3::Hasher::new().update(b"kernel").update(&seed.to_le_bytes()).finalize_xof();
     let mut make =
         Maker { dice, is_plain, has_floats, scope: Scope::default(), helpers: Vec::new() };
-    let fields: Vec<_> = (0..3).map(|_| make.number(&NUMBERS[..11])).collect();
+    let mut fields: Vec<_> = (0..3).map(|_| make.number(&NUMBERS[..11])).collect();
+    // rusticl, which takes the kernels without floats, copies only structs of such sizes.
+    let more = if has_floats { "" } else { ", f3" };
+    if !has_floats {
+        fields = vec![fields[0]; 3];
+    }
     let [a, b, c] = [0, 1, 2].map(|at| name(fields[at]));
     let is_kept =
         |line: &&str| has_floats || !["float", "double"].iter().any(|it| line.contains(it));
     let prelude: String = PRELUDE.split_inclusive('\n').filter(is_kept).collect();
     let text = format!(
-        "#define ITEMS {ITEMS}\n{prelude}typedef struct {{ {a} f0; {b} f1; {c} f2; }} Record;
+        "#define ITEMS {ITEMS}\n{prelude}typedef struct {{ {a} f0; {b} f1; {c} f2{more}; }} Record;
 Record turned(Record record) {{ record.f1 = record.f0 > record.f2; return record; }}\n"
     );
     let mut writer = Writer {

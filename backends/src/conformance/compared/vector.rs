@@ -29,7 +29,10 @@ impl Vector {
 
 impl Maker {
     pub fn vector_type(&mut self) -> Vector {
-        Vector { element: self.number(&NUMBERS[..11]), width: self.pick(&[2, 3, 4, 4, 4, 8, 16]) }
+        Vector {
+            element: self.number(&NUMBERS[..11]),
+            width: self.pick(&[2, 2, 2, 3, 3, 4, 4, 4, 4, 8, 16]),
+        }
     }
 
     /// `count` of a vector's components, none of them twice unless there are too few.
@@ -51,17 +54,31 @@ impl Maker {
     }
 
     pub fn vector(&mut self, ty: Vector, depth: u32) -> String {
+        // A wide vector's operations are many, and take long to compile.
+        let depth = if ty.width > 4 { depth.min(1) } else { depth };
         let Some(depth) = depth.checked_sub(1) else { return self.vector_leaf(ty) };
-        let ([a, b], [signed, unsigned]) = ([(); 2].map(|()| self.vector(ty, depth)), ty.integers());
+        let ([a, b], [signed, unsigned]) =
+            ([(); 2].map(|()| self.vector(ty, depth)), ty.integers());
         match (self.below(8), is_float(ty.element)) {
             (0 | 1, true) => format!("({a} {} {b})", self.word("+ - * /")),
-            (0, false) => format!("as_{ty}(as_{unsigned}({a}) {} as_{unsigned}({b}))", self.word("+ - *")),
+            (0, false) => {
+                format!("as_{ty}(as_{unsigned}({a}) {} as_{unsigned}({b}))", self.word("+ - *"))
+            }
             (1, false) => format!("({a} {} {b})", self.word("& | ^ >>")),
-            (2, true) => format!("({a} {} ({})({}))", self.word("+ - * /"), name(ty.element), self.of(ty.element, depth).text),
+            (2, true) => format!(
+                "({a} {} ({})({}))",
+                self.word("+ - * /"),
+                name(ty.element),
+                self.of(ty.element, depth).text
+            ),
             (2, false) => format!("({a} {} (({b} & ({ty})(126)) | ({ty})(2)))", self.word("/ %")),
             (3, true) => format!("{}({a})", self.word("sqrt fabs floor rint | sign exp sin atan")),
-            (3, false) => format!("{}({a}, {b})", self.word("min max add_sat sub_sat hadd mul_hi rotate")),
-            (4, true) if !self.is_plain => format!("{}({a}, {b})", self.word("fmin fmax fdim step hypot")),
+            (3, false) => {
+                format!("{}({a}, {b})", self.word("min max add_sat sub_sat hadd mul_hi rotate"))
+            }
+            (4, true) if !self.is_plain => {
+                format!("{}({a}, {b})", self.word("fmin fmax fdim step hypot"))
+            }
             (5, _) => {
                 let test = format!("{a} {} {}", self.word("< >= == !="), self.vector(ty, depth));
                 format!("({test} ? {b} : {})", self.vector(ty, depth))
@@ -82,7 +99,11 @@ impl Maker {
             let (variable, own) = self.pick(&alike);
             return variable + &self.swizzle(own, ty.width);
         }
-        let parts = (0..ty.width.min(4)).map(|_| format!("({})({})", name(ty.element), self.of(ty.element, 0).text));
-        format!("(({ty})({}))", vec![parts.collect::<Vec<_>>().join(", "); ty.width.div_ceil(4)].join(", "))
+        let parts = (0..ty.width.min(4))
+            .map(|_| format!("({})({})", name(ty.element), self.of(ty.element, 0).text));
+        format!(
+            "(({ty})({}))",
+            vec![parts.collect::<Vec<_>>().join(", "); ty.width.div_ceil(4)].join(", ")
+        )
     }
 }

@@ -131,11 +131,15 @@ fn deferred_work_takes_effect_in_order() {
 }
 
 #[test]
-fn a_fused_pass_past_the_end_breaks_the_guard() {
+fn a_fused_pass_past_the_end_faults_or_breaks_the_guard() {
     let text = "kernel void k(global uint *out) { out[get_global_id(0)] = 1; }";
     on_one_core_and_three(|rig| {
         let (kernel, out) = (rig.build("k", text), rig.zeros::<u32>(COUNT));
         rig.launch(kernel, COUNT + 1, &[output(out, U32)]);
+        let failure = rig.lane.inspect(&mut []).unwrap_err();
+        assert!(failure.message.contains(&format!("index {COUNT} is outside `out`")), "{failure}");
+        let unchecked = rig.build_unchecked("k", text);
+        rig.launch(unchecked, COUNT + 1, &[output(out, U32)]);
         assert!(!rig.inspect(out, Hashing::AsIs).guard_intact);
     });
 }

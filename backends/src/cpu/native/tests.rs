@@ -2,9 +2,9 @@
 //! the loop over work-items.
 
 use super::{Compiler, Native, SharedObject};
+use crate::conformance::bounds::attempt;
 use crate::conformance::rig::{Rig, TestSubject, input, noise, output, portable, range, scalar};
 use crate::conformance::{self, suite};
-use crate::conformance::bounds::attempt;
 use crate::lane::{Binding, Hashing};
 use crate::{DeviceKind, Language};
 use std::os::unix::fs::PermissionsExt;
@@ -151,7 +151,9 @@ fn ids_go_past_32_bits() {
         let (pointer, sizes) = (out.as_mut_ptr(), [[1 << 40, 1, 1], [1; 3], [1 << 40, 1, 1]]);
         let further = [size_of_val(&out), 0, 0];
         let further = further.iter().map(|it| std::ptr::from_ref(it).expose_provenance());
-        let args = Vec::from_iter([std::ptr::from_ref(&pointer).expose_provenance()].into_iter().chain(further));
+        let args = Vec::from_iter(
+            [std::ptr::from_ref(&pointer).expose_provenance()].into_iter().chain(further),
+        );
         // SAFETY: the kernel takes one pointer, and writes four `ulong`s there. It has no fault to
         // record.
         unsafe { (kernel.entry)(args.as_ptr(), &sizes, first, first + 4) };
@@ -247,7 +249,12 @@ fn work_items_may_return_before_a_barrier_but_not_wait_at_different_ones() {
     let mut rig = subject().lane();
     let (kernel, x) = (rig.build("k", text), rig.upload(&[9; 8]));
     let mut run = |split: i32| {
-        attempt(&mut rig, kernel, &range(&[8], Some(&[8])), &[output(x, I32), scalar(5), scalar(split)])
+        attempt(
+            &mut rig,
+            kernel,
+            &range(&[8], Some(&[8])),
+            &[output(x, I32), scalar(5), scalar(split)],
+        )
     };
     assert!(run(2).unwrap_err().message.ends_with("do not all wait at the same `barrier`"));
     run(0).unwrap();

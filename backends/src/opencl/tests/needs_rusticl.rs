@@ -40,6 +40,7 @@ macro_rules! suite_for_integers {
                 f64_arithmetic_equals_the_hosts => "it has doubles",
                 constructs_have_one_meaning => "it has doubles",
                 float_vectors_mean_what_opencl_says => "it has floats",
+                pointers_with_bounds_behave_as_plain_ones => "it copies a struct of pointers",
                 f32_equals_rusts => "it has floats",
                 f64_equals_rusts => "it has doubles",
                 maths => "it has floats",
@@ -115,5 +116,22 @@ fn doubles_are_refused() {
     for code in [Code { device_floats: true, ..portable("k", TEXT) }, unedited("k", TEXT)] {
         let refusal = rig.lane.programs().compile(&code, FOR_TEST_LANE).unwrap_err();
         assert!(refusal.message.contains("lacks fp64"), "{refusal}");
+    }
+}
+
+#[test]
+#[ignore = "needs rusticl"]
+fn a_struct_is_copied_rightly_or_not_at_all() {
+    const TEXT: &str = "typedef struct { uchar a; ushort b, c; } S;
+kernel void k(global ushort* y) { S s = {y[0], y[1], y[2]}, t = s; y[0] = t.c; y[2] = t.a; }";
+    let mut rig = subject().lane();
+    match rig.lane.programs().compile(&portable("k", TEXT), FOR_TEST_LANE) {
+        Err(refusal) => assert!(refusal.message.contains("copies a struct wrongly"), "{refusal}"),
+        Ok(image) => {
+            let (kernel, y) =
+                (rig.lane.programs().load(&image).unwrap().0, rig.upload(&[1_u16, 2, 3]));
+            rig.launch(kernel, 1, &[output(y, tercet_core::Element::U16)]);
+            rig.expect(y, Hashing::AsIs, &[3_u16, 2, 1]);
+        }
     }
 }

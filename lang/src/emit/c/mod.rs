@@ -40,6 +40,7 @@ const SYNTAX: Syntax = Syntax {
     builtin_body,
     float_bits_fence: "",
     components: |number, _, size| format!("{number} s __attribute__((vector_size({size})))"),
+    long_order: "",
     printf: "__builtin_printf",
     long_suffix: "LL",
     kernel_linkage: "TC_INLINE",

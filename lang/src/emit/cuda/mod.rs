@@ -28,6 +28,7 @@ const SYNTAX: Syntax = Syntax {
     // A byte shuffle that changes nothing prevents that.
     float_bits_fence: r#"asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(bits.to));"#,
     components: component_array,
+    long_order: "",
     printf: "printf",
     long_suffix: "LL",
     kernel_linkage: "extern \"C\" __global__",

@@ -1,6 +1,8 @@
 //! OpenCL C, which has every feature of the language.
 
-use super::dialect::{Dialect, Piece, Syntax, arguments, component_array, pieces, struct_identifier};
+use super::dialect::{
+    Dialect, Piece, Syntax, arguments, component_array, pieces, struct_identifier,
+};
 use super::local_memory::{WorkGroup, clearing, size_name};
 use super::variants::with_variants;
 use super::writer::Writer;
@@ -8,7 +10,9 @@ use crate::analysis::{Barriers, Features, LocalMemory, Program, counter_test, lo
 use crate::builtins::{Body, Builtin};
 use crate::launch::LaunchInfo;
 use crate::number::common;
-use crate::tree::{BinaryOp, ExprId, ExprKind, Module, Space, Spelling, Statement, StatementKind, VariableId};
+use crate::tree::{
+    BinaryOp, ExprId, ExprKind, Module, Space, Spelling, Statement, StatementKind, VariableId,
+};
 use tercet_core::Element;
 
 const SYNTAX: Syntax = Syntax {
@@ -16,6 +20,7 @@ const SYNTAX: Syntax = Syntax {
     builtin_body,
     float_bits_fence: "",
     components: component_array,
+    long_order: "TC_LONG_ORDER",
     printf: "printf",
     long_suffix: "L",
     kernel_linkage: "__kernel",
@@ -32,6 +37,10 @@ const WORK_GROUP: WorkGroup = WorkGroup {
     space: "__local ",
     barrier: "barrier(CLK_LOCAL_MEM_FENCE)",
 };
+
+/// rusticl 22.3 orders a `long` wrongly against a constant, but not a `ulong`. A compiler that
+/// optimises turns this back into the plain comparison.
+const LONG_ORDER: &str = "#define TC_LONG_ORDER(side) ((ulong)(side) ^ 1UL << 63)\n";
 
 /// Without the extension a compiler would quietly read `0.1` as a float.
 const REQUIRE_DOUBLE: &str = "\
@@ -54,7 +63,7 @@ pub(crate) fn emit(
         program.functions.iter().map(|function| writer.function(*function)).collect()
     });
     let header = if features.uses_double { REQUIRE_DOUBLE } else { "" };
-    (header.to_owned() + &text, info)
+    ([header, LONG_ORDER, &text].concat(), info)
 }
 
 fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {
@@ -90,17 +99,16 @@ impl Dialect for OpenCl<'_> {
         declarations + &clearing(self.locals, &WORK_GROUP) + writer.checker()
     }
 
-    /// rusticl 22.3 orders a `long` wrongly against a constant, but not a `ulong`. A compiler that
-    /// optimises turns this back into the plain comparison.
     fn rewrite(&self, id: ExprId, plain: Vec<Piece>) -> Vec<Piece> {
         use BinaryOp::{Greater, GreaterOrEqual, Less, LessOrEqual};
         let of = |id: ExprId| &self.module.expressions[id];
         match of(id).kind {
             ExprKind::Binary(a, operator @ (Less | Greater | LessOrEqual | GreaterOrEqual), b)
-                if of(a).ty.integer().zip(of(b).ty.integer()).map(|(a, b)| common(a, b)) == Some(Element::I64) =>
+                if of(a).ty.integer().zip(of(b).ty.integer()).map(|(a, b)| common(a, b))
+                    == Some(Element::I64) =>
             {
-                let sign = ") ^ 1UL << 63)";
-                pieces!["((ulong)(", a, format!("{sign} {operator} ((ulong)("), b, sign]
+                let order = SYNTAX.long_order;
+                pieces![order, "((", a, format!(")) {operator} {order}(("), b, "))"]
             }
             _ => plain,
         }

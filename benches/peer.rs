@@ -23,9 +23,10 @@ use std::rc::Rc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
-const SOURCES: [(&str, &str); 15] = [
+const SOURCES: [(&str, &str); 17] = [
     ("gpu.cu", kernels::GPU),
     ("cpu.cl", kernels::CPU),
+    ("groups.cl", kernels::GROUPS),
     ("sobel.cl", kernels::SOBEL),
     ("heat.cl", kernels::HEAT),
     ("matmul.cu", kernels::MATMUL),
@@ -35,6 +36,7 @@ const SOURCES: [(&str, &str); 15] = [
     ("serve.py", include_str!("peers/serve.py")),
     ("with_models.py", include_str!("peers/with_models.py")),
     ("with_pocl.py", include_str!("peers/with_pocl.py")),
+    ("with_pocl_groups.py", include_str!("peers/with_pocl_groups.py")),
     ("with_ray.py", include_str!("peers/with_ray.py")),
     ("with_tercet.cpp", include_str!("peers/with_tercet.cpp")),
     ("with_tercet.py", include_str!("peers/with_tercet.py")),
@@ -50,6 +52,7 @@ pub const HPX: Program = "flags=$(pkg-config --cflags --libs hpx_application) &&
     c++ -O3 -ffp-contract=off -o hpx hpx.cpp $flags -lhpx_init -lhpx -lhpx_core >&2 && exec ./hpx";
 pub const MODELS: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_models.py";
 pub const POCL: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl.py";
+pub const POCL_GROUPS: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl_groups.py";
 pub const RAY: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_ray.py";
 pub const TERCET_C: Program = "flags=$(pkg-config --cflags --libs tercet-static) && \
     c++ -O2 -std=c++17 -o with_tercet with_tercet.cpp $flags >&2 && exec ./with_tercet";

@@ -17,8 +17,9 @@ pub fn portable(text: &str, entry: &str) {
         fast: false,
         device_floats: false,
     };
-    for target in [Target::C, Target::OpenCl, Target::Cuda] {
-        let _ = translate(&code, target, "k");
+    // OpenCL lacks nothing, so what it refuses is refused alike for the others.
+    if translate(&code, Target::OpenCl, "k").is_ok() {
+        let _ = [Target::C, Target::Cuda].map(|target| translate(&code, target, "k"));
     }
 }
 

@@ -23,7 +23,7 @@ fn with_own(workers: &[u32]) -> Vec<u32> {
     [workers, &[std::process::id()]].concat()
 }
 
-fn processor_seconds(runtime: &Runtime) -> Result<f64> {
+pub fn processor_seconds(runtime: &Runtime) -> Result<f64> {
     let ticks = total(&with_own(&runtime.worker_pids()), "stat", |stat| {
         let user_and_system = stat.rsplit(')').next()?.split_whitespace().skip(11).take(2);
         user_and_system.map(|ticks| ticks.parse::<f64>().ok()).sum()

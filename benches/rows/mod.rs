@@ -10,6 +10,7 @@ mod concurrency;
 mod faults;
 mod footprint;
 mod functions;
+mod groups;
 pub mod hosts;
 mod scale;
 mod transfers;
@@ -77,6 +78,10 @@ pub fn all() -> Vec<Row> {
         ("buffers", "graph, once", Target::None),
     ];
     let onnx = |[in_turn, at_once]: [Target; 2]| [("three lanes", "3 runs in turn", in_turn), ("three lanes", "3 pinned processes", at_once)];
+    let in_groups = |kernel, n, floats, global, local| {
+        let work = groups::GroupWork { kernel, n, floats, global, local };
+        row(&format!("cpu/groups/{kernel}"), move |bench| groups::against_pocl(bench, work))
+    };
     vec![
         compare("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
         compare("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
@@ -119,6 +124,10 @@ pub fn all() -> Vec<Row> {
         compare("cpu/edges/512x512", Work::plane(Sobel, 512, 512), &example),
         compare("cpu/edges/1921x1081", Work::plane(Sobel, 1921, 1081), &example),
         compare("cpu/heat/251x189", Work::plane(Heat, 251, 189).depth(1000), &example),
+        in_groups("product", 384, [384 * 384; 2], [384; 2], [16; 2]),
+        in_groups("reduction", 4 * MIB, [4 * MIB, 16 * KIB], [4 * MIB, 1], [256, 1]),
+        in_groups("scan", 2 * MIB, [2 * MIB; 2], [2 * MIB, 1], [256, 1]),
+        in_groups("filter", 1024, [4 * MIB; 2], [1024; 2], [256, 1]),
         compare("cpu/rust/200us", task(200), &hpx),
         compare("cpu/rust/2ms", task(2000), &hpx),
         row("cpu/transfer", move |bench| transfers::transfer(bench, Native, saxpy(64 * MIB))),

@@ -1,4 +1,4 @@
-// The OpenCL version of matmul.cu. Both add in the same order, so they agree to the bit.
+// The portable version of matmul.cu. Both add in the same order, so they agree to the bit.
 
 float item(__global const float *matrix, int row, int rows, int column, int columns) {
     return row < rows && column < columns ? matrix[row * columns + column] : 0.0f;

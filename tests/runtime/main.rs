@@ -50,3 +50,4 @@ mod symbols;
 mod tolerance;
 mod transfers;
 mod unedited;
+mod unlike_lanes;

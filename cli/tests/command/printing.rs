@@ -57,6 +57,36 @@ fn a_native_kernel_is_heard_from_one_lane() {
     assert_each_launch_prints_once(&native_job(""), "native");
 }
 
+fn portable_job() -> Sandbox {
+    job("portable = 'k.c'", &OPENCL.replace("is %u\\n\", y[0]", "is \" \"%hu\\n\", y[0] + 65536"))
+}
+
+#[test]
+fn a_portable_kernel_is_heard_from_one_lane() {
+    assert_each_launch_prints_once(&portable_job(), "native");
+    let text = r#"kernel void k(global uint *y) {
+        printf("%.1v2f|%4v2hhx|%ld|100%%??!\n", (float2)(0.5f, *y), (int2)(255, 256), -0x10000000000); }"#;
+    let finished = run(&job("portable = 'k.c'", text), "native", "1");
+    assert_eq!(
+        finished.expect_status(0).stderr,
+        "0.5,7.0|  ff,   0|-1099511627776|100%??!\n".repeat(3)
+    );
+}
+
+#[test]
+#[ignore = "needs PoCL"]
+fn needs_pocl_a_portable_kernel_is_heard_from_one_lane() {
+    assert_each_launch_prints_once(&portable_job(), "cpu,!native,!rust");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn needs_gpu_a_portable_kernel_is_heard_from_one_lane() {
+    for devices in ["cuda", "opencl,!cpu"] {
+        assert_each_launch_prints_once(&portable_job(), devices);
+    }
+}
+
 #[test]
 fn the_line_before_a_crash_is_shown() {
     let finished = run(&native_job("*(volatile int *)8 = 0"), "native", "1");

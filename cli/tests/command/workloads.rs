@@ -151,7 +151,7 @@ on_cuda_and_opencl!(camera radar matmul heat options);
 
 #[test]
 fn the_portable_examples_match_their_references_on_native() {
-    for example in [camera, radar, heat, options] {
+    for example in [camera, radar, matmul, heat, options] {
         example(["native", "native", "cpu"]);
     }
 }

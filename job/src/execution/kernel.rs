@@ -28,7 +28,8 @@ pub fn source(spec: &KernelSpec) -> Result<Source> {
     // A job that keeps only its image may have lost the folders with the source.
     for path in spec.include.iter().filter(|_| !spec.sources.is_empty()) {
         let added = source.include(path.get_ref());
-        source = added.map_err(|error| Error::from(error).at(spec.file.location(path.span())))?;
+        source =
+            added.map_err(|error| spec.file.at_path(error.into(), path.span(), path.get_ref()))?;
     }
     for (language, path) in &spec.sources {
         let added = source.file(*language, path.get_ref());

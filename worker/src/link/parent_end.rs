@@ -22,6 +22,7 @@ pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// What came from a lane.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost every answer an allocation")]
 pub enum Incoming {
     /// A message.
     Response(Response),

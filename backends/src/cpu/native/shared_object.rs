@@ -214,7 +214,7 @@ impl CpuKernel for SharedObject {
         items: std::ops::Range<u64>,
     ) -> Result<(), Failure> {
         let mut pointers = SmallVec::<[*mut u8; 16]>::from_elem(std::ptr::null_mut(), args.len());
-        let mut addresses = SmallVec::<[usize; 34]>::new();
+        let mut addresses = SmallVec::<[usize; 36]>::new();
         for (arg, pointer) in args.iter().zip(&mut pointers) {
             let value: *const u8 = match arg {
                 &Binding::Buffer { memory, writable, .. } => {

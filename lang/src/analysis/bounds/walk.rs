@@ -39,13 +39,15 @@ pub(super) struct State {
     pub is_unreachable: bool,
 }
 
+/// What keeps each access or division safe; `None` if nothing that is known does.
+pub(super) type Conditions = Vec<(ExprId, Option<Condition>)>;
+
 pub(super) struct Walk<'a> {
     pub module: &'a Module,
     pub required_group: Option<[u32; 3]>,
     pub values: Values,
     pub state: State,
-    /// What keeps each access or division safe; `None` if nothing that is known does.
-    pub conditions: Vec<(ExprId, Option<Condition>)>,
+    pub conditions: Conditions,
     /// Variables that can change through a pointer.
     addressed: HashSet<VariableId>,
     /// The functions that have a check, or call one that has.
@@ -58,9 +60,7 @@ pub(super) struct Walk<'a> {
 }
 
 /// The conditions of a program, and the terms that those refer to.
-pub(super) fn conditions(
-    program: &Program<'_>,
-) -> Walked<(Vec<Term>, Vec<(ExprId, Option<Condition>)>)> {
+pub(super) fn conditions(program: &Program<'_>) -> Walked<(Vec<Term>, Conditions)> {
     let (module, mut with_checks) = (program.module, HashSet::new());
     for &function in &program.functions {
         if module.expressions_in(function).any(|(_, expr)| check_of(module, expr).is_some())

@@ -80,10 +80,7 @@ fn each_refusal_names_the_feature_the_device_and_the_way_out() {
 fn other_lanes_are_tried_before_a_kernel_is_refused_needs_pocl() {
     let (rt, waits) = (open("cpu", ""), Source::portable("one", WAITS));
     assert_eq!(voters(&rt, waits.clone()), ["cpu opencl"; 3]);
-    assert_eq!(
-        voters(&rt, one().needs("opencl >= 1.2".parse::<Need>().unwrap())),
-        ["cpu opencl"; 3]
-    );
+    assert_eq!(voters(&rt, one().needs(Feature::Atomics64)), ["cpu opencl"; 3]);
     assert_eq!(voters(&rt, one().needs(Feature::Barriers)), ["cpu native"; 3]);
 
     let kernel = rt.kernel(waits).unwrap();

@@ -180,8 +180,8 @@ static void a_struct_a_file_and_a_tolerance(void) {
     INVALID(tercet_buffer_set_shape(to, (uint64_t[]){5, 5}, 2), "24 bytes");
     OK(tercet_kernel_free(launch.kernel));
     OK(tercet_buffer_free(to));
-    source.needs = (const char *[]){"barriers", NULL};
-    FAILS(tercet_kernel_new(rt, &source, &launch.kernel), TERCET_UNSUPPORTED, "barriers");
+    source.needs = (const char *[]){"sub_groups", NULL};
+    FAILS(tercet_kernel_new(rt, &source, &launch.kernel), TERCET_UNSUPPORTED, "sub_groups");
     source.forms = &(tercet_form){"image", .data = "junk", .size = 4};
     INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "image");
 }

@@ -124,7 +124,7 @@ def test_a_file_defines_needs_and_images(rt, tmp_path):
         rt.kernel("other", **form)(tercet.out(y), global_size=1)
         assert y.numpy() == expected
     pytest.raises(
-        tercet.UnsupportedError, rt.kernel, "add", portable=ADD, needs=["barriers"]
+        tercet.UnsupportedError, rt.kernel, "add", portable=ADD, needs=["sub_groups"]
     )
     pytest.raises(
         tercet.InvalidInputError, rt.kernel, "k", portable=tmp_path / "none.cl"

@@ -97,7 +97,9 @@ def test_a_model_chains_with_a_kernel(rt, add, tmp_path):
 
 def test_bad_input_names_its_cause(rt, tmp_path):
     net, text = rt.model(save(tmp_path / "net.onnx")), tmp_path / "text.onnx"
-    text.write_text("version https://git-lfs.github.com/spec/v1")
+    text.write_text("<html>Not found</html>")
+    pointer = tmp_path / "pointer.onnx"
+    pointer.write_text("version https://git-lfs.github.com/spec/v1")
     own = save(
         tmp_path / "own.onnx", "n (float[1] x) => (float[1] y) { y = own.Warp(x) }"
     )
@@ -106,6 +108,7 @@ def test_bad_input_names_its_cause(rt, tmp_path):
     )
     for mistake, kind, words in [
         (lambda: rt.model(text), tercet.InvalidInputError, "no ONNX model"),
+        (lambda: rt.model(pointer), tercet.InvalidInputError, "Git LFS pointer"),
         (lambda: rt.model(own), tercet.BuildError, "Warp"),
         (
             lambda: rt.model(strings),

@@ -28,11 +28,13 @@ impl Vector {
 }
 
 impl Maker {
+    /// rusticl 22.3, which takes the kernels without floats, can crash on narrow components.
+    fn element(&mut self) -> Element {
+        self.pick(if self.has_floats { &NUMBERS[..11] } else { &INTEGERS[4..] })
+    }
+
     pub fn vector_type(&mut self) -> Vector {
-        Vector {
-            element: self.number(&NUMBERS[..11]),
-            width: self.pick(&[2, 2, 2, 3, 3, 4, 4, 4, 4, 8, 16]),
-        }
+        Vector { element: self.element(), width: self.pick(&[2, 2, 2, 3, 3, 4, 4, 4, 4, 8, 16]) }
     }
 
     /// `count` of a vector's components, none of them twice unless there are too few.
@@ -85,7 +87,7 @@ impl Maker {
             }
             (6, _) => format!("select({a}, {b}, {})", self.vector(signed, depth)),
             _ => {
-                let from = ty.of(self.number(&NUMBERS[..11]));
+                let from = ty.of(self.element());
                 let saturates = if is_float(ty.element) { "" } else { "_sat" };
                 format!("convert_{ty}{saturates}({})", self.vector(from, depth))
             }

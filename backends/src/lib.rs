@@ -19,8 +19,11 @@
 //! | `host/` | The host's memory, limits and folders |
 //! | `sensors/` | Temperatures, error counts and other readings |
 
-// What backends share is checked for dead code with `native` and `rust`, which between them use it.
-#![cfg_attr(not(all(feature = "native", feature = "rust")), allow(dead_code, unused_imports))]
+// What backends share is checked for dead code with these three, which between them use it.
+#![cfg_attr(
+    not(all(feature = "native", feature = "rust", feature = "opencl")),
+    allow(dead_code, unused_imports)
+)]
 
 mod caller;
 mod capability;

@@ -12,10 +12,10 @@ use tercet::{Blame, Buffer, Event, Kernel, Language, Launch, Runtime, Source};
 const FARTHEST: f64 = (1 << 18) as f64;
 const OTHERS: usize = 6;
 
-fn kernel(rt: &Runtime, body: &str) -> Kernel {
+fn kernel(rt: &Runtime, devices: &str, body: &str) -> Kernel {
     let params = "global const uint *x, global uint *y, long at";
     let text = format!("kernel void k({params}) {{ long i = get_global_id(0); {body} }}");
-    rt.kernel(Source::portable("k", text)).unwrap()
+    rt.kernel(unchecked(devices, "k", &text)).unwrap()
 }
 
 /// A histogram that forgets to clear its bins: portable, and unedited.
@@ -76,8 +76,8 @@ fn no_sound_launch_is_wrong_and_no_lane_is_quarantined(devices: &str) {
     let (trials, seed) = (setting("TERCET_TEST_TRIALS", 25), setting("TERCET_TEST_SEED", 0));
     let ((rt, events), rng) = (listening(builder(devices, "")), &mut Rng::with_seed(seed));
     let [read, write, sound] = ["y[0] = x[at];", "y[at] = 0xbad;", "y[i] = y[i] * 3 + x[i % at];"]
-        .map(|body| kernel(&rt, body));
-    let map = kernel(&rt, "y[i] = 2 * x[i] + 1;");
+        .map(|body| kernel(&rt, devices, body));
+    let map = kernel(&rt, devices, "y[i] = 2 * x[i] + 1;");
     let histograms = (devices != "native").then(|| histograms(&rt));
     let mut others: Vec<_> = (0..OTHERS).map(|at| Tracked::new(&rt, rng, 16 << (2 * at))).collect();
     let mut tally = BTreeMap::<_, (u32, u32)>::new();

@@ -33,6 +33,7 @@ macro_rules! on_lanes_with_queues {
 on_lanes_with_queues!(
     other_calls_pass_a_long_launch,
     an_urgent_launch_passes_when_every_queue_is_taken,
+    loading_a_kernel_beside_a_long_launch_holds_up_no_other,
     a_hang_fails_only_the_launch_at_fault,
 );
 
@@ -144,6 +145,36 @@ fn an_urgent_launch_passes_when_every_queue_is_taken(devices: &str) {
     chain.step();
     assert!(before.is_done() && !long.iter().any(Pending::is_done));
     long.into_iter().for_each(|pending| drop(pending.wait().unwrap()));
+    chain.verify();
+}
+
+/// A CUDA driver waits for every kernel before it loads or unloads one, and stops all launches.
+fn loading_a_kernel_beside_a_long_launch_holds_up_no_other(devices: &str) {
+    let rt = open(devices, "");
+    let (spin, mut chain) = (Spin::new(&rt), Chain::new(rt.clone()));
+    let load = |value: u32| {
+        let text = format!("kernel void set(global uint *y) {{ *y = {value}; }}");
+        rt.kernel(Source::portable("set", text)).unwrap()
+    };
+    let dropped = load(1);
+    let long = spin.submit(4.0);
+    let began = Instant::now();
+    std::thread::scope(|scope| {
+        drop(dropped);
+        let loading = scope.spawn(|| load(2));
+        for priority in [Urgent, Normal].into_iter().cycle() {
+            chain.launch().priority(priority).run().unwrap();
+            chain.advance();
+            assert!(!long.is_done(), "{priority:?} waited until {:?}", began.elapsed());
+            if began.elapsed() > Duration::from_millis(1500) {
+                break;
+            }
+        }
+        let y = rt.zeros::<u32>(1).unwrap();
+        loading.join().unwrap().launch([1]).in_out(&y).run().unwrap();
+        assert_eq!(y.read().unwrap(), [2]);
+    });
+    assert!(long.wait().unwrap().is_routine());
     chain.verify();
 }
 

@@ -97,7 +97,7 @@ impl Event {
         // SAFETY: the event and the stream are live.
         unsafe { call!(cuEventRecord(self.0.0, stream)) }?;
         let (mut outcome, mut next_check) = (Ok(()), INTERRUPT_POLL);
-        poll(true, |waited| {
+        poll::<Error>(true, |waited| {
             if self.is_done()? {
                 return Ok(true);
             }

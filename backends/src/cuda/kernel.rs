@@ -2,13 +2,16 @@
 
 use super::device::Device;
 use super::driver::{Error, Handle, INVALID_VALUE, NOT_FOUND, call, fetch};
+use super::modules::{CodeId, Modules};
 use super::occupancy;
 use crate::capability::Unsupported;
 use crate::kernel::checks::KernelChecks;
 use crate::{Format, Image};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use std::ffi::CString;
+use std::sync::Arc;
 use tercet_core::{Failure, Limits, ParamKind, Type, Variable};
+use tercet_voter::Digest;
 
 pub(super) struct Module(Handle<sys::CUmod_st>);
 
@@ -16,9 +19,10 @@ pub(super) struct Module(Handle<sys::CUmod_st>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Function(usize);
 
-/// An image on a lane.
+/// An image on one of a lane's queues.
 pub(super) struct LoadedKernel {
-    pub module: Module,
+    pub code: CodeId,
+    pub module: Arc<Module>,
     pub function: Function,
     /// A portable kernel's variant for the launches that pass its proof.
     pub proved: Option<Function>,
@@ -27,37 +31,36 @@ pub(super) struct LoadedKernel {
 }
 
 impl LoadedKernel {
-    pub fn plain(module: Module, function: Function) -> Self {
-        Self { module, function, proved: None, checks: None, cooperative: false }
+    pub fn plain(code: CodeId, module: Arc<Module>, function: Function) -> Self {
+        Self { code, module, function, proved: None, checks: None, cooperative: false }
     }
 
-    /// Loads an image, and gives its limits on this many multiprocessors.
-    pub fn load(
+    /// Loads an image beside the queue's `others`, and gives its limits on this many
+    /// multiprocessors.
+    pub fn load<'a>(
         image: &Image,
+        (modules, mut others): (&Modules, impl Iterator<Item = &'a Self>),
         device: Device,
         multiprocessors: u32,
     ) -> Result<(Self, Limits), Failure> {
-        let module = Module::load(&image.bytes)?;
-        let variant = |symbol: &str| {
-            let function = module.entry(image, symbol)?;
-            Ok::<_, Failure>((function, function.prepare(device, multiprocessors)?))
-        };
-        let proved = || image.proved_symbol().as_deref().map(variant).transpose();
-        match variant(&image.symbol).and_then(|checked| Ok((checked, proved()?.unzip()))) {
-            Ok(((function, limits), (proved, of_proved))) => {
-                let (cooperative, required_group) =
-                    (image.cooperative, image.launch.required_group);
-                let limits = of_proved.iter().fold(limits, Limits::narrowed_to);
-                let kernel =
-                    Self { module, function, proved, checks: KernelChecks::of(image), cooperative };
-                Ok((kernel, Limits { cooperative, required_group, ..limits }))
-            }
-            Err(failure) => {
-                // SAFETY: nothing has seen its functions.
-                unsafe { module.unload() };
-                Err(failure)
-            }
-        }
+        let code = (Digest::of(&image.bytes), image.symbol.clone());
+        // Each queue needs its own variables. One that loads its code again suspects that copy.
+        let variables = image.signature.as_ref().and_then(|it| it.variables.as_ref());
+        let may_share = variables.is_some_and(Vec::is_empty) && !others.any(|it| it.code == code);
+        let (module, ((function, limits), (proved, of_proved))) =
+            modules.load((&code, &image.bytes), may_share, |module| {
+                let variant = |symbol: &str| {
+                    let function = module.entry(image, symbol)?;
+                    Ok::<_, Failure>((function, function.prepare(device, multiprocessors)?))
+                };
+                let checked = variant(&image.symbol)?;
+                Ok((checked, image.proved_symbol().as_deref().map(variant).transpose()?.unzip()))
+            })?;
+        let (cooperative, required_group) = (image.cooperative, image.launch.required_group);
+        let limits = of_proved.iter().fold(limits, Limits::narrowed_to);
+        let kernel =
+            Self { code, module, function, proved, checks: KernelChecks::of(image), cooperative };
+        Ok((kernel, Limits { cooperative, required_group, ..limits }))
     }
 }
 

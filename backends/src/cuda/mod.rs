@@ -10,7 +10,8 @@
 //! | `stream`, `launch`, `graphs` | Batches launches, replays them as graphs, and waits for them |
 //! | `transfers`, `pinned` | Copies to and from the host |
 //! | `heap`, `free_list` | Device memory |
-//! | `kernel`, `occupancy` | Loaded code, and its limits |
+//! | `kernel`, `modules`, `occupancy` | Loaded code, its sharing among queues, and its limits |
+//! | `pause` | Keeps a load of code from holding up urgent launches |
 //! | `device`, `context`, `capabilities` | A GPU, its partitions, and what it can do |
 //! | `host_calls` | What the adapter of a function can do on its lane |
 //! | `caller` | Copies and hashes arrays in the calling process |
@@ -39,10 +40,12 @@ mod host_code;
 mod kernel;
 mod launch;
 mod layout;
+mod modules;
 mod names;
 mod nvcc;
 mod nvrtc;
 mod occupancy;
+mod pause;
 mod pinned;
 mod ptx;
 mod queue;
@@ -174,8 +177,10 @@ impl Backend for Cuda {
         let (helpers, (contexts, halves)) = (helpers?, contexts?);
         let shared = Arc::new(WorkerResources { device, compiler, helpers, spec: spec.clone() });
         let mut halves = halves.into_iter();
-        let lane =
-            |context| CudaQueue::open(&shared, context, halves.next(), Directory::default(), 0);
+        let lane = |context| {
+            let own = (Directory::default(), Arc::default());
+            CudaQueue::open(&shared, context, halves.next(), own, 0)
+        };
         contexts.into_iter().map(lane).collect()
     }
 }

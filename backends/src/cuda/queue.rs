@@ -5,8 +5,9 @@ use super::context::LaneContext;
 use super::device::Device;
 use super::driver::call;
 use super::heap::{Block, Heap};
-use super::kernel::{Function, LoadedKernel, Module};
+use super::kernel::{Function, LoadedKernel};
 use super::launch::Launch;
+use super::modules::Modules;
 use super::pinned::Pinned;
 use super::stream::Stream;
 use super::transfers::{SMALL, Transfers};
@@ -28,6 +29,7 @@ use std::ptr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use tercet_core::{Failure, Limits, Range, Variable};
+use tercet_voter::Digest;
 
 /// The completion tag. It never changes, so that a graph can be replayed as it is; instead the host
 /// clears the records' tags before each launch.
@@ -50,6 +52,7 @@ pub(super) struct CudaQueue {
     worker: Arc<WorkerResources>,
     /// Lists the same blocks as `buffers`.
     directory: Directory<Block>,
+    modules: Arc<Modules>,
     /// On the lane's half of the device if `on_half`, and else on its own partition.
     stream: Stream,
     /// The idle one of those two streams, if the lane has a half.
@@ -84,28 +87,34 @@ impl CudaQueue {
         worker: &Arc<WorkerResources>,
         context: LaneContext,
         half: Option<LaneContext>,
-        directory: Directory<Block>,
+        (directory, modules): (Directory<Block>, Arc<Modules>),
         index: u8,
     ) -> Result<Box<dyn Lane>, Failure> {
         let spin = worker.spec.spins_on(index);
-        let other_stream = half.map(|half| Stream::new(half, spin)).transpose()?;
-        let stream = Stream::new(context, spin)?;
-        let helpers = Module::load(&worker.helpers)?;
-        let test = helpers.function(test_kernel::SYMBOL)?;
+        let stream = |context| Stream::new(context, spin, index == URGENT_QUEUE);
+        let (other_stream, stream) = (half.map(stream).transpose()?, stream(context)?);
+        let code = (Digest::of(&worker.helpers), test_kernel::SYMBOL.into());
+        let (helpers, [reset, compare, inspect, test]) =
+            modules.load((&code, &worker.helpers), true, |module| {
+                let helper = |helper: Helper| module.function(helper.symbol());
+                let (reset, compare) = (helper(Helper::Reset)?, helper(Helper::Compare)?);
+                Ok([reset, compare, helper(Helper::Inspect)?, module.function(&code.1)?])
+            })?;
         let (results, transfers) = (Pinned::new(RESULTS_LEN)?, Transfers::new()?);
         let queue = Self {
             worker: Arc::clone(worker),
             directory,
+            modules,
             stream,
             other_stream,
             on_half: false,
             heap: Heap::new(worker.device),
             buffers: BTreeMap::from([(RESULTS.0, results.block), (BOUNCE.0, transfers.bounce())]),
             last_handle: BOUNCE.0,
-            reset: helpers.function(Helper::Reset.symbol())?,
-            compare: helpers.function(Helper::Compare.symbol())?,
-            inspect: helpers.function(Helper::Inspect.symbol())?,
-            kernels: BTreeMap::from([(TEST_KERNEL.0, LoadedKernel::plain(helpers, test))]),
+            reset,
+            compare,
+            inspect,
+            kernels: BTreeMap::from([(TEST_KERNEL.0, LoadedKernel::plain(code, helpers, test))]),
             record: Pinned::new(size_of::<Record>())?,
             queued_checks: QueuedChecks::default(),
             results,
@@ -156,8 +165,9 @@ impl Programs for CudaQueue {
         self.stream.context.make_current()?;
         // The limits must hold on both streams.
         let own = self.other_stream.as_ref().filter(|_| self.on_half).unwrap_or(&self.stream);
+        let loaded = (&*self.modules, self.kernels.values());
         let (kernel, limits) =
-            LoadedKernel::load(image, self.worker.device, own.context.multiprocessors)?;
+            LoadedKernel::load(image, loaded, self.worker.device, own.context.multiprocessors)?;
         self.last_handle += 1;
         self.kernels.insert(self.last_handle, kernel);
         Ok((Program(self.last_handle), limits))
@@ -170,7 +180,7 @@ impl Programs for CudaQueue {
             self.stream.forget_graphs();
             self.other_stream.iter_mut().for_each(Stream::forget_graphs);
             // SAFETY: the streams are idle, no graph is left, and the function's handle is gone.
-            unsafe { module.unload() };
+            unsafe { self.modules.release(module) };
         }
     }
 
@@ -269,11 +279,17 @@ impl Queue for CudaQueue {
 
     fn queue_opener(&self) -> Option<QueueOpener> {
         let (worker, directory) = (Arc::clone(&self.worker), self.directory.clone());
-        let partition = self.stream.context.partition;
+        let (device, partition) = (worker.device, self.stream.context.partition);
         // On a partition, each queue has its own context, so synchronizing one waits for no other.
+        let context = move |index| device.context(partition, index == URGENT_QUEUE);
+        // Making a context waits for every kernel on the device, so it is done before any runs.
+        let contexts = (1..worker.spec.queues).map(|index| (index, context(index)));
+        let contexts = Mutex::new(contexts.collect::<BTreeMap<_, _>>());
+        let modules = Arc::clone(&self.modules);
         let open = move |index| {
-            let context = worker.device.context(partition, index == URGENT_QUEUE)?;
-            Self::open(&worker, context, None, directory.for_queue(index), index)
+            let made = contexts.lock().unwrap_or_else(PoisonError::into_inner).remove(&index);
+            let own = (directory.for_queue(index), Arc::clone(&modules));
+            Self::open(&worker, made.unwrap_or_else(|| context(index))?, None, own, index)
         };
         let opened = Mutex::new(BTreeMap::new());
         Some(Box::new(move |index| {

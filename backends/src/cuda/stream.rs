@@ -1,12 +1,13 @@
 //! A lane's stream: launches wait here in batches, and the lane's thread waits here for the device.
 //!
 //! All waiting is polling from outside the driver, and the driver's queue is never left to fill up.
-//! So a lane whose kernel hangs holds no lock that the other lanes need.
+//! So a lane whose kernel hangs holds no lock that the other lanes need to run theirs.
 
 use super::context::LaneContext;
 use super::driver::{Error, Handle, NOT_READY, call, fetch};
 use super::graphs::Graphs;
 use super::launch::Launch;
+use super::pause::{Activity, Busy};
 use cudarc::driver::sys;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,8 @@ const QUERY_EVERY: Duration = Duration::from_micros(250);
 pub(super) struct Stream {
     pub context: LaneContext,
     spin: bool,
+    /// `None` for an urgent stream, which no pause holds back.
+    activity: Option<Activity>,
     batch: Vec<Launch>,
     graphs: Graphs,
     /// An event at the end of the last full batch.
@@ -43,17 +46,23 @@ pub(super) fn is_ready(answer: Result<(), Error>) -> Result<bool, Error> {
 
 impl Stream {
     /// Also makes the lane's context current.
-    pub fn new(context: LaneContext, spin: bool) -> Result<Self, Error> {
+    pub fn new(context: LaneContext, spin: bool, is_urgent: bool) -> Result<Self, Error> {
         context.make_current()?;
         // SAFETY: the call takes a plain number.
         let progress =
             unsafe { fetch!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }?;
         let (batch, graphs) = Default::default();
-        Ok(Self { context, spin, batch, graphs, progress: Handle(progress), deferred_error: None })
+        let (activity, progress) = ((!is_urgent).then(Activity::new), Handle(progress));
+        Ok(Self { context, spin, activity, batch, graphs, progress, deferred_error: None })
+    }
+
+    fn busy(&self) -> Option<Busy> {
+        self.activity.as_ref().map(Activity::begin)
     }
 
     pub fn push(&mut self, launch: Launch) -> Result<(), Error> {
         if self.batch.len() == BATCH {
+            let _busy = self.busy();
             self.submit()?;
             // SAFETY: the event and the stream are live. An event never recorded is ready.
             unsafe {
@@ -75,12 +84,14 @@ impl Stream {
 
     /// Waits until all queued work is done.
     pub fn drain(&mut self) -> Result<(), Error> {
+        let _busy = self.busy();
         self.submit()?;
-        self.wait_until_idle()
+        self.poll(|_| self.is_idle())
     }
 
     /// Waits for what the driver has been given.
     pub fn wait_until_idle(&self) -> Result<(), Error> {
+        let _busy = self.busy();
         self.poll(|_| self.is_idle())
     }
 
@@ -92,6 +103,7 @@ impl Stream {
 
     /// Waits until the stream is idle, or `done`, which watches memory that the device writes.
     pub fn watch(&mut self, mut done: impl FnMut() -> bool) -> Result<(), Error> {
+        let _busy = self.busy();
         self.submit()?;
         let mut next_query = QUERY_EVERY;
         self.poll(|waited| match done() {
@@ -125,10 +137,10 @@ pub(super) fn wait_for(stream: sys::CUstream) -> Result<(), Error> {
 }
 
 /// Asks `ready`, with the time waited so far, until it says yes.
-pub(super) fn poll(
+pub(super) fn poll<E>(
     spin: bool,
-    mut ready: impl FnMut(Duration) -> Result<bool, Error>,
-) -> Result<(), Error> {
+    mut ready: impl FnMut(Duration) -> Result<bool, E>,
+) -> Result<(), E> {
     let start = Instant::now();
     let mut waited = Duration::ZERO;
     while !ready(waited)? {

@@ -5,6 +5,7 @@
 use super::device::Device;
 use super::driver::{Error, call, fetch};
 use super::free_list::FreeList;
+use super::pause::{paused, spaced};
 use crate::offload::{MIN_PADDING, wide_padding};
 use cudarc::driver::sys::{
     self, CUdevice_attribute as Attribute, CUmemAccess_flags as Access,
@@ -82,7 +83,8 @@ impl Mapper {
                 ..properties(self.location)
             };
             // SAFETY: the call only reads the properties.
-            self.map(unsafe { fetch!(cuMemCreate(len as usize, &properties, 0)) }?, len, true)
+            let memory = spaced(|| unsafe { fetch!(cuMemCreate(len as usize, &properties, 0)) })?;
+            self.map(memory, len, true)
         };
         // A driver may offer exportable memory and then refuse it, with any code. Plain memory
         // serves as well, but its values do not outlive the worker.
@@ -108,7 +110,7 @@ impl Mapper {
             let map = |at, flags| {
                 call!(cuMemMap(at, size, 0, memory, 0))?;
                 let access = sys::CUmemAccessDesc { location: self.location, flags };
-                call!(cuMemSetAccess(at, size, &access, 1))
+                spaced(|| call!(cuMemSetAccess(at, size, &access, 1)))
             };
             let slab = fetch!(cuMemAddressReserve(reserved as usize, 0, 0, 0)).and_then(|start| {
                 let slab = Block { readable: start + 2 * gap + len, ..Block::at(start + gap, len) };
@@ -129,7 +131,7 @@ impl Mapper {
         // mapped, and after a fault, when the process's exit frees the memory.
         unsafe {
             for at in [slab.writable, slab.readable] {
-                let _ = call!(cuMemUnmap(at, slab.len as usize));
+                let _ = spaced(|| call!(cuMemUnmap(at, slab.len as usize)));
             }
             let gap = slab.readable - slab.writable - slab.len;
             let _ = call!(cuMemAddressFree(slab.writable - gap, (2 * slab.len + 3 * gap) as usize));
@@ -252,7 +254,8 @@ impl Heap {
         unsafe {
             match &self.mapper {
                 Some(mapper) => mapper.unmap(slab),
-                None => _ = call!(cuMemFree_v2(slab.writable)),
+                // This call waits for every kernel, as a load of code does.
+                None => _ = paused(|| call!(cuMemFree_v2(slab.writable))),
             }
         }
     }

@@ -46,7 +46,7 @@ impl Modules {
         // The driver puts a function on the device when it is first asked for it.
         let (module, prepared) = pause::paused(|| {
             self.unload_unused();
-            finish(Arc::new(Module::load(bytes)?))
+            finish(Arc::new(pause::spaced(|| Module::load(bytes))?))
         })?;
         let mut loaded = lock(&self.loaded);
         loaded.retain(|_, module| module.strong_count() > 0);

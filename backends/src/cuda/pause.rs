@@ -1,17 +1,22 @@
 //! Keeps the driver's own waits from holding up urgent launches.
 //!
-//! To load or unload code, the driver waits for every kernel on the device, and holds back all
+//! To load code, the driver waits for every kernel on the device, and holds back all
 //! launches meanwhile. So Tercet does that waiting itself, and calls the driver once only urgent
-//! kernels can be running.
+//! kernels can be running. Other calls hold launches back only while they last, and are spaced out.
 
 use super::stream::poll;
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant};
 
 /// Read while a normal stream has work on the device, and written during a pause.
 static DEVICE: RwLock<()> = RwLock::new(());
 static STREAMS: Mutex<Vec<Activity>> = Mutex::new(Vec::new());
+static HAS_URGENT_STREAM: AtomicBool = AtomicBool::new(false);
+
+/// Time enough for an urgent cycle that was held back to end.
+const GAP: Duration = Duration::from_micros(400);
 
 /// Counts how often a normal stream has begun or ended work, so it is odd during work.
 #[derive(Clone)]
@@ -24,7 +29,13 @@ pub(super) struct Busy {
 }
 
 impl Activity {
-    pub fn new() -> Self {
+    /// `None` for an urgent stream, which no pause holds back.
+    pub fn of_new_stream(is_urgent: bool) -> Option<Self> {
+        HAS_URGENT_STREAM.fetch_or(is_urgent, Relaxed);
+        (!is_urgent).then(Self::new)
+    }
+
+    fn new() -> Self {
         let activity = Self(Arc::default());
         STREAMS.lock().unwrap_or_else(PoisonError::into_inner).push(activity.clone());
         activity
@@ -66,11 +77,23 @@ pub(super) fn if_idle(action: impl FnOnce()) {
     }
 }
 
+/// Makes a driver call that holds back all launches for up to a millisecond or so. Once there is an
+/// urgent stream such calls go one at a time, with a gap, so that a launch waits for only one.
+pub(super) fn spaced<T>(call: impl FnOnce() -> T) -> T {
+    static LAST_END: Mutex<Option<Instant>> = Mutex::new(None);
+    if !HAS_URGENT_STREAM.load(Relaxed) {
+        return call();
+    }
+    let mut last_end = LAST_END.lock().unwrap_or_else(PoisonError::into_inner);
+    std::thread::sleep(last_end.map_or(Duration::ZERO, |end| GAP.saturating_sub(end.elapsed())));
+    let result = call();
+    *last_end = Some(Instant::now());
+    result
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::sync::atomic::AtomicBool;
-    use std::time::Duration;
 
     #[test]
     fn a_pause_waits_for_long_work_and_lets_short_work_pass_meanwhile() {

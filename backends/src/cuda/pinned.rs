@@ -2,6 +2,7 @@
 
 use super::driver::{Error, Handle, call, fetch};
 use super::heap::Block;
+use super::pause::spaced;
 use crate::StagingMemory;
 use cudarc::driver::sys;
 use std::ffi::c_void;
@@ -48,7 +49,7 @@ impl Pinned {
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: the driver gives `len` bytes that nothing else uses.
         unsafe {
-            let host = fetch!(cuMemHostAlloc(len, flags))?;
+            let host = spaced(|| fetch!(cuMemHostAlloc(len, flags)))?;
             host.cast::<u8>().write_bytes(0, len);
             let address = fetch!(cuMemHostGetDevicePointer_v2(host, 0))?;
             let block = Block::at(address, len as u64);

@@ -27,7 +27,6 @@ const QUERY_EVERY: Duration = Duration::from_micros(250);
 pub(super) struct Stream {
     pub context: LaneContext,
     spin: bool,
-    /// `None` for an urgent stream, which no pause holds back.
     activity: Option<Activity>,
     batch: Vec<Launch>,
     graphs: Graphs,
@@ -52,7 +51,7 @@ impl Stream {
         let progress =
             unsafe { fetch!(cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)) }?;
         let (batch, graphs) = Default::default();
-        let (activity, progress) = ((!is_urgent).then(Activity::new), Handle(progress));
+        let (activity, progress) = (Activity::of_new_stream(is_urgent), Handle(progress));
         Ok(Self { context, spin, activity, batch, graphs, progress, deferred_error: None })
     }
 

@@ -20,15 +20,21 @@ pub(super) struct Parts {
     pub bounds: bool,
 }
 
+/// The launches that a variant is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Launches {
+    /// There is no other variant.
+    All,
+    Unproved,
+    Proved,
+}
+
 /// One copy of the kernel.
 pub(super) struct Variant<'a> {
-    /// What ends the name of each function.
-    pub suffix: &'static str,
+    launches: Launches,
     pub has: Parts,
     /// The kernel has the further parameters, which it does if either variant has checks.
     pub takes_sizes: bool,
-    /// No other variant has fewer checks.
-    pub is_fastest: bool,
     bounds: &'a Bounds,
     tables: &'a RefCell<Tables>,
     used: Cell<Parts>,
@@ -53,9 +59,19 @@ fn in_order<T>(table: HashMap<T, usize>) -> Vec<T> {
 }
 
 impl Variant<'_> {
+    /// What ends the name of each function.
+    pub fn suffix(&self) -> &'static str {
+        if self.launches == Launches::Proved { PROVED } else { "" }
+    }
+
+    /// Whether no other variant has fewer checks.
+    pub fn is_fastest(&self) -> bool {
+        self.launches != Launches::Unproved
+    }
+
     /// Whether this variant makes the check that the expression has.
     pub fn checks(&self, id: ExprId) -> bool {
-        let omitted = if self.suffix == PROVED { Safe::IfProved } else { Safe::Always };
+        let omitted = if self.launches == Launches::Proved { Safe::IfProved } else { Safe::Always };
         self.has.checks && self.bounds.safety(id) > omitted
     }
 
@@ -83,32 +99,32 @@ pub(super) fn with_variants(
     write: impl Fn(&Variant<'_>) -> String,
 ) -> (String, LaunchInfo) {
     let (bounds, tables) = (Bounds::of(program), RefCell::default());
-    let variant = |suffix, has, takes_sizes, is_fastest| {
-        let used = Cell::default();
-        Variant { suffix, has, takes_sizes, is_fastest, bounds: &bounds, tables: &tables, used }
+    let variant = |launches, has: Parts| Variant {
+        launches,
+        has,
+        takes_sizes: has.checks || launches == Launches::Proved,
+        bounds: &bounds,
+        tables: &tables,
+        used: Cell::default(),
     };
     // A draft with every part shows which of them a variant needs.
-    let needs = |suffix| {
-        let draft = variant(suffix, Parts { checks: true, bounds: true }, true, false);
+    let needs = |launches| {
+        let draft = variant(launches, Parts { checks: true, bounds: true });
         write(&draft);
         draft.used.get()
     };
-    let checked = needs("");
-    let proved = (checked.checks && bounds.proof.is_some()).then(|| needs(PROVED));
+    let checked = needs(Launches::Unproved);
+    let proved = (checked.checks && bounds.proof.is_some()).then(|| needs(Launches::Proved));
     tables.take();
 
     let mut text = String::new();
     if checked.checks {
         text += &[&syntax.macros(), fault_h, include_str!("checks.h")].concat();
     }
-    text += &globals(
-        program.module,
-        syntax,
-        &variant("", Parts::default(), false, false),
-        checked.bounds,
-    );
-    text += &write(&variant("", checked, checked.checks, proved.is_none()));
-    text.extend(proved.map(|proved| write(&variant(PROVED, proved, true, true))));
+    let unchecked = variant(Launches::All, Parts::default());
+    text += &globals(program.module, syntax, &unchecked, checked.bounds);
+    text += &write(&variant(proved.map_or(Launches::All, |_| Launches::Unproved), checked));
+    text.extend(proved.map(|proved| write(&variant(Launches::Proved, proved))));
 
     let Tables { sites, objects } = tables.take();
     let checks = checked.checks.then(|| Checks {

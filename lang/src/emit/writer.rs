@@ -171,7 +171,7 @@ impl<'a> Writer<'a> {
 
     pub fn function_name(&self, id: FunctionId) -> String {
         let name = self.module.functions[id].unique_name.as_ref();
-        name.map_or_else(|| self.symbol.into(), identifier) + self.variant.suffix
+        name.map_or_else(|| self.symbol.into(), identifier) + self.variant.suffix()
     }
 
     /// A variable's name. A kernel's parameter also exists as a plain pointer, under its own.

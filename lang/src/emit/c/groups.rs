@@ -219,7 +219,7 @@ impl<'a, 'b> Regions<'a, 'b> {
         let jumps: String =
             (2..=self.count.get()).map(|at| format!("case {at}: goto tc_region{at}; ")).collect();
 
-        let uniforms = format!("tc_uniforms_of{}", writer.variant.suffix);
+        let uniforms = format!("tc_uniforms_of{}", writer.variant.suffix());
         let mut params = writer.parameters(kernel);
         params
             .push(format!("int tc_from, int tc_at, const {uniforms} *tc_now, {uniforms} *tc_then"));

@@ -65,7 +65,7 @@ pub(crate) fn emit(
             Some(groups) => groups.write(variant),
             None => {
                 // A loop that has every check does not vectorise, with or without border tests.
-                let interior = if variant.is_fastest { &interior } else { &no_interior };
+                let interior = if variant.is_fastest() { &interior } else { &no_interior };
                 let dialect = Rows { module: program.module, interior, simd };
                 let writer = Writer::new(program.module, &SYNTAX, &dialect, variant, KERNEL);
                 let texts: Vec<_> =
@@ -141,7 +141,7 @@ fn call_macros(program: &Program<'_>, variant: &Variant<'_>) -> String {
         unpack += &format!("{declaration}; __builtin_memcpy(&{name}, args[{at}], sizeof {name}); ");
         args += &format!(", {name}");
     }
-    let (suffix, check) = (variant.suffix, if variant.has.checks { ", tc_check" } else { "" });
+    let (suffix, check) = (variant.suffix(), if variant.has.checks { ", tc_check" } else { "" });
     format!(
         "#undef TC_OWN\n#undef TC_UNPACK\n#undef TC_CALL\n#define TC_OWN(name) name##_of{suffix}\n\
          #define TC_UNPACK(args) {unpack}\n#define TC_CALL(item) {KERNEL}{suffix}(item{check}{args})\n"
@@ -150,7 +150,7 @@ fn call_macros(program: &Program<'_>, variant: &Variant<'_>) -> String {
 
 /// The function that a backend calls. It hands over to the variant's `tc_run`.
 fn entry_point(program: &Program<'_>, variant: &Variant<'_>, symbol: &str) -> String {
-    let (suffix, launch) = (variant.suffix, arguments(program, variant).len());
+    let (suffix, launch) = (variant.suffix(), arguments(program, variant).len());
     let body = match variant.has.checks {
         false => "TC_OWN(tc_run)(args, range, next, last, 0);".into(),
         true => format!(

@@ -1,6 +1,6 @@
 //! Barriers and work-group memory, within every kind of control flow.
 
-use super::rig::{TestSubject, noise, output, portable, range};
+use super::rig::{TestSubject, noise, output, portable, range, scalar};
 use crate::lane::{Binding, Hashing};
 use tercet_core::Element::U32;
 
@@ -122,6 +122,23 @@ uint run(uint value, local uint* shared, uint me) {
         let largest = group.iter().max().unwrap() >> 28;
         GROUP as u32 * (33 - largest.leading_zeros())
     });
+}
+
+pub fn local_parameters_lie_apart_and_start_as_zeros(subject: &TestSubject) {
+    const TEXT: &str = "
+kernel void k(local uchar* a, global uint* y, local uint4* b, uint n, local uint* c) {
+    uint me = get_local_id(0), next = (me + 1) % 5;
+    a[me] += me; b[me] += (uint4)(10 * me); c[me] += n * me;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    y[get_global_id(0)] = a[next] + b[next].w + c[next];
+}";
+    let mut rig = subject.lane();
+    for variant in rig.variants(&portable("k", TEXT)) {
+        let (y, [a, b, c]) = (rig.zeros::<u32>(10), [5, 5 * 16, 5 * 4].map(Binding::Local));
+        let args = [a, output(y, U32), b, scalar(100_u32), c];
+        rig.lane.launch(variant, &range(&[10], Some(&[5])), &args).unwrap();
+        rig.expect(y, Hashing::AsIs, &[111_u32, 222, 333, 444, 0].repeat(2));
+    }
 }
 
 pub fn a_required_group_size_is_a_limit(subject: &TestSubject) {

@@ -120,6 +120,7 @@ macro_rules! conformance_suite {
                 private_values_outlast_a_barrier
                 a_group_jumps_around_its_barriers_together
                 a_loop_with_barriers_can_end_on_shared_data
+                local_parameters_lie_apart_and_start_as_zeros
                 a_required_group_size_is_a_limit
             ]
             bounds: [

@@ -29,6 +29,7 @@ use std::ptr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use tercet_core::{Failure, Limits, Range, Variable};
+use tercet_lang::launch::LOCAL_ALIGNMENT;
 use tercet_voter::Digest;
 
 /// The completion tag. It never changes, so that a graph can be replayed as it is; instead the host
@@ -417,6 +418,12 @@ impl Queue for CudaQueue {
         launch.cooperative = cooperative;
         if let Some((number, sizes)) = checked {
             sizes.iter().for_each(|size| launch.push_value(&size.to_ne_bytes()));
+            launch.shared = args.iter().fold(0, |end: u32, arg| match *arg {
+                Binding::Local(len) => end
+                    .checked_next_multiple_of(LOCAL_ALIGNMENT)
+                    .map_or(u32::MAX, |start| start.saturating_add(len)),
+                _ => end,
+            });
             launch.push_value(&number.to_ne_bytes());
             launch.push_buffer(self.record.block.writable);
         }

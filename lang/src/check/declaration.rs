@@ -197,9 +197,7 @@ impl Checker {
         ty: Type,
         initialiser: Option<ExprId>,
     ) -> Result<VariableId> {
-        let position = name.position.clone();
-        let id =
-            self.module.variables.add(Variable { name: unique_name, ty, position, initialiser });
+        let id = self.module.variables.add(Variable { name: unique_name, ty, initialiser });
         self.scopes.bind(name, Symbol::Variable(id)).map(|()| id)
     }
 }

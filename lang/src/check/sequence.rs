@@ -29,8 +29,7 @@ impl Checker {
             value.id = last;
         }
         let (name, ty) = (self.unique_name("operand"), value.ty.decayed());
-        let position = self.position.clone();
-        let variable = Variable { name, ty: ty.clone(), position, initialiser: None };
+        let variable = Variable { name, ty: ty.clone(), initialiser: None };
         let variable = self.module.variables.add(variable);
         self.temporaries.push(variable);
         let (target, value) = (self.variable(variable), self.parenthesized(value));

@@ -26,6 +26,9 @@ use serde::{Deserialize, Serialize};
 /// What follows the kernel's symbol in that of its proved variant.
 pub const PROVED: &str = "_proved";
 
+/// In CUDA, each `__local` parameter starts at a multiple of this, as a `double16` needs.
+pub const LOCAL_ALIGNMENT: u32 = 128;
+
 /// What precedes the kernel's symbol in that of a function which [`Target::C`](crate::Target::C)
 /// describes.
 pub const OWN_ITEMS: &str = "tercet_own_items_of_";

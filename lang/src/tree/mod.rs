@@ -149,7 +149,6 @@ pub(crate) enum Global {
 pub(crate) struct Variable {
     pub name: UniqueName,
     pub ty: Type,
-    pub position: Position,
     /// A private variable without an initialiser starts as zeros.
     pub initialiser: Option<ExprId>,
 }

@@ -45,7 +45,7 @@ impl Diagnostics {
         self.output.quote_in(match status.and_then(|status| status.signal()) {
             Some(libc::SIGSEGV) if let Some((mistake, _)) = access => fault(mistake),
             Some(libc::SIGSEGV | libc::SIGBUS) => {
-                fault("touched memory outside its buffers, or wrote to an `in` buffer")
+                fault("touched memory outside its buffers, or wrote to an `in` buffer, or its driver crashed")
             }
             Some(libc::SIGFPE) => fault("divided an integer by zero"),
             Some(libc::SIGILL | libc::SIGTRAP) => fault("trapped"),

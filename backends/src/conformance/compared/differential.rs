@@ -15,7 +15,8 @@ use tercet_core::Element::{F32, U32, U64};
 const LIMITS: [(i32, u32); 4] = [(96, 96), (70, 41), (-3, 1), (i32::MAX - 999, u32::MAX)];
 
 pub(super) fn seeds() -> std::ops::Range<u32> {
-    let first = setting("TERCET_TEST_SEED", 0);
+    // rusticl 22.3 is slow to compile the kernels of seeds 0 and 3.
+    let first = setting("TERCET_TEST_SEED", 4);
     first..first + setting("TERCET_TEST_KERNELS", 8)
 }
 

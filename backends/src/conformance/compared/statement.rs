@@ -315,7 +315,8 @@ barrier(CLK_LOCAL_MEM_FENCE);",
                 name(tile)
             ));
         }
-        for step in 0..14 {
+        // The one driver that lacks floats, rusticl 22.3, takes minutes over a long kernel.
+        for step in 0..if self.make.has_floats { 14 } else { 4 } {
             self.may_return = !uses_groups && step > 9;
             self.statement(2);
             if uses_groups && step % 7 == 3 {

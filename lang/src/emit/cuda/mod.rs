@@ -1,6 +1,7 @@
-//! CUDA C++. A launch has one block of shared memory whose size it may choose, so a kernel may have
-//! one `__local` parameter.
+//! CUDA C++. A launch has one block of shared memory whose size it may choose, and the `__local`
+//! parameters lie in that one after another.
 
+use super::checks::size_parameter;
 use super::dialect::{
     Dialect, Syntax, c_library_call, c_number, component_array, identifier, struct_identifier,
 };
@@ -10,7 +11,7 @@ use super::writer::Writer;
 use crate::analysis::{LocalMemory, Program, local_memory};
 use crate::builtins::{Body, Builtin};
 use crate::error::Result;
-use crate::launch::LaunchInfo;
+use crate::launch::{LOCAL_ALIGNMENT, LaunchInfo};
 use crate::tree::{Space, Spelling, VariableId};
 use tercet_core::Element;
 
@@ -47,10 +48,7 @@ const WORK_GROUP: WorkGroup = WorkGroup {
 };
 
 pub(crate) fn emit(program: &Program<'_>, symbol: &str) -> Result<(String, LaunchInfo)> {
-    let dialect = Cuda { locals: local_memory(program) };
-    if let Some(second) = dialect.locals.iter().filter(|local| local.is_parameter()).nth(1) {
-        return second.variable.position.lacks("a second `__local` parameter");
-    }
+    let dialect = Cuda { locals: local_memory(program), params: &program.kernel.body.params };
     Ok(with_variants(program, &SYNTAX, include_str!("fault.h"), |variant| {
         let writer = Writer::new(program.module, &SYNTAX, &dialect, variant, symbol);
         program.functions.iter().map(|function| writer.function(*function)).collect()
@@ -66,34 +64,43 @@ fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {
 
 struct Cuda<'a> {
     locals: Vec<LocalMemory<'a>>,
+    params: &'a [VariableId],
 }
 
 impl Dialect for Cuda<'_> {
-    /// The prologue declares the `__local` parameter instead.
+    /// The prologue declares the `__local` parameters instead.
     fn kernel_parameters(&self, declared: Vec<(VariableId, String)>) -> Vec<String> {
-        let local = self.locals.iter().find(|local| local.is_parameter()).map(|local| local.id);
-        let passed = declared.into_iter().filter(|(id, _)| Some(*id) != local);
+        let passed =
+            declared.into_iter().filter(|(id, _)| self.locals.iter().all(|it| it.id != *id));
         passed.map(|(_, declaration)| declaration).collect()
     }
 
     fn kernel_prologue(&self, writer: &Writer<'_>) -> String {
-        let declarations: String =
-            self.locals.iter().map(|local| declare_local(writer, local)).collect();
-        declarations + &clearing(&self.locals, &WORK_GROUP) + writer.checker()
+        let mut text = String::new();
+        if self.locals.iter().any(LocalMemory::is_parameter) {
+            text += &format!(
+                "extern __shared__ __align__({LOCAL_ALIGNMENT}) char tc_shared[]; \
+                 unsigned tc_shared_used = 0; "
+            );
+        }
+        text.extend(self.locals.iter().map(|local| self.declare_local(writer, local)));
+        text + &clearing(&self.locals, &WORK_GROUP) + writer.checker()
     }
 }
 
-fn declare_local(writer: &Writer<'_>, local: &LocalMemory<'_>) -> String {
-    let ty = &local.variable.ty;
-    let Some(item) = ty.pointee().filter(|_| local.is_parameter()) else {
-        return format!("__shared__ {}; ", writer.declare(local.id));
-    };
-    let declaration = SYNTAX.types.declare(ty, &identifier(&local.variable.name));
-    let (cast, bytes) = (SYNTAX.types.declare(&ty.decayed(), ""), size_name(local));
-    // The kernel may cast the memory to a pointer to vectors.
-    let align = item.align().max(16);
-    format!(
-        "extern __shared__ __align__({align}) char tc_shared[]; {declaration} = ({cast})tc_shared; \
-         unsigned {bytes}; asm(\"mov.u32 %0, %%dynamic_smem_size;\" : \"=r\"({bytes})); "
-    )
+impl Cuda<'_> {
+    fn declare_local(&self, writer: &Writer<'_>, local: &LocalMemory<'_>) -> String {
+        let Some(position) = self.params.iter().position(|param| *param == local.id) else {
+            return format!("__shared__ {}; ", writer.declare(local.id));
+        };
+        let ty = &local.variable.ty;
+        let declaration = SYNTAX.types.declare(ty, &identifier(&local.variable.name));
+        let (cast, bytes) = (SYNTAX.types.declare(&ty.decayed(), ""), size_name(local));
+        // A kernel with no checks is told no sizes, and then it never follows the pointer.
+        let size = if writer.variant.takes_sizes { size_parameter(position) } else { "0".into() };
+        format!(
+            "{declaration} = ({cast})(tc_shared + tc_shared_used); unsigned {bytes} = {size}; \
+             tc_shared_used += ({bytes} + {LOCAL_ALIGNMENT} - 1) & -{LOCAL_ALIGNMENT}; "
+        )
+    }
 }

@@ -11,7 +11,7 @@ pub(crate) const PARAMETERS: [&str; 3] = ["a", "b", "c"];
 
 const NAMES: &str = "dot cross length distance normalize fast_length fast_distance fast_normalize \
     smoothstep degrees radians sincos modf fract frexp native_recip half_recip native_divide \
-    half_divide any all shuffle shuffle2 upsample mad_sat \
+    half_divide any all shuffle shuffle2 upsample mad_sat prefetch \
     __sum __scale __scaled_length __divided __hermite __mantissa __load __store";
 
 pub(crate) fn is_composite(name: &str) -> bool {
@@ -64,6 +64,7 @@ fn in_memory(name: &str, args: &[Type]) -> Option<String> {
             let vector = named(pointer.pointee()?.number()?, count);
             value.element().map(|_| format!("__store(({vector})a, c + (size_t)b * {count})"))?
         }
+        ("prefetch", [pointer, _]) => pointer.pointee().map(|_| "(void)0".into())?,
         ("__load", [like, _]) => {
             let (element, width) = like.vector()?;
             format!("({})({})", named(element, width), each(width, ", ", |at| format!("b[{at}]")))

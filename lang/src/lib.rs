@@ -89,19 +89,22 @@ pub enum Target {
     /// OpenCL C. Each `__local` parameter's size in bytes is a further `uint` parameter, after the
     /// kernel's own.
     OpenCl,
-    /// CUDA C++. A `__local` parameter is left out, and gets the launch's dynamic shared memory.
+    /// CUDA C++. The `__local` parameters are left out, and share the launch's dynamic shared
+    /// memory. See [`launch::LOCAL_ALIGNMENT`].
     Cuda,
 }
 
 /// A portable kernel, ready for a compiler.
 #[derive(Debug)]
 pub struct Translation {
-    /// It needs no compiler settings beyond those for strict floats.
+    /// It needs the compiler settings for strict floats, and C also `-fno-strict-aliasing`.
     pub text: String,
     /// The text makes its compiler confirm the size of each struct.
     pub signature: Signature,
     /// How to launch it.
     pub launch: launch::LaunchInfo,
+    /// The kernel may write to a buffer whose parameter is `const`.
+    pub may_discard_const: bool,
     /// The source names a float type, or has a float literal.
     pub uses_floats: bool,
     /// The kernel divides `float`s, or takes a square root of one.
@@ -118,11 +121,20 @@ pub fn translate(source: &Source<'_>, target: Target, symbol: &str) -> Result<Tr
     let (text, launch) = match target {
         Target::C => emit::c(&program, &features, symbol),
         Target::OpenCl => Ok(emit::opencl(&program, &features, symbol)),
-        Target::Cuda => emit::cuda(&program, symbol),
+        Target::Cuda => Ok(emit::cuda(&program, symbol)),
     }?;
     let signature = analysis::signature(&program);
     let Features { uses_floats, divides_floats, copies_odd_structs, .. } = features;
-    Ok(Translation { text, signature, launch, uses_floats, divides_floats, copies_odd_structs })
+    let may_discard_const = module.discards_const;
+    Ok(Translation {
+        text,
+        signature,
+        launch,
+        may_discard_const,
+        uses_floats,
+        divides_floats,
+        copies_odd_structs,
+    })
 }
 
 /// Unedited source with its macros expanded and its pragmas gone, if this preprocessor can read it.
@@ -138,7 +150,10 @@ pub fn expand_macros(source: &Source<'_>) -> Option<String> {
 /// Preprocesses, parses and checks a source.
 fn read(source: &Source<'_>) -> Result<tree::Module, Error> {
     let tokens = preprocess(&[(source.origin, source.text)], source.defines)?;
-    let maths = maths::library_for(&tokens)?;
     let start = Position { file: source.origin.into(), line: 1 };
-    parse::module(maths, tokens, &start, source.entry)
+    let parse =
+        |tokens: Vec<_>| parse::module(maths::library_for(&tokens)?, tokens, &start, source.entry);
+    // A file often holds other kernels too, and those may use what the language lacks.
+    parse(tokens.clone())
+        .or_else(|refusal| parse::without_unused(tokens, source.entry).map_or(Err(refusal), parse))
 }

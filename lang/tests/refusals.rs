@@ -43,7 +43,11 @@ fn statements_outside_the_subset_are_refused() {
         ("long long big;", "`long long`"),
         ("half h;", "`half` is not in the portable subset"),
         ("goto end;", "`goto`"),
-        ("union { int a; } u;", "`union`"),
+        ("union { int a; char b; } u;", "of unequal sizes"),
+        ("union { int a, b; } u = { 1, 2 };", "after all the values"),
+        ("int a __attribute__((aligned(8)));", "anything but a struct"),
+        ("struct { int a; } __attribute__((aligned(3))) s;", "a power of two"),
+        ("const int m = n; int a[m];", "expected an integer made of literals"),
         ("int a[n];", "expected an integer made of literals"),
         ("int a[2] = { [1] = 2 };", "designated"),
         ("int a[2] = { 1, 2, 3 };", "after all the values"),
@@ -56,10 +60,9 @@ fn statements_outside_the_subset_are_refused() {
         ("n = as_int(1.0);", "sizes differ"),
         ("x[0] = convert_float_rtz(n);", "not a built-in"),
         ("atomic_add(x, 1);", "no `atomic_add`"),
-        ("atomic_inc(c);", "cannot convert"),
         ("c[0] = 1;", "read-only"),
-        ("*(__global int*)c = 1;", "keeps `const`"),
-        ("n = *(__global int*)x;", "as_float"),
+        ("n = *(int*)c;", "the address spaces differ"),
+        ("__global float* p = c;", "cannot convert"),
         ("char* bytes = (char*)&x;", "hold its bounds"),
         ("void* any = &x;", "cannot convert"),
         ("float* p = x;", "cannot convert"),
@@ -102,17 +105,23 @@ fn declarations_outside_the_subset_are_refused() {
     for (top, body, line, says) in [
         ("int f(int a) { return f(a); }", "f(1);", 1, "recursion"),
         ("int f(int a);", "f(1);", 1, "never defined"),
-        ("int f(int a); float f(float a);", "", 1, "conflicts"),
-        ("int counter = 0;", "", 1, "must be __constant"),
-        ("__constant float T = sqrt(2.0f);", "", 1, "made of literals"),
-        ("__constant float T = dot(2.0f, 1.0f);", "", 1, "made of literals"),
-        ("__attribute__((reqd_work_group_size(0, 1, 1))) kernel void f() {}", "", 1, "positive"),
-        ("struct S { int a : 3; };", "", 1, "bit-field"),
-        ("struct S { struct S* next; };", "", 1, "before its definition"),
-        ("struct __attribute__((packed)) S { int a; };", "", 1, "`packed`"),
-        ("__kernel void other(float* p) {}", "", 1, "must be __global"),
-        ("__kernel void other(bool b) {}", "", 1, "cannot take `bool`"),
+        ("int f(int a); float f(float a);", "f(1);", 1, "conflicts"),
+        ("int counter = 0;", "counter;", 1, "must be __constant"),
+        ("__constant float T = sqrt(2.0f);", "T;", 1, "made of literals"),
+        ("__constant float T = dot(2.0f, 1.0f);", "T;", 1, "made of literals"),
+        ("__attribute__((reqd_work_group_size(0, 1, 1))) kernel void k();", "", 1, "positive"),
+        ("struct S { int a : 3; };", "struct S s;", 1, "bit-field"),
+        ("struct S { struct S* next; };", "struct S s;", 1, "before its definition"),
+        ("struct __attribute__((packed)) S { int a; };", "struct S s;", 1, "`packed`"),
+        ("__kernel void k(float* p);", "", 1, "must be __global"),
+        ("__kernel void k(bool b);", "", 1, "cannot take `bool`"),
         ("int next(int* s) { return ++*s; }", "n = next(&n) - next(&n);", 3, "separate statements"),
+        (
+            "int f(const int* s) { return ++*(int*)s; } int g(int* s) { return f(s); }",
+            "g(&n) - g(&n);",
+            3,
+            "separate",
+        ),
         ("#define HIDE(a, b) a##b", "x[0] = HIDE(pu, ts)(1.0f);", 3, "`puts`"),
     ] {
         assert_refused(&source(top, body), line, says);
@@ -149,6 +158,9 @@ fn limits_are_refusals_and_not_overflows() {
     assert_refused(&source("#define F(a) a", &("F(".repeat(200) + &")".repeat(200))), 3, "nest");
     let doubling = "D(".repeat(40) + "n" + &")".repeat(40);
     assert_refused(&source("#define D(a) a + a", &doubling), 3, "expand to more than");
+    let squares: String =
+        (0..40).map(|n| format!("__constant float F{} = F{n} * F{n};", n + 1)).collect();
+    assert_refused(&source("__constant float F0 = 1;", &squares), 3, "made of literals");
     let pointers: String = (0..5000).map(|n| format!("typedef T{n} (*T{});", n + 1)).collect();
     assert_refused(&source("typedef int T0;", &pointers), 3, "nests more than 100 deep");
 }

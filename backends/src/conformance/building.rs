@@ -47,12 +47,7 @@ __kernel void typed(__global const sample* a, __global GIVEN* b, __global fixed_
 pub fn a_cast_that_drops_const_is_guarded_against(subject: &TestSubject) {
     let text = "__kernel void sly(__global const uint* x) { ((__global uint*)x)[0] = 1u; }";
     let mut rig = subject.lane();
-    // A portable kernel may be refused for this, but first the backend must build one at all.
-    rig.build("twice", TWO_KERNELS);
-    match rig.lane.programs().compile(&portable("sly", text), FOR_TEST_LANE) {
-        Ok(image) => assert!(image.may_discard_const || rig.lane.protects_inputs()),
-        Err(failure) => assert_eq!(failure.kind, ErrorKind::Build, "{failure}"),
-    }
+    assert!(rig.compile(&portable("sly", text)).may_discard_const || rig.lane.protects_inputs());
 }
 
 pub fn a_compile_error_names_origin_and_line(subject: &TestSubject) {

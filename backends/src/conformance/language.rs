@@ -20,6 +20,7 @@ pub(crate) const LANGUAGE: &str = include_str!("checks/language.cl");
 pub(crate) const INTEGER_VECTORS: &str = include_str!("checks/integer_vectors.cl");
 pub(crate) const FLOAT_VECTORS: &str = include_str!("checks/float_vectors.cl");
 pub(crate) const POINTERS: &str = include_str!("checks/pointers.cl");
+pub(crate) const HABITS: &str = include_str!("checks/habits.cl");
 
 fn all_hold(subject: &TestSubject, text: &str) {
     let (mut rig, count) = (subject.lane(), text.matches("    CHECK(").count());
@@ -48,6 +49,10 @@ pub fn float_vectors_mean_what_opencl_says(subject: &TestSubject) {
 
 pub fn pointers_with_bounds_behave_as_plain_ones(subject: &TestSubject) {
     all_hold(subject, POINTERS);
+}
+
+pub fn habits_from_other_compilers_have_their_usual_meaning(subject: &TestSubject) {
+    all_hold(subject, HABITS);
 }
 
 pub fn vectors_arrive_and_leave(subject: &TestSubject) {

@@ -112,6 +112,7 @@ macro_rules! conformance_suite {
                 integer_vectors_mean_what_opencl_says
                 float_vectors_mean_what_opencl_says
                 pointers_with_bounds_behave_as_plain_ones
+                habits_from_other_compilers_have_their_usual_meaning
                 vectors_arrive_and_leave
                 atomics_lose_no_update
             ]

@@ -88,13 +88,13 @@ impl Compiler {
     }
 
     pub fn compile(&self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
-        let mut launch = Default::default();
+        let (mut launch, mut may_discard_const) = (Default::default(), true);
         let (bytes, symbol, signature) = match code.language {
             Language::Cuda => self.build_unedited(code, consumer)?,
             Language::Portable => {
                 let portable =
                     portable::translate(code, tercet_lang::Target::Cuda, PORTABLE_SYMBOL)?;
-                launch = portable.launch;
+                (launch, may_discard_const) = (portable.launch, portable.may_discard_const);
                 (
                     self.compile_extern_c(&portable.text, code.fast, consumer)?,
                     PORTABLE_SYMBOL.into(),
@@ -103,7 +103,6 @@ impl Compiler {
             }
             other => return Err(Unsupported::Language(other).into()),
         };
-        let may_discard_const = code.language == Language::Cuda;
         Ok(Image {
             symbol,
             signature: Some(signature),

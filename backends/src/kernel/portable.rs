@@ -62,8 +62,6 @@ mod tests {
             translate(&code, Target::Cuda, "k").unwrap();
         }
         translate(&portable("plain", text), Target::C, "k").unwrap();
-        let two = portable("k", "__kernel void k(__local int* a, __local int* b) {}");
-        assert_eq!(translate(&two, Target::Cuda, "k").unwrap_err().kind, ErrorKind::Unsupported);
     }
 
     #[test]

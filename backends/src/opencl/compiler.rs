@@ -104,7 +104,7 @@ impl Compiler {
         code: &Code,
         consumer: CompileFor<'_>,
     ) -> Result<Image, Failure> {
-        let mut launch = Default::default();
+        let (mut launch, mut discards_const) = Default::default();
         let (source, symbol, checked) = match code.language {
             Language::OpenCl => {
                 Floats::of(context.device).check(code, None)?;
@@ -117,7 +117,7 @@ impl Compiler {
                 if portable.copies_odd_structs {
                     rusticl::check_struct_copies(&self.platform, context)?;
                 }
-                launch = portable.launch;
+                (launch, discards_const) = (portable.launch, portable.may_discard_const);
                 (
                     code.contraction_pragma() + &portable.text,
                     PORTABLE_SYMBOL,
@@ -142,7 +142,7 @@ impl Compiler {
         let setting = (symbol, &checked, &options, &self.setting);
         let image =
             self.checker.get(consumer, Compilation { source: &source, setting, run, same })?;
-        Ok(Image { launch, ..image })
+        Ok(Image { launch, may_discard_const: image.may_discard_const || discards_const, ..image })
     }
 
     /// A compiler reads OpenCL C 1.2 at most, unless it is told otherwise.

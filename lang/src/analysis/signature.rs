@@ -40,7 +40,8 @@ fn struct_layout(param: &Type) -> Option<StructLayout> {
     if let Some((element, width)) = item.vector() {
         return Some(StructLayout::vector(element, width.into()));
     }
-    item.layout()?;
+    // The host has no one type to match with a union, so only the size is checked.
+    item.layout().filter(|layout| !layout.has_union)?;
     flatten_members(member("", 0, item), |layout| {
         let fields = layout.fields.iter().zip(&layout.offsets);
         fields.flat_map(|((name, ty), &offset)| members(name, offset, ty)).collect()

@@ -127,7 +127,11 @@ impl Checker {
         let args = args.collect::<Result<Vec<_>>>()?;
         let kind = ExprKind::Call(callee, args.iter().map(|arg| arg.id).collect());
         let mut call = self.add(kind, result, &Vec::from_iter(&args)).non_literal();
-        call.changes_variables |= params.iter().any(Type::can_change_variables);
+        let writes = match callee {
+            Callee::Function(id) => self.module.functions[id].writes_through_pointers,
+            Callee::Helper(_) => true,
+        };
+        call.changes_variables |= writes && params.iter().any(Type::points_to_private);
         Ok(call)
     }
 

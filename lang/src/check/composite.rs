@@ -25,7 +25,7 @@ impl Checker {
         let Some(text) = expansion(&name.text, &types) else {
             return self.refuse_types(name, &types);
         };
-        let changes_variables = types.iter().any(Type::can_change_variables);
+        let changes_variables = types.iter().any(Type::points_to_private);
         let mut sequence = Sequence::default();
         sequence.changes_variables = changes_variables;
         let scopes = self.scopes.hide();

@@ -4,7 +4,7 @@
 use super::{Checker, Operand};
 use crate::error::Result;
 use crate::number::{is_float, promoted, unsigned, wrapped};
-use crate::tree::{Callee, ExprKind, Global, Helper, Qualifiers, Type, TypeKind};
+use crate::tree::{Callee, ExprKind, Global, Helper, Type, TypeKind};
 use tercet_core::Element::{self, *};
 
 /// Whether `value` may stand for a pointer to `pointee` without a cast.
@@ -16,13 +16,15 @@ fn points_to(value: &Operand, pointee: &Type) -> bool {
     value.value == Some(0) || value.ty.decayed().pointee().is_some_and(fits)
 }
 
-/// The numbers that a type is made of, whatever their sign and however they are grouped. Every
-/// compiler lets a pointer to one such type reach another.
-fn numbers_in(ty: &Type) -> Option<Element> {
-    match &ty.kind {
-        TypeKind::Array(item, _) => numbers_in(item),
-        _ => ty.element().map(unsigned),
-    }
+/// Whether OpenCL's compilers make `value` a pointer to `pointee` with at most a warning: it points
+/// to `void`, or the two differ only in a qualifier or a sign.
+fn is_tolerated(value: &Operand, pointee: &Type) -> bool {
+    let bits = |ty: &Type| ty.number().map(unsigned);
+    value.ty.decayed().pointee().is_some_and(|own| {
+        let is_alike =
+            own.kind == pointee.kind || bits(own).is_some() && bits(own) == bits(pointee);
+        own.qualifiers.space == pointee.qualifiers.space && (is_alike || own.is_void())
+    })
 }
 
 /// The type of one operand, if that is a pointer that the other converts to.
@@ -40,7 +42,6 @@ impl Checker {
 
     pub fn cast(&mut self, value: Operand, to: &Type) -> Result<Operand> {
         let own = value.ty.decayed();
-        let is_bytes = |ty: &Type| matches!(ty.kind, TypeKind::Void | TypeKind::Number(I8 | U8));
         match (own.pointee(), &to.kind) {
             (_, TypeKind::Void) => {}
             (Some(old), TypeKind::Pointer(new)) => {
@@ -49,18 +50,12 @@ impl Checker {
                         "cannot cast {own} to {to}: a pointer's own bytes hold its bounds"
                     ));
                 }
-                let keeps_type = old.kind == new.kind
-                    || is_bytes(old)
-                    || is_bytes(new)
-                    || numbers_in(old).is_some_and(|number| numbers_in(new) == Some(number));
-                let kept = Qualifiers { is_volatile: true, ..new.qualifiers };
-                if !keeps_type || !old.qualifiers.are_kept_by(kept) {
-                    return self.refuse(format!(
-                        "cannot cast {own} to {to}: a cast keeps `const` and the address \
-                         space, and changes the kind of number only to or from char or void; use \
-                         as_float and its kin to read bits as another type"
-                    ));
+                if old.qualifiers.space != new.qualifiers.space {
+                    return self
+                        .refuse(format!("cannot cast {own} to {to}: the address spaces differ"));
                 }
+                self.module.reinterprets |= old.kind != new.kind;
+                self.module.discards_const |= old.qualifiers.is_const && !new.qualifiers.is_const;
             }
             _ => {
                 return Ok(Operand {
@@ -123,6 +118,9 @@ impl Checker {
             }
             (_, TypeKind::Pointer(pointee)) if points_to(&value, pointee) => {
                 Ok(self.add_conversion(&value, target, is_implicit))
+            }
+            (_, TypeKind::Pointer(pointee)) if is_tolerated(&value, pointee) => {
+                self.cast(value, target)
             }
             _ => self.refuse(format!("cannot convert {} to {target}", value.ty)),
         }

@@ -60,7 +60,8 @@ impl Checker {
     ) -> Result<FunctionId> {
         let name = Token::new(&prototype.name, &prototype.position);
         let Some(&Symbol::Function(id)) = self.scopes.lookup(&name.text) else {
-            let function = Function { unique_name, prototype: prototype.clone(), body: None };
+            let (prototype, writes_through_pointers) = (prototype.clone(), true);
+            let function = Function { unique_name, prototype, body: None, writes_through_pointers };
             let id = self.module.functions.add(function);
             return self.scopes.bind(&name, Symbol::Function(id)).map(|()| id);
         };
@@ -102,6 +103,19 @@ impl Checker {
         function.prototype = Prototype { required_group, ..prototype };
         let temporaries = std::mem::take(&mut self.temporaries);
         function.body = Some(Body { params: open.params, temporaries, statements, expressions });
+        self.module.functions[id].writes_through_pointers = self.writes_through_pointers(id);
+    }
+
+    fn writes_through_pointers(&self, id: FunctionId) -> bool {
+        let module = &self.module;
+        let is_indirect = |target: ExprId| {
+            module.expressions[target].ty.qualifiers.space == Space::Private
+                && module.variable_around(target).is_none()
+        };
+        module.definition(id).is_none_or(|function| {
+            module.expressions_in(function).any(|(_, it)| it.target().is_some_and(is_indirect))
+                || module.callees(function).any(|it| module.functions[it].writes_through_pointers)
+        })
     }
 
     /// Checks a variable that lasts for the whole launch, and gives its type as a `__constant`.
@@ -169,7 +183,9 @@ impl Checker {
     /// An initialiser without braces.
     pub fn initial_value(&mut self, value: Operand, ty: &Type) -> Result<ExprId> {
         if self.is_in_constant() && !value.is_literal {
-            return self.refuse("a __constant's value must be made of literals and macros");
+            return self.refuse(
+                "a __constant's value must be made of literals, macros and constant numbers",
+            );
         }
         Ok(self.converted(value, ty)?.id)
     }

@@ -40,6 +40,8 @@ pub(crate) struct Checker {
     in_directive: bool,
     /// The variable whose initialiser is being read.
     initialising: Option<Initialising>,
+    /// How many integer constants, such as array lengths, are being read.
+    pub open_constants: usize,
     /// Those of the function that is being read.
     temporaries: Vec<VariableId>,
 }
@@ -60,6 +62,7 @@ impl Checker {
             names_made: 0,
             in_directive: false,
             initialising: None,
+            open_constants: 0,
             temporaries: Vec::new(),
         }
     }

@@ -7,7 +7,7 @@ use super::{Checker, Initialising};
 use crate::error::Result;
 use crate::number::wrapped;
 use crate::token::Token;
-use crate::tree::{Expr, ExprId, ExprKind, Type, VariableId};
+use crate::tree::{Expr, ExprId, ExprKind, Qualifiers, Space, Type, Variable, VariableId};
 use std::rc::Rc;
 use tercet_core::Element::{self, I32, I64, U64};
 
@@ -74,11 +74,32 @@ impl Checker {
             return self.refuse(format!("`{}` is used in its own initialiser", name.text));
         }
         match self.scopes.lookup(&name.text) {
-            Some(&Symbol::Variable(variable)) => Ok(self.variable(variable)),
+            Some(&Symbol::Variable(variable)) => {
+                Ok(self.known_value(variable).unwrap_or_else(|| self.variable(variable)))
+            }
             Some(&Symbol::Enumerator(value)) => Ok(self.integer(value, I32)),
             Some(_) => self.refuse(format!("`{}` is no value", name.text)),
             None => Self::undeclared(name),
         }
+    }
+
+    /// What a `const` number stands for where a constant is needed.
+    fn known_value(&mut self, variable: VariableId) -> Option<Operand> {
+        /// Each use copies the initialiser, so constants that build on each other could explode.
+        const MOST_COPIED: usize = 64;
+        let Variable { ty, initialiser, .. } = &self.module.variables[variable];
+        let (Qualifiers { is_const, is_volatile, space, .. }, id) =
+            (ty.qualifiers, (*initialiser)?);
+        let is_wanted = self.open_constants > 0 || self.is_in_constant();
+        let number = ty.number().filter(|_| is_wanted && is_const && !is_volatile)?;
+        if let Some(value) = self.module.expressions[id].value {
+            return Some(self.integer(value, number));
+        }
+        let is_plain =
+            |(_, it): (_, &Expr)| !matches!(it.kind, ExprKind::List(_) | ExprKind::Zeros);
+        let parts = self.module.within(id).take(MOST_COPIED).take_while(|it| is_plain(*it)).count();
+        (space == Space::Constant && self.module.within(id).nth(parts).is_none())
+            .then(|| self.add(ExprKind::Parenthesized(id), number.into(), &[]))
     }
 
     pub(super) fn variable(&mut self, variable: VariableId) -> Operand {

@@ -6,7 +6,7 @@ use crate::error::{Result, outside_subset};
 use crate::limits::{LARGEST_TYPE, MOST_NESTING};
 use crate::number::vector_named;
 use crate::token::Token;
-use crate::tree::{Global, Layout, Qualifiers, Space, Struct, Type, TypeKind};
+use crate::tree::{Global, Layout, Qualifiers, Shape, Space, Struct, Type, TypeKind};
 use std::cell::OnceCell;
 use std::rc::Rc;
 use tercet_core::Element::I32;
@@ -98,8 +98,16 @@ impl Checker {
         &mut self,
         declared: &Rc<Struct>,
         fields: Vec<(Rc<str>, Type)>,
+        shape: Shape,
     ) -> Result<()> {
-        if declared.layout.set(Layout::of(fields)).is_err() {
+        let layout = Layout::of(fields, shape);
+        // Compilers differ in what becomes of the bytes that a smaller member leaves out.
+        let is_whole = |(_, ty): &(_, Type)| ty.size() == layout.size && !ty.has_pointer();
+        if shape.is_union && !layout.fields.iter().all(is_whole) {
+            return self.refuse(outside_subset("a union with a pointer, or of unequal sizes,"));
+        }
+        self.module.reinterprets |= shape.is_union;
+        if declared.layout.set(layout).is_err() {
             let ty = Type::from(TypeKind::Struct(declared.clone()));
             return self.refuse(format!("{ty} is defined twice"));
         }

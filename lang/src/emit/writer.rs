@@ -63,7 +63,11 @@ fn struct_definition(declared: &Rc<Struct>, types: Spelling) -> Option<String> {
         (types.declare(&TypeKind::Struct(declared.clone()).into(), ""), declared.layout.get()?);
     let (name, fields) = (name.trim_end(), layout.fields.iter());
     let fields = fields.map(|(field, ty)| types.declare(ty, &field_identifier(field)) + "; ");
-    let mut text = format!("typedef struct {{ {}}} {name};\n", fields.collect::<String>());
+    let keyword = if layout.shape.is_union { "union" } else { "struct" };
+    let aligned =
+        layout.shape.least_align.map(|_| format!("__attribute__((aligned({})))", layout.align));
+    let (aligned, fields) = (aligned.unwrap_or_default(), fields.collect::<String>());
+    let mut text = format!("typedef {keyword} {aligned}{{ {fields}}} {name};\n");
     if !layout.has_pointer || types.has_bounds {
         // The device's compiler confirms the layout that the signature and the checks rely on.
         let size = layout.size;

@@ -38,9 +38,14 @@ impl Parser {
 
     /// An integer that is known before the kernel runs.
     pub(super) fn constant(&mut self) -> Result<i128> {
-        match self.nested(Self::conditional)?.value {
+        self.checker.open_constants += 1;
+        let operand = self.nested(Self::conditional);
+        self.checker.open_constants -= 1;
+        match operand?.value {
             Some(value) => Ok(value),
-            None => self.checker.refuse("expected an integer made of literals, macros and enums"),
+            None => self
+                .checker
+                .refuse("expected an integer made of literals, macros, enums and `const` integers"),
         }
     }
 

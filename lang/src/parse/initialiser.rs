@@ -9,6 +9,7 @@ use crate::tree::{ExprId, Type, TypeKind};
 fn member_type(ty: &Type, index: usize) -> Option<Type> {
     match &ty.kind {
         TypeKind::Array(item, len) => (*len == 0 || *len > index as u64).then(|| Type::clone(item)),
+        TypeKind::Struct(_) if index > 0 && ty.layout()?.shape.is_union => None,
         TypeKind::Struct(_) => Some(ty.layout()?.fields.get(index)?.1.clone()),
         _ => (index == 0).then(|| ty.clone()),
     }

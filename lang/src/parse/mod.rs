@@ -6,6 +6,9 @@ mod expression;
 mod initialiser;
 mod statement;
 mod types;
+mod unused;
+
+pub(crate) use unused::without_unused;
 
 use crate::check::Checker;
 use crate::error::{Position, Result, outside_subset};
@@ -17,10 +20,10 @@ use crate::tree::Module;
 const KEYWORDS: &str = "break case continue default do else false for if return sizeof switch true \
     while void signed unsigned struct enum const volatile restrict __restrict __restrict__ global \
     __global local __local constant __constant private __private kernel __kernel typedef static \
-    inline __inline __inline__ register __attribute__";
+    inline __inline __inline__ register __attribute__ union extern __const";
 
 /// Words of C and OpenCL C that the subset leaves out.
-const LEFT_OUT: &str = "goto union extern auto half asm __asm__ typeof __typeof__ _Pragma _Generic \
+const LEFT_OUT: &str = "goto auto half asm __asm__ typeof __typeof__ _Pragma _Generic \
     _Complex _Atomic _Alignas _Alignof _Static_assert image1d_t image2d_t image3d_t sampler_t \
     event_t read_only write_only __read_only __write_only";
 

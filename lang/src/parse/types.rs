@@ -3,17 +3,18 @@
 use super::Parser;
 use crate::check::Checker;
 use crate::error::{Result, outside_subset};
+use crate::launch::LOCAL_ALIGNMENT;
 use crate::number::{number_named, unsigned};
 use crate::token::{Token, is_listed};
-use crate::tree::{Qualifiers, Space, Type, TypeKind};
+use crate::tree::{Qualifiers, Shape, Space, Type, TypeKind};
 use std::collections::HashSet;
 use std::rc::Rc;
 use tercet_core::Element::{self, I32};
 
 /// Attributes that cannot change a result, and are dropped.
 const HINTS: &str = "always_inline noinline unused const pure work_group_size_hint vec_type_hint";
-const OTHER_SPECIFIERS: &str = "void signed unsigned struct enum kernel __kernel typedef static \
-    inline __inline __inline__ register __attribute__";
+const OTHER_SPECIFIERS: &str = "void signed unsigned struct union enum kernel __kernel typedef \
+    static extern inline __inline __inline__ register __attribute__";
 
 /// What comes before the names in a declaration.
 pub(super) struct Specifiers {
@@ -27,7 +28,7 @@ fn qualifier(word: &str) -> Option<Qualifiers> {
     let none = Qualifiers::default();
     let space = |space| Qualifiers { space, ..none };
     Some(match word {
-        "const" => Qualifiers { is_const: true, ..none },
+        "const" | "__const" => Qualifiers { is_const: true, ..none },
         "volatile" => Qualifiers { is_volatile: true, ..none },
         "restrict" | "__restrict" | "__restrict__" => Qualifiers { is_restrict: true, ..none },
         "global" | "__global" => space(Space::Global),
@@ -75,15 +76,23 @@ impl Parser {
                 "typedef" => is_typedef = true,
                 "kernel" | "__kernel" => is_kernel = true,
                 "static" => is_static = true,
-                "inline" | "__inline" | "__inline__" | "register" => {}
+                "extern" | "inline" | "__inline" | "__inline__" | "register" => {}
                 "__attribute__" => self.attributes()?,
                 "void" => types.push(TypeKind::Void.into()),
-                "struct" => types.push(self.nested(Self::struct_type)?),
+                "struct" | "union" => types.push(self.nested(|it| it.struct_type(&word))?),
                 "enum" => types.push(self.nested(Self::enum_type)?),
                 _ if let Some(qualifier) = qualifier(&word) => qualifiers.push(qualifier),
                 _ if let Some(ty) = self.checker.type_named(&word) => types.push(ty),
                 _ => number_words.push(word),
             }
+        }
+        // Files that also serve C have lines such as `typedef unsigned int uint;`.
+        if let [meaning @ .., name] = &*number_words
+            && is_typedef
+            && self.peek().is(";")
+            && number_of(meaning) == number_named(name)
+        {
+            number_words.pop();
         }
         let mut base = self.base_type(&types, &number_words)?;
         if let Some(number) = base.element() {
@@ -120,12 +129,27 @@ impl Parser {
 
     /// What follows `__attribute__`.
     pub(super) fn attributes(&mut self) -> Result<()> {
+        match self.attributes_of_struct(None)? {
+            Some(_) => self.checker.refuse(outside_subset("`aligned` on anything but a struct")),
+            None => Ok(()),
+        }
+    }
+
+    /// The same. Gives the largest of `align` and the alignments that they ask for.
+    fn attributes_of_struct(&mut self, mut align: Option<u64>) -> Result<Option<u64>> {
         self.expect("(")?;
         self.expect("(")?;
         loop {
             let name = self.take().text;
             if name.trim_matches('_') == "reqd_work_group_size" {
                 self.required_group = Some(self.group_size()?);
+            } else if name.trim_matches('_') == "aligned" && self.eat("(") {
+                let bytes = u64::try_from(self.constant()?).unwrap_or(0);
+                if !bytes.is_power_of_two() || bytes > LOCAL_ALIGNMENT.into() {
+                    return self.checker.refuse("`aligned` takes a power of two up to 128");
+                }
+                align = align.max(Some(bytes));
+                self.expect(")")?;
             } else if !is_listed(HINTS, name.trim_matches('_')) {
                 return self.checker.refuse(outside_subset(&format!("the attribute `{name}`")));
             } else if self.eat("(") {
@@ -133,7 +157,7 @@ impl Parser {
             }
             if !self.eat(",") {
                 self.expect(")")?;
-                return self.expect(")");
+                return self.expect(")").map(|()| align);
             }
         }
     }
@@ -154,20 +178,26 @@ impl Parser {
         if self.peek().is("{") {
             return Ok(None);
         }
-        if self.eat("__attribute__") {
-            self.attributes()?;
-        }
         let name = self.name()?;
         Ok(Some(Token::new(&format!("{keyword} {}", name.text), &name.position)))
     }
 
-    fn struct_type(&mut self) -> Result<Type> {
-        let tag = self.tag("struct")?;
+    /// What follows `struct` or `union`.
+    fn struct_type(&mut self, keyword: &str) -> Result<Type> {
+        let mut least_align = None;
+        while self.eat("__attribute__") {
+            least_align = self.attributes_of_struct(least_align)?;
+        }
+        let tag = self.tag(keyword)?;
         let is_defined = self.eat("{");
         let declared = self.checker.declare_struct(tag.as_ref(), is_defined)?;
         if is_defined {
             let fields = self.fields()?;
-            self.checker.define_struct(&declared, fields)?;
+            while self.eat("__attribute__") {
+                least_align = self.attributes_of_struct(least_align)?;
+            }
+            let shape = Shape { is_union: keyword == "union", least_align };
+            self.checker.define_struct(&declared, fields, shape)?;
         }
         self.checker.within_limits(TypeKind::Struct(declared).into())
     }

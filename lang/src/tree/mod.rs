@@ -16,7 +16,7 @@ pub(crate) use expression::{
 };
 pub(crate) use spelling::Spelling;
 pub(crate) use statement::{Block, Branch, Statement, StatementKind, Unroll};
-pub(crate) use types::{Layout, Qualifiers, Space, Struct, Type, TypeKind, UniqueName};
+pub(crate) use types::{Layout, Qualifiers, Shape, Space, Struct, Type, TypeKind, UniqueName};
 
 use crate::error::Position;
 use std::collections::HashSet;
@@ -38,6 +38,10 @@ pub(crate) struct Module {
     pub globals: Vec<Global>,
     /// The number types that the source names, or writes a float literal of.
     pub named_numbers: Vec<Element>,
+    /// Memory may be read as another type than it was written as.
+    pub reinterprets: bool,
+    /// A pointer loses its `const`.
+    pub discards_const: bool,
     /// The vector types that are used, as elements and widths.
     pub vectors: Vec<(Element, u8)>,
 }
@@ -160,6 +164,8 @@ pub(crate) struct Function {
     pub prototype: Prototype,
     /// `None` while the function is only declared.
     pub body: Option<Body>,
+    /// It may write to private memory through a pointer.
+    pub writes_through_pointers: bool,
 }
 
 #[derive(Clone)]

@@ -87,21 +87,37 @@ pub(crate) struct Layout {
     pub align: u64,
     depth: usize,
     pub has_pointer: bool,
+    pub shape: Shape,
+    /// It is a union, or holds one.
+    pub has_union: bool,
+}
+
+/// What a definition says besides the fields.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    /// Every field lies at the start.
+    pub is_union: bool,
+    /// From the attribute `aligned`.
+    pub least_align: Option<u64>,
 }
 
 impl Layout {
-    pub fn of(fields: Vec<(Rc<str>, Type)>) -> Self {
+    pub fn of(fields: Vec<(Rc<str>, Type)>, shape: Shape) -> Self {
         let types = || fields.iter().map(|(_, field)| field);
-        let align = types().map(Type::align).max().unwrap_or(1);
+        let align = types().map(Type::align).chain(shape.least_align).max().unwrap_or(1);
         let mut end = 0u64;
         let place = |field: &Type| {
-            end = end.next_multiple_of(field.align()) + field.size();
-            end - field.size()
+            let start = if shape.is_union { 0 } else { end.next_multiple_of(field.align()) };
+            end = end.max(start + field.size());
+            start
         };
         let offsets = types().map(place).collect();
         let depth = 1 + types().map(Type::depth).max().unwrap_or(0);
         let has_pointer = types().any(Type::has_pointer);
-        Self { size: end.next_multiple_of(align), align, depth, has_pointer, offsets, fields }
+        let has_union = shape.is_union
+            || types().filter_map(|it| it.innermost().layout()).any(|it| it.has_union);
+        let size = end.next_multiple_of(align);
+        Self { size, align, depth, has_pointer, shape, has_union, offsets, fields }
     }
 }
 
@@ -184,10 +200,8 @@ impl Type {
         self.kind == TypeKind::Void
     }
 
-    /// Whether this is a pointer through which a private variable can be written.
-    pub fn can_change_variables(&self) -> bool {
-        self.pointee()
-            .is_some_and(|to| to.qualifiers.space == Space::Private && !to.qualifiers.is_const)
+    pub fn points_to_private(&self) -> bool {
+        self.pointee().is_some_and(|to| to.qualifiers.space == Space::Private)
     }
 
     pub fn pointer(self) -> Self {

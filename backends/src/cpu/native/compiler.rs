@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use tercet_core::Failure;
 
 /// None of these changes a result: errno and the exception flags are never read.
-pub(super) const FLAGS: &str = "-std=gnu11 -O3 -fno-math-errno \
+pub(super) const FLAGS: &str = "-std=gnu11 -O3 -fno-math-errno -fno-strict-aliasing \
     -fno-trapping-math -fstack-clash-protection -fPIC -shared -nostartfiles -pipe -s -w \
     --param=vect-max-version-for-alias-checks=64 --param=max-unswitch-insns=400";
 

@@ -79,6 +79,7 @@ impl SharedObject {
             symbol,
             signature,
             launch,
+            may_discard_const: translation.may_discard_const,
             bytes: build(&translation.text)?,
             ..Image::default()
         })

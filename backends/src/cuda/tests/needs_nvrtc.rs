@@ -1,7 +1,9 @@
 //! Compiling with NVRTC, which needs no GPU.
 
 use super::cuda;
-use crate::conformance::language::{FLOAT_VECTORS, INTEGER_VECTORS, LANGUAGE, POINTERS, checks};
+use crate::conformance::language::{
+    FLOAT_VECTORS, HABITS, INTEGER_VECTORS, LANGUAGE, POINTERS, checks,
+};
 use crate::conformance::rig::FOR_TEST_LANE;
 use crate::conformance::rig::portable;
 use crate::cuda::compiler::Compiler;
@@ -131,7 +133,7 @@ __device__ int variable;";
 #[ignore = "needs NVRTC"]
 fn the_whole_portable_language_compiles() {
     params(&crate::conformance::rig::portable("k", &tercet_lang::kernel_with_every_builtin()));
-    for text in [LANGUAGE, INTEGER_VECTORS, FLOAT_VECTORS, POINTERS] {
+    for text in [HABITS, LANGUAGE, INTEGER_VECTORS, FLOAT_VECTORS, POINTERS] {
         params(&checks(text));
     }
     params(&portable("k", crate::conformance::bounds::MISTAKES));

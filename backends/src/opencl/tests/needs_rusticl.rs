@@ -41,6 +41,7 @@ macro_rules! suite_for_integers {
                 constructs_have_one_meaning => "it has doubles",
                 float_vectors_mean_what_opencl_says => "it has floats",
                 pointers_with_bounds_behave_as_plain_ones => "it copies a struct of pointers",
+                habits_from_other_compilers_have_their_usual_meaning => "it has floats",
                 f32_equals_rusts => "it has floats",
                 f64_equals_rusts => "it has doubles",
                 maths => "it has floats",

@@ -10,7 +10,7 @@
 use super::simd::Simd;
 use super::{KERNEL, SYNTAX, argument_name, arguments, inlining};
 use crate::analysis::{
-    Barriers, LocalMemory, Program, Storage, Storages, Uniformity, local_memory,
+    Barriers, LocalMemory, Program, Storage, Storages, Uniformity, local_memory, refuse_lockstep,
 };
 use crate::emit::dialect::{Dialect, Piece, identifier, pieces};
 use crate::emit::variants::Variant;
@@ -48,6 +48,7 @@ impl<'a> Groups<'a> {
             return Ok(None);
         }
         barriers.check_inlining(program)?;
+        refuse_lockstep(program, &barriers)?;
         let uniformity = Uniformity::of(program, &barriers);
         let storages = Storages::of(program, &barriers, &uniformity);
         let all = barriers.functions(program).into_iter().flat_map(|it| module.expressions_in(it));

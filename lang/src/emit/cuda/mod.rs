@@ -3,16 +3,16 @@
 
 use super::checks::size_parameter;
 use super::dialect::{
-    Dialect, Syntax, c_library_call, c_number, component_array, identifier, struct_identifier,
+    Dialect, Piece, Syntax, c_library_call, c_number, component_array, identifier,
+    struct_identifier,
 };
 use super::local_memory::{WorkGroup, clearing, size_name};
 use super::variants::with_variants;
 use super::writer::Writer;
 use crate::analysis::{LocalMemory, Program, local_memory};
 use crate::builtins::{Body, Builtin};
-use crate::error::Result;
 use crate::launch::{LOCAL_ALIGNMENT, LaunchInfo};
-use crate::tree::{Space, Spelling, VariableId};
+use crate::tree::{Callee, ExprId, ExprKind, Module, Space, Spelling, VariableId};
 use tercet_core::Element;
 
 const SYNTAX: Syntax = Syntax {
@@ -47,12 +47,22 @@ const WORK_GROUP: WorkGroup = WorkGroup {
     barrier: "__syncthreads()",
 };
 
-pub(crate) fn emit(program: &Program<'_>, symbol: &str) -> Result<(String, LaunchInfo)> {
-    let dialect = Cuda { locals: local_memory(program), params: &program.kernel.body.params };
-    Ok(with_variants(program, &SYNTAX, include_str!("fault.h"), |variant| {
-        let writer = Writer::new(program.module, &SYNTAX, &dialect, variant, symbol);
+/// The same fence, for a float whose bits a kernel may read through a union or a pointer.
+const FENCED: &str = r#"static __device__ inline float tc_fenced(float value) {
+    unsigned bits = __float_as_uint(value);
+    asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(bits));
+    return __uint_as_float(bits);
+}
+"#;
+
+pub(crate) fn emit(program: &Program<'_>, symbol: &str) -> (String, LaunchInfo) {
+    let (module, params) = (program.module, &program.kernel.body.params);
+    let dialect = Cuda { module, locals: local_memory(program), params };
+    let (text, info) = with_variants(program, &SYNTAX, include_str!("fault.h"), |variant| {
+        let writer = Writer::new(module, &SYNTAX, &dialect, variant, symbol);
         program.functions.iter().map(|function| writer.function(*function)).collect()
-    }))
+    });
+    (FENCED.to_owned() + &text, info)
 }
 
 fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {
@@ -63,6 +73,7 @@ fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {
 }
 
 struct Cuda<'a> {
+    module: &'a Module,
     locals: Vec<LocalMemory<'a>>,
     params: &'a [VariableId],
 }
@@ -73,6 +84,19 @@ impl Dialect for Cuda<'_> {
         let passed =
             declared.into_iter().filter(|(id, _)| self.locals.iter().all(|it| it.id != *id));
         passed.map(|(_, declaration)| declaration).collect()
+    }
+
+    /// Fences each float that may come from a comparison.
+    fn rewrite(&self, id: ExprId, plain: Vec<Piece>) -> Vec<Piece> {
+        use ExprKind::{Call, Convert, Select};
+        let expr = &self.module.expressions[id];
+        let is_fenced = self.module.reinterprets
+            && expr.ty.number() == Some(Element::F32)
+            && matches!(expr.kind, Convert { .. } | Select { .. } | Call(Callee::Helper(_), _));
+        if !is_fenced {
+            return plain;
+        }
+        ["tc_fenced(".into()].into_iter().chain(plain).chain([")".into()]).collect()
     }
 
     fn kernel_prologue(&self, writer: &Writer<'_>) -> String {

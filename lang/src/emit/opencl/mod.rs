@@ -9,7 +9,7 @@ use super::writer::Writer;
 use crate::analysis::{Barriers, Features, LocalMemory, Program, counter_test, local_memory};
 use crate::builtins::{Body, Builtin};
 use crate::launch::LaunchInfo;
-use crate::number::common;
+use crate::number::{common, name_of};
 use crate::tree::{
     BinaryOp, ExprId, ExprKind, Module, Space, Spelling, Statement, StatementKind, VariableId,
 };
@@ -30,6 +30,34 @@ const SYNTAX: Syntax = Syntax {
     keeps_unroll_pragmas: true,
     work_item: None,
 };
+
+/// For a kernel that reads memory as another type. OpenCL has no option that allows that.
+const ALIASING: Syntax =
+    Syntax { types: Spelling { number: aliasing_number, ..SYNTAX.types }, ..SYNTAX };
+
+fn aliasing_number(number: Element) -> &'static str {
+    match number {
+        Element::I16 => "tc_any_short",
+        Element::U16 => "tc_any_ushort",
+        Element::I32 => "tc_any_int",
+        Element::U32 => "tc_any_uint",
+        Element::I64 => "tc_any_long",
+        Element::U64 => "tc_any_ulong",
+        Element::F32 => "tc_any_float",
+        Element::F64 => "tc_any_double",
+        _ => name_of(number),
+    }
+}
+
+fn aliasing_types(features: &Features) -> String {
+    use Element::*;
+    let numbers =
+        [I16, U16, I32, U32, I64, U64, F32].into_iter().chain(features.uses_double.then_some(F64));
+    let define = |it| {
+        format!("typedef {} __attribute__((may_alias)) {};\n", name_of(it), aliasing_number(it))
+    };
+    numbers.map(define).collect()
+}
 
 const WORK_GROUP: WorkGroup = WorkGroup {
     id: "(get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0)",
@@ -57,13 +85,17 @@ pub(crate) fn emit(
 ) -> (String, LaunchInfo) {
     let (module, locals, barriers) =
         (program.module, &local_memory(program), &Barriers::of(program));
-    let (text, info) = with_variants(program, &SYNTAX, include_str!("fault.h"), |variant| {
+    let (syntax, types) = match module.reinterprets {
+        true => (&ALIASING, aliasing_types(features)),
+        false => (&SYNTAX, String::new()),
+    };
+    let (text, info) = with_variants(program, syntax, include_str!("fault.h"), |variant| {
         let dialect = OpenCl { module, locals, barriers, has_checks: variant.has.checks };
-        let writer = Writer::new(module, &SYNTAX, &dialect, variant, symbol);
+        let writer = Writer::new(module, syntax, &dialect, variant, symbol);
         program.functions.iter().map(|function| writer.function(*function)).collect()
     });
     let header = if features.uses_double { REQUIRE_DOUBLE } else { "" };
-    ([header, LONG_ORDER, &text].concat(), info)
+    ([header, &types, LONG_ORDER, &text].concat(), info)
 }
 
 fn builtin_body(builtin: &Builtin, number: Element, _: Space) -> String {

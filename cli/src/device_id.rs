@@ -42,6 +42,7 @@ fn parse_own_id(text: &str) -> Result<String, String> {
     // A bare index is refused, since it names another card after a reboot.
     let is_gpu = |name: &str| {
         name.contains(['-', ':'])
+            && !["gpu-", "mig-"].iter().any(|prefix| name.starts_with(prefix))
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-:.".contains(c))
     };
     let device = device_of(&id);

@@ -121,8 +121,9 @@ const BUILTINS: &[Builtin] = &[
     row("step", is_float, "TTT", Shared("b < a ? 0 : 1")),
     row("sign", is_float, "TT", Shared("a > 0 ? 1 : a < 0 ? -1 : a == 0 ? a : 0")),
     row("fdim", is_float, "TTT", Shared("a <= b ? 0 : a - b")),
-    row("fmin", is_float, "TTT", Shared("(b < a) | (a != a) | ((a == b) & @signbit@(b)) ? b : a")),
-    row("fmax", is_float, "TTT", Shared("(b > a) | (a != a) | ((a == b) & @signbit@(a)) ? b : a")),
+    // For most constants `b` the first test folds away, and the rest is one instruction.
+    row("fmin", is_float, "TTT", Shared("(b != b) | ((a == 0) & (b == 0) & !@signbit@(b)) ? a : a < b ? a : b")),
+    row("fmax", is_float, "TTT", Shared("(b != b) | ((a == 0) & (b == 0) & @signbit@(b)) ? a : a > b ? a : b")),
     row("min", is_float, "TTT", Shared("@fmin@(a, b)")),
     row("max", is_float, "TTT", Shared("@fmax@(a, b)")),
     row("signbit", is_float, "iT", Shared("@copysign@(1, a) < 0")),

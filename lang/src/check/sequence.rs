@@ -3,7 +3,7 @@
 use super::swizzle::Swizzle;
 use super::{Checker, Operand};
 use crate::error::Result;
-use crate::tree::{ExprId, ExprKind, UnaryOp, Variable, VariableId};
+use crate::tree::{ExprId, ExprKind, Space, UnaryOp, Variable, VariableId};
 
 /// What is evaluated ahead of an expression's value.
 #[derive(Default)]
@@ -85,6 +85,8 @@ impl Checker {
             Some(Swizzle { base, indices }) => (base.clone(), Some(indices)),
             None => (target.clone(), None),
         };
+        let is_own = object.ty.qualifiers.space == Space::Private
+            && self.module.as_variable(object.id).is_some();
         let place = self.place(&mut sequence, object)?;
         let mut old = place(self)?;
         if let Some(indices) = indices {
@@ -99,6 +101,17 @@ impl Checker {
             None => {
                 let (place, new) = (place(self)?, self.variable(new));
                 sequence.push(&self.assign(place, None, new)?);
+            }
+            // No other work-item sees the variable, so it is written whole, which is faster.
+            Some(indices) if is_own => {
+                let (whole, new) = (place(self)?, self.variable(new));
+                let component = |at| match (0..).zip(indices).find(|(_, to)| **to == at) {
+                    Some((from, _)) => self.component(&new, from),
+                    None => self.component(&whole, at),
+                };
+                let components = (0..whole.ty.width()).map(component).collect::<Result<_>>()?;
+                let merged = self.vector_of(components, false)?;
+                sequence.push(&self.assign(whole, None, merged)?);
             }
             Some(indices) => {
                 for (from, &to) in (0..).zip(indices) {

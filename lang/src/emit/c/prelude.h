@@ -52,6 +52,13 @@ typedef struct {
     tc_vector.s = __builtin_convertvector(tc_lanes, __typeof__(tc_vector.s)); \
     tc_vector; })
 
+#ifdef __clang__
+#define TC_SHUFFLE(type, a, b, ...) ((type){__builtin_shufflevector((a).s, (b).s, __VA_ARGS__)})
+#else
+typedef int tc_picks __attribute__((vector_size(16)));
+#define TC_SHUFFLE(type, a, b, ...) ((type){__builtin_shuffle((a).s, (b).s, (tc_picks){__VA_ARGS__})})
+#endif
+
 /* The head of the loop that runs the work-items from `next` to before `last`. It is kept out of its
    caller, since a compiler optimises little in a function that calls setjmp. */
 #define TC_RUN(name) \

@@ -1,12 +1,12 @@
 //! Writes an operation on a vector as a short loop over its components.
 //!
 //! gcc seldom finds vector instructions for the components written out one by one. It does for such
-//! a loop, even through branches and the maths functions.
+//! a loop, even through branches and the maths functions. A swizzle becomes one shuffle.
 
 use super::SYNTAX;
 use crate::analysis::check_of;
 use crate::emit::dialect::{Dialect, Piece, pieces};
-use crate::tree::{ExprId, ExprKind, Module};
+use crate::tree::{Expr, ExprId, ExprKind, Module, Type};
 use std::collections::{HashMap, HashSet};
 
 pub(super) struct Simd<'a> {
@@ -25,8 +25,7 @@ impl<'a> Simd<'a> {
                 continue;
             };
             let Some(&first) = components.first().filter(|_| expr.ty.width() > 2) else { continue };
-            let is_read =
-                |it: &(_, &crate::tree::Expr)| matches!(it.1.kind, ExprKind::Component { .. });
+            let is_read = |it: &(_, &Expr)| matches!(it.1.kind, ExprKind::Component { .. });
             let own: Vec<_> = module.within(first).filter(is_read).map(|it| it.0).collect();
             // gcc does not widen a few bytes in a loop, and one component may need a check that
             // another does not.
@@ -39,6 +38,37 @@ impl<'a> Simd<'a> {
         }
         Self { module, loops, reads }
     }
+
+    /// A shuffle for a vector of four words, all of which come from one or two such variables.
+    fn shuffle(&self, Expr { kind, ty, .. }: &Expr) -> Option<Vec<Piece>> {
+        let ExprKind::Vector { components, .. } = kind else { return None };
+        let has_four_words = |ty: &Type| ty.width() > 2 && ty.width() <= 4 && ty.size() == 16;
+        let (mut sources, mut picks) = (Vec::new(), String::new());
+        for &component in components {
+            let ExprKind::Component { base, index } = self.module.expressions[component].kind
+            else {
+                return None;
+            };
+            let variable = self.module.as_variable(base)?;
+            (has_four_words(ty) && has_four_words(&self.module.expressions[base].ty))
+                .then_some(())?;
+            if sources.iter().all(|(known, _)| *known != variable) {
+                sources.push((variable, base));
+            }
+            let source = sources.iter().position(|(known, _)| *known == variable)? as i128;
+            picks += &format!(", {}", 4 * source + self.module.expressions[index].value?);
+        }
+        let name = SYNTAX.types.declare(&ty.decayed(), "");
+        let (first, second) = match (&*sources, ty.width()) {
+            // The padding is zero.
+            (&[(_, only)], 3) => (only, Piece::from(format!("({name}){{0}}"))),
+            (&[(_, first), .., (_, last)], 4) if sources.len() == 2 => (first, last.into()),
+            (&[(_, only)], 4) => (only, only.into()),
+            _ => return None,
+        };
+        let end = if ty.width() == 3 { ", 7)" } else { ")" };
+        Some(pieces![format!("TC_SHUFFLE({name}, "), first, ", ", second, picks, end])
+    }
 }
 
 impl Dialect for Simd<'_> {
@@ -49,7 +79,7 @@ impl Dialect for Simd<'_> {
         {
             return pieces![base, ".s[tc_lane]"];
         }
-        let Some(&body) = self.loops.get(&id) else { return plain };
+        let Some(&body) = self.loops.get(&id) else { return self.shuffle(expr).unwrap_or(plain) };
         let start =
             format!("TC_LANES({}, {}, (", SYNTAX.types.declare(&expr.ty, ""), expr.ty.width());
         pieces![start, body, "))"]

@@ -60,7 +60,16 @@ fn an_absent_device_can_be_added_and_is_dropped_only_on_request() {
 #[test]
 fn ids_of_the_wrong_form_are_refused() {
     let sandbox = Sandbox::new();
-    for id in ["", "gpu", "gpu:0", "virtual:01", "cpu/natve/0", "cpu/native/x", "cpu/native/0/0"] {
+    for id in [
+        "",
+        "gpu",
+        "gpu:0",
+        "MIG-MIG-0a-0b",
+        "virtual:01",
+        "cpu/natve/0",
+        "cpu/native/x",
+        "cpu/native/0/0",
+    ] {
         quarantine(&sandbox, &["add", id]).failed(2, "invalid_input", &["gpu:UUID"]);
     }
     assert!(!sandbox.path("state").exists());

@@ -78,11 +78,10 @@ impl Kernel {
         let digests: Vec<_> = forms.iter().map(|form| (form.name(), form.digest())).collect();
         let digest = Digest::of(&digests.iter().flat_map(|(_, it)| it.0).collect::<Vec<_>>());
         let is_for_gpus = forms.iter().any(unused_gpus::is_for_gpus);
-        let code = KernelCode::new(digest, forms, source.closure);
+        let code = KernelCode::new(Arc::clone(&name), digest, forms, source.closure);
         let is_function = code.is_function();
-        let id = shared.with(|driver, _| {
-            driver.add_kernel(Arc::clone(&name), code, source.numerics, eligible, &layout)
-        });
+        let id =
+            shared.with(|driver, _| driver.add_kernel(code, source.numerics, eligible, &layout));
         let launch_limit = shared.policy().rules_for(&name).deadline.limit();
         let (runtime, digests) = (Arc::clone(&runtime.0), digests.into_iter().collect());
         Ok(Self(Arc::new(Loaded {

@@ -1,6 +1,6 @@
 //! What a campaign is to show, and whether it did.
 
-use super::{Share, Times};
+use super::{Arm, Share};
 use crate::Error;
 use serde::Serialize;
 use std::time::Duration;
@@ -17,6 +17,8 @@ pub struct Claim {
     pub confidence: f64,
     /// The most time from an injection until the workload has its outputs or its error.
     pub time_limit: Option<Duration>,
+    /// The least share of them that are corrected, so that the workload gets no error.
+    pub availability: Option<f64>,
 }
 
 /// A claim, and whether the trials bear it out.
@@ -24,6 +26,8 @@ pub struct Claim {
 pub struct Ruling {
     /// The coverage claimed.
     pub coverage: f64,
+    /// The availability claimed.
+    pub availability: Option<f64>,
     /// The time limit claimed, in microseconds.
     pub time_limit_us: Option<u64>,
     /// Whether they do.
@@ -33,18 +37,24 @@ pub struct Ruling {
 }
 
 impl Claim {
-    /// The fewest trials with an effect that show the coverage, if none of them is silent.
+    /// The fewest trials with an effect that show the claim, if all of them are corrected.
     pub fn trials(&self) -> Result<u64, Error> {
-        let Self { coverage, confidence, .. } = *self;
-        if !(coverage > 0.0 && coverage < 1.0) {
-            let message = format!("`coverage` must be above 0 and below 1, not {coverage}");
-            return Err(Error::invalid(message));
+        let available = self.availability.map(|share| self.trials_for("availability", share));
+        Ok(self.trials_for("coverage", self.coverage)?.max(available.transpose()?.unwrap_or(0)))
+    }
+
+    fn trials_for(&self, key: &str, share: f64) -> Result<u64, Error> {
+        let confidence = self.confidence;
+        if !(share > 0.0 && share < 1.0) {
+            return Err(Error::invalid(format!(
+                "`{key}` must be above 0 and below 1, not {share}"
+            )));
         }
         if !(0.5..1.0).contains(&confidence) {
             let message = format!("`confidence` must be from 0.5 to below 1, not {confidence}");
             return Err(Error::invalid(message));
         }
-        let trials = ((1.0 - confidence).ln() / coverage.ln()).ceil();
+        let trials = ((1.0 - confidence).ln() / share.ln()).ceil();
         if trials > MOST_TRIALS {
             let message =
                 format!("the claim needs {trials:e} trials; the limit is {MOST_TRIALS:e}");
@@ -52,25 +62,30 @@ impl Claim {
         }
         // Rounding may leave the bound a hair short.
         let trials = trials as u64;
-        Ok(trials + u64::from(Share::new(trials, trials, confidence).lower < coverage))
+        Ok(trials + u64::from(Share::new(trials, trials, confidence).lower < share))
     }
 
-    pub(super) fn rule(&self, coverage: &Share, result: &Times) -> Ruling {
-        let Share { count, of, lower, .. } = *coverage;
-        let uncovered = (lower < self.coverage).then(|| {
-            format!(
-                "{count} of {of} faults with an effect were caught, which shows a coverage of \
-                 {lower:.6} and not {}",
-                self.coverage
-            )
-        });
+    pub(super) fn rule(&self, Arm { coverage, availability, result, .. }: &Arm) -> Ruling {
+        let short = |&Share { count, of, lower, .. }, claimed, were, shows| {
+            (lower < claimed).then(|| {
+                format!(
+                    "{count} of {of} faults with an effect were {were}, which shows {shows} of \
+                     {lower:.6} and not {claimed}"
+                )
+            })
+        };
+        let uncovered = short(coverage, self.coverage, "caught", "a coverage");
+        let unavailable = self
+            .availability
+            .and_then(|claimed| short(availability, claimed, "corrected", "an availability"));
         let slowest = Duration::from_nanos((result.max_us * 1e3) as u64);
         let late = self.time_limit.filter(|&limit| slowest > limit).map(|limit| {
             format!("trial {} took {slowest:.2?}, and {limit:?} is allowed", result.max_trial)
         });
-        let shortfalls: Vec<_> = uncovered.into_iter().chain(late).collect();
+        let shortfalls: Vec<_> = uncovered.into_iter().chain(unavailable).chain(late).collect();
         Ruling {
             coverage: self.coverage,
+            availability: self.availability,
             time_limit_us: self.time_limit.map(|limit| limit.as_micros() as u64),
             met: shortfalls.is_empty(),
             shortfalls,
@@ -84,8 +99,14 @@ mod tests {
 
     #[test]
     fn a_claim_needs_the_fewest_trials_that_can_show_it() {
-        let trials =
-            |coverage, confidence| Claim { coverage, confidence, time_limit: None }.trials().ok();
+        let claim = |coverage, confidence| Claim {
+            coverage,
+            confidence,
+            time_limit: None,
+            availability: None,
+        };
+        let trials = |coverage, confidence| claim(coverage, confidence).trials().ok();
+        assert_eq!(Claim { availability: Some(0.99), ..claim(0.9, 0.95) }.trials().ok(), Some(299));
         assert_eq!(trials(0.99, 0.95), Some(299));
         assert_eq!(trials(0.999, 0.99), Some(4603));
         for (coverage, confidence) in [(1.0, 0.9), (99.0, 0.9), (f64::NAN, 0.9), (0.9, 1.0)] {

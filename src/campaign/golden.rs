@@ -1,5 +1,6 @@
 //! The run without faults, which every trial is compared with.
 
+use super::Subject;
 use crate::{Digest, Separation};
 use serde::Serialize;
 
@@ -20,6 +21,8 @@ pub struct Golden {
     pub attempt_us: u64,
     /// The same, as the policy has it.
     pub policy_attempt_us: u64,
+    #[serde(skip)]
+    pub(super) subject: Subject,
     /// To each lane.
     #[serde(skip)]
     pub(super) uploads: u64,

@@ -2,7 +2,7 @@
 
 use super::blame::Evidence;
 use super::trial::Trial;
-use super::{Campaign, Golden, Run, Workload};
+use super::{Campaign, Golden, Run, Subject, Workload};
 use crate::devices::Cores;
 use crate::driver::faults::Observations;
 use crate::inject::{Fault, Victim};
@@ -74,6 +74,7 @@ impl Golden {
             slowest_launch_us: slowest.as_micros() as u64,
             attempt_us: attempt.as_micros() as u64,
             policy_attempt_us: own.as_micros() as u64,
+            subject: Subject::of(&runtime, &first_lanes, workload.builder().policy.digest()),
             uploads: uploads.checked_div(first_lanes.len() as u64).unwrap_or(0),
             read_backs,
             bytes,

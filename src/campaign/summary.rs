@@ -1,7 +1,7 @@
 //! What a campaign found.
 
 use super::times::Stopwatch;
-use super::{Campaign, Claim, Flaw, Golden, Outcome, Ruling, Share, Times, Trial};
+use super::{Campaign, Claim, Flaw, Golden, Outcome, Ruling, Share, Subject, Times, Trial};
 use crate::inject::Fault;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -50,6 +50,8 @@ pub struct Arm {
     pub counts: Counts,
     /// The corrected and the detected, out of all but the benign.
     pub coverage: Share,
+    /// The corrected, out of all but the benign.
+    pub availability: Share,
     /// From the injection until the runtime first reported anything.
     pub detection: Times,
     /// From the injection until the workload had its outputs or its error.
@@ -76,6 +78,8 @@ pub struct Row {
 /// What a campaign found.
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
+    /// When it ran, where, and on what.
+    pub subject: Subject,
     /// The seed that its trials replay from.
     pub seed: u64,
     /// The confidence of every bound.
@@ -137,6 +141,7 @@ impl Tally {
         Arm {
             counts: self.counts,
             coverage: Share::new(corrected + detected, corrected + detected + silent, confidence),
+            availability: Share::new(corrected, corrected + detected + silent, confidence),
             detection: self.detection.times(),
             result: self.result.times(),
             seconds: self.time.as_secs_f64(),
@@ -160,9 +165,10 @@ impl Summary {
         let count = |flaw| tally.flaws.get(&flaw).copied().unwrap_or(0);
         let protected = tally.arm(confidence);
         Self {
+            subject: golden.subject.clone(),
             seed: campaign.seed,
             confidence,
-            claim: claim.map(|claim| claim.rule(&protected.coverage, &protected.result)),
+            claim: claim.map(|claim| claim.rule(&protected)),
             golden,
             protected,
             unprotected: control.arm(confidence),

@@ -11,7 +11,8 @@ use tercet_worker::KernelSource;
 /// A kernel's forms, and what each lane compiled them to.
 pub(crate) struct KernelCode {
     digest: Digest,
-    forms: Vec<Form>,
+    pub name: Arc<str>,
+    pub forms: Vec<Form>,
     /// Held so that it stays registered.
     _closure: Option<Closure>,
     images: BTreeMap<LaneId, Arc<Image>>,
@@ -19,8 +20,8 @@ pub(crate) struct KernelCode {
 
 impl KernelCode {
     /// `digest` covers all the forms.
-    pub fn new(digest: Digest, forms: Vec<Form>, closure: Option<Closure>) -> Self {
-        Self { digest, forms, _closure: closure, images: BTreeMap::new() }
+    pub fn new(name: Arc<str>, digest: Digest, forms: Vec<Form>, closure: Option<Closure>) -> Self {
+        Self { digest, name, forms, _closure: closure, images: BTreeMap::new() }
     }
 
     pub fn is_function(&self) -> bool {
@@ -39,6 +40,11 @@ pub(super) struct Kernels(BTreeMap<KernelId, KernelCode>);
 impl Kernels {
     pub fn insert(&mut self, id: KernelId, code: KernelCode) {
         self.0.insert(id, code);
+    }
+
+    #[cfg(feature = "inject")]
+    pub fn iter(&self) -> impl Iterator<Item = &KernelCode> {
+        self.0.values()
     }
 
     pub fn remove(&mut self, id: KernelId) -> Option<KernelCode> {

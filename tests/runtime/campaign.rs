@@ -228,7 +228,8 @@ fn a_fault_that_does_not_fire_is_no_trial() {
 #[test]
 fn a_claim_does_not_count_benign_trials() {
     let workload = chain_workload("native", "");
-    let size = Size::Claim(Claim { coverage: 0.9, confidence: 0.9, time_limit: None });
+    let size =
+        Size::Claim(Claim { coverage: 0.9, confidence: 0.9, time_limit: None, availability: None });
     let run = |faults| Campaign { size, control: Some(0), ..campaign(0, faults) }.run(&workload);
     let half = run(&["bitflip", "slow:ms=0"]).unwrap();
     assert!(half.claim.unwrap().met && half.protected.counts.benign > 0);

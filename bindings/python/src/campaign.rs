@@ -6,9 +6,11 @@ use crate::runtime::{Options, Runtime};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 use tercet::campaign::{Campaign, Claim, Mix, Run, Size, Workload};
 use tercet::{Builder, Error, Policy};
+use tercet_job::campaign::{Heading, Report};
 
 #[derive(FromPyObject)]
 enum Faults {
@@ -20,8 +22,8 @@ enum Faults {
 #[pyo3(from_item_all)]
 pub struct Plan {
     trials: u64,
-    /// Coverage, confidence and a time limit, in place of `trials`.
-    claim: Option<(f64, f64, Option<Duration>)>,
+    /// The fields of a claim, in place of `trials`.
+    claim: Option<(f64, f64, Option<Duration>, Option<f64>)>,
     control: Option<u64>,
     mix: Faults,
     seed: u64,
@@ -38,10 +40,11 @@ impl Plan {
                 Mix::new(all.into_iter().map(parse).collect::<tercet::Result<Vec<_>>>()?)
             }
         }?;
-        let claim = claim.map(|(coverage, confidence, time_limit)| Claim {
+        let claim = claim.map(|(coverage, confidence, time_limit, availability)| Claim {
             coverage,
             confidence,
             time_limit,
+            availability,
         });
         let size = claim.map_or(Size::Trials(trials), Size::Claim);
         Ok(Campaign { size, control, mix, seed, jobs, ..Campaign::new(trials) })
@@ -102,7 +105,7 @@ impl Workload for PythonWorkload {
     }
 }
 
-/// Gives the summary as JSON. An exception from `progress` ends the campaign.
+/// Gives the summary as JSON. `report` is a path, the workload's name and the policy's file. An exception from `progress` ends the campaign.
 #[pyfunction]
 pub fn campaign(
     py: Python<'_>,
@@ -110,10 +113,18 @@ pub fn campaign(
     plan: Plan,
     prepare: Py<PyAny>,
     progress: Py<PyAny>,
+    report: Option<(PathBuf, String, Option<String>)>,
 ) -> PyResult<String> {
     let summary = py.detach(|| {
         let workload = PythonWorkload { policy: options.policy()?, options, prepare, progress };
-        plan.campaign()?.run(&workload).map(json)
+        let refusal = |error: tercet_job::Error| Error::invalid(error.to_string());
+        let page = report.as_ref().map(|it| Report::open(&it.0)).transpose().map_err(refusal)?;
+        let summary = plan.campaign()?.run(&workload)?;
+        if let Some((page, (_, name, policy))) = page.zip(report.as_ref()) {
+            let heading = Heading { name, job: None, policy: policy.as_deref() };
+            page.publish(heading, &summary).map_err(refusal)?;
+        }
+        Ok::<_, Raised>(json(summary))
     });
     summary.map_err(|raised| raised.0)
 }

@@ -1,6 +1,7 @@
 """Many injected faults, judged against a run without any."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
@@ -14,11 +15,15 @@ from ._runtime import Choices, File, Runtime, options
 
 @dataclass(frozen=True)
 class Claim:
-    """That at least `coverage` of the faults with an effect are corrected or detected in time."""
+    """That at least `coverage` of the faults with an effect are corrected or detected in time.
+
+    With `availability`, at least that share of them are corrected, and so give no error.
+    """
 
     coverage: float
     confidence: float = 0.95
     time_limit: timedelta | None = None
+    availability: float | None = None
 
 
 def campaign(
@@ -29,6 +34,7 @@ def campaign(
     mix: str | Mapping[str, int] = "single",
     control: int | None = None,
     jobs: int = 1,
+    report: File | None = None,
     policy: File | None = None,
     **choices: Unpack[Choices],
 ) -> dict[str, Any]:
@@ -37,7 +43,7 @@ def campaign(
     `prepare` builds kernels and buffers on a runtime, and returns a function that writes their
     starting contents, runs the launches, and returns the outputs: an array, or a tuple of them.
     A `tercet.Error` from it is a detected fault; any other exception ends the campaign.
-    `policy` and further keywords are those of `Runtime`.
+    `report` names an HTML file to write. `policy` and further keywords are those of `Runtime`.
     """
     if jobs < 1:
         raise InvalidInputError("`jobs` must be at least 1")
@@ -72,9 +78,12 @@ def campaign(
         "seed": seed,
         "jobs": jobs,
     }
+    name = getattr(prepare, "__qualname__", type(prepare).__qualname__)
+    policy_file = None if policy is None else os.fspath(policy)
+    page = None if report is None else (os.fspath(report), name, policy_file)
     # On another thread, so that this one is free to take Ctrl-C.
     with ThreadPoolExecutor(1) as pool:
-        arguments = options(policy, choices), plan, prepare_native, progress
+        arguments = options(policy, choices), plan, prepare_native, progress, page
         try:
             return json.loads(pool.submit(_native.campaign, *arguments).result())
         except BaseException as raised:

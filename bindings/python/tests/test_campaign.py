@@ -36,6 +36,19 @@ def test_flipped_bits_are_corrected_and_go_unseen_without_protection():
     assert summary["unprotected"]["silent"] == 4
 
 
+def test_errors_fail_a_claim_of_availability_and_the_report_says_so(tmp_path):
+    claim, report = tercet.Claim(0.5, availability=0.5), tmp_path / "report.html"
+    summary = tercet.campaign(
+        workload(), claim, mix={"voter": 1}, control=0, report=report
+    )
+    assert summary["protected"]["detected"] == 5 and not summary["claim"]["met"]
+    page, (kernel,) = report.read_text(), summary["subject"]["kernels"]
+    assert "0 of 5 faults with an effect were corrected" in page
+    assert kernel["digests"]["portable"] in page
+    with pytest.raises(tercet.InvalidInputError, match="absent"):
+        tercet.campaign(workload(), 1, report=tmp_path / "absent" / "report.html")
+
+
 @pytest.mark.parametrize(
     ("mishap", "raised"),
     [

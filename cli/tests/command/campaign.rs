@@ -41,6 +41,25 @@ fn a_bad_trial_replays_from_its_number_and_from_its_text() {
 }
 
 #[test]
+fn the_findings_have_the_date_the_machine_and_the_digests_of_a_receipt() {
+    let (sandbox, before) = (Sandbox::with_job(&[]), jiff::Timestamp::now().as_second());
+    let options = ["--trials", "1", "--mix", "data", "--report", "r.html"];
+    let document = campaign(&sandbox, "job.toml", &options).ok();
+    let (subject, receipt) = (&document["subject"], sandbox.run(&[]).ok());
+    let date: jiff::Timestamp = subject["date"].as_str().unwrap().parse().unwrap();
+    assert!((before..=jiff::Timestamp::now().as_second()).contains(&date.as_second()));
+    assert_eq!(subject["machine"], *rustix::system::uname().nodename().to_string_lossy());
+    let kernel = &subject["kernels"][0];
+    let digests = [&document["job_blake3"], &subject["policy"], &kernel["digests"]["portable"]];
+    let of_kernel = &receipt["kernels"][kernel["name"].as_str().unwrap()]["portable"];
+    assert_eq!(digests, [&receipt["job"]["digest"], &receipt["policy"]["digest"], of_kernel]);
+    let page = String::from_utf8(sandbox.read("r.html")).unwrap();
+    for fact in digests.into_iter().chain([&subject["date"], &subject["machine"]]) {
+        assert!(page.contains(fact.as_str().unwrap()), "{fact}");
+    }
+}
+
+#[test]
 fn a_claim_sets_the_trials_and_decides_the_exit_status() {
     let sandbox = Sandbox::with_job(&[]);
     let claim = |more: &str| {
@@ -54,6 +73,14 @@ fn a_claim_sets_the_trials_and_decides_the_exit_status() {
     let silent = claim(&format!("faults.'{COMMON}' = 1")).failed(1, "mismatch", &["0 of 22"]);
     assert_eq!(silent["protected"]["silent"], 22);
     claim("time_limit = '1ns'\nfaults.bitflip = 1").failed(1, "mismatch", &["1ns is allowed"]);
+    claim("faults.voter = 1").ok();
+    claim("availability = 0.5\nfaults.voter = 1").failed(
+        1,
+        "mismatch",
+        &["an availability of 0.0"],
+    );
+    let available = claim("availability = 0.95\nfaults.bitflip = 1").ok();
+    assert_eq!(available["protected"]["availability"]["count"], 45);
 }
 
 #[test]
@@ -62,6 +89,7 @@ fn mistakes_are_refused_with_their_place() {
     for (text, words) in [
         ("coverage = 99.9\nconfidence = 0.9", ["claim.toml:1:12", "below 1"]),
         ("coverage = 0.9\nconfidence = 95", ["claim.toml:2:14", "`confidence`"]),
+        ("coverage = 0.9\nconfidence = 0.9\navailability = 1", ["claim.toml:3:16", "below 1"]),
         ("coverage = 0.9", ["claim.toml", "confidence"]),
         ("coverage = 0.9\nconfidence = 0.9\nmix = 'al'", ["claim.toml:3:7", "single, data"]),
         ("coverage = 0.9\nconfidence = 0.9\nfaults.flip = 1", ["claim.toml:3:8", "no kind"]),

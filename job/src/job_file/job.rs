@@ -26,6 +26,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// The digest of the job's file, as a receipt has it.
+    pub fn digest(&self) -> tercet::Digest {
+        self.file.digest
+    }
+
     /// Reads the job file, and the headers of its arrays. Warnings are logged through `tracing`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_with_warnings(path, log_warning)

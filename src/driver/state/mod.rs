@@ -160,14 +160,13 @@ impl Driver {
     /// `eligible` was worked out for the layout `ranked_in`, which may have grown since.
     pub fn add_kernel(
         &mut self,
-        name: Arc<str>,
         code: KernelCode,
         numerics: Numerics,
         eligible: EligibleLanes,
         ranked_in: &LaneLayout,
     ) -> KernelId {
         let engine = self.scheduler.engine_mut();
-        let id = engine.add_kernel(name, code.digest(), eligible);
+        let id = engine.add_kernel(Arc::clone(&code.name), code.digest(), eligible);
         engine.set_numerics(id, numerics);
         if code.is_function() {
             engine.set_function(id);
@@ -365,5 +364,9 @@ impl Driver {
         self.observer.observe(Default::default());
         self.engine_mut().reset_health();
         self.telemetry.forget_quarantines();
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = &KernelCode> {
+        self.kernels.iter()
     }
 }

@@ -1,6 +1,7 @@
-//! A campaign's result, as `--json` prints it and the report shows it.
+//! A campaign's result, as `--json` prints it.
 
 use serde::Serialize;
+use tercet::Digest;
 use tercet::campaign::Summary;
 use tercet_job::ErrorReport;
 
@@ -11,6 +12,7 @@ pub struct Document {
     pub error: Option<ErrorReport>,
     pub tercet: &'static str,
     pub job: String,
+    pub job_blake3: Digest,
     pub policy: Option<String>,
     #[serde(flatten)]
     pub summary: Summary,

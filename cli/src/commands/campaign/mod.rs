@@ -1,8 +1,6 @@
 //! `tercet campaign`.
 
 mod document;
-mod plots;
-mod report;
 mod text;
 
 use crate::job::{load_job, warn_of_misspelt_tables};
@@ -18,7 +16,7 @@ use std::time::Duration;
 use tercet::campaign::{Campaign, Mix, Size};
 use tercet::inject::Fault;
 use tercet::{Blame, ErrorKind};
-use tercet_job::campaign::{JobWorkload, load_claim};
+use tercet_job::campaign::{Heading, JobWorkload, Report, load_claim};
 use tercet_job::{Error, Result, parse_duration};
 
 /// The limit of `--jobs`. Each is a runtime with workers of its own.
@@ -82,7 +80,8 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
     let campaign = args.campaign()?;
     let (job, policy) = (load_job(&args.job)?, options.load_policy()?);
     warn_of_misspelt_tables(&policy, job.kernels());
-    let workload = JobWorkload::new(&job, || options.runtime(policy.clone()))?
+    // The findings have the digest of the whole policy. The trials themselves never beat.
+    let workload = JobWorkload::new(&job, || options.runtime_with_heartbeat(policy.clone()))?
         .on_progress(progress_bar()?)
         .cancellation(cancel_on_signal()?);
     if let Some(number) = args.replay {
@@ -91,8 +90,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
         let document = json!({ "ok": true, "protected": protected, "unprotected": unprotected });
         return Ok(Output::new(&document, text));
     }
-    // A report that cannot be written is better refused before the trials than after them.
-    let report = args.report.as_deref().map(report::Destination::open).transpose()?;
+    let report = args.report.as_deref().map(Report::open).transpose()?;
     let summary = campaign.run(&workload)?;
     // This clears the progress bar.
     drop(workload);
@@ -106,10 +104,13 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
         error: None,
         tercet: env!("CARGO_PKG_VERSION"),
         job: args.job.display().to_string(),
+        job_blake3: job.digest(),
         policy: options.policy.as_ref().map(|path| path.display().to_string()),
         summary,
     };
-    let unwritten = report.and_then(|report| report.publish(&document).err());
+    let Document { job, job_blake3, policy, summary, .. } = &document;
+    let heading = Heading { name: job, job: Some(*job_blake3), policy: policy.as_deref() };
+    let unwritten = report.and_then(|report| report.publish(heading, summary).err());
     let mut text = text::summary(&document.summary);
     if let Some(path) = args.report.as_ref().filter(|_| unwritten.is_none()) {
         text += &format!("\nwrote {}", path.display());

@@ -1,17 +1,28 @@
 //! The report: one HTML file, which loads nothing and runs no script.
 
-use super::document::Document;
 use super::plots::{self, Histogram};
 use super::text;
+use crate::{AtomicFile, Error, Result};
 use askama::Template;
 use std::path::Path;
+use tercet::Digest;
 use tercet::campaign::{Outcome, Summary};
-use tercet_job::{AtomicFile, Error, Result};
+
+/// What a report says besides the [`Summary`].
+#[derive(Clone, Copy, Debug)]
+pub struct Heading<'a> {
+    /// The job's file, or another name for the workload.
+    pub name: &'a str,
+    /// The digest of the job's file, if there is one.
+    pub job: Option<Digest>,
+    /// The policy's file, if there is one.
+    pub policy: Option<&'a str>,
+}
 
 #[derive(Template)]
 #[template(path = "campaign.html")]
 struct Page<'a> {
-    document: &'a Document,
+    heading: Heading<'a>,
     summary: &'a Summary,
 }
 
@@ -22,13 +33,14 @@ impl Page<'_> {
     }
 }
 
-/// Where the report goes. An earlier report stays until the new one is whole.
-pub struct Destination<'a> {
+/// A page for a browser. An earlier report stays until the new one is whole.
+pub struct Report<'a> {
     file: AtomicFile,
     path: &'a Path,
 }
 
-impl<'a> Destination<'a> {
+impl<'a> Report<'a> {
+    /// Call this before the trials, so that a path that cannot be written is refused at once.
     pub fn open(path: &'a Path) -> Result<Self> {
         let file = AtomicFile::create(path).map_err(|error| {
             Error::invalid(format!("cannot write {}: {error}", path.display())).with_source(error)
@@ -36,9 +48,9 @@ impl<'a> Destination<'a> {
         Ok(Self { file, path })
     }
 
-    pub fn publish(self, document: &Document) -> Result<()> {
-        let page = Page { document, summary: &document.summary };
-        let html = page.render().map_err(Error::internal)?;
+    /// Writes the page.
+    pub fn publish(self, heading: Heading<'_>, summary: &Summary) -> Result<()> {
+        let html = Page { heading, summary }.render().map_err(Error::internal)?;
         self.file.publish(html.as_bytes()).map_err(|error| Error::cannot_write(self.path, error))
     }
 }

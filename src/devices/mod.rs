@@ -27,9 +27,11 @@ pub(crate) mod unused_gpus;
 pub(crate) use cores::Cores;
 pub use filter::BACKENDS;
 pub(crate) use filter::Filter;
-pub use host::split_id;
 #[cfg(feature = "nats")]
-pub(crate) use host::{Host, Machine};
+pub(crate) use host::Host;
+#[cfg(any(feature = "inject", feature = "nats"))]
+pub(crate) use host::Machine;
+pub use host::split_id;
 pub(crate) use layout::{LaneLayout, VIRTUAL};
 pub use ranking::Rank;
 pub use selection::Candidate;

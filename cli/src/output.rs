@@ -1,7 +1,7 @@
 //! What a command prints, and its exit status.
 
 use crate::diagnostic;
-use comfy_table::{Table, presets};
+use comfy_table::{Row, Table, presets};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -73,10 +73,7 @@ pub fn warn(message: &str) {
 }
 
 /// Aligned columns under a heading, with a newline at the end.
-pub fn table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
+pub fn table(heading: impl Into<Row>, rows: impl IntoIterator<Item = impl Into<Row>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(heading).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));

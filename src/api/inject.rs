@@ -18,6 +18,12 @@ impl Runtime {
     /// Injects a fault, which fires in the next launch unless it says otherwise. From then on,
     /// only a ledger that was named is written to.
     pub fn inject(&self, fault: Fault) -> Result<()> {
+        if fault.kind.strikes_a_process() {
+            let kind = fault.kind;
+            return Err(Error::invalid(format!(
+                "`{kind}` flips bits from outside, so only `tercet campaign` can inject it"
+            )));
+        }
         let most = self.policy().all_rules().map(|rules| rules.redundancy.max_replicas()).max();
         match &fault.target {
             Some(Target::Device(id)) if !matches!(self.unit(id), Ok(Unit::Device(_))) => {

@@ -16,6 +16,15 @@ pub(super) struct Evidence {
     pub stopped: bool,
 }
 
+impl Evidence {
+    /// Whether some lane was seen to be wrong, or to fail.
+    pub fn has_bad_lane(&self) -> bool {
+        let names_a_lane =
+            |e: &Event| matches!(e, Event::Finding { .. } | Event::WorkerLost { .. });
+        !self.observed.records.is_empty() || self.observed.events.iter().any(names_a_lane)
+    }
+}
+
 /// One thing that the runtime said about a lane or device, or with no place about the launch.
 #[derive(Clone, Copy, PartialEq)]
 enum Sign {
@@ -60,6 +69,8 @@ fn expected(fault: &Fault) -> (&'static [Sign], &'static [Sign]) {
         (Victim::Ballot | Victim::Lane, ..) => (&[WorkerEnded], &[Found(WorkerLost)]),
         (Victim::Sensors, ..) => (&[Sensed], &[WorkerEnded, Found(WorkerLost)]),
         (Victim::Voter, ..) => (&[Latched], &[]),
+        // Anything may follow from these, so their blame is not judged.
+        (Victim::Device | Victim::Coordinator | Victim::Worker, ..) => (&[], &[]),
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Subject;
 use crate::{Digest, Separation};
 use serde::Serialize;
+use std::time::Duration;
 
 /// What the workload does without faults.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +24,14 @@ pub struct Golden {
     pub policy_attempt_us: u64,
     #[serde(skip)]
     pub(super) subject: Subject,
+    /// The most steps in one launch.
+    #[serde(skip)]
+    pub(super) steps: u64,
+    /// How long it took to open a runtime and to get the first outputs, and then for each run.
+    #[serde(skip)]
+    pub(super) start_time: Duration,
+    #[serde(skip)]
+    pub(super) run_time: Duration,
     /// To each lane.
     #[serde(skip)]
     pub(super) uploads: u64,

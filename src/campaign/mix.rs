@@ -67,8 +67,24 @@ const COMMON: &[(&str, u32)] = &[
     ("stuck_hasher:lane=all", 1),
 ];
 
-/// Faults with weights. Each trial takes one, and fills in the lane, the launch and the seed where
-/// it leaves them open.
+/// Real flips in the job's processes and on its devices. A third of those in a heap are aimed at
+/// small integers and ids.
+const UPSETS: &[(&str, u32)] = &[
+    ("coordinator_heap", 20),
+    ("coordinator_integer", 10),
+    ("coordinator_stack", 5),
+    ("coordinator_code", 5),
+    ("worker_heap", 20),
+    ("worker_integer", 10),
+    ("worker_stack", 5),
+    ("worker_code", 5),
+    ("link", 10),
+    ("device_memory", 5),
+    ("register", 5),
+];
+
+/// Faults with weights. Each trial takes one, and fills in the lane, the launch, the step and the
+/// seed where it leaves them open.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mix(Vec<(Fault, u32)>);
 
@@ -80,7 +96,7 @@ impl Default for Mix {
 
 impl Mix {
     /// The mixes that [`named`](Self::named) knows.
-    pub const NAMES: [&str; 3] = ["single", "data", "common"];
+    pub const NAMES: [&str; 4] = ["single", "data", "common", "upsets"];
 
     /// A mix of your own.
     pub fn new(faults: impl IntoIterator<Item = (Fault, u32)>) -> Result<Self, Error> {
@@ -92,7 +108,8 @@ impl Mix {
     }
 
     /// `single` has every model, on one lane. `data` is its part that damages buffers. `common`
-    /// strikes more lanes than a vote can mask.
+    /// strikes more lanes than a vote can mask. `upsets` flips real bits in the workload's own
+    /// processes, and needs [`Workload::child`](super::Workload::child).
     pub fn named(name: &str) -> Result<Self, Error> {
         match name {
             "single" => Ok(Self::default()),
@@ -100,6 +117,7 @@ impl Mix {
                 Self::new(Self::default().0.into_iter().filter(|(f, _)| f.kind.damages_data()))
             }
             "common" => Ok(Self::of(COMMON)),
+            "upsets" => Ok(Self::of(UPSETS)),
             _ => {
                 let names = Self::NAMES.join(", ");
                 Err(Error::invalid(format!("`{name}` is no mix; the mixes are {names}")))
@@ -116,6 +134,11 @@ impl Mix {
     /// Its faults, and their weights.
     pub fn faults(&self) -> &[(Fault, u32)] {
         &self.0
+    }
+
+    /// Whether its trials must run in child processes, which they may crash.
+    pub fn has_upsets(&self) -> bool {
+        self.0.iter().any(|(fault, _)| fault.kind.is_upset())
     }
 
     pub(super) fn strikes_unprotected(&self) -> bool {
@@ -138,6 +161,15 @@ impl Mix {
             ticket < sum
         })?;
         let mut fault = self.0.get(row)?.0.clone();
+        if fault.seed == 0 {
+            fault.seed = below(1 << 32, 3);
+        }
+        if fault.kind.strikes_a_process() {
+            return Some((row, fault));
+        }
+        if fault.kind.victim() == Victim::Output && golden.steps > 1 {
+            fault.step.get_or_insert(below(golden.steps, 4));
+        }
         if !matches!(fault.kind, FaultKind::Readback | FaultKind::Voter) {
             let position = below(golden.lanes.len() as u64, 1) as usize;
             fault.target.get_or_insert(Target::Lanes(vec![position]));
@@ -156,9 +188,6 @@ impl Mix {
             }
             _ => {}
         }
-        if fault.seed == 0 {
-            fault.seed = below(1 << 32, 3);
-        }
         if !protected {
             fault.target = Some(Target::Lanes(vec![0]));
         }
@@ -168,7 +197,7 @@ impl Mix {
 
 /// A program with no protection has no hasher, ballots or voter, and reads no sensors.
 fn exists_unprotected(fault: &Fault) -> bool {
-    fault.kind.damages_data() || fault.kind.victim() == Victim::Lane
+    fault.kind.damages_data() || fault.kind.is_upset() || fault.kind.victim() == Victim::Lane
 }
 
 #[cfg(test)]
@@ -177,14 +206,14 @@ mod tests {
 
     #[test]
     fn every_row_parses_and_the_usual_mix_has_every_model() {
-        for table in [SINGLE, COMMON] {
+        for table in [SINGLE, COMMON, UPSETS] {
             let printed: Vec<_> = Mix::of(table).0.iter().map(|(f, _)| f.to_string()).collect();
             assert_eq!(printed, table.iter().map(|(text, _)| *text).collect::<Vec<_>>());
         }
         assert_eq!(SINGLE.iter().map(|(_, weight)| weight).sum::<u32>(), 10_000);
-        let usual = Mix::default();
         for kind in FaultKind::ALL {
-            assert!(usual.0.iter().any(|(fault, _)| fault.kind == *kind), "{kind}");
+            let mix = Mix::of(if kind.is_upset() { UPSETS } else { SINGLE });
+            assert!(mix.0.iter().any(|(fault, _)| fault.kind == *kind), "{kind}");
         }
     }
 }

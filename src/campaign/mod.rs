@@ -8,11 +8,13 @@ mod golden;
 mod mix;
 mod parallel;
 mod runner;
+mod runtime;
 mod settings;
 mod subject;
 mod summary;
 mod times;
 mod trial;
+mod upsets;
 mod workload;
 
 pub use bounds::Share;
@@ -24,6 +26,7 @@ pub use subject::{KernelDigests, Subject};
 pub use summary::{Arm, Counts, Row, Summary};
 pub use times::{Bucket, Times};
 pub use trial::{Flaw, Outcome, Trial};
+pub use upsets::serve;
 pub use workload::{Run, Workload};
 
 use crate::Error;
@@ -79,6 +82,9 @@ impl Campaign {
     }
 
     fn golden<W: Workload>(&self, workload: &W) -> Result<Golden, W::Error> {
+        if self.mix.has_upsets() && workload.child().is_none() {
+            return Err(upsets::no_child().into());
+        }
         let mut found = parallel::side_by_side(1, self.jobs, || Golden::find(self, workload))?;
         found.pop().ok_or_else(|| Error::from(tercet_core::Error::internal("no golden run")).into())
     }

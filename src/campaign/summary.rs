@@ -18,6 +18,8 @@ pub struct Counts {
     pub benign: u64,
     pub corrected: u64,
     pub detected: u64,
+    pub crashed: u64,
+    pub hung: u64,
     pub silent: u64,
 }
 
@@ -32,6 +34,8 @@ impl Counts {
             Outcome::Benign => &mut self.benign,
             Outcome::Corrected => &mut self.corrected,
             Outcome::Detected => &mut self.detected,
+            Outcome::Crashed => &mut self.crashed,
+            Outcome::Hung => &mut self.hung,
             Outcome::Silent => &mut self.silent,
         }
     }
@@ -48,7 +52,8 @@ pub struct Arm {
     /// How they ended.
     #[serde(flatten)]
     pub counts: Counts,
-    /// The corrected and the detected, out of all but the benign.
+    /// Those that were corrected, or that the caller or a watchdog would notice, out of all but the
+    /// benign.
     pub coverage: Share,
     /// The corrected, out of all but the benign.
     pub availability: Share,
@@ -137,11 +142,12 @@ impl Tally {
     }
 
     fn arm(&self, confidence: f64) -> Arm {
-        let Counts { corrected, detected, silent, .. } = self.counts;
+        let Counts { trials, benign, corrected, silent, .. } = self.counts;
+        let unnoticed = silent + self.flaws.get(&Flaw::UnnoticedHang).unwrap_or(&0);
         Arm {
             counts: self.counts,
-            coverage: Share::new(corrected + detected, corrected + detected + silent, confidence),
-            availability: Share::new(corrected, corrected + detected + silent, confidence),
+            coverage: Share::new(trials - benign - unnoticed, trials - benign, confidence),
+            availability: Share::new(corrected, trials - benign, confidence),
             detection: self.detection.times(),
             result: self.result.times(),
             seconds: self.time.as_secs_f64(),
@@ -150,6 +156,14 @@ impl Tally {
 }
 
 impl Summary {
+    /// The outcomes that its trials could have. Only upsets crash or hang a workload.
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        let has_upsets = self.mix.iter().any(|row| row.fault.kind.is_upset());
+        let is_possible =
+            |it: &Outcome| has_upsets || !matches!(it, Outcome::Crashed | Outcome::Hung);
+        Outcome::ALL.iter().copied().filter(is_possible).collect()
+    }
+
     pub(super) fn new(
         campaign: &Campaign,
         golden: Golden,

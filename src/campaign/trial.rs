@@ -20,6 +20,10 @@ named_enum! {
         Corrected = "corrected",
         /// The workload got an error.
         Detected = "detected",
+        /// The workload's process ended.
+        Crashed = "crashed",
+        /// The workload's process gave neither bytes nor an error in time.
+        Hung = "hung",
         /// The bytes are wrong, and there was no error.
         Silent = "silent",
     }
@@ -30,6 +34,8 @@ named_enum! {
     pub enum Flaw {
         /// Wrong bytes were handed over.
         Silent = "silent",
+        /// The workload hung, and the heartbeat went on.
+        UnnoticedHang = "unnoticed_hang",
         /// The runtime did not come to rest afterwards.
         Restless = "restless",
         /// A lane or device that the fault did not strike was quarantined.
@@ -48,7 +54,7 @@ pub struct Trial {
     pub trial: u64,
     /// The fault, as `--inject` takes it.
     pub fault: Fault,
-    /// The ids of the lanes that it struck.
+    /// The ids of the lanes that it struck, or the bit that it flipped in a process.
     pub struck: Vec<String>,
     /// How it ended.
     pub outcome: Outcome,
@@ -79,11 +85,8 @@ impl Trial {
         topology: &Topology,
     ) -> Self {
         let Evidence { observed, strikes, at_rest, .. } = evidence;
-        let names_a_lane =
-            |e: &Event| matches!(e, Event::Finding { .. } | Event::WorkerLost { .. });
-        let noticed = !observed.records.is_empty() || observed.events.iter().any(names_a_lane);
         let outcome = match right {
-            Ok(true) if noticed => Outcome::Corrected,
+            Ok(true) if evidence.has_bad_lane() => Outcome::Corrected,
             Ok(true) => Outcome::Benign,
             Ok(false) => Outcome::Silent,
             Err(_) => Outcome::Detected,

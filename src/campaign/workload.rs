@@ -16,6 +16,12 @@ pub trait Workload: Sync {
     /// Builds the kernels and makes the buffers, once for many trials.
     fn prepare<'a>(&'a self, runtime: &'a Runtime) -> Result<Run<'a, Self::Error>, Self::Error>;
 
+    /// For a mix with upsets: a program that calls [`serve`](super::serve) with this same workload,
+    /// and leaves its standard input to that.
+    fn child(&self) -> Option<std::process::Command> {
+        None
+    }
+
     /// Called after each trial, from any thread. An error ends the campaign.
     fn progress(&self, _done: u64, _planned: u64) -> Result<(), Self::Error> {
         Ok(())

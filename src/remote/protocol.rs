@@ -11,7 +11,7 @@ use tercet_core::Failure;
 
 /// A client and an agent must have the same. Raise the number with any change to what they
 /// exchange, the worker protocol included.
-pub(super) const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 8");
+pub(super) const PROTOCOL_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), ", protocol 9");
 
 /// What an agent answers with, in place of a session id, to a client that it will not serve.
 pub(super) const NO_SESSION: u64 = 0;

@@ -76,6 +76,7 @@ fn describe(diagnosis: &Diagnosis) -> String {
     let (sensors, of_lanes): (Vec<_>, Vec<_>) =
         diagnosis.checks.iter().partition(|check| check.test == Test::Sensors);
     let lanes = || of_lanes.chunk_by(|a, b| a.id == b.id);
+    let heading = ["LANE", "START", "MEMORY", "INTEGER", "FLOAT", "DOUBLE", "COPY", "HASHER"];
     let row = |checks: &[&Check]| {
         let cell = |check: &&Check| match check.outcome {
             Outcome::Passed => "ok".into(),
@@ -84,9 +85,8 @@ fn describe(diagnosis: &Diagnosis) -> String {
         };
         let id = checks.first().map(|check| check.id.clone());
         let mut cells = id.into_iter().chain(checks.iter().map(cell));
-        std::array::from_fn(|_| cells.next().unwrap_or("-".into()))
+        heading.map(|_| cells.next().unwrap_or("-".into()))
     };
-    let heading = ["LANE", "START", "MEMORY", "INTEGER", "FLOAT", "DOUBLE", "COPY", "HASHER"];
     let mut text = table(heading, lanes().map(row)) + "\n";
     let first_skips =
         lanes().filter_map(|checks| checks.iter().find(|c| c.outcome != Outcome::Passed));

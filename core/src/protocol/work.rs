@@ -190,6 +190,12 @@ impl Work {
         self.operands.iter().filter_map(|operand| Some((operand.shadow?, operand)))
     }
 
+    /// How many times a lane launches a kernel or calls a function for it.
+    pub fn launches(&self) -> u64 {
+        let launched = self.steps.iter().filter(|step| !step.range.is_empty()).count();
+        self.iterations.end.saturating_sub(self.iterations.start).saturating_mul(launched as u64)
+    }
+
     /// The operands whose shapes a ballot reports, with their places.
     pub fn resizable(&self) -> impl Iterator<Item = (usize, &Operand)> {
         self.operands.iter().enumerate().filter(|(_, operand)| operand.resizable)

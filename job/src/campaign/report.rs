@@ -6,7 +6,7 @@ use crate::{AtomicFile, Error, Result};
 use askama::Template;
 use std::path::Path;
 use tercet::Digest;
-use tercet::campaign::{Outcome, Summary};
+use tercet::campaign::Summary;
 
 /// What a report says besides the [`Summary`].
 #[derive(Clone, Copy, Debug)]

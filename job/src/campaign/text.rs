@@ -1,6 +1,6 @@
 //! A campaign's findings in words, for a terminal and for the report.
 
-use tercet::campaign::{Flaw, Share, Summary, Times, Trial};
+use tercet::campaign::{Flaw, Outcome, Share, Summary, Times, Trial};
 
 /// A time that is given in microseconds.
 pub fn time(us: f64) -> String {
@@ -34,6 +34,17 @@ pub(super) fn spread(times: &Times) -> String {
     format!("median {median}, 99% {p99}, at most {max} (trial {})", times.max_trial)
 }
 
+pub(super) fn meaning(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Benign => "right, and nothing noticed",
+        Outcome::Corrected => "right, despite a bad lane",
+        Outcome::Detected => "an error",
+        Outcome::Crashed => "the process ended",
+        Outcome::Hung => "no answer in time",
+        Outcome::Silent => "wrong, with no error",
+    }
+}
+
 /// What should not have happened in a trial.
 pub fn flaws(trial: &Trial) -> String {
     trial.flaws.iter().map(|flaw| flaw.name().replace('_', " ")).collect::<Vec<_>>().join(", ")
@@ -61,6 +72,9 @@ pub fn figures(summary: &Summary) -> Vec<(&'static str, String)> {
         ("A hang is waited out for", format!("{attempt}; the policy's own limit is {own}")),
         ("Lanes", lanes),
     ];
+    if summary.outcomes().contains(&Outcome::Hung) {
+        figures.push(("Hangs in which the heartbeat went on", count(Flaw::UnnoticedHang)));
+    }
     figures.extend(summary.claim.iter().map(|ruling| {
         let limit = ruling.time_limit_us.map(|us| format!(" within {}", time(us as f64)));
         let verdict = if ruling.met { "met" } else { "NOT met" };

@@ -5,6 +5,9 @@ use crate::error::{Error, Result};
 use crate::execution::PreparedJob;
 use crate::job_file::{Job, LaunchSpec};
 use crate::receipt::LaunchLog;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
 use tercet::campaign::{Run, Workload};
 use tercet::{Builder, Runtime};
 
@@ -12,6 +15,7 @@ use tercet::{Builder, Runtime};
 pub struct JobWorkload<'a> {
     job: &'a Job,
     builder: Box<dyn Fn() -> Builder + Sync + 'a>,
+    child: Option<(PathBuf, Vec<OsString>)>,
     cancellation: Cancellation,
     on_progress: Box<dyn Fn(u64, u64) + Sync + 'a>,
 }
@@ -25,7 +29,12 @@ impl<'a> JobWorkload<'a> {
             return Err(error.with_help("add `save = \"NAME.npy\"` to its outputs"));
         }
         let (builder, on_progress) = (Box::new(builder), Box::new(|_, _| {}));
-        Ok(Self { job, builder, cancellation: Cancellation::default(), on_progress })
+        Ok(Self { job, builder, child: None, cancellation: Cancellation::default(), on_progress })
+    }
+
+    /// For a mix with upsets, names the program and the arguments of its [`Workload::child`].
+    pub fn with_child(self, program: impl Into<PathBuf>, args: Vec<OsString>) -> Self {
+        Self { child: Some((program.into(), args)), ..self }
     }
 
     /// Lets `cancellation` end the campaign after the trials under way.
@@ -62,14 +71,27 @@ impl Workload for JobWorkload<'_> {
         let inputs = self.inputs().map(|name| Ok((name, prepared.read(name)?)));
         let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
         Ok(Box::new(move || {
-            inputs.iter().try_for_each(|(name, bytes)| prepared.write(name, bytes))?;
+            // An upset may strike these copies too, so they are checked against their digests.
+            for (name, bytes) in &inputs {
+                prepared.buffer(name)?.write_bytes_checked(bytes, bytes.digest())?;
+            }
             prepared.run(&mut LaunchLog::default())?;
-            let mut outputs = Vec::new();
-            for (name, ..) in self.job.saved() {
-                outputs.extend_from_slice(&prepared.read(name)?);
+            let saved = self.job.saved().map(|(name, ..)| prepared.read(name));
+            let saved: Vec<_> = saved.collect::<Result<_>>()?;
+            let mut outputs = vec![0; saved.iter().map(|bytes| bytes.len()).sum()];
+            let mut rest = outputs.as_mut_slice();
+            for bytes in &saved {
+                bytes.copy_to(rest.split_off_mut(..bytes.len()).unwrap_or_default())?;
             }
             Ok(outputs)
         }))
+    }
+
+    fn child(&self) -> Option<Command> {
+        let (program, args) = self.child.as_ref()?;
+        let mut command = Command::new(program);
+        command.args(args);
+        Some(command)
     }
 
     fn progress(&self, done: u64, planned: u64) -> Result<()> {

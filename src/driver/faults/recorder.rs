@@ -16,6 +16,8 @@ pub(crate) struct Observations {
     /// When the first of those three came.
     pub alarmed: Option<Duration>,
     pub launches: u64,
+    /// The most steps in one of them, counting its repeats.
+    pub steps: u64,
     pub first_lanes: Vec<LaneId>,
     pub separation: Option<Separation>,
     pub slowest_launch: Duration,
@@ -27,6 +29,7 @@ pub(crate) struct Observations {
 impl Observations {
     pub(super) fn command(&mut self, command: &Command, now: Duration) {
         match command {
+            Command::Send(_, Task::Run(run)) => self.steps = self.steps.max(run.work.launches()),
             Command::Send(_, Task::Load(..)) => self.uploads += 1,
             Command::Send(_, Task::Fetch(..)) | Command::Share(..) => self.read_backs += 1,
             Command::Finish(_, Err(error)) => {

@@ -42,7 +42,7 @@ pub(super) fn locate(buffers: &[Extent], unit: u64, draw: u64) -> Option<(Extent
 
 impl Injection {
     /// A further random number for each `choice`, independent of the place.
-    fn pick(&self, choice: u64) -> u64 {
+    pub(super) fn pick(&self, choice: u64) -> u64 {
         random([self.draw, choice, 0, 0])
     }
 

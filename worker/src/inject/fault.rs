@@ -43,6 +43,9 @@ pub struct Fault {
     pub target: Option<Target>,
     /// In which launch, from 0. `None` is the next one, or every one if the fault recurs.
     pub launch: Option<u64>,
+    /// In which step of a sequence, from 0 and counting its repeats. A number past the last wraps
+    /// around. With `None`, an output is damaged after the last step.
+    pub step: Option<u64>,
     /// How often.
     pub recurrence: Recurrence,
     /// How many chances to strike it first lets pass on each lane.
@@ -69,6 +72,7 @@ impl Fault {
             kind,
             target: None,
             launch: None,
+            step: None,
             recurrence: Recurrence::Transient,
             after: 0,
             seed: 0,
@@ -89,6 +93,9 @@ impl Fault {
         };
         let lasts = matches!(self.kind, FaultKind::Slow | FaultKind::LateBallot | FaultKind::Lost);
         match key {
+            _ if self.kind.strikes_a_process() && key != "seed" => {
+                return Err(format!("`{}` takes only the key `seed`", self.kind));
+            }
             "lane" | "device" if self.target.is_some() => {
                 return Err("give `lane` or `device`, not both".into());
             }
@@ -101,6 +108,7 @@ impl Fault {
             }
             "device" => self.target = Some(Target::Device(value.into())),
             "launch" => self.launch = Some(parse(key, value, "a number from 0")?),
+            "step" => self.step = Some(parse(key, value, "a number from 0")?),
             "after" => self.after = parse(key, value, "a number from 0")?,
             "seed" => self.seed = parse(key, value, "a whole number")?,
             "common" => self.common = flag()?,
@@ -118,8 +126,8 @@ impl Fault {
             "code" if self.kind == FaultKind::Xid => self.code = parse(key, value, "an Xid")?,
             _ => {
                 return Err(format!(
-                    "`{key}` is no key of `{}`; the keys are lane, device, launch, after, rate, \
-                     data, persistent, seed and common, ms for slow, late_ballot and lost, and \
+                    "`{key}` is no key of `{}`; the keys are lane, device, launch, step, after, \
+                     rate, data, persistent, seed and common, ms for slow, late_ballot and lost, and \
                      code for xid",
                     self.kind
                 ));
@@ -177,6 +185,7 @@ impl fmt::Display for Fault {
             target,
             self.common.then(|| "common=true".into()),
             self.launch.map(|launch| format!("launch={launch}")),
+            self.step.map(|step| format!("step={step}")),
             (self.after > 0).then(|| format!("after={}", self.after)),
             (self.seed > 0).then(|| format!("seed={}", self.seed)),
         ];

@@ -1,13 +1,15 @@
 //! A wrapper around a lane that carries out the injections that it is armed with.
 
 use super::damage::{Extent, locate};
+use super::register::RegisterFlips;
 use super::{FaultKind, Injection, Victim};
+use crate::link::Request;
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use tercet_backends::{
     Binding, CallSite, ExportHandle, Hashing, Inspection, Lane, Memory, Program, Programs,
-    SharedSlab, StagingMemory, VariableCopy,
+    SharedSlab, StagingMemory, VariableCopy, WorkerSpec,
 };
 use tercet_core::{Failure, Range};
 use tercet_policies::{Blame, ErrorKind};
@@ -24,6 +26,9 @@ pub(super) struct FaultyLane {
     shadows: Vec<(Memory, Option<Memory>)>,
     /// The buffers that the current call of a function has got, by their operands.
     addressed: HashMap<u32, Memory>,
+    /// Those among them that it may write.
+    writable: Vec<Memory>,
+    registers: RegisterFlips,
     /// Launches since arming.
     steps: u64,
     /// What a stuck hasher repeats.
@@ -36,6 +41,7 @@ pub(super) struct FaultyLane {
 impl FaultyLane {
     pub fn new(
         lane: Box<dyn Lane>,
+        spec: &WorkerSpec,
         own_process: bool,
         hung_up: impl Fn() -> bool + Send + 'static,
     ) -> Self {
@@ -46,6 +52,8 @@ impl FaultyLane {
             lens: HashMap::new(),
             shadows: Vec::new(),
             addressed: HashMap::new(),
+            writable: Vec::new(),
+            registers: RegisterFlips::new(spec),
             steps: 0,
             last_digest: Digest::default(),
             own_process,
@@ -56,6 +64,12 @@ impl FaultyLane {
     /// Adds an injection for the next request.
     pub fn arm(&mut self, injection: Injection) {
         self.armed.push(injection);
+    }
+
+    /// Notes a request that is about to be carried out.
+    pub fn note(&mut self, request: &Request) {
+        let is_wanted = self.armed.iter().any(|it| it.kind == FaultKind::Register);
+        self.registers.note(&mut *self.lane, request, is_wanted);
     }
 
     /// Ends a request, and gives the injections that found nothing to damage.
@@ -191,7 +205,16 @@ impl FaultyLane {
             self.bound(args, false).into_iter().partition(is_shadow);
         let step = self.steps;
         self.damage(&written, |it| it.kind == FaultKind::Intermediate && it.step <= step)?;
+        let mut all: Vec<_> = self.lens.iter().map(|(&memory, &len)| (memory, len)).collect();
+        all.sort_unstable_by_key(|&(Memory(number), _)| number);
+        self.damage(&all, |it| it.kind == FaultKind::DeviceMemory && it.step == step)?;
         self.damage(&inputs, |injection| injection.kind == FaultKind::Input)
+    }
+
+    /// Damages what the step that has just run has `written`, so that later steps build on that.
+    fn damage_within_sequence(&mut self, written: &[Extent]) -> Result<(), Failure> {
+        let step = self.steps.checked_sub(1);
+        self.damage(written, |it| it.kind.victim() == Victim::Output && Some(it.step) == step)
     }
 
     fn inspect_with_faults(&mut self, inspections: &mut [Inspection]) -> Result<(), Failure> {
@@ -326,33 +349,53 @@ impl Lane for FaultyLane {
         self.damage_inputs(args)?;
         let step = self.steps;
         self.steps += 1;
-        let skips = |it: &Injection| matches!(it.kind, FaultKind::Skip | FaultKind::Group);
-        match self.take_if(|injection| skips(injection) && injection.step == step) {
-            Some(Injection { kind: FaultKind::Skip, .. }) => Ok(()),
-            Some(injection) => self.launch_without_group(injection, program, range, args),
-            None => self.lane.launch(program, range, args),
+        let changes_run = |it: &Injection| {
+            matches!(it.kind, FaultKind::Skip | FaultKind::Group | FaultKind::Register)
+        };
+        match self.take_if(|injection| changes_run(injection) && injection.step == step) {
+            Some(Injection { kind: FaultKind::Skip, .. }) => {}
+            Some(injection @ Injection { kind: FaultKind::Group, .. }) => {
+                self.launch_without_group(injection, program, range, args)?;
+            }
+            Some(injection) => {
+                if !self.registers.launch(&mut *self.lane, injection, range, args)? {
+                    self.missed.push(injection);
+                    self.lane.launch(program, range, args)?;
+                }
+            }
+            None => self.lane.launch(program, range, args)?,
         }
+        self.damage_within_sequence(&self.bound(args, true))
     }
 
     fn begin_call(&mut self, args: &[Binding<'_>]) -> Result<CallSite, Failure> {
-        self.fail_or_delay()?;
-        self.damage_inputs(args)?;
-        self.steps += u64::from(!self.armed.is_empty());
+        if !self.armed.is_empty() {
+            self.fail_or_delay()?;
+            self.damage_inputs(args)?;
+            self.steps += 1;
+        }
         self.addressed.clear();
+        self.writable.clear();
         self.lane.begin_call(args)
     }
 
     fn address(&mut self, buffer: &Binding<'_>) -> Result<*mut u8, Failure> {
-        if let (&Binding::Buffer { memory, operand, .. }, false) = (buffer, self.armed.is_empty()) {
+        if let &Binding::Buffer { memory, operand, writable, .. } = buffer
+            && !self.armed.is_empty()
+        {
             // An output that was resized has left its first shadow.
             let left = self.addressed.insert(operand, memory).filter(|&old| old != memory);
             self.shadows.retain(|&(shadow, _)| Some(shadow) != left);
+            self.writable.retain(|&other| other != memory && Some(other) != left);
+            self.writable.extend(writable.then_some(memory));
         }
         self.lane.address(buffer)
     }
 
     fn end_call(&mut self) -> Result<(), Failure> {
-        self.lane.end_call()
+        self.lane.end_call()?;
+        let written: Vec<_> = self.writable.iter().map(|&memory| self.extent(memory)).collect();
+        self.damage_within_sequence(&written)
     }
 
     fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {

@@ -4,7 +4,7 @@
 use super::faulty_lane::FaultyLane;
 use super::{FaultKind, Victim};
 use crate::link::{Disconnected, LaneEnd, LinkedLane, Request, Response};
-use tercet_backends::Lane;
+use tercet_backends::{Lane, WorkerSpec};
 use tercet_core::Reply;
 
 pub(crate) struct FaultyLink {
@@ -14,9 +14,9 @@ pub(crate) struct FaultyLink {
 
 impl FaultyLink {
     /// If the lane is in its `own_process`, an injected crash kills that process.
-    pub fn new(lane: Box<dyn Lane>, end: LaneEnd, own_process: bool) -> Self {
+    pub fn new(lane: Box<dyn Lane>, end: LaneEnd, spec: &WorkerSpec, own_process: bool) -> Self {
         let memory = end.memory().clone();
-        Self { lane: FaultyLane::new(lane, own_process, move || memory.is_closed()), end }
+        Self { lane: FaultyLane::new(lane, spec, own_process, move || memory.is_closed()), end }
     }
 }
 
@@ -33,7 +33,10 @@ impl LinkedLane for FaultyLink {
                 Request::Begin(_) if let Err(failure) = self.lane.fail_or_delay() => {
                     self.reply(Reply::Failed(failure))?;
                 }
-                request => return Ok(request),
+                request => {
+                    self.lane.note(&request);
+                    return Ok(request);
+                }
             }
         }
     }

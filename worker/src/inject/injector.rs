@@ -184,21 +184,23 @@ impl Injector {
     fn injection(&self, id: Option<u64>, fault: &Fault, draw: u64, request: &Request) -> Injection {
         let Fault { kind, duration, .. } = *fault;
         let steps = match request {
-            Request::Task(Task::Run(run)) => {
-                let launched = run.work.steps.iter().filter(|step| !step.range.is_empty()).count();
-                let iterations = run.work.iterations.end.saturating_sub(run.work.iterations.start);
-                iterations.saturating_mul(launched as u64)
-            }
+            Request::Task(Task::Run(run)) => run.work.launches(),
             _ => 0,
         };
         // Nothing has been written before the first step.
         let first = u64::from(kind == FaultKind::Intermediate);
+        let drawn = || first + draw.checked_rem(steps.saturating_sub(first)).unwrap_or(0);
+        let step = match fault.step.and_then(|step| step.checked_rem(steps)) {
+            Some(step) => step,
+            None if kind.victim() == Victim::Output => u64::MAX,
+            None => drawn(),
+        };
         let is_delay = matches!(kind, FaultKind::Slow | FaultKind::LateBallot);
         Injection {
             fault: id,
             kind,
             draw,
-            step: first + draw.checked_rem(steps.saturating_sub(first)).unwrap_or(0),
+            step,
             duration: duration.unwrap_or(if is_delay { USUAL_DELAY } else { Duration::MAX }),
             unchecked: self.unchecked && kind == FaultKind::Upload,
         }

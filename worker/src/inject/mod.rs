@@ -11,6 +11,7 @@
 //! - `faulty_link`: wraps the lane's end of the link. It receives injections, and spoils replies.
 //! - `faulty_lane`: wraps the lane, and spoils its work.
 //! - `damage`: which bits an injection changes.
+//! - `register`: flips a bit in a register, by adding to a kernel's PTX.
 //!
 //! Both sides use `random` for their choices, and `victim` to group the kinds of fault.
 
@@ -20,8 +21,10 @@ mod faulty_lane;
 mod faulty_link;
 mod injector;
 mod random;
+mod register;
 mod victim;
 
+pub use crate::link::live_link_bytes;
 pub use crate::link::messages::fault_kind::FaultKind;
 pub use crate::link::messages::injection::Injection;
 pub use fault::{Fault, FaultSyntax, Recurrence, Target};

@@ -23,6 +23,12 @@ pub enum Victim {
     Sensors,
     /// The host's count of the ballots.
     Voter,
+    /// Any place on a device, whatever it holds.
+    Device,
+    /// The memory of the coordinator, the process that calls Tercet. Only a campaign can strike it.
+    Coordinator,
+    /// The memory of a worker process, or of its links. Only a campaign can strike it.
+    Worker,
 }
 
 impl FaultKind {
@@ -39,7 +45,22 @@ impl FaultKind {
             Slow | Hang | Crash | Lost | OutOfMemory => Victim::Lane,
             Xid | Hot => Victim::Sensors,
             Voter => Victim::Voter,
+            DeviceMemory | Register => Victim::Device,
+            CoordinatorHeap | CoordinatorInteger | CoordinatorStack | CoordinatorCode => {
+                Victim::Coordinator
+            }
+            WorkerHeap | WorkerInteger | WorkerStack | WorkerCode | Link => Victim::Worker,
         }
+    }
+
+    /// Whether it flips a bit wherever chance has it, so that anything may follow.
+    pub fn is_upset(self) -> bool {
+        self.victim() == Victim::Device || self.strikes_a_process()
+    }
+
+    /// Whether another process must inject it.
+    pub fn strikes_a_process(self) -> bool {
+        matches!(self.victim(), Victim::Coordinator | Victim::Worker)
     }
 
     /// Whether it changes the bytes of a buffer.

@@ -47,6 +47,8 @@ pub use output::without_worker_output;
 pub use parent_end::fuzz_frames;
 pub use parent_end::{Incoming, Link, SharedBytes};
 pub(crate) use region::Region;
+#[cfg(feature = "inject")]
+pub use region::live_link_bytes;
 pub use spinner::Spinner;
 pub use staging::{Cancelled, StagingArea};
 pub(crate) use stream::Disconnected;

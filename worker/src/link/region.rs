@@ -79,6 +79,27 @@ impl Region {
     }
 }
 
+/// The offsets that are in use in `len` bytes of links, of which `word_at` reads one word: those of
+/// the cursors and flags, and those of the messages on their way.
+#[cfg(feature = "inject")]
+pub fn live_link_bytes(len: u64, word_at: impl Fn(u64) -> u64) -> [Vec<u64>; 2] {
+    let (field_len, ring_len) =
+        (size_of::<CacheAligned<u64>>() as u64, LinkMemory::RING_LEN as u64);
+    let (mut header, mut messages) = (Vec::new(), Vec::new());
+    for link in (0..len).step_by(LINK_LEN).filter(|&link| word_at(link) > 0) {
+        let fields = (0..size_of::<Header<u32, u64>>() as u64).step_by(field_len as usize);
+        header.extend(fields.flat_map(|field| link + field..link + field + 8));
+        // The header begins with each ring's two cursors.
+        for ring in 0..2 {
+            let [written, read] = [0, 1].map(|at| word_at(link + (2 * ring + at) * field_len));
+            let start = link + HEADER_PAGE_LEN as u64 + ring * ring_len;
+            messages
+                .extend((read..written).take(ring_len as usize).map(|at| start + at % ring_len));
+        }
+    }
+    [header, messages]
+}
+
 /// One link's part of a region.
 #[derive(Clone, Debug)]
 pub(crate) struct LinkMemory {

@@ -110,8 +110,9 @@ impl<'a> Queue<'a> {
         end.set_own_core(self.spec.spins_on(self.index));
         let own_process = self.exports.is_some();
         let server = LaneServer::new(self.spec, self.values, self.exports);
-        let _ =
-            catch_unwind(AssertUnwindSafe(|| server.serve(join(lane, end, own_process), begun)));
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            server.serve(join(lane, end, self.spec, own_process), begun)
+        }));
         // When one queue stops the whole process ends, which the parent notices at once.
         if own_process {
             exit(1);
@@ -126,11 +127,16 @@ fn decline(mut end: LaneEnd, why: &Failure) {
 }
 
 /// The one place where fault injection enters a worker.
-fn join(lane: Box<dyn Lane>, end: LaneEnd, own_process: bool) -> impl LinkedLane {
+fn join(
+    lane: Box<dyn Lane>,
+    end: LaneEnd,
+    spec: &WorkerSpec,
+    own_process: bool,
+) -> impl LinkedLane {
     cfg_select! {
-        feature = "inject" => crate::inject::FaultyLink::new(lane, end, own_process),
+        feature = "inject" => crate::inject::FaultyLink::new(lane, end, spec, own_process),
         _ => {
-            let _ = own_process;
+            let _ = (spec, own_process);
             (lane, end)
         }
     }

@@ -13,7 +13,7 @@ use serde_json::json;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
-use tercet::campaign::{Campaign, Mix, Size};
+use tercet::campaign::{Campaign, Mix, Size, serve};
 use tercet::inject::Fault;
 use tercet::{Blame, ErrorKind};
 use tercet_job::campaign::{Heading, JobWorkload, Report, load_claim};
@@ -33,8 +33,8 @@ pub struct Args {
     /// status
     #[arg(long, value_name = "FILE", conflicts_with_all = ["trials", "mix", "inject"])]
     claim: Option<PathBuf>,
-    /// What faults are drawn from: every model on one lane, those that damage data, or faults
-    /// common to several lanes
+    /// What faults are drawn from: every model on one lane, those that damage data, faults
+    /// common to several lanes, or real bit flips in the job's own processes
     #[arg(long, value_name = "NAME", default_value = "single", value_parser = Mix::NAMES)]
     mix: String,
     /// Draw from these faults instead, such as `stuck:persistent=true`; may be given several times
@@ -58,6 +58,9 @@ pub struct Args {
     /// Run only the trial with this number, of the campaign that the other options describe
     #[arg(long, value_name = "TRIAL", conflicts_with = "report")]
     replay: Option<u64>,
+    /// Be a child process of the campaign that the other options describe
+    #[arg(long, hide = true)]
+    serve: bool,
 }
 
 impl Args {
@@ -81,7 +84,15 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
     let (job, policy) = (load_job(&args.job)?, options.load_policy()?);
     warn_of_misspelt_tables(&policy, job.kernels());
     // The findings have the digest of the whole policy. The trials themselves never beat.
-    let workload = JobWorkload::new(&job, || options.runtime_with_heartbeat(policy.clone()))?
+    let workload = JobWorkload::new(&job, || options.runtime_with_heartbeat(policy.clone()))?;
+    if args.serve {
+        return serve(&workload).map(|()| Output::new(&json!({ "ok": true }), String::new()));
+    }
+    let mut own_args: Vec<_> = std::env::args_os().skip(1).collect();
+    let end_of_options = own_args.iter().position(|word| word == "--").unwrap_or(own_args.len());
+    own_args.insert(end_of_options, "--serve".into());
+    let workload = workload
+        .with_child("/proc/self/exe", own_args)
         .on_progress(progress_bar()?)
         .cancellation(cancel_on_signal()?);
     if let Some(number) = args.replay {

@@ -1,28 +1,23 @@
 //! A campaign's findings for a terminal.
 
 use crate::output::table;
-use tercet::campaign::{Arm, Outcome, Summary, Trial};
+use tercet::campaign::{Arm, Summary, Trial};
 use tercet_job::campaign::text::{figures, flaws, time};
 
 /// The most flawed trials that a terminal shows.
 const MAX_SHOWN: usize = 10;
 
 pub fn summary(summary: &Summary) -> String {
+    let outcomes = summary.outcomes();
     let row = |name: &str, Arm { counts, seconds, .. }: &Arm| {
-        let of = |outcome| counts.of(outcome).to_string();
         let rate = if counts.trials == 0 { 0.0 } else { counts.trials as f64 / seconds };
-        [
-            name.into(),
-            counts.trials.to_string(),
-            of(Outcome::Benign),
-            of(Outcome::Corrected),
-            of(Outcome::Detected),
-            of(Outcome::Silent),
-            format!("{rate:.0}"),
-        ]
+        let counted = outcomes.iter().map(|&outcome| counts.of(outcome).to_string());
+        let first = [name.into(), counts.trials.to_string()].into_iter();
+        first.chain(counted).chain([format!("{rate:.0}")]).collect::<Vec<_>>()
     };
+    let names = ["", "trials"].into_iter().chain(outcomes.iter().map(|outcome| outcome.name()));
     let mut text = table(
-        ["", "trials", "benign", "corrected", "detected", "silent", "per second"],
+        names.chain(["per second"]).collect::<Vec<_>>(),
         [row("protected", &summary.protected), row("unprotected", &summary.unprotected)],
     );
     text.push('\n');

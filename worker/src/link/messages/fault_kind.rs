@@ -61,5 +61,27 @@ named_enum! {
         Hot = "hot",
         /// The voter gives a wrong verdict.
         Voter = "voter",
+        /// One bit flips in any of the lane's buffers, in use or not.
+        DeviceMemory = "device_memory",
+        /// One bit flips in a register of one thread, while a kernel runs on a CUDA lane.
+        Register = "register",
+        /// One bit flips in a live word of the coordinator's heap.
+        CoordinatorHeap = "coordinator_heap",
+        /// The same, in a word that holds a small integer or an id.
+        CoordinatorInteger = "coordinator_integer",
+        /// One bit flips in the stack of one of the coordinator's threads.
+        CoordinatorStack = "coordinator_stack",
+        /// One bit flips in machine code that the coordinator is using.
+        CoordinatorCode = "coordinator_code",
+        /// One bit flips in a live word of a worker's heap.
+        WorkerHeap = "worker_heap",
+        /// The same, in a word that holds a small integer or an id.
+        WorkerInteger = "worker_integer",
+        /// One bit flips in the stack of one of a worker's lanes.
+        WorkerStack = "worker_stack",
+        /// One bit flips in machine code that a worker is using.
+        WorkerCode = "worker_code",
+        /// One bit flips in a link to a worker: in a cursor, a flag or a message on its way.
+        Link = "link",
     }
 }

@@ -56,9 +56,9 @@ pub mod campaign;
 #[cfg(feature = "inject")]
 pub use api::inject;
 pub use api::{
-    Buffer, Builder, Canceller, Cycle, Image, Kernel, LaneLimits, Launch, Operand, Outputs,
-    Pending, Prebuild, Probe, RawBuffer, Runtime, Scratch, Sequence, Sizes, Source, Transaction,
-    dynamic,
+    Buffer, Builder, Canceller, Cycle, Image, Kernel, LaneLimits, Launch, Library, Operand,
+    Outputs, Pending, Prebuild, Probe, RawBuffer, Runtime, Scratch, Sequence, Sizes, Source,
+    Transaction, dynamic,
 };
 pub use devices::inventory::{self, Inventory};
 pub use devices::{BACKENDS, Candidate, Rank, split_id};

@@ -69,7 +69,7 @@ pub use function::{
     Invocation, Number, Resize, panicked,
 };
 pub use host::{
-    HostLimit, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages,
+    HostLimit, Mapping, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages,
     survive_broken_pipes, thread_failure, total_host_memory, user_folder,
 };
 pub use kernel::{Code, Image, SourceReader, read_source};

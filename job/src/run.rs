@@ -133,6 +133,7 @@ impl Run {
         let LoggedLaunches { summary, listed, undefined_read } = log.finish();
         (self.receipt.summary, self.receipt.launches) = (summary, listed);
         self.record_health(runtime);
+        self.receipt.libraries = prepared.libraries();
         let Summary { launches, unanimous, masked, retried, unchecked, .. } = summary;
         tracing::info!(event = "summary", launches, unanimous, masked, retried, unchecked);
         let outputs = outputs?;
@@ -156,7 +157,12 @@ impl Run {
         }
     }
 
-    fn save(&mut self, job: &Job, outputs: &[(Layout, Bytes)]) -> Result<()> {
+    fn save(
+        &mut self,
+        prepared: &PreparedJob<'_>,
+        job: &Job,
+        outputs: &[(Layout, Bytes)],
+    ) -> Result<()> {
         let mut headers = Vec::new();
         for ((name, file), (layout, bytes)) in job.saved().zip(outputs) {
             let is_npy = Format::of(file.path()) == Format::Npy;
@@ -176,7 +182,11 @@ impl Run {
         let files: Vec<NewFile<'_>> =
             files.map(|((name, header), (_, bytes))| (*name, [header, &**bytes])).collect();
         let json = self.close(None)?;
-        self.folder.publish(&files, &json, &self.cancellation)
+        let check = || {
+            outputs.iter().try_for_each(|(_, bytes)| bytes.check())?;
+            prepared.check()
+        };
+        self.folder.publish(&files, &json, &self.cancellation, check)
     }
 
     fn close(&mut self, error: Option<&Error>) -> Result<Vec<u8>> {
@@ -192,6 +202,6 @@ impl PlannedRun<'_> {
         let _registration = run.cancellation.register(runtime)?;
         let prepared = run.prepare(job, runtime)?;
         let outputs = run.launch(job, runtime, &prepared)?;
-        run.save(job, &outputs)
+        run.save(&prepared, job, &outputs)
     }
 }

@@ -3,7 +3,10 @@
 use crate::array::{ArrayFile, Format, Layout, Selection};
 use crate::error::{Error, Result};
 use crate::files::{SavedName, TextFile};
-use crate::receipt::{RunReceipt, SavedOutput, check_output_digest, inconsistencies, seal};
+use crate::job_file::Launches;
+use crate::receipt::{
+    RunReceipt, SavedOutput, check_job_values, check_output_digest, inconsistencies, seal,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -23,6 +26,8 @@ pub struct Verification {
     pub receipt: RunReceipt,
     /// All that is wrong with the receipt or its files. Empty if the receipt verifies.
     pub discrepancies: Vec<String>,
+    /// How many launches were checked against the job's own values. `None` without the job file.
+    pub checked_against_job: Option<usize>,
     path: PathBuf,
 }
 
@@ -39,11 +44,21 @@ impl Verification {
     }
 }
 
-/// Votes again on the ballots in the receipt at `path`, and hashes the outputs beside it.
+/// Votes again on the ballots in the receipt at `path`, and hashes the outputs beside it. If the
+/// job file is still where the receipt says, and unchanged, the launches are checked against it.
 ///
 /// Only a file that cannot be read as a receipt is an error here. The rest is in the result.
 pub fn verify(path: impl AsRef<Path>) -> Result<Verification> {
-    let file = TextFile::read_at_most(path.as_ref(), MAX_RECEIPT_BYTES)?;
+    verify_with(path.as_ref(), None)
+}
+
+/// [`verify`], against the job file at `job`, which must be the one that was run.
+pub fn verify_against(path: impl AsRef<Path>, job: impl AsRef<Path>) -> Result<Verification> {
+    verify_with(path.as_ref(), Some(TextFile::read(job.as_ref())?))
+}
+
+fn verify_with(path: &Path, given_job: Option<TextFile>) -> Result<Verification> {
+    let file = TextFile::read_at_most(path, MAX_RECEIPT_BYTES)?;
     let (receipt, json) = parse(&file)?;
     let mut discrepancies: Vec<_> = inconsistencies(&receipt).collect();
     for (name, saved) in &receipt.outputs {
@@ -51,11 +66,24 @@ pub fn verify(path: impl AsRef<Path>) -> Result<Verification> {
         let found = checks.into_iter().filter_map(Result::err);
         discrepancies.extend(found.map(|what| format!("output `{name}`: {what}")));
     }
+    let is_its_job =
+        |job: &TextFile| receipt.job.as_ref().is_some_and(|it| it.digest == job.digest);
+    if let Some(other) = given_job.as_ref().filter(|job| !is_its_job(job)) {
+        discrepancies.push(format!("{} is not the job that was run", other.path.display()));
+    }
+    let named = receipt.job.as_ref().and_then(|job| job.file.as_deref()).map(Path::new);
+    let job = given_job.or_else(|| TextFile::read(named.filter(|path| path.is_file())?).ok());
+    let mut checked_against_job = None;
+    if let Some(job) = job.filter(is_its_job) {
+        let (checked, found) = check_job_values(&receipt, &Launches::parse(&job)?);
+        checked_against_job = Some(checked);
+        discrepancies.extend(found);
+    }
     if seal::of(json) != receipt.seal {
         let edited = "the receipt does not match its seal, so it changed after it was written";
         discrepancies.push(edited.into());
     }
-    Ok(Verification { receipt, discrepancies, path: file.path })
+    Ok(Verification { receipt, discrepancies, checked_against_job, path: file.path })
 }
 
 /// The receipt, and its JSON as written, which is what the seal covers.

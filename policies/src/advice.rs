@@ -24,7 +24,7 @@ named_enum! {
 }
 
 /// The `[health]` table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HealthRules {
     /// How often each device is read. `None` reads nothing.
     pub interval: Option<Duration>,

@@ -15,7 +15,7 @@ pub const MOST_SILENCE: Duration = Duration::from_secs(300);
 const LONGEST_NAME: usize = 63;
 
 /// The `[nats]` table. It holds the paths of secrets, and never a secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Nats {
     /// The brokers' addresses. If there are any, lanes are on the agents that they reach.
     pub servers: heapless::Vec<String, 16>,

@@ -6,7 +6,7 @@ use alloc::string::String;
 use core::time::Duration;
 
 /// A whole policy. The default is what an empty file gives.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Policy {
     /// The rules for every kernel that has none of its own.
     pub rules: Rules,
@@ -49,7 +49,7 @@ impl Policy {
 }
 
 /// The `[checkpoint]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Checkpoint {
     /// Without checkpoints, losing every lane that holds a result gives the `basic` guarantee.
     pub enabled: bool,
@@ -66,7 +66,7 @@ impl Default for Checkpoint {
 }
 
 /// The `[scrub]` table. `None` turns a check off.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scrub {
     /// How often idle buffers are hashed again, on the lanes and on the host.
     pub buffers: Option<Duration>,
@@ -92,7 +92,7 @@ named_enum! {
 }
 
 /// The `[queue]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Queue {
     /// Calls that may be admitted and not yet finished.
     pub depth: usize,
@@ -109,7 +109,7 @@ impl Default for Queue {
 }
 
 /// The `[workers]` table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Workers {
     /// Keep a started spare for each worker process, so that a replacement is quick.
     pub spare: bool,
@@ -136,7 +136,7 @@ impl Default for Workers {
 }
 
 /// The `[heartbeat]` table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Heartbeat {
     /// The absolute path of the file, FIFO or watchdog device that each beat is written to.
     pub path: Option<String>,

@@ -27,7 +27,7 @@ pub type Actions = heapless::Vec<Action, MAX_ACTIONS>;
 
 /// The `[recovery]` table: a launch's first failure of a kind takes that kind's first action,
 /// its second the second, and so on. When the list runs out, the launch fails.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Recovery {
     actions: [Actions; ErrorKind::ALL.len()],
     /// The pause before the first retry. It doubles with each further one.

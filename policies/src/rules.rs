@@ -11,7 +11,7 @@ pub const MAX_LANES: usize = 15;
 pub type BackendName = heapless::String<16>;
 
 /// The rules that a launch runs under.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rules {
     /// How many lanes vote, and how far apart.
     pub redundancy: Redundancy,
@@ -35,7 +35,7 @@ impl Rules {
 }
 
 /// The `[redundancy]` table.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Redundancy {
     /// Lanes started at once. 2 is "pair first": a third runs only if they do not agree.
     pub replicas: usize,
@@ -79,7 +79,7 @@ impl Default for Redundancy {
 }
 
 /// The `[deadline]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Deadline {
     /// For one run on one lane. A lane that takes longer has its worker replaced.
     pub attempt: Duration,
@@ -120,7 +120,7 @@ named_enum! {
 }
 
 /// The `[schedule]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
     /// The priority of a launch whose caller gives none.
     pub priority: Priority,
@@ -133,7 +133,7 @@ impl Default for Schedule {
 }
 
 /// The `[quarantine]` table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Quarantine {
     /// Strikes within `window` that quarantine a lane or device; at most [`Self::MAX_STRIKES`].
     pub strikes: usize,

@@ -5,7 +5,9 @@ use super::operation::{CallOptions, Operation, Outcome};
 use super::runtime::Runtime;
 use crate::driver::{Given, Handle, Submission};
 use crate::error::{Error, Result};
-use crate::memory::{self, Bytes, Hashed, HostBytes, PIECE_LEN, gather};
+use crate::memory::{
+    self, Bytes, CACHED_LEN, Hashed, HostBytes, PIECE_LEN, changed_on_arrival, gather,
+};
 use std::fs::File;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -92,18 +94,23 @@ impl Runtime {
 
 /// A buffer whose element type is known only at run time. Clones share it.
 #[derive(Clone, Debug)]
-pub struct RawBuffer(pub(crate) Arc<Registered>);
+pub struct RawBuffer(pub(crate) Arc<Registered>, BufferId);
 
 #[derive(Debug)]
 pub(crate) struct Registered {
     pub runtime: Arc<RuntimeInner>,
-    pub id: BufferId,
+    id: BufferId,
     element: Element,
     /// `None` if it is resizable.
     len: Option<u64>,
 }
 
 impl RawBuffer {
+    /// The handle has its own copy, since a flip in its pointer could lead to another buffer.
+    pub(crate) fn id(&self) -> BufferId {
+        self.1
+    }
+
     /// Registers a buffer of `count` elements. It holds nothing until it is written.
     pub(crate) fn register(
         runtime: &Arc<RuntimeInner>,
@@ -117,7 +124,10 @@ impl RawBuffer {
         let id = runtime
             .shared
             .with(|driver, _| driver.engine_mut().add_buffer(name.map(Arc::from), element, len));
-        Ok(Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: Some(len) })))
+        Ok(Self(
+            Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: Some(len) }),
+            id,
+        ))
     }
 
     fn resizable(runtime: &Arc<RuntimeInner>, name: Option<&str>, element: Element) -> Self {
@@ -126,12 +136,12 @@ impl RawBuffer {
             driver.engine_mut().describe_buffer(id, |about| about.resizable = true);
             id
         });
-        Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: None }))
+        Self(Arc::new(Registered { runtime: Arc::clone(runtime), id, element, len: None }), id)
     }
 
     /// Waits for the earlier calls that write it. Before a change, also for those that read it.
     fn await_earlier_calls(&self, before_change: bool) -> Result<()> {
-        let (shared, id) = (&self.0.runtime.shared, self.0.id);
+        let (shared, id) = (&self.0.runtime.shared, self.id());
         if !shared.with(|driver, _| driver.engine().is_in_use(id)) {
             return Ok(());
         }
@@ -147,7 +157,8 @@ impl RawBuffer {
             // This cannot return an error, so after a timeout it gives the size as it is now.
             let _ = self.await_earlier_calls(false);
         }
-        let size = self.0.runtime.shared.with(|driver, _| driver.engine().buffer_size(self.0.id));
+        let size =
+            self.0.runtime.shared.with(|driver, _| driver.engine_mut().buffer_size(self.id()));
         size.unwrap_or_default()
     }
 
@@ -193,7 +204,7 @@ impl RawBuffer {
         layout.check_within(size as usize).map_err(Error::invalid)?;
         let (fields, layout) = (Some(layout.fields()), Some(layout.clone()));
         self.await_earlier_calls(true)?;
-        self.describe(|about| (about.fields, about.layout) = (fields, layout));
+        self.describe(|about| (about.fields, about.layout) = (fields.clone(), layout.clone()));
         Ok(())
     }
 
@@ -213,11 +224,11 @@ impl RawBuffer {
         Ok(())
     }
 
-    pub(crate) fn describe(&self, change: impl FnOnce(&mut Description)) {
+    pub(crate) fn describe(&self, change: impl Fn(&mut Description)) {
         self.0
             .runtime
             .shared
-            .with(|driver, _| driver.engine_mut().describe_buffer(self.0.id, change));
+            .with(|driver, _| driver.engine_mut().describe_buffer(self.id(), change));
     }
 
     /// Replaces its contents.
@@ -227,7 +238,7 @@ impl RawBuffer {
 
     /// Its contents, verified on the host against their digest.
     pub fn read_bytes(&self) -> Result<Bytes> {
-        contents(self.reading(CallOptions::default()).wait())
+        checked_contents(self.reading(CallOptions::default()).wait())
     }
 
     /// The call that makes it hold `bytes`, or zeros.
@@ -255,9 +266,12 @@ impl RawBuffer {
         let (copy, digest) = match bytes {
             Some(bytes) => {
                 check_len(bytes, self.fixed_len()?)?;
-                self.new_copy(|copy| Ok(copy.fill(bytes)))?
+                self.new_copy(|copy| Ok(copy.fill(bytes)?))?
             }
-            None => memory::hashed(Arc::new(HostBytes::zeroed(self.fixed_len()?)?)),
+            None => {
+                let mut zeros = HostBytes::zeroed(self.fixed_len()?)?;
+                zeros.hash_zeros().map(|digest| (Arc::new(zeros), digest))?
+            }
         };
         produced.map_or(Ok(()), |produced| check_digest(digest, produced))?;
         Ok((copy, digest))
@@ -265,13 +279,26 @@ impl RawBuffer {
 
     /// Makes it hold the bytes of `file` from `offset` on, and gives their digest.
     pub(crate) fn write_from_file(&self, file: &File, offset: u64) -> Result<Digest> {
-        let read = |number: usize, piece: &mut [u8]| {
-            file.read_exact_at(piece, offset.saturating_add(number as u64 * PIECE_LEN as u64))
-        };
         let unreadable =
             |cause| Error::invalid(format!("the file cannot be read: {cause}")).with_source(cause);
-        let (copy, digest) =
-            self.new_copy(|copy| gather(copy.as_mut(), read).map_err(unreadable))?;
+        let read_at = |at: usize, bytes: &mut [u8]| {
+            file.read_exact_at(bytes, offset.saturating_add(at as u64)).map_err(unreadable)
+        };
+        let read = |number, piece: &mut [u8]| read_at(number * PIECE_LEN, piece);
+        // A file has no digest, so only a second reading shows a flip before the hash.
+        let confirm = |number: usize, piece: &[u8]| {
+            let mut again = vec![0; piece.len().min(CACHED_LEN)];
+            let mut parts =
+                (number * PIECE_LEN..).step_by(CACHED_LEN).zip(piece.chunks(CACHED_LEN));
+            parts.try_for_each(|(at, part)| {
+                again.truncate(part.len());
+                read_at(at, &mut again)?;
+                Ok((again == part).then_some(()).ok_or_else(changed_on_arrival)?)
+            })
+        };
+        let (copy, digest) = self.new_copy(|copy| {
+            gather(copy.as_mut(), read, confirm).map(|(digest, parity)| copy.seal(digest, parity))
+        })?;
         let called = self.0.runtime.shared.now();
         self.submit_write((copy, digest), true, called, CallOptions::default())
             .wait()
@@ -293,7 +320,7 @@ impl RawBuffer {
         options: CallOptions,
     ) -> Operation<'_> {
         let shared = &self.0.runtime.shared;
-        let write = Submission::Write { buffer: self.0.id, bytes, digest, eager };
+        let write = Submission::Write { buffer: self.id(), bytes, digest, eager };
         Operation::new(shared, write, called, shared.policy().rules.deadline.launch, options)
             .in_span(tracing::debug_span!("write", bytes = self.0.len))
     }
@@ -302,7 +329,7 @@ impl RawBuffer {
         let shared = &self.0.runtime.shared;
         Operation::new(
             shared,
-            Call::Read(self.0.id).into(),
+            Call::Read(self.id()).into(),
             shared.now(),
             shared.policy().rules.deadline.launch,
             options,
@@ -318,9 +345,17 @@ impl Drop for Registered {
 }
 
 impl Bytes {
-    /// Fills a slice of the same length, with several threads if it is large.
+    /// Fills a slice of the same length, with several threads if it is large, and does
+    /// [`check`](Self::check) on what has arrived.
     pub fn copy_to(&self, to: &mut [u8]) -> Result<()> {
-        check_len(to, self.len() as u64).map(|()| self.fill(to))
+        check_len(to, self.len() as u64)?;
+        Ok(self.fill(to)?)
+    }
+
+    /// Fails with `internal` if a bit has flipped in them since they were hashed. This is far quicker
+    /// than a hash. They were checked when they were handed over; do it again if you keep them long.
+    pub fn check(&self) -> Result<()> {
+        Ok(self.check_in_place()?)
     }
 }
 
@@ -337,6 +372,12 @@ pub(super) fn check_digest(found: Digest, produced: Digest) -> Result<()> {
     })
 }
 
+/// For a caller that uses the bytes where they lie.
+pub(crate) fn checked_contents(read: Result<Outcome>) -> Result<Bytes> {
+    contents(read).and_then(|bytes| bytes.check().map(|()| bytes))
+}
+
+/// They are checked only as they are copied out.
 pub(crate) fn contents(read: Result<Outcome>) -> Result<Bytes> {
     match read?.given {
         Given::Bytes(bytes) => Ok(bytes),
@@ -368,11 +409,11 @@ pub trait Operand {
 }
 
 /// Which buffer an [`Operand`] is, with no way to its contents.
-pub struct Identity<'a>(pub(crate) &'a Registered);
+pub struct Identity<'a>(pub(crate) &'a RawBuffer);
 
 impl Operand for RawBuffer {
     fn identity(&self) -> Identity<'_> {
-        Identity(&self.0)
+        Identity(self)
     }
 }
 
@@ -433,7 +474,7 @@ impl<T: Number> Buffer<T> {
 
     /// Its contents, verified on the host against their digest.
     pub fn read(&self) -> Result<Vec<T>> {
-        to_vec(&self.raw.read_bytes()?)
+        to_vec(&contents(self.reading(CallOptions::default()).wait())?)
     }
 
     /// Fills a slice of the same length. On an error the slice is untouched.

@@ -1,6 +1,6 @@
 //! One deadline for several calls.
 
-use super::buffer::{Buffer, RawBuffer, contents};
+use super::buffer::{Buffer, RawBuffer, checked_contents, contents};
 use super::launch::Sequence;
 use super::operation::CallOptions;
 use super::runtime::Runtime;
@@ -67,6 +67,12 @@ impl Cycle {
 
     /// As [`RawBuffer::read_bytes`].
     pub fn read_bytes(&self, buffer: &RawBuffer) -> Result<Bytes> {
+        checked_contents(buffer.reading(self.options).wait())
+    }
+
+    /// The same for a caller who goes on with [`Bytes::copy_to`], which makes the last check.
+    #[doc(hidden)]
+    pub fn read_for_copy(&self, buffer: &RawBuffer) -> Result<Bytes> {
         contents(buffer.reading(self.options).wait())
     }
 

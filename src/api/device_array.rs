@@ -70,7 +70,7 @@ impl<'a> Transfer<'a> {
     /// Fills the array straight from a lane. False if that did not give it the right bytes.
     fn read_directly(&self, buffer: &RawBuffer) -> Result<bool> {
         let Some(slab) = self.slab(true) else { return Ok(false) };
-        match self.submit(Submission::Share(buffer.0.id, self.lanes, Arc::clone(&slab)))? {
+        match self.submit(Submission::Share(buffer.id(), self.lanes, Arc::clone(&slab)))? {
             Given::Shared(digest) => Ok(slab.transfer(self.array, self.by)? == digest),
             _ => Ok(false),
         }
@@ -116,7 +116,7 @@ impl Cycle {
         let Some(slab) = transfer.slab(false) else { return Ok(false) };
         let found = slab.transfer(array, transfer.by)?;
         digest.map_or(Ok(()), |produced| check_digest(found, produced))?;
-        let (buffer, on) = (buffer.0.id, transfer.lanes);
+        let (buffer, on) = (buffer.id(), transfer.lanes);
         transfer
             .submit(Submission::WriteShared { buffer, slab, len, digest: found, on })
             .map(|_| true)

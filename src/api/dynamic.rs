@@ -6,12 +6,14 @@ use super::kernel::Kernel;
 use super::launch::Launch;
 use super::source::Source;
 use crate::error::{Error, Result};
+use std::hash::{Hash, Hasher};
 use tercet_backends::{Format, FunctionKind, Language};
 use tercet_core::{Access, Arg, Element, Scalar, Shape, Signature, StructLayout};
+use tercet_voter::Checksummed;
 
 pub use super::literal::{Converted, Literal};
 pub use super::source::Contents;
-pub use tercet_core::{Param, ParamKind, Type};
+pub use tercet_core::{IdCounter, Param, ParamKind, Type};
 
 /// The element with a job file's name for it, or `structN` for a struct of N bytes.
 pub fn element(name: &str) -> Result<Element> {
@@ -106,6 +108,27 @@ impl AnyBuffer {
     }
 }
 
+/// By which buffer it is, so that what holds it can have a checksum.
+impl Hash for AnyBuffer {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.identity().0.id().hash(hasher);
+    }
+}
+
+/// By which kernel it is, so that what holds it can have a checksum.
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.id().hash(hasher);
+    }
+}
+
+/// Fails with `internal` if something that is kept for later, such as a prepared launch, has
+/// changed. `what` names it.
+pub fn check_kept<T: Hash>(kept: &Checksummed<T>, what: &str) -> Result<()> {
+    let damaged = || tercet_core::Error::damaged(&format!("{what} has changed")).into();
+    kept.is_intact().then_some(()).ok_or_else(damaged)
+}
+
 impl Operand for AnyBuffer {
     fn identity(&self) -> Identity<'_> {
         match self {
@@ -116,7 +139,7 @@ impl Operand for AnyBuffer {
 }
 
 /// What one of [`Launch`]'s methods would add.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Argument {
     /// As [`Launch::scalar`].
     Scalar(Scalar),
@@ -169,18 +192,19 @@ impl<'a> Launch<'a> {
     ) -> Self {
         for (name, argument) in arguments {
             name.into_iter().for_each(|name| self.name_next(name));
-            let arg = match argument {
-                Argument::Scalar(scalar) => Arg::Scalar(*scalar),
-                Argument::Input(buffer) => self.buffer_arg(buffer, Access::In),
-                Argument::Output(buffer) => self.buffer_arg(buffer, Access::Out),
-                Argument::InOut(buffer) => self.buffer_arg(buffer, Access::InOut),
-                Argument::Local(bytes) => Arg::Local(*bytes),
-                Argument::Struct(bytes) => Arg::by_value(bytes, None),
-                Argument::StructWithLayout(bytes, layout) => Arg::by_value(bytes, Some(layout)),
-                Argument::Status => self.status_arg(),
-                Argument::Iteration(element) => Arg::Iteration(*element),
-            };
-            self.push(arg);
+            match argument {
+                Argument::Scalar(scalar) => self.push(Arg::Scalar(*scalar)),
+                Argument::Input(buffer) => self.push_buffer(buffer, Access::In),
+                Argument::Output(buffer) => self.push_buffer(buffer, Access::Out),
+                Argument::InOut(buffer) => self.push_buffer(buffer, Access::InOut),
+                Argument::Local(bytes) => self.push(Arg::Local(*bytes)),
+                Argument::Struct(bytes) => self.push(Arg::by_value(bytes, None)),
+                Argument::StructWithLayout(bytes, layout) => {
+                    self.push(Arg::by_value(bytes, Some(layout)));
+                }
+                Argument::Status => self.push_status(),
+                Argument::Iteration(element) => self.push(Arg::Iteration(*element)),
+            }
         }
         self
     }
@@ -205,7 +229,7 @@ impl Kernel {
     /// Its parameters.
     pub fn parameters(&self) -> Parameters {
         Parameters(
-            self.0.runtime.shared.with(|driver, _| driver.engine().signatures(self.0.id).into()),
+            self.0.runtime.shared.with(|driver, _| driver.engine().signatures(self.id()).into()),
         )
     }
 }
@@ -261,7 +285,7 @@ pub mod interpreter {
 
     /// The digest of what a buffer holds now, for a buffer that only this thread uses.
     pub fn digest_of(buffer: &crate::RawBuffer) -> Option<crate::Digest> {
-        buffer.0.runtime.shared.with(|driver, _| driver.engine().buffer_digest(buffer.0.id))
+        buffer.0.runtime.shared.with(|driver, _| driver.engine().buffer_digest(buffer.id()))
     }
 
     /// Has `command` be the worker of each lane of this host that calls functions in `space`. It is

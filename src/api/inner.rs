@@ -1,6 +1,8 @@
 //! Starting a runtime, and ending it.
 
-use crate::background::{Heartbeat, LedgerWriter, OpenLedger, SensorPaths, SensorThread};
+use crate::background::{
+    CodeScrubber, Heartbeat, LedgerWriter, OpenLedger, SensorPaths, SensorThread,
+};
 use crate::devices::LaneLayout;
 use crate::driver::{SharedDriver, supervisor};
 use crate::error::{Error, Result};
@@ -49,6 +51,7 @@ struct Threads {
     dispatcher: EventDispatcher,
     ledger: Option<LedgerWriter>,
     sensors: Option<SensorThread>,
+    scrubber: Option<CodeScrubber>,
     heartbeat: OnceLock<Heartbeat>,
     remote: Mutex<Option<Arc<dyn Remote>>>,
 }
@@ -69,8 +72,9 @@ impl RuntimeInner {
         supervisor::start(Arc::clone(&shared), orders, setup.probes, alive)?;
         // From here on, a failure must drop a whole runtime, which ends the supervisor.
         let mut runtime = Self { shared, threads: None };
-        let (ledger, sensors, heartbeat) = Default::default();
-        let threads = Threads { supervisor_ended, dispatcher, ledger, sensors, heartbeat, remote };
+        let (ledger, sensors, scrubber, heartbeat) = Default::default();
+        let threads =
+            Threads { supervisor_ended, dispatcher, ledger, sensors, scrubber, heartbeat, remote };
         let threads = runtime.threads.insert(threads);
         if let Some(ledger) = setup.ledger {
             threads.ledger = Some(LedgerWriter::start(ledger, &runtime.shared)?);
@@ -79,6 +83,7 @@ impl RuntimeInner {
         if let Some(paths) = setup.sensor_paths {
             threads.sensors = SensorThread::start(&runtime.shared, &paths)?;
         }
+        threads.scrubber = CodeScrubber::start(&runtime.shared)?;
         Ok(runtime)
     }
 

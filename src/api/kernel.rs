@@ -17,12 +17,12 @@ use tercet_voter::Digest;
 
 /// A kernel that is built and ready on its lanes. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Kernel(pub(crate) Arc<Loaded>);
+pub struct Kernel(pub(crate) Arc<Loaded>, KernelId);
 
 #[derive(Debug)]
 pub(crate) struct Loaded {
     pub runtime: Arc<RuntimeInner>,
-    pub id: KernelId,
+    id: KernelId,
     pub name: Arc<str>,
     /// The time that its launches are allowed.
     pub launch_limit: Duration,
@@ -65,6 +65,11 @@ impl Runtime {
 }
 
 impl Kernel {
+    /// The handle has its own copy, since a flip in its pointer could lead to another kernel.
+    pub(crate) fn id(&self) -> KernelId {
+        self.1
+    }
+
     /// Registers the kernel. It can be launched once [`Self::loading`] has succeeded.
     fn register(runtime: &Runtime, source: Source) -> Result<Self> {
         let (shared, forms) = (&runtime.0.shared, source.forms()?);
@@ -84,17 +89,20 @@ impl Kernel {
             shared.with(|driver, _| driver.add_kernel(code, source.numerics, eligible, &layout));
         let launch_limit = shared.policy().rules_for(&name).deadline.limit();
         let (runtime, digests) = (Arc::clone(&runtime.0), digests.into_iter().collect());
-        Ok(Self(Arc::new(Loaded {
-            runtime,
+        Ok(Self(
+            Arc::new(Loaded {
+                runtime,
+                id,
+                name,
+                launch_limit,
+                is_function,
+                is_for_gpus,
+                fallback: OnceLock::new(),
+                ranking,
+                digests,
+            }),
             id,
-            name,
-            launch_limit,
-            is_function,
-            is_for_gpus,
-            fallback: OnceLock::new(),
-            ranking,
-            digests,
-        })))
+        ))
     }
 
     fn loading(&self) -> Operation<'_> {
@@ -102,7 +110,7 @@ impl Kernel {
         let allowed = shared.policy().rules_for(&self.0.name).deadline.build;
         Operation::new(
             shared,
-            Call::Load(self.0.id).into(),
+            Call::Load(self.id()).into(),
             shared.now(),
             allowed,
             CallOptions::default(),
@@ -150,7 +158,7 @@ impl Kernel {
         runtime
             .0
             .shared
-            .with(|driver, _| ranking::add_refusals(&mut ranks, self.0.id, driver.engine()));
+            .with(|driver, _| ranking::add_refusals(&mut ranks, self.id(), driver.engine()));
         ranking::sorted(ranks)
     }
 

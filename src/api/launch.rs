@@ -16,8 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tercet_backends::Number;
 use tercet_core::{
-    self as core, Access, Arg, BufferId, Call, Element, Failure, LaunchRequest, Scalar, Shape,
-    StructLayout,
+    self as core, Access, Arg, BufferId, Call, Element, Failure, Scalar, Shape, StructLayout,
 };
 use tercet_policies::Priority;
 use tracing::{Instrument, Span};
@@ -95,7 +94,7 @@ impl Outputs {
 
     /// The same, as bytes.
     pub fn bytes_of(&self, buffer: &RawBuffer) -> Option<&[u8]> {
-        self.0.iter().find(|(id, _)| *id == buffer.0.id).map(|(_, bytes)| &**bytes)
+        self.0.iter().find(|(id, _)| *id == buffer.id()).map(|(_, bytes)| &**bytes)
     }
 }
 
@@ -122,13 +121,7 @@ impl<'a> Launch<'a> {
         let mut sequence = Sequence::new(&kernel.0.runtime);
         (sequence.name, sequence.allowed) = (&kernel.0.name, kernel.0.launch_limit);
         match shape {
-            Ok(shape) => sequence.sequence.requests.push(LaunchRequest {
-                kernel: kernel.0.id,
-                shape,
-                args: SmallVec::new(),
-                names: Vec::new(),
-                symbols: Vec::new(),
-            }),
+            Ok(shape) => sequence.sequence.begin(kernel.id(), shape),
             Err(failure) => {
                 sequence.mistake = Some(core::Error { place: Some((0, None)), ..failure.into() })
             }
@@ -138,30 +131,21 @@ impl<'a> Launch<'a> {
 
     // A launch is large, so these change it in place, and what passes it on by value is inlined.
     pub(crate) fn push(&mut self, arg: Arg) {
-        if let Some(request) = self.0.sequence.requests.last_mut() {
-            request.args.push(arg);
-        }
+        self.0.sequence.push(arg);
+    }
+
+    pub(crate) fn push_buffer(&mut self, buffer: &'a (impl Operand + ?Sized), access: Access) {
+        let buffer = buffer.identity().0;
+        self.0.check_runtime(&buffer.0.runtime, "buffer");
+        self.0.sequence.push_buffer(Some(buffer.id()), access);
+    }
+
+    pub(crate) fn push_status(&mut self) {
+        self.0.sequence.push_buffer(None, Access::InOut);
     }
 
     pub(crate) fn name_next(&mut self, name: &str) {
-        if let Some(request) = self.0.sequence.requests.last_mut() {
-            request.names.resize(request.args.len(), String::new());
-            request.names.push(name.into());
-        }
-    }
-
-    pub(crate) fn buffer_arg(
-        &mut self,
-        buffer: &'a (impl Operand + ?Sized),
-        access: Access,
-    ) -> Arg {
-        let buffer = buffer.identity().0;
-        self.0.check_runtime(&buffer.runtime, "buffer");
-        Arg::Buffer { operand: self.0.operand(Some(buffer.id)), access }
-    }
-
-    pub(crate) fn status_arg(&mut self) -> Arg {
-        Arg::Buffer { operand: self.0.operand(None), access: Access::InOut }
+        self.0.sequence.name_next(name);
     }
 
     #[inline]
@@ -172,8 +156,7 @@ impl<'a> Launch<'a> {
 
     #[inline]
     fn buffer(mut self, buffer: &'a (impl Operand + ?Sized), access: Access) -> Self {
-        let arg = self.buffer_arg(buffer, access);
-        self.push(arg);
+        self.push_buffer(buffer, access);
         self
     }
 
@@ -187,9 +170,7 @@ impl<'a> Launch<'a> {
     /// Binds the next argument, a buffer, to the kernel's `__constant__`, `__device__` or
     /// program-scope variable of this name. It is then no argument for a parameter.
     pub fn symbol(mut self, name: &str) -> Self {
-        if let Some(request) = self.0.sequence.requests.last_mut() {
-            request.symbols.push((request.args.len(), name.into()));
-        }
+        self.0.sequence.bind_next(name);
         self
     }
 
@@ -231,8 +212,8 @@ impl<'a> Launch<'a> {
     /// A `uint` in global memory that starts as 0. A kernel that writes a code there fails the
     /// launch with `kernel_reported`, and every buffer stays as it was.
     pub fn status(mut self) -> Self {
-        let arg = self.status_arg();
-        self.arg(arg)
+        self.push_status();
+        self
     }
 
     /// The number of the current iteration, as this integer type.
@@ -270,7 +251,7 @@ impl<'a> Launch<'a> {
             Probe::Everywhere(byte) => (byte, 0..operands + 1),
             Probe::LocalMemory(byte) => (byte, operands..operands + 1),
             Probe::Around(buffer, byte) => {
-                let id = Some(buffer.identity().0.id);
+                let id = Some(buffer.identity().0.id());
                 let at = self.0.sequence.buffers.iter().position(|it| *it == id);
                 (byte, at.map_or(0..0, |at| at as u32..at as u32 + 1))
             }
@@ -302,17 +283,9 @@ impl<'a> From<Launch<'a>> for Sequence<'a> {
 
 impl<'a> Sequence<'a> {
     fn new(runtime: &'a Arc<RuntimeInner>) -> Self {
-        let sequence = core::Sequence {
-            requests: SmallVec::new(),
-            buffers: SmallVec::new(),
-            iterations: 0..1,
-            review: false,
-            probe: None,
-            transfers: core::Transfers::default(),
-        };
         Self {
             runtime,
-            sequence,
+            sequence: core::Sequence::default(),
             name: "",
             allowed: Duration::ZERO,
             options: CallOptions::default(),
@@ -326,13 +299,6 @@ impl<'a> Sequence<'a> {
         let mut launches = launches.into_iter().peekable();
         let runtime = launches.peek().ok_or_else(empty)?.0.runtime;
         Ok(launches.fold(Self::new(runtime), Self::then))
-    }
-
-    fn operand(&mut self, buffer: Option<BufferId>) -> u32 {
-        let buffers = &mut self.sequence.buffers;
-        let at = buffers.iter().position(|known| *known == buffer).unwrap_or(buffers.len());
-        buffers.extend((at == buffers.len()).then_some(buffer));
-        at as u32
     }
 
     pub(super) fn check_runtime(&mut self, runtime: &Arc<RuntimeInner>, what: &str) {
@@ -356,15 +322,7 @@ impl<'a> Sequence<'a> {
         if let Some(mistake) = mistake.or_else(|| has_own_settings.then(misplaced)) {
             self.mistake.get_or_insert(core::Error { place: Some((step, None)), ..mistake });
         }
-        for mut request in sequence.requests {
-            for arg in &mut request.args {
-                if let Arg::Buffer { operand, .. } = arg {
-                    *operand =
-                        self.operand(sequence.buffers.get(*operand as usize).copied().flatten());
-                }
-            }
-            self.sequence.requests.push(request);
-        }
+        self.sequence.append(sequence);
         self.name = if step == 0 { name } else { self.name };
         self.allowed = self.allowed.max(allowed);
         self.options.priority = self.options.priority.max(options.priority);
@@ -373,7 +331,7 @@ impl<'a> Sequence<'a> {
 
     /// Runs all the launches once for each of these numbers.
     pub fn iterations(mut self, iterations: Range<u64>) -> Self {
-        self.sequence.iterations = iterations;
+        self.sequence.set_iterations(iterations);
         self
     }
 
@@ -389,6 +347,12 @@ impl<'a> Sequence<'a> {
         self
     }
 
+    /// Has its report give the [`details`](crate::report::Report::details) of what the lanes ran.
+    pub fn with_details(mut self) -> Self {
+        self.sequence.keeps_work = true;
+        self
+    }
+
     /// Shows the outputs to `check` after the vote and before the commit. If it refuses them, the
     /// launch fails with `kernel_reported` and every buffer stays as it was. This catches what no
     /// vote can: a wrong answer that all lanes share. It runs on another thread, within the
@@ -398,7 +362,7 @@ impl<'a> Sequence<'a> {
         check: impl FnOnce(&Outputs) -> Result<(), String> + Send + 'static,
     ) -> Self {
         self.check = Some(Box::new(|written| check(&Outputs(written))));
-        self.sequence.review = true;
+        self.sequence.require_review();
         self
     }
 

@@ -45,7 +45,7 @@ impl Kernel {
         let nothing = Limits { group_size: 0, local_memory: 0, ..Limits::NONE };
         shared.with(|driver, _| {
             let describe = |lane: &tercet_core::Lane| {
-                let found = driver.engine().limits(self.0.id, lane.id)?;
+                let found = driver.engine().limits(self.id(), lane.id)?;
                 let limits = found.unwrap_or(&nothing).clone();
                 Some(LaneLimits {
                     lane: topology.name(Unit::Lane(lane.id)).into(),

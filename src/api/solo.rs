@@ -20,7 +20,7 @@ impl Runtime {
         }
         let mut ids = Vec::new();
         for kernel in kernels {
-            ids.extend(Some(kernel.0.id).filter(|id| !ids.contains(id)));
+            ids.extend(Some(kernel.id()).filter(|id| !ids.contains(id)));
         }
         let lanes = self.0.shared.with(|driver, _| driver.engine().candidates(&ids))?;
         let topology = &self.0.shared.layout().topology;

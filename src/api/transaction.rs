@@ -58,7 +58,10 @@ impl<'a> Transaction<'a> {
     ) -> Self {
         self.sequence.check_runtime(&buffer.0.runtime, "buffer");
         match buffer.copy_of(Some(bytes), digest) {
-            Ok(copy) => self.data.writes.push((buffer.0.id, copy)),
+            Ok(copy) => {
+                self.sequence.sequence.expect_write(self.data.writes.len(), buffer.id(), copy.1);
+                self.data.writes.push((buffer.id(), copy));
+            }
             Err(mistake) => _ = self.mistake.get_or_insert(mistake),
         }
         self
@@ -75,7 +78,7 @@ impl<'a> Transaction<'a> {
         if let Err(mistake) = buffer.fixed_len().and_then(|len| check_len(bytes, len)) {
             self.mistake.get_or_insert(mistake);
         }
-        self.sequence.sequence.transfers.reads.push(buffer.0.id);
+        self.sequence.sequence.add_read(buffer.id());
         self.targets.push(bytes);
         self
     }

@@ -37,8 +37,10 @@ impl BulkTransfer {
             }
             Direction::Receive(mut bytes, hashed) => {
                 let _span = span("to_host", bytes.len());
-                let Some(copy) = Arc::get_mut(&mut bytes).map(HostBytes::as_mut) else { return };
-                if let Ok(digest) = gather(copy, |at, piece| staging.take(at, piece, wanted)) {
+                let Some(copy) = Arc::get_mut(&mut bytes) else { return };
+                let take = |at, piece: &mut [u8]| staging.take(at, piece, wanted);
+                if let Ok((digest, parity)) = gather(copy.as_mut(), take, |_, _| Ok(())) {
+                    copy.seal(digest, parity);
                     let _ = hashed.send((bytes, digest));
                 }
             }

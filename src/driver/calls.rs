@@ -60,6 +60,10 @@ impl From<Call> for Submission {
 #[derive(Default)]
 struct Slot {
     result: Option<CallResult>,
+    /// Set with a result that is a success, so that no one flip can make an error look like one.
+    has_succeeded: bool,
+    /// Kept apart from the scheduler's, in case that loses the call.
+    deadline: Duration,
     waker: Option<Waker>,
     check: Option<Check>,
     slab: Option<Arc<CallerSlab>>,
@@ -97,10 +101,10 @@ impl OpenCalls {
         check: Option<Check>,
         slab: Option<Arc<CallerSlab>>,
         is_launch: bool,
-        allowed: Duration,
+        (called, deadline): (Duration, Duration),
     ) -> Option<Arc<RecordCell>> {
-        self.slots
-            .insert(ticket, Slot { check, slab, is_tight: allowed < TIGHT, ..Slot::default() });
+        let is_tight = deadline.saturating_sub(called) < TIGHT;
+        self.slots.insert(ticket, Slot { check, slab, deadline, is_tight, ..Slot::default() });
         let cell = is_launch.then(|| self.blank_record())?;
         self.records.insert(ticket, Arc::clone(&cell));
         Some(cell)
@@ -127,7 +131,7 @@ impl OpenCalls {
             self.records.remove(&ticket);
         }
         self.slots.get_mut(&ticket).is_some_and(|slot| {
-            slot.result = Some(result);
+            (slot.has_succeeded, slot.result) = (result.is_ok(), Some(result));
             self.to_wake.extend(slot.waker.take());
             slot.is_detached
         })
@@ -196,7 +200,14 @@ impl OpenCalls {
         if slot.result.is_none() {
             slot.waker = waker.cloned();
         }
-        slot.result.take()
+        let result = slot.result.take()?;
+        let is_intact = result.is_ok() == slot.has_succeeded;
+        Some(if is_intact { result } else { Err(Error::damaged("a result has changed").into()) })
+    }
+
+    /// Whether a call has no result, though its deadline has come.
+    pub fn has_overdue(&self, now: Duration) -> bool {
+        self.slots.values().any(|slot| slot.result.is_none() && slot.deadline <= now)
     }
 
     /// Forgets a call, and gives its acceptance check if that never ran.

@@ -3,7 +3,7 @@
 use super::bulk_transfer::{BulkTransfer, PendingCopy};
 use crate::memory::{Bytes, HostBytes};
 use std::sync::Arc;
-use tercet_backends::CallerSlab;
+use tercet_backends::{CallerSlab, FunctionFile};
 use tercet_core::{BufferId, QueueId, Ticket, Version, WorkerId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -31,6 +31,8 @@ pub(crate) enum Order {
     /// The same for a copy of this length that must first come from its slab.
     Download(Version, Arc<CallerSlab>, u64),
     Review(Ticket, Check, Written),
+    /// Hash these again, and latch if one has changed.
+    CheckFiles(Vec<FunctionFile>),
     /// Answer whether the runtime is sound.
     ReportSoundness(crossbeam::channel::Sender<bool>),
     /// Drop this, which may be slow or run the caller's code.

@@ -61,6 +61,7 @@ pub(crate) struct TransportPort {
     owed: VecDeque<PendingTransfer>,
     /// Hashes the private copy of a value, piece by piece as it arrives in the stream.
     hasher: blake3::Hasher,
+    parity: u64,
     staging: Option<StagingArea>,
     /// Held while the bulk transfer for the oldest request is still wanted.
     bulk_transfer: Option<Arc<()>>,
@@ -72,15 +73,17 @@ impl TransportPort {
     pub fn new(mut transport: Box<dyn Transport>) -> Self {
         let staging =
             transport.staging().inspect(|_| transport.send(&Request::UseStaging(LARGE as u64)));
-        let (owed, hasher) = Default::default();
-        Self { transport, owed, hasher, staging, bulk_transfer: None, slab: None }
+        let (owed, hasher, parity) = Default::default();
+        Self { transport, owed, hasher, parity, staging, bulk_transfer: None, slab: None }
     }
 
     fn take_reply(&mut self, reply: Reply) -> Received {
         self.bulk_transfer = None;
         match (reply, self.owed.pop_front()) {
-            (Reply::Fetched, Some(PendingTransfer::Streaming(version, copy, _))) => {
-                Received::Value(version, (copy, self.hasher.finalize().into()))
+            (Reply::Fetched, Some(PendingTransfer::Streaming(version, mut copy, _))) => {
+                let digest = self.hasher.finalize().into();
+                Arc::get_mut(&mut copy).map(|copy| copy.seal(digest, self.parity));
+                Received::Value(version, (copy, digest))
             }
             (Reply::Fetched, Some(PendingTransfer::InBulk(version, hashed))) => {
                 Received::LargeValue(version, Box::pin(async { hashed.await.ok() }))
@@ -162,6 +165,7 @@ impl Port for TransportPort {
             && let PendingTransfer::Awaited(version, len) = *pending
         {
             self.hasher.reset();
+            self.parity = 0;
             *pending = match pool.take(len) {
                 Ok(copy) => PendingTransfer::Streaming(version, copy, 0),
                 Err(failure) => PendingTransfer::Refused(failure, len),
@@ -173,8 +177,10 @@ impl Port for TransportPort {
                 let rest = rest.unwrap_or_default();
                 let incoming = self.transport.receive(rest)?;
                 if let Some(Incoming::Bytes(count)) = incoming {
+                    let piece = rest.get(..count).unwrap_or_default();
+                    self.parity ^= tercet_voter::parity::of(piece, *filled);
+                    self.hasher.update(piece);
                     *filled += count;
-                    self.hasher.update(rest.get(..count).unwrap_or_default());
                 }
                 incoming
             }

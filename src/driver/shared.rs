@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use tercet_backends::{AddressSpace, SlabPool, WorkerSpec};
 use tercet_core::{Engine, Failure, Topology};
 use tercet_policies::Policy;
+use tercet_voter::Checksummed;
 use tercet_worker::{ForkGuard, Spinner, Wakeup, Wakeups};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -31,7 +32,7 @@ const LEADER_GRACE: Duration = Duration::from_micros(10);
 
 pub(crate) struct SharedDriver {
     lock: DriverLock<HostThreads>,
-    policy: Policy,
+    policy: Checksummed<Policy>,
     /// It only grows, so the numbers of lanes and devices keep their meaning.
     layout: RwLock<Arc<LaneLayout>>,
     pool: Arc<CopyPool>,
@@ -88,7 +89,7 @@ impl SharedDriver {
         Ok((
             Arc::new(Self {
                 lock,
-                policy,
+                policy: Checksummed::new(policy),
                 layout,
                 pool,
                 orders,
@@ -200,6 +201,19 @@ impl SharedDriver {
 
     pub(super) fn supervise(&self) -> Duration {
         self.lock.supervise()
+    }
+
+    /// Latches if a setting has changed, or the scheduler has lost a call.
+    pub(super) fn check_memory(&self) {
+        let is_intact = self.policy.is_intact();
+        self.with(|driver, now| match is_intact {
+            true => driver.check_memory(now),
+            false => driver.latch_damaged("the policy has changed"),
+        });
+    }
+
+    pub(super) fn is_leader_stuck(&self) -> bool {
+        self.lock.is_leader_stuck()
     }
 
     /// Has the supervisor say whether the runtime is sound. A supervisor that is stuck never does.

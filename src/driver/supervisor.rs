@@ -16,6 +16,7 @@ use std::time::Duration;
 use tercet_backends::{CallerSlab, WorkerSpec};
 use tercet_core::{Failure, Version, WorkerId};
 use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::Digest;
 use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -37,6 +38,9 @@ const HEAD_START: Duration = Duration::from_millis(40);
 
 /// The pause after a copy from a slab that failed, as for lack of memory.
 const DOWNLOAD_PAUSE: Duration = Duration::from_millis(100);
+
+/// How often the policy and the open calls are checked for damage.
+const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A worker that has yet to be given work.
 struct IdleWorker {
@@ -106,7 +110,12 @@ impl Supervisor {
         wakeup: &pipe::Receiver,
         mut orders: mpsc::UnboundedReceiver<Order>,
     ) {
+        let mut checked = self.shared.now();
         loop {
+            if self.shared.now() >= checked + CHECK_INTERVAL {
+                self.shared.check_memory();
+                checked = self.shared.now();
+            }
             let idle_for = self.shared.supervise();
             let pause = async {
                 match idle_for.is_zero() {
@@ -179,8 +188,14 @@ impl Supervisor {
                 shared.with(|driver, now| driver.reviewed(ticket, verdict, now));
             }),
             Order::ReportSoundness(answer) => {
-                _ = answer.send(shared.with(|driver, now| driver.is_sound(now)))
+                let is_sound = shared.with(|driver, now| driver.is_sound(now));
+                let _ = answer.send(is_sound && !shared.is_leader_stuck());
             }
+            Order::CheckFiles(files) => self.pool.run(move || {
+                if files.iter().any(|file| Digest::of(&file.bytes) != file.digest) {
+                    shared.with(|driver, _| driver.latch_damaged("a function's file has changed"));
+                }
+            }),
             Order::Discard(remains) => self.pool.run(move || drop(remains)),
             Order::Shutdown => {}
         }
@@ -192,8 +207,9 @@ impl Supervisor {
         let (shared, (done, outcome)) = (Arc::clone(&self.shared), oneshot::channel());
         self.pool.run(move || {
             let copy = shared.new_copy(len).and_then(|mut copy| {
-                Arc::get_mut(&mut copy).map_or(Ok(()), |copy| slab.download(copy.as_mut()))?;
-                Ok(memory::hashed(copy))
+                let room = Arc::get_mut(&mut copy).ok_or_else(memory::changed_on_arrival)?;
+                let digest = slab.download(room.as_mut()).map(|()| room.hash_filled())?;
+                Ok((copy, digest))
             });
             let _ = done.send(copy);
         });

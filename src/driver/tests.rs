@@ -55,3 +55,51 @@ fn a_panic_in_a_pump_latches_the_runtime() {
     let observations = super::faults::Observations { launches: u64::MAX, ..Default::default() };
     assert_latches(|driver| _ = driver.observer().observe(observations));
 }
+
+#[test]
+fn a_call_that_the_scheduler_loses_fails_soon_after_its_deadline_and_the_heartbeat_stops() {
+    let (rt, _events) = listening();
+    let shared = &rt.0.shared;
+    let (ticket, _) = shared.with(|driver, now| {
+        let opened = driver.submit(tercet_core::Call::Settle.into(), None, now, now);
+        driver.engine_mut().advance(now);
+        while driver.engine_mut().poll_command().is_some() {}
+        opened
+    });
+    let result =
+        shared.block_on(Duration::MAX, |driver, _, waker| driver.poll_result(ticket, waker));
+    assert!(result.is_err_and(|error| error.message.contains("has lost a call")));
+    assert_eq!(shared.ask_if_sound().recv(), Ok(false));
+}
+
+#[test]
+fn the_heartbeat_stops_while_the_caller_that_leads_is_stuck() {
+    struct Stuck(crossbeam::channel::Receiver<()>);
+    impl std::task::Wake for Stuck {
+        fn wake(self: std::sync::Arc<Self>) {
+            let _ = self.0.recv();
+        }
+    }
+    let ((rt, _events), (release, stuck)) = (listening(), crossbeam::channel::bounded(0));
+    let (shared, waker) = (&rt.0.shared, std::sync::Arc::new(Stuck(stuck)).into());
+    let is_sound = || shared.ask_if_sound().recv().unwrap();
+    let mut has_led = false;
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            shared.block_on(Duration::MAX, |driver, now, _| {
+                if !has_led {
+                    driver.add_waiter(tercet_core::Ticket::nth(9), Some(&waker), now);
+                }
+                (std::mem::replace(&mut has_led, true) && now > Duration::from_secs(1))
+                    .then_some(())
+            });
+        });
+        let has_stopped = (0..600).any(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            !is_sound()
+        });
+        drop(release);
+        assert!(has_stopped);
+    });
+    assert!(is_sound());
+}

@@ -3,10 +3,10 @@
 use super::parallel::{PIECE_LEN, cores, merged_digest};
 use memmap2::{Advice, MmapMut};
 use rayon::prelude::*;
-use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 use tercet_core::Failure;
-use tercet_voter::{Digest, subtree};
+use tercet_policies::{Blame, ErrorKind};
+use tercet_voter::{Digest, checksum, parity, subtree};
 use tercet_worker::{ForkGuard, UrgentService};
 
 /// From this size on, memory comes straight from the kernel, in huge pages where it has them, and
@@ -15,6 +15,9 @@ use tercet_worker::{ForkGuard, UrgentService};
 pub(crate) const LARGE: usize = 16 << 20;
 /// Up to this size, hashing a whole copy takes too little time to hand to another thread.
 pub(crate) const QUICK_TO_HASH: usize = 1 << 20;
+
+/// This many bytes stay in a core's cache from one pass over them to the next.
+pub(crate) const CACHED_LEN: usize = 128 << 10;
 
 #[derive(Debug)]
 enum Storage {
@@ -27,6 +30,8 @@ enum Storage {
 pub(crate) struct HostBytes {
     storage: Storage,
     len: usize,
+    /// Ties the bytes to their digest, for checks that cost far less than a hash.
+    checksum: u64,
 }
 
 impl HostBytes {
@@ -50,23 +55,55 @@ impl HostBytes {
             let _ = mapping.advise(Advice::HugePage);
             Storage::Mapped(mapping)
         };
-        Ok(Self { storage, len })
+        Ok(Self { storage, len, checksum: 0 })
     }
 
     /// Copies `bytes` in, and gives the digest of the copy. The original is read only once, since
     /// another thread of a C or Python caller may be changing it.
-    pub fn fill(&mut self, bytes: &[u8]) -> Digest {
-        if let Some(pool) = threads_for(bytes.len()) {
+    pub fn fill(&mut self, bytes: &[u8]) -> Result<Digest, Failure> {
+        let (digest, parity) = if let Some(pool) = threads_for(bytes.len()) {
             let pieces = self.as_mut().par_chunks_mut(PIECE_LEN).zip(bytes.par_chunks(PIECE_LEN));
             let hashes = pieces.enumerate().map(|(number, (to, from))| {
-                subtree::hash_with(number * PIECE_LEN, |hasher| copy_and_hash(hasher, to, from))
+                let mut parity = None;
+                let hash = subtree::hash_with(number * PIECE_LEN, |hasher| {
+                    parity = copy_and_hash(hasher, to, from);
+                });
+                (hash, parity)
             });
-            let hashes: Vec<_> = pool.install(|| hashes.collect());
-            return merged_digest(self.as_ref(), &hashes);
-        }
-        let mut hasher = blake3::Hasher::new();
-        copy_and_hash(&mut hasher, self.as_mut(), bytes);
-        hasher.finalize().into()
+            let (hashes, parities): (Vec<_>, Vec<_>) = pool.install(|| hashes.unzip());
+            let parity = parities.into_iter().try_fold(0, |all, own| Some(all ^ own?));
+            (merged_digest(self.as_ref(), &hashes), parity)
+        } else {
+            let mut hasher = blake3::Hasher::new();
+            let parity = copy_and_hash(&mut hasher, self.as_mut(), bytes);
+            (hasher.finalize().into(), parity)
+        };
+        Ok(self.seal(digest, parity.ok_or_else(changed_on_arrival)?))
+    }
+
+    /// Hashes a copy that is all zeros.
+    pub fn hash_zeros(&mut self) -> Result<Digest, Failure> {
+        let digest = digest(self.as_ref());
+        let is_intact = parity_of(self.as_ref()) == 0;
+        is_intact.then(|| self.seal(digest, 0)).ok_or_else(changed_on_arrival)
+    }
+
+    /// Hashes a copy that has just been filled, and whose right digest is known.
+    pub fn hash_filled(&mut self) -> Digest {
+        let parity = parity_of(self.as_ref());
+        self.seal(digest(self.as_ref()), parity)
+    }
+
+    /// Notes the digest of the contents, and gives it back. Their parity must have been taken before
+    /// the digest, so that there is no moment in which a flip escapes both.
+    pub fn seal(&mut self, digest: Digest, parity: u64) -> Digest {
+        self.checksum = checksum((digest, parity, self.len));
+        digest
+    }
+
+    /// Whether bytes of this parity and length are those that had this digest.
+    pub(super) fn is_sealed_as(&self, digest: Digest, parity: u64, len: usize) -> bool {
+        self.checksum == checksum((digest, parity, len))
     }
 
     pub fn len(&self) -> usize {
@@ -93,7 +130,7 @@ impl AsRef<[u8]> for HostBytes {
 }
 
 /// Threads for a job of this size. Rayon's global pool would panic if it could not start.
-fn threads_for(len: usize) -> Option<&'static rayon::ThreadPool> {
+pub(super) fn threads_for(len: usize) -> Option<&'static rayon::ThreadPool> {
     type Pool = Option<(rayon::ThreadPool, ForkGuard)>;
     static WIDE: LazyLock<Pool> = LazyLock::new(|| start(cores(false)));
     static NARROW: LazyLock<Pool> = LazyLock::new(|| start(cores(true)));
@@ -106,11 +143,27 @@ fn threads_for(len: usize) -> Option<&'static rayon::ThreadPool> {
     (!made_in.has_forked()).then_some(pool)
 }
 
-/// A little at a time, so that the bytes are still in the cache when they are hashed.
-fn copy_and_hash(hasher: &mut blake3::Hasher, to: &mut [u8], from: &[u8]) {
-    for (to, from) in to.chunks_mut(QUICK_TO_HASH / 8).zip(from.chunks(QUICK_TO_HASH / 8)) {
-        to.copy_from_slice(from);
+/// Data changed between its copy and its hash.
+pub(crate) fn changed_on_arrival() -> Failure {
+    let message = "the data changed while it was being copied in; nothing was written";
+    Failure::new(ErrorKind::Mismatch, Blame::Host, message)
+}
+
+/// A little at a time, so that the bytes are still in the cache when they are hashed. Gives their
+/// parity, unless a bit has flipped meanwhile.
+fn copy_and_hash(hasher: &mut blake3::Hasher, to: &mut [u8], from: &[u8]) -> Option<u64> {
+    to.chunks_mut(CACHED_LEN).zip(from.chunks(CACHED_LEN)).try_fold(0, |all, (to, from)| {
+        let given = parity::copy(to, from);
         hasher.update(to);
+        (parity::of(std::hint::black_box(to), 0) == given).then_some(all ^ given)
+    })
+}
+
+pub(super) fn parity_of(bytes: &[u8]) -> u64 {
+    let pieces = || bytes.par_chunks(PIECE_LEN).map(|piece| parity::of(piece, 0));
+    match threads_for(bytes.len()) {
+        Some(pool) => pool.install(|| pieces().reduce(|| 0, |a, b| a ^ b)),
+        None => parity::of(bytes, 0),
     }
 }
 
@@ -129,53 +182,6 @@ pub(crate) fn hashed(copy: Arc<HostBytes>) -> Hashed {
     (copy, digest)
 }
 
-/// A buffer's contents, just verified against their digest. They are aligned for any element.
-#[derive(Clone, Debug)]
-pub struct Bytes {
-    bytes: Arc<HostBytes>,
-    digest: Digest,
-    shape: Option<Arc<[u64]>>,
-}
-
-impl Bytes {
-    pub(crate) fn new(bytes: Arc<HostBytes>, digest: Digest) -> Self {
-        Self { bytes, digest, shape: None }
-    }
-
-    pub(crate) fn with_shape(self, shape: Option<&[u64]>) -> Self {
-        Self { shape: shape.map(Arc::from), ..self }
-    }
-
-    /// The shape that a resizable buffer had at this read. `None` for any other buffer.
-    pub fn shape(&self) -> Option<&[u64]> {
-        self.shape.as_deref()
-    }
-
-    /// The digest that was voted on, or that was taken at the upload.
-    pub fn digest(&self) -> Digest {
-        self.digest
-    }
-
-    /// Fills `to`, which the caller has checked to be as long.
-    pub(crate) fn fill(&self, to: &mut [u8]) {
-        match threads_for(to.len()) {
-            Some(pool) => pool.install(|| {
-                let pieces = to.par_chunks_mut(PIECE_LEN).zip(self.par_chunks(PIECE_LEN));
-                pieces.for_each(|(to, from)| to.copy_from_slice(from));
-            }),
-            None => to.copy_from_slice(self),
-        }
-    }
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        (*self.bytes).as_ref()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -186,7 +192,8 @@ mod tests {
         blake3::Hasher::new().finalize_xof().fill(&mut noise);
         for len in [LARGE - 1, LARGE, LARGE + 1, LARGE + 3 * PIECE_LEN - 5, 2 * LARGE + 1] {
             let (bytes, mut copy) = (&noise[..len], HostBytes::zeroed(len as u64).unwrap());
-            assert_eq!(copy.fill(bytes), Digest::of(bytes), "{len}");
+            assert_eq!(copy.fill(bytes), Ok(Digest::of(bytes)), "{len}");
+            assert!(copy.is_sealed_as(Digest::of(bytes), parity::of(bytes, 0), len), "{len}");
             assert!(copy.as_ref() == bytes, "{len}");
         }
     }

@@ -1,7 +1,8 @@
 //! Large values in pieces, which several threads move and hash at once.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use tercet_voter::{Digest, subtree};
+use tercet_voter::{Digest, parity, subtree};
 use tercet_worker::UrgentService;
 
 pub(crate) const PIECE_LEN: usize = tercet_worker::StagingArea::SLOT_LEN;
@@ -25,25 +26,31 @@ pub(crate) fn scatter<E: Send>(bytes: &[u8], send: impl Fn(usize, &[u8]) -> Resu
     let _ = share_out(threads, bytes.chunks(PIECE_LEN), send);
 }
 
-/// Has `fill` make each piece of `copy`, given its number, and gives the digest of what it made.
+/// Has `fill` make each piece of `copy`, given its number, and gives the digest and the parity of
+/// what it made. Once a piece is hashed, `confirm` is given it too.
 pub(crate) fn gather<E: Send>(
     copy: &mut [u8],
     fill: impl Fn(usize, &mut [u8]) -> Result<(), E> + Sync,
-) -> Result<Digest, E> {
+    confirm: impl Fn(usize, &[u8]) -> Result<(), E> + Sync,
+) -> Result<(Digest, u64), E> {
     if copy.len() <= PIECE_LEN {
-        return fill(0, copy).map(|()| Digest::of(copy));
+        fill(0, copy)?;
+        let (parity, digest) = (parity::of(copy, 0), Digest::of(copy));
+        return confirm(0, copy).map(|()| (digest, parity));
     }
     let mut hashes = vec![subtree::Hash::default(); copy.len().div_ceil(PIECE_LEN)];
+    let all = AtomicU64::new(0);
     // The lanes, and other callers, go on working.
     let threads = (3 * cores(UrgentService::exists())).div_ceil(4).min(MOST_RECEIVERS);
     share_out(threads, copy.chunks_mut(PIECE_LEN).zip(&mut hashes), |number, (piece, hash)| {
         // The kernel clears new pages now, and not while `fill` holds up others.
         piece.iter_mut().step_by(SMALLEST_PAGE).for_each(|byte| *byte = 0);
         fill(number, piece)?;
+        all.fetch_xor(parity::of(piece, 0), Relaxed);
         *hash = subtree::hash(piece, number * PIECE_LEN);
-        Ok(())
+        confirm(number, piece)
     })?;
-    Ok(merged_digest(copy, &hashes))
+    Ok((merged_digest(copy, &hashes), all.into_inner()))
 }
 
 /// Has this thread, and others if they can be had, take the pieces in order, until `work` fails.

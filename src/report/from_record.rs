@@ -1,14 +1,14 @@
 //! Makes a launch's report from the scheduler's record of it.
 
 use super::{
-    BallotReport, Dependency, FailureReport, FindingReport, Outcome, RecoveryReport, Report,
-    SharedReport, Verdict,
+    BallotReport, BufferDetails, Dependency, Details, FailureReport, FindingReport, Outcome,
+    RecoveryReport, Report, SharedReport, Verdict,
 };
 use crate::devices::LaneLayout;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tercet_backends::WorkerSpec;
-use tercet_core::{Diagnosis, Entry, Part, Record, Unit};
+use tercet_core::{Diagnosis, Element, Entry, Operand, Part, Record, Unit, Work};
 use tercet_voter::{Digest, Separation};
 use tercet_worker::without_worker_output;
 
@@ -86,6 +86,25 @@ fn shared_by_winners(record: &Record, layout: &LaneLayout) -> Vec<SharedReport> 
     groups.into_iter().map(report).collect()
 }
 
+fn details_of((work, kernels): &(Work, Vec<Digest>)) -> Details {
+    let buffer = |(at, operand): (usize, &Operand)| BufferDetails {
+        bytes: operand.len,
+        dtype: match operand.element {
+            Element::Record(size) => format!("struct{size}"),
+            number => number.name().into(),
+        },
+        blake3: operand.base.map(|base| base.digest),
+        shape: work.shapes.get(at).map(|shape| shape.to_vec()),
+        scratch: operand.scratch,
+        resizable: operand.resizable,
+    };
+    Details {
+        kernels: kernels.clone(),
+        groups: work.steps.iter().map(|step| step.range.local).collect(),
+        buffers: work.operands.iter().enumerate().map(buffer).collect(),
+    }
+}
+
 pub(crate) fn report_of(record: &Record, layout: &LaneLayout) -> Report {
     let topology = &layout.topology;
     // Two buffers may have one name, and neither may hide the other.
@@ -153,6 +172,7 @@ pub(crate) fn report_of(record: &Record, layout: &LaneLayout) -> Report {
         attempts: record.attempts,
         quorum: record.quorum,
         work: record.work,
+        details: record.kept_work.as_deref().map(details_of),
         outputs: by_name(record.winner.as_deref()),
         ballots: record.entries.iter().map(ballot).collect(),
         shared: shared_by_winners(record, layout),

@@ -97,6 +97,9 @@ pub struct Report {
     pub quorum: usize,
     /// The digest of the kernels, input versions, scalars and ranges that every ballot is bound to.
     pub work: Digest,
+    /// The rest of what went into `work`, if the launch [asked](crate::Sequence::with_details) for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Details>,
     /// The digests that won, by buffer. Empty if none did.
     pub outputs: BTreeMap<String, Digest>,
     /// Every attempt's lanes, in placement order.
@@ -112,6 +115,37 @@ pub struct Report {
     pub queued_us: f64,
     /// Microseconds from then until the launch committed or failed.
     pub quorum_us: f64,
+}
+
+/// What someone who knows a launch's arguments and ranges needs to compute its `work` again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    /// For each kernel, in the order of first use, one digest over those of its forms.
+    pub kernels: Vec<Digest>,
+    /// The work-group size of each step.
+    pub groups: Vec<[u32; 3]>,
+    /// Its buffers, in the order of first use.
+    pub buffers: Vec<BufferDetails>,
+}
+
+/// One buffer, as a launch found it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BufferDetails {
+    /// Its size.
+    pub bytes: u64,
+    /// Its element, as [`dynamic::element`](crate::dynamic::element) takes it.
+    pub dtype: String,
+    /// The digest of its contents, if the launch read them.
+    pub blake3: Option<Digest>,
+    /// Its shape, if a step was a function.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Vec<u64>>,
+    /// It was working memory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scratch: bool,
+    /// A function gave it a new shape.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resizable: bool,
 }
 
 /// One lane's part in one attempt.

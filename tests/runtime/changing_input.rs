@@ -36,8 +36,9 @@ fn a_write_that_succeeds_can_be_read() {
             for _ in 0..rounds {
                 written.write_bytes(bytes).unwrap();
                 let uploaded = rt.upload_bytes("uploaded", Element::U8, bytes).unwrap();
-                let (loaded, _) = rt.upload_file("file", Element::U8, len as u64, file, 0).unwrap();
-                for buffer in [&written, &uploaded, &loaded] {
+                let loaded = rt.upload_file("file", Element::U8, len as u64, file, 0);
+                let loaded = loaded.inspect_err(|it| assert_eq!(it.kind(), ErrorKind::Mismatch));
+                for buffer in [written.clone(), uploaded].into_iter().chain(loaded.map(|it| it.0)) {
                     let read = buffer.read_bytes().unwrap();
                     assert_eq!(read.digest(), Digest::of(&read));
                 }

@@ -80,6 +80,23 @@ fn an_intermediate_fault_strikes_between_the_launches_of_a_sequence() {
 }
 
 #[test]
+fn damage_to_one_steps_output_spreads_through_the_later_steps() {
+    let rt = open("native", "");
+    let source = "kernel void f(global uint *x) { *x ^= *x << 1 | *x >> 31; }";
+    let spread = rt.kernel(Source::portable("f", source)).unwrap();
+    for (step, changed_bits) in
+        [("", 1..2), (",step=1", 1..2), (",step=0", 2..32), (",step=2", 2..32)]
+    {
+        let x = rt.zeros::<u32>(1).unwrap();
+        rt.clear_faults();
+        inject(&rt, &[&format!("bitflip:lane=all,common=true,seed=3{step}")]);
+        rt.sequence().then(spread.launch([1]).in_out(&x)).iterations(0..2).run().unwrap();
+        let found = x.read().unwrap()[0];
+        assert!(changed_bits.contains(&found.count_ones()), "{step}: {found:#x}");
+    }
+}
+
+#[test]
 fn an_intermittent_fault_fails_its_share_of_known_answer_tests() {
     let mut chain = Chain::new(open("native", "[scrub]\nhasher = 'off'"));
     inject(&chain.rt, &["bitflip:rate=0.25,seed=1"]);

@@ -51,3 +51,4 @@ mod tolerance;
 mod transfers;
 mod unedited;
 mod unlike_lanes;
+mod upsets;

@@ -7,16 +7,19 @@
 
 mod ballot;
 mod checker;
+mod checksum;
 mod difference;
 mod digest;
 mod exact;
 mod float;
+pub mod parity;
 mod separation;
 pub mod subtree;
 mod tolerance;
 
 pub use ballot::{Ballot, Seat, Subject, Verdict, Vote};
 pub use checker::confirm;
+pub use checksum::{Checksummed, checksum};
 pub use difference::Difference;
 pub use digest::{Digest, NotADigest};
 pub use exact::tally;

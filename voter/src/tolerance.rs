@@ -28,6 +28,16 @@ pub enum Tolerance {
 // A tolerance with a NaN in it is refused before use.
 impl Eq for Tolerance {}
 
+impl core::hash::Hash for Tolerance {
+    fn hash<H: core::hash::Hasher>(&self, hasher: &mut H) {
+        match *self {
+            // Adding zero makes the two zeros, which are equal, one.
+            Self::Within { rel, abs } => [rel, abs].map(|it| (it + 0.0).to_bits()).hash(hasher),
+            Self::Ulp(count) => count.hash(hasher),
+        }
+    }
+}
+
 impl Tolerance {
     /// Whether the tolerance makes sense: a `rel` of 1 would accept any two numbers of one sign.
     pub fn is_valid(&self) -> bool {

@@ -24,9 +24,9 @@ pub use function::{Callable, Loaded, Loader, MOST_PARAMS, PlainFn, plain_functio
 #[cfg(fuzzing)]
 pub use link::fuzz_frames;
 pub use link::{
-    Cancelled, CompileRequest, DATA_FRAME_LEN, ExportedMemory, Incoming, KernelSource, Link,
-    Request, Response, SharedBytes, Spinner, StagingArea, UrgentService, Wakeup, Wakeups,
-    without_worker_output,
+    Cancelled, CompileRequest, DATA_FRAME_LEN, ExportedMemory, FileIdentity, Incoming,
+    KernelSource, Link, LinkedLibrary, Request, Response, SharedBytes, Spinner, StagingArea,
+    UrgentService, Wakeup, Wakeups, without_worker_output,
 };
 pub use process::{
     ForkGuard, Worker, check_worker_program, find_wheels_in, keep_exit_statuses, prebuild, probe,

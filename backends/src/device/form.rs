@@ -2,7 +2,7 @@
 
 use super::Offer;
 use crate::capability::Unsupported;
-use crate::{Code, Function, Language, Prebuilt};
+use crate::{Code, Function, FunctionFile, Language, Prebuilt};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use tercet_core::Failure;
@@ -75,6 +75,14 @@ impl Form {
                 offer.capabilities.check(&code.needs)?;
                 offer.compiler.clone().map(drop).map_err(Unsupported::Compiler)
             }
+        }
+    }
+
+    /// The files that it brings, which travel after it.
+    pub fn files(&self) -> &[FunctionFile] {
+        match self {
+            Self::Function(function) => &function.files,
+            _ => &[],
         }
     }
 

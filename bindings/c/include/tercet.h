@@ -318,7 +318,7 @@ enum tercet_status tercet_buffer_set_shape(struct tercet_buffer buffer,
 enum tercet_status tercet_write(struct tercet_buffer buffer, const void *data, size_t size);
 
 // Copies out a buffer's contents, once they are verified on the host. `size` must be its size in
-// bytes. After an error `data` is untouched.
+// bytes. After any error but `TERCET_INTERNAL`, `data` is untouched.
 enum tercet_status tercet_read(struct tercet_buffer buffer, void *data, size_t size);
 
 // `tercet_write`, within a cycle, which may be null. Unless `digest` is NULL, it is the 32 bytes of

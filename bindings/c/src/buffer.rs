@@ -148,7 +148,7 @@ pub unsafe extern "C" fn tercet_write(
 }
 
 /// Copies out a buffer's contents, once they are verified on the host. `size` must be its size in
-/// bytes. After an error `data` is untouched.
+/// bytes. After any error but `TERCET_INTERNAL`, `data` is untouched.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tercet_read(
     buffer: tercet_buffer,
@@ -187,16 +187,15 @@ pub unsafe extern "C" fn tercet_cycle_read(
 ) -> tercet_status {
     guard(|| {
         let (to, buffer) = (start("data", data.cast::<u8>(), size)?, buffer.get()?);
-        let bytes = cycle.or_none()?.read_bytes(buffer.voted()?)?;
+        let bytes = cycle.or_none()?.read_for_copy(buffer.voted()?)?;
         if bytes.len() != size {
             return Err(Error::invalid(format!(
                 "`size` is {size}, and the buffer has {} bytes",
                 bytes.len()
             )));
         }
-        // SAFETY: the caller promises room for `size` bytes, which need not be initialised.
-        unsafe { to.cast_mut().copy_from_nonoverlapping(bytes.as_ptr(), size) };
-        Ok(())
+        // SAFETY: the caller promises room for `size` bytes, which are written before they are read.
+        bytes.copy_to(unsafe { std::slice::from_raw_parts_mut(to.cast_mut(), size) })
     })
 }
 

@@ -1,5 +1,5 @@
 //! Handles are numbers that are never used twice, so a stale one is an error and not a wild
-//! pointer.
+//! pointer. Any two differ in at least two bits, so one with a flipped bit is an error too.
 //!
 //! The numbers come from one 64-bit counter, and each type has a map of its own, so a freed,
 //! made-up or wrongly typed handle finds nothing. A generational table such as `slotmap` does not
@@ -11,7 +11,7 @@ use crate::pointer::non_null;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
-use tercet::dynamic::AnyBuffer;
+use tercet::dynamic::{AnyBuffer, IdCounter};
 use tercet::{Cycle, Error, Kernel, Receipt, Result, Runtime};
 
 /// Runs kernels redundantly.
@@ -57,7 +57,7 @@ pub struct tercet_pending {
 }
 
 struct Table {
-    last_id: u64,
+    ids: IdCounter,
     runtimes: BTreeMap<u64, Runtime>,
     kernels: BTreeMap<u64, Kernel>,
     buffers: BTreeMap<u64, AnyBuffer>,
@@ -68,7 +68,7 @@ struct Table {
 
 fn table() -> MutexGuard<'static, Table> {
     static TABLE: Mutex<Table> = Mutex::new(Table {
-        last_id: 0,
+        ids: IdCounter::after(1),
         runtimes: BTreeMap::new(),
         kernels: BTreeMap::new(),
         buffers: BTreeMap::new(),
@@ -127,8 +127,7 @@ macro_rules! handles {
 
             fn new(object: $object) -> Self {
                 let mut table = table();
-                table.last_id += 1;
-                let id = table.last_id;
+                let id = table.ids.next_id();
                 table.$map.insert(id, object);
                 Self { id }
             }

@@ -3,6 +3,7 @@
 use crate::error::{exception, waiting};
 use pyo3::prelude::*;
 use tercet::dynamic::{self, AnyBuffer, element};
+use tercet::voter::Checksummed;
 use tercet::{Member, StructLayout};
 
 #[pyclass(frozen, module = "tercet._native")]
@@ -47,37 +48,49 @@ impl Buffer {
     /// The buffer as an input, as an output, and as both.
     fn arguments(&self) -> (Argument, Argument, Argument) {
         use dynamic::Argument::{InOut, Input, Output};
-        [Input, Output, InOut].map(|access| Argument(access(self.0.clone()))).into()
+        [Input, Output, InOut].map(|access| Argument::new(access(self.0.clone()))).into()
     }
 }
 
 #[pyclass(frozen, module = "tercet._native")]
-pub struct Argument(pub dynamic::Argument);
+pub struct Argument(Checksummed<dynamic::Argument>);
+
+impl Argument {
+    fn new(argument: dynamic::Argument) -> Self {
+        Self(Checksummed::new(argument))
+    }
+
+    /// A copy, unless the argument has changed since it was made.
+    pub fn copy(&self) -> PyResult<dynamic::Argument> {
+        let copy = dynamic::Argument::clone(&self.0);
+        dynamic::check_kept(&self.0, "an argument").map(|()| copy).map_err(exception)
+    }
+}
 
 #[pymethods]
 impl Argument {
     #[staticmethod]
     fn value(element_type: &str, data: &[u8]) -> PyResult<Self> {
-        Ok(Self(dynamic::Argument::value(element(element_type).map_err(exception)?, data)))
+        Ok(Self::new(dynamic::Argument::value(element(element_type).map_err(exception)?, data)))
     }
 
     #[staticmethod]
     fn record(data: Vec<u8>, layout: &Layout) -> Self {
-        Self(dynamic::Argument::StructWithLayout(data, layout.0.clone()))
+        Self::new(dynamic::Argument::StructWithLayout(data, layout.0.clone()))
     }
 
     #[staticmethod]
     fn local(size: u32) -> Self {
-        Self(dynamic::Argument::Local(size))
+        Self::new(dynamic::Argument::Local(size))
     }
 
     #[staticmethod]
     fn status() -> Self {
-        Self(dynamic::Argument::Status)
+        Self::new(dynamic::Argument::Status)
     }
 
     #[staticmethod]
     fn iteration(element_type: &str) -> PyResult<Self> {
-        Ok(Self(dynamic::Argument::Iteration(element(element_type).map_err(exception)?)))
+        Ok(Self::new(dynamic::Argument::Iteration(element(element_type).map_err(exception)?)))
     }
 }

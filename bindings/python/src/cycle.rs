@@ -17,7 +17,10 @@ type Steps = (Vec<Py<Launch>>, u64, u64);
 type Write = (Py<Buffer>, PyBuffer<u8>, Option<[u8; 32]>);
 
 fn sequence((launches, first, end): &Steps) -> tercet::Result<Sequence<'_>> {
-    Ok(Sequence::of(launches.iter().map(|launch| launch.get().begin()))?.iterations(*first..*end))
+    let mut damage = None;
+    let begun = launches.iter().map(|launch| launch.get().begin());
+    let sequence = Sequence::of(begun.map_while(|it| it.map_err(|why| damage = Some(why)).ok()));
+    Ok(damage.map_or(sequence, Err)?.iterations(*first..*end))
 }
 
 /// # Safety
@@ -86,7 +89,7 @@ impl Cycle {
     }
 
     fn read(&self, py: Python<'_>, buffer: &Buffer) -> PyResult<Contents> {
-        waiting(py, || self.0.read_bytes(buffer.0.voted()?).map(Contents))
+        waiting(py, || self.0.read_for_copy(buffer.0.voted()?).map(Contents))
     }
 
     fn write_device(

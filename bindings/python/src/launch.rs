@@ -10,6 +10,7 @@ use pyo3::types::PyFloat;
 use smallvec::SmallVec;
 use std::ffi::CString;
 use tercet::dynamic::{self, Literal, Parameters};
+use tercet::voter::Checksummed;
 use tercet::{Error, Shape};
 
 /// A range's sizes, from one number or several.
@@ -66,7 +67,7 @@ impl Kernel {
         let mut arguments = SmallVec::new();
         for (at, arg) in args.iter().enumerate() {
             let argument = if let Ok(argument) = arg.cast::<Argument>() {
-                argument.get().0.clone()
+                argument.get().copy()?
             } else {
                 let literal = match arg.cast::<PyFloat>() {
                     Ok(float) => Literal::Float(float.value()),
@@ -86,7 +87,8 @@ impl Kernel {
             };
             arguments.push(argument);
         }
-        Ok(Launch { kernel: self.kernel.clone(), shape, arguments, names, symbols: Vec::new() })
+        let (kernel, symbols) = (self.kernel.clone(), Vec::new());
+        Ok(Launch(Checksummed::new(Prepared { kernel, shape, arguments, names, symbols })))
     }
 
     /// The name and the type of each parameter that is a buffer of numbers, and whether it is const.
@@ -107,7 +109,10 @@ impl Kernel {
 
 #[derive(Clone)]
 #[pyclass(frozen, module = "tercet._native")]
-pub struct Launch {
+pub struct Launch(Checksummed<Prepared>);
+
+#[derive(Clone, Hash)]
+struct Prepared {
     kernel: tercet::Kernel,
     shape: Option<Shape>,
     arguments: SmallVec<[dynamic::Argument; 8]>,
@@ -116,33 +121,41 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn begin(&self) -> tercet::Launch<'_> {
-        let mut names = self.names.iter().map(String::as_str);
-        let arguments = self.arguments.iter().map(|argument| (names.next(), argument));
-        let symbols = self.symbols.iter().map(|(name, argument)| (name.as_str(), argument));
-        self.kernel.launch_shape(self.shape).arguments(arguments).symbols(symbols)
+    pub fn begin(&self) -> tercet::Result<tercet::Launch<'_>> {
+        let Prepared { kernel, shape, arguments, names, symbols } = &*self.0;
+        let mut names = names.iter().map(String::as_str);
+        let arguments = arguments.iter().map(|argument| (names.next(), argument));
+        let symbols = symbols.iter().map(|(name, argument)| (name.as_str(), argument));
+        let launch = kernel.launch_shape(*shape).arguments(arguments).symbols(symbols);
+        self.check_intact().map(|()| launch)
+    }
+
+    fn check_intact(&self) -> tercet::Result<()> {
+        dynamic::check_kept(&self.0, "a prepared launch")
     }
 }
 
 #[pymethods]
 impl Launch {
     /// The same launch, with these variables bound.
-    fn with_symbols(&self, symbols: Vec<(String, Bound<'_, Argument>)>) -> Self {
-        let symbols = symbols.into_iter().map(|(name, it)| (name, it.get().0.clone())).collect();
-        Self { symbols, ..self.clone() }
+    fn with_symbols(&self, symbols: Vec<(String, Bound<'_, Argument>)>) -> PyResult<Self> {
+        let symbols = symbols.into_iter().map(|(name, it)| Ok((name, it.get().copy()?)));
+        let symbols = symbols.collect::<PyResult<_>>()?;
+        let bound = Self(Checksummed::new(Prepared { symbols, ..Prepared::clone(&self.0) }));
+        self.check_intact().map(|()| bound).map_err(exception)
     }
 
     fn run(&self, py: Python<'_>) -> PyResult<Receipt> {
-        waiting(py, || self.begin().run().map(Receipt))
+        waiting(py, || self.begin()?.run().map(Receipt))
     }
 
     /// The launch as a future, which starts when it is first looked at.
     fn awaited(&self) -> Pending {
         let launch = self.clone();
-        Pending::new(State::Awaited(Box::pin(async move { launch.begin().await })))
+        Pending::new(State::Awaited(Box::pin(async move { launch.begin()?.await })))
     }
 
     fn check(&self, py: Python<'_>) -> PyResult<()> {
-        waiting(py, || self.begin().check())
+        waiting(py, || self.begin()?.check())
     }
 }

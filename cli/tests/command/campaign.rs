@@ -159,3 +159,50 @@ fn needs_chromium_the_report_shows_the_findings_and_users_text_stays_text() {
     });
     assert_eq!(found, expected);
 }
+
+/// The counts of the protected trials of a campaign of upsets, in which nothing went unnoticed.
+fn upsets(sandbox: &Sandbox, more: &[&str]) -> serde_json::Value {
+    let job = in_repository("examples/campaign/track.toml");
+    let document = sandbox.tercet(&[&["campaign", &job, "--json"], more].concat()).ok();
+    assert_eq!([&document["flaws"]["silent"], &document["flaws"]["false_quarantine"]], [0, 0]);
+    document
+}
+
+#[test]
+fn upsets_in_the_heaps_give_no_wrong_result_and_crashes_are_counted() {
+    let sandbox = Sandbox::new();
+    let kinds = ["coordinator_heap", "coordinator_integer", "worker_integer", "worker_code"];
+    let options = kinds.map(|kind| ["--inject", kind]);
+    let counts = ["--trials", "200", "--control", "0"];
+    let document = upsets(&sandbox, &[options.as_flattened(), &counts].concat());
+    assert!(document["protected"]["corrected"].as_u64() > Some(0), "{document}");
+
+    // Of so many flips in running code, some are sure to crash it.
+    let job = in_repository("examples/campaign/track.toml");
+    let options = ["--inject", "coordinator_code", "--trials", "80", "--report", "r.html"];
+    let document = sandbox
+        .tercet(&[&["campaign", &job, "--json", "--control", "0"], &options[..]].concat())
+        .ok();
+    assert!(document["protected"]["crashed"].as_u64() > Some(0), "{document}");
+    assert!(String::from_utf8(sandbox.read("r.html")).unwrap().contains("the process ended"));
+}
+
+#[test]
+fn upsets_are_silent_without_a_vote_and_only_a_campaign_can_inject_them() {
+    let sandbox = Sandbox::with_job(&[]);
+    let document = upsets(&sandbox, &["--inject", "device_memory", "--trials", "40"]);
+    assert!(document["protected"]["corrected"].as_u64() > Some(0), "{document}");
+    assert!(document["unprotected"]["silent"].as_u64() > Some(0), "{document}");
+    sandbox.run(&["--inject", "worker_heap"]).failed(2, "invalid_input", &["tercet campaign"]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn flips_in_registers_and_device_memory_are_outvoted_needs_gpu() {
+    let options = ["--inject", "register", "--inject", "device_memory", "--devices", "cuda"];
+    let document =
+        upsets(&Sandbox::new(), &[&options[..], &["--trials", "30", "--control", "0"]].concat());
+    for row in document["mix"].as_array().unwrap() {
+        assert!(row["protected"]["corrected"].as_u64() > Some(0), "{row}");
+    }
+}

@@ -193,3 +193,28 @@ fn what_is_not_a_receipt_of_a_known_version_is_refused() {
     sandbox.write("receipt.json", "notes").tercet(&VERIFY).failed(2, "invalid_input", &["not a"]);
     Sandbox::new().tercet(&VERIFY).failed(2, "invalid_input", &["No such file"]);
 }
+
+#[test]
+fn launches_are_checked_against_the_values_in_the_job_file() {
+    for (run, launches) in [("repeat = 2", 2), ("repeat = 2\nvote = 'end'", 1)] {
+        let sandbox = Sandbox::with_job_and(&format!("[run]\n{run}\n"));
+        sandbox.run(&["--out", "."]).ok();
+        assert_eq!(sandbox.tercet(&VERIFY).ok()["checked_against_job"], launches);
+
+        let (job, receipt) = (sandbox.read("job.toml"), sandbox.json("receipt.json"));
+        let edits = [("i32 = 10", "i32 = 11"), ("global = [4]", "global = [8]"), ("inout", "out")];
+        for (old, new) in edits {
+            let other = String::from_utf8_lossy(&job).replace(old, new);
+            sandbox.write("job.toml", &other).write("receipt.json", receipt.to_string());
+            assert_eq!(sandbox.tercet(&VERIFY).ok()["checked_against_job"], Value::Null);
+            let named = [&VERIFY[..], &["--job", "job.toml"]].concat();
+            sandbox.tercet(&named).failed(1, "mismatch", &["is not the job that was run"]);
+
+            // This is the receipt of a run that read the other job, and launched this one.
+            let mut struck = receipt.clone();
+            struck["job"]["digest"] = json!(tercet::Digest::of(other.as_bytes()));
+            sandbox.write("receipt.json", struck.to_string());
+            sandbox.tercet(&VERIFY).failed(1, "mismatch", &["launch 0: it did not run the job's"]);
+        }
+    }
+}

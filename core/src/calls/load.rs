@@ -2,7 +2,7 @@
 
 use crate::operations::{SchedulerState, builds, planning};
 use crate::protocol::{Error, Failure, KernelId, Lane, QueueId};
-use crate::store::{Build, LaunchPolicy};
+use crate::store::{Build, LaunchPolicy, SharedPolicy};
 use crate::timer::{LEAST_LATE, late_after};
 use crate::workers::{LaneList, Plan};
 use alloc::format;
@@ -29,7 +29,7 @@ pub(super) struct KernelLoad {
     began: Duration,
     deadline: Duration,
     /// The plan so far, and how many lanes the topology had then.
-    planned: Option<(Arc<LaunchPolicy>, usize)>,
+    planned: Option<(SharedPolicy, usize)>,
     crashed_builds: u32,
     /// Lanes whose builds failed. Their hosts are passed over, to see what the other hosts do.
     failed: Vec<(Lane, Failure)>,
@@ -44,7 +44,7 @@ enum Next {
     Wait,
     /// The lanes must be chosen again.
     Again,
-    Loaded(Arc<LaunchPolicy>),
+    Loaded(SharedPolicy),
 }
 
 impl KernelLoad {
@@ -124,7 +124,7 @@ impl KernelLoad {
     }
 
     /// Keeps the plan until the topology grows, or one of the plan's lanes proves unsuitable.
-    fn plan(&mut self, state: &SchedulerState) -> Result<Arc<LaunchPolicy>, Error> {
+    fn plan(&mut self, state: &SchedulerState) -> Result<SharedPolicy, Error> {
         let (kernel, lanes) = (state.kernels.get(self.kernel), state.topology.lanes.len());
         if let Some((policy, lanes_then)) = &self.planned
             && *lanes_then == lanes

@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `queue` | `Calls`: begins, serves and ends each call |
 //! | `pending` | The calls that are not over: their order, their priority, and room for more |
+//! | `checker` | Checks each call that has succeeded against what its caller asked for |
 //! | `call` | One call, and the stage that it has reached |
 //! | `dispatch` | Chooses the task queue that a launch or a build runs on |
 //! | `uses` | What a call reads and writes, and so which calls it depends on |
@@ -20,6 +21,7 @@
 //! | `release` | Tests the units that an operator wants back in service |
 
 mod call;
+mod checker;
 mod dispatch;
 mod load;
 mod pending;

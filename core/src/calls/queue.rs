@@ -1,6 +1,7 @@
 //! Begins, serves and ends each call.
 
 use super::call::{QueuedCall, Stage};
+use super::checker::CallChecker;
 use super::dispatch::{self, Demand, Occupancy};
 use super::load::KernelLoad;
 use super::pending::PendingCalls;
@@ -14,7 +15,8 @@ use crate::operations::known_answers::KnownAnswerTest;
 use crate::operations::maintenance::{checkpoint, rerun};
 use crate::operations::{SchedulerState, planning, transfer};
 use crate::protocol::{
-    Call, Command, Done, Error, Failure, KernelId, Lane, Outbox, QueueId, Record, Sequence, Ticket,
+    Call, Command, Done, Error, Failure, IdCounter, KernelId, Lane, Outbox, QueueId, Record,
+    Sequence, Ticket,
 };
 use crate::store::{Kernel, ValuePin};
 use crate::workers::BusyQueues;
@@ -29,7 +31,8 @@ use tercet_policies::{Blame, ErrorKind, Priority, WhenFull};
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
     pending: PendingCalls,
-    next_ticket: u64,
+    tickets: IdCounter,
+    pub checker: CallChecker,
     admission: Admission,
     settling: SettlingLaunches,
     writes: Writes,
@@ -68,8 +71,7 @@ impl Calls {
         called: Duration,
         deadline: Duration,
     ) -> Ticket {
-        let (ticket, rules) = (Ticket(self.next_ticket), state.policy.queue);
-        self.next_ticket += 1;
+        let (ticket, rules) = (Ticket(self.tickets.next_id()), state.policy.queue);
         let uses = Uses::of(&call, rules.overlap);
         let of_kernel = |id| Some(state.kernels.get(id)?.policy()?.rules.schedule.priority);
         let priority = priority.or_else(|| uses.kernels().filter_map(of_kernel).max());
@@ -91,6 +93,7 @@ impl Calls {
             uses,
             stage: Stage::Queued(call),
         };
+        self.checker.begin(&call);
         if self.pending.has_room(rules.depth, is_urgent) {
             self.pending.push(call, &mut state.out);
         } else if waits {
@@ -110,7 +113,10 @@ impl Calls {
     pub fn drop_resource(&mut self, state: &mut SchedulerState, resource: Resource) {
         match resource {
             _ if self.uses(resource) => self.dropped.push(resource),
-            Resource::Buffer(id) => state.buffers.remove(id, &mut state.store, &mut state.out),
+            Resource::Buffer(id) => {
+                state.buffers.remove(id, &mut state.store, &mut state.out);
+                self.checker.remove_buffer(id);
+            }
             Resource::Kernel(id) => {
                 rerun::forget(state, id);
                 state.kernels.drop_handle(id, &state.lanes, &mut state.out);
@@ -394,6 +400,17 @@ impl Calls {
         call: QueuedCall,
         mut result: Result<Done, Error>,
     ) {
+        if let Ok(done) = &result
+            && let Err(what) = self.checker.check(state, &call, done)
+        {
+            result = Err(Error::damaged(what));
+        }
+        if let Err(error) = &result {
+            self.checker.fail(&call);
+            if error.kind == ErrorKind::Internal && state.health.latched().is_none() {
+                state.health.latch(error.message.clone(), &mut state.out);
+            }
+        }
         let (mut pin, mut written) = (None, SmallVec::<[_; 4]>::new());
         match call.stage {
             Stage::Launching(launch) => {

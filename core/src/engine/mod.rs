@@ -5,6 +5,8 @@
 
 #[cfg(feature = "inject")]
 mod inject;
+#[cfg(test)]
+mod tests;
 
 use crate::calls::{Calls, Resource};
 use crate::operations::maintenance::checkpoint::Checkpointer;
@@ -163,11 +165,14 @@ impl Engine {
 
     /// Registers a buffer. Write it before use.
     pub fn add_buffer(&mut self, name: Option<Arc<str>>, element: Element, len: u64) -> BufferId {
-        self.state.buffers.create(name, element, len)
+        let id = self.state.buffers.create(name, element, len);
+        self.calls.checker.add_buffer(id, element, len);
+        id
     }
 
     /// Changes how a buffer is named and treated.
-    pub fn describe_buffer(&mut self, buffer: BufferId, change: impl FnOnce(&mut Description)) {
+    pub fn describe_buffer(&mut self, buffer: BufferId, change: impl Fn(&mut Description)) {
+        self.calls.checker.describe_buffer(buffer, &change);
         self.state.buffers.describe(buffer, change);
     }
 
@@ -177,8 +182,12 @@ impl Engine {
     }
 
     /// A buffer's present length in bytes, and its shape.
-    pub fn buffer_size(&self, buffer: BufferId) -> Option<(u64, Dims)> {
-        self.state.buffers.get(buffer).ok().map(|buffer| (buffer.len, buffer.shape()))
+    pub fn buffer_size(&mut self, buffer: BufferId) -> Option<(u64, Dims)> {
+        let size = self.state.buffers.get(buffer).ok().map(|buffer| (buffer.len, buffer.shape()));
+        if size != self.calls.checker.size(buffer) {
+            self.state.latch_damaged("a buffer's size has changed");
+        }
+        size
     }
 
     /// The present shape of a buffer, if it is resizable and has been written.
@@ -262,6 +271,18 @@ impl Engine {
         self.state.health.latch(why, &mut self.state.out);
     }
 
+    /// Latches if the policy, the topology or a kernel's plan has changed. A launch checks what it
+    /// uses; call this now and then for the rest.
+    pub fn check_settings(&mut self) {
+        let SchedulerState { policy, topology, kernels, .. } = &self.state;
+        let is_intact = policy.is_intact()
+            && topology.is_intact()
+            && kernels.iter().all(|(_, kernel)| kernel.is_intact());
+        if !is_intact {
+            self.state.latch_damaged("the policy, a lane or a kernel's settings have changed");
+        }
+    }
+
     /// Takes in an event that was seen at `now`.
     pub fn handle(&mut self, event: Event, now: Duration) {
         let state = &mut self.state;
@@ -315,7 +336,13 @@ impl Engine {
 
     /// The next thing for the driver to do.
     pub fn poll_command(&mut self) -> Option<Command> {
-        self.state.out.pop_command()
+        let mut command = self.state.out.pop_command();
+        if let Some(Command::Finish(ticket, result @ Ok(_))) = &mut command
+            && !self.calls.checker.has_passed(*ticket)
+        {
+            *result = Err(self.state.latch_damaged("a call succeeded that was not checked").into());
+        }
+        command
     }
 
     /// The record that goes with a [`Command::Close`]. Call it once for each.

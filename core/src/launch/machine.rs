@@ -11,8 +11,8 @@ use super::{explain, placer, recovery, transaction, vote};
 use crate::operations::maintenance::rerun;
 use crate::operations::{SchedulerState, kernel_blame, planning, transfer};
 use crate::protocol::{
-    BufferId, Command, Digests, Entry, Error, Lane, Part, Record, Sequence, Ticket, Transfers,
-    Version,
+    BufferId, Command, Digests, Dims, Entry, Error, Lane, Part, Record, Sequence, Ticket,
+    Transfers, Version, Work,
 };
 use crate::store::{Kernel, LaunchSpec, PinnedSpec};
 use crate::workers::{BusyQueues, Purpose};
@@ -23,6 +23,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
 use tercet_policies::{Action, Blame, ErrorKind, Finding};
+use tercet_voter::Digest;
 
 /// The states until the caller has its result; a [`Settlement`] holds the later ones.
 /// `docs/architecture.md` has the diagram.
@@ -59,6 +60,8 @@ enum Next {
 pub(crate) struct Launch {
     phase: LaunchState,
     ticket: Ticket,
+    /// That of the sequence.
+    checksum: u64,
     spec: PinnedSpec,
     /// The buffer behind each operand.
     buffers: SmallVec<[Option<BufferId>; 6]>,
@@ -69,6 +72,18 @@ pub(crate) struct Launch {
     lane_work: LaneWork,
     /// Why the attempt before this one failed.
     last_error: Option<Error>,
+}
+
+/// What a launch was asked for and what it committed, for the check of its call.
+pub(crate) struct Commit<'a> {
+    pub checksum: u64,
+    pub work: &'a Work,
+    pub buffers: &'a [Option<BufferId>],
+    pub needs_review: bool,
+    pub transfers: &'a Transfers,
+    pub winner: &'a [Digest],
+    /// Those of the resizable outputs.
+    pub shapes: &'a [Dims],
 }
 
 impl Launch {
@@ -82,6 +97,7 @@ impl Launch {
         Self {
             phase: LaunchState::Placing { not_before: Duration::ZERO, waits_for_lanes: false },
             ticket,
+            checksum: sequence.checksum,
             spec,
             buffers: core::mem::take(&mut sequence.buffers),
             needs_review: sequence.review,
@@ -151,6 +167,15 @@ impl Launch {
 
     pub fn spec(&self) -> &LaunchSpec {
         &self.spec
+    }
+
+    pub fn commit(&self) -> Commit<'_> {
+        let Self { checksum, needs_review, ref buffers, ref transfers, .. } = *self;
+        let (work, record) = (&*self.spec.work, self.record());
+        let winner = record.winner.as_deref().unwrap_or_default();
+        let shapes = (!work.shapes.is_empty()).then(|| vote::winning_shapes(record)).flatten();
+        let shapes = shapes.unwrap_or_default();
+        Commit { checksum, work, buffers, needs_review, transfers, winner, shapes }
     }
 
     pub fn began(&self) -> Duration {
@@ -454,7 +479,7 @@ impl Launch {
     }
 
     fn poll_reads(&mut self, state: &mut SchedulerState) -> Next {
-        match transaction::deliver_reads(state, self.ticket, &self.transfers, &self.outputs) {
+        match transaction::bring_reads(state, &self.transfers, &self.outputs) {
             Ok(true) => Next::Commit,
             Ok(false) => Next::Wait,
             Err(failure) => Next::Fail(failure.into()),

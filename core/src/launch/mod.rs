@@ -44,5 +44,5 @@ mod transaction;
 mod vote;
 
 pub(crate) use admission::{Admission, Placement};
-pub(crate) use machine::Launch;
+pub(crate) use machine::{Commit, Launch};
 pub(crate) use settlement::Settlement;

@@ -5,7 +5,7 @@
 
 use super::outputs::Outputs;
 use crate::operations::{SchedulerState, transfer};
-use crate::protocol::{BufferId, Command, Failure, Ticket, Transfers, Version};
+use crate::protocol::{BufferId, Failure, Transfers, Version};
 
 /// Refuses a write or a read that could not be made on its own either.
 pub(super) fn check(
@@ -47,10 +47,9 @@ pub(super) fn check_reads(state: &mut SchedulerState, transfers: &Transfers, out
     }
 }
 
-/// Works towards the host holding every read. Once it does, hands them over and gives true.
-pub(super) fn deliver_reads(
+/// Works towards the host holding every read. True once it does.
+pub(super) fn bring_reads(
     state: &mut SchedulerState,
-    ticket: Ticket,
     transfers: &Transfers,
     outputs: &Outputs,
 ) -> Result<bool, Failure> {
@@ -58,10 +57,6 @@ pub(super) fn deliver_reads(
     for &buffer in &transfers.reads {
         let version = final_version(state, transfers, outputs, buffer)?;
         on_host &= transfer::bring_to_caller(state, version.value)?;
-    }
-    for &buffer in transfers.reads.iter().filter(|_| on_host) {
-        let version = final_version(state, transfers, outputs, buffer)?;
-        state.out.push(Command::Deliver(ticket, version));
     }
     Ok(on_host)
 }

@@ -10,7 +10,7 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
-use tercet_voter::{Ballot, Digest, Seat, Vote};
+use tercet_voter::{Ballot, Checksummed, Digest, Seat, Vote};
 
 /// How the vote of the latest attempt stands.
 pub(super) enum VoteOutcome {
@@ -120,7 +120,8 @@ pub(super) fn prove_and_log(
         let agreeing = || record.last_attempt().filter(|entry| record.agreed(entry));
         let winners = agreeing().map(|entry| entry.lane.id).collect();
         let padding = agreeing().next().map_or(0, |entry| entry.padding);
-        let logged = LoggedLaunch { spec: spec.clone(), digests: winner, winners, padding, cost };
+        let digests = Checksummed::new(winner);
+        let logged = LoggedLaunch { spec: spec.clone(), digests, winners, padding, cost };
         store.log(logged, &mut state.kernels);
     }
 }

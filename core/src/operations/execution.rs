@@ -126,6 +126,12 @@ impl Execution {
         if let Some(key) = self.sent {
             let reply = state.queues.collect(key)?;
             self.sent = None;
+            // Before a lane answers for a failure, the scheduler rules out its own memory.
+            let has_run = matches!(&reply, Reply::Ran(it) if it.subject.work == spec.digest);
+            if !has_run && !state.kernels.is_intact(spec) {
+                state.latch_damaged("a launch has changed since it was made");
+                return None;
+            }
             let failure = match reply {
                 // Another launch on the queue may have taken the reason.
                 Reply::Missing => state.lanes.take_upload_failure(queue).or_else(|| {

@@ -2,13 +2,14 @@
 
 use super::state::SchedulerState;
 use crate::protocol::{Error, Failure, KernelId, Lane, Unit};
-use crate::store::LaunchPolicy;
+use crate::store::{Kernel, LaunchPolicy, SharedPolicy};
 use crate::workers::Plan;
 use alloc::format;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use tercet_policies::{Blame, ErrorKind, HealthState, Rules};
+use tercet_voter::Checksummed;
 
 /// The most lanes or devices that one error explains.
 const MOST_REASONS: usize = 8;
@@ -17,8 +18,11 @@ const MOST_REASONS: usize = 8;
 pub(crate) fn policy_for(
     state: &SchedulerState,
     kernels: &[KernelId],
-) -> Result<Arc<LaunchPolicy>, Error> {
+) -> Result<SharedPolicy, Error> {
     let own = |&id| state.kernels.get(id)?.policy();
+    if !state.kernels.each(kernels).all(Kernel::is_intact) {
+        return Err(Error::damaged("a kernel's settings have changed"));
+    }
     let not_loaded = || Failure::invalid("the kernel is not loaded");
     let first = kernels.first().and_then(own).ok_or_else(not_loaded)?;
     if kernels.len() == 1 {
@@ -27,7 +31,11 @@ pub(crate) fn policy_for(
     let all = kernels.iter().map(own).collect::<Option<Vec<_>>>().ok_or_else(not_loaded)?;
     if all.iter().all(|policy| policy.plan == first.plan && policy.rules == first.rules) {
         let (rules, plan) = (first.rules.clone(), first.plan.clone());
-        return Ok(Arc::new(LaunchPolicy { kernels: kernels.into(), rules, plan }));
+        return Ok(Arc::new(Checksummed::new(LaunchPolicy {
+            kernels: kernels.into(),
+            rules,
+            plan,
+        })));
     }
     plan(state, kernels)
 }
@@ -42,10 +50,13 @@ pub(crate) fn replan_all(state: &mut SchedulerState) {
 }
 
 /// Makes a new plan on the lanes that suit all these kernels, whatever the lanes' health.
-pub(crate) fn plan(state: &SchedulerState, ids: &[KernelId]) -> Result<Arc<LaunchPolicy>, Error> {
+pub(crate) fn plan(state: &SchedulerState, ids: &[KernelId]) -> Result<SharedPolicy, Error> {
     let (topology, kernels) = (&state.topology, || state.kernels.each(ids));
     let rules = strictest(kernels().map(|kernel| state.policy.rules_for(kernel.name())));
     let rules = rules.ok_or_else(|| Failure::invalid("the kernel was dropped"))?;
+    if !(state.policy.is_intact() && topology.is_intact()) {
+        return Err(Error::damaged("the policy or a lane has changed"));
+    }
     let lanes = || topology.lanes.iter();
     let mut able: Vec<Lane> =
         lanes().filter(|lane| kernels().all(|kernel| kernel.suits(lane))).copied().collect();
@@ -55,7 +66,13 @@ pub(crate) fn plan(state: &SchedulerState, ids: &[KernelId]) -> Result<Arc<Launc
         false => Plan::new(topology, &rules.redundancy, &able),
     };
     let why = match planned {
-        Ok(plan) => return Ok(Arc::new(LaunchPolicy { kernels: ids.into(), rules, plan })),
+        Ok(plan) => {
+            return Ok(Arc::new(Checksummed::new(LaunchPolicy {
+                kernels: ids.into(),
+                rules,
+                plan,
+            })));
+        }
         Err(why) => why,
     };
     let names = kernels().map(|kernel| &**kernel.name()).collect::<Vec<_>>().join("+");

@@ -130,7 +130,9 @@ fn lane_hashed(
 ) {
     let after_damaged_fetch = state.health.take_damaged_fetch(queue, id);
     let (Reply::Hashed(digest), Some(version)) = (reply, state.store.version(id)) else { return };
-    if *digest != version.digest {
+    if state.store.get(id).is_some_and(|value| !value.is_intact()) {
+        state.latch_damaged("a buffer's digest has changed");
+    } else if *digest != version.digest {
         // A copy that is no longer trusted was found out by an earlier hash.
         let was_trusted = state.store.is_verified_on(id, queue);
         state.store.discard(id, queue, &mut state.out);

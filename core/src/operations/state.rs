@@ -1,7 +1,9 @@
 //! The parts of the scheduler's state, side by side.
 
 use crate::health::{Health, KernelFlaws, RetestQueue, Samples};
-use crate::protocol::{Command, Failure, KernelId, Lane, Outbox, QueueId, Task, Topology, Unit};
+use crate::protocol::{
+    Command, Error, Failure, KernelId, Lane, Outbox, QueueId, Task, Topology, Unit,
+};
 use crate::store::{Buffers, Kernels, LaunchSpec, PinnedSpec, Store};
 use crate::timer::{TimeBudget, Timer, time_for};
 use crate::workers::{
@@ -10,7 +12,7 @@ use crate::workers::{
 use alloc::format;
 use core::time::Duration;
 use tercet_policies::{Blame, ErrorKind, Policy};
-use tercet_voter::{Ballot, Verdict, Vote};
+use tercet_voter::{Ballot, Checksummed, Verdict, Vote};
 
 /// Tasks other than runs get at least this long, however short the policy's attempts are.
 pub(crate) const LEAST_TASK_TIME: Duration = Duration::from_secs(1);
@@ -24,8 +26,8 @@ type Tally = for<'a> fn(&Vote<'_>, &[Ballot<'a>]) -> Verdict<'a>;
 /// contents.
 #[derive(Debug)]
 pub(crate) struct SchedulerState {
-    pub policy: Policy,
-    pub topology: Topology,
+    pub policy: Checksummed<Policy>,
+    pub topology: Checksummed<Topology>,
     pub tally: Tally,
 
     pub timer: Timer,
@@ -52,8 +54,8 @@ impl SchedulerState {
     pub fn new(policy: Policy, topology: Topology) -> Self {
         let mut state = Self {
             budget: TimeBudget::new(policy.rules.deadline.limit()),
-            policy,
-            topology: Topology::default(),
+            policy: Checksummed::new(policy),
+            topology: Checksummed::new(Topology::default()),
             tally: tercet_voter::tally,
             timer: Timer::new(),
             out: Outbox::default(),
@@ -79,7 +81,15 @@ impl SchedulerState {
         self.workers.grow(&topology);
         self.lanes.grow(&topology);
         self.queues.grow(&topology);
-        self.topology = topology;
+        self.topology = Checksummed::new(topology);
+    }
+
+    /// Stops for good, since something in this process's memory has changed.
+    pub fn latch_damaged(&mut self, what: &str) -> Error {
+        let error = Error::damaged(what);
+        self.health.latch(error.message.clone(), &mut self.out);
+        self.timer.wake_now();
+        error
     }
 
     pub fn now(&self) -> Duration {

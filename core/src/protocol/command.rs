@@ -5,66 +5,17 @@ use super::error::Error;
 use super::evidence::Evidence;
 use super::failure::Failure;
 use super::ids::{BufferId, DeviceId, KernelId, LaneId, QueueId, Ticket, ValueId, WorkerId};
-use super::range::Shape;
 use super::reply::Reply;
+use super::sequence::Sequence;
 use super::topology::{SharedDevice, Unit};
-use super::work::{Arg, Run, Version};
+use super::work::{Run, Version};
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
-use core::ops::Range;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tercet_policies::{Action, Assessment, ErrorKind, Finding};
-
-/// One launch as the caller asks for it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LaunchRequest {
-    /// What runs.
-    pub kernel: KernelId,
-    /// Over which work-items. A function has none.
-    pub shape: Option<Shape>,
-    /// The arguments. Buffers are named by their place in [`Sequence::buffers`].
-    pub args: SmallVec<[Arg; 10]>,
-    /// Empty, or the name of each argument's parameter.
-    pub names: Vec<String>,
-    /// The positions of the arguments that are bound to variables, with the variables' names.
-    pub symbols: Vec<(usize, String)>,
-}
-
-/// Launches that commit or roll back together.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sequence {
-    /// The launches, in order.
-    pub requests: SmallVec<[LaunchRequest; 1]>,
-    /// The buffers that they use, each once. `None` is the status word.
-    pub buffers: SmallVec<[Option<BufferId>; 6]>,
-    /// The launches run once for each of these numbers.
-    pub iterations: Range<u64>,
-    /// The caller inspects the outputs before they commit.
-    pub review: bool,
-    /// Only for a launch on one lane, since it would make the lanes of a vote err alike.
-    pub probe: Option<crate::Probe>,
-    /// The writes and reads that commit or roll back with the launches.
-    pub transfers: Transfers,
-}
-
-/// What makes a sequence a transaction.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Transfers {
-    /// Contents that the launches find in these buffers. The driver holds a host copy of each.
-    pub writes: SmallVec<[(BufferId, ValueId); 4]>,
-    /// Buffers whose final contents must be on the host, verified, before anything commits.
-    pub reads: SmallVec<[BufferId; 4]>,
-}
-
-impl Transfers {
-    /// The last value that is written to the buffer.
-    pub(crate) fn written(&self, buffer: BufferId) -> Option<ValueId> {
-        self.writes.iter().rfind(|(other, _)| *other == buffer).map(|&(_, value)| value)
-    }
-}
 
 /// What a caller can ask for. Two calls take effect in the order made if one writes a buffer that
 /// the other uses. All others may overlap.

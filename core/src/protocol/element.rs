@@ -118,7 +118,7 @@ impl fmt::Display for Element {
 }
 
 /// A number passed by value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scalar {
     element: Element,
     /// Little-endian, and sign-extended for integers.

@@ -51,6 +51,11 @@ impl Error {
         }
     }
 
+    /// Something that Tercet keeps in the caller's process has changed, as by a flipped bit.
+    pub fn damaged(what: &str) -> Self {
+        Self::internal(alloc::format!("Tercet's memory in this process is damaged: {what}"))
+    }
+
     /// The caller withdrew the call.
     pub fn cancelled(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Cancelled, Blame::Caller, message)

@@ -62,7 +62,7 @@ impl From<Field> for Member {
 ///
 /// A kernel's layout may leave out members that cannot be described, and those take any bytes.
 /// What an argument's layout leaves out is padding.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "Arc<[Member]>", into = "Arc<[Member]>")]
 pub struct StructLayout {
     members: Arc<[Member]>,

@@ -7,6 +7,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `command` | Calls and events, which go in; commands, tasks and notices, which come out |
+//! | `sequence` | Launches as their caller gives them, and their checksum |
 //! | `outbox` | The commands that the driver has yet to take |
 //! | `reply` | A lane's replies |
 //! | `work`, `fields` | A sequence of launches, bound to values, and the order to run it; its digest |
@@ -34,11 +35,12 @@ mod param;
 mod range;
 mod record;
 mod reply;
+mod sequence;
 mod signature;
 mod topology;
 mod work;
 
-pub use command::{Call, Command, Done, Event, LaunchRequest, Notice, Sequence, Task, Transfers};
+pub use command::{Call, Command, Done, Event, Notice, Task};
 pub use comparison::{ByteRanges, Comparison};
 pub(crate) use dims::ENCODED_LEN;
 pub use dims::{Dims, MOST_DIMS, encode_shapes, len_of_shape};
@@ -46,7 +48,9 @@ pub use element::{Element, Scalar};
 pub use error::Error;
 pub use evidence::{Evidence, ProbationProgress, QuarantineBasis, StrikeReason};
 pub use failure::Failure;
-pub use ids::{BufferId, DeviceId, KernelId, LaneId, QueueId, Ticket, ValueId, WorkerId};
+pub use ids::{
+    BufferId, DeviceId, IdCounter, KernelId, LaneId, QueueId, Ticket, ValueId, WorkerId,
+};
 pub use layout::{Field, Member, StructLayout};
 pub(crate) use outbox::Outbox;
 pub use padding::{Padding, Probe};
@@ -54,6 +58,8 @@ pub use param::{Param, ParamKind, Type, Variable, VariableUse};
 pub use range::{Ceiling, Limits, Range, Shape};
 pub use record::{Diagnosis, Digests, Entry, Part, Record};
 pub use reply::{Answer, Built, MOST_SALVAGED, Reply};
+pub(crate) use sequence::checksum_of_call;
+pub use sequence::{LaunchRequest, Sequence, Transfers};
 pub use signature::Signature;
 pub use topology::{Device, Lane, Share, SharedDevice, Topology, Unit};
 pub use work::{Access, Arg, Operand, Run, Step, StructValue, Version, Work};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 const PREFERRED_GROUP: u64 = 256;
 
 /// A range as the caller gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     dims: u8,
     global: [u64; 3],
@@ -127,6 +127,14 @@ fn padded(what: &str, sizes: &[u64]) -> Result<[u64; 3], Failure> {
 }
 
 impl Shape {
+    /// That of [`Range::ONE`].
+    pub(crate) const ONE: Self = Self { dims: 1, global: [1; 3], local: None };
+
+    /// Whether the caller has chosen the work-group size.
+    pub fn has_groups(&self) -> bool {
+        self.local.is_some()
+    }
+
     /// `global` work-items, in work-groups of `local` if that is given.
     pub fn items(global: &[u64], local: Option<&[u64]>) -> Result<Self, Failure> {
         let sizes = padded("global", global)?;
@@ -221,9 +229,13 @@ impl Range {
 
     /// Whether a lane with these limits can launch it.
     pub fn fits(&self, limits: &Limits) -> bool {
-        let shape =
-            Shape { dims: self.dims, global: self.global, local: Some(self.local.map(u64::from)) };
-        shape.fit(limits).is_ok()
+        self.as_shape(true).fit(limits).is_ok()
+    }
+
+    /// The shape that asks for it, `with_groups` or leaving those open.
+    pub fn as_shape(&self, with_groups: bool) -> Shape {
+        let local = with_groups.then(|| self.local.map(u64::from));
+        Shape { dims: self.dims, global: self.global, local }
     }
 
     /// Whether it has no work-items.

@@ -4,6 +4,7 @@ use super::comparison::ByteRanges;
 use super::failure::Failure;
 use super::reply::Answer;
 use super::topology::Lane;
+use super::work::Work;
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -99,6 +100,8 @@ pub struct Record {
     pub outputs: SmallVec<[Arc<str>; 3]>,
     /// The digest that its ballots are bound to.
     pub work: Digest,
+    /// The work itself and the digests of `kernels`, if the caller asked for them.
+    pub kept_work: Option<Arc<(Work, Vec<Digest>)>>,
     /// The level at which lanes counted as members.
     pub separation: Separation,
     /// The policy's quorum.

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use tercet_voter::Separation;
 
 /// How much of its device a lane has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Share {
     /// The whole device or instance. Such lanes vote against other devices or instances.
     Whole,
@@ -17,7 +17,7 @@ pub enum Share {
 }
 
 /// One lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lane {
     /// Its place in [`Topology::lanes`].
     pub id: LaneId,
@@ -92,7 +92,7 @@ impl SharedDevice {
 }
 
 /// One physical device, or an instance of one.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     /// Its stable id.
     pub name: String,
@@ -117,7 +117,7 @@ impl Unit {
 }
 
 /// Every lane that passed the user's filter. A worker starts only when one of its lanes is needed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Topology {
     /// The devices.
     pub devices: Vec<Device>,

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 use tercet_voter::Digest;
 
 /// How a kernel uses a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Access {
     /// Read only.
     In,
@@ -87,6 +87,9 @@ pub struct Step {
     pub kernel: KernelId,
     /// Over which work-items.
     pub range: Range,
+    /// The caller chose the work-group size. No lane needs to know.
+    #[serde(skip)]
+    pub has_given_groups: bool,
     /// With which arguments, in the kernel's order.
     pub args: SmallVec<[Arg; 10]>,
     /// Empty, or each argument's parameter by name, in which case their order is free.
@@ -188,6 +191,22 @@ impl Work {
     /// The values written, in the order of a ballot's digests.
     pub fn outputs(&self) -> impl Iterator<Item = (ValueId, &Operand)> {
         self.operands.iter().filter_map(|operand| Some((operand.shadow?, operand)))
+    }
+
+    /// For each of the first `operands`, how it is first used and whether it is ever written.
+    pub fn uses(&self, operands: usize) -> SmallVec<[(Option<Access>, bool); 6]> {
+        let mut uses = SmallVec::<[(Option<Access>, bool); 6]>::from_elem((None, false), operands);
+        for step in &self.steps {
+            for arg in &step.args {
+                if let &Arg::Buffer { operand, access } = arg
+                    && let Some((first, written)) = uses.get_mut(operand as usize)
+                {
+                    *first = first.or_else(|| step.access(operand));
+                    *written |= access != Access::In;
+                }
+            }
+        }
+        uses
     }
 
     /// How many times a lane launches a kernel or calls a function for it.

@@ -3,7 +3,8 @@
 use super::value::contents_lost;
 use super::values::{Store, ValuePin};
 use crate::protocol::{
-    BufferId, Dims, Element, Error, Failure, Field, Notice, Outbox, StructLayout, ValueId, Version,
+    BufferId, Dims, Element, Error, Failure, Field, IdCounter, Notice, Outbox, StructLayout,
+    ValueId, Version,
 };
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -25,6 +26,14 @@ pub struct Description {
     pub resizable: bool,
     /// The buffer has contents only within a sequence, and is never voted on.
     pub scratch: bool,
+}
+
+impl Description {
+    /// A buffer whose shape is not known has one dimension.
+    pub(crate) fn shape_of(&self, len: u64, element: Element) -> Dims {
+        let flat = || [len / u64::from(element.size().max(1))].into_iter().collect();
+        self.shape.clone().unwrap_or_else(flat)
+    }
 }
 
 /// [`Buffers`] lends these only for reading.
@@ -62,10 +71,8 @@ impl Buffer {
         })
     }
 
-    /// A buffer whose shape is not known has one dimension.
     pub fn shape(&self) -> Dims {
-        let flat = || [self.len / u64::from(self.element.size().max(1))].into_iter().collect();
-        self.about.shape.clone().unwrap_or_else(flat)
+        self.about.shape_of(self.len, self.element)
     }
 }
 
@@ -73,14 +80,13 @@ impl Buffer {
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
     buffers: BTreeMap<BufferId, Buffer>,
-    next_id: u64,
+    ids: IdCounter,
 }
 
 impl Buffers {
     pub fn create(&mut self, name: Option<Arc<str>>, element: Element, len: u64) -> BufferId {
-        let id = BufferId(self.next_id);
-        self.next_id += 1;
-        let name = name.unwrap_or_else(|| format!("buffer{}", id.0).into());
+        let id = BufferId(self.ids.next_id());
+        let name = name.unwrap_or_else(|| format!("buffer{}", id.number()).into());
         let layout = StructLayout::plain(element);
         let about = Description { name, layout, ..Description::default() };
         self.buffers.insert(id, Buffer { about, len, element, value: None, loss_reported: false });

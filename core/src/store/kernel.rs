@@ -1,13 +1,13 @@
 //! One kernel: where it is built, what it takes, and where it must not run.
 
-use super::spec::LaunchPolicy;
+use super::spec::SharedPolicy;
 use crate::protocol::{Built, Failure, Lane, LaneId, Limits, QueueId, Reply, Signature};
 use alloc::collections::BTreeMap;
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use tercet_policies::Blame;
-use tercet_voter::{Digest, Tolerance};
+use tercet_voter::{Checksummed, Digest, Tolerance};
 
 /// How many different launches of a function are run twice. A program's first often have only
 /// zeros to work on.
@@ -29,7 +29,7 @@ pub(crate) enum Build {
 }
 
 /// How far a kernel's floats are free to differ.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Numerics {
     /// How far its outputs may differ between lanes. `None` is an exact vote.
     pub tolerance: Option<Tolerance>,
@@ -59,8 +59,8 @@ pub struct EligibleLanes {
 #[derive(Debug)]
 pub(crate) struct Kernel {
     name: Arc<str>,
-    digest: Digest,
-    numerics: Numerics,
+    digest: Checksummed<Digest>,
+    numerics: Checksummed<Numerics>,
     /// For each lane of the topology, its place among those that can run the kernel.
     ranks: Vec<Option<u32>>,
     unfit: Vec<(LaneId, String)>,
@@ -70,7 +70,7 @@ pub(crate) struct Kernel {
     limits: Limits,
     lane_limits: BTreeMap<LaneId, Limits>,
     /// `None` until the kernel is loaded.
-    policy: Option<Arc<LaunchPolicy>>,
+    policy: Option<SharedPolicy>,
     uses_atomics: bool,
     may_race: bool,
     is_function: bool,
@@ -93,8 +93,8 @@ impl Kernel {
         }
         Self {
             name,
-            digest,
-            numerics: Numerics::default(),
+            digest: Checksummed::new(digest),
+            numerics: Checksummed::new(Numerics::default()),
             ranks,
             unfit: eligible.unfit,
             builds: BTreeMap::new(),
@@ -120,15 +120,22 @@ impl Kernel {
     }
 
     pub fn digest(&self) -> Digest {
-        self.digest
+        *self.digest
     }
 
     pub fn numerics(&self) -> Numerics {
-        self.numerics
+        *self.numerics
     }
 
     pub fn set_numerics(&mut self, numerics: Numerics) {
-        self.numerics = numerics;
+        self.numerics = Checksummed::new(numerics);
+    }
+
+    /// Whether all that decides a vote on it still has its checksum.
+    pub fn is_intact(&self) -> bool {
+        self.digest.is_intact()
+            && self.numerics.is_intact()
+            && self.policy.as_ref().is_none_or(|policy| policy.is_intact())
     }
 
     /// Ranks the `new` lanes below all others, if they `suit` the kernel.
@@ -256,16 +263,16 @@ impl Kernel {
         self.lane_limits.get(&lane)
     }
 
-    pub fn policy(&self) -> Option<&Arc<LaunchPolicy>> {
+    pub fn policy(&self) -> Option<&SharedPolicy> {
         self.policy.as_ref()
     }
 
-    pub fn mark_loaded(&mut self, policy: Arc<LaunchPolicy>) {
+    pub fn mark_loaded(&mut self, policy: SharedPolicy) {
         self.policy = Some(policy);
     }
 
     /// Gives a loaded kernel a new plan, unless that would lower its separation.
-    pub fn replan(&mut self, new: Arc<LaunchPolicy>) {
+    pub fn replan(&mut self, new: SharedPolicy) {
         let old = self.policy.as_mut();
         if let Some(old) = old.filter(|old| old.plan.separation() <= new.plan.separation()) {
             *old = new;

@@ -2,7 +2,7 @@
 
 use super::kernel::Kernel;
 use super::spec::LaunchSpec;
-use crate::protocol::{Command, Failure, KernelId, Lane, LaneId, Outbox, Task};
+use crate::protocol::{Command, Failure, IdCounter, KernelId, Lane, LaneId, Outbox, Task, Work};
 use crate::workers::LaneTable;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
@@ -20,14 +20,13 @@ struct Slot {
 #[derive(Debug, Default)]
 pub(crate) struct Kernels {
     slots: BTreeMap<KernelId, Slot>,
-    next_id: u64,
+    ids: IdCounter,
 }
 
 impl Kernels {
     /// Adds a kernel, which the caller holds until [`Self::drop_handle`].
     pub fn add(&mut self, kernel: Kernel) -> KernelId {
-        let id = KernelId(self.next_id);
-        self.next_id += 1;
+        let id = KernelId(self.ids.next_id());
         self.slots.insert(id, Slot { kernel, pins: 1, has_handle: true });
         id
     }
@@ -80,6 +79,16 @@ impl Kernels {
 
     pub fn all_run_on(&self, ids: &[KernelId], lane: &Lane) -> bool {
         ids.iter().all(|&id| self.get(id).is_some_and(|kernel| kernel.runs_on(lane)))
+    }
+
+    /// What the ballots on this work must name.
+    pub fn digest_of_work(&self, work: &Work) -> Digest {
+        work.digest(|id| self.get(id).map(Kernel::digest).unwrap_or_default())
+    }
+
+    /// Whether a launch, which may have been kept for long, is still what it was at its admission.
+    pub fn is_intact(&self, spec: &LaunchSpec) -> bool {
+        spec.policy.is_intact() && self.digest_of_work(&spec.work) == spec.digest
     }
 
     /// The digest of a launch's kernel, or one over all the kernels of its sequence.

@@ -6,12 +6,13 @@ use crate::table::Table;
 use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
+use tercet_voter::Checksummed;
 
 #[derive(Debug)]
 pub(crate) struct LoggedLaunch {
     pub spec: LaunchSpec,
     /// The answer that won.
-    pub digests: Digests,
+    pub digests: Checksummed<Digests>,
     /// The lanes that gave it. Where NaNs differ between devices, only they may be able to again.
     pub winners: SmallVec<[LaneId; 3]>,
     /// The padding of one of them, on which the answer of a flawed kernel can depend.

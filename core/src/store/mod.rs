@@ -34,6 +34,6 @@ pub use kernel::{EligibleLanes, Numerics};
 pub(crate) use kernels::Kernels;
 pub(crate) use log::LoggedLaunch;
 pub(crate) use pinned_spec::PinnedSpec;
-pub(crate) use spec::{LaunchPolicy, LaunchSpec};
+pub(crate) use spec::{LaunchPolicy, LaunchSpec, SharedPolicy};
 pub(crate) use value::{Holding, HostCopy, Value, contents_lost};
 pub(crate) use values::{Store, ValuePin};

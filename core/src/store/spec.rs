@@ -5,15 +5,17 @@ use crate::workers::Plan;
 use alloc::sync::Arc;
 use smallvec::SmallVec;
 use tercet_policies::Rules;
-use tercet_voter::{Digest, Subject};
+use tercet_voter::{Checksummed, Digest, Subject};
 
 /// The rules and the plan for one kernel, or for the kernels of one sequence.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub(crate) struct LaunchPolicy {
     pub kernels: SmallVec<[KernelId; 1]>,
     pub rules: Rules,
     pub plan: Plan,
 }
+
+pub(crate) type SharedPolicy = Arc<Checksummed<LaunchPolicy>>;
 
 /// A sequence that is bound to its values and its policy.
 #[derive(Clone, Debug)]
@@ -23,7 +25,7 @@ pub(crate) struct LaunchSpec {
     pub work: Arc<Work>,
     /// The digest of `work`, which ballots are bound to.
     pub digest: Digest,
-    pub policy: Arc<LaunchPolicy>,
+    pub policy: SharedPolicy,
     /// Some output is voted on with a tolerance, so running the launch again proves nothing.
     pub tolerant: bool,
     /// Each lane that votes runs it twice.

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 use smallvec::SmallVec;
 use tercet_policies::{Blame, ErrorKind};
-use tercet_voter::Digest;
+use tercet_voter::{Checksummed, Digest};
 
 /// Fetches in a row that may bring damaged bytes before the callers that wait are told.
 const MOST_FAILED_FETCHES: u32 = 9;
@@ -54,7 +54,7 @@ pub(super) struct Uses {
 pub(crate) struct Value {
     len: u64,
     /// `None` until a vote decides it.
-    digest: Option<Digest>,
+    digest: Option<Checksummed<Digest>>,
     holders: SmallVec<[(QueueId, Holding); 3]>,
     host: HostCopy,
     /// Lanes that are sending the value to the host, and since when.
@@ -83,6 +83,7 @@ pub(crate) fn contents_lost() -> Failure {
 impl Value {
     /// A value with one pin.
     pub(super) fn new(len: u64, digest: Option<Digest>, host: HostCopy) -> Self {
+        let digest = digest.map(Checksummed::new);
         Self { len, digest, host, uses: Uses { pins: 1, ..Uses::default() }, ..Self::default() }
     }
 
@@ -91,11 +92,16 @@ impl Value {
     }
 
     pub fn digest(&self) -> Option<Digest> {
-        self.digest
+        self.digest.as_deref().copied()
+    }
+
+    /// Whether its digest is the one that it was given.
+    pub fn is_intact(&self) -> bool {
+        self.digest.is_none_or(|digest| digest.is_intact())
     }
 
     pub fn decide(&mut self, digest: Digest, len: u64) {
-        (self.digest, self.len) = (Some(digest), len);
+        (self.digest, self.len) = (Some(Checksummed::new(digest)), len);
     }
 
     pub(super) fn uses(&mut self) -> &mut Uses {
@@ -196,7 +202,7 @@ impl Value {
     /// Gives the digest that the host's copy must have, unless there is none to check now.
     pub fn begin_host_check(&mut self) -> Option<Digest> {
         let digest = self
-            .digest
+            .digest()
             .filter(|_| matches!(self.host, HostCopy::Present | HostCopy::OnDevice(_)))?;
         self.host = HostCopy::Checking;
         Some(digest)

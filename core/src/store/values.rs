@@ -3,7 +3,7 @@
 use super::kernels::Kernels;
 use super::log::{LoggedLaunch, ReplayLog};
 use super::value::{Holding, HostCopy, Value};
-use crate::protocol::{Command, Failure, Outbox, QueueId, Task, ValueId, Version, Work};
+use crate::protocol::{Command, Failure, IdCounter, Outbox, QueueId, Task, ValueId, Version, Work};
 use crate::table::Table;
 use crate::workers::LaneTable;
 use alloc::sync::Arc;
@@ -27,7 +27,7 @@ impl ValuePin {
 #[derive(Debug, Default)]
 pub(crate) struct Store {
     values: Table<ValueId, Value>,
-    next_id: u64,
+    ids: IdCounter,
     log: ReplayLog,
     /// The sums of [`Value::weight`].
     retired_bytes: u64,
@@ -54,8 +54,7 @@ impl Store {
     }
 
     fn insert(&mut self, value: Value) -> ValuePin {
-        let id = ValueId(self.next_id);
-        self.next_id += 1;
+        let id = ValueId(self.ids.next_id());
         self.values.insert(id, value);
         ValuePin(id)
     }

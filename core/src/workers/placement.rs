@@ -12,7 +12,7 @@ use tercet_voter::Separation;
 pub(crate) type LaneList = SmallVec<[Lane; 3]>;
 
 /// The lanes that a kernel may use, whatever their health.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Plan {
     separation: Separation,
     /// The best first. One vote never mixes lanes of different pools.

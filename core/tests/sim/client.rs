@@ -23,10 +23,7 @@ pub fn sequence(buffers: &[BufferId], steps: &[(KernelId, &[(u32, Access)])]) ->
     Sequence {
         requests: steps.iter().map(request).collect(),
         buffers: buffers.iter().copied().map(Some).collect(),
-        iterations: 0..1,
-        review: false,
-        probe: None,
-        transfers: Transfers::default(),
+        ..Sequence::default()
     }
 }
 
@@ -105,7 +102,7 @@ impl Client {
         rng.shuffle(&mut self.buffers);
         let buffer = self.buffers[0];
         // Every sixth buffer is used from a device.
-        let device = (buffer.0 % 6 == 2).then(|| {
+        let device = (buffer.number() % 6 == 2).then(|| {
             let Lane { instance, backend, .. } = pick(rng, &harness.oracle.lanes);
             SharedDevice { instance, backend }
         });

@@ -177,7 +177,7 @@ impl FaultPlan {
             return Some(Fault::DeviceLost);
         }
         let task = harness.sim_lanes[&queue].next_task()?;
-        if self.lacking == Some(lane.device) && *task == Task::Build(KernelId(1)) {
+        if self.lacking == Some(lane.device) && *task == Task::Build(KernelId::nth(1)) {
             return Some(Fault::Unsupported);
         }
         self.active(lane.id, call).find_map(|recurring| {

@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 use tercet_core::{
-    BufferId, Call, Command, Done, Element, EligibleLanes, Engine, Event, KernelId, LaneId,
-    MOST_SALVAGED, Numerics, QueueId, Reply, SharedDevice, Task, Ticket, Topology, Unit, ValueId,
-    Version, WorkerId,
+    Arg, BufferId, Call, Command, Done, Element, EligibleLanes, Engine, Event, KernelId, LaneId,
+    MOST_SALVAGED, Numerics, QueueId, Reply, Sequence, SharedDevice, Task, Ticket, Topology, Unit,
+    ValueId, Version, WorkerId,
 };
 use tercet_policies::{ErrorKind, Policy, Priority};
 use tercet_voter::Tolerance;
@@ -31,6 +31,8 @@ pub enum HostTask {
 pub struct Harness {
     pub engine: Engine,
     pub oracle: Oracle,
+    /// What happens to each sequence after its caller has made it.
+    pub damage: Option<fn(&mut Sequence)>,
     pub now: Duration,
     /// The open queues of the workers that are running.
     pub sim_lanes: BTreeMap<QueueId, SimLane>,
@@ -66,6 +68,7 @@ impl Harness {
             host_tasks: Vec::new(),
             hashes_later: false,
             exported: None,
+            damage: None,
             has_news: true,
             answered: Vec::new(),
             trace: false,
@@ -109,7 +112,7 @@ impl Harness {
     }
 
     pub fn add_kernel(&mut self, name: &str, behaviour: Behaviour) -> KernelId {
-        let source = kernel::source(KernelId(self.oracle.behaviours.len() as u64));
+        let source = kernel::source(KernelId::nth(self.oracle.behaviours.len() as u64));
         let ranked = (0..self.oracle.lanes.len() as u32).map(LaneId).collect();
         let eligible = EligibleLanes { ranked, unfit: Vec::new() };
         let id = self.engine.add_kernel(name.into(), source, eligible);
@@ -182,17 +185,39 @@ impl Harness {
         allowed: Duration,
     ) -> Ticket {
         if let Call::Launch(sequence) = &mut call {
-            for request in &mut sequence.requests {
-                request
-                    .shape
-                    .take_if(|_| kernel::is_function(request.kernel, &self.oracle.behaviours));
-            }
+            *sequence = self.as_a_caller_makes(sequence);
         }
         let ticket = self.engine.submit(call.clone(), priority, self.now, self.now + allowed);
         self.note(format_args!("{ticket:?} within {allowed:?}, {priority:?}: {call:?}"));
         self.oracle.submitted(ticket, call, self.now + allowed);
         self.has_news = true;
         ticket
+    }
+
+    /// The same sequence, with its checksum.
+    fn as_a_caller_makes(&self, plain: &Sequence) -> Sequence {
+        let mut sequence = Sequence::default();
+        for request in &plain.requests {
+            let is_function = kernel::is_function(request.kernel, &self.oracle.behaviours);
+            let mut launch = Sequence::default();
+            launch.begin(request.kernel, request.shape.filter(|_| !is_function));
+            for arg in &request.args {
+                let Arg::Buffer { operand, access } = *arg else { unreachable!() };
+                launch.push_buffer(plain.buffers[operand as usize], access);
+            }
+            sequence.append(launch);
+        }
+        sequence.set_iterations(plain.iterations.clone());
+        if plain.review {
+            sequence.require_review();
+        }
+        for (at, &(buffer, value)) in plain.transfers.writes.iter().enumerate() {
+            sequence.expect_write(at, buffer, digest(self.host[&value].get()));
+            sequence.transfers.writes.push((buffer, value));
+        }
+        plain.transfers.reads.iter().for_each(|&buffer| sequence.add_read(buffer));
+        self.damage.into_iter().for_each(|damage| damage(&mut sequence));
+        sequence
     }
 
     /// Calls the engine as a handle's `drop` does.

@@ -67,7 +67,7 @@ pub fn digest(contents: u64) -> Digest {
 }
 
 pub fn source(kernel: KernelId) -> Digest {
-    Digest([kernel.0 as u8; 32])
+    Digest([kernel.number() as u8; 32])
 }
 
 /// Runs a sequence over its operands' contents.
@@ -87,17 +87,18 @@ pub fn run<'a>(
             })
         };
         let read = buffers().filter(|&(at, access)| access != Access::Out && Some(at) != status);
-        let sum =
-            read.fold(mix(kernel.0, iteration), |sum, (at, _)| mix(sum, operands[at] & !ROUNDING));
+        let sum = read.fold(mix(kernel.number(), iteration), |sum, (at, _)| {
+            mix(sum, operands[at] & !ROUNDING)
+        });
         for (at, _) in buffers().filter(|&(_, access)| access != Access::In) {
             if Some(at) != status {
-                let low = match behaviours[kernel.0 as usize] {
+                let low = match behaviours[kernel.number() as usize] {
                     Behaviour::Rounds => rounding,
                     Behaviour::MakesNans => nans,
                     _ => 0,
                 };
                 operands[at] = mix(sum, at as u64) & !ROUNDING | low & ROUNDING;
-            } else if behaviours[kernel.0 as usize] == Behaviour::Reports && sum % 2 == 0 {
+            } else if behaviours[kernel.number() as usize] == Behaviour::Reports && sum % 2 == 0 {
                 operands[at] = CODE.into();
             }
         }
@@ -106,6 +107,6 @@ pub fn run<'a>(
 
 /// Some kernels are functions, which have no range, are run twice at first, and are run when idle.
 pub fn is_function(kernel: KernelId, behaviours: &[Behaviour]) -> bool {
-    let behaviour = behaviours.get(kernel.0 as usize);
-    kernel.0 % 3 == 2 && matches!(behaviour, Some(Behaviour::Good | Behaviour::Racy))
+    let behaviour = behaviours.get(kernel.number() as usize);
+    kernel.number() % 3 == 2 && matches!(behaviour, Some(Behaviour::Good | Behaviour::Racy))
 }

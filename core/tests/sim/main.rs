@@ -14,6 +14,7 @@
 mod checkpoints;
 mod client;
 mod coverage;
+mod damage;
 mod fault;
 mod fault_plan;
 mod fleet;

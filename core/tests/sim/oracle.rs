@@ -108,11 +108,11 @@ impl Oracle {
     }
 
     pub fn len(&self, buffer: BufferId) -> u64 {
-        self.buffers[buffer.0 as usize].len
+        self.buffers[buffer.number() as usize].len
     }
 
     pub fn contents(&self, buffer: BufferId) -> Option<u64> {
-        self.buffers[buffer.0 as usize].contents
+        self.buffers[buffer.number() as usize].contents
     }
 
     pub fn unclosed_records(&self) -> usize {
@@ -246,7 +246,7 @@ impl Oracle {
         };
         let mut operands: Vec<u64> = sequence.buffers.iter().enumerate().map(before).collect();
         for request in &sequence.requests {
-            let behaviour = self.behaviours[request.kernel.0 as usize];
+            let behaviour = self.behaviours[request.kernel.number() as usize];
             assert!(
                 behaviour.is_sound(),
                 "wrong: the result of a {behaviour:?} kernel was accepted"
@@ -309,7 +309,10 @@ impl Oracle {
                 self.note_use(ticket, *buffer);
                 let read = read.map(|contents| contents & !ROUNDING);
                 assert!(read == self.contents(*buffer), "wrong: a read gave other data");
-                assert!(!self.buffers[buffer.0 as usize].named_lost, "basic: it was not lost");
+                assert!(
+                    !self.buffers[buffer.number() as usize].named_lost,
+                    "basic: it was not lost"
+                );
             }
             (Ok(_), Call::Launch(sequence)) => {
                 assert!(pending.approved || !sequence.review, "wrong: committed with no approval");
@@ -336,14 +339,14 @@ impl Oracle {
     /// Results are worked out as calls end. They are those of running the calls one at a time, in
     /// the order made, as long as this check and that of `commit` hold.
     fn note_use(&mut self, ticket: Ticket, buffer: BufferId) {
-        let buffer = &mut self.buffers[buffer.0 as usize];
+        let buffer = &mut self.buffers[buffer.number() as usize];
         assert!(buffer.last_writer <= Some(ticket), "order: a call saw the write of a later one");
         buffer.last_user = buffer.last_user.max(Some(ticket));
     }
 
     fn commit(&mut self, ticket: Ticket, buffer: BufferId, contents: u64) {
         self.note_use(ticket, buffer);
-        let buffer = &mut self.buffers[buffer.0 as usize];
+        let buffer = &mut self.buffers[buffer.number() as usize];
         assert!(
             buffer.last_user == Some(ticket),
             "order: a call missed the write of an earlier one"
@@ -365,7 +368,8 @@ impl Oracle {
         };
         let open = self.votes.iter().filter(|(launch, _)| !self.closed.contains(launch));
         let backers = open.map(|(&launch, vote)| (launch, backers_in(vote))).collect();
-        let names = sequence.requests.iter().map(|request| &self.names[request.kernel.0 as usize]);
+        let names =
+            sequence.requests.iter().map(|request| &self.names[request.kernel.number() as usize]);
         let rules = names.map(|name| &self.policy.rules_for(name).redundancy);
         let quorum = rules.clone().map(|rules| rules.quorum()).max().unwrap();
         let least = rules.map(|rules| rules.separation).max().unwrap();

@@ -56,7 +56,7 @@ impl Script {
 
     pub fn add_buffer_of(&mut self, len: u64) -> BufferId {
         let buffer = self.harness.add_buffer(len);
-        self.harness.write(buffer, 1 + (buffer.0 << 20), false, AMPLE);
+        self.harness.write(buffer, 1 + (buffer.number() << 20), false, AMPLE);
         *self.other_buffers.push_mut(buffer)
     }
 

@@ -154,7 +154,9 @@ impl SimLane {
             ) => Reply::Failed(Failure::new(ErrorKind::Mismatch, Blame::Hardware, "known answers")),
             (Task::SelfTest, _) if !salvageable.is_empty() => self.salvage(&salvageable),
             (Task::SelfTest, _) => Reply::Passed,
-            (Task::Build(kernel), _) if behaviours[kernel.0 as usize] == Behaviour::Unbuildable => {
+            (Task::Build(kernel), _)
+                if behaviours[kernel.number() as usize] == Behaviour::Unbuildable =>
+            {
                 Reply::Failed(Failure::build("syntax error"))
             }
             (Task::Build(kernel), _) => {
@@ -166,7 +168,7 @@ impl SimLane {
                     limits: Limits::NONE,
                     uncleared_local: false,
                     uses_atomics: false,
-                    may_race: kernel.0 % 2 == 1,
+                    may_race: kernel.number() % 2 == 1,
                 })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.values.get(&value) {
@@ -186,7 +188,7 @@ impl SimLane {
             (Task::Load(version, _), _) => self.load(version, bytes, fault),
             (Task::Run(run), _) => {
                 let mut behaviours_used =
-                    run.work.steps.iter().map(|s| behaviours[s.kernel.0 as usize]);
+                    run.work.steps.iter().map(|s| behaviours[s.kernel.number() as usize]);
                 match behaviours_used.find(|behaviour| !behaviour.is_sound()) {
                     _ if !self.has_all_for(&run) => Reply::Missing,
                     Some(Behaviour::Crashes) => return Outcome::Death,
@@ -300,11 +302,13 @@ impl SimLane {
         let seeks_minimum = work
             .steps
             .iter()
-            .any(|it| behaviours[it.kernel.0 as usize] == Behaviour::OverreadsForAMinimum);
+            .any(|it| behaviours[it.kernel.number() as usize] == Behaviour::OverreadsForAMinimum);
         let padding = run.padding.of(0);
         let flawed = flawed.or((seeks_minimum && padding >= 0x80).then_some(padding.into()));
-        let may_race =
-            work.steps.iter().any(|it| behaviours[it.kernel.0 as usize] == Behaviour::SeldomRaces);
+        let may_race = work
+            .steps
+            .iter()
+            .any(|it| behaviours[it.kernel.number() as usize] == Behaviour::SeldomRaces);
         let turn = self.races.entry((padding, run.attempt > 0)).or_insert(self.lane.id.0);
         *turn += u32::from(may_race);
         let flawed = flawed.or((may_race && turn.is_multiple_of(4)).then_some(mix(own, self.runs)));

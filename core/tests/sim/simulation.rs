@@ -124,7 +124,7 @@ impl Simulation {
         }
         for buffer in self.client.buffers.clone() {
             if self.harness.oracle.contents(buffer).is_some() {
-                let name = format!("buffer{}", buffer.0);
+                let name = format!("buffer{}", buffer.number());
                 self.retry_until_ok("read", |simulation| {
                     match simulation.call(Call::Read(buffer)) {
                         Err(e)

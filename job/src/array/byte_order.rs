@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 
 /// Which bytes to reverse in a run of elements.
+#[derive(Hash)]
 pub(super) enum Swap {
     /// Every word of this many bytes.
     Words(usize),

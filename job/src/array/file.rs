@@ -12,7 +12,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use tercet::policy::lfs_pointer;
-use tercet::{Digest, ErrorKind, RawBuffer, Runtime};
+use tercet::{Blame, Digest, ErrorKind, RawBuffer, Runtime};
 
 /// An array whose header has been checked against its file's size. Its data is not read yet.
 pub struct ArrayFile {
@@ -20,6 +20,12 @@ pub struct ArrayFile {
     /// Locked while it is read, since threads would share its position.
     file: Mutex<File>,
     storage: Storage,
+}
+
+impl std::hash::Hash for ArrayFile {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        (&self.path, &self.storage).hash(hasher);
+    }
 }
 
 impl ArrayFile {
@@ -61,11 +67,9 @@ impl ArrayFile {
         // Data that needs no conversion is read by the runtime itself, which saves a copy.
         let Storage { layout, entry: None, offset, fortran: false, swap: None } = &self.storage
         else {
-            let bytes = self.read()?;
-            return Ok((
-                runtime.upload_bytes(name, self.layout().element(), &bytes)?,
-                Digest::of(&bytes),
-            ));
+            // The array has no digest, so only a second reading shows a flip in the first.
+            let digest = Digest::of(&self.read()?);
+            return upload_checked(runtime, name, self.layout(), &self.read()?, digest);
         };
         let uploaded =
             runtime.upload_file(name, layout.element(), layout.count(), &self.file(), *offset);
@@ -102,6 +106,20 @@ impl ArrayFile {
     fn file(&self) -> MutexGuard<'_, File> {
         self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Makes a buffer of `bytes`, and fails if they did not have `digest` all the while.
+pub(crate) fn upload_checked(
+    runtime: &Runtime,
+    name: &str,
+    layout: &Layout,
+    bytes: &[u8],
+    digest: Digest,
+) -> Result<(RawBuffer, Digest)> {
+    let buffer = runtime.upload_bytes(name, layout.element(), bytes)?;
+    let changed = format!("the data for `{name}` changed while it was being read");
+    let changed = || Error::new(ErrorKind::Mismatch, Blame::Host, changed);
+    (Digest::of(bytes) == digest).then_some((buffer, digest)).ok_or_else(changed)
 }
 
 fn unreadable(path: &Path, cause: io::Error) -> Error {

@@ -33,7 +33,7 @@ const CODES: [(Element, &str); 15] = [
 ];
 
 /// An element type and a shape whose size in bytes does not overflow.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     element: Element,
     /// A record's fields, as NumPy describes them.

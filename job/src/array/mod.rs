@@ -18,5 +18,6 @@ pub use file::ArrayFile;
 pub use layout::Layout;
 pub use selection::Selection;
 
+pub(crate) use file::upload_checked;
 pub(crate) use format::Format;
 pub(crate) use npy::header as npy_header;

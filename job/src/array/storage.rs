@@ -3,6 +3,7 @@
 use super::byte_order::Swap;
 use super::layout::Layout;
 
+#[derive(Hash)]
 pub(super) struct Storage {
     pub layout: Layout,
     /// The array's entry, if the file is a zip archive.

@@ -83,7 +83,7 @@ impl Workload for JobWorkload<'_> {
             for bytes in &saved {
                 bytes.copy_to(rest.split_off_mut(..bytes.len()).unwrap_or_default())?;
             }
-            Ok(outputs)
+            prepared.check().map(|()| outputs)
         }))
     }
 

@@ -1,11 +1,12 @@
 //! Makes a job's buffers on a runtime, with their initial contents.
 
-use crate::array::Layout;
+use crate::array::{Layout, upload_checked};
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
 use crate::files::TextFile;
 use crate::job_file::{BufferSpec, InitialContents};
-use tercet::dynamic::AnyBuffer;
+use tercet::dynamic::{AnyBuffer, check_kept};
+use tercet::voter::Checksummed;
 use tercet::{Digest, RawBuffer, Runtime};
 
 /// The buffer, and the digest of its contents if they come from a `file` or a `fill`.
@@ -21,10 +22,11 @@ pub fn create(
         (AnyBuffer::Scratch(runtime.scratch(name, layout.element(), layout.count())?), None)
     } else {
         let (runtime, file, name, spec) =
-            (runtime.clone(), job_file.clone(), name.to_owned(), spec.clone());
+            (runtime.clone(), job_file.clone(), name.to_owned(), Checksummed::new(spec.clone()));
         let (buffer, digest) = cancellation.wait_for(move || {
             upload(&runtime, &file, &name, &spec)
-                .map_err(|error| error.at(file.location(spec.span)))
+                .and_then(|made| Ok(check_kept(&spec, "the job").map(|()| made)?))
+                .map_err(|error| error.at(file.location(spec.span.clone())))
         })?;
         (AnyBuffer::Voted(buffer), digest)
     };
@@ -44,8 +46,9 @@ fn upload(
             Ok((runtime.zero_bytes(name, layout.element(), layout.count())?, None))
         }
         InitialContents::Fill(element) => {
-            let bytes = filled(layout, element).map_err(Error::io)?;
-            Ok((runtime.upload_bytes(name, layout.element(), &bytes)?, Some(Digest::of(&bytes))))
+            let bytes = || filled(layout, element).map_err(Error::io);
+            let digest = Digest::of(&bytes()?);
+            Ok((upload_checked(runtime, name, layout, &bytes()?, digest)?.0, Some(digest)))
         }
         InitialContents::File(array) => match array.get_ref().upload(runtime, name) {
             Ok((buffer, digest)) => Ok((buffer, Some(digest))),

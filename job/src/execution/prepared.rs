@@ -5,18 +5,19 @@ use crate::array::Layout;
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
 use crate::job_file::{Binding, BufferUse, InitialContents, Job, LaunchSpec, Vote};
-use crate::receipt::LaunchLog;
+use crate::receipt::{ALWAYS_LISTED, LaunchLog};
 use std::collections::BTreeMap;
-use tercet::dynamic::{AnyBuffer, Type};
-use tercet::{Bytes, Digest, Element, Kernel, Launch, RawBuffer, Receipt, Runtime};
+use tercet::dynamic::{AnyBuffer, Type, check_kept};
+use tercet::voter::Checksummed;
+use tercet::{Bytes, Digest, Element, Kernel, Launch, Library, RawBuffer, Receipt, Runtime};
 use tercet_core::Access;
 
 /// A job whose kernels are built and whose buffers are uploaded.
 pub struct PreparedJob<'a> {
     job: &'a Job,
     runtime: &'a Runtime,
-    kernels: BTreeMap<String, Kernel>,
-    buffers: BTreeMap<String, AnyBuffer>,
+    kernels: Checksummed<BTreeMap<String, Kernel>>,
+    buffers: Checksummed<BTreeMap<String, AnyBuffer>>,
     input_digests: BTreeMap<String, Digest>,
 }
 
@@ -46,6 +47,7 @@ impl<'a> PreparedJob<'a> {
             input_digests.extend(digest.map(|digest| (name.clone(), digest)));
             buffers.insert(name.clone(), buffer);
         }
+        let (kernels, buffers) = (Checksummed::new(kernels), Checksummed::new(buffers));
         let prepared = Self { job, runtime, kernels, buffers, input_digests };
         // The runtime checks a whole sequence before any of it runs, but not a list of launches.
         if let Vote::Each = job.vote {
@@ -63,6 +65,13 @@ impl<'a> PreparedJob<'a> {
         Ok(prepared)
     }
 
+    /// Fails if the job has changed in memory. Call this after its outputs have been read.
+    pub fn check(&self) -> Result<()> {
+        check_kept(&self.kernels, "the job")?;
+        check_kept(&self.buffers, "the job")?;
+        self.job.check()
+    }
+
     /// The digests of the buffers that came from a `file` or a `fill`.
     pub fn input_digests(&self) -> BTreeMap<String, Digest> {
         self.input_digests.clone()
@@ -72,6 +81,12 @@ impl<'a> PreparedJob<'a> {
     pub fn kernel_digests(&self) -> BTreeMap<String, BTreeMap<String, Digest>> {
         let digests = |kernel: &Kernel| kernel.digests().clone().into_iter().collect();
         self.kernels.iter().map(|(name, kernel)| (name.clone(), digests(kernel))).collect()
+    }
+
+    /// The shared libraries of each kernel that runs any.
+    pub fn libraries(&self) -> BTreeMap<String, Vec<Library>> {
+        let all = self.kernels.iter().map(|(name, kernel)| (name.clone(), kernel.libraries()));
+        all.filter(|(_, libraries)| !libraries.is_empty()).collect()
     }
 
     /// Why kernels run on a CPU while a GPU is present.
@@ -103,17 +118,15 @@ impl<'a> PreparedJob<'a> {
         spec: &'l LaunchSpec,
         access: impl Fn(Access, &str) -> Access,
     ) -> Result<Launch<'l>> {
-        let (mut launch, mut names) = (kernel.launch_shape(spec.shape), spec.names.iter());
-        let parameters = spec.args.len() - spec.symbols.len();
-        let symbols = std::iter::repeat_n(None, parameters).chain(spec.symbols.iter().map(Some));
-        for (arg, symbol) in spec.args.iter().zip(symbols) {
+        let mut launch = kernel.launch_shape(spec.shape);
+        for (symbol, name, arg) in spec.bindings() {
             if let Some(symbol) = symbol {
                 launch = launch.symbol(symbol);
             }
-            if let Some(name) = names.next() {
+            if let Some(name) = name {
                 launch = launch.param(name);
             }
-            launch = match arg.get_ref() {
+            launch = match arg {
                 Binding::Value(argument) => launch.argument(None, argument),
                 Binding::Buffer(given, name) => match access(*given, name) {
                     Access::In => launch.input(self.any_buffer(name)?),
@@ -143,14 +156,22 @@ impl<'a> PreparedJob<'a> {
             for spec in launches {
                 sequence = sequence.then(self.launch(spec)?);
             }
-            return record(self.runtime.cycle().run(sequence.iterations(0..*repeat)), true, None);
+            return record(
+                self.runtime.cycle().run(sequence.iterations(0..*repeat).with_details()),
+                true,
+                None,
+            );
         }
-        let last_writers = self.job.last_writers();
+        let (last_writers, mut number) = (self.job.last_writers(), 0..);
         for iteration in 0..*repeat {
             let cycle = self.runtime.cycle();
             for (at, spec) in launches.iter().enumerate() {
                 let gives_output = iteration == repeat - 1 && last_writers.contains(&at);
-                let result = cycle.run(self.launch(spec)?.at_iteration(iteration));
+                let mut launch = cycle.within(self.launch(spec)?.at_iteration(iteration));
+                if number.next() < Some(ALWAYS_LISTED) || gives_output {
+                    launch = launch.with_details();
+                }
+                let result = launch.run();
                 record(result, gives_output, Some(spec))?;
             }
         }

@@ -11,7 +11,7 @@ pub const FAILED_RECEIPT: &str = "receipt.failed.json";
 pub(super) const STAGING: &str = ".tercet-partial";
 
 /// The name of a saved array: a path that stays inside the folder.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SavedName(PathBuf);
 
 impl SavedName {

@@ -43,12 +43,14 @@ impl OutputFolder {
         Ok(())
     }
 
-    /// Replaces the saved arrays and the receipt, all or none.
+    /// Replaces the saved arrays and the receipt, all or none. `check` is asked once the new files
+    /// are written, and before they take the old ones' place.
     pub fn publish(
         &self,
         arrays: &[NewFile<'_>],
         receipt: &[u8],
         cancellation: &Cancellation,
+        check: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let files = [arrays, &[(Path::new(RECEIPT), [receipt, b"\n"])]].concat();
         let _lock = self.lock(cancellation)?;
@@ -72,7 +74,7 @@ impl OutputFolder {
         };
         let staged: Result<Vec<_>> = files.iter().enumerate().map(stage).collect();
         let result = staged.and_then(|targets| {
-            cancellation.check()?;
+            cancellation.check().and_then(|()| check())?;
             self.exchange(&staging, &targets).map_err(failed_on(&self.0))
         });
         _ = fs::remove_dir_all(&staging);

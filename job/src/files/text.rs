@@ -13,6 +13,7 @@ use tercet::Digest;
 use tercet::policy::{backslash_advice, syntax_advice};
 
 const MAX_BYTES: u64 = 16 << 20;
+const MARK: &str = "\u{feff}";
 
 /// A text file, without its byte-order mark.
 #[derive(Clone)]
@@ -21,6 +22,15 @@ pub struct TextFile {
     pub text: Arc<str>,
     /// The digest of the file as it is on disk.
     pub digest: Digest,
+    /// How many byte-order marks it had.
+    marks: usize,
+}
+
+/// By its digest, which [`TextFile::is_intact`] ties to the text.
+impl std::hash::Hash for TextFile {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        (&self.path, self.digest).hash(hasher);
+    }
 }
 
 impl TextFile {
@@ -40,8 +50,14 @@ impl TextFile {
         }
         let text = str::from_utf8(&bytes)
             .map_err(|error| refuse(&error).with_help("save it as UTF-8").with_source(error))?;
-        let text = text.trim_start_matches('\u{feff}').into();
-        Ok(Self { path: path.into(), text, digest: Digest::of(&bytes) })
+        let text: Arc<str> = text.trim_start_matches(MARK).into();
+        let marks = (bytes.len() - text.len()) / MARK.len();
+        Ok(Self { path: path.into(), text, digest: Digest::of(&bytes), marks })
+    }
+
+    /// Whether the text still has the file's digest.
+    pub fn is_intact(&self) -> bool {
+        Digest::of((MARK.repeat(self.marks) + &self.text).as_bytes()) == self.digest
     }
 
     /// Reads the text as TOML.

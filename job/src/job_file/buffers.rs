@@ -16,7 +16,7 @@ use toml::Spanned;
 type Table = BTreeMap<Name, syntax::Buffer>;
 
 /// One entry of the `[buffers]` table.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct BufferSpec {
     pub span: Range<usize>,
     pub layout: Layout,
@@ -25,7 +25,7 @@ pub struct BufferSpec {
 }
 
 /// What a buffer holds before the first launch.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub enum InitialContents {
     Zeros,
     /// Nothing: a scratch buffer lives only within one vote's launches.

@@ -10,6 +10,7 @@ use crate::files::{SavedName, TextFile};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
+use tercet::voter::checksum;
 
 /// A job file that has been read and checked: every name in it refers to something. Its array
 /// files are open, but their data is read only when the job runs.
@@ -23,6 +24,7 @@ pub struct Job {
     /// At least 1.
     pub(crate) repeat: u64,
     pub(crate) vote: Vote,
+    pub(crate) checksum: u64,
 }
 
 impl Job {
@@ -39,21 +41,34 @@ impl Job {
     /// As [`load`](Self::load), and gives `on_warning` each warning, such as of a rounded integer.
     pub fn load_with_warnings(path: impl AsRef<Path>, on_warning: impl Fn(&str)) -> Result<Self> {
         let file = TextFile::read(path.as_ref())?;
+        let mut job = Self::parse(file.clone(), on_warning)?;
+        // Only a second reading shows a bit that flipped during the first.
+        job.checksum = Self::parse(file, |_| {})?.checksum;
+        job.check().map(|()| job)
+    }
+
+    /// Fails if anything in it has changed since it was read. Call this after using it.
+    pub(crate) fn check(&self) -> Result<()> {
+        let is_intact = std::hint::black_box(self).present_checksum() == self.checksum;
+        let damaged = || tercet::Error::from(tercet_core::Error::damaged("the job has changed"));
+        Ok((is_intact && self.file.is_intact()).then_some(()).ok_or_else(damaged)?)
+    }
+
+    fn present_checksum(&self) -> u64 {
+        let Self { file, kernels, buffers, launches, repeat, vote, checksum: _ } = self;
+        checksum((file, kernels, buffers, launches, repeat, vote))
+    }
+
+    fn parse(file: TextFile, on_warning: impl Fn(&str)) -> Result<Self> {
         let document: Document = file.toml()?;
-        if document.launch.is_empty() {
-            return Err(file.invalid(0..0, "the job has no `[[launch]]`"));
-        }
-        let repeat = match &document.run.repeat {
-            Some(repeat) if *repeat.get_ref() == 0 => {
-                return Err(file.invalid(repeat.span(), "`repeat` must be at least 1"));
-            }
-            given => given.as_ref().map_or(1, |repeat| *repeat.get_ref()),
-        };
+        let repeat = repeat_of(&file, &document)?;
         let numbers = Numbers::new(&file, &on_warning);
         let kernels = Kernels::check(&file, &document)?;
         let launches = launches::check(&file, &numbers, &document, repeat)?;
         let buffers = buffers::check(&file, &numbers, &document.buffers, &launches)?;
-        Ok(Self { file, kernels, buffers, launches, repeat, vote: document.run.vote })
+        let vote = document.run.vote;
+        let job = Self { file, kernels, buffers, launches, repeat, vote, checksum: 0 };
+        Ok(Self { checksum: job.present_checksum(), ..job })
     }
 
     /// The job's `[kernels]` table.
@@ -80,5 +95,33 @@ impl Job {
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job").field("path", &self.file.path).finish_non_exhaustive()
+    }
+}
+
+fn repeat_of(file: &TextFile, document: &Document) -> Result<u64> {
+    if document.launch.is_empty() {
+        return Err(file.invalid(0..0, "the job has no `[[launch]]`"));
+    }
+    match &document.run.repeat {
+        Some(repeat) if *repeat.get_ref() == 0 => {
+            Err(file.invalid(repeat.span(), "`repeat` must be at least 1"))
+        }
+        given => Ok(given.as_ref().map_or(1, |repeat| *repeat.get_ref())),
+    }
+}
+
+/// What a job launches, read without its kernels' and its arrays' files.
+pub struct Launches {
+    pub specs: Vec<LaunchSpec>,
+    pub repeat: u64,
+    pub vote: Vote,
+}
+
+impl Launches {
+    pub fn parse(file: &TextFile) -> Result<Self> {
+        let document: Document = file.toml()?;
+        let repeat = repeat_of(file, &document)?;
+        let specs = launches::check(file, &Numbers::new(file, &|_| {}), &document, repeat)?;
+        Ok(Self { specs, repeat, vote: document.run.vote })
     }
 }

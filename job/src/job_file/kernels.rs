@@ -11,14 +11,14 @@ use tercet::{Format, Language, Need, Tolerance};
 use toml::Spanned;
 
 /// The `[kernels]` table of a job file.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct Kernels {
     file: TextFile,
     by_name: BTreeMap<String, KernelSpec>,
 }
 
 /// One `[kernels.NAME]` table.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct KernelSpec {
     /// The job file, which the spans point into.
     pub file: TextFile,

@@ -11,7 +11,7 @@ use tercet_core::Access;
 use toml::Spanned;
 
 /// One `[[launch]]` table.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct LaunchSpec {
     pub kernel: Spanned<String>,
     /// A function has none.
@@ -25,7 +25,7 @@ pub struct LaunchSpec {
 }
 
 /// What a parameter or a variable is given.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub enum Binding {
     /// One of the job's buffers, by name, since it exists only once the job is on a runtime.
     Buffer(Access, String),
@@ -53,6 +53,15 @@ impl BufferUse<'_> {
 impl LaunchSpec {
     pub fn kernel_name(&self) -> &str {
         self.kernel.get_ref()
+    }
+
+    /// Each argument, after the variable that it is bound to or the name of its parameter.
+    pub fn bindings(&self) -> impl Iterator<Item = (Option<&String>, Option<&String>, &Binding)> {
+        let parameters = self.args.len().saturating_sub(self.symbols.len());
+        self.args.iter().enumerate().map(move |(at, arg)| {
+            let symbol = at.checked_sub(parameters).and_then(|at| self.symbols.get(at));
+            (symbol, self.names.get(at), arg.get_ref())
+        })
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = BufferUse<'_>> {

@@ -11,7 +11,7 @@ mod numbers;
 mod syntax;
 
 pub use buffers::{BufferSpec, InitialContents};
-pub use job::Job;
+pub use job::{Job, Launches};
 pub use kernels::{KernelSpec, Kernels};
 pub use launches::{Binding, BufferUse, LaunchSpec};
 pub use syntax::Vote;

@@ -144,7 +144,7 @@ pub struct Run {
 }
 
 /// When the lanes vote.
-#[derive(Clone, Copy, Default, serde::Deserialize)]
+#[derive(Clone, Copy, Default, Hash, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Vote {
     /// After each launch.

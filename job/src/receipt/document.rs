@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
-use tercet::Digest;
 use tercet::report::{Report, VERSION, Verdict};
+use tercet::{Digest, Library};
 
 /// This many launches from the start are listed, whatever happened in them.
 pub const ALWAYS_LISTED: u64 = 100;
@@ -41,6 +41,9 @@ pub struct RunReceipt {
     pub policy: Option<FileDigest>,
     /// Each kernel's digests, by language.
     pub kernels: BTreeMap<String, BTreeMap<String, Digest>>,
+    /// The shared libraries of each kernel that runs any. Version 1 lists none.
+    #[serde(default)]
+    pub libraries: BTreeMap<String, Vec<Library>>,
     /// What `tercet devices --json` prints, which has the drivers' and compilers' versions.
     pub inventory: serde_json::Value,
     /// The version of Tercet that ran the job.
@@ -145,6 +148,7 @@ impl RunReceipt {
             job: None,
             policy: None,
             kernels: BTreeMap::new(),
+            libraries: BTreeMap::new(),
             inventory: serde_json::Value::Null,
             tercet: env!("CARGO_PKG_VERSION").into(),
             started: Timestamp::now(),

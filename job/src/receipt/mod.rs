@@ -2,6 +2,7 @@
 
 mod consistency;
 mod document;
+mod job_values;
 mod log;
 pub(crate) mod seal;
 
@@ -9,6 +10,6 @@ pub use crate::files::{FAILED_RECEIPT, RECEIPT};
 pub use document::{FileDigest, RunReceipt, SavedOutput, Summary, Times};
 
 pub(crate) use consistency::{check_output_digest, inconsistencies};
-#[cfg(feature = "inject")]
 pub(crate) use document::ALWAYS_LISTED;
+pub(crate) use job_values::check_job_values;
 pub(crate) use log::{LaunchLog, LoggedLaunches};

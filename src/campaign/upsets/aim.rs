@@ -2,9 +2,10 @@
 //! run, and flips there would only make the figures look good.
 
 use super::child::UNWRITTEN;
-use super::process::{Mapping, Memory, Stopped, Thread};
+use super::process::{Memory, Stopped, Thread};
 use crate::inject::{Fault, FaultKind, Victim};
 use std::fmt;
+use tercet_backends::Mapping;
 use tercet_worker::inject::{live_link_bytes, random};
 
 /// Counts, lengths and ids lie below this.

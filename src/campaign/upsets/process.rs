@@ -7,15 +7,9 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use tercet_backends::Mapping;
 
 const STOP_LIMIT: Duration = Duration::from_secs(5);
-
-/// One line of a process's `maps`.
-pub(super) struct Mapping {
-    pub addresses: Range<u64>,
-    pub is_code: bool,
-    pub name: String,
-}
 
 /// Where a thread was stopped.
 pub(super) struct Thread {
@@ -81,14 +75,7 @@ impl Stopped {
     }
 
     pub fn mappings(&self) -> Vec<Mapping> {
-        let mapping = |line: &str| {
-            let mut fields = line.split_whitespace();
-            let ((start, end), rights) = (fields.next()?.split_once('-')?, fields.next()?);
-            let (addresses, name) = (hex(start)?..hex(end)?, fields.nth(3).unwrap_or("").into());
-            Some(Mapping { addresses, is_code: rights.contains('x'), name })
-        };
-        let maps = fs::read_to_string(self.folder.join("maps")).unwrap_or_default();
-        maps.lines().filter_map(mapping).collect()
+        Mapping::all_of(self.pid.as_raw_pid().cast_unsigned())
     }
 
     pub fn memory(&self) -> io::Result<Memory> {

@@ -2,11 +2,11 @@
 
 use crate::devices::LaneLayout;
 use crate::driver::port::{Port, Received, TransportPort};
-use crate::memory::{CopyPool, HostBytes};
+use crate::memory::{CopyPool, Hashed, HostBytes};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tercet_backends::CallerSlab;
-use tercet_core::{Failure, Lane};
+use tercet_core::{Failure, Lane, Version};
 use tercet_worker::inject::Injector;
 use tercet_worker::{Request, Response, Wakeup};
 
@@ -64,13 +64,19 @@ impl Port for FaultyPort {
                 None
             }
             Some(Received::Value(version, (copy, _))) if is_control() => {
-                Some(Received::Value(version, (copy, version.digest)))
+                Some(Received::Value(version, claim(copy, version)))
             }
             Some(Received::LargeValue(version, pending)) if is_control() => {
-                let claimed = async move { Some((pending.await?.0, version.digest)) };
+                let claimed = async move { Some(claim(pending.await?.0, version)) };
                 Some(Received::LargeValue(version, Box::pin(claimed)))
             }
             other => other,
         })
     }
+}
+
+fn claim(mut copy: Arc<HostBytes>, Version { digest, .. }: Version) -> Hashed {
+    let parity = tercet_voter::parity::of((*copy).as_ref(), 0);
+    Arc::get_mut(&mut copy).map(|copy| copy.seal(digest, parity));
+    (copy, digest)
 }

@@ -80,12 +80,14 @@ pub(super) struct Guarded<D> {
     followers: Vec<Waker>,
     supervisor_wakes_at: Duration,
     last_call: Duration,
+    leader_seen: Duration,
 }
 
 impl<D: Driven> Guarded<D> {
     pub fn new(driver: D) -> Self {
+        let leader_seen = Duration::ZERO;
         let (is_leader_asleep, followers, supervisor_wakes_at, last_call) = Default::default();
-        Self { driver, is_leader_asleep, followers, supervisor_wakes_at, last_call }
+        Self { driver, is_leader_asleep, followers, supervisor_wakes_at, last_call, leader_seen }
     }
 
     /// Has the lanes ring `wakeup`. False if there is work already, so that nobody may sleep.
@@ -156,7 +158,7 @@ impl<T: Threads> DriverLock<T> {
                 is_leader = true;
             }
             if is_leader {
-                guard.is_leader_asleep = false;
+                (guard.is_leader_asleep, guard.leader_seen) = (false, now);
             } else {
                 sleeper = Some(self.threads.sleeper());
             }
@@ -195,6 +197,12 @@ impl<T: Threads> DriverLock<T> {
                 self.threads.wait_as_leader(limit.min(LONGEST_SLEEP));
             }
         }
+    }
+
+    /// Whether a caller leads, and has not been back for longer than it would ever sleep.
+    pub fn is_leader_stuck(&self) -> bool {
+        let guard = self.threads.lock();
+        self.has_leader.load(Relaxed) && self.threads.now() > guard.leader_seen + 4 * LONGEST_SLEEP
     }
 
     /// The supervisor's turn. Gives how long it may then sleep, unless it is rung.

@@ -153,6 +153,10 @@ impl Driver {
         !self.is_closed() && self.engine().is_sound(now)
     }
 
+    pub fn libraries(&self, kernel: KernelId) -> &[tercet_worker::LinkedLibrary] {
+        self.kernels.libraries(kernel)
+    }
+
     pub fn worker_pids(&self) -> Vec<u32> {
         self.connections.pids()
     }
@@ -208,7 +212,7 @@ impl Driver {
         };
         let is_launch = matches!(call, Call::Launch(_));
         let ticket = self.engine_mut().submit(call, priority, called, deadline);
-        (ticket, self.calls.open(ticket, check, slab, is_launch, deadline.saturating_sub(called)))
+        (ticket, self.calls.open(ticket, check, slab, is_launch, (called, deadline)))
     }
 
     /// Whether the call still waits for room in the queue. If so, `waker` is woken when it has some.
@@ -276,6 +280,28 @@ impl Driver {
     pub fn announce(&mut self, event: Event) {
         self.observer.event(&event, self.scheduler.engine());
         self.telemetry.event(event);
+    }
+
+    /// Stops for good.
+    pub fn latch(&mut self, why: &str) {
+        self.scheduler.latch(why);
+    }
+
+    /// The same, since something in this process's memory has changed.
+    pub(super) fn latch_damaged(&mut self, what: &str) {
+        self.scheduler.latch(&core::Error::damaged(what).message);
+    }
+
+    pub(super) fn check_memory(&mut self, now: Duration) {
+        self.scheduler.tell(Engine::check_settings);
+        self.pump(now);
+        // A sound scheduler has now ended every call whose time is up.
+        if self.calls.has_overdue(now) {
+            let what = "the scheduler has lost a call";
+            self.latch_damaged(what);
+            self.pump(now);
+            self.calls.refuse_all(&core::Error::damaged(what));
+        }
     }
 
     pub fn report_sensors(&mut self, report: SensorReport, now: Duration) {

@@ -18,6 +18,7 @@ use std::task::Waker;
 use std::time::Duration;
 use tercet_backends::CallerSlab;
 use tercet_core::{self as core, Command, Done, QueueId, Reply, Task};
+use tercet_policies::ErrorKind;
 use tercet_worker::{Request, Response, Wakeup};
 
 /// The most messages taken from one queue in one pump.
@@ -66,10 +67,19 @@ impl Driver {
         let replied = |reply| core::Event::Replied { queue, generation, reply };
         match received {
             Ok(Received::Response(Response::Reply(reply))) => {
+                // A lane that finds a function's file damaged may have been sent it so.
+                if matches!(&reply, Reply::Failed(it) if it.kind == ErrorKind::Mismatch) {
+                    self.orders.send(Order::CheckFiles(self.kernels.files()));
+                }
                 self.scheduler.handle(replied(reply), now);
             }
             Ok(Received::Response(Response::Compiled(kernel, image))) => {
                 self.kernels.keep_image(kernel, lane.id, image);
+            }
+            Ok(Received::Response(Response::Linked(kernel, libraries))) => {
+                if let Err(failure) = self.kernels.note_libraries(kernel, libraries) {
+                    self.scheduler.handle(replied(Reply::Failed(failure)), now);
+                }
             }
             // The rest are for probes and monitors.
             Ok(Received::Response(_)) => {}
@@ -168,6 +178,9 @@ impl Driver {
         let mut upload = None;
         match task {
             Task::Build(kernel) => {
+                if !self.kernels.check(kernel, queue.lane) {
+                    return self.latch_damaged("a kernel's code has changed");
+                }
                 let Some(source) = self.kernels.source(kernel, queue.lane, &self.layout) else {
                     return self
                         .scheduler

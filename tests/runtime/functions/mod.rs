@@ -5,7 +5,7 @@ mod in_flight;
 mod plain;
 
 use crate::support::*;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use tercet::{Blame, Element, ErrorKind, Kernel, Runtime, Source};
 
 const SCALE: &[&str] = &["f32 factor", "const f32 x[n]", "f32 y[n]", "u32 n"];
@@ -13,15 +13,6 @@ const POSITIVES: &[&str] = &["call", "const i32* x", "i32* kept"];
 
 /// A folder with the test's functions, built.
 struct Library(tempfile::TempDir);
-
-fn cc(output: &Path, text: &str, options: &[&str]) {
-    let (source, header) = (output.with_extension("c"), output.with_file_name("tercet_function.h"));
-    std::fs::write(header, include_str!("../../../bindings/c/include/tercet_function.h")).unwrap();
-    std::fs::write(&source, text).unwrap();
-    let mut cc = std::process::Command::new(std::env::var("TERCET_CC").unwrap_or("cc".into()));
-    cc.current_dir(output.parent().unwrap()).args(["-shared", "-fPIC", "-I.", "-o"]);
-    assert!(cc.arg(output).arg(source).args(options).status().unwrap().success());
-}
 
 impl Library {
     fn new() -> Self {

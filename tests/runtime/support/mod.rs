@@ -71,3 +71,13 @@ pub fn listening(builder: Builder) -> (Runtime, Events) {
 pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
+
+/// Builds a shared library from C.
+pub fn cc(output: &std::path::Path, text: &str, options: &[&str]) {
+    let (source, header) = (output.with_extension("c"), output.with_file_name("tercet_function.h"));
+    std::fs::write(header, include_str!("../../../bindings/c/include/tercet_function.h")).unwrap();
+    std::fs::write(&source, text).unwrap();
+    let mut cc = std::process::Command::new(std::env::var("TERCET_CC").unwrap_or("cc".into()));
+    cc.current_dir(output.parent().unwrap()).args(["-shared", "-fPIC", "-I.", "-o"]);
+    assert!(cc.arg(output).arg(source).args(options).status().unwrap().success());
+}

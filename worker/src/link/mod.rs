@@ -40,7 +40,7 @@ pub(crate) use exported_memory::LaneExports;
 pub use frame::DATA_FRAME_LEN;
 pub(crate) use lane_end::{LaneEnd, LaneWaker, LinkedLane};
 pub(crate) use messages::WorkerMode;
-pub use messages::{CompileRequest, KernelSource, Request, Response};
+pub use messages::{CompileRequest, FileIdentity, KernelSource, LinkedLibrary, Request, Response};
 pub(crate) use output::Output;
 pub use output::without_worker_output;
 #[cfg(fuzzing)]

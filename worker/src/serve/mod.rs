@@ -9,6 +9,7 @@
 //!   - `compare` compares two values under a tolerance;
 //!   - `salvage` takes over the buffers of the lane's previous worker.
 //! - `values`: the values that a queue holds, and its spare buffers.
+//! - `libraries`: gives a CPU lane its own copy of the libraries that its kernels run.
 //! - `printing`: shows what one lane's kernels print.
 //! - `digest`: hashes one buffer.
 //! - `settings`: the worker's cores, priority and locked memory.
@@ -23,6 +24,7 @@ mod functions;
 mod image;
 mod kernels;
 mod lanes;
+mod libraries;
 mod local_memory;
 mod operand;
 mod prebuild;

@@ -4,6 +4,7 @@ use super::compare::compare;
 use super::digest::hash;
 use super::functions::Files;
 use super::kernels::Kernels;
+use super::libraries::{self, Build};
 use super::run;
 use super::salvage::salvage;
 use super::transfer;
@@ -117,12 +118,25 @@ impl LaneServer {
     ) -> Result<Option<Outcome>, Disconnected> {
         let _working = self.is_cpu.then(CpuTask::begin);
         let Self { kernels, values, slab, exports, .. } = self;
+        // The libraries of a lane on a thread are its caller's.
+        let has_own_process = exports.is_some();
         Ok(Some(match task {
-            Task::Run(run) => run::run(lane, values, kernels, &run, self.generation),
+            Task::Run(run) => {
+                let reply = run::run(lane, values, kernels, &run, self.generation);
+                if self.is_cpu && has_own_process {
+                    libraries::take_in_late_ones();
+                }
+                reply
+            }
             Task::Build(id) => {
                 let source = *self.source.take().ok_or(Disconnected)?;
+                let (forms, build) = (source.forms.clone(), has_own_process.then(Build::begin));
                 match kernels.build(lane, id, source, std::mem::take(&mut self.files)) {
                     Ok((built, new_image)) => {
+                        let linked = build.map(|build| build.end(&forms, self.is_cpu));
+                        if let Some(linked) = linked.filter(|it| !it.is_empty()) {
+                            end.send(&Response::Linked(id, linked))?;
+                        }
                         if let Some(image) = new_image {
                             end.send(&Response::Compiled(id, image))?;
                         }

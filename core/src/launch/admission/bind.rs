@@ -58,8 +58,7 @@ impl Admission {
         let number = self.next_number;
         self.next_number += 1;
         let outputs = Outputs::create(&mut state.store, &mut work, &sequence.buffers);
-        let digest =
-            work.digest(|id| state.kernels.get(id).map(Kernel::digest).unwrap_or_default());
+        let digest = state.kernels.digest_of_work(&work);
         let criteria = criteria::for_voting(&state.kernels, &work, &fields);
         let tolerant = !criteria.is_empty();
         let record = Record {
@@ -67,6 +66,10 @@ impl Admission {
             kernels: state.kernels.each(&policy.kernels).map(|it| Arc::clone(it.name())).collect(),
             outputs: output_names,
             work: digest,
+            kept_work: sequence.keeps_work.then(|| {
+                let digests = state.kernels.each(&policy.kernels).map(Kernel::digest);
+                Arc::new((work.clone(), digests.collect()))
+            }),
             separation: policy.plan.separation(),
             quorum: policy.rules.redundancy.quorum(),
             tolerant,

@@ -8,7 +8,7 @@ use crate::protocol::{
     Access, Arg, BufferId, ENCODED_LEN, Element, Error, Failure, KernelId, LaunchRequest, Operand,
     Range, Scalar, Sequence, Step, ValueId, Work,
 };
-use crate::store::{Buffer, Buffers, Kernel, LaunchPolicy};
+use crate::store::{Buffer, Buffers, Kernel, SharedPolicy};
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -23,7 +23,7 @@ const LARGEST_STRUCT: usize = 4096;
 
 /// A sequence that passed every check.
 pub(super) struct CheckedSequence {
-    pub policy: Arc<LaunchPolicy>,
+    pub policy: SharedPolicy,
     /// Its outputs have no shadows yet.
     pub work: Work,
     pub output_names: SmallVec<[Arc<str>; 3]>,
@@ -70,8 +70,7 @@ pub(super) fn sequence(
         work.steps.push(step.map_err(|failure| refusal(at, None, failure))?);
     }
     let (mut output_names, mut fields) = (SmallVec::new(), Vec::new());
-    for (id, (first_use, written)) in
-        sequence.buffers.iter().zip(uses(&work, sequence.buffers.len()))
+    for (id, (first_use, written)) in sequence.buffers.iter().zip(work.uses(sequence.buffers.len()))
     {
         let buffer = id.map(|id| state.buffers.get(id)).transpose()?;
         let scratch = buffer.filter(|buffer| buffer.about.scratch);
@@ -191,26 +190,11 @@ fn fit(kernel: &Kernel, request: LaunchRequest) -> Result<Step, Failure> {
     Ok(Step {
         kernel: request.kernel,
         range,
+        has_given_groups: request.shape.is_some_and(|shape| shape.has_groups()),
         args: request.args,
         names: request.names,
         symbols: request.symbols,
     })
-}
-
-/// For each operand, how it is first used and whether it is ever written.
-fn uses(work: &Work, operands: usize) -> SmallVec<[(Option<Access>, bool); 6]> {
-    let mut uses = SmallVec::<[(Option<Access>, bool); 6]>::from_elem((None, false), operands);
-    for step in &work.steps {
-        for arg in &step.args {
-            if let &Arg::Buffer { operand, access } = arg
-                && let Some((first, written)) = uses.get_mut(operand as usize)
-            {
-                *first = first.or_else(|| step.access(operand));
-                *written |= access != Access::In;
-            }
-        }
-    }
-    uses
 }
 
 /// A refusal gives the position of the argument at fault, if one is. `ids` are the operands'

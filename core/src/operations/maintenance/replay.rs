@@ -175,12 +175,15 @@ impl Replay {
         result: Result<Answer, Failure>,
     ) {
         match (result, state.store.logged(spec.number)) {
-            (Ok(answer), Some(logged)) if answer.digests == logged.digests => {
+            (Ok(answer), Some(logged)) if answer.digests == *logged.digests => {
                 state.store.prove_outputs(&spec.work, spec.queue_on(&lane));
                 self.last = Some((spec.number, lane));
             }
             // A step that is no longer logged is no longer needed.
             (_, None) => {}
+            (_, Some(logged)) if !logged.digests.is_intact() => {
+                state.latch_damaged("the replay log has changed");
+            }
             (result, Some(_)) => {
                 // A step that went wrong may have overwritten a good copy of one of its outputs.
                 state.store.request_replay_plan();

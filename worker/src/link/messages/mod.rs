@@ -94,6 +94,33 @@ pub enum Response {
     Sensed(Box<Sensed>),
     /// This injection found nothing to damage. The reply follows.
     Spared(Injection),
+    /// The libraries that a kernel runs. The reply to its build follows.
+    Linked(KernelId, Vec<LinkedLibrary>),
+}
+
+/// A shared library that a worker has loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkedLibrary {
+    /// `None` if it was loaded from memory, as a kernel itself is. The parent is told of none such.
+    pub path: Option<std::path::PathBuf>,
+    /// The digest of its file, unless that is a large one that stays shared.
+    pub blake3: Option<Digest>,
+    /// The worker has its own copy of the library's pages.
+    pub is_private: bool,
+    /// Which file it is.
+    pub file: FileIdentity,
+}
+
+/// A file's device, inode and time of birth. A write leaves these alone, and an upgrade does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileIdentity(u64, u64, Option<std::time::SystemTime>);
+
+impl FileIdentity {
+    /// That of the file with this metadata.
+    pub fn of(about: &std::fs::Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self(about.dev(), about.ino(), about.created().ok())
+    }
 }
 
 impl KernelSource {

@@ -477,7 +477,7 @@ impl<T: Number> Buffer<T> {
         to_vec(&contents(self.reading(CallOptions::default()).wait())?)
     }
 
-    /// Fills a slice of the same length. On an error the slice is untouched.
+    /// Fills a slice of the same length. After any error but `internal`, the slice is untouched.
     pub fn read_into(&self, values: &mut [T]) -> Result<()> {
         self.fill(values, self.reading(CallOptions::default()).wait())
     }

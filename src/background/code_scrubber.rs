@@ -13,7 +13,7 @@ use tercet_backends::Mapping;
 use tercet_voter::Digest;
 use tercet_worker::FileIdentity;
 
-/// The workers are searched for new files this often.
+/// The workers are searched for new files this soon after a build, and once in each period.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
 const PIECE_LEN: usize = 1 << 20;
 /// After each piece the thread rests this many times as long as that took.
@@ -55,9 +55,14 @@ struct Scrubber {
 impl Scrubber {
     /// Gives `None` when it is to stop.
     fn run(&mut self) -> Option<()> {
+        let (mut searched, mut builds) = (Instant::now(), 0);
         loop {
             pause(&self.stop, self.period.min(SEARCH_INTERVAL))?;
-            self.search();
+            let before = std::mem::replace(&mut builds, self.shared.with(|it, _| it.builds()));
+            if builds != before || searched.elapsed() >= self.period {
+                self.search();
+                searched = Instant::now();
+            }
             for (path, known) in &mut self.files {
                 if known.hashed.elapsed() < self.period {
                     continue;

@@ -40,7 +40,7 @@ named_enum! {
         Restless = "restless",
         /// A lane or device that the fault did not strike was quarantined.
         FalseQuarantine = "false_quarantine",
-        /// Damage to one lane's data ended in an error.
+        /// Damage to one lane's data, or an upset outside the coordinator, ended in an error.
         Uncorrected = "uncorrected",
         /// What the runtime said does not fit the fault.
         WrongBlame = "wrong_blame",

@@ -3,6 +3,7 @@
 use crate::support::*;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use tercet::campaign::{Campaign, Mix, Run, Workload, serve};
 use tercet::{ErrorKind, Kernel, Runtime, Source};
 
 /// The tests keep it only inverted, so that they hold no copy for a flip to hit.
@@ -182,4 +183,62 @@ fn a_flip_in_code_that_all_workers_share_latches_the_runtime() {
         });
         assert_latches(&rt, rt.settle(), "libgain.so, which all lanes run, has changed");
     }
+}
+
+/// Launches in flight, an acceptance check and a transaction, none of which a job has.
+struct Cycles;
+
+impl Workload for Cycles {
+    type Error = tercet::Error;
+
+    fn builder(&self) -> tercet::Builder {
+        builder("native", "")
+    }
+
+    fn prepare<'a>(&'a self, rt: &'a Runtime) -> tercet::Result<Run<'a, tercet::Error>> {
+        let source = "kernel void k(global const uint *x, global uint *y, uint a, global uint *s) {
+            y[get_global_id(0)] = 3 * y[get_global_id(0)] + x[get_global_id(0)] + a;
+            *s = a == 7;
+        }";
+        let kernel = rt.kernel(Source::portable("k", source))?;
+        let [x, y, z] = [rt.zeros::<u32>(4)?, rt.zeros(4)?, rt.zeros(4)?];
+        Ok(Box::new(move || {
+            let step =
+                |from, to, a: u32| kernel.launch([4]).input(from).in_out(to).scalar(a).status();
+            [&x, &y, &z].into_iter().try_for_each(|it| it.write(&[1, 2, 3, 4]))?;
+            let steps = [step(&x, &y, 1), step(&y, &z, 2), step(&z, &y, 7), step(&y, &x, 4)];
+            let mut reported = 0;
+            for pending in steps.map(tercet::Launch::submit) {
+                match pending?.wait() {
+                    Err(error) if error.kind() == ErrorKind::KernelReported => reported += 1,
+                    result => result.map(drop)?,
+                }
+            }
+            let both = rt.sequence().then(step(&x, &y, 5)).then(step(&y, &z, 6)).iterations(0..2);
+            let mut last = [0; 4];
+            let cycle = rt.cycle().transaction(both.accept(|_| Ok(())));
+            cycle.write(&y, &[5, 6, 7, 8]).read_into(&z, &mut last).run()?;
+            Ok(bytemuck::cast_slice(&last.map(|it| it + reported)).to_vec())
+        }))
+    }
+
+    fn child(&self) -> Option<std::process::Command> {
+        let mut command = std::process::Command::new(std::env::current_exe().ok()?);
+        command.args(["--exact", "upsets::a_rust_workload_survives_flips_in_its_heap"]);
+        command.env("TERCET_TEST_SERVES", "1");
+        Some(command)
+    }
+}
+
+#[test]
+fn a_rust_workload_survives_flips_in_its_heap() {
+    if std::env::var_os("TERCET_TEST_SERVES").is_some() {
+        return serve(&Cycles).unwrap();
+    }
+    let kinds = ["coordinator_heap", "coordinator_integer"].map(|it| (it.parse().unwrap(), 1));
+    let (mix, trials) = (Mix::new(kinds).unwrap(), setting("TERCET_TEST_UPSETS", 60));
+    let summary = Campaign { mix, control: Some(0), ..Campaign::new(trials) }.run(&Cycles).unwrap();
+    let counts = summary.protected.counts;
+    assert_eq!((counts.trials, counts.silent), (trials, 0), "{:?}", summary.flawed);
+    println!("{counts:?} {:?}", summary.flaws);
 }

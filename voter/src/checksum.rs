@@ -8,8 +8,11 @@ use core::ops::Deref;
 struct WordHasher(u64);
 
 impl Hasher for WordHasher {
+    #[inline]
     fn finish(&self) -> u64 {
-        self.0
+        // Mixed, so that checksums can be added up.
+        let mixed = (self.0 ^ self.0 >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        mixed ^ mixed >> 29
     }
 
     #[inline]
@@ -23,7 +26,17 @@ impl Hasher for WordHasher {
 
     #[inline]
     fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 = self.0.rotate_left(23).wrapping_add(word);
+    }
+
+    #[inline]
+    fn write_u32(&mut self, word: u32) {
+        self.write_u64(word.into());
+    }
+
+    #[inline]
+    fn write_u8(&mut self, byte: u8) {
+        self.write_u64(byte.into());
     }
 }
 

@@ -9,6 +9,7 @@ use super::driver::{Error, Handle, call, fetch};
 use super::heap::{Block, Heap};
 use super::kernel::{Function, Module};
 use super::launch::Launch;
+use super::lock;
 use super::pinned::Pinned;
 use super::stream::{is_ready, poll};
 use crate::caller::device::{CallerDevice, DeviceArray, Origin, SlabMemory};
@@ -17,7 +18,7 @@ use crate::offload::{GROUP, Helper, InspectPlan, InspectTask, MAX_TASKS, RESULTS
 use cudarc::driver::sys;
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
@@ -25,10 +26,6 @@ use tercet_voter::Digest;
 
 /// By CUDA's numbers. They last as long as the process, and so does the caller's own context.
 static OPENED: Mutex<BTreeMap<i32, Arc<Gpu>>> = Mutex::new(BTreeMap::new());
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// How often a wait asks whether it is interrupted.
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);

@@ -2,9 +2,10 @@
 //! the device: a launch could else not move to a free queue while a long kernel runs.
 
 use super::kernel::Module;
+use super::lock;
 use super::pause;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use tercet_core::Failure;
 use tercet_voter::Digest;
 
@@ -17,10 +18,6 @@ pub(super) struct Modules {
     loaded: Mutex<BTreeMap<CodeId, Weak<Module>>>,
     /// No queue uses these, and they go at the next pause.
     unused: Mutex<Vec<Module>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Modules {

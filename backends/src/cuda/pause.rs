@@ -4,6 +4,7 @@
 //! launches meanwhile. So Tercet does that waiting itself, and calls the driver once only urgent
 //! kernels can be running. Other calls hold launches back only while they last, and are spaced out.
 
+use super::lock;
 use super::stream::poll;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -37,7 +38,7 @@ impl Activity {
 
     fn new() -> Self {
         let activity = Self(Arc::default());
-        STREAMS.lock().unwrap_or_else(PoisonError::into_inner).push(activity.clone());
+        lock(&STREAMS).push(activity.clone());
         activity
     }
 
@@ -59,7 +60,7 @@ impl Drop for Busy {
 pub(super) fn paused<T>(action: impl FnOnce() -> T) -> T {
     // The other streams go on until the work that is running now has ended, however long that is.
     let mut running: Vec<_> = {
-        let streams = STREAMS.lock().unwrap_or_else(PoisonError::into_inner);
+        let streams = lock(&STREAMS);
         streams.iter().map(|it| (it.clone(), it.0.load(Relaxed))).collect()
     };
     let Ok(()) = poll::<Infallible>(false, |_| {
@@ -84,7 +85,7 @@ pub(super) fn spaced<T>(call: impl FnOnce() -> T) -> T {
     if !HAS_URGENT_STREAM.load(Relaxed) {
         return call();
     }
-    let mut last_end = LAST_END.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last_end = lock(&LAST_END);
     std::thread::sleep(last_end.map_or(Duration::ZERO, |end| GAP.saturating_sub(end.elapsed())));
     let result = call();
     *last_end = Some(Instant::now());

@@ -7,6 +7,7 @@ use super::driver::call;
 use super::heap::{Block, Heap};
 use super::kernel::{Function, LoadedKernel};
 use super::launch::Launch;
+use super::lock;
 use super::modules::Modules;
 use super::pinned::Pinned;
 use super::stream::Stream;
@@ -27,7 +28,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use tercet_core::{Failure, Limits, Range, Variable};
 use tercet_lang::launch::LOCAL_ALIGNMENT;
 use tercet_voter::Digest;
@@ -288,13 +289,13 @@ impl Queue for CudaQueue {
         let contexts = Mutex::new(contexts.collect::<BTreeMap<_, _>>());
         let modules = Arc::clone(&self.modules);
         let open = move |index| {
-            let made = contexts.lock().unwrap_or_else(PoisonError::into_inner).remove(&index);
+            let made = lock(&contexts).remove(&index);
             let own = (directory.for_queue(index), Arc::clone(&modules));
             Self::open(&worker, made.unwrap_or_else(|| context(index))?, None, own, index)
         };
         let opened = Mutex::new(BTreeMap::new());
         Some(Box::new(move |index| {
-            let mut opened = opened.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut opened = lock(&opened);
             // Opening a queue stalls the launches of all others, so none is left for later.
             for other in (1..URGENT_QUEUE).filter(|_| index == URGENT_QUEUE) {
                 opened.entry(other).or_insert_with(|| open(other).ok());

@@ -68,11 +68,12 @@ impl Workload for JobWorkload<'_> {
 
     fn prepare<'a>(&'a self, runtime: &'a Runtime) -> Result<Run<'a, Error>> {
         let prepared = PreparedJob::new(self.job, runtime, &self.cancellation)?;
-        let inputs = self.inputs().map(|name| Ok((name, prepared.read(name)?)));
+        let inputs = self.inputs().map(|name| prepared.read(name));
         let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
         Ok(Box::new(move || {
-            // An upset may strike these copies too, so they are checked against their digests.
-            for (name, bytes) in &inputs {
+            // An upset may strike these copies too, so the job says which there must be.
+            for (at, name) in self.inputs().enumerate() {
+                let bytes = inputs.get(at).ok_or_else(|| Error::lost(name))?;
                 prepared.buffer(name)?.write_bytes_checked(bytes, bytes.digest())?;
             }
             prepared.run(&mut LaunchLog::default())?;

@@ -50,8 +50,8 @@ impl Search<'_, '_> {
             let write = self.array_of(id).and_then(|array| self.written.get(&array));
             if write.is_some_and(|write| !unread.contains(&id) && !self.are_alike(*write, id)) {
                 return expr.position.lacks(
-                    "work-items in step, as a read of `volatile __local` memory needs if another \
-                     work-item wrote that and no `barrier` came between",
+                    "work-items in step, so a read of `volatile __local` memory needs a `barrier` \
+                     after another work-item's write",
                 );
             }
         }

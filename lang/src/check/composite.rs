@@ -25,9 +25,10 @@ impl Checker {
         let Some(text) = expansion(&name.text, &types) else {
             return self.refuse_types(name, &types);
         };
-        let changes_variables = types.iter().any(Type::points_to_private);
+        // No built-in casts `const` away.
+        let is_const = |ty: &Type| ty.pointee().is_some_and(|to| to.qualifiers.is_const);
         let mut sequence = Sequence::default();
-        sequence.changes_variables = changes_variables;
+        sequence.changes_variables = types.iter().any(|ty| ty.points_to_private() && !is_const(ty));
         let scopes = self.scopes.hide();
         for (arg, parameter) in args.into_iter().zip(PARAMETERS) {
             let variable = self.temporary(&mut sequence, arg);

@@ -1,4 +1,4 @@
-use crate::testing::with_program;
+use crate::testing::{source, with_program};
 use crate::tree::{Callee, Expr, ExprKind, Helper, StatementKind};
 
 /// Looks at `expression`, which stands on line 2.
@@ -62,4 +62,13 @@ fn an_expression_is_placed_where_it_starts() {
     for expression in ["x[\nu\n]", "min(\nu,\nu)", "u\n+\nu"] {
         assert_eq!(with_expression(expression, |expr| expr.position.to_string()), "k.cl:2");
     }
+}
+
+#[test]
+fn two_loads_from_a_constant_private_array_may_share_an_expression() {
+    let text = "kernel void k(global float4 *y) {
+        const float a[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+        *y = vload4(0, a) + vload4(1, a);
+    }";
+    crate::translate(&source(text), crate::Target::C, "k").unwrap();
 }

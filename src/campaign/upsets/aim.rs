@@ -5,6 +5,7 @@ use super::child::UNWRITTEN;
 use super::process::{Memory, Stopped, Thread};
 use crate::inject::{Fault, FaultKind, Victim};
 use std::fmt;
+use std::ops::Range;
 use tercet_backends::Mapping;
 use tercet_worker::inject::{live_link_bytes, random};
 
@@ -58,7 +59,7 @@ impl Flip {
 
 impl fmt::Display for Flip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "bit {} of the word at {:#x}", self.bit, self.address)
+        write!(f, "bit {} of {:#x} at {:#x}", self.bit, self.before, self.address)
     }
 }
 
@@ -88,15 +89,24 @@ impl Aim<'_> {
             true => (1..SMALL_INTEGERS).contains(&word),
             false => word != UNWRITTEN,
         };
-        let live = || allocated(&words).filter(is_wanted);
-        let (at, word) = live().nth(self.below(live().count() as u64, 0)? as usize)?;
+        let live = |block: Range<usize>| {
+            block.filter_map(|at| Some((at, *words.get(at)?))).filter(is_wanted)
+        };
+        // Half of the time each allocation counts alike, or one large buffer would take every flip.
+        let mut blocks: Vec<_> = allocations(&words).collect();
+        if self.below(2, 3)? == 0 {
+            blocks.retain(|block| live(block.clone()).next().is_some());
+            blocks = vec![self.one_of(blocks, 4)?];
+        }
+        let all = || blocks.iter().cloned().flat_map(live);
+        let (at, word) = all().nth(self.below(all().count() as u64, 0)? as usize)?;
         // A small integer stays small, and so may still name something.
         let bits = if is_aimed { word.ilog2() + 2 } else { 64 };
         Some((heap.start + 8 * at as u64) * 8 + self.below(bits.into(), 1)?)
     }
 
     /// One of the threads that do the work, and the live part of its stack.
-    fn thread(&self) -> Option<(Thread, std::ops::Range<u64>)> {
+    fn thread(&self) -> Option<(Thread, Range<u64>)> {
         let is_coordinator = self.fault.kind.victim() == Victim::Coordinator;
         let works = |name: &str, is_main| {
             ["tercet-super", "tercet-lane"].contains(&name) || (is_main && is_coordinator)
@@ -131,9 +141,9 @@ impl Aim<'_> {
     }
 }
 
-/// The allocated words of the C library's heap, each with its index. A chunk's second word holds
+/// The places of the allocations in the C library's heap. A chunk's second word holds
 /// its size in bytes, and in its lowest bit whether the chunk before it is in use.
-fn allocated(heap: &[u64]) -> impl Iterator<Item = (usize, u64)> {
+fn allocations(heap: &[u64]) -> impl Iterator<Item = Range<usize>> {
     let next = |&chunk: &usize| {
         let words = *heap.get(chunk + 1)? as usize / 16 * 2;
         chunk.checked_add(words).filter(|&next| next > chunk && next < heap.len())
@@ -141,7 +151,7 @@ fn allocated(heap: &[u64]) -> impl Iterator<Item = (usize, u64)> {
     let chunks = std::iter::successors(Some(0), next);
     let ends = chunks.clone().zip(chunks.skip(1));
     let used = ends.filter(|&(_, end)| heap.get(end + 1).is_some_and(|size| size & 1 == 1));
-    used.flat_map(|(start, end)| start + 2..=end).filter_map(|at| Some((at, *heap.get(at)?)))
+    used.map(|(start, end)| start + 2..end + 1)
 }
 
 #[cfg(test)]
@@ -149,7 +159,6 @@ mod tests {
     #[test]
     fn free_chunks_sizes_and_the_top_of_the_heap_are_passed_over() {
         let heap = [0, 33, 1, 2, 3, 33, 7, 7, 32, 32, 4, 5, 6, 33, 8, 8];
-        let found: Vec<_> = super::allocated(&heap).collect();
-        assert_eq!(found, [(2, 1), (3, 2), (4, 3), (10, 4), (11, 5), (12, 6)]);
+        assert_eq!(super::allocations(&heap).collect::<Vec<_>>(), [2..5, 10..13]);
     }
 }

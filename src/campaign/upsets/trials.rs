@@ -123,6 +123,7 @@ impl<W: Workload> Runner<'_, W> {
                 account.wrong.is_empty() && matches!(ending, Err(Stop::Hung { is_beating: true })),
             ),
             (Flaw::FalseQuarantine, ending.as_ref().is_ok_and(|it| !it.quarantined.is_empty())),
+            (Flaw::Uncorrected, outcome == Outcome::Detected && victim != Victim::Coordinator),
         ];
         let flaws: Vec<_> =
             flaws.into_iter().filter_map(|(it, holds)| holds.then_some(it)).collect();

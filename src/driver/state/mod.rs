@@ -41,6 +41,7 @@ pub(crate) struct Driver {
     connections: Connections<<Observer as Observe>::Port>,
     copies: HostCopies,
     kernels: Kernels,
+    builds: u64,
     ledger: LedgerView,
     telemetry: Telemetry,
     observer: Observer,
@@ -66,6 +67,7 @@ impl Driver {
             connections: Connections::new(),
             copies: HostCopies::new(pool, orders.clone()),
             kernels: Kernels::default(),
+            builds: 0,
             ledger: LedgerView::new(Arc::clone(&layout)),
             telemetry,
             observer: Observer::default(),
@@ -151,6 +153,11 @@ impl Driver {
     /// Whether the runtime takes launches.
     pub fn is_sound(&self, now: Duration) -> bool {
         !self.is_closed() && self.engine().is_sound(now)
+    }
+
+    /// How many kernels the lanes have built, in all their workers.
+    pub fn builds(&self) -> u64 {
+        self.builds
     }
 
     pub fn libraries(&self, kernel: KernelId) -> &[tercet_worker::LinkedLibrary] {

@@ -67,6 +67,7 @@ impl Driver {
         let replied = |reply| core::Event::Replied { queue, generation, reply };
         match received {
             Ok(Received::Response(Response::Reply(reply))) => {
+                self.builds += u64::from(matches!(reply, Reply::Built(_)));
                 // A lane that finds a function's file damaged may have been sent it so.
                 if matches!(&reply, Reply::Failed(it) if it.kind == ErrorKind::Mismatch) {
                     self.orders.send(Order::CheckFiles(self.kernels.files()));

@@ -68,8 +68,10 @@ impl FaultyLane {
 
     /// Notes a request that is about to be carried out.
     pub fn note(&mut self, request: &Request) {
-        let is_wanted = self.armed.iter().any(|it| it.kind == FaultKind::Register);
-        self.registers.note(&mut *self.lane, request, is_wanted);
+        if self.registers.is_possible {
+            let is_wanted = self.armed.iter().any(|it| it.kind == FaultKind::Register);
+            self.registers.note(&mut *self.lane, request, is_wanted);
+        }
     }
 
     /// Ends a request, and gives the injections that found nothing to damage.

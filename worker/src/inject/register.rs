@@ -13,7 +13,8 @@ const ARCHITECTURE: &str = "compute_75";
 
 #[derive(Default)]
 pub(super) struct RegisterFlips {
-    is_cuda: bool,
+    /// The lane is a CUDA one.
+    pub is_possible: bool,
     /// The source for the next build, if NVRTC can compile it.
     next_source: Option<Arc<Code>>,
     sources: BTreeMap<KernelId, Arc<Code>>,
@@ -25,14 +26,14 @@ pub(super) struct RegisterFlips {
 
 impl RegisterFlips {
     pub fn new(spec: &WorkerSpec) -> Self {
-        Self { is_cuda: spec.backend == "cuda", ..Self::default() }
+        Self { is_possible: spec.backend == "cuda", ..Self::default() }
     }
 
     /// `is_wanted` says that a flip is armed for this request.
     pub fn note(&mut self, lane: &mut dyn Lane, request: &Request, is_wanted: bool) {
         self.loaded.take().into_iter().for_each(|program| lane.programs().unload(program));
         match request {
-            Request::Source(source) if self.is_cuda => {
+            Request::Source(source) => {
                 self.next_source = source.forms.iter().find_map(|form| match form {
                     Form::Source(code) => Some(Arc::clone(code)),
                     _ => None,

@@ -13,12 +13,17 @@ fn mark() -> u32 {
     !std::hint::black_box(INVERTED_MARK)
 }
 
-/// Flips the second bit of each copy of some bytes in this process's heaps, given their inverse.
 fn flip_all(inverted: &[u8]) -> usize {
-    let memory = std::fs::File::options().read(true).write(true).open("/proc/self/mem").unwrap();
+    flip_all_in(std::process::id(), inverted)
+}
+
+/// Flips the second bit of each copy of some bytes in a process's heaps, given their inverse.
+fn flip_all_in(pid: u32, inverted: &[u8]) -> usize {
+    let path = format!("/proc/{pid}/mem");
+    let memory = std::fs::File::options().read(true).write(true).open(path).unwrap();
     let is_match = |bytes: &[u8]| bytes.iter().zip(inverted).all(|(found, it)| *found == !it);
     let (own_stack, mut flipped) = ((&raw const memory).addr() as u64, 0);
-    for heap in tercet_backends::Mapping::all_of(std::process::id()) {
+    for heap in tercet_backends::Mapping::all_of(pid) {
         let (start, mut bytes) = (heap.addresses.start, Vec::new());
         let len = heap.addresses.end - start;
         let is_heap = heap.is_writable && ["", "[heap]"].contains(&&*heap.name);
@@ -70,6 +75,19 @@ fn a_flip_in_the_replay_log_is_an_error_and_no_lanes_fault() {
         kill_workers(&rt);
         assert_latches(&rt, y.read(), "a launch has changed");
     }
+}
+
+#[test]
+fn a_flip_in_a_workers_table_of_buffers_costs_that_worker_and_not_the_lane() {
+    const LEN: u64 = 0x3_a7e4;
+    let rt = open("native", "");
+    let (kernel, y) = (adder(&rt), rt.zeros::<u32>(LEN as usize / 4).unwrap());
+    let run = || kernel.launch([1]).scalar(1u32).in_out(&y).run().unwrap().report().verdict;
+    (0..3).for_each(|_| _ = run());
+    assert!(flip_all_in(rt.worker_pids()[1], &(!LEN).to_le_bytes()) > 0);
+    (0..3).for_each(|_| _ = (run(), rt.settle().unwrap()));
+    assert_eq!((run(), y.read().unwrap()[0]), (tercet::report::Verdict::Unanimous, 7));
+    assert!(rt.quarantined_now().is_empty());
 }
 
 #[test]
@@ -206,19 +224,15 @@ impl Workload for Cycles {
             let step =
                 |from, to, a: u32| kernel.launch([4]).input(from).in_out(to).scalar(a).status();
             [&x, &y, &z].into_iter().try_for_each(|it| it.write(&[1, 2, 3, 4]))?;
-            let steps = [step(&x, &y, 1), step(&y, &z, 2), step(&z, &y, 7), step(&y, &x, 4)];
-            let mut reported = 0;
+            let steps = [step(&x, &y, 1), step(&y, &z, 2), step(&z, &y, 3), step(&y, &x, 4)];
             for pending in steps.map(tercet::Launch::submit) {
-                match pending?.wait() {
-                    Err(error) if error.kind() == ErrorKind::KernelReported => reported += 1,
-                    result => result.map(drop)?,
-                }
+                pending?.wait()?;
             }
             let both = rt.sequence().then(step(&x, &y, 5)).then(step(&y, &z, 6)).iterations(0..2);
             let mut last = [0; 4];
             let cycle = rt.cycle().transaction(both.accept(|_| Ok(())));
             cycle.write(&y, &[5, 6, 7, 8]).read_into(&z, &mut last).run()?;
-            Ok(bytemuck::cast_slice(&last.map(|it| it + reported)).to_vec())
+            Ok(bytemuck::cast_slice(&last).to_vec())
         }))
     }
 

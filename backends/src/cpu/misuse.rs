@@ -1,9 +1,9 @@
-//! The failure for a call that breaks a lane's contract, which is a bug in the worker.
+//! The failure for a call that breaks a lane's contract, after a bug or a bit flip in the worker.
 
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
 /// `what` completes "a CPU lane was asked for".
 pub(super) fn misuse(what: &str) -> Failure {
-    Failure::new(ErrorKind::Internal, Blame::Runtime, format!("a CPU lane was asked for {what}"))
+    Failure::fatal(ErrorKind::Internal, Blame::Runtime, format!("a CPU lane was asked for {what}"))
 }

@@ -150,7 +150,7 @@ pub(crate) fn queue_reset(
     queue.launch_helper(Helper::Reset, groups, &[bind(to, true), from, len, copy])
 }
 
-/// The failure for a call that breaks a lane's contract, which is a bug in the worker.
+/// The failure for a call that breaks a lane's contract, after a bug or a bit flip in the worker.
 pub(super) fn misuse(message: &str) -> Failure {
-    Failure::new(ErrorKind::Internal, Blame::Runtime, message)
+    Failure::fatal(ErrorKind::Internal, Blame::Runtime, message)
 }

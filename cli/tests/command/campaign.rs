@@ -1,6 +1,6 @@
 //! `tercet campaign`.
 
-use crate::support::{ADD_JOB, Finished, Sandbox, column, in_repository};
+use crate::support::{ADD_JOB, ADD_KERNEL, Finished, Sandbox, column, in_repository};
 use serde_json::json;
 
 const COMMON: &str = "word:lane=all,common=true";
@@ -205,4 +205,12 @@ fn flips_in_registers_and_device_memory_are_outvoted_needs_gpu() {
     for row in document["mix"].as_array().unwrap() {
         assert!(row["protected"]["corrected"].as_u64() > Some(0), "{row}");
     }
+
+    // The added instructions change nothing by themselves: most of these threads store nothing.
+    let sandbox = Sandbox::with_job(&[("global = [4]", "global = [65536]")]);
+    sandbox.write("add.cl", ADD_KERNEL.replace("b[i] +=", "if (i < 4) b[i] +="));
+    let options = ["--inject", "register", "--devices", "cuda", "--trials", "8", "--control", "0"];
+    let document =
+        sandbox.tercet(&[&["campaign", "job.toml", "--json"], &options[..]].concat()).ok();
+    assert!(document["protected"]["benign"].as_u64() > Some(0), "{document}");
 }

@@ -53,10 +53,14 @@ pub(super) fn judge_lane(
         let is_alone = !state.workers.is_shared(lane.worker);
         Finding::of_loss(is_alone && state.health.keeps_being_lost(lane.worker, state.now()))
     } else {
-        // A function that fails on one lane alone may have damaged weights or state there.
-        if last.failure().is_some_and(|failure| failure.blame != Blame::Host && !failure.fatal)
-            && state.kernels.any(spec, Kernel::is_function)
-        {
+        // A lane that alone refuses a request or lacks an input may have damaged tables, and one
+        // on which a function fails may have damaged weights. Either would fail for good.
+        let suggests_damage = |failure: &Failure| match (failure.kind, failure.blame) {
+            (_, Blame::Host) => false,
+            (ErrorKind::InvalidInput, _) | (ErrorKind::Mismatch, Blame::Unknown) => true,
+            _ => state.kernels.any(spec, Kernel::is_function),
+        };
+        if last.failure().is_some_and(|failure| !failure.fatal && suggests_damage(failure)) {
             sanctions::retest(state, &lane, false);
         }
         return None;

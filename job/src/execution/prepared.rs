@@ -12,6 +12,8 @@ use tercet::voter::Checksummed;
 use tercet::{Bytes, Digest, Element, Kernel, Launch, Library, RawBuffer, Receipt, Runtime};
 use tercet_core::Access;
 
+const REPEATS_PER_CHECK: u64 = 1024;
+
 /// A job whose kernels are built and whose buffers are uploaded.
 pub struct PreparedJob<'a> {
     job: &'a Job,
@@ -164,6 +166,10 @@ impl<'a> PreparedJob<'a> {
         }
         let (last_writers, mut number) = (self.job.last_writers(), 0..);
         for iteration in 0..*repeat {
+            // A flip in `repeat` would otherwise keep the job going, with a good heartbeat.
+            if iteration % REPEATS_PER_CHECK == REPEATS_PER_CHECK - 1 {
+                self.job.check()?;
+            }
             let cycle = self.runtime.cycle();
             for (at, spec) in launches.iter().enumerate() {
                 let gives_output = iteration == repeat - 1 && last_writers.contains(&at);

@@ -202,7 +202,9 @@ impl Harness {
             let mut launch = Sequence::default();
             launch.begin(request.kernel, request.shape.filter(|_| !is_function));
             for arg in &request.args {
-                let Arg::Buffer { operand, access } = *arg else { unreachable!() };
+                let Arg::Buffer { operand, access } = *arg else {
+                    panic!("only buffers are listed")
+                };
                 launch.push_buffer(plain.buffers[operand as usize], access);
             }
             sequence.append(launch);

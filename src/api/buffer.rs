@@ -297,7 +297,9 @@ impl RawBuffer {
             })
         };
         let (copy, digest) = self.new_copy(|copy| {
-            gather(copy.as_mut(), read, confirm).map(|(digest, parity)| copy.seal(digest, parity))
+            let to = copy.as_mut();
+            let (len, (digest, parity)) = (to.len(), gather(to, read, confirm)?);
+            Ok(copy.seal(digest, parity, len))
         })?;
         let called = self.0.runtime.shared.now();
         self.submit_write((copy, digest), true, called, CallOptions::default())

@@ -39,8 +39,9 @@ impl BulkTransfer {
                 let _span = span("to_host", bytes.len());
                 let Some(copy) = Arc::get_mut(&mut bytes) else { return };
                 let take = |at, piece: &mut [u8]| staging.take(at, piece, wanted);
-                if let Ok((digest, parity)) = gather(copy.as_mut(), take, |_, _| Ok(())) {
-                    copy.seal(digest, parity);
+                let to = copy.as_mut();
+                if let (len, Ok((digest, parity))) = (to.len(), gather(to, take, |_, _| Ok(()))) {
+                    copy.seal(digest, parity, len);
                     let _ = hashed.send((bytes, digest));
                 }
             }

@@ -81,8 +81,8 @@ impl TransportPort {
         self.bulk_transfer = None;
         match (reply, self.owed.pop_front()) {
             (Reply::Fetched, Some(PendingTransfer::Streaming(version, mut copy, _))) => {
-                let digest = self.hasher.finalize().into();
-                Arc::get_mut(&mut copy).map(|copy| copy.seal(digest, self.parity));
+                let (digest, len) = (self.hasher.finalize().into(), self.hasher.count() as usize);
+                Arc::get_mut(&mut copy).map(|copy| copy.seal(digest, self.parity, len));
                 Received::Value(version, (copy, digest))
             }
             (Reply::Fetched, Some(PendingTransfer::InBulk(version, hashed))) => {

@@ -77,6 +77,13 @@ mod tests {
     use crate::memory::LARGE;
 
     #[test]
+    fn a_copy_that_is_longer_than_what_was_hashed_is_refused() {
+        let mut copy = HostBytes::zeroed(160).unwrap();
+        let digest = copy.seal(Digest::of(&[0; 128]), 0, 128);
+        assert!(Bytes::new(Arc::new(copy), digest).check_in_place().is_err());
+    }
+
+    #[test]
     fn a_flip_after_the_hash_is_found_in_place_and_in_a_copy() {
         for len in [5, CACHED_LEN + 3, LARGE + 3] {
             for flip in [0, 4] {

@@ -30,6 +30,9 @@ enum Storage {
 pub(crate) struct HostBytes {
     storage: Storage,
     len: usize,
+    /// The checksum of its address and length. After a flip in those, a write would land on other
+    /// memory, which may be the caller's.
+    place: u64,
     /// Ties the bytes to their digest, for checks that cost far less than a hash.
     checksum: u64,
 }
@@ -55,7 +58,16 @@ impl HostBytes {
             let _ = mapping.advise(Advice::HugePage);
             Storage::Mapped(mapping)
         };
-        Ok(Self { storage, len, checksum: 0 })
+        let copy = Self { storage, len, place: 0, checksum: 0 };
+        Ok(Self { place: copy.present_place(), ..copy })
+    }
+
+    fn present_place(&self) -> u64 {
+        checksum((self.as_ref().as_ptr().addr(), self.as_ref().len(), self.len))
+    }
+
+    pub(super) fn is_in_place(&self) -> bool {
+        self.present_place() == self.place
     }
 
     /// Copies `bytes` in, and gives the digest of the copy. The original is read only once, since
@@ -78,32 +90,34 @@ impl HostBytes {
             let parity = copy_and_hash(&mut hasher, self.as_mut(), bytes);
             (hasher.finalize().into(), parity)
         };
-        Ok(self.seal(digest, parity.ok_or_else(changed_on_arrival)?))
+        Ok(self.seal(digest, parity.ok_or_else(changed_on_arrival)?, bytes.len()))
     }
 
     /// Hashes a copy that is all zeros.
     pub fn hash_zeros(&mut self) -> Result<Digest, Failure> {
-        let digest = digest(self.as_ref());
-        let is_intact = parity_of(self.as_ref()) == 0;
-        is_intact.then(|| self.seal(digest, 0)).ok_or_else(changed_on_arrival)
+        let bytes = self.as_ref();
+        let (digest, is_intact, len) = (digest(bytes), parity_of(bytes) == 0, bytes.len());
+        is_intact.then(|| self.seal(digest, 0, len)).ok_or_else(changed_on_arrival)
     }
 
     /// Hashes a copy that has just been filled, and whose right digest is known.
     pub fn hash_filled(&mut self) -> Digest {
-        let parity = parity_of(self.as_ref());
-        self.seal(digest(self.as_ref()), parity)
+        let bytes = self.as_ref();
+        let (parity, len) = (parity_of(bytes), bytes.len());
+        self.seal(digest(bytes), parity, len)
     }
 
     /// Notes the digest of the contents, and gives it back. Their parity must have been taken before
-    /// the digest, so that there is no moment in which a flip escapes both.
-    pub fn seal(&mut self, digest: Digest, parity: u64) -> Digest {
-        self.checksum = checksum((digest, parity, self.len));
+    /// the digest, so that there is no moment in which a flip escapes both. `len` is how many bytes
+    /// were hashed: further zeros would not change the parity.
+    pub fn seal(&mut self, digest: Digest, parity: u64, len: usize) -> Digest {
+        self.checksum = checksum((digest, parity, len));
         digest
     }
 
     /// Whether bytes of this parity and length are those that had this digest.
     pub(super) fn is_sealed_as(&self, digest: Digest, parity: u64, len: usize) -> bool {
-        self.checksum == checksum((digest, parity, len))
+        self.checksum == checksum((digest, parity, len)) && self.is_in_place()
     }
 
     pub fn len(&self) -> usize {

@@ -44,7 +44,14 @@ impl CopyPool {
         });
         kept.bytes -= free.as_ref().map_or(0, |_| len + OVERHEAD);
         drop(kept);
-        free.map_or_else(|| HostBytes::zeroed(len).map(Arc::new), Ok)
+        match free {
+            Some(copy) if copy.len() as u64 == len && copy.is_in_place() => Ok(copy),
+            damaged => {
+                // Its address cannot be trusted, even to free it.
+                let _ = std::mem::ManuallyDrop::new(damaged);
+                HostBytes::zeroed(len).map(Arc::new)
+            }
+        }
     }
 
     /// Keeps a copy, or gives back whatever is to be freed instead.

@@ -125,6 +125,7 @@ impl CallChecker {
                 let (buffer, _) = call.uses.buffers().next().ok_or(OTHER_BUFFER)?;
                 let account = self.account(buffer, ticket)?;
                 ensure(account.digest == Some(version.digest), OTHER_CONTENTS)?;
+                ensure(state.store.len_of(version.value) == account.len, OTHER_BUFFER)?;
                 let found = state.buffers.get(buffer).map_err(|_| OTHER_BUFFER)?;
                 ensure(found.about.shape == account.about.shape, OTHER_BUFFER)?;
             }
@@ -204,9 +205,10 @@ impl CallChecker {
         }
 
         for &buffer in &transfers.reads {
-            let expected = self.account(buffer, ticket)?.digest;
+            let &mut Account { digest: expected, len, .. } = self.account(buffer, ticket)?;
             let version = state.buffers.get(buffer).ok().and_then(|it| it.version(&state.store));
             let version = version.filter(|it| Some(it.digest) == expected).ok_or(OTHER_CONTENTS)?;
+            ensure(state.store.len_of(version.value) == len, OTHER_BUFFER)?;
             state.out.push(Command::Deliver(ticket, version));
         }
         Ok(())

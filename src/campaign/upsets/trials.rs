@@ -129,6 +129,8 @@ impl<W: Workload> Runner<'_, W> {
             flaws.into_iter().filter_map(|(it, holds)| holds.then_some(it)).collect();
         let is_fit = ending.is_ok_and(|ending| ending.is_fit)
             && flaws.is_empty()
+            // An earlier flip may have left its heap too damaged to be walked.
+            && (is_injected || flip.is_some())
             && (outcome == Outcome::Benign
                 || (outcome == Outcome::Corrected && victim != Victim::Coordinator));
         let trial = Trial {

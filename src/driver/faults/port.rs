@@ -77,6 +77,6 @@ impl Port for FaultyPort {
 
 fn claim(mut copy: Arc<HostBytes>, Version { digest, .. }: Version) -> Hashed {
     let parity = tercet_voter::parity::of((*copy).as_ref(), 0);
-    Arc::get_mut(&mut copy).map(|copy| copy.seal(digest, parity));
+    Arc::get_mut(&mut copy).map(|copy| copy.seal(digest, parity, copy.len()));
     (copy, digest)
 }

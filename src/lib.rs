@@ -33,6 +33,8 @@ mod devices;
 
 pub mod report;
 
+pub mod journal;
+
 mod telemetry;
 
 mod driver;
@@ -61,7 +63,7 @@ pub use api::{
     Transaction, dynamic,
 };
 pub use devices::inventory::{self, Inventory};
-pub use devices::{BACKENDS, Candidate, Rank, split_id};
+pub use devices::{BACKENDS, Candidate, Outage, Rank, split_id};
 pub use error::{Error, Result};
 pub use ledger::{Ledger, LedgerError};
 pub use memory::Bytes;

@@ -106,12 +106,7 @@ impl Receipt {
     /// nothing else to report. If it asks for one lane, that answer is still
     /// [unchecked](Verdict::Unchecked).
     pub fn is_routine(&self) -> bool {
-        self.look(|record| {
-            record.is_unanimous()
-                && !record.degraded
-                && record.recovery.is_empty()
-                && record.diagnoses.is_empty()
-        })
+        self.look(|record| record.is_uneventful() && !record.degraded)
     }
 
     /// The record.

@@ -70,7 +70,7 @@ pub use function::{
 };
 pub use host::{
     HostLimit, Mapping, available_host_memory, oom_kills, or_host_limit, prefer_huge_pages,
-    survive_broken_pipes, thread_failure, total_host_memory, user_folder,
+    survive_failed_writes, thread_failure, total_host_memory, user_folder,
 };
 pub use kernel::{Code, Image, SourceReader, read_source};
 pub use lane::{

@@ -17,10 +17,11 @@ pub fn with_metrics<T>(
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let Some(path) = path else { return work() };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
     let write = || {
         let describe = |error| format!("cannot write the metrics to {}: {error}", path.display());
         let file = AtomicFile::create(path).map_err(describe)?;
-        file.publish(runtime.metrics().as_bytes()).map_err(describe)
+        file.publish(runtime.metrics_for_file(&name).as_bytes()).map_err(describe)
     };
     write().map_err(Error::invalid)?;
     std::thread::scope(|scope| {

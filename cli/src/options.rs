@@ -51,15 +51,14 @@ impl Options {
         dir.map(Ledger::at).ok_or_else(no_home)
     }
 
-    /// A runtime with these options, ready to open. It gives no heartbeat, so that a command which
-    /// runs beside a controller neither arms the controller's watchdog nor feeds it.
-    pub fn runtime(&self, mut policy: Policy) -> Builder {
-        policy.heartbeat.path = None;
-        self.runtime_with_heartbeat(policy)
+    /// A runtime with these options, ready to open. It has no heartbeat and no journal, so that a
+    /// command which runs beside a controller does not speak for it.
+    pub fn runtime(&self, policy: Policy) -> Builder {
+        self.reporting_runtime(policy.without_reporting())
     }
 
-    /// As `runtime`, with the policy's heartbeat.
-    pub fn runtime_with_heartbeat(&self, mut policy: Policy) -> Builder {
+    /// As `runtime`, with the policy's heartbeat and journal.
+    pub fn reporting_runtime(&self, mut policy: Policy) -> Builder {
         self.network.apply(&mut policy.nats);
         let builder = Runtime::builder().policy(policy);
         let brokers = &self.network.nats;

@@ -54,7 +54,7 @@ pub use policy_tables::{misspelt_policy_tables, refuse_unused_policy_tables};
 pub use qualify::{Findings, Qualification, Unwritten, qualify};
 pub use run::{PlannedRun, Run, run};
 pub use template::write_template;
-pub use verify::{Verification, verify, verify_against};
+pub use verify::{Verification, check_discrepancies, launch_receipts, verify, verify_against};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/jobs.md")]

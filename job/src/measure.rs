@@ -111,7 +111,8 @@ impl Bench<'_> {
             std::fs::copy(self.ledger.path(), Ledger::at(state.path()).path())
                 .map_err(Error::io)?;
         }
-        let runtime = (self.builder)(self.policy.clone()).state(state.path()).open()?;
+        let runtime =
+            (self.builder)(self.policy.clone().without_reporting()).state(state.path()).open()?;
         let _registration = self.cancellation.register(&runtime)?;
         let prepared = PreparedJob::new(&self.job, &runtime, self.cancellation)?;
         runtime.settle()?;

@@ -134,15 +134,25 @@ impl Run {
         (self.receipt.summary, self.receipt.launches) = (summary, listed);
         self.record_health(runtime);
         self.receipt.libraries = prepared.libraries();
-        let Summary { launches, unanimous, masked, retried, unchecked, .. } = summary;
-        tracing::info!(event = "summary", launches, unanimous, masked, retried, unchecked);
+        let Summary { launches, unanimous, masked, retried, unchecked, degraded, .. } = summary;
+        tracing::info!(
+            event = "summary",
+            launches,
+            unanimous,
+            masked,
+            retried,
+            unchecked,
+            degraded
+        );
         let outputs = outputs?;
         undefined_read.map_or(Ok(outputs), Err)
     }
 
     /// Records what was lost, quarantined or injected during the launches.
     fn record_health(&mut self, runtime: &Runtime) {
-        self.receipt.quarantined = runtime.quarantined_now();
+        let outages = runtime.out_of_service().into_iter();
+        let own = outages.filter(|outage| outage.since >= self.receipt.started);
+        self.receipt.quarantined = own.map(|outage| outage.id).collect();
         // The results stand even if the ledger is not written. The inventory records the reason.
         if let Err(error) = runtime.flush_ledger() {
             (self.on_warning)(&format!(

@@ -10,7 +10,7 @@ use crate::receipt::{
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
-use tercet::report::VERSION;
+use tercet::report::{Report, VERSION};
 use tercet::{Blame, Digest, Element, ErrorKind};
 
 /// Room for every launch that can be listed, with all its attempts.
@@ -34,14 +34,42 @@ pub struct Verification {
 impl Verification {
     /// Fails with `mismatch` if there is any discrepancy.
     pub fn check(&self) -> Result<()> {
-        if self.discrepancies.is_empty() {
-            return Ok(());
-        }
-        let shown = self.discrepancies.iter().take(MAX_SHOWN);
-        let list: String = shown.map(|what| format!("\n- {what}")).collect();
-        let message = format!("{} does not verify:{list}", self.path.display());
-        Err(Error::new(ErrorKind::Mismatch, Blame::Unknown, message))
+        check_discrepancies(&self.path, &self.discrepancies)
     }
+}
+
+/// Fails with `mismatch` if anything was found wrong with what is at `path`.
+pub fn check_discrepancies(path: &Path, discrepancies: &[String]) -> Result<()> {
+    if discrepancies.is_empty() {
+        return Ok(());
+    }
+    let list: String =
+        discrepancies.iter().take(MAX_SHOWN).map(|what| format!("\n- {what}")).collect();
+    let message = format!("{} does not verify:{list}", path.display());
+    Err(Error::new(ErrorKind::Mismatch, Blame::Unknown, message))
+}
+
+/// The receipts of single launches in the file at `path`, as a program gets them from any API: one
+/// JSON object, several in a row, or a list. `None` if the file does not begin with one.
+pub fn launch_receipts(path: &Path) -> Result<Option<Vec<Report>>> {
+    let file = TextFile::read_at_most(path, MAX_RECEIPT_BYTES)?;
+    let values = serde_json::Deserializer::from_str(&file.text).into_iter::<Value>();
+    let mut values = values
+        .flat_map(|value| match value {
+            Ok(Value::Array(list)) => list.into_iter().map(Ok).collect(),
+            single => vec![single],
+        })
+        .peekable();
+    if !matches!(values.peek(), Some(Ok(first)) if first.get("ballots").is_some()) {
+        return Ok(None);
+    }
+    let reports = values.map(|value| serde_json::from_value(value?));
+    reports.collect::<Result<_, _>>().map(Some).map_err(|error| damaged(&file, error))
+}
+
+fn damaged(file: &TextFile, error: serde_json::Error) -> Error {
+    let message = format!("{} is damaged: {error}", file.path.display());
+    Error::new(ErrorKind::Mismatch, Blame::Unknown, message).with_source(error)
 }
 
 /// Votes again on the ballots in the receipt at `path`, and hashes the outputs beside it. If the
@@ -92,10 +120,7 @@ fn parse(file: &TextFile) -> Result<(RunReceipt, Value)> {
     if !file.text.trim_start().starts_with('{') {
         return Err(Error::invalid(format!("{name} is not a receipt: it is no JSON object")));
     }
-    let damaged = |error: serde_json::Error| {
-        let message = format!("{name} is damaged: {error}");
-        Error::new(ErrorKind::Mismatch, Blame::Unknown, message).with_source(error)
-    };
+    let damaged = |error| damaged(file, error);
     let json: Value = serde_json::from_str(&file.text).map_err(damaged)?;
     let version = json.get("version").and_then(Value::as_u64);
     if let Some(version) = version.filter(|version| !(1..=VERSION).contains(version)) {

@@ -59,7 +59,7 @@ pub use health::{Breaker, HealthState, Recent, Standing};
 #[cfg(feature = "alloc")]
 pub use nats::{LEAST_SILENCE, LOCAL_HOST, MOST_SILENCE, Nats, check_agent_name, check_name};
 #[cfg(feature = "alloc")]
-pub use policy::{Checkpoint, Heartbeat, Policy, Queue, Scrub, WhenFull, Workers};
+pub use policy::{Checkpoint, Heartbeat, Journal, Policy, Queue, Scrub, WhenFull, Workers};
 pub use reading::{Availability, Reading, RemappedRows, Throttling, Xids};
 pub use recovery::{Action, Actions, MAX_ACTIONS, Recovery};
 pub use rules::{

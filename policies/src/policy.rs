@@ -24,6 +24,8 @@ pub struct Policy {
     pub health: HealthRules,
     /// The sign of life for an outside watchdog.
     pub heartbeat: Heartbeat,
+    /// The record of what a runtime did.
+    pub journal: Journal,
     /// How lanes on other hosts are reached.
     pub nats: Nats,
 }
@@ -37,6 +39,14 @@ impl Policy {
     /// The general rules, then each kernel's.
     pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
         [&self.rules].into_iter().chain(self.kernels.values())
+    }
+
+    /// The same policy for a runtime that only tests or inspects. It feeds no watchdog, and adds
+    /// nothing to the journal, of a program that may be running beside it.
+    #[must_use]
+    pub fn without_reporting(mut self) -> Self {
+        (self.heartbeat.path, self.heartbeat.systemd, self.journal.path) = (None, false, None);
+        self
     }
 
     /// How many lanes a single device is divided into.
@@ -142,10 +152,29 @@ pub struct Heartbeat {
     pub path: Option<String>,
     /// The time between beats.
     pub interval: Duration,
+    /// Beats stop while no launch has succeeded for this long.
+    pub result_within: Option<Duration>,
+    /// Each beat also tells systemd that the service is ready and alive.
+    pub systemd: bool,
 }
 
 impl Default for Heartbeat {
     fn default() -> Self {
-        Self { path: None, interval: Duration::from_secs(1) }
+        Self { path: None, interval: Duration::from_secs(1), result_within: None, systemd: false }
+    }
+}
+
+/// The `[journal]` table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Journal {
+    /// The absolute path of its folder. Without one there is no journal.
+    pub path: Option<String>,
+    /// The most bytes that its files take together.
+    pub size: u64,
+}
+
+impl Default for Journal {
+    fn default() -> Self {
+        Self { path: None, size: 256 << 20 }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::inner::{RuntimeInner, Setup};
 use super::runtime::Runtime;
-use crate::background::{Heartbeat, OnBeat, OpenLedger, SensorPaths};
+use crate::background::{Heartbeat, OnBeat, OpenLedger, SensorPaths, Systemd};
 use crate::devices::{
     Candidate, Cores, Filter, Selection, Selector, Survey, in_order_of, unused_gpus,
 };
@@ -41,6 +41,7 @@ pub struct Builder {
     virtual_devices: Option<usize>,
     listener: Option<Listener>,
     on_beat: Option<OnBeat>,
+    pub(crate) systemd: bool,
     interrupt: Option<fn() -> bool>,
     sensor_paths: SensorPaths,
     after_start: Vec<Action>,
@@ -130,6 +131,12 @@ impl Builder {
         Self { on_beat: Some(Box::new(on_beat)), ..self }
     }
 
+    /// Has the heartbeat tell systemd that the service is ready and alive, whatever the policy's
+    /// `[heartbeat] systemd` says. It does nothing in a program that systemd has not started.
+    pub fn systemd(self) -> Self {
+        Self { systemd: true, ..self }
+    }
+
     /// Has a thread that waits in a blocking call ask `is_interrupted` every 50 ms. A yes cancels
     /// the call, which is then wholly done or not at all. The function may use the runtime.
     pub fn interrupt(self, is_interrupted: fn() -> bool) -> Self {
@@ -184,6 +191,7 @@ impl Builder {
         let spare_cores =
             survey.cores.usable.saturating_sub(split.max(self.virtual_devices.unwrap_or(0)));
         let sensor_paths = Some(self.sensor_paths());
+        let systemd = self.connect_systemd();
         let Self { policy, listener, on_beat, interrupt, .. } = self;
         let setup = Setup {
             policy,
@@ -200,7 +208,7 @@ impl Builder {
         joined.into_iter().try_for_each(|joined| joined.follow(&runtime.0.shared))?;
         self.after_start.into_iter().try_for_each(|action| action(&runtime))?;
         // Last, since it may arm a watchdog, which a failure would then leave to fire.
-        if let Some(heartbeat) = Heartbeat::start(&runtime.0.shared, on_beat)? {
+        if let Some(heartbeat) = Heartbeat::start(&runtime.0.shared, on_beat, systemd)? {
             runtime.0.keep(heartbeat);
         }
         Ok(runtime)
@@ -222,7 +230,12 @@ impl Builder {
             access,
             crate::remote::LocalDevices { survey, sources, ledger },
             probes,
+            self.connect_systemd(),
         )
+    }
+
+    fn connect_systemd(&self) -> Option<Systemd> {
+        (self.systemd || self.policy.heartbeat.systemd).then(Systemd::connect)?
     }
 
     /// The brokers' addresses, once the policy has been found sound.

@@ -1,7 +1,7 @@
 //! Starting a runtime, and ending it.
 
 use crate::background::{
-    CodeScrubber, Heartbeat, LedgerWriter, OpenLedger, SensorPaths, SensorThread,
+    CodeScrubber, Heartbeat, JournalWriter, LedgerWriter, OpenLedger, SensorPaths, SensorThread,
 };
 use crate::devices::LaneLayout;
 use crate::driver::{SharedDriver, supervisor};
@@ -49,6 +49,7 @@ struct Threads {
     /// Disconnects when the supervisor has ended.
     supervisor_ended: Receiver<()>,
     dispatcher: EventDispatcher,
+    journal: Option<JournalWriter>,
     ledger: Option<LedgerWriter>,
     sensors: Option<SensorThread>,
     scrubber: Option<CodeScrubber>,
@@ -59,7 +60,11 @@ struct Threads {
 impl RuntimeInner {
     pub fn start(setup: Setup) -> Result<Arc<Self>> {
         let started = Self::start_threads(setup);
-        started.map(Arc::new).map_err(|cause| Error::from_host("the runtime cannot start", cause))
+        let runtime =
+            started.map_err(|cause| Error::from_host("the runtime cannot start", cause))?;
+        let journal = runtime.threads().and_then(|threads| threads.journal.as_ref());
+        journal.map_or(Ok(()), JournalWriter::check_first_write)?;
+        Ok(Arc::new(runtime))
     }
 
     fn start_threads(setup: Setup) -> io::Result<Self> {
@@ -72,10 +77,20 @@ impl RuntimeInner {
         supervisor::start(Arc::clone(&shared), orders, setup.probes, alive)?;
         // From here on, a failure must drop a whole runtime, which ends the supervisor.
         let mut runtime = Self { shared, threads: None };
-        let (ledger, sensors, scrubber, heartbeat) = Default::default();
-        let threads =
-            Threads { supervisor_ended, dispatcher, ledger, sensors, scrubber, heartbeat, remote };
+        let (journal, ledger, sensors, scrubber, heartbeat) = Default::default();
+        let threads = Threads {
+            supervisor_ended,
+            dispatcher,
+            journal,
+            ledger,
+            sensors,
+            scrubber,
+            heartbeat,
+            remote,
+        };
         let threads = runtime.threads.insert(threads);
+        // First, so that it has what the ledger says.
+        threads.journal = JournalWriter::start(&runtime.shared)?;
         if let Some(ledger) = setup.ledger {
             threads.ledger = Some(LedgerWriter::start(ledger, &runtime.shared)?);
         }
@@ -116,6 +131,7 @@ impl RuntimeInner {
         let _ = threads.supervisor_ended.recv_timeout(SHUTDOWN_LIMIT);
         self.shared.slabs.clear();
         drop(threads.remote.lock().map(|mut remote| remote.take()));
+        threads.journal.iter().for_each(|journal| journal.stop(&self.shared));
         threads.dispatcher.flush();
     }
 }

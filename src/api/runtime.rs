@@ -2,6 +2,7 @@
 
 use super::inner::RuntimeInner;
 use super::operation::{CallOptions, Operation};
+use crate::devices::Outage;
 use crate::devices::inventory::Inventory;
 use crate::error::{Error, Result};
 use std::sync::Arc;
@@ -66,6 +67,8 @@ impl Runtime {
         sensors.iter().for_each(|sensors| sensors.await_first(|_| true));
         let mut inventory = shared.with(|driver, _| Inventory {
             ledger_error: driver.ledger().failure().map(String::from),
+            journal_error: driver.telemetry().journal_failure.clone(),
+            out_of_service: driver.outages(),
             ..Inventory::new(&shared.layout(), driver.engine())
         });
         for device in &mut inventory.devices {
@@ -78,9 +81,19 @@ impl Runtime {
 
     /// Votes, latencies, recoveries and health, in the OpenMetrics text that Prometheus reads.
     pub fn metrics(&self) -> String {
+        self.encode_metrics(None)
+    }
+
+    /// The same for a file of this name that node_exporter's textfile collector reads. Each series
+    /// has the name as its label `file`, so that two programs' files do not clash.
+    pub fn metrics_for_file(&self, name: &str) -> String {
+        self.encode_metrics(Some(name))
+    }
+
+    fn encode_metrics(&self, file: Option<&str>) -> String {
         let (families, sound) =
             self.0.shared.with(|driver, now| (driver.telemetry().families(), driver.is_sound(now)));
-        families.encode(&self.inventory(), sound)
+        families.encode(&self.inventory(), sound, file)
     }
 
     pub(crate) fn unit(&self, id: &str) -> Result<Unit> {
@@ -106,9 +119,15 @@ impl Runtime {
         Ok(self.0.shared.with(|driver, _| driver.engine().health(unit)))
     }
 
-    /// The ids that this runtime has quarantined, and not released since.
+    /// The lanes and devices that cast no votes: since when, why, and what happens next. Those that
+    /// earlier programs or an operator took out are among them.
+    pub fn out_of_service(&self) -> Vec<Outage> {
+        self.0.shared.with(|driver, _| driver.outages())
+    }
+
+    /// The ids of all that is [out of service](Self::out_of_service).
     pub fn quarantined_now(&self) -> Vec<String> {
-        self.0.shared.with(|driver, _| driver.telemetry().quarantined().into())
+        self.out_of_service().into_iter().map(|outage| outage.id).collect()
     }
 
     /// Ends a device's or a lane's quarantine, in the ledger too, if it passes its known-answer

@@ -1,6 +1,8 @@
 //! The sign of life for an outside watchdog. Each beat must first be granted by the supervisor, so
 //! a runtime that is stuck falls silent just as one that has stopped does.
 
+use super::Systemd;
+use crate::devices::Outage;
 use crate::driver::SharedDriver;
 use crate::error::{Error, Result};
 use crate::telemetry::Event;
@@ -29,33 +31,47 @@ pub(crate) struct Heartbeat {
 
 impl Heartbeat {
     /// `None` if nobody listens. Nothing fails once the path has been opened.
-    pub fn start(shared: &Arc<SharedDriver>, on_beat: Option<OnBeat>) -> Result<Option<Self>> {
+    pub fn start(
+        shared: &Arc<SharedDriver>,
+        on_beat: Option<OnBeat>,
+        systemd: Option<Systemd>,
+    ) -> Result<Option<Self>> {
         let path = shared.policy().heartbeat.path.as_deref();
-        if on_beat.is_none() && path.is_none() {
+        if on_beat.is_none() && path.is_none() && systemd.is_none() {
             return Ok(None);
         }
         let ((_control, control), shared) = (bounded(1), Arc::clone(shared));
         let thread = std::thread::Builder::new().name("tercet-beat".into());
-        let spawned = thread.spawn(move || beat(&shared, on_beat, &control));
+        let spawned = thread.spawn(move || beat(&shared, on_beat, systemd.as_ref(), &control));
         spawned.map_err(|cause| Error::from_host("there is no thread for the heartbeat", cause))?;
         let _ = _control.send(path.map_or(Ok(None), open_first)?);
         Ok(Some(Self { _control }))
     }
 }
 
-fn beat(shared: &SharedDriver, mut on_beat: Option<OnBeat>, control: &Receiver<Option<File>>) {
+fn beat(
+    shared: &SharedDriver,
+    mut on_beat: Option<OnBeat>,
+    systemd: Option<&Systemd>,
+    control: &Receiver<Option<File>>,
+) {
     let Ok(mut file) = control.recv() else { return };
-    tercet_backends::survive_broken_pipes();
+    tercet_backends::survive_failed_writes();
     let rules = &shared.policy().heartbeat;
+    let interval = systemd.map_or(rules.interval, |systemd| systemd.interval(rules.interval));
     let (mut count, mut failing, mut next) = (0, false, Instant::now());
     while matches!(control.recv_deadline(next), Err(RecvTimeoutError::Timeout)) {
         // Beats that were missed are not made up for.
-        next = (next + rules.interval).max(Instant::now() + rules.interval / 2);
-        match shared.ask_if_sound().recv() {
-            Ok(true) => count += 1,
-            Ok(false) => continue,
-            Err(_) => return,
+        next = (next + interval).max(Instant::now() + interval / 2);
+        let Ok(is_sound) = shared.ask_if_sound().recv() else { return };
+        let is_alive = is_sound && !lacks_results(shared);
+        if let Some(systemd) = systemd {
+            systemd.report(is_alive, &status(shared, is_sound, is_alive));
         }
+        if !is_alive {
+            continue;
+        }
+        count += 1;
         if let Some(path) = &rules.path {
             let written = write(&mut file, path, count);
             if let Some(cause) = written.as_ref().err().filter(|_| !failing) {
@@ -65,6 +81,28 @@ fn beat(shared: &SharedDriver, mut on_beat: Option<OnBeat>, control: &Receiver<O
             failing = written.is_err();
         }
         on_beat.iter_mut().for_each(|on_beat| on_beat(count));
+    }
+}
+
+/// Whether the policy asks for results, and none has come in time. The first may take as long as a
+/// build.
+fn lacks_results(shared: &SharedDriver) -> bool {
+    let policy = shared.policy();
+    policy.heartbeat.result_within.is_some_and(|limit| {
+        shared.with(|driver, now| {
+            now.saturating_sub(driver.last_result().unwrap_or(policy.rules.deadline.build)) > limit
+        })
+    })
+}
+
+fn status(shared: &SharedDriver, is_sound: bool, has_results: bool) -> String {
+    let outages = shared.with(|driver, _| driver.outages());
+    let outages: Vec<_> = outages.iter().map(Outage::to_string).collect();
+    match (is_sound, has_results, outages.is_empty()) {
+        (false, ..) => "stopped: the runtime takes no launches".into(),
+        (_, false, _) => "stalled: no launch has succeeded within `result_within`".into(),
+        (.., false) => format!("degraded: {}", outages.join(". ")),
+        _ => "running, with nothing out of service".into(),
     }
 }
 

@@ -66,6 +66,7 @@ fn run(
     inbox: &Receiver<WriteRequest>,
     shared: &Weak<SharedDriver>,
 ) {
+    tercet_backends::survive_failed_writes();
     let mut result = Ok(());
     loop {
         let first = match inbox.recv_timeout(POLL) {

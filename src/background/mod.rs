@@ -3,10 +3,14 @@
 
 mod code_scrubber;
 mod heartbeat;
+mod journal_writer;
 mod ledger_writer;
 mod sensors;
+mod systemd;
 
 pub(crate) use code_scrubber::CodeScrubber;
 pub(crate) use heartbeat::{Heartbeat, OnBeat};
+pub(crate) use journal_writer::JournalWriter;
 pub(crate) use ledger_writer::{LedgerWriter, OpenLedger};
 pub(crate) use sensors::{SensorPaths, SensorThread};
+pub(crate) use systemd::Systemd;

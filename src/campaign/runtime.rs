@@ -10,8 +10,9 @@ use tercet_policies::{Actions, Redundancy, Scrub};
 /// Lets nothing happen by the clock, so that a trial depends on its seed alone.
 pub(super) fn without_timers(builder: Builder) -> Builder {
     let mut builder = builder.stateless();
+    (builder.policy, builder.systemd) = (builder.policy.without_reporting(), false);
     let policy = &mut builder.policy;
-    (policy.health.interval, policy.heartbeat.path) = (None, None);
+    policy.health.interval = None;
     policy.scrub = Scrub { buffers: None, hasher: None };
     builder
 }

@@ -41,7 +41,7 @@ impl Subject {
         let kernels = shared.with(|driver, _| {
             let describe = |code: &KernelCode| KernelDigests {
                 name: code.name.to_string(),
-                digests: code.forms.iter().map(|form| (form.name(), form.digest())).collect(),
+                digests: code.digests(),
             };
             driver.kernels().map(describe).collect()
         });

@@ -1,5 +1,6 @@
 //! The devices, as `tercet devices` lists them.
 
+use super::Outage;
 use super::layout::LaneLayout;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -18,6 +19,12 @@ pub struct Inventory {
     /// it ends with this runtime.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger_error: Option<String>,
+    /// Why the journal cannot be written, if that is so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal_error: Option<String>,
+    /// The lanes and devices that are out of service. With any, the runtime is degraded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub out_of_service: Vec<Outage>,
 }
 
 /// One physical device.
@@ -154,6 +161,8 @@ impl Inventory {
                 })
                 .collect(),
             ledger_error: None,
+            journal_error: None,
+            out_of_service: Vec::new(),
         }
     }
 }

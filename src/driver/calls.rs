@@ -73,6 +73,7 @@ struct Slot {
     awaits_room: bool,
     /// Its caller has let it go on alone.
     is_detached: bool,
+    is_launch: bool,
 }
 
 /// A waker that is left here is woken when what it waits for has happened. Wakers are foreign code,
@@ -104,7 +105,8 @@ impl OpenCalls {
         (called, deadline): (Duration, Duration),
     ) -> Option<Arc<RecordCell>> {
         let is_tight = deadline.saturating_sub(called) < TIGHT;
-        self.slots.insert(ticket, Slot { check, slab, deadline, is_tight, ..Slot::default() });
+        self.slots
+            .insert(ticket, Slot { is_launch, check, slab, deadline, is_tight, ..Slot::default() });
         let cell = is_launch.then(|| self.blank_record())?;
         self.records.insert(ticket, Arc::clone(&cell));
         Some(cell)
@@ -123,6 +125,11 @@ impl OpenCalls {
 
     pub fn take_slab(&mut self, ticket: Ticket) -> Option<Arc<CallerSlab>> {
         self.slots.get_mut(&ticket)?.slab.take()
+    }
+
+    /// Whether the call is a launch that has no result yet.
+    pub fn is_unfinished_launch(&self, ticket: Ticket) -> bool {
+        self.slots.get(&ticket).is_some_and(|slot| slot.is_launch && slot.result.is_none())
     }
 
     /// Keeps a result. True if nobody will take it.

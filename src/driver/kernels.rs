@@ -49,6 +49,11 @@ impl KernelCode {
     pub fn digest(&self) -> Digest {
         self.digest
     }
+
+    /// Each form's digest, by its name.
+    pub fn digests(&self) -> BTreeMap<String, Digest> {
+        self.forms.iter().map(|form| (form.name(), form.digest())).collect()
+    }
 }
 
 /// An image goes back only to the lane that compiled it, so lanes share no run of a compiler.

@@ -1,15 +1,15 @@
 //! The ledger as this runtime obeys it: the file, and the changes that are not in it yet.
 
 use super::scheduler::Scheduler;
-use crate::devices::LaneLayout;
+use crate::devices::{LaneLayout, Outage};
 use crate::ledger::{self, Contents, Edit, Entry, FlawedKernel, LedgerName, Probation, Strike};
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tercet_core::{
-    DeviceId, Error, Event, Evidence, Failure, ProbationProgress, QuarantineBasis, StrikeReason,
-    Topology, Unit,
+    DeviceId, Engine, Error, Event, Evidence, Failure, ProbationProgress, QuarantineBasis,
+    StrikeReason, Topology, Unit,
 };
 use tercet_policies::{Blame, ErrorKind};
 
@@ -46,6 +46,8 @@ pub(crate) struct LedgerView {
     failure: Option<String>,
     /// The entry that the scheduler knows of, for each unit that is out of service.
     told: BTreeMap<Unit, Entry>,
+    /// The ids among those that have not been announced.
+    unannounced: BTreeSet<String>,
     quarantined_cores: BTreeSet<usize>,
     has_injected_faults: bool,
 }
@@ -77,6 +79,7 @@ impl LedgerView {
             writer: None,
             failure: None,
             told: BTreeMap::new(),
+            unannounced: BTreeSet::new(),
             quarantined_cores: BTreeSet::new(),
             has_injected_faults: false,
         }
@@ -106,6 +109,33 @@ impl LedgerView {
     /// The cores that workers keep off.
     pub fn quarantined_cores(&self) -> &BTreeSet<usize> {
         &self.quarantined_cores
+    }
+
+    /// What is out of service, by its id in the ledger.
+    pub fn outages(&self, engine: &Engine) -> Vec<Outage> {
+        let (mut outages, topology) = (BTreeMap::new(), &self.layout.topology);
+        for (&unit, Entry { id, since, reason, .. }) in &self.told {
+            let Some((state, wait)) = engine.outage(unit) else { continue };
+            let outage: &mut Outage = outages.entry(id).or_insert_with(|| {
+                let probation_at = wait.and_then(|wait| ledger::now().checked_add(wait).ok());
+                let next = Outage::next_step(id, state, probation_at);
+                let (id, reason, devices) = (id.clone(), reason.clone(), Vec::new());
+                Outage { id, devices, state, since: *since, reason, probation_at, next }
+            });
+            let lane = topology.lanes.iter().find(|lane| unit.covers(lane));
+            let device = lane.map(|lane| topology.name(Unit::Device(lane.device)).to_owned());
+            outage.devices.extend(device.filter(|it| !outage.devices.contains(it)));
+        }
+        outages.into_values().collect()
+    }
+
+    /// Those that have begun, or been prolonged, since the last call.
+    pub(super) fn new_outages(&mut self, engine: &Engine) -> Vec<Outage> {
+        if self.unannounced.is_empty() {
+            return Vec::new();
+        }
+        let ids = std::mem::take(&mut self.unannounced);
+        self.outages(engine).into_iter().filter(|outage| ids.contains(&outage.id)).collect()
     }
 
     pub fn failure(&self) -> Option<&str> {
@@ -182,10 +212,11 @@ impl LedgerView {
                 Some(entry) => self.told.insert(unit, entry.clone()),
                 None => self.told.remove(&unit),
             };
-            if told.as_ref().map(strictness) != entry.as_ref().map(strictness)
-                && imposed != Some(unit)
-            {
-                scheduler.handle(standing(unit, entry), now);
+            if told.as_ref().map(strictness) != entry.as_ref().map(strictness) {
+                self.unannounced.extend(entry.as_ref().map(|entry| entry.id.clone()));
+                if imposed != Some(unit) {
+                    scheduler.handle(standing(unit, entry), now);
+                }
             }
         }
         if cores_before != self.quarantined_cores {

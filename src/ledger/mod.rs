@@ -216,7 +216,7 @@ fn read_start(path: &Path, limit: u64) -> io::Result<(Vec<u8>, fs::Metadata)> {
 }
 
 /// Creates a folder and its parents so that they outlast a power cut.
-fn create_durably(dir: &Path) -> io::Result<()> {
+pub(crate) fn create_durably(dir: &Path) -> io::Result<()> {
     let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.exists()).collect();
     fs::create_dir_all(dir)?;
     missing.into_iter().filter_map(Path::parent).try_for_each(sync_dir)

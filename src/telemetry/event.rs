@@ -1,5 +1,6 @@
 //! What a listener is told, and how each event is logged.
 
+use jiff::Timestamp;
 use serde::Serialize;
 use tercet_core::{Notice, Topology, Unit};
 use tercet_policies::{Action, Advice, Blame, Cause, ErrorKind, Finding, Sanction};
@@ -33,6 +34,9 @@ pub enum Event {
     StrikeTakenBack { id: String },
     /// A lane or device was quarantined, or sent back from probation.
     Quarantined { id: String, reason: String },
+    /// A lane or device is out of service, so votes have fewer lanes to choose from. This follows
+    /// each quarantine, and comes at the start for each that the ledger holds.
+    Degraded { id: String, since: Timestamp, reason: String, next: String },
     /// A lane or device now runs beside the others without voting.
     Probation { id: String },
     /// A lane or device is back in service.
@@ -55,6 +59,8 @@ pub enum Event {
     Stale { id: String, reason: String },
     /// Beats cannot be written to the policy's path.
     HeartbeatFailed { message: String },
+    /// The journal cannot be written. Launches go on, and it is tried again every second.
+    JournalFailed { message: String },
     /// An agent joined, or came back, after the runtime had opened.
     AgentJoined { name: String },
     /// Something is wrong with a broker or an agent. Each message is given once.
@@ -83,7 +89,9 @@ impl Event {
             Self::UnclaimedError { kind, message } => log!(ERROR, %kind, message),
             Self::CommonCause => log!(ERROR),
             Self::Latched { reason } => log!(ERROR, reason),
-            Self::LedgerFailed { message } | Self::HeartbeatFailed { message } => {
+            Self::LedgerFailed { message }
+            | Self::HeartbeatFailed { message }
+            | Self::JournalFailed { message } => {
                 log!(ERROR, message)
             }
             Self::Recovering { launch, kind, action } => log!(WARN, launch, %kind, %action),
@@ -97,6 +105,7 @@ impl Event {
                 log!(WARN, lane, message)
             }
             Self::CpuFallback { kernel, message } => log!(WARN, kernel, message),
+            Self::Degraded { id, since, reason, next } => log!(WARN, id, %since, reason, next),
             Self::Strike { id } => log!(WARN, id),
             Self::Quarantined { id, reason } | Self::Stale { id, reason } => log!(WARN, id, reason),
             Self::Advised { id, advice: advice @ Advice::Use, reason } => {

@@ -1,6 +1,7 @@
 //! Prometheus metrics. A launch only adds to counters that were looked up before.
 
 use super::event::Event;
+use crate::devices::Outage;
 use crate::devices::inventory::{DeviceInfo, Inventory};
 use crate::report::{Outcome, Verdict};
 use prometheus_client::encoding::text::{encode_eof, encode_registry};
@@ -126,12 +127,22 @@ impl Families {
         }
     }
 
-    /// The counts and the devices' health, as text.
-    pub fn encode(self, inventory: &Inventory, sound: bool) -> String {
-        let mut registry = Registry::with_prefix("tercet");
+    /// The counts and the devices' health, as OpenMetrics text, or as the text of this `file`.
+    pub fn encode(self, inventory: &Inventory, sound: bool, file: Option<&str>) -> String {
+        let label = file.map(|name| ("file".into(), name.to_owned().into()));
+        let mut registry = Registry::with_prefix_and_labels("tercet", label.into_iter());
         let up: Gauge = Gauge::default();
         up.set(sound.into());
         registry.register("sound", "Whether the runtime takes launches", up);
+        let degraded: Gauge = Gauge::default();
+        degraded.set((!inventory.out_of_service.is_empty()).into());
+        registry.register("degraded", "Whether a lane or device is out of service", degraded);
+        let since = Family::<Labels, Gauge>::default();
+        for Outage { id, state, since: time, .. } in &inventory.out_of_service {
+            let labels = labels([("id", id), ("state", state.name())]);
+            since.get_or_create(&labels).set(time.as_second());
+        }
+        registry.register("out_of_service_since_seconds", "When it was taken out", since);
         registry.register("launches", "Launches, by how their vote ended", self.launches);
         registry.register("degraded_launches", "Launches short of lanes", self.degraded);
         registry.register("launch_seconds", "From a launch's call to its result", self.latency);
@@ -143,8 +154,17 @@ impl Families {
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = encode_registry(&mut text, &registry).and_then(|()| encode_eof(&mut text));
-        text
+        if file.is_some() { in_classic_format(text) } else { text }
     }
+}
+
+/// In Prometheus's older format, a counter's `HELP` and `TYPE` have its whole name.
+fn in_classic_format(text: String) -> String {
+    let counters =
+        text.lines().filter_map(|it| it.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+    let rename =
+        |text: String, name| text.replace(&format!(" {name} "), &format!(" {name}_total "));
+    counters.fold(text.clone(), rename)
 }
 
 type Measure = fn(&Reading) -> Option<f64>;

@@ -30,6 +30,7 @@ mod host_limits;
 #[cfg(feature = "nats")]
 mod hosts;
 mod images;
+mod journal;
 mod layouts;
 mod masking;
 mod memory_errors;

@@ -64,6 +64,37 @@ fn the_heartbeat_stops_when_the_runtime_latches() {
 }
 
 #[test]
+fn the_heartbeat_can_depend_on_results_and_a_failed_launch_is_none() {
+    let (rt, beats) =
+        beating(virtual_devices(3, &format!("{FAST_HEARTBEAT}result_within = '50ms'")));
+    let mut chain = Chain::new(rt);
+    for _ in 0..2 {
+        let before = beats.load(SeqCst);
+        eventually("more beats", || chain.try_step().is_ok() && beats.load(SeqCst) > before + 3);
+        std::thread::sleep(Duration::from_millis(100));
+        let before = beats.load(SeqCst);
+        chain.launch().accept(|_| Err(String::new())).run().unwrap_err();
+        chain.verify();
+        assert_silent(&beats);
+        assert!(beats.load(SeqCst) <= before + 1);
+    }
+}
+
+#[test]
+fn a_file_of_metrics_has_typed_counters_and_its_name_on_every_series() {
+    let mut chain = Chain::new(open("native", ""));
+    chain.step();
+    let text = chain.rt.metrics_for_file("a\"b");
+    for sample in text.lines().filter(|line| !line.starts_with('#')) {
+        let (name, labels) = sample.split_once('{').unwrap();
+        assert!(labels.starts_with(r#"file="a\"b""#), "{sample}");
+        let is_typed = text.contains(&format!("# TYPE {name} counter\n"));
+        assert_eq!(is_typed, name.ends_with("_total"), "{text}");
+    }
+    assert!(text.contains("# HELP tercet_launches_total "));
+}
+
+#[test]
 fn the_heartbeat_stops_for_a_common_cause_and_at_shutdown() {
     let policy = format!("{FAST_HEARTBEAT}[quarantine]\nstrikes = 1\nlimit = 0");
     let (rt, beats) = beating(virtual_devices(3, &policy));

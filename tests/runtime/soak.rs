@@ -17,16 +17,6 @@ const POLICY: &str = "
 
 const LAUNCHES: u64 = 10_000;
 
-fn descriptors() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
-}
-
-fn resident_kib(pid: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
-}
-
 #[test]
 fn ten_thousand_launches_end_bit_exact_and_nothing_grows() {
     if !in_own_process(&[]) {

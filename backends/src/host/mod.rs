@@ -22,5 +22,5 @@ pub use mappings::Mapping;
 #[cfg(fuzzing)]
 pub(crate) use memory::available_under;
 pub use memory::{available_host_memory, oom_kills, total_host_memory};
-pub use signals::survive_broken_pipes;
+pub use signals::survive_failed_writes;
 pub use user_folder::user_folder;

@@ -332,8 +332,12 @@ class Runtime:
         """How a device or a lane stands, such as `healthy` or `quarantined`."""
         return self._native.health(id)
 
+    def out_of_service(self) -> list[dict[str, Any]]:
+        """The lanes and devices that cast no votes: since when, why, and what happens next."""
+        return self.devices().get("out_of_service", [])
+
     def quarantined(self) -> list[str]:
-        """The ids that this runtime has quarantined, and not released since."""
+        """The ids of all that is out of service, whoever took it out."""
         return self._native.quarantined()
 
     def release(self, id: str) -> None:

@@ -34,7 +34,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
     let mut caps = Caps::default();
     caps.client_memory = args.client_memory.map(|size| size.0);
     caps.clients = args.clients.map_or(caps.clients, NonZeroUsize::get);
-    let (builder, name) = (options.runtime(options.load_policy()?), args.name.clone());
+    let (builder, name) = (options.runtime(options.load_policy()?).systemd(), args.name.clone());
     let agent = cancellation.wait_for(move || Ok(builder.agent(&name, caps)?))?;
     let (devices, brokers) = (agent.devices().join(", "), agent.brokers());
     tracing::info!(event = "agent_ready", message = format!("offering {devices} at {brokers}"));

@@ -6,6 +6,7 @@ mod campaign;
 mod devices;
 mod diagnose;
 mod init;
+mod journal;
 mod manual;
 mod policy;
 mod qualify;
@@ -40,8 +41,10 @@ pub enum Command {
     Quarantine(quarantine::Args),
     /// Inject many faults into a job, and measure how well its policy copes
     Campaign(campaign::Args),
-    /// Vote again on a receipt's ballots, and check the files beside it
+    /// Check a journal, or a receipt and the files beside it
     Verify(verify::Args),
+    /// Summarize a journal: what went wrong, where and when
+    Journal(journal::Args),
     /// Offer this host's devices to other hosts, through a NATS broker
     Agent(agent::Args),
     /// Print a completion script for a shell
@@ -64,6 +67,7 @@ impl Command {
             Self::Quarantine(args) => quarantine::execute(args, options),
             Self::Campaign(args) => campaign::execute(&args, options),
             Self::Verify(args) => verify::execute(&args),
+            Self::Journal(args) => journal::execute(args, options),
             Self::Agent(args) => agent::execute(&args, options),
             Self::Completions(args) => manual::completions(&args, definition()),
             Self::Man(args) => manual::man(&args, definition()),

@@ -2,12 +2,19 @@
 
 use crate::output::Output;
 use serde::Serialize;
-use std::path::PathBuf;
-use tercet_job::{Error, ErrorReport, Result, Verification, verify, verify_against};
+use std::path::{Path, PathBuf};
+use tercet::journal::is_journal;
+use tercet::report::{Report, Verdict};
+use tercet_job::receipt::RECEIPT;
+use tercet_job::{
+    Error, ErrorReport, Result, Verification, check_discrepancies, launch_receipts, verify,
+    verify_against,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A receipt that `tercet run` wrote; the files that it lists must lie beside it
+    /// A journal's folder, a receipt of `tercet run`, or receipts that a program saved as JSON
+    #[arg(value_name = "PATH")]
     receipt: PathBuf,
     /// The job that was run, to check the launches against [default: the receipt's, if unchanged]
     #[arg(long, value_name = "FILE")]
@@ -27,15 +34,53 @@ struct Document {
     error: Option<ErrorReport>,
 }
 
-pub fn execute(args: &Args) -> Result<Output> {
-    let verification = match &args.job {
-        Some(job) => verify_against(&args.receipt, job),
-        None => verify(&args.receipt),
-    }?;
+pub fn execute(Args { receipt: path, job }: &Args) -> Result<Output> {
+    let of_a_run = path.join(RECEIPT);
+    if of_a_run.is_file() && (job.is_some() || !is_journal(path)) {
+        return verify_run(&of_a_run, job.as_deref());
+    }
+    if job.is_none() && path.is_dir() {
+        return super::journal::verify(path);
+    }
+    match launch_receipts(path)?.filter(|_| job.is_none()) {
+        Some(reports) => Ok(verify_launches(path, &reports)),
+        None => verify_run(path, job.as_deref()),
+    }
+}
+
+fn verify_launches(path: &Path, reports: &[Report]) -> Output {
+    let of_launch = |report: &Report| {
+        let launch = report.launch;
+        report.discrepancies().into_iter().map(move |what| format!("launch {launch}: {what}"))
+    };
+    let count = |verdict| reports.iter().filter(|report| report.verdict == verdict).count();
+    let (launches, failed, unchecked) =
+        (reports.len(), count(Verdict::None), count(Verdict::Unchecked));
+    let discrepancies: Vec<_> = reports.iter().flat_map(of_launch).collect();
+    let failure = check_discrepancies(path, &discrepancies).err();
+    let text = format!(
+        "{} verifies (launches recounted: {launches}; without a quorum: {failed}; unchecked, on \
+         one lane: {unchecked})",
+        path.display()
+    );
+    let document = Document {
+        ok: failure.is_none(),
+        run_ok: failed == 0,
+        launches,
+        unchecked: unchecked as u64,
+        outputs: 0,
+        checked_against_job: None,
+        discrepancies,
+        error: failure.as_ref().map(Error::report),
+    };
+    Output::new(&document, if document.ok { &text } else { "" }).failing(failure)
+}
+
+fn verify_run(path: &Path, job: Option<&Path>) -> Result<Output> {
+    let verification = job.map_or_else(|| verify(path), |job| verify_against(path, job))?;
     let failure = verification.check().err();
     let Verification { receipt, discrepancies, checked_against_job, .. } = verification;
-    let (name, launches, outputs) =
-        (args.receipt.display(), receipt.launches.len(), receipt.outputs.len());
+    let (name, launches, outputs) = (path.display(), receipt.launches.len(), receipt.outputs.len());
     let unchecked = match receipt.summary.unchecked {
         0 => String::new(),
         count => format!("; unchecked, on one lane: {count}"),

@@ -23,7 +23,8 @@ fn a_run_logs_json_lines_and_leaves_its_metrics() {
     assert_eq!(column(&lines, "event").last().unwrap().as_str(), Some("error"));
     let metrics = String::from_utf8(sandbox.read("m.prom")).unwrap();
     assert!(
-        metrics.contains("tercet_launches_total{kernel=\"add\",verdict=\"none\"} 1"),
+        metrics
+            .contains("tercet_launches_total{file=\"m.prom\",kernel=\"add\",verdict=\"none\"} 1"),
         "{metrics}"
     );
     sandbox.run(&["--metrics", "no/such/m.prom"]).failed(2, "invalid_input", &["no/such/m.prom"]);

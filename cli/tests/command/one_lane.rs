@@ -17,7 +17,8 @@ fn the_receipt_the_log_and_the_metrics_count_every_launch_as_unchecked() {
     let finished = sandbox.run(&[&POLICY[..], &["--log", "json", "--metrics", "metrics"]].concat());
     let receipt = finished.ok();
     let counts = json!({
-        "launches": 150, "unanimous": 0, "masked": 0, "retried": 0, "unchecked": 150, "omitted": 0
+        "launches": 150, "unanimous": 0, "masked": 0, "retried": 0, "unchecked": 150, "degraded": 0,
+        "omitted": 0
     });
     assert_eq!((&receipt["version"], &receipt["summary"]), (&json!(2), &counts));
     assert_eq!(column(&receipt["launches"], "verdict"), ["unchecked"; 101]);
@@ -25,7 +26,7 @@ fn the_receipt_the_log_and_the_metrics_count_every_launch_as_unchecked() {
     let logged: Value = serde_json::from_str(finished.stderr.lines().last().unwrap()).unwrap();
     assert_eq!([&logged["unanimous"], &logged["unchecked"]], [0, 150]);
     let metrics = String::from_utf8(sandbox.read("metrics")).unwrap();
-    let series = r#"tercet_launches_total{kernel="add",verdict="unchecked"} 150"#;
+    let series = r#"tercet_launches_total{file="metrics",kernel="add",verdict="unchecked"} 150"#;
     assert!(metrics.contains(series), "{metrics}");
 
     let verified = sandbox.tercet(&["verify", "out/receipt.json"]);

@@ -399,6 +399,14 @@ impl Engine {
         }
     }
 
+    /// Whether a unit that is out of service is `Quarantined` or on `Probation`, and how long it is
+    /// until its probation is due, if that is to come. `None` for one that is in service.
+    pub fn outage(&self, unit: Unit) -> Option<(HealthState, Option<Duration>)> {
+        let record = self.state.health.record(unit).filter(|record| !record.is_serving())?;
+        let now = self.state.now();
+        Some((record.state(now), record.probation_at().map(|due| due.saturating_sub(now))))
+    }
+
     /// How much the engine is holding on to.
     pub fn usage(&self) -> Usage {
         let (logged_launches, replay_time, log_memory) = self.state.store.log_size();

@@ -142,6 +142,10 @@ impl HealthRecord {
         self.probation_lane
     }
 
+    pub fn probation_at(&self) -> Option<Duration> {
+        self.standing.probation_at()
+    }
+
     /// When the probation's tests are due, and on which lane.
     pub fn probation_due(&self) -> Option<(Duration, Lane)> {
         self.standing.probation_at().zip(self.probation_lane)

@@ -146,6 +146,11 @@ impl Record {
         self.winner.is_some() && self.last_attempt().all(|entry| self.agreed(entry))
     }
 
+    /// Whether its lanes all agreed at the first attempt, and nothing was found against any.
+    pub fn is_uneventful(&self) -> bool {
+        self.is_unanimous() && self.recovery.is_empty() && self.diagnoses.is_empty()
+    }
+
     /// The lanes of the last attempt.
     pub(crate) fn placed(&self) -> impl Iterator<Item = Lane> {
         self.last_attempt().map(|entry| entry.lane)

@@ -174,14 +174,19 @@ impl<'a> PreparedJob<'a> {
             for (at, spec) in launches.iter().enumerate() {
                 let gives_output = iteration == repeat - 1 && last_writers.contains(&at);
                 let mut launch = cycle.within(self.launch(spec)?.at_iteration(iteration));
-                if number.next() < Some(ALWAYS_LISTED) || gives_output {
+                if std::hint::black_box(&mut number).next() < Some(ALWAYS_LISTED) || gives_output {
                     launch = launch.with_details();
                 }
                 let result = launch.run();
                 record(result, gives_output, Some(spec))?;
             }
         }
-        Ok(())
+        // The loops' own counters lie on the stack, which nothing else checks.
+        let job = std::hint::black_box(self.job);
+        let is_complete = number.next() == job.repeat.checked_mul(job.launches.len() as u64);
+        let damaged =
+            || tercet::Error::from(tercet_core::Error::damaged("a launch was miscounted"));
+        Ok(is_complete.then_some(()).ok_or_else(damaged)?)
     }
 
     fn any_buffer(&self, name: &str) -> Result<&AnyBuffer> {

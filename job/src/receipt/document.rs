@@ -108,6 +108,9 @@ pub struct Summary {
     /// Launches whose answer came from one lane, at any attempt. Version 1 has no such count.
     #[serde(default)]
     pub unchecked: u64,
+    /// Launches that had fewer lanes than the policy asks for. Version 1 has no such count.
+    #[serde(default)]
+    pub degraded: u64,
     /// Launches with something to report that the list had no room for.
     pub omitted: u64,
 }

@@ -59,6 +59,7 @@ impl LaunchLog {
         }
         let report = receipt.report();
         summary.count(report.attempts, report.verdict);
+        summary.degraded += u64::from(report.degraded);
         if report.findings.iter().any(|finding| finding.cause == "undefined_read") {
             let message = format!(
                 "in launch {}, `{}` read outside its buffers, or read work-group memory that it had \

@@ -24,7 +24,7 @@ impl Policy {
         let own = |key| path_of(kernel, key);
         let checks = [
             (
-                self.heartbeat.path.is_none(),
+                self.heartbeat.path.is_none() && !self.heartbeat.systemd,
                 "A3",
                 "there is no heartbeat for a watchdog to watch",
                 path_of(None, ("heartbeat", "path")),

@@ -12,7 +12,13 @@ use tercet_voter::Digest;
 type Object = Map<String, Json>;
 
 /// The keys that the first release did not have.
-const LATER_KEYS: [(&str, &str); 2] = [("schedule", "priority"), ("queue", "overlap")];
+const LATER_KEYS: [(&str, &str); 5] = [
+    ("schedule", "priority"),
+    ("queue", "overlap"),
+    ("heartbeat", "result_within"),
+    ("heartbeat", "systemd"),
+    ("journal", "size"),
+];
 
 /// One object for each table, holding what `entry` gives for each of its keys.
 fn by_table<T>(keys: &[Key<T>], entry: impl Fn(&Key<T>) -> Json) -> Object {

@@ -146,6 +146,11 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         heartbeat.path: Derived<Path>,
             "The absolute path of a file, FIFO or watchdog device that each beat is written to.";
         heartbeat.interval: Time, "The time between beats.";
+        heartbeat.result_within: TimeOrOff,
+            "Beats stop while no launch has succeeded for this long.";
+        heartbeat.systemd: Flag, "Each beat also tells systemd that the service is ready and alive.";
+        journal.path: Derived<Path>, "The absolute path of the journal's folder.";
+        journal.size: Size, "The most bytes that the journal takes. Its oldest files make room.";
         nats.servers: List<Text>,
             "The brokers' addresses. If there are any, lanes are on the agents that they reach.";
         nats.agents: List<Text>, "The only agents to use. If empty, all that answer.";

@@ -6,7 +6,7 @@ use super::keys::{
 };
 use crate::nats::{LEAST_SILENCE, MOST_SILENCE};
 use crate::{Action, ErrorKind, MAX_LANES, Policy, Quarantine, Recovery, Redundancy, Rules};
-use crate::{HealthRules, Heartbeat, Nats, Workers};
+use crate::{HealthRules, Heartbeat, Journal, Nats, Workers};
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -59,6 +59,7 @@ pub(super) fn check_shared(policy: &Policy) -> Vec<Violation> {
     found.workers(&policy.workers);
     found.health(&policy.health);
     found.heartbeat(&policy.heartbeat);
+    found.journal(&policy.journal);
     found.nats(&policy.nats);
     found.0
 }
@@ -274,6 +275,14 @@ impl Violations {
     fn heartbeat(&mut self, heartbeat: &Heartbeat) {
         self.interval(("heartbeat", "interval"), Some(heartbeat.interval));
         self.path(("heartbeat", "path"), &heartbeat.path, "/run/tercet/heartbeat");
+        self.interval(("heartbeat", "result_within"), heartbeat.result_within);
+    }
+
+    fn journal(&mut self, journal: &Journal) {
+        self.path(("journal", "path"), &journal.path, "/var/lib/robot/tercet");
+        if journal.size < 1 << 20 {
+            self.error(("journal", "size"), &[], "the size is too small", "use \"1MiB\" or more");
+        }
     }
 
     fn path(&mut self, key: KeyName, path: &Option<String>, example: &str) {

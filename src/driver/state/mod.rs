@@ -13,9 +13,10 @@ use super::observer::{Observe, SensorReport};
 use super::order::{Order, Orders};
 use super::port::TransportPort;
 use super::scheduler::Scheduler;
-use crate::devices::LaneLayout;
+use crate::devices::{LaneLayout, Outage};
+use crate::journal::Body;
 use crate::memory::{Bytes, CopyPool, Hashed};
-use crate::telemetry::{Event, Telemetry};
+use crate::telemetry::{Event, Item, Telemetry};
 use crate::transport::Transports;
 use crossbeam::queue::SegQueue;
 use std::sync::Arc;
@@ -42,6 +43,8 @@ pub(crate) struct Driver {
     copies: HostCopies,
     kernels: Kernels,
     builds: u64,
+    /// When a launch last succeeded.
+    last_result: Option<Duration>,
     ledger: LedgerView,
     telemetry: Telemetry,
     observer: Observer,
@@ -68,6 +71,7 @@ impl Driver {
             copies: HostCopies::new(pool, orders.clone()),
             kernels: Kernels::default(),
             builds: 0,
+            last_result: None,
             ledger: LedgerView::new(Arc::clone(&layout)),
             telemetry,
             observer: Observer::default(),
@@ -136,6 +140,18 @@ impl Driver {
         &self.telemetry
     }
 
+    pub fn telemetry_mut(&mut self) -> &mut Telemetry {
+        &mut self.telemetry
+    }
+
+    pub fn outages(&self) -> Vec<Outage> {
+        self.ledger.outages(self.engine())
+    }
+
+    pub fn last_result(&self) -> Option<Duration> {
+        self.last_result
+    }
+
     pub fn ledger(&self) -> &LedgerView {
         &self.ledger
     }
@@ -181,6 +197,10 @@ impl Driver {
         engine.set_numerics(id, numerics);
         if code.is_function() {
             engine.set_function(id);
+        }
+        if let Some(journal) = &mut self.telemetry.journal {
+            let (name, digest, forms) = (code.name.to_string(), code.digest(), code.digests());
+            journal.push(Item::Ready(Body::Kernel { name, digest, forms }));
         }
         self.kernels.insert(id, code);
         self.offer_lanes_beyond(ranked_in);
@@ -287,6 +307,13 @@ impl Driver {
     pub fn announce(&mut self, event: Event) {
         self.observer.event(&event, self.scheduler.engine());
         self.telemetry.event(event);
+    }
+
+    pub fn set_journal_failure(&mut self, failure: Option<String>) {
+        let before = std::mem::replace(&mut self.telemetry.journal_failure, failure.clone());
+        if let (None, Some(message)) = (before, failure) {
+            self.announce(Event::JournalFailed { message });
+        }
     }
 
     /// Stops for good.
@@ -396,7 +423,6 @@ impl Driver {
         self.observer.injector().rewind();
         self.observer.observe(Default::default());
         self.engine_mut().reset_health();
-        self.telemetry.forget_quarantines();
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &KernelCode> {

@@ -2,6 +2,7 @@
 //! scheduler's commands.
 
 use super::{Driver, Handle};
+use crate::devices::Outage;
 use crate::driver::calls::Given;
 use crate::driver::connections::Delivery;
 use crate::driver::lock::Driven;
@@ -43,6 +44,11 @@ impl Driver {
             while let Some(report) = self.observer.take_report(self.scheduler.engine(), now) {
                 self.report_sensors(report, now);
             }
+        }
+        for Outage { id, since, reason, next, .. } in
+            self.ledger.new_outages(self.scheduler.engine())
+        {
+            self.announce(Event::Degraded { id, since, reason, next });
         }
         self.connections.flush();
         self.calls.wake_overdue_waiters(now);
@@ -138,7 +144,10 @@ impl Driver {
                 None => self.scheduler.latch("a value was to be read that the host does not hold"),
             },
             Command::Finish(ticket, result) => {
-                let result = result.inspect_err(|error| self.telemetry.error(error));
+                self.telemetry.finish(ticket, result.as_ref().err().map(Box::as_ref), &self.layout);
+                if result.is_ok() && self.calls.is_unfinished_launch(ticket) {
+                    self.last_result = Some(now);
+                }
                 let result = result.map(|done| match done {
                     Done::Read(version, buffer) => {
                         // No later launch on the buffer can have ended yet.
@@ -157,7 +166,8 @@ impl Driver {
                 let Some(record) = self.scheduler.take_record() else {
                     return self.scheduler.latch("a launch was closed that has no record");
                 };
-                self.telemetry.launch(&record, &self.layout.topology);
+                let is_over = !self.calls.is_unfinished_launch(ticket);
+                self.telemetry.launch(ticket, &record, is_over, &self.layout);
                 self.observer.record(&record, self.scheduler.engine());
                 self.calls.close_record(ticket, record);
             }

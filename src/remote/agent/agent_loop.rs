@@ -3,6 +3,7 @@
 use super::log::Log;
 use super::process::AgentResources;
 use super::session::ClientSession;
+use crate::background::Systemd;
 use crate::remote::broker::{Broker, BrokerEvent};
 use crate::remote::protocol::{ClientId, CloseReason, NO_SESSION, PROTOCOL_VERSION, Packet};
 use crate::remote::stream::Header;
@@ -57,15 +58,24 @@ impl AgentLoop {
         }
     }
 
-    pub async fn run(mut self, broker: &mut Broker) -> io::Result<()> {
+    pub async fn run(mut self, broker: &mut Broker, systemd: Option<Systemd>) -> io::Result<()> {
         // An eventfd reads like a pipe.
         let wakeup = self.resources.wakeups.fd(Wakeup::Supervisor).try_clone_to_owned()?;
         let wakeup = pipe::Receiver::from_owned_fd_unchecked(wakeup)?;
         let mut scratch = vec![0; tercet_worker::DATA_FRAME_LEN];
         let mut may_sleep = true;
+        let second = Duration::from_secs(1);
+        let mut beats =
+            tokio::time::interval(systemd.as_ref().map_or(second, |it| it.interval(second)));
+        beats.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
+                // From this loop, so that an agent that is stuck falls silent.
+                _ = beats.tick(), if systemd.is_some() => {
+                    let status = format!("agent {}; clients: {}", self.name, self.clients.len());
+                    systemd.iter().for_each(|systemd| systemd.report(true, &status));
+                }
                 event = broker.next_event(!may_sleep) => match event {
                     BrokerEvent::Received(subject, packet, bytes) => {
                         if let Some(id) = ClientId::sender_on(&subject) {

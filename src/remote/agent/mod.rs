@@ -17,6 +17,7 @@ pub(crate) use devices::LocalDevices;
 use super::broker_access::BrokerAccess;
 use super::connection::Connection;
 use super::protocol::{ClientId, random};
+use crate::background::Systemd;
 use crate::driver::supervisor::ending_of;
 use crate::error::{Error, Result};
 use agent_loop::AgentLoop;
@@ -59,6 +60,7 @@ impl Agent {
         access: BrokerAccess,
         local: LocalDevices,
         probes: Vec<Worker>,
+        systemd: Option<Systemd>,
     ) -> Result<Self> {
         let mut layout = local.survey.layout(1);
         layout.check_not_empty()?;
@@ -83,7 +85,7 @@ impl Agent {
             let unreaped = ProcessCount::default();
             let resources = AgentResources { devices: local, wakeups, memory_cap, unreaped };
             let agent_loop = AgentLoop::new(name, resources, caps.clients, random, log.clone());
-            if let Err(cause) = agent_loop.run(broker).await {
+            if let Err(cause) = agent_loop.run(broker, systemd).await {
                 log.agent_failed(&cause);
             }
         };

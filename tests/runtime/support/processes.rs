@@ -66,3 +66,13 @@ pub fn with_stand_in_opencl(environment: &[(&str, &std::ffi::OsStr)]) -> bool {
     let own = ["LD_LIBRARY_PATH", "TERCET_CACHE"].map(|name| (name, folder.path().as_os_str()));
     in_own_process(&[environment, &own].concat())
 }
+
+pub fn descriptors() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+pub fn resident_kib(pid: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with("RssAnon:")).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}

@@ -84,7 +84,7 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
     let (job, policy) = (load_job(&args.job)?, options.load_policy()?);
     warn_of_misspelt_tables(&policy, job.kernels());
     // The findings have the digest of the whole policy. The trials themselves never beat.
-    let workload = JobWorkload::new(&job, || options.runtime_with_heartbeat(policy.clone()))?;
+    let workload = JobWorkload::new(&job, || options.reporting_runtime(policy.clone()))?;
     if args.serve {
         return serve(&workload).map(|()| Output::new(&json!({ "ok": true }), String::new()));
     }

@@ -14,7 +14,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use tercet::inventory::{DeviceInfo, Health, Instance, Unavailable};
-use tercet::{Inventory, Runtime};
+use tercet::{Advice, HealthState, Inventory, Runtime};
 use tercet_job::{Error, Placement, Result, placements};
 
 /// How often `--watch` prints.
@@ -86,7 +86,10 @@ fn describe(inventory: &Inventory) -> String {
         "ID", "NAME", "BACKENDS", "HEALTH", "ADVICE", "LOAD", "MEMORY", "TEMP", "POWER", "ECC",
         "AGE",
     ];
-    let mut text = table(heading, inventory.devices.iter().flat_map(rows));
+    let mut text = table(heading, inventory.devices.iter().flat_map(|it| rows(it, inventory)));
+    for outage in &inventory.out_of_service {
+        text += &format!("\ndegraded: {outage}");
+    }
     for DeviceInfo { id, health, .. } in &inventory.devices {
         if let Some(reason) = &health.reason {
             text += &format!("\n{id}: {reason}");
@@ -104,15 +107,19 @@ fn describe(inventory: &Inventory) -> String {
 }
 
 /// A device's row, and below it one for each instance.
-fn rows(device: &DeviceInfo) -> impl Iterator<Item = [String; 11]> {
+fn rows(device: &DeviceInfo, inventory: &Inventory) -> impl Iterator<Item = [String; 11]> {
     let instances = device.instances.iter().map(|Instance { id, name, memory, state }| {
         let (id, memory) = (format!("  {id}"), ByteSize(*memory).to_string());
         [&id, name, "", state.name(), "", "", &memory, "", "", "", ""].map(String::from)
     });
-    [row(device)].into_iter().chain(instances)
+    let is_degraded = inventory.out_of_service.iter().any(|it| it.devices.contains(&device.id));
+    [row(device, is_degraded)].into_iter().chain(instances)
 }
 
-fn row(DeviceInfo { id, name, memory, backends, health, .. }: &DeviceInfo) -> [String; 11] {
+fn row(
+    DeviceInfo { id, name, memory, backends, health, .. }: &DeviceInfo,
+    is_degraded: bool,
+) -> [String; 11] {
     let Health { state, advice, age_ms, stale, .. } = health;
     let reading = health.reading.clone().unwrap_or_default();
     let cell = |value: Option<String>| value.unwrap_or("-".into());
@@ -123,8 +130,10 @@ fn row(DeviceInfo { id, name, memory, backends, health, .. }: &DeviceInfo) -> [S
         id.clone(),
         name.clone(),
         backends.join(", "),
-        state.to_string(),
-        advice.to_string(),
+        if is_degraded && *state == HealthState::Suspect { "degraded" } else { state.name() }
+            .into(),
+        // The sensors know nothing of a quarantine.
+        if is_degraded && *advice == Advice::Use { "see below" } else { advice.name() }.into(),
         cell(reading.load_percent.map(|load| format!("{load}%"))),
         format!(
             "{}{}",

@@ -57,10 +57,11 @@ fn load_and_run(
     warn_of_misspelt_tables(&policy, job.kernels());
     let planned = run.plan(&job, &policy, options.policy.as_deref())?;
 
-    let builder = options.runtime_with_heartbeat(policy);
+    let builder = options.reporting_runtime(policy).systemd();
     let builder = args.inject.iter().cloned().fold(builder, Builder::inject);
     let runtime = cancellation.wait_for(|| Ok(builder.open()?))?;
     let result = with_metrics(args.metrics.as_deref(), &runtime, || planned.execute(&runtime));
     runtime.shutdown();
+    runtime.inventory().journal_error.iter().for_each(|message| warn(message));
     result
 }

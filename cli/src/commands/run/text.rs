@@ -1,7 +1,9 @@
 //! A receipt in a few lines, for a person.
 
 use crate::output::table;
+use serde::Deserialize;
 use std::path::Path;
+use tercet::Outage;
 use tercet::report::{BallotReport, Dependency, Report, SharedReport, Verdict};
 use tercet_job::receipt::{RunReceipt, Summary};
 
@@ -19,13 +21,14 @@ pub fn describe(receipt: &RunReceipt, folder: &Path) -> String {
     let shown = earlier.iter().filter(eventful).take(MAX_SHOWN - 1).chain([last]);
     let mut text: String = shown.map(votes).collect();
 
-    let Summary { launches, unanimous, masked, retried, unchecked, .. } = receipt.summary;
+    let Summary { launches, unanimous, masked, retried, unchecked, degraded, .. } = receipt.summary;
     let noun = if launches == 1 { "launch" } else { "launches" };
     let milliseconds = receipt.times.launches_s * 1e3;
-    let unchecked = if unchecked > 0 { format!(", {unchecked} unchecked") } else { String::new() };
+    let if_any = |count, what| if count > 0 { format!(", {count} {what}") } else { String::new() };
+    let (unchecked, degraded) = (if_any(unchecked, "unchecked"), if_any(degraded, "degraded"));
     text += &format!(
         "{launches} {noun} in {milliseconds:.1} ms: {unanimous} unanimous, {masked} masked, \
-         {retried} retried{unchecked}\n"
+         {retried} retried{unchecked}{degraded}\n"
     );
     for (fired, fault) in receipt.faults_fired.iter().zip(1..) {
         text += &match fired {
@@ -38,6 +41,10 @@ pub fn describe(receipt: &RunReceipt, folder: &Path) -> String {
     let until = if is_on_record { "" } else { " for this run only: the ledger was not written" };
     for id in &receipt.quarantined {
         text += &format!("quarantined {id}{until}\n");
+    }
+    let outages = receipt.inventory.get("out_of_service").map(Vec::<Outage>::deserialize);
+    for outage in outages.into_iter().flatten().flatten() {
+        text += &format!("degraded: {outage}\n");
     }
     for saved in receipt.outputs.values() {
         let path = folder.join(&saved.file);

@@ -201,3 +201,20 @@ fn run_while_a_compiler_says(words: &str) -> Finished {
     sandbox.write("policy.toml", THREE_HOSTS);
     sandbox.run(&["--nats", &url, "--policy", "policy.toml", "--log", "text"])
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn an_agent_tells_systemd_that_it_is_alive_while_its_broker_is_gone_needs_nats() {
+    let (brokers, sandbox) = (Broker::cluster(1), Sandbox::new());
+    let socket = std::os::unix::net::UnixDatagram::bind(sandbox.path("notify")).unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let mut command = sandbox.command(&["agent", "--nats", &brokers[0].url(), "--name", "a"]);
+    command.env("NOTIFY_SOCKET", sandbox.path("notify")).env("WATCHDOG_USEC", "40000");
+    let _agent = Agent::ready(command.spawn().unwrap(), sandbox);
+    drop(brokers);
+    for _ in 0..50 {
+        let mut bytes = [0; 100];
+        let len = socket.recv(&mut bytes).unwrap();
+        assert_eq!(&bytes[..len], b"READY=1\nWATCHDOG=1\nSTATUS=agent a; clients: 0\n");
+    }
+}

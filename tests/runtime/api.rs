@@ -118,10 +118,10 @@ fn a_listener_hears_of_recovery_in_order() {
     let mut chain = Chain::new(rt);
     inject(&chain.rt, &["bitflip:lane=1"]);
     chain.step();
-    eventually("three events", || events.lock().unwrap().len() == 3);
+    eventually("four events", || events.lock().unwrap().len() == 4);
     let events = events.lock().unwrap();
     assert!(
-        matches!(&events[..], [Event::Finding { .. }, Event::Strike { id }, Event::Quarantined { .. }] if id == "virtual:1"),
+        matches!(&events[..], [Event::Finding { .. }, Event::Strike { id }, Event::Quarantined { .. }, Event::Degraded { .. }] if id == "virtual:1"),
         "{events:?}"
     );
 }

@@ -30,7 +30,6 @@ pub use filter::BACKENDS;
 pub(crate) use filter::Filter;
 #[cfg(feature = "nats")]
 pub(crate) use host::Host;
-#[cfg(any(feature = "inject", feature = "nats"))]
 pub(crate) use host::Machine;
 pub use host::split_id;
 pub(crate) use layout::{LaneLayout, VIRTUAL};

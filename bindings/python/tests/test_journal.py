@@ -11,7 +11,7 @@ import json, numpy as np, tercet
 rt = tercet.Runtime("policy.toml", state="state", devices="native")
 k = rt.kernel("k", portable="kernel void k(global uint *y) { *y += 1; }")
 step = k.launch(tercet.inout(rt.zeros(1, np.uint32)), global_size=1)
-with rt.inject("stuck:lane=1,persistent=true"):
+with rt.inject("bitflip:lane=1,persistent=true"):
     step.run()
     rt.settle()
 print(json.dumps(step.run().report))

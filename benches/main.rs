@@ -1,4 +1,4 @@
-//! Runs Tercet and its peers side by side. docs/performance.md gives the method.
+//! Runs Tercet and its peers side by side. docs/reference/performance.md gives the method.
 //!
 //! - `rows/`: what is measured, and the targets. Start here to add a row.
 //! - `bench`: the state that rows share. `measure`: timing in interleaved rounds.

@@ -61,7 +61,7 @@ def flaws(manual: str, suites: dict[str, str], in_ci: set[str]) -> list[str]:
         for item in items.splitlines():
             link = re.fullmatch(r" +- \[`(\S+)`\]\((\S+)\)", item)
             test, file = link.groups() if link else (item, "")
-            source = ROOT / "docs" / file
+            source = ROOT / "docs/reference" / file
             if test not in suites:
                 found.append(f"R{number}: there is no test {test}")
             elif suites[test] not in {*in_ci, *admitted}:
@@ -81,7 +81,7 @@ def blind_spots(manual: str, suites: dict[str, str], in_ci: set[str]) -> list[st
     spoilings = [
         (r"(\*\*R1\*\*.*\n)(?: +- .*\n)+", r"\1", "has no test"),
         (r"  - \[`", "  - [`gone_", "there is no test"),
-        (r"(  - \[\S+\])\(\S+\)", r"\1(../src/lib.rs)", "is not in"),
+        (r"(  - \[\S+\])\(\S+\)", r"\1(../../src/lib.rs)", "is not in"),
         (ADMISSION, "", "does not say so"),
         (ADMISSION, f"{ADMISSION} `cpu`,", "does run"),
         (r"\*\*R2\*\*", "**R1**", "not numbered"),
@@ -97,12 +97,12 @@ def blind_spots(manual: str, suites: dict[str, str], in_ci: set[str]) -> list[st
 
 def main() -> None:
     evidence = (
-        (ROOT / "docs/safety-manual.md").read_text(),
+        (ROOT / "docs/reference/safety-manual.md").read_text(),
         suites_of_tests(),
         suites_in_ci(),
     )
     if found := flaws(*evidence) or blind_spots(*evidence):
-        sys.exit("\n".join(f"docs/safety-manual.md: {flaw}" for flaw in found))
+        sys.exit("\n".join(f"docs/reference/safety-manual.md: {flaw}" for flaw in found))
     print("Each requirement of the safety manual has its tests.")
 
 

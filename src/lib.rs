@@ -89,21 +89,21 @@ pub use tercet_worker::{find_wheels_in, keep_exit_statuses, without_worker_outpu
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/concurrency.md")]
-#[doc = include_str!("../docs/devices.md")]
-#[doc = include_str!("../docs/embedded.md")]
-#[doc = include_str!("../docs/functions.md")]
-#[doc = include_str!("../docs/kernels.md")]
-#[doc = include_str!("../docs/monitoring.md")]
-#[doc = include_str!("../docs/rust.md")]
-#[doc = include_str!("../docs/images.md")]
-#[doc = include_str!("../docs/selection.md")]
+#[doc = include_str!("../docs/reference/concurrency.md")]
+#[doc = include_str!("../docs/reference/devices.md")]
+#[doc = include_str!("../docs/reference/embedded.md")]
+#[doc = include_str!("../docs/reference/functions.md")]
+#[doc = include_str!("../docs/reference/kernels.md")]
+#[doc = include_str!("../docs/reference/monitoring.md")]
+#[doc = include_str!("../docs/reference/rust.md")]
+#[doc = include_str!("../docs/reference/images.md")]
+#[doc = include_str!("../docs/reference/selection.md")]
 struct ManualExamples;
 
 #[cfg(all(doctest, feature = "nats"))]
-#[doc = include_str!("../docs/hosts.md")]
+#[doc = include_str!("../docs/reference/hosts.md")]
 struct HostsExample;
 
 #[cfg(all(doctest, feature = "inject"))]
-#[doc = include_str!("../docs/campaigns.md")]
+#[doc = include_str!("../docs/reference/campaigns.md")]
 struct CampaignExample;

@@ -1,5 +1,5 @@
 //! Tercet's job files, array files and run receipts: what the `tercet` command does with a job, as
-//! a library. `docs/jobs.md` describes the job file, and has an example.
+//! a library. `docs/reference/jobs.md` describes the job file, and has an example.
 //!
 //! | To | Call | As the command's |
 //! |---|---|---|
@@ -57,5 +57,5 @@ pub use template::write_template;
 pub use verify::{Verification, check_discrepancies, launch_receipts, verify, verify_against};
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/jobs.md")]
+#[doc = include_str!("../docs/reference/jobs.md")]
 struct ManualExample;

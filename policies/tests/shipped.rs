@@ -25,7 +25,7 @@ fn keys() -> BTreeMap<String, Value> {
 
 #[test]
 fn the_presets_load_with_no_warning_and_leave_open_what_the_manual_says() {
-    let manual = std::fs::read_to_string(repository("docs/policy.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/reference/policy.md")).unwrap();
     for (name, open) in [("control-loop", ""), ("batch", "A3, A4, A5"), ("single-gpu", "A3")] {
         let path = format!("policies/presets/{name}.toml");
         let file = PolicyFile::load(repository(&path), None).unwrap();
@@ -38,7 +38,7 @@ fn the_presets_load_with_no_warning_and_leave_open_what_the_manual_says() {
 
 #[test]
 fn open_assumptions_have_the_ids_and_keys_of_the_safety_manuals_table() {
-    let manual = std::fs::read_to_string(repository("docs/safety-manual.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/reference/safety-manual.md")).unwrap();
     let rows = manual.lines().skip_while(|line| !line.starts_with("| A1 |"));
     let mut documented = Vec::new();
     for row in rows.take_while(|row| !row.is_empty()) {
@@ -52,7 +52,7 @@ fn open_assumptions_have_the_ids_and_keys_of_the_safety_manuals_table() {
 
 #[test]
 fn the_manual_gives_every_key_with_its_real_default() {
-    let manual = std::fs::read_to_string(repository("docs/policy.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/reference/policy.md")).unwrap();
     let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(PolicyFile::parse(example, None).unwrap().warnings, []);
 

@@ -1,4 +1,4 @@
-//! What the runtime should say about each fault. `docs/campaigns.md` has the same table.
+//! What the runtime should say about each fault. `docs/reference/campaigns.md` has the same table.
 
 use crate::driver::faults::Observations;
 use crate::inject::{Fault, FaultKind, Recurrence, Victim};

@@ -1,4 +1,4 @@
-//! The records of a journal, and the hash chain that binds them. docs/journal.md is the
+//! The records of a journal, and the hash chain that binds them. docs/reference/journal.md is the
 //! specification, and released versions of it must stay readable.
 
 use crate::report::Report;

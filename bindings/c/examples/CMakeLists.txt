@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.16)
 project(tercet-examples C CXX)
-find_package(tercet 0.1 REQUIRED)
+find_package(tercet 0.2 REQUIRED)
 
 add_executable(saxpy saxpy.c)
 target_link_libraries(saxpy tercet::shared)

@@ -408,7 +408,7 @@ enum tercet_status tercet_pending_cancel(struct tercet_pending pending);
 // Frees the handle. A launch that is not over goes on, and `tercet_settle` gives its error.
 enum tercet_status tercet_pending_free(struct tercet_pending pending);
 
-// The library's version, such as "0.1.0".
+// The library's version, such as "0.2.0".
 const char *tercet_version(void);
 
 // Finds the devices, and reads the ledger. `options` may be NULL.

@@ -1,4 +1,4 @@
-// For a function that Tercet calls: what its `call` parameter points to. See docs/functions.md.
+// For a function that Tercet calls: what its `call` parameter points to. See docs/reference/functions.md.
 // Only this header is needed. The library that holds the function does not link to Tercet.
 
 #ifndef TERCET_FUNCTION_H

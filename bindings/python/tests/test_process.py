@@ -134,7 +134,7 @@ def test_the_stubs_match_the_module(tmp_path):
 
 
 def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[3] / "docs/python.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/python.md").read_text()
     examples = re.findall("```python\n(.*?)```", manual, re.DOTALL)
     assert examples
     exec("\n".join(examples), {})  # noqa: S102

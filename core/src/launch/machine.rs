@@ -26,7 +26,7 @@ use tercet_policies::{Action, Blame, ErrorKind, Finding};
 use tercet_voter::Digest;
 
 /// The states until the caller has its result; a [`Settlement`] holds the later ones.
-/// `docs/architecture.md` has the diagram.
+/// `docs/reference/architecture.md` has the diagram.
 #[derive(Debug)]
 enum LaunchState {
     /// The next attempt begins at `not_before`. If too few lanes are left then, the launch recovers

@@ -3,7 +3,7 @@
 //! A launch changes nothing that a caller can see until it commits, and it commits only an answer
 //! that a quorum gave and the checker confirmed. The caller has its result at that moment. The
 //! launch then settles, with its inputs and outputs still pinned, while late ballots are judged and
-//! dissenters examined. `docs/architecture.md` has the state diagram.
+//! dissenters examined. `docs/reference/architecture.md` has the state diagram.
 //!
 //! Each file uses only those below it:
 //!

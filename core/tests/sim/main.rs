@@ -1,4 +1,4 @@
-//! The real scheduler among simulated lanes. `docs/verification.md` says what is checked.
+//! The real scheduler among simulated lanes. `docs/reference/verification.md` says what is checked.
 //!
 //! | Files | Job |
 //! |---|---|

@@ -1,4 +1,4 @@
-//! Reads records of votes, in the format of docs/embedded.md, and counts their ballots again.
+//! Reads records of votes, in the format of docs/reference/embedded.md, and counts their ballots again.
 
 use crate::Alarm;
 use tercet_policies::ErrorKind;

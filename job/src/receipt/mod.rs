@@ -1,4 +1,4 @@
-//! The receipt of a run, as `receipt.json` holds it. `docs/command.md` describes each field.
+//! The receipt of a run, as `receipt.json` holds it. `docs/reference/command.md` describes each field.
 
 mod consistency;
 mod document;

@@ -1,7 +1,7 @@
 //! Policy files.
 //!
 //! - `keys`: the table of every key. To add one, add its field and a line there, its check in
-//!   `validate/tables.rs`, and its row in `docs/policy.md`. `describe` says what that does to digests.
+//!   `validate/tables.rs`, and its row in `docs/reference/policy.md`. `describe` says what that does to digests.
 //! - `value`: how each type of value is written.
 //! - `reader`: from TOML to a `Policy`, with every problem and its line.
 //! - `defaults`: adapts the values that were left out to those that were written.

@@ -1,16 +1,20 @@
 """Puts the extension module and the command in the wheel.
 
-One run of cargo builds both, so they share their compiled crates. `TERCET_PROFILE` names another
-profile than `release`, and `TERCET_BUILT` a folder in which cargo has built them already.
+One run of cargo builds both, so they share their compiled crates. `TERCET_INJECT=0` leaves fault
+injection out. `TERCET_PROFILE` names another profile than `release`, and `TERCET_BUILT` a folder in
+which cargo has built them already.
 """
 
 import json
 import os
+import re
 import subprocess
 import sysconfig
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from elftools.elf.elffile import ELFFile
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PLACES = {
@@ -19,11 +23,32 @@ PLACES = {
 }
 
 
+def glibc_versions(file: Path) -> Iterator[tuple[int, ...]]:
+    """The versions of glibc whose symbols the file uses."""
+    with file.open("rb") as stream:
+        for section in ELFFile(stream).iter_sections("SHT_GNU_verneed"):
+            for _, versions in section.iter_versions():
+                for version in versions:
+                    if found := re.match(r"GLIBC_(\d+)\.(\d+)", version.name):
+                        yield tuple(map(int, found.groups()))
+
+
+def platform_tag(files: Iterable[Path]) -> str:
+    """The files link only to glibc and libgcc, so their glibc decides which manylinux they meet."""
+    platform = sysconfig.get_platform().replace("-", "_")
+    newest = max((it for file in files for it in glibc_versions(file)), default=None)
+    if newest is None:
+        return platform
+    return f"manylinux_{newest[0]}_{newest[1]}_{platform.removeprefix('linux_')}"
+
+
 class CargoHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             raise RuntimeError("Tercet has compiled parts, so install it without -e")
         built = os.environ.get("TERCET_BUILT")
+        if built and "TERCET_INJECT" in os.environ:
+            raise ValueError("TERCET_INJECT cannot change what TERCET_BUILT holds")
         files = (
             {name: Path(built, name) for name in PLACES} if built else self.compile()
         )
@@ -31,7 +56,7 @@ class CargoHook(BuildHookInterface):
             str(files[name]): place for name, place in PLACES.items()
         }
         build_data["pure_python"] = False
-        build_data["tag"] = "cp311-abi3-" + sysconfig.get_platform().replace("-", "_")
+        build_data["tag"] = "cp311-abi3-" + platform_tag(files[name] for name in PLACES)
 
     def compile(self) -> dict[str, Path]:
         command = [
@@ -43,6 +68,10 @@ class CargoHook(BuildHookInterface):
             "-p",
             "tercet-python",
         ]
+        inject = os.environ.get("TERCET_INJECT", "1")
+        if inject not in ("0", "1"):
+            raise ValueError(f"TERCET_INJECT must be 0 or 1, not {inject!r}")
+        command += ["--no-default-features"] if inject == "0" else []
         command += ["--profile", os.environ.get("TERCET_PROFILE", "release")]
         command += ["--message-format", "json-render-diagnostics"]
         messages = subprocess.check_output(command, cwd=self.root).splitlines()

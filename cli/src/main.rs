@@ -4,6 +4,7 @@
 mod commands;
 mod device_id;
 mod diagnostic;
+mod faults;
 mod job;
 mod logging;
 mod metrics;
@@ -21,10 +22,15 @@ use std::process::ExitCode;
 use tercet::policy::ambiguous_comma;
 use tercet_job::Error;
 
+const VERSION: &str = match cfg!(feature = "inject") {
+    true => env!("CARGO_PKG_VERSION"),
+    false => concat!(env!("CARGO_PKG_VERSION"), " (without fault injection)"),
+};
+
 /// Runs compute kernels on several lanes, votes on the outputs, and gives a verified result or a
 /// typed error.
 #[derive(Parser)]
-#[command(name = "tercet", version)]
+#[command(name = "tercet", version = VERSION)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,

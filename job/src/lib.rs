@@ -10,7 +10,7 @@
 //! | Test whether a job's kernels can be voted on | [`qualify()`] | `qualify` |
 //! | Compile a job's kernels ahead of time | [`build_images`] | `build` |
 //! | See where a job's kernels would run | [`placements`] | `devices --job` |
-//! | Time a job and its recovery | `measure`, with the `inject` feature | `policy check --job` |
+//! | Time a job and its recovery | [`measure()`], with the `inject` feature | `policy check --job` |
 //! | Inject many faults into a job | `campaign`, with the `inject` feature | `campaign` |
 //!
 //! Nothing here prints or handles signals. An [`Error`] points into the file that caused it, and a
@@ -28,7 +28,6 @@ mod files;
 mod images;
 mod job_file;
 mod location;
-#[cfg(feature = "inject")]
 mod measure;
 mod placement;
 mod policy_tables;
@@ -47,7 +46,6 @@ pub use files::AtomicFile;
 pub use images::{BuildTarget, BuiltImage, build_images};
 pub use job_file::{Job, Kernels};
 pub use location::Location;
-#[cfg(feature = "inject")]
 pub use measure::{Measurement, measure};
 pub use placement::{ConcurrentGroups, LanePlacement, Placement, placements};
 pub use policy_tables::{misspelt_policy_tables, refuse_unused_policy_tables};

@@ -7,7 +7,7 @@ use crate::job_file::{Job, Vote};
 use crate::receipt::{ALWAYS_LISTED, LaunchLog};
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
-use tercet::inject::{Fault, FaultKind, Target};
+use tercet::dynamic::faults;
 use tercet::policy::{self, Basis, Deadline, Recovery, Term};
 use tercet::report::Report;
 use tercet::{Builder, Digest, Ledger, Policy};
@@ -39,6 +39,7 @@ struct Bench<'a> {
 /// with the deadlines of `policy`. A long job is cut to about 100 launches.
 ///
 /// `builder` chooses the devices, for the policy that it is given. `ledger` is only read.
+/// Without the `inject` feature it fails with `unsupported`.
 pub fn measure(
     job: &Job,
     policy: &Policy,
@@ -101,7 +102,7 @@ fn relaxed(policy: &Policy) -> Policy {
 
 impl Bench<'_> {
     /// The job's launches, and the time that hashing its buffers takes.
-    fn run(&self, fault: Option<Fault>) -> Result<(Vec<Report>, Duration)> {
+    fn run(&self, fault: Option<&str>) -> Result<(Vec<Report>, Duration)> {
         // A copy of the ledger puts the job on the lanes that a run would use, and keeps these
         // crashes out of the real ledger.
         let state = tempfile::tempdir().map_err(Error::io)?;
@@ -116,7 +117,7 @@ impl Bench<'_> {
         let _registration = self.cancellation.register(&runtime)?;
         let prepared = PreparedJob::new(&self.job, &runtime, self.cancellation)?;
         runtime.settle()?;
-        fault.into_iter().try_for_each(|fault| runtime.inject(fault))?;
+        fault.into_iter().try_for_each(|fault| faults::inject(&runtime, fault))?;
         let (mut log, mut hash) = (LaunchLog::default(), Duration::ZERO);
         prepared.run(&mut log)?;
         for (name, _) in self.job.buffers.iter().filter(|(_, buffer)| !buffer.is_scratch()) {
@@ -131,8 +132,7 @@ impl Bench<'_> {
 
     /// The record of launch number `launch`, when every worker dies in it.
     fn crash(&self, launch: u64) -> Result<Report> {
-        let everywhere = Fault { target: Some(Target::All), ..Fault::new(FaultKind::Crash) };
-        let (reports, _) = self.run(Some(Fault { launch: Some(launch), ..everywhere }))?;
+        let (reports, _) = self.run(Some(&format!("crash:lane=all,launch={launch}")))?;
         let crashed = reports.into_iter().find(|report| report.launch == launch);
         let crashed = crashed.filter(|report| report.attempts > 1);
         crashed.ok_or_else(|| Error::internal(format!("the crash missed launch {launch}")))

@@ -66,7 +66,6 @@ impl Run {
 
     /// Says ahead whether faults will be injected, for a receipt of a run that fails early.
     /// Later the runtime's own faults mark the receipt.
-    #[cfg(feature = "inject")]
     pub fn injected(mut self, injected: bool) -> Self {
         self.receipt.injected = injected;
         self

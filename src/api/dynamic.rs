@@ -11,6 +11,7 @@ use tercet_backends::{Format, FunctionKind, Language};
 use tercet_core::{Access, Arg, Element, Scalar, Shape, Signature, StructLayout};
 use tercet_voter::Checksummed;
 
+pub use super::callback_gate::CallbackGate;
 pub use super::literal::{Converted, Literal};
 pub use super::source::Contents;
 pub use tercet_core::{IdCounter, Param, ParamKind, Type};
@@ -273,6 +274,45 @@ impl Parameters {
         let which =
             name.map_or_else(|| (earlier.len() + 1).to_string(), |name| format!("`{name}`"));
         Err(Error::invalid(format!("argument {which} {problem}")))
+    }
+}
+
+/// Fault injection for bindings, whose functions exist in every build. Without the `inject` feature
+/// each call gives [`no_injection`].
+pub mod faults {
+    use crate::{Blame, Error, ErrorKind, Result, Runtime};
+
+    /// The `unsupported` error of a build without fault injection.
+    pub fn no_injection() -> Error {
+        let message = "this build of Tercet has no fault injection; use a default build for tests";
+        Error::of(ErrorKind::Unsupported, Blame::Caller, message)
+    }
+
+    /// Injects a fault that is written as text, such as `bitflip:lane=1`.
+    pub fn inject(_runtime: &Runtime, _fault: &str) -> Result<()> {
+        std::cfg_select! {
+            feature = "inject" => _runtime.inject(_fault.parse()?),
+            _ => Err(no_injection()),
+        }
+    }
+
+    /// How often each injected fault has fired.
+    pub fn fired(_runtime: &Runtime) -> Result<Vec<u64>> {
+        std::cfg_select! {
+            feature = "inject" => Ok(_runtime.faults_fired()),
+            _ => Err(no_injection()),
+        }
+    }
+
+    /// Removes every injected fault.
+    pub fn clear(_runtime: &Runtime) -> Result<()> {
+        std::cfg_select! {
+            feature = "inject" => {
+                _runtime.clear_faults();
+                Ok(())
+            }
+            _ => Err(no_injection()),
+        }
     }
 }
 

@@ -121,6 +121,10 @@ impl RuntimeInner {
         writer.map_or(Ok(()), |writer| writer.flush(&self.shared, SHUTDOWN_LIMIT))
     }
 
+    pub fn flush_events(&self) {
+        self.threads().iter().for_each(|threads| threads.dispatcher.flush());
+    }
+
     pub fn shut_down(&self) {
         let Some(threads) = self.threads() else { return };
         let error = tercet_core::Error::cancelled("the runtime was shut down");

@@ -83,8 +83,10 @@ pub enum Probe<'a> {
 }
 
 /// What a launch wrote, verified on the host and not yet committed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outputs(Vec<(BufferId, Bytes)>);
+
+type AcceptanceCheck = Box<dyn FnOnce(&Outputs) -> Result<(), String> + Send>;
 
 impl Outputs {
     /// What `buffer` will hold if the launch commits. `None` if the launch does not write it.
@@ -94,7 +96,12 @@ impl Outputs {
 
     /// The same, as bytes.
     pub fn bytes_of(&self, buffer: &RawBuffer) -> Option<&[u8]> {
-        self.0.iter().find(|(id, _)| *id == buffer.id()).map(|(_, bytes)| &**bytes)
+        self.contents_of(buffer).map(|bytes| &**bytes)
+    }
+
+    /// The same, with their digest.
+    pub fn contents_of(&self, buffer: &RawBuffer) -> Option<&Bytes> {
+        self.0.iter().find(|(id, _)| *id == buffer.id()).map(|(_, bytes)| bytes)
     }
 }
 
@@ -112,7 +119,7 @@ pub struct Sequence<'a> {
     name: &'a str,
     allowed: Duration,
     options: CallOptions,
-    check: Option<Check>,
+    checks: Vec<AcceptanceCheck>,
     mistake: Option<core::Error>,
 }
 
@@ -289,7 +296,7 @@ impl<'a> Sequence<'a> {
             name: "",
             allowed: Duration::ZERO,
             options: CallOptions::default(),
-            check: None,
+            checks: Vec::new(),
             mistake: None,
         }
     }
@@ -311,18 +318,18 @@ impl<'a> Sequence<'a> {
 
     /// Adds a launch, which sees what the earlier ones wrote.
     pub fn then(mut self, launch: Launch<'a>) -> Self {
-        let Sequence { runtime, sequence, name, allowed, options, check, mistake } = launch.0;
+        let Sequence { runtime, sequence, name, allowed, options, checks, mistake } = launch.0;
         self.check_runtime(runtime, "kernel");
         let step = self.sequence.requests.len();
-        let has_own_settings =
-            check.is_some() || sequence.probe.is_some() || sequence.iterations != (0..1);
+        let has_own_settings = sequence.probe.is_some() || sequence.iterations != (0..1);
         let misplaced = || {
-            Failure::invalid("give the acceptance check and the iterations to the sequence, not to one of its launches").into()
+            Failure::invalid("give the iterations to the sequence, not to one of its launches").into()
         };
         if let Some(mistake) = mistake.or_else(|| has_own_settings.then(misplaced)) {
             self.mistake.get_or_insert(core::Error { place: Some((step, None)), ..mistake });
         }
         self.sequence.append(sequence);
+        self.checks.extend(checks);
         self.name = if step == 0 { name } else { self.name };
         self.allowed = self.allowed.max(allowed);
         self.options.priority = self.options.priority.max(options.priority);
@@ -356,13 +363,13 @@ impl<'a> Sequence<'a> {
     /// Shows the outputs to `check` after the vote and before the commit. If it refuses them, the
     /// launch fails with `kernel_reported` and every buffer stays as it was. This catches what no
     /// vote can: a wrong answer that all lanes share. It runs on another thread, within the
-    /// launch's deadline, and must not call the runtime.
+    /// launch's deadline, and must not call the runtime. If a sequence and its launches have several
+    /// checks, each sees the outputs of the whole sequence, and all must accept them.
     pub fn accept(
         mut self,
         check: impl FnOnce(&Outputs) -> Result<(), String> + Send + 'static,
     ) -> Self {
-        self.check = Some(Box::new(|written| check(&Outputs(written))));
-        self.sequence.require_review();
+        self.checks.push(Box::new(check));
         self
     }
 
@@ -378,14 +385,21 @@ impl<'a> Sequence<'a> {
     }
 
     #[inline]
-    pub(super) fn operation(self) -> Result<Operation<'a>> {
+    pub(super) fn operation(mut self) -> Result<Operation<'a>> {
         if let Some(mistake) =
             self.mistake.or_else(|| self.sequence.requests.is_empty().then(empty))
         {
             return Err(mistake.into());
         }
+        let check = (!self.checks.is_empty()).then(|| -> Check {
+            self.sequence.require_review();
+            Box::new(|written| {
+                let outputs = Outputs(written);
+                self.checks.into_iter().try_for_each(|check| check(&outputs))
+            })
+        });
         let (shared, launch) =
-            (&self.runtime.shared, Submission::Call(Call::Launch(self.sequence), self.check));
+            (&self.runtime.shared, Submission::Call(Call::Launch(self.sequence), check));
         Ok(Operation::new(shared, launch, shared.now(), self.allowed, self.options))
     }
 }

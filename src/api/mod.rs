@@ -6,6 +6,7 @@
 
 mod buffer;
 mod builder;
+mod callback_gate;
 mod checked;
 mod cycle;
 mod device_array;

@@ -36,9 +36,15 @@ impl Runtime {
     /// Waits for what goes on behind the calls: late ballots, repairs, restarts, uploads, and the
     /// ledger's writes. It then gives any [unclaimed error](Self::take_unclaimed_error).
     pub fn settle(&self) -> Result<()> {
-        self.await_background()?;
-        self.flush_ledger()?;
+        let settled = self.await_background().and_then(|()| self.flush_ledger());
+        self.flush_events();
+        settled?;
         self.take_unclaimed_error().map_or(Ok(()), Err)
+    }
+
+    /// Waits until the listener and the log have had the events so far, for at most 250 ms.
+    pub fn flush_events(&self) {
+        self.0.flush_events();
     }
 
     /// The first error of a launch whose [`Pending`](crate::Pending) was dropped, since this or

@@ -13,7 +13,7 @@ use tracing::Span;
 
 /// Events that may wait for a slow listener.
 const BACKLOG: usize = 4096;
-/// How long shutting down waits for those events to be delivered.
+/// How long a flush waits for those events to be delivered.
 const FLUSH_LIMIT: Duration = Duration::from_millis(250);
 
 pub(crate) type Listener = Box<dyn FnMut(&Event) + Send>;
@@ -60,7 +60,7 @@ impl EventDispatcher {
         }
     }
 
-    /// Lets the last events reach the log before the program ends.
+    /// Lets the events so far reach the log and the listener.
     pub fn flush(&self) {
         let began = Instant::now();
         while self.counts.pending.load(Ordering::Acquire) > 0 && began.elapsed() < FLUSH_LIMIT {

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
+use std::fmt;
 use tercet_core::{Notice, Topology, Unit};
 use tercet_policies::{Action, Advice, Blame, Cause, ErrorKind, Finding, Sanction};
+use tracing::Level;
 
 /// What filters of a log know events by.
 pub(super) const TARGET: &str = "tercet::event";
@@ -71,55 +73,71 @@ pub enum Event {
 
 impl Event {
     /// Its `event` field in JSON.
-    pub(crate) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         serde_json::json!(self).get("event").and_then(|name| name.as_str()).unwrap_or("").into()
     }
 
-    /// Logs the fields that it has in JSON, with a list of lanes as one string. The level is `ERROR`
-    /// if something is lost or stopped, `WARN` for a fault, and `INFO` for a step back to normal.
+    /// `ERROR` if something is lost or stopped, `INFO` for a step back to normal, and else `WARN`.
+    pub fn level(&self) -> Level {
+        match self {
+            Self::BufferLost { .. }
+            | Self::UnclaimedError { .. }
+            | Self::CommonCause
+            | Self::Latched { .. }
+            | Self::LedgerFailed { .. }
+            | Self::HeartbeatFailed { .. }
+            | Self::JournalFailed { .. } => Level::ERROR,
+            Self::Advised { advice: Advice::Use, .. }
+            | Self::WorkerReplaced { .. }
+            | Self::StrikeTakenBack { .. }
+            | Self::Probation { .. }
+            | Self::Released { .. }
+            | Self::AgentJoined { .. } => Level::INFO,
+            _ => Level::WARN,
+        }
+    }
+
+    /// Logs the fields that it has in JSON, with a list of lanes as one string.
     pub(super) fn log(&self) {
         let event = self.name();
+        // `tracing` needs each level as a constant.
         macro_rules! log {
-            ($level:ident $($fields:tt)*) => {
-                tracing::event!(target: TARGET, tracing::Level::$level, event $($fields)*)
+            ($($fields:tt)*) => {
+                match self.level() {
+                    Level::ERROR => tracing::error!(target: TARGET, event, $($fields)*),
+                    Level::WARN => tracing::warn!(target: TARGET, event, $($fields)*),
+                    _ => tracing::info!(target: TARGET, event, $($fields)*),
+                }
             };
         }
         match self {
-            Self::BufferLost { name } => log!(ERROR, name),
-            Self::UnclaimedError { kind, message } => log!(ERROR, %kind, message),
-            Self::CommonCause => log!(ERROR),
-            Self::Latched { reason } => log!(ERROR, reason),
+            Self::BufferLost { name } | Self::AgentJoined { name } => log!(name),
+            Self::UnclaimedError { kind, message } => log!(%kind, message),
+            Self::CommonCause => log!(),
+            Self::Latched { reason } => log!(reason),
             Self::LedgerFailed { message }
             | Self::HeartbeatFailed { message }
-            | Self::JournalFailed { message } => {
-                log!(ERROR, message)
-            }
-            Self::Recovering { launch, kind, action } => log!(WARN, launch, %kind, %action),
-            Self::Finding { lane, blame, cause, sanction } => {
-                log!(WARN, lane, %blame, %cause, %sanction)
-            }
+            | Self::JournalFailed { message }
+            | Self::Network { message } => log!(message),
+            Self::Recovering { launch, kind, action } => log!(launch, %kind, %action),
+            Self::Finding { lane, blame, cause, sanction } => log!(lane, %blame, %cause, %sanction),
             Self::WorkerLost { lanes, kind, message } => {
-                log!(WARN, lanes = lanes.join(","), %kind, message)
+                log!(lanes = lanes.join(","), %kind, message)
             }
             Self::BuildFailed { lane, message } | Self::QueueRefused { lane, message } => {
-                log!(WARN, lane, message)
+                log!(lane, message)
             }
-            Self::CpuFallback { kernel, message } => log!(WARN, kernel, message),
-            Self::Degraded { id, since, reason, next } => log!(WARN, id, %since, reason, next),
-            Self::Strike { id } => log!(WARN, id),
-            Self::Quarantined { id, reason } | Self::Stale { id, reason } => log!(WARN, id, reason),
-            Self::Advised { id, advice: advice @ Advice::Use, reason } => {
-                log!(INFO, id, %advice, reason)
-            }
-            Self::Advised { id, advice, reason } => log!(WARN, id, %advice, reason),
-            Self::Xid { id, xid } => log!(WARN, id, xid),
-            Self::Network { message } => log!(WARN, message),
-            Self::Missed { count } => log!(WARN, count),
-            Self::WorkerReplaced { lanes } => log!(INFO, lanes = lanes.join(",")),
-            Self::StrikeTakenBack { id } | Self::Probation { id } | Self::Released { id } => {
-                log!(INFO, id)
-            }
-            Self::AgentJoined { name } => log!(INFO, name),
+            Self::CpuFallback { kernel, message } => log!(kernel, message),
+            Self::Degraded { id, since, reason, next } => log!(id, %since, reason, next),
+            Self::Quarantined { id, reason } | Self::Stale { id, reason } => log!(id, reason),
+            Self::Advised { id, advice, reason } => log!(id, %advice, reason),
+            Self::Xid { id, xid } => log!(id, xid),
+            Self::Missed { count } => log!(count),
+            Self::WorkerReplaced { lanes } => log!(lanes = lanes.join(",")),
+            Self::Strike { id }
+            | Self::StrikeTakenBack { id }
+            | Self::Probation { id }
+            | Self::Released { id } => log!(id),
         }
     }
 
@@ -157,5 +175,61 @@ impl Event {
             Notice::BufferLost(name) => Self::BufferLost { name: name.to_string() },
             Notice::Latched(reason) => Self::Latched { reason },
         }
+    }
+}
+
+/// One line for a person. What a worker printed cannot pass for another line of the log.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match self {
+            Self::Recovering { launch, kind, action } => {
+                format!("an attempt of launch {launch} failed with {kind}; next step: {action}")
+            }
+            Self::Finding { lane, blame, cause, sanction } => {
+                format!("{lane} went wrong (cause: {cause}, blame: {blame}, sanction: {sanction})")
+            }
+            Self::WorkerLost { lanes, message, .. } => {
+                format!("the worker of {} was lost: {message}", lanes.join(", "))
+            }
+            Self::WorkerReplaced { lanes } => {
+                format!("the worker of {} was replaced with a fresh one", lanes.join(", "))
+            }
+            Self::BuildFailed { lane, message } => format!("{lane} cannot build a kernel: {message}"),
+            Self::QueueRefused { lane, message } => {
+                format!("{lane} cannot open another queue: {message}")
+            }
+            Self::Strike { id } => format!("{id} got a strike"),
+            Self::StrikeTakenBack { id } => {
+                format!("a strike of {id} was taken back, since the kernel was at fault")
+            }
+            Self::Quarantined { id, reason } => format!("{id} was quarantined: {reason}"),
+            Self::Degraded { id, since, reason, next } => {
+                format!("degraded: {id} is out of service since {since:.0} ({reason}); {next}")
+            }
+            Self::Probation { id } => format!("{id} is on probation: it runs, but does not vote"),
+            Self::Released { id } => format!("{id} is back in service"),
+            Self::CommonCause => {
+                "launches are stopped: so many quarantines at once suggest a common cause".into()
+            }
+            Self::BufferLost { name } => format!("the buffer `{name}` is lost; write it again"),
+            Self::UnclaimedError { kind, message } => {
+                format!("a launch that nobody waited for failed with {kind}: {message}")
+            }
+            Self::Latched { reason } => format!("the runtime has stopped for good: {reason}"),
+            Self::Advised { id, advice, reason } => {
+                let reason = reason.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+                format!("the advice for {id} is now `{advice}`{reason}")
+            }
+            Self::Xid { id, xid } => format!("the driver of {id} reported Xid {xid}"),
+            Self::Stale { id, reason } => format!("the readings of {id} have stopped: {reason}"),
+            Self::AgentJoined { name } => format!("the agent {name} has joined"),
+            Self::Missed { count } => format!("the log fell behind, and missed {count} events"),
+            Self::CpuFallback { message, .. }
+            | Self::LedgerFailed { message }
+            | Self::HeartbeatFailed { message }
+            | Self::JournalFailed { message }
+            | Self::Network { message } => message.clone(),
+        };
+        f.write_str(&text.replace(char::is_control, " "))
     }
 }

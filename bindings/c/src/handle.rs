@@ -8,11 +8,12 @@
 
 use crate::pending::Submitted;
 use crate::pointer::non_null;
+use crate::runtime::OpenRuntime;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use tercet::dynamic::{AnyBuffer, IdCounter};
-use tercet::{Cycle, Error, Kernel, Receipt, Result, Runtime};
+use tercet::{Cycle, Error, Kernel, Receipt, Result};
 
 /// Runs kernels redundantly.
 #[repr(C)]
@@ -58,7 +59,7 @@ pub struct tercet_pending {
 
 struct Table {
     ids: IdCounter,
-    runtimes: BTreeMap<u64, Runtime>,
+    runtimes: BTreeMap<u64, OpenRuntime>,
     kernels: BTreeMap<u64, Kernel>,
     buffers: BTreeMap<u64, AnyBuffer>,
     receipts: BTreeMap<u64, Receipt>,
@@ -148,7 +149,7 @@ macro_rules! handles {
 }
 
 handles! {
-    tercet_runtime: Runtime, runtimes;
+    tercet_runtime: OpenRuntime, runtimes;
     tercet_kernel: Kernel, kernels;
     tercet_buffer: AnyBuffer, buffers;
     tercet_receipt: Receipt, receipts;

@@ -1,5 +1,6 @@
 //! Launches, sequences and their receipts.
 
+use crate::acceptance::{AcceptanceCheck, tercet_acceptance_check};
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_kernel, tercet_receipt};
 use crate::pointer::{json, non_null, return_text, slice, tercet_text};
@@ -18,6 +19,7 @@ pub const TERCET_ARG_LOCAL: u32 = 5;
 pub const TERCET_ARG_STRUCT: u32 = 6;
 pub const TERCET_ARG_STATUS: u32 = 7;
 pub const TERCET_ARG_ITERATION: u32 = 8;
+pub const TERCET_ARG_ACCEPT: u32 = 9;
 /// Added to a kind, it makes the argument's name that of a variable.
 pub const TERCET_ARG_SYMBOL: u32 = 256;
 
@@ -34,6 +36,16 @@ pub struct tercet_arg {
 }
 
 impl tercet_arg {
+    /// # Safety
+    /// It was made by `tercet_accept`, and its pointers are null or valid.
+    unsafe fn acceptance_check(&self) -> Result<AcceptanceCheck> {
+        // SAFETY: `tercet_accept` puts a function's address, or zero, at the start of `value`.
+        unsafe {
+            let function = self.value.as_ptr().cast::<tercet_acceptance_check>().read_unaligned();
+            AcceptanceCheck::new(function, slice("context", self.data.cast(), self.size)?)
+        }
+    }
+
     /// # Safety
     /// Its pointers are null or valid.
     unsafe fn argument(&self) -> Result<Argument> {
@@ -79,6 +91,7 @@ pub struct ResolvedLaunch<'a> {
     shape: Option<Shape>,
     args: SmallVec<[(Option<&'a str>, Argument); 8]>,
     symbols: Vec<(&'a str, Argument)>,
+    checks: Vec<AcceptanceCheck>,
 }
 
 impl tercet_launch {
@@ -95,10 +108,15 @@ impl tercet_launch {
     pub unsafe fn resolve(&self) -> Result<ResolvedLaunch<'_>> {
         let kernel = self.kernel.get()?;
         let shape = self.shape(&kernel)?;
-        let mut resolved =
-            ResolvedLaunch { kernel, shape, args: SmallVec::new(), symbols: Vec::new() };
+        let (args, symbols, checks) = Default::default();
+        let mut resolved = ResolvedLaunch { kernel, shape, args, symbols, checks };
         // SAFETY: this function's caller promises valid pointers.
         for arg in unsafe { slice("args", self.args, self.arg_count) }? {
+            if arg.kind == TERCET_ARG_ACCEPT {
+                // SAFETY: its kind says so, and this function's caller promises valid pointers.
+                resolved.checks.push(unsafe { arg.acceptance_check() }?);
+                continue;
+            }
             // SAFETY: this function's caller promises valid pointers.
             let argument = unsafe { arg.argument() }?;
             match arg.kind & TERCET_ARG_SYMBOL {
@@ -114,7 +132,9 @@ impl ResolvedLaunch<'_> {
     pub fn launch(&self) -> Launch<'_> {
         let arguments = self.args.iter().map(|(name, argument)| (*name, argument));
         let symbols = self.symbols.iter().map(|(name, argument)| (*name, argument));
-        self.kernel.launch_shape(self.shape).arguments(arguments).symbols(symbols)
+        let launch = self.kernel.launch_shape(self.shape).arguments(arguments).symbols(symbols);
+        let checks = self.checks.iter().cloned();
+        checks.fold(launch, |launch, check| launch.accept(|outputs| check.judge(outputs)))
     }
 }
 

@@ -14,7 +14,7 @@ pub fn non_null<T>(what: &str, value: Option<T>) -> Result<T> {
 /// Text that ends with a NUL, or NULL.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct tercet_text(*const c_char);
+pub struct tercet_text(pub(crate) *const c_char);
 
 impl tercet_text {
     pub fn bytes(&self) -> Option<&[u8]> {

@@ -2,9 +2,13 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_cycle, tercet_runtime};
+use crate::listener::{listening, tercet_listener};
 use crate::pointer::{json, non_null, return_text, tercet_text};
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
+use std::ops::Deref;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tercet::dynamic::{CallbackGate, faults};
 use tercet::{Builder, Cycle, Error, Policy, Priority, Result, Runtime};
 
 /// The choices that go into a runtime. Zeros are the defaults.
@@ -25,10 +29,26 @@ pub struct tercet_options {
     virtual_devices: u32,
     /// Uses no ledger.
     stateless: bool,
+    /// Hears of faults and recovery: `tercet_log_to_stderr`, `tercet_log_to_syslog`, or your own.
+    listener: tercet_listener,
+    /// What the listener is given. It must stay valid until `tercet_close` returns.
+    listener_context: *mut c_void,
+}
+
+/// A runtime, and the gate that stops its listener.
+#[derive(Clone)]
+pub struct OpenRuntime(Runtime, Arc<CallbackGate>);
+
+impl Deref for OpenRuntime {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        &self.0
+    }
 }
 
 impl tercet_options {
-    fn builder(&self) -> Result<Builder> {
+    fn builder(&self, gate: &Arc<CallbackGate>) -> Result<Builder> {
         let policy = match (self.policy_file.path(), self.policy_toml.optional("policy_toml")?) {
             (None, None) => Policy::default(),
             (Some(path), None) => Policy::load(path)?,
@@ -36,6 +56,7 @@ impl tercet_options {
             _ => return Err(Error::invalid("give `policy_file` or `policy_toml`, not both")),
         };
         let mut builder = Runtime::builder().policy(policy);
+        builder = listening(builder, self.listener, self.listener_context, gate);
         builder = self.devices.optional("devices")?.into_iter().fold(builder, Builder::devices);
         builder = self.prefer.optional("prefer")?.into_iter().fold(builder, Builder::prefer);
         builder = self.cache.path().into_iter().fold(builder, Builder::cache);
@@ -62,18 +83,27 @@ pub extern "C" fn tercet_open(
     options: Option<&tercet_options>,
     out: Option<&mut tercet_runtime>,
 ) -> tercet_status {
-    let builder = || options.map_or_else(|| Ok(Runtime::builder()), tercet_options::builder);
-    guard(|| Handle::create(out, || builder()?.open()))
+    let open = || {
+        let gate = Arc::default();
+        let builder = options.map_or_else(|| Ok(Runtime::builder()), |it| it.builder(&gate))?;
+        Ok(OpenRuntime(builder.open().inspect_err(|_| gate.close())?, gate))
+    };
+    guard(|| Handle::create(out, open))
 }
 
 /// Ends the workers and frees the handle. Calls under way, and later ones on the runtime's kernels
-/// and buffers, fail with `TERCET_CANCELLED`. Those handles must still be freed.
+/// and buffers, fail with `TERCET_CANCELLED`. Those handles must still be freed. The listener is
+/// not called again, and a call of it that is under way is awaited for up to a second.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_close(runtime: tercet_runtime) -> tercet_status {
-    guard(|| if runtime.is_null() { Ok(()) } else { runtime.take().map(|it| it.shutdown()) })
+    let close = |OpenRuntime(runtime, gate)| {
+        runtime.shutdown();
+        gate.close();
+    };
+    guard(|| if runtime.is_null() { Ok(()) } else { runtime.take().map(close) })
 }
 
-/// Waits for late ballots, repairs, restarts and the ledger.
+/// Waits for late ballots, repairs, restarts, the ledger and the listener.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_settle(runtime: tercet_runtime) -> tercet_status {
     guard(|| runtime.get()?.settle())
@@ -157,9 +187,10 @@ pub extern "C" fn tercet_cycle_free(cycle: tercet_cycle) -> tercet_status {
 }
 
 /// Injects a fault, such as "bitflip:lane=1". It fires in the next launch unless it says otherwise.
+/// In a build without fault injection, this and the next two give `TERCET_UNSUPPORTED`.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_inject(runtime: tercet_runtime, fault: tercet_text) -> tercet_status {
-    guard(|| runtime.get()?.inject(fault.required("fault")?.parse()?))
+    guard(|| faults::inject(&*runtime.get()?, fault.required("fault")?))
 }
 
 /// How often an injected fault has fired. They count from 0, in the order of their injection.
@@ -170,7 +201,7 @@ pub extern "C" fn tercet_fault_fired(
     out: Option<&mut u64>,
 ) -> tercet_status {
     guard(|| {
-        let fired = runtime.get()?.faults_fired().get(fault).copied();
+        let fired = faults::fired(&*runtime.get()?)?.get(fault).copied();
         *non_null("out", out)? =
             fired.ok_or_else(|| Error::invalid(format!("there is no fault {fault}")))?;
         Ok(())
@@ -180,5 +211,5 @@ pub extern "C" fn tercet_fault_fired(
 /// Removes every injected fault.
 #[unsafe(no_mangle)]
 pub extern "C" fn tercet_clear_faults(runtime: tercet_runtime) -> tercet_status {
-    guard(|| runtime.get().map(|it| it.clear_faults()))
+    guard(|| faults::clear(&*runtime.get()?))
 }

@@ -42,12 +42,16 @@ fn overlap(one: &PyBuffer<u8>, other: &PyBuffer<u8>) -> bool {
 
 /// What a read gave.
 #[pyclass(frozen, module = "tercet._native")]
-pub struct Contents(tercet::Bytes);
+pub struct Contents(pub tercet::Bytes);
 
 #[pymethods]
 impl Contents {
     fn shape(&self) -> Option<&[u64]> {
         self.0.shape()
+    }
+
+    fn size(&self) -> usize {
+        self.0.len()
     }
 
     fn copy_to(&self, py: Python<'_>, into: PyBuffer<u8>) -> PyResult<()> {

@@ -1,6 +1,7 @@
 //! Kernels and launches.
 
 use crate::argument::Argument;
+use crate::callbacks::AcceptanceCheck;
 use crate::error::{exception, waiting};
 use crate::pending::{Pending, State};
 use crate::receipt::Receipt;
@@ -87,8 +88,8 @@ impl Kernel {
             };
             arguments.push(argument);
         }
-        let (kernel, symbols) = (self.kernel.clone(), Vec::new());
-        Ok(Launch(Checksummed::new(Prepared { kernel, shape, arguments, names, symbols })))
+        let (kernel, symbols, checks) = (self.kernel.clone(), Vec::new(), Vec::new());
+        Ok(Launch(Checksummed::new(Prepared { kernel, shape, arguments, names, symbols, checks })))
     }
 
     /// The name and the type of each parameter that is a buffer of numbers, and whether it is const.
@@ -118,16 +119,27 @@ struct Prepared {
     arguments: SmallVec<[dynamic::Argument; 8]>,
     names: Vec<String>,
     symbols: Vec<(String, dynamic::Argument)>,
+    checks: Vec<AcceptanceCheck>,
 }
 
 impl Launch {
     pub fn begin(&self) -> tercet::Result<tercet::Launch<'_>> {
-        let Prepared { kernel, shape, arguments, names, symbols } = &*self.0;
+        let Prepared { kernel, shape, arguments, names, symbols, checks } = &*self.0;
         let mut names = names.iter().map(String::as_str);
         let arguments = arguments.iter().map(|argument| (names.next(), argument));
         let symbols = symbols.iter().map(|(name, argument)| (name.as_str(), argument));
         let launch = kernel.launch_shape(*shape).arguments(arguments).symbols(symbols);
+        let checks = checks.iter().cloned();
+        let launch = checks.fold(launch, |launch, it| launch.accept(|outputs| it.judge(outputs)));
         self.check_intact().map(|()| launch)
+    }
+
+    /// A copy with `change` made to it.
+    fn changed(&self, change: impl FnOnce(&mut Prepared)) -> PyResult<Self> {
+        let mut copy = Prepared::clone(&self.0);
+        change(&mut copy);
+        let copy = Self(Checksummed::new(copy));
+        self.check_intact().map(|()| copy).map_err(exception)
     }
 
     fn check_intact(&self) -> tercet::Result<()> {
@@ -141,8 +153,11 @@ impl Launch {
     fn with_symbols(&self, symbols: Vec<(String, Bound<'_, Argument>)>) -> PyResult<Self> {
         let symbols = symbols.into_iter().map(|(name, it)| Ok((name, it.get().copy()?)));
         let symbols = symbols.collect::<PyResult<_>>()?;
-        let bound = Self(Checksummed::new(Prepared { symbols, ..Prepared::clone(&self.0) }));
-        self.check_intact().map(|()| bound).map_err(exception)
+        self.changed(|it| it.symbols = symbols)
+    }
+
+    fn with_check(&self, judge: Py<PyAny>) -> PyResult<Self> {
+        self.changed(|it| it.checks.push(AcceptanceCheck(judge.into())))
     }
 
     fn run(&self, py: Python<'_>) -> PyResult<Receipt> {

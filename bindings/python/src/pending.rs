@@ -3,16 +3,12 @@
 use crate::bell::Bell;
 use crate::error::waiting;
 use crate::receipt::Receipt;
-use crate::signals::is_interrupted;
+use crate::signals::{SIGNAL_POLL, is_interrupted};
 use pyo3::prelude::*;
 use std::pin::Pin;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
 use tercet::{Error, Result};
-
-/// A wait runs signal handlers as often as the runtime's own waits do.
-const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 pub enum State {
     Submitted(tercet::Pending),

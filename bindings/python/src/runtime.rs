@@ -1,6 +1,7 @@
 //! The runtime.
 
 use crate::argument::Buffer;
+use crate::callbacks::listener;
 use crate::cycle::Cycle;
 use crate::error::{exception, waiting};
 use crate::json::json;
@@ -12,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use tercet::dynamic::{AnyBuffer, Contents, Foreign, element};
+use tercet::dynamic::{AnyBuffer, Contents, Foreign, element, faults};
 use tercet::{AddressSpace, Builder, DeviceArray, Error, Need, Policy, Source, Tolerance};
 
 #[derive(FromPyObject)]
@@ -126,8 +127,8 @@ pub struct Runtime(pub tercet::Runtime);
 #[pymethods]
 impl Runtime {
     #[new]
-    fn new(py: Python<'_>, options: Options) -> PyResult<Self> {
-        waiting(py, || options.builder(options.policy()?).open().map(Self))
+    fn new(py: Python<'_>, options: Options, hear: Py<PyAny>) -> PyResult<Self> {
+        waiting(py, || options.builder(options.policy()?).listener(listener(hear)).open().map(Self))
     }
 
     fn kernel(&self, py: Python<'_>, description: KernelDescription) -> PyResult<Kernel> {
@@ -211,6 +212,10 @@ impl Runtime {
         py.detach(|| self.0.take_unclaimed_error()).map(|error| error.to_string())
     }
 
+    fn flush_events(&self, py: Python<'_>) {
+        py.detach(|| self.0.flush_events());
+    }
+
     fn close(&self, py: Python<'_>) {
         py.detach(|| self.0.shutdown());
     }
@@ -240,14 +245,14 @@ impl Runtime {
     }
 
     fn inject(&self, py: Python<'_>, fault: &str) -> PyResult<()> {
-        waiting(py, || self.0.inject(fault.parse()?))
+        waiting(py, || faults::inject(&self.0, fault))
     }
 
-    fn faults_fired(&self) -> Vec<u64> {
-        self.0.faults_fired()
+    fn faults_fired(&self) -> PyResult<Vec<u64>> {
+        faults::fired(&self.0).map_err(exception)
     }
 
-    fn clear_faults(&self) {
-        self.0.clear_faults();
+    fn clear_faults(&self) -> PyResult<()> {
+        faults::clear(&self.0).map_err(exception)
     }
 }

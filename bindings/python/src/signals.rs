@@ -2,6 +2,10 @@
 
 use pyo3::prelude::*;
 use std::cell::Cell;
+use std::time::Duration;
+
+/// A wait runs signal handlers as often as the runtime's own waits do.
+pub const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
 thread_local!(static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) });
 

@@ -1,12 +1,14 @@
 """Runs compute kernels on several lanes, and gives a verified result or a typed error."""
 
-# _runtime, _cycle, _kernel, _pending, _model, _protected, _buffer, _receipt and _campaign hold the
-# classes that users see, and _errors the exceptions. _asyncio waits in an event loop. _arrays
-# converts arrays to bytes, _gpu finds those on a GPU, and _structure finds both in other values.
+# _runtime, _cycle, _kernel, _pending, _model, _protected, _buffer, _receipt, _events, _acceptance and
+# _campaign hold the classes that users see, and _errors the exceptions.
+# _asyncio waits in an event loop.
+# _arrays converts arrays to bytes, _gpu finds those on a GPU, and _structure finds both in values.
 # _shipping, _pickling, _weights, _process and _torch_settings take a callable to a worker, where
 # _worker, _hosted, _state and _graphs run it.
 # _native is the Rust crate in ../src.
 
+from ._acceptance import Outputs
 from ._buffer import Buffer, Scratch
 from ._campaign import Claim, campaign
 from ._cycle import Cycle
@@ -28,6 +30,7 @@ from ._errors import (
     UnsupportedError,
     WorkerLostError,
 )
+from ._events import Event
 from ._kernel import Kernel, Launch, inout, iteration, local, out, status
 from ._model import Model
 from ._native import VERSION, Argument
@@ -47,6 +50,7 @@ __all__ = [
     "DeadlineError",
     "DeviceLostError",
     "Error",
+    "Event",
     "Faults",
     "InternalError",
     "InvalidInputError",
@@ -59,6 +63,7 @@ __all__ = [
     "NoDeviceError",
     "NondeterministicError",
     "NumericsError",
+    "Outputs",
     "Pending",
     "Protected",
     "Receipt",

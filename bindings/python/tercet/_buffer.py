@@ -167,6 +167,14 @@ class Buffer(Operand):
         # Another thread's launch may already have given a resizable buffer its next shape.
         resized = contents.shape()
         shape = self.shape if resized is None else tuple(resized)
+        return self._array(contents, shape, out)
+
+    def _array(
+        self,
+        contents: _native.Contents,
+        shape: tuple[int, ...],
+        out: NDArray[Any] | None,
+    ) -> NDArray[Any]:
         if out is None:
             out = packed = np.empty(shape, self._dtype)
         else:

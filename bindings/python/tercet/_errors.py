@@ -83,7 +83,7 @@ class KernelFaultError(Error):
 
 
 class KernelReportedError(Error):
-    """The kernel wrote a code to its status argument."""
+    """The kernel wrote a code to its status argument, or an acceptance check refused its outputs."""
 
     kind = "kernel_reported"
 

@@ -1,5 +1,6 @@
 """Kernels, their arguments, and launches."""
 
+import functools
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, Literal, SupportsIndex
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arrays, _native
+from ._acceptance import Check, judge
 from ._buffer import NO_DEADLINE, Buffer, Operand
 from ._errors import InvalidInputError
 from ._native import Argument
@@ -72,6 +74,17 @@ class Launch:
 
     def __init__(self, native: _native.Launch) -> None:
         self._native = native
+
+    def accept(self, check: Check) -> "Launch":
+        """The same launch, with a check of its outputs after the vote and before the commit.
+
+        Unless `check(outputs)` returns True, the launch raises `KernelReportedError` and every
+        buffer stays as it was. The check runs on another thread, within the launch's deadline, and
+        must not call the runtime. In a sequence it sees the outputs of the whole sequence.
+        """
+        if not callable(check):
+            raise InvalidInputError(f"this {type(check).__name__} is not callable")
+        return Launch(self._native.with_check(functools.partial(judge, check)))
 
     def run(self, *, priority: Priority = None) -> Receipt:
         """Runs it, and returns as soon as a quorum agrees."""

@@ -22,6 +22,7 @@ from . import _arrays, _gpu, _native, _shipping
 from ._buffer import NO_DEADLINE, Buffer, Scratch
 from ._cycle import Cycle
 from ._errors import InvalidInputError
+from ._events import EventSource, Listener
 from ._kernel import Kernel, Launch, Priority, with_priority
 from ._model import Model
 from ._pending import Pending
@@ -103,10 +104,24 @@ class Runtime:
     are gone.
     """
 
-    def __init__(self, policy: File | None = None, **choices: Unpack[Choices]) -> None:
+    _policy: File | None = None
+
+    def __init__(
+        self,
+        policy: File | None = None,
+        *,
+        listener: Listener | None = None,
+        **choices: Unpack[Choices],
+    ) -> None:
         """Takes the policy's file, and as keywords `policy_toml` (its text), `devices`, `prefer`,
-        `state`, `stateless`, `cache`, `virtual_devices` and `nats`."""
-        self._native = _native.Runtime(options(policy, choices))
+        `state`, `stateless`, `cache`, `virtual_devices` and `nats`.
+
+        Each event goes to the logger `tercet`, and then to `listener`, on a thread of Tercet's.
+        """
+        if listener is not None and not callable(listener):
+            raise InvalidInputError(f"this {type(listener).__name__} is not callable")
+        self._events = EventSource(options(policy, choices), listener)
+        self._native, self._policy = self._events.native, policy
         weakref.finalize(self, _warn_of_unclaimed_error, self._native)
 
     @classmethod
@@ -311,6 +326,18 @@ class Runtime:
             *launches, iterations=iterations, priority=priority
         )
 
+    def run_job(self, job: File, out: File = "out") -> dict[str, Any]:
+        """Runs a job file as `tercet run` does, and returns the receipt.
+
+        The saved buffers and `receipt.json` go to the folder `out`, all or none. Ctrl-C stops the
+        job, and closes the runtime.
+        """
+
+        def warn(message: str) -> None:
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+        return json.loads(_native.run_job(self._native, (job, out, self._policy), warn))
+
     def cycle(
         self, seconds: float | None = None, *, priority: Priority = None
     ) -> Cycle:
@@ -318,7 +345,7 @@ class Runtime:
         return Cycle(with_priority(self._native.cycle(seconds), priority))
 
     def settle(self) -> None:
-        """Waits for earlier calls, late ballots, repairs, restarts and the ledger.
+        """Waits for earlier calls, late ballots, repairs, restarts, the ledger and the listener.
 
         It raises the error of a launch whose `Pending` was dropped.
         """

@@ -1,13 +1,13 @@
 //! `tercet diagnose`.
 
 use crate::device_id::parse_id;
+use crate::faults::Fault;
 use crate::options::Options;
 use crate::output::{Output, table};
 use bytesize::ByteSize;
 use serde_json::json;
 use std::time::Duration;
 use tercet::diagnose::{Check, Diagnosis, Outcome, Request, Test};
-use tercet::inject::Fault;
 use tercet::{Blame, ErrorKind};
 use tercet_job::{Error, Result, parse_duration};
 
@@ -32,21 +32,23 @@ pub struct Args {
 
 pub fn execute(args: Args, options: &Options) -> Result<Output> {
     let mut request = Request::default();
-    (request.only, request.faults) = (args.device, args.inject);
+    request.only = args.device;
+    #[cfg(feature = "inject")]
+    request.faults.clone_from(&args.inject);
     request.budget = args.budget.unwrap_or(request.budget);
     request.memory = args.memory.map(|size| size.0);
     let diagnosis = options.runtime(options.load_policy()?).open()?.diagnose(&request)?;
     let error = error_of(&diagnosis);
     let document = json!({
         "ok": error.is_none(),
-        "injected": !request.faults.is_empty(),
+        "injected": !args.inject.is_empty(),
         "faults_fired": diagnosis.faults_fired,
         "checks": diagnosis.checks,
         "error": error.as_ref().map(Error::report),
     });
     let mut text = describe(&diagnosis);
-    for (fault, _) in request.faults.iter().zip(&diagnosis.faults_fired).filter(|(_, n)| **n == 0) {
-        text += &format!("the `{}` fault never fired\n", fault.kind);
+    for (_, fault) in diagnosis.faults_fired.iter().zip(1..).filter(|(fired, _)| **fired == 0) {
+        text += &format!("injected fault {fault} never fired\n");
     }
     Ok(Output::new(&document, text).failing(error))
 }

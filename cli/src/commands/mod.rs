@@ -2,6 +2,7 @@
 
 mod agent;
 mod build;
+#[cfg(feature = "inject")]
 mod campaign;
 mod devices;
 mod diagnose;
@@ -40,6 +41,7 @@ pub enum Command {
     #[command(subcommand)]
     Quarantine(quarantine::Args),
     /// Inject many faults into a job, and measure how well its policy copes
+    #[cfg(feature = "inject")]
     Campaign(campaign::Args),
     /// Check a journal, or a receipt and the files beside it
     Verify(verify::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Qualify(args) => qualify::execute(&args, options),
             Self::Policy(args) => policy::execute(args, options),
             Self::Quarantine(args) => quarantine::execute(args, options),
+            #[cfg(feature = "inject")]
             Self::Campaign(args) => campaign::execute(&args, options),
             Self::Verify(args) => verify::execute(&args),
             Self::Journal(args) => journal::execute(args, options),

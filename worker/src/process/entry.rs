@@ -37,7 +37,22 @@ static CONSTRUCTOR: extern "C" fn() = take_over;
 /// What two programs must have in common to understand each other's messages.
 pub(super) fn build() -> String {
     let features = backend_names().chain(cfg!(feature = "inject").then_some("inject"));
-    format!("Tercet {} with {}", env!("CARGO_PKG_VERSION"), features.collect::<Vec<_>>().join(", "))
+    let (version, source) = (env!("CARGO_PKG_VERSION"), env!("TERCET_SOURCE_HASH"));
+    format!("Tercet {version} (source {source}) with {}", features.collect::<Vec<_>>().join(", "))
+}
+
+/// Refuses a parent of another build, such as one that was started before an upgrade.
+fn check_parent(greeting: &[u8]) -> io::Result<()> {
+    let parent = String::from_utf8_lossy(greeting);
+    let (parent, own) = (parent.trim_end_matches('\0'), build());
+    if parent == own {
+        return Ok(());
+    }
+    let parent = if parent.is_empty() { "an earlier Tercet" } else { parent };
+    Err(io::Error::other(format!(
+        "the worker is of another build: it is {own}, and the program is {parent}. If Tercet was \
+         upgraded while the program ran, restart the program"
+    )))
 }
 
 /// The shared library that holds the constructor, or `None` if the executable does. A program that
@@ -107,7 +122,9 @@ fn run_worker(parent: Pid) -> io::Result<()> {
     // The parent learns of this process's end when the socket closes, so no child may inherit it.
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    let sent = descriptors::receive(&socket, &mut [0])?.try_into();
+    let mut greeting = [0; 4096];
+    let sent = descriptors::receive(&socket, &mut greeting)?.try_into();
+    check_parent(&greeting)?;
     let [links, staging_areas, caller, supervisor, exported_memory, sender] =
         sent.map_err(|_| io::Error::other("the parent sent no link"))?;
     let region = Region::open(&[links, staging_areas])?;

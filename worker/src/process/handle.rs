@@ -1,6 +1,7 @@
 //! The parent's handle on a worker. Only `reap` blocks.
 
 use super::ending::{Diagnostics, lost};
+use super::entry::build;
 use super::program;
 use crate::link::{
     ExportedMemory, LaneEnd, Link, Output, Region, Wakeups, WorkerMode, descriptors,
@@ -104,7 +105,7 @@ impl Worker {
         let [caller, supervisor] = &wakeups.0;
         let (exported_memory, sender) = ExportedMemory::new()?;
         let all = [&links_fd, &staging_fd, caller, supervisor, &exported_memory.0, &sender];
-        descriptors::send(&control_socket, &[0], &all.map(AsFd::as_fd))?;
+        descriptors::send(&control_socket, build().as_bytes(), &all.map(AsFd::as_fd))?;
         control_socket.set_nonblocking(true)?;
 
         let (output, printed) = Output::start()?;

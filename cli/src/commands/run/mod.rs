@@ -2,14 +2,13 @@
 
 mod text;
 
+use crate::faults::Fault;
 use crate::job::{load_job, warn_of_misspelt_tables};
 use crate::metrics::with_metrics;
 use crate::options::Options;
 use crate::output::{Output, warn};
 use crate::signals::cancel_on_signal;
 use std::path::PathBuf;
-use tercet::Builder;
-use tercet::inject::Fault;
 use tercet_job::receipt::RECEIPT;
 use tercet_job::{Cancellation, Result, Run};
 
@@ -58,7 +57,8 @@ fn load_and_run(
     let planned = run.plan(&job, &policy, options.policy.as_deref())?;
 
     let builder = options.reporting_runtime(policy).systemd();
-    let builder = args.inject.iter().cloned().fold(builder, Builder::inject);
+    #[cfg(feature = "inject")]
+    let builder = args.inject.iter().cloned().fold(builder, tercet::Builder::inject);
     let runtime = cancellation.wait_for(|| Ok(builder.open()?))?;
     let result = with_metrics(args.metrics.as_deref(), &runtime, || planned.execute(&runtime));
     runtime.shutdown();

@@ -155,7 +155,7 @@ impl Run {
         // The results stand even if the ledger is not written. The inventory records the reason.
         if let Err(error) = runtime.flush_ledger() {
             (self.on_warning)(&format!(
-                "what this run found out about its lanes is not on record: {}",
+                "this run's strikes and quarantines were not saved to the ledger: {}",
                 error.message()
             ));
         }

@@ -118,7 +118,7 @@ fn verify_with(path: &Path, given_job: Option<TextFile>) -> Result<Verification>
 fn parse(file: &TextFile) -> Result<(RunReceipt, Value)> {
     let name = file.path.display();
     if !file.text.trim_start().starts_with('{') {
-        return Err(Error::invalid(format!("{name} is not a receipt: it is no JSON object")));
+        return Err(Error::invalid(format!("{name} is not a receipt: it is not a JSON object")));
     }
     let damaged = |error| damaged(file, error);
     let json: Value = serde_json::from_str(&file.text).map_err(damaged)?;

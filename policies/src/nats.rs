@@ -64,8 +64,8 @@ pub fn check_name(name: &str) -> Result<(), String> {
         && name.chars().all(is_plain);
     fits.then_some(()).ok_or_else(|| {
         format!(
-            "{name:?} is no name: a name has up to {LONGEST_NAME} letters, digits, `-` and `_`, and \
-             starts with a letter or a digit"
+            "{name:?} is not a valid name: a name has up to {LONGEST_NAME} letters, digits, `-` \
+             and `_`, and starts with a letter or a digit"
         )
     })
 }

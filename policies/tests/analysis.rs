@@ -69,7 +69,7 @@ fn an_urgent_kernel_is_blocked_by_normal_work_only_in_the_cases_named() {
     let text = "deadline = { attempt = '500ms', launch = '8s' }
         kernels.control = { schedule.priority = 'urgent', deadline.attempt = '2ms' }";
     assert_eq!(terms(text, "blocked by one run of another urgent"), [short]);
-    assert_eq!(terms(text, "blocked by a normal one"), [long]);
+    assert_eq!(terms(text, "blocked by a normal launch"), [long]);
     assert_eq!(terms(text, "blocked by one run of another launch"), []);
 
     for plain in [text.replace("urgent", "normal"), format!("{text}\nqueue.overlap = false")] {

@@ -245,7 +245,7 @@ impl Builder {
         let brokers =
             brokers.unwrap_or_else(|| self.policy.nats.servers.join(",")).trim().to_owned();
         if !brokers.is_empty() && !cfg!(feature = "nats") {
-            let message = "brokers are named, and this build lacks the `nats` feature";
+            let message = "NATS brokers are configured, but this build lacks the `nats` feature";
             return Err(Error::of(ErrorKind::Unsupported, Blame::Caller, message));
         }
         Ok(brokers)

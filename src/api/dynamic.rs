@@ -21,7 +21,7 @@ pub fn element(name: &str) -> Result<Element> {
     let record = || name.strip_prefix("struct")?.parse().ok().filter(|&size| size > 0);
     Element::from_name(name).or_else(|| record().map(Element::Record)).ok_or_else(|| {
         let names = Element::names().collect::<Vec<_>>().join(", ");
-        Error::invalid(format!("`{name}` is no type; use {names}, or structN for N bytes"))
+        Error::invalid(format!("`{name}` is not a type; use {names}, or structN for N bytes"))
     })
 }
 
@@ -69,7 +69,9 @@ impl Source {
             (Some(format), Contents::Bytes(bytes)) => {
                 Image::foreign(format, bytes, foreign.signature)
             }
-            _ if kind != "image" => Err(Error::invalid(format!("`{kind}` is no form of a kernel"))),
+            _ if kind != "image" => {
+                Err(Error::invalid(format!("`{kind}` is not a form of a kernel")))
+            }
             (None, Contents::File(path)) => Image::load(path),
             (None, Contents::Bytes(bytes)) => Image::from_bytes(bytes),
         }?;
@@ -262,7 +264,7 @@ impl Parameters {
         let first = kinds.next();
         let problem = match first.filter(|first| kinds.all(|other| other == *first)) {
             None => "needs a type, since the kernel's forms do not agree on one".into(),
-            Some(None) => "is for no parameter of the kernel".into(),
+            Some(None) => "matches no parameter of the kernel".into(),
             Some(Some(kind @ ParamKind::Value(Type::Number(element)))) => {
                 match literal.convert(element) {
                     Ok(converted) => return Ok(converted),

@@ -21,20 +21,22 @@ impl Runtime {
         if fault.kind.strikes_a_process() {
             let kind = fault.kind;
             return Err(Error::invalid(format!(
-                "`{kind}` flips bits from outside, so only `tercet campaign` can inject it"
+                "`{kind}` flips bits in a process from outside it, so only `tercet campaign` can \
+                 inject it"
             )));
         }
         let most = self.policy().all_rules().map(|rules| rules.redundancy.max_replicas()).max();
         match &fault.target {
             Some(Target::Device(id)) if !matches!(self.unit(id), Ok(Unit::Device(_))) => {
                 return Err(Error::invalid(format!(
-                    "the fault names `{id}`, which is no device here"
+                    "the fault names `{id}`, which is not a device of this runtime"
                 )));
             }
             Some(Target::Lanes(positions)) if positions.iter().max().copied() >= most => {
                 let at = positions.iter().max().unwrap_or(&0);
                 return Err(Error::invalid(format!(
-                    "the fault names lane {at}, and the policy places no such lane; they count from 0"
+                    "the fault names lane {at}, and the policy places no such lane; lanes count \
+                     from 0"
                 )));
             }
             _ => {}

@@ -114,7 +114,7 @@ impl Source {
         let folder = folder.as_ref();
         if !folder.is_dir() {
             return Err(Error::invalid(format!(
-                "`include` names {}, which is no folder",
+                "`include` names {}, which is not a folder",
                 folder.display()
             )));
         }
@@ -204,7 +204,8 @@ impl Source {
                 return Err(self.refusal("the kernel has no source and no image".into()));
             }
             (false, false) => {
-                let why = "a function takes no range, so it cannot also have a kernel's forms";
+                let why = "a function takes no range, so it cannot be combined with kernel source \
+                           or an image";
                 return Err(self.refusal(why.into()));
             }
         }
@@ -248,7 +249,7 @@ impl Source {
         }
         for (name, value) in &self.defines {
             if !is_identifier(name) {
-                return refuse(format!("the define {name:?} is no identifier"));
+                return refuse(format!("the define {name:?} is not an identifier"));
             }
             if breaks_line(value) {
                 return refuse(format!("the value of the define `{name}` must be one line"));

@@ -120,7 +120,7 @@ impl Mix {
             "upsets" => Ok(Self::of(UPSETS)),
             _ => {
                 let names = Self::NAMES.join(", ");
-                Err(Error::invalid(format!("`{name}` is no mix; the mixes are {names}")))
+                Err(Error::invalid(format!("`{name}` is not a mix; the mixes are {names}")))
             }
         }
     }

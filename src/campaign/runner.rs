@@ -22,7 +22,10 @@ const RESTART_TIME: Duration = Duration::from_secs(30);
 const MOST_DRAWS: u64 = 1000;
 
 pub(super) fn unsteady(why: &str) -> Error {
-    let message = format!("a campaign needs a workload that is steady without faults, and {why}");
+    let message = format!(
+        "a campaign needs a workload that runs the same way every time when no fault is injected, \
+         but {why}"
+    );
     Error::of(ErrorKind::Nondeterministic, Blame::Unknown, message)
 }
 
@@ -107,7 +110,7 @@ impl<'a, W: Workload> Runner<'a, W> {
         if draw >= MOST_DRAWS {
             return Err(Error::invalid(format!(
                 "none of {MOST_DRAWS} faults drawn from the mix fired; this workload has nothing \
-                 for them to strike"
+                 that those faults can affect"
             )));
         }
         Ok(mix.draw([*seed, number, draw], self.golden, self.protected))
@@ -129,11 +132,11 @@ impl<'a, W: Workload> Runner<'a, W> {
             let runtime = setup.open(self.workload.builder())?;
             let mut run = self.workload.prepare(&runtime)?;
             if run()? != self.golden.bytes {
-                return Err(unsteady("another runtime gave other outputs").into());
+                return Err(unsteady("another runtime gave different outputs").into());
             }
             let mut is_fit = runtime.reset();
             if !is_fit {
-                return Err(unsteady("its lanes did not come to rest").into());
+                return Err(unsteady("its lanes did not settle after a run").into());
             }
             while let Some((number, draw)) = due.filter(|_| is_fit) {
                 let trial = self.try_once(&runtime, &mut run, number, draw)?;

@@ -17,8 +17,8 @@ pub(crate) fn identify(findings: &mut ProbeResults) -> Vec<(&'static str, String
             Ok(()) => seen.insert(offer.id.clone()),
             Err(cards) => {
                 let reason = format!(
-                    "{} is left out, since its driver does not tell whether it is {cards}; to \
-                     use it, set the device filter to `{backend}`",
+                    "{} is left out, since its driver does not tell whether it is the same card as \
+                     {cards}; to use it, set the device filter to `{backend}`",
                     offer.id
                 );
                 left_out.push((*backend, reason));

@@ -19,7 +19,7 @@ impl Round<'_> {
             |fault| !(0..).zip(&self.lanes).any(|(at, lane)| self.strikes(fault, at, lane));
         match self.request.faults.iter().find(|fault| misses(fault)) {
             Some(fault) => Err(Error::invalid(format!(
-                "the `{}` fault names none of the {} lanes that are tested; they count from 0",
+                "the `{}` fault names none of the {} lanes that are tested; lanes count from 0",
                 fault.kind,
                 self.lanes.len()
             ))),

@@ -157,7 +157,9 @@ impl<'a> Tester<'a> {
                 }
                 None => "another lane answered".into(),
             },
-            Err(_) => "its digest is wrong, and is not that of the bytes that it gives".into(),
+            Err(_) => {
+                "its digest is wrong, and does not match the bytes that the lane returns".into()
+            }
         };
         Err(Stop(Outcome::Failed, format!("{name} in {} bytes: {how}", 4 * count)))
     }

@@ -317,7 +317,8 @@ impl LedgerView {
             let other = self.against(unit);
             return match other.filter(|entry| entry.id != id) {
                 Some(Entry { id: other, .. }) => Err(Failure::invalid(format!(
-                    "`{id}` runs on cores that are quarantined as `{other}`; release that"
+                    "`{id}` runs on cores that are quarantined as `{other}`; release that id \
+                     instead"
                 ))
                 .into()),
                 None => Ok(self.layout.with_other_cores(unit)),

@@ -263,7 +263,7 @@ impl Supervisor {
             self.retire(Some(id), spare.worker);
         }
         if self.unreaped.borrow().iter().filter(|(of, _)| *of == Some(id)).count() > MOST_UNREAPED {
-            return Err(refusal("its earlier workers do not end, though they were killed"));
+            return Err(refusal("its earlier workers were killed, but have not exited"));
         }
         Worker::start(&spec, self.shared.wakeups()).map(|(worker, links)| IdleWorker {
             worker,

@@ -27,7 +27,10 @@ pub fn summarize(folder: impl AsRef<Path>) -> io::Result<Summary> {
     match (first, previous) {
         (Some(first), Some(last)) => {
             if oldest < first {
-                tally.flag(format!("{} is missing, and rotation kept it", name_of(oldest)));
+                tally.flag(format!(
+                    "{} is missing, and rotation did not remove it",
+                    name_of(oldest)
+                ));
             }
             if last.is_closed {
                 tally.flag(format!("the file after {} is missing", name_of(last.number)));

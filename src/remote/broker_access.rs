@@ -75,7 +75,7 @@ impl BrokerAccess {
             })?;
         }
         if access.servers.is_empty() {
-            return Err(Error::invalid("no broker's address is among the commas"));
+            return Err(Error::invalid("the list of brokers has commas, but no address"));
         }
         access.check_safety()?;
         Ok(Some(access))
@@ -135,7 +135,7 @@ impl BrokerAccess {
     pub(super) fn user(&self) -> Result<&str> {
         let user = self.settings.user.as_deref().unwrap_or(ANONYMOUS);
         let refusal =
-            |why| Error::invalid(format!("the user's name stands in subjects, and {why}"));
+            |why| Error::invalid(format!("the user's name is used in NATS subjects, and {why}"));
         tercet_policies::check_name(user).map(|()| user).map_err(refusal)
     }
 

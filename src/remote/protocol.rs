@@ -80,7 +80,7 @@ impl CloseReason {
     pub fn said_of_agent(self) -> &'static str {
         match self {
             Self::Left => "saw this client leave",
-            Self::TimedOut => "gave this client up, which was silent for too long",
+            Self::TimedOut => "dropped this client, which was silent for too long",
             Self::ProtocolError => "could not make sense of this client",
             Self::AgentStops => "has left",
         }

@@ -21,8 +21,9 @@ pub(super) fn path() -> Option<PathBuf> {
 pub(super) fn load() -> Result<UserKey> {
     let refusal = |problem: String| {
         Error::invalid(format!(
-            "a broker that needs no credentials takes this user's private key, and {problem}; \
-             XDG_STATE_HOME can name another folder for it, the same for agents and clients"
+            "on a broker that needs no credentials, agents and clients authenticate with this \
+             user's private key, but {problem}; to keep the key in another folder, set \
+             XDG_STATE_HOME to the same value for agents and clients"
         ))
     };
     let path = path().ok_or_else(|| refusal("there is no home folder".into()))?;

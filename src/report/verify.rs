@@ -174,7 +174,9 @@ impl Report {
             _ if ballot.other_nans && !self.may_have_other_nans(ballot) => {
                 Some("is marked with `other_nans`, which the rest of the record rules out")
             }
-            _ if member != ballot.member => Some("counts as a member that it is not"),
+            _ if member != ballot.member => {
+                Some("has a `member` that does not match its host, device or lane")
+            }
             _ => None,
         }
     }

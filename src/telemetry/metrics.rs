@@ -142,7 +142,11 @@ impl Families {
             let labels = labels([("id", id), ("state", state.name())]);
             since.get_or_create(&labels).set(time.as_second());
         }
-        registry.register("out_of_service_since_seconds", "When it was taken out", since);
+        registry.register(
+            "out_of_service_since_seconds",
+            "When the lane or device was taken out of service",
+            since,
+        );
         registry.register("launches", "Launches, by how their vote ended", self.launches);
         registry.register("degraded_launches", "Launches short of lanes", self.degraded);
         registry.register("launch_seconds", "From a launch's call to its result", self.latency);
@@ -175,7 +179,7 @@ const MEASURES: [(&str, &str, Measure); 10] = [
     ("memory_bytes", "Memory in all", |r| Some(r.memory_total? as f64)),
     ("temperature_celsius", "Temperature", |r| Some(r.temperature_c?.into())),
     ("power_watts", "Power drawn", |r| Some(r.power_mw? as f64 / 1000.0)),
-    ("throttled", "Whether heat or its board holds it back", |r| {
+    ("throttled", "Whether heat or its board throttles the device", |r| {
         Some((r.throttling? > Throttling::PowerCap).into())
     }),
     ("ecc_corrected", "Corrected memory errors", |r| Some(r.ecc_corrected? as f64)),
@@ -198,11 +202,11 @@ fn register_health(registry: &mut Registry, devices: &[DeviceInfo]) {
     };
     let flag = |label, name, set: bool| (labels([(label, name)]), f64::from(set));
     let plain = |value: Option<f64>| value.into_iter().map(|value| (Vec::new(), value)).collect();
-    gauges("state", "1 for the state that it is in", &|device| {
+    gauges("state", "1 for the device's current health state", &|device| {
         let flag = |state: &HealthState| flag("state", state.name(), *state == device.health.state);
         HealthState::ALL.iter().map(flag).collect()
     });
-    gauges("advice", "1 for what its sensors call for", &|device| {
+    gauges("advice", "1 for the action that the device's sensors call for", &|device| {
         let flag = |one: &Advice| flag("advice", one.name(), *one == device.health.advice);
         Advice::ALL.iter().map(flag).collect()
     });

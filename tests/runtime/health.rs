@@ -89,7 +89,8 @@ fn probes_that_outlive_their_kill_do_not_pile_up() {
         let is_alive = |pid: &&String| std::fs::exists(format!("/proc/{pid}")).unwrap();
         nvml.monitors(0).iter().filter(is_alive).count()
     };
-    let at_its_limit = || health(&rt, 0).reason.unwrap().contains("do not end") && alive() == 4;
+    let at_its_limit =
+        || health(&rt, 0).reason.unwrap().contains("have not exited") && alive() == 4;
     eventually("the limit", at_its_limit);
     let mut chain = Chain::new(rt.clone());
     chain.run(20);

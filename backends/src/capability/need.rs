@@ -127,7 +127,7 @@ impl FromStr for Need {
                 Ok(Self::Progress(Progress { guarantee, scope, within }))
             }
             _ => Err(format!(
-                "`{text}` is no need such as `fp64`, `opencl_c >= 2.0` or `{}`",
+                "`{text}` is not a requirement such as `fp64`, `opencl_c >= 2.0` or `{}`",
                 Progress::CONCURRENT_WORK_GROUPS
             )),
         }

@@ -48,12 +48,13 @@ impl From<Unsupported> for Failure {
                 },
             ),
             Unsupported::Function(AddressSpace::Host) => (
-                "it calls no functions on the host's memory".into(),
+                "it cannot call functions that work on the host's memory".into(),
                 "use the `native` backend".into(),
             ),
-            Unsupported::Function(AddressSpace::Cuda) => {
-                ("it calls no functions on a GPU's memory".into(), "use the `cuda` backend".into())
-            }
+            Unsupported::Function(AddressSpace::Cuda) => (
+                "it cannot call functions that work on a GPU's memory".into(),
+                "use the `cuda` backend".into(),
+            ),
             Unsupported::Format(format) => {
                 (format!("it cannot load {}", format.described()), rebuild())
             }
@@ -70,7 +71,7 @@ impl From<Unsupported> for Failure {
             }
             Unsupported::Used { feature, evidence } => (
                 format!("it lacks {feature}, which the kernel uses ({})", evidence.trim()),
-                format!("{ANOTHER_DEVICE}, or write the kernel without"),
+                format!("{ANOTHER_DEVICE}, or write the kernel without that feature"),
             ),
             Unsupported::Parameter { sort, place } => (
                 format!("it cannot pass {sort} ({place})"),

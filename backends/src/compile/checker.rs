@@ -85,9 +85,9 @@ impl CompileChecker {
             (None, CompileFor::Lane(lane)) => cache
                 .get_or_build(&blake3::keyed_hash(key.as_bytes(), lane.as_bytes()), || run(lane)),
             (None, CompileFor::Image) => Err(Failure::unsupported(
-                "its compiler gave other code in each of three runs, so a fault in one could not be \
-                 told, and would reach every lane that loads the image; run the kernel from source, \
-                 which each lane then compiles for itself",
+                "its compiler gave different code in each of three runs, so a corrupted build \
+                 could not be detected, and would reach every lane that loads the image; run the \
+                 kernel from source, which each lane then compiles for itself",
             )),
         }
     }

@@ -165,7 +165,10 @@ impl Nvrtc {
         if let Some(path) = env::var_os("TERCET_NVRTC").filter(|path| !path.is_empty()) {
             return Self::open(path.as_ref(), target).map_err(|unusable| {
                 let (why, command) = (unusable.message, target.install_command());
-                format!("TERCET_NVRTC is of no use: {why}; unset it, and run `{command}`")
+                format!(
+                    "the library that TERCET_NVRTC names cannot be used: {why}; unset it, and run \
+                     `{command}`"
+                )
             });
         }
         let mut reason = None;

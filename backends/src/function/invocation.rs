@@ -62,8 +62,8 @@ impl<'a> Invocation<'a> {
             };
             if let Some(earlier) = call.args().iter().take(at).position(clashes) {
                 return Err(Failure::invalid(format!(
-                    "positions {earlier} and {at} are one buffer, which is written; a closure \
-                     takes such a buffer once, as an output"
+                    "positions {earlier} and {at} are one buffer, which is written; pass a written \
+                     buffer to a closure only once, as an output"
                 )));
             }
         }
@@ -84,7 +84,10 @@ impl<'a> Invocation<'a> {
     /// with no shape gets this one, and any other must have it already.
     pub fn set_shape(&mut self, position: usize, shape: &[u64]) -> Result<(), ArgumentError> {
         if self.taken.get(position) == Some(&true) {
-            return Err(ArgumentError(format!("the output at position {position} is taken")));
+            return Err(ArgumentError(format!(
+                "the output at position {position} is taken already; call `set_shape` before \
+                 taking it"
+            )));
         }
         self.call.set_shape(position, shape).map(drop).map_err(|it| ArgumentError(it.message))
     }
@@ -146,7 +149,7 @@ impl<'a> Invocation<'a> {
         let problem = match self.call.args().get(position).zip(self.taken.get_mut(position)) {
             None => format!("the launch has {count} arguments"),
             Some((Argument { binding: Binding::Buffer { writable: true, .. }, .. }, true)) => {
-                "it has that output already".into()
+                "it has taken that output already".into()
             }
             Some((arg, taken)) => match view(arg) {
                 Some(value) => {

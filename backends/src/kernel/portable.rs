@@ -19,7 +19,7 @@ pub(crate) fn translate(code: &Code, target: Target, symbol: &str) -> Result<Tra
             return Failure::build(error.to_string());
         };
         Failure::unsupported(format!(
-            "it cannot run {feature} ({position}); use another backend, or write the kernel without"
+            "it cannot run {feature} ({position}); use another backend, or change the kernel"
         ))
     })
 }

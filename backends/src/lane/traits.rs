@@ -60,7 +60,7 @@ pub(crate) fn no_sharing() -> Failure {
 }
 
 pub(crate) fn no_half() -> Failure {
-    Failure::unsupported("this lane has no half of its device")
+    Failure::unsupported("this lane cannot run on half of its device")
 }
 
 /// Opens the lane's queue with this index, on the thread that will use it. A queue is a [`Lane`] on

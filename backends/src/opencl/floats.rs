@@ -58,7 +58,7 @@ impl Floats {
             (Some(_), _) => Some(evidence(float)),
             (None, Some(translation)) => translation
                 .divides_floats
-                .then(|| "its code, or a function that it calls, has one".into()),
+                .then(|| "its code, or a function that it calls, has such an operation".into()),
             (None, None) => scan.division().map(evidence),
         };
         evidence.map_or(Ok(()), |evidence| Err(self.refusal(evidence)))

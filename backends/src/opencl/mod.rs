@@ -93,8 +93,9 @@ impl Backend for OpenCl {
         present: Option<&WorkerSpec>,
     ) -> Result<(Format, Image), Failure> {
         let mut lanes = present.map_or(Ok(Vec::new()), |spec| open(spec, false))?;
-        let lane =
-            lanes.first_mut().ok_or_else(|| Failure::invalid("OpenCL builds only for a device"))?;
+        let lane = lanes.first_mut().ok_or_else(|| {
+            Failure::invalid("OpenCL can build an image only for a device that is present")
+        })?;
         Ok((Format::OpenClBinary, lane.programs().compile(code, CompileFor::Image)?))
     }
 

@@ -188,7 +188,7 @@ impl Resources {
                 most = most.min(available_host_memory());
             }
             let Some(len) = usize::try_from(len).ok().filter(|_| len <= most) else {
-                let message = format!("a buffer of {len} bytes exceeds the {most} that there are");
+                let message = format!("a buffer of {len} bytes exceeds the {most} bytes available");
                 return Err(Failure::resources(message));
             };
             let memory = Memory(this.next_handle());

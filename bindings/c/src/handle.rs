@@ -117,7 +117,7 @@ pub trait Handle: Copy + Default {
 }
 
 fn refusal(what: &str, id: u64) -> Error {
-    let problem = if id == 0 { "is null" } else { "was freed, or is not one" };
+    let problem = if id == 0 { "is null" } else { "was freed, or is not a valid handle" };
     Error::invalid(format!("the {what} handle {problem}"))
 }
 

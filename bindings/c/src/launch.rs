@@ -65,7 +65,7 @@ impl tercet_arg {
             }
             TERCET_ARG_STATUS => Argument::Status,
             TERCET_ARG_ITERATION => Argument::Iteration(element()?),
-            kind => return Err(Error::invalid(format!("{kind} is no kind of argument"))),
+            kind => return Err(Error::invalid(format!("{kind} is not a kind of argument"))),
         })
     }
 }

@@ -175,7 +175,7 @@ pub extern "C" fn tercet_cycle_with_priority(
     let priority = || match priority {
         TERCET_PRIORITY_NORMAL => Ok(Priority::Normal),
         TERCET_PRIORITY_URGENT => Ok(Priority::Urgent),
-        _ => Err(Error::invalid(format!("{priority} is no priority"))),
+        _ => Err(Error::invalid(format!("{priority} is not a priority"))),
     };
     guard(|| Handle::create(out, || Ok(cycle.or_none()?.priority(priority()?))))
 }
@@ -202,8 +202,8 @@ pub extern "C" fn tercet_fault_fired(
 ) -> tercet_status {
     guard(|| {
         let fired = faults::fired(&*runtime.get()?)?.get(fault).copied();
-        *non_null("out", out)? =
-            fired.ok_or_else(|| Error::invalid(format!("there is no fault {fault}")))?;
+        *non_null("out", out)? = fired
+            .ok_or_else(|| Error::invalid(format!("no injected fault has the index {fault}")))?;
         Ok(())
     })
 }

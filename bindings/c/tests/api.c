@@ -30,7 +30,7 @@ static void bad_handles_and_pointers_are_errors(void) {
     INVALID(tercet_buffer_free(stale), "was freed");
     INVALID(run_add(stale, tercet_i32(0)), "was freed");
     INVALID(run_add((tercet_buffer){0}, tercet_i32(0)), "is null");
-    INVALID(run_add((tercet_buffer){add.id}, tercet_i32(0)), "is not one");
+    INVALID(run_add((tercet_buffer){add.id}, tercet_i32(0)), "not a valid handle");
     INVALID(tercet_settle((tercet_runtime){0}), "is null");
     OK(tercet_buffer_free((tercet_buffer){0}));
 
@@ -47,7 +47,7 @@ static void bad_handles_and_pointers_are_errors(void) {
     INVALID(tercet_write(y, NULL, 8), "`data` is NULL");
     FAILS(tercet_cycle_write((tercet_cycle){0}, y, (int[]){1, 1}, 8, (uint8_t[32]){0}), TERCET_MISMATCH, "producer");
     INVALID(tercet_read(y, &(int){0}, sizeof(int)), "has 8 bytes");
-    INVALID(run_add(x, (tercet_arg){0}), "no kind of argument");
+    INVALID(run_add(x, (tercet_arg){0}), "not a kind of argument");
     INVALID(run_add(x, tercet_f32(1)), "but got f32");
     CHECK(tercet_last_error()->step == 0 && tercet_last_error()->argument == 2);
     tercet_arg bound[] = {tercet_symbol("gain", tercet_in(x)), tercet_in(x), tercet_inout(y), tercet_i32(1)};
@@ -104,7 +104,7 @@ static void headers_come_from_include_folders(void) {
     CHECK(y_is(7, 0));
     OK(tercet_kernel_free(launch.kernel));
     folder.path = "absent";
-    INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "absent, which is no folder");
+    INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "absent, which is not a folder");
     folder.path = NULL;
     INVALID(tercet_kernel_new(rt, &source, &launch.kernel), "`path`");
 }

@@ -123,7 +123,7 @@ static void a_priority_keeps_the_order_and_the_deadline(void) {
         OK(tercet_cycle_free(sequence.cycle));
     }
     OK(tercet_cycle_begin(rt, 1, &over));
-    INVALID(tercet_cycle_with_priority(over, 0, &sequence.cycle), "no priority");
+    INVALID(tercet_cycle_with_priority(over, 0, &sequence.cycle), "not a priority");
     OK(tercet_cycle_with_priority(over, TERCET_PRIORITY_URGENT, &sequence.cycle));
     CHECK(transact(1, &(int){0}) == TERCET_TIMEOUT && value(y) == 122);
     CHECK(!tercet_cycle_free(over) && !tercet_cycle_free(sequence.cycle));

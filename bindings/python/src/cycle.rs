@@ -75,7 +75,7 @@ impl Cycle {
     fn with_priority(&self, priority: &str) -> PyResult<Self> {
         let refusal = || {
             exception(Error::invalid(format!(
-                "`{priority}` is no priority; give `normal` or `urgent`"
+                "`{priority}` is not a priority; give `normal` or `urgent`"
             )))
         };
         Ok(Self(self.0.priority(Priority::from_name(priority).ok_or_else(refusal)?)))

@@ -30,8 +30,9 @@ impl Sizes {
                 Err(_) => given.extract().map(|size| [size].into_iter().collect()),
             },
         };
-        let refusal =
-            |_| exception(Error::invalid(format!("{given} is no size: give 1 to 3 whole numbers")));
+        let refusal = |_| {
+            exception(Error::invalid(format!("{given} is not a size: give 1 to 3 whole numbers")))
+        };
         sizes.map(|sizes| Some(Self(sizes))).map_err(refusal)
     }
 }

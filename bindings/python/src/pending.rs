@@ -76,7 +76,8 @@ impl Pending {
     }
 
     fn stop(&self) -> Error {
-        let (mut state, error) = (lock(&self.state), Error::invalid("the wait was given up"));
+        let (mut state, error) =
+            (lock(&self.state), Error::invalid("the wait for the launch was cancelled"));
         match &*state {
             State::Submitted(pending) => pending.cancel(),
             // Dropping the future cancels it, and its one task asks no more.

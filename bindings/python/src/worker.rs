@@ -98,7 +98,8 @@ fn load(function: Function, site: CallSite) -> Result<Loaded, Failure> {
                 Ok((Box::new(Hosted { object: object.unbind(), seen: Vec::new() }) as _, None))
             }
             Err(error) => Err(Failure::build(format!(
-                "a worker cannot load the callable; it must be able to import all that this uses:\n{}",
+                "a worker cannot load the callable; the worker must be able to import everything \
+                 that the callable uses:\n{}",
                 traceback(py, &error)
             ))),
         }

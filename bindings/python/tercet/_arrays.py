@@ -122,7 +122,7 @@ def on_host(data: object) -> NDArray[Any]:
         return np.asarray(data if hasattr(data, "__array__") else memoryview(data))  # type: ignore[arg-type]
     except TypeError as cause:
         raise InvalidInputError(
-            f"this {type(data).__name__} is no array with a NumPy dtype; make one, as with "
+            f"this {type(data).__name__} is not an array with a NumPy dtype; make one, as with "
             "`np.array(values, np.float32)`"
         ) from cause
 

@@ -157,7 +157,7 @@ class Buffer(Operand):
         """What a read into `out` fills: that array, or a packed copy of it."""
         if not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise InvalidInputError(
-                f"`{self._name}` is read into a NumPy array that can be written"
+                f"`{self._name}` can only be read into a NumPy array that can be written"
             )
         self._check(out, shape)
         return _arrays.packed(out)

@@ -106,7 +106,7 @@ def _steps(
     for launch in launches:
         if not isinstance(launch, Launch):
             raise InvalidInputError(
-                f"this {type(launch).__name__} is no launch; make each with "
+                f"this {type(launch).__name__} is not a launch; make each with "
                 "`kernel.launch(...)`, and pass a list of them as `*launches`"
             )
     return [launch._native for launch in launches], numbers.start, numbers.stop

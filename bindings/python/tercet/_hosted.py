@@ -175,7 +175,7 @@ class Hosted:
             )
             if types != (outputs if is_step else outputs[1:]):
                 if is_step:
-                    return f"it returns arrays of {types}, and got buffers of {outputs}"
+                    return f"the callable returns arrays of {types}, but got buffers of {outputs}"
                 found = []
             elif (
                 capture

@@ -58,7 +58,7 @@ class Model(LastReceipt):
         if type(given) in (int, float, bool):
             dtype = self.inputs[name]
             if not np.can_cast(type(given), dtype, "same_kind"):
-                raise InvalidInputError(f"`{name}` is {dtype}, which {given} is not")
+                raise InvalidInputError(f"`{name}` is {dtype}, but got {given}")
             given = np.array(given, dtype)
         return given if isinstance(given, Operand) else self._kernel._upload(given)
 

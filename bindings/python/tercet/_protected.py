@@ -83,7 +83,9 @@ class Protected(LastReceipt):
                     rest, known, functools.partial(self._read, outputs)
                 )[0]
             types = returned
-        raise NondeterministicError(f"`{self.name}` returns other arrays each time")
+        raise NondeterministicError(
+            f"`{self.name}` returns a different number or type of arrays each time"
+        )
 
     def launch(self, /, *args: object, **named: object) -> Launch:
         """A step for a sequence. After the arguments, give `out(buffer)` for each array returned."""

@@ -29,7 +29,7 @@ def test_headers_come_from_include_folders(rt, tmp_path):
         y = rt.zeros(1, np.int32)
         rt.kernel("k", portable=text, include=include)(tercet.out(y), global_size=1)
         assert y.numpy().tolist() == [7]
-    with pytest.raises(tercet.InvalidInputError, match="is no folder"):
+    with pytest.raises(tercet.InvalidInputError, match="is not a folder"):
         rt.kernel("k", portable=text, include=tmp_path / "absent")
 
 

@@ -107,7 +107,7 @@ def test_bad_input_names_its_cause(rt, tmp_path):
         tmp_path / "s.onnx", "n (string[1] x) => (string[1] y) { y = Identity(x) }"
     )
     for mistake, kind, words in [
-        (lambda: rt.model(text), tercet.InvalidInputError, "no ONNX model"),
+        (lambda: rt.model(text), tercet.InvalidInputError, "not an ONNX model"),
         (lambda: rt.model(pointer), tercet.InvalidInputError, "Git LFS pointer"),
         (lambda: rt.model(own), tercet.BuildError, "Warp"),
         (

@@ -70,10 +70,10 @@ fn extent(summary: &Summary) -> String {
         text += "\nolder records were rotated out";
     }
     if summary.unfinished_bytes > 0 {
-        text += "\na crash cut off a further record";
+        text += "\none more record is incomplete, because a crash cut it off";
     }
     if summary.unrecorded > 0 {
-        text += &format!("\nlaunches that fell into gaps: {}", summary.unrecorded);
+        text += &format!("\nlaunches whose records were lost: {}", summary.unrecorded);
     }
     text
 }

@@ -119,8 +119,8 @@ fn assumptions_text(policy: &Policy, kernel: Option<&str>) -> String {
         return String::new();
     }
     if open.is_empty() {
-        return "\nThese rules do their part for the safety manual's assumptions. The rest is the \
-                integrator's.\n"
+        return "\nThese rules meet the safety manual's assumptions as far as a policy can. The \
+                integrator must meet the rest.\n"
             .into();
     }
     let rows = open.into_iter().map(|it| [it.id.into(), it.reason.into(), it.key]);

@@ -39,7 +39,10 @@ pub fn execute(args: &Args, options: &Options) -> Result<Output> {
 
 fn describe(qualification: &Qualification, runs: u32) -> String {
     let lanes = qualification.lanes.join(", ");
-    let mut text = format!("{runs} runs of each launch, and more with other fills, on {lanes}\n");
+    let mut text = format!(
+        "{runs} runs of each launch, and more with memory filled with different patterns, on \
+         {lanes}\n"
+    );
     for (name, findings) in &qualification.kernels {
         text += &format!("\n{name}\n");
         for (question, answer) in rows(findings) {

@@ -92,7 +92,9 @@ fn release(ledger: &Ledger, id: &str, absent: bool, options: &Options) -> Result
     let contents = ledger.read()?;
     if contents.entry(id).is_none() {
         let message = format!("{id} is not quarantined in {}", ledger.path().display());
-        return Err(Error::invalid(message).with_help("`tercet quarantine list` shows what is"));
+        return Err(
+            Error::invalid(message).with_help("`tercet quarantine list` shows what is quarantined")
+        );
     }
     let cores = contents.present_cores(id).into_iter().filter_map(|core| core.try_into().ok());
     let cores: Vec<_> = cores.collect();

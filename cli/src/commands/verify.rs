@@ -94,7 +94,7 @@ fn verify_run(path: &Path, job: Option<&Path>) -> Result<Output> {
     let text = match (&failure, &receipt.error) {
         (Some(_), _) => String::new(),
         (None, Some(error)) => {
-            format!("{name} is the sound record of a run that failed: {}", error.kind)
+            format!("{name} is a valid record of a run that failed: {}", error.kind)
         }
         (None, None) => format!(
             "{name} verifies (launches recounted: {launches} of {}; files checked: {outputs}{unchecked}){against_job}",

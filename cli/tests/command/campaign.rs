@@ -92,7 +92,7 @@ fn mistakes_are_refused_with_their_place() {
         ("coverage = 0.9\nconfidence = 0.9\navailability = 1", ["claim.toml:3:16", "below 1"]),
         ("coverage = 0.9", ["claim.toml", "confidence"]),
         ("coverage = 0.9\nconfidence = 0.9\nmix = 'al'", ["claim.toml:3:7", "single, data"]),
-        ("coverage = 0.9\nconfidence = 0.9\nfaults.flip = 1", ["claim.toml:3:8", "no kind"]),
+        ("coverage = 0.9\nconfidence = 0.9\nfaults.flip = 1", ["claim.toml:3:8", "not a kind"]),
         ("coverage = 0.9\nconfidence = 0.9\ntime_limit = '5'", ["claim.toml:3:14", "250ms"]),
     ] {
         sandbox.write("claim.toml", text);

@@ -81,5 +81,8 @@ fn a_mistake_in_a_header_and_a_missing_folder_are_located() {
     sandbox.run(&[]).failed(2, "build", &["common/types.h:2"]);
     std::fs::remove_dir_all(sandbox.path("common")).unwrap();
     let said = sandbox.tercet(&["run", "job.toml"]).stderr;
-    assert!(said.contains("common, which is no folder") && said.contains("job.toml:3"), "{said}");
+    assert!(
+        said.contains("common, which is not a folder") && said.contains("job.toml:3"),
+        "{said}"
+    );
 }

@@ -45,7 +45,7 @@ fn check_points_at_every_mistake() {
     finished.failed(
         2,
         "invalid_input",
-        &["p.toml:2:10", "no majority", "`native`?", "`deadline`?"],
+        &["p.toml:2:10", "not a majority", "`native`?", "`deadline`?"],
     );
     assert!(finished.stderr.contains("quorum = 1") && finished.stderr.contains("[deadlin]"));
 

@@ -143,7 +143,7 @@ fn each_edit_is_named(name: &str) {
         ("/launches/0/ballots/1", first_ballot.clone(), "is listed twice"),
         ("/launches/0/ballots/2/member", first_ballot["member"].clone(), "the ballots give none"),
         ("/launches/0/ballots/2/digests", json!({ "c": zeros }), "name different buffers"),
-        ("/launches/0/separation", json!("device"), "counts as a member that it is not"),
+        ("/launches/0/separation", json!("device"), "`member` that does not match"),
         ("/launches/0/quorum", json!(3), "the ballots give none"),
         ("/launches/0/attempts", json!(2), "not those of 2 attempts"),
         ("/launches/0/outputs/b", zeros.clone(), "not the digests that won"),

@@ -97,7 +97,7 @@ impl QueuedCall {
                     (0, Some(_)) => "; the lanes were busy with other work",
                     _ => "; it was waiting for an earlier call",
                 };
-                format!("the call had not begun when its {allowed:?} ran out{why}")
+                format!("the deadline had passed before this call began (it had {allowed:?}){why}")
             }
             Stage::Loading(_) => {
                 format!("the kernel was not built within {allowed:?}; see `[deadline] build`")

@@ -10,11 +10,11 @@ use alloc::string::String;
 use tercet_policies::{Blame, ErrorKind, Split};
 use tercet_voter::Difference;
 
-const UNSTEADY_KERNELS: &str = "The likely causes are the order of atomics, as in a queue that they \
-    fill (give each item a fixed place, or sort the items in the same sequence); work-items that \
-    update one place without atomics (use atomics, or a barrier); float atomics (sum in a fixed \
-    order, or give the kernel a tolerance); and memory that nothing wrote (clear it first). \
-    `tercet qualify` shows which outputs vary";
+const UNSTEADY_KERNELS: &str = "The likely causes are the order of atomics, as when work-items \
+    append to a queue (give each item a fixed place, or sort the items in the same sequence); \
+    work-items that update one place without atomics (use atomics, or a barrier); float atomics \
+    (sum in a fixed order, or give the kernel a tolerance); and memory that nothing wrote (clear \
+    it first). `tercet qualify` shows which outputs vary";
 
 /// What messages call the launch.
 fn title(record: &Record) -> String {
@@ -32,8 +32,9 @@ pub(super) fn failed_attempt(state: &SchedulerState, spec: &LaunchSpec, record: 
     let (first, title) = (answers.next(), title(record));
     let commonest = failures().max_by_key(|a| failures().filter(|b| a.kind == b.kind).count());
     if commonest.is_none() && record.last_attempt().all(|entry| entry.digests() == first) {
-        let message =
-            format!("the lanes agreed on {title}, and were lost before the host had its result");
+        let message = format!(
+            "the lanes agreed on {title}, but were lost before the result reached the host"
+        );
         return Error::new(ErrorKind::WorkerLost, Blame::Unknown, message);
     }
     let Some(failure) = commonest.filter(|_| answers.all(|other| Some(other) == first)) else {
@@ -85,11 +86,12 @@ fn split_vote(state: &SchedulerState, spec: &LaunchSpec, record: &Record) -> Err
             format!("its answer changes from run to run on the same lane. {UNSTEADY_KERNELS}")
         }
         (ErrorKind::Numerics, _) => String::from(
-            "each compiler gives its own steady answer, as with library maths and no tolerance",
+            "the answer is repeatable but differs between compilers, as when a kernel uses library \
+             maths and has no tolerance",
         ),
         (_, Some(lane)) => {
             format!(
-                "the lanes' answers differ, and {} keeps changing its own",
+                "the lanes' answers differ, and {} keeps changing its own answer",
                 state.lane_name(lane)
             )
         }

@@ -423,7 +423,7 @@ impl Launch {
         }
         if !self.spec.work.shapes.is_empty() {
             let Some(shapes) = vote::winning_shapes(self.lane_work.attempts.record()) else {
-                let message = "the lanes agreed on other shapes than they reported";
+                let message = "the lanes reported output shapes that differ from those voted for";
                 return Next::Fail(Error::new(ErrorKind::Mismatch, Blame::Unknown, message));
             };
             self.outputs.resize(&self.spec.work, shapes);

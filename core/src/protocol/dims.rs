@@ -19,7 +19,8 @@ pub fn len_of_shape(shape: &[u64], element: Element) -> Result<u64, Failure> {
     let len = shape.iter().try_fold(element.size().into(), |len: u64, &size| len.checked_mul(size));
     len.filter(|_| shape.len() <= MOST_DIMS).ok_or_else(|| {
         Failure::invalid(format!(
-            "an output has at most {MOST_DIMS} dimensions and 2^64 bytes, unlike {shape:?}"
+            "an output has at most {MOST_DIMS} dimensions and 2^64 bytes, but got the shape \
+             {shape:?}"
         ))
     })
 }

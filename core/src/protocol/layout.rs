@@ -102,7 +102,7 @@ impl StructLayout {
     pub fn check_within(&self, size: usize) -> Result<(), String> {
         if self.members.is_empty() || self.end > size {
             return Err(format!(
-                "give at least one field, and all within the struct's {size} bytes"
+                "give at least one field, and keep every field within the struct's {size} bytes"
             ));
         }
         Ok(())

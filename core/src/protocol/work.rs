@@ -132,8 +132,9 @@ impl Step {
         match limits.concurrent_groups(size, local_memory) {
             most if groups <= most => Ok(()),
             most => Err(Failure::invalid(format!(
-                "its {groups} work-groups must all run at once, and a lane runs at most {most} of \
-                 {size} work-items and {local_memory} bytes of work-group memory; launch no more"
+                "its {groups} work-groups must all run at once, and a lane runs at most {most} \
+                 groups that each have {size} work-items and {local_memory} bytes of work-group \
+                 memory; launch fewer groups"
             ))),
         }
     }

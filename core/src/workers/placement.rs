@@ -40,7 +40,7 @@ impl Plan {
             None => {
                 let usable: BTreeSet<_> = able.iter().map(|lane| topology.backend(lane)).collect();
                 format!(
-                    "the policy asks for one lane on each of {:?}, and it can run only on \
+                    "the policy asks for one lane on each of {:?}, but the kernel can run only on \
                      {usable:?}; change `backends`",
                     rules.backends
                 )
@@ -63,8 +63,8 @@ impl Plan {
         });
         plan.ok_or_else(|| {
             let unlike = "with `fast` or `device` floats only lanes of one model and compiler can \
-                          agree, and the policy asks for others; make the floats strict, or change \
-                          the policy";
+                          agree, but the policy asks for lanes that differ; make the floats \
+                          strict, or change the policy";
             Self::new(topology, rules, able).err().unwrap_or_else(|| unlike.into())
         })
     }

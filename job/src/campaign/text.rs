@@ -66,14 +66,14 @@ pub fn figures(summary: &Summary) -> Vec<(&'static str, String)> {
         ("Confidence of the bounds", percent(summary.confidence)),
         ("False quarantines", count(Flaw::FalseQuarantine)),
         ("Uncorrected data faults on one lane", count(Flaw::Uncorrected)),
-        ("Trials that did not come to rest", count(Flaw::Restless)),
+        ("Trials whose lanes did not settle", count(Flaw::Restless)),
         ("Injection to detection", spread(&protected.detection)),
         ("Injection to result or error", spread(&protected.result)),
-        ("A hang is waited out for", format!("{attempt}; the policy's own limit is {own}")),
+        ("Timeout for a hang", format!("{attempt}; the policy's own limit is {own}")),
         ("Lanes", lanes),
     ];
     if summary.outcomes().contains(&Outcome::Hung) {
-        figures.push(("Hangs in which the heartbeat went on", count(Flaw::UnnoticedHang)));
+        figures.push(("Hangs that the heartbeat missed", count(Flaw::UnnoticedHang)));
     }
     figures.extend(summary.claim.iter().map(|ruling| {
         let limit = ruling.time_limit_us.map(|us| format!(" within {}", time(us as f64)));

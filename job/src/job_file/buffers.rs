@@ -171,7 +171,7 @@ fn without_file(
             let refuse = |message: &str| Err(file.invalid(like.span(), message));
             match (table.get(like), earlier.get(like.get_ref())) {
                 _ if given.dtype.is_some() || given.shape.is_some() => {
-                    refuse("`like` stands in place of `dtype` and `shape`")
+                    refuse("give `like`, or `dtype` and `shape`, not both")
                 }
                 (_, Some(model)) if model.is_resizable() => {
                     refuse("that buffer has no shape until a function writes it")
@@ -193,7 +193,7 @@ fn without_file(
 }
 
 fn not_an_archive(file: &TextFile, array: &Name) -> Error {
-    file.invalid(array.span(), "`array` chooses within an .npz or .safetensors `file`")
+    file.invalid(array.span(), "`array` applies only to an .npz or .safetensors `file`")
 }
 
 /// The layout that `dtype` and `shape` give, if both are there.

@@ -102,7 +102,10 @@ fn check(file: &TextFile, name: &Name, kernel: &syntax::Kernel) -> Result<Kernel
         let text = match value.get_ref() {
             Value::Text(text) => text.clone(),
             Value::Number(Literal::Float(number)) if !number.is_finite() => {
-                return Err(file.invalid(value.span(), "C has no such number; give it as a string"));
+                return Err(file.invalid(
+                    value.span(),
+                    "C has no literal for infinity or NaN; give the define as a string",
+                ));
             }
             Value::Number(number) => number.to_string(),
         };

@@ -58,7 +58,9 @@ fn check_launch(
         if let Some(name) = buffer.and_then(|id| buffers.get(id.number() as usize))
             && contents.get(name).zip(found.blake3).is_some_and(|(due, read)| *due != read)
         {
-            return Err(format!("it did not read what `{name}` held"));
+            return Err(format!(
+                "the contents that it read from `{name}` are not what that buffer held"
+            ));
         }
     }
     let work = work_of(sequence, iterations, details).ok_or_else(other)?;

@@ -50,8 +50,8 @@ impl Search<'_, '_> {
             let write = self.array_of(id).and_then(|array| self.written.get(&array));
             if write.is_some_and(|write| !unread.contains(&id) && !self.are_alike(*write, id)) {
                 return expr.position.lacks(
-                    "work-items in step, so a read of `volatile __local` memory needs a `barrier` \
-                     after another work-item's write",
+                    "work-items in lockstep, which this code relies on: add a `barrier` between \
+                     one work-item's write to `volatile __local` memory and another's read",
                 );
             }
         }
@@ -106,7 +106,7 @@ mod tests {
                 "kernel void k(global int* y, volatile local int* s) {{ int i = get_local_id(0); {body} }}"
             );
             let refusal = translate(&source(&text), Target::C, "k").err().map(|it| it.to_string());
-            assert_eq!(refusal.is_some_and(|it| it.contains("in step")), is_refused, "{body}");
+            assert_eq!(refusal.is_some_and(|it| it.contains("lockstep")), is_refused, "{body}");
             translate(&source(&text), Target::Cuda, "k").unwrap();
         }
     }

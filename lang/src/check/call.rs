@@ -64,7 +64,7 @@ impl Checker {
         let call = match called {
             Called::Declared(Some(function)) => self.call_function(name, function, args),
             Called::Declared(None) | Called::Composite | Called::Print => {
-                self.refuse(format!("`{}` is no function", name.text))
+                self.refuse(format!("`{}` is not a function", name.text))
             }
             Called::Builtin(builtin, letters) => self.call_builtin(name, &builtin, letters, args),
             Called::Conversion => self.call_conversion(name, args),

@@ -47,7 +47,8 @@ impl Checker {
             (Some(old), TypeKind::Pointer(new)) => {
                 if old.kind != new.kind && (old.has_pointer() || new.has_pointer()) {
                     return self.refuse(format!(
-                        "cannot cast {own} to {to}: a pointer's own bytes hold its bounds"
+                        "cannot cast {own} to {to}: memory that holds a pointer cannot be viewed \
+                         as another type, since a portable pointer also stores its bounds"
                     ));
                 }
                 if old.qualifiers.space != new.qualifiers.space {
@@ -74,7 +75,7 @@ impl Checker {
                 Ok(self.add(ExprKind::IsNonZero(value.id), I32.into(), &[&value]))
             }
             TypeKind::Number(_) => Ok(value),
-            _ => self.refuse(format!("{} is neither true nor false", value.ty)),
+            _ => self.refuse(format!("{} cannot be used as a condition", value.ty)),
         }
     }
 

@@ -152,7 +152,8 @@ impl Checker {
             Space::Local if may_be_local && !ty.qualifiers.is_const => {}
             Space::Local => {
                 return self.refuse(
-                    "a __local variable is declared in a kernel's outermost block, with no value",
+                    "a __local variable must be declared in a kernel's outermost block, with no \
+                     `const` and no initialiser",
                 );
             }
             _ => return self.refuse("only what a pointer points to can be __global"),

@@ -18,7 +18,7 @@ impl Checker {
         }
         let Some((literal, number)) = float(&lower) else {
             return self
-                .refuse(format!("`{text}` is no valid literal, or is too large for its type"));
+                .refuse(format!("`{text}` is not a valid literal, or is too large for its type"));
         };
         self.note_number(number);
         Ok(self.add(ExprKind::Float(literal), number.into(), &[]))

@@ -78,7 +78,7 @@ impl Checker {
                 Ok(self.known_value(variable).unwrap_or_else(|| self.variable(variable)))
             }
             Some(&Symbol::Enumerator(value)) => Ok(self.integer(value, I32)),
-            Some(_) => self.refuse(format!("`{}` is no value", name.text)),
+            Some(_) => self.refuse(format!("`{}` is not a value", name.text)),
             None => Self::undeclared(name),
         }
     }

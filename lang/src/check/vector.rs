@@ -75,7 +75,10 @@ impl Checker {
         self.check_order(&operands)?;
         let fits = |it: &Operand| it.ty.number().is_some() || it.ty.width() == width;
         if let Some(other) = operands.iter().find(|operand| !fits(operand)) {
-            return self.refuse(format!("{} does not go with a vector of {width}", other.ty));
+            return self.refuse(format!(
+                "{} cannot be combined with a vector of {width} components",
+                other.ty
+            ));
         }
         let mut sequence = Sequence::default();
         let operands: Vec<_> =

@@ -78,7 +78,8 @@ impl Parser {
         let mut statements = Block::new();
         loop {
             if specifiers.is_kernel {
-                let problem = format!("`{}` is marked as a kernel, but is no function", name.text);
+                let problem =
+                    format!("`{}` is marked as a kernel, but is not a function", name.text);
                 return self.checker.refuse(problem);
             } else if specifiers.is_typedef {
                 self.checker.declare_typedef(&name, ty)?;

@@ -77,7 +77,10 @@ impl Parser {
             _ if context.can_break && self.eat("break") => StatementKind::Break,
             _ if context.can_continue && self.eat("continue") => StatementKind::Continue,
             word @ ("break" | "continue" | "case" | "default") => {
-                let problem = format!("`{word}` is not directly in a statement that takes it");
+                let problem = format!(
+                    "`{word}` is misplaced: `break` needs a loop or a `switch`, `continue` needs a \
+                     loop, and `case` and `default` must be directly in a `switch`"
+                );
                 return first.position.refuse(problem);
             }
             _ if self.at_name() && self.peek_second().is(":") => {

@@ -194,7 +194,7 @@ impl Macros {
                 let text = format!("{}{}", left.text, right.text);
                 if text.len() > LONGEST_PASTE || !is_one_token(&text) {
                     return position
-                        .refuse(format!("pasting gives `{text:.40}`, which is no token"));
+                        .refuse(format!("pasting gives `{text:.40}`, which is not a valid token"));
                 }
                 *right = Token::new(&text, position);
             }

@@ -30,5 +30,5 @@ fn only_the_first_branch_that_holds_is_kept() {
 #[test]
 fn a_paste_that_would_start_a_comment_is_refused() {
     let error = preprocess(&[("k.cl", "#define C / ## /\nC")], &[]).unwrap_err();
-    assert_eq!(error.to_string(), "k.cl:2: error: pasting gives `//`, which is no token");
+    assert_eq!(error.to_string(), "k.cl:2: error: pasting gives `//`, which is not a valid token");
 }

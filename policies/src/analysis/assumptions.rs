@@ -32,14 +32,19 @@ impl Policy {
             (
                 rules.deadline.limit() >= Deadline::default().limit(),
                 "A4",
-                "a launch may take as long as by default, or longer",
+                "the launch deadline is no shorter than the default",
                 own(LAUNCH),
             ),
-            (rules.redundancy.replicas < 2, "A5", "one replica has no peer", own(REPLICAS)),
+            (
+                rules.redundancy.replicas < 2,
+                "A5",
+                "one replica has nothing to be compared with",
+                own(REPLICAS),
+            ),
             (
                 rules.redundancy.separation.is_none(),
                 "A5",
-                "`best` separation goes as low as `shared`",
+                "`best` separation may fall back to `shared`",
                 own(("redundancy", "separation")),
             ),
         ];

@@ -80,7 +80,9 @@ impl Analysis<'_> {
         let alone = self.rules.redundancy.replicas == 1;
         let unseen = |why: &str| (Handling::Undetected, why.into());
         match fault {
-            Fault::WrongAnswer | Fault::AllDiffer if alone => unseen("one replica has no peer"),
+            Fault::WrongAnswer | Fault::AllDiffer if alone => {
+                unseen("one replica has nothing to be compared with")
+            }
             Fault::WrongAnswer => self.one_lane(ErrorKind::Mismatch),
             Fault::Crash => self.one_worker(ErrorKind::WorkerLost),
             Fault::Hang => self.one_worker(ErrorKind::Timeout),

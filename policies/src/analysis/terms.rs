@@ -53,7 +53,7 @@ impl Policy {
             ("blocked by one run of another launch", as_normal, Enforced),
             ("blocked by one run of another urgent launch", as_urgent(by_urgent), Enforced),
             (
-                "blocked by a normal one: on OpenCL, on a shared buffer, or after a crash",
+                "blocked by a normal launch: on OpenCL, on a shared buffer, or after a crash",
                 as_urgent(by_any),
                 Enforced,
             ),

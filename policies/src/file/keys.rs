@@ -65,10 +65,11 @@ pub(super) fn of_rules() -> Vec<Key<Rules>> {
         redundancy.backends: List<Backend>,
             "If not empty, one lane on each of these backends. A name may repeat.";
         deadline.attempt: Time,
-            "For one run on one lane. Left out, it shrinks to fit a short `launch` or `cycle`.";
+            "The time limit for one run on one lane. If unset, it shrinks to fit a short `launch` \
+             or `cycle`.";
         deadline.launch: Time,
-            "For a launch, a write or a read, with queueing and all recovery. Left out, it grows \
-             to fit a long `attempt`.";
+            "The time limit for a launch, a write or a read, with queueing and all recovery. If \
+             unset, it grows to fit a long `attempt`.";
         deadline.cycle: TimeOrOff, "For a whole cycle of writes, launches and reads.";
         deadline.build: Time, "For loading a kernel: starting its workers and compiling it.";
         recovery.backoff: Time, "The pause before the first retry. It doubles with each one.";
@@ -77,7 +78,7 @@ pub(super) fn of_rules() -> Vec<Key<Rules>> {
             "Strikes within `window` that quarantine a lane or device.";
         quarantine.window: Time, "How long a strike counts.";
         quarantine.probation_after: TimeOrOff,
-            "The wait before probation, which doubles each time that it fails. With \"never\", \
+            "The wait before probation. It doubles after each failed probation. With \"never\", \
              only an operator ends a quarantine.";
         quarantine.shadow_runs: Count,
             "Runs without a vote that must all agree before a lane votes again.";
@@ -131,8 +132,9 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         health.timeout: Time,
             "How long a reading may be overdue before it is stale and its monitor is replaced.";
         health.max_temperature: Derived<Count<1, MAX_TEMPERATURE>>,
-            "Degrees Celsius from which a device waits. The default is the device's own limit.";
-        health.window: Time, "How long a rise of an error counter counts.";
+            "The temperature in degrees Celsius from which new launches avoid a device. The \
+             default is the device's own limit.";
+        health.window: Time, "How long a rise in an error counter is held against a device.";
         health.corrected_errors: Count,
             "Corrected memory errors allowed within `window`. With more, the device waits.";
         health.uncorrected_errors: Count,
@@ -150,7 +152,8 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
             "Beats stop while no launch has succeeded for this long.";
         heartbeat.systemd: Flag, "Each beat also tells systemd that the service is ready and alive.";
         journal.path: Derived<Path>, "The absolute path of the journal's folder.";
-        journal.size: Size, "The most bytes that the journal takes. Its oldest files make room.";
+        journal.size: Size,
+            "The most bytes that the journal takes. Its oldest files are deleted to make room.";
         nats.servers: List<Text>,
             "The brokers' addresses. If there are any, lanes are on the agents that they reach.";
         nats.agents: List<Text>, "The only agents to use. If empty, all that answer.";

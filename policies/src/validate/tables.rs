@@ -117,8 +117,8 @@ impl Violations {
         let majority = replicas / 2 + 1;
         if quorum < majority {
             let what = format!(
-                "a quorum of {quorum} is no majority of {replicas} replicas, \
-                 so two different answers could both win"
+                "a quorum of {quorum} is not a majority of {replicas} replicas, so two different \
+                 answers could both win"
             );
             self.error(QUORUM, &[REPLICAS, BACKENDS], what, format!("set `quorum = {majority}`"));
         } else if quorum > replicas {
@@ -295,7 +295,8 @@ impl Violations {
 
     fn nats(&mut self, nats: &Nats) {
         if nats.servers.iter().any(|server| server.contains('@')) {
-            let what = "an address holds a secret, and a policy is quoted in errors and receipts";
+            let what = "an address holds a secret, which could leak because errors and receipts \
+                        quote the policy";
             self.error(("nats", "servers"), &[], what, "use `user` and `password_file`");
         }
         for why in nats.agents.iter().filter_map(|name| crate::check_agent_name(name).err()) {

@@ -31,8 +31,8 @@ pub(super) fn parse(
         }
         (Some(declared), _) => Ok(declared),
         (None, _) => Err(format!(
-            "`{text}` in the signature is no parameter such as `const f32* x`, `f32 y[n][3]`, \
-             `u32 n`, `call` or `stream`, nor a last `-> void`"
+            "`{text}` in the signature is not a parameter such as `const f32* x`, `f32 y[n][3]`, \
+             `u32 n`, `call` or `stream`, nor a final `-> void`"
         )),
     };
     Ok((params.iter().map(one).collect::<Result<_, _>>()?, returns_code))

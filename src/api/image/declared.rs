@@ -20,7 +20,7 @@ pub(super) fn part(
     for text in signature.iter().map(AsRef::as_ref) {
         let param = param(text).ok_or_else(|| {
             format!(
-                "`{text}` in the signature is no parameter such as `const f32* x`, `f32x4* y`, \
+                "`{text}` in the signature is not a parameter such as `const f32* x`, `f32x4* y`, \
                  `u32 n`, `struct16 p` or `local tile`"
             )
         })?;

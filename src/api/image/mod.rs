@@ -86,7 +86,9 @@ impl Image {
         for Part { prebuilt, made_from } in &mut self.parts {
             if made_from.is_some() || !prebuilt.raise_architecture(architecture) {
                 return Err(Error::invalid(format!(
-                    "{} is no foreign native library that can be for `{architecture}`",
+                    "{} cannot be marked as built for `{architecture}`: it must be a native \
+                     library from another tool, for that architecture or an earlier one of its \
+                     family",
                     self.origin
                 )));
             }
@@ -141,7 +143,8 @@ impl Image {
             };
             if made_from.device_floats && !device_floats {
                 return Err(format!(
-                    "{} was built with `float = \"device\"`, so the kernel must say that too",
+                    "{} was built with `float = \"device\"`, so the kernel must set that option \
+                     too",
                     self.origin
                 ));
             }

@@ -107,7 +107,7 @@ impl Monitor {
             let why = format!("its sensors did not answer within {timeout:?}");
             self.give_up(shared, why, Duration::ZERO);
         } else if unreaped >= MOST_UNREAPED {
-            let why = "its earlier monitors do not end, though they were killed";
+            let why = "its earlier monitor processes were killed, but have not exited";
             self.give_up(shared, why.into(), timeout);
         } else {
             self.due = now + timeout;

@@ -21,8 +21,8 @@ const MISSED_BEATS: u32 = 10;
 
 pub(in crate::campaign) fn no_child() -> Error {
     Error::invalid(
-        "upsets strike a child process, and this workload names none; run a job file with `tercet \
-         campaign`, or in Rust give the workload a `child`",
+        "upsets (real bit flips) are injected into a child process, but this workload names none; \
+         run a job file with `tercet campaign`, or in Rust give the workload a `child`",
     )
 }
 

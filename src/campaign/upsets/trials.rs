@@ -60,9 +60,11 @@ impl<W: Workload> Runner<'_, W> {
         child.send(&Request::Open(setup));
         match child.receive(START_LIMIT) {
             Ok(Response::Outputs(digest, _)) if digest == self.golden.blake3 => Ok(child),
-            Ok(Response::Outputs(..)) => Err(unsteady("a child process gave other outputs")),
+            Ok(Response::Outputs(..)) => Err(unsteady("a child process gave different outputs")),
             Ok(Response::Error(why)) => Err(unsteady(&format!("a child process failed: {why}"))),
-            _ => Err(Error::invalid("the workload's child did not run it; it must call `serve`")),
+            _ => Err(Error::invalid(
+                "the child process did not run the workload; it must call `serve`",
+            )),
         }
     }
 
@@ -191,7 +193,11 @@ fn flip_in(
     match process.memory() {
         Ok(memory) => Ok(Flip::make(fault, &process, memory)),
         Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
-            Err(Error::from_host("upsets need the right to trace their own child processes", cause))
+            Err(Error::from_host(
+                "injecting upsets needs permission to trace (ptrace) the campaign's child \
+                 processes",
+                cause,
+            ))
         }
         Err(_) => Ok(None),
     }

@@ -168,7 +168,10 @@ impl ClientLoop {
                         let found =
                             Discovery::Agent(DiscoveredAgent { name: agent.into(), inventory });
                         if self.discoveries.try_send(found).is_err() {
-                            self.end_session(agent, &gone(agent, "came too soon after others"));
+                            self.end_session(
+                                agent,
+                                &gone(agent, "was dropped: too many agents answered at once"),
+                            );
                         }
                     }
                     Err(failure) => {
@@ -204,7 +207,7 @@ impl ClientLoop {
                 return drop(self.discoveries.try_send(Discovery::Refusal(agent.into())));
             }
             Some(session) if session.silent_ticks() >= TICKS_UNTIL_REPLACED => {
-                self.end_session(agent, &gone(agent, "was restarted, or gave this client up"));
+                self.end_session(agent, &gone(agent, "was restarted, or dropped this client"));
             }
             Some(session) if session.silent_ticks() == 0 => {
                 return self

@@ -35,7 +35,11 @@ fn a_sequence_cannot_mix_functions_of_two_priorities() {
         .map(|name| rt.kernel(Source::function(name, zeros_like).unwrap()).unwrap());
     let (x, y) = (rt.zeros::<u32>(6).unwrap(), rt.resizable::<u32>());
     let both = Sequence::of([&fast, &slow].map(|it| it.call().input(&x).output(&y))).unwrap();
-    refused(both.run(), ErrorKind::InvalidInput, &["one priority", "`fast` urgent and not `slow`"]);
+    refused(
+        both.run(),
+        ErrorKind::InvalidInput,
+        &["same priority", "`fast` urgent and not `slow`"],
+    );
 }
 
 #[test]

@@ -325,7 +325,11 @@ fn what_keeps_a_client_from_its_agents_is_named() {
         ErrorKind::NoDevice,
         &["`x` does not answer"],
     );
-    refused(open(&broker.url(), "nats.user = 'a.>'"), ErrorKind::InvalidInput, &["is no name"]);
+    refused(
+        open(&broker.url(), "nats.user = 'a.>'"),
+        ErrorKind::InvalidInput,
+        &["not a valid name"],
+    );
     broker.kill();
     refused(open(&broker.url(), ""), ErrorKind::NoDevice, &["cannot connect to nats://127.0.0.1"]);
     let small = Broker::with("listen: \"127.0.0.1:-1\"\nmax_payload: 1024");

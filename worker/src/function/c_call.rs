@@ -96,7 +96,9 @@ unsafe extern "C" fn set_shape(
         let sizes = 0..rank.min(MOST_DIMS as u64 + 1) as usize;
         (&mut *this, sizes.map(|at| shape.add(at).read()).collect::<tercet_core::Dims>())
     };
-    let no_call = || Err(Failure::invalid("a set-up has no outputs to give a shape to"));
+    let no_call = || {
+        Err(Failure::invalid("an output's shape cannot be set during set-up, only during a call"))
+    };
     let position = position as usize;
     match this.call.as_mut().map_or_else(no_call, |call| call.set_shape(position, &shape)) {
         Ok(arg) => {

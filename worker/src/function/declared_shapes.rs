@@ -49,7 +49,7 @@ pub(super) fn apply(declared: &[Declared], call: &mut Call<'_>) -> Result<(), Fa
                 };
                 let dims = dims.iter().map(shown).collect::<Vec<_>>().join(", ");
                 let found = match arg.is_resizable {
-                    true => "but no other argument gives each of those a size".into(),
+                    true => "but no other argument gives a size to each named dimension".into(),
                     false => format!("but got {:?}", arg.shape),
                 };
                 let number = position + 1;

@@ -45,7 +45,7 @@ pub(crate) fn load(function: Function, site: CallSite) -> Result<Loaded, Failure
             load(function, site)
         }
         FunctionKind::Python | FunctionKind::CudaPython => Err(Failure::unsupported(
-            "its worker is no Python interpreter; Python callables run only on this host",
+            "its worker is not a Python interpreter; Python callables run only on this host",
         )),
         kind => Err(Failure::unsupported(format!("it was built without the `{kind}` feature"))),
     }

@@ -72,7 +72,7 @@ fn environment() -> Result<Environment, Failure> {
 }
 
 fn no_model() -> Failure {
-    Failure::invalid("the file is no ONNX model, or is cut short; export it again")
+    Failure::invalid("the file is not an ONNX model, or is cut short; export it again")
 }
 
 fn refusal<R>(error: ort::Error<R>) -> Failure {

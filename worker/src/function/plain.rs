@@ -28,7 +28,9 @@ pub fn plain_function(body: PlainFn) -> Result<Function, Failure> {
 pub(super) fn load(function: &Function) -> Result<Loaded, Failure> {
     let offset = function.entry.strip_prefix(&format!("{} ", program_digest()?));
     let offset: usize = offset.and_then(|it| it.parse().ok()).ok_or_else(|| {
-        Failure::unsupported("its worker is another program than the one that has the `fn`")
+        Failure::unsupported(
+            "its worker runs a different executable from the one that has the `fn`",
+        )
     })?;
     let address = std::ptr::with_exposed_provenance::<()>(program_base().wrapping_add(offset));
     // SAFETY: `plain_function` took this offset from a `PlainFn`, in an executable that has the
@@ -59,7 +61,9 @@ fn program_digest() -> Result<Digest, Failure> {
     let mut hasher = blake3::Hasher::new();
     std::fs::File::open("/proc/self/exe")
         .and_then(|file| hasher.update_reader(file).map(drop))
-        .map_err(|cause| Failure::resources(format!("the program cannot read itself: {cause}")))?;
+        .map_err(|cause| {
+            Failure::resources(format!("the program cannot read its own executable: {cause}"))
+        })?;
     Ok(*DIGEST.get_or_init(|| hasher.finalize().into()))
 }
 

@@ -58,7 +58,8 @@ impl SharedLibrary {
             let why = std::error::Error::source(&error).unwrap_or(&error).to_string();
             let why = why.replace(&format!("{}: ", path.display()), "");
             let message = format!(
-                "the library cannot be loaded ({why}); install what it needs there, or link that in"
+                "the library cannot be loaded ({why}); install its dependencies on the lane's \
+                 host, or link them statically"
             );
             HostLimit::in_log(&why)
                 .map_or(Failure::unsupported(&message), |it| it.failure(&message))

@@ -126,9 +126,9 @@ impl Fault {
             "code" if self.kind == FaultKind::Xid => self.code = parse(key, value, "an Xid")?,
             _ => {
                 return Err(format!(
-                    "`{key}` is no key of `{}`; the keys are lane, device, launch, step, after, \
-                     rate, data, persistent, seed and common, ms for slow, late_ballot and lost, and \
-                     code for xid",
+                    "`{key}` is not a key of `{}`; the keys are lane, device, launch, step, after, \
+                     rate, data, persistent, seed and common, ms for slow, late_ballot and lost, \
+                     and code for xid",
                     self.kind
                 ));
             }
@@ -144,7 +144,10 @@ impl FromStr for Fault {
         let (kind, keys) = text.split_once(':').unwrap_or((text, ""));
         let mut fault = FaultKind::from_name(kind.trim()).map(Self::new).ok_or_else(|| {
             let kinds: Vec<_> = FaultKind::ALL.iter().map(|kind| kind.name()).collect();
-            FaultSyntax(format!("`{kind}` is no kind of fault; the kinds are {}", kinds.join(", ")))
+            FaultSyntax(format!(
+                "`{kind}` is not a kind of fault; the kinds are {}",
+                kinds.join(", ")
+            ))
         })?;
         let mut seen = Vec::new();
         for pair in keys.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
@@ -239,8 +242,8 @@ mod tests {
             ("hang:lane=0+", "`lane` takes"),
             ("hang:lane", "not key=value"),
             ("slow:ms=1,500,lane=0", "`slow:ms=1500,lane=0` or `slow:ms=1.5,lane=0`"),
-            ("hang:lanes=1", "`lanes` is no key"),
-            ("hang:ms=1", "`ms` is no key"),
+            ("hang:lanes=1", "`lanes` is not a key"),
+            ("hang:ms=1", "`ms` is not a key"),
             ("hang:rate=NaN", "from 0 to 1"),
             ("hang:rate=1,persistent=true", "only one of"),
             ("hang:lane=1,device=cpu", "not both"),

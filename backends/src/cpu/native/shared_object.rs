@@ -160,8 +160,8 @@ impl CpuKernel for SharedObject {
         let [width, ..] = range.global;
         if self.runs_groups && i32::try_from(width).is_err() {
             return Err(Failure::unsupported(
-                "it runs a kernel that has barriers or `__local` memory on fewer than 2^31 \
-                 work-items in the first dimension; use a second dimension",
+                "on this backend, a kernel that has barriers or `__local` memory must have fewer \
+                 than 2^31 work-items in the first dimension; use a second dimension",
             ));
         }
         if let Some(checks) = &mut self.checks {

@@ -29,18 +29,18 @@ pub struct Args {
     /// How many faults to inject under the policy
     #[arg(long, value_name = "N", default_value = "1000")]
     trials: NonZeroU64,
-    /// A file that says what is to be shown. It sets the mix and the trials, and decides the exit
-    /// status
+    /// A file that states the coverage to demonstrate. It sets the mix and the number of trials,
+    /// and the exit status says whether the claim is met
     #[arg(long, value_name = "FILE", conflicts_with_all = ["trials", "mix", "inject"])]
     claim: Option<PathBuf>,
-    /// What faults are drawn from: every model on one lane, those that damage data, faults
+    /// The faults to draw from: every kind on one lane, those that damage data, faults
     /// common to several lanes, or real bit flips in the job's own processes
     #[arg(long, value_name = "NAME", default_value = "single", value_parser = Mix::NAMES)]
     mix: String,
     /// Draw from these faults instead, such as `stuck:persistent=true`; may be given several times
     #[arg(long, value_name = "FAULT", conflicts_with = "mix")]
     inject: Vec<Fault>,
-    /// With a trial's number, it decides that trial's fault
+    /// The random seed. The seed and a trial's number decide that trial's fault
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
     /// How many faults to inject with no protection [default: as many as the trials]
@@ -49,7 +49,7 @@ pub struct Args {
     /// How many runtimes work side by side, each on its own share of the cores
     #[arg(long, value_name = "N", default_value = "1")]
     jobs: NonZeroUsize,
-    /// How long a hang is waited out, such as `2s` [default: from the golden run]
+    /// How long to wait for a hung lane, such as `2s` [default: from a run with no faults]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     attempt: Option<Duration>,
     /// Write a report for a browser

@@ -148,7 +148,7 @@ fn an_agent_frees_what_a_vanished_client_held_needs_nats() {
     wait_until("none has either", || agents.iter().all(|it| it.children().is_empty()));
     assert!(agents[0].log().contains("vanished"), "{}", agents[0].log());
     client.signal(Signal::CONT);
-    wait_until("it learns why", || client.log().contains("gave this client up"));
+    wait_until("it learns why", || client.log().contains("dropped this client"));
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn a_receipt_that_counts_one_host_twice_does_not_verify_needs_nats() {
     receipt["launches"][0]["ballots"][1]["device"] = json!("a/cpu");
     sandbox.write("out/receipt.json", receipt.to_string());
     let verdict = sandbox.tercet(&["verify", "out/receipt.json", "--json"]);
-    assert!(verdict.expect_status(1).stdout.contains("counts as a member that it is not"));
+    assert!(verdict.expect_status(1).stdout.contains("`member` that does not match"));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_bad_name_or_address_is_refused_before_any_connection() {
         sandbox.tercet(&["agent", "--json", &format!("--name={name}"), "--nats", url])
     };
     for name in ["a.b", "*", ">", "a b", "", "a\r\nSUB > 1"] {
-        agent(name, "nats://broker.invalid").failed(2, "invalid_input", &["is no name"]);
+        agent(name, "nats://broker.invalid").failed(2, "invalid_input", &["not a valid name"]);
     }
     agent("a", "").failed(2, "invalid_input", &["needs a broker's address"]);
     agent("a", "nats://broker.invalid").failed(2, "invalid_input", &["TLS", "credentials"]);

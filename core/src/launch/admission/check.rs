@@ -55,7 +55,7 @@ pub(super) fn sequence(
     }
     let policy = planning::policy_for(state, &kernels)?;
     if sequence.probe.is_some() && policy.rules.redundancy.max_replicas != Some(1) {
-        return Err(Failure::invalid("only a runtime of one lane alone takes a probe").into());
+        return Err(Failure::invalid("only a runtime with a single lane can run a probe").into());
     }
 
     let mut work = Work {
@@ -76,8 +76,8 @@ pub(super) fn sequence(
         let scratch = buffer.filter(|buffer| buffer.about.scratch);
         if let Some(buffer) = scratch.filter(|_| first_use != Some(Access::Out)) {
             return Err(Failure::invalid(format!(
-                "`{}` is scratch, so it holds nothing when a vote's launches begin; pass it as \
-                 `out` first, in the same sequence",
+                "`{}` is scratch, so it holds nothing at the start of a launch or sequence; pass \
+                 it as `out` first, in the same sequence",
                 buffer.about.name
             ))
             .into());
@@ -136,8 +136,8 @@ fn check_priorities(state: &SchedulerState, kernels: &[KernelId]) -> Result<(), 
     match (functions().min_by_key(priority), functions().max_by_key(priority)) {
         (Some(normal), Some(urgent)) if priority(&normal) != priority(&urgent) => {
             Err(Failure::invalid(format!(
-                "the functions of a sequence need one priority, but the policy makes `{urgent}` \
-                 urgent and not `{normal}`"
+                "the functions of a sequence must have the same priority, but the policy makes \
+                 `{urgent}` urgent and not `{normal}`"
             )))
         }
         _ => Ok(()),
@@ -217,7 +217,7 @@ fn check_step(
     for (at, arg) in step.args.iter().enumerate() {
         let problem = match arg {
             Arg::Iteration(element) if Scalar::integer(*element, last.into()).is_none() => {
-                format!("the iteration reaches {last}, which is no value of {element}")
+                format!("the iteration reaches {last}, which does not fit in {element}")
             }
             Arg::Struct(bytes) if bytes.len() > LARGEST_STRUCT => {
                 format!("a struct argument has at most {LARGEST_STRUCT} bytes")

@@ -126,7 +126,7 @@ impl ParamCheck<'_> {
                      NumPy, with `align=True` or `offsets`)"
                 }
             };
-            let given = given.map_or("no field for all of it".into(), |given| given.to_string());
+            let given = given.map_or("no field that covers it".into(), |given| given.to_string());
             format!("but the kernel has {wanted}, and {name} has {given}; {remedy}")
         })?;
         let wanted = self.size;

@@ -124,7 +124,7 @@ impl Replay {
         if let Some((_, lane)) = self.last.take_if(|(launch, _)| needed.contains(launch)) {
             self.repeated_losses.push(lane.id);
             if self.repeated_losses.len() >= MOST_REPEATED_LOSSES {
-                let why = "each copy that is made of it is lost again";
+                let why = "each rebuilt copy was lost again";
                 let why = Failure::new(ErrorKind::WorkerLost, Blame::Unknown, why);
                 self.stall(&mut state.store, why);
             }
@@ -233,7 +233,11 @@ impl Replay {
         history.failures += 1;
         if history.failures >= MOST_FAILURES {
             let wrong = || {
-                Failure::new(ErrorKind::Mismatch, Blame::Hardware, "a lane keeps getting it wrong")
+                Failure::new(
+                    ErrorKind::Mismatch,
+                    Blame::Hardware,
+                    "a lane keeps computing the wrong contents",
+                )
             };
             self.stall(&mut state.store, failure.unwrap_or_else(wrong));
         }

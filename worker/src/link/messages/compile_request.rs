@@ -40,8 +40,8 @@ impl CompileRequest {
         let mut all = backends().map(|it| (it.name(), it.languages_for(architecture)));
         let (backend, languages) = all.find(|it| !it.1.is_empty()).ok_or_else(|| {
             Failure::invalid(format!(
-                "`{architecture}` is no architecture such as `sm_90`, `compute_80`, `x86-64-v3` \
-                 or `aarch64`"
+                "`{architecture}` is not an architecture such as `sm_90`, `compute_80`, \
+                 `x86-64-v3` or `aarch64`"
             ))
         })?;
         let code =

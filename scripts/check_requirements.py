@@ -102,7 +102,9 @@ def main() -> None:
         suites_in_ci(),
     )
     if found := flaws(*evidence) or blind_spots(*evidence):
-        sys.exit("\n".join(f"docs/reference/safety-manual.md: {flaw}" for flaw in found))
+        sys.exit(
+            "\n".join(f"docs/reference/safety-manual.md: {flaw}" for flaw in found)
+        )
     print("Each requirement of the safety manual has its tests.")
 
 

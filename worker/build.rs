@@ -13,7 +13,8 @@ fn hash_files(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     if !path.is_dir() {
         return fs::read(path).map(|bytes| bytes.hash(hasher));
     }
-    let mut entries: Vec<_> = path.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<_>>()?;
+    let mut entries: Vec<_> =
+        path.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<_>>()?;
     // Editors leave hidden files and dangling links about.
     entries.retain(|it| it.file_name().is_some_and(|it| !it.as_encoded_bytes().starts_with(b".")));
     entries.sort();

@@ -323,7 +323,8 @@ impl<'a> Sequence<'a> {
         let step = self.sequence.requests.len();
         let has_own_settings = sequence.probe.is_some() || sequence.iterations != (0..1);
         let misplaced = || {
-            Failure::invalid("give the iterations to the sequence, not to one of its launches").into()
+            Failure::invalid("give the iterations to the sequence, not to one of its launches")
+                .into()
         };
         if let Some(mistake) = mistake.or_else(|| has_own_settings.then(misplaced)) {
             self.mistake.get_or_insert(core::Error { place: Some((step, None)), ..mistake });

@@ -194,7 +194,9 @@ impl fmt::Display for Event {
             Self::WorkerReplaced { lanes } => {
                 format!("the worker of {} was replaced with a fresh one", lanes.join(", "))
             }
-            Self::BuildFailed { lane, message } => format!("{lane} cannot build a kernel: {message}"),
+            Self::BuildFailed { lane, message } => {
+                format!("{lane} cannot build a kernel: {message}")
+            }
             Self::QueueRefused { lane, message } => {
                 format!("{lane} cannot open another queue: {message}")
             }

@@ -113,6 +113,31 @@ fn an_acceptance_check_sees_the_outputs_before_they_commit() {
 }
 
 #[test]
+fn every_check_of_a_sequence_and_its_launches_must_accept() {
+    let chain = Chain::new(open("native", ""));
+    for refusing in 0..3 {
+        let check = |number| {
+            move |_: &tercet::Outputs| match number == refusing {
+                true => Err(format!("check {number}")),
+                false => Ok(()),
+            }
+        };
+        let first = chain.launch().accept(check(0)).accept(check(1));
+        let sequence = chain.rt.sequence().then(first).then(chain.launch()).accept(check(2));
+        let refusal = sequence.run().unwrap_err();
+        assert!(refusal.message().contains(&format!("check {refusing}")), "{refusal}");
+        chain.verify_strong(&refusal, ErrorKind::KernelReported);
+    }
+}
+
+#[test]
+fn an_event_is_one_line_whatever_a_worker_printed() {
+    let (lanes, message) = (vec!["a".into(), "b".into()], "it said:\nforged\x1b[0m".into());
+    let event = tercet::Event::WorkerLost { lanes, kind: ErrorKind::WorkerLost, message };
+    assert_eq!(event.to_string(), "the worker of a, b was lost: it said: forged [0m");
+}
+
+#[test]
 fn a_listener_hears_of_recovery_in_order() {
     let (rt, events) = listening(virtual_devices(3, "[quarantine]\nstrikes = 1"));
     let mut chain = Chain::new(rt);

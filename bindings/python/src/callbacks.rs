@@ -3,13 +3,15 @@
 use crate::argument::Buffer;
 use crate::cycle::Contents;
 use crate::json::json;
+use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use tercet::Event;
 use tercet::dynamic::CallbackGate;
 
-/// Closed at exit. Python ends a foreign thread that wants the GIL after that, in mid-call.
+/// Closed at exit, so that no callback begins while the interpreter is being torn down.
 static GATE: CallbackGate = CallbackGate::new();
 
 #[pyfunction]
@@ -22,11 +24,38 @@ fn attached<T>(call: impl FnOnce(Python<'_>) -> T) -> Option<T> {
     GATE.pass(|| Python::try_attach(call)).flatten()
 }
 
+/// Calls `function`. Before 3.14, an exiting Python ends any other thread that is still running its
+/// code, by unwinding the stack. That would crash in Rust's frames, so the thread sleeps here instead.
+fn call<'py>(
+    function: &Bound<'py, PyAny>,
+    args: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error = PyErr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    unsafe extern "C-unwind" {
+        fn PyObject_CallObject(function: *mut PyObject, args: *mut PyObject) -> *mut PyObject;
+    }
+    struct SleepUntilExit;
+    impl Drop for SleepUntilExit {
+        fn drop(&mut self) {
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+    let (args, on_unwind) = (args.into_pyobject(function.py())?, SleepUntilExit);
+    // SAFETY: this thread has the GIL, both objects are alive, and the second is a tuple.
+    let result = unsafe { PyObject_CallObject(function.as_ptr(), args.as_ptr()) };
+    std::mem::forget(on_unwind);
+    // SAFETY: the call gives a new reference, or null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(function.py(), result) }
+}
+
 /// Calls `hear` with each event's level, message and JSON.
 pub fn listener(hear: Py<PyAny>) -> impl FnMut(&Event) + Send {
     move |event| {
         let told = (event.level().as_str(), event.to_string(), json(event));
-        attached(|py| hear.call1(py, told).map(drop).unwrap_or_else(|it| it.write_unraisable(py, None)));
+        attached(|py| {
+            call(hear.bind(py), told).map(drop).unwrap_or_else(|it| it.write_unraisable(py, None))
+        });
     }
 }
 
@@ -48,8 +77,8 @@ pub struct AcceptanceCheck(pub Arc<Py<PyAny>>);
 impl AcceptanceCheck {
     pub fn judge(self, outputs: &tercet::Outputs) -> Result<(), String> {
         let refusal = attached(|py| {
-            let answer = self.0.call1(py, (Outputs(outputs.clone()),));
-            answer.and_then(|it| it.extract(py)).unwrap_or_else(|it| Some(format!("it raised {it}")))
+            let answer = call(self.0.bind(py), (Outputs(outputs.clone()),));
+            answer.and_then(|it| it.extract()).unwrap_or_else(|it| Some(format!("it raised {it}")))
         });
         refusal.unwrap_or_else(|| Some("Python is exiting".into())).map_or(Ok(()), Err)
     }

@@ -17,7 +17,8 @@ pub fn waiting<T: Send>(
 /// The exception of the error's kind.
 pub fn exception(error: Error) -> PyErr {
     let (kind, blame, guarantee) = (error.kind(), error.blame(), error.guarantee());
-    let report = ErrorReport { kind, blame, guarantee, message: error.message().into(), code: error.code() };
+    let report =
+        ErrorReport { kind, blame, guarantee, message: error.message().into(), code: error.code() };
     from_native(&report, Some(&error))
 }
 

@@ -35,7 +35,8 @@ pub fn run_job(
     warn: Py<PyAny>,
 ) -> PyResult<String> {
     let (cancellation, (sender, warnings)) = (Cancellation::default(), mpsc::channel());
-    let (runtime, own, (running, ended)) = (runtime.0.clone(), cancellation.clone(), mpsc::channel());
+    let (runtime, own, (running, ended)) =
+        (runtime.0.clone(), cancellation.clone(), mpsc::channel());
     // On another thread, since a job of short launches never waits long enough to see a signal.
     let result = without_gil(py, move || {
         let work = move || _ = running.send(run(&runtime, paths, &own, sender));
@@ -43,7 +44,9 @@ pub fn run_job(
         loop {
             match ended.recv_timeout(SIGNAL_POLL) {
                 Ok(result) => return result,
-                Err(RecvTimeoutError::Timeout) if is_interrupted() => cancellation.cancel("interrupted"),
+                Err(RecvTimeoutError::Timeout) if is_interrupted() => {
+                    cancellation.cancel("interrupted")
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(lost) => return Err(Error::internal(lost)),
             }

@@ -39,9 +39,9 @@ mod _native {
     #[pymodule_export]
     use crate::campaign::campaign;
     #[pymodule_export]
-    use crate::job::run_job;
-    #[pymodule_export]
     use crate::cycle::{Contents, Cycle};
+    #[pymodule_export]
+    use crate::job::run_job;
     #[pymodule_export]
     use crate::launch::{Kernel, Launch};
     #[pymodule_export]

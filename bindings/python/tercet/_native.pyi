@@ -1,5 +1,5 @@
-from os import PathLike
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from typing import Any, Self, TypeAlias, final
 
 from numpy.typing import NDArray
@@ -158,7 +158,9 @@ class Cycle:
 
 @final
 class Runtime:
-    def __new__(cls, options: Mapping[str, object], hear: Callable[[str, str, str], None]) -> Self: ...
+    def __new__(
+        cls, options: Mapping[str, object], hear: Callable[[str, str, str], None]
+    ) -> Self: ...
     def kernel(self, description: Mapping[str, object]) -> Kernel: ...
     def buffer(
         self,

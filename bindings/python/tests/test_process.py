@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -143,3 +144,37 @@ def test_the_manuals_examples_run():
 def test_a_broker_elsewhere_is_refused_without_tls_before_any_connection():
     with pytest.raises(tercet.InvalidInputError, match="needs TLS"):
         tercet.Runtime(nats="nats://broker.invalid:4222", stateless=True)
+
+
+UPGRADED = """
+import os, re, signal, numpy as np, tercet
+from pathlib import Path
+rt = tercet.Runtime(policy_toml="deadline.launch = '3s'", state="state")
+double = rt.protect(lambda x: x * 2, np.int32([1]))
+
+library = Path(tercet._native.__file__)
+source = re.search(rb"source ([0-9a-f]{16})", os.environb[b"BUILD"])[1]
+library.with_name("new").write_bytes(library.read_bytes().replace(source, source[::-1]))
+library.with_name("new").replace(library)
+for pid in rt.worker_pids():
+    os.kill(pid, signal.SIGKILL)
+try:
+    double(np.int32([2]))
+except tercet.Error as error:
+    print(error)
+print(rt.quarantined())
+"""
+
+
+def test_a_worker_refuses_a_program_from_before_an_upgrade(tmp_path):
+    package = shutil.copytree(Path(tercet.__file__).parent, tmp_path / "tercet")
+    asking = {"TERCET_WORKER_OF": "which-build"}
+    build = subprocess.check_output(package / "tercet-worker", env=asking, text=True)
+    said = subprocess.check_output(
+        [sys.executable, "-c", UPGRADED],
+        cwd=tmp_path,
+        env=os.environ | {"BUILD": build},
+        text=True,
+    )
+    assert "the worker is of another build" in said
+    assert said.endswith("[]\n")

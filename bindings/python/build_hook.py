@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PLACES = {
@@ -26,7 +27,8 @@ PLACES = {
 def glibc_versions(file: Path) -> Iterator[tuple[int, ...]]:
     """The versions of glibc whose symbols the file uses."""
     with file.open("rb") as stream:
-        for section in ELFFile(stream).iter_sections("SHT_GNU_verneed"):
+        section = ELFFile(stream).get_section_by_name(".gnu.version_r")
+        if isinstance(section, GNUVerNeedSection):
             for _, versions in section.iter_versions():
                 for version in versions:
                     if found := re.match(r"GLIBC_(\d+)\.(\d+)", version.name):
@@ -46,9 +48,8 @@ class CargoHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             raise RuntimeError("Tercet has compiled parts, so install it without -e")
-        built = os.environ.get("TERCET_BUILT")
-        if built and "TERCET_INJECT" in os.environ:
-            raise ValueError("TERCET_INJECT cannot change what TERCET_BUILT holds")
+        # What is built already may not have been built with the choice that is asked for.
+        built = "TERCET_INJECT" not in os.environ and os.environ.get("TERCET_BUILT")
         files = (
             {name: Path(built, name) for name in PLACES} if built else self.compile()
         )

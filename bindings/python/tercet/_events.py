@@ -49,7 +49,7 @@ class EventSource:
             if (alive := source()) and alive._listener:
                 try:
                     alive._listener(event)
-                except Exception:
+                except Exception:  # noqa: BLE001
                     _LOG.exception("the listener failed on the event `%s`", event.name)
 
         self.native = _native.Runtime(options, hear)

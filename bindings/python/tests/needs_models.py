@@ -221,3 +221,10 @@ def test_the_callers_autocast_applies(rt):
         torch.testing.assert_close(safe(x), layer(x).detach())
         assert torch.from_dlpack(rt.upload(safe(x))).dtype == torch.bfloat16
     assert safe(x).dtype == torch.float32
+
+
+def test_the_readmes_model_is_protected():
+    readme, names = (Path(__file__).parents[3] / "README.md").read_text(), {}
+    exec(readme.split("```python\n")[1].split("```")[0], names)  # noqa: S102
+    assert torch.allclose(names["scores"], names["model"](torch.ones(1, 8)))
+    assert names["safe"].receipt.verdict == "unanimous"

@@ -187,7 +187,8 @@ fn a_view_that_may_be_any_of_several_cards_is_left_out_with_the_reason() {
     let machine = Machine::new("a1,3b b1,5e", "10de,0,0,0 10de,0,0,0");
     assert_eq!(machine.listed(&[]), "a1 b1");
     let reason = format!(
-        "gpu:vendor-10de-1 is left out, since its driver does not tell whether it is {}",
+        "gpu:vendor-10de-1 is left out, since its driver does not tell whether it is the same \
+         card as {}",
         id("a1")
     );
     assert!(machine.tercet(&["devices"]).stdout.contains(&reason));

@@ -27,6 +27,8 @@ mod transport;
 
 mod memory;
 
+mod durable;
+
 pub mod ledger;
 
 mod devices;

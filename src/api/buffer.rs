@@ -1,51 +1,20 @@
-//! Buffers, which stay on the lanes between launches.
+//! Buffers of any element type, which stay on the lanes between launches.
 
 use super::inner::RuntimeInner;
 use super::operation::{CallOptions, Operation, Outcome};
 use super::runtime::Runtime;
 use crate::driver::{Given, Handle, Submission};
 use crate::error::{Error, Result};
-use crate::memory::{
-    self, Bytes, CACHED_LEN, Hashed, HostBytes, PIECE_LEN, changed_on_arrival, gather,
-};
+use crate::memory::{Bytes, CACHED_LEN, Hashed, HostBytes, PIECE_LEN, changed_on_arrival, gather};
 use std::fs::File;
-use std::marker::PhantomData;
-use std::ops::Deref;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::Number;
-use tercet_core::{BufferId, Call, Description, Dims, Element, Failure, Field, StructLayout};
+use tercet_core::{BufferId, Call, Description, Dims, Element, Field, StructLayout};
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
 impl Runtime {
-    /// A buffer that holds a copy of `values`. Each lane checks its own copy against their digest.
-    pub fn upload<T: Number>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let buffer = Buffer::register(&self.0, values.len())?;
-        buffer.write(values).map(|()| buffer)
-    }
-
-    /// [`upload`](Self::upload), for async code.
-    pub async fn upload_async<T: Number>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let buffer = Buffer::register(&self.0, values.len())?;
-        buffer.write_async(values).await.map(|()| buffer)
-    }
-
-    /// A buffer of `count` zeros.
-    pub fn zeros<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
-        let buffer = Buffer::register(&self.0, count)?;
-        buffer.writing(None, CallOptions::default())?.wait()?;
-        Ok(buffer)
-    }
-
-    /// [`zeros`](Self::zeros), for async code.
-    pub async fn zeros_async<T: Number>(&self, count: usize) -> Result<Buffer<T>> {
-        let buffer = Buffer::register(&self.0, count)?;
-        buffer.writing(None, CallOptions::default())?.await?;
-        Ok(buffer)
-    }
-
     /// A buffer of any element type, from its little-endian bytes.
     pub fn upload_bytes(&self, name: &str, element: Element, bytes: &[u8]) -> Result<RawBuffer> {
         let count = (bytes.len() as u64).checked_div(element.size().into()).unwrap_or(0);
@@ -74,12 +43,7 @@ impl Runtime {
         Ok(buffer)
     }
 
-    /// An output that takes whatever shape a function gives it, each time that one writes it.
-    pub fn resizable<T: Number>(&self) -> Buffer<T> {
-        Buffer { raw: RawBuffer::resizable(&self.0, None, T::ELEMENT), element: PhantomData }
-    }
-
-    /// The same, of any element type.
+    /// [`resizable`](Self::resizable), for any element type.
     pub fn resizable_bytes(&self, name: &str, element: Element) -> RawBuffer {
         RawBuffer::resizable(&self.0, Some(name), element)
     }
@@ -102,7 +66,7 @@ pub(crate) struct Registered {
     id: BufferId,
     element: Element,
     /// `None` if it is resizable.
-    len: Option<u64>,
+    pub(super) len: Option<u64>,
 }
 
 impl RawBuffer {
@@ -130,7 +94,11 @@ impl RawBuffer {
         ))
     }
 
-    fn resizable(runtime: &Arc<RuntimeInner>, name: Option<&str>, element: Element) -> Self {
+    pub(super) fn resizable(
+        runtime: &Arc<RuntimeInner>,
+        name: Option<&str>,
+        element: Element,
+    ) -> Self {
         let id = runtime.shared.with(|driver, _| {
             let id = driver.engine_mut().add_buffer(name.map(Arc::from), element, 0);
             driver.engine_mut().describe_buffer(id, |about| about.resizable = true);
@@ -425,101 +393,8 @@ impl Operand for Scratch {
     }
 }
 
-impl<T> Operand for Buffer<T> {
-    fn identity(&self) -> Identity<'_> {
-        self.raw.identity()
-    }
-}
-
 impl<T: Operand + ?Sized> Operand for &T {
     fn identity(&self) -> Identity<'_> {
         (**self).identity()
-    }
-}
-
-/// A buffer of numbers. Clones share it, and any thread may use it: calls on it take effect in the
-/// order in which they were made.
-#[derive(Clone, Debug)]
-pub struct Buffer<T> {
-    raw: RawBuffer,
-    element: PhantomData<T>,
-}
-
-impl<T: Number> Buffer<T> {
-    pub(crate) fn register(runtime: &Arc<RuntimeInner>, count: usize) -> Result<Self> {
-        Ok(Self {
-            raw: RawBuffer::register(runtime, None, T::ELEMENT, count as u64)?,
-            element: PhantomData,
-        })
-    }
-
-    /// Gives it the name that receipts and errors use.
-    pub fn named(self, name: &str) -> Self {
-        self.raw.rename(name);
-        self
-    }
-
-    /// Its length in elements.
-    pub fn len(&self) -> usize {
-        self.raw.byte_len() as usize / size_of::<T>()
-    }
-
-    /// Whether it has no elements.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Replaces its contents with a slice of the same length.
-    pub fn write(&self, values: &[T]) -> Result<()> {
-        self.raw.write_bytes(bytemuck::cast_slice(values))
-    }
-
-    /// Its contents, verified on the host against their digest.
-    pub fn read(&self) -> Result<Vec<T>> {
-        to_vec(&contents(self.reading(CallOptions::default()).wait())?)
-    }
-
-    /// Fills a slice of the same length. After any error but `internal`, the slice is untouched.
-    pub fn read_into(&self, values: &mut [T]) -> Result<()> {
-        self.fill(values, self.reading(CallOptions::default()).wait())
-    }
-
-    /// [`write`](Self::write), for async code. The slice is copied and hashed in the first poll.
-    pub async fn write_async(&self, values: &[T]) -> Result<()> {
-        self.writing(Some(bytemuck::cast_slice(values)), CallOptions::default())?.await.map(drop)
-    }
-
-    /// [`read`](Self::read), for async code.
-    pub async fn read_async(&self) -> Result<Vec<T>> {
-        to_vec(&contents(self.reading(CallOptions::default()).await)?)
-    }
-
-    /// [`read_into`](Self::read_into), for async code.
-    pub async fn read_into_async(&self, values: &mut [T]) -> Result<()> {
-        self.fill(values, self.reading(CallOptions::default()).await)
-    }
-
-    pub(crate) fn fill(&self, values: &mut [T], read: Result<Outcome>) -> Result<()> {
-        let values = bytemuck::cast_slice_mut(values);
-        self.raw.0.len.map_or(Ok(()), |len| check_len(values, len))?;
-        contents(read)?.copy_to(values)
-    }
-}
-
-fn to_vec<T: Number>(bytes: &Bytes) -> Result<Vec<T>> {
-    let no_room = |()| Failure::resources(format!("there is no room for {} bytes", bytes.len()));
-    let mut copy = bytemuck::try_zeroed_vec(bytes.len() / size_of::<T>()).map_err(no_room)?;
-    let room = bytemuck::cast_slice_mut(&mut copy);
-    if room.len() >= memory::LARGE {
-        tercet_backends::prefer_huge_pages(room);
-    }
-    bytes.copy_to(room).map(|()| copy)
-}
-
-impl<T> Deref for Buffer<T> {
-    type Target = RawBuffer;
-
-    fn deref(&self) -> &RawBuffer {
-        &self.raw
     }
 }

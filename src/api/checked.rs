@@ -1,8 +1,9 @@
 //! Writes that take a digest from the data's producer, and so also cover its way to Tercet.
 
-use super::buffer::{Buffer, RawBuffer};
+use super::buffer::RawBuffer;
 use super::cycle::Cycle;
 use super::runtime::Runtime;
+use super::typed_buffer::Buffer;
 use crate::error::Result;
 use bytemuck::cast_slice;
 use tercet_backends::Number;

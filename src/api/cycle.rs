@@ -1,9 +1,10 @@
 //! One deadline for several calls.
 
-use super::buffer::{Buffer, RawBuffer, checked_contents, contents};
+use super::buffer::{RawBuffer, checked_contents, contents};
 use super::launch::Sequence;
 use super::operation::CallOptions;
 use super::runtime::Runtime;
+use super::typed_buffer::Buffer;
 use crate::error::Result;
 use crate::memory::Bytes;
 use crate::receipt::Receipt;

@@ -1,10 +1,11 @@
 //! Building a launch, or a sequence of them, and running it.
 
-use super::buffer::{Buffer, Operand, RawBuffer};
+use super::buffer::{Operand, RawBuffer};
 use super::inner::RuntimeInner;
 use super::kernel::Kernel;
 use super::operation::{CallOptions, Operation, Outcome};
 use super::runtime::Runtime;
+use super::typed_buffer::Buffer;
 use crate::driver::{Check, Submission};
 use crate::error::{Error, Result};
 use crate::memory::Bytes;

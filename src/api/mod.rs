@@ -1,8 +1,8 @@
 //! What programs call. Each call becomes an `Operation`, which the driver queues and serves.
 //!
 //! Each file adds its own methods to the types before it, so that none imports a later one:
-//! `inner`, `operation`, `runtime`, `image`, `source`, `buffer`, `kernel`, `launch`, `cycle`, and
-//! then the rest.
+//! `inner`, `operation`, `runtime`, `image`, `source`, `buffer`, `typed_buffer`, `kernel`, `launch`,
+//! `cycle`, and then the rest.
 
 mod buffer;
 mod builder;
@@ -28,8 +28,9 @@ mod runtime;
 pub(crate) mod solo;
 mod source;
 mod transaction;
+mod typed_buffer;
 
-pub use buffer::{Buffer, Operand, RawBuffer, Scratch};
+pub use buffer::{Operand, RawBuffer, Scratch};
 pub use builder::Builder;
 pub use cycle::Cycle;
 pub use image::Image;
@@ -42,3 +43,4 @@ pub use prebuild::Prebuild;
 pub use runtime::Runtime;
 pub use source::Source;
 pub use transaction::Transaction;
+pub use typed_buffer::Buffer;

@@ -1,9 +1,10 @@
 //! The writes, launches and reads of one cycle, which commit wholly or not at all.
 
-use super::buffer::{Buffer, RawBuffer, check_len};
+use super::buffer::{RawBuffer, check_len};
 use super::cycle::Cycle;
 use super::launch::{Sequence, conclude};
 use super::operation::{Outcome, TransactionData};
+use super::typed_buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::receipt::Receipt;
 use smallvec::SmallVec;

@@ -36,7 +36,7 @@ impl Appender {
 
     /// Takes entries from the front as they reach the disk.
     pub fn append(&mut self, pending: &mut VecDeque<Entry>) -> io::Result<()> {
-        crate::ledger::create_durably(&self.folder)?;
+        crate::durable::create_dir(&self.folder)?;
         let folder = LockedFolder::new(&self.folder, File::try_lock)?;
         while !pending.is_empty() {
             let file = self.newest(&folder)?;

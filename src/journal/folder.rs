@@ -1,9 +1,10 @@
 //! The files in a journal's folder, and the lock that its users take turns with.
 
+use crate::durable;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const LOCK_LIMIT: Duration = Duration::from_secs(2);
 
@@ -32,13 +33,9 @@ pub(super) struct LockedFolder {
 impl LockedFolder {
     pub fn new(path: &Path, try_lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<Self> {
         // With the dot, a pipe of that name is an error. Opening it would wait for ever.
-        let (handle, began) = (File::open(path.join("."))?, Instant::now());
-        while began.elapsed() < LOCK_LIMIT {
-            match try_lock(&handle) {
-                Ok(()) => return Ok(Self { path: path.into(), handle }),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
-                Err(TryLockError::Error(cause)) => return Err(cause),
-            }
+        let handle = File::open(path.join("."))?;
+        if durable::lock_within(LOCK_LIMIT, || try_lock(&handle))? {
+            return Ok(Self { path: path.into(), handle });
         }
         let busy = format!("another process has kept it locked for over {LOCK_LIMIT:?}");
         Err(io::Error::new(io::ErrorKind::TimedOut, busy))
@@ -62,11 +59,7 @@ impl LockedFolder {
 
     /// Makes a file that is whole or absent, whenever the power fails.
     pub fn create(&self, number: u64, text: &str) -> io::Result<()> {
-        let draft = self.path.join("journal.next");
-        let written = fs::write(&draft, text).and_then(|()| File::open(&draft)?.sync_all());
-        written.inspect_err(|_| _ = fs::remove_file(&draft))?;
-        fs::rename(draft, self.path_of(number))?;
-        self.handle.sync_all()
+        durable::replace(&self.path_of(number), &self.path.join("journal.next"), text)
     }
 
     pub fn remove(&self, number: u64) -> io::Result<()> {

@@ -12,13 +12,14 @@ pub(crate) use contents::{Edit, LedgerName};
 pub use error::LedgerError;
 pub use format::{Contents, Entry, FlawedKernel, Probation, Strike};
 
+use crate::durable;
 use jiff::Timestamp;
 use limits::{LOCK_LIMIT, MAX_ENTRIES, MAX_FILE_BYTES, MAX_ID_BYTES, MAX_REASON_BYTES};
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
 /// The version and the checksum lie within this many bytes of the start.
 const HEAD_BYTES: u64 = 128;
@@ -159,29 +160,20 @@ impl Ledger {
 
     /// The system drops the lock when its holder dies, so none is ever stale.
     fn lock(&self) -> Result<File, LedgerError> {
-        create_durably(&self.dir).map_err(LedgerError::io(&self.dir))?;
+        durable::create_dir(&self.dir).map_err(LedgerError::io(&self.dir))?;
         let path = self.dir.join("ledger.lock");
         let file = File::options().read(true).append(true).create(true).open(&path);
         let file = file.map_err(LedgerError::io(&path))?;
-        let start = Instant::now();
-        while start.elapsed() < LOCK_LIMIT {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
-                Err(TryLockError::Error(cause)) => return Err(LedgerError::Io { path, cause }),
-            }
+        match durable::lock_within(LOCK_LIMIT, || file.try_lock())
+            .map_err(LedgerError::io(&path))?
+        {
+            true => Ok(file),
+            false => Err(LedgerError::Busy { path }),
         }
-        Err(LedgerError::Busy { path })
     }
 
     fn replace(&self, contents: &Contents) -> io::Result<()> {
-        // The lock makes one fixed name safe, so killed writers leave no growing litter.
-        let next = self.dir.join("ledger.next");
-        let mut file = File::create(&next)?;
-        file.write_all(contents.encode()?.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(next, self.path())?;
-        sync_dir(&self.dir)
+        durable::replace(&self.path(), &self.dir.join("ledger.next"), &contents.encode()?)
     }
 
     fn load(&self) -> Result<Contents, LedgerError> {
@@ -213,16 +205,4 @@ fn read_start(path: &Path, limit: u64) -> io::Result<(Vec<u8>, fs::Metadata)> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok((bytes, about))
-}
-
-/// Creates a folder and its parents so that they outlast a power cut.
-pub(crate) fn create_durably(dir: &Path) -> io::Result<()> {
-    let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.exists()).collect();
-    fs::create_dir_all(dir)?;
-    missing.into_iter().filter_map(Path::parent).try_for_each(sync_dir)
-}
-
-fn sync_dir(dir: &Path) -> io::Result<()> {
-    // The parent of a bare name is the empty path, which cannot be opened.
-    File::open(dir.join("."))?.sync_all()
 }

@@ -42,6 +42,10 @@ impl Commands {
         })
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+    }
+
     /// Takes over the event that `call` returned.
     fn queued(&mut self, call: &'static str, event: Result<*mut c_void, i32>) -> Result<(), Error> {
         let event = event.map_err(Error::of(call))?;

@@ -57,7 +57,7 @@ use crate::offload::Offload;
 use crate::{Code, DeviceKind, Format, Image, Offer, WorkerSpec};
 use objects::Context;
 use on_device::OnDevice;
-use on_host::OnHost;
+use on_host::{OnHost, Storage, works_in_place};
 use resources::{Resources, SharedContext};
 use std::sync::Arc;
 use tercet_core::Failure;
@@ -138,8 +138,16 @@ fn open(spec: &WorkerSpec, hash_on_device: bool) -> Result<Vec<Box<dyn Lane>>, F
         Ok(match &helpers {
             Some(helpers) => Box::new(Offload::new(OnDevice::new(resources, helpers)?, spec)?),
             None => {
-                let cores = Cores::new(spec)?;
-                Box::new(OnHost::new(resources, cores, spec.offer.kind == DeviceKind::Cpu))
+                let storage = match spec.offer.kind {
+                    DeviceKind::Cpu
+                        if pocl::is_pocl(locator) && works_in_place(&mut resources)? =>
+                    {
+                        Storage::Direct
+                    }
+                    DeviceKind::Cpu => Storage::Host,
+                    _ => Storage::Device,
+                };
+                Box::new(OnHost::new(resources, Cores::new(spec)?, storage))
             }
         })
     };

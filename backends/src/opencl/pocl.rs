@@ -17,10 +17,14 @@ pub(super) fn thread_settings(threads: usize) -> [(&'static str, String); 2] {
     ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"].map(|name| (name, threads.to_string()))
 }
 
+pub(super) fn is_pocl(platform: &str) -> bool {
+    platform.starts_with(PLATFORM)
+}
+
 /// Fails if `platform` is PoCL and cannot write its cache or start a process. PoCL itself gives no
 /// reason when that happens.
 pub(super) fn check_host(platform: &str) -> Result<(), Failure> {
-    if !platform.starts_with(PLATFORM) {
+    if !is_pocl(platform) {
         return Ok(());
     }
     // This follows PoCL's own rule, which is not quite XDG's.

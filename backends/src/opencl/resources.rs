@@ -227,6 +227,24 @@ impl Resources {
         })
     }
 
+    /// The host memory of `memory`, and of another buffer, once all queued work is done.
+    pub fn host_memory(
+        &mut self,
+        memory: Memory,
+        other: Option<Memory>,
+    ) -> Result<(&mut cpu::Buffer, Option<&cpu::Buffer>), Failure> {
+        self.enqueue(|commands, _| if commands.is_idle() { Ok(()) } else { commands.wait() })?;
+        let found = match other {
+            None => self.buffers.0.get_mut(&memory).and_then(|it| Some((it.host.as_mut()?, None))),
+            Some(other) if other == memory => None,
+            Some(other) => match self.buffers.0.get_disjoint_mut([&memory, &other]) {
+                [Some(own), Some(other)] => own.host.as_mut().zip(other.host.as_ref().map(Some)),
+                _ => None,
+            },
+        };
+        found.ok_or_else(|| Failure::invalid("the lane has no such buffer in the host's memory"))
+    }
+
     /// Swaps the allocations behind two handles, which must differ.
     pub fn swap(&mut self, [a, b]: [Memory; 2]) -> Result<(), Failure> {
         let [Some(a), Some(b)] = self.buffers.0.get_disjoint_mut([&a, &b]) else {

@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use tercet::{Policy, Runtime};
+use tercet::{Policy, Runtime, Tolerance};
 
 pub const ROUND: Duration = Duration::from_millis(60);
 const PAIR_FIRST: &str = "redundancy.replicas = 2";
@@ -22,10 +22,14 @@ pub enum Side {
     Three(Backend),
     /// Tercet with two lanes, and a third only if they differ.
     Pair(Backend),
+    /// Tercet on CUDA, with a tolerance for the kernel's floats.
+    Tolerant,
     /// Plain CUDA, run once with no protection.
     Once,
     /// Plain CUDA, run three times and compared on the GPU.
     Fused,
+    /// The same, with the three runs at once on three streams.
+    Streams,
     /// Plain CUDA, run three times and hashed on the host.
     CopyBack,
     Torch,
@@ -40,6 +44,8 @@ impl Side {
             Self::Pair(_) => "pair first",
             Self::Once => "CUDA, once",
             Self::Fused => "CUDA, 3 and compare",
+            Self::Streams => "CUDA, 3 streams and compare",
+            Self::Tolerant => "with a tolerance",
             Self::CopyBack => "3, host BLAKE3",
             Self::Torch => "PyTorch, 3 and equal",
             Self::Pocl => "PyOpenCL, 3 and hash",
@@ -129,11 +135,23 @@ impl Bench {
                     work,
                 )?));
             }
+            Side::Tolerant => {
+                let runtime = self.runtime(Backend::Cuda, "")?;
+                let kernel =
+                    runtime.kernel(Backend::Cuda.source(&work).tolerance(Tolerance::Ulp(4)))?;
+                return Ok(Box::new(TercetWork::with_kernel(
+                    &runtime,
+                    Backend::Cuda,
+                    work,
+                    kernel,
+                )?));
+            }
             Side::CopyBack => {
                 return Ok(Box::new(CopyBack::open(self.process(peer::CUDA)?, data)?));
             }
             Side::Once => (peer::CUDA, "once"),
             Side::Fused => (peer::CUDA, "fused"),
+            Side::Streams => (peer::CUDA, "streams"),
             Side::Torch => (peer::TORCH, "three"),
             Side::Pocl => (peer::POCL, "three"),
             Side::Hpx => (peer::HPX, "three"),

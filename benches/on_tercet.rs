@@ -16,13 +16,18 @@ use tercet::{
 pub enum Backend {
     Cuda,
     Native,
+    /// OpenCL on the CPU.
+    Pocl,
     Rust,
 }
 
 impl Backend {
     /// A runtime with the default policy, changed by the keys in `policy`.
     pub fn open(self, policy: &str) -> Result<Runtime> {
-        let devices = format!("{self:?}").to_lowercase();
+        let devices = match self {
+            Self::Pocl => "cpu,!native,!rust".into(),
+            _ => format!("{self:?}").to_lowercase(),
+        };
         match Runtime::builder()
             .policy(Policy::from_toml(policy)?)
             .devices(&devices)
@@ -42,7 +47,7 @@ impl Backend {
             (_, Task::Heat) => Source::portable(work.kernel(), kernels::HEAT),
             (_, Task::Matmul) => Source::cuda(work.kernel(), kernels::MATMUL).define("TILE", TILE),
             (Self::Cuda, _) => Source::cuda(work.kernel(), kernels::GPU),
-            (Self::Native, _) => Source::portable(work.kernel(), kernels::CPU),
+            (Self::Native | Self::Pocl, _) => Source::portable(work.kernel(), kernels::CPU),
             (Self::Rust, _) => Source::rust("churn", |call| {
                 let (x, y) = (call.input::<f32>(0)?, call.input::<f32>(1)?);
                 let (out, depth) = (call.output::<f32>(2)?, call.scalar(3)?);
@@ -81,7 +86,7 @@ impl TercetWork {
         Self::with_kernel(&self.runtime, self.backend, self.work, self.kernel.clone())
     }
 
-    fn with_kernel(
+    pub fn with_kernel(
         runtime: &Runtime,
         backend: Backend,
         work: Work,

@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
-const SOURCES: [(&str, &str); 17] = [
+const SOURCES: [(&str, &str); 18] = [
     ("gpu.cu", kernels::GPU),
     ("cpu.cl", kernels::CPU),
     ("groups.cl", kernels::GROUPS),
@@ -37,6 +37,7 @@ const SOURCES: [(&str, &str); 17] = [
     ("with_models.py", include_str!("peers/with_models.py")),
     ("with_pocl.py", include_str!("peers/with_pocl.py")),
     ("with_pocl_groups.py", include_str!("peers/with_pocl_groups.py")),
+    ("with_pocl_once.py", include_str!("peers/with_pocl_once.py")),
     ("with_ray.py", include_str!("peers/with_ray.py")),
     ("with_tercet.cpp", include_str!("peers/with_tercet.cpp")),
     ("with_tercet.py", include_str!("peers/with_tercet.py")),
@@ -53,6 +54,7 @@ pub const HPX: Program = "flags=$(pkg-config --cflags --libs hpx_application) &&
 pub const MODELS: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_models.py";
 pub const POCL: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl.py";
 pub const POCL_GROUPS: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl_groups.py";
+pub const POCL_ONCE: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_pocl_once.py";
 pub const RAY: Program = "exec \"${TERCET_TEST_PYTHON:-python3}\" with_ray.py";
 pub const TERCET_C: Program = "flags=$(pkg-config --cflags --libs tercet-static) && \
     c++ -O2 -std=c++17 -o with_tercet with_tercet.cpp $flags >&2 && exec ./with_tercet";

@@ -1,7 +1,8 @@
 // Hand-written CUDA. Each operation is one graph. peer.rs describes the protocol.
-//   once   one unprotected run
-//   fused  three runs in turn, and one kernel that compares all three outputs
-//   copy   one run of three, copied to its own pinned part of the shared file
+//   once     one unprotected run
+//   fused    three runs in turn, and one kernel that compares all three outputs
+//   streams  the same, with the three runs at once on three streams
+//   copy     one run of three, copied to its own pinned part of the shared file
 
 #define TILE 16
 #include "gpu.cu"
@@ -25,7 +26,8 @@ class Side {
     const Work &work;
     size_t bytes;
     unsigned quads, *differ, turn = 0;
-    cudaStream_t stream;
+    cudaStream_t stream, branches[3];
+    cudaEvent_t forked, joined[3];
     std::vector<float *> buffers, outputs;
     std::vector<cudaGraphExec_t> graphs;
     float *x, *y = nullptr;
@@ -38,7 +40,7 @@ class Side {
         return buffers.emplace_back(buffer);
     }
 
-    void run(float *out) {
+    void run(float *out, cudaStream_t stream) {
         unsigned count = work.count, blocks = (quads + 255) / 256;
         if (work.kernel == "saxpy") saxpy<<<blocks, 256, 0, stream>>>(x, y, out, count);
         if (work.kernel == "chain") chain<<<blocks, 256, 0, stream>>>(x, out, count);
@@ -51,6 +53,17 @@ class Side {
         }
         for (unsigned step = 0; work.kernel == "diagonal" && step < work.depth; step++)
             diagonal<<<32, 256, 0, stream>>>(out, step);
+    }
+
+    void run_at_once() {
+        if (work.kernel == "stencil") throw std::runtime_error("the stencil's runs share a buffer");
+        CHECK(cudaEventRecord(forked, stream));
+        for (int at = 0; at < 3; at++) {
+            CHECK(cudaStreamWaitEvent(branches[at], forked));
+            run(outputs[at], branches[at]);
+            CHECK(cudaEventRecord(joined[at], branches[at]));
+            CHECK(cudaStreamWaitEvent(stream, joined[at]));
+        }
     }
 
     template <class Launches> void capture(Launches launches) {
@@ -67,6 +80,11 @@ class Side {
     explicit Side(const Work &work) : work(work), bytes(4 * work.count), quads((work.count + 3) / 4) {
         bool in_place = work.kernel != "saxpy" && work.kernel != "churn" && work.kernel != "matmul";
         CHECK(cudaStreamCreate(&stream));
+        CHECK(cudaEventCreateWithFlags(&forked, cudaEventDisableTiming));
+        for (int at = 0; at < 3; at++) {
+            CHECK(cudaStreamCreate(&branches[at]));
+            CHECK(cudaEventCreateWithFlags(&joined[at], cudaEventDisableTiming));
+        }
         CHECK(cudaMallocHost(&differ, sizeof *differ));
         *differ = 0;
         x = allocate(work.part(0));
@@ -77,14 +95,15 @@ class Side {
             CHECK(cudaHostRegister(work.part(2), 3 * bytes, cudaHostRegisterDefault));
             for (int at = 0; at < 3; at++)
                 capture([&] {
-                    run(outputs[at]);
+                    run(outputs[at], stream);
                     cudaMemcpyAsync(work.part(2 + at), outputs[at], bytes, cudaMemcpyDeviceToHost, stream);
                 });
             return;
         }
         capture([&] {
-            for (float *out : outputs) run(out);
-            if (work.variant == "fused")
+            if (work.variant == "streams") run_at_once();
+            else for (float *out : outputs) run(out, stream);
+            if (work.variant != "once")
                 compare<<<(quads + 255) / 256, 256, 0, stream>>>(
                     (uint4 *)outputs[0], (uint4 *)outputs[1], (uint4 *)outputs[2], quads, differ);
         });
@@ -96,6 +115,9 @@ class Side {
         for (float *buffer : buffers) cudaFree(buffer);
         cudaFreeHost(differ);
         cudaStreamDestroy(stream);
+        cudaEventDestroy(forked);
+        for (auto branch : branches) cudaStreamDestroy(branch);
+        for (auto event : joined) cudaEventDestroy(event);
     }
 
     void operate() {

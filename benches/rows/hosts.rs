@@ -16,7 +16,7 @@ use crate::peer::{self, Data, Peer};
 use crate::table::{Line, Target, Unit};
 use crate::work::{Task, Work};
 use broker::Broker;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -47,7 +47,9 @@ pub fn run_role(role: &str) -> Result<()> {
         client.flush().await?;
         println!();
         while let Some(request) = requests.next().await {
-            client.publish(request.reply.ok_or("it was no request")?, request.payload).await?;
+            // A piece of an upload is only acknowledged.
+            let reply = request.payload.slice(..request.payload.len().min(MESSAGE.len()));
+            client.publish(request.reply.ok_or("it was no request")?, reply).await?;
         }
         Ok(())
     })
@@ -188,6 +190,23 @@ pub fn upload(bench: &mut Bench, bytes: usize) -> Result<()> {
         Unit::Bytes,
         peaks.into_iter().fold(0.0, f64::max),
     ));
-    bench.report(Line::new("to each of three", Unit::BytesPerSecond, bytes as f64 / seconds));
+    let line = Line::new("to each of three", Unit::BytesPerSecond, bytes as f64 / seconds);
+    let plain = bytes as f64 / plain_upload(&broker, values.into())?;
+    bench.report(line.against("the bare broker", plain).target(Target::AtLeast(0.7)));
     Ok(())
+}
+
+/// The seconds that it takes to send the bytes to each of three responders, in Tercet's pieces and
+/// with its window, unchecked and unencrypted.
+fn plain_upload(broker: &Broker, bytes: bytes::Bytes) -> Result<f64> {
+    let (_responders, runtime) = (ThreeProcesses::start("responder", broker)?, single_threaded()?);
+    let client = runtime.block_on(async_nats::connect(broker.url()))?;
+    let send = |name| {
+        let pieces = bytes.chunks(256 << 10).map(|piece| bytes.slice_ref(piece));
+        let client = &client;
+        let requests = stream::iter(pieces.map(move |piece| client.request(name, piece)));
+        requests.buffered(16).try_for_each(async |_| Ok(()))
+    };
+    let [a, b, c] = NAMES;
+    timed(|| Ok(runtime.block_on(async { tokio::try_join!(send(a), send(b), send(c)) })?))
 }

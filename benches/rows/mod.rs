@@ -12,10 +12,11 @@ mod footprint;
 mod functions;
 mod groups;
 pub mod hosts;
+mod opencl;
 mod scale;
 mod transfers;
 
-use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Three, Torch};
+use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Streams, Three, Tolerant, Torch};
 use crate::bench::{Bench, Side};
 use crate::error::Result;
 use crate::on_tercet::Backend::{Cuda, Native, Rust};
@@ -61,10 +62,10 @@ pub fn all() -> Vec<Row> {
     let stencil = Work::new(Stencil, 4 * STENCIL_WIDTH * 4 * PERIOD).depth(1000);
     let diagonal = Work::new(Diagonal, 4 * MATRIX_SIDE * MATRIX_SIDE).depth(1000);
 
-    let small = |faster| [(gpu, Torch, Faster(faster)), (gpu, Fused, Target::None)];
+    let small = |faster| [(gpu, Torch, Faster(faster)), (gpu, Fused, AtMost(2.0)), (gpu, Streams, AtMost(2.0))];
     let large = [
         (gpu, CopyBack, Faster(30.0)), (gpu, Torch, AtMost(1.1)), (gpu_pair, Torch, Faster(1.4)),
-        (gpu, Fused, Target::None),
+        (gpu, Fused, Target::None), (gpu, Streams, Target::None), (Tolerant, gpu, AtMost(1.5)),
     ];
     let pocl = [(cpu, Pocl, Faster(2.0))];
     let example = [(cpu, Pocl, Target::None)];
@@ -83,8 +84,8 @@ pub fn all() -> Vec<Row> {
         row(&format!("cpu/groups/{kernel}"), move |bench| groups::against_pocl(bench, work))
     };
     vec![
-        compare("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Fused, Faster(2.0))]),
-        compare("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
+        compare("gpu/32-blocks/100us", blocks_32(24_000), &[(gpu, Streams, AtMost(1.1)), (gpu, Fused, Faster(2.0))]),
+        compare("gpu/32-blocks/1ms", blocks_32(240_000), &[(gpu, Streams, AtMost(1.1)), (gpu, Fused, Faster(2.7)), (gpu, Once, AtMost(1.15))]),
         compare("gpu/compute-bound", Work::new(Churn, 16 * MIB).depth(6000), &[(gpu, Once, AtMost(3.05)), (gpu_pair, Once, AtMost(2.05))]),
         compare("gpu/saxpy/4KiB", saxpy(4 * KIB), &small(3.0)),
         compare("gpu/saxpy/100004B", saxpy(100_004), &small(2.0)),
@@ -92,13 +93,13 @@ pub fn all() -> Vec<Row> {
         compare("gpu/saxpy/256MiB", saxpy(256 * MIB), &large),
         compare("gpu/in-place/4KiB", chain(4 * KIB), &[(gpu, Torch, Faster(3.0))]),
         compare("gpu/in-place/1MiB", chain(MIB), &[(gpu, Torch, Faster(2.0))]),
-        compare("gpu/in-place/256MiB", chain(256 * MIB), &[(gpu, CopyBack, Faster(20.0)), (gpu, Torch, AtMost(1.1))]),
+        compare("gpu/in-place/256MiB", chain(256 * MIB), &[(gpu, CopyBack, Faster(20.0)), (gpu, Torch, AtMost(1.1)), (gpu, Fused, Target::None)]),
         compare("gpu/sequence/stencil", stencil, &[(gpu, Once, AtMost(3.1))]),
-        compare("gpu/sequence/diagonal", diagonal, &[(gpu, Once, AtMost(3.1))]),
-        compare("gpu/matmul/1001x1001", Work::plane(Matmul, 1001, 1001), &[(gpu, Once, Target::None), (gpu, Fused, Target::None)]),
+        compare("gpu/sequence/diagonal", diagonal, &[(gpu, Once, AtMost(3.1)), (gpu, Streams, Target::None)]),
+        compare("gpu/matmul/1001x1001", Work::plane(Matmul, 1001, 1001), &[(gpu, Once, Target::None), (gpu, Fused, Target::None), (gpu, Streams, Target::None)]),
         row("gpu/blake3/cuda", |bench| transfers::hash_rate(bench, "cuda", 1.6e12)),
         row("gpu/blake3/opencl", |bench| transfers::hash_rate(bench, "opencl", 1.3e12)),
-        row("gpu/transfer", move |bench| transfers::transfer(bench, Cuda, saxpy(256 * MIB))),
+        row("gpu/transfer", move |bench| transfers::transfer(bench, Cuda, saxpy(1024 * MIB))),
         row("gpu/control-loop", move |bench| transfers::control_loop(bench, Cuda, saxpy(64 * KIB))),
         row("gpu/urgent-loop", concurrency::loop_on_gpu),
         row("gpu/in-flight/4KiB", move |bench| concurrency::in_flight_on_gpu(bench, saxpy(4 * KIB), AtMost(1.0))),
@@ -128,6 +129,8 @@ pub fn all() -> Vec<Row> {
         in_groups("reduction", 4 * MIB, [4 * MIB, 16 * KIB], [4 * MIB, 1], [256, 1]),
         in_groups("scan", 2 * MIB, [2 * MIB; 2], [2 * MIB, 1], [256, 1]),
         in_groups("filter", 1024, [4 * MIB; 2], [1024; 2], [256, 1]),
+        row("cpu/opencl/stencil", opencl::stencil),
+        row("cpu/opencl/convolution", opencl::convolution),
         compare("cpu/rust/200us", task(200), &hpx),
         compare("cpu/rust/2ms", task(2000), &hpx),
         row("cpu/transfer", move |bench| transfers::transfer(bench, Native, saxpy(64 * MIB))),

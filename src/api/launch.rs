@@ -3,10 +3,10 @@
 use super::buffer::{Operand, RawBuffer};
 use super::inner::RuntimeInner;
 use super::kernel::Kernel;
-use super::operation::{CallOptions, Operation, Outcome};
+use super::operation::{CallOptions, Operation, Outcome, refusing_calls};
 use super::runtime::Runtime;
 use super::typed_buffer::Buffer;
-use crate::driver::{Check, Submission};
+use crate::driver::Submission;
 use crate::error::{Error, Result};
 use crate::memory::Bytes;
 use crate::receipt::Receipt;
@@ -365,7 +365,7 @@ impl<'a> Sequence<'a> {
     /// Shows the outputs to `check` after the vote and before the commit. If it refuses them, the
     /// launch fails with `kernel_reported` and every buffer stays as it was. This catches what no
     /// vote can: a wrong answer that all lanes share. It runs on another thread, within the
-    /// launch's deadline, and must not call the runtime. If a sequence and its launches have several
+    /// launch's deadline, and its blocking calls on the runtime are refused. If a sequence and its launches have several
     /// checks, each sees the outputs of the whole sequence, and all must accept them.
     pub fn accept(
         mut self,
@@ -393,9 +393,9 @@ impl<'a> Sequence<'a> {
         {
             return Err(mistake.into());
         }
-        let check = (!self.checks.is_empty()).then(|| -> Check {
+        let check = (!self.checks.is_empty()).then(|| {
             self.sequence.require_review();
-            Box::new(|written| {
+            refusing_calls(&self.runtime.shared, |written| {
                 let outputs = Outputs(written);
                 self.checks.into_iter().try_for_each(|check| check(&outputs))
             })

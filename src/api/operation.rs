@@ -1,10 +1,11 @@
 //! One call on its way through the queue, waited for by a thread or polled as a future.
 
-use crate::driver::{Driver, Given, RecordCell, SharedDriver, Submission};
+use crate::driver::{Check, Driver, Given, RecordCell, SharedDriver, Submission, Written};
 use crate::error::{Error, Result};
 use crate::memory::{Bytes, Hashed};
 use crate::receipt::Receipt;
 use smallvec::SmallVec;
+use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -12,6 +13,31 @@ use std::time::{Duration, Instant};
 use tercet_core::{BufferId, Call, Ticket};
 use tercet_policies::Priority;
 use tracing::Span;
+
+thread_local! {
+    /// The address of the driver whose acceptance check this thread is running, or 0.
+    static CHECKING_FOR: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Wraps an acceptance check, so that its calls on `shared` are refused. They might wait for the
+/// launch that is waiting for the check.
+pub(super) fn refusing_calls(
+    shared: &Arc<SharedDriver>,
+    check: impl FnOnce(Written) -> Result<(), String> + Send + 'static,
+) -> Check {
+    struct Reset;
+    impl Drop for Reset {
+        fn drop(&mut self) {
+            CHECKING_FOR.set(0);
+        }
+    }
+    let address = Arc::as_ptr(shared).addr();
+    Box::new(move |written| {
+        let _reset = Reset;
+        CHECKING_FOR.set(address);
+        check(written)
+    })
+}
 
 /// What a call that succeeded gives.
 pub(crate) struct Outcome {
@@ -115,6 +141,11 @@ impl<'a> Operation<'a> {
 
     pub fn wait(&mut self) -> Result<Outcome> {
         let Self { shared, called, deadline, .. } = *self;
+        if CHECKING_FOR.get() == Arc::as_ptr(shared).addr() {
+            let message =
+                "an acceptance check cannot call the runtime; use the outputs that it is given";
+            return Err(Error::invalid(message));
+        }
         let _entered = self.span.clone().entered();
         let step = |driver: &mut Driver, now, waker: Option<&Waker>| self.step(driver, now, waker);
         shared.block_unless_interrupted(called, deadline, step).unwrap_or_else(|| {

@@ -38,7 +38,7 @@ pub(crate) use calls::{Given, RecordCell, Submission};
 pub(crate) use kernels::KernelCode;
 pub(crate) use ledger_view::Unwritten;
 pub(crate) use observer::SensorReport;
-pub(crate) use order::Check;
+pub(crate) use order::{Check, Written};
 pub(crate) use shared::SharedDriver;
 pub(crate) use state::{Driver, Handle};
 

@@ -99,6 +99,11 @@ fn an_acceptance_check_sees_the_outputs_before_they_commit() {
         ErrorKind::KernelReported,
     );
 
+    let state = chain.state.clone();
+    let reads_its_buffer = move |_: &_| state.read().map(drop).map_err(|it| it.to_string());
+    let refusal = chain.launch().accept(reads_its_buffer).run().unwrap_err();
+    assert!(refusal.message().contains("cannot call the runtime"), "{refusal}");
+
     let (state, key, seen) =
         (chain.state.clone(), chain.key.clone(), Arc::new(Mutex::new(Vec::new())));
     let sink = Arc::clone(&seen);

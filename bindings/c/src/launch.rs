@@ -39,6 +39,11 @@ impl tercet_arg {
     /// # Safety
     /// It was made by `tercet_accept`, and its pointers are null or valid.
     unsafe fn acceptance_check(&self) -> Result<AcceptanceCheck> {
+        if self.size == 0 && !self.data.is_null() {
+            let message =
+                "an acceptance check gets a copy of its context, so give the context's size";
+            return Err(Error::invalid(message));
+        }
         // SAFETY: `tercet_accept` puts a function's address, or zero, at the start of `value`.
         unsafe {
             let function = self.value.as_ptr().cast::<tercet_acceptance_check>().read_unaligned();

@@ -75,6 +75,8 @@ static void a_refused_result_is_not_committed(void) {
 
     rule.buffer = unused;
     FAILS(run_add(0, &check), TERCET_KERNEL_REPORTED, "does not write this buffer");
+    check = tercet_accept(within, &rule, 0);
+    FAILS(run_add(0, &check), TERCET_INVALID_INPUT, "give the context's size");
     check = tercet_accept(NULL, NULL, 0);
     FAILS(run_add(0, &check), TERCET_INVALID_INPUT, "`check` is NULL");
     close_runtime();

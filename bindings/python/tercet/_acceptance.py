@@ -19,10 +19,13 @@ class Outputs:
 
     def __getitem__(self, buffer: Buffer) -> NDArray[Any]:
         """What `buffer` will hold if the launch commits. A resizable buffer comes flat."""
-        contents = isinstance(buffer, Buffer) and self._native.contents(buffer._native)
-        if not contents:
-            name = getattr(buffer, "name", buffer)
-            raise InvalidInputError(f"{name!r} is not a buffer that the launch writes")
+        if not isinstance(buffer, Buffer):
+            raise InvalidInputError(
+                f"index the outputs with a buffer, not with this {type(buffer).__name__}"
+            )
+        contents = self._native.contents(buffer._native)
+        if contents is None:
+            raise InvalidInputError(f"the launch does not write `{buffer.name}`")
         shape = buffer._shape
         if shape is None:
             shape = (contents.size() // buffer.dtype.itemsize,)

@@ -75,8 +75,8 @@ class Launch:
     def __init__(self, native: _native.Launch) -> None:
         self._native = native
 
-    def accept(self, check: Check) -> "Launch":
-        """The same launch, with a check of its outputs after the vote and before the commit.
+    def with_check(self, check: Check) -> "Launch":
+        """A copy of the launch, with a check of its outputs after the vote and before the commit.
 
         Unless `check(outputs)` returns True, the launch raises `KernelReportedError` and every
         buffer stays as it was. The check runs on another thread, within the launch's deadline, and

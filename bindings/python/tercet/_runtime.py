@@ -5,6 +5,7 @@ import json
 import math
 import operator
 import os
+import re
 import sys
 import warnings
 import weakref
@@ -173,6 +174,11 @@ class Runtime:
     ) -> Kernel:
         """Places a kernel and builds it. Each keyword is as in a job file."""
         sources = {"portable": portable, "opencl": opencl, "cuda": cuda}
+        for kind, text in sources.items():
+            if isinstance(text, str) and re.fullmatch(r"[^\n{;]*\.(cl|cu)", text):
+                raise InvalidInputError(
+                    f"a str is taken as source code; for a file, give `{kind}=Path({text!r})`"
+                )
         forms = {
             kind: it.encode() if isinstance(it, str) else it
             for kind, it in sources.items()

@@ -85,7 +85,7 @@ with rt.inject("bitflip:lane=1"):
 
 def test_a_refused_result_is_not_committed_however_the_launch_is_run(rt, add):
     y, into = rt.zeros((1, 2), np.int32), np.full((1, 2), -1, np.int32)
-    checked = step(rt, add, y, 3).accept(lambda outputs: outputs[y][0, 1] <= 5)
+    checked = step(rt, add, y, 3).with_check(lambda outputs: outputs[y][0, 1] <= 5)
     checked.run()
 
     async def awaited():
@@ -109,11 +109,13 @@ def test_a_refused_result_is_not_committed_however_the_launch_is_run(rt, add):
         (lambda outputs, y, x: None, "returned NoneType"),
         (lambda outputs, y, x: "too hot", "returned str"),
         (lambda outputs, y, x: outputs[y] < 9, "returned ndarray"),
+        (lambda outputs, y, x: outputs["y"], "with a buffer, not with this str"),
+        (lambda outputs, y, x: y.numpy(), "cannot call the runtime"),
         (lambda outputs, y, x: 1 / 0, "ZeroDivisionError"),
         (lambda outputs, y, x: sys.exit(0), "SystemExit"),
         (
             lambda outputs, y, x: outputs[x],
-            "'x' is not a buffer that the launch writes",
+            "does not write `x`",
         ),
     ],
 )
@@ -121,22 +123,22 @@ def test_only_true_accepts(rt, add, check, words):
     x, y = rt.zeros(2, np.int32, "x"), rt.zeros(2, np.int32)
     launch = add.launch(x, tercet.inout(y), 1, global_size=2)
     with pytest.raises(tercet.KernelReportedError, match=words):
-        launch.accept(lambda outputs: check(outputs, y, x)).run()
+        launch.with_check(lambda outputs: check(outputs, y, x)).run()
     assert y.numpy().tolist() == [0, 0]
 
 
 def test_a_check_cannot_outlast_the_deadline_or_change_the_result(rt, add):
     y, release = rt.zeros(2, np.int32), threading.Event()
     with pytest.raises(tercet.DeadlineError):
-        rt.cycle(0.5).run(step(rt, add, y).accept(lambda _: release.wait()))
+        rt.cycle(0.5).run(step(rt, add, y).with_check(lambda _: release.wait()))
     release.set()
 
-    step(rt, add, y).accept(lambda outputs: outputs[y].fill(9) is None).run()
+    step(rt, add, y).with_check(lambda outputs: outputs[y].fill(9) is None).run()
     assert y.numpy().tolist() == [1, 1]
 
 
 def test_a_check_sees_a_resizable_output(rt):
     doubled, y, seen = rt.protect(lambda x: x * 2), rt.resizable(np.int32), []
     launch = doubled.launch(np.int32([[1, 2], [3, 4]]), tercet.out(y))
-    launch.accept(lambda outputs: seen.extend(outputs[y]) is None).run()
+    launch.with_check(lambda outputs: seen.extend(outputs[y]) is None).run()
     assert seen == [2, 4, 6, 8]

@@ -208,3 +208,8 @@ def test_a_receipt_records_device_floats(rt: tercet.Runtime) -> None:
         add = rt.kernel("add", portable=ADD, device_floats=accepted)
         receipt = add(x, tercet.inout(y), 1, global_size=2)
         assert receipt.report.get("device_floats", False) is accepted
+
+
+def test_a_file_name_given_as_source_is_refused_with_advice(rt):
+    with pytest.raises(tercet.InvalidInputError, match=r"Path\('../heater.cl'\)"):
+        rt.kernel("heater", portable="../heater.cl")

@@ -82,10 +82,11 @@ fn describe(summary: &Summary) -> String {
     let Summary { records: 1.., runs, open_runs, launches, routine, degraded, .. } = summary else {
         return String::new();
     };
+    let other = launches.saturating_sub(routine.saturating_add(*degraded));
     let mut text = extent(summary)
         + &format!(
             "\nruns: {runs}; killed or still running: {open_runs}\n\
-             launches: {launches}; routine: {routine}; degraded: {degraded}\n"
+             launches: {launches}; routine: {routine}; degraded: {degraded}; other: {other}\n"
         );
     for (id, reason) in &summary.out_of_service {
         text += &plain(&format!("out of service at the end: {id} ({reason})"));

@@ -4,6 +4,7 @@ A request has the kernel, the image's side, its launches, and how often to do th
 has the processor seconds for one time, and the result's checksum.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
+# One thread takes the least processor time. PoCL renamed this setting in version 4.
+os.environ.update(POCL_MAX_PTHREAD_COUNT="1", POCL_CPU_MAX_CU_COUNT="1")
 POCL = next(p for p in cl.get_platforms() if "Portable" in p.name)
 context = cl.Context(POCL.get_devices()[:1])
 queue = cl.CommandQueue(context)

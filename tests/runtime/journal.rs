@@ -147,10 +147,13 @@ fn memory_descriptors_and_disk_stay_flat_through_faults_restarts_and_rotation() 
     let (folder, launches) = (tempfile::tempdir().unwrap(), setting("TERCET_TEST_SOAK", 3000));
     let more = "journal.size = '1MiB'\nquarantine = { strikes = 16, window = '1ms' }";
     let (mut footprints, mut faults) = (Vec::new(), 0);
-    for _runtime in 0..2 {
+    // One runtime makes half of the launches, and many short ones the rest.
+    let restarts = (launches / 50_000).max(4);
+    let short_runs = std::iter::repeat_n((1, launches / 2 / restarts), restarts as usize);
+    for (parts, each) in [(5, launches / 10)].into_iter().chain(short_runs) {
         let mut chain = Chain::of(open("native", &policy(folder.path(), more)), 4);
-        for _part in 0..5 {
-            for launch in 0..launches / 10 {
+        for _part in 0..parts {
+            for launch in 0..each {
                 if launch % (launches / 750).min(1000) == 0 {
                     chain.rt.clear_faults();
                     let kind = if faults % 100 == 99 { "crash" } else { "bitflip" };
@@ -168,7 +171,9 @@ fn memory_descriptors_and_disk_stay_flat_through_faults_restarts_and_rotation() 
     }
     println!("{faults} faults; KiB, descriptors and bytes on disk: {footprints:?}");
     assert!(sound(folder.path()).rotated);
-    let (early, late) = (footprints[2], footprints[9]);
-    assert!(late.0 < early.0 + 4096 && late.1 <= early.1 + 4, "{footprints:?}");
+    let (long, short) = footprints.split_at(5);
+    for (early, late) in [(long[1], long[4]), (short[short.len() / 4], short[short.len() - 1])] {
+        assert!(late.0 < early.0 + 4096 && late.1 <= early.1 + 4, "{footprints:?}");
+    }
     assert!(footprints.iter().all(|it| it.2 <= 1 << 20), "{footprints:?}");
 }

@@ -280,7 +280,7 @@ impl Parameters {
 }
 
 /// Fault injection for bindings, whose functions exist in every build. Without the `inject` feature
-/// each call gives [`no_injection`].
+/// each call gives [`faults::no_injection`].
 pub mod faults {
     use crate::{Blame, Error, ErrorKind, Result, Runtime};
 

@@ -119,9 +119,12 @@ impl Backend for Cuda {
     }
 
     fn environment(&self, spec: &WorkerSpec) -> Vec<(&'static str, String)> {
-        // Streams beyond this number, 8 by default, share hardware queues and wait for each other.
+        // A context's streams beyond this number, 8 by default, share hardware queues and wait for
+        // each other. On a partition each queue has a context of its own, and more hardware queues
+        // for every one of those would make a worker take four times as long to start.
         let connections = ("CUDA_DEVICE_MAX_CONNECTIONS", "32".into());
-        (spec.queues > 1).then_some(connections).into_iter().collect()
+        let shares_a_context = !spec.partitioned || spec.lanes < 2;
+        (spec.queues > 1 && shares_a_context).then_some(connections).into_iter().collect()
     }
 
     fn languages_for(&self, architecture: &str) -> &'static [Language] {

@@ -6,7 +6,7 @@
 //! | File | Job |
 //! |---|---|
 //! | **Running** | |
-//! | `queue` | One lane's buffers and kernels. [`Offload`](crate::offload::Offload) makes a lane of it |
+//! | `queue/` | One lane's buffers and kernels. [`Offload`](crate::offload::Offload) makes a lane of it |
 //! | `stream`, `launch`, `graphs` | Batches launches, replays them as graphs, and waits for them |
 //! | `transfers`, `pinned` | Copies to and from the host |
 //! | `heap`, `free_list` | Device memory |

@@ -1,37 +1,34 @@
-//! The [`Queue`] of one CUDA lane: its buffers and kernels, and the work that it queues.
+//! The [`Queue`] of one CUDA lane: its buffers, and the work that it queues.
+//!
+//! `opening` makes a lane's queues, and `programs` loads their kernels.
+
+mod opening;
+mod programs;
 
 use super::compiler::Compiler;
-use super::context::LaneContext;
 use super::device::Device;
 use super::driver::call;
 use super::heap::{Block, Heap};
 use super::kernel::{Function, LoadedKernel};
 use super::launch::Launch;
-use super::lock;
 use super::modules::Modules;
 use super::pinned::Pinned;
 use super::stream::Stream;
 use super::transfers::{SMALL, Transfers};
-use crate::compile::CompileFor;
 use crate::kernel::checks::{QueuedChecks, Record};
-use crate::lane::ExportHandle;
 use crate::lane::{
-    Binding, CopyDirection, Directory, Lane, Memory, Program, Programs, QueueOpener, SharedSlab,
-    TestKernel, URGENT_QUEUE, VariableCopy, no_half, no_sharing,
+    Binding, Directory, ExportHandle, Memory, Program, Programs, QueueOpener, SharedSlab,
+    no_sharing,
 };
-use crate::offload::{GROUP, Helper, LenOf, Offload, Queue, RECORD_LEN, RESULTS_LEN, TAG_AT};
-use crate::offload::{bind, queue_reset};
-use crate::test_kernel::{self, PARTS};
-use crate::{AddressSpace, CallSite};
-use crate::{Code, Image, Prebuilt, StagingMemory, WorkerSpec};
+use crate::offload::{GROUP, Helper, LenOf, Queue, RECORD_LEN, TAG_AT, bind, queue_reset};
+use crate::{AddressSpace, CallSite, StagingMemory, WorkerSpec};
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::os::fd::BorrowedFd;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
-use tercet_core::{Failure, Limits, Range, Variable};
+use tercet_core::{Failure, Range};
 use tercet_lang::launch::LOCAL_ALIGNMENT;
-use tercet_voter::Digest;
 
 /// The completion tag. It never changes, so that a graph can be replayed as it is; instead the host
 /// clears the records' tags before each launch.
@@ -84,49 +81,6 @@ fn no_kernel() -> Failure {
 }
 
 impl CudaQueue {
-    /// Opens a lane's queue with this index.
-    pub fn open(
-        worker: &Arc<WorkerResources>,
-        context: LaneContext,
-        half: Option<LaneContext>,
-        (directory, modules): (Directory<Block>, Arc<Modules>),
-        index: u8,
-    ) -> Result<Box<dyn Lane>, Failure> {
-        let spin = worker.spec.spins_on(index);
-        let stream = |context| Stream::new(context, spin, index == URGENT_QUEUE);
-        let (other_stream, stream) = (half.map(stream).transpose()?, stream(context)?);
-        let code = (Digest::of(&worker.helpers), test_kernel::SYMBOL.into());
-        let (helpers, [reset, compare, inspect, test]) =
-            modules.load((&code, &worker.helpers), true, |module| {
-                let helper = |helper: Helper| module.function(helper.symbol());
-                let (reset, compare) = (helper(Helper::Reset)?, helper(Helper::Compare)?);
-                Ok([reset, compare, helper(Helper::Inspect)?, module.function(&code.1)?])
-            })?;
-        let (results, transfers) = (Pinned::new(RESULTS_LEN)?, Transfers::new()?);
-        let queue = Self {
-            worker: Arc::clone(worker),
-            directory,
-            modules,
-            stream,
-            other_stream,
-            on_half: false,
-            heap: Heap::new(worker.device),
-            buffers: BTreeMap::from([(RESULTS.0, results.block), (BOUNCE.0, transfers.bounce())]),
-            last_handle: BOUNCE.0,
-            reset,
-            compare,
-            inspect,
-            kernels: BTreeMap::from([(TEST_KERNEL.0, LoadedKernel::plain(code, helpers, test))]),
-            record: Pinned::new(size_of::<Record>())?,
-            queued_checks: QueuedChecks::default(),
-            results,
-            transfers,
-            exports: None,
-            slabs: BTreeMap::new(),
-        };
-        Ok(Box::new(Offload::new(queue, &worker.spec)?))
-    }
-
     fn block(&self, memory: Memory) -> Result<&Block, Failure> {
         self.buffers.get(&memory.0).ok_or_else(|| Failure::invalid("the lane has no such buffer"))
     }
@@ -151,68 +105,6 @@ impl CudaQueue {
             }
         }
         Ok(launch)
-    }
-}
-
-impl Programs for CudaQueue {
-    fn variables_of(&self, prebuilt: &Prebuilt) -> Vec<Variable> {
-        super::variables::of_image(prebuilt.format, &prebuilt.image)
-    }
-
-    fn compile(&mut self, code: &Code, consumer: CompileFor<'_>) -> Result<Image, Failure> {
-        self.worker.compiler.compile(code, consumer)
-    }
-
-    fn load(&mut self, image: &Image) -> Result<(Program, Limits), Failure> {
-        self.stream.context.make_current()?;
-        // The limits must hold on both streams.
-        let own = self.other_stream.as_ref().filter(|_| self.on_half).unwrap_or(&self.stream);
-        let loaded = (&*self.modules, self.kernels.values());
-        let (kernel, limits) =
-            LoadedKernel::load(image, loaded, self.worker.device, own.context.multiprocessors)?;
-        self.last_handle += 1;
-        self.kernels.insert(self.last_handle, kernel);
-        Ok((Program(self.last_handle), limits))
-    }
-
-    fn unload(&mut self, program: Program) {
-        if let Some(LoadedKernel { module, .. }) = self.kernels.remove(&program.0)
-            && self.stream.try_drain()
-        {
-            self.stream.forget_graphs();
-            self.other_stream.iter_mut().for_each(Stream::forget_graphs);
-            // SAFETY: the streams are idle, no graph is left, and the function's handle is gone.
-            unsafe { self.modules.release(module) };
-        }
-    }
-
-    fn test_kernels(&self) -> Vec<TestKernel> {
-        vec![TestKernel::for_units(TEST_KERNEL, PARTS, self.stream.context.multiprocessors)]
-    }
-
-    fn copy_variable(&mut self, copy: VariableCopy<'_>) -> Result<(), Failure> {
-        self.stream.submit()?;
-        let LoadedKernel { module, .. } =
-            self.kernels.get(&copy.program.0).ok_or_else(no_kernel)?;
-        let (variable, buffer) =
-            (module.address(copy.variable)?, self.block(copy.memory)?.writable);
-        let (to, from) = match copy.way {
-            CopyDirection::ToVariable => (variable, buffer),
-            CopyDirection::ToBuffer => (buffer, variable),
-        };
-        let (len, stream) = (copy.variable.size as usize, self.stream.context.stream.0);
-        // SAFETY: the variable and the buffer were both checked to have that many bytes.
-        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, len, stream)) }?)
-    }
-
-    fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {
-        if on_half != self.on_half {
-            let other = self.other_stream.as_mut().ok_or_else(no_half)?;
-            self.stream.drain()?;
-            std::mem::swap(&mut self.stream, other);
-            self.on_half = on_half;
-        }
-        Ok(())
     }
 }
 
@@ -280,28 +172,7 @@ impl Queue for CudaQueue {
     }
 
     fn queue_opener(&self) -> Option<QueueOpener> {
-        let (worker, directory) = (Arc::clone(&self.worker), self.directory.clone());
-        let (device, partition) = (worker.device, self.stream.context.partition);
-        // On a partition, each queue has its own context, so synchronizing one waits for no other.
-        let context = move |index| device.context(partition, index == URGENT_QUEUE);
-        // Making a context waits for every kernel on the device, so it is done before any runs.
-        let contexts = (1..worker.spec.queues).map(|index| (index, context(index)));
-        let contexts = Mutex::new(contexts.collect::<BTreeMap<_, _>>());
-        let modules = Arc::clone(&self.modules);
-        let open = move |index| {
-            let made = lock(&contexts).remove(&index);
-            let own = (directory.for_queue(index), Arc::clone(&modules));
-            Self::open(&worker, made.unwrap_or_else(|| context(index))?, None, own, index)
-        };
-        let opened = Mutex::new(BTreeMap::new());
-        Some(Box::new(move |index| {
-            let mut opened = lock(&opened);
-            // Opening a queue stalls the launches of all others, so none is left for later.
-            for other in (1..URGENT_QUEUE).filter(|_| index == URGENT_QUEUE) {
-                opened.entry(other).or_insert_with(|| open(other).ok());
-            }
-            opened.insert(index, None).flatten().map_or_else(|| open(index), Ok)
-        }))
+        Some(self.opener())
     }
 
     fn copy_from_queue(

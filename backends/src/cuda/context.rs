@@ -41,6 +41,15 @@ impl LaneContext {
         }
     }
 
+    /// Puts a copy between two addresses of the device on the stream.
+    ///
+    /// # Safety
+    /// Both must have `len` bytes until the copy is done.
+    pub unsafe fn copy(&self, to: u64, from: u64, len: u64) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, len as usize, self.stream.0)) }
+    }
+
     /// Makes the context current on this thread.
     pub fn make_current(&self) -> Result<(), Error> {
         // SAFETY: the context is never destroyed.

@@ -185,10 +185,10 @@ impl Queue for CudaQueue {
         let to = self.block(memory)?.writable;
         self.stream.submit()?;
         self.directory.copy_from(index, from, |from| {
-            let (len, stream) = (len.min(from.len) as usize, self.stream.context.stream.0);
+            let len = len.min(from.len);
             // SAFETY: both hold `len` bytes, and the directory keeps the other block mapped until
             // the stream is idle.
-            unsafe { call!(cuMemcpyDtoDAsync_v2(to, from.readable, len, stream)) }?;
+            unsafe { self.stream.context.copy(to, from.readable, len) }?;
             Ok(self.stream.wait_until_idle()?)
         })
     }
@@ -209,15 +209,10 @@ impl Queue for CudaQueue {
         // A descriptor that the driver cannot use does this worker no harm, whatever the error.
         let from = self.heap.import(from, to.padding_before + to.len, false);
         let from = from.ok_or_else(|| Failure::unsupported("it is gone"))?;
-        let (len, stream) = (len as usize, self.stream.context.stream.0);
         // SAFETY: both slabs hold `len` bytes, and the imported one goes once the stream is idle.
         unsafe {
-            let copied = call!(cuMemcpyDtoDAsync_v2(
-                to.writable,
-                from.readable + to.padding_before,
-                len,
-                stream
-            ));
+            let copied =
+                self.stream.context.copy(to.writable, from.readable + to.padding_before, len);
             self.stream.drain()?;
             self.heap.release(from);
             Ok(copied?)
@@ -240,9 +235,9 @@ impl Queue for CudaQueue {
             }
         };
         let (to, from) = if slab.is_outbound { (shared, own) } else { (own, shared) };
-        let (len, stream) = (len.min(shared.len) as usize, self.stream.context.stream.0);
+        let len = len.min(shared.len);
         // SAFETY: both hold `len` bytes, and the slab stays mapped.
-        unsafe { call!(cuMemcpyDtoDAsync_v2(to.writable, from.readable, len, stream)) }?;
+        unsafe { self.stream.context.copy(to.writable, from.readable, len) }?;
         Ok(if slab.is_outbound { self.stream.drain() } else { Ok(()) }?)
     }
 

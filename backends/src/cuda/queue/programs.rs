@@ -2,7 +2,6 @@
 
 use super::{CudaQueue, TEST_KERNEL, no_kernel};
 use crate::compile::CompileFor;
-use crate::cuda::driver::call;
 use crate::cuda::kernel::LoadedKernel;
 use crate::cuda::stream::Stream;
 use crate::cuda::variables;
@@ -57,9 +56,8 @@ impl Programs for CudaQueue {
             CopyDirection::ToVariable => (variable, buffer),
             CopyDirection::ToBuffer => (buffer, variable),
         };
-        let (len, stream) = (copy.variable.size as usize, self.stream.context.stream.0);
         // SAFETY: the variable and the buffer were both checked to have that many bytes.
-        Ok(unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, len, stream)) }?)
+        Ok(unsafe { self.stream.context.copy(to, from, copy.variable.size) }?)
     }
 
     fn run_on_half(&mut self, on_half: bool) -> Result<(), Failure> {

@@ -80,6 +80,17 @@ fn no_kernel() -> Failure {
     Failure::invalid("the lane has no such kernel")
 }
 
+/// The bytes of dynamic shared memory that hold the `__local` arguments, each at a multiple of
+/// `alignment`.
+fn shared_len(args: &[Binding<'_>], alignment: u32) -> u32 {
+    args.iter().fold(0, |end: u32, arg| match *arg {
+        Binding::Local(len) => end
+            .checked_next_multiple_of(alignment)
+            .map_or(u32::MAX, |start| start.saturating_add(len)),
+        _ => end,
+    })
+}
+
 impl CudaQueue {
     fn block(&self, memory: Memory) -> Result<&Block, Failure> {
         self.buffers.get(&memory.0).ok_or_else(|| Failure::invalid("the lane has no such buffer"))
@@ -101,7 +112,8 @@ impl CudaQueue {
                 }
                 Binding::Scalar(scalar) => launch.push_value(scalar.bytes()),
                 Binding::Struct(bytes) => launch.push_value(bytes),
-                Binding::Local(len) => launch.shared = launch.shared.saturating_add(len),
+                // It is no parameter in CUDA; see `shared_len`.
+                Binding::Local(_) => {}
             }
         }
         Ok(launch)
@@ -283,14 +295,10 @@ impl Queue for CudaQueue {
         let grid = range.groups().map(|groups| groups.try_into().unwrap_or(u32::MAX));
         let mut launch = self.with_args(Launch::new(function, grid, range.local), args)?;
         launch.cooperative = cooperative;
+        // Only a portable kernel with checks is told the sizes, and aligns each part itself.
+        launch.shared = shared_len(args, if checked.is_some() { LOCAL_ALIGNMENT } else { 1 });
         if let Some((number, sizes)) = checked {
             sizes.iter().for_each(|size| launch.push_value(&size.to_ne_bytes()));
-            launch.shared = args.iter().fold(0, |end: u32, arg| match *arg {
-                Binding::Local(len) => end
-                    .checked_next_multiple_of(LOCAL_ALIGNMENT)
-                    .map_or(u32::MAX, |start| start.saturating_add(len)),
-                _ => end,
-            });
             launch.push_value(&number.to_ne_bytes());
             launch.push_buffer(self.record.block.writable);
         }

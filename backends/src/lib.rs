@@ -18,6 +18,7 @@
 //! | `compile/` | Running, cross-checking and caching compilers |
 //! | `host/` | The host's memory, limits and folders |
 //! | `sensors/` | Temperatures, error counts and other readings |
+//! | `sync.rs` | Taking locks without panicking |
 
 // What backends share is checked for dead code with these three, which between them use it.
 #![cfg_attr(
@@ -48,6 +49,7 @@ mod opencl;
 mod prebuilt;
 mod registry;
 mod sensors;
+mod sync;
 mod test_kernel;
 
 pub use caller::{CallerGpu, CallerSlab, DeviceArray, SlabPool};

@@ -2,7 +2,8 @@
 
 use super::device::{CallerDevice, DeviceArray, Origin, SlabMemory};
 use crate::lane::{GUARD_LEN, SharedSlab, Slab};
-use std::sync::{Arc, Mutex, PoisonError};
+use crate::sync::lock;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tercet_core::Failure;
 use tercet_voter::Digest;
@@ -103,7 +104,7 @@ impl SlabPool {
         is_outbound: bool,
     ) -> Option<Arc<CallerSlab>> {
         let needed = len.checked_add(GUARD_LEN as u64)?;
-        let mut slabs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slabs = lock(&self.0);
         let own = slabs.iter().filter(|it| it.gpu.id() == gpu.id());
         let suits = |it: &&Arc<CallerSlab>| {
             Arc::strong_count(it) == 1
@@ -125,7 +126,7 @@ impl SlabPool {
 
     /// Frees the slabs, as soon as nothing is using them. No lane may be given another after this.
     pub fn clear(&self) {
-        drop(std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)));
+        drop(std::mem::take(&mut *lock(&self.0)));
     }
 }
 

@@ -4,10 +4,11 @@
 //! as with a compiler that is not deterministic, each lane compiles for itself.
 
 use super::Cache;
+use crate::sync::lock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use tercet_core::Failure;
 use tercet_policies::Blame;
 
@@ -94,14 +95,14 @@ impl CompileChecker {
 
     /// Calls `make`, unless another lane has just done so for the same key.
     fn once(&self, key: blake3::Hash, make: impl FnOnce() -> Confirmed) -> Confirmed {
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = lock(&self.recent);
         let known = recent.iter().find(|entry| entry.0 == key).map(|entry| Arc::clone(&entry.1));
         let slot = known.unwrap_or_else(|| {
             recent.truncate(REMEMBERED - 1);
             Arc::clone(&recent.push_front_mut((key, Arc::default())).1)
         });
         drop(recent);
-        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&slot);
         let outcome = slot.take().unwrap_or_else(make);
         // Only a mistake in the source is sure to last. A lack of memory, say, may pass.
         let lasts = outcome.as_ref().err().is_none_or(|failure| failure.blame == Blame::Kernel);

@@ -1,8 +1,9 @@
 //! Where on its GPU a lane runs.
 
 use super::driver::{Error, Handle, call, fetch};
+use crate::sync::read_lock;
 use cudarc::driver::sys;
-use std::sync::{PoisonError, RwLock};
+use std::sync::RwLock;
 
 /// Written while a lane may be capturing a graph. Waiting for a context then fails, and spoils the
 /// capture.
@@ -29,7 +30,7 @@ pub(super) struct LaneContext {
 impl LaneContext {
     /// Waits for every stream of this context, and first of any that other code has left current.
     pub fn synchronize(&self) -> Result<(), Error> {
-        let _no_capture = CAPTURE.read().unwrap_or_else(PoisonError::into_inner);
+        let _no_capture = read_lock(&CAPTURE);
         // SAFETY: these calls take no pointer but that of their result.
         unsafe {
             let current = fetch!(cuCtxGetCurrent())?;

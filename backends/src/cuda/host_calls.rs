@@ -3,8 +3,8 @@
 use super::context::CAPTURE;
 use super::driver::call;
 use super::stream::wait_for;
+use crate::sync::write_lock;
 use std::ffi::c_void;
-use std::sync::PoisonError;
 use tercet_core::Failure;
 
 /// # Safety
@@ -32,6 +32,6 @@ pub(crate) fn wait(stream: *mut c_void) -> Result<(), Failure> {
 }
 
 pub(crate) fn alone<T>(code: impl FnOnce() -> T) -> T {
-    let _alone = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
+    let _alone = write_lock(&CAPTURE);
     code()
 }

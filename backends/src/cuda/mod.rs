@@ -67,7 +67,7 @@ use compiler::Compiler;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
 use device::Device;
 use queue::{CudaQueue, WorkerResources};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 
@@ -195,8 +195,4 @@ pub(crate) fn fuzz(text: &str, entry: &str) {
     variables::fuzz(text, entry);
     let answer = format!("4ListI{text}");
     layout::Probe::new(text).apply(&answer, &mut signature::decode(&answer).unwrap_or_default());
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

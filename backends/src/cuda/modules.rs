@@ -2,8 +2,8 @@
 //! the device: a launch could else not move to a free queue while a long kernel runs.
 
 use super::kernel::Module;
-use super::lock;
 use super::pause;
+use crate::sync::lock;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use tercet_core::Failure;

@@ -4,11 +4,11 @@
 //! launches meanwhile. So Tercet does that waiting itself, and calls the driver once only urgent
 //! kernels can be running. Other calls hold launches back only while they last, and are spaced out.
 
-use super::lock;
 use super::stream::poll;
+use crate::sync::{lock, read_lock, write_lock};
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
 /// Read while a normal stream has work on the device, and written during a pause.
@@ -44,7 +44,7 @@ impl Activity {
 
     /// Waits for any pause to end. A thread may be busy only once at a time.
     pub fn begin(&self) -> Busy {
-        let _device = DEVICE.read().unwrap_or_else(PoisonError::into_inner);
+        let _device = read_lock(&DEVICE);
         self.0.fetch_add(1, Relaxed);
         Busy { activity: self.clone(), _device }
     }
@@ -67,7 +67,7 @@ pub(super) fn paused<T>(action: impl FnOnce() -> T) -> T {
         running.retain(|(stream, count)| count % 2 == 1 && stream.0.load(Relaxed) == *count);
         Ok(running.is_empty())
     });
-    let _device = DEVICE.write().unwrap_or_else(PoisonError::into_inner);
+    let _device = write_lock(&DEVICE);
     action()
 }
 

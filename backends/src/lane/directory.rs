@@ -2,8 +2,9 @@
 
 use super::arguments::Memory;
 use super::traits::no_sharing;
+use crate::sync::lock;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use tercet_core::{Failure, QueueId};
 
 struct Listing<Place> {
@@ -14,7 +15,7 @@ struct Listing<Place> {
 
 impl<Place> Listing<Place> {
     fn places(&self) -> MutexGuard<'_, BTreeMap<Memory, Place>> {
-        self.places.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.places)
     }
 }
 

@@ -6,9 +6,10 @@ use super::objects::{Context, Program};
 use crate::Feature;
 use crate::capability::Unsupported;
 use crate::host::build_failure;
+use crate::sync::lock;
 use opencl3::error_codes::CL_BUILD_PROGRAM_FAILURE;
 use std::ffi::CStr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use tercet_core::Failure;
 
 /// Builds a user's source, and returns the log too.
@@ -42,6 +43,6 @@ pub(super) fn build(program: Program, options: &CStr) -> Result<Program, Failure
 /// Lets only one of a worker's lanes use the driver's compiler at a time.
 pub(super) fn one_at_a_time<T>(work: impl FnOnce() -> T) -> T {
     static COMPILER: Mutex<()> = Mutex::new(());
-    let _lock = COMPILER.lock().unwrap_or_else(PoisonError::into_inner);
+    let _lock = lock(&COMPILER);
     work()
 }

@@ -13,11 +13,12 @@ use crate::capability::Unsupported;
 use crate::compile::{Compilation, CompileChecker, CompileFor};
 use crate::kernel::portable::{self, PORTABLE_SYMBOL};
 use crate::offload::FOR_HELPERS;
+use crate::sync::lock;
 use crate::{Code, DeviceKind, Feature, Format, Image, Language, Need, Offer, Standard, Version};
 use opencl3::error_codes::CL_INVALID_KERNEL_NAME;
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use tercet_core::{Failure, ParamKind, Signature};
 use tercet_lang::Target;
 use tercet_policies::ErrorKind;
@@ -77,7 +78,7 @@ impl Compiler {
 
     pub fn load(&self, context: &Context, image: &Image) -> Result<Arc<Program>, Failure> {
         let digest = Digest::of(&image.bytes);
-        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut programs = lock(&self.programs);
         // Variables belong to a program, so one that has any is not shared.
         let is_shared = image.signature.as_ref().is_none_or(|it| it.variables().is_empty());
         if let Some(program) = programs.get(&digest).and_then(Weak::upgrade).filter(|_| is_shared) {

@@ -5,12 +5,13 @@ use super::commands::run_once;
 use super::errors::Error;
 use super::floats::Floats;
 use super::objects::{Context, Device, Platform};
+use crate::sync::lock;
 use crate::{DeviceKind, Division, Identity, Language, NativeIds, Offer, Slot};
 use opencl3::device::*;
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::platform::{CL_PLATFORM_NAME, CL_PLATFORM_VERSION};
 use std::cmp::Reverse;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use tercet_core::Failure;
 
 /// A device as one platform lists it.
@@ -70,7 +71,7 @@ impl Found {
 pub(super) fn find(locator: Option<&str>) -> Result<Vec<Found>, String> {
     // While PoCL starts up for one thread, it tells other threads that it has no devices.
     static LISTING: Mutex<()> = Mutex::new(());
-    let _one_at_a_time = LISTING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _one_at_a_time = lock(&LISTING);
     let platforms = match Platform::all() {
         Ok(platforms) => platforms,
         Err(CL_PLATFORM_NOT_FOUND_KHR) => Vec::new(),

@@ -2,10 +2,11 @@
 //! which the lane looks up here.
 
 use crate::function::{ArgumentError, Invocation};
+use crate::sync::lock;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 pub(super) type Function = dyn Fn(&mut Invocation<'_>) -> Result<(), ArgumentError> + Send + Sync;
 
@@ -16,7 +17,7 @@ pub(super) fn find(key: &str) -> Option<Arc<Function>> {
 
 fn registry() -> MutexGuard<'static, BTreeMap<String, Weak<Function>>> {
     static REGISTRY: Mutex<BTreeMap<String, Weak<Function>>> = Mutex::new(BTreeMap::new());
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&REGISTRY)
 }
 
 /// Keeps a function in the registry until it is dropped.

@@ -1,5 +1,6 @@
 //! Runs the driver's compiler, and turns its log into a failure.
 
+use super::commands::run_once;
 use super::floats::Floats;
 use super::log::relocate;
 use super::objects::{Context, Program};
@@ -38,6 +39,13 @@ pub(super) fn build(program: Program, options: &CStr) -> Result<Program, Failure
         Err(error) if error.code == CL_BUILD_PROGRAM_FAILURE => Err(build_failure(&program.log()?)),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Builds `source`, runs its kernel `tercet_trial` once, and gives the word that the kernel writes.
+pub(super) fn run_trial(context: &Context, source: &str) -> Result<u32, Failure> {
+    let mut answer = [0; 4];
+    run_once(context, build(context.source(source)?, c"")?.kernel("tercet_trial")?, &mut answer)?;
+    Ok(u32::from_le_bytes(answer))
 }
 
 /// Lets only one of a worker's lanes use the driver's compiler at a time.

@@ -1,7 +1,6 @@
 //! Finds the devices, and lists each physical one once.
 
-use super::build::build;
-use super::commands::run_once;
+use super::build::run_trial;
 use super::errors::Error;
 use super::floats::Floats;
 use super::objects::{Context, Device, Platform};
@@ -43,12 +42,7 @@ impl Found {
     fn works(&self) -> bool {
         const TRIAL: &str = "__kernel void tercet_trial(__global uint* y) { *y = 7; }";
         let Ok(context) = Context::new(self.device) else { return false };
-        let mut answer = [0; 4];
-        let mut run = || {
-            let kernel = build(context.source(TRIAL)?, c"")?.kernel("tercet_trial")?;
-            run_once(&context, kernel, &mut answer)
-        };
-        self.offer.compiler.is_err() || (run().is_ok() && u32::from_le_bytes(answer) == 7)
+        self.offer.compiler.is_err() || run_trial(&context, TRIAL) == Ok(7)
     }
 
     /// Whether this is the device of `wanted`, whose id may come from what others know of its card.

@@ -1,7 +1,6 @@
 //! Keeps portable kernels away from a fault of rusticl 22.3 that their translation cannot avoid.
 
-use super::build::build;
-use super::commands::run_once;
+use super::build::run_trial;
 use super::objects::Context;
 use tercet_core::Failure;
 
@@ -21,9 +20,7 @@ pub(super) fn check_struct_copies(platform: &str, context: &Context) -> Result<(
     if platform != "rusticl" {
         return Ok(());
     }
-    let mut answer = [0; 4];
-    run_once(context, build(context.source(TRIAL)?, c"")?.kernel("tercet_trial")?, &mut answer)?;
-    (u32::from_le_bytes(answer) == 134).then_some(()).ok_or_else(|| {
+    (run_trial(context, TRIAL)? == 134).then_some(()).ok_or_else(|| {
         Failure::unsupported(
             "its compiler copies a struct wrongly unless the size is a power of two, and the kernel \
              may copy one; use a later Mesa, pad the struct, or copy it field by field",

@@ -75,11 +75,6 @@ impl Injector {
         self.added += 1;
     }
 
-    /// Whether a fault was ever added.
-    pub fn was_used(&self) -> bool {
-        self.added > 0
-    }
-
     /// Removes every fault, and brings lost devices back.
     pub fn clear(&mut self) {
         self.faults.clear();

@@ -33,7 +33,9 @@ pub(crate) fn serve_lanes(spec: &WorkerSpec, ends: Vec<LaneEnd>, exports: &[Lane
         .and_then(|()| backend(&spec.backend)?.open(spec));
     let lanes = match opened {
         Ok(lanes) => lanes,
-        Err(failure) => return ends.into_iter().take(1).for_each(|end| refuse(end, &failure)),
+        Err(failure) => {
+            return ends.into_iter().take(1).for_each(|end| refuse_worker(end, &failure));
+        }
     };
     let openers: Vec<_> = lanes.iter().map(|lane| lane.queue_opener()).collect();
     let caches: Vec<_> = lanes.iter().map(|_| ValueCache::default()).collect();
@@ -52,9 +54,9 @@ pub(crate) fn serve_lanes(spec: &WorkerSpec, ends: Vec<LaneEnd>, exports: &[Lane
                     None => spawn(scope, UNOPENED_QUEUE, end, |end| queue.wait(scope, opener, end)),
                 };
                 match started {
-                    Err((end, failure)) if index == 0 => return refuse(*end, &failure),
+                    Err((end, failure)) if index == 0 => return refuse_worker(*end, &failure),
                     // The parent finds the refusal when it first asks for the queue.
-                    Err((end, failure)) => decline(*end, &failure),
+                    Err((end, failure)) => refuse_queue(*end, &failure),
                     Ok(()) => {}
                 }
             }
@@ -97,11 +99,11 @@ impl<'a> Queue<'a> {
             let none = || Err(Failure::unsupported("the lane has only one queue"));
             match opener.as_ref().map_or_else(none, |open| open(self.index)) {
                 Ok(lane) => self.serve(lane, end, Some(generation)),
-                Err(failure) => decline(end, &failure),
+                Err(failure) => refuse_queue(end, &failure),
             }
         };
         if let Err((end, failure)) = spawn(scope, OTHER_QUEUE, end, open) {
-            decline(*end, &failure);
+            refuse_queue(*end, &failure);
         }
     }
 
@@ -121,7 +123,7 @@ impl<'a> Queue<'a> {
 }
 
 /// Says why a queue cannot be opened. The worker goes on without it, unless the failure is fatal.
-fn decline(mut end: LaneEnd, why: &Failure) {
+fn refuse_queue(mut end: LaneEnd, why: &Failure) {
     let fatal = why.fatal && !why.is_host_limit();
     let _ = end.reply(Reply::Failed(Failure { fatal, ..why.clone() }));
 }
@@ -143,7 +145,7 @@ fn join(
 }
 
 /// Says why the worker cannot start. The parent kills it after reading this.
-fn refuse(mut end: LaneEnd, why: &Failure) {
+fn refuse_worker(mut end: LaneEnd, why: &Failure) {
     let _ = end.reply(Reply::Failed(Failure { fatal: true, ..why.clone() }));
 }
 

@@ -83,7 +83,7 @@ impl CallerSlab {
         unsafe { self.gpu.0.copy_and_hash(to, Origin::Device(from), array, held, by) }
     }
 
-    /// Copies its first bytes to the host. Only the driver limits the time, so no caller may wait.
+    /// Copies its first bytes to the host. This has no deadline, so no caller's thread may run it.
     pub fn download(&self, to: &mut [u8]) -> Result<(), Failure> {
         self.gpu.0.download(&*self.memory, to)
     }

@@ -12,7 +12,7 @@ pub use cache::Cache;
 pub use checker::{Compilation, CompileChecker, CompileFor};
 
 /// The environment variable that lists, as `PATH` does, the folders in which Python packages may
-/// be installed. The `cuda` backend looks there for NVIDIA's compiler.
+/// be installed. Workers look there for NVIDIA's compilers and for ONNX Runtime.
 pub const WHEELS_VARIABLE: &str = "TERCET_PYTHON_PATH";
 
 /// The folders in which Python packages may be installed: the caller's own, and those of the

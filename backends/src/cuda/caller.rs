@@ -1,6 +1,7 @@
 //! A GPU as the calling process uses it: to copy and hash the caller's own arrays where they lie.
 //!
-//! All work goes on the caller's stream, after whatever made the array. Every wait has a limit.
+//! Work on an array goes on the caller's stream, after whatever made the array, and every wait for
+//! that work has a limit. A slab's download has a stream of its own, and no limit.
 
 use super::compiler::HELPERS_PTX;
 use super::context::LaneContext;
@@ -24,7 +25,7 @@ use tercet_core::Failure;
 use tercet_policies::{Blame, ErrorKind};
 use tercet_voter::Digest;
 
-/// By CUDA's numbers. They last as long as the process, and so does the caller's own context.
+/// The GPUs in use, by CUDA's numbers. They last as long as the process, as its own context does.
 static OPENED: Mutex<BTreeMap<i32, Arc<Gpu>>> = Mutex::new(BTreeMap::new());
 
 /// How often a wait asks whether it is interrupted.

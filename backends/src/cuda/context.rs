@@ -5,8 +5,8 @@ use crate::sync::read_lock;
 use cudarc::driver::sys;
 use std::sync::RwLock;
 
-/// Written while a lane may be capturing a graph. Waiting for a context then fails, and spoils the
-/// capture.
+/// Write-locked while a lane may be capturing a graph. Waiting for a context then fails, and spoils
+/// the capture.
 pub(super) static CAPTURE: RwLock<()> = RwLock::new(());
 
 /// A set of multiprocessors.

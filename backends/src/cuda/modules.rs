@@ -1,5 +1,5 @@
 //! The code that one lane has loaded. Its queues share that, since a load waits for every kernel on
-//! the device: a launch could else not move to a free queue while a long kernel runs.
+//! the device. Otherwise a launch could not move to a free queue while a long kernel runs.
 
 use super::kernel::Module;
 use super::pause;

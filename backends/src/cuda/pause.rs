@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant};
 
-/// Read while a normal stream has work on the device, and written during a pause.
+/// Read-locked while a normal stream has work on the device, and write-locked during a pause.
 static DEVICE: RwLock<()> = RwLock::new(());
 static STREAMS: Mutex<Vec<Activity>> = Mutex::new(Vec::new());
 static HAS_URGENT_STREAM: AtomicBool = AtomicBool::new(false);

@@ -87,7 +87,7 @@ pub enum Declared {
 pub enum Dim {
     /// Exactly this.
     Fixed(u64),
-    /// The same as every other dimension of this name, and as the number that has it.
+    /// The same as every other dimension of this name, and as the integer parameter of this name.
     Named(String),
 }
 

@@ -20,7 +20,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// Those of the process with this id, in order. None, if that process is gone.
+    /// Those of the process with this id, in order. Empty if that process is gone.
     pub fn all_of(pid: u32) -> Vec<Self> {
         let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
         String::from_utf8_lossy(&maps).lines().filter_map(Self::parse).collect()

@@ -22,7 +22,7 @@ pub(crate) struct KernelChecks {
 #[derive(Default)]
 pub(crate) struct CheckedLaunch {
     pub is_proved: bool,
-    /// The first of the further arguments.
+    /// The bytes in each buffer and `__local` argument. They follow the kernel's own arguments.
     pub sizes: SmallVec<[u64; 8]>,
 }
 

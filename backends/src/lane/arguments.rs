@@ -91,7 +91,8 @@ pub struct VariableCopy<'a> {
 pub struct TestKernel {
     /// The kernel.
     pub program: Program,
-    /// How many of the test's parts the device can compute: 2 if it has no f64, else 3.
+    /// How many of the test's parts the device can compute: 1 without strict floats, 2 without
+    /// f64, and else 3.
     pub parts: usize,
     /// How many work-groups to launch, so that every compute unit runs some.
     pub groups: usize,

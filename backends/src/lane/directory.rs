@@ -9,7 +9,7 @@ use tercet_core::{Failure, QueueId};
 
 struct Listing<Place> {
     places: Mutex<BTreeMap<Memory, Place>>,
-    /// Read during a copy, and written to wait for the copies under way.
+    /// Read-locked during a copy, and write-locked to wait for the copies under way.
     copying: RwLock<()>,
 }
 

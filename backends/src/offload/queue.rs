@@ -133,7 +133,8 @@ pub(crate) trait Queue: Send {
     /// enough to wait for the tags of the first `records` records, which are written last.
     fn wait_for_results(&mut self, records: u32, len: usize) -> Result<&[u8], Failure>;
 
-    /// Fails if a portable kernel's check has, since the last call. All queued work is done.
+    /// Reports a portable kernel's check that has failed since the last call. All queued work must
+    /// be done.
     fn judge_checks(&mut self) -> Result<(), Failure>;
 }
 

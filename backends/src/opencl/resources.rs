@@ -328,8 +328,8 @@ impl Resources {
         })
     }
 
-    /// Fails if a portable kernel's check has. That is fatal, since the kernel ran on, and may have
-    /// written to an input.
+    /// Reports a portable kernel's check that has failed. That is fatal, since the kernel ran on,
+    /// and may have written to an input.
     pub fn judge_checks(&mut self) -> Result<(), Failure> {
         if !self.queued_checks.can_fault() {
             return Ok(());

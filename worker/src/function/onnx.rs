@@ -97,7 +97,7 @@ pub(super) fn load(function: Function, site: CallSite) -> Result<Loaded, Failure
         .map_err(refusal)?
         .with_deterministic_compute(true)
         .map_err(refusal)?
-        // Its threads would else spin through the hashing that follows each run.
+        // Its threads would otherwise spin through the hashing that follows each run.
         .with_config_entry("session.force_spinning_stop", "1")
         .map_err(refusal)?;
     for FunctionFile { path, bytes, .. } in files {

@@ -23,8 +23,8 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 
 static WHEELS: OnceLock<OsString> = OnceLock::new();
 
-/// Has workers look for the wheels of NVRTC and ONNX Runtime in these folders: the `sys.path` of the Python that this
-/// process runs. Only the first call counts.
+/// Has workers look for the wheels of NVRTC and ONNX Runtime in these folders: the `sys.path` of
+/// the Python that this process runs. Only the first call counts.
 pub fn find_wheels_in(folders: &[PathBuf]) {
     let listable = folders.iter().filter(|folder| std::env::join_paths([folder]).is_ok());
     WHEELS.get_or_init(|| std::env::join_paths(listable).unwrap_or_default());
@@ -57,7 +57,7 @@ pub(super) fn command() -> io::Result<Command> {
 /// since [`PARENT_VARIABLE`] would have the worker begin while its library is still being loaded.
 pub(super) fn interpreter(program: &OsStr, args: &[OsString]) -> Command {
     let mut command = Command::new(program);
-    // The order of a set of strings would else differ from lane to lane.
+    // The order of a set of strings would otherwise differ from lane to lane.
     command.args(args).arg(std::process::id().to_string()).env("PYTHONHASHSEED", "0");
     with_environment(command)
 }

@@ -345,7 +345,7 @@ impl Queue for CudaQueue {
     }
 
     fn end_call(&mut self) -> Result<(), Failure> {
-        // Work on another stream would else be hashed unfinished, and alike on every lane.
+        // Work on another stream would otherwise be hashed unfinished, and alike on every lane.
         self.stream.wait_until_idle()?;
         Ok(self.stream.context.synchronize()?)
     }

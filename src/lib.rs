@@ -27,6 +27,8 @@ mod transport;
 
 mod memory;
 
+mod wait;
+
 mod durable;
 
 pub mod ledger;

@@ -1,7 +1,8 @@
 //! Ending the calls of a callback whose context is about to go away.
 
+use crate::wait::wait_while;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long closing waits for the calls that have begun.
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
@@ -31,9 +32,6 @@ impl CallbackGate {
     /// Lets no more callbacks begin, and waits up to a second for those that have.
     pub fn close(&self) {
         self.is_closed.store(true, SeqCst);
-        let began = Instant::now();
-        while self.running.load(SeqCst) > 0 && began.elapsed() < CLOSE_LIMIT {
-            std::thread::sleep(Duration::from_micros(200));
-        }
+        wait_while(CLOSE_LIMIT, || self.running.load(SeqCst) > 0);
     }
 }

@@ -3,12 +3,13 @@
 
 use super::event::{Event, TARGET};
 use crate::report::Verdict;
+use crate::wait::wait_while;
 use crossbeam::channel::{Receiver, Sender, bounded};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tracing::Span;
 
 /// Events that may wait for a slow listener.
@@ -62,10 +63,7 @@ impl EventDispatcher {
 
     /// Lets the events so far reach the log and the listener.
     pub fn flush(&self) {
-        let began = Instant::now();
-        while self.counts.pending.load(Ordering::Acquire) > 0 && began.elapsed() < FLUSH_LIMIT {
-            std::thread::sleep(Duration::from_micros(200));
-        }
+        wait_while(FLUSH_LIMIT, || self.counts.pending.load(Ordering::Acquire) > 0);
     }
 }
 

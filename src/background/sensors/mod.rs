@@ -6,6 +6,7 @@ mod process;
 use crate::devices::inventory::Health;
 use crate::devices::{LaneLayout, VIRTUAL, split_id};
 use crate::driver::{SensorReport, SharedDriver};
+use crate::wait::wait_while;
 use crossbeam::channel::{Receiver, bounded};
 use monitor::{Latest, Monitor};
 use process::Target;
@@ -182,8 +183,5 @@ fn run(
     }
     readings.changed.notify_all();
     all.iter_mut().for_each(Monitor::stop);
-    let began = Instant::now();
-    while all.iter_mut().map(Monitor::reap).sum::<usize>() > 0 && began.elapsed() < REAPING_LIMIT {
-        std::thread::sleep(Duration::from_micros(200));
-    }
+    wait_while(REAPING_LIMIT, || all.iter_mut().map(Monitor::reap).sum::<usize>() > 0);
 }

@@ -180,8 +180,7 @@ impl Builder {
         let (survey, probes) = self.survey(|_| is_local)?;
         let split = self.policy.lanes_per_device();
         let mut layout = survey.layout(split);
-        let root = self.sensor_paths().root.unwrap_or_else(|| "/".into());
-        layout.unlisted_gpus = unused_gpus::unlisted(&survey, &root);
+        layout.unlisted_gpus = unused_gpus::unlisted(&survey, &self.sensor_paths().sysroot());
         #[cfg(feature = "nats")]
         let joined = access.map(|access| crate::remote::join(access, &self.policy, &mut layout));
         #[cfg(feature = "nats")]
@@ -291,8 +290,7 @@ impl Builder {
             |probe| probes.push(probe),
         );
         let mut findings = findings.inspect_err(|_| probes.iter_mut().for_each(Worker::reap))?;
-        let root = self.sensor_paths().root.unwrap_or("/".into());
-        crate::devices::rocm::add_addresses(&mut findings, &root);
+        crate::devices::rocm::add_addresses(&mut findings, &self.sensor_paths().sysroot());
         let (virtual_devices, cache) =
             (*virtual_devices, self.cache.take().unwrap_or_else(Cache::usual));
         Ok((Survey { findings, filter, virtual_devices, cores, cache }, probes))

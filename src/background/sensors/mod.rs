@@ -34,6 +34,11 @@ pub(crate) struct SensorPaths {
 }
 
 impl SensorPaths {
+    /// The folder that holds `sys` and `proc`.
+    pub fn sysroot(&self) -> PathBuf {
+        self.root.clone().unwrap_or_else(|| "/".into())
+    }
+
     /// A virtual device has no sensors, but borrows those of a card of an NVML that was named.
     pub fn monitor(
         &self,
@@ -46,8 +51,7 @@ impl SensorPaths {
             None if layout.offers_of(id).next()?.1.kind == DeviceKind::Cpu => Sensors::Host,
             None => Sensors::Card(layout.native_ids(id)),
         };
-        let (nvml, root) = (self.nvml.clone(), self.root.clone().unwrap_or("/".into()));
-        Some(MonitorSpec { sensors, interval, nvml, root })
+        Some(MonitorSpec { sensors, interval, nvml: self.nvml.clone(), root: self.sysroot() })
     }
 
     fn is_card(&self, layout: &LaneLayout, device: DeviceId) -> bool {

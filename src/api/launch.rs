@@ -411,7 +411,7 @@ fn empty() -> core::Error {
 }
 
 pub(super) fn receipt_of(outcome: Result<Outcome>) -> Result<Receipt> {
-    let missing = || Error::from(core::Error::internal("a launch gave no receipt"));
+    let missing = || Error::internal("a launch gave no receipt");
     outcome.and_then(|outcome| outcome.receipt.ok_or_else(missing))
 }
 

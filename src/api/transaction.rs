@@ -97,7 +97,7 @@ impl<'a> Transaction<'a> {
 fn fill(targets: Targets<'_>, data: &TransactionData, outcome: Result<Outcome>) -> Result<Outcome> {
     let outcome = outcome?;
     if data.reads.len() != targets.len() {
-        return Err(tercet_core::Error::internal("a transaction's read gave no bytes").into());
+        return Err(Error::internal("a transaction's read gave no bytes"));
     }
     data.reads.iter().zip(targets).try_for_each(|(bytes, to)| bytes.copy_to(to)).map(|()| outcome)
 }

@@ -86,6 +86,6 @@ impl Campaign {
             return Err(upsets::no_child().into());
         }
         let mut found = parallel::side_by_side(1, self.jobs, || Golden::find(self, workload))?;
-        found.pop().ok_or_else(|| Error::from(tercet_core::Error::internal("no golden run")).into())
+        found.pop().ok_or_else(|| Error::internal("no golden run").into())
     }
 }

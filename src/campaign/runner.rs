@@ -157,7 +157,7 @@ impl<'a, W: Workload> Runner<'a, W> {
             Ok(())
         };
         self.run_trials(|| numbers.next(), keep)?;
-        found.ok_or_else(|| Error::from(tercet_core::Error::internal("no trial ran")).into())
+        found.ok_or_else(|| Error::internal("no trial ran").into())
     }
 
     /// `None` if the fault did not fire.

@@ -59,7 +59,7 @@ impl<'a> Tester<'a> {
         digests: &'a Digests,
         deadline: Instant,
     ) -> Result<Self, Stop> {
-        let offer = layout.workers.get(lane.worker.0 as usize).map(|spec| &spec.offer);
+        let offer = layout.offer(lane.id);
         let own_memory = offer.filter(|offer| !offer.host_memory).map(|offer| offer.memory);
         let usual = own_memory.map_or(HOST_MEMORY, |bytes| CARD_MEMORY.min(bytes / 32));
         let is_card = offer.is_some_and(|offer| offer.kind != DeviceKind::Cpu);

@@ -7,7 +7,6 @@ use super::{
 use crate::devices::LaneLayout;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tercet_backends::WorkerSpec;
 use tercet_core::{Diagnosis, Element, Entry, Operand, Part, Record, Unit, Work};
 use tercet_voter::{Digest, Separation};
 use tercet_worker::without_worker_output;
@@ -56,9 +55,7 @@ fn shared_by_winners(record: &Record, layout: &LaneLayout) -> Vec<SharedReport> 
     let winners = || record.last_attempt().filter(|entry| record.agreed(entry));
     let mut groups = BTreeMap::<_, (&str, Vec<String>)>::new();
     for Entry { lane, .. } in winners() {
-        let Some(WorkerSpec { offer, .. }) = layout.workers.get(lane.worker.0 as usize) else {
-            continue;
-        };
+        let Some(offer) = layout.offer(lane.id) else { continue };
         let machine = &layout.host_of(lane).machine;
         let has_neighbour = winners().any(|Entry { lane: other, .. }| {
             other.host != lane.host && layout.host_of(other).machine.id == machine.id

@@ -3,6 +3,7 @@
 use super::document::{ALWAYS_LISTED, Summary};
 use crate::error::Error;
 use std::collections::VecDeque;
+use tercet::policy::Cause;
 use tercet::report::Report;
 use tercet::{Blame, ErrorKind, Receipt};
 
@@ -60,7 +61,7 @@ impl LaunchLog {
         let report = receipt.report();
         summary.count(report.attempts, report.verdict);
         summary.degraded += u64::from(report.degraded);
-        if report.findings.iter().any(|finding| finding.cause == "undefined_read") {
+        if report.findings.iter().any(|finding| finding.cause == Cause::UndefinedRead.name()) {
             let message = format!(
                 "in launch {}, `{}` read outside its buffers, or read work-group memory that it had \
                  not written, so the lanes that won agreed by chance; `tercet qualify` tells where",

@@ -84,6 +84,11 @@ impl Error {
         Self::internal(format!("the job lost `{name}`"))
     }
 
+    /// For a check that found this process's own memory changed.
+    pub(crate) fn damaged(what: &str) -> Self {
+        tercet::Error::from(tercet_core::Error::damaged(what)).into()
+    }
+
     fn like(error: &tercet::Error) -> Self {
         let (kind, blame, guarantee) = (error.kind(), error.blame(), error.guarantee());
         let (message, code) = (error.message().into(), error.code());

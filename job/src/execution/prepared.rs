@@ -184,9 +184,7 @@ impl<'a> PreparedJob<'a> {
         // The loops' own counters lie on the stack, which nothing else checks.
         let job = std::hint::black_box(self.job);
         let is_complete = number.next() == job.repeat.checked_mul(job.launches.len() as u64);
-        let damaged =
-            || tercet::Error::from(tercet_core::Error::damaged("a launch was miscounted"));
-        Ok(is_complete.then_some(()).ok_or_else(damaged)?)
+        is_complete.then_some(()).ok_or_else(|| Error::damaged("a launch was miscounted"))
     }
 
     fn any_buffer(&self, name: &str) -> Result<&AnyBuffer> {

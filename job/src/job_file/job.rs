@@ -5,7 +5,7 @@ use super::kernels::Kernels;
 use super::launches::{self, LaunchSpec};
 use super::numbers::Numbers;
 use super::syntax::{Document, Vote};
-use crate::error::{Result, log_warning};
+use crate::error::{Error, Result, log_warning};
 use crate::files::{SavedName, TextFile};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -50,8 +50,8 @@ impl Job {
     /// Fails if anything in it has changed since it was read. Call this after using it.
     pub(crate) fn check(&self) -> Result<()> {
         let is_intact = std::hint::black_box(self).present_checksum() == self.checksum;
-        let damaged = || tercet::Error::from(tercet_core::Error::damaged("the job has changed"));
-        Ok((is_intact && self.file.is_intact()).then_some(()).ok_or_else(damaged)?)
+        let damaged = || Error::damaged("the job has changed");
+        (is_intact && self.file.is_intact()).then_some(()).ok_or_else(damaged)
     }
 
     fn present_checksum(&self) -> u64 {

@@ -16,6 +16,8 @@ const GOLDEN_RUNS: usize = 4;
 const PATIENCE: u32 = 20;
 /// A busy host may keep a healthy lane waiting for some of this.
 const LEAST_ATTEMPT: Duration = Duration::from_millis(500);
+/// A trial's launch gets the time of this many attempts.
+const ATTEMPTS_PER_LAUNCH: u32 = 20;
 /// What a launch gets, besides its attempts, for starting workers.
 const RESTART_TIME: Duration = Duration::from_secs(30);
 /// Faults that may be drawn for one trial, until one fires.
@@ -125,7 +127,8 @@ impl<'a, W: Workload> Runner<'a, W> {
         if self.campaign.mix.has_upsets() {
             return self.run_upsets(next, done);
         }
-        let attempts = Duration::from_micros(self.golden.attempt_us).saturating_mul(PATIENCE);
+        let attempt = Duration::from_micros(self.golden.attempt_us);
+        let attempts = attempt.saturating_mul(ATTEMPTS_PER_LAUNCH);
         let setup = self.setup(attempts.saturating_add(RESTART_TIME));
         let mut due = next().map(|number| (number, 0));
         while due.is_some() {

@@ -5,6 +5,7 @@ mod blame;
 mod bounds;
 mod claim;
 mod golden;
+mod golden_run;
 mod mix;
 mod parallel;
 mod runner;

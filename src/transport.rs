@@ -81,7 +81,7 @@ pub(crate) trait Remote: std::fmt::Debug + Send + Sync {
         &self,
         host: &str,
         process: RemoteProcess,
-        lanes: u32,
+        links: u32,
         wakeups: &Arc<Wakeups>,
     ) -> Transports;
 }

@@ -60,7 +60,7 @@ impl Source {
             };
         }
         if let Some(kind) = FunctionKind::from_name(kind).filter(|&it| it != FunctionKind::RustFn) {
-            return self.function_form(kind, contents, foreign.signature);
+            return self.read_function(kind, contents, foreign.signature);
         }
         let image = match (Format::from_name(kind), contents) {
             (Some(format), Contents::File(path)) => {

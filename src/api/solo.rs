@@ -54,7 +54,7 @@ impl Runtime {
                 let mut layout = LaneLayout::clone(&self.0.shared.layout());
                 let workers = (0..).map_while(|id| layout.spec_without(WorkerId(id), &quarantined));
                 layout.workers = workers.collect();
-                with_deadlines_of(self.policy(), &layout, lane)
+                one_lane_runtime(self.policy(), &layout, lane)
             }
             Unit::Device(_) => Err(Error::invalid(format!("`{lane}` is a device, not a lane"))),
         }
@@ -63,10 +63,11 @@ impl Runtime {
 
 pub(crate) fn alone(layout: &LaneLayout, lane: LaneId, deadline: Deadline) -> Result<Runtime> {
     let rules = Rules { deadline, ..Rules::default() };
-    with_deadlines_of(&Policy { rules, ..Policy::default() }, layout, lane)
+    one_lane_runtime(&Policy { rules, ..Policy::default() }, layout, lane)
 }
 
-fn with_deadlines_of(given: &Policy, layout: &LaneLayout, lane: LaneId) -> Result<Runtime> {
+/// A runtime that uses only `lane`, and takes only the deadlines from the `given` policy.
+fn one_lane_runtime(given: &Policy, layout: &LaneLayout, lane: LaneId) -> Result<Runtime> {
     let mut layout = layout.clone();
     layout.topology.exclusions.clear();
     layout.selection = Arc::new(Selection::only(lane));

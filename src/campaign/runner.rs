@@ -113,6 +113,6 @@ impl<'a, W: Workload> Runner<'a, W> {
         }
         let fired = evidence.strikes.count > 0;
         let judge = || Trial::judge((number, row, fault), right, ended, &evidence, topology);
-        Ok(fired.then(judge).map(|trial| if self.protected { trial } else { trial.unguarded() }))
+        Ok(fired.then(judge).map(|trial| if self.protected { trial } else { trial.into_control() }))
     }
 }

@@ -1,6 +1,6 @@
 //! What a campaign found.
 
-use super::times::Stopwatch;
+use super::times::TimeTally;
 use super::{Campaign, Claim, Flaw, Golden, Outcome, Ruling, Share, Subject, Times, Trial};
 use crate::inject::Fault;
 use serde::Serialize;
@@ -117,8 +117,8 @@ pub(super) struct Tally {
     judged: u64,
     flaws: BTreeMap<Flaw, u64>,
     flawed: BTreeMap<(Flaw, u64), Trial>,
-    detection: Stopwatch,
-    result: Stopwatch,
+    detection: TimeTally,
+    result: TimeTally,
 }
 
 impl Tally {

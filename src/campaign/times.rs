@@ -32,12 +32,12 @@ pub struct Times {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Stopwatch {
+pub(super) struct TimeTally {
     buckets: BTreeMap<u8, u64>,
     longest: (f64, u64),
 }
 
-impl Stopwatch {
+impl TimeTally {
     pub fn add(&mut self, us: f64, trial: u64) {
         let bucket = (us.max(1.0).log10() * BUCKETS_PER_DECADE).ceil() as u8;
         *self.buckets.entry(bucket).or_default() += 1;
@@ -72,9 +72,9 @@ mod tests {
 
     #[test]
     fn quantiles_round_up_and_the_maximum_is_exact() {
-        let mut watch = Stopwatch::default();
-        (1..=1000).for_each(|trial| watch.add(trial as f64 * 3.0, trial));
-        let Times { trials, median_us, p99_us, max_us, max_trial, .. } = watch.times();
+        let mut tally = TimeTally::default();
+        (1..=1000).for_each(|trial| tally.add(trial as f64 * 3.0, trial));
+        let Times { trials, median_us, p99_us, max_us, max_trial, .. } = tally.times();
         assert_eq!((trials, max_us, max_trial), (1000, 3000.0, 1000));
         assert!((1500.0..1890.0).contains(&median_us) && (2970.0..=3000.0).contains(&p99_us));
     }

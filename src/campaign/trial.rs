@@ -124,7 +124,7 @@ impl Trial {
     }
 
     /// As a trial of the control, which promises nothing and blames nobody.
-    pub(super) fn unguarded(self) -> Self {
+    pub(super) fn into_control(self) -> Self {
         Self { flaws: Vec::new(), blame_right: None, ..self }
     }
 }

@@ -202,12 +202,12 @@ impl LaneLayout {
         &self,
         host: &str,
         process: RemoteProcess,
-        lanes: u32,
+        links: u32,
         wakeups: &Arc<Wakeups>,
     ) -> Result<Transports, Failure> {
         let remote = self.remote.as_ref().and_then(Weak::upgrade);
         let closed = || Failure::invalid("the connection to the agents has been closed");
-        Ok(remote.ok_or_else(closed)?.start(host, process, lanes, wakeups))
+        Ok(remote.ok_or_else(closed)?.start(host, process, links, wakeups))
     }
 
     /// `peers` is how many devices, this one included, are made of the host's cores.

@@ -14,7 +14,7 @@ use tercet_backends::{Function, FunctionKind, Invocation};
 impl Source {
     /// An ONNX model, with any files of weights that it names. It runs on the CPU.
     pub fn onnx(name: impl Into<String>, path: impl AsRef<Path>) -> Result<Self> {
-        Self::named(name).function_form(FunctionKind::Onnx, Contents::File(path.as_ref()), &[])
+        Self::named(name).read_function(FunctionKind::Onnx, Contents::File(path.as_ref()), &[])
     }
 
     /// A C function in a shared library, which runs on the CPU. `signature` declares each of its
@@ -25,7 +25,7 @@ impl Source {
         signature: &[&str],
     ) -> Result<Self> {
         let file = Contents::File(path.as_ref());
-        Self::named(name).function_form(FunctionKind::Library, file, signature)
+        Self::named(name).read_function(FunctionKind::Library, file, signature)
     }
 
     /// The same for a function that takes pointers to a GPU's memory, and runs on CUDA lanes.
@@ -35,7 +35,7 @@ impl Source {
         signature: &[&str],
     ) -> Result<Self> {
         let file = Contents::File(path.as_ref());
-        Self::named(name).function_form(FunctionKind::CudaLibrary, file, signature)
+        Self::named(name).read_function(FunctionKind::CudaLibrary, file, signature)
     }
 
     /// A plain `fn`. Unlike a [closure](Self::rust) it runs in worker processes, so a hang or a
@@ -47,7 +47,7 @@ impl Source {
         Ok(Self::named(name).with_function(tercet_worker::plain_function(body)?))
     }
 
-    pub(super) fn function_form(
+    pub(super) fn read_function(
         self,
         kind: FunctionKind,
         contents: Contents<'_>,

@@ -46,7 +46,7 @@ impl<W: Workload> Runner<'_, W> {
                 let (trial, is_fit) = self.try_upset(&mut child, setup, (number, row, fault))?;
                 kept = is_fit.then_some(child);
                 if let Some(trial) = trial {
-                    done(if self.protected { trial } else { trial.unguarded() })?;
+                    done(if self.protected { trial } else { trial.into_control() })?;
                     break;
                 }
             }

@@ -29,7 +29,13 @@ impl Round<'_> {
 
     /// Runs `tests` with the faults planted, and says how often each fired. Every lane gets every
     /// fault, so that the counts line up; those meant for other lanes never fire.
-    pub(super) fn with_faults(&self, runtime: &Runtime, at: usize, lane: &Lane, tests: impl FnOnce()) -> Vec<u64> {
+    pub(super) fn with_faults(
+        &self,
+        runtime: &Runtime,
+        at: usize,
+        lane: &Lane,
+        tests: impl FnOnce(),
+    ) -> Vec<u64> {
         for fault in &self.request.faults {
             let launch = if self.strikes(fault, at, lane) { fault.launch } else { Some(u64::MAX) };
             let _ = runtime.inject(Fault { target: Some(Target::All), launch, ..fault.clone() });

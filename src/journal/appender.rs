@@ -101,7 +101,10 @@ impl Appender {
             let oldest = self.context.iter().position(|it| matches!(it.body, Body::Kernel { .. }));
             self.context.remove(oldest.unwrap_or(1));
         }
-        let is_release = matches!(&entry.body, Body::Event(it) if it.get("event").is_some_and(|it| it == "released"));
+        let is_release = match &entry.body {
+            Body::Event(fields) => fields.get("event").is_some_and(|event| event == "released"),
+            _ => false,
+        };
         self.context.extend((!is_release).then_some(Entry { repeated: true, ..entry }));
     }
 

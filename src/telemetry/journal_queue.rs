@@ -81,11 +81,10 @@ impl JournalQueue {
             let _ = self.wake.try_send(());
         } else {
             let (_, gap) = self.gap.get_or_insert_with(|| (now(), Gap::default()));
-            *(if matches!(item, Item::Launch(..)) {
-                &mut gap.launches
-            } else {
-                &mut gap.others
-            }) += 1;
+            match item {
+                Item::Launch(..) => gap.launches += 1,
+                _ => gap.others += 1,
+            }
         }
     }
 

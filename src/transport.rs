@@ -75,8 +75,8 @@ pub(crate) enum RemoteProcess {
 
 /// The way to other hosts.
 pub(crate) trait Remote: std::fmt::Debug + Send + Sync {
-    /// Has `host` start a process, and gives a transport for each of its links. If it cannot, or once it
-    /// has ended, the transports say so. Dropping one ends the process.
+    /// Has `host` start a process, and gives a transport for each of its links. If it cannot, or
+    /// once it has ended, the transports say so. Dropping one ends the process.
     fn start(
         &self,
         host: &str,

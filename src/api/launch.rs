@@ -365,8 +365,9 @@ impl<'a> Sequence<'a> {
     /// Shows the outputs to `check` after the vote and before the commit. If it refuses them, the
     /// launch fails with `kernel_reported` and every buffer stays as it was. This catches what no
     /// vote can: a wrong answer that all lanes share. It runs on another thread, within the
-    /// launch's deadline, and its blocking calls on the runtime are refused. If a sequence and its launches have several
-    /// checks, each sees the outputs of the whole sequence, and all must accept them.
+    /// launch's deadline, and its blocking calls on the runtime are refused. If a sequence and its
+    /// launches have several checks, each sees the outputs of the whole sequence, and all must
+    /// accept them.
     pub fn accept(
         mut self,
         check: impl FnOnce(&Outputs) -> Result<(), String> + Send + 'static,

@@ -32,7 +32,7 @@ pub struct Golden {
     pub(super) start_time: Duration,
     #[serde(skip)]
     pub(super) run_time: Duration,
-    /// To each lane.
+    /// How many uploads each lane gets in one run.
     #[serde(skip)]
     pub(super) uploads: u64,
     #[serde(skip)]

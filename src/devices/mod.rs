@@ -10,6 +10,7 @@
 //! | `selection`, `ranking` | Which devices a kernel prefers |
 //! | `unused_gpus` | Why a kernel runs on the CPU though there is a GPU |
 //! | `inventory` | The devices as users see them |
+//! | `outage` | A lane or device that is out of service, as users see it |
 
 mod cards;
 mod cores;

@@ -102,7 +102,8 @@ impl Contents {
         self.quarantined.iter().flat_map(|entry| &entry.cores).copied().collect()
     }
 
-    /// The entries that keep a lane or device out of service. Give its cores only if all are quarantined.
+    /// The entries that keep a lane or device out of service. Give its cores only if all are
+    /// quarantined.
     pub(crate) fn against(&self, name: &LedgerName) -> impl Iterator<Item = &Entry> {
         self.quarantined.iter().filter(|entry| entry.concerns(name))
     }

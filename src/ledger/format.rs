@@ -45,7 +45,7 @@ pub struct Probation {
     pub since: Timestamp,
     /// Each one doubles that wait.
     pub relapses: u32,
-    /// Shadow runs that have agreed since.
+    /// Runs on probation that have agreed since.
     pub agreed: u32,
 }
 
@@ -91,7 +91,7 @@ pub struct Contents {
     pub quarantined: Vec<Entry>,
     /// Recent strikes. Which of them still count is for each reader's policy to say.
     pub strikes: Vec<Strike>,
-    /// Kernels that were lately found to be flawed. The same holds for these.
+    /// Kernels that were lately found to be flawed. Each reader's policy says which still count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flawed_kernels: Vec<FlawedKernel>,
 }

@@ -21,7 +21,8 @@ struct Document {
     faults: Option<Spanned<BTreeMap<Spanned<String>, u32>>>,
 }
 
-/// Reads what a campaign is to show, and the faults to draw from, as `docs/reference/campaigns.md` describes.
+/// Reads what a campaign is to show, and the faults to draw from, as
+/// `docs/reference/campaigns.md` describes.
 pub fn load_claim(path: impl AsRef<Path>) -> Result<(Claim, Mix)> {
     let file = TextFile::read(path.as_ref())?;
     let Document { coverage, confidence, availability, time_limit, mix, faults } = file.toml()?;

@@ -76,7 +76,7 @@ impl Job {
         &self.kernels
     }
 
-    /// The buffers to save: each one's name, its layout and its file.
+    /// The buffers to save: each one's name and its file.
     pub(crate) fn saved(&self) -> impl Iterator<Item = (&str, &SavedName)> {
         let buffers = self.buffers.iter();
         buffers.filter_map(|(name, buffer)| Some((&**name, buffer.save.as_ref()?)))

@@ -28,7 +28,7 @@ pub(super) fn judge_lane(
     let is_wrong = |entry: &&Entry| {
         let is_known =
             !spec.tolerant || (entry.attempt == last.attempt && reconciliation.was_compared(at));
-        is_known && entry.digests().is_some() && !record.agreed(entry)
+        is_known && record.dissented(entry)
     };
     let is_crash = |f: &Failure| f.fatal && f.kind != ErrorKind::DeviceLost && !f.is_host_limit();
     let (wrong, crashed) =
@@ -76,10 +76,9 @@ fn evidence_against(
     lane: &Lane,
 ) -> Dissent {
     let (dissents, now) = (kernel_blame::note_dissent(state, spec, lane), state.now());
-    let is_wrong = |entry: &&Entry| entry.digests().is_some() && !record.agreed(entry);
     let most_were_wrong = |attempt| {
         let entries = || record.entries.iter().filter(move |entry| entry.attempt == attempt);
-        2 * entries().filter(is_wrong).count() > entries().count()
+        2 * entries().filter(|entry| record.dissented(entry)).count() > entries().count()
     };
     Dissent {
         twin_was_right: record.like_lane_won(lane),

@@ -171,7 +171,7 @@ fn find_interrupted(
     overdue: Option<Running>,
 ) -> Vec<QueueId> {
     let suspects = &mut state.suspects;
-    let undecided = |purpose: Purpose| purpose.vote().filter(|&it| suspects.is_undecided(it));
+    let undecided = |purpose| suspects.launch_of(purpose);
     let is_interrupted = |&&(queue, purpose): &&Running| match overdue {
         Some((late, cause)) => {
             late.index != queue.index

@@ -58,10 +58,7 @@ impl Entry {
 
     /// Its ballot's digests, if it cast one.
     pub fn digests(&self) -> Option<&[Digest]> {
-        match &self.part {
-            Part::Voted(answer) => Some(&answer.digests),
-            _ => None,
-        }
+        self.answer().map(|answer| &*answer.digests)
     }
 
     /// The digests that it votes for.
@@ -139,6 +136,11 @@ impl Record {
     /// Whether `entry` gave the answer that won.
     pub fn agreed(&self, entry: &Entry) -> bool {
         self.winner.is_some() && entry.choice() == self.winner.as_deref()
+    }
+
+    /// Whether `entry` cast a ballot that is not for the answer that won.
+    pub(crate) fn dissented(&self, entry: &Entry) -> bool {
+        entry.digests().is_some() && !self.agreed(entry)
     }
 
     /// Whether every lane of the last attempt agreed.

@@ -1,7 +1,7 @@
 //! The launches that were in flight together when a worker died. Any of them may be the cause, so
 //! each runs again alone on that worker before one is blamed.
 
-use super::queues::{Pending, ReplyKey, TaskQueues};
+use super::queues::{Pending, Purpose, ReplyKey, TaskQueues};
 use crate::protocol::WorkerId;
 use alloc::vec::Vec;
 
@@ -44,12 +44,12 @@ impl Suspects {
         self.suspects.is_empty()
     }
 
-    /// The undecided launch that the task votes on.
-    pub fn launch_of(&self, task: &Pending) -> Option<u64> {
-        task.purpose.vote().filter(|&launch| self.is_undecided(launch))
+    /// The undecided launch that a task with this purpose votes on.
+    pub fn launch_of(&self, purpose: Purpose) -> Option<u64> {
+        purpose.vote().filter(|&launch| self.is_undecided(launch))
     }
 
-    pub fn is_undecided(&self, launch: u64) -> bool {
+    fn is_undecided(&self, launch: u64) -> bool {
         self.undecided.iter().any(|&(other, _)| other == launch)
     }
 
@@ -81,7 +81,8 @@ impl Suspects {
             return true;
         }
         let mut ahead = self.suspects.iter().take_while(|it| it.launch != launch);
-        let is_another = |task: &Pending| self.launch_of(task).is_some_and(|it| it != launch);
+        let is_another =
+            |task: &Pending| self.launch_of(task.purpose).is_some_and(|it| it != launch);
         let mut own = queues.busy().filter(|(lane, _)| lane.worker == worker);
         ahead.all(|it| it.worker != worker) && !own.any(|(_, it)| queues.has_task(it, is_another))
     }

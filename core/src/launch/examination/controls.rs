@@ -3,7 +3,7 @@
 
 use crate::operations::execution::Execution;
 use crate::operations::{SchedulerState, kernel_blame, transfer};
-use crate::protocol::{Digests, Lane, Padding, Part, Record, Unit};
+use crate::protocol::{Digests, Lane, Padding, Record, Unit};
 use crate::store::LaunchSpec;
 use alloc::collections::VecDeque;
 use core::time::Duration;
@@ -56,7 +56,7 @@ impl ControlRuns {
         let others = record.last_attempt().filter(|it| it.lane != *suspect && record.agreed(it));
         let lanes: VecDeque<_> = others
             .filter_map(|entry| {
-                let Part::Voted(answer) = &entry.part else { return None };
+                let answer = entry.answer()?;
                 let (ballot, elapsed) = (answer.digests.clone(), answer.elapsed);
                 Some(Control { lane: entry.lane, padding: entry.padding, ballot, elapsed })
             })

@@ -130,7 +130,7 @@ impl Examination {
                     });
                     asked.is_empty().then_some(())?;
                     (!self.evidence.input_damaged).then(|| match spec.tolerant {
-                        true => Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue)),
+                        true => self.known_answers(spec),
                         false => Stage::Rerun(self.rerun()),
                     })
                 }
@@ -143,9 +143,7 @@ impl Examination {
                     };
                     match (self.evidence.rerun, self.nan_check.take()) {
                         (Rerun::SameWrong, Some(check)) => Some(Stage::Nans(check)),
-                        (Rerun::SameWrong | Rerun::OtherWrong, _) => {
-                            Some(Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue)))
-                        }
+                        (Rerun::SameWrong | Rerun::OtherWrong, _) => Some(self.known_answers(spec)),
                         // What is left in work-group memory differs from run to run.
                         _ if state.kernels.any(spec, Kernel::has_uncleared_local) => {
                             self.experiment.take().map(Stage::Experiment)
@@ -155,9 +153,7 @@ impl Examination {
                 }
                 Stage::Nans(check) => match check.poll(state, spec, winner)? {
                     Differs::OnlyInNans => return Some(ExaminationOutcome::Cleared),
-                    Differs::Otherwise => {
-                        Some(Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue)))
-                    }
+                    Differs::Otherwise => Some(self.known_answers(spec)),
                     Differs::Unknown => {
                         self.discount_rerun();
                         None
@@ -238,6 +234,10 @@ impl Examination {
             };
             self.stage = further.unwrap_or(Stage::Repair(Repair::default()));
         }
+    }
+
+    fn known_answers(&self, spec: &LaunchSpec) -> Stage {
+        Stage::KnownAnswers(KnownAnswerTest::new(self.lane, spec.queue))
     }
 
     fn rerun(&self) -> Execution {

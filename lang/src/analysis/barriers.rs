@@ -39,8 +39,7 @@ impl<'a> Barriers<'a> {
 
     /// The calls that wait in a statement's own expressions, each after those in its arguments.
     pub fn calls_of(&self, statement: &Statement) -> Vec<ExprId> {
-        let all =
-            statement.expressions(self.module).into_iter().flat_map(|id| self.module.within(id));
+        let all = statement.subexpressions(self.module);
         let mut calls: Vec<_> =
             all.filter(|(_, expr)| self.waits(expr)).map(|(id, _)| id).collect();
         calls.sort();

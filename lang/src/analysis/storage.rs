@@ -154,9 +154,7 @@ impl<'a, 'b> Uses<'a, 'b> {
         if !calls.is_empty() || statement.is_loop() && self.barriers.in_statement(statement) {
             self.stretch += 1;
         }
-        for (_, expr) in
-            statement.expressions(self.module).into_iter().flat_map(|id| self.module.within(id))
-        {
+        for (_, expr) in statement.subexpressions(self.module) {
             if let ExprKind::Variable(id) = expr.kind
                 && self.declared_in.get(&id).is_some_and(|stretch| *stretch != self.stretch)
             {

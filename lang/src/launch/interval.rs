@@ -53,11 +53,7 @@ impl Interval {
 
     /// Every value of an integer type.
     pub fn of(number: Element) -> Self {
-        match number.integer_range() {
-            _ if number == Element::Bool => Self { low: 0, high: 1 },
-            Some((low, high)) => Self { low, high },
-            None => Self::ALL,
-        }
+        number.integer_range().map_or(Self::ALL, |(low, high)| Self { low, high })
     }
 
     pub fn contains(self, other: Self) -> bool {

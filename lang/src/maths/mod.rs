@@ -11,7 +11,7 @@ use crate::builtins::Body::InMaths;
 use crate::builtins::{Builtin, row, usual_name};
 use crate::composites::maths_of;
 use crate::error::Result;
-use crate::lex::{logical_lines, words_and_marks};
+use crate::lex::{is_number, logical_lines, words_and_marks};
 use crate::number::{is_float, name_of};
 use crate::preprocess::preprocess;
 use crate::token::Token;
@@ -80,7 +80,7 @@ pub(crate) fn library_for(source: &[Token]) -> Result<Vec<Token>> {
 
 /// Whether a token is the type `double`, a conversion to it or a literal of it.
 fn gives_double(token: &str) -> bool {
-    if token.trim_start_matches('.').starts_with(|c: char| c.is_ascii_digit()) {
+    if is_number(token) {
         let literal = token.to_ascii_lowercase();
         let marks: &[char] = if literal.starts_with("0x") { &['p'] } else { &['.', 'e'] };
         return literal.contains(marks) && !literal.ends_with('f');

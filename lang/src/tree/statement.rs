@@ -1,7 +1,7 @@
 //! Statements. Blocks nest at most [`MOST_NESTING`](crate::limits::MOST_NESTING) deep, so a pass
 //! may recurse over them.
 
-use super::{ExprId, Module, VariableId};
+use super::{Expr, ExprId, Module, VariableId};
 use crate::error::Position;
 
 pub(crate) type Block = Vec<Statement>;
@@ -77,6 +77,14 @@ impl Statement {
             Return(value) => Vec::from_iter(value),
             Empty | Block(_) | Case(_) | Break | Continue => Vec::new(),
         }
+    }
+
+    /// The statement's own [expressions](Self::expressions), and every expression within those.
+    pub fn subexpressions<'a>(
+        &self,
+        module: &'a Module,
+    ) -> impl Iterator<Item = (ExprId, &'a Expr)> + use<'a> {
+        self.expressions(module).into_iter().flat_map(|id| module.within(id))
     }
 
     /// The statements directly within this one, in the source's order.

@@ -321,9 +321,7 @@ impl Walk<'_> {
     fn written_in(&mut self, statement: &Statement) -> Vec<VariableId> {
         let (module, mut written) = (self.module, Vec::new());
         statement.walk(&mut |statement| {
-            for (_, expr) in
-                statement.expressions(module).into_iter().flat_map(|id| module.within(id))
-            {
+            for (_, expr) in statement.subexpressions(module) {
                 self.values.work += 1;
                 written.extend(expr.target().and_then(|target| module.variable_around(target)));
             }

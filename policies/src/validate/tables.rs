@@ -86,9 +86,15 @@ impl Violations {
 
     /// Checks that `count` is from 1 to `most`, and says whether it is.
     fn count(&mut self, key: KeyName, count: usize, most: usize) -> bool {
-        let fits = (1..=most).contains(&count);
+        self.in_range(key, count, 1, most)
+    }
+
+    /// Checks that `value` is from `least` to `most`, and says whether it is.
+    fn in_range(&mut self, key: KeyName, value: usize, least: usize, most: usize) -> bool {
+        let fits = (least..=most).contains(&value);
         if !fits {
-            self.error(key, &[], format!("{count} is out of range"), format!("use 1 to {most}"));
+            let fix = format!("use {least} to {most}");
+            self.error(key, &[], format!("{value} is out of range"), fix);
         }
         fits
     }
@@ -237,14 +243,9 @@ impl Violations {
         }
         for (at, &core) in workers.cores.iter().enumerate() {
             let key = ("workers", "cores");
-            if usize::from(core) > MAX_CORE {
-                self.error(
-                    key,
-                    &[],
-                    format!("{core} is out of range"),
-                    format!("use 0 to {MAX_CORE}"),
-                );
-            } else if workers.cores.iter().take(at).any(|&earlier| earlier == core) {
+            if self.in_range(key, core.into(), 0, MAX_CORE)
+                && workers.cores.iter().take(at).any(|&earlier| earlier == core)
+            {
                 self.error(key, &[], format!("core {core} is listed twice"), "list it once");
             }
         }
@@ -324,11 +325,7 @@ impl Violations {
 
     fn quarantine(&mut self, quarantine: &Quarantine) {
         self.count(("quarantine", "strikes"), quarantine.strikes, Quarantine::MAX_STRIKES);
-        if quarantine.limit > Quarantine::MAX_STRIKES {
-            let what = format!("{} is out of range", quarantine.limit);
-            let fix = format!("use 0 to {}", Quarantine::MAX_STRIKES);
-            self.error(("quarantine", "limit"), &[], what, fix);
-        }
+        self.in_range(("quarantine", "limit"), quarantine.limit, 0, Quarantine::MAX_STRIKES);
         self.period(("quarantine", "window"), Some(quarantine.window));
         self.period(("quarantine", "probation_after"), quarantine.probation_after);
     }

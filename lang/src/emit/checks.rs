@@ -1,6 +1,7 @@
 //! Writes the checks of checks.h, and the operations on pointers that carry their bounds.
 
-use super::dialect::{Piece, field_identifier, identifier, pieces};
+use super::dialect::{field_identifier, identifier};
+use super::piece::{Piece, pieces};
 use super::writer::Writer;
 use crate::analysis::{Check, check_of};
 use crate::launch::Mistake;

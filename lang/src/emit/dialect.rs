@@ -1,10 +1,10 @@
 //! What differs between the targets, and how names and integers are written for all.
 
+use super::piece::Piece;
 use super::writer::Writer;
 use crate::builtins::Builtin;
 use crate::number::name_of;
 use crate::tree::{ExprId, Space, Spelling, Statement, Struct, UniqueName, VariableId};
-use std::borrow::Cow;
 use tercet_core::Element::{self, *};
 
 /// What a target does to one variant of the kernel.
@@ -169,38 +169,3 @@ pub(super) const HELPER_PARAMETERS: [&str; 3] = ["a", "b", "c"];
 pub(super) fn arguments(builtin: &Builtin) -> String {
     Vec::from_iter(HELPER_PARAMETERS.into_iter().take(builtin.shape.len() - 1)).join(", ")
 }
-
-/// A part of an expression's text.
-pub(super) enum Piece {
-    Text(Cow<'static, str>),
-    /// An operand, whose own pieces go here.
-    Operand(ExprId),
-    /// The same, but an array stays one where pointers have bounds.
-    Place(ExprId),
-    /// A pointer with bounds to what an operand names.
-    Address(ExprId),
-}
-
-impl From<&'static str> for Piece {
-    fn from(text: &'static str) -> Self {
-        Self::Text(text.into())
-    }
-}
-
-impl From<String> for Piece {
-    fn from(text: String) -> Self {
-        Self::Text(text.into())
-    }
-}
-
-impl From<ExprId> for Piece {
-    fn from(operand: ExprId) -> Self {
-        Self::Operand(operand)
-    }
-}
-
-/// A list of [`Piece`]s, from texts and operands.
-macro_rules! pieces {
-    ($($piece:expr),* $(,)?) => { vec![$(Piece::from($piece)),*] };
-}
-pub(super) use pieces;

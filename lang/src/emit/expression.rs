@@ -1,7 +1,8 @@
 //! Writes expressions.
 
-use super::dialect::{Piece, field_identifier, pieces};
+use super::dialect::field_identifier;
 use super::helpers::{helper_name, takes_work_item, vector_maker};
+use super::piece::{Piece, pieces};
 use super::writer::Writer;
 use crate::tree::{Callee, Expr, ExprId, ExprKind, FloatLiteral};
 use tercet_core::Element;

@@ -13,6 +13,7 @@ mod expression;
 mod helpers;
 mod local_memory;
 mod opencl;
+mod piece;
 mod statement;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,8 @@ use super::{KERNEL, SYNTAX, argument_name, arguments, inlining};
 use crate::analysis::{
     Barriers, LocalMemory, Program, Storage, Storages, Uniformity, local_memory, refuse_lockstep,
 };
-use crate::emit::dialect::{Dialect, Piece, identifier, pieces};
+use crate::emit::dialect::{Dialect, identifier};
+use crate::emit::piece::{Piece, pieces};
 use crate::emit::variants::Variant;
 use crate::emit::writer::{Writer, marked_line};
 use crate::error::Result;

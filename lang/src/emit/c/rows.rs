@@ -3,7 +3,8 @@
 use super::simd::Simd;
 use super::{SYNTAX, argument_name};
 use crate::analysis::{Bound, Interior};
-use crate::emit::dialect::{Dialect, Piece, pieces};
+use crate::emit::dialect::Dialect;
+use crate::emit::piece::{Piece, pieces};
 use crate::tree::{ExprId, ExprKind, Module};
 
 pub(super) struct Rows<'a> {

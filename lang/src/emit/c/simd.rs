@@ -5,7 +5,8 @@
 
 use super::SYNTAX;
 use crate::analysis::check_of;
-use crate::emit::dialect::{Dialect, Piece, pieces};
+use crate::emit::dialect::Dialect;
+use crate::emit::piece::{Piece, pieces};
 use crate::tree::{Expr, ExprId, ExprKind, Module, Type};
 use std::collections::{HashMap, HashSet};
 

@@ -3,10 +3,10 @@
 
 use super::checks::size_parameter;
 use super::dialect::{
-    Dialect, Piece, Syntax, c_library_call, c_number, component_array, identifier,
-    struct_identifier,
+    Dialect, Syntax, c_library_call, c_number, component_array, identifier, struct_identifier,
 };
 use super::local_memory::{WorkGroup, clearing, size_name};
+use super::piece::Piece;
 use super::variants::with_variants;
 use super::writer::Writer;
 use crate::analysis::{LocalMemory, Program, local_memory};

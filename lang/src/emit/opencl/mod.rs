@@ -1,9 +1,8 @@
 //! OpenCL C, which has every feature of the language.
 
-use super::dialect::{
-    Dialect, Piece, Syntax, arguments, component_array, pieces, struct_identifier,
-};
+use super::dialect::{Dialect, Syntax, arguments, component_array, struct_identifier};
 use super::local_memory::{WorkGroup, clearing, size_name};
+use super::piece::{Piece, pieces};
 use super::variants::with_variants;
 use super::writer::Writer;
 use crate::analysis::{Barriers, Features, LocalMemory, Program, counter_test, local_memory};

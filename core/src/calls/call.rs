@@ -2,7 +2,7 @@
 
 use super::load::KernelLoad;
 use super::release::Release;
-use super::share::Share;
+use super::share::DeviceRead;
 use super::uses::Uses;
 use crate::launch::Launch;
 use crate::operations::{SchedulerState, transfer};
@@ -20,7 +20,7 @@ pub(super) enum Stage {
     Loading(KernelLoad),
     Launching(Launch),
     Reading(Version, BufferId, ValuePin),
-    Sharing(Share),
+    Sharing(DeviceRead),
     Releasing(Release),
 }
 

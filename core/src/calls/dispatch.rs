@@ -30,7 +30,7 @@ const MEMORY_DIVISOR: u64 = 16;
 
 /// The work on the queues with one index. The bits are those of `Plan::backends`.
 #[derive(Clone, Copy, Debug, Default)]
-struct Load {
+struct QueueLoad {
     launches: usize,
     /// The backends that have any work, and those that have work which is not known to be quick.
     busy: u32,
@@ -40,7 +40,7 @@ struct Load {
 /// What the calls that have begun are doing on the lanes.
 #[derive(Debug, Default)]
 pub(super) struct Occupancy {
-    loads: [Load; QueueId::PER_LANE as usize],
+    loads: [QueueLoad; QueueId::PER_LANE as usize],
     /// The bytes that the launches with large outputs write.
     large_outputs: u64,
     /// When the first launch that counts as quick no longer will.
@@ -48,7 +48,7 @@ pub(super) struct Occupancy {
 }
 
 impl Occupancy {
-    fn load(&self, index: u8) -> Load {
+    fn load(&self, index: u8) -> QueueLoad {
         self.loads.get(usize::from(index)).copied().unwrap_or_default()
     }
 
@@ -63,7 +63,7 @@ impl Occupancy {
 
     fn add(&mut self, index: u8, backends: u32, slow: u32) {
         if let Some(load) = self.loads.get_mut(usize::from(index)) {
-            *load = Load {
+            *load = QueueLoad {
                 launches: load.launches + 1,
                 busy: load.busy | backends,
                 slow: load.slow | slow,

@@ -7,7 +7,7 @@ use super::load::KernelLoad;
 use super::pending::PendingCalls;
 use super::release::Release;
 use super::settling::SettlingLaunches;
-use super::share::Share;
+use super::share::DeviceRead;
 use super::uses::{Resource, Uses};
 use super::write::Writes;
 use crate::launch::{Admission, Placement, Settlement};
@@ -357,7 +357,7 @@ impl Calls {
             }
             Call::Share(buffer, device) => {
                 let version = version_of(buffer).ok()?;
-                let Some(share) = Share::begin(state, ticket, version, device) else {
+                let Some(share) = DeviceRead::begin(state, ticket, version, device) else {
                     return Some(Ok(Done::Finished));
                 };
                 Stage::Sharing(share)

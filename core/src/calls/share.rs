@@ -8,13 +8,13 @@ use crate::workers::{Purpose, ReplyKey};
 use core::time::Duration;
 
 #[derive(Debug)]
-pub(super) struct Share {
+pub(super) struct DeviceRead {
     version: Version,
     key: ReplyKey,
     given_up_at: Duration,
 }
 
-impl Share {
+impl DeviceRead {
     /// `None` if none of the device's lanes holds the value.
     pub fn begin(
         state: &mut SchedulerState,

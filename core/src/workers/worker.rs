@@ -85,7 +85,7 @@ impl WorkerTable {
         self.workers.get(&id).map_or(Duration::ZERO, |worker| worker.start_took)
     }
 
-    /// Whether several lanes were at work when the worker last ended, so that any may be the cause.
+    /// Whether several queues were at work when the worker last ended, so any may be the cause.
     pub fn ended_with_several_busy(&self, id: WorkerId) -> bool {
         self.workers.get(&id).is_some_and(|worker| worker.ended_with_several_busy)
     }
@@ -125,11 +125,11 @@ impl WorkerTable {
         id: WorkerId,
         failure: Option<&Failure>,
         never_ready: bool,
-        busy_lanes: usize,
+        busy_queues: usize,
         now: Duration,
     ) {
         let Some(worker) = self.workers.get_mut(&id) else { return };
-        (worker.running, worker.ended_with_several_busy) = (false, busy_lanes > 1);
+        (worker.running, worker.ended_with_several_busy) = (false, busy_queues > 1);
         let Some(failure) = failure else { return self.restarts.push((id, now)) };
         worker.failed_starts = if never_ready { worker.failed_starts.saturating_add(1) } else { 0 };
         if worker.failed_starts >= STARTS_BEFORE_LOST {

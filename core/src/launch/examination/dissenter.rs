@@ -120,7 +120,7 @@ impl Examination {
         loop {
             // `None` ends the experiments, and goes on to the repair.
             let further = match &mut self.stage {
-                Stage::Start => Some(Stage::Rehash(rehash_inputs(state, queue, &spec.work))),
+                Stage::Start => Some(Stage::Rehash(ask_for_hashes(state, queue, &spec.work))),
                 Stage::Rehash(asked) => {
                     asked.retain(|&(key, input)| {
                         let reply = state.queues.collect(key);
@@ -357,8 +357,8 @@ impl Examination {
     }
 }
 
-/// Has the lane hash again each input that it is trusted to hold.
-fn rehash_inputs(
+/// Has the lane hash again each input that it is trusted to hold. The replies must be collected.
+fn ask_for_hashes(
     state: &mut SchedulerState,
     queue: QueueId,
     work: &Work,

@@ -1,9 +1,16 @@
 //! The built-in functions on numbers. Each gives the same bits on every device.
 //!
 //! A body sees its arguments as `a`, `b` and `c`, and is the expression that the function returns.
-//! In it `$T` is the type that the call works on, `$U` the unsigned type of its size, `$W` the 64-bit integer
-//! of its sign, `$BITS` its width, `$MIN` and `$MAX` its limits, and `@name@` another built-in for
-//! the same type. `$ORDER(x)` is a side of an integer comparison. `$HERE` passes the work-item on, on the target that needs it.
+//! It may use these placeholders:
+//!
+//! | Placeholder | Stands for |
+//! |---|---|
+//! | `$T` | The type that the call works on |
+//! | `$U`, `$W` | The unsigned type of that size; the 64-bit integer of that sign |
+//! | `$BITS`, `$MIN`, `$MAX` | The type's width and limits. A float's `$MIN` is its least normal |
+//! | `@name@` | Another built-in, for the same type |
+//! | `$ORDER(x)` | One side of an integer comparison |
+//! | `$HERE` | The work-item as a first argument, on the target that needs one |
 
 use crate::number::{is_float, number_named};
 use crate::token::is_listed;

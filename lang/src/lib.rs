@@ -13,7 +13,8 @@
 //! | `analysis` | Passes over the tree. Each finds one fact, and says what it guarantees |
 //! | `emit` | Writes the tree as C, OpenCL C or CUDA |
 //!
-//! A backend then needs [`launch`] to run the result. Apart from those, [`may_race`] scans any kernel's source for signs of a race.
+//! A backend then needs [`launch`] to run the result. Apart from those, [`may_race`] scans any
+//! kernel's source for signs of a race.
 //!
 //! Only `emit` knows the target. To add a built-in function, add a row to `builtins` or `composites`.
 //!

@@ -41,7 +41,8 @@ pub(super) struct QueuedCall {
     pub ready_since: Option<Duration>,
     /// Since when it has waited for lanes that lag behind.
     pub lagged_since: Option<Duration>,
-    /// That of a launch's work, once another call has had to know how long that may take.
+    /// A launch's `Work::fingerprint`. It is computed only once another call needs to know
+    /// whether this launch is quick.
     pub fingerprint: Option<u64>,
     pub uses: Uses,
     pub stage: Stage,

@@ -206,8 +206,9 @@ impl Engine {
         Some(self.state.buffers.get(buffer).ok()?.version(&self.state.store)?.digest)
     }
 
-    /// Names bytes that the host holds, for one write, which must follow. They may lie in
-    /// its memory `on` a device, since a call that was made then.
+    /// Registers bytes that the host holds as a new value. One write of that value must follow.
+    /// If the bytes lie in the caller's memory on a device, `on` gives that device and the time of
+    /// the call.
     pub fn add_value(
         &mut self,
         len: u64,

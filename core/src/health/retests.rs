@@ -9,7 +9,7 @@ use core::time::Duration;
 pub(crate) struct Retest {
     pub lane: Lane,
     pub asked_at: Duration,
-    /// The lane failed the test in its old worker.
+    /// The lane failed a known-answer test or a function's rerun in its old worker.
     pub failed_before: bool,
 }
 

@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use tercet_voter::Tolerance;
 
-/// For each output, the fields of its structs, or nothing if no output has any.
+/// For each output, the fields of its structs. The list ends at the last output that has any.
 pub(super) type OutputFields = Vec<Option<Arc<[Field]>>>;
 
 /// How each output is compared. An output has the tolerance of the kernel that wrote it last, or

@@ -61,7 +61,7 @@ impl Execution {
         }
     }
 
-    /// The same, with this padding.
+    /// As [`Self::without_vote`], with this padding.
     pub fn replay(lane: Lane, padding: Option<Padding>) -> Self {
         Self { padding, ..Self::without_vote(lane) }
     }

@@ -23,7 +23,7 @@ ids! {
     BufferId(u64);
     /// One version of a buffer's contents, which never changes. Never reused.
     ValueId(u64);
-    /// A call that was admitted. Never reused.
+    /// A call that was submitted. Never reused.
     Ticket(u64);
 }
 

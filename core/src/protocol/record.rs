@@ -121,7 +121,7 @@ pub struct Record {
     pub recovery: Vec<(u32, ErrorKind, Action)>,
     /// What experiments showed.
     pub diagnoses: Vec<Diagnosis>,
-    /// From the call until the first attempt began.
+    /// From the call until the launch was admitted.
     pub queued: Duration,
     /// From then until the launch committed or failed.
     pub to_quorum: Duration,

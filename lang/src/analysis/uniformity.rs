@@ -18,7 +18,7 @@ use std::collections::HashSet;
 const MOST_PASSES: usize = 16;
 
 pub(crate) struct Uniformity {
-    /// `None` if every variable is.
+    /// The variables that may differ between work-items. `None` if any variable may.
     varying: Option<HashSet<VariableId>>,
     /// Some work-items may return, or wait at another barrier, while others wait at one.
     pub may_diverge: bool,

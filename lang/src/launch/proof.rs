@@ -175,7 +175,7 @@ pub struct Prover {
 }
 
 impl Prover {
-    /// Before any launch.
+    /// A prover that has tried no launch yet.
     pub fn new(proof: Proof) -> Self {
         let input =
             |term: &Term| if let Term::Input(input) = *term { Some((input, 0)) } else { None };

@@ -1,5 +1,6 @@
 """Acceptance checks, which see a launch's outputs between the vote and the commit."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -35,9 +36,28 @@ class Outputs:
 Check = Callable[[Outputs], object]
 
 
-def judge(check: Check, outputs: _native.Outputs) -> str | None:
+class CheckGuard(threading.local):
+    """Refuses calls on one runtime from a thread that is running one of its acceptance checks.
+
+    The Rust crate refuses only the calls that wait for their own result, such as `run` or a read.
+    """
+
+    in_check = False
+
+    def refuse_in_check(self) -> None:
+        if self.in_check:
+            raise InvalidInputError(
+                "an acceptance check cannot call the runtime; use the outputs that it is given"
+            )
+
+
+def judge(check: Check, guard: CheckGuard, outputs: _native.Outputs) -> str | None:
     """Why `check` refuses the outputs. Only a plain yes accepts, so a forgotten `return` cannot."""
-    answer = check(Outputs(outputs))
+    guard.in_check = True
+    try:
+        answer = check(Outputs(outputs))
+    finally:
+        guard.in_check = False
     if isinstance(answer, bool | np.bool_):
         return None if answer else "it returned False"
     return f"it returned {type(answer).__name__}, where it must return True or False"

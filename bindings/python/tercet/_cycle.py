@@ -39,7 +39,10 @@ class Cycle:
     ) -> Pending:
         """As `Runtime.submit`."""
         cycle = with_priority(self._native, priority)
-        return Pending(cycle.submit(_steps(launches, iterations)))
+        steps = _steps(launches, iterations)
+        for launch in launches:
+            launch._guard.refuse_in_check()
+        return Pending(cycle.submit(steps), launches[0]._guard)
 
     def transact(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arrays, _native
-from ._acceptance import Check, judge
+from ._acceptance import Check, CheckGuard, judge
 from ._buffer import NO_DEADLINE, Buffer, Operand
 from ._errors import InvalidInputError
 from ._native import Argument
@@ -72,8 +72,8 @@ def with_priority(cycle: _native.Cycle, priority: Priority) -> _native.Cycle:
 class Launch:
     """A launch that has not run. It can be run many times, alone or in a sequence."""
 
-    def __init__(self, native: _native.Launch) -> None:
-        self._native = native
+    def __init__(self, native: _native.Launch, guard: CheckGuard) -> None:
+        self._native, self._guard = native, guard
 
     def with_check(self, check: Check) -> "Launch":
         """A copy of the launch, with a check of its outputs after the vote and before the commit.
@@ -84,7 +84,8 @@ class Launch:
         """
         if not callable(check):
             raise InvalidInputError(f"this {type(check).__name__} is not callable")
-        return Launch(self._native.with_check(functools.partial(judge, check)))
+        guarded = functools.partial(judge, check, self._guard)
+        return Launch(self._native.with_check(guarded), self._guard)
 
     def run(self, *, priority: Priority = None) -> Receipt:
         """Runs it, and returns as soon as a quorum agrees."""
@@ -97,15 +98,17 @@ class Launch:
 
         Later calls that use its buffers see what it wrote, or what was there before if it fails.
         """
+        self._guard.refuse_in_check()
         cycle = with_priority(NO_DEADLINE, priority)
-        return Pending(cycle.submit(([self._native], 0, 1)))
+        return Pending(cycle.submit(([self._native], 0, 1)), self._guard)
 
     def __await__(self) -> Generator[Any, None, Receipt]:
         """Runs it under asyncio, and does not block the loop even if the queue is full."""
-        return Pending(self._native.awaited()).__await__()
+        return Pending(self._native.awaited(), self._guard).__await__()
 
     def check(self) -> None:
         """Checks its range and arguments, and runs nothing."""
+        self._guard.refuse_in_check()
         self._native.check()
 
 
@@ -113,9 +116,13 @@ class Kernel:
     """A kernel that is built and ready on its lanes."""
 
     def __init__(
-        self, native: _native.Kernel, name: str, upload: Callable[[object], Buffer]
+        self,
+        native: _native.Kernel,
+        name: str,
+        upload: Callable[[object], Buffer],
+        guard: CheckGuard,
     ) -> None:
-        self._native, self._upload = native, upload
+        self._native, self._upload, self._guard = native, upload, guard
         self.name = name
 
     def __call__(
@@ -151,7 +158,7 @@ class Kernel:
     ) -> Launch:
         """Takes what a call takes, and runs nothing yet."""
         sizes = global_size, local_size, grid, block
-        return Launch(self._bind(args, named, sizes, symbols))
+        return Launch(self._bind(args, named, sizes, symbols), self._guard)
 
     def concurrent_groups(self, size: int, local_memory: int = 0) -> int:
         """The most work-groups of this size that are sure to run at once on every lane."""

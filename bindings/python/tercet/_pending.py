@@ -4,14 +4,20 @@ from collections.abc import Generator
 from typing import Any
 
 from . import _native
+from ._acceptance import CheckGuard
 from ._receipt import Receipt
 
 
 class Pending:
     """A launch in flight. If it is dropped, the launch goes on, and `settle` gives its error."""
 
-    def __init__(self, native: _native.Pending) -> None:
-        self._native = native
+    def __init__(self, native: _native.Pending, guard: CheckGuard) -> None:
+        self._unguarded, self._guard = native, guard
+
+    @property
+    def _native(self) -> _native.Pending:
+        self._guard.refuse_in_check()
+        return self._unguarded
 
     def wait(self) -> Receipt:
         """Waits until a quorum agrees, or raises the launch's error. It may be called again."""

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _arrays, _gpu, _native, _shipping
+from ._acceptance import CheckGuard
 from ._buffer import NO_DEADLINE, Buffer, Scratch
 from ._cycle import Cycle
 from ._errors import InvalidInputError
@@ -122,14 +123,20 @@ class Runtime:
         if listener is not None and not callable(listener):
             raise InvalidInputError(f"this {type(listener).__name__} is not callable")
         self._events = EventSource(options(policy, choices), listener)
-        self._native, self._policy = self._events.native, policy
+        self._unguarded, self._guard = self._events.native, CheckGuard()
+        self._policy = policy
         weakref.finalize(self, _warn_of_unclaimed_error, self._native)
 
     @classmethod
     def _from_native(cls, native: _native.Runtime) -> Self:
         runtime = cls.__new__(cls)
-        runtime._native = native
+        runtime._unguarded, runtime._guard = native, CheckGuard()
         return runtime
+
+    @property
+    def _native(self) -> _native.Runtime:
+        self._guard.refuse_in_check()
+        return self._unguarded
 
     @cached_property
     def _numbers(self) -> Iterator[int]:
@@ -272,7 +279,7 @@ class Runtime:
         native = self._native.kernel(description)
         if message := native.cpu_fallback():
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return Kernel(native, name, self.upload)
+        return Kernel(native, name, self.upload, self._guard)
 
     def upload(self, data: object, name: str | None = None) -> Buffer:
         """A buffer with the shape, dtype and values of a NumPy, CuPy or PyTorch array."""

@@ -18,6 +18,10 @@ def step(rt, add, y, n=1):
     return add.launch(np.int32([0, 0]), tercet.inout(y), n, global_size=2)
 
 
+async def wait_for(awaitable):
+    await awaitable
+
+
 def quarantine_a_lane(rt):
     add, y = rt.kernel("add", portable=ADD), rt.zeros(2, np.int32)
     with rt.inject("bitflip:lane=1,persistent=true"):
@@ -88,13 +92,10 @@ def test_a_refused_result_is_not_committed_however_the_launch_is_run(rt, add):
     checked = step(rt, add, y, 3).with_check(lambda outputs: outputs[y][0, 1] <= 5)
     checked.run()
 
-    async def awaited():
-        await checked
-
     for run in (
         checked.run,
         lambda: checked.submit().wait(),
-        lambda: asyncio.run(awaited()),
+        lambda: asyncio.run(wait_for(checked)),
         lambda: rt.run(step(rt, add, y, 0), checked),
         lambda: rt.cycle(30).transact(checked, read={y: into}),
     ):
@@ -125,6 +126,37 @@ def test_only_true_accepts(rt, add, check, words):
     with pytest.raises(tercet.KernelReportedError, match=words):
         launch.with_check(lambda outputs: check(outputs, y, x)).run()
     assert y.numpy().tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rt, launch, pending: launch.run(),
+        lambda rt, launch, pending: launch.submit(),
+        lambda rt, launch, pending: rt.submit(launch),
+        lambda rt, launch, pending: asyncio.run(wait_for(launch)),
+        lambda rt, launch, pending: asyncio.run(wait_for(pending)),
+        lambda rt, launch, pending: pending.wait(),
+        lambda rt, launch, pending: rt.close(),
+    ],
+)
+def test_a_check_cannot_call_its_runtime(rt, add, call):
+    y, other = rt.zeros(2, np.int32), rt.zeros(2, np.int32)
+    launch = step(rt, add, other)
+    pending = launch.submit()
+    with pytest.raises(tercet.KernelReportedError, match="cannot call the runtime"):
+        step(rt, add, y).with_check(lambda _: call(rt, launch, pending)).run()
+    pending.wait()
+    assert (y.numpy().tolist(), other.numpy().tolist()) == ([0, 0], [1, 1])
+
+
+def test_a_check_can_call_another_runtime(rt, add):
+    with tercet.Runtime(stateless=True) as other:
+        y = other.zeros(2, np.int32)
+        launch = step(other, other.kernel("add", portable=ADD), y)
+        checked = step(rt, add, rt.zeros(2, np.int32))
+        checked.with_check(lambda _: bool(launch.submit().wait())).run()
+        assert y.numpy().tolist() == [1, 1]
 
 
 def test_a_check_cannot_outlast_the_deadline_or_change_the_result(rt, add):

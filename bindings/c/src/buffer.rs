@@ -2,7 +2,7 @@
 
 use crate::error::{guard, tercet_status};
 use crate::handle::{Handle, tercet_buffer, tercet_cycle, tercet_runtime};
-use crate::pointer::{slice, start, tercet_text};
+use crate::pointer::{non_null, slice, start, tercet_text};
 use std::ffi::c_void;
 use tercet::dynamic::{AnyBuffer, element};
 use tercet::{Digest, Error, Field, StructLayout};
@@ -79,8 +79,7 @@ pub extern "C" fn tercet_buffer_shape(
         let (shape, bytes) = (buffer.voted()?.shape(), buffer.voted()?.byte_len() as usize);
         let too_many = || Error::invalid("the buffer has more than 15 dimensions");
         sizes.get_mut(..shape.len()).ok_or_else(too_many)?.copy_from_slice(&shape);
-        *out.ok_or_else(|| Error::invalid("`out` is NULL"))? =
-            tercet_shape { dims: shape.len(), sizes, bytes };
+        *non_null("out", out)? = tercet_shape { dims: shape.len(), sizes, bytes };
         Ok(())
     })
 }

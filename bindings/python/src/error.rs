@@ -4,7 +4,6 @@ use crate::receipt::Receipt;
 use crate::signals::without_gil;
 use pyo3::prelude::*;
 use tercet::Error;
-use tercet_job::ErrorReport;
 
 /// Makes a call that may block, without the GIL. A signal's exception outranks the call's result.
 pub fn waiting<T: Send>(
@@ -16,18 +15,13 @@ pub fn waiting<T: Send>(
 
 /// The exception of the error's kind.
 pub fn exception(error: Error) -> PyErr {
-    let (kind, blame, guarantee) = (error.kind(), error.blame(), error.guarantee());
-    let report =
-        ErrorReport { kind, blame, guarantee, message: error.message().into(), code: error.code() };
-    from_native(&report, Some(&error))
+    job_exception(&error.into())
 }
 
 /// The same for an error of a job, whose message says where in which file the cause is.
 pub fn job_exception(error: &tercet_job::Error) -> PyErr {
-    from_native(&error.report(), std::error::Error::source(error).and_then(|it| it.downcast_ref()))
-}
-
-fn from_native(report: &ErrorReport, cause: Option<&Error>) -> PyErr {
+    let report = error.report();
+    let cause = std::error::Error::source(error).and_then(|it| it.downcast_ref::<Error>());
     let made = Python::attach(|py| {
         let details = (
             report.kind.name(),

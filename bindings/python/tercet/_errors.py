@@ -123,6 +123,11 @@ for _class in (Error, *_BY_KIND.values()):
     _class.__module__ = "tercet"
 
 
+def check_callable(given: object) -> None:
+    if not callable(given):
+        raise InvalidInputError(f"this {type(given).__name__} is not callable")
+
+
 def from_native(
     kind: str,
     message: str,

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from . import _arrays, _native
 from ._acceptance import Check, CheckGuard, judge
 from ._buffer import NO_DEADLINE, Buffer, Operand
-from ._errors import InvalidInputError
+from ._errors import InvalidInputError, check_callable
 from ._native import Argument
 from ._pending import Pending
 from ._receipt import Receipt
@@ -82,8 +82,7 @@ class Launch:
         buffer stays as it was. The check runs on another thread, within the launch's deadline, and
         must not call the runtime. In a sequence it sees the outputs of the whole sequence.
         """
-        if not callable(check):
-            raise InvalidInputError(f"this {type(check).__name__} is not callable")
+        check_callable(check)
         guarded = functools.partial(judge, check, self._guard)
         return Launch(self._native.with_check(guarded), self._guard)
 

@@ -23,7 +23,7 @@ from . import _arrays, _gpu, _native, _shipping
 from ._acceptance import CheckGuard
 from ._buffer import NO_DEADLINE, Buffer, Scratch
 from ._cycle import Cycle
-from ._errors import InvalidInputError
+from ._errors import InvalidInputError, check_callable
 from ._events import EventSource, Listener
 from ._kernel import Kernel, Launch, Priority, with_priority
 from ._model import Model
@@ -120,8 +120,8 @@ class Runtime:
 
         Each event goes to the logger `tercet`, and then to `listener`, on a thread of Tercet's.
         """
-        if listener is not None and not callable(listener):
-            raise InvalidInputError(f"this {type(listener).__name__} is not callable")
+        if listener is not None:
+            check_callable(listener)
         self._events = EventSource(options(policy, choices), listener)
         self._unguarded, self._guard = self._events.native, CheckGuard()
         self._policy = policy
@@ -226,8 +226,7 @@ class Runtime:
 
         They are CUDA lanes if it or the example has an array on a GPU, and else CPU lanes.
         """
-        if not callable(function):
-            raise InvalidInputError(f"this {type(function).__name__} is not callable")
+        check_callable(function)
         packed = _shipping.pack(function, example)
         script = Path(__file__).with_name("_worker.py")
         command = [sys.executable, "-P", str(script)]

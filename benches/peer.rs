@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 use tempfile::{NamedTempFile, TempDir};
 
-const SOURCES: [(&str, &str); 18] = [
+const SOURCES: [(&str, &str); 19] = [
     ("gpu.cu", kernels::GPU),
     ("cpu.cl", kernels::CPU),
     ("groups.cl", kernels::GROUPS),
@@ -36,6 +36,7 @@ const SOURCES: [(&str, &str); 18] = [
     ("serve.py", include_str!("peers/serve.py")),
     ("with_models.py", include_str!("peers/with_models.py")),
     ("with_pocl.py", include_str!("peers/with_pocl.py")),
+    ("with_pocl_common.py", include_str!("peers/with_pocl_common.py")),
     ("with_pocl_groups.py", include_str!("peers/with_pocl_groups.py")),
     ("with_pocl_once.py", include_str!("peers/with_pocl_once.py")),
     ("with_ray.py", include_str!("peers/with_ray.py")),

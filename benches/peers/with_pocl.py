@@ -7,10 +7,10 @@ import numpy as np
 import pyopencl as cl
 from blake3 import blake3
 from serve import Values, Work, serve
+from with_pocl_common import STRICT, devices
 
 os.environ["POCL_DEVICES"] = "pthread pthread pthread"
-POCL = next(p for p in cl.get_platforms() if "Portable" in p.name)
-STRICT = "#pragma OPENCL FP_CONTRACT OFF\n"
+DEVICES = devices()
 # Below this many bytes, one thread hashes faster than several.
 LEAST_SPREAD = 4 << 20
 
@@ -51,7 +51,7 @@ class Replica:
 
 class Side:
     def __init__(self, work: Work) -> None:
-        first, second, third = POCL.get_devices()
+        first, second, third = DEVICES
         self.replicas = [Replica(device, work) for device in (first, second, third)]
 
     def operate(self) -> None:

@@ -7,16 +7,12 @@ one launch, and the output's checksum.
 
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+from with_pocl_common import build_on_one_device
 
-POCL = next(p for p in cl.get_platforms() if "Portable" in p.name)
-context = cl.Context(POCL.get_devices()[:1])
-queue = cl.CommandQueue(context)
-source = "#pragma OPENCL FP_CONTRACT OFF\n" + Path("groups.cl").read_text()
-program = cl.Program(context, source).build()
+context, queue, program = build_on_one_device("groups.cl")
 
 print(flush=True)
 for line in sys.stdin:

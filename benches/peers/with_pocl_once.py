@@ -7,18 +7,14 @@ has the processor seconds for one time, and the result's checksum.
 import os
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+from with_pocl_common import build_on_one_device
 
 # One thread takes the least processor time. PoCL renamed this setting in version 4.
 os.environ.update(POCL_MAX_PTHREAD_COUNT="1", POCL_CPU_MAX_CU_COUNT="1")
-POCL = next(p for p in cl.get_platforms() if "Portable" in p.name)
-context = cl.Context(POCL.get_devices()[:1])
-queue = cl.CommandQueue(context)
-source = Path("heat.cl").read_text() + Path("cpu.cl").read_text()
-program = cl.Program(context, "#pragma OPENCL FP_CONTRACT OFF\n" + source).build()
+context, queue, program = build_on_one_device("heat.cl", "cpu.cl")
 
 print(flush=True)
 for line in sys.stdin:

@@ -1,9 +1,8 @@
 //! Rows about kernels with barriers and vectors: a `native` lane's processor time against PoCL's.
 
-use super::footprint::processor_seconds;
+use super::opencl::median_processor_seconds;
 use crate::bench::Bench;
 use crate::error::Result;
-use crate::measure::Figure;
 use crate::on_tercet::Backend;
 use crate::reference::checksum;
 use crate::table::{Line, Target, Unit};
@@ -39,24 +38,13 @@ pub fn against_pocl(bench: &mut Bench, work: GroupWork) -> Result<()> {
     launch()?;
     let sizes =
         [global, local].as_flattened().iter().map(|size| format!(" {size}")).collect::<String>();
-    let (mut own, mut theirs) = (Vec::new(), Vec::new());
-    for _ in 0..bench.times(5) {
-        runtime.settle()?;
-        let before = processor_seconds(&runtime)?;
-        (0..LAUNCHES).try_for_each(|_| launch().map(drop))?;
-        runtime.settle()?;
-        own.push((processor_seconds(&runtime)? - before) / (LAUNCHES * LANES) as f64);
-
-        let answer =
-            pocl.borrow_mut().ask(format!("{name} {LAUNCHES} {n} {inputs} {outputs}{sizes}"))?;
-        let (seconds, sum) =
-            answer.trim().split_once(' ').ok_or("the peer's answer is cut short")?;
-        if sum.parse::<u64>()? != checksum(&out.read()?) {
-            return Err("Tercet and PoCL give different results".into());
-        }
-        theirs.push(seconds.parse()?);
-    }
-    let line = Line::new("processor time per lane", Unit::Seconds, Figure::of(own).median);
-    bench.report(line.against("PoCL, once", Figure::of(theirs).median).target(Target::AtMost(1.0)));
+    let [own, theirs] = median_processor_seconds(
+        bench.times(5),
+        (&runtime, || (0..LAUNCHES).try_for_each(|_| launch().map(drop))),
+        (&pocl, &format!("{name} {LAUNCHES} {n} {inputs} {outputs}{sizes}")),
+        || Ok(checksum(&out.read()?)),
+    )?;
+    let line = Line::new("processor time per lane", Unit::Seconds, own / (LAUNCHES * LANES) as f64);
+    bench.report(line.against("PoCL, once", theirs).target(Target::AtMost(1.0)));
     Ok(())
 }

@@ -10,6 +10,7 @@ use crate::reference::checksum;
 use crate::table::{Line, Target, Unit};
 use crate::work::HEAT_RATE;
 use crate::{kernels, peer};
+use std::cell::RefCell;
 use tercet::{Buffer, Runtime, Source};
 
 struct Image {
@@ -62,30 +63,47 @@ fn compare(
 ) -> Result<()> {
     let pocl = bench.process(peer::POCL_ONCE)?;
     let values = Vec::from_iter((0..side * side).map(|at| (at % 251) as f32 / 256.0));
-    let (mut result, mut own, mut theirs) = (values.clone(), Vec::new(), Vec::new());
-    let operate = |result: &mut [f32]| {
+    let result = RefCell::new(values.clone());
+    let operate = || {
         a.write(&values)?;
         launch()?;
-        (if launches % 2 == 0 { a } else { b }).read_into(result)
+        (if launches % 2 == 0 { a } else { b }).read_into(&mut result.borrow_mut())
     };
-    operate(&mut result)?;
-    for _ in 0..bench.times(7) {
+    operate()?;
+    let [own, theirs] = median_processor_seconds(
+        bench.times(7),
+        (runtime, || (0..repeats).try_for_each(|_| operate())),
+        (&pocl, &format!("{kernel} {side} {launches} {repeats}")),
+        || Ok(checksum(result.borrow().iter())),
+    )?;
+    let line = Line::new(case, Unit::Seconds, own / repeats as f64);
+    bench.report(line.against("PyOpenCL, once", theirs).target(Target::AtMost(most)));
+    Ok(())
+}
+
+/// Tercet's processor time for `work`, and the time that PoCL gives for `request`. The two take
+/// turns, and their results must have the same checksum in each round.
+pub fn median_processor_seconds(
+    rounds: usize,
+    (runtime, work): (&Runtime, impl Fn() -> tercet::Result<()>),
+    (pocl, request): (&RefCell<peer::Process>, &str),
+    own_checksum: impl Fn() -> Result<u64>,
+) -> Result<[f64; 2]> {
+    let (mut own, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..rounds {
         runtime.settle()?;
         let before = processor_seconds(runtime)?;
-        (0..repeats).try_for_each(|_| operate(&mut result))?;
+        work()?;
         runtime.settle()?;
-        own.push((processor_seconds(runtime)? - before) / repeats as f64);
+        own.push(processor_seconds(runtime)? - before);
 
-        let answer = pocl.borrow_mut().ask(format!("{kernel} {side} {launches} {repeats}"))?;
+        let answer = pocl.borrow_mut().ask(request.into())?;
         let (seconds, sum) =
             answer.trim().split_once(' ').ok_or("the peer's answer is cut short")?;
-        if sum.parse::<u64>()? != checksum(&result) {
+        if sum.parse::<u64>()? != own_checksum()? {
             return Err("Tercet and PoCL give different results".into());
         }
         theirs.push(seconds.parse()?);
     }
-    let line = Line::new(case, Unit::Seconds, Figure::of(own).median);
-    let line = line.against("PyOpenCL, once", Figure::of(theirs).median);
-    bench.report(line.target(Target::AtMost(most)));
-    Ok(())
+    Ok([own, theirs].map(|times| Figure::of(times).median))
 }

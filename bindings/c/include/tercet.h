@@ -511,9 +511,9 @@ enum tercet_status tercet_fault_fired(struct tercet_runtime runtime, size_t faul
 // Removes every injected fault.
 enum tercet_status tercet_clear_faults(struct tercet_runtime runtime);
 
-// Does the writes, then the sequence, then the reads, within the sequence's cycle. After an error
-// every buffer and every read's `data` is as it was, so the same call can be made again. Two reads
-// may not overlap in memory. `receipt` may be NULL.
+// Does the writes, then the sequence, then the reads, within the sequence's cycle. After any error
+// but `TERCET_INTERNAL`, every buffer and every read's `data` is as it was, so the same call can be
+// made again. Two reads may not overlap in memory. `receipt` may be NULL.
 enum tercet_status tercet_transact(const struct tercet_sequence *sequence,
                                    const struct tercet_write_item *writes,
                                    size_t write_count,

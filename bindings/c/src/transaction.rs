@@ -36,9 +36,9 @@ impl tercet_read_item {
 /// As many as a transaction takes without allocating.
 type Buffers = SmallVec<[AnyBuffer; 4]>;
 
-/// Does the writes, then the sequence, then the reads, within the sequence's cycle. After an error
-/// every buffer and every read's `data` is as it was, so the same call can be made again. Two reads
-/// may not overlap in memory. `receipt` may be NULL.
+/// Does the writes, then the sequence, then the reads, within the sequence's cycle. After any error
+/// but `TERCET_INTERNAL`, every buffer and every read's `data` is as it was, so the same call can be
+/// made again. Two reads may not overlap in memory. `receipt` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tercet_transact(
     sequence: Option<&tercet_sequence>,

@@ -14,11 +14,11 @@ use tercet::Error;
 struct Line {
     reader: UnixStream,
     writer: UnixStream,
-    /// The socket holds one byte while there are any.
+    /// The numbers rung and not yet taken. The socket holds one byte while there are any.
     rung: Mutex<Vec<u64>>,
 }
 
-/// It does nothing once its bell is gone.
+/// Rings a bell with one number. It does nothing once the bell is gone.
 struct Ringer(Weak<Line>, u64);
 
 impl Wake for Ringer {

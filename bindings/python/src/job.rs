@@ -38,6 +38,7 @@ pub fn run_job(
     let (runtime, own, (running, ended)) =
         (runtime.0.clone(), cancellation.clone(), mpsc::channel());
     // On another thread, since a job of short launches never waits long enough to see a signal.
+    // Unlike `Cancellation::wait_for`, this waits for a cancelled job to finish with its folder.
     let result = without_gil(py, move || {
         let work = move || _ = running.send(run(&runtime, paths, &own, sender));
         std::thread::Builder::new().spawn(work).map_err(Error::io)?;

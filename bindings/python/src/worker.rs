@@ -85,7 +85,7 @@ enum Seen {
 struct Hosted {
     /// A `tercet._hosted.Hosted`.
     object: Py<PyAny>,
-    /// The latest last.
+    /// The calls that this lane remembers, the latest last.
     seen: Vec<(CallKey, Seen)>,
 }
 

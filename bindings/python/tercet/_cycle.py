@@ -54,8 +54,8 @@ class Cycle:
     ) -> Receipt:
         """Writes buffers, runs a sequence, and reads buffers into arrays, wholly or not at all.
 
-        After a `tercet.Error` every buffer and every array is as it was, so the call can be made
-        again. `digests` are for the writes, as in `Buffer.write`.
+        After any `tercet.Error` but `InternalError`, every buffer and every array is as it was, so
+        the call can be made again. `digests` are for the writes, as in `Buffer.write`.
         """
         write, read, digests = map(_by_buffer, (write, read, digests))
         if not digests.keys() <= write.keys():

@@ -84,6 +84,7 @@ Loaded = tuple[Any, Definitions]
 """One copy of the callable."""
 Result = tuple[bytes, list[Any]]
 _ALWAYS_LOOK = 16
+"""For this many calls, each looks for a change in the callable. Then only each power of 2 does."""
 _KEEPS_STATE = (
     "the callable keeps state from call to call, which no lane could recover; take that state as "
     "an argument, and return its new value"

@@ -40,13 +40,20 @@ pub(super) struct ReplayLog {
     obsolete: Vec<u64>,
     cost: Duration,
     bytes: u64,
+    inserted: u64,
 }
 
 impl ReplayLog {
     pub fn insert(&mut self, launch: LoggedLaunch, dependants: u32) {
         self.cost = self.cost.saturating_add(launch.cost);
         self.bytes += launch.bytes();
+        self.inserted += 1;
         self.entries.insert(launch.spec.number, (launch, dependants));
+    }
+
+    /// How many launches it has ever taken in.
+    pub fn inserted(&self) -> u64 {
+        self.inserted
     }
 
     pub fn get(&self, number: u64) -> Option<&LoggedLaunch> {

@@ -253,6 +253,10 @@ impl Store {
         self.log.get(number)
     }
 
+    pub fn ever_logged(&self) -> u64 {
+        self.log.inserted()
+    }
+
     /// Unlinks a value from its producer, which it no longer needs or which cannot be run.
     pub fn cut_lineage(&mut self, id: ValueId) {
         if let Some(number) = self.update(id, |value| value.uses().producer.take()).flatten() {

@@ -74,6 +74,30 @@ fn a_build_holds_up_only_the_launches_of_its_kernel() {
 }
 
 #[test]
+fn a_checkpoint_that_is_stuck_behind_a_build_holds_up_no_launch() {
+    // The larger buffer is too large to leave through another queue. With the longer history, the
+    // buffer's own launches fill the log.
+    for (len, history) in [(8, 1), (100 << 20, 1), (8, 10)] {
+        let mut script = open(|policy| policy.checkpoint.log_memory = 16_000);
+        let (kernel, idle) =
+            (script.harness.add_kernel("new", Behaviour::Good), script.add_buffer_of(len));
+        for _ in 0..history {
+            let launch = script.submit(idle, Priority::Normal);
+            pass(&mut script, ms(1), |_, task| history > 1 && matches!(task, Task::Fetch(..)));
+            script.wait(launch, no_faults).unwrap();
+        }
+        let load = script.harness.submit(Call::Load(kernel), AMPLE);
+        for round in 0..40 {
+            let launch = script.submit(script.buffer, Priority::Normal);
+            pass(&mut script, ms(10), |queue, _| queue.index == 0);
+            assert!(has_succeeded(&script, launch), "{len} bytes, {history} launches: {round}");
+        }
+        script.harness.engine.drop_kernel(kernel);
+        finish(script, &[load]);
+    }
+}
+
+#[test]
 fn an_acceptance_check_holds_up_only_what_depends_on_it() {
     let mut script = open(|_| {});
     let other = script.add_buffer();

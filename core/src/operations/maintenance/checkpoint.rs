@@ -16,11 +16,14 @@ const WATCHED_PER_PASS: usize = 4;
 /// The longest pause after a checkpoint that failed.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
-/// One checkpoint is under way at a time. It pins no value, or each lane would need room for a
-/// third version of a buffer that launches go on changing.
+/// One checkpoint is under way at a time, and takes in newer values if the log fills up before it
+/// is done. It pins no value, or each lane would need room for a third version of a buffer that
+/// launches go on changing.
 #[derive(Debug, Default)]
 pub(crate) struct Checkpointer {
     saving: Vec<ValueId>,
+    /// How many launches had ever been logged when `saving` was listed.
+    listed_at: u64,
     not_before: Duration,
 }
 
@@ -53,9 +56,15 @@ impl Checkpointer {
     /// A checkpoint begins at half the limit, so that launches need not wait for it.
     fn save(&mut self, state: &mut SchedulerState) {
         let mut to_watch = WATCHED_PER_PASS;
-        let idle = self.saving.is_empty() && !state.store.has_obsolete();
-        if idle && log_reaches(state, 2) && state.timer.reached(self.not_before) {
+        // One value that is stuck behind other work must not keep the others from being saved.
+        let is_due = match self.saving.is_empty() {
+            true => log_reaches(state, 2),
+            false => log_is_full(state) && self.listed_at != state.store.ever_logged(),
+        };
+        if is_due && !state.store.has_obsolete() && state.timer.reached(self.not_before) {
             let unsaved = state.store.pinned().filter(|(_, value)| value.producer().is_some());
+            self.listed_at = state.store.ever_logged();
+            self.saving.clear();
             self.saving.extend(unsaved.map(|(id, _)| id));
             // All values are asked for at once, before a launch replaces any.
             to_watch = self.saving.len();
@@ -66,7 +75,10 @@ impl Checkpointer {
             }
             let is_pending = match state.store.get(id) {
                 Some(value) if value.is_pinned() => {
-                    let saved = transfer::bring_to_host(state, id);
+                    let saved = match log_is_full(state) {
+                        true => transfer::bring_to_caller(state, id),
+                        false => transfer::bring_to_host(state, id),
+                    };
                     if saved.is_err() {
                         let pause = LONGEST_PAUSE.min(state.policy.rules.deadline.limit() / 10);
                         self.not_before = state.timer.after(pause);

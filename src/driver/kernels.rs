@@ -18,7 +18,7 @@ pub(crate) struct KernelCode {
     pub name: Arc<str>,
     pub forms: Vec<Form>,
     /// Held so that it stays registered.
-    _closure: Option<Closure>,
+    closure: Option<Closure>,
     /// That of `digest` and `forms`.
     checksum: Digest,
     /// Each with its checksum.
@@ -35,7 +35,7 @@ impl KernelCode {
             digest,
             name,
             forms,
-            _closure: closure,
+            closure,
             checksum,
             images: BTreeMap::new(),
             libraries: Vec::new(),
@@ -44,6 +44,10 @@ impl KernelCode {
 
     pub fn is_function(&self) -> bool {
         matches!(self.forms.first(), Some(Form::Function(_)))
+    }
+
+    pub fn is_all_source(&self) -> bool {
+        self.closure.is_none() && self.forms.iter().all(|form| matches!(form, Form::Source(_)))
     }
 
     pub fn digest(&self) -> Digest {

@@ -303,3 +303,28 @@ fn fast_floats_are_refused_on_unlike_lanes() {
         rt.kernel(source.fast_floats()).unwrap_err().message().contains("one model and compiler")
     );
 }
+
+#[test]
+fn only_source_without_atomics_is_replayed_once_its_lanes_have_been_equal() {
+    let source = |more: &str| {
+        let step = "kernel void step(global float *y) { y[get_global_id(0)] += 1; }";
+        Source::portable("step", [step, more].concat())
+    };
+    let closure = Source::rust("step", |call| {
+        call.output::<f32>(0)?.iter_mut().for_each(|y| *y += 1.0);
+        Ok(())
+    });
+    let atomic = source("kernel void count(global int *n) { atomic_inc(n); }");
+    for (backend, source, logged) in
+        [("native", source(""), 4), ("native", atomic, 0), ("rust", closure, 0)]
+    {
+        let rt = open(backend, "");
+        let (step, y) = (rt.kernel(source.tolerance(LOOSE)).unwrap(), rt.zeros::<f32>(4).unwrap());
+        for _ in 0..12 {
+            step.launch([4]).in_out(&y).run().unwrap();
+            rt.settle().unwrap();
+        }
+        assert_eq!(rt.usage().logged_launches, logged, "{backend}");
+        assert_eq!(y.read().unwrap(), [12.0; 4]);
+    }
+}

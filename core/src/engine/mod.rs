@@ -132,6 +132,11 @@ impl Engine {
         self.state.kernels.update_each(&[kernel], Kernel::set_function);
     }
 
+    /// Says that every lane builds a kernel from source, and so sees any atomics that it has.
+    pub fn set_all_source(&mut self, kernel: KernelId) {
+        self.state.kernels.update_each(&[kernel], Kernel::set_all_source);
+    }
+
     /// What a lane allows for a kernel, or why it cannot run it. `None` until the lane has
     /// tried to build the kernel.
     pub fn limits(&self, kernel: KernelId, lane: LaneId) -> Option<Result<&Limits, &str>> {

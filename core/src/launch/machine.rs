@@ -397,7 +397,7 @@ impl Launch {
         }
     }
 
-    /// After a vote with a tolerance, `values` hold the answer that won.
+    /// If the answer that won was nominated, `values` hold it.
     fn take_winner(
         &mut self,
         state: &mut SchedulerState,
@@ -432,11 +432,13 @@ impl Launch {
         if self.spec.repeats {
             state.kernels.update_each(self.spec.kernels(), |it| it.note_repeated(self.spec.digest));
         }
-        match self.spec.tolerant {
-            true => self.outputs.substitute(values),
-            false => {
-                vote::prove_and_log(state, &self.spec, &self.lane_work.attempts, winner, elapsed)
-            }
+        if self.record().tolerant {
+            let was_equal = self.record().attempts == 1 && self.record().all_gave(&winner);
+            state.kernels.update_each(self.spec.kernels(), |it| it.note_tolerant_vote(was_equal));
+        }
+        match values {
+            [] => vote::prove_and_log(state, &self.spec, &self.lane_work.attempts, winner, elapsed),
+            values => self.outputs.substitute(values),
         }
         self.lane_work.attempts.decide();
         self.leave_suspects(state);

@@ -4,6 +4,9 @@
 //! One lane's answer is nominated. The nominee goes to the host, which needs it anyway because such
 //! a result cannot be replayed, and from there to the other lanes, which need it anyway if it wins.
 //! Each lane compares the nominee with its own answer, and endorses it or not.
+//!
+//! A kernel that has proved repeatable needs no nominee if all its lanes give equal digests. That
+//! answer is logged for replay, as after an exact vote.
 
 use super::attempts::Attempts;
 use super::comparison::LaneComparison;
@@ -97,7 +100,17 @@ impl Reconciliation {
         let pending = attempts.has_pending();
         let winner = vote::winner(state, spec, attempts.record())?;
         let Some(nominee) = self.round.nominee.clone() else {
-            if winner.is_none() && pending && !self.has_waited(&mut state.timer, attempts) {
+            let may_be_replayed =
+                attempts.record().tolerant && !state.kernels.any(spec, |it| !it.is_repeatable());
+            if let Some(winner) = &winner
+                && may_be_replayed
+                && self.round.tried.is_empty()
+                && attempts.record().all_gave(winner)
+            {
+                return Ok(VoteOutcome::Won(winner.clone(), Vec::new()));
+            }
+            let wants_all = winner.is_none() || may_be_replayed;
+            if wants_all && pending && !self.has_waited(&mut state.timer, attempts) {
                 return Ok(VoteOutcome::Pending);
             }
             return Ok(match self.nominate(state, winner) {

@@ -20,7 +20,7 @@ pub(super) enum VoteOutcome {
     Progressed,
     /// A quorum agrees, but may only have read the same garbage. This experiment will tell.
     Doubtful(Box<PaddingExperiment>),
-    /// The answer, and after a vote with a tolerance the values that hold it.
+    /// The answer, and if it was nominated the values that hold it.
     Won(Digests, Vec<Version>),
     /// Every lane has had its say, and no answer has a quorum.
     NoQuorum,
@@ -93,7 +93,7 @@ pub(super) fn winning_shapes(record: &Record) -> Option<&[Dims]> {
     shapes.find(|shapes| shapes.is_empty() || voted == Some(&Digest::of(&encode_shapes(shapes))))
 }
 
-/// After an exact vote: gives the outputs their digests, trusts the agreeing lanes' copies, and
+/// After a vote on digests: gives the outputs their digests, trusts the agreeing lanes' copies, and
 /// logs the launch for replay.
 pub(super) fn prove_and_log(
     state: &mut SchedulerState,

@@ -148,6 +148,11 @@ impl Record {
         self.winner.is_some() && self.last_attempt().all(|entry| self.agreed(entry))
     }
 
+    /// Whether every lane of the last attempt gave these very digests, with no need of a tolerance.
+    pub(crate) fn all_gave(&self, answer: &[Digest]) -> bool {
+        self.last_attempt().all(|entry| entry.digests() == Some(answer))
+    }
+
     /// Whether its lanes all agreed at the first attempt, and nothing was found against any.
     pub fn is_uneventful(&self) -> bool {
         self.is_unanimous() && self.recovery.is_empty() && self.diagnoses.is_empty()

@@ -12,6 +12,8 @@ use tercet_voter::{Checksummed, Digest, Tolerance};
 /// How many different launches of a function are run twice. A program's first often have only
 /// zeros to work on.
 const REPEATED_LAUNCHES: usize = 3;
+/// The votes in a row with equal digests after which a kernel with a tolerance is replayed.
+const EQUAL_VOTES_FOR_REPLAY: u8 = 8;
 /// How many different launches of a kernel are remembered as quick.
 const MOST_QUICK: usize = 64;
 
@@ -74,12 +76,15 @@ pub(crate) struct Kernel {
     uses_atomics: bool,
     may_race: bool,
     is_function: bool,
+    is_all_source: bool,
     is_closure: bool,
     /// The work of the launches that were run twice on each lane, and repeated themselves.
     repeated: Vec<Digest>,
     uncleared_local: bool,
     reads_undefined: bool,
     has_won_a_vote: bool,
+    /// Votes with a tolerance, in a row, in which the lanes gave equal digests.
+    equal_votes: u8,
     has_split_since_win: bool,
     /// The fingerprints of the latest launches that were quick, the newest last.
     quick_launches: Vec<u64>,
@@ -105,11 +110,13 @@ impl Kernel {
             uses_atomics: false,
             may_race: false,
             is_function: false,
+            is_all_source: false,
             is_closure: false,
             repeated: Vec::new(),
             uncleared_local: false,
             reads_undefined: false,
             has_won_a_vote: false,
+            equal_votes: 0,
             has_split_since_win: false,
             quick_launches: Vec::new(),
         }
@@ -283,6 +290,10 @@ impl Kernel {
         self.is_function = true;
     }
 
+    pub fn set_all_source(&mut self) {
+        self.is_all_source = true;
+    }
+
     /// Whether it is host code, which is called once on each lane and has no range.
     pub fn is_function(&self) -> bool {
         self.is_function
@@ -356,6 +367,17 @@ impl Kernel {
 
     pub fn note_won_vote(&mut self) {
         (self.has_won_a_vote, self.has_split_since_win) = (true, false);
+    }
+
+    /// Notes whether the lanes gave equal digests in a vote with a tolerance.
+    pub fn note_tolerant_vote(&mut self, was_equal: bool) {
+        self.equal_votes = if was_equal { self.equal_votes.saturating_add(1) } else { 0 };
+    }
+
+    /// Whether a replay can be trusted to repeat an answer that all lanes gave, though the kernel
+    /// has a tolerance. Atomics can agree for long and then differ, and only source shows them.
+    pub fn is_repeatable(&self) -> bool {
+        self.equal_votes >= EQUAL_VOTES_FOR_REPLAY && self.is_all_source && !self.uses_atomics
     }
 
     /// Notes a launch that failed on a split vote. True for the first since the kernel last won.

@@ -1,7 +1,8 @@
-//! Checkpoints of a buffer that launches go on changing.
+//! When a buffer that launches go on changing is copied to the host.
 
 use crate::client::in_place;
 use crate::fault::Fault;
+use crate::kernel::Behaviour;
 use crate::scenario::{Machine, ms};
 use crate::script::{AMPLE, Faults, Script, no_faults};
 use std::cell::Cell;
@@ -70,4 +71,33 @@ fn a_checkpoint_of_many_buffers_saves_them_all_though_copies_are_damaged() {
     }
     (0..200).for_each(|_| script.step(&first_lane_damages));
     assert_eq!(script.harness.engine.usage().logged_launches, 0);
+}
+
+#[test]
+fn a_tolerant_result_goes_to_the_host_unless_the_lanes_have_long_been_equal() {
+    for (behaviour, wanted) in [(Behaviour::NeedsNoTolerance, 8), (Behaviour::Rounds, 20)] {
+        let mut script = Script::new(Machine::Devices, 3, |_| {});
+        script.kernel = script.harness.add_kernel("tolerant", behaviour);
+        script.call(Call::Load(script.kernel), no_faults).unwrap();
+        let fetches = Cell::new(0);
+        let count = |_, task: &Task| {
+            fetches.set(fetches.get() + u32::from(matches!(task, Task::Fetch(..))));
+            None
+        };
+        (0..20).for_each(|_| script.launch(count).unwrap());
+        assert_eq!(fetches.get(), wanted, "{behaviour:?}");
+        script.crash_all();
+        script.launch(no_faults).unwrap();
+
+        // One wrong answer, and the kernel must prove itself again.
+        let wrong = |lane, task: &Task| {
+            (lane == 0 && matches!(task, Task::Run(_))).then_some(Fault::Wrong(1))
+        };
+        script.call(Call::Launch(in_place(script.kernel, script.buffer)), wrong).unwrap();
+        script.call(Call::Settle, no_faults).unwrap();
+        fetches.set(0);
+        (0..8).for_each(|_| script.launch(count).unwrap());
+        assert_eq!(fetches.get(), 8, "{behaviour:?}");
+        script.read(no_faults).unwrap();
+    }
 }

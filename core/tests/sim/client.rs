@@ -56,6 +56,9 @@ impl Client {
             Good,
             pick(rng, &[Good, Reports, Rounds, MakesNans, OverreadsForAMinimum, SeldomRaces]),
         ];
+        if one_in(rng, 8) {
+            behaviours[0] = NeedsNoTolerance;
+        }
         if one_in(rng, 3) {
             behaviours.push(pick(
                 rng,

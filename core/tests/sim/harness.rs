@@ -118,10 +118,13 @@ impl Harness {
         let id = self.engine.add_kernel(name.into(), source, eligible);
         self.note(format_args!("{id:?} is {name}, {behaviour:?}"));
         self.oracle.add_kernel(name, behaviour);
-        let tolerance = (behaviour == Behaviour::Rounds).then_some(Tolerance::Ulp(ROUNDING as u32));
+        let is_tolerant = matches!(behaviour, Behaviour::Rounds | Behaviour::NeedsNoTolerance);
+        let tolerance = is_tolerant.then_some(Tolerance::Ulp(ROUNDING as u32));
         self.engine.set_numerics(id, Numerics { tolerance, ..Numerics::default() });
         if kernel::is_function(id, &self.oracle.behaviours) {
             self.engine.set_function(id);
+        } else {
+            self.engine.set_all_source(id);
         }
         self.kernels.insert(id);
         id

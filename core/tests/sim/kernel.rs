@@ -19,6 +19,8 @@ pub enum Behaviour {
     Reports,
     /// Has a tolerance, and rounds as the lane likes.
     Rounds,
+    /// Has a tolerance, but gives the same bits everywhere.
+    NeedsNoTolerance,
     /// Has none, and rounds as the lane's compiler likes. The low bits stand for NaNs.
     MakesNans,
     /// Its answer follows the padding of its first buffer.
@@ -48,6 +50,7 @@ impl Behaviour {
             Self::Good
                 | Self::Reports
                 | Self::Rounds
+                | Self::NeedsNoTolerance
                 | Self::MakesNans
                 | Self::OverreadsForAMinimum
                 | Self::SeldomRaces

@@ -198,6 +198,9 @@ impl Driver {
         if code.is_function() {
             engine.set_function(id);
         }
+        if code.is_all_source() {
+            engine.set_all_source(id);
+        }
         if let Some(journal) = &mut self.telemetry.journal {
             let (name, digest, forms) = (code.name.to_string(), code.digest(), code.digests());
             journal.push(Item::Ready(Body::Kernel { name, digest, forms }));

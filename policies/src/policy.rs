@@ -123,6 +123,9 @@ impl Default for Queue {
 pub struct Workers {
     /// Keep a started spare for each worker process, so that a replacement is quick.
     pub spare: bool,
+    /// Without `spare`, still keep one for a GPU's worker if it takes under 2% of the card's memory.
+    /// In a file this has no key: it holds unless `spare` is written.
+    pub spare_if_cheap: bool,
     /// How long a worker may take to start and pass its known-answer test.
     pub start: Duration,
     /// The cores that workers may use, by Linux's numbers. Empty for those of the calling thread.
@@ -137,6 +140,7 @@ impl Default for Workers {
     fn default() -> Self {
         Self {
             spare: false,
+            spare_if_cheap: true,
             start: Duration::from_secs(30),
             cores: heapless::Vec::new(),
             priority: None,

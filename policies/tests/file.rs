@@ -270,3 +270,10 @@ fn workers_cores_and_priority_must_be_possible() {
     refused("workers.cores = [1024]", "[1024]", "use 0 to 1023");
     refused("workers.cores = [2, 2]", "[2, 2]", "core 2 is listed twice");
 }
+
+#[test]
+fn writing_spare_turns_the_cheap_one_off_and_keeps_the_digest() {
+    let [unsaid, off] = ["", "workers.spare = false"].map(|it| Policy::from_toml(it).unwrap());
+    assert_eq!([&unsaid, &off].map(|it| it.workers.spare_if_cheap), [true, false]);
+    assert_eq!(unsaid.digest(), off.digest());
+}

@@ -157,6 +157,11 @@ impl SharedDriver {
         if self.has_forked() { HostBytes::zeroed(len).map(Arc::new) } else { self.pool.take(len) }
     }
 
+    /// The large copies that have been kept for reuse for long enough, to be freed.
+    pub(super) fn take_unused_copies(&self) -> Option<Box<dyn Send>> {
+        self.pool.take_unused(Instant::now())
+    }
+
     /// Frees all that is large. Receipts may keep the rest for long.
     pub fn free_resources(&self) {
         drop(self.with(|driver, _| driver.take_resources()));

@@ -13,9 +13,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use tercet_backends::{CallerSlab, WorkerSpec};
+use tercet_backends::{CallerSlab, Offer, WorkerSpec};
 use tercet_core::{Failure, Version, WorkerId};
-use tercet_policies::{Blame, ErrorKind};
+use tercet_policies::{Blame, ErrorKind, Workers};
 use tercet_voter::Digest;
 use tercet_worker::{ExportedMemory, Link, Wakeup, Worker};
 use tokio::net::UnixStream;
@@ -32,6 +32,12 @@ const DYING_LIMIT: Duration = Duration::from_secs(1);
 const REAPING_LIMIT: Duration = Duration::from_secs(2);
 /// A spare is started this long after its worker, so as not to compete with it.
 const SPARE_DELAY: Duration = Duration::from_millis(50);
+/// The same for a spare that the policy did not ask for, which a short program thus never starts.
+const CHEAP_SPARE_DELAY: Duration = Duration::from_secs(1);
+/// About how much of a GPU's memory a spare takes.
+const SPARE_MEMORY: u64 = 700 << 20;
+/// A card's spares are cheap while they take at most its memory divided by this.
+const CHEAP_SPARE_DIVISOR: u64 = 50;
 /// How long a spare gets to take over before a device's old worker is killed, since that worker's
 /// end keeps the device's driver busy.
 const HEAD_START: Duration = Duration::from_millis(40);
@@ -114,6 +120,9 @@ impl Supervisor {
         loop {
             if self.shared.now() >= checked + CHECK_INTERVAL {
                 self.shared.check_memory();
+                if let Some(unused) = self.shared.take_unused_copies() {
+                    self.carry_out(Order::Discard(unused));
+                }
                 checked = self.shared.now();
             }
             let idle_for = self.shared.supervise();
@@ -274,7 +283,7 @@ impl Supervisor {
 
     /// Connects a worker to the driver, watches for its end, and starts its spare.
     fn put_to_work(self: &Rc<Self>, id: WorkerId, generation: u32, idle: IdleWorker) {
-        let IdleWorker { mut worker, links, .. } = idle;
+        let IdleWorker { mut worker, links, spec } = idle;
         let left = worker
             .take_exported_memory()
             .and_then(|own| self.exported.borrow_mut().insert(id, own));
@@ -298,16 +307,24 @@ impl Supervisor {
             }
             this.reap(Some(id), worker).await;
         });
-        if self.shared.policy().workers.spare && pid.is_some() {
-            let this = Rc::clone(self);
-            spawn_local(async move {
-                sleep(SPARE_DELAY).await;
-                if this.running.borrow().contains_key(&id)
-                    && let Ok(spare) = this.idle_worker(id)
-                {
-                    this.spares.borrow_mut().insert(id, spare);
-                }
-            });
+        if pid.is_some() {
+            spawn_local(Rc::clone(self).start_spare(id, spec.offer));
+        }
+    }
+
+    /// Starts a spare for a worker that has just been put to work, if the policy wants one.
+    async fn start_spare(self: Rc<Self>, id: WorkerId, offer: Offer) {
+        let Workers { spare, spare_if_cheap, .. } = self.shared.policy().workers;
+        sleep(if spare { SPARE_DELAY } else { CHEAP_SPARE_DELAY }).await;
+        let on_card =
+            self.spares.borrow().values().filter(|it| it.spec.offer.id == offer.id).count();
+        let is_cheap = !offer.host_memory
+            && (on_card as u64 + 1) * SPARE_MEMORY <= offer.memory / CHEAP_SPARE_DIVISOR;
+        if (spare || (spare_if_cheap && is_cheap))
+            && self.running.borrow().contains_key(&id)
+            && let Ok(spare) = self.idle_worker(id)
+        {
+            self.spares.borrow_mut().insert(id, spare);
         }
     }
 

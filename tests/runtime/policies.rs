@@ -177,16 +177,6 @@ fn the_log_stays_within_the_policy() {
 
 #[test]
 fn a_spare_takes_over_from_a_dead_worker() {
-    let children = || -> Vec<u32> {
-        let lists = std::fs::read_dir("/proc").unwrap().filter_map(|entry| {
-            let pid: u32 = entry.ok()?.file_name().to_str()?.parse().ok()?;
-            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            (status.contains(&format!("PPid:\t{}\n", std::process::id()))
-                && !status.contains("zombie"))
-            .then_some(pid)
-        });
-        lists.collect()
-    };
     if in_own_process(&[]) {
         let mut chain = chain(3, "[workers]\nspare = true");
         chain.run(5);

@@ -72,6 +72,25 @@ mod needs_gpu {
 
     #[test]
     #[ignore = "needs a GPU"]
+    fn a_large_card_has_a_spare_unless_the_policy_says_otherwise() {
+        if !in_own_process(&[]) {
+            return;
+        }
+        for (policy, may_have_spare) in [("", true), ("workers.spare = false", false)] {
+            let mut chain = after_two_launches(policy);
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            let before = children();
+            kill_workers(&chain.rt);
+            chain.step();
+            let is_large = chain.rt.inventory().devices[0].memory >= 35 << 30;
+            let was_spare = chain.rt.worker_pids().iter().any(|pid| before.contains(pid));
+            assert_eq!(was_spare, may_have_spare && is_large, "`{policy}`");
+            chain.verify();
+        }
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
     fn a_spare_takes_over_after_a_fault_on_the_device() {
         let mut chain = after_two_launches("workers.spare = true\nrecovery.kernel_fault = []");
         let wild = "__global__ void wild(unsigned* out) { out[1ull << 38] = 1; }";

@@ -47,7 +47,10 @@ fn table_schemas<T: Default>(keys: &[Key<T>]) -> Object {
     let describe = |key: &Key<T>| {
         let mut schema = key.schema.as_object().cloned().unwrap_or_default();
         schema.insert("description".into(), json!(key.help));
-        schema.insert("default".into(), (key.show)(&T::default()));
+        // No value that can be written does what leaving `spare` out does.
+        if key.name != ("workers", "spare") {
+            schema.insert("default".into(), (key.show)(&T::default()));
+        }
         schema.retain(|_, value| !value.is_null());
         Json::Object(schema)
     };

@@ -121,7 +121,9 @@ pub(super) fn of_runtime() -> Vec<Key<Policy>> {
         queue.when_full: Word, "Whether a further call waits for room or fails with `resources`.";
         queue.overlap: Flag,
             "Calls that share no written buffer run at the same time. If false, one runs at a time.";
-        workers.spare: Flag, "Keep a started spare for each worker process.";
+        workers.spare: Flag,
+            "Keep a started spare for each worker process. Left out, only a GPU's worker has one, \
+             and only if that takes under 2% of the card's memory.";
         workers.start: Time, "How long a worker may take to start and pass its known-answer test.";
         workers.cores: List<Count<0, MAX_CORE>>,
             "The cores that workers may use, by Linux's numbers. If empty, those of the caller.";

@@ -94,6 +94,7 @@ impl<'a> Reader<'a> {
         let mut policy = Policy::default();
         self.refuse_unknown(&[], root, &all_tables);
         self.read_tables(None, root, &of_runtime, &mut policy);
+        policy.workers.spare_if_cheap = !self.written.contains_key(&(None, ("workers", "spare")));
         self.read_tables(None, root, &of_rules, &mut policy.rules);
         let kernels = root.get("kernels").and_then(|toml| self.table(&["kernels"], toml));
         for (name, toml) in kernels.into_iter().flatten() {

@@ -21,6 +21,17 @@ pub fn worker_pids(rt: &Runtime) -> Vec<u32> {
     children.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
 }
 
+/// This process's living children.
+pub fn children() -> Vec<u32> {
+    let lists = std::fs::read_dir("/proc").unwrap().filter_map(|entry| {
+        let pid: u32 = entry.ok()?.file_name().to_str()?.parse().ok()?;
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        (status.contains(&format!("PPid:\t{}\n", std::process::id())) && !status.contains("zombie"))
+            .then_some(pid)
+    });
+    lists.collect()
+}
+
 /// Kills this runtime's workers, and waits until that has been noticed.
 pub fn kill_workers(rt: &Runtime) {
     let victims = worker_pids(rt);

@@ -5,20 +5,33 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-/// Tries to take a lock for at most `limit`. False if another process held it all that time.
-pub(crate) fn lock_within(
-    limit: Duration,
-    try_lock: impl Fn() -> Result<(), TryLockError>,
-) -> io::Result<bool> {
-    let began = Instant::now();
-    while began.elapsed() < limit {
-        match try_lock() {
-            Ok(()) => return Ok(true),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
-            Err(TryLockError::Error(cause)) => return Err(cause),
+/// A lock on an open file or folder. It ends with its process too, so none is ever stale.
+pub(crate) struct FileLock(pub File);
+
+impl FileLock {
+    /// Tries to take the lock for at most `limit`. `None` if another process held it all that time.
+    pub fn within(
+        limit: Duration,
+        file: File,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> io::Result<Option<Self>> {
+        let began = Instant::now();
+        while began.elapsed() < limit {
+            match try_lock(&file) {
+                Ok(()) => return Ok(Some(Self(file))),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(500)),
+                Err(TryLockError::Error(cause)) => return Err(cause),
+            }
         }
+        Ok(None)
     }
-    Ok(false)
+}
+
+impl Drop for FileLock {
+    /// Closing is not enough, since a child that was forked meanwhile has the handle too.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 /// Makes `path` hold `text`, wholly or not at all, whenever the power fails. The caller's lock makes
@@ -41,4 +54,23 @@ pub(crate) fn create_dir(dir: &Path) -> io::Result<()> {
 fn sync_dir(dir: &Path) -> io::Result<()> {
     // The parent of a bare name is the empty path, which cannot be opened.
     File::open(dir.join("."))?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_ends_though_its_handle_was_copied_as_by_a_fork() {
+        let folder = tempfile::tempdir().unwrap();
+        let take = || {
+            let file = File::open(folder.path()).unwrap();
+            FileLock::within(Duration::from_millis(100), file, File::try_lock).unwrap()
+        };
+        let lock = take().unwrap();
+        let _copy = lock.0.try_clone().unwrap();
+        assert!(take().is_none());
+        drop(lock);
+        assert!(take().is_some());
+    }
 }

@@ -1,6 +1,6 @@
 //! The files in a journal's folder, and the lock that its users take turns with.
 
-use crate::durable;
+use crate::durable::{self, FileLock};
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -24,18 +24,18 @@ pub(super) fn numbers_in(folder: &Path) -> io::Result<Vec<u64>> {
     Ok(numbers)
 }
 
-/// A folder whose files no other process changes for now. The lock ends with its process too.
+/// A folder whose files no other process changes for now.
 pub(super) struct LockedFolder {
     path: PathBuf,
-    handle: File,
+    lock: FileLock,
 }
 
 impl LockedFolder {
     pub fn new(path: &Path, try_lock: fn(&File) -> Result<(), TryLockError>) -> io::Result<Self> {
         // With the dot, a pipe of that name is an error. Opening it would wait for ever.
         let handle = File::open(path.join("."))?;
-        if durable::lock_within(LOCK_LIMIT, || try_lock(&handle))? {
-            return Ok(Self { path: path.into(), handle });
+        if let Some(lock) = FileLock::within(LOCK_LIMIT, handle, try_lock)? {
+            return Ok(Self { path: path.into(), lock });
         }
         let busy = format!("another process has kept it locked for over {LOCK_LIMIT:?}");
         Err(io::Error::new(io::ErrorKind::TimedOut, busy))
@@ -64,13 +64,6 @@ impl LockedFolder {
 
     pub fn remove(&self, number: u64) -> io::Result<()> {
         fs::remove_file(self.path_of(number))?;
-        self.handle.sync_all()
-    }
-}
-
-impl Drop for LockedFolder {
-    /// Closing is not enough, since a child that was forked meanwhile has the handle too.
-    fn drop(&mut self) {
-        let _ = self.handle.unlock();
+        self.lock.0.sync_all()
     }
 }

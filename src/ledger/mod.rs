@@ -12,7 +12,7 @@ pub(crate) use contents::{Edit, LedgerName};
 pub use error::LedgerError;
 pub use format::{Contents, Entry, FlawedKernel, Probation, Strike};
 
-use crate::durable;
+use crate::durable::{self, FileLock};
 use jiff::Timestamp;
 use limits::{LOCK_LIMIT, MAX_ENTRIES, MAX_FILE_BYTES, MAX_ID_BYTES, MAX_REASON_BYTES};
 use std::fs::{self, File};
@@ -158,18 +158,12 @@ impl Ledger {
         Ok(answer)
     }
 
-    /// The system drops the lock when its holder dies, so none is ever stale.
-    fn lock(&self) -> Result<File, LedgerError> {
+    fn lock(&self) -> Result<FileLock, LedgerError> {
         durable::create_dir(&self.dir).map_err(LedgerError::io(&self.dir))?;
         let path = self.dir.join("ledger.lock");
         let file = File::options().read(true).append(true).create(true).open(&path);
-        let file = file.map_err(LedgerError::io(&path))?;
-        match durable::lock_within(LOCK_LIMIT, || file.try_lock())
-            .map_err(LedgerError::io(&path))?
-        {
-            true => Ok(file),
-            false => Err(LedgerError::Busy { path }),
-        }
+        let lock = file.and_then(|file| FileLock::within(LOCK_LIMIT, file, File::try_lock));
+        lock.map_err(LedgerError::io(&path))?.ok_or(LedgerError::Busy { path })
     }
 
     fn replace(&self, contents: &Contents) -> io::Result<()> {

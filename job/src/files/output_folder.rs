@@ -12,10 +12,21 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Bytes written between two checks for cancellation.
 const WRITE_CHUNK_BYTES: usize = 32 << 20;
+/// Another run holds the folder's lock for as long as it takes to write its outputs.
+const LOCK_LIMIT: Duration = Duration::from_secs(600);
+
+struct Locked(File);
+
+impl Drop for Locked {
+    /// Closing is not enough, since a child that was forked meanwhile has the handle too.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
 
 /// A file to write: its name, and its header and data.
 pub type NewFile<'a> = (&'a Path, [&'a [u8]; 2]);
@@ -89,14 +100,18 @@ impl OutputFolder {
     }
 
     /// Waits until no other run is publishing here.
-    fn lock(&self, cancellation: &Cancellation) -> Result<File> {
-        let folder = File::open(&self.0).map_err(failed_on(&self.0))?;
+    fn lock(&self, cancellation: &Cancellation) -> Result<Locked> {
+        let (folder, began) = (File::open(&self.0).map_err(failed_on(&self.0))?, Instant::now());
         // Other errors are ignored, so that a file system without locks can still be written.
         while let Err(TryLockError::WouldBlock) = folder.try_lock() {
             cancellation.check()?;
+            if began.elapsed() > LOCK_LIMIT {
+                let busy = format!("another process has kept it locked for over {LOCK_LIMIT:?}");
+                return Err(failed_on(&self.0)(io::Error::new(io::ErrorKind::TimedOut, busy)));
+            }
             std::thread::sleep(Duration::from_millis(10));
         }
-        Ok(folder)
+        Ok(Locked(folder))
     }
 
     /// Puts the staged files in place of `targets`, whose last is the receipt. A failure is undone.

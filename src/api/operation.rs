@@ -141,11 +141,7 @@ impl<'a> Operation<'a> {
 
     pub fn wait(&mut self) -> Result<Outcome> {
         let Self { shared, called, deadline, .. } = *self;
-        if CHECKING_FOR.get() == Arc::as_ptr(shared).addr() {
-            let message =
-                "an acceptance check cannot call the runtime; use the outputs that it is given";
-            return Err(Error::invalid(message));
-        }
+        refuse_in_check(shared)?;
         let _entered = self.span.clone().entered();
         let step = |driver: &mut Driver, now, waker: Option<&Waker>| self.step(driver, now, waker);
         shared.block_unless_interrupted(called, deadline, step).unwrap_or_else(|| {
@@ -158,6 +154,7 @@ impl<'a> Operation<'a> {
     /// Submits the call, and waits only until the queue has room for it.
     pub fn start(&mut self) -> Result<OpenCall> {
         let Self { shared, called, deadline, .. } = *self;
+        refuse_in_check(shared)?;
         let (ticket, may_wait) = shared.with(|driver, _| {
             self.submit(driver).map(|ticket| (ticket, driver.engine().waits_for_room(ticket)))
         })?;
@@ -212,6 +209,13 @@ impl<'a> Operation<'a> {
         self.open = Some(OpenCall { ticket, deadline, record, is_in_cycle: options.by.is_some() });
         Ok(ticket)
     }
+}
+
+/// A call from an acceptance check could wait for the very launch that is being checked.
+pub(super) fn refuse_in_check(shared: &Arc<SharedDriver>) -> Result<()> {
+    let message = "an acceptance check cannot call the runtime; use the outputs that it is given";
+    let is_in_check = CHECKING_FOR.get() == Arc::as_ptr(shared).addr();
+    if is_in_check { Err(Error::invalid(message)) } else { Ok(()) }
 }
 
 impl Future for Operation<'_> {

@@ -2,7 +2,7 @@
 
 use super::inner::RuntimeInner;
 use super::launch::{Launch, Sequence, receipt_of};
-use super::operation::{OpenCall, Outcome};
+use super::operation::{OpenCall, Outcome, refuse_in_check};
 use crate::driver::{Driver, SharedDriver};
 use crate::error::Result;
 use crate::receipt::Receipt;
@@ -43,6 +43,7 @@ impl Pending {
     /// Waits until a quorum agrees, or the launch fails.
     pub fn wait(mut self) -> Result<Receipt> {
         let Self { runtime, open } = &mut self;
+        refuse_in_check(&runtime.shared)?;
         let (shared, (ticket, deadline)) =
             (&runtime.shared, open.as_ref().map(|it| (it.ticket, it.deadline)).unzip());
         let deadline = deadline.unwrap_or_default();

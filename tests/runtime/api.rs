@@ -104,6 +104,16 @@ fn an_acceptance_check_sees_the_outputs_before_they_commit() {
     let refusal = chain.launch().accept(reads_its_buffer).run().unwrap_err();
     assert!(refusal.message().contains("cannot call the runtime"), "{refusal}");
 
+    // It could otherwise wait for a launch that waits for its own.
+    let other = Chain::new(chain.rt.clone());
+    let pending = Mutex::new(Some(other.launch().submit().unwrap()));
+    let submits_and_waits = move |_: &_| {
+        let waited = pending.lock().unwrap().take().unwrap().wait().unwrap_err();
+        Err(format!("{} {waited}", other.launch().submit().unwrap_err()))
+    };
+    let refusal = chain.launch().accept(submits_and_waits).run().unwrap_err();
+    assert_eq!(refusal.message().matches("cannot call the runtime").count(), 2, "{refusal}");
+
     let (state, key, seen) =
         (chain.state.clone(), chain.key.clone(), Arc::new(Mutex::new(Vec::new())));
     let sink = Arc::clone(&seen);

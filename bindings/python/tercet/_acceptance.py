@@ -39,7 +39,7 @@ Check = Callable[[Outputs], object]
 class CheckGuard(threading.local):
     """Refuses calls on one runtime from a thread that is running one of its acceptance checks.
 
-    The Rust crate refuses only the calls that wait for their own result, such as `run` or a read.
+    The Rust crate refuses only the calls that can block.
     """
 
     in_check = False

@@ -52,7 +52,9 @@ pub use policy_tables::{misspelt_policy_tables, refuse_unused_policy_tables};
 pub use qualify::{Findings, Qualification, Unwritten, qualify};
 pub use run::{PlannedRun, Run, run};
 pub use template::write_template;
-pub use verify::{Verification, check_discrepancies, launch_receipts, verify, verify_against};
+pub use verify::{
+    Receipts, Verification, check_discrepancies, read_receipts, verify, verify_against,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/reference/jobs.md")]

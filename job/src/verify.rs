@@ -49,10 +49,27 @@ pub fn check_discrepancies(path: &Path, discrepancies: &[String]) -> Result<()> 
     Err(Error::new(ErrorKind::Mismatch, Blame::Unknown, message))
 }
 
-/// The receipts of single launches in the file at `path`, as a program gets them from any API: one
-/// JSON object, several in a row, or a list. `None` if the file does not begin with one.
-pub fn launch_receipts(path: &Path) -> Result<Option<Vec<Report>>> {
+/// What a file of receipts holds.
+#[derive(Debug)]
+pub enum Receipts {
+    /// Those of single launches, as a program gets them from any API: one JSON object, several in a
+    /// row, or a list.
+    Launches(Vec<Report>),
+    /// A run's receipt, and what [`verify`] finds.
+    Run(Box<Verification>),
+}
+
+/// Reads either kind of receipt. The file is read once, so it may be a pipe.
+pub fn read_receipts(path: &Path) -> Result<Receipts> {
     let file = TextFile::read_at_most(path, MAX_RECEIPT_BYTES)?;
+    match launch_receipts(&file)? {
+        Some(reports) => Ok(Receipts::Launches(reports)),
+        None => verify_with(file, None).map(|found| Receipts::Run(found.into())),
+    }
+}
+
+/// `None` if the file does not begin with a launch's receipt.
+fn launch_receipts(file: &TextFile) -> Result<Option<Vec<Report>>> {
     let values = serde_json::Deserializer::from_str(&file.text).into_iter::<Value>();
     let mut values = values
         .flat_map(|value| match value {
@@ -64,7 +81,7 @@ pub fn launch_receipts(path: &Path) -> Result<Option<Vec<Report>>> {
         return Ok(None);
     }
     let reports = values.map(|value| serde_json::from_value(value?));
-    reports.collect::<Result<_, _>>().map(Some).map_err(|error| damaged(&file, error))
+    reports.collect::<Result<_, _>>().map(Some).map_err(|error| damaged(file, error))
 }
 
 fn damaged(file: &TextFile, error: serde_json::Error) -> Error {
@@ -77,16 +94,16 @@ fn damaged(file: &TextFile, error: serde_json::Error) -> Error {
 ///
 /// Only a file that cannot be read as a receipt is an error here. The rest is in the result.
 pub fn verify(path: impl AsRef<Path>) -> Result<Verification> {
-    verify_with(path.as_ref(), None)
+    verify_with(TextFile::read_at_most(path.as_ref(), MAX_RECEIPT_BYTES)?, None)
 }
 
 /// [`verify`], against the job file at `job`, which must be the one that was run.
 pub fn verify_against(path: impl AsRef<Path>, job: impl AsRef<Path>) -> Result<Verification> {
-    verify_with(path.as_ref(), Some(TextFile::read(job.as_ref())?))
+    let job = TextFile::read(job.as_ref())?;
+    verify_with(TextFile::read_at_most(path.as_ref(), MAX_RECEIPT_BYTES)?, Some(job))
 }
 
-fn verify_with(path: &Path, given_job: Option<TextFile>) -> Result<Verification> {
-    let file = TextFile::read_at_most(path, MAX_RECEIPT_BYTES)?;
+fn verify_with(file: TextFile, given_job: Option<TextFile>) -> Result<Verification> {
     let (receipt, json) = parse(&file)?;
     let mut discrepancies: Vec<_> = inconsistencies(&receipt).collect();
     for (name, saved) in &receipt.outputs {

@@ -7,7 +7,7 @@ use tercet::journal::is_journal;
 use tercet::report::{Report, Verdict};
 use tercet_job::receipt::RECEIPT;
 use tercet_job::{
-    Error, ErrorReport, Result, Verification, check_discrepancies, launch_receipts, verify,
+    Error, ErrorReport, Receipts, Result, Verification, check_discrepancies, read_receipts,
     verify_against,
 };
 
@@ -36,15 +36,15 @@ struct Document {
 
 pub fn execute(Args { receipt: path, job }: &Args) -> Result<Output> {
     let of_a_run = path.join(RECEIPT);
-    if of_a_run.is_file() && (job.is_some() || !is_journal(path)) {
-        return verify_run(&of_a_run, job.as_deref());
-    }
-    if job.is_none() && path.is_dir() {
-        return super::journal::verify(path);
-    }
-    match launch_receipts(path)?.filter(|_| job.is_none()) {
-        Some(reports) => Ok(verify_launches(path, &reports)),
-        None => verify_run(path, job.as_deref()),
+    let is_run = of_a_run.is_file() && (job.is_some() || !is_journal(path));
+    let path = if is_run { &of_a_run } else { path };
+    match job {
+        Some(job) => Ok(report_run(path, verify_against(path, job)?)),
+        None if path.is_dir() => super::journal::verify(path),
+        None => Ok(match read_receipts(path)? {
+            Receipts::Launches(reports) => verify_launches(path, &reports),
+            Receipts::Run(verification) => report_run(path, *verification),
+        }),
     }
 }
 
@@ -76,8 +76,7 @@ fn verify_launches(path: &Path, reports: &[Report]) -> Output {
     Output::new(&document, if document.ok { &text } else { "" }).failing(failure)
 }
 
-fn verify_run(path: &Path, job: Option<&Path>) -> Result<Output> {
-    let verification = job.map_or_else(|| verify(path), |job| verify_against(path, job))?;
+fn report_run(path: &Path, verification: Verification) -> Output {
     let failure = verification.check().err();
     let Verification { receipt, discrepancies, checked_against_job, .. } = verification;
     let (name, launches, outputs) = (path.display(), receipt.launches.len(), receipt.outputs.len());
@@ -113,5 +112,5 @@ fn verify_run(path: &Path, job: Option<&Path>) -> Result<Output> {
         discrepancies,
         error,
     };
-    Ok(Output::new(&document, text).failing(failure))
+    Output::new(&document, text).failing(failure)
 }

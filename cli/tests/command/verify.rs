@@ -38,6 +38,15 @@ fn flaws(receipt: &str, edit: impl FnOnce(&mut Value)) -> Vec<String> {
 }
 
 #[test]
+fn a_receipt_may_come_through_a_pipe() {
+    let sandbox = fixture(MASKED[1]);
+    assert!(sandbox.program("mkfifo").arg("pipe").status().unwrap().success());
+    let running = sandbox.start(&mut sandbox.command(&["verify", "pipe", "--json"]));
+    sandbox.write("pipe", sandbox.read("receipt.json"));
+    assert_eq!(running.finish().ok()["launches"], 2);
+}
+
+#[test]
 fn each_version_verifies_however_its_json_is_laid_out() {
     for receipt in [MASKED, ONE_LANE].concat() {
         for sandbox in [fixture(receipt), edited(receipt, |_| {})] {

@@ -64,7 +64,9 @@ fn in_memory(name: &str, args: &[Type]) -> Option<String> {
             let vector = named(pointer.pointee()?.number()?, count);
             value.element().map(|_| format!("__store(({vector})a, c + (size_t)b * {count})"))?
         }
-        ("prefetch", [pointer, _]) => pointer.pointee().map(|_| "(void)0".into())?,
+        ("prefetch", [pointer, count]) if count.number().is_some() => {
+            pointer.pointee().map(|_| "(void)0".into())?
+        }
         ("__load", [like, _]) => {
             let (element, width) = like.vector()?;
             format!("({})({})", named(element, width), each(width, ", ", |at| format!("b[{at}]")))

@@ -289,7 +289,7 @@ impl Parser {
         if self.eat("__attribute__") {
             self.attributes()?;
         }
-        Ok((name, if points_to_array { self.checker.within_limits(ty.pointer())? } else { ty }))
+        Ok((name, if points_to_array { self.checker.pointer_to(ty)? } else { ty }))
     }
 
     /// Lengths in square brackets. If the first `may_be_open` and is left out, it is given as 0.

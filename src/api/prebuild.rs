@@ -36,6 +36,7 @@ impl Image {
         if architectures.is_empty() {
             return Err(Error::invalid("an image needs at least one architecture"));
         }
+        policy.validate_for(tercet_backends::known_backend_names())?;
         let (forms, limit) =
             (source.source_forms()?, policy.rules_for(&source.name).deadline.build);
         let build = |architecture: &str| {

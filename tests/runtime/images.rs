@@ -24,6 +24,14 @@ fn build(source: &Source, architecture: &str) -> Image {
     Image::build(source, &[architecture], &Policy::default()).unwrap()
 }
 
+#[test]
+fn a_build_refuses_a_policy_that_a_runtime_would() {
+    let mut policy = Policy::default();
+    policy.rules.deadline.build = std::time::Duration::MAX;
+    let error = Image::build(&scale(), &["x86-64"], &policy).unwrap_err();
+    assert!(error.message().contains("deadline.build"), "{error}");
+}
+
 #[track_caller]
 fn check(rt: &Runtime, source: Source) -> Kernel {
     let kernel = rt.kernel(source).unwrap_or_else(|error| panic!("{error}"));

@@ -11,6 +11,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*};
 use std::ffi::CString;
 use std::sync::Arc;
 use tercet_core::{Failure, Limits, ParamKind, Type, Variable};
+use tercet_lang::launch::LOCAL_ALIGNMENT;
 use tercet_voter::Digest;
 
 pub(super) struct Module(Handle<sys::CUmod_st>);
@@ -60,7 +61,12 @@ impl LoadedKernel {
         let limits = of_proved.iter().fold(limits, Limits::narrowed_to);
         let kernel =
             Self { code, module, function, proved, checks: KernelChecks::of(image), cooperative };
-        Ok((kernel, Limits { cooperative, required_group, ..limits }))
+        // A portable kernel's `__local` arguments are each aligned, within one block of memory.
+        let params = image.signature.iter().flat_map(|signature| &signature.params);
+        let locals = params.filter(|it| it.kind == ParamKind::Local && kernel.checks.is_some());
+        let gaps = locals.skip(1).count() as u64 * u64::from(LOCAL_ALIGNMENT);
+        let local_memory = limits.local_memory.saturating_sub(gaps);
+        Ok((kernel, Limits { cooperative, required_group, local_memory, ..limits }))
     }
 }
 

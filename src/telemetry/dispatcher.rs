@@ -93,7 +93,7 @@ fn deliver(inbox: &Receiver<Message>, mut listener: Option<Listener>, counts: &C
                 ));
             }
             let _entered = recovery.as_ref().map(|(_, span)| span.enter());
-            event.log();
+            let _ = catch_unwind(AssertUnwindSafe(|| event.log()));
             let _ = catch_unwind(AssertUnwindSafe(|| listener.as_mut().map(|it| it(&event))));
         }
         counts.pending.fetch_sub(1, Ordering::Release);

@@ -86,7 +86,9 @@ impl ClientSession {
     /// afresh, which kills the processes of the old one.
     pub fn accept(&mut self, session_id: u64, epoch: u64) -> bool {
         if session_id == self.route.session_id && epoch > self.route.epoch {
-            *self = Self::on(Route { epoch, ..self.route.clone() });
+            // A killed process counts until it has ended.
+            let unreaped = self.unreaped.clone();
+            *self = Self { unreaped, ..Self::on(Route { epoch, ..self.route.clone() }) };
         }
         (session_id, epoch) == (self.route.session_id, self.route.epoch)
     }

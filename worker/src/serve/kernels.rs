@@ -165,8 +165,11 @@ impl Kernels {
     /// with zeros there, and agree on the result of a kernel that reads before it writes.
     fn vary_local_memory(&mut self, lane: &mut dyn Lane, lane_id: &str) -> Result<(), Failure> {
         if self.filler.is_none() {
-            // A failure here only weakens the evidence against such kernels.
-            self.filler = LocalFiller::build(lane, lane_id, self.filler_threads).ok();
+            self.filler = match LocalFiller::build(lane, lane_id, self.filler_threads) {
+                Err(failure) if failure.fatal => return Err(failure),
+                // Any other failure only weakens the evidence against such kernels.
+                built => built.ok(),
+            };
         }
         let Some(filler) = &self.filler else { return Ok(()) };
         filler.fill(lane, Padding::nth_byte(lane_id.bytes().fold(0, u8::wrapping_add) % 32))?;

@@ -1,6 +1,7 @@
 //! What the rows share: runtimes, peers' processes, and the results so far.
 
 use crate::error::{Absent, Result};
+use crate::kernels;
 use crate::measure::{Contender, interleave};
 use crate::on_tercet::{Backend, TercetWork};
 use crate::peer::{self, CopyBack, Data, Peer, Process, Program};
@@ -10,9 +11,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use tercet::{Policy, Runtime, Tolerance};
+use tercet::{Policy, Runtime, Source, Tolerance};
 
 pub const ROUND: Duration = Duration::from_millis(60);
+const ATOMIC: &str = "__device__ void count(unsigned *total) { atomicAdd(total, 1); }";
 const PAIR_FIRST: &str = "redundancy.replicas = 2";
 
 /// One way of doing a workload.
@@ -24,6 +26,8 @@ pub enum Side {
     Pair(Backend),
     /// Tercet on CUDA, with a tolerance for the kernel's floats.
     Tolerant,
+    /// The same, from source that has an atomic operation, so each result is copied to the host.
+    TolerantAtomics,
     /// Plain CUDA, run once with no protection.
     Once,
     /// Plain CUDA, run three times and compared on the GPU.
@@ -46,11 +50,22 @@ impl Side {
             Self::Fused => "CUDA, 3 and compare",
             Self::Streams => "CUDA, 3 streams and compare",
             Self::Tolerant => "with a tolerance",
+            Self::TolerantAtomics => "with a tolerance and atomics",
             Self::CopyBack => "3, host BLAKE3",
             Self::Torch => "PyTorch, 3 and equal",
             Self::Pocl => "PyOpenCL, 3 and hash",
             Self::Hpx => "HPX, vote of 3",
         }
+    }
+}
+
+/// How long each of Tercet's rounds is, and how many there are. Each must hold a checkpoint, if the
+/// work calls for any. With small buffers the count of launches brings one sooner than their time.
+pub fn rounds_for(work: Work) -> (Duration, usize) {
+    match work.task {
+        _ if !work.task.is_in_place() => (ROUND, 9),
+        _ if work.bytes() <= 1 << 20 => (5 * ROUND, 5),
+        _ => (Policy::default().checkpoint.replay_time.mul_f32(0.55), 3),
     }
 }
 
@@ -135,10 +150,11 @@ impl Bench {
                     work,
                 )?));
             }
-            Side::Tolerant => {
+            Side::Tolerant | Side::TolerantAtomics => {
                 let runtime = self.runtime(Backend::Cuda, "")?;
-                let kernel =
-                    runtime.kernel(Backend::Cuda.source(&work).tolerance(Tolerance::Ulp(4)))?;
+                let more = if side == Side::Tolerant { "" } else { ATOMIC };
+                let source = Source::cuda(work.kernel(), [kernels::GPU, more].concat());
+                let kernel = runtime.kernel(source.tolerance(Tolerance::Ulp(4)))?;
                 return Ok(Box::new(TercetWork::with_kernel(
                     &runtime,
                     Backend::Cuda,
@@ -162,13 +178,7 @@ impl Bench {
     /// Times all the sides in `lines` on one workload. Where a peer is absent, the line has
     /// only Tercet's figure.
     pub fn compare(&mut self, work: Work, lines: &[(Side, Side, Target)]) -> Result<()> {
-        // Each of Tercet's rounds must hold a checkpoint, if the work calls for any. With small
-        // buffers the count of launches brings one sooner than their run time does.
-        let (own_round, rounds) = match work.task {
-            _ if !work.task.is_in_place() => (ROUND, 9),
-            _ if work.bytes() <= 1 << 20 => (5 * ROUND, 5),
-            _ => (Policy::default().checkpoint.replay_time.mul_f32(0.55), 3),
-        };
+        let (own_round, rounds) = rounds_for(work);
         let (data, mut sides, mut contenders) = (Data::new(work)?, Vec::new(), Vec::new());
         for &(own, peer, _) in lines {
             for (side, length) in [(own, own_round), (peer, ROUND)] {

@@ -4,7 +4,6 @@ A request has the kernel, the image's side, its launches, and how often to do th
 has the processor seconds for one time, and the result's checksum.
 """
 
-import os
 import sys
 import time
 
@@ -12,8 +11,6 @@ import numpy as np
 import pyopencl as cl
 from with_pocl_common import build_on_one_device
 
-# One thread takes the least processor time. PoCL renamed this setting in version 4.
-os.environ.update(POCL_MAX_PTHREAD_COUNT="1", POCL_CPU_MAX_CU_COUNT="1")
 context, queue, program = build_on_one_device("heat.cl", "cpu.cl")
 
 print(flush=True)

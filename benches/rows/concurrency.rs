@@ -1,6 +1,6 @@
 //! Rows about several calls at once.
 
-use crate::bench::{Bench, ROUND, Side};
+use crate::bench::{Bench, ROUND, Side, rounds_for};
 use crate::error::Result;
 use crate::measure::{Contender, Figure, Round, interleave, quantile, timed};
 use crate::on_tercet::{Backend, TercetWork};
@@ -13,7 +13,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 use tercet::{Pending, Priority, Runtime};
 
-const IN_FLIGHT: usize = 16;
 const PERIOD: Duration = Duration::from_millis(1);
 const DEADLINE: f64 = 2e-3;
 const URGENT_SAXPY: &str = "[kernels.saxpy.schedule]\npriority = 'urgent'";
@@ -24,8 +23,9 @@ struct InFlight(Vec<TercetWork>);
 impl InFlight {
     fn new(runtime: &Runtime, backend: Backend, work: Work) -> Result<Self> {
         let first = TercetWork::new(runtime, backend, work)?;
+        let count = if work.bytes() > 1 << 20 { 3 } else { 16 };
         let mut copies =
-            (1..IN_FLIGHT).map(|_| first.with_own_buffers()).collect::<Result<Vec<_>>>()?;
+            (1..count).map(|_| first.with_own_buffers()).collect::<Result<Vec<_>>>()?;
         copies.push(first);
         Ok(Self(copies))
     }
@@ -60,19 +60,20 @@ impl Contender for InFlight {
 /// The time for each launch with several in flight, against each of `others`.
 fn report_in_flight(
     bench: &mut Bench,
-    in_flight: InFlight,
+    (in_flight, work): (InFlight, Work),
     others: Vec<(&str, Box<dyn Contender>, Target)>,
 ) -> Result<()> {
+    let (case, (round, rounds)) = (format!("{} in flight", in_flight.0.len()), rounds_for(work));
     let (mut contenders, mut lines) =
-        (vec![(Box::new(in_flight) as Box<dyn Contender>, ROUND)], Vec::new());
+        (vec![(Box::new(in_flight) as Box<dyn Contender>, round)], Vec::new());
     for (name, contender, target) in others {
-        contenders.push((contender, ROUND));
+        contenders.push((contender, round));
         lines.push((name, target));
     }
-    let figures = interleave(&mut contenders, bench.times(15))?;
+    let figures = interleave(&mut contenders, bench.times(rounds))?;
     let (own, others) = figures.split_first().ok_or("no figures")?;
     for (figure, (name, target)) in others.iter().zip(lines) {
-        let line = Line::new("16 in flight", Unit::Seconds, own.median);
+        let line = Line::new(&case, Unit::Seconds, own.median);
         bench.report(line.against(name, *figure).target(target));
     }
     Ok(())
@@ -83,14 +84,14 @@ pub fn in_flight_on_gpu(bench: &mut Bench, work: Work, target: Target) -> Result
     let fused = (Side::Fused.name(), bench.open(Side::Fused, work, &data)?, target);
     let serial = bench.open(Side::Three(Backend::Cuda), work, &data)?;
     let others = vec![fused, ("one at a time", serial, Target::None)];
-    report_in_flight(bench, InFlight::new(&runtime, Backend::Cuda, work)?, others)
+    report_in_flight(bench, (InFlight::new(&runtime, Backend::Cuda, work)?, work), others)
 }
 
 /// On `native` lanes, local or on agents.
 pub fn in_flight(bench: &mut Bench, runtime: &Runtime, work: Work, target: Target) -> Result<()> {
     let serial = Box::new(TercetWork::new(runtime, Backend::Native, work)?);
     let in_flight = InFlight::new(runtime, Backend::Native, work)?;
-    report_in_flight(bench, in_flight, vec![("one at a time", serial, target)])
+    report_in_flight(bench, (in_flight, work), vec![("one at a time", serial, target)])
 }
 
 /// At 1 kHz, in one urgent transaction: write a frame, launch saxpy on it, and read the result.

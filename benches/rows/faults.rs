@@ -78,7 +78,7 @@ fn launch_after_wild_write(loaded: &mut TercetWork) -> Result<f64> {
 /// From the death of the GPU's worker to the next verified result.
 pub fn recovery(bench: &mut Bench, work: Work) -> Result<()> {
     // No side is timed while another's process ends, or its spare starts.
-    let rest = || std::thread::sleep(Duration::from_millis(700));
+    let rest = || std::thread::sleep(Duration::from_millis(1800));
     let open = |keys| {
         TercetWork::new(
             &Backend::Cuda.open(&format!("{NO_QUARANTINE}\n{keys}"))?,
@@ -87,7 +87,7 @@ pub fn recovery(bench: &mut Bench, work: Work) -> Result<()> {
         )
     };
     let (mut cold, mut warm) =
-        (open("")?, open("workers.spare = true\nrecovery.kernel_fault = []")?);
+        (open("workers.spare = false")?, open("recovery.kernel_fault = []")?);
     // This builds the peer, which must not be timed.
     bench.process(peer::CUDA)?;
     let (data, mut restarts, mut samples) = (Data::new(work)?, Vec::new(), Vec::new());
@@ -112,12 +112,12 @@ pub fn recovery(bench: &mut Bench, work: Work) -> Result<()> {
     }
     cold.finish().and_then(|()| warm.finish())?;
     let restart = Figure::of(restarts);
-    for (at, what) in
-        ["default", "with a spare", "with a spare, a wild write"].into_iter().enumerate()
-    {
+    let tenfold = Target::Faster(10.0);
+    let cases = [("no spare", Target::None), ("default", tenfold), ("a wild write", tenfold)];
+    for (at, (what, target)) in cases.into_iter().enumerate() {
         let times = samples.iter().filter_map(|sample| sample.get(at).copied()).collect();
         let line = Line::new(what, Unit::Seconds, Figure::of(times));
-        bench.report(line.against("new process, upload", restart).target(Target::Faster(10.0)));
+        bench.report(line.against("new process, upload", restart).target(target));
     }
     Ok(())
 }

@@ -68,7 +68,9 @@ pub fn empty(bench: &mut Bench) -> Result<()> {
     let (runtime, folder) = (bench.runtime(Backend::Native, "")?, bench.folder.path());
     std::fs::write(folder.join("empty.c"), "int empty(unsigned *out) { return 0; }")?;
     let flags = ["-O2", "-shared", "-fPIC", "-o", "libempty.so", "empty.c"];
-    Command::new("cc").args(flags).current_dir(folder).status()?;
+    if !Command::new("cc").args(flags).current_dir(folder).status()?.success() {
+        return Err("cc could not build the empty function".into());
+    }
     let function = Source::library("empty", folder.join("libempty.so"), &["u32* out"])?;
     let kernel = Source::portable("empty", "kernel void empty(global uint *out) {}");
     let open = |source| -> Result<(Box<dyn Contender>, Duration)> {

@@ -7,6 +7,7 @@ mod bindings;
 mod campaign;
 mod command;
 mod concurrency;
+mod control_loop;
 mod faults;
 mod footprint;
 mod functions;
@@ -16,7 +17,8 @@ mod opencl;
 mod scale;
 mod transfers;
 
-use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Streams, Three, Tolerant, Torch};
+use crate::bench::Side::{CopyBack, Fused, Hpx, Once, Pair, Pocl, Streams, Three, Torch};
+use crate::bench::Side::{Tolerant, TolerantAtomics};
 use crate::bench::{Bench, Side};
 use crate::error::Result;
 use crate::on_tercet::Backend::{Cuda, Native, Rust};
@@ -65,7 +67,8 @@ pub fn all() -> Vec<Row> {
     let small = |faster| [(gpu, Torch, Faster(faster)), (gpu, Fused, AtMost(2.0)), (gpu, Streams, AtMost(2.0))];
     let large = [
         (gpu, CopyBack, Faster(30.0)), (gpu, Torch, AtMost(1.1)), (gpu_pair, Torch, Faster(1.4)),
-        (gpu, Fused, Target::None), (gpu, Streams, Target::None), (Tolerant, gpu, AtMost(1.5)),
+        (gpu, Fused, Target::None), (gpu, Streams, Target::None), (gpu_pair, Fused, Faster(1.2)),
+        (Tolerant, gpu, AtMost(1.5)), (TolerantAtomics, gpu, AtMost(1.5)),
     ];
     let pocl = [(cpu, Pocl, Faster(2.0))];
     let example = [(cpu, Pocl, Target::None)];
@@ -100,10 +103,13 @@ pub fn all() -> Vec<Row> {
         row("gpu/blake3/cuda", |bench| transfers::hash_rate(bench, "cuda", 1.6e12)),
         row("gpu/blake3/opencl", |bench| transfers::hash_rate(bench, "opencl", 1.3e12)),
         row("gpu/transfer", move |bench| transfers::transfer(bench, Cuda, saxpy(1024 * MIB))),
-        row("gpu/control-loop", move |bench| transfers::control_loop(bench, Cuda, saxpy(64 * KIB))),
+        row("gpu/control-loop", move |bench| control_loop::by_default(bench, Cuda, saxpy(64 * KIB))),
+        row("gpu/control-loop/real-time", move |bench| control_loop::in_real_time(bench, Cuda, saxpy(64 * KIB))),
         row("gpu/urgent-loop", concurrency::loop_on_gpu),
         row("gpu/in-flight/4KiB", move |bench| concurrency::in_flight_on_gpu(bench, saxpy(4 * KIB), AtMost(1.0))),
         row("gpu/in-flight/1MiB", move |bench| concurrency::in_flight_on_gpu(bench, saxpy(MIB), AtMost(1.5))),
+        row("gpu/in-flight/256MiB", move |bench| concurrency::in_flight_on_gpu(bench, saxpy(256 * MIB), AtMost(1.15))),
+        row("gpu/in-flight/in-place", move |bench| concurrency::in_flight_on_gpu(bench, chain(256 * MIB), AtMost(1.15))),
         row("gpu/scale", move |bench| scale::tenfold(bench, Cuda, 25 * MIB)),
         row("gpu/faulty-lane", move |bench| faults::faulty_lane(bench, Cuda, blocks_32(240_000))),
         row("gpu/deadline", |bench| faults::deadline(bench, Cuda, 5)),

@@ -2,11 +2,10 @@
 
 use crate::bench::Bench;
 use crate::error::{Absent, Result};
-use crate::measure::{Figure, quantile, timed};
+use crate::measure::{Figure, timed};
 use crate::on_tercet::Backend;
 use crate::table::{Line, Target, Unit};
 use crate::work::Work;
-use std::time::{Duration, Instant};
 
 pub fn hash_rate(bench: &mut Bench, backend: &str, least: f64) -> Result<()> {
     let runtime = tercet::Runtime::builder().devices(backend).stateless().open();
@@ -38,29 +37,5 @@ pub fn transfer(bench: &mut Bench, backend: Backend, work: Work) -> Result<()> {
         let rate = work.bytes() as f64 / Figure::of(times).median;
         bench.report(Line::new(what, Unit::BytesPerSecond, rate));
     }
-    Ok(())
-}
-
-/// At 1 kHz: write a new frame, launch saxpy on it, and read the result.
-pub fn control_loop(bench: &mut Bench, backend: Backend, work: Work) -> Result<()> {
-    let (mut loaded, [mut frame, y]) = (bench.load(backend, work)?, work.inputs());
-    let (mut result, mut times, start) = (y.clone(), Vec::new(), Instant::now());
-    for cycle in 0..bench.times(30_000) {
-        frame.iter_mut().for_each(|value| *value += 1.0);
-        while start.elapsed() < Duration::from_millis(cycle as u64) {
-            std::hint::spin_loop();
-        }
-        times.push(timed(|| {
-            loaded.x.write(&frame)?;
-            loaded.run_routine()?;
-            Ok(loaded.out.read_into(&mut result)?)
-        })?);
-        if !frame.iter().zip(&y).map(|(x, y)| 0.25 * x + y).eq(result.iter().copied()) {
-            return Err(format!("cycle {cycle} gave a wrong result").into());
-        }
-    }
-    loaded.settle()?;
-    let line = Line::new("99.9th percentile", Unit::Seconds, quantile(&mut times, 0.999));
-    bench.report(line.against("its median", Figure::of(times)).target(Target::AtMost(2.0)));
     Ok(())
 }

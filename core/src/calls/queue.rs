@@ -151,10 +151,10 @@ impl Calls {
         self.abandoned_tests.retain_mut(|test| test.is_sent() && test.poll(state).is_none());
         // Deadlines come first: nothing commits once its time is up.
         self.end_overdue(state);
-        state.budget.forget_ended(self.pending.iter().map(QueuedCall::allowed));
         // A launch that ends makes its lanes busy for the calls that depend on it, so those begin
         // only in a round in which none has ended.
         while state.health.latched().is_none() {
+            state.budget.forget_ended(self.pending.iter().map(QueuedCall::allowed));
             let busy = self.settling.advance(state);
             self.pending.admit(state.policy.queue.depth, &mut state.out);
             if !self.poll_all(state, &busy) && !self.begin_all(state, &busy, replaying) {

@@ -111,6 +111,8 @@ impl ProbationRun {
         let differs = match result {
             Ok(answer) if answer.digests == *winner => {
                 state.store.prove_outputs(&spec.work, spec.queue_on(&lane));
+                // Whoever waits for a slow fetch of those outputs now has another lane to ask.
+                state.timer.wake_now();
                 probation::run_agreed(state, self.unit, spec);
                 return Some(());
             }

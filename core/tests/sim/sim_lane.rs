@@ -168,7 +168,8 @@ impl SimLane {
                     limits: Limits::NONE,
                     uncleared_local: false,
                     uses_atomics: false,
-                    may_race: kernel.number() % 2 == 1,
+                    may_race: kernel.number() % 2 == 1
+                        || behaviours[kernel.number() as usize] == Behaviour::SeldomRaces,
                 })
             }
             (Task::Fetch(Version { value, .. }, _), _) => match self.values.get(&value) {

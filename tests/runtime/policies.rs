@@ -30,10 +30,11 @@ fn a_pair_gets_a_third_only_when_it_needs_one() {
 #[test]
 fn a_lane_whose_partner_times_out_is_unconfirmed_but_two_that_differ_both_dissent() {
     let pair = "redundancy = { replicas = 2, max_replicas = 2 }\nrecovery = { timeout = [], mismatch = [] }";
-    let chain = chain(3, &format!("{pair}\n{QUICK}"));
     for (fault, expected) in
         [("bitflip:lane=1", [Dissented; 2]), ("hang:lane=1", [Unconfirmed, Failed])]
     {
+        // After a split vote, the next launch might pass lane 1 over.
+        let chain = chain(3, &format!("{pair}\n{QUICK}"));
         inject(&chain.rt, &[fault]);
         let report = chain.launch().run().unwrap_err().receipt().unwrap().report();
         assert_eq!((outcomes(&report), report.discrepancies()), (expected.into(), vec![]));

@@ -315,16 +315,23 @@ fn only_source_without_atomics_is_replayed_once_its_lanes_have_been_equal() {
         Ok(())
     });
     let atomic = source("kernel void count(global int *n) { atomic_inc(n); }");
-    for (backend, source, logged) in
-        [("native", source(""), 4), ("native", atomic, 0), ("rust", closure, 0)]
+    for (backend, source, is_replayed) in
+        [("native", source(""), true), ("native", atomic, false), ("rust", closure, false)]
     {
         let rt = open(backend, "");
         let (step, y) = (rt.kernel(source.tolerance(LOOSE)).unwrap(), rt.zeros::<f32>(4).unwrap());
-        for _ in 0..12 {
+        let mut launches = 0.0;
+        let mut is_logged = || {
+            launches += 1.0;
             step.launch([4]).in_out(&y).run().unwrap();
             rt.settle().unwrap();
+            rt.usage().logged_launches > 0
+        };
+        match is_replayed {
+            // A vote that a slow lane misses starts the count again.
+            true => eventually("a logged launch", is_logged),
+            false => assert!(!(0..100).any(|_| is_logged()), "{backend}"),
         }
-        assert_eq!(rt.usage().logged_launches, logged, "{backend}");
-        assert_eq!(y.read().unwrap(), [12.0; 4]);
+        assert_eq!(y.read().unwrap(), [launches; 4]);
     }
 }

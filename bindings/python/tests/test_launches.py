@@ -166,6 +166,8 @@ def test_a_receipt_is_settled_once_its_late_ballot_is_in(rt, add):
     rt.settle()
     frozen = rt.worker_pids()[2]
     os.kill(frozen, signal.SIGSTOP)
+    # Its threads run on for a moment after the signal is sent.
+    os.waitid(os.P_PID, frozen, os.WSTOPPED | os.WNOWAIT)
     receipt = add(y, tercet.inout(y), 1, global_size=1)
     was_settled = receipt.is_settled
     os.kill(frozen, signal.SIGCONT)
